@@ -1,0 +1,1 @@
+"""The rows of a study: features, target, groups, time and weights."""

@@ -1,0 +1,1 @@
+"""Runs fits on Dask. Nothing else imports Dask."""

@@ -1,0 +1,56 @@
+"""The two ways a study goes wrong, and the wording that their messages share."""
+
+import difflib
+import numbers
+import reprlib
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """A mistake in the data, the arguments or the workflow. The message says how to mend it."""
+
+
+class RunError(RuntimeError):
+    """The input was sound, but the run could not be finished or read."""
+
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 80
+
+
+def refuse(argument: str, rule: str, received: Any, way_out: str) -> InputError:
+    """The error for `argument`, which must be `rule` and is `received`."""
+    return InputError(f"{argument} must be {rule}; got {_brief.repr(received)}. {way_out}")
+
+
+def listed(names: Iterable[Any], most: int = 12) -> str:
+    shown = [repr(name) for name in names]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def nearest(received: Any, valid: Iterable[Any]) -> str:
+    """A sentence that offers the valid name closest to a typo, or else all of them."""
+    names = {str(name).lower(): name for name in valid}
+    close = difflib.get_close_matches(str(received).lower(), names, n=1)
+    return f"Did you mean {names[close[0]]!r}?" if close else f"Choose from {listed(names.values(), 30)}."
+
+
+def check_choice(argument: str, received: Any, valid: Iterable[Any], kind: str = "a known name") -> None:
+    choices = list(valid)
+    if not isinstance(received, str | numbers.Number) or received not in choices:
+        raise refuse(argument, kind, received, nearest(received, choices))
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def check_count(argument: str, received: Any, least: int, example: str) -> None:
+    if not is_whole(received) or received < least:
+        raise refuse(argument, f"a whole number of at least {least}", received, f"Try {example}.")

@@ -1,0 +1,1 @@
+"""What a worker does: rows and candidates in, predictions out."""

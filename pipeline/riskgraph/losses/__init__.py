@@ -1,0 +1,1 @@
+"""Losses and scores, all as lower-is-better risks."""

@@ -1,0 +1,1 @@
+"""Models, their candidates, and what identifies a candidate."""

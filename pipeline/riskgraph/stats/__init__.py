@@ -1,0 +1,1 @@
+"""Intervals, tests and selection rules as functions of arrays. No I/O."""

@@ -1,0 +1,1 @@
+"""Runs and the fit cache on disk. Nothing else imports Zarr."""
