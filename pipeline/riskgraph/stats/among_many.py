@@ -1,0 +1,171 @@
+"""What may be said after choosing among many candidates, by resampling their stored losses.
+
+`losses` is shaped (candidate, tested row). `units` and `weights` are shaped (tested row,): rows with the same
+unit code, such as a row's repeats or a group's rows, are drawn together, and None weighs rows equally.
+Nothing is refitted, so variation from training is ignored. The candidates must be fixed in advance.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from riskgraph.errors import check_count
+from riskgraph.stats.shares import relative_weights
+from riskgraph.stats.spread import ROUNDING, check_level
+
+# Bounds each (draw, unit) array at 16 MB.
+CELLS_IN_BATCH = 2_000_000
+
+
+class _Totals(NamedTuple):
+    losses: np.ndarray  # (sound candidate, unit), weighted
+    weights: np.ndarray  # (unit,), all positive
+    is_sound: np.ndarray  # (candidate,): every loss is finite
+
+
+@np.errstate(all="ignore")
+def _total_by_unit(losses: ArrayLike, units: ArrayLike, weights: ArrayLike | None) -> _Totals:
+    losses = np.asarray(losses)
+    weights = relative_weights(weights, losses.shape[1])
+    _, codes = np.unique(units, return_inverse=True)
+    unit_weights = np.bincount(codes, weights=weights)
+    totals = np.empty((len(losses), len(unit_weights)))
+    for candidate, row_losses in enumerate(losses):
+        totals[candidate] = np.bincount(codes, weights=weights * row_losses)
+    is_sound = np.isfinite(np.abs(totals).sum(axis=1))
+    is_counted = unit_weights > 0
+    return _Totals(totals[np.ix_(is_sound, is_counted)], unit_weights[is_counted], is_sound)
+
+
+def _times_drawn(units: int, draws: int, seed: int, block: int = 1) -> Iterator[np.ndarray]:
+    """Batches shaped (draw, unit). Blocks wrap around the end, so that every unit is equally likely."""
+    check_count("draws", draws, 1, "draws=1000")
+    random = np.random.default_rng(seed)
+    batch_size = max(1, CELLS_IN_BATCH // units)
+    for done in range(0, draws, batch_size):
+        size = min(batch_size, draws - done)
+        starts = random.integers(units, size=(size, math.ceil(units / block), 1))
+        drawn = (starts + np.arange(block)).reshape(size, -1)[:, :units] % units
+        cells = drawn + units * np.arange(size)[:, None]
+        yield np.bincount(cells.ravel(), minlength=size * units).reshape(size, units).astype(float)
+
+
+def bias_corrected_risk(
+    losses: ArrayLike, units: ArrayLike, weights: ArrayLike | None, level: float, seed: int, draws: int = 1000
+) -> tuple[float, float, float]:
+    """The risk of picking the best candidate, free of the winner's optimism: (risk, low, high).
+
+    Each draw picks on the units drawn and scores on the rest (BBC-CV, Tsamardinos et al.). The pick sees only
+    about 63% of the units, so the risk is slightly pessimistic. The limits are percentiles of the draws, and
+    NaN if these all agree. A candidate with a NaN or infinite loss is never picked.
+    """
+    check_level(level)
+    totals = _total_by_unit(losses, units, weights)
+    if len(totals.weights) < 2 or not totals.is_sound.any():
+        return math.nan, math.nan, math.nan
+
+    batches = []
+    for times_drawn in _times_drawn(len(totals.weights), draws, seed):
+        testable = times_drawn[(times_drawn == 0).any(axis=1)]
+        winners = (testable @ totals.losses.T).argmin(axis=1)
+        is_left_out = testable == 0
+        batches.append((is_left_out * totals.losses[winners]).sum(axis=1) / (is_left_out @ totals.weights))
+    risks = np.concatenate(batches)
+    if not len(risks):
+        return math.nan, math.nan, math.nan
+
+    low, high = np.quantile(risks, [(1 - level) / 2, (1 + level) / 2])
+    if high - low <= ROUNDING * np.abs(risks).max():
+        low = high = math.nan
+    return float(risks.mean()), float(low), float(high)
+
+
+def confidence_set(
+    losses: ArrayLike,
+    units: ArrayLike,
+    weights: ArrayLike | None,
+    seed: int,
+    block: int = 1,
+    draws: int = 1000,
+) -> np.ndarray:
+    """P-values shaped (candidate,); those of at least α form the model confidence set (Hansen et al.).
+
+    With chance 1 − α the set holds every best candidate. For a time series, code the units in time order and
+    draw them `block` at a time. A candidate with a NaN or infinite loss gets NaN; with fewer than two blocks
+    the rest all get 1. Unlike the paper, gaps are read on Student's scale, or few units would give far too
+    small a set. A candidate whose poor risk comes from one or two huge losses is not excluded.
+    """
+    check_count("block", block, 1, "block=1")
+    totals = _total_by_unit(losses, units, weights)
+    p_values = np.where(totals.is_sound, 1.0, math.nan)
+    if len(totals.weights) < 2 * block or len(totals.losses) < 2:
+        return p_values
+
+    # Sorting by content merges identical candidates, and keeps their order from deciding any tie.
+    digests = [hashlib.sha256(candidate.tobytes()).hexdigest() for candidate in totals.losses]
+    _, distinct, copy_of = np.unique(digests, return_index=True, return_inverse=True)
+    unit_losses = totals.losses[distinct]
+    risks = unit_losses.sum(axis=1) / totals.weights.sum()
+    drawn_risks = np.hstack(
+        [
+            unit_losses @ times_drawn.T / (times_drawn @ totals.weights)
+            for times_drawn in _times_drawn(len(totals.weights), draws, seed, block)
+        ]
+    )
+    p_values[totals.is_sound] = _eliminate(risks, drawn_risks, blocks=len(totals.weights) / block)[copy_of]
+    return p_values
+
+
+def _eliminate(risks: np.ndarray, drawn_risks: np.ndarray, blocks: float) -> np.ndarray:
+    """P-values of the range statistic, from risks shaped (candidate,) and (candidate, draw)."""
+    errors = drawn_risks - risks[:, None]
+    gap_errors = _gap_standard_errors(errors, sizes=np.abs(drawn_risks).max(axis=1))
+    gaps = (risks[:, None] - risks) / gap_errors
+    worst_first = _worst_first(gaps)
+
+    # The order of removal does not depend on the null distribution. Growing the set from the best candidate
+    # therefore visits each pair once, where shrinking it would visit each pair at every step.
+    draws = errors.shape[1]
+    null_range = np.zeros(draws)
+    p_values = np.ones(len(risks))
+    for step in reversed(range(len(risks) - 1)):
+        worst, rest = worst_first[step], worst_first[step + 1 :]
+        null_gaps = np.abs(errors[worst] - errors[rest]) / gap_errors[worst, rest, None]
+        null_range = np.maximum(null_range, null_gaps.max(axis=0))
+        as_extreme = np.count_nonzero(null_range >= _on_normal_scale(gaps[worst, rest].max(), blocks))
+        p_values[worst] = (1 + as_extreme) / (1 + draws)
+    p_values[worst_first] = np.maximum.accumulate(p_values[worst_first])
+    return p_values
+
+
+def _on_normal_scale(gap: float, blocks: float) -> float:
+    """The normal deviate as rare as this t statistic, since the draws treat standard errors as known."""
+    # Less a hair, so that a gap of mere rounding ties with draws that show none.
+    t = gap * math.sqrt(1 - 1 / blocks) - 1e-4
+    return float(stats.norm.isf(stats.t.sf(t, blocks - 1)))
+
+
+def _gap_standard_errors(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Shaped (candidate, candidate), with a floor that keeps rounding from passing for a significant gap."""
+    standard_errors = np.empty((len(errors), len(errors)))
+    for candidate, own_errors in enumerate(errors):
+        # In units of each pair's size, since squaring the errors of a diverged candidate could overflow.
+        pair_sizes = np.maximum(sizes, max(sizes[candidate], np.finfo(float).tiny))
+        relative = np.sqrt(np.square((own_errors - errors) / pair_sizes[:, None]).mean(axis=1))
+        standard_errors[candidate] = pair_sizes * np.maximum(relative, 100 * ROUNDING)
+    return standard_errors
+
+
+def _worst_first(gaps: np.ndarray) -> np.ndarray:
+    """The order of removal: always the candidate that most clearly trails one of those remaining."""
+    remaining = list(range(len(gaps)))
+    removed = []
+    while remaining:
+        worst = gaps[np.ix_(remaining, remaining)].max(axis=1).argmax()
+        removed.append(remaining.pop(worst))
+    return np.array(removed)
