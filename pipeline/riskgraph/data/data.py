@@ -1,0 +1,130 @@
+"""The user's data, checked once."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.features import as_features, count_rows
+from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.notices import Notice
+
+TASKS = ("classification", "regression", "density")
+
+
+class Data:
+    """Features and a target, with what is known of how the rows relate.
+
+    X: a frame, an array, a sparse matrix, a list of texts or a precomputed kernel.
+    y: the target; leave it out for density estimation.
+    groups: rows of one group are never split between training and test.
+    time: numbers or dates; the past always precedes the future.
+    weights: count in fitting and in scoring.
+    positive: the class that scores such as F1 are about; by default the rarer of two.
+    task: "classification", "regression" or "density"; by default it follows from the estimators.
+    ids: a name for each row, kept with the predictions.
+
+    Everything is matched by position, not by a pandas index.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        weights: Any = None,
+        positive: Any = None,
+        task: str | None = None,
+        ids: Any = None,
+    ) -> None:
+        self.X = as_features(X)
+        rows = count_rows(self.X)
+        if rows == 0 or 0 in getattr(self.X, "shape", ()):
+            shape = getattr(self.X, "shape", (0,))
+            raise refuse("X", "at least one row and one column", shape, "Check what was loaded or dropped.")
+        if task is not None:
+            check_choice("task", task, TASKS)
+            if (task == "density") != (y is None):
+                rule = "'density' when there is no target, and only then"
+                raise refuse("task", rule, task, "Give a target to predict, or drop it to fit a density.")
+        self.y = None if y is None else _target(_column("y", y, rows))
+        self.groups = None if groups is None else _column("groups", groups, rows).to_numpy()
+        self.time = None if time is None else as_times("time", _column("time", time, rows))
+        self.weights = None if weights is None else _weights(_column("weights", weights, rows))
+        self.ids = None if ids is None else _column("ids", ids, rows, complete=False).fillna("").to_numpy(str)
+        self.positive = positive
+        self.task = task
+        # `read` records here how the file was read, so that new rows can be read the same way.
+        self._origin: dict[str, Any] = {}
+        self._notices: list[Notice] = []
+
+    def __len__(self) -> int:
+        return count_rows(self.X)
+
+    def __repr__(self) -> str:
+        columns = f" × {self.X.shape[1]} features" if getattr(self.X, "ndim", 1) > 1 else ""
+        known = [name for name in ("y", "groups", "time", "weights") if getattr(self, name) is not None]
+        return f"<Data: {len(self):,} rows{columns}{'; with ' + ', '.join(known) if known else ''}>"
+
+
+def _column(argument: str, values: Any, rows: int, complete: bool = True) -> pd.Series:
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        raise refuse(argument, "one value a row", values, "Pass the column itself, not its name.")
+    shape = np.shape(values)
+    if shape not in ((rows,), (rows, 1)):
+        raise refuse(
+            f"{argument}'s shape", f"({rows},), one value for each row of X", shape, "Pass a single column."
+        )
+    column = pd.Series(np.asarray(values)[:, 0] if len(shape) == 2 else values).reset_index(drop=True)
+    missing = np.flatnonzero(column.isna())
+    if complete and len(missing):
+        raise InputError(
+            f"{argument} must have no missing values; got {len(missing)}, the first in row {missing[0]}. "
+            "Fill them in, or leave those rows out."
+        )
+    return column if complete else column.astype(object)
+
+
+def _target(column: pd.Series) -> np.ndarray:
+    values = pd.Series(column.to_numpy()).infer_objects()
+    if values.dtype.kind in "biuf":
+        _check_finite("y", values.to_numpy())
+        return values.to_numpy(copy=True)
+    if pd.api.types.infer_dtype(values) != "string":
+        kinds = sorted({type(value).__name__ for value in values})
+        raise refuse("y", "all numbers or all text", kinds, "Convert it, for instance with y.astype(str).")
+    return values.to_numpy(object)
+
+
+def _weights(column: pd.Series) -> np.ndarray:
+    weights = pd.to_numeric(column, errors="coerce").to_numpy(float)
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if len(bad) or not weights.any():
+        row = bad[0] if len(bad) else 0
+        rule = "finite numbers, none negative and not all zero"
+        raise refuse("weights", rule, column.tolist()[row], f"Mend row {row} and any like it.")
+    return weights
+
+
+def _check_finite(argument: str, values: np.ndarray) -> None:
+    bad = np.flatnonzero(~np.isfinite(values))
+    if len(bad):
+        raise refuse(argument, "finite", values[bad[0]].item(), f"Mend row {bad[0]} and any like it.")
+
+
+def as_times(argument: str, column: pd.Series) -> np.ndarray:
+    """Numbers as they are, and dates as UTC without a zone."""
+    column = pd.Series(column.to_numpy()).infer_objects()
+    if column.dtype.kind in "iuf":
+        _check_finite(argument, column.to_numpy())
+        return column.to_numpy(float if column.dtype.kind == "f" else np.int64)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    # Only year-first dates are read, since 01/02/2024 has two meanings.
+    dates = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
+    if dates.isna().any():
+        way_out = "Write dates year first, or parse them with pandas.to_datetime and their format."
+        raise refuse(argument, "numbers, or dates like 2024-01-31", column[dates.isna()].iloc[0], way_out)
+    return dates.dt.tz_localize(None).to_numpy("datetime64[ns]")

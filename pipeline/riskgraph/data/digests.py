@@ -1,0 +1,119 @@
+"""Digests of rows by their content, for keys that an edit to the data always changes."""
+
+import pickle
+from collections.abc import Iterator
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from riskgraph.data.features import count_rows
+from riskgraph.data.rows import Rows
+
+_ROWS_AT_ONCE = 16_384
+# Sets with up to this many gaps are summed from running totals, so leave-one-out needs no pass a split.
+_FEW = 3
+
+
+def digest(*parts: bytes) -> bytes:
+    return blake2b(
+        b"".join(len(part).to_bytes(8, "little") + part for part in parts), digest_size=16
+    ).digest()
+
+
+class RowDigests:
+    """Digests any ordered choice of rows of some columns, whatever other rows stand around them.
+
+    Each row has a 128-bit hash. A choice's digest is the sum of those hashes, each mixed with its
+    place in the choice, so order counts and sums over ranges can be reused.
+    """
+
+    def __init__(self, *columns: Any) -> None:
+        present = [values for values in columns if values is not None]
+        self._schema = repr([_schema(values) for values in columns]).encode()
+        self.hashes = _row_hashes(present, count_rows(present[0]))
+        self._running: dict[int, np.ndarray] = {}
+
+    def of(self, rows: Rows) -> bytes:
+        total = self._from_running_totals(rows)
+        if total is None:
+            total = _mixed(self.hashes[rows.positions()], np.arange(len(rows))).sum(axis=0)
+        return digest(self._schema, total.astype("<u8").tobytes())
+
+    def _from_running_totals(self, rows: Rows) -> np.ndarray | None:
+        if len(rows.ranges) > _FEW:
+            return None
+        total, place = np.zeros(2, dtype=np.uint64), 0
+        for start, stop in rows.ranges.tolist():
+            shift = start - place
+            if not 0 <= shift < _FEW:
+                return None
+            if shift not in self._running:
+                mixed = _mixed(self.hashes, np.arange(len(self.hashes)) - shift)
+                self._running[shift] = np.cumulative_sum(mixed, axis=0, include_initial=True)
+            total += self._running[shift][stop] - self._running[shift][start]
+            place += stop - start
+        return total
+
+
+def _mixed(hashes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """SplitMix64's output function, on each half of each hash stepped by its place."""
+    mixed = hashes + (places.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))[:, None]
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+def _schema(values: Any) -> Any:
+    if isinstance(values, pd.DataFrame):
+        return [(name, _schema(values[name])) for name in values.columns]
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return dtype.categories.tolist(), dtype.ordered
+    return type(values).__name__, str(dtype), getattr(values, "shape", ())[1:]
+
+
+def _row_hashes(columns: list[Any], count: int) -> np.ndarray:
+    blocks = [block for values in columns for block in _blocks(values)]
+    hashes = bytearray()
+    for start in range(0, count, _ROWS_AT_ONCE):
+        pieces = [np.ascontiguousarray(block[start : start + _ROWS_AT_ONCE]) for block in blocks]
+        rows = np.hstack([piece.reshape(len(piece), -1).view(np.uint8) for piece in pieces])
+        hashes += b"".join([blake2b(row, digest_size=16).digest() for row in rows])
+    return np.frombuffer(hashes, dtype="<u8").reshape(count, 2)
+
+
+def _blocks(values: Any) -> Iterator[np.ndarray]:
+    """Arrays of fixed width that together hold each row's content."""
+    if isinstance(values, pd.DataFrame):
+        for name in values.columns:
+            yield from _blocks(values[name])
+        if isinstance(values.index, pd.DatetimeIndex | pd.PeriodIndex | pd.MultiIndex):
+            yield from _blocks(values.index.to_frame(index=False))  # estimators make features of these
+    elif sparse.issparse(values):
+        cuts = zip(values.indptr[:-1], values.indptr[1:], strict=True)
+        yield _hashed(
+            values.indices[a:b].astype("<i8").tobytes() + values.data[a:b].tobytes() for a, b in cuts
+        )
+    elif isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufcmM":
+        yield np.asarray(values)
+    else:
+        cells = values if isinstance(values, list) else values.tolist()
+        yield _hashed(_cell_bytes(cell) for cell in cells)
+
+
+def _cell_bytes(cell: Any) -> bytes:
+    if isinstance(cell, list | tuple):
+        return digest(*map(_cell_bytes, cell))
+    if isinstance(cell, dict):
+        return digest(b"dict", *map(_cell_bytes, cell.items()))
+    # repr tells 1 from "1"; pickle is for objects whose repr leaves content out.
+    return repr(cell).encode() if isinstance(cell, str | int | float) else pickle.dumps(cell, protocol=5)
+
+
+def _hashed(contents: Iterator[bytes]) -> np.ndarray:
+    hashes = b"".join([blake2b(content, digest_size=16).digest() for content in contents])
+    return np.frombuffer(hashes, dtype=np.uint8).reshape(-1, 16)

@@ -1,0 +1,69 @@
+"""The containers that features come in: frames, arrays, sparse matrices and lists of text."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from riskgraph.errors import listed, refuse
+
+
+def as_features(X: Any) -> Any:
+    """`X` in a container whose rows can be taken, changed no more than that needs."""
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            repeated = X.columns[X.columns.duplicated()].unique()
+            raise refuse("X's column names", "distinct", listed(repeated), "Rename the repeated columns.")
+        return X
+    if sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, str | bytes | dict) or not hasattr(X, "__len__"):
+        raise refuse(
+            "X", "a frame, an array, a sparse matrix or a list of texts", X, "To load a file, use rg.read."
+        )
+    if isinstance(X, list | tuple | pd.Series) and all(isinstance(row, str | dict) for row in X):
+        return list(X)
+    try:
+        array = np.asarray(X)
+    except ValueError:  # rows of unequal length, such as lists of tokens
+        return list(X)
+    if array.ndim < 2 and array.dtype.kind not in "OUT":
+        raise refuse(
+            "X", "two-dimensional (rows, columns)", array.shape, "For one feature, pass X.reshape(-1, 1)."
+        )
+    return array
+
+
+def count_rows(values: Any) -> int:
+    return values.shape[0] if hasattr(values, "shape") else len(values)
+
+
+def take(values: Any, positions: np.ndarray) -> Any:
+    """A copy of some rows, in the same kind of container."""
+    if isinstance(values, pd.DataFrame | pd.Series):
+        return values.take(positions)
+    if isinstance(values, list):
+        return [values[position] for position in positions]
+    return values[positions]
+
+
+def stack(top: Any, bottom: Any) -> Any:
+    if isinstance(top, pd.DataFrame):
+        return pd.concat([top, bottom[top.columns]], ignore_index=True)
+    if sparse.issparse(top):
+        return sparse.vstack([top, bottom], format="csr")
+    return top + bottom if isinstance(top, list) else np.concatenate([top, bottom])
+
+
+def column_kind(column: pd.Series) -> str:
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return "date"
+    return "numeric" if pd.api.types.is_numeric_dtype(column) else "categorical"
+
+
+def layout(X: Any) -> Any:
+    """What two sets of features must have in common for one model to take both."""
+    if isinstance(X, pd.DataFrame):
+        return {name: column_kind(X[name]) for name in X.columns}
+    return "list" if isinstance(X, list) else ("sparse" if sparse.issparse(X) else "array", *X.shape[1:])

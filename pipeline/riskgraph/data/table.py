@@ -1,0 +1,125 @@
+"""Data as a study uses it: in time order, with the task settled."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.data.features import layout, stack, take
+from riskgraph.data.rows import Rows
+from riskgraph.data.truth import Truth
+from riskgraph.errors import InputError, nearest, refuse
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Every position inside a study is a position in this table; `order` maps it back to the data.
+
+    The last `held_out` rows of the data came from a separate test set.
+    """
+
+    X: Any
+    y: np.ndarray | None
+    truth: Truth
+    groups: np.ndarray | None
+    time: np.ndarray | None
+    ids: np.ndarray | None
+    order: np.ndarray
+    held_out: int = 0
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    @property
+    def task(self) -> str:
+        return self.truth.task
+
+    @property
+    def all_rows(self) -> Rows:
+        return Rows.between(0, len(self))
+
+    @property
+    def split_groups(self) -> np.ndarray | None:
+        """The groups that splits keep whole. With a time as well, time decides."""
+        return self.groups if self.time is None else None
+
+    def features(self, rows: np.ndarray, kernel_columns: np.ndarray | None = None) -> Any:
+        """A copy of some rows' features; of a precomputed kernel, only the training rows' columns."""
+        X = take(self.X, rows)
+        if kernel_columns is None:
+            return X
+        columns = self.order[kernel_columns]
+        return X.to_numpy()[:, columns] if isinstance(X, pd.DataFrame) else X[:, columns]
+
+
+def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: bool) -> Table:
+    if test_set is not None:
+        data = _joined(data, test_set)
+    time = np.arange(len(data)) if rows_are_times else data.time
+    order = np.arange(len(data)) if time is None else np.argsort(time, kind="stable")
+    in_order = bool((np.diff(order) == 1).all())
+
+    def ordered(values: Any) -> Any:
+        return values if values is None or in_order else take(values, order)
+
+    return Table(
+        X=ordered(data.X),
+        y=ordered(data.y),
+        truth=_truth(data, task).take(order),
+        groups=None if data.groups is None else pd.factorize(ordered(data.groups))[0],
+        time=ordered(time),
+        ids=ordered(data.ids),
+        order=order,
+        held_out=0 if test_set is None else len(test_set),
+    )
+
+
+def _joined(data: Data, test_set: Data) -> Data:
+    if layout(data.X) != layout(test_set.X):
+        raise InputError(
+            f"Holdout's data must have the features of the training data, {layout(data.X)}; "
+            f"got {layout(test_set.X)}. Load both in the same way."
+        )
+    parts = {}
+    for name in ("y", "groups", "time", "weights", "ids"):
+        first, second = getattr(data, name), getattr(test_set, name)
+        if first is not None and second is not None:
+            parts[name] = pd.concat([pd.Series(first), pd.Series(second)])
+        elif name != "ids" and (first is not None or second is not None):
+            raise InputError(
+                f"Holdout's data and the training data must both have {name}, or neither; only one has. "
+                "Load both in the same way."
+            )
+    return Data(stack(data.X, test_set.X), positive=data.positive, **parts)
+
+
+def _truth(data: Data, task: str) -> Truth:
+    if data.positive is not None and task != "classification":
+        way_out = "Leave it out, or set task to classification."
+        raise refuse("positive", f"absent for {task}, which has no classes", data.positive, way_out)
+    if data.y is None:
+        return Truth(task, np.zeros(len(data)), data.weights)
+    if task == "regression":
+        if data.y.dtype == object:
+            raise refuse("the target", "numeric for regression", data.y[0], "Use classifiers for labels.")
+        return Truth(task, data.y.astype(float), data.weights)
+    if data.y.dtype.kind == "f" and (data.y % 1).any():
+        fraction = data.y[data.y % 1 != 0][0].item()
+        raise refuse("the target", "labels for classification", fraction, "Use regressors for quantities.")
+    codes, classes = pd.factorize(data.y, sort=True)
+    if len(classes) < 2:
+        raise refuse("the target", "two classes or more", classes.tolist(), "Check the target column.")
+    positive = _positive(data.positive, classes.tolist(), np.bincount(codes))
+    return Truth(task, codes.astype(np.int32), data.weights, classes, positive)
+
+
+def _positive(given: Any, classes: list, counts: np.ndarray) -> int | None:
+    if given is None:
+        return int(counts[1] <= counts[0]) if len(classes) == 2 else None
+    for code, label in enumerate(classes):
+        # The command line gives text, whatever the labels are.
+        if label == given or str(label) == str(given):
+            return code
+    raise refuse("positive", "one of the target's classes", given, nearest(given, classes))
