@@ -1,0 +1,91 @@
+"""Schemes that set a part of the rows aside."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from riskgraph.data.data import Data
+from riskgraph.data.rows import Rows
+from riskgraph.data.table import Table
+from riskgraph.errors import InputError, check_count, refuse
+from riskgraph.schemes.base import Scheme, Split
+from riskgraph.schemes.leaks import check_no_leak
+from riskgraph.schemes.times import as_moment, require_time
+from riskgraph.schemes.units import Units, check_test_size, count_test_rows
+
+_DEFAULT_TEST = 0.2
+
+
+@dataclass(frozen=True, repr=False)
+class Holdout(Scheme):
+    """One split, which tests a share or number of the rows: shuffled and stratified, or the latest.
+
+    `after` tests the rows later than that time instead, and `data` a separate test set, whose rows are
+    numbered after the training data's.
+    """
+
+    test: float = _DEFAULT_TEST
+    _: KW_ONLY
+    after: Any = None
+    data: Data | None = None
+    kind = "holdout"
+
+    def __post_init__(self) -> None:
+        check_test_size("Holdout's test", self.test)
+        if self.data is not None and not isinstance(self.data, Data):
+            raise refuse("Holdout's data", "an rg.Data", type(self.data).__name__, "Pass rg.Data(X, y).")
+        if (self.test != _DEFAULT_TEST) + (self.after is not None) + (self.data is not None) > 1:
+            raise InputError(f"Holdout takes only one of test, after and data; got {self}. Keep one.")
+
+    def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
+        positions = rows.positions()
+        if self.data is not None:
+            in_test = table.order[positions] >= len(table) - table.held_out
+        elif self.after is not None:
+            times = require_time(table, self)[positions]
+            in_test = times > as_moment("Holdout's after", self.after, times)
+        elif table.time is not None:
+            times = table.time[positions]
+            in_test = times >= times[-count_test_rows(self.test, len(rows))]
+        else:
+            return _subsample(self, table, rows, seed, 1)
+        if in_test.all() or not in_test.any():
+            span = (
+                "" if table.time is None else f" ({table.time[positions[0]]} to {table.time[positions[-1]]})"
+            )
+            raise InputError(
+                f"{self} must leave rows on both sides; it tests {in_test.sum()} of {len(rows)}{span}. "
+                "Move the cut inside those rows."
+            )
+        split = Split(Rows.of(positions[~in_test]), Rows.of(positions[in_test]))
+        check_no_leak(table, split, repr(self))
+        return [split]
+
+
+@dataclass(frozen=True, repr=False)
+class Subsample(Scheme):
+    """`n` independent hold-outs, each testing a share or number of the rows."""
+
+    n: int
+    _: KW_ONLY
+    test: float = 0.1
+    kind = "subsample"
+
+    def __post_init__(self) -> None:
+        check_count("Subsample's n", self.n, 1, "Subsample(25)")
+        check_test_size("Subsample's test", self.test)
+
+    def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
+        self.refuse_time(table)
+        return _subsample(self, table, rows, seed, self.n)
+
+
+def _subsample(scheme: Holdout | Subsample, table: Table, rows: Rows, seed: int, count: int) -> list[Split]:
+    units = Units(table, rows)
+    units.require(2, scheme)
+    test_rows = count_test_rows(scheme.test, len(rows))
+    return [
+        units.split(units.draw(test_rows, np.random.default_rng([seed, repeat])), repeat=repeat)
+        for repeat in range(count)
+    ]

@@ -1,0 +1,104 @@
+"""Validation that moves forward in time."""
+
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from riskgraph.data.rows import Rows
+from riskgraph.data.table import Table
+from riskgraph.errors import InputError, check_count, is_whole, refuse
+from riskgraph.schemes.base import Scheme, Split
+from riskgraph.schemes.times import as_duration, as_moment, has_dates, require_time, shifted
+
+_MOST_BLOCKS = 1_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class Sequential(Scheme):
+    """Cuts time into blocks, and tests each on a fit to what came before it.
+
+    Give `k` for k blocks of about equal rows (k − 1 splits), or `every` for blocks of one duration,
+    the first tested one beginning at `start`. Those stay put as rows arrive, and an unfinished last
+    block waits. `gap` is left out before each test block, and `window` limits how far back training
+    reaches; each is a duration, or a whole number of distinct times.
+    """
+
+    k: int | None = None
+    _: KW_ONLY
+    every: Any = None
+    start: Any = None
+    gap: Any = 0
+    window: Any = None
+    kind = "sequential"
+
+    def __post_init__(self) -> None:
+        if (self.k is None) == (self.every is None) or (self.k is not None and self.start is not None):
+            raise InputError(
+                f"Sequential takes either k, or every with an optional start; got {self}. "
+                "Try Sequential(10) or Sequential(every='7D')."
+            )
+        if self.k is not None:
+            check_count("Sequential's k", self.k, 2, "Sequential(10)")
+        for name, value, least in (("gap", self.gap, 0), ("window", self.window, 1)):
+            if is_whole(value):
+                check_count(f"Sequential's {name}", value, least, f"{name}=7")
+
+    def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
+        positions = rows.positions()
+        times = require_time(table, self)[positions]
+        distinct = np.unique(times)
+        blocks = self._equal_blocks(times, distinct, self.k) if self.k else self._anchored_blocks(distinct)
+        splits: list[Split] = []
+        for opening, closing in blocks:
+            test_start = np.searchsorted(times, opening)
+            test_stop = len(times) if closing is None else np.searchsorted(times, closing)
+            train_end = _back("gap", self.gap, opening, distinct)
+            train_from = (
+                distinct[0] if self.window is None else _back("window", self.window, train_end, distinct)
+            )
+            train = positions[np.searchsorted(times, train_from) : np.searchsorted(times, train_end)]
+            if len(train) and test_stop > test_start:
+                splits.append(
+                    Split(Rows.of(train), Rows.of(positions[test_start:test_stop]), fold=len(splits))
+                )
+        if not splits or (self.k and len(splits) < self.k - 1):
+            raise InputError(
+                f"{self} must have rows to train on before each block that it tests, and a finished block; "
+                f"the {len(times)} rows from {times[0]} to {times[-1]} give {len(splits)} such splits. "
+                "Shorten the gap, or change the blocks or the start."
+            )
+        return splits
+
+    def _equal_blocks(self, times: np.ndarray, distinct: np.ndarray, k: int) -> list[tuple[Any, Any]]:
+        if len(distinct) < k:
+            raise refuse("Sequential's k", f"at most the {len(distinct)} distinct times", k, "Lower it.")
+        # As in scikit-learn, the rows left over go to the first block.
+        cuts = np.searchsorted(distinct, times[len(times) - len(times) // k * np.arange(k - 1, 0, -1)])
+        # Equal times can put two cuts in one place; each block must still get a time of its own.
+        steps = np.arange(1, k)
+        cuts = np.clip(np.maximum.accumulate(cuts - steps), 0, len(distinct) - k) + steps
+        return list(zip(distinct[cuts], [*distinct[cuts[1:]], None], strict=True))
+
+    def _anchored_blocks(self, distinct: np.ndarray) -> list[tuple[Any, Any]]:
+        every = as_duration("Sequential's every", self.every, distinct)
+        if self.start is not None:
+            anchor = as_moment("Sequential's start", self.start, distinct)
+        else:
+            anchor = distinct[0].astype("datetime64[D]") if has_dates(distinct) else distinct[0]
+        # Daily rows finish a week on its last day, without waiting for the next week's first.
+        reach = distinct[-1] + np.diff(distinct).min() if len(distinct) > 1 else distinct[-1]
+        if shifted(anchor, every, 1) - anchor < (reach - anchor) / _MOST_BLOCKS:
+            rule = f"long enough to give at most {_MOST_BLOCKS:,} blocks"
+            raise refuse("Sequential's every", rule, self.every, "Lengthen it.")
+        edges = [anchor]
+        while (edge := shifted(anchor, every, len(edges))) <= reach:
+            edges.append(edge)
+        return list(pairwise(edges))
+
+
+def _back(name: str, amount: Any, moment: Any, distinct: np.ndarray) -> Any:
+    if not is_whole(amount):
+        return shifted(moment, as_duration(f"Sequential's {name}", amount, distinct), -1)
+    return distinct[max(np.searchsorted(distinct, moment) - amount, 0)] if amount else moment

@@ -1,0 +1,88 @@
+"""The pieces that a shuffling scheme may not cut: a group, or else a row with all its copies."""
+
+import math
+
+import numpy as np
+
+from riskgraph.data.rows import Rows
+from riskgraph.data.table import Table
+from riskgraph.errors import InputError, is_number, is_whole, refuse
+from riskgraph.schemes.base import Scheme, Split
+
+
+class Units:
+    def __init__(self, table: Table, rows: Rows) -> None:
+        self.positions = rows.positions()
+        groups = table.split_groups
+        self.name = "rows" if groups is None else "groups"
+        _, self.unit_of_row, self.sizes = np.unique(
+            self.positions if groups is None else groups[self.positions],
+            return_inverse=True,
+            return_counts=True,
+        )
+        self.strata = np.zeros(len(self), dtype=np.int64)
+        if classes := table.truth.class_count:
+            # A unit's stratum is its most common class.
+            pairs, counts = np.unique(
+                self.unit_of_row * classes + table.truth.values[self.positions], return_counts=True
+            )
+            ranked = pairs[np.lexsort((-counts, pairs // classes))]
+            self.strata = ranked[np.searchsorted(ranked // classes, np.arange(len(self)))] % classes
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def require(self, least: int, scheme: Scheme) -> None:
+        if len(self) < least:
+            raise InputError(
+                f"{scheme} needs at least {least} distinct {self.name} to split; got {len(self)}. "
+                f"Use fewer splits or more {self.name}."
+            )
+
+    def split(self, tested: np.ndarray, **labels: int) -> Split:
+        """The split that tests the units marked in `tested`, and trains on the others."""
+        in_test = tested[self.unit_of_row]
+        return Split(Rows.of(self.positions[~in_test]), Rows.of(self.positions[in_test]), **labels)
+
+    def deal(self, folds: int, random: np.random.Generator) -> np.ndarray:
+        """A fold for each unit, with every stratum spread as evenly as the units' sizes allow."""
+        order = random.permutation(len(self))
+        # Much larger units go first, so that smaller ones can even the folds out.
+        order = order[np.lexsort((-np.log2(self.sizes[order]).astype(int), self.strata[order]))]
+        fold_of_unit = np.empty(len(self), dtype=np.int64)
+        if (self.sizes == self.sizes[0]).all():
+            fold_of_unit[order] = np.arange(len(self)) % folds
+            return fold_of_unit
+        totals = [0] * folds
+        for stratum in np.split(order, np.flatnonzero(np.diff(self.strata[order])) + 1):
+            loads = [(0, total, fold) for fold, total in enumerate(totals)]
+            for unit, size in zip(stratum.tolist(), self.sizes[stratum].tolist(), strict=True):
+                load, _, fold = min(loads)
+                totals[fold] += size
+                loads[fold], fold_of_unit[unit] = (load + size, totals[fold], fold), fold
+        return fold_of_unit
+
+    def draw(self, test_rows: int, random: np.random.Generator) -> np.ndarray:
+        """Marks units that hold about `test_rows` rows, in the strata's proportions."""
+        order = random.permutation(len(self))
+        quantile = np.empty(len(self))
+        for stratum in np.unique(self.strata):
+            members = np.flatnonzero(self.strata[order] == stratum)
+            quantile[members] = (np.arange(len(members)) + 0.5) / len(members)
+        order = order[np.argsort(quantile, kind="stable")]
+        count = np.abs(np.cumsum(self.sizes[order])[:-1] - test_rows).argmin() + 1
+        tested = np.zeros(len(self), dtype=bool)
+        tested[order[:count]] = True
+        return tested
+
+
+def check_test_size(argument: str, test: float) -> None:
+    if not (is_number(test) and (0 < test < 1 or (is_whole(test) and test >= 1))):
+        raise refuse(argument, "a share between 0 and 1, or a number of rows", test, "Try test=0.2.")
+
+
+def count_test_rows(test: float, rows: int) -> int:
+    count = int(test) if is_whole(test) else math.ceil(round(test * rows, 9))
+    if count >= rows:
+        raise refuse("test", f"small enough to leave some of the {rows} rows to train on", test, "Lower it.")
+    return count
