@@ -1,0 +1,62 @@
+"""What fitted candidates say about some rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+OUTPUTS = ("prediction", "probability", "decision")
+
+
+@dataclass(frozen=True, slots=True)
+class Outputs:
+    """Arrays shaped (candidate, row), with a last axis of all the data's classes where they have one.
+
+    `prediction` is a class's position (−1 if absent), a value, or a log density. With two classes,
+    `decision` has no class axis and grows towards the second. What a candidate does not offer is NaN,
+    or None if no candidate does.
+    """
+
+    prediction: np.ndarray
+    probability: np.ndarray | None = None
+    decision: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.prediction)
+
+    def __getitem__(self, index: Any) -> "Outputs":
+        """Index by candidate, or by candidate and row."""
+        return Outputs(**{name: array[index] for name, array in self.items()})
+
+    def items(self) -> Iterator[tuple[str, np.ndarray]]:
+        return ((name, array) for name in OUTPUTS if (array := getattr(self, name)) is not None)
+
+    def offers(self, name: str) -> np.ndarray:
+        """For each candidate, whether it has this output for every row."""
+        array = getattr(self, name)
+        if array is None:
+            return np.zeros(len(self), dtype=bool)
+        absent = np.isnan(array) if array.dtype.kind == "f" else array < 0
+        return ~absent.reshape(len(self), -1).any(axis=1)
+
+    @classmethod
+    def join(cls, parts: Sequence["Outputs"], axis: int) -> "Outputs":
+        """Join along candidates (0) or rows (1)."""
+        if len(parts) == 1:
+            return parts[0]
+        tails = {name: array.shape[2:] for part in parts for name, array in part.items()}
+        return cls(
+            **{
+                name: np.concatenate([p._or_nan(name, tail) for p in parts], axis)
+                for name, tail in tails.items()
+            }
+        )
+
+    @classmethod
+    def absent(cls, candidates: int, rows: int, task: str) -> "Outputs":
+        return cls(np.full((candidates, rows), np.int32(-1) if task == "classification" else np.nan))
+
+    def _or_nan(self, name: str, tail: tuple[int, ...]) -> np.ndarray:
+        array = getattr(self, name)
+        return np.full(self.prediction.shape + tail, np.nan) if array is None else array
