@@ -1,0 +1,75 @@
+"""All sizes of LightGBM from the longest fit."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.base import is_classifier
+
+from riskgraph.fitting.paths.eligibility import is_exactly, is_one_of
+from riskgraph.fitting.paths.ensemble import EnsemblePath
+from riskgraph.fitting.paths.labels import winning_labels
+from riskgraph.models.shared_path import Answers
+
+# Extra keywords, under all their aliases, that override the size or a setting that `accepts` checks.
+OVERRIDING_KEYWORDS = frozenset(
+    {"num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"}
+    | {"nrounds", "num_boost_round", "max_iter"}
+    | {"early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"}
+    | {"boosting", "boost", "objective_type", "app", "application", "loss"}
+    | {"callbacks", "pred_early_stop"}
+)
+
+
+class LongestFit(NamedTuple):
+    estimator: Any
+    # A round that finds no split adds no tree, though a later round on other rows or columns may.
+    iterations_after_round: list[int]
+
+
+class LightGBMPath(EnsemblePath):
+    def accepts(self, estimator: Any) -> bool:
+        if not is_exactly(estimator, "lightgbm", "LGBMClassifier", "LGBMRegressor"):
+            return False
+        settings = estimator.get_params()
+        return (
+            is_one_of(settings["boosting_type"], "gbdt", "goss")
+            and not callable(settings["objective"])
+            and OVERRIDING_KEYWORDS.isdisjoint(settings)
+        )
+
+    def fit(self, estimator: Any, X: Any, y: Any, weights: np.ndarray | None) -> LongestFit:
+        iterations: list[int] = []
+
+        def count_iterations(progress: Any) -> None:
+            iterations.append(progress.model.current_iteration())
+
+        return LongestFit(
+            estimator.fit(X, y, sample_weight=weights, callbacks=[count_iterations]), iterations
+        )
+
+    def answer(self, fitted: LongestFit, sizes: Sequence[int], test: Any) -> Iterator[Answers]:
+        estimator = fitted.estimator
+        for size in sizes:
+            iterations = fitted.iterations_after_round[size - 1]
+            if is_classifier(estimator):
+                yield _classify(estimator, test, iterations)
+            else:
+                yield {"predict": estimator.predict(test, num_iteration=iterations)}
+
+
+def _classify(estimator: Any, test: Any, iterations: int) -> Answers:
+    scores = estimator.predict(test, num_iteration=iterations, raw_score=True)
+    # With the usual objectives, the probabilities need no second pass through the trees.
+    if estimator.objective_ == "multiclass":
+        probabilities = softmax(scores, axis=1)
+    elif estimator.objective_ == "binary" and "sigmoid" not in estimator.get_params():
+        second_class = expit(scores)
+        probabilities = np.column_stack([1 - second_class, second_class])
+    else:
+        probabilities = estimator.predict_proba(test, num_iteration=iterations)
+    answers = {"predict": winning_labels(estimator.classes_, probabilities), "predict_proba": probabilities}
+    if hasattr(estimator, "decision_function"):  # older releases have none
+        answers["decision_function"] = scores
+    return answers

@@ -1,0 +1,126 @@
+"""The linear algebra of ridge regression, decomposed once for every penalty.
+
+Each penalty is computed by calls of its own, never as a column of a larger product, so that its rounding
+does not depend on which other penalties are asked for.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+# Rounding errors of 1e-16 may grow this much, which leaves room below the promised 1e-7.
+MAX_ERROR_GROWTH = 1e7
+
+
+class Inverse(NamedTuple):
+    """The inverse of the penalised Gram matrix, as `basis @ diag(gains) @ basis.T`."""
+
+    basis: np.ndarray
+    gains: np.ndarray
+    condition: float
+
+
+class Solution(NamedTuple):
+    coefficients: np.ndarray  # (feature, target)
+    intercept: np.ndarray  # (target,)
+    inverse: Inverse
+
+
+class RidgeSystem:
+    """`X` is (row, feature), `targets` is (row, target), and `weights` are positive."""
+
+    def __init__(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, centre: bool) -> None:
+        self.centre = centre
+        self.targets = targets
+        self.weights = np.ones(len(X)) if weights is None else weights
+        self.root_weights = np.sqrt(self.weights)[:, None]
+        self.total_weight = self.weights.sum()
+        self.feature_means = self._means(X)
+        self.target_means = self._means(targets)
+        self.design = X - self.feature_means
+        if weights is not None:
+            self.design *= self.root_weights
+        self.response = (targets - self.target_means) * self.root_weights
+        # With more features than rows, the dual problem is the smaller one.
+        self.is_dual = X.shape[1] > X.shape[0]
+        self.gram = self.design @ self.design.T if self.is_dual else self.design.T @ self.design
+        self.right_side = self.response if self.is_dual else self.design.T @ self.response
+        self.eigenvalues, self.eigenvectors = np.linalg.eigh(self.gram)
+
+    def solve(self, penalty: float) -> Solution | None:
+        """None where the problem is too ill-conditioned for two solvers to agree."""
+        inverse = self._invert(penalty)
+        if inverse is None:
+            return None
+        unknowns = inverse.basis @ (inverse.gains[:, None] * (inverse.basis.T @ self.right_side))
+        coefficients = self.design.T @ unknowns if self.is_dual else unknowns
+        return Solution(coefficients, self.target_means - self.feature_means @ coefficients, inverse)
+
+    def predict(self, solution: Solution, X: np.ndarray) -> np.ndarray | None:
+        """Shaped (row, target). None where the predictions are a small difference of huge terms."""
+        predictions = X @ solution.coefficients + solution.intercept
+        return predictions if self._survives_cancellation(solution, np.abs(predictions).max()) else None
+
+    def leave_one_out(self, solution: Solution) -> np.ndarray:
+        """Each row's first target as predicted without that row, or NaN where that would be inexact."""
+        basis, gains, condition = solution.inverse
+        loadings = self._eigen_loadings if basis is self.eigenvectors else self._loadings(basis)
+        diagonal = loadings @ gains
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.is_dual:
+                # Leverages are near 1 here, so 1 − leverage is never formed by subtraction.
+                duals = self._without_intercept(basis @ (gains[:, None] * (basis.T @ self.response)))
+                residuals, divisor = duals[:, 0], diagonal
+                growth = diagonal.max() / diagonal * np.sqrt(self.weights.max() / self.weights)
+            else:
+                residuals = (self.response - self.design @ solution.coefficients)[:, 0]
+                divisor = 1 - diagonal - (self.weights / self.total_weight if self.centre else 0)
+                growth = 1 / np.abs(divisor)
+            predictions = self.targets[:, 0] - residuals / divisor / self.root_weights[:, 0]
+        growth = condition * growth
+        largest = np.abs(predictions[growth < MAX_ERROR_GROWTH]).max(initial=0)
+        if not (largest > 0 and self._survives_cancellation(solution, largest)):
+            return np.full(len(predictions), np.nan)
+        # A prediction is its target less a residual, so errors are relative to the larger of the two.
+        growth *= np.maximum(1, np.abs(self.targets[:, 0]) / largest)
+        return np.where(growth < MAX_ERROR_GROWTH, predictions, np.nan)
+
+    def _means(self, columns: np.ndarray) -> np.ndarray:
+        return self.weights @ columns / self.total_weight if self.centre else np.zeros(columns.shape[1])
+
+    def _invert(self, penalty: float) -> Inverse | None:
+        spectrum = self.eigenvalues + penalty
+        if spectrum[-1] < MAX_ERROR_GROWTH * spectrum[0]:
+            return Inverse(self.eigenvectors, 1 / spectrum, spectrum[-1] / spectrum[0])
+        # Columns in very different units spoil the eigenvalues, but not a Cholesky factor.
+        penalised = self.gram + penalty * np.eye(len(self.gram))
+        scales = np.sqrt(penalised.diagonal())
+        if self.is_dual or not scales.all():
+            return None
+        balanced = penalised / np.outer(scales, scales)
+        factor, failed = lapack.dpotrf(balanced)
+        if failed:
+            return None
+        reciprocal_condition, _ = lapack.dpocon(factor, np.linalg.norm(balanced, 1))
+        if not reciprocal_condition * MAX_ERROR_GROWTH > 1:
+            return None
+        inverse_factor, _ = lapack.dtrtri(factor)
+        return Inverse(inverse_factor / scales[:, None], np.ones(len(scales)), 1 / reciprocal_condition)
+
+    def _survives_cancellation(self, solution: Solution, largest_prediction: float) -> bool:
+        offsets = np.abs(self.feature_means) @ np.abs(solution.coefficients)
+        return bool(offsets.max() <= MAX_ERROR_GROWTH * largest_prediction < np.inf)
+
+    @cached_property
+    def _eigen_loadings(self) -> np.ndarray:
+        return self._loadings(self.eigenvectors)
+
+    def _loadings(self, basis: np.ndarray) -> np.ndarray:
+        return np.square(self._without_intercept(basis) if self.is_dual else self.design @ basis)
+
+    def _without_intercept(self, columns: np.ndarray) -> np.ndarray:
+        if not self.centre:
+            return columns
+        return columns - self.root_weights * (self.root_weights.T @ columns / self.total_weight)
