@@ -37,7 +37,17 @@ SEARCHES = [
 def test_every_k_matches_despite_ties(kind, weights, data, search, counts):
     classify = kind is KNeighborsClassifier
     problem = data.draw(problems(classify=classify, columns=(1, 3, 17), weights=[None]))
-    assert_all_taken(kind(weights=weights, **search), counts, problem)
+    taken = taken_values(kind(weights=weights, **search), counts, problem)
+    may_decline = weights == "distance" and getattr(problem.X, "dtype", None) == np.float32
+    assert taken == counts or may_decline
+
+
+@pytest.mark.parametrize(("kind", "classes"), [(KNeighborsClassifier, 3), (KNeighborsRegressor, 0)])
+def test_weights_from_single_precision_distances_are_declined(kind, classes):
+    problem = make_problem(rows=30, columns=3, classes=classes, form="float32")
+    assert taken_values(kind(weights="distance", metric="cosine"), [8], problem) == []
+    assert_all_taken(kind(metric="cosine"), [8], problem)
+    assert_all_taken(kind(weights="distance"), [8], problem)
 
 
 @pytest.mark.parametrize("features", ["whole", "levels", "copies"])

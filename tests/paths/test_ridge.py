@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.linear_model import Ridge, RidgeClassifier
@@ -115,7 +115,16 @@ def test_each_penalty_has_the_same_bits_in_any_company(columns):
 @examples(20)
 @given(ridges, problems(classify=False, rows=(8, 14), columns=(1, 4, 30), forms=DENSE_FORMS))
 def test_leave_one_out_is_taken_for_ordinary_rows(estimator, problem):
+    weighted_rows = np.asarray(problem.X)[slice(None) if problem.weights is None else problem.weights > 0]
+    assume(weighted_rows.any(axis=1).sum() > 1)
     assert not np.isnan(checked_closed_form(estimator, [0.1, 10], problem)).any()
+
+
+def test_leave_one_out_declines_predictions_that_are_all_zero():
+    # No rounding error is small relative to zero.
+    problem = make_problem(rows=10, columns=1)
+    problem.X[:, 0] = 2 * (np.arange(10) == 6)
+    assert np.isnan(closed_form(Ridge(fit_intercept=False), [0.1], problem)).all()
 
 
 @examples(20)

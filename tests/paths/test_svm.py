@@ -90,6 +90,11 @@ def test_rows_far_from_the_origin_are_declined():
     assert taken_values(SVR(), [1], problem) == []
 
 
+def test_rows_that_overflow_the_trial_fit_are_declined():
+    problem = make_problem(seed=2, rows=400, columns=6, classes=2, features="offset")
+    assert taken_values(SVC(), [0.01, 30], problem) == []
+
+
 @pytest.mark.parametrize(
     "estimator",
     [SVC(kernel="linear"), SVR(kernel="poly"), SVC(probability=True), SVC(break_ties=True), NuSVC()],

@@ -61,6 +61,10 @@ class NeighboursPath(SharedPath):
                 query = NeighbourQuery(estimator, X, targets, test, group[-1], uses_tree)
                 if not np.isfinite(query.distances).all():
                     return [None] * len(values)
+                # Weights in single precision depend on the order of their sum by more than 1e-7.
+                if estimator.weights == "distance" and query.distances.dtype != np.float64:
+                    by_count = {k: answers for k, answers in by_count.items() if k not in group}
+                    break
                 for k, answers in zip(group, (_votes if classifies else _means)(query, group), strict=True):
                     by_count[k].append(answers)
         return [by_count.get(value) if is_count(value) else None for value in values]

@@ -95,7 +95,11 @@ def _kernel_pays(estimator: Any, gamma: float, X: np.ndarray, y: np.ndarray) -> 
         if len(np.unique(y[rows])) < 2:
             return False
         trial.set_params(class_weight=None)  # it may name a class that the trial lacks
-    return len(trial.fit(X[rows], y[rows]).support_) >= MIN_SUPPORT_SHARE * TRIAL_ROWS
+    try:
+        trial.fit(X[rows], y[rows])
+    except ValueError:  # libsvm overflows far from the origin; the plain fits will say if they do too
+        return False
+    return len(trial.support_) >= MIN_SUPPORT_SHARE * TRIAL_ROWS
 
 
 def _fit_each(
