@@ -1,0 +1,168 @@
+"""What every problem offers."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import qmc
+from sklearn.utils.metaestimators import available_if
+
+from riskgraph.data.data import Data
+from riskgraph.errors import check_count
+from riskgraph.losses.base import RowLoss
+from riskgraph.problems.checks import as_array
+from riskgraph.problems.laws import Law, row_loss
+
+DRAWS = 2**17
+_BATCHES = 32
+_SAMPLE, _TARGETS, _RISK = range(3)
+
+
+class Risk(float):
+    """A true risk, with the standard error `se` of its integration. That is 0 if it is exact."""
+
+    se: float
+
+    def __new__(cls, value: float, se: float = 0.0) -> Self:
+        risk = super().__new__(cls, value)
+        risk.se = float(se)
+        return risk
+
+    def __repr__(self) -> str:
+        if not 0 < self.se < math.inf:
+            return f"{float(self):.12g}"
+        decimals = min(max(0, -math.floor(math.log10(self.se))), 12)
+        return f"{float(self):.{decimals}f} (se {self.se:.1g})"
+
+
+def _stream(seed: int, purpose: int) -> np.random.Generator:
+    """One seed gives unrelated streams, so that a model is never scored on its own training inputs."""
+    check_count("seed", seed, 0, "seed=0")
+    return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(purpose,)))
+
+
+class Problem(ABC):
+    """A known distribution of inputs and targets. Make your own with `Custom`, not by subclassing.
+
+    `task` is "classification", "regression" or "density". `classes` holds the sorted labels, or None.
+    A `loss` is a row loss's name, a cost matrix or a function of rows; by default that of the task.
+    """
+
+    task: str
+    classes: np.ndarray | None = None
+
+    @abstractmethod
+    def _draw(self, n: int, random: np.random.Generator) -> Any:
+        """Independent inputs."""
+
+    @abstractmethod
+    def _law(self, X: Any) -> Law:
+        """The truth at inputs that are not yet checked."""
+
+    def sample(self, n: int, *, seed: int = 0) -> Data:
+        """`n` independent rows. Samples of different seeds are independent; those of one seed are not."""
+        check_count("n", n, 1, "n=1000")
+        random = _stream(seed, _SAMPLE)
+        X = self._draw(int(n), random)
+        return Data(X, None if self.task == "density" else self._law(X).draw(random), task=self.task)
+
+    def sample_targets(self, X: Any, *, seed: int = 0) -> np.ndarray:
+        """Fresh targets for fixed inputs, independent of every `sample`."""
+        return self._law(X).draw(_stream(seed, _TARGETS))
+
+    def conditional(self, X: Any) -> Any:
+        """Probabilities shaped (row, class), or for regression the pair (mean, variance), each (row,)."""
+        return self._law(X).conditional()
+
+    def bayes_model(self, loss: Any = None) -> "BayesModel":
+        """The model of least risk. It has `predict`, and `predict_proba` or `score_samples` by task."""
+        model = BayesModel(self, loss)
+        model.predict(self._draw(1, _stream(0, _RISK)))  # refuses now a loss that it would refuse later
+        return model
+
+    def residual_error(self, loss: Any = None, *, draws: int = DRAWS, seed: int = 0) -> Risk:
+        """The risk of the Bayes model, which no model can beat. See `risk`."""
+        return self.risk(self.bayes_model(loss), loss, draws=draws, seed=seed)
+
+    def risk(self, fitted_model: Any, loss: Any = None, *, draws: int = DRAWS, seed: int = 0) -> Risk:
+        """The expected loss of one fitted model on a new row: a float, with its standard error as `.se`.
+
+        It is exact on a finite universe. Otherwise it is a mean over at least `draws` inputs, the same for
+        every model. Distrust it and its error if much of the loss lies in inputs rarer than 1 in `draws`.
+        """
+        check_count("draws", draws, 2 * _BATCHES, f"draws={DRAWS}")
+        resolved = self._loss(loss)
+        mean = self._mean_loss(fitted_model, resolved, draws, _stream(seed, _RISK))
+        if resolved.facts.rooted and mean > 0:
+            return Risk(math.sqrt(mean), mean.se / (2 * math.sqrt(mean)))
+        return mean
+
+    def _loss(self, given: Any) -> RowLoss:
+        return row_loss(given, self.task, self.classes)
+
+    def _mean_loss(self, model: Any, loss: RowLoss, draws: int, random: np.random.Generator) -> Risk:
+        batches = self._batches(math.ceil(draws / _BATCHES), random)
+        means = np.array([self._law(X).losses(model, X, loss, random).mean() for X in batches])
+        with np.errstate(invalid="ignore"):
+            return Risk(means.mean(), means.std(ddof=1) / math.sqrt(len(means)))
+
+    def _batches(self, size: int, random: np.random.Generator) -> Iterator[Any]:
+        return (self._draw(size, random) for _ in range(_BATCHES))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: a {self.task} problem>"
+
+
+class CubeProblem(Problem):
+    """A problem whose inputs are a function of a uniform point in a cube.
+
+    Its risks are integrated on independently scrambled Sobol points, which is unbiased, and in few
+    dimensions far more precise than independent draws.
+    """
+
+    _inputs: int
+    _extra_axes = 0
+
+    @abstractmethod
+    def _from_cube(self, points: np.ndarray) -> np.ndarray: ...
+
+    def _checked(self, X: Any) -> np.ndarray:
+        return as_array("X", X, ("rows", self._inputs), "Pass inputs like those of sample(n).X.")
+
+    def _placed(self, points: np.ndarray) -> np.ndarray:
+        # On a face of the cube a normal quantile is infinite.
+        return self._from_cube(np.maximum(points, 2.0**-54))
+
+    def _draw(self, n: int, random: np.random.Generator) -> np.ndarray:
+        return self._placed(random.random((n, self._inputs + self._extra_axes)))
+
+    def _batches(self, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+        for _ in range(_BATCHES):
+            sobol = qmc.Sobol(self._inputs + self._extra_axes, rng=random)
+            yield self._placed(sobol.random_base2(math.ceil(math.log2(size))))
+
+
+class BayesModel:
+    """The best prediction under a loss, from the true conditional. Of equally good classes, the first."""
+
+    def __init__(self, problem: Problem, loss: Any) -> None:
+        self._problem, self._loss = problem, loss
+        if problem.classes is not None:
+            self.classes_ = problem.classes.copy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A class, a value, or for a density its log."""
+        return self._problem._law(X).best(self._problem._loss(self._loss))
+
+    @available_if(lambda self: self._problem.task == "classification")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._problem.conditional(X)
+
+    @available_if(lambda self: self._problem.task == "density")
+    def score_samples(self, X: Any) -> np.ndarray:
+        return self.predict(X)
+
+    def __repr__(self) -> str:
+        return f"<Bayes model of {type(self._problem).__name__}: {self._problem._loss(self._loss).name} loss>"
