@@ -1,0 +1,238 @@
+import bz2
+import gzip
+import io
+import lzma
+import unicodedata
+import zipfile
+from decimal import Decimal
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reading.sample import CLEAN, FEATURES, TABLE, assert_is_sample, codes
+from riskgraph.data.reading import read
+from riskgraph.errors import InputError
+
+HEADER, BODY = CLEAN.split("\n", 1)
+SAME = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "byte-order mark": '\ufeff"size"' + CLEAN[4:],
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "mac line ends": CLEAN.replace("\n", "\r"),
+    "blank rows": "\n" + CLEAN.replace("yes\n", "yes\n\n  \n,,,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in the data": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "a trailing separator in the header": HEADER + ",\n" + BODY,
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces before quotes": CLEAN.replace(",Paris", ', "Paris"'),
+    "missing markers": CLEAN.replace("\n,", "\n?,").replace(",,", ",NA,"),
+    "separate accents": unicodedata.normalize("NFD", CLEAN),
+    "other numbers": CLEAN.replace("1200", "1 200").replace("-4.5", "−45e-1").replace(",3,", ",+3.0,"),
+    "day first": TABLE.to_csv(index=False, date_format="%d/%m/%Y"),
+    "month first": TABLE.to_csv(index=False, date_format="%m/%d/%Y %I:%M %p"),
+    "month names": TABLE.to_csv(index=False, date_format="%d %b %Y"),
+    "zones": TABLE.to_csv(index=False, date_format="%Y-%m-%dT02:00:00+02:00"),
+}
+SETTLED = {
+    "title": ("Sales\n\n" + CLEAN, "set skip to 2", {"skip": 2}),
+    "padded title": ("Sales,,,,\n,,,,\n" + CLEAN, "set skip to 2", {"skip": 2}),
+    "full title": ("a,b,c,d,e\n" + CLEAN, "set skip", {"skip": 1}),
+    "decimal commas": (CLEAN.replace(",", ";").replace(".", ","), "Set decimal to ','", {"decimal": ","}),
+    "thousands": (CLEAN.replace("1200", '"1,200"'), "or thousands", {"thousands": ","}),
+    "both marks": (
+        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+        "Set decimal",
+        {"decimal": ",", "thousands": "."},
+    ),
+    "runs of spaces": (
+        CLEAN.replace("\n,", "\n?,").replace(",,", ",?,").replace(",", "   ").replace("\n", " \n  "),
+        "Set separator to ' '",
+        {"separator": " "},
+    ),
+    "windows encoding": (CLEAN.encode("cp1252"), "encoding must", {"encoding": "cp1252"}),
+    "utf-16": (CLEAN.encode("utf-16"), "encoding must", {"encoding": "utf-16"}),
+    "utf-16 without a mark": (CLEAN.encode("utf-16-le"), "encoding must", {"encoding": "utf-16-le"}),
+    "short years": (
+        TABLE.to_csv(index=False, date_format="%d/%m/%y"),
+        "set date_format",
+        {"date_format": "%d/%m/%y"},
+    ),
+}
+ARFF = """% a comment
+@relation sample
+@attribute size integer
+@attribute count numeric
+@attribute town string
+@attribute day string
+@attribute label {yes,no}
+@data
+"""
+
+
+def zipped(*names):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name in names:
+            archive.writestr(name, CLEAN)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_a_file_as_saved_gives_the_clean_frame(save, form):
+    assert_is_sample(read(save(SAME[form]), target=" Label"))
+
+
+@pytest.mark.parametrize("form", SETTLED)
+def test_an_unclear_file_is_refused_with_the_option_that_settles_it(save, form):
+    content, advice, options = SETTLED[form]
+    with pytest.raises(InputError, match=advice):
+        read(save(content), target=-1, header=True)
+    assert_is_sample(read(save(content), target="label", **options))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.CSV.GZ", gzip.compress(CLEAN.encode())),
+        ("t.csv.bz2", bz2.compress(CLEAN.encode())),
+        ("t.csv.xz", lzma.compress(CLEAN.encode())),
+        ("t.zip", zipped("t.csv", "__MACOSX/._t.csv")),
+        ("t.jsonl", TABLE.to_json(orient="records", lines=True, date_format="iso")),
+        ("t.arff", ARFF + TABLE.to_csv(index=False, header=False, na_rep="?")),
+        ("t.parquet", TABLE.to_parquet()),
+        (
+            "days.parquet",
+            TABLE.assign(day=TABLE.day.dt.date, town=TABLE.town.astype("category")).to_parquet(),
+        ),
+        (
+            "zone.parquet",
+            TABLE.assign(day=TABLE.day.dt.tz_localize("UTC").dt.tz_convert("+09:00")).to_parquet(),
+        ),
+        ("money.parquet", TABLE.assign(count=[Decimal(count) for count in TABLE["count"]]).to_parquet()),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_every_format_gives_the_same_frame(save, name, content):
+    assert_is_sample(read(save(content, name), target="label"))
+
+
+def test_a_workbook_needs_its_sheet_and_its_title_settled(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
+        TABLE.to_excel(book, sheet_name="plain", index=False)
+        TABLE.to_excel(book, sheet_name="titled", index=False, startrow=2, startcol=1)
+        book.sheets["titled"]["B1"] = "Sales"
+    with pytest.raises(InputError, match=r"sheet must.*'plain', 'titled'"):
+        read(path, target="label")
+    with pytest.raises(InputError, match="set skip to 2"):
+        read(path, target="label", sheet="titled")
+    assert_is_sample(read(path, target="label", sheet="plain", decimal=","))
+    assert_is_sample(read(path, target="label", sheet="titled", skip=2))
+
+
+def test_parquet_keeps_its_declared_text_and_long_ids(save):
+    table = TABLE.assign(code=["007", "7", "8", "9"], key=pd.array([2**60 + 1, None, 3, 4]))
+    table["count"] = table["count"].astype("category")
+    data = read(save(table.to_parquet(), "t.parquet"), target="label", id="key")
+    assert data.X["count"].tolist() == ["3", "1200", "5", "6"]
+    assert data.X["code"].tolist() == ["007", "7", "8", "9"]
+    assert data.ids.tolist() == [str(2**60 + 1), "", "3", "4"]
+
+
+@pytest.mark.parametrize("content", [BODY, "?,red,yes\n2,blue,no\n3,red,no\n", "red,yes\nblue,no\nred,no\n"])
+def test_a_first_row_of_data_is_never_taken_for_names(save, content):
+    with pytest.raises(InputError, match="Set header to false"):
+        read(save(content), target=-1)
+    assert len(read(save(content), target=-1, header=False)) == content.count("\n")
+
+
+def test_numbers_are_names_when_header_says_so(save):
+    data = read(save("0,1,2\n5,6,7\n8,9,4\n"), target="2", header=True)
+    assert data.y.tolist() == [7, 4]
+    with pytest.raises(InputError, match="Write one of '2', '1' exactly"):
+        read(save("0,1,2\n5,6,7\n8,9,4\n"), target=2, header=True)
+
+
+def test_decimal_commas_are_not_taken_for_separators(save):
+    path = save("1,5;2,5;3\n1,5;2,5;4\n")
+    with pytest.raises(InputError, match="Set separator to ';'"):
+        read(path, header=False)
+    assert read(path, header=False, separator=";", decimal=",").X.iloc[0].tolist() == [1.5, 2.5, 3]
+
+
+def test_saved_row_numbers_are_left_out(save):
+    data = read(save(TABLE.to_csv()), target="label")
+    assert_is_sample(data)
+    assert "unnamed_column" in codes(data)
+    assert read(save(TABLE.to_csv()), target="label", id=1).ids.tolist() == ["0", "1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "", "it is empty"),
+        ("t.csv", HEADER, "must have rows of data"),
+        ("t.csv", CLEAN + "1,2\n", "row 6 has 2"),
+        ("t.csv", CLEAN.replace("Orléans", "Orléans, France"), "row 2 has 6"),
+        ("t.csv", CLEAN.replace("count", "size "), "'size' more than once"),
+        ("t.csv", CLEAN + CLEAN, "row 6 of 't.csv' repeats them"),
+        ("t.csv", CLEAN + BODY + ",,Total,,\n", "row of totals"),
+        ("t.csv", CLEAN + BODY + ",2428,,,\n", "row of totals"),
+        ("t.zip", zipped("a.csv", "b.csv"), "must hold one file"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-20], "Check that it is complete"),
+        ("t.parquet", CLEAN, "format of its suffix"),
+        ("t.xls", CLEAN, "Save it as one of those"),
+        ("t.jsonl", '{"a": 1, "a": 2}', "distinct names"),
+        ("t.jsonl", '{"a": [1], "label": 2}', "List it under drop"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
+)
+def test_a_damaged_table_is_refused_with_its_cause(save, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(save(content, name), target="label")
+
+
+def test_an_unclosed_quote_does_not_swallow_the_later_rows(save):
+    with pytest.raises(InputError, match=r"opens with a quote.*row 2"):
+        read(save(CLEAN.replace("yes", '"yes', 1)), target="label", separator=",")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"header": 0},
+        {"skip": -1},
+        {"separator": "::"},
+        {"decimal": ""},
+        {"thousands": "."},
+        {"encoding": "rot13"},
+        {"date_format": "DD/MM/YYYY"},
+        {"date_format": "%d/%d"},
+        {"sheet": 1},
+        {"max_gb": 0},
+        {"target": 0},
+        {"target": True},
+        {"drop": ["twon"]},
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_named(save, options):
+    with pytest.raises(InputError, match=f"^{next(iter(options))} must be"):
+        read(save(CLEAN), **options)
+
+
+@settings(max_examples=12)
+@given(st.integers(0, len(CLEAN)), st.integers(0, 12), st.text(',;"\n \t\0.-/1aé?', max_size=4))
+def test_any_edit_gives_data_or_an_input_error(tmp_path_factory, start, length, inserted):
+    path = tmp_path_factory.getbasetemp() / "edited.csv"
+    path.write_text(CLEAN[:start] + inserted + CLEAN[start + length :], encoding="utf-8")
+    try:
+        data = read(path, target=-1)
+    except InputError:
+        return
+    assert len(data.X) == len(data.y) <= len(FEATURES) + 1

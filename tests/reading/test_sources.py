@@ -1,0 +1,144 @@
+import gzip
+import http.server
+import threading
+import traceback
+import tracemalloc
+from types import SimpleNamespace
+
+import fsspec
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from reading.sample import CLEAN, TABLE, assert_is_sample
+from riskgraph.data.reading import read
+from riskgraph.data.sources import shown_path
+from riskgraph.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def server():
+    files = {
+        "/t.csv": CLEAN.encode(),
+        "/t.csv.gz": gzip.compress(CLEAN.encode()),
+        "/t.parquet": TABLE.to_parquet(),
+        "/bad.parquet": b"no",
+    }
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            content = files.get(self.path.partition("?")[0])
+            self.send_response(200 if content else 403 if "private" in self.path else 404)
+            self.end_headers()
+            self.wfile.write(content or b"")
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://reader:hunter2@127.0.0.1:{running.server_port}"
+        running.shutdown()
+
+
+@pytest.mark.parametrize("pattern", ["days", "days/", "days/2024-*", "**/2024-0[0-9].*"])
+def test_daily_files_are_read_in_the_order_of_their_names(save, tmp_path, pattern):
+    save(TABLE[3:].to_parquet(), "days/2024-04.parquet")
+    save(TABLE[1:3].iloc[:, ::-1].to_csv(index=False, sep=";"), "days/2024-03.csv")
+    save(TABLE[:0].to_csv(index=False), "days/2024-02.csv")
+    save(TABLE[:1].to_csv(index=False), "days/2024-01.csv")
+    save("", "days/_SUCCESS")
+    assert_is_sample(read(f"{tmp_path}/{pattern}", target="label"))
+
+
+def test_daily_parquet_files_keep_their_declared_text(save, tmp_path):
+    for day, code in enumerate(["007", "12"]):
+        save(pd.DataFrame({"code": [code], "y": [day]}).to_parquet(), f"{day}.parquet")
+    assert read(tmp_path, target="y").X["code"].tolist() == ["007", "12"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("b.csv", CLEAN.replace("town", "city"), "'b.csv' lacks 'town' and adds 'city'"),
+        ("b.csv", CLEAN.replace("2.25", "big"), "'big' in row 3 of 'b.csv'"),
+        ("old/b.csv", CLEAN, "includes the folder 'old'"),
+    ],
+    ids=["columns", "cell", "folder"],
+)
+def test_the_odd_file_of_a_folder_is_named(save, tmp_path, name, content, message):
+    save(CLEAN, "a.csv")
+    save(content, name)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, target="label")
+
+
+def test_brackets_in_the_name_of_a_file_are_not_a_pattern(save):
+    assert_is_sample(read(save(CLEAN, "sales [1].csv"), target="label"))
+
+
+@pytest.mark.parametrize(("name", "message"), [("no.csv", "does not exist"), ("*.csv", "at least one file")])
+def test_a_path_that_names_nothing_is_refused(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / name)
+
+
+def test_a_folder_of_another_file_system_is_read(tmp_path):
+    with fsspec.open(f"memory://{tmp_path.name}/t.csv", "wb") as file:
+        file.write(CLEAN.encode())
+    assert_is_sample(read(f"memory://{tmp_path.name}", target="label"))
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet"])
+def test_a_url_is_read_and_its_credentials_are_not_kept(server, name):
+    data = read(f"{server}/{name}?token=hunter2", target="label")
+    assert_is_sample(data)
+    assert data._origin["file"] == name
+    assert "hunter2" not in repr([data._origin, data._notices])
+
+
+@pytest.mark.parametrize("name", ["absent.csv", "private.csv", "bad.parquet", "t.csv"])
+def test_no_error_shows_the_credentials_of_a_url(server, name):
+    url = f"{server}/{name}?token=hunter2"
+    with pytest.raises(InputError, match=name) as raised:
+        read(url, target="price")
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://key:se/c@ret@bucket/t.csv", "s3://bucket/t.csv"),
+        ("https://host/t.csv?user=a@b&signature=secret", "https://…"),
+        ("zip://t.csv::ftp://user:secret@host/t.zip", "zip://host/t.zip"),
+        ("simplecache::https://host/t.csv#secret", "simplecache://host/t.csv"),
+    ],
+)
+def test_awkward_credentials_are_hidden_too(url, shown):
+    assert shown_path(url) == shown
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "rows.csv.gz", "line.csv.gz", "zeros.parquet"])
+def test_data_past_the_limit_is_refused_before_it_is_in_memory(save, name):
+    content = {
+        "plain.csv": lambda: b"a,b\n" + b"1,2\n" * 1_000_000,
+        "rows.csv.gz": lambda: gzip.compress(b"a,b\n" + b"1,2\n" * 1_000_000, 1),
+        "line.csv.gz": lambda: gzip.compress(b"a" * 20_000_000, 1),
+        "zeros.parquet": lambda: pd.DataFrame({"a": np.zeros(2_000_000)}).to_parquet(),
+    }
+    path = save(content[name](), name)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=r"must fit in max_gb, which is 0.0001 GB"):
+            read(path, max_gb=0.0001)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_limit_follows_the_memory_and_can_be_raised(save, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=400))
+    with pytest.raises(InputError, match="which is 1e-07 GB"):
+        read(save(CLEAN), target="label")
+    assert_is_sample(read(save(CLEAN), target="label", max_gb=1))
