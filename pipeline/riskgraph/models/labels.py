@@ -1,0 +1,47 @@
+"""Candidates' parameters as text and as JSON."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+def as_json(value: Any) -> Any:
+    """`value` in JSON's types; what has none is given as its text."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, bool | int | str | None) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return as_text(value)
+
+
+def as_text(value: Any, digits: int = 4) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        rounded = float(f"{value:.{digits}g}")
+        return repr(value if value.is_integer() else rounded)
+    text = getattr(value, "__name__", None) or repr(value)
+    return re.sub(r" at 0x[0-9a-f]+", "", " ".join(text.split()))
+
+
+def label(model: str, params: Mapping[str, Any], digits: int = 4) -> str:
+    shown = ", ".join(f"{name}={as_text(value, digits)}" for name, value in params.items())
+    return f"{model}[{shown}]" if shown else model
+
+
+def distinct_labels(model: str, settings: list[dict[str, Any]]) -> list[str]:
+    labels = [label(model, params) for params in settings]
+    if len(set(labels)) < len(labels):
+        labels = [label(model, params, 17) for params in settings]
+    seen: dict[str, int] = {}
+    for place, text in enumerate(labels):
+        seen[text] = seen.get(text, 0) + 1
+        labels[place] = text if seen[text] == 1 else f"{text} #{seen[text]}"
+    return labels

@@ -1,0 +1,121 @@
+"""The presets' preprocessing: from raw rows to scaled numbers."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+
+from riskgraph.data.features import column_kind
+
+MOST_CATEGORIES = 50
+_WORDS_OF_A_COLUMN = 200
+_DENSE_COLUMNS = 100
+_WORD = r"(?u)\b\w+\b"
+
+
+class Prepare(TransformerMixin, BaseEstimator):
+    """Imputes and standardises numbers, one-hot encodes categories, and turns dates and text into numbers.
+
+    Sparse matrices and lists of text stay sparse, unless `dense` asks for their leading components.
+    """
+
+    def __init__(self, dense: bool = False, random_state: int | None = None) -> None:
+        self.dense = dense
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        self.kinds_: dict[Any, str] | None = None
+        if sparse.issparse(X):
+            self.encoder_ = MaxAbsScaler()
+        elif isinstance(X, list) or np.ndim(X) == 1:
+            is_text = isinstance(next(iter(X)), str)
+            self.encoder_ = (
+                TfidfVectorizer(token_pattern=_WORD)
+                if is_text
+                else make_pipeline(DictVectorizer(), MaxAbsScaler())
+            )
+        else:
+            frame = pd.DataFrame(X).infer_objects()
+            self.kinds_ = {name: _kind(frame[name]) for name in frame.columns}
+            self.encoder_ = _column_encoder(list(self.kinds_.values()))
+        encoded = self.encoder_.fit_transform(self._typed(X))
+        self.reducer_ = None
+        if self.dense and sparse.issparse(encoded) and encoded.shape[1] > _DENSE_COLUMNS:
+            self.reducer_ = TruncatedSVD(_DENSE_COLUMNS, random_state=self.random_state).fit(encoded)
+        return self._finished(encoded)
+
+    def transform(self, X: Any) -> Any:
+        return self._finished(self.encoder_.transform(self._typed(X)))
+
+    def _finished(self, encoded: Any) -> Any:
+        if self.reducer_ is not None:
+            return self.reducer_.transform(encoded)
+        return encoded.toarray() if self.dense and sparse.issparse(encoded) else encoded
+
+    def _typed(self, X: Any) -> Any:
+        """The columns seen in training, in that order, each as its encoder needs it."""
+        if self.kinds_ is None:
+            return X
+        names = list(self.kinds_)
+        frame = X[names] if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=names)
+        if set(self.kinds_.values()) == {"numeric"}:
+            return _finite(frame)
+        columns = [part for name, kind in self.kinds_.items() for part in _parts(frame[name], kind)]
+        return pd.DataFrame(dict(enumerate(columns)))
+
+
+def _kind(column: pd.Series) -> str:
+    kind = column_kind(column)
+    if kind != "categorical":
+        return kind
+    texts = column.dropna().astype(str)
+    is_prose = texts.nunique() > MOST_CATEGORIES and texts.str.count(_WORD[4:]).mean() > 3
+    return "text" if is_prose else kind
+
+
+def _finite(values: Any) -> np.ndarray:
+    numbers = values.to_numpy(float, na_value=np.nan)
+    return np.where(np.isinf(numbers), np.nan, numbers)
+
+
+def _parts(column: pd.Series, kind: str) -> list[np.ndarray]:
+    if kind == "numeric":
+        return [_finite(column)]
+    if kind != "date":
+        # Missing is a category of its own.
+        return [column.astype(object).where(column.notna(), "").astype(str).to_numpy(object)]
+    dates = pd.to_datetime(column, utc=True, format="ISO8601")
+    days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    return [_finite(part) for part in (days, dates.dt.month, dates.dt.dayofweek, dates.dt.hour)]
+
+
+def _column_encoder(kinds: list[str]) -> Any:
+    numbers = make_pipeline(
+        SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), StandardScaler()
+    )
+    if set(kinds) == {"numeric"}:
+        return numbers
+    parts = np.array([part for kind in kinds for part in (["numeric"] * 4 if kind == "date" else [kind])])
+    categories = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+    words = TfidfVectorizer(token_pattern=_WORD, max_features=_WORDS_OF_A_COLUMN)
+    return ColumnTransformer(
+        [
+            ("numeric", numbers, np.flatnonzero(parts == "numeric")),
+            ("categorical", categories, np.flatnonzero(parts == "categorical")),
+            *((f"text{place}", words, int(place)) for place in np.flatnonzero(parts == "text")),
+        ],
+        sparse_threshold=0,
+    )

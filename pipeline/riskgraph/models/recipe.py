@@ -1,0 +1,73 @@
+"""All that decides a fit but its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn
+from scipy import sparse
+
+from riskgraph.data.features import count_rows, take
+from riskgraph.data.table import Table
+from riskgraph.models.anatomy import fit_argument, innermost, package_of, takes_kernel, weight_argument
+from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.libraries import CORE_LIBRARIES
+
+_SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Candidates that are the same have one recipe. `row_arguments` are in the table's order."""
+
+    estimator: Any
+    key: bytes
+    arguments: dict[str, Any]
+    row_arguments: dict[str, Any]
+    weight_argument: str | None
+    takes_kernel: bool
+    needs_codes: bool
+
+
+def sklearn_settings() -> dict[str, Any]:
+    return {name: value for name, value in sklearn.get_config().items() if name not in _SETTINGS_FOR_DISPLAY}
+
+
+def split_fit_params(fit_params: Mapping[str, Any], table: Table) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that are the same for every fit, and those with one value a row."""
+    constants, by_row = {}, {}
+    for name, value in fit_params.items():
+        is_array = isinstance(value, np.ndarray | pd.Series | pd.DataFrame) and value.ndim > 0
+        if (is_array or isinstance(value, list) or sparse.issparse(value)) and count_rows(value) == len(
+            table
+        ):
+            by_row[name] = take(value.tocsr() if sparse.issparse(value) else value, table.order)
+        else:
+            constants[name] = value
+    return constants, by_row
+
+
+def make_recipe(
+    estimator: Any, constants: dict[str, Any], by_row: dict[str, Any], table: Table, prints: Fingerprints
+) -> Recipe:
+    arguments = {fit_argument(estimator, name): value for name, value in constants.items()}
+    row_arguments = {fit_argument(estimator, name): value for name, value in by_row.items()}
+    weights = None if table.truth.weights is None else weight_argument(estimator)
+    core = [prints.libraries[name] for name in CORE_LIBRARIES]
+    context = repr((table.task, core, sklearn_settings(), weights, sorted(row_arguments)))
+    return Recipe(
+        estimator,
+        prints.of((estimator, arguments, context)),
+        arguments,
+        row_arguments,
+        weights,
+        takes_kernel=_is_square(table.X) and takes_kernel(estimator),
+        # XGBoost takes only the labels 0, 1, 2, ...
+        needs_codes=table.task == "classification" and "xgboost" in package_of(innermost(estimator)),
+    )
+
+
+def _is_square(X: Any) -> bool:
+    return getattr(X, "ndim", 0) == 2 and X.shape[0] == X.shape[1]
