@@ -1,5 +1,6 @@
 """What fitted candidates say about some rows."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,6 +58,29 @@ class Outputs:
     def absent(cls, candidates: int, rows: int, task: str) -> "Outputs":
         return cls(np.full((candidates, rows), np.int32(-1) if task == "classification" else np.nan))
 
+    def pack(self) -> tuple[int, bytes]:
+        """A code for the outputs that are present, and one record of equal length for each candidate."""
+        layout = (self.probability is not None) + 2 * (self.decision is not None)
+        if not layout:
+            return layout, self.prediction.tobytes()
+        arrays = [np.ascontiguousarray(array).reshape(len(self), -1) for _, array in self.items()]
+        return layout, np.hstack([array.view(np.uint8) for array in arrays]).tobytes()
+
+    @classmethod
+    def unpack(cls, layout: int, packed: Any, rows: int, classes: int) -> "Outputs":
+        records = np.frombuffer(packed, record_type(layout, rows, classes))
+        return cls(**{name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()})
+
     def _or_nan(self, name: str, tail: tuple[int, ...]) -> np.ndarray:
         array = getattr(self, name)
         return np.full(self.prediction.shape + tail, np.nan) if array is None else array
+
+
+@functools.lru_cache(maxsize=256)
+def record_type(layout: int, rows: int, classes: int) -> np.dtype:
+    fields: list[Any] = [("prediction", "<i4" if classes else "<f8", (rows,))]
+    if layout & 1:
+        fields.append(("probability", "<f8", (rows, classes)))
+    if layout & 2:
+        fields.append(("decision", "<f8", (rows,) if classes == 2 else (rows, classes)))
+    return np.dtype(fields)

@@ -11,12 +11,17 @@ from riskgraph.data.table import Table
 from riskgraph.errors import refuse
 
 # How a scheme's splits relate to each other, which decides the intervals that are valid for it.
-Kind = Literal["holdout", "folds", "subsample", "sequential", "out_of_bag", "replicates"]
+Kind = Literal[
+    "holdout", "folds", "subsample", "sequential", "out_of_bag", "replicates", "conservative_z", "bates"
+]
 
 
 @dataclass(frozen=True, slots=True)
 class Split:
-    """`scored`, if set, counts only that many of the test rows, from the first."""
+    """`scored`, if set, counts only that many of the test rows, from the first.
+
+    An `auxiliary` split serves an interval and is no part of the risk. Those come after all the others.
+    """
 
     train: Rows
     test: Rows
@@ -24,6 +29,7 @@ class Split:
     fold: int = 0
     replicate: int = 0
     scored: int | None = None
+    auxiliary: bool = False
 
     @property
     def scored_rows(self) -> Rows:

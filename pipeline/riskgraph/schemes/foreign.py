@@ -44,6 +44,13 @@ class Splitter(Foreign):
     def __repr__(self) -> str:
         return " ".join(repr(self.splitter).split())
 
+    def count(self, units: int) -> int:
+        """About how many splits it makes of so many rows or groups; 1 if it cannot say beforehand."""
+        try:
+            return int(self.splitter.get_n_splits(np.empty((units, 0)), None, np.arange(units)))
+        except (AttributeError, TypeError, ValueError):
+            return 1
+
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         return self._checked(table, rows, self._pairs(table, rows, seed))
 

@@ -39,10 +39,10 @@ class Units:
                 f"Use fewer splits or more {self.name}."
             )
 
-    def split(self, tested: np.ndarray, **labels: int) -> Split:
+    def split(self, tested: np.ndarray, repeat: int, fold: int = 0) -> Split:
         """The split that tests the units marked in `tested`, and trains on the others."""
         in_test = tested[self.unit_of_row]
-        return Split(Rows.of(self.positions[~in_test]), Rows.of(self.positions[in_test]), **labels)
+        return Split(Rows.of(self.positions[~in_test]), Rows.of(self.positions[in_test]), repeat, fold)
 
     def deal(self, folds: int, random: np.random.Generator) -> np.ndarray:
         """A fold for each unit, with every stratum spread as evenly as the units' sizes allow."""
