@@ -1,0 +1,74 @@
+"""Refuses a plan that is too large, before any of it is built."""
+
+import math
+
+import psutil
+
+from riskgraph.errors import InputError, check_count
+from riskgraph.schemes.base import Scheme
+from riskgraph.schemes.bootstrap import Bootstrap
+from riskgraph.schemes.folds import KFold, LeaveOneOut
+from riskgraph.schemes.foreign import Listed, Splitter
+from riskgraph.schemes.holdout import Subsample
+from riskgraph.schemes.same_folds import SameFolds
+from riskgraph.schemes.sequential import Sequential
+from riskgraph.schemes.strict import Bates, ConservativeZ
+
+MAX_FITS = 5_000_000
+# Measured on shuffled splits, which are held as ranges of rows.
+_BYTES_A_ROW = 8
+_BYTES_A_SPLIT = 1500
+
+
+def check_size(
+    rows: int, units: int, candidates: int, select: Scheme | None, estimate: Scheme | None, max_fits: int
+) -> None:
+    """`units` counts the groups, or else the rows."""
+    check_count("max_fits", max_fits, 1, f"max_fits={MAX_FITS}")
+    outer = _count(estimate, units)
+    if isinstance(select, SameFolds):
+        folded = estimate.scheme if isinstance(estimate, Bootstrap) else estimate
+        repeats = getattr(getattr(folded, "splitter", None), "n_repeats", 1) * getattr(folded, "repeats", 1)
+        folds = _count(folded, units) // repeats
+        is_nested = not isinstance(folded, Sequential | Listed | Subsample)
+        splits = outer * (min(folds, units) + 1) // 2 if is_nested else outer
+    else:
+        splits = outer + (outer + 1) * _count(select, units)
+    way_out = "Use fewer candidates, splits or repeats"
+    if splits * candidates > max_fits:
+        raise InputError(
+            f"A plan must have at most max_fits={max_fits:,} fits; this has about {splits * candidates:,} "
+            f"({candidates:,} candidates on {splits:,} splits). {way_out}, or raise max_fits."
+        )
+    is_compact = all(isinstance(s, LeaveOneOut | Sequential | SameFolds | None) for s in (select, estimate))
+    needed = splits * (_BYTES_A_SPLIT + (0 if is_compact else rows * _BYTES_A_ROW))
+    if needed > (memory := psutil.virtual_memory().total) / 2:
+        raise InputError(
+            f"A plan's splits must fit in half of this machine's {memory / 1e9:.0f} GB of memory; {splits:,} "
+            f"splits of {rows:,} rows need about {needed / 1e9:.0f} GB. {way_out}."
+        )
+
+
+def _count(scheme: Scheme | None, units: int) -> int:
+    match scheme:
+        case None:
+            return 0
+        case KFold():
+            return min(scheme.k, units) * scheme.repeats
+        case LeaveOneOut():
+            return units
+        case Subsample():
+            return scheme.n
+        case Bootstrap():
+            return scheme.n * max(1, _count(scheme.scheme, units))
+        case Sequential():
+            return min(scheme.k or 2, units)
+        case ConservativeZ():
+            return scheme.n * (2 * scheme.halvings + 1)
+        case Bates():
+            return scheme.repeats * math.comb(min(scheme.k, units) + 1, 2)
+        case Listed():
+            return len(scheme.pairs)
+        case Splitter():
+            return scheme.count(units)
+    return 1

@@ -1,0 +1,118 @@
+"""The order of a plan's fits: contests first, and then the fits of their winners."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskgraph.planning.choice import Field
+from riskgraph.planning.layout import Job
+from riskgraph.planning.ledger import Ledger
+from riskgraph.planning.plan import Contest, Plan
+from riskgraph.stats.racing import survivors
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`winners` is shaped (contest, column): each model's winning candidate, then the winner of them all.
+
+    −1 is no winner. The final contest is the last. `reached` is shaped (contest, candidate), and counts the
+    splits that a candidate ran before a race dropped it. `means` is NaN for those that could not win.
+    """
+
+    winners: np.ndarray
+    reached: np.ndarray
+    means: np.ndarray
+
+    @property
+    def best(self) -> int:
+        return int(self.winners[-1, -1])
+
+
+def rounds(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, Outcome | None]:
+    """Yields jobs, which must be entered in the ledger before the next round is asked for."""
+    recipe_of = plan.study.candidates.recipe_of
+    if plan.final_train is None:
+        tested = [t for series in (plan.outer, plan.apparent) if series for t in plan.trains(series.cells)]
+        yield ledger.jobs((train, recipe_of) for train in tested)
+        return None
+    while True:
+        failed_before = ledger.has_failed.copy()
+        reached = yield from _hold_contests(plan, ledger)
+        if plan.study.race is None:
+            failed_before = ledger.has_failed.copy()
+        elif (ledger.has_failed != failed_before).any():
+            continue  # a leader that failed later may have driven sound candidates out
+        outcome = _judge(plan, ledger, reached)
+        wanted = []
+        for series, winners in ((plan.outer, outcome.winners[:-1]), (plan.apparent, outcome.winners[-1:])):
+            if series is not None:
+                trains = plan.trains(series.cells)
+                wanted += [(t, recipe_of[row[row >= 0]]) for t, row in zip(trains, winners, strict=True)]
+        model = None if outcome.best < 0 else (plan.final_train, int(recipe_of[outcome.best]))
+        yield ledger.jobs(wanted, model)
+        # A winner whose refit failed cannot win, so the choice is made again without it.
+        if (ledger.has_failed == failed_before).all():
+            return outcome
+
+
+def _hold_contests(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np.ndarray]:
+    candidates, race, contests = plan.study.candidates, plan.study.race, plan.contests
+    recipe_of = candidates.recipe_of
+    lengths = np.array([len(contest.cells) for contest in contests])
+    if race is None:
+        trains = {train for contest in contests for train in plan.trains(contest.cells)}
+        yield ledger.jobs((train, recipe_of) for train in trains)
+        return np.repeat(lengths[:, None], len(candidates), axis=1)
+
+    members = [candidates.of_model(model) for model in candidates.models]
+    alive = np.repeat(~ledger.has_failed[recipe_of][None], len(contests), axis=0)
+    reached = np.zeros(alive.shape, dtype=np.int64)
+    start = 0
+    for stop in range(min(race.first, lengths.max()), lengths.max() + 1):
+        yield ledger.jobs(
+            (train, recipe_of[running])
+            for contest, running in zip(contests, alive, strict=True)
+            for train in plan.trains(contest.cells[start:stop])
+        )
+        reached = np.where(alive, np.minimum(stop, lengths)[:, None], reached)
+        alive &= ~ledger.has_failed[recipe_of]
+        for contest, running in zip(contests, alive, strict=True):
+            for rivals in members if stop < len(contest.cells) else []:
+                if len(among := rivals[running[rivals]]) > 1:
+                    running[among] = survivors(
+                        ledger.risks[contest.cells[:stop]][:, recipe_of[among]], race.alpha
+                    )
+        start = stop
+    return reached
+
+
+def _judge(plan: Plan, ledger: Ledger, reached: np.ndarray) -> Outcome:
+    study, candidates = plan.study, plan.study.candidates
+    field = Field(
+        [candidate.model for candidate in candidates.all],
+        [candidate.params for candidate in candidates.all],
+        np.array([candidate.simplicity for candidate in candidates.all]),
+    )
+    recipe_of = candidates.recipe_of
+    pools = [*map(candidates.of_model, candidates.models), np.arange(len(candidates))]
+    winners, means = [], []
+    for contest, splits_run in zip(plan.contests, reached, strict=True):
+        risks = _risks(contest, ledger)[:, recipe_of]
+        mean = np.average(risks, axis=0, weights=contest.shares)
+        can_win = ~ledger.has_failed[recipe_of] & (splits_run == len(risks)) & ~np.isnan(mean)
+        winners.append(
+            [
+                field.pick(study.rule, risks, pool[can_win[pool]], contest.shares, contest.folds)
+                for pool in pools
+            ]
+        )
+        means.append(np.where(can_win, mean, np.nan))
+    return Outcome(np.array(winners), reached, np.array(means))
+
+
+def _risks(contest: Contest, ledger: Ledger) -> np.ndarray:
+    if contest.pooled is None:
+        return ledger.risks[contest.cells]
+    outputs = ledger.outputs(contest.cells, np.arange(len(ledger.has_failed)))
+    return contest.pooled.risks(ledger.losses[0], outputs, pooled=True)

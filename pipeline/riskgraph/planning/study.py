@@ -1,0 +1,145 @@
+"""Data, models and schemes, checked against each other."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from riskgraph.data.data import Data
+from riskgraph.data.table import Table, make_table
+from riskgraph.errors import InputError, check_choice, is_whole, refuse
+from riskgraph.losses.base import Loss
+from riskgraph.losses.resolve import as_losses
+from riskgraph.models.anatomy import takes_kernel
+from riskgraph.models.candidates import Candidates, expand, named_models
+from riskgraph.models.presets import default_models
+from riskgraph.notices import Notice
+from riskgraph.planning.limits import MAX_FITS, check_size
+from riskgraph.planning.task import settle_task
+from riskgraph.schemes.base import Scheme
+from riskgraph.schemes.bootstrap import Bootstrap
+from riskgraph.schemes.folds import KFold
+from riskgraph.schemes.foreign import Listed, as_scheme
+from riskgraph.schemes.holdout import Holdout
+from riskgraph.schemes.race import Race
+from riskgraph.schemes.same_folds import SameFolds
+from riskgraph.schemes.sequential import Sequential
+from riskgraph.schemes.strict import Bates, ConservativeZ
+from riskgraph.stats.rules import check_rule
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """With a `race`, `select` is the scheme that it runs on. `origin` says how the data was read."""
+
+    table: Table
+    candidates: Candidates
+    select: Scheme | None
+    race: Race | None
+    estimate: Scheme | None
+    losses: tuple[Loss, ...]
+    rule: Any
+    seed: int
+    average: str
+    train_risk: bool
+    origin: dict[str, Any]
+    notices: tuple[Notice, ...]
+
+
+def make_study(
+    data: Data,
+    models: Any = None,
+    *,
+    select: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    rule: Any = "best",
+    seed: int = 0,
+    average: str = "splits",
+    train_risk: bool = False,
+    fit_params: Any = None,
+    max_fits: int = MAX_FITS,
+) -> Study:
+    if not isinstance(data, Data):
+        way_out = "Pass rg.Data(X, y), or rg.read(path, target=...)."
+        raise refuse("data", "an rg.Data", type(data).__name__, way_out)
+    if not is_whole(seed) or not 0 <= seed < 2**31:
+        raise refuse("seed", "a whole number from 0 to 2**31 - 1", seed, "Try seed=0.")
+    check_choice("average", average, ("splits", "rows"), "'splits' or 'rows'")
+    check_choice("train_risk", train_risk, (True, False), "True or False")
+    check_rule(rule)
+    race = select if isinstance(select, Race) else None
+    select, estimate = _schemes(race.scheme if race else select, estimate, data)
+    if select is None and rule != "best":
+        raise refuse("rule", "left out when nothing is selected", rule, "Pass select= too.")
+    if train_risk and estimate is None:
+        raise refuse("train_risk", "False when there is no estimate", train_risk, "Pass estimate= too.")
+
+    searches = None if models is None else named_models(models)
+    task, notices = settle_task(data, searches or {}, loss)
+    searches = searches or named_models(default_models(task))
+    rows_are_times = data.time is None and any(isinstance(s, Sequential) for s in (select, estimate))
+    if rows_are_times and data.groups is not None:
+        raise InputError(
+            "Sequential needs data with a time when there are groups, since the rows' order would split "
+            "them; this has none. Name the time column, or use KFold."
+        )
+    outermost = estimate or select
+    test_set = outermost.data if isinstance(outermost, Holdout) else None
+    table = make_table(data, task, test_set, rows_are_times)
+    units = len(table) if table.split_groups is None else int(table.split_groups.max()) + 1
+    settings = sum(search.count() for search in searches.values())
+    check_size(len(table), units, settings, select, estimate, max_fits)
+    losses = as_losses(loss, table.truth)
+    candidates = expand(searches, fit_params, table, int(seed))
+    _check_outputs(candidates, losses, table)
+    if rows_are_times:
+        message = "The data has no time, so its rows were taken to be in time order. If not, give the time."
+        notices.append(Notice("row_order_as_time", message))
+    return Study(
+        *(table, candidates, select, race, estimate, losses, rule, int(seed), average, bool(train_risk)),
+        origin=data._origin,
+        notices=(*data._notices, *notices),
+    )
+
+
+def _schemes(select: Any, estimate: Any, data: Data) -> tuple[Scheme | None, Scheme | None]:
+    if select is None and estimate is None:
+        return SameFolds(), KFold(5, repeats=2) if data.time is None else Sequential(10)
+    if isinstance(estimate, Race):
+        raise refuse("estimate", "a scheme", estimate, "A race only selects: pass it as select=.")
+    select = None if select is None else as_scheme("select", select)
+    estimate = None if estimate is None else as_scheme("estimate", estimate)
+    if isinstance(select, ConservativeZ | Bates) or (isinstance(select, Bootstrap) and select.scheme):
+        raise refuse("select", "a scheme that selects", select, "Pass this one as estimate=; try KFold(5).")
+    if estimate is not None and (isinstance(select, Listed) or getattr(select, "data", None) is not None):
+        rule = "a scheme that can split the training rows of each estimate split"
+        raise refuse("select", rule, select, "Try KFold(5), Holdout() or SameFolds().")
+    return select, estimate
+
+
+def _check_outputs(candidates: Candidates, losses: tuple[Loss, ...], table: Table) -> None:
+    for candidate in candidates.all:
+        recipe = candidates.recipes[candidate.recipe]
+        argument = f"models[{candidate.model!r}]"
+        for methods, reason in _methods_needed(losses, table.task):
+            if not any(hasattr(recipe.estimator, method) for method in methods):
+                rule = f"an estimator with {' or '.join(methods)}, {reason}"
+                way_out = "Choose another loss, or wrap it in sklearn.calibration.CalibratedClassifierCV."
+                way_out = way_out if "predict_proba" in methods else "Use another estimator."
+                raise refuse(argument, rule, candidate.label, way_out)
+    for model in candidates.models:
+        recipe = candidates.first_recipe(model)
+        if takes_kernel(recipe.estimator) and not recipe.takes_kernel:
+            rule = f"a square matrix, since {model!r} takes a precomputed kernel or distances"
+            raise refuse(
+                "X", rule, getattr(table.X, "shape", "a list"), "Pass the matrix of all pairs of rows."
+            )
+
+
+def _methods_needed(losses: tuple[Loss, ...], task: str) -> list[tuple[tuple[str, ...], str]]:
+    by_need = {"probability": ("predict_proba",), "ranking": ("predict_proba", "decision_function")}
+    needed = [
+        (by_need[need], f"for the loss {loss.name!r}")
+        for loss in losses
+        if (need := loss.facts.needs) in by_need
+    ]
+    return [(("score_samples",) if task == "density" else ("predict",), f"for {task}"), *needed]
