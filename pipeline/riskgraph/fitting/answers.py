@@ -1,0 +1,83 @@
+"""From what an estimator's methods return to outputs, with classes in the data's order."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.truth import Truth
+from riskgraph.losses.outputs import Outputs
+from riskgraph.models.shared_path import Answers
+
+METHODS = {
+    "classification": ("predict", "predict_proba", "decision_function"),
+    "regression": ("predict",),
+    "density": ("score_samples",),
+}
+
+
+class Reader:
+    """Reads the answers of fits that saw the labels `seen`, or with `coded` their positions in `seen`."""
+
+    def __init__(self, truth: Truth, seen: Any, coded: bool = False) -> None:
+        self._truth, self._coded = truth, coded
+        if truth.classes is not None:
+            self._columns = self._codes(np.asarray(seen))
+            self._has_all = np.array_equal(self._columns, np.arange(truth.class_count))
+
+    def outputs(self, answers: Answers, rows: int) -> Outputs:
+        """Shaped for one candidate. Raises if the predictions cannot be scored."""
+        method = METHODS[self._truth.task][0]
+        values = np.asarray(answers[method])
+        if values.shape not in ((rows,), (rows, 1)):
+            raise ValueError(
+                f"{method} must return one value for each of {rows} rows; got shape {values.shape}"
+            )
+        values = values.reshape(rows)
+        if self._truth.classes is None:
+            values = values.astype(float)
+            # A density may be zero, and its logarithm minus infinity.
+            if not (np.isfinite(values) | ((values < 0) & (method == "score_samples"))).all():
+                raise ValueError(f"{method} returned NaN or infinity")
+            return Outputs(values[None])
+        codes = self._columns[values.astype(int)] if self._coded else self._codes(values)
+        probability = self._by_class(answers.get("predict_proba"), rows, 0.0)
+        return Outputs(codes[None], probability, self._decision(answers.get("decision_function"), rows))
+
+    def _codes(self, labels: np.ndarray) -> np.ndarray:
+        classes = self._truth.classes
+        assert classes is not None
+        if classes.dtype.kind in "biuf" and labels.dtype.kind in "biuf":
+            codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+            unknown = classes[codes] != labels
+        else:
+            codes = pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+            unknown = codes < 0
+        if unknown.any():
+            raise ValueError(
+                f"predict must return classes of the target; got {labels[unknown].tolist()[0]!r}"
+            )
+        return codes.astype(np.int32)
+
+    def _by_class(self, values: Any, rows: int, if_unseen: float) -> np.ndarray | None:
+        if values is None or np.shape(values) != (rows, len(self._columns)):
+            return None
+        if self._has_all:
+            return np.asarray(values, dtype=float)[None]
+        aligned = np.full((1, rows, self._truth.class_count), if_unseen)
+        aligned[0][:, self._columns] = values
+        return aligned
+
+    def _decision(self, values: Any, rows: int) -> np.ndarray | None:
+        if values is None or len(self._columns) < 2:
+            return None
+        values = np.asarray(values, dtype=float)
+        if values.shape in ((rows,), (rows, 1)):
+            values = values.reshape(rows)
+            if self._truth.class_count == 2:
+                return (values if self._has_all else -values)[None]
+            values = np.column_stack([-values, values])
+        aligned = self._by_class(values, rows, -np.inf)
+        if aligned is not None and self._truth.class_count == 2:
+            return aligned[..., 1] - aligned[..., 0]
+        return aligned

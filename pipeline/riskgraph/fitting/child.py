@@ -1,0 +1,52 @@
+"""The process that runs isolated fits: it answers pickled requests, and ends when its parent does."""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from typing import IO, Any
+
+from riskgraph.errors import RunError
+from riskgraph.fitting.surroundings import surroundings
+from riskgraph.fitting.work import Work
+
+
+def _listen(source: IO[bytes], requests: queue.SimpleQueue) -> None:
+    try:
+        while True:
+            requests.put(pickle.load(source))
+    finally:
+        os._exit(0)  # even in the middle of a fit
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what estimators print must not mix with the replies
+    requests: queue.SimpleQueue = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), requests), daemon=True).start()
+    held: dict[str, Any] = {}
+    while True:
+        action, value = pickle.loads(requests.get())
+        reply: Any = None
+        if action == "fit":
+            with surroundings(held["menu"]):
+                reply = held["work"].fit(*value)
+        elif action == "rows":
+            held["work"] = Work(held["table"], held["menu"], value, {})
+        elif action == "menu":
+            try:
+                held["menu"] = value.open()
+            except RunError as error:
+                reply = error
+        else:
+            held[action] = value
+        sys.stdout.flush()
+        pickle.dump(reply, replies, protocol=5)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Fits in a child process, which can be stopped when it hangs and may crash without taking a worker along.
+
+A Dask worker can use neither signals nor multiprocessing, and forking hangs after an OpenMP fit.
+"""
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from typing import IO, Any
+
+import cloudpickle
+import psutil
+
+from riskgraph.data.table import Table
+from riskgraph.errors import RunError
+from riskgraph.fitting.fits import Fit
+from riskgraph.fitting.menu import Unit
+from riskgraph.fitting.sealed import Sealed
+from riskgraph.planning.block import Failure, Status
+from riskgraph.planning.layout import TrainingRows
+
+_POLL = 0.05
+_ENDED = object()
+# A study's children live as long as the worker holds its menu.
+_children: weakref.WeakKeyDictionary[Sealed, dict[int, "_Child"]] = weakref.WeakKeyDictionary()
+
+
+class _Stopped(Exception):
+    def __init__(self, status: Status, error: str) -> None:
+        self.failure = Failure(status, error)
+
+
+class Isolated:
+    """As `Work`, but in this thread's child. `token` names the table; `memory` is in bytes."""
+
+    def __init__(
+        self, table: Table, token: str, menu: Sealed, rows: TrainingRows, timeout: float | None, memory: float
+    ) -> None:
+        self._menu, self._timeout, self._memory = menu, timeout, memory
+        self._needs = {"menu": (menu.token, menu), "table": (token, table), "rows": ((token, rows), rows)}
+
+    def fit(self, unit: Unit, keep: bool) -> list[Fit]:
+        child, started = self._ready_child(), time.perf_counter()
+        try:
+            return child.ask("fit", (unit, keep), self._timeout, self._memory)
+        except _Stopped as stopped:
+            if len(unit) > 1:  # only one of a family may be to blame
+                return [fit for recipe in unit for fit in self.fit((recipe,), keep)]
+            return [Fit(unit[0], [], time.perf_counter() - started, stopped.failure)]
+
+    def _ready_child(self) -> "_Child":
+        children = _children.setdefault(self._menu, {})
+        child = children.get(threading.get_ident())
+        if child is None or child.process.poll() is not None:
+            child = children[threading.get_ident()] = _Child()
+        for action, (mark, value) in self._needs.items():
+            if child.holds.get(action) != mark:
+                try:
+                    error = child.ask(action, value, None, self._memory)
+                except _Stopped as stopped:
+                    error = RunError(f"A worker could not start a process for fits. {stopped.failure.error}")
+                if error is not None:
+                    raise error
+                child.holds[action] = mark
+        return child
+
+
+class _Child:
+    def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "riskgraph.fitting.child"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+        self.holds: dict[str, Any] = {}
+        self._replies: queue.SimpleQueue = queue.SimpleQueue()
+        threading.Thread(target=_relay, args=(self.process.stdout, self._replies), daemon=True).start()
+        self._end = weakref.finalize(self, _end, self.process)
+
+    def ask(self, action: str, value: Any, timeout: float | None, memory: float) -> Any:
+        assert self.process.stdin is not None
+        # If the child has ended, the relay says so below.
+        with contextlib.suppress(OSError):
+            pickle.dump(cloudpickle.dumps((action, value)), self.process.stdin, protocol=5)
+            self.process.stdin.flush()
+        started = time.monotonic()
+        while True:
+            try:
+                reply = self._replies.get(timeout=min(_POLL, timeout or _POLL))
+            except queue.Empty:
+                if timeout is not None and time.monotonic() - started > timeout:
+                    self._end()
+                    raise _Stopped(Status.TIMED_OUT, f"It ran past the timeout of {timeout:g} s.") from None
+                if self._resident() > memory:
+                    self._end()
+                    raise _Stopped(Status.CRASHED, f"It ran out of memory ({memory / 1e9:.1f} GB).") from None
+                continue
+            if reply is not _ENDED:
+                return reply
+            code = self.process.wait()
+            self._end()
+            cause = f"the signal {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+            raise _Stopped(Status.CRASHED, f"Its process ended with {cause}.")
+
+    def _resident(self) -> int:
+        try:
+            return psutil.Process(self.process.pid).memory_info().rss
+        except psutil.Error:
+            return 0
+
+
+def _relay(source: IO[bytes], replies: queue.SimpleQueue) -> None:
+    with source, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            replies.put(pickle.load(source))
+    replies.put(_ENDED)
+
+
+def _end(process: subprocess.Popen) -> None:
+    process.kill()
+    process.wait()
+    if process.stdin is not None:
+        with contextlib.suppress(OSError):
+            process.stdin.close()

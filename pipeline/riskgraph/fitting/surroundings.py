@@ -1,0 +1,55 @@
+"""What surrounds every fit: one thread, the client's settings, and an ear for warnings."""
+
+import functools
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import sklearn
+from threadpoolctl import ThreadpoolController
+
+from riskgraph.fitting.menu import Menu
+from riskgraph.fitting.seeding import restore_chance, save_chance
+
+_here = threading.local()
+_lock = threading.Lock()
+_limits: list[Any] = []
+
+
+@contextmanager
+def surroundings(menu: Menu) -> Iterator[None]:
+    """Several threads of one worker may be inside at once; the last to leave lifts the limit."""
+    with _lock:
+        if "threads" not in menu.memory:
+            menu.memory["threads"] = ThreadpoolController()
+        _limits.append(menu.memory["threads"].limit(limits=1))
+        # `catch_warnings` is not safe among threads.
+        if getattr(warnings.showwarning, "func", None) is not _hear:
+            warnings.showwarning = functools.partial(_hear, warnings.showwarning)
+    chance, _here.heard = save_chance(), []
+    try:
+        with sklearn.config_context(**menu.settings):
+            yield
+    finally:
+        del _here.heard
+        restore_chance(chance)
+        with _lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
+
+
+def take_warning() -> str:
+    """The first warning since this was last called, if any."""
+    heard, _here.heard = _here.heard, []
+    return heard[0] if heard else ""
+
+
+def _hear(show: Any, message: Any, category: type[Warning], *where: Any) -> None:
+    if hasattr(_here, "heard"):
+        first_line = str(message).strip().partition("\n")[0]
+        _here.heard.append(f"{category.__name__}: {first_line[:200]}")
+    else:
+        show(message, category, *where)
