@@ -1,0 +1,169 @@
+"""Keeps every worker busy with a bounded amount of work, and sends again whatever is lost."""
+
+import pickle
+import queue
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+
+from distributed import Client, Future, KilledWorker
+
+from riskgraph.engine.backlog import Backlog, Load
+from riskgraph.engine.bench import Bench
+from riskgraph.engine.graph import Graph
+from riskgraph.engine.workers import Workers
+from riskgraph.errors import RunError
+from riskgraph.planning.block import Block, Failure, Status
+from riskgraph.planning.layout import Job
+
+_TICK = 0.25
+# Behind tasks shorter than this, a second one waits on the worker to hide the trip there and back.
+_SHORT = 0.5
+_MOST_LOSSES = 5
+_MOST_SETBACKS = 50
+
+
+@dataclass(eq=False)
+class _Flight:
+    load: Load
+    worker: str
+    homes: set[str]
+
+
+class Dispatcher:
+    def __init__(self, client: Client, workers: Workers, timeout: float | None) -> None:
+        self._workers, self._timeout = workers, timeout
+        self._graph = Graph(client, timeout)
+        self._flights: dict[Future, _Flight] = {}
+        self._landed: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._backlog = Backlog([])
+        self._results: list[tuple[Bench, Block]] = []
+        self._setbacks = 0
+
+    def run(self, jobs: list[tuple[Bench, Job]]) -> Iterator[list[tuple[Bench, Block]]]:
+        """Yields what has finished, which may be nothing, several times a second."""
+        self._backlog = Backlog(jobs)
+        self._workers.require({bench.repertoire for bench, _ in jobs})
+        while self._backlog.units or self._flights or self._results:
+            self._watch_workers()
+            self._fill()
+            results, self._results = self._results, []
+            yield results
+            if self._flights:
+                self._collect()
+            elif self._backlog.units:
+                time.sleep(_TICK)
+
+    def abandon(self) -> None:
+        self._flights.clear()
+        self._backlog = Backlog([])
+        self._graph.forget()
+
+    def _fill(self) -> None:
+        threads = self._workers.threads
+        loads: dict[str, list[Load]] = {worker: [] for worker in threads}
+        for flight in self._flights.values():
+            loads.get(flight.worker, []).append(flight.load)
+        total = sum(threads.values())
+        for depth in (1, 2):
+            for worker, own in loads.items():
+                while len(own) < depth * threads[worker] and self._backlog.units:
+                    if depth == 2 and (
+                        self._backlog.units < total or any(load.seconds > _SHORT for load in own)
+                    ):
+                        break
+                    own.append(self._backlog.take(worker, total))
+                    if not self._launch(own[-1], worker):
+                        return
+
+    def _launch(self, load: Load, worker: str) -> bool:
+        crashers = load.parts[0][0].bench.repertoire.crashers
+        isolated = self._timeout is not None or any(
+            order.losses or (crashers and any(not crashers.isdisjoint(unit) for unit in units))
+            for order, units in load.parts
+        )
+        try:
+            future, homes = self._graph.submit(load, worker, isolated)
+        except (OSError, CancelledError, KeyError) as error:  # a worker left while data was on its way
+            self._set_back(_Flight(load, "", set()), error)
+            return False
+        self._flights[future] = _Flight(load, worker, homes)
+        future.add_done_callback(self._landed.put)
+        return True
+
+    def _collect(self) -> None:
+        try:
+            landed = [self._landed.get(timeout=_TICK)]
+        except queue.Empty:
+            return
+        while not self._landed.empty():
+            landed.append(self._landed.get())
+        for future in landed:
+            self._receive(future)
+
+    def _receive(self, future: Future) -> None:
+        patience = 2.0
+        while (flight := self._flights.get(future)) is not None:
+            try:
+                blocks: list[Block] = pickle.loads(future.result(timeout=patience))
+            except TimeoutError:
+                # Either the result is large, or its worker has just gone.
+                self._watch_workers(now=True)
+                patience *= 2
+            except (CancelledError, KilledWorker, OSError) as error:
+                self._watch_workers(now=True)
+                if self._flights.pop(future, None):
+                    self._set_back(flight, error)
+            except RunError:
+                raise
+            except Exception as error:
+                raise RunError(
+                    f"The cluster could not run a task ({type(error).__name__}: {error}). Check that its "
+                    "scheduler and workers have the same riskgraph as this machine: riskgraph doctor."
+                ) from error
+            else:
+                del self._flights[future]
+                self._accept(flight.load, blocks)
+
+    def _accept(self, load: Load, blocks: list[Block]) -> None:
+        self._setbacks = 0
+        for place, (order, units) in enumerate(load.parts):
+            if place < len(blocks):
+                block, repertoire = blocks[place], order.bench.repertoire
+                repertoire.learn(block.seconds)
+                repertoire.crashers.update(r for r, f in block.failures.items() if f.status == Status.CRASHED)
+                self._results.append((order.bench, block))
+                units = [unit for unit in units if unit[0] not in block.seconds]
+            self._backlog.put_back(order, units)
+
+    def _watch_workers(self, now: bool = False) -> None:
+        if not self._workers.refresh(now):
+            return
+        present = self._workers.present
+        self._backlog.keep_workers(present)
+        for future, flight in list(self._flights.items()):
+            if not flight.homes <= present:
+                del self._flights[future]
+                future.cancel()
+                self._put_back(flight, is_suspect=True)
+
+    def _set_back(self, flight: _Flight, error: BaseException) -> None:
+        self._setbacks += 1
+        if self._setbacks > _MOST_SETBACKS + 2 * sum(self._workers.threads.values()):
+            raise RunError(
+                f"The cluster keeps losing work ({error!r}). Look at its workers' logs."
+            ) from error
+        self._watch_workers(now=True)
+        self._put_back(flight, is_suspect=isinstance(error, KilledWorker))
+
+    def _put_back(self, flight: _Flight, is_suspect: bool) -> None:
+        """A suspect may be what ended its worker, so it runs again in a child process."""
+        for order, units in flight.load.parts:
+            order.nodes = {}
+            if not is_suspect or order.losses < _MOST_LOSSES:
+                self._backlog.put_back(order, units, losses=int(is_suspect))
+                continue
+            failure = Failure(Status.CRASHED, f"Its worker was lost {order.losses + 1} times while it ran.")
+            failures = {recipe: failure for unit in units for recipe in unit}
+            self._results.append((order.bench, Block(order.job.train, failures=failures)))

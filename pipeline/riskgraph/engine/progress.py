@@ -1,0 +1,85 @@
+"""Shows how far a run is and how long it has left: in a terminal, a notebook or a log."""
+
+import datetime
+import sys
+import time
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bars
+
+_LOG_SECONDS = 30
+_REDRAW_SECONDS = 0.2
+
+
+class Progress:
+    """`show` None draws a bar where someone is watching; True also writes lines to a log."""
+
+    def __init__(self, total: int, show: bool | None) -> None:
+        self.total, self.done, self.failed = total, 0, 0
+        self._computed = 0
+        self._started: float | None = None
+        self._drawn = 0.0
+        self._view: Any = None
+        console = Console(stderr=True)
+        self._medium = "notebook" if console.is_jupyter else "terminal" if sys.stderr.isatty() else "log"
+        if show is False or (show is None and self._medium == "log"):
+            self._medium = "none"
+
+    def skip(self, fits: int) -> None:
+        self.done += fits
+
+    def advance(self, fits: int, failed: int) -> None:
+        now = time.monotonic()
+        if self._started is None:
+            self._started = now
+            self._drawn = now if self._medium == "log" else 0.0
+        self.done, self._computed, self.failed = self.done + fits, self._computed + fits, self.failed + failed
+        self.total = max(self.total, self.done)
+        if now - self._drawn >= (_LOG_SECONDS if self._medium == "log" else _REDRAW_SECONDS):
+            self._drawn = now
+            self._draw()
+
+    @property
+    def seconds_left(self) -> float | None:
+        if not self._computed or self._started is None:
+            return None
+        return (time.monotonic() - self._started) / self._computed * (self.total - self.done)
+
+    def close(self, finished: bool) -> None:
+        if self._view is None:
+            return
+        if finished:
+            self.total = self.done  # the total was an upper bound
+        self._draw()
+        if self._medium == "terminal":
+            self._view.stop()
+
+    def _draw(self) -> None:
+        text = describe_progress(self.done, self.total, self.failed, self.seconds_left)
+        if self._medium == "log":
+            print(text, file=sys.stderr, flush=True)
+        elif self._medium == "terminal":
+            if self._view is None:
+                columns = BarColumn(), TextColumn("{task.description}")
+                self._view = Bars(
+                    *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+                )
+                self._view.add_task(text)
+                self._view.start()
+            self._view.update(self._view.task_ids[0], description=text, completed=self.done, total=self.total)
+        elif self._medium == "notebook":
+            from IPython.display import display
+
+            html = f'<progress value="{self.done}" max="{self.total}"></progress> {text}'
+            content = {"text/html": html, "text/plain": text}
+            if self._view is None:
+                self._view = display(content, raw=True, display_id=True)
+            else:
+                self._view.update(content, raw=True)
+
+
+def describe_progress(done: int, total: int, failed: int, seconds_left: float | None) -> str:
+    left = "-:--:--" if seconds_left is None else datetime.timedelta(seconds=round(seconds_left))
+    return f"{done:,} of {total:,} fits{f' ({failed:,} failed)' if failed else ''}, {left} left"

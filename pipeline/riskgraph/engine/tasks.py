@@ -1,0 +1,91 @@
+"""The functions that are the nodes of the Dask graph."""
+
+import pickle
+import time
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import psutil
+from distributed import get_worker
+
+from riskgraph.data.table import Table
+from riskgraph.fitting.fits import Fit
+from riskgraph.fitting.isolation import Isolated
+from riskgraph.fitting.sealed import Sealed
+from riskgraph.fitting.stage import Stage, advance, cut
+from riskgraph.fitting.surroundings import surroundings
+from riskgraph.fitting.work import KERNEL, Piece, Work, as_block
+from riskgraph.planning.block import Block
+from riskgraph.planning.layout import TrainingRows
+
+# A task hands back what it has after this long, so that a wrong guess of its cost loses little.
+PATIENCE = 1.0
+
+
+class Parcel:
+    """Keeps Dask from looking inside a value, or taking a list of texts for many values."""
+
+    def __init__(self, value: Any, token: str = "") -> None:
+        self.value, self.token = value, token
+
+
+class Batch(NamedTuple):
+    """Each piece comes with its rows, or with None if they were scattered.
+
+    `steps` names the stages that the first piece is given.
+    """
+
+    pieces: list[tuple[Piece, TrainingRows | None]]
+    steps: list[int]
+    isolated: bool
+    timeout: float | None
+
+
+def split(features: Parcel, rest: Parcel, menu: Sealed, rows: Parcel, root: int) -> Stage:
+    with surroundings(menu.open()):
+        return cut(_table(features, rest), rows.value, kernel=root == KERNEL)
+
+
+def transform(menu: Sealed, stage: Stage, step: int) -> Stage:
+    with surroundings(menu.open()):
+        return advance(menu.open(), stage, step)
+
+
+def fit(features: Parcel, rest: Parcel, menu: Sealed, pickled: bytes, large: Parcel, *stages: Stage) -> bytes:
+    """A block for each piece that was begun, pickled."""
+    batch: Batch = pickle.loads(pickled)
+    table = _table(features, rest)
+    if batch.isolated:
+        memory = _memory_left()
+        blocks = _work(
+            batch, large, lambda rows: Isolated(table, rest.token, menu, rows, batch.timeout, memory)
+        )
+    else:
+        opened, given = menu.open(), dict(zip(batch.steps, stages, strict=True))
+        with surroundings(opened):
+            blocks = _work(batch, large, lambda rows: Work(table, opened, rows, given))
+    return pickle.dumps(blocks, protocol=5)
+
+
+def _work(batch: Batch, large: Parcel, begin: Any) -> list[Block]:
+    deadline = time.monotonic() + PATIENCE
+    blocks: list[Block] = []
+    for piece, rows in batch.pieces:
+        work = begin(rows or large.value)
+        fits: list[Fit] = []
+        for unit in piece.units:
+            fits += work.fit(unit, keep=unit[0] in piece.models)
+            if time.monotonic() > deadline:
+                return [*blocks, as_block(piece.train, fits)]
+        blocks.append(as_block(piece.train, fits))
+    return blocks
+
+
+def _table(features: Parcel, rest: Parcel) -> Table:
+    return replace(rest.value, X=features.value)
+
+
+def _memory_left() -> float:
+    """A nanny watches only its worker, so a child is held to the same limit here."""
+    limit = get_worker().memory_manager.memory_limit
+    return float(limit or 0.8 * psutil.virtual_memory().total)
