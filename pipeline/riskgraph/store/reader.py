@@ -1,0 +1,133 @@
+"""Lists and opens a store's runs. Nothing here unpickles."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
+
+from riskgraph.errors import InputError, RunError, nearest, refuse
+from riskgraph.store.format import RUN_PATTERN, check_format
+from riskgraph.store.place import Place
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRun:
+    """`path` is that of the Zarr hierarchy, or None for a run in memory."""
+
+    tree: xr.DataTree
+    path: str | None
+    place: Place | None = None
+
+    def __contains__(self, group: str) -> bool:
+        return group in self.tree.children
+
+    def group(self, name: str) -> xr.Dataset:
+        return self.tree.children[name].to_dataset(inherit=False)
+
+    def load(self, array: xr.DataArray) -> np.ndarray:
+        """The values, which are checked against their checksums as they are read."""
+        try:
+            values = array.to_numpy()
+        except (RunError, MemoryError):
+            raise
+        except Exception as error:
+            raise _damaged(self.path, f"{array.name} cannot be read ({error})") from error
+        return values.astype(object) if values.dtype.kind == "T" else values
+
+
+class _Whole(WrapperStore):
+    """Zarr reads a chunk that has gone as NaN or 0; this raises instead."""
+
+    def __init__(self, store: Any, files: frozenset[str] = frozenset(), path: str = "") -> None:
+        super().__init__(store)
+        self._files, self._path = files, path
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        content = await super().get(key, prototype, byte_range)
+        if content is None and key in self._files:
+            raise _damaged(self._path, f"{key} is missing")
+        return content
+
+
+def run_ids(place: Place) -> list[str]:
+    """From the earliest."""
+    return [name.removesuffix(".json") for name in place.sizes("runs", RUN_PATTERN + r"\.json")]
+
+
+def read_summary(place: Place, run: str) -> dict[str, Any]:
+    path = place.url(f"runs/{run}.zarr")
+    try:
+        summary = json.loads(place.read(f"runs/{run}.json") or "")
+        check_format(summary, f"The run {path!r}")
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(path, f"its marker {run}.json cannot be read") from error
+    return summary
+
+
+def find_run(place: Place, run: str | None, kind: str = "evaluation") -> str:
+    """The id of the latest run of a kind, or of the one that `run` begins."""
+    ids = run_ids(place)
+    if run is None:
+        run = next((each for each in reversed(ids) if read_summary(place, each)["kind"] == kind), None)
+    if not ids or run is None:
+        raise InputError(
+            f"store must hold a finished run; {place.shown!r} has none. Give the folder that was passed as "
+            "store=, or finish a run there first."
+        )
+    matches = [each for each in ids if isinstance(run, str) and each.startswith(run)]
+    if len(matches) != 1:
+        raise refuse("run", f"the id of one run in {place.shown!r}", run, nearest(run, matches or ids[::-1]))
+    return matches[0]
+
+
+def open_run(place: Place, run: str) -> StoredRun:
+    folder, files = f"runs/{run}.zarr", read_summary(place, run)["files"]
+    path, found = place.url(folder), place.sizes(folder, deep=True)
+    for name, size in files.items():
+        if found.get(name) != size:
+            raise _damaged(path, f"{name} {'has the wrong size' if name in found else 'is missing'}")
+    return open_files(place, run, files)
+
+
+def open_files(place: Place, run: str, files: dict[str, int]) -> StoredRun:
+    folder = f"runs/{run}.zarr"
+    path = place.url(folder)
+    if place.is_local:
+        store: Any = LocalStore(place.path(folder), read_only=True)
+    else:
+        store = FsspecStore.from_mapper(place.fs.get_mapper(place.path(folder)), read_only=True)
+    try:
+        return StoredRun(_open_tree(_Whole(store, frozenset(files), path)), path, place)
+    except (ValueError, KeyError, TypeError, OSError) as error:
+        raise _damaged(path, f"it cannot be opened ({error})") from error
+
+
+def open_in_memory(store: Any) -> StoredRun:
+    return StoredRun(_open_tree(store), None)
+
+
+def remove_run(place: Place, run: str) -> None:
+    place.remove(f"runs/{run}.json")  # first, so that no reader meets half a run
+    place.remove(f"runs/{run}.zarr")
+
+
+def _open_tree(store: Any) -> xr.DataTree:
+    return xr.open_datatree(
+        store,
+        engine="zarr",
+        chunks=None,
+        cache=False,
+        consolidated=True,
+        zarr_format=3,
+        create_default_indexes=False,
+    )
+
+
+def _damaged(path: str | None, what: str) -> RunError:
+    return RunError(
+        f"The run {path!r} is damaged: {what}. Restore it from a copy, or run the study again, which reuses "
+        "the cache."
+    )
