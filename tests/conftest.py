@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from distributed import Client
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -24,3 +25,11 @@ def shared():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{folder} is missing")
     return folder
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two workers in this process, which start at once. Pass it as `client=`."""
+    options = {"processes": False, "n_workers": 2, "threads_per_worker": 1, "set_as_default": False}
+    with Client(**options, host="127.0.0.1", dashboard_address="127.0.0.1:0") as made:
+        yield made

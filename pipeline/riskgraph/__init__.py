@@ -1,0 +1,89 @@
+"""Which model is best, how good is it really, and is the difference real?"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from riskgraph.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from riskgraph import problems as problems
+    from riskgraph.data.data import Data as Data
+    from riskgraph.data.reading import read as read
+    from riskgraph.errors import InputError as InputError
+    from riskgraph.errors import RunError as RunError
+    from riskgraph.losses.custom import Score as Score
+    from riskgraph.models.presets import prepared as prepared
+    from riskgraph.models.search import Grid as Grid
+    from riskgraph.models.search import Sample as Sample
+    from riskgraph.models.shared_path import SharedPath as SharedPath
+    from riskgraph.models.shared_path import register_path as register_path
+    from riskgraph.runs.evaluation import evaluate as evaluate
+    from riskgraph.runs.preview import plan as plan
+    from riskgraph.runs.run import Run as Run
+    from riskgraph.runs.run import open as open
+    from riskgraph.schemes.bootstrap import Bootstrap as Bootstrap
+    from riskgraph.schemes.folds import KFold as KFold
+    from riskgraph.schemes.folds import LeaveOneOut as LeaveOneOut
+    from riskgraph.schemes.holdout import Holdout as Holdout
+    from riskgraph.schemes.holdout import Subsample as Subsample
+    from riskgraph.schemes.race import Race as Race
+    from riskgraph.schemes.same_folds import SameFolds as SameFolds
+    from riskgraph.schemes.sequential import Sequential as Sequential
+    from riskgraph.schemes.strict import Bates as Bates
+    from riskgraph.schemes.strict import ConservativeZ as ConservativeZ
+    from riskgraph.stats.rules import Tolerance as Tolerance
+    from riskgraph.stats.vc import vc_bound as vc_bound
+
+# Each is imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Bates": "schemes.strict",
+    "Bootstrap": "schemes.bootstrap",
+    "ConservativeZ": "schemes.strict",
+    "Data": "data.data",
+    "Grid": "models.search",
+    "Holdout": "schemes.holdout",
+    "InputError": "errors",
+    "KFold": "schemes.folds",
+    "LeaveOneOut": "schemes.folds",
+    "Race": "schemes.race",
+    "Run": "runs.run",
+    "RunError": "errors",
+    "SameFolds": "schemes.same_folds",
+    "Sample": "models.search",
+    "Score": "losses.custom",
+    "Sequential": "schemes.sequential",
+    "SharedPath": "models.shared_path",
+    "Subsample": "schemes.holdout",
+    "Tolerance": "stats.rules",
+    "evaluate": "runs.evaluation",
+    "open": "runs.run",
+    "plan": "runs.preview",
+    "prepared": "models.presets",
+    "problems": "problems",
+    "read": "data.reading",
+    "register_path": "models.shared_path",
+    "vc_bound": "stats.vc",
+    "Stages": "models.stages",
+    "StructuralRisk": "diagnostics.structural_risk",
+    "learning_curve": "diagnostics.learning_curve",
+    "capacity_curve": "diagnostics.capacity_curve",
+    "bias_variance": "diagnostics.bias_variance",
+    "compare_runs": "runs.many_data_sets",
+    "permutation_test": "runs.permutation",
+    "plots": "report.plots",
+    "write_report": "report.page",
+    "export_table": "report.export",
+    "history": "nightly.history",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'riskgraph' has no attribute {name!r}")
+    module = importlib.import_module(f"riskgraph.{_HOMES[name]}")
+    return module if name in ("plots", "problems") else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Studies of why a model is wrong, and what would help."""

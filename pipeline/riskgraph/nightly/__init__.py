@@ -1,0 +1,1 @@
+"""Re-evaluation every night, with alarms that stay valid."""

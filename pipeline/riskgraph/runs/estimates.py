@@ -1,0 +1,81 @@
+"""Each model's risk, with its interval."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.losses.no_information import no_information
+from riskgraph.runs.evidence import SPREADS, Evidence, check_method, is_error_count, valid_spreads
+from riskgraph.runs.sheet import Scored, Sheet
+from riskgraph.stats import out_of_bag
+from riskgraph.stats.intervals import wilson
+from riskgraph.stats.spread import check_level
+
+_OUT_OF_BAG = [".632+", ".632", "out_of_bag"]
+
+
+def estimates(sheet: Sheet, scored: Scored, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
+    check_level(level)
+    valid = ["wilson"] * is_error_count(sheet, scored) + valid_spreads(sheet, scored)
+    if sheet.kind == "out_of_bag":
+        valid = _OUT_OF_BAG if scored.facts.by_row and sheet.data.truth.task != "density" else ["out_of_bag"]
+    method = check_method(method, valid, ["wilson", *SPREADS, *_OUT_OF_BAG], sheet, scored)
+    table = np.full((len(sheet.names), 4), np.nan)
+    means = sheet.mean(scored)
+    for column in np.flatnonzero(~np.isnan(scored.risks).any(axis=0)).tolist():
+        if method in _OUT_OF_BAG:
+            table[column, 0] = _out_of_bag(sheet, scored, column, method)
+        else:
+            table[column] = _with_interval(Evidence(sheet, scored, column), means[column], level, method)
+    frame = pd.DataFrame(table, pd.Index(sheet.names, name="model"), ["risk", "se", "low", "high"])
+    return frame.assign(method=method)
+
+
+def _with_interval(evidence: Evidence, risk: float, level: float, method: str) -> tuple[float, ...]:
+    facts = evidence.scored.facts
+    if method == "wilson":
+        rows = int(evidence.sheet["n_test"][0])
+        se = math.sqrt(risk * (1 - risk) / rows) or math.nan
+        return risk, se, *wilson(round(risk * rows), rows, level)
+    spread = evidence.spread(method)
+    (low, high), se = spread.limits(level), spread.se
+    if evidence.is_squared:
+        low, high = np.sqrt(np.maximum([low, high], 0))
+        se = se / (2 * risk) if risk else math.nan
+        low = np.minimum(low, risk)  # the mean of the splits' roots lies below the root of their mean
+    elif method == "bates":
+        risk = spread.centre
+    lowest, highest = (
+        bound if bound is not None else sign * np.inf
+        for sign, bound in ((-1, facts.lowest), (1, facts.highest))
+    )
+    risk, low, high = np.clip([risk, low, high], lowest, highest)
+    return risk, se, low, high
+
+
+def _out_of_bag(sheet: Sheet, scored: Scored, column: int, method: str) -> float:
+    if not scored.facts.by_row:
+        return float(sheet.mean(scored)[column])
+    losses = sheet.row_losses(scored, [column])[0]
+    risk = out_of_bag.out_of_bag(losses, sheet["sample_row"], sheet.tested.truth.weights)
+    if method != "out_of_bag":
+        full = Sheet(sheet.stored, "apparent", sheet.data)
+        if scored.is_stored:
+            place = full["loss"].tolist().index(scored.facts.name)
+            apparent, chance = full["risk"][place, 0, column], full["no_information"][place, column]
+        else:
+            assert scored.loss is not None
+            truth, outputs = full.tested.truth, full.outputs([column])
+            apparent, chance = (
+                scored.loss.risks(truth, outputs)[0],
+                no_information(scored.loss, truth, outputs)[0],
+            )
+        apparent = apparent**2 if scored.facts.rooted else apparent
+        is_plus = method == ".632+"
+        risk = (
+            out_of_bag.point_632_plus(apparent, risk, chance)
+            if is_plus
+            else out_of_bag.point_632(apparent, risk)
+        )
+    return math.sqrt(risk) if scored.facts.rooted else risk

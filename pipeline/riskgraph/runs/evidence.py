@@ -1,0 +1,207 @@
+"""The uncertainty of one model's risk, or of two models' difference, by each method that a scheme allows."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from riskgraph.errors import InputError, check_choice, listed
+from riskgraph.runs.sheet import Scored, Sheet
+from riskgraph.stats import intervals, strict
+from riskgraph.stats.spread import Spread
+
+
+class Evidence:
+    """Column `a`, or `a` less `b`. One model's RMSE is handled as its square; its limits are then rooted."""
+
+    def __init__(self, sheet: Sheet, scored: Scored, a: int, b: int | None = None) -> None:
+        self.sheet, self.scored = sheet, scored
+        self.columns = [a] if b is None else [a, b]
+        self.is_squared = scored.facts.rooted and b is None
+        risks = scored.risks[:, self.columns] ** (2 if self.is_squared else 1)
+        with np.errstate(invalid="ignore"):
+            self.risks = _contrast(risks.T)
+
+    @cached_property
+    def losses(self) -> np.ndarray:
+        return self.sheet.row_losses(self.scored, self.columns)
+
+    @cached_property
+    def all_rows(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            rows = _contrast(self.losses)
+        if self.scored.facts.rooted and not self.is_squared:
+            # a − b = (a² − b²) / (a + b), so these average to the difference of the splits' RMSEs.
+            totals = np.repeat(self.scored.risks[:, self.columns].sum(axis=1), self.sheet["n_test"])
+            rows = np.divide(rows, totals, out=np.zeros_like(rows), where=totals != 0)
+        weights = self.sheet.tested.truth.weights
+        return rows if weights is None else np.where(weights > 0, rows, 0)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.all_rows[self.sheet.main_samples]
+
+    def spread(self, method: str) -> Spread:
+        return SPREADS[method](self)
+
+
+def _contrast(values: np.ndarray) -> np.ndarray:
+    return values[0] if len(values) == 1 else values[0] - values[1]
+
+
+def valid_spreads(sheet: Sheet, scored: Scored) -> list[str]:
+    """The default first."""
+    data, by_row = sheet.data, scored.facts.by_row
+    if sheet.kind in ("out_of_bag", "replicates"):
+        return ["bootstrap"] if sheet.kind == "replicates" else []
+    if sheet.kind == "holdout":
+        of_rows = "long_run" if "time" in data else "cluster_t" if "group" in data else "t"
+        return [of_rows, "resampled"] if by_row else ["resampled"]
+    if sheet.kind == "sequential" and by_row:
+        return ["long_run"] if scored.is_pooled else ["long_run", "corrected_t"]
+    if scored.is_pooled:
+        return ["corrected_t"] if by_row else ["resampled"]
+    if sheet.kind == "conservative_z" or (sheet.kind == "bates" and by_row and not scored.facts.rooted):
+        return [sheet.kind, "corrected_t"]
+    is_one_pass = sheet.kind == "folds" and not sheet["repeat"].any() and "group" not in data
+    return ["corrected_t", "wald"] if is_one_pass and by_row else ["corrected_t"]
+
+
+_SUITS = {
+    "t": "one hold-out of independent rows, and a loss of rows",
+    "wilson": "one hold-out of independent, unweighted rows, and the 0-1 loss",
+    "mcnemar": "one hold-out of independent, unweighted rows, and the 0-1 loss",
+    "cluster_t": "one hold-out of groups, and a loss of rows",
+    "long_run": "rows in time order, and a loss of rows",
+    "diebold_mariano": "rows in time order, and a loss of rows",
+    "resampled": "one hold-out, or a score that is pooled over splits",
+    "corrected_t": "several splits, each with a risk of its own",
+    "wald": "one pass of k-fold or leave-one-out on independent rows, and a loss of rows",
+    "bootstrap": "Bootstrap(n, scheme)",
+    "conservative_z": "estimate=ConservativeZ()",
+    "bates": "estimate=Bates(), and a loss of rows other than the RMSE",
+    "out_of_bag": "Bootstrap(n)",
+    **dict.fromkeys((".632", ".632+"), "Bootstrap(n), and a loss of rows with a target"),
+    **dict.fromkeys(("5x2_t", "5x2_f"), "KFold(2, repeats=5)"),
+    "bayes": "several splits, each with a risk of its own",
+}
+
+
+def check_method(method: str | None, valid: list[str], known: list[str], sheet: Sheet, scored: Scored) -> str:
+    if method is None:
+        return valid[0]
+    check_choice("method", method, known)
+    if method not in valid:
+        raise InputError(
+            f"method must be valid for {sheet.stored.tree.attrs['estimate']} with this data and the loss "
+            f"{scored.facts.name!r}; got {method!r}, which needs {_SUITS[method]}. Use {listed(valid)}."
+        )
+    return method
+
+
+def is_error_count(sheet: Sheet, scored: Scored) -> bool:
+    """Whether the risk is a count of errors among independent rows."""
+    is_plain = not any(name in sheet.data for name in ("group", "time", "weight"))
+    return sheet.kind == "holdout" and is_plain and scored.facts.name in ("zero_one", "accuracy")
+
+
+def _test_over_train(sheet: Sheet) -> float:
+    return float(sheet["n_test"][sheet.main].mean() / sheet["n_train"][sheet.main].mean())
+
+
+def _corrected_t(evidence: Evidence) -> Spread:
+    sheet, risks, shares = evidence.sheet, evidence.risks[evidence.sheet.main], evidence.sheet.shares
+    if evidence.scored.is_pooled:  # an RMSE, whose splits' squares are still means of rows
+        weights, shares = sheet.tested.truth.weights, sheet.tested.totals
+        risks = (
+            np.add.reduceat(evidence.rows * (1 if weights is None else weights), sheet.tested.edges[:-1])
+            / shares
+        )
+    return intervals.corrected_t(risks, _test_over_train(sheet), shares)
+
+
+def _shares(evidence: Evidence) -> np.ndarray | None:
+    sheet = evidence.sheet
+    return sheet.tested.truth.weights if evidence.scored.is_pooled else sheet.row_shares()
+
+
+def _long_run(evidence: Evidence) -> Spread:
+    sheet = evidence.sheet
+    times = sheet.of_samples("time") if "time" in sheet.data else sheet["sample_row"]
+    order, shares = np.argsort(times, kind="stable"), _shares(evidence)
+    return intervals.long_run_t(evidence.rows[order], times[order], None if shares is None else shares[order])
+
+
+def _resampled(evidence: Evidence) -> Spread:
+    sheet, loss = evidence.sheet, evidence.scored.loss
+    if not evidence.scored.facts.by_row and (loss is None or "prediction" not in sheet.group):
+        # A user's score is not stored; passing it again as `loss` gives its interval.
+        return Spread(float(evidence.risks.mean()), math.nan, 0)
+    truth = sheet.tested.truth
+    outputs = None if evidence.scored.facts.by_row else sheet.outputs(evidence.columns)
+
+    def score(positions: np.ndarray) -> float:
+        drawn = truth.take(positions)
+        if outputs is None or loss is None:
+            return float(drawn.mean(evidence.rows[positions]))
+        return (
+            float(_contrast(loss.risks(drawn, outputs[:, positions]))) if loss.defined_on(drawn) else math.nan
+        )
+
+    spread = intervals.resampled_spread(score, resampling_units(sheet), sheet.stored.tree.attrs["seed"])
+    # Resampling rows misses how the fits vary. This is the corrected t's allowance for one pass of k-fold.
+    return spread if sheet.kind == "holdout" else spread._replace(se=spread.se * math.sqrt(2))
+
+
+def resampling_units(sheet: Sheet) -> np.ndarray:
+    """For each main sample, a code for those that must be drawn with it: its row, group or block of time."""
+    if "time" in sheet.data:
+        points = np.unique(sheet.of_samples("time"), return_inverse=True)[1]
+        return points // max(1, round(math.sqrt(points.max() + 1)))
+    return sheet.of_samples("group") if "group" in sheet.data else sheet["sample_row"][sheet.main_samples]
+
+
+def _conservative_z(evidence: Evidence) -> Spread:
+    by_half = evidence.sheet["replicate"]
+    means = np.bincount(by_half, evidence.risks) / np.bincount(by_half)
+    return strict.conservative_z(evidence.risks[evidence.sheet.main], means[1:].reshape(-1, 2))
+
+
+def _bates(evidence: Evidence) -> Spread:
+    sheet, rows = evidence.sheet, evidence.all_rows
+    weights = np.ones(len(rows)) if sheet.tested.truth.weights is None else sheet.tested.truth.weights
+    count, spans = sheet.main.stop, list(sheet.tested.spans())
+    groups = sheet.data["group"][sheet["sample_row"]] if "group" in sheet.data else np.arange(len(rows))
+    # With groups or weights, the variance of a mean is the cluster estimate, restated per independent unit.
+    units = np.array([len(np.unique(groups[span])) for span in spans])
+    variances = [
+        intervals.cluster_t(rows[span], groups[span], weights[span]).se ** 2 for span in spans[:count]
+    ]
+    variances = np.nan_to_num(variances) * units[:count]
+    owners = np.repeat(sheet["replicate"], sheet["n_test"])
+    inner = (np.bincount(owners, rows * weights) / np.bincount(owners, weights))[1:]
+    repeats = sheet["repeat"][:count].max() + 1
+    total = int(units[:count].sum() / repeats)
+    is_inner = owners > 0
+    copies = owners[is_inner] * (groups.max() + 1) + groups[is_inner]
+    pooled = intervals.cluster_t(rows[is_inner], copies, weights[is_inner])
+    arrays = [
+        np.reshape(each, (repeats, -1)) for each in (inner, evidence.risks[:count], variances, units[:count])
+    ]
+    return strict.bates(
+        arrays[0], pooled.se * math.sqrt(pooled.df + 1), arrays[1], arrays[2], arrays[3], total
+    )
+
+
+SPREADS: dict[str, Callable[[Evidence], Spread]] = {
+    "t": lambda e: intervals.row_t(e.rows, _shares(e)),
+    "cluster_t": lambda e: intervals.cluster_t(e.rows, e.sheet.of_samples("group"), _shares(e)),
+    "wald": lambda e: intervals.wald(e.rows, _shares(e)),
+    "bootstrap": lambda e: intervals.replicate_spread(e.sheet.by_replicate(e.risks)),
+    "long_run": _long_run,
+    "corrected_t": _corrected_t,
+    "resampled": _resampled,
+    "conservative_z": _conservative_z,
+    "bates": _bates,
+}

@@ -1,0 +1,80 @@
+"""What a study would cost, without fitting anything."""
+
+import inspect
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.engine.progress import Progress
+from riskgraph.planning import plan as planning
+from riskgraph.planning.notices import plan_notices
+from riskgraph.planning.study import make_study
+from riskgraph.runs.conductor import Execution, left_to_do
+from riskgraph.runs.evaluation import evaluate, result_bytes, start
+from riskgraph.runs.summary import wrapped
+from riskgraph.store.cache import FitCache
+
+
+class PlanCounts(NamedTuple):
+    """`asked` is what separate loops would fit, and `fits` an upper bound on the distinct ones.
+
+    `cached` counts up to the first round that the cache cannot complete, since later ones depend on it.
+    """
+
+    asked: int
+    fits: int
+    cached: int
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Get one from `plan`. `size` is about the bytes of the stored run."""
+
+    counts: PlanCounts
+    size: int
+    notices: pd.DataFrame
+    _plan: planning.Plan = field(repr=False)
+
+    def __repr__(self) -> str:
+        study, counts = self._plan.study, self.counts
+        roles = {"select": study.race or study.select, "estimate": study.estimate}
+        schemes = ", ".join(f"{role} by {scheme}" for role, scheme in roles.items() if scheme)
+        lines = [
+            f"Plan: {study.table.task} on {len(study.table):,} rows; {schemes}",
+            f"{len(study.candidates.models):,} models, {len(study.candidates):,} candidates, "
+            f"{len(self._plan.layout.training_sets):,} training sets",
+            f"Fits: {counts.asked:,} asked for, at most {counts.fits:,} distinct, {counts.cached:,} cached",
+            f"Result: about {max(self.size / 1e6, 0.1):,.1f} MB",
+            *(f"Notice ({code}): {message}" for code, message in self.notices.itertuples(index=False)),
+        ]
+        return "\n".join(wrapped(line, "  ") for line in lines)
+
+
+def plan(data: Data, models: Any = None, **options: Any) -> Plan:
+    """Takes the arguments of `evaluate` and refuses what it would, but fits nothing and writes nothing."""
+    inspect.signature(evaluate).bind(data, models, **options)
+    execution, study_options = split_options(options)
+    return preview(planning.make_plan(make_study(data, models, **study_options)), execution)
+
+
+def split_options(options: dict[str, Any]) -> tuple[Execution, dict[str, Any]]:
+    """`evaluate`'s options, as those of how it runs and those of the study."""
+    names = inspect.signature(Execution).parameters
+    execution = Execution(**{name: value for name, value in options.items() if name in names})
+    return execution, {name: value for name, value in options.items() if name not in names}
+
+
+def preview(planned: planning.Plan, execution: Execution) -> Plan:
+    (asked, fits), cached, place = planned.count_fits(), 0, execution.place()
+    if place is not None and execution.cache:
+        with ExitStack() as stack:
+            procedure, cache = start(planned, execution, stack), FitCache(place)
+            while not left_to_do([procedure], cache, Progress(fits, show=False)) and not procedure.is_done:
+                pass
+            cached = procedure.ledger.counts.reused
+            fits = procedure.ledger.counts.fits if procedure.is_done else fits
+    notices = pd.DataFrame(plan_notices(planned), columns=["code", "message"])
+    return Plan(PlanCounts(asked, fits, cached), result_bytes(planned, execution.keep), notices, planned)

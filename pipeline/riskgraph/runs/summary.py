@@ -1,0 +1,139 @@
+"""A run at a glance, as text and as HTML."""
+
+import html
+import math
+import textwrap
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskgraph.models.candidates import SELECTED
+from riskgraph.runs.contents import Contents
+from riskgraph.runs.estimates import estimates
+from riskgraph.runs.verdict import as_shown, figure, loss_words, verdict
+
+_MOST_ROWS = 20
+_WIDTH = 100
+
+
+class Summary(NamedTuple):
+    """`rows` begins with the headings. The second column holds numbers."""
+
+    heading: list[str]
+    rows: list[list[str]]
+    caption: str
+    verdict: str
+    notices: list[tuple[str, str]]
+
+
+def summarise(run: Contents, loss: Any = None) -> Summary:
+    attrs, counts = run.attrs, run.attrs["counts"]
+    schemes = [f"{role} by {attrs[role]}" for role in ("select", "estimate") if attrs[role]]
+    parts = ", ".join(f"{counts[name]:,} {name}" for name in ("computed", "reused", "failed") if counts[name])
+    heading = [
+        f"Run {attrs['run']}: {attrs['task']} on {attrs['rows']:,} rows; {', '.join(schemes)}",
+        f"{len(run.labels):,} candidates, {counts['fits']:,} fits ({parts})",
+    ]
+    rows, risks, caption = (_estimate_rows if "estimate" in run.stored else _selection_rows)(run, loss)
+    if len(risks) > _MOST_ROWS:
+        caption += f" The best {_MOST_ROWS} of {len(risks):,} are shown."
+        rows = [
+            rows[0],
+            *(rows[1 + place] for place in np.sort(np.argsort(risks, kind="stable")[:_MOST_ROWS])),
+        ]
+    notices = [(notice["code"], notice["message"]) for notice in attrs["notices"]]
+    return Summary(heading, rows, caption, verdict(run, loss), notices)
+
+
+def _estimate_rows(run: Contents, loss: Any) -> tuple[list[list[str]], np.ndarray, str]:
+    scored = run.estimate.score(loss)
+    table = estimates(run.estimate, scored)
+    has_failed = (np.isnan(run.estimate["risk"][0]).any(axis=0)).tolist()
+    chosen = run.attrs.get("chosen", {})
+    rows = [["model", loss_words(run, scored.facts), "95% interval", *(["chosen"] if chosen else [])]]
+    for (name, row), failed in zip(as_shown(table, scored.facts).iterrows(), has_failed, strict=True):
+        risk = "failed" if failed else figure(row["risk"], row["se"])
+        limits = (
+            "–"
+            if math.isnan(row["low"])
+            else f"{figure(row['low'], row['se'])} to {figure(row['high'], row['se'])}"
+        )
+        rows.append([str(name), risk, limits, *([chosen.get(name, "")] if chosen else [])])
+    caption = f"{'Higher' if scored.facts.flipped else 'Lower'} is better. Method: {table['method'].iloc[0]}."
+    if chosen:
+        caption += f" {SELECTED} is the whole procedure, the choice of model included."
+    return rows, table["risk"].to_numpy(), caption
+
+
+def _selection_rows(run: Contents, loss: Any) -> tuple[list[list[str]], np.ndarray, str]:
+    scored = run.selection.score(loss)
+    risks = np.where(run.selection["can_win"], run.selection.mean(scored), np.nan)
+    reasons = np.where(
+        run.of_candidates("failed"), "failed", np.where(run.selection["can_win"], "–", "dropped")
+    )
+    rows = [["candidate", loss_words(run, scored.facts), ""]]
+    for number, (label, risk) in enumerate(zip(run.labels, risks, strict=True)):
+        shown = str(reasons[number]) if np.isnan(risk) else figure(scored.facts.shown(risk))
+        rows.append([label, shown, "best" * (number == run.best.candidate)])
+    return rows, risks, f"{'Higher' if scored.facts.flipped else 'Lower'} is better."
+
+
+def text_table(rows: list[list[str]], right: tuple[int, ...] = (1,)) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            (c.rjust if place in right else c.ljust)(widths[place]) for place, c in enumerate(row)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def printable(text: str) -> str:
+    """Users' names must not reach a terminal as control codes."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        printable(text), _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def as_text(run: Contents, loss: Any = None) -> str:
+    summary = summarise(run, loss)
+    notices = [wrapped(f"Notice ({code}): {message}", "  ") for code, message in summary.notices]
+    blocks = [
+        [wrapped(line, "  ") for line in summary.heading],
+        [*text_table(summary.rows), wrapped(summary.caption)],
+        notices,
+        [wrapped(summary.verdict)],
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def as_html(run: Contents) -> str:
+    summary, escape = summarise(run), html.escape
+
+    def row(cells: list[str], tag: str) -> str:
+        sides = ["right" if place == 1 else "left" for place in range(len(cells))]
+        return (
+            "<tr>"
+            + "".join(
+                f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
+                for cell, side in zip(cells, sides, strict=True)
+            )
+            + "</tr>"
+        )
+
+    body = "".join(row(cells, "td") for cells in summary.rows[1:])
+    notices = "".join(
+        f"<li><code>{escape(code)}</code> {escape(text)}</li>" for code, text in summary.notices
+    )
+    small_print = "<br>".join(map(escape, [summary.caption, *summary.heading]))
+    # These classes keep a notebook from reading names with $ as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(summary.verdict)}</strong></p>'
+        f"<table><thead>{row(summary.rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
+        f"<ul>{notices}</ul><p><small>{small_print}</small></p></div>"
+    )

@@ -1,0 +1,117 @@
+"""A run's conclusion in plain words, in the score that was asked for."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.errors import InputError
+from riskgraph.losses.base import Facts
+from riskgraph.models.candidates import SELECTED
+from riskgraph.runs.comparison import choose_pairs, comparisons
+from riskgraph.runs.contents import Contents
+from riskgraph.runs.estimates import estimates
+from riskgraph.runs.sheet import Scored
+
+_LOSS_WORDS = {
+    "zero_one": "error rate",
+    "squared": "squared loss",
+    "absolute": "absolute loss",
+    "log": "log loss",
+    "brier": "Brier loss",
+    "rmse": "RMSE",
+    "roc_auc": "ROC AUC",
+    "f1": "F1",
+    "r2": "R²",
+    "average_precision": "average precision",
+    "balanced_accuracy": "balanced accuracy",
+}
+_MOST_RIVALS = 30
+
+
+def loss_words(run: Contents, facts: Facts) -> str:
+    words, positive = _LOSS_WORDS.get(facts.name, facts.name), run.attrs["positive"]
+    return f"{words} for {positive!r}" if facts.about_positive and positive is not None else words
+
+
+def as_shown(table: pd.DataFrame, facts: Facts) -> pd.DataFrame:
+    """A table of `risk`, `low` and `high` with a score turned back from 1 − score."""
+    if not facts.flipped:
+        return table
+    return table.assign(risk=1 - table["risk"], low=1 - table["high"], high=1 - table["low"])
+
+
+def figure(value: float, se: float = math.nan) -> str:
+    """Rounded to what its error supports: two digits of the error, or else four of the value."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else str(value)
+    scale = se if se > 0 and math.isfinite(se) else abs(value) / 100 or 0.01
+    decimals = 1 - math.floor(math.log10(max(scale, abs(value) * 1e-5)))
+    return f"{value:.3g}" if decimals > 8 else f"{value:,.{max(decimals, 0)}f}"
+
+
+def verdict(run: Contents, loss: Any = None) -> str:
+    if "estimate" not in run.stored:
+        scored = run.selection.score(loss)
+        risk = scored.facts.shown(run.selection.mean(scored)[run.best.candidate])
+        return (
+            f"The best candidate is {run.best.label}; its {loss_words(run, scored.facts)} in selection, "
+            f"{figure(risk)}, is optimistic because it won there, so add an estimate for an honest figure."
+        )
+    scored = run.estimate.score(loss)
+    table = estimates(run.estimate, scored)
+    if table["risk"].isna().all():
+        return "No model has a risk, since each had a fit that failed."
+    if "selection" in run.stored:
+        leader, expected = run.best.model, SELECTED
+        opening = f"The best model is {run.best.label}: expect"
+    else:
+        leader = expected = str(table["risk"].idxmin())
+        opening = f"The best model here is {leader}: it has" if len(table) > 1 else f"For {leader}, expect"
+    row = as_shown(table, scored.facts).loc[expected]
+    if math.isnan(row["low"]):
+        spread = "no interval can be given"
+    else:
+        spread = f"95% interval {figure(row['low'], row['se'])} to {figure(row['high'], row['se'])}"
+    measure = f"{loss_words(run, scored.facts)} of about {figure(row['risk'], row['se'])} on {_new_rows(run)}"
+    article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
+    return f"{opening} {article} {measure} ({spread}){_standing(run, scored, leader)}."
+
+
+def _new_rows(run: Contents) -> str:
+    return "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
+
+
+def against_leader(run: Contents, scored: Scored, leader: str) -> pd.DataFrame | None:
+    """The leader's rows among the tests of all pairs, since it was picked after seeing them all."""
+    sheet = run.estimate
+    if len(sheet.names) > _MOST_RIVALS:
+        return None
+    try:
+        tests = comparisons(sheet, scored, choose_pairs(sheet.names, None))
+    except InputError:  # the scheme has no test, or the run kept too little for one
+        return None
+    tests = tests[((tests["a"] == leader) | (tests["b"] == leader)) & tests["difference"].notna()]
+    return tests.assign(rival=np.where(tests["a"] == leader, tests["b"], tests["a"]))
+
+
+def _standing(run: Contents, scored: Scored, leader: str) -> str:
+    tests = against_leader(run, scored, leader)
+    if tests is None:
+        return ""
+    groups = {
+        "is clearly better than": tests["better"] == leader,
+        "cannot be told from": tests["better"].isna(),
+        "did clearly worse on the test splits than": tests["better"] == tests["rival"],
+    }
+    parts = [
+        f"{words} {_in_words(tests['rival'][rows].tolist())}" for words, rows in groups.items() if rows.any()
+    ]
+    return f"; it {', but '.join(parts)}" if parts else ""
+
+
+def _in_words(names: list[str]) -> str:
+    if len(names) > 4:
+        names = [*names[:3], f"{len(names) - 3} others"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
