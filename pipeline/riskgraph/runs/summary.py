@@ -10,6 +10,7 @@ import numpy as np
 from riskgraph.models.candidates import SELECTED
 from riskgraph.runs.contents import Contents
 from riskgraph.runs.estimates import estimates
+from riskgraph.runs.finishing import as_records
 from riskgraph.runs.verdict import as_shown, figure, loss_words, verdict
 
 _MOST_ROWS = 20
@@ -110,6 +111,18 @@ def as_text(run: Contents, loss: Any = None) -> str:
         [wrapped(summary.verdict)],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def as_object(run: Contents, loss: Any = None) -> dict[str, Any]:
+    """For JSON, where risks stay lower-is-better."""
+    has_estimate = "estimate" in run.stored
+    scored = (run.estimate if has_estimate else run.selection).score(loss)
+    return {
+        **{name: run.attrs[name] for name in ("run", "rows", "task", "best", "counts", "notices")},
+        "estimate": as_records(estimates(run.estimate, scored)) if has_estimate else [],
+        "loss": scored.facts.name,
+        "verdict": verdict(run, loss),
+    }
 
 
 def as_html(run: Contents) -> str:

@@ -1,0 +1,43 @@
+"""`riskgraph cache`."""
+
+import datetime
+from typing import Annotated
+
+from typer import Option
+
+from riskgraph.cli.options import Json, Store
+from riskgraph.cli.output import say, say_json
+from riskgraph.errors import refuse
+
+
+def command(
+    store: Store,
+    older_than: Annotated[
+        float | None, Option(min=0, max=1e6, metavar="DAYS", help="Remove what no run has used for so long.")
+    ] = None,
+    max_mb: Annotated[
+        int | None, Option(min=0, metavar="MB", help="Remove the least recently used, down to this size.")
+    ] = None,
+    clear: Annotated[bool, Option("--clear", help="Remove it all.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the size of a store's fit cache, or prune it. Runs are never touched."""
+    from riskgraph.store.place import Place
+    from riskgraph.store.pruning import list_segments, prune_cache
+    from riskgraph.store.reader import run_ids
+
+    place = Place(store)
+    if not list_segments(place) and not run_ids(place):
+        raise refuse("store", "one with a run or a cache", place.shown, "Check the path.")
+    removed = prune_cache(
+        place,
+        older_than=None if older_than is None else datetime.timedelta(days=older_than),
+        max_bytes=0 if clear else None if max_mb is None else max_mb * 10**6,
+    )
+    left = list_segments(place)
+    size, freed = (sum(segment.size for segment in each) for each in (left, removed))
+    if as_json:
+        say_json({"bytes": size, "files": len(left), "removed_bytes": freed})
+        return
+    pruned = f"; removed {freed / 1e6:,.2f} MB" if removed else ""
+    say(f"The cache holds {size / 1e6:,.2f} MB in {len(left):,} files{pruned}.")

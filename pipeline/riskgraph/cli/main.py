@@ -1,0 +1,83 @@
+"""The `riskgraph` command."""
+
+import functools
+import importlib.util
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from riskgraph.cli.output import say, tell
+from riskgraph.errors import InputError, RunError
+from riskgraph.version import __version__
+
+_COMMANDS = (
+    *("init", "run", "plan", "show", "compare", "report", "predict"),
+    *("history", "promote", "nightly", "status", "cache", "doctor"),
+)
+_FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"riskgraph {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Which model is best, how good is it really, and is the difference real?
+
+    Start with `riskgraph run DATA.csv --target COLUMN`, or with `riskgraph init`.
+    """
+
+
+def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except (typer.Exit, typer.BadParameter, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            tell("Interrupted. The same command resumes from the fits that had finished.")
+            raise typer.Exit(_INTERRUPTED) from None
+        except Exception as error:
+            if os.environ.get("RISKGRAPH_DEBUG"):
+                raise
+            is_known = isinstance(error, InputError | RunError)
+            tell(
+                f"Error: {error}"
+                if is_known
+                else f"Error: {error!r}. For a traceback, set RISKGRAPH_DEBUG=1."
+            )
+            raise typer.Exit(_BAD_INPUT if isinstance(error, InputError) else _FAILED) from None
+
+    return guarded
+
+
+for _name in _COMMANDS:
+    if importlib.util.find_spec(f"riskgraph.cli.{_name}"):  # WIRING
+        app.command(_name)(_without_tracebacks(importlib.import_module(f"riskgraph.cli.{_name}").command))
+
+
+def main() -> None:
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # cron's locale may have no × or ²
+    app(prog_name="riskgraph")

@@ -1,0 +1,45 @@
+"""`riskgraph plan`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from riskgraph.cli.options import Json, takes_a_study
+from riskgraph.cli.output import say, say_json, tell
+from riskgraph.errors import refuse
+
+if TYPE_CHECKING:
+    from riskgraph.workflow.loading import Workflow
+
+
+@takes_a_study
+def command(
+    workflow: "Workflow",
+    as_json: Json = False,
+    graph: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the graph in a .png, .svg or .pdf.")
+    ] = None,
+) -> None:
+    """Check a study and count its fits, without fitting anything."""
+    from riskgraph.data.summary import describe_reading
+    from riskgraph.runs.preview import preview
+    from riskgraph.runs.summary import printable
+
+    plans = [preview(plan, workflow.execution) for plan in workflow.plans()]
+    if as_json:
+        objects = [
+            {"counts": plan.counts._asdict(), "size": plan.size, "notices": plan.notices.to_dict("records")}
+            for plan in plans
+        ]
+        say_json(objects[0] if len(plans) == 1 else {"plans": objects})
+    for source, plan in () if as_json else zip(workflow.sources, plans, strict=True):
+        say("\n".join([*map(printable, describe_reading(source.load())), repr(plan)]))
+    if graph is not None:
+        from riskgraph.report import plots
+
+        try:
+            plots.graph(plans[0]).figure.savefig(graph, bbox_inches="tight")  # type: ignore[union-attr]
+        except (OSError, ValueError) as error:
+            raise refuse("--graph", "a picture that can be written", str(graph), f"{error}.") from None
+        tell(f"Drew the graph in {graph}")

@@ -1,0 +1,45 @@
+"""`riskgraph run`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from riskgraph.cli.options import Json, takes_a_study
+from riskgraph.cli.output import say, say_json, tell
+
+if TYPE_CHECKING:
+    from riskgraph.workflow.loading import Workflow
+
+
+@takes_a_study
+def command(
+    workflow: "Workflow",
+    as_json: Json = False,
+    detach: Annotated[bool, Option("--detach", help="Go on in the background; see `status`.")] = False,
+) -> None:
+    """Find the best model and its honest risk, for a workflow or a data file."""
+    from riskgraph.data.summary import describe_reading
+    from riskgraph.runs.summary import as_object, printable
+    from riskgraph.store.place import without_credentials
+
+    for source in workflow.sources:
+        tell("\n".join(map(printable, describe_reading(source.load()))))
+    plans = workflow.plans()
+    if detach:
+        from riskgraph.cli.detach import detach as start_detached
+
+        start_detached([each for each in sys.argv[1:] if each != "--detach"], workflow.execution.store)
+        return
+    tell(f"Running up to {sum(plan.count_fits()[1] for plan in plans):,} fits\n")
+    runs = workflow.run(plans)
+    if as_json:
+        objects = [as_object(run._contents) for run in runs]
+        say_json(objects[0] if len(runs) == 1 else {"runs": objects})
+    for source, run in zip(workflow.sources, runs, strict=True):
+        show = tell if as_json else say
+        if not as_json:
+            say(f"{printable(source.name)}\n{run!r}\n" if len(runs) > 1 else repr(run))
+        for diagnostic in workflow.diagnostics.run(workflow, source) if workflow.diagnostics else ():
+            show(f"\n{diagnostic!r}")
+    tell(f"\nStored in {printable(without_credentials(workflow.execution.store))}")

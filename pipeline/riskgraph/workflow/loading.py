@@ -1,0 +1,116 @@
+"""A study in a YAML file, checked whole before any fit."""
+
+import json
+import os
+import secrets
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from riskgraph.data.data import Data
+from riskgraph.models.labels import as_json
+from riskgraph.planning.limits import MAX_FITS
+from riskgraph.planning.plan import Plan, make_plan
+from riskgraph.planning.study import make_study
+from riskgraph.runs.conductor import Execution
+from riskgraph.runs.evaluation import run_plans
+from riskgraph.runs.run import Run
+from riskgraph.store.place import without_credentials
+from riskgraph.workflow.cluster import build_cluster
+from riskgraph.workflow.document import read_document
+from riskgraph.workflow.models import build_models
+from riskgraph.workflow.schemes import build_losses, build_rule, build_scheme
+from riskgraph.workflow.sections import Section, parse
+from riskgraph.workflow.sources import Source, build_sources, resolve
+
+
+class _Top(Section):
+    data: Any
+    models: Any = None
+    select: Any = None
+    estimate: Any = None
+    loss: Any = None
+    rule: Any = "best"
+    seed: int = 0
+    average: str = "splits"
+    train_risk: bool = False
+    max_fits: int = MAX_FITS
+    store: str | None = None
+    cluster: Any = None
+    timeout: float | None = None
+    share: bool = True
+    cache: bool = True
+    keep: str = "predictions"
+    diagnostics: Any = None
+    nightly: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Workflow:
+    """`options` are those of `make_study`. `text` is its content as JSON, less the cluster and any secret."""
+
+    path: Path
+    text: str
+    sources: list[Source]
+    models: dict[str, Any] | None
+    options: dict[str, Any]
+    execution: Execution
+    diagnostics: Any
+    nightly: Any
+
+    def plans(self) -> list[Plan]:
+        plans = [make_plan(make_study(source.load(), self.models, **self.options)) for source in self.sources]
+        for source in self.sources if self.diagnostics else ():
+            self.diagnostics.check(self, source)
+        return plans
+
+    def run(self, plans: list[Plan] | None = None) -> list[Run]:
+        batch = {"batch": secrets.token_hex(8)} if len(self.sources) > 1 else {}
+        extras = [{"workflow": self.text, "name": source.name, **batch} for source in self.sources]
+        return run_plans(plans or self.plans(), self.execution, extras)
+
+
+def load_workflow(path: str | os.PathLike[str]) -> Workflow:
+    return build_workflow(read_document(Path(path)), Path(path))
+
+
+def build_workflow(raw: Any, path: Path) -> Workflow:
+    """Paths are relative to `path`, whose name is also that of the default store."""
+    top, folder = parse(_Top, raw, ""), path.parent
+    if str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))  # for the user's own modules
+    sources = build_sources(top.data, folder)
+
+    def read_test_set(given: Any, key_path: str) -> Data:
+        options = {**sources[0].options, "path": resolve(given, folder, key_path)}
+        return replace(sources[0], key_path=key_path, options=options, _data=None).load()
+
+    reader = read_test_set if len(sources) == 1 and sources[0].problem is None else None
+    models, fit_params = build_models(top.models, "models")
+    options = {
+        "select": build_scheme(top.select, "select", reader),
+        "estimate": build_scheme(top.estimate, "estimate", reader),
+        "loss": build_losses(top.loss, "loss"),
+        "rule": build_rule(top.rule, "rule"),
+        "fit_params": fit_params,
+        **top.model_dump(include={"seed", "average", "train_risk", "max_fits"}),
+    }
+    execution = Execution(
+        store=resolve(f"results/{path.stem}" if top.store is None else top.store, folder, "store"),
+        client=build_cluster(top.cluster, folder, "cluster"),
+        progress=True,
+        **top.model_dump(include={"timeout", "share", "cache", "keep"}),
+    )
+    diagnostics = nightly = None
+    if top.diagnostics is not None:
+        from riskgraph.workflow.diagnostics import parse_diagnostics
+
+        diagnostics = parse_diagnostics(top.diagnostics, "diagnostics")
+    if top.nightly is not None:
+        from riskgraph.workflow.nightly import parse_nightly
+
+        nightly = parse_nightly(top.nightly, "nightly")
+    recorded = {key: value for key, value in raw.items() if key not in ("cluster", "nightly")}
+    text = without_credentials(json.dumps(as_json(recorded), ensure_ascii=False))
+    return Workflow(path, text, sources, models, options, execution, diagnostics, nightly)

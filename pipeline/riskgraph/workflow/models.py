@@ -1,0 +1,141 @@
+"""Models as a workflow writes them."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from scipy import stats
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from riskgraph.errors import InputError, check_choice, is_number, is_whole, refuse
+from riskgraph.models.presets import PRESET_NAMES, prepared
+from riskgraph.models.search import Grid, Sample
+from riskgraph.workflow.objects import build_value, construct
+from riskgraph.workflow.sections import Section, at, below, check_keys, parse
+
+_MOST_VALUES = 100_000
+_SPACINGS = ("linspace", "geomspace")
+_DISTRIBUTIONS = {
+    "uniform": lambda low, high: stats.uniform(low, high - low),
+    "loguniform": stats.loguniform,
+    "randint": lambda low, high: stats.randint(low, high + 1),
+}
+
+
+class _Model(Section):
+    preset: str | None = None
+    kind: str | None = Field(None, alias="class")
+    pipeline: list[Any] | dict[str, Any] | None = None
+    params: dict[str, Any] | None = None
+    prepare: bool = False
+    grid: dict[str, Any] | list[Any] | None = None
+    sample: dict[str, Any] | list[Any] | None = None
+    n: int = 20
+    simplest: dict[str, Any] | None = None
+    fit_params: dict[str, Any] | None = None
+
+
+def build_models(raw: Any, key_path: str) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The models by name, and their fit parameters."""
+    if raw is None:
+        return None, {}
+    names = [raw] if isinstance(raw, str) else raw
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        raw = {name.rpartition(".")[2]: name for name in names}
+    if not isinstance(raw, dict) or not raw:
+        raise refuse(
+            key_path, "a mapping of names to models, or a list of presets", raw, "Try [baseline, linear]."
+        )
+    models, fit_params = {}, {}
+    for name, given in raw.items():
+        path = below(key_path, name)
+        if isinstance(given, str):
+            given = {"class" if "." in given else "preset": given}
+        section = parse(_Model, given, path)
+        models[str(name)] = _search(section, _estimator(section, path), path)
+        if section.fit_params:
+            fit_params[str(name)] = build_value(section.fit_params, below(path, "fit_params"))
+    return models, fit_params
+
+
+def _estimator(section: _Model, key_path: str) -> Any:
+    if sum(source is not None for source in (section.preset, section.kind, section.pipeline)) != 1:
+        raise InputError(f"{key_path} must have exactly one of preset, class and pipeline. Keep or add one.")
+    if section.params is not None and section.kind is None:
+        raise InputError(
+            f"{key_path}.params must go with a class. Put them in `grid`, as lists of one value."
+        )
+    if section.preset is not None:
+        check_choice(key_path, section.preset, PRESET_NAMES, "a preset's name, or a class's dotted name")
+        return section.preset
+    if section.pipeline is None:
+        estimator = construct(section.kind, section.params, key_path)
+    else:
+        estimator = _pipeline(section.pipeline, below(key_path, "pipeline"))
+    with at(key_path):
+        return prepared(estimator) if section.prepare else estimator
+
+
+def _pipeline(raw: list[Any] | dict[str, Any], key_path: str) -> Pipeline:
+    steps = {}
+    for name, step in raw.items() if isinstance(raw, dict) else enumerate(raw):
+        path = below(key_path, name)
+        step = {"class": step} if isinstance(step, str) and step != "passthrough" else step
+        if step != "passthrough":
+            check_keys(step, ["class", "params"], path)
+            step = construct(step.get("class"), step.get("params"), path)
+        steps[name] = step
+    if not steps:
+        raise refuse(key_path, "one step or more", raw, "List its classes in order.")
+    return Pipeline(list(steps.items())) if isinstance(raw, dict) else make_pipeline(*steps.values())
+
+
+def _search(section: _Model, estimator: Any, key_path: str) -> Any:
+    given = section.model_fields_set
+    if {"grid", "sample"} <= given or ("n" in given and section.sample is None):
+        raise InputError(f"{key_path} must have either grid, or sample with an optional n. Keep one.")
+    simplest = build_value(section.simplest, below(key_path, "simplest"))
+    if section.sample is not None:
+        distributions = _spaces(section.sample, below(key_path, "sample"), samples=True)
+        with at(key_path):
+            return Sample(estimator, distributions, n=section.n, simplest=simplest)
+    grid = _spaces(section.grid or {}, below(key_path, "grid"), samples=False)
+    with at(key_path):
+        return Grid(estimator, grid, simplest=simplest)
+
+
+def _spaces(raw: Any, key_path: str, samples: bool) -> Any:
+    if isinstance(raw, list):
+        return [_spaces(space, f"{key_path}[{place}]", samples) for place, space in enumerate(raw)]
+    if not isinstance(raw, dict):
+        raise refuse(key_path, "a mapping of parameters to values", raw, "Try {C: [1, 10]}.")
+    return {name: build_values(values, below(key_path, name), samples) for name, values in raw.items()}
+
+
+def build_values(raw: Any, key_path: str, samples: bool = False) -> Any:
+    """A list, evenly spaced numbers, or with `samples` a distribution. Bounds are always included."""
+    if isinstance(raw, list) or (samples and isinstance(raw, dict) and "class" in raw):
+        return build_value(raw, key_path)
+    if not isinstance(raw, dict) or len(raw) != 1:
+        raise refuse(key_path, "a list of values", raw, f"For one value, write [{raw}].")
+    ((name, bounds),) = raw.items()
+    check_keys(raw, [*_SPACINGS, *(_DISTRIBUTIONS if samples else ())], key_path)
+    key_path, is_spacing = below(key_path, name), name in _SPACINGS
+    is_sound = (
+        isinstance(bounds, list)
+        and len(bounds) == 2 + is_spacing
+        and all(is_number(each) and abs(each) < 1e18 for each in bounds)
+        and bounds[0] < bounds[1]
+        and (bounds[0] > 0 or name not in ("geomspace", "loguniform"))
+        and (name != "randint" or all(map(is_whole, bounds)))
+        and (not is_spacing or (is_whole(bounds[2]) and 1 <= bounds[2] <= _MOST_VALUES))
+    )
+    if not is_sound:
+        rule = "[low, high, count]" if is_spacing else "[low, high]"
+        way_out = "Low is below high, above 0 on a logarithmic scale, and whole for randint."
+        raise refuse(key_path, rule, bounds, way_out)
+    if not is_spacing:
+        return _DISTRIBUTIONS[name](*bounds)
+    values = [float(f"{value:.12g}") for value in getattr(np, name)(*bounds)]
+    are_whole = all(map(is_whole, bounds)) and all(value.is_integer() for value in values)
+    return [int(value) for value in values] if are_whole else values

@@ -1,0 +1,53 @@
+"""A workflow from the command line: a workflow file with some keys replaced, or a data file and options."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from riskgraph.errors import InputError, check_choice
+from riskgraph.models.presets import PRESET_NAMES
+from riskgraph.store.place import without_credentials
+from riskgraph.workflow.document import read_document
+from riskgraph.workflow.loading import Workflow, build_workflow
+from riskgraph.workflow.sources import resolve
+
+_TOP_KEYS = ("loss", "seed", "timeout", "max_fits")
+
+
+def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
+    """Paths in `options` are relative to `folder`."""
+    options = dict(options)
+    if file.lower().endswith((".yaml", ".yml")):
+        path, raw = Path(file), read_document(Path(file))
+    else:
+        name = re.sub(r"[^\w\- ]", "", PurePosixPath(without_credentials(file)).name.partition(".")[0])
+        path, raw = Path(f"{name or 'study'}.yaml"), {"data": {"path": file}}
+    if not isinstance(raw, dict):
+        return build_workflow(raw, path)
+    raw |= {key: options.pop(key) for key in _TOP_KEYS if key in options}
+    if "store" in options:
+        raw["store"] = resolve(options.pop("store"), folder, "--store")
+    if "scheduler" in options:
+        kept = raw.get("cluster") if isinstance(raw.get("cluster"), dict) else {}
+        raw["cluster"] = {key: kept[key] for key in ("tls", "wait") if key in kept}
+        raw["cluster"]["address"] = options.pop("scheduler")
+    if "models" in options:
+        raw["models"] = _chosen(
+            [name.strip() for name in options.pop("models").split(",")], raw.get("models")
+        )
+    if options:
+        if not isinstance(raw.get("data"), dict):
+            flag = "--" + next(iter(options)).replace("_", "-")
+            raise InputError(
+                f"{flag} must go with one data file, and the workflow has not just one. Leave it out."
+            )
+        raw["data"] |= options
+    return build_workflow(raw, path)
+
+
+def _chosen(names: list[str], defined: Any) -> Any:
+    """Those of the workflow's own models that are named, and presets."""
+    defined = defined if isinstance(defined, dict) else {}
+    for name in names:
+        check_choice("--models", name, [*defined, *PRESET_NAMES], "names of presets, between commas")
+    return {name: defined.get(name, name) for name in names}

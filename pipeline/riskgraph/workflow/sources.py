@@ -1,0 +1,93 @@
+"""A workflow's data: a file, a known problem, or several of those."""
+
+import inspect
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from riskgraph.data.data import Data
+from riskgraph.data.reading import read
+from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.problems import NAMED, Problem
+from riskgraph.store.place import without_credentials
+from riskgraph.workflow.objects import argument_names
+from riskgraph.workflow.sections import Section, at, below, check_keys, parse
+
+_READ_OPTIONS = list(inspect.signature(read).parameters)
+
+
+class _ProblemSection(Section):
+    problem: str | dict[str, Any]
+    rows: int
+    seed: int = 0
+    name: str | None = None
+
+
+@dataclass(eq=False)
+class Source:
+    """`options` are those of `read`, or for a `problem` those of its `sample`."""
+
+    name: str
+    key_path: str
+    options: dict[str, Any]
+    problem: Problem | None = None
+    _data: Data | None = field(default=None, repr=False)
+
+    def load(self) -> Data:
+        """Reads it the first time, and then gives the same data."""
+        if self._data is None:
+            with at(self.key_path):
+                self._data = (
+                    read(**self.options) if self.problem is None else self.problem.sample(**self.options)
+                )
+        return self._data
+
+
+def resolve(path: Any, folder: Path, key_path: str) -> str:
+    if not isinstance(path, str) or not path.strip() or "\0" in path:
+        raise refuse(key_path, "a path or a URL", path, "Write it relative to the workflow file.")
+    return (
+        path if "://" in path else str(folder / (Path(path).expanduser() if path.startswith("~/") else path))
+    )
+
+
+def build_sources(raw: Any, folder: Path) -> list[Source]:
+    if not isinstance(raw, list):
+        return [_source(raw, folder, "data")]
+    sources = [_source(item, folder, f"data[{place}]") for place, item in enumerate(raw)]
+    names = [source.name for source in sources]
+    if not names or len(set(names)) < len(names):
+        raise refuse("data", "one data set or more, with distinct names", names, "Give each a `name`.")
+    return sources
+
+
+def _source(raw: Any, folder: Path, key_path: str) -> Source:
+    if isinstance(raw, dict) and "problem" in raw:
+        return _problem(parse(_ProblemSection, raw, key_path), key_path)
+    check_keys(raw, [*_READ_OPTIONS, "name", "problem"], key_path)
+    if "path" not in raw:
+        raise InputError(f"{key_path}.path must be given; it is missing. Name the data file.")
+    if raw.get("target") is None and raw.get("task") != "density":
+        raise InputError(
+            "The target must be given: name the column to predict with --target, or as the workflow's "
+            f"{key_path}.target. To fit a density instead, set the task to density."
+        )
+    options = {**raw, "path": resolve(raw["path"], folder, below(key_path, "path"))}
+    name = options.pop("name", None) or PurePosixPath(without_credentials(raw["path"])).name.partition(".")[0]
+    return Source(str(name), key_path, options)
+
+
+def _problem(section: _ProblemSection, key_path: str) -> Source:
+    path, given = below(key_path, "problem"), section.problem
+    if isinstance(given, dict) and len(given) != 1:
+        raise refuse(path, "one problem", given, "Try friedman, or {friedman: {noise: 1}}.")
+    name, arguments = (given, {}) if isinstance(given, str) else next(iter(given.items()))
+    check_choice(path, name, NAMED, "a problem's name")
+    check_keys(arguments, argument_names(NAMED[name]), below(path, name))
+    try:
+        inspect.signature(NAMED[name]).bind(**arguments)
+    except TypeError as error:
+        raise InputError(f"{below(path, name)} is incomplete: {error}. Add it.") from None
+    with at(path):
+        problem = NAMED[name](**arguments)
+    return Source(section.name or name, key_path, {"n": section.rows, "seed": section.seed}, problem)

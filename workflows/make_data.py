@@ -1,0 +1,65 @@
+"""Writes the example workflows' tables into workflows/data/: two that scikit-learn ships, three simulated."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_breast_cancer, load_diabetes
+
+
+def tumours():
+    """Breast Cancer Wisconsin (Wolberg, Street and Mangasarian; UCI, CC BY 4.0)."""
+    source = load_breast_cancer(as_frame=True)
+    return source.data.assign(diagnosis=source.target_names[source.target])
+
+
+def diabetes():
+    """The diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004)."""
+    return load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "progression"})
+
+
+def visits(random):
+    """Each patient has a level of their own, which a model can only memorise."""
+    patient = np.repeat(np.arange(60), 8)
+    age, level = random.integers(30, 80, 60)[patient], random.normal(0, 8, 60)[patient]
+    dose = random.uniform(0, 10, len(patient))
+    pressure = 110 + 0.5 * age - 2 * dose + level + random.normal(0, 3, len(patient))
+    names = [f"P{number:03}" for number in patient]
+    return pd.DataFrame({"patient": names, "age": age, "dose": dose, "pressure": pressure})
+
+
+def sales(random):
+    dates = pd.date_range("2024-01-01", periods=540)
+    temperature = 12 - 9 * np.cos(2 * np.pi * dates.dayofyear / 365) + random.normal(0, 3, len(dates))
+    promotion = (random.random(len(dates)) < 0.2).astype(int)
+    sold = (
+        200
+        + 4 * temperature
+        + 40 * (dates.dayofweek >= 5)
+        + 60 * promotion
+        + random.normal(0, 15, len(dates))
+    )
+    columns = {"temperature": temperature, "weekday": dates.day_name(), "promotion": promotion, "sales": sold}
+    return pd.DataFrame({"date": dates, **columns})
+
+
+def parcels(random):
+    """Two kinds of parcel, so two clusters."""
+    is_large = random.random(400) < 0.4
+    length = random.normal(np.where(is_large, 60, 25), 5)
+    return pd.DataFrame(
+        {"length": length, "mass": 0.1 * length + random.normal(np.where(is_large, 4, 0), 0.6)}
+    )
+
+
+def write_tables(folder):
+    random = np.random.default_rng(0)
+    tables = {"tumours": tumours(), "diabetes": diabetes()}
+    tables |= {make.__name__: make(random) for make in (visits, sales, parcels)}
+    folder.mkdir(exist_ok=True)
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False, float_format="%.6g")
+
+
+if __name__ == "__main__":
+    write_tables(Path(__file__).parent / "data")
