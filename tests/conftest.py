@@ -31,5 +31,5 @@ def shared():
 def client():
     """Two workers in this process, which start at once. Pass it as `client=`."""
     options = {"processes": False, "n_workers": 2, "threads_per_worker": 1, "set_as_default": False}
-    with Client(**options, host="127.0.0.1", dashboard_address="127.0.0.1:0") as made:
+    with Client(**options, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0") as made:
         yield made
