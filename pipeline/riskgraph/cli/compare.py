@@ -1,0 +1,130 @@
+"""`riskgraph compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from typer import Argument, Option
+
+from riskgraph.cli.options import Json
+from riskgraph.cli.output import say, say_json, tell
+from riskgraph.errors import InputError, listed, refuse
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from riskgraph.runs.run import Run
+
+Loss = Annotated[str | None, Option(metavar="NAME", help="By default the loss that the run selected by.")]
+RunOrName = Annotated[
+    str | None, Option("--run", metavar="ID", help="A run's id or data set's name; by default the latest.")
+]
+
+
+class _Answer(NamedTuple):
+    pairs: "pd.DataFrame"
+    text: str
+    facts: dict[str, Any]
+
+
+def command(
+    stores: Annotated[list[str], Argument(help="The stores' folders or URLs.", show_default=False)],
+    run: RunOrName = None,
+    with_run: Annotated[str | None, Option(metavar="ID", help="The second of two runs to compare.")] = None,
+    against: Annotated[str | None, Option(metavar="MODEL", help="Test only the pairs with this one.")] = None,
+    margin: Annotated[float | None, Option(metavar="X", help="A difference too small to matter.")] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help="The test; the scheme has a default.")] = None,
+    loss: Loss = None,
+    level: Annotated[float, Option(metavar="P", help="Of the intervals and tests.")] = 0.95,
+    export: Annotated[Path | None, Option(metavar="FILE", help="Write the pairs: .csv, .md or .tex.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Test whether the differences between models are real.
+
+    With one store, it compares the run's models. With two, or --with-run, it compares two runs on the same
+    rows and splits. With more, or a store of many data sets, it ranks the models over the data sets.
+    """
+    from riskgraph.report.export import export_table
+    from riskgraph.runs.batches import open_batches
+    from riskgraph.runs.finishing import as_records
+
+    options = {"loss": loss, "margin": margin, "method": method, "level": level}
+    if len(stores) > 2 and with_run is not None:
+        raise refuse("--with-run", "left out with three or more stores", with_run, "Give one or two.")
+    is_two = len(stores) == 2 or with_run is not None
+    runs = [_one(stores[0], run), _one(stores[-1], with_run)] if is_two else open_batches(stores, run)
+    if len(runs) > 1 and against is not None:
+        raise refuse(
+            "--against", "left out when there are several runs", against, "It names one run's model."
+        )
+    if is_two:
+        answer = _paired(runs[0], runs[1], options)
+    else:
+        answer = _paired(runs[0], against, options) if len(runs) == 1 else _ranked(runs, options)
+    if export is not None:
+        tell(f"Wrote {export_table(answer.pairs, export)}")
+    if as_json:
+        say_json({**answer.facts, "level": level, "pairs": as_records(answer.pairs)})
+    else:
+        say(answer.text)
+
+
+def _one(store: str, run: str | None) -> "Run":
+    from riskgraph.runs.batches import open_batch
+    from riskgraph.runs.many_data_sets import data_set_name
+
+    runs = open_batch(store, run)
+    if len(runs) > 1:
+        raise InputError(
+            "Two runs are compared on one data set, and a store given has several: "
+            f"{listed(map(data_set_name, runs))}. Name one with --run and --with-run."
+        )
+    return runs[0]
+
+
+def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) -> _Answer:
+    from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
+    from riskgraph.runs.run import Run
+    from riskgraph.runs.summary import text_table, wrapped
+
+    ids = {"run": run.id} | ({"with_run": against.id} if isinstance(against, Run) else {})
+    if ids.get("with_run") == run.id:
+        raise refuse("the second run", "another than the first", run.id, "Name it with --run or --with-run.")
+    pairs = run.compare(against=against, **options)
+    if pairs.empty:
+        raise InputError("compare needs two or more models, and this run has one. Add one, such as baseline.")
+    facts, shown = run._contents.estimate.score(options["loss"]).facts, pairs
+    heading = f"Run {run.id}"
+    if isinstance(against, Run):
+        heading += f", and as 'other', run {against.id}"
+        names = {name: name.replace(f"(run {against.id})", "(other)") for name in [*pairs["a"], *pairs["b"]]}
+        shown = pairs.assign(b=pairs["b"].map(names), better=pairs["better"].map(names.get))
+    rows, verdict = pair_rows(shown, facts, options["level"]), pair_verdict(shown, options["level"])
+    notices = [wrapped(f"Notice ({code}): {text}", "  ") for code, text in run.notices.to_numpy()]
+    lines = [
+        *(heading, ""),
+        *text_table(rows, (2, *range(4, len(rows[0]) - 1))),
+        *(wrapped(pair_caption(run._contents, pairs, facts, options["margin"])), ""),
+        *([*notices, ""] if notices else []),
+        wrapped(verdict),
+    ]
+    about = {"loss": facts.name, "notices": run._contents.attrs["notices"], "verdict": verdict}
+    return _Answer(pairs, "\n".join(lines), ids | about)
+
+
+def _ranked(runs: "list[Run]", options: dict[str, Any]) -> _Answer:
+    from riskgraph.runs.finishing import as_records
+    from riskgraph.runs.many_data_sets import compare_runs
+    from riskgraph.runs.ranking_words import ranking_verdict
+
+    ranking = compare_runs(runs, **options)
+    facts = {
+        "runs": dict(zip(ranking.risks.index, (run.id for run in runs), strict=True)),
+        "loss": ranking._facts.name,
+        "ranks": as_records(ranking.ranks.to_frame()),
+        "tests": as_records(ranking.tests),
+        "critical_difference": ranking.critical_difference,
+        "left_out": ranking.left_out,
+        "notices": as_records(ranking.notices),
+        "verdict": ranking_verdict(ranking),
+    }
+    return _Answer(ranking.pairs, repr(ranking), facts)

@@ -1,0 +1,32 @@
+"""`riskgraph report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from riskgraph.cli.compare import Loss, RunOrName
+from riskgraph.cli.output import say
+
+
+def command(
+    stores: Annotated[
+        list[str], Argument(help="A store, or one for each of many data sets.", show_default=False)
+    ],
+    output: Annotated[
+        Path, Option("--output", "--out", "-o", metavar="FILE", help="The page to write.")
+    ] = Path("report.html"),
+    run: RunOrName = None,
+    loss: Loss = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+) -> None:
+    """Write a stored run as one HTML file."""
+    from riskgraph.report.page import write_report
+    from riskgraph.runs.batches import open_batches
+    from riskgraph.runs.many_data_sets import compare_runs
+
+    runs = open_batches(stores, run)
+    if len(runs) == 1:
+        say(str(write_report(runs[0], output, loss=loss, title=title)))
+    else:
+        say(str(write_report(compare_runs(runs, loss=loss), output, title=title)))

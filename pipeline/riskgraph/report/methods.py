@@ -1,0 +1,136 @@
+"""What was done, as a paragraph for a paper."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.summary import _counted
+from riskgraph.losses.base import Facts
+from riskgraph.runs.contents import Contents
+from riskgraph.runs.many_data_sets import Ranking
+from riskgraph.runs.ranking_words import TEST_WORDS, measure_words
+from riskgraph.runs.sheet import Scored, Sheet
+from riskgraph.runs.verdict import loss_words
+
+_CORRECTED = "the corrected resampled t statistic (Nadeau and Bengio, 2003)"
+_METHODS = {
+    "corrected_t": _CORRECTED,
+    "stratified_t": "the corrected t with the class shares' variance added, where strata hid it",
+    "wilson": "Wilson's score method",
+    "mcnemar": "McNemar's exact test",
+    "t": "Student's t on the test rows",
+    "cluster_t": "Student's t with a variance clustered by group",
+    "long_run": "a t statistic with an equal-weighted cosine estimate of the long-run variance",
+    "diebold_mariano": "Diebold and Mariano's (1995) test with a cosine estimate of long-run variance",
+    "resampled": "a bootstrap of the test rows",
+    "bootstrap": "the standard deviation of the bootstrap replicates",
+    "conservative_z": "the conservative Z method (Nadeau and Bengio, 2003)",
+    "bates": "the nested cross-validation of Bates, Hastie and Tibshirani (2024)",
+    ".632+": "the .632+ estimator (Efron and Tibshirani, 1997)",
+    "out_of_bag": "the out-of-bag mean",
+}
+_RULES = {
+    "best": "taking the best mean",
+    "one_se": "taking the simplest within one standard error of the best",
+}
+
+
+def methods_of_run(run: Contents, scored: Scored, table: pd.DataFrame | None, pairs: pd.DataFrame) -> str:
+    """`table` holds the estimates, if the run has any."""
+    attrs, count = run.attrs, len(run.attrs["models"])
+    names = ", ".join(model["name"] for model in attrs["models"])
+    sentences = [
+        f"We evaluated {_counted(count, 'model')} ({names}; {_counted(len(run.labels), 'candidate')} in all) "
+        f"on a {attrs['task']} task with {attrs['rows']:,} rows, by {loss_words(run, scored.facts)}."
+    ]
+    if table is not None:
+        sentences.append(f"Performance was estimated by {_scheme(run.estimate)}, the same for all models.")
+    if "selection" in run.stored:
+        sentences += _selection(run, table is not None)
+    if "time" in run.data:
+        sentences.append("In every split, the training rows preceded the test rows in time.")
+    elif "group" in run.data:
+        sentences.append(
+            f"Each of the {len(np.unique(run.data['group'])):,} groups was kept whole in every split."
+        )
+    if "weight" in run.data:
+        sentences.append("Rows were weighted in scoring, and in fitting where the estimator takes weights.")
+    if table is not None:
+        sentences.append(_inference(run.estimate, scored, table))
+    if tests := int(pairs["p"].notna().sum()) if len(pairs) else 0:
+        adjusted = f", with Holm's adjustment for {tests:,} pairs" if tests > 1 else ""
+        sentences.append(f"Paired, two-sided tests at the 5% level used {_named(pairs['method'])}{adjusted}.")
+    if failed := attrs["counts"]["failed"]:
+        sentences.append(f"{_counted(failed, 'fit')} failed; a candidate with a failed fit could not win.")
+    software = ", ".join(f"{name} {version}" for name, version in attrs["versions"].items())
+    return " ".join([*sentences, f"The seed was {attrs['seed']}, and the software was {software}."])
+
+
+def methods_of_ranking(ranking: Ranking) -> str:
+    data_sets, models = ranking.risks.shape
+    gate = ", and a pair was declared different only if that test rejected" if models > 2 else ""
+    text = (
+        f"We ranked {models} models on each of {data_sets} data sets by {measure_words(ranking)}, following "
+        f"Demšar (2006). Pairs were compared by {TEST_WORDS[ranking.pairs['method'].iloc[0]]}, two-sided at "
+        f"the {100 * (1 - ranking.level):.3g}% level. Equality of all mean ranks was tested by Iman and "
+        f"Davenport's form of Friedman's test, corrected for ties{gate}."
+    )
+    if ranking._margin is None:
+        return text
+    return (
+        f"{text} The Bayesian signed-rank test (Benavoli et al., 2017) had a region of practical equivalence "
+        f"of ±{ranking._margin:g}."
+    )
+
+
+def _selection(run: Contents, is_nested: bool) -> list[str]:
+    attrs = run.attrs
+    rule = _RULES.get(attrs["rule"], f"with the rule {attrs['rule']}")
+    choice = f"by {loss_words(run, Facts(**attrs['losses'][0]))}, {rule}"
+    scheme = _scheme(run.selection)
+    if attrs["select"].startswith("Race"):
+        choice += ", after a race had dropped those that trailed"
+    if not is_nested:
+        return [f"A candidate was chosen by {scheme}, {choice}; its score there is optimistic."]
+    inner = attrs["select"]
+    if "SameFolds" in inner:
+        inner = "the earlier splits" if run.estimate.kind == "sequential" else "the remaining folds"
+    rows = "those training rows" if run.estimate.kind == "holdout" else "all rows"
+    return [
+        f"Within the training rows of each split, candidates were chosen on {inner}, {choice}; the winners "
+        "were refitted on those rows, so no test row informed a choice that it scored.",
+        f"The final model, {run.best.label}, was chosen by {scheme} and fitted on {rows}.",
+    ]
+
+
+def _inference(sheet: Sheet, scored: Scored, table: pd.DataFrame) -> str:
+    if sheet.kind == "out_of_bag":
+        return f"Figures are {_named(table['method'])}, which has no interval."
+    if sheet.kind == "holdout":
+        return f"95% intervals, which concern the fitted models, use {_named(table['method'])}."
+    is_pooled = scored.is_pooled or sheet.shares is not None
+    centre = "pool the test rows of the splits" if is_pooled else "are means over the splits"
+    return f"Figures {centre}, and approximate 95% intervals use {_named(table['method'])}."
+
+
+def _scheme(sheet: Sheet) -> str:
+    count, tested = sheet.main.stop, sheet["n_test"][sheet.main]
+    repeats, replicates = (len(np.unique(sheet[name][sheet.main])) for name in ("repeat", "replicate"))
+    folds = f"{count // repeats}-fold cross-validation"
+    if (tested == 1).all():
+        folds = "leave-one-out cross-validation"
+    folds = f"{repeats} repeats of {folds}" if repeats > 1 else folds
+    subsamples = f"{count:,} train-test splits with about {tested.mean():,.0f} test rows each"
+    return {
+        "holdout": f"a hold-out of {tested[0]:,} rows",
+        "folds": folds,
+        "bates": folds,
+        "sequential": f"sequential validation on {count:,} blocks of time",
+        "out_of_bag": f"{count:,} bootstrap replicates, each tested on the rows that it left out",
+        "replicates": f"{count // replicates:,} splits within each of {replicates:,} bootstrap replicates",
+    }.get(sheet.kind, subsamples)
+
+
+def _named(methods: Iterable[str]) -> str:
+    return ", or ".join(_METHODS.get(method, method) for method in sorted(set(methods)))

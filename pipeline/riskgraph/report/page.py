@@ -1,0 +1,49 @@
+"""One HTML file that a colleague can read offline."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from riskgraph.errors import refuse
+from riskgraph.report.files import checked_path, write_text
+from riskgraph.report.plots.subjects import contents_of
+from riskgraph.report.sections import ranking_sections, run_sections
+from riskgraph.runs.many_data_sets import Ranking, data_set_name
+from riskgraph.runs.ranking_words import ranking_verdict
+from riskgraph.runs.run import Run
+from riskgraph.runs.summary import summarise
+
+
+def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str | None = None) -> Path:
+    """Write the verdict, plots, notices, failures and methods of a run, or of what `compare_runs` returns.
+
+    The page has no scripts and loads nothing. `loss` scores a run's winners by another loss.
+    """
+    target = checked_path(path, (".html", ".htm"))
+    if isinstance(run, Ranking):
+        if loss is not None:
+            raise refuse("loss", "left out for many data sets", loss, "Pass it to compare_runs.")
+        subject, verdict, facts = f"{len(run.risks)} data sets", ranking_verdict(run), []
+        sections, notices, failed = ranking_sections(run), len(run.notices), 0
+    else:
+        summary = summarise(contents_of(run), loss)
+        subject = data_set_name(run).replace(run.id, f"{run._contents.attrs['rows']:,} rows")
+        verdict, facts = summary.verdict, summary.heading
+        sections, notices, failed = run_sections(run, summary, loss), len(summary.notices), run.counts.failed
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("riskgraph.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        title=title or f"Models compared on {subject}",
+        verdict=verdict,
+        facts=facts,
+        sections=sections,
+        notices=notices,
+        failed=failed,
+    )
+    return write_text(target, page)

@@ -1,0 +1,22 @@
+"""Plots of a stored run. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from riskgraph.report.plots.classes import calibration, confusion, roc
+from riskgraph.report.plots.intervals import differences, risks
+from riskgraph.report.plots.landscape import parameters
+from riskgraph.report.plots.plan_graph import graph
+from riskgraph.report.plots.ranks import critical_difference
+from riskgraph.report.plots.rows import over_time, residuals, splits
+
+__all__ = [
+    "calibration",
+    "confusion",
+    "critical_difference",
+    "differences",
+    "graph",
+    "over_time",
+    "parameters",
+    "residuals",
+    "risks",
+    "roc",
+    "splits",
+]

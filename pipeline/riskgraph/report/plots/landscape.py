@@ -1,0 +1,138 @@
+"""Risk against one or two parameters."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from riskgraph.errors import InputError, check_choice, is_number, refuse
+from riskgraph.models.labels import as_text
+from riskgraph.report.plots.canvas import BLUE, RED, axes_for, describe, short
+from riskgraph.report.plots.subjects import contents_of, lowest, measure
+from riskgraph.runs.contents import Contents
+from riskgraph.runs.run import Run
+
+_MOST_LEVELS = 15
+
+
+class _Scale(NamedTuple):
+    """Where each candidate lies along an axis. `labels` name the places 0, 1, ... if they are not numbers."""
+
+    places: np.ndarray
+    labels: list[str] | None
+
+    @classmethod
+    def of(cls, values: list[Any], as_levels: bool) -> "_Scale":
+        is_numeric = all(is_number(value) and np.isfinite(value) for value in values)
+        if is_numeric and not as_levels:
+            return cls(np.array(values, dtype=float), None)
+        # Numbers ascend; None or "scale" among them comes last, in the order of the grid.
+        ordered = sorted(values, key=lambda value: (0, value) if is_number(value) else (1, 0))
+        levels = {repr(value): short(as_text(value)) for value in ordered}
+        return cls(np.array([list(levels).index(repr(value)) for value in values]), list(levels.values()))
+
+    def apply(self, ax: Axes, side: str) -> None:
+        axis = ax.xaxis if side == "x" else ax.yaxis
+        if self.labels is not None:
+            is_crowded = side == "x" and sum(map(len, self.labels)) > 50
+            slant = {"rotation": 30, "ha": "right"} if is_crowded else {}
+            axis.set_ticks(range(len(self.labels)), self.labels, **slant)
+        elif self.places.min() > 0 and self.places.max() >= 50 * self.places.min():
+            ax.set(**{f"{side}scale": "log"})
+        elif not (self.places % 1).any():
+            ax.locator_params(side, integer=True)
+
+
+def parameters(
+    run: Run,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    model: str | None = None,
+    loss: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One model's risk against the parameter `x`, or against `x` and `y`; by default, the first that vary.
+
+    Each point is the best over the parameters not shown. The risks are those of the final selection, if any.
+    """
+    contents = contents_of(run)
+    sheet = contents.selection if "selection" in contents.stored else contents.estimate
+    scored = sheet.score(loss)
+    means = sheet.mean(scored)
+    model, names = _settle(contents, means, model, [name for name in (x, y) if name is not None])
+    settings = contents.field.params
+    members = [
+        place
+        for place, owner in enumerate(contents.field.models)
+        if owner == model and all(name in settings[place] for name in names) and np.isfinite(means[place])
+    ]
+    if not members:
+        raise refuse("model", f"one with a candidate that has {names} and a risk", model, "See run.failures.")
+    values = [[settings[place][name] for place in members] for name in names]
+    is_grid = len(names) == 2 and all(len(set(map(repr, each))) <= _MOST_LEVELS for each in values)
+    scales = [_Scale.of(each, is_grid) for each in values]
+    best = pd.Series(means[members]).groupby([scale.places for scale in scales]).min()
+    places = [best.index.get_level_values(level).to_numpy() for level in range(len(names))]
+    shown, words = scored.facts.shown(best.to_numpy()), measure(contents, scored.facts)
+
+    ax, top = axes_for(ax), int(best.argmin())
+    if len(names) == 1:
+        ax.plot(places[0], shown, "o-" if scales[0].labels is None else "o", color=BLUE)
+        places.append(shown)
+    else:
+        _colour(ax, places, shown, is_grid, "viridis" if scored.facts.flipped else "viridis_r", words)
+    ax.plot(places[0][top], places[1][top], "o", markersize=14, fillstyle="none", color=RED, mew=2)
+    for scale, side in zip(scales, "xy", strict=False):
+        scale.apply(ax, side)
+    title = f"{model}{' in selection' * (sheet.dim == 'candidate')}; the best is ringed"
+    if len(best) < len(members):
+        title += "; each point is the best over the other parameters"
+    if lacking := int(((np.array(contents.field.models) == model) & ~np.isfinite(means)).sum()):
+        title += f"; {lacking} failed or dropped"
+    return describe(ax, title, names[0], names[1] if len(names) == 2 else words)
+
+
+def varied(run: Contents) -> dict[str, list[str]]:
+    """For each model that has any, the parameters that take more than one value."""
+    seen: dict[str, dict[str, set[str]]] = {}
+    for model, params in zip(run.field.models, run.field.params, strict=True):
+        for name, value in params.items():
+            seen.setdefault(model, {}).setdefault(name, set()).add(repr(value))
+    found = {model: [name for name in each if len(each[name]) > 1] for model, each in seen.items()}
+    return {model: names for model, names in found.items() if names}
+
+
+def _settle(run: Contents, means: np.ndarray, model: Any, names: list[str]) -> tuple[str, list[str]]:
+    options = varied(run)
+    if not options:
+        raise InputError("run must have a model whose parameters vary; it has none. Pass an rg.Grid.")
+    if model is None:
+        ranked = [run.field.models[place] for place in lowest(means, len(means))]
+        ranked = [each for each in dict.fromkeys(ranked) if each in options]
+        model = next((each for each in ranked if all(name in options[each] for name in names)), ranked[0])
+    check_choice("model", model, options, "one whose parameters vary")
+    for name in names:
+        check_choice("the parameter", name, options[model], f"one that varies in {model!r}")
+    if len(set(names)) < len(names):
+        raise refuse("y", "another parameter than x", names[1], "Leave it out for a curve.")
+    if names:
+        return model, names
+    # In a list of grids, two parameters need never meet in one candidate.
+    own = [params for owner, params in zip(run.field.models, run.field.params, strict=True) if owner == model]
+    first_two = options[model][:2]
+    return model, first_two if any(set(first_two) <= set(params) for params in own) else first_two[:1]
+
+
+def _colour(
+    ax: Axes, places: list[np.ndarray], shown: np.ndarray, is_grid: bool, colours: str, words: str
+) -> None:
+    drawn: Any
+    if is_grid:
+        cells = np.full((places[1].max() + 1, places[0].max() + 1), np.nan)
+        cells[places[1], places[0]] = shown
+        drawn = ax.imshow(cells, colours, origin="lower", aspect="auto", interpolation="nearest")
+    else:
+        drawn = ax.scatter(places[0], places[1], c=shown, cmap=colours)
+    ax.figure.colorbar(drawn, ax=ax).set_label(words, parse_math=False)

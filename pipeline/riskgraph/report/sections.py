@@ -1,0 +1,158 @@
+"""The sections of the page of one run, and of that of many data sets."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.diagnostics.stored import diagnostics_of
+from riskgraph.errors import InputError
+from riskgraph.report import plots
+from riskgraph.report.export import as_cells
+from riskgraph.report.methods import methods_of_ranking, methods_of_run
+from riskgraph.report.parts import Section, Table, pictures, table
+from riskgraph.report.plots.intervals import draw_differences
+from riskgraph.report.plots.landscape import varied
+from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
+from riskgraph.runs.many_data_sets import Ranking
+from riskgraph.runs.ranking_words import measure_words, rank_rows, tests_text, win_rows
+from riskgraph.runs.run import Run
+from riskgraph.runs.summary import Summary
+from riskgraph.runs.verdict import _MOST_RIVALS
+
+_MOST_TUNING_PLOTS = 8
+_MOST_PAIRS_IN_WORDS = 10
+
+
+def run_sections(run: Run, summary: Summary, loss: Any) -> list[Section]:
+    contents = run._contents
+    has_estimate = "estimate" in contents.stored
+    sheet = contents.estimate if has_estimate else contents.selection
+    scored = sheet.score(loss)
+    estimates = run.estimate(loss=loss) if has_estimate else None
+    means = (
+        pd.DataFrame({"risk": sheet.mean(scored)}, pd.Index(contents.labels, name="candidate"))
+        if estimates is None
+        else estimates
+    )
+    caption = summary.caption + " The downloads hold the risk, 1 − score." * scored.facts.flipped
+    pairs, differences = _differences(run, loss) if has_estimate else (pd.DataFrame(), [])
+    return [
+        Section(
+            "How good is each model?",
+            pictures=pictures(partial(plots.risks, run, loss=loss)),
+            tables=[table(summary.rows, [1], caption, "risks", means)],
+        ),
+        *differences,
+        *_tuning(run, loss),
+        *_predictions(run, loss),
+        *(
+            Section(
+                each.title, each.reading, pictures(each.plot), [_of_frame(each.table(), "", "diagnostic")]
+            )
+            for each in diagnostics_of(run)
+        ),
+        _notices(summary.notices),
+        _failures(run),
+        Section(
+            "Methods",
+            methods_of_run(contents, scored, estimates, pairs),
+            pictures(partial(plots.splits, run)),
+        ),
+    ]
+
+
+def ranking_sections(ranking: Ranking) -> list[Section]:
+    wins, facts = win_rows(ranking), ranking._facts
+    side = "higher" if facts.flipped else "lower"
+    return [
+        Section(
+            "Which model ranks best?",
+            pictures=pictures(partial(plots.critical_difference, ranking)),
+            tables=[table(rank_rows(ranking), [1], "Rank 1 is the best.", "ranks", ranking.ranks.to_frame())],
+        ),
+        Section(
+            "Are the differences real?",
+            tests_text(ranking),
+            tables=[table(wins, range(2, len(wins[0]) - 1), "Wins count data sets.", "pairs", ranking.pairs)],
+        ),
+        Section(
+            "Each data set",
+            tables=[
+                _of_frame(
+                    facts.shown(ranking.risks), f"By {measure_words(ranking)}; {side} is better.", "data-sets"
+                )
+            ],
+        ),
+        _notices([(code, f"{name}: {message}") for name, code, message in ranking.notices.to_numpy()]),
+        Section("Methods", methods_of_ranking(ranking)),
+    ]
+
+
+def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[Section]]:
+    contents, title = run._contents, "Are the differences real?"
+    if (count := len(contents.estimate.names)) > _MOST_RIVALS:
+        text = f"{count:,} models make too many pairs to list. Use riskgraph compare with --against."
+        return pd.DataFrame(), [Section(title, text)]
+    try:
+        pairs = run.compare(loss=loss)
+    except InputError as error:
+        return pd.DataFrame(), [Section(title, f"They were not tested: {error}")]
+    if pairs.empty:
+        return pairs, []
+    facts, clearest = contents.estimate.score(loss).facts, pairs.sort_values("p", kind="stable")
+    rows = pair_rows(clearest, facts, 0.95)
+    caption = (
+        pair_caption(contents, pairs, facts) + " The downloads hold differences of 1 − score." * facts.flipped
+    )
+    text = pair_verdict(pairs, 0.95)
+    if len(pairs) > _MOST_PAIRS_IN_WORDS:
+        text = f"{pairs['better'].notna().sum()} of the {len(pairs)} pairs have a clear winner."
+    drawn = pictures(partial(draw_differences, contents, clearest, loss, None, 0.95))
+    return pairs, [Section(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
+
+
+def _tuning(run: Run, loss: Any) -> list[Section]:
+    models = list(varied(run._contents))[:_MOST_TUNING_PLOTS]
+    drawn = pictures(*(partial(plots.parameters, run, model=model, loss=loss) for model in models))
+    tables = []
+    if all(name in run._contents.stored for name in ("estimate", "selection")):
+        shares = run.stability().drop(columns="model")
+        rows = [["candidate", "within its model", "among all"]]
+        rows += [[label, f"{own:.0%}", f"{among:.0%}"] for label, own, among in shares.to_numpy()]
+        caption = "The share of the splits on which each candidate was chosen."
+        tables = (
+            [table(rows, [1, 2], caption, "stability", shares)]
+            if run._contents.estimate.main.stop > 1
+            else []
+        )
+    return [Section("Which settings matter?", "", drawn, tables)] if drawn or tables else []
+
+
+def _predictions(run: Run, loss: Any) -> list[Section]:
+    views = (plots.roc, plots.calibration, plots.confusion, plots.residuals)
+    drawn = pictures(partial(plots.over_time, run, loss=loss), *(partial(view, run) for view in views))
+    text = "Every prediction here is of a row that its model was not trained on."
+    return [Section("Where do the predictions go wrong?", text, drawn)] if drawn else []
+
+
+def _notices(notices: list[tuple[str, str]]) -> Section:
+    return Section(
+        "Notices", "" if notices else "None of the checks of the method found anything.", notes=notices
+    )
+
+
+def _failures(run: Run) -> Section:
+    failures = run.failures
+    if failures.empty:
+        return Section("Failures", "No fit failed.")
+    failures["candidate"] = run._contents.labels[failures["candidate"]]
+    counts = failures.groupby(["candidate", "status", "error"], sort=False).size().reset_index(name="fits")
+    text = "A candidate with a failed fit cannot win, and no mean skips a failure."
+    return Section("Failures", text, tables=[_of_frame(counts, "", "failures")])
+
+
+def _of_frame(frame: pd.DataFrame, caption: str, name: str) -> Table:
+    rows, is_numeric = as_cells(frame)
+    return table(rows, np.flatnonzero(is_numeric).tolist(), caption, name, frame)

@@ -1,0 +1,65 @@
+"""Comparisons as rows of text, in the score that was asked for."""
+
+import math
+
+import pandas as pd
+
+from riskgraph.losses.base import Facts
+from riskgraph.runs.contents import Contents
+from riskgraph.runs.ranking_words import with_outcomes
+from riskgraph.runs.verdict import _in_words, figure, loss_words
+
+
+def shown_differences(pairs: pd.DataFrame, facts: Facts) -> pd.DataFrame:
+    """Differences of risks, turned into differences of the score."""
+    if not facts.flipped:
+        return pairs
+    return pairs.assign(difference=0 - pairs["difference"], low=0 - pairs["high"], high=0 - pairs["low"])
+
+
+def pair_rows(pairs: pd.DataFrame, facts: Facts, level: float) -> list[list[str]]:
+    """The headings, and a row for each pair."""
+    rows = [["a", "b", "a − b", f"{100 * level:g}% interval"]]
+    for pair in shown_differences(pairs, facts).itertuples():
+        se = (pair.high - pair.low) / 4
+        limits = "–" if math.isnan(se) else f"{figure(pair.low, se)} to {figure(pair.high, se)}"
+        rows.append([pair.a, pair.b, figure(pair.difference, se), limits])
+    return with_outcomes(rows, pairs)
+
+
+def pair_caption(run: Contents, pairs: pd.DataFrame, facts: Facts, margin: float | None = None) -> str:
+    caption = (
+        f"Differences in {loss_words(run, facts)}: {'above' if facts.flipped else 'below'} 0, a is better. "
+        f"Method: {', '.join(pairs['method'].unique())}."
+    )
+    if len(pairs) > 1:
+        caption += f" Adjusted p allows for all {len(pairs):,} pairs (Holm); the intervals do not."
+    return caption + ("" if margin is None else f" Equivalent means within {margin:g} of each other.")
+
+
+def pair_verdict(pairs: pd.DataFrame, level: float) -> str:
+    decided = pairs.dropna(subset="better")
+    losers = decided["b"].where(decided["a"] == decided["better"], decided["a"])
+    victors: dict[str, list[str]] = {}
+    for winner, beaten in losers.groupby(decided["better"], sort=False):
+        victors.setdefault(_in_words(beaten.tolist()), []).append(str(winner))
+    sentences = [
+        f"{_in_words(winners)} {'are' if len(winners) > 1 else 'is'} clearly better than {beaten}."
+        for beaten, winners in victors.items()
+    ]
+    rest = pairs[pairs["better"].isna()]
+    if "p_equivalent" in pairs:
+        alike = rest[rest["p_equivalent"] >= level]
+        sentences += [f"{pair.a} and {pair.b} are equivalent in practice." for pair in alike.itertuples()]
+        rest = rest.drop(alike.index)
+    if untested := int(rest["p"].isna().sum()):
+        sentences.append(f"{_pairs(untested)} could not be tested, for a failed fit or for want of a spread.")
+    if undecided := len(rest) - untested:
+        sentences.append(
+            f"{_pairs(undecided)} cannot be told apart, which does not show that they are equal."
+        )
+    return " ".join(sentences)
+
+
+def _pairs(count: int) -> str:
+    return "One pair" if count == 1 else f"{count:,} pairs"

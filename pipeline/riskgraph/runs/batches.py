@@ -1,0 +1,31 @@
+"""The runs that one workflow made on several data sets."""
+
+from typing import Any
+
+from riskgraph.errors import refuse
+from riskgraph.runs.run import Run, open
+from riskgraph.store.place import Place
+from riskgraph.store.reader import find_run, read_summary, run_ids
+
+
+def open_batch(store: Any, run: str | None = None) -> list[Run]:
+    """The store's latest run and the others of its batch; or the one with the id or data set's name `run`."""
+    place = Place(store)
+    latest = find_run(place, None)
+    names = {latest: read_summary(place, latest).get("name")}
+    if (batch := read_summary(place, latest).get("batch")) is not None:
+        summaries = {each: read_summary(place, each) for each in run_ids(place)}
+        names = {
+            each: summary.get("name")
+            for each, summary in summaries.items()
+            if summary.get("batch") == batch and summary["kind"] == "evaluation"
+        }
+    if run is None:
+        return [open(store, run=each) for each in names]
+    return [open(store, run=next((each for each, name in names.items() if name == run), run))]
+
+
+def open_batches(stores: list[str], run: str | None) -> list[Run]:
+    if run is not None and len(stores) > 1:
+        raise refuse("--run", "left out with this many stores", run, "The latest run of each is used.")
+    return [each for store in stores for each in open_batch(store, run)]

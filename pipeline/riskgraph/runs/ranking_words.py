@@ -1,0 +1,100 @@
+"""A comparison over many data sets, in plain words and as rows of text."""
+
+import math
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from riskgraph.runs.summary import text_table, wrapped
+from riskgraph.runs.verdict import _LOSS_WORDS, _in_words
+
+if TYPE_CHECKING:
+    from riskgraph.runs.many_data_sets import Ranking
+
+TEST_WORDS = {
+    "wilcoxon": "Wilcoxon's signed-rank test, with Holm's adjustment",
+    "sign": "the sign test, with Holm's adjustment",
+    "nemenyi": "Nemenyi's test",
+}
+_MASS_WORDS = {"p_a_better": "P(a better)", "p_equivalent": "P(equivalent)", "p_b_better": "P(b better)"}
+
+
+def p_text(p: float) -> str:
+    return "–" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def with_outcomes(rows: list[list[str]], pairs: pd.DataFrame) -> list[list[str]]:
+    """Adds to the headings, and to each pair's row, what its test found."""
+    words = {"p": "p", "p_adjusted": "adjusted p", **_MASS_WORDS}
+    columns = [name for name in words if name in pairs]
+    outcomes = [[*(words[name] for name in columns), "better"]] + [
+        [*(p_text(pair[name]) for name in columns), "–" if pd.isna(pair["better"]) else pair["better"]]
+        for pair in pairs.to_dict("records")
+    ]
+    return [row + outcome for row, outcome in zip(rows, outcomes, strict=True)]
+
+
+def measure_words(ranking: "Ranking") -> str:
+    return _LOSS_WORDS.get(ranking._facts.name, ranking._facts.name)
+
+
+def rank_rows(ranking: "Ranking") -> list[list[str]]:
+    return [["model", "mean rank"], *([name, f"{rank:.2f}"] for name, rank in ranking.ranks.items())]
+
+
+def win_rows(ranking: "Ranking") -> list[list[str]]:
+    counts = ranking.pairs[["a", "b", "a_wins", "ties", "b_wins"]].astype(str).to_numpy().tolist()
+    return with_outcomes([["a", "b", "a wins", "ties", "b wins"], *counts], ranking.pairs)
+
+
+def tests_text(ranking: "Ranking") -> str:
+    (chi, chi_p), (f, f_p) = ranking.tests.to_numpy()
+    return (
+        f"That all models rank alike: Friedman's χ² is {chi:.2f} (p {_stated(chi_p)}), and Iman and "
+        f"Davenport's F is {f:.2f} (p {_stated(f_p)}). Nemenyi's critical difference is "
+        f"{ranking.critical_difference:.2f}. Pairs: {TEST_WORDS[ranking.pairs['method'].iloc[0]]}."
+    )
+
+
+def _stated(p: float) -> str:
+    return p_text(p).replace("<", "< ") if p < 0.001 else f"= {p_text(p)}"
+
+
+def ranking_verdict(ranking: "Ranking") -> str:
+    pairs, count, leader = ranking.pairs, len(ranking.risks), ranking.ranks.index[0]
+    own = pairs[(pairs["a"] == leader) | (pairs["b"] == leader)]
+    outcomes = dict(zip(own["a"].where(own["a"] != leader, own["b"]), own["better"], strict=True))
+    groups: dict[str, list[str]] = {}
+    for words, better in (("is clearly better than", leader), ("cannot be told from", None)):
+        groups[words] = [name for name in ranking.ranks.index[1:] if outcomes[name] == better]
+    groups["is clearly worse, as a pair, than"] = [name for name in outcomes if outcomes[name] == name]
+    standing = ", but ".join(f"{words} {_in_words(names)}" for words, names in groups.items() if names)
+    is_tied = math.isclose(ranking.ranks.iloc[0], ranking.ranks.iloc[1])
+    sentences = [
+        f"Over {count} data sets, {leader} {'shares' if is_tied else 'has'} the best mean rank by "
+        f"{measure_words(ranking)} ({ranking.ranks.iloc[0]:.2f}); it {standing}."
+    ]
+    # Winning on every data set has this adjusted p-value, and nothing has a smaller one.
+    needed = math.floor(math.log2(2 * len(pairs) / (1 - ranking.level))) + 1
+    if count < needed and pairs["method"].iloc[0] != "nemenyi":
+        sentences.append(
+            f"With {len(ranking.ranks)} models it takes {needed} data sets to show any difference."
+        )
+    if ranking.left_out:
+        sentences.append(f"Left out, for want of a risk on every data set: {_in_words(ranking.left_out)}.")
+    return " ".join(sentences)
+
+
+def ranking_text(ranking: "Ranking") -> str:
+    wins = win_rows(ranking)
+    notices = [
+        wrapped(f"Notice ({code}) on {_in_words(list(dict.fromkeys(names)))}.", "  ")
+        for code, names in ranking.notices.groupby("code")["data_set"]
+    ]
+    blocks = [
+        text_table(rank_rows(ranking)),
+        [*text_table(wins, tuple(range(2, len(wins[0]) - 1))), wrapped(tests_text(ranking))],
+        notices,
+        [wrapped(ranking_verdict(ranking))],
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
