@@ -30,12 +30,12 @@ def visits(random):
 
 def sales(random):
     dates = pd.date_range("2024-01-01", periods=540)
-    temperature = 12 - 9 * np.cos(2 * np.pi * dates.dayofyear / 365) + random.normal(0, 3, len(dates))
+    temperature = 12 - 9 * np.cos(2 * np.pi * dates.day_of_year / 365) + random.normal(0, 3, len(dates))
     promotion = (random.random(len(dates)) < 0.2).astype(int)
     sold = (
         200
         + 4 * temperature
-        + 40 * (dates.dayofweek >= 5)
+        + 40 * (dates.day_of_week >= 5)
         + 60 * promotion
         + random.normal(0, 15, len(dates))
     )

@@ -65,9 +65,9 @@ class Backlog:
             if order.units and not losses:
                 order.units.extendleft(reversed(units))
             else:
-                self._fresh.appendleft(
-                    Order(order.bench, order.job, deque(units), losses=order.losses + losses)
-                )
+                again = Order(order.bench, order.job, deque(units), losses=order.losses + losses)
+                again.nodes, again.is_begun = dict(order.nodes), bool(order.nodes)
+                self._fresh.appendleft(again)
 
     def keep_workers(self, workers: set[str]) -> None:
         for order in (*self._begun.values(), *filter(lambda order: order.is_begun, self._fresh)):

@@ -75,9 +75,12 @@ def _work(batch: Batch, large: Parcel, begin: Any) -> list[Block]:
         fits: list[Fit] = []
         for unit in piece.units:
             fits += work.fit(unit, keep=unit[0] in piece.models)
-            if time.monotonic() > deadline:
-                return [*blocks, as_block(piece.train, fits)]
+            # Stopping inside a piece gives up the steps that its remaining units would have shared.
+            if time.monotonic() > deadline + PATIENCE:
+                break
         blocks.append(as_block(piece.train, fits))
+        if time.monotonic() > deadline:
+            break
     return blocks
 
 

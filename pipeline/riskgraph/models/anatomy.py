@@ -14,6 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from riskgraph.models.density import Standardised
+from riskgraph.models.iterates import Iterate
 
 _TASKS = {"classifier": "classification", "regressor": "regression", "density_estimator": "density"}
 
@@ -27,7 +28,7 @@ def layers(estimator: Any) -> Iterator[tuple[str, Any]]:
             name, estimator = estimator.steps[-1]
         elif isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
             name, estimator = "regressor", estimator.regressor
-        elif isinstance(estimator, Standardised):
+        elif isinstance(estimator, Standardised | Iterate):
             name, estimator = "estimator", estimator.estimator
         else:
             return
@@ -81,7 +82,7 @@ def weight_argument(estimator: Any) -> str | None:
         return inner and f"{name}__{inner}"
     if isinstance(estimator, TransformedTargetRegressor):
         return "sample_weight" if estimator.regressor is None else weight_argument(estimator.regressor)
-    if isinstance(estimator, GridSearchCV | RandomizedSearchCV | Standardised):
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV | Standardised | Iterate):
         return weight_argument(estimator.estimator)
     return None
 

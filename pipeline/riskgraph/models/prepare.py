@@ -99,7 +99,7 @@ def _parts(column: pd.Series, kind: str) -> list[np.ndarray]:
         return [column.astype(object).where(column.notna(), "").astype(str).to_numpy(object)]
     dates = pd.to_datetime(column, utc=True, format="ISO8601")
     days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    return [_finite(part) for part in (days, dates.dt.month, dates.dt.dayofweek, dates.dt.hour)]
+    return [_finite(part) for part in (days, dates.dt.month, dates.dt.day_of_week, dates.dt.hour)]
 
 
 def _column_encoder(kinds: list[str]) -> Any:

@@ -14,6 +14,7 @@ from riskgraph.models.presets import default_models
 from riskgraph.notices import Notice
 from riskgraph.planning.limits import MAX_FITS, check_size
 from riskgraph.planning.task import settle_task
+from riskgraph.planning.threshold import with_threshold_arguments
 from riskgraph.schemes.base import Scheme
 from riskgraph.schemes.bootstrap import Bootstrap
 from riskgraph.schemes.folds import KFold
@@ -89,7 +90,7 @@ def make_study(
     settings = sum(search.count() for search in searches.values())
     check_size(len(table), units, settings, select, estimate, max_fits)
     losses = as_losses(loss, table.truth)
-    candidates = expand(searches, fit_params, table, int(seed))
+    candidates = expand(searches, with_threshold_arguments(fit_params, searches, table), table, int(seed))
     _check_outputs(candidates, losses, table)
     if rows_are_times:
         message = "The data has no time, so its rows were taken to be in time order. If not, give the time."

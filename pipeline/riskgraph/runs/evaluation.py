@@ -15,6 +15,7 @@ from riskgraph.planning.study import make_study
 from riskgraph.runs.conductor import Execution, Procedure, conduct
 from riskgraph.runs.finishing import finish
 from riskgraph.runs.run import Run
+from riskgraph.runs.supervision import supervised
 
 
 def evaluate(
@@ -79,7 +80,7 @@ def run_plans(
 ) -> list[Run]:
     """Runs the plans in one graph. `extras` holds further provenance for each, such as its workflow."""
     _check_room(plans, execution)
-    with ExitStack() as stack:
+    with supervised(execution.place()), ExitStack() as stack:
         procedures = [start(plan, execution, stack) for plan in plans]
         segments = conduct(procedures, execution)
         return [

@@ -154,6 +154,6 @@ def open(store: Any, *, run: str | None = None) -> Run:
     stored = open_run(place, find_run(place, run))
     if (kind := stored.tree.attrs["kind"]) != "evaluation":
         raise InputError(
-            f"run must be an evaluation; {run!r} is a {kind}. Open it with xarray.open_datatree."
+            f"run must be an evaluation; {run!r} is a {kind}. Use rg.open_diagnostic."
         )
     return Run(stored)

@@ -10,6 +10,7 @@ from riskgraph.losses.outputs import record_type
 from riskgraph.losses.resolve import LOSS_NAMES
 from riskgraph.planning.ledger import Ledger
 from riskgraph.planning.plan import Plan, Series, tested_by
+from riskgraph.runs.class_effects import class_effects
 from riskgraph.store.writer import RunWriter
 
 _SLAB_BYTES = 48 * 2**20
@@ -65,6 +66,7 @@ def write_series(
 
     risks = np.empty((len(losses), len(series.splits), count))
     chance = np.empty((len(losses), count))
+    effects = np.empty((len(losses), count, classes * (group == "estimate")))
     for start in range(0, count, width):
         slab = slice(start, start + width)
         outputs = ledger.outputs(series.cells, columns.recipes[:, slab])
@@ -75,11 +77,15 @@ def write_series(
             )
         for number, loss in enumerate(losses):
             risks[number, :, slab] = tested.risks(loss, outputs, loss.name in series.pooled)
+            if effects.size:
+                effects[number, slab] = class_effects(tested, loss, outputs)
             if group == "apparent":
                 chance[number, slab] = no_information(loss, tested.truth, outputs)
         for number, loss in enumerate(kept_losses):
             writer.fill(by_row, (number, slab), tested.row_losses(loss, outputs))
     writer.fill(array("risk", ("loss", "split", columns.dim), risks.shape, float, ()), ..., risks)
+    if effects.size:
+        writer.fill(array("class_effect", ("loss", columns.dim, "class"), effects.shape, float, ()), ..., effects)
     if group == "apparent":
         writer.fill(array("no_information", ("loss", columns.dim), chance.shape, float, ()), ..., chance)
 
@@ -88,7 +94,8 @@ def _keeps_rows(loss: RowLoss, group: str, series: Series, keep: str) -> bool:
     """Losses by row are kept where an interval needs them, or where they could not be worked out again."""
     if keep == "predictions":
         return group == "estimate" or loss.name not in LOSS_NAMES
-    return group == "estimate" and series.kind in ("holdout", "sequential", "out_of_bag", "bates")
+    is_needed = loss.name in series.pooled or series.kind in ("holdout", "sequential", "out_of_bag", "bates")
+    return group == "estimate" and is_needed
 
 
 def _coordinates(plan: Plan, series: Series, columns: Columns, has_samples: bool) -> dict[str, Any]:

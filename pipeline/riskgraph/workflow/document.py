@@ -42,8 +42,8 @@ def parse_document(content: bytes, name: str) -> Any:
         where = "" if mark is None else f" at line {mark.line + 1}, column {mark.column + 1}"
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise InputError(
-            f"{name!r} must be valid YAML in UTF-8; it fails{where}: {problem[:200]}. Indent with spaces, give "
-            "each key once, and quote text that has a colon or starts with a sign."
+            f"{name!r} must be valid YAML in UTF-8; it fails{where}: {problem[:200]}. Indent with spaces, "
+            "give each key once, and quote text that has a colon or starts with a sign."
         ) from None
 
 

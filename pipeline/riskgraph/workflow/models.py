@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from riskgraph.errors import InputError, check_choice, is_number, is_whole, refuse
 from riskgraph.models.presets import PRESET_NAMES, prepared
 from riskgraph.models.search import Grid, Sample
+from riskgraph.models.stages import Stages
 from riskgraph.workflow.objects import build_value, construct
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
 
@@ -31,6 +32,7 @@ class _Model(Section):
     grid: dict[str, Any] | list[Any] | None = None
     sample: dict[str, Any] | list[Any] | None = None
     n: int = 20
+    stages: dict[str, Any] | None = None
     simplest: dict[str, Any] | None = None
     fit_params: dict[str, Any] | None = None
 
@@ -94,13 +96,19 @@ def _search(section: _Model, estimator: Any, key_path: str) -> Any:
     given = section.model_fields_set
     if {"grid", "sample"} <= given or ("n" in given and section.sample is None):
         raise InputError(f"{key_path} must have either grid, or sample with an optional n. Keep one.")
+    if "stages" in given and given & {"sample", "simplest"}:
+        raise InputError(f"{key_path}.stages must go without sample and simplest. Use grid beside it.")
     simplest = build_value(section.simplest, below(key_path, "simplest"))
     if section.sample is not None:
         distributions = _spaces(section.sample, below(key_path, "sample"), samples=True)
         with at(key_path):
             return Sample(estimator, distributions, n=section.n, simplest=simplest)
     grid = _spaces(section.grid or {}, below(key_path, "grid"), samples=False)
+    if section.stages is not None:
+        check_keys(section.stages, ["iterations", "every", "patience", "refit"], below(key_path, "stages"))
     with at(key_path):
+        if section.stages is not None:
+            return Stages(estimator, grid=grid or None, **section.stages)
         return Grid(estimator, grid, simplest=simplest)
 
 

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test test-slow lint benchmarks constraints
+
+demo: $(INSTALLED)
+	$(BIN)/python workflows/make_data.py
+	$(BIN)/riskgraph run workflows/classification.yaml
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -q -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: $(INSTALLED)
+	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scale.py
+
+# Pins what is installed now.
+constraints:
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@

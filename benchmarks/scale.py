@@ -1,0 +1,133 @@
+"""Time and memory at a size and at ten times it. Run `python benchmarks/scale.py [NAME ...]`.
+
+Each measurement has a process of its own, so that its peak memory is the client's alone.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+from distributed import Client, LocalCluster
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+
+import riskgraph as rg
+
+SLEEPERS, NAP = 64, 2.0
+
+
+class Constant(RegressorMixin, BaseEstimator):
+    def __init__(self, value=0.0, seconds=0.0):
+        self.value, self.seconds = value, seconds
+
+    def fit(self, X, y):
+        time.sleep(self.seconds)
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.value)
+
+
+def line(rows, columns):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns))
+    return X, X.sum(axis=1) + random.normal(size=rows)
+
+
+def many_rows(size):
+    X, y = line(size, 20)
+    return rg.Data(X, y > 0), rg.Grid(GaussianNB(), {"var_smoothing": np.geomspace(1e-9, 1, 20)}), rg.KFold(5)
+
+
+def many_fits(size):
+    grid = rg.Grid(Constant(), {"value": np.linspace(0, 1, size // 50)})
+    return rg.Data(*line(100, 3)), grid, rg.KFold(10, repeats=5)
+
+
+def leave_one_out(size):
+    return rg.Data(*line(size, 20)), rg.Grid(Ridge(), {"alpha": [0.1, 1, 10]}), rg.LeaveOneOut()
+
+
+def many_candidates(size):
+    return rg.Data(*line(34_000, 100)), rg.Grid(Ridge(), {"alpha": np.geomspace(1, 1e4, size)}), rg.KFold(5)
+
+
+STUDIES = {
+    "rows": (many_rows, 1_000_000),
+    "fits": (many_fits, 100_000),
+    "leave-one-out": (leave_one_out, 20_000),
+    "candidates": (many_candidates, 2000),
+}
+
+
+def measure(name, size):
+    data, grid, scheme = STUDIES[name][0](size)
+    with tempfile.TemporaryDirectory() as store:
+        marks = [time.perf_counter()]
+        rg.plan(data, grid, estimate=scheme)
+        marks.append(time.perf_counter())
+        rg.evaluate(data, grid, estimate=scheme, store=store, progress=False)
+        marks.append(time.perf_counter())
+        rg.open(store).risk.mean()
+        marks.append(time.perf_counter())
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(json.dumps([*np.diff(marks), peak / 1e9]))
+
+
+def grow(name):
+    results = []
+    for size in (STUDIES[name][1] // 10, STUDIES[name][1]):
+        command = [sys.executable, __file__, "--measure", name, str(size)]
+        results.append(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
+        print(
+            "{}, {:,}: plan {:.1f} s, run {:.1f} s, open {:.2f} s, peak {:.2f} GB".format(
+                name, size, *results[-1]
+            )
+        )
+    ratios = np.divide(results[1], results[0])
+    print(f"  ten times the size: {ratios[1]:.1f}x the time, {ratios[3]:.1f}x the memory", flush=True)
+
+
+def sleepers():
+    """The workers are threads of one other process, since sleeping takes no core."""
+    with subprocess.Popen(
+        [sys.executable, __file__, "--serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as host:
+        with (
+            Client(host.stdout.readline().decode().strip()) as client,
+            tempfile.TemporaryDirectory() as store,
+        ):
+            data, scheme = rg.Data(*line(100, 3)), rg.KFold(10, repeats=2)
+            for seconds in (NAP, NAP / 8):
+                grid = rg.Grid(Constant(seconds=seconds), {"value": np.linspace(0, 1, SLEEPERS)})
+                started = time.perf_counter()
+                run = rg.evaluate(data, grid, estimate=scheme, store=store, client=client, progress=False)
+                share = run.counts.fits * seconds / SLEEPERS / (time.perf_counter() - started)
+                print(
+                    f"{SLEEPERS} workers, {run.counts.fits:,} fits of {seconds} s: {share:.0%} of the ideal speed"
+                )
+        host.stdin.close()
+
+
+def serve():
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=SLEEPERS, threads_per_worker=1, processes=False, memory_limit=0, **options
+    ) as cluster:
+        print(cluster.scheduler_address, flush=True)
+        sys.stdin.read()
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--measure"]:
+        measure(sys.argv[2], int(sys.argv[3]))
+    elif sys.argv[1:2] == ["--serve"]:
+        serve()
+    else:
+        for name in sys.argv[1:] or [*STUDIES, "workers"]:
+            sleepers() if name == "workers" else grow(name)

@@ -1,0 +1,239 @@
+"""riskgraph beside GridSearchCV and dask-ml: the same splits, two workers each, all warm.
+
+Run `python benchmarks/speed.py [NAME ...]`. riskgraph starts with an empty cache and writes its store.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+from dask_ml.model_selection import GridSearchCV as DaskSearch
+from sklearn.base import clone, is_classifier
+from sklearn.datasets import make_classification, make_regression
+from sklearn.decomposition import KernelPCA
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
+
+import riskgraph as rg
+from riskgraph.engine.local import local_client
+
+WORKERS = 2
+
+
+@dataclass
+class Workload:
+    title: str
+    target: float
+    rows: tuple
+    estimator: object
+    grid: dict
+    nested: bool = True
+    folds: int = 5
+
+    @property
+    def scoring(self):
+        return "accuracy" if is_classifier(self.estimator) else "neg_mean_squared_error"
+
+    def as_risk(self, scores):
+        return is_classifier(self.estimator) - np.asarray(scores)
+
+    def splits(self):
+        return list(KFold(self.folds, shuffle=True, random_state=0).split(self.rows[0]))
+
+
+def classes(rows, columns):
+    return make_classification(rows, columns, n_informative=columns // 2, flip_y=0.1, random_state=0)
+
+
+def workloads():
+    wide = make_regression(7000, 150, noise=30, random_state=0)
+    kernel = make_pipeline(KernelPCA(30, kernel="rbf", random_state=0), LogisticRegression())
+    mlp = MLPClassifier((64,), max_iter=60, random_state=0)
+    decays = {"alpha": [1e-4, 1e-3, 1e-2, 1e-1]}
+    return {
+        "ridge": Workload("Ridge, 40 penalties", 15, wide, Ridge(), {"alpha": np.geomspace(0.01, 1e4, 40)}),
+        "knn": Workload(
+            "k-NN, 25 values of k",
+            10,
+            classes(5000, 20),
+            KNeighborsClassifier(),
+            {"n_neighbors": range(1, 50, 2)},
+        ),
+        "boosting": Workload(
+            "Histogram boosting, 10 sizes",
+            7,
+            classes(3000, 20),
+            HistGradientBoostingClassifier(random_state=0),
+            {"max_iter": range(10, 101, 10)},
+        ),
+        "forest": Workload(
+            "Forest, 6 sizes",
+            4.5,
+            classes(1500, 20),
+            RandomForestClassifier(random_state=0),
+            {"n_estimators": range(20, 121, 20)},
+        ),
+        "transformer": Workload(
+            "Kernel PCA, then 10 values of C",
+            3,
+            classes(2000, 20),
+            kernel,
+            {"logisticregression__C": np.geomspace(0.01, 100, 10)},
+        ),
+        "tiny": Workload(
+            "3,000 fits of naive Bayes, flat",
+            2,
+            classes(300, 10),
+            GaussianNB(),
+            {"var_smoothing": np.geomspace(1e-9, 1, 300)},
+            nested=False,
+            folds=10,
+        ),
+        "mlp-flat": Workload("MLP, 4 penalties, flat", 0.95, classes(4000, 20), mlp, decays, nested=False),
+        "mlp": Workload("MLP, 4 penalties", 1.5, classes(4000, 20), mlp, decays),
+    }
+
+
+def with_search(make_search, work):
+    """The outer risks, or flat each candidate's mean, and the final model, as a peer's user gets them."""
+    (X, y), splits, risks = work.rows, work.splits(), []
+    for outer, (train, test) in enumerate(splits if work.nested else []):
+        held = [np.isin(train, other) for inner, (_, other) in enumerate(splits) if inner != outer]
+        search = make_search([(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in held])
+        search.fit(X[train], y[train])
+        risks.append(get_scorer(work.scoring)(getattr(search, "best_estimator_", search), X[test], y[test]))
+    final = make_search(splits).fit(X, y)
+    return work.as_risk(risks if work.nested else final.cv_results_["mean_test_score"])
+
+
+def with_riskgraph(work, client):
+    splits = work.splits()
+    schemes = {"select": rg.SameFolds(), "estimate": splits} if work.nested else {"select": splits}
+    with tempfile.TemporaryDirectory() as store:
+        grid = rg.Grid(work.estimator, work.grid)
+        run = rg.evaluate(
+            rg.Data(*work.rows), {"model": grid}, **schemes, store=store, client=client, progress=False
+        )
+        return run.risk[:, -1].values if work.nested else run.selection_risk.mean("split").values
+
+
+def timed(function, *arguments):
+    started = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - started, result
+
+
+def contestants(name, work, client, memory):
+    common = {"param_grid": {key: list(values) for key, values in work.grid.items()}, "scoring": work.scoring}
+    peers = {
+        "GridSearchCV": lambda cv: GridSearchCV(work.estimator, **common, cv=cv, n_jobs=WORKERS),
+        "dask-ml": lambda cv: DaskSearch(work.estimator, **common, cv=cv, scheduler=client),
+    }
+    experts = {}
+    if name == "ridge":
+        experts["RidgeCV"] = lambda cv: RidgeCV(work.grid["alpha"])
+    if name == "transformer":
+        cached = clone(work.estimator).set_params(memory=memory)
+        experts["Pipeline(memory=)"] = lambda cv: GridSearchCV(cached, **common, cv=cv, n_jobs=WORKERS)
+    return peers, experts
+
+
+def compare(name, work, client):
+    first_two = {key: list(values)[:2] for key, values in work.grid.items()}
+    small = Workload("", 0, tuple(part[:200] for part in work.rows), work.estimator, first_two, nested=False)
+    with tempfile.TemporaryDirectory() as memory:
+        for make_search in contestants("", small, client, memory)[0].values():
+            with_search(make_search, small)
+        with_riskgraph(small, client)
+        ours, risks = timed(with_riskgraph, work, client)
+        peers, experts = contestants(name, work, client, memory)
+        seconds = {}
+        for peer, make_search in (peers | experts).items():
+            seconds[peer], theirs = timed(with_search, make_search, work)
+            # RidgeCV selects by leave-one-out, so it answers another question.
+            if peer != "RidgeCV":
+                np.testing.assert_allclose(risks, theirs, rtol=1e-7, err_msg=peer)
+    ratio = min(seconds[peer] for peer in peers) / ours
+    others = ", ".join(f"{peer} {taken:.1f} s" for peer, taken in seconds.items())
+    print(f"{work.title}: {ratio:.2f}x (target {work.target}x); riskgraph {ours:.2f} s, {others}", flush=True)
+
+
+def race(client):
+    data = rg.Data(*classes(3000, 20))
+    grid = rg.Grid(
+        DecisionTreeClassifier(random_state=0),
+        {"max_depth": range(1, 11), "min_samples_leaf": [1, 5, 20, 80, 320]},
+    )
+    folds = rg.KFold(10, repeats=2)
+    full, raced = (
+        rg.evaluate(data, {"tree": grid}, select=select, client=client, progress=False)
+        for select in (folds, rg.Race(folds))
+    )
+    best, chosen = (full.selection_risk[:, run.best.candidate] for run in (full, raced))
+    behind = float((chosen.mean() - best.mean()) / (best.std(ddof=1) / np.sqrt(10)))
+    print(
+        f"Racing 50 trees: {raced.counts.fits} of {full.counts.fits} fits "
+        f"({raced.counts.fits / full.counts.fits:.0%}); its winner is {behind:.2f} standard errors behind"
+    )
+
+
+COLD = """
+from sklearn.datasets import load_breast_cancer
+from sklearn.svm import SVC
+X, y = load_breast_cancer(return_X_y=True)
+grid = {"C": [0.1, 1, 10, 100]}
+"""
+COLD_ENDINGS = {
+    "riskgraph": "import riskgraph as rg\n"
+    "rg.evaluate(rg.Data(X, y), rg.Grid(SVC(), grid), select=rg.SameFolds(), estimate=rg.KFold(5), store='s')",
+    "scikit-learn": "from sklearn.model_selection import GridSearchCV, cross_val_score\n"
+    "search = GridSearchCV(SVC(), grid, cv=4, n_jobs=2)\ncross_val_score(search, X, y)\nsearch.fit(X, y)",
+}
+
+
+def cold():
+    seconds = {}
+    for name, ending in COLD_ENDINGS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.perf_counter()
+            subprocess.run([sys.executable, "-c", COLD + ending], cwd=folder, check=True)
+            seconds[name] = time.perf_counter() - started
+    ours, theirs = seconds.values()
+    print(
+        f"A small study, whole process: {theirs / ours:.2f}x; riskgraph {ours:.1f} s, scikit-learn {theirs:.1f} s"
+    )
+
+
+def main(names):
+    warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"
+    known = workloads()
+    names = names or [*known, "race", "cold"]
+    if "cold" in names:
+        cold()
+    # The peers' refits run in this process, which gets the same two cores.
+    with ExitStack() as stack, threadpool_limits(WORKERS):
+        client = local_client(WORKERS, stack)
+        for name in names:
+            if name in known:
+                compare(name, known[name], client)
+        if "race" in names:
+            race(client)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

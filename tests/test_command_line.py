@@ -1,0 +1,219 @@
+"""The commands, as a user types them."""
+
+import io
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT
+from typer.testing import CliRunner
+
+import riskgraph as rg
+from riskgraph.cli.main import app
+
+LOANS = ["loans.csv", "--target", "outcome", "--id", "loan", "--models", "baseline,tree"]
+
+
+@pytest.fixture
+def riskgraph(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    income = random.normal(50, 10, 80).round(1)
+    outcome = np.where(income + random.normal(0, 4, 80) < 45, "=default", "paid")
+    columns = {"income": income, "home": random.choice(["own", "rent"], 80), "outcome": outcome}
+    pd.DataFrame({"loan": [f"{n:03}" for n in range(80)], **columns}).to_csv("loans.csv", index=False)
+
+    def invoke(*arguments, status=0):
+        with client.as_current():
+            result = CliRunner().invoke(app, arguments)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
+
+
+def test_a_data_file_runs_shows_and_predicts(riskgraph):
+    assert "at most 271 distinct, 0 cached" in riskgraph("plan", *LOANS).stdout
+    first = riskgraph("run", *LOANS)
+    assert "Read 80 rows" in first.stderr
+    assert "The best model is tree[" in first.stdout
+    assert riskgraph("show", "results/loans").stdout == first.stdout
+
+    again, run = json.loads(riskgraph("run", *LOANS, "--json").stdout), rg.open("results/loans")
+    assert again["counts"] == {"fits": 271, "computed": 0, "reused": 271, "failed": 0}
+    assert (again["run"], again["rows"], again["task"]) == (run.id, 80, "classification")
+    assert [row["risk"] for row in again["estimate"]] == run.estimate()["risk"].tolist()
+    shown = riskgraph("show", "results/loans", "--loss", "accuracy").stdout
+    assert (
+        f"{1 - run.estimate().loc['tree', 'risk']:.2f}"[:3] in shown.splitlines()[-2] + shown.splitlines()[-1]
+    )
+
+    new = pd.DataFrame({"home": ["boat", None], "extra": 1, "income": [20, 90], "loan": ["007", "8"]})
+    new.to_csv("new.csv", index=False)
+    predicted = pd.read_csv(
+        io.StringIO(riskgraph("predict", "results/loans", "new.csv").stdout), dtype={"loan": str}
+    )
+    assert predicted[["loan", "prediction"]].to_numpy().tolist() == [["007", "'=default"], ["8", "paid"]]
+    np.testing.assert_allclose(predicted.iloc[:, 2:], run.load_model().predict_proba(new))
+    new.drop(columns="income").to_csv("new.csv", index=False)
+    assert "lacks 'income'" in riskgraph("predict", "results/loans", "new.csv", status=2).stderr
+
+    assert json.loads(riskgraph("cache", "results/loans", "--older-than", "1", "--json").stdout)["bytes"] > 0
+    assert "0.00 MB in 0 files" in riskgraph("cache", "results/loans", "--clear").stdout
+    assert rg.open("results/loans").risk.equals(run.risk)
+    assert "0 cached" in riskgraph("plan", *LOANS).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "loans.csv"], "--target"),
+        (["run", "lost.csv", "--target", "a"], "lost.csv"),
+        (["run", "lost.yaml"], "lost.yaml"),
+        (["run", "loans.csv", "--target", "outcom"], "Did you mean 'outcome'"),
+        (["run", *LOANS[:3], "--models", "forrest"], "Did you mean 'forest'"),
+        (["run", *LOANS, "--loss", "rmse"], "one for classification"),
+        (["run", *LOANS, "--store", "loans.csv"], "could not be written"),
+        (["show", "nowhere"], "has none"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_plain_message(riskgraph, arguments, message):
+    result = riskgraph(*arguments, status=2)
+    assert message in result.stderr.splitlines()[-1]
+    assert not result.stdout
+
+
+def test_a_run_whose_fits_all_fail_exits_with_1(riskgraph, tmp_path):
+    (tmp_path / "w.yaml").write_text("data: {path: loans.csv, target: outcome}\nmodels: [sklearn.svm.SVC]")
+    assert "could not convert string" in riskgraph("run", "w.yaml", status=1).stderr
+
+
+def test_init_writes_a_sound_workflow_and_never_overwrites(riskgraph):
+    riskgraph("init")
+    assert "178 rows" in riskgraph("plan", "workflow.yaml").stdout
+    assert "never overwrites" in riskgraph("init", status=2).stderr
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, riskgraph.cli.main; print({'numpy', 'pandas', 'dask', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_every_public_name_exists():
+    assert all(getattr(rg, name).__doc__ for name in rg.__all__)
+
+
+def real_run(*arguments, cwd):
+    command = [sys.executable, "-m", "riskgraph", "run", *map(str, arguments), "--json"]
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "workflows").glob("*.yaml")))
+def test_every_example_workflow_runs(tmp_path, name):
+    folder = shutil.copytree(ROOT / "workflows", tmp_path / "workflows")
+    subprocess.run([sys.executable, folder / "make_data.py"], check=True)
+    result = real_run(folder / name, cwd=tmp_path)
+    for run in result.get("runs", [result]):
+        assert run["counts"]["computed"] == run["counts"]["fits"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (
+            "bank.csv --target y --drop duration --loss roc_auc",
+            {"linear": (0.24, 0.3), "baseline": (0.49, 0.51)},
+        ),
+        (
+            "parkinsons_updrs.data --target total_UPDRS --drop motor_UPDRS --group subject#",
+            {"(selected)": (100, 200)},
+        ),
+        (
+            "day.csv --target cnt --time dteday --drop casual --drop registered --drop instant --loss absolute",
+            {"linear": (700, 1200), "baseline": (1700, 2000)},
+        ),
+        ("hour.csv --target cnt --time dteday --drop casual --drop registered", {"linear": (1e4, 4e4)}),
+        ("penguins.csv --target species", {"(selected)": (0, 0.03)}),
+        ("penguins_raw.csv --target Species", {"(selected)": (0, 0.03)}),
+        ("crx.data --no-header --target -1", {"linear": (0.1, 0.18)}),
+        ("winequality-white.csv --target quality --task regression", {"linear": (0.54, 0.6)}),
+        (
+            "faithful.csv --task density --models gaussian,mixture",
+            {"gaussian": (4.7, 4.8), "mixture": (4.1, 4.3)},
+        ),
+    ],
+)
+def test_real_tables_give_the_known_risks(shared, tmp_path, arguments, expected):
+    file, *options = arguments.split()
+    models = [] if "--models" in options else ["--models", "baseline,linear"]
+    result = real_run(shared / "data" / file, *options, *models, cwd=tmp_path)
+    risks = {row["model"]: row["risk"] for row in result["estimate"]}
+    assert all(low <= risks[model] <= high for model, (low, high) in expected.items()), risks
+
+
+SCRIPT = """
+import os, sys
+import numpy as np
+import riskgraph as rg
+from sklearn.base import BaseEstimator, RegressorMixin
+
+print("top")
+class Mean(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        assert "MALLOC_TRIM_THRESHOLD_" not in os.environ
+        self.mean_ = y.mean()
+        return self
+    def predict(self, X):
+        return np.full(len(X), self.mean_)
+
+before = dict(os.environ)
+run = rg.evaluate(rg.Data(np.ones((20, 1)), np.arange(20.0)), Mean(), store="store")
+print(run.counts.computed, run.load_model().mean_, dict(os.environ) == before)
+"""
+
+
+@pytest.mark.slow
+def test_a_script_without_a_main_guard_runs_once_and_quietly(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    for computed in (31, 0):
+        result = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+        assert (result.stdout, result.stderr) == (f"top\n{computed} 9.5 True\n", "")
+
+
+@pytest.mark.slow
+def test_a_terminal_shows_a_bar_with_the_time_left(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    screen, terminal = pty.openpty()
+    shown = b""
+    with subprocess.Popen(
+        [sys.executable, "script.py"], cwd=tmp_path, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ):
+        os.close(terminal)
+        try:
+            while piece := os.read(screen, 4096):
+                shown += piece
+        except OSError:  # how Linux says that the terminal has closed
+            os.close(screen)
+    assert b"31 of 31 fits, 0:00:00 left" in shown
+
+
+@pytest.mark.slow
+def test_a_notebook_shows_a_bar_and_fits_its_own_classes(tmp_path):
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(SCRIPT + "run")])
+    nbclient.execute(notebook, cwd=tmp_path)
+    pages = [output["data"]["text/html"] for output in notebook.cells[0].outputs if "data" in output]
+    assert '<progress value="31" max="31">' in pages[0]
+    assert "The best model is Mean" in pages[1]
