@@ -10,6 +10,7 @@ from riskgraph.errors import InputError, refuse
 from riskgraph.losses.base import RowLoss
 from riskgraph.losses.splits import Tested
 from riskgraph.planning.layout import Layout
+from riskgraph.planning.stopping import as_validated, check_stopping
 from riskgraph.planning.study import Study
 from riskgraph.schemes.base import Kind, Scheme, Split
 from riskgraph.schemes.bootstrap import Bootstrap
@@ -96,6 +97,8 @@ def make_plan(study: Study) -> Plan:
         inner = [_split_within(study, select, split.train) for split in outer]
         final = inner[0] if kind == "holdout" else select.split(table, table.all_rows, study.seed)
         select_kind = select.kind_of(final)
+    if not check_stopping(study, final, kind):
+        (study, outer), final_rows = as_validated(study, outer, inner), final[0].train
 
     everything = Split(table.all_rows, table.all_rows)
     on_training_rows = [replace(split, test=split.train) for split in outer if not split.auxiliary]

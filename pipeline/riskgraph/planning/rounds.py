@@ -9,6 +9,7 @@ from riskgraph.planning.choice import Field
 from riskgraph.planning.layout import Job
 from riskgraph.planning.ledger import Ledger
 from riskgraph.planning.plan import Contest, Plan
+from riskgraph.planning.stopping import next_look, patient_curves, stop_of
 from riskgraph.stats.racing import survivors
 
 
@@ -17,7 +18,8 @@ class Outcome:
     """`winners` is shaped (contest, column): each model's winning candidate, then the winner of them all.
 
     −1 is no winner. The final contest is the last. `reached` is shaped (contest, candidate), and counts the
-    splits that a candidate ran before a race dropped it. `means` is NaN for those that could not win.
+    splits that a candidate ran before a race dropped it, or none if patience ran out before it. `means` is
+    NaN for those that could not win.
     """
 
     winners: np.ndarray
@@ -61,9 +63,7 @@ def _hold_contests(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np.
     recipe_of = candidates.recipe_of
     lengths = np.array([len(contest.cells) for contest in contests])
     if race is None:
-        trains = {train for contest in contests for train in plan.trains(contest.cells)}
-        yield ledger.jobs((train, recipe_of) for train in trains)
-        return np.repeat(lengths[:, None], len(candidates), axis=1)
+        return lengths[:, None] * (yield from _until_patience_ends(plan, ledger))
 
     members = [candidates.of_model(model) for model in candidates.models]
     alive = np.repeat(~ledger.has_failed[recipe_of][None], len(contests), axis=0)
@@ -85,6 +85,36 @@ def _hold_contests(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np.
                     )
         start = stop
     return reached
+
+
+def _until_patience_ends(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np.ndarray]:
+    """Returns which candidates count, shaped (contest, candidate): all but those after an early stop."""
+    recipe_of, contests = plan.study.candidates.recipe_of, plan.contests
+    counted = np.ones((len(contests), len(recipe_of)), dtype=bool)
+    going = [(n, *each) for each in patient_curves(plan.study.candidates) for n in range(len(contests))]
+    for number, _, curve in going:
+        counted[number, curve] = False
+    while True:
+        for number, stages, curve in going:
+            counted[number, curve[: next_look(stages, int(counted[number, curve].sum()))]] = True
+        yield ledger.jobs(
+            (train, recipe_of[wanted])
+            for contest, wanted in zip(contests, counted, strict=True)
+            for train in plan.trains(contest.cells)
+        )
+        means = {
+            number: np.average(_risks(contests[number], ledger), axis=0, weights=contests[number].shares)
+            for number in {number for number, _, _ in going}
+        }
+        looked, going = going, []
+        for number, stages, curve in looked:
+            seen = curve[counted[number, curve]]
+            if (stop := stop_of(stages, means[number][recipe_of[seen]])) is not None:
+                counted[number, curve[stop:]] = False
+            elif len(seen) < len(curve):
+                going.append((number, stages, curve))
+        if not going:
+            return counted
 
 
 def _judge(plan: Plan, ledger: Ledger, reached: np.ndarray) -> Outcome:

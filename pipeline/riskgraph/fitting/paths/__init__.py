@@ -3,6 +3,7 @@
 from riskgraph.fitting.paths.ada_boost import AdaBoostPath
 from riskgraph.fitting.paths.forest import ForestPath
 from riskgraph.fitting.paths.gradient_boosting import GradientBoostingPath, HistogramBoostingPath
+from riskgraph.fitting.paths.iterates import EpochsPath, StagedPath
 from riskgraph.fitting.paths.lightgbm_rounds import LightGBMPath
 from riskgraph.fitting.paths.neighbours import NeighboursPath
 from riskgraph.fitting.paths.ridge import RidgePath
@@ -20,4 +21,6 @@ BUILT_IN_PATHS: tuple[SharedPath, ...] = (
     XGBoostPath(),
     ForestPath(),
     SVMPath(),
+    EpochsPath(),
+    StagedPath(),
 )

@@ -11,12 +11,12 @@ from riskgraph.fitting.paths.eligibility import is_exactly, is_one_of
 from riskgraph.fitting.paths.ensemble import EnsemblePath
 from riskgraph.fitting.paths.labels import winning_labels
 from riskgraph.models.shared_path import Answers
+from riskgraph.models.stages import LIGHTGBM_ROUNDS, OWN_STOPPING
 
 # Extra keywords, under all their aliases, that override the size or a setting that `accepts` checks.
 OVERRIDING_KEYWORDS = frozenset(
-    {"num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"}
-    | {"nrounds", "num_boost_round", "max_iter"}
-    | {"early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"}
+    LIGHTGBM_ROUNDS
+    | OWN_STOPPING
     | {"boosting", "boost", "objective_type", "app", "application", "loss"}
     | {"callbacks", "pred_early_stop"}
 )

@@ -1,0 +1,239 @@
+"""Each candidate's risk, split into bias, variance and what no model can remove."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.diagnostics.curves import measure_name, spread_of_rows
+from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
+from riskgraph.diagnostics.samples import Samples, fresh, resampled
+from riskgraph.errors import check_choice, check_count, refuse
+from riskgraph.planning.ledger import Ledger
+from riskgraph.planning.rounds import Outcome
+from riskgraph.planning.study import Study
+from riskgraph.problems.base import Problem
+from riskgraph.stats import bias_variance as kernels
+from riskgraph.stats.bias_variance import Term
+
+Decompose = Callable[[np.ndarray], dict[str, Term]]
+
+_WORDS = {
+    "residual_error": "residual error",
+    "bias2": "bias²",
+    "bias2_plus_noise": "bias² + noise",
+    "bias_plus_noise": "bias + noise",
+}
+_MOST_READ = 8
+
+
+class BiasVariance(Diagnostic):
+    kind = "bias_variance"
+
+    def table(self) -> pd.DataFrame:
+        """A row for each candidate: terms that add up to `risk`, and their Monte Carlo errors."""
+        dataset = self._load("row")
+        values, errors = dataset["value"].to_pandas(), dataset["se"].to_pandas()
+        table = values.join(errors.iloc[:, -3:].add_suffix("_se"))
+        return table.rename_axis(columns=None).reset_index()
+
+    def rows(self) -> pd.DataFrame:
+        """The terms for each candidate and tested row. On data, `row` is its position there."""
+        by_row = self.dataset["by_row"].to_dataset("term")
+        return by_row.to_dataframe(["model", "row"]).reset_index()
+
+    def _draw(self, ax: Any) -> None:
+        dataset = self._load("row")
+        values, places = dataset["value"].to_numpy(), np.arange(dataset.sizes["model"])
+        terms, reached = dataset["term"].to_numpy()[:-1], np.zeros(len(places))
+        for number, (term, colour) in enumerate(zip(terms, ("0.75", "C0", "C1")[-len(terms) :], strict=True)):
+            # A negative variance is drawn back over the bias, and hatched.
+            bars = ax.barh(
+                places, values[:, number], 0.7, reached, color=colour, label=_WORDS.get(term, term)
+            )
+            for bar, value in zip(bars, values[:, number], strict=True):
+                bar.set_hatch("///" if value < 0 else None)
+            reached = reached + values[:, number]
+        errors = 2 * dataset["se"].to_numpy()[:, -1]
+        ax.errorbar(values[:, -1], places, xerr=errors, fmt="o", color="black", ms=3, label="risk ± 2 se")
+        model, labels = self._shortened(dataset["model"].to_numpy().tolist())
+        ax.set_yticks(places, labels)
+        ax.set_ylabel(model)
+        ax.locator_params(axis="x", nbins=6)
+        ax.set_ylim(len(places) - 0.5, -0.5)
+        ax.set_xlabel(measure_name(self._facts))
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def bias_variance(
+    data: Data | Problem,
+    models: Any = None,
+    *,
+    samples: int = 50,
+    estimate: Any = None,
+    rows: int | None = None,
+    test_rows: int | None = None,
+    design: Any = None,
+    loss: str | None = None,
+    method: str | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> BiasVariance:
+    """Is the model wrong on average, or unstable? Each candidate is fitted on many training `samples`.
+
+    On data, they are bootstrap samples of the training rows of `estimate`, by default Holdout(0.3), and
+    bias cannot be told from noise. On a problem they are fresh samples of `rows` rows, tested on `test_rows`
+    others; or fresh targets for the inputs in `design`, tested on those inputs.
+
+    loss: "squared" or "zero_one", as the task demands.
+    method: for "zero_one", "domingos" (the default) or "kohavi_wolpert".
+    options: `evaluate`'s store, client, timeout, share, cache, progress, fit_params and max_fits.
+    """
+    execution, others = separate(options)
+    sampling = {"samples": samples, "estimate": estimate, "rows": rows, "test_rows": test_rows}
+    pending = plan_bias_variance(
+        data, models, design=design, method=method, loss=loss, seed=seed, **sampling, **others
+    )
+    return carry_out([pending], execution)[0]
+
+
+def plan_bias_variance(
+    data: Data | Problem,
+    models: Any,
+    *,
+    samples: int,
+    method: str | None,
+    estimate: Any = None,
+    rows: Any = None,
+    test_rows: Any = None,
+    design: Any = None,
+    **options: Any,
+) -> Pending:
+    check_count("samples", samples, 3, "samples=50")
+    if options.get("loss") is not None:
+        check_choice("loss", options["loss"], ("squared", "zero_one"), "one that can be decomposed")
+    problem = data if isinstance(data, Problem) else None
+    unused = {"estimate": estimate} if problem else {"rows": rows, "test_rows": test_rows, "design": design}
+    for name, value in unused.items():
+        if value is not None:
+            rule = f"left out on {'a problem' if problem else 'data'}"
+            raise refuse(name, rule, value, "Data takes estimate; a problem takes rows or design.")
+    if isinstance(data, Problem):
+        drawn = fresh(data, unselected(models), samples, rows, design, test_rows, options)
+    else:
+        drawn = resampled(data, unselected(models), samples, estimate, options)
+    plan, study = drawn.plan, drawn.plan.study
+    method = _checked_method(study, method)
+    decompose = _decomposer(drawn, problem, method)
+
+    def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
+        assert plan.outer is not None
+        found = {}
+        for candidate in study.candidates.all:
+            if not ledger.has_failed[candidate.recipe]:
+                outputs = ledger.outputs(plan.outer.cells, np.array([candidate.recipe]))
+                found[candidate.label] = decompose(outputs.prediction.reshape(samples, -1))
+        terms = list(decompose(np.zeros((3, len(drawn.positions)), dtype=int)))
+        labels = [candidate.label for candidate in study.candidates.all]
+        coordinates = {"model": labels, "term": terms, "row": study.table.order[drawn.positions]}
+        return Findings(
+            _variables(drawn, [found.get(label) for label in labels], len(terms), design is not None),
+            {name: (name, values) for name, values in coordinates.items()},
+            [*_reading(found), _caveat(drawn, problem, method)],
+        )
+
+    attrs = {"method": method, "samples": int(samples)}
+    return Pending(BiasVariance, "Bias and variance", plan, conclude, attrs, holds_out=problem is None)
+
+
+def _checked_method(study: Study, method: str | None) -> str:
+    if study.table.task == "density":
+        raise refuse("the task", "classification or regression", "density", "Name a target.")
+    if study.table.task == "regression":
+        if method is not None:
+            raise refuse("method", "left out for the squared loss", method, "It has only one decomposition.")
+        return "squared"
+    method = "domingos" if method is None else method
+    check_choice("method", method, ("domingos", "kohavi_wolpert"))
+    return method
+
+
+def _decomposer(drawn: Samples, problem: Problem | None, method: str) -> Decompose:
+    table = drawn.plan.study.table
+    truth = table.truth.take(drawn.positions)
+    if problem is None:
+        observed = getattr(kernels, method)
+        return lambda predictions: observed(predictions, truth.values, weights=truth.weights)
+    conditional = problem.conditional(table.features(drawn.positions))
+    if problem.classes is None:
+        return lambda predictions: kernels.squared_known(predictions, *conditional)
+    # The samples may lack a rare class of the problem.
+    codes = np.array([problem.classes.tolist().index(label) for label in truth.class_names])
+    known = kernels.domingos_known if method == "domingos" else kernels.kohavi_wolpert_known
+    return lambda predictions: known(codes[predictions], conditional)
+
+
+def _variables(
+    drawn: Samples, found: list[dict[str, Term] | None], terms: int, is_fixed: bool
+) -> dict[str, Any]:
+    table, positions = drawn.plan.study.table, drawn.positions
+    weights = table.truth.take(positions).weights
+    figures = np.full((4, len(found), terms), np.nan)
+    by_row = np.full((len(found), terms, len(positions)), np.nan)
+    for model, each in enumerate(found):
+        for number, term in enumerate(each.values() if each else ()):
+            is_certain = is_fixed or np.ptp(term.rows) == 0
+            of_rows = 0.0 if is_certain else spread_of_rows(table, positions, term.rows, weights).se
+            figures[:, model, number] = term.mean, term.se, term.corrected, of_rows
+            by_row[model, number] = term.rows
+    names = ("value", "se", "corrected", "se_rows")
+    variables = {name: (("model", "term"), values) for name, values in zip(names, figures, strict=True)}
+    return {**variables, "by_row": (("model", "term", "row"), by_row)}
+
+
+def _reading(found: dict[str, dict[str, Term]]) -> list[str]:
+    if not found:
+        return ["No reading, since every candidate had a fit that failed."]
+    lowest = sorted(found, key=lambda label: found[label]["risk"].mean)[:_MOST_READ]
+    lines = [f"{label}: {_verdict(terms)}" for label, terms in found.items() if label in lowest]
+    if len(found) > _MOST_READ:
+        lines.insert(0, f"Of {len(found)} candidates, these {_MOST_READ} have the lowest risk.")
+    return lines
+
+
+def _verdict(terms: dict[str, Term]) -> str:
+    *fixed, name, _, _ = terms
+    bias, variance, risk = terms[name], terms["variance"], terms["risk"].mean
+    parts = " + ".join(f"{term.mean:.3g} ({_WORDS.get(n, n)})" for n, term in list(terms.items())[:-1])
+    total = f"risk {risk:.3g} = {parts}."
+    low, high = (term.mean if np.isnan(term.corrected) else term.corrected for term in (bias, variance))
+    is_clear = abs(high - low) > 2 * (bias.se + variance.se)
+    if risk == 0 or (fixed and low + high < 0.05 * risk):
+        return f"{total} Little is left to gain."
+    if not is_clear:
+        return f"{total} Neither {_WORDS.get(name, name)} nor variance is clearly the larger."
+    if high > low:
+        return f"{total} Variance is the larger: more rows, a simpler model or averaging should help."
+    if name in ("bias2", "bias") and "noise" not in terms:
+        return f"{total} Bias is the larger: a richer model should help more than further rows."
+    if fixed:
+        return f"{total} Bias² is the larger, but by this method even the Bayes model has some."
+    return f"{total} Variance is the smaller part; a richer model helps only if the rest is bias, not noise."
+
+
+def _caveat(drawn: Samples, problem: Problem | None, method: str) -> str:
+    sentences = [f"From {drawn.source}, tested on {len(drawn.positions):,} rows."]
+    if problem is None:
+        sentences.append(
+            "On real data bias cannot be told from noise. A bootstrap sample holds about 63% of the distinct "
+            "rows, so the risk tends to exceed that of a fit on all of them."
+        )
+    sentences.append("The standard errors cover the draw of the samples, and not that of the test rows.")
+    if method == "domingos":
+        sentences.append("Variance is net: where the usual prediction is wrong, varying lowers the risk.")
+    elif problem is not None and method == "kohavi_wolpert":
+        sentences.append("Kohavi and Wolpert's noise is less than the residual error.")
+    return " ".join(sentences)

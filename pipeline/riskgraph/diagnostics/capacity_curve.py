@@ -1,0 +1,216 @@
+"""Training and test risk against one parameter, or against the number of inputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from riskgraph.data.data import Data
+from riskgraph.diagnostics import curves
+from riskgraph.diagnostics.curves import FIGURES, LEVEL, Gauge, Point
+from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
+from riskgraph.errors import InputError, is_number, is_whole, refuse
+from riskgraph.models.anatomy import takes_kernel
+from riskgraph.models.first_inputs import FirstInputs
+from riskgraph.models.labels import as_text
+from riskgraph.models.search import Grid, Search
+from riskgraph.planning.ledger import Ledger
+from riskgraph.planning.plan import make_plan
+from riskgraph.planning.rounds import Outcome
+from riskgraph.planning.study import Study, make_study
+
+_COLOURS = {"underfits": "C1", "overfits": "C3"}
+
+
+class CapacityCurve(Diagnostic):
+    kind = "capacity_curve"
+
+    def table(self) -> pd.DataFrame:
+        """A row for each value. `gap` is the test risk less the training risk."""
+        table = self.dataset[[*FIGURES, "verdict"]].to_dataframe().reset_index()
+        name = self._attrs["parameter"]
+        return self._with_score(table if name in table else table.rename(columns={"value": name}))
+
+    def _draw(self, ax: Any) -> None:
+        curve = self.dataset
+        if curve["value"].dtype.kind in "if":
+            curve = curve.sortby("value")
+            x = curve["value"].to_numpy()
+            # Values that grow by factors, not by steps.
+            if x[0] > 0 and x[-1] >= 20 * x[0] and np.median(x) < x[-1] / 4:
+                ax.set_xscale("log")
+            elif x.dtype.kind == "i":
+                ax.locator_params(axis="x", integer=True)
+        else:
+            x = np.arange(curve.sizes["value"])
+            ax.set_xticks(x, curve["value"].to_numpy().tolist())
+        test, train = curves.draw_curve(ax, x, curve, self._facts, "C0")
+        handles, shown = {"test": test, "training": train}, self._facts.shown(curve["risk"].to_numpy())
+        for verdict, colour in (*_COLOURS.items(), ("best", "black")):
+            if (marked := curve["verdict"].to_numpy() == verdict).any():
+                size = 40 if len(x) <= 30 or verdict == "best" else 8
+                handles[verdict] = ax.scatter(x[marked], shown[marked], size, color=colour, zorder=3)
+        ax.set_xlabel(self._attrs["parameter"])
+        ax.legend(handles.values(), handles.keys(), frameon=False)
+
+
+def capacity_curve(
+    data: Data,
+    model: Any,
+    parameter: str | None = None,
+    values: Any = None,
+    *,
+    inputs: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    seed: int = 0,
+    **options: Any,
+) -> CapacityCurve:
+    """Is the model too simple or too rich? It is trained and tested at each of the `values` of a `parameter`.
+
+    model: an estimator or a preset's name. A Grid, Stages or preset that varies one parameter needs no
+        `parameter` or `values`.
+    inputs: in place of a parameter, numbers of columns to keep, from the first.
+    options: `evaluate`'s store, client, timeout, share, cache, progress, fit_params and max_fits.
+    """
+    execution, others = separate(options)
+    pending = plan_capacity_curve(
+        data, model, parameter, values, inputs=inputs, estimate=estimate, loss=loss, seed=seed, **others
+    )
+    return carry_out([pending], execution)[0]
+
+
+def plan_capacity_curve(
+    data: Data, model: Any, parameter: Any, values: Any, *, inputs: Any, estimate: Any, **options: Any
+) -> Pending:
+    if len(models := unselected(model) or {}) != 1:
+        raise refuse("model", "one model", model, "Make a curve for each.")
+    if (parameter is None) != (values is None) or (parameter is not None and inputs is not None):
+        raise InputError(
+            "A capacity curve takes either a parameter with its values, or inputs; got "
+            f"parameter={parameter!r}, values={as_text(values)}, inputs={as_text(inputs)}. "
+            "Try 'max_depth' and [1, 2, 4, 8]."
+        )
+    ((name, search),) = models.items()
+    estimate = curves.default_scheme(data) if estimate is None else estimate
+
+    def study_of(search: Search) -> Study:
+        return make_study(data, {name: search}, estimate=estimate, train_risk=True, **options)
+
+    if parameter is not None:
+        if not isinstance(parameter, str):
+            raise refuse("parameter", "a parameter's name", parameter, "Try 'max_depth'.")
+        search = Grid(search.estimator, {parameter: values})
+    study = study_of(search if inputs is None else Grid(search.estimator, {}))
+    if inputs is not None:
+        study = study_of(_on_inputs(study, name, inputs))
+    varied = _varied(study)
+    parameter, labels = varied if inputs is None else "inputs", _labels(study, varied)
+    splits, kind = curves.plain_splits(study)
+    plan = make_plan(study)
+    gauge = Gauge(plan, splits, kind)
+
+    def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
+        points = gauge.points(ledger, slice(None), np.tile(study.candidates.recipe_of, (len(splits), 1)))
+        verdicts = _verdicts(gauge, points)
+        return Findings(
+            {**gauge.variables(points, ("value",), (len(points),)), "verdict": ("value", verdicts)},
+            {"value": ("value", labels)},
+            _reading(gauge, points, verdicts, parameter, labels),
+        )
+
+    title = f"Capacity curve of {name} against {parameter}"
+    return Pending(CapacityCurve, title, plan, conclude, {"parameter": parameter})
+
+
+def _on_inputs(study: Study, name: str, inputs: Any) -> Grid:
+    estimator, X = study.candidates.searches[name].estimator, study.table.X
+    if getattr(X, "ndim", 1) != 2 or takes_kernel(estimator) or study.table.task == "density":
+        rule = "left out for texts, precomputed kernels and densities"
+        raise refuse("inputs", rule, inputs, "Vary a parameter instead.")
+    is_list = isinstance(inputs, list | tuple | range | np.ndarray)
+    if not is_list or not len(inputs) or not all(is_whole(n) and 1 <= n <= X.shape[1] for n in inputs):
+        rule = f"a list of numbers of columns, from 1 to {X.shape[1]}"
+        raise refuse("inputs", rule, inputs, f"Try [1, {X.shape[1]}].")
+    return Grid(Pipeline([("first", FirstInputs()), ("then", estimator)]), {"first__inputs": list(inputs)})
+
+
+def _varied(study: Study) -> str:
+    settings = [candidate.params for candidate in study.candidates.all]
+    names = dict.fromkeys(name for params in settings for name in params)
+    varied = [name for name in names if len({repr(params.get(name, ...)) for params in settings}) > 1]
+    if len(varied) != 1 or not all(varied[0] in params for params in settings):
+        rule = "one parameter, with two values or more"
+        raise refuse("what a capacity curve varies", rule, varied, "Give a parameter and its values.")
+    if len(study.candidates.recipes) < len(settings):
+        raise refuse("values", "distinct", [params[varied[0]] for params in settings], "Give each once.")
+    return varied[0]
+
+
+def _labels(study: Study, parameter: str) -> list[Any]:
+    """The values if they are all finite numbers, and otherwise their texts."""
+    values = [candidate.params[parameter] for candidate in study.candidates.all]
+    if all(is_number(value) and np.isfinite(value) for value in values) and len(set(values)) == len(values):
+        return values
+    texts = [as_text(value) for value in values]
+    return texts if len(set(texts)) == len(texts) else [f"{text} #{n}" for n, text in enumerate(texts, 1)]
+
+
+def _verdicts(gauge: Gauge, points: list[Point]) -> np.ndarray:
+    """A value that is clearly worse than the best underfits if it also fits its training rows worse."""
+    risks = np.array([point.risks.mean() for point in points])
+    verdicts = np.where(np.isnan(risks), "failed", "unclear").astype(object)
+    if np.isnan(risks).all():
+        return verdicts
+    best = int(np.nanargmin(risks))
+    for n in np.flatnonzero(risks > risks[best]):
+        if gauge.spread(points[n], points[best]).p_value() < 1 - LEVEL:
+            fits_worse = points[n].train_risks.mean() > points[best].train_risks.mean()
+            verdicts[n] = "underfits" if fits_worse else "overfits"
+    verdicts[best] = "best"
+    return verdicts
+
+
+def _reading(
+    gauge: Gauge, points: list[Point], verdicts: np.ndarray, parameter: str, labels: list[Any]
+) -> list[str]:
+    if "best" not in verdicts:
+        return ["No reading, since every value had a fit that failed."]
+    facts, best = gauge.plan.study.losses[0].facts, verdicts.tolist().index("best")
+    test, train = (facts.shown(risks.mean()) for risks in (points[best].risks, points[best].train_risks))
+    lines = [
+        f"The best test {curves.measure_name(facts)} is {test:.3g}, at {parameter} = {as_text(labels[best])}, "
+        f"against {train:.3g} on the training rows."
+    ]
+    sentences = {
+        "underfits": "It underfits at {}: clearly worse on test rows, and worse on training rows too.",
+        "overfits": "It overfits at {}: clearly worse on test rows, though no worse on training rows.",
+        "unclear": "These splits cannot tell {} from the best.",
+        "failed": "Fits failed at {}.",
+    }
+    lines += [
+        sentence.format(_spans(labels, verdicts == verdict))
+        for verdict, sentence in sentences.items()
+        if verdict in verdicts
+    ]
+    if is_number(labels[best]) and labels[best] in (min(labels), max(labels)) and parameter != "inputs":
+        lines.append("The best value is at an end of those tried, so a better one may lie beyond.")
+    caveat = (
+        f"Each value is paired with the best at the {LEVEL:.0%} level, with no allowance for their number. The "
+        "best of many risks is optimistic; for an honest one, use evaluate with select and estimate."
+    )
+    return [" ".join(lines), caveat]
+
+
+def _spans(labels: Sequence[Any], marked: np.ndarray) -> str:
+    """The marked values, with a stretch of four or more numbers given by its ends."""
+    are_numbers = is_number(labels[0])
+    order = np.argsort(labels) if are_numbers else np.arange(len(labels))
+    places, parts = np.flatnonzero(marked[order]), []
+    for stretch in np.split(places, np.flatnonzero(np.diff(places) > 1) + 1):
+        texts = [as_text(labels[n]) for n in order[stretch]]
+        parts += [f"{texts[0]} to {texts[-1]}"] if are_numbers and len(texts) > 3 else texts
+    return ", ".join(parts)

@@ -1,0 +1,140 @@
+"""What learning and capacity curves share: their points, the uncertainty of those, and how they are drawn."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from riskgraph.data.data import Data
+from riskgraph.data.table import Table
+from riskgraph.errors import refuse
+from riskgraph.losses.base import Facts, RowLoss
+from riskgraph.planning.ledger import Ledger
+from riskgraph.planning.plan import Plan, tested_by
+from riskgraph.planning.study import Study
+from riskgraph.schemes.base import Kind, Split
+from riskgraph.schemes.folds import KFold
+from riskgraph.schemes.sequential import Sequential
+from riskgraph.stats import intervals
+from riskgraph.stats.spread import Spread
+
+LEVEL = 0.95
+FIGURES = ("train_risk", "risk", "se", "low", "high", "gap")
+
+
+def default_scheme(data: Any) -> Any:
+    """That of `evaluate`, so that a curve reuses its fits."""
+    return Sequential(10) if isinstance(data, Data) and data.time is not None else KFold(5, repeats=2)
+
+
+def plain_splits(study: Study) -> tuple[list[Split], Kind]:
+    assert study.estimate is not None
+    splits = study.estimate.split(study.table, study.table.all_rows, study.seed)
+    if (kind := study.estimate.kind_of(splits)) not in ("holdout", "folds", "subsample", "sequential"):
+        rule = "a hold-out, folds, subsamples or a sequential scheme"
+        raise refuse("estimate", rule, study.estimate, "Try KFold(5), or leave it out.")
+    if len(study.losses) > 1:
+        names = [loss.name for loss in study.losses]
+        raise refuse("loss", "a single loss here", names, "Ask for one at a time, which reuses the cache.")
+    return splits, kind
+
+
+def spread_of_rows(table: Table, positions: np.ndarray, values: np.ndarray, shares: Any) -> Spread:
+    """The mean of a value for each of some rows, which may be related by time or by group."""
+    if table.time is not None:
+        order = np.argsort(positions, kind="stable")
+        shares = None if shares is None else shares[order]
+        return intervals.long_run_t(values[order], table.time[positions[order]], shares)
+    if table.groups is not None:
+        return intervals.cluster_t(values, table.groups[positions], shares)
+    return intervals.row_t(values, shares)
+
+
+class Point(NamedTuple):
+    """One column's risks by split. `rows`, if an interval needs them, average to each split's risk."""
+
+    train_risks: np.ndarray
+    risks: np.ndarray
+    rows: np.ndarray | None
+
+
+@dataclass(eq=False)
+class Gauge:
+    """Measures points on the test rows of `splits`, which every point of a curve shares."""
+
+    plan: Plan
+    splits: list[Split]
+    kind: Kind
+
+    def __post_init__(self) -> None:
+        self._loss, self._tested = self.plan.study.losses[0], tested_by(self.plan.study, self.splits)
+        self._is_pooled = self._tested.needs_pooling(self._loss)
+        self._positions = np.concatenate([split.scored_rows.positions() for split in self.splits])
+
+    def points(self, ledger: Ledger, part: slice, recipes: np.ndarray) -> list[Point]:
+        """On a part of the plan's splits. `recipes` is shaped (split, column)."""
+        outer, training, loss, tested = self.plan.outer, self.plan.training, self._loss, self._tested
+        assert outer is not None
+        assert training is not None
+        trained = tested_by(self.plan.study, training.splits[part])
+        pools_training, points = trained.needs_pooling(loss), []
+        for column in recipes.T[:, :, None]:
+            outputs, rows = ledger.outputs(outer.cells[part], column), None
+            risks = tested.risks(loss, outputs, self._is_pooled)[:, 0]
+            if isinstance(loss, RowLoss) and self.kind in ("holdout", "sequential"):
+                rows = tested.row_losses(loss, outputs)[0]
+                if loss.facts.rooted:  # the root's tangent at each split's mean square
+                    roots = np.repeat(risks, np.diff(tested.edges))
+                    rows = np.divide(rows, 2 * roots, out=np.zeros_like(rows), where=roots != 0) + roots / 2
+            fitted = trained.risks(loss, ledger.outputs(training.cells[part], column), pools_training)
+            points.append(Point(fitted[:, 0], risks, rows))
+        return points
+
+    @np.errstate(invalid="ignore")
+    def spread(self, point: Point, less: Point | None = None) -> Spread:
+        """Of a point's risk, or of its paired difference from another's."""
+        risks = point.risks if less is None else point.risks - less.risks
+        centre = float(risks.mean())
+        if not math.isfinite(centre):
+            return Spread(centre, math.nan, 0)
+        if point.rows is None:
+            ratio = sum(len(s.test) for s in self.splits) / sum(len(s.train) for s in self.splits)
+            return intervals.corrected_t(risks, ratio)._replace(centre=centre)
+        rows = point.rows if less is None or less.rows is None else point.rows - less.rows
+        tested = self._tested
+        weights = np.ones(len(rows)) if tested.truth.weights is None else tested.truth.weights
+        shares = weights if self._is_pooled else weights / np.repeat(tested.totals, np.diff(tested.edges))
+        spread = spread_of_rows(self.plan.study.table, self._positions, np.where(shares > 0, rows, 0), shares)
+        return spread._replace(centre=centre)
+
+    def variables(self, points: list[Point], dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:
+        """`points` fill `shape` in row-major order."""
+        facts, spreads = self._loss.facts, [self.spread(point) for point in points]
+        lowest = -np.inf if facts.lowest is None else facts.lowest
+        low, high = np.clip([spread.limits(LEVEL) for spread in spreads], lowest, facts.highest).T
+        train = np.array([point.train_risks for point in points])
+        test = np.array([point.risks for point in points])
+        means = train.mean(axis=1), test.mean(axis=1)
+        figures = (*means, np.array([spread.se for spread in spreads]), low, high, means[1] - means[0])
+        return {
+            **{name: (dims, values.reshape(shape)) for name, values in zip(FIGURES, figures, strict=True)},
+            "split_risk": ((*dims, "split"), test.reshape(*shape, -1)),
+            "split_train_risk": ((*dims, "split"), train.reshape(*shape, -1)),
+        }
+
+
+def measure_name(facts: Facts) -> str:
+    return facts.name if facts.flipped or facts.rooted else f"{facts.name} loss"
+
+
+def draw_curve(ax: Any, x: Any, curve: xr.Dataset, facts: Facts, colour: str) -> tuple[Any, Any]:
+    """The test line in its band, and the training line."""
+    shown = {name: facts.shown(curve[name].to_numpy()) for name in ("risk", "train_risk", "low", "high")}
+    marker = "o" if len(x) <= 30 else None
+    ax.fill_between(x, shown["low"], shown["high"], color=colour, alpha=0.15, linewidth=0)
+    (test,) = ax.plot(x, shown["risk"], color=colour, marker=marker, markersize=4)
+    (train,) = ax.plot(x, shown["train_risk"], color=colour, linestyle="--", linewidth=1.2)
+    ax.set_ylabel(f"{measure_name(facts)}, with {LEVEL:.0%} band")
+    return test, train

@@ -1,0 +1,112 @@
+"""What every finished diagnostic offers."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import pandas as pd
+import xarray as xr
+
+from riskgraph.losses.base import Facts
+from riskgraph.planning.ledger import Counts
+from riskgraph.runs.summary import wrapped
+from riskgraph.store.reader import StoredRun
+
+GROUP = "diagnostic"
+
+
+class Diagnostic(ABC):
+    """Read from its store. Every risk is lower-is-better: a score is held as 1 − score."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, stored: StoredRun) -> None:
+        self._stored, self._attrs = stored, stored.tree.attrs
+        self._facts = Facts(**self._attrs["losses"][0])
+
+    @property
+    def id(self) -> str:
+        return self._attrs["run"]
+
+    @property
+    def path(self) -> str | None:
+        """The Zarr hierarchy, for `xarray.open_datatree`; None if it is only in memory."""
+        return self._stored.path
+
+    @property
+    def title(self) -> str:
+        return self._attrs["title"]
+
+    @property
+    def reading(self) -> str:
+        """What the figures support and what they do not, a paragraph to a line."""
+        return self._attrs["reading"]
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(**self._attrs["counts"])
+
+    @property
+    def notices(self) -> pd.DataFrame:
+        return pd.DataFrame(self._attrs["notices"], columns=["code", "message"])
+
+    @property
+    def dataset(self) -> xr.Dataset:
+        """All the figures, labelled."""
+        return self._load()
+
+    def _load(self, *skipped: str) -> xr.Dataset:
+        group = self._stored.group(GROUP).drop_dims(skipped)
+
+        def loaded(arrays: Any) -> dict[str, Any]:
+            return {name: (array.dims, self._stored.load(array)) for name, array in arrays.items()}
+
+        return xr.Dataset(loaded(group.data_vars), loaded(group.coords), {"loss": self._facts.name})
+
+    @abstractmethod
+    def table(self) -> pd.DataFrame: ...
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draws on `ax`, or else on a new figure, and returns the axes."""
+        if ax is None:
+            from matplotlib import pyplot  # slow to import, and it picks a backend
+
+            ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+        self._draw(ax)
+        ax.set_title(self.title, loc="left")
+        ax.spines[["top", "right"]].set_visible(False)
+        for text in ax.findobj(type(ax.title)):
+            # A user's name with dollar signs is no formula. A log axis writes its own ticks as formulas.
+            if "mathdefault" not in text.get_text() and text.get_text():
+                text.set_parse_math(False)
+        return ax
+
+    @abstractmethod
+    def _draw(self, ax: Any) -> None: ...
+
+    def _shortened(self, labels: list[str]) -> tuple[str, list[str]]:
+        """If the candidates are all of one model, its name and their parameters alone."""
+        name, *others = (model["name"] for model in self._attrs["models"])
+        if others or len(labels) == 1:
+            return "", labels
+        return name, [label.removeprefix(f"{name}[").removesuffix("]") for label in labels]
+
+    def _with_score(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Adds the score that was asked for, if the risk stands for one."""
+        return table.assign(**{self._facts.name: 1 - table["risk"]}) if self._facts.flipped else table
+
+    def __repr__(self) -> str:
+        counts, name = self.counts, self._facts.name
+        risk = f"1 − {name}" if self._facts.flipped else f"the {name} loss"
+        shown = self.table().map(lambda cell: wrapped(cell) if isinstance(cell, str) else cell)
+        return "\n".join(
+            [
+                wrapped(self.title),
+                f"Risk is {risk}. Fits: {counts.computed:,} computed, {counts.reused:,} reused, "
+                f"{counts.failed:,} failed.",
+                "",
+                shown.to_string(index=False, float_format="{:.4g}".format, na_rep="–", max_rows=60),
+                "",
+                *(wrapped(line, "  ") for line in self.reading.splitlines()),
+                *(wrapped(f"Notice ({code}): {text}", "  ") for code, text in self.notices.to_numpy()),
+            ]
+        )

@@ -1,0 +1,201 @@
+"""Training and test risk against the number of rows."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.data.rows import Rows
+from riskgraph.data.table import Table
+from riskgraph.diagnostics import curves
+from riskgraph.diagnostics.curves import FIGURES, LEVEL, Gauge, Point
+from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on, separate
+from riskgraph.errors import is_number, is_whole, refuse
+from riskgraph.models.stages import Stages
+from riskgraph.planning.ledger import Ledger
+from riskgraph.planning.rounds import Outcome
+from riskgraph.planning.study import Study, make_study
+from riskgraph.schemes.base import Split
+from riskgraph.schemes.folds import KFold
+from riskgraph.schemes.holdout import Holdout
+from riskgraph.schemes.same_folds import SameFolds
+from riskgraph.schemes.units import Units
+
+_SHARES = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
+# The least that a default size below a half must hold: rows, and rows of each class or else groups.
+_FEWEST_ROWS, _FEWEST_OF_A_KIND = 20, 4
+# A gain below this share of the risk counts as none.
+_SLIGHT = 0.05
+
+
+class LearningCurve(Diagnostic):
+    kind = "learning_curve"
+
+    def table(self) -> pd.DataFrame:
+        """A row for each model and size. `gap` is the test risk less the training risk."""
+        table = self.dataset[list(FIGURES)].to_dataframe(["model", "n_train"]).reset_index()
+        return self._with_score(table)
+
+    def _draw(self, ax: Any) -> None:
+        dataset = self.dataset
+        names, sizes = dataset["model"].to_numpy().tolist(), dataset["n_train"].to_numpy()
+        lines = [
+            curves.draw_curve(ax, sizes, dataset.isel(model=n), self._facts, f"C{n}")
+            for n in range(len(names))
+        ]
+        ax.set_xlabel("training rows (solid: test; dashed: training)")
+        ax.legend([test for test, _ in lines], names, frameon=False)
+
+
+def learning_curve(
+    data: Data,
+    models: Any = None,
+    *,
+    sizes: Any = None,
+    select: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    seed: int = 0,
+    **options: Any,
+) -> LearningCurve:
+    """Would more rows help? Each model is trained on nested parts of every `estimate` split's training rows.
+
+    sizes: shares of the training rows, such as 0.5 and 1.0, or whole numbers of them. Groups stay whole;
+        with a time, the latest rows are kept.
+    select: tunes models that have several candidates, at every size; by default KFold(3), or with a time
+        Holdout().
+    options: `evaluate`'s store, client, timeout, share, cache, progress, fit_params and max_fits.
+    """
+    execution, others = separate(options)
+    pending = plan_learning_curve(
+        data, models, sizes=sizes, select=select, estimate=estimate, loss=loss, seed=seed, **others
+    )
+    return carry_out([pending], execution)[0]
+
+
+def plan_learning_curve(
+    data: Data, models: Any, *, sizes: Any, select: Any, estimate: Any, **options: Any
+) -> Pending:
+    if isinstance(select, SameFolds):
+        raise refuse("select", "a scheme that can split any part of the rows", select, "Try KFold(3).")
+    estimate = curves.default_scheme(data) if estimate is None else estimate
+    study = make_study(data, models, select=select, estimate=estimate, train_risk=True, **options)
+    if study.select is None:
+        study = replace(study, select=_default_select(study))
+    splits, kind = curves.plain_splits(study)
+    sizes = _default_sizes(study.table, splits) if sizes is None else _checked_sizes(sizes, splits)
+    check_fits(study, len(sizes) * len(splits), options)
+    by_rows = {}
+    for size in sizes:
+        parts = [replace(split, train=_part(study, split, n, size)) for n, split in enumerate(splits)]
+        by_rows[round(float(np.mean([len(part.train) for part in parts])))] = parts
+    if len(by_rows) < 2:
+        raise refuse("sizes", "two or more that differ in their rows", sizes, "Try [0.25, 0.5, 1.0].")
+    n_train = sorted(by_rows)
+    thinned = [replace(part, replicate=n) for n, rows in enumerate(n_train) for part in by_rows[rows]]
+    plan = plan_on(study, thinned, repr(study.estimate))
+    gauge, candidates = Gauge(plan, splits, kind), study.candidates
+
+    def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
+        # Where nothing is selected, every model has one candidate.
+        winners = np.arange(len(candidates))[None] if outcome is None else outcome.winners[:-1, :-1]
+        recipes = np.broadcast_to(
+            np.append(candidates.recipe_of, -1)[winners], (len(thinned), winners.shape[1])
+        )
+        parts = [slice(start, start + len(splits)) for start in range(0, len(thinned), len(splits))]
+        by_model = list(zip(*(gauge.points(ledger, part, recipes[part]) for part in parts), strict=True))
+        points = [point for curve in by_model for point in curve]
+        reading = [
+            f"{name}: {_reading(gauge, curve, n_train)}"
+            for name, curve in zip(candidates.models, by_model, strict=True)
+        ]
+        return Findings(
+            gauge.variables(points, ("model", "n_train"), (len(by_model), len(n_train))),
+            {"model": ("model", candidates.models), "n_train": ("n_train", n_train)},
+            [*reading, _caveat(study.table)],
+        )
+
+    return Pending(LearningCurve, "Learning curve", plan, conclude)
+
+
+def _default_select(study: Study) -> Any:
+    searches = study.candidates.searches.values()
+    staged = [search for search in searches if isinstance(search, Stages)]
+    if len(study.candidates) == len(searches) and not staged:
+        return None
+    return KFold(3) if study.table.time is None and all(each.refit for each in staged) else Holdout()
+
+
+def _default_sizes(table: Table, splits: list[Split]) -> list[float]:
+    smallest = min((split.train for split in splits), key=len)
+    units = Units(table, smallest)
+    of_a_kind = np.unique(units.strata, return_counts=True)[1].min()
+    least = max(_FEWEST_ROWS / len(smallest), _FEWEST_OF_A_KIND / of_a_kind)
+    return [share for share in _SHARES if share >= min(least, 0.5)]
+
+
+def _checked_sizes(sizes: Any, splits: list[Split]) -> list[float]:
+    most = min(len(split.train) for split in splits)
+    rule = f"a list of shares up to 1.0, or of whole numbers from 2 to {most}, the smallest training set"
+    if not isinstance(sizes, list | tuple | range | np.ndarray) or np.ndim(np.array(sizes, object)) != 1:
+        raise refuse("sizes", rule, sizes, "Try [0.25, 0.5, 1.0].")
+    for size in sizes:
+        if not is_number(size) or not (0 < size <= 1 or (is_whole(size) and 1 < size <= most)):
+            raise refuse("sizes", rule, size, "Try [0.25, 0.5, 1.0].")
+    return list(sizes)
+
+
+def _part(study: Study, split: Split, number: int, size: float) -> Rows:
+    """About `size` of a split's training rows. A smaller part lies within a larger one."""
+    table, positions = study.table, split.train.positions()
+    count = int(size) if size > 1 else max(1, round(size * len(positions)))
+    if count >= len(positions):
+        return split.train
+    if table.time is not None:
+        times = table.time[positions]
+        return Rows.of(positions[times >= np.sort(times)[-count]])
+    units = Units(table, split.train)
+    if len(units) == 1:
+        return split.train
+    drawn = units.draw(count, np.random.default_rng([study.seed, number, 3]))
+    return Rows.of(positions[drawn[units.unit_of_row]])
+
+
+def _reading(gauge: Gauge, curve: tuple[Point, ...], n_train: list[int]) -> str:
+    """From the paired difference between the largest size and the one nearest to half of it."""
+    half = int(np.abs(np.log(np.array(n_train[:-1]) * 2 / n_train[-1])).argmin())
+    facts, risk = gauge.plan.study.losses[0].facts, float(curve[-1].risks.mean())
+    gain = gauge.spread(curve[half], curve[-1])
+    if not math.isfinite(gain.centre):
+        return "no reading, since a fit failed or a risk is not finite."
+    low, high = gain.limits(LEVEL)
+    before, after = facts.shown(risk + gain.centre), facts.shown(risk)
+    step = (
+        f"From {n_train[half]:,} to {n_train[-1]:,} rows, {curves.measure_name(facts)} went from "
+        f"{before:.3g} to {after:.3g}"
+    )
+    if np.array_equal(curve[half].risks, curve[-1].risks):
+        return f"no sign that more rows would help. {step}, with no change on any split."
+    if math.isnan(gain.se):
+        return f"cannot tell whether more rows would help. {step}, but these splits give no interval."
+    step += f": a gain of {gain.centre:.2g} ({LEVEL:.0%} interval {low:.2g} to {high:.2g})."
+    # A log density has no zero to measure from, and a small step says little of a doubling.
+    is_slight = facts.lowest is not None and high < _SLIGHT * risk * math.log2(n_train[-1] / n_train[half])
+    if high < 0:
+        return f"more rows made it worse, as when the data drifts or a setting suits fewer rows. {step}"
+    if is_slight:
+        return f"levelled off; other inputs or another model are likelier to help than more rows. {step}"
+    if low > 0:
+        return f"still improving, so more rows would probably help. {step}"
+    return f"cannot tell whether more rows would help. {step}"
+
+
+def _caveat(table: Table) -> str:
+    caveat = "Intervals are approximate, and a curve does not show what happens beyond its last size."
+    if table.time is not None:
+        return f"{caveat} The rows added here are older ones."
+    return caveat if table.groups is None else f"{caveat} The rows added here are those of further groups."

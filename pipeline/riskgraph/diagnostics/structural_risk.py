@@ -1,0 +1,160 @@
+"""Selection among nested families by training risk plus Vapnik's bound."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from riskgraph.data.data import Data
+from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, plan_on, separate, unselected
+from riskgraph.errors import InputError, check_count, refuse
+from riskgraph.models.labels import as_json
+from riskgraph.planning.ledger import Ledger
+from riskgraph.planning.rounds import Outcome
+from riskgraph.planning.study import Study, make_study
+from riskgraph.problems.capacity import vc_dimension
+from riskgraph.runs.contents import Choice
+from riskgraph.schemes.base import Split
+from riskgraph.schemes.holdout import Holdout
+from riskgraph.stats.vc import vc_bound
+
+Capacity = Callable[[dict[str, Any]], float] | None
+
+
+class StructuralRisk(Diagnostic):
+    kind = "structural_risk"
+
+    @property
+    def best(self) -> Choice:
+        """The candidate with the lowest bound."""
+        bounds = self.dataset["bound"].to_numpy()
+        if not np.isfinite(bounds).any():
+            raise InputError("There is no best candidate, since every one that has a bound failed.")
+        number = int(np.nanargmin(bounds))
+        return Choice(**self._attrs["candidates"][number], candidate=number)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each candidate. `bound` is `train_risk` + `width`, and is `vacuous` from 1 up."""
+        columns = ["capacity", "train_risk", "width", "bound", "vacuous"]
+        return self.dataset[columns].to_dataframe().reset_index()
+
+    def _draw(self, ax: Any) -> None:
+        table = self.table().replace(math.inf, math.nan)
+        for name, label, style in (
+            ("bound", "bound", "o-"),
+            ("width", "width", ":"),
+            ("train_risk", "training", "--"),
+        ):
+            ax.plot(table.index, table[name], style, label=label, markersize=4)
+        if table["vacuous"].any():
+            ax.axhline(1, color="0.6", linewidth=1, label="vacuous from here")
+        model, labels = self._shortened(table["model"].tolist())
+        ax.set_xticks(table.index, labels, rotation=30, ha="right")
+        ax.set_xlabel(model)
+        ax.set_ylabel("zero_one loss")
+        ax.legend(frameon=False)
+
+
+def structural_risk(
+    data: Data,
+    models: Any,
+    *,
+    capacity: Capacity = None,
+    eta: float = 0.05,
+    loss: str = "zero_one",
+    seed: int = 0,
+    **options: Any,
+) -> StructuralRisk:
+    """Chooses the candidate whose training risk plus `vc_bound` is lowest, from one fit of each on all rows.
+
+    It is for two classes and independent rows. `eta` is divided among the candidates, so that all the bounds
+    hold at once with probability 1 − `eta`. They are worst cases, and favour simple families.
+
+    capacity: from a candidate's parameters to its VC dimension or an upper bound on it; by default
+        `problems.vc_dimension` of its estimator.
+    options: `evaluate`'s store, client, timeout, share, cache, progress, fit_params and max_fits.
+    """
+    execution, others = separate(options)
+    pending = plan_structural_risk(data, models, capacity=capacity, eta=eta, loss=loss, seed=seed, **others)
+    return carry_out([pending], execution)[0]
+
+
+def plan_structural_risk(
+    data: Data, models: Any, *, capacity: Capacity = None, eta: float, loss: Any = "zero_one", **options: Any
+) -> Pending:
+    vc_bound(1, 2, eta=eta, loss=loss)  # refuses a bad eta, and an unbounded loss
+    if loss != "zero_one":
+        raise refuse("loss", "'zero_one', the loss that VC dimensions are of", loss, "Or use evaluate.")
+    study = make_study(data, unselected(models), estimate=Holdout(), **options)
+    table, candidates = study.table, study.candidates.all
+    if table.truth.class_count != 2:
+        found = table.truth.class_names or table.task
+        raise refuse("the target", "two classes, for the bound to hold", found, "Use evaluate.")
+    if related := [name for name in ("groups", "time", "weights") if getattr(data, name) is not None]:
+        raise refuse("data", "independent rows of equal weight, for the bound", related, "Use evaluate.")
+    capacities, rows = np.array(_capacities(study, capacity), dtype=float), len(table)
+    if not (capacities < rows).any():
+        rule = f"below the {rows:,} rows for some candidate"
+        raise refuse("capacity", rule, float(capacities.min()), "Add simpler families, or use evaluate.")
+    share = eta / len(candidates)
+    widths = np.array([vc_bound(int(h), rows, eta=share) if h < rows else math.inf for h in capacities])
+    plan = plan_on(study, [Split(table.all_rows, table.all_rows)], "the training rows")
+    labels = [candidate.label for candidate in candidates]
+
+    def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
+        assert plan.outer is not None
+        outputs = ledger.outputs(plan.outer.cells, study.candidates.recipe_of)
+        risks = study.losses[0].risks(table.truth, outputs)
+        bounds = risks + widths
+        figures = {"capacity": capacities, "train_risk": risks, "width": widths, "bound": bounds}
+        return Findings(
+            {name: ("model", values) for name, values in {**figures, "vacuous": bounds >= 1}.items()},
+            {"model": ("model", labels)},
+            _reading(labels, risks, bounds, eta),
+        )
+
+    described = [{"model": c.model, "params": as_json(c.params), "label": c.label} for c in candidates]
+    attrs = {"eta": float(eta), "candidates": described}
+    return Pending(StructuralRisk, "Selection by the VC bound", plan, conclude, attrs, holds_out=False)
+
+
+def _capacities(study: Study, capacity: Capacity) -> list[float]:
+    candidates, X = study.candidates, study.table.X
+    if capacity is None:
+        # A tree can also split on whether a value is missing, which the known capacities leave out.
+        if getattr(X, "ndim", 1) != 2 or np.asarray(pd.isna(X.data if sparse.issparse(X) else X)).any():
+            way_out = "Fill the gaps in, or pass capacity=."
+            raise refuse(
+                "X", "columns with no missing value, for a known capacity", type(X).__name__, way_out
+            )
+        return [
+            vc_dimension(candidates.recipes[each.recipe].estimator, X.shape[1]) for each in candidates.all
+        ]
+    if not callable(capacity):
+        way_out = "Try lambda params: params['degree'] + 1."
+        raise refuse("capacity", "a function of a candidate's parameters", capacity, way_out)
+    found = [capacity(dict(each.params)) for each in candidates.all]
+    for each in found:
+        if each != math.inf:
+            check_count("what capacity returns", each, 1, "inputs + 1 for a linear classifier")
+    return found
+
+
+def _reading(labels: list[str], risks: np.ndarray, bounds: np.ndarray, eta: float) -> list[str]:
+    if not np.isfinite(bounds).any():
+        return ["No reading, since every candidate that has a bound failed."]
+    best = int(np.nanargmin(bounds))
+    found = (
+        f"{labels[best]} has the lowest bound, {bounds[best]:.3g}, with a training risk of {risks[best]:.3g}."
+    )
+    if bounds[best] >= 1:
+        meaning = "Every bound is vacuous, since no risk exceeds 1: this choice has no guarantee."
+    else:
+        meaning = f"With probability at least {1 - eta:.4g}, no candidate's risk exceeds its bound."
+        meaning += " Tossing a coin guarantees as much." if bounds[best] >= 0.5 else ""
+    caveat = "A bound is a worst case, not an estimate, and favours simple families; evaluate chooses better."
+    return [f"{found} {meaning}", caveat]

@@ -1,0 +1,19 @@
+"""A pipeline step that limits the number of inputs."""
+
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+
+
+class FirstInputs(TransformerMixin, BaseEstimator):
+    """Keeps the first `inputs` columns."""
+
+    def __init__(self, inputs: int = 1) -> None:
+        self.inputs = inputs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return X.iloc[:, : self.inputs] if isinstance(X, pd.DataFrame) else X[:, : self.inputs]

@@ -1,0 +1,94 @@
+"""Estimators that stop at one iteration, for learners that have no parameter to do so.
+
+Stored models refer to these classes by their module and name, so both must stay.
+"""
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+
+
+def _offered(method: str) -> Callable[[Any], Any]:
+    return available_if(lambda self: hasattr(self.estimator, self.prefix + method))
+
+
+class Iterate(BaseEstimator):
+    """`estimator_` is the fitted learner. It answers by its methods whose names begin with `prefix`."""
+
+    estimator: Any
+    estimator_: Any
+    prefix = ""
+
+    def __sklearn_tags__(self) -> Any:
+        has_tags = hasattr(self.estimator, "__sklearn_tags__")
+        return get_tags(self.estimator) if has_tags else super().__sklearn_tags__()
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.estimator_.classes_
+
+    def _answer(self, method: str, X: Any) -> np.ndarray:
+        return getattr(self.estimator_, method)(X)
+
+    @_offered("predict")
+    def predict(self, X: Any) -> np.ndarray:
+        return self._answer("predict", X)
+
+    @_offered("predict_proba")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._answer("predict_proba", X)
+
+    @_offered("decision_function")
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._answer("decision_function", X)
+
+    @_offered("score_samples")
+    def score_samples(self, X: Any) -> np.ndarray:
+        return self._answer("score_samples", X)
+
+
+class Epochs(Iterate):
+    """A learner after `epochs` calls of `partial_fit` on all its training rows."""
+
+    def __init__(self, estimator: Any, epochs: int = 1) -> None:
+        self.estimator = estimator
+        self.epochs = epochs
+
+    def fit(self, X: Any, y: Any = None, **arguments: Any) -> Self:
+        deque(self.passes(X, y, **arguments), maxlen=0)
+        return self
+
+    def passes(self, X: Any, y: Any, **arguments: Any) -> Iterator[int]:
+        """Fits, pausing after each epoch."""
+        self.estimator_ = clone(self.estimator, safe=False)
+        if "classes" in inspect.signature(self.estimator_.partial_fit).parameters:
+            arguments["classes"] = np.unique(y)
+        targets = () if y is None else (y,)
+        for epoch in range(1, self.epochs + 1):
+            self.estimator_.partial_fit(X, *targets, **arguments)
+            yield epoch
+
+
+class Staged(Iterate):
+    """A learner that is fitted in full, and answers as at one `stage`, or at its last if it has fewer."""
+
+    prefix = "staged_"
+
+    def __init__(self, estimator: Any, stage: int = 1) -> None:
+        self.estimator = estimator
+        self.stage = stage
+
+    def fit(self, X: Any, y: Any, **arguments: Any) -> Self:
+        self.estimator_ = clone(self.estimator, safe=False)
+        self.estimator_.fit(X, y, **arguments)
+        return self
+
+    def _answer(self, method: str, X: Any) -> np.ndarray:
+        return deque(islice(getattr(self.estimator_, self.prefix + method)(X), self.stage), maxlen=1)[0]

@@ -1,0 +1,138 @@
+"""Early stopping, as selection over iterations."""
+
+import copy
+import math
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from riskgraph.errors import check_choice, check_count, is_whole, refuse
+from riskgraph.models.anatomy import innermost, layers
+from riskgraph.models.iterates import Epochs, Iterate, Staged
+from riskgraph.models.search import Grid, Params, Search, Simplest
+
+_DEFAULT_ITERATIONS = 100
+# LightGBM's other names for its number of rounds, and for stopping by itself.
+LIGHTGBM_ROUNDS = frozenset(
+    {"num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"}
+    | {"nrounds", "num_boost_round", "max_iter"}
+)
+OWN_STOPPING = frozenset(
+    {"early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Stages(Search):
+    """A model whose candidates are its iterations, all from one pass of training. `select` picks one.
+
+    estimator: one with `staged_predict` or `partial_fit`, of LightGBM or XGBoost, a pipeline that ends in
+        one of those, or the preset "boosting".
+    iterations: the most to try; by default the estimator's own number of rounds, or 100 epochs.
+    every: only each so many iterations is a candidate, and the last.
+    patience: stop once the validation risk has not improved for this many iterations.
+    refit: False keeps the very fit that was validated, and needs a `select` of one split.
+    grid: other parameters, as for `Grid`. Each setting of them has its own pass and its own stop.
+    """
+
+    estimator: Any
+    iterations: int | None = None
+    _: KW_ONLY
+    every: int = 1
+    patience: int | None = None
+    refit: bool = True
+    grid: Any = None
+    simplest: Simplest = field(init=False, repr=False, default=None)
+    parameter: str = field(init=False, repr=False, default="")
+
+    def __post_init__(self) -> None:
+        for name in ("iterations", "every", "patience"):
+            if name == "every" or getattr(self, name) is not None:
+                check_count(f"Stages' {name}", getattr(self, name), 1, f"{name}=10")
+        check_choice("Stages' refit", self.refit, (True, False), "True or False")
+        estimator, parameter, own = _iterated(self.estimator, self.iterations)
+        others = Grid(estimator, {} if self.grid is None else self.grid)
+        for space in others.grid if isinstance(others.grid, list | tuple) else [others.grid]:
+            for name in space:
+                if name.rpartition("__")[2] in (parameter, *OWN_STOPPING, *LIGHTGBM_ROUNDS, "n_estimators"):
+                    rule = "a parameter that does not end the training"
+                    raise refuse("each key of Stages' grid", rule, name, "Use iterations= and patience=.")
+        settled = {
+            "estimator": estimator,
+            "iterations": int(self.iterations or own),
+            "grid": others.grid,
+            "parameter": parameter,
+            "simplest": {parameter: "low"},
+        }
+        for name, value in settled.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def steps(self) -> list[int]:
+        """The iterations that are candidates."""
+        assert self.iterations is not None
+        return [*range(self.every, self.iterations, self.every), self.iterations]
+
+    def count(self) -> int:
+        assert self.iterations is not None
+        return Grid(self.estimator, self.grid).count() * math.ceil(self.iterations / self.every)
+
+    def settings(self, seed: int) -> list[Params]:
+        others = Grid(self.estimator, self.grid).settings(seed)
+        return [{**setting, self.parameter: step} for setting in others for step in self.steps]
+
+
+def _iterated(estimator: Any, iterations: int | None) -> tuple[Any, str, int]:
+    """An estimator with a parameter that sets its iteration, that parameter, and its own most."""
+    if isinstance(estimator, str) and estimator == "boosting":
+        return estimator, "max_iter", 200
+    if isinstance(estimator, type) or not (hasattr(estimator, "fit") or hasattr(estimator, "partial_fit")):
+        raise refuse("Stages' estimator", "an estimator or 'boosting'", estimator, "Try SGDClassifier().")
+    for _, layer in layers(estimator):
+        if isinstance(layer, Iterate):  # these stages are being copied
+            return estimator, "epochs" if isinstance(layer, Epochs) else "stage", _DEFAULT_ITERATIONS
+    estimator = copy.deepcopy(estimator)
+    learner = innermost(estimator)
+    settings = learner.get_params(deep=False) if hasattr(learner, "get_params") else {}
+    package = type(learner).__module__.partition(".")[0]
+    _stop_own_stopping(learner, settings, package)
+    size = next((name for name in ("n_estimators", "max_iter") if name in settings), "")
+    own = settings[size] if is_whole(settings.get(size)) and settings[size] > 0 else _DEFAULT_ITERATIONS
+    is_staged = hasattr(learner, "staged_predict")
+    if size and (package in ("lightgbm", "xgboost") or (package == "sklearn" and is_staged)):
+        return estimator, size, own
+    if is_staged:
+        if size and iterations:
+            learner.set_params(**{size: iterations})
+        return _wrapped(estimator, learner, Staged(learner)), "stage", own
+    if hasattr(learner, "partial_fit"):
+        return _wrapped(estimator, learner, Epochs(learner)), "epochs", _DEFAULT_ITERATIONS
+    rule = "one with staged_predict or partial_fit, or of LightGBM or XGBoost"
+    raise refuse("Stages' estimator", rule, learner, "For another, put its iterations in an rg.Grid.")
+
+
+def _stop_own_stopping(learner: Any, settings: dict[str, Any], package: str) -> None:
+    """It would draw validation rows with no regard for groups or time, and flatten the curve."""
+    if settings.get("early_stopping") == "auto":
+        learner.set_params(early_stopping=False)
+        return
+    # Where there is a switch, the other settings mean nothing without it.
+    has_switch = "early_stopping" in settings and package != "lightgbm"
+    names = {"early_stopping"} if has_switch else OWN_STOPPING if hasattr(learner, "n_estimators") else set()
+    for name in sorted({*names, *(LIGHTGBM_ROUNDS if package == "lightgbm" else ())}):
+        if settings.get(name):
+            way_out = "Remove it, and use Stages' iterations= and patience=."
+            raise refuse(f"{name}, inside Stages,", "unset", settings[name], way_out)
+
+
+def _wrapped(estimator: Any, learner: Any, wrapper: Iterate) -> Any:
+    """`estimator`, with `wrapper` in the place of its `learner`."""
+    if estimator is learner:
+        return wrapper
+    _, holder = list(layers(estimator))[-2]
+    if isinstance(holder, Pipeline):
+        holder.steps = [*holder.steps[:-1], (holder.steps[-1][0], wrapper)]
+    else:
+        holder.set_params(**{list(layers(holder))[1][0].removesuffix("__"): wrapper})
+    return estimator

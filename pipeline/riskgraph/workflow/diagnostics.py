@@ -1,0 +1,156 @@
+"""A workflow's `diagnostics` section."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from riskgraph.diagnostics.bias_variance import plan_bias_variance
+from riskgraph.diagnostics.capacity_curve import plan_capacity_curve
+from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.learning_curve import plan_learning_curve
+from riskgraph.diagnostics.running import Pending, carry_out
+from riskgraph.diagnostics.structural_risk import plan_structural_risk
+from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.models.presets import default_models
+from riskgraph.planning.layout import Layout
+from riskgraph.planning.study import Study, make_study
+from riskgraph.schemes.bootstrap import Bootstrap
+from riskgraph.schemes.same_folds import SameFolds
+from riskgraph.schemes.strict import Bates, ConservativeZ
+from riskgraph.workflow.models import build_values
+from riskgraph.workflow.schemes import build_losses, build_scheme
+from riskgraph.workflow.sections import Section, at, below, check_keys, parse
+from riskgraph.workflow.sources import Source
+
+if TYPE_CHECKING:
+    from riskgraph.workflow.loading import Workflow
+
+
+class _LearningCurve(Section):
+    models: list[str] | None = None
+    sizes: list[Any] | None = None
+    select: Any = None
+    estimate: Any = None
+    loss: Any = None
+
+
+class _CapacityCurve(Section):
+    model: str
+    parameter: str | None = None
+    values: Any = None
+    inputs: Any = None
+    estimate: Any = None
+    loss: Any = None
+
+
+class _BiasVariance(Section):
+    models: list[str] | None = None
+    samples: int = 50
+    estimate: Any = None
+    rows: int | None = None
+    test_rows: int | None = None
+    method: str | None = None
+
+
+class _StructuralRisk(Section):
+    models: list[str] | None = None
+    eta: float = 0.05
+
+
+_SECTIONS: dict[str, type[Section]] = {
+    "learning_curve": _LearningCurve,
+    "capacity_curve": _CapacityCurve,
+    "bias_variance": _BiasVariance,
+    "structural_risk": _StructuralRisk,
+}
+_BUILDERS: dict[str, Any] = {
+    "select": build_scheme,
+    "estimate": build_scheme,
+    "loss": build_losses,
+    "values": build_values,
+    "inputs": build_values,
+}
+
+
+@dataclass(frozen=True)
+class _Request:
+    kind: str
+    key_path: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    requests: list[_Request]
+    _checked: dict[Source, list[Pending]] = field(default_factory=dict)
+
+    def check(self, workflow: "Workflow", source: Source) -> None:
+        """Plans them all, and so refuses what could not be run."""
+        study = make_study(source.load(), workflow.models, **workflow.options)
+        # A report finds its diagnostics by this, also those of a problem's fresh samples.
+        layout = Layout(study.table, study.candidates.recipes, study.seed)
+        digest = layout.digests.of(study.table.all_rows).hex()
+        attrs = {"workflow": workflow.text, "name": source.name, "data_digest": digest}
+        pendings = []
+        for request in self.requests:
+            with at(request.key_path):
+                pending = _planned(request, workflow, source, study)
+            pendings.append(replace(pending, attrs={**pending.attrs, **attrs}))
+        self._checked[source] = pendings
+
+    def run(self, workflow: "Workflow", source: Source) -> list[Diagnostic]:
+        if source not in self._checked:
+            self.check(workflow, source)
+        return carry_out(self._checked.pop(source), workflow.execution)
+
+
+def parse_diagnostics(raw: Any, key_path: str) -> Diagnostics:
+    """A list of names, or a mapping of names to their keys. Several capacity curves go in a list."""
+    if isinstance(raw, list) and all(isinstance(name, str) for name in raw):
+        raw = dict.fromkeys(raw)
+    check_keys(raw, list(_SECTIONS), key_path)
+    if not raw:
+        raise refuse(key_path, "one diagnostic or more", raw, "Try [learning_curve], or remove the key.")
+    return Diagnostics([each for kind in raw for each in _requests(kind, raw[kind], below(key_path, kind))])
+
+
+def _requests(kind: str, raw: Any, key_path: str) -> Iterator[_Request]:
+    if kind == "capacity_curve" and isinstance(raw, list) and raw:
+        by_path = {f"{key_path}[{place}]": each for place, each in enumerate(raw)}
+    else:
+        by_path = {key_path: {} if raw is None else raw}
+    for path, given in by_path.items():
+        arguments = dict(parse(_SECTIONS[kind], given, path))
+        for name, build in _BUILDERS.items():
+            if arguments.get(name) is not None:
+                arguments[name] = build(arguments[name], below(path, name))
+        yield _Request(kind, path, arguments)
+
+
+def _planned(request: _Request, workflow: "Workflow", source: Source, study: Study) -> Pending:
+    arguments, options, data = dict(request.arguments), workflow.options, source.load()
+    known = workflow.models or {name: name for name in default_models(study.table.task)}
+    names = [arguments.pop("model")] if "model" in arguments else arguments.pop("models")
+    for name in names or ():
+        check_choice("each model", name, known, "one of the workflow's models")
+    models = {name: known[name] for name in (known if names is None else names)}
+    arguments["fit_params"] = {name: each for name, each in options["fit_params"].items() if name in models}
+    arguments |= {"seed": options["seed"], "max_fits": options["max_fits"]}
+    if request.kind == "structural_risk":
+        return plan_structural_risk(data, models, **arguments)
+    if request.kind == "bias_variance":
+        if source.problem is None:
+            return plan_bias_variance(data, models, **arguments)
+        rows = len(data) if arguments["rows"] is None else arguments["rows"]
+        return plan_bias_variance(source.problem, models, **{**arguments, "rows": rows})
+
+    # The curves follow the study where they can, and so reuse its fits.
+    inherited = {"loss": options["loss"] and options["loss"][:1]}
+    if not isinstance(study.estimate, Bootstrap | Bates | ConservativeZ):
+        inherited["estimate"] = study.estimate
+    arguments |= {name: value for name, value in inherited.items() if arguments[name] is None}
+    if request.kind == "capacity_curve":
+        return plan_capacity_curve(data, models, **arguments)
+    if arguments["select"] is None and study.estimate and not isinstance(study.select, SameFolds):
+        arguments["select"] = study.select
+    return plan_learning_curve(data, models, **arguments)
