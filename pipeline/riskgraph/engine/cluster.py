@@ -1,11 +1,16 @@
 """Where fits run: on a client, a cluster or an address that is given, or on one that is described."""
 
+import contextlib
+import json
+import math
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from riskgraph.credentials import without_credentials
 from riskgraph.errors import RunError, refuse
 
 if TYPE_CHECKING:
@@ -13,6 +18,8 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 10
 WAIT_SECONDS = 60
+# The workers of a cluster that we start may first have to wait in a queue.
+QUEUE_SECONDS = 3600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +34,7 @@ class ClusterSettings:
     scheduler_file: str | None = None
     tls: dict[str, str] | None = None
     make: Callable[..., Any] | None = None
-    arguments: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, Any] = field(default_factory=dict, repr=False)
     workers: int | None = None
     adapt: tuple[int, int] | None = None
     wait: float | None = None
@@ -44,17 +51,18 @@ def seconds_to_wait(given: Any) -> float:
     """How long the cluster may have no workers."""
     if isinstance(given, ClusterSettings) and given.wait is not None:
         return given.wait
-    text = os.environ.get("RISKGRAPH_WAIT", str(WAIT_SECONDS))
-    try:
-        return float(text)
-    except ValueError:
-        raise refuse("RISKGRAPH_WAIT", "a number of seconds", text, "Try 600.") from None
+    is_queued = isinstance(given, ClusterSettings) and given.make is not None
+    text = os.environ.get("RISKGRAPH_WAIT") or str(QUEUE_SECONDS if is_queued else WAIT_SECONDS)
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= math.inf:
+            return float(text)
+    raise refuse("RISKGRAPH_WAIT", "a positive number of seconds", text, "Try 600.")
 
 
 def connect(given: Any, most_workers: int, stack: ExitStack) -> tuple["Client", bool]:
     """A client, and whether its cluster is our own local one. `stack` closes whatever was opened."""
     # Importing Dask takes longer than a run that is wholly cached.
-    from distributed import Client, default_client
+    from distributed import Client
 
     from riskgraph.engine.local import local_client
 
@@ -62,25 +70,32 @@ def connect(given: Any, most_workers: int, stack: ExitStack) -> tuple["Client", 
         return given, False
     if given is None:
         try:
-            return default_client(), False
+            return Client.current(), False
         except ValueError:
-            return stack.enter_context(local_client(most_workers)), True
+            return local_client(most_workers, stack), True
     if isinstance(given, str):
         given = ClusterSettings(address=given)
     if not isinstance(given, ClusterSettings):
-        return _reach({"address": given}, stack), False
+        return _reach(given, None, stack), False
     if given.make is not None:
-        return _reach({"address": _start(given, stack)}, stack), False
+        return _reach(_start(given, stack), None, stack), False
     if given.address is None and given.scheduler_file is None:
-        return stack.enter_context(local_client(given.workers or most_workers)), True
-    return _reach({**_place(given), "security": _security(given)}, stack), False
+        return local_client(given.workers or most_workers, stack), True
+    return _reach(_address(given), _security(given), stack), False
 
 
-def _place(settings: ClusterSettings) -> dict[str, str | None]:
+def _address(settings: ClusterSettings) -> str:
+    if settings.address is not None:
+        is_bare = "://" not in settings.address
+        return f"tls://{settings.address}" if settings.tls and is_bare else settings.address
     # Dask would wait for the file for ever.
-    if settings.scheduler_file is not None and not os.path.isfile(settings.scheduler_file):  # noqa: PTH113
-        raise RunError(f"The scheduler file {settings.scheduler_file!r} does not exist. Start the scheduler.")
-    return {"address": settings.address, "scheduler_file": settings.scheduler_file}
+    try:
+        return str(json.loads(Path(settings.scheduler_file or "").read_bytes())["address"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RunError(
+            f"The scheduler file {settings.scheduler_file!r} could not be read "
+            f"({getattr(error, 'strerror', 'it holds no address')}). Start the scheduler with --scheduler-file."
+        ) from error
 
 
 def _security(settings: ClusterSettings) -> Any:
@@ -88,6 +103,9 @@ def _security(settings: ClusterSettings) -> Any:
 
     if settings.tls is None:
         return None
+    for name, path in settings.tls.items():
+        if not os.access(path, os.R_OK):
+            raise refuse(f"cluster.tls.{name}", "a file that can be read", path, "Check its path and owner.")
     files = {
         f"tls_{role}_{part}": settings.tls[part]
         for role in ("client", "scheduler", "worker")
@@ -97,33 +115,47 @@ def _security(settings: ClusterSettings) -> Any:
 
 
 def _start(settings: ClusterSettings, stack: ExitStack) -> Any:
-    from riskgraph.engine.local import spawning_safely
+    from distributed import LocalCluster
+
+    from riskgraph.engine.local import LOOPBACK, spawning_safely
 
     assert settings.make is not None
     stack.enter_context(spawning_safely())
-    security = {} if settings.tls is None else {"security": _security(settings)}
+    defaults: dict[str, Any] = {} if settings.tls is None else {"security": _security(settings)}
+    if settings.make is LocalCluster:  # whose dashboard would listen on every interface
+        defaults |= {**LOOPBACK, "threads_per_worker": 1}
+        if settings.workers or settings.adapt:
+            defaults["n_workers"] = settings.adapt[0] if settings.adapt else settings.workers
     try:
-        cluster = stack.enter_context(settings.make(**security, **settings.arguments))
+        cluster = stack.enter_context(settings.make(**defaults | settings.arguments))
+        if settings.adapt is not None:
+            cluster.adapt(minimum=settings.adapt[0], maximum=settings.adapt[1])
+        elif settings.workers is not None:
+            cluster.scale(settings.workers)
     except Exception as error:
         raise RunError(
-            f"The cluster could not be started ({error!r}). Check its class and arguments."
-        ) from error
-    if settings.adapt is not None:
-        # Little work is in flight at once, so by default a cluster would never see a reason to grow.
-        cluster.adapt(minimum=max(1, settings.adapt[0]), maximum=settings.adapt[1], target_duration="100ms")
-    elif settings.workers is not None:
-        cluster.scale(settings.workers)
+            f"The cluster could not be started ({without_credentials(repr(error))}). Check its class and params."
+        ) from None
     return cluster
 
 
-def _reach(place: dict[str, Any], stack: ExitStack) -> "Client":
+def _reach(target: Any, security: Any, stack: ExitStack) -> "Client":
     from distributed import Client
 
     try:
-        return stack.enter_context(Client(**place, timeout=CONNECT_SECONDS, set_as_default=False))
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        where = place.get("address") or place.get("scheduler_file")
+        client = Client(target, security=security, timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # an address can be wrong in many ways, and each has its own
         raise RunError(
-            f"The scheduler at {where!r} could not be reached within {CONNECT_SECONDS} s "
-            f"({error.__cause__ or error}). Check the address and any TLS files, and that it is running."
-        ) from error
+            without_credentials(
+                f"The scheduler at {getattr(target, 'scheduler_address', target)!r} could not be reached within "
+                f"{CONNECT_SECONDS} s ({error.__cause__ or error}). Check the address and any TLS files, and "
+                "that it is running."
+            )
+        ) from None
+    stack.callback(_leave, client)
+    return client
+
+
+def _leave(client: "Client") -> None:
+    with contextlib.suppress(OSError):  # a scheduler that has died must not hide the error that says so
+        client.close(timeout=CONNECT_SECONDS)

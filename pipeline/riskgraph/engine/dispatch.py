@@ -3,6 +3,7 @@
 import pickle
 import queue
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from dataclasses import dataclass
 from distributed import Client, Future, KilledWorker
 
 from riskgraph.engine.backlog import Backlog, Load
-from riskgraph.engine.bench import Bench
+from riskgraph.engine.bench import Bench, Repertoire
+from riskgraph.engine.demand import Demand
 from riskgraph.engine.graph import Graph
 from riskgraph.engine.workers import Workers
 from riskgraph.errors import RunError
@@ -20,7 +22,7 @@ from riskgraph.planning.layout import Job
 _TICK = 0.25
 # Behind tasks shorter than this, a second one waits on the worker to hide the trip there and back.
 _SHORT = 0.5
-_MOST_LOSSES = 5
+_MOST_LOSSES = 10
 _MOST_SETBACKS = 50
 
 
@@ -40,6 +42,9 @@ class Dispatcher:
         self._backlog = Backlog([])
         self._results: list[tuple[Bench, Block]] = []
         self._setbacks = 0
+        self._demand = None if workers.is_own else Demand(client)
+        # Recipes that were running on a worker when it was lost, and have not finished anywhere since.
+        self._suspects: defaultdict[Repertoire, set[int]] = defaultdict(set)
 
     def run(self, jobs: list[tuple[Bench, Job]]) -> Iterator[list[tuple[Bench, Block]]]:
         """Yields what has finished, which may be nothing, several times a second."""
@@ -48,6 +53,7 @@ class Dispatcher:
         while self._backlog.units or self._flights or self._results:
             self._watch_workers()
             self._fill()
+            self._show_demand()
             results, self._results = self._results, []
             yield results
             if self._flights:
@@ -56,9 +62,16 @@ class Dispatcher:
                 time.sleep(_TICK)
 
     def abandon(self) -> None:
+        for future in self._flights:
+            future.release()
         self._flights.clear()
         self._backlog = Backlog([])
+        self._show_demand()
         self._graph.forget()
+
+    def _show_demand(self) -> None:
+        if self._demand is not None:
+            self._demand.show(self._backlog.units, sum(self._workers.threads.values()))
 
     def _fill(self) -> None:
         threads = self._workers.threads
@@ -69,19 +82,22 @@ class Dispatcher:
         for depth in (1, 2):
             for worker, own in loads.items():
                 while len(own) < depth * threads[worker] and self._backlog.units:
-                    if depth == 2 and (
-                        self._backlog.units < total or any(load.seconds > _SHORT for load in own)
-                    ):
+                    if depth == 2 and (self._backlog.units < total or not all(map(_is_brief, own))):
                         break
                     own.append(self._backlog.take(worker, total))
                     if not self._launch(own[-1], worker):
                         return
 
     def _launch(self, load: Load, worker: str) -> bool:
-        crashers = load.parts[0][0].bench.repertoire.crashers
-        isolated = self._timeout is not None or any(
-            order.losses or (crashers and any(not crashers.isdisjoint(unit) for unit in units))
-            for order, units in load.parts
+        repertoire = load.parts[0][0].bench.repertoire
+        risky = repertoire.crashers | self._suspects[repertoire]
+        isolated = (
+            self._timeout is not None
+            or worker in self._workers.fragile
+            or any(
+                order.losses or (risky and not all(map(risky.isdisjoint, units)))
+                for order, units in load.parts
+            )
         )
         try:
             future, homes = self._graph.submit(load, worker, isolated)
@@ -114,6 +130,7 @@ class Dispatcher:
             except (CancelledError, KilledWorker, OSError) as error:
                 self._watch_workers(now=True)
                 if self._flights.pop(future, None):
+                    future.release()
                     self._set_back(flight, error)
             except RunError:
                 raise
@@ -132,6 +149,8 @@ class Dispatcher:
             if place < len(blocks):
                 block, repertoire = blocks[place], order.bench.repertoire
                 repertoire.learn(block.seconds)
+                if order.losses:
+                    self._suspects[repertoire].difference_update(block.seconds)
                 repertoire.crashers.update(r for r, f in block.failures.items() if f.status == Status.CRASHED)
                 self._results.append((order.bench, block))
                 units = [unit for unit in units if unit[0] not in block.seconds]
@@ -145,7 +164,7 @@ class Dispatcher:
         for future, flight in list(self._flights.items()):
             if not flight.homes <= present:
                 del self._flights[future]
-                future.cancel()
+                future.release()
                 self._put_back(flight, is_suspect=True)
 
     def _set_back(self, flight: _Flight, error: BaseException) -> None:
@@ -161,9 +180,19 @@ class Dispatcher:
         """A suspect may be what ended its worker, so it runs again in a child process."""
         for order, units in flight.load.parts:
             order.nodes = {}
-            if not is_suspect or order.losses < _MOST_LOSSES:
-                self._backlog.put_back(order, units, losses=int(is_suspect))
-                continue
-            failure = Failure(Status.CRASHED, f"Its worker was lost {order.losses + 1} times while it ran.")
-            failures = {recipe: failure for unit in units for recipe in unit}
-            self._results.append((order.bench, Block(order.job.train, failures=failures)))
+            recipes = [recipe for unit in units for recipe in unit]
+            if not is_suspect:
+                self._backlog.put_back(order, units)
+            elif order.losses < _MOST_LOSSES:
+                self._suspects[order.bench.repertoire].update(recipes)
+                # From the second loss on they go one by one, so that none is blamed for another.
+                for group in [[unit] for unit in units] if order.losses else [units]:
+                    self._backlog.put_back(order, group, losses=1)
+            else:
+                failure = Failure(Status.CRASHED, f"Its worker was lost {order.losses + 1} times as it ran.")
+                block = Block(order.job.train, failures=dict.fromkeys(recipes, failure))
+                self._results.append((order.bench, block))
+
+
+def _is_brief(load: Load) -> bool:
+    return load.seconds <= _SHORT and not load.parts[0][0].losses

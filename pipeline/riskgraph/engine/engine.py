@@ -23,9 +23,9 @@ class Engine:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._dispatcher is not None:
-            self._dispatcher.abandon()
-        self._stack.close()
+        with self._stack:
+            if self._dispatcher is not None:
+                self._dispatcher.abandon()
 
     def run(self, jobs: list[tuple[Bench, Job]]) -> Iterator[list[tuple[Bench, Block]]]:
         if not jobs:

@@ -1,48 +1,61 @@
 """A cluster on this machine, reachable from it alone, that leaves no trace in the calling process."""
 
 import logging
+import multiprocessing
 import os
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
+from riskgraph.engine.signals import interrupts_deferred
+
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+_SETTINGS = {
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.target": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    # A long fit that holds the interpreter's lock also stops its worker's heartbeat.
+    "distributed.scheduler.worker-ttl": None,
+}
 
 
-@contextmanager
-def local_client(most_workers: int) -> Iterator[Client]:
-    environment = dict(dask.config.get(_ENVIRONMENT))
-    # Dask's setting makes the allocator return memory so eagerly that fits are a third slower.
-    environment.pop("MALLOC_TRIM_THRESHOLD_", None)
-    settings = {
-        _ENVIRONMENT: environment,
-        "distributed.worker.memory.pause": False,
-        "distributed.worker.memory.spill": False,
-        "distributed.worker.memory.target": False,
-        "distributed.worker.profile.enabled": False,
-        "distributed.scheduler.active-memory-manager.start": False,
-    }
-    with (
-        dask.config.set(settings),
-        spawning_safely(),
-        LocalCluster(
-            n_workers=max(1, min(CPU_COUNT, most_workers)),
+def local_client(workers: int, stack: ExitStack) -> Client:
+    """With at most one worker a core. `stack` closes it."""
+    stack.enter_context(dask.config.set(_SETTINGS))
+    stack.enter_context(spawning_safely())
+    with interrupts_deferred(), _deaf_to_ctrl_c():
+        cluster = LocalCluster(
+            n_workers=max(1, min(CPU_COUNT, workers)),
             threads_per_worker=1,
             memory_limit=0.8,  # of the machine: one large fit may need far more than an equal share
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
             preload=["riskgraph.engine.worker_setup"],
-        ) as cluster,
-        Client(cluster, set_as_default=False, direct_to_workers=True) as client,
-    ):
-        yield client
+            **LOOPBACK,
+        )
+        stack.enter_context(cluster)
+        return stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Threads and processes started inside inherit it. A worker that is starting would print a traceback."""
+    with ExitStack() as stack:
+        if hasattr(signal, "pthread_sigmask"):
+            # This starts multiprocessing's resource tracker now, as starting it lifts the mask.
+            multiprocessing.get_context("spawn").Lock()
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 @contextmanager
@@ -52,8 +65,11 @@ def spawning_safely() -> Iterator[None]:
     spec, environment = getattr(main, "__spec__", None), dict(os.environ)
     # multiprocessing imports no main module of this name. The script's classes travel by value.
     main.__spec__ = ModuleSpec("__main__", None)
+    # Dask's setting makes the allocator return memory so eagerly that fits are a third slower.
+    untrimmed = {**dask.config.get(_ENVIRONMENT), "MALLOC_TRIM_THRESHOLD_": None}
     try:
-        yield
+        with dask.config.set({_ENVIRONMENT: untrimmed}):
+            yield
     finally:
         main.__spec__ = spec
         for name in (*dask.config.get(_ENVIRONMENT), "PYTHONHASHSEED"):

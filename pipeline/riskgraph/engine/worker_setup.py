@@ -5,8 +5,11 @@ import signal
 import threading
 from typing import Any
 
+from riskgraph.fitting.lifetime import end_with_parent
+
 
 def dask_setup(worker: Any) -> None:
+    end_with_parent()
     # Results go to stdout, so what estimators print must not.
     os.dup2(2, 1)
     # Ctrl-C reaches the whole process group; the client closes its workers itself.

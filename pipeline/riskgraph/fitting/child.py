@@ -9,6 +9,7 @@ import threading
 from typing import IO, Any
 
 from riskgraph.errors import RunError
+from riskgraph.fitting.lifetime import end_with_parent
 from riskgraph.fitting.surroundings import surroundings
 from riskgraph.fitting.work import Work
 
@@ -22,11 +23,13 @@ def _listen(source: IO[bytes], requests: queue.SimpleQueue) -> None:
 
 
 def main() -> None:
+    end_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what estimators print must not mix with the replies
     requests: queue.SimpleQueue = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), requests), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # nor may they read the requests
     held: dict[str, Any] = {}
     while True:
         action, value = pickle.loads(requests.get())

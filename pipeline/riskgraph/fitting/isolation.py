@@ -26,15 +26,18 @@ from riskgraph.fitting.sealed import Sealed
 from riskgraph.planning.block import Failure, Status
 from riskgraph.planning.layout import TrainingRows
 
-_POLL = 0.05
+_POLL, _LAST_WORDS = 0.05, 10
 _ENDED = object()
+# These come from outside, as when a machine is taken away, so one alone is not held against a candidate.
+_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
+_TRIES = 3
 # A study's children live as long as the worker holds its menu.
 _children: weakref.WeakKeyDictionary[Sealed, dict[int, "_Child"]] = weakref.WeakKeyDictionary()
 
 
 class _Stopped(Exception):
-    def __init__(self, status: Status, error: str) -> None:
-        self.failure = Failure(status, error)
+    def __init__(self, status: Status, error: str, from_outside: bool = False) -> None:
+        self.failure, self.from_outside = Failure(status, error), from_outside
 
 
 class Isolated:
@@ -46,11 +49,19 @@ class Isolated:
         self._menu, self._timeout, self._memory = menu, timeout, memory
         self._needs = {"menu": (menu.token, menu), "table": (token, table), "rows": ((token, rows), rows)}
 
-    def fit(self, unit: Unit, keep: bool) -> list[Fit]:
-        child, started = self._ready_child(), time.perf_counter()
+    def fit(self, unit: Unit, keep: bool, tries: int = _TRIES) -> list[Fit]:
+        started = None
         try:
+            child = self._ready_child()
+            started = time.perf_counter()
             return child.ask("fit", (unit, keep), self._timeout, self._memory)
         except _Stopped as stopped:
+            if stopped.from_outside and tries > 1:
+                return self.fit(unit, keep, tries - 1)
+            if started is None:
+                raise RunError(
+                    f"A worker could not start a process for fits. {stopped.failure.error}"
+                ) from None
             if len(unit) > 1:  # only one of a family may be to blame
                 return [fit for recipe in unit for fit in self.fit((recipe,), keep)]
             return [Fit(unit[0], [], time.perf_counter() - started, stopped.failure)]
@@ -62,11 +73,7 @@ class Isolated:
             child = children[threading.get_ident()] = _Child()
         for action, (mark, value) in self._needs.items():
             if child.holds.get(action) != mark:
-                try:
-                    error = child.ask(action, value, None, self._memory)
-                except _Stopped as stopped:
-                    error = RunError(f"A worker could not start a process for fits. {stopped.failure.error}")
-                if error is not None:
+                if (error := child.ask(action, value, None, self._memory)) is not None:
                     raise error
                 child.holds[action] = mark
         return child
@@ -96,19 +103,27 @@ class _Child:
             try:
                 reply = self._replies.get(timeout=min(_POLL, timeout or _POLL))
             except queue.Empty:
+                if self.process.poll() is not None:  # a process that it forked may hold the pipe open
+                    raise self._ended() from None
                 if timeout is not None and time.monotonic() - started > timeout:
                     self._end()
                     raise _Stopped(Status.TIMED_OUT, f"It ran past the timeout of {timeout:g} s.") from None
                 if self._resident() > memory:
                     self._end()
-                    raise _Stopped(Status.CRASHED, f"It ran out of memory ({memory / 1e9:.1f} GB).") from None
+                    raise _Stopped(Status.CRASHED, f"It ran out of memory ({memory / 1e9:.2g} GB).") from None
                 continue
-            if reply is not _ENDED:
-                return reply
-            code = self.process.wait()
-            self._end()
-            cause = f"the signal {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
-            raise _Stopped(Status.CRASHED, f"Its process ended with {cause}.")
+            if reply is _ENDED:
+                raise self._ended()
+            return reply
+
+    def _ended(self) -> _Stopped:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(_LAST_WORDS)
+        self._end()
+        code = self.process.returncode
+        name = next((each.name for each in signal.Signals if each == -code), None)
+        cause = f"the signal {name}" if name else f"exit status {code}"
+        return _Stopped(Status.CRASHED, f"Its process ended with {cause}.", name in _FROM_OUTSIDE)
 
     def _resident(self) -> int:
         try:
@@ -125,6 +140,11 @@ def _relay(source: IO[bytes], replies: queue.SimpleQueue) -> None:
 
 
 def _end(process: subprocess.Popen) -> None:
+    if process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            for descendant in psutil.Process(process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    descendant.kill()
     process.kill()
     process.wait()
     if process.stdin is not None:

@@ -1,9 +1,11 @@
 """A menu as bytes that a scheduler need not understand, and that give a worker exactly the client's code."""
 
+import importlib
 import pickle
 import sys
 import threading
 import uuid
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -57,13 +59,26 @@ class Sealed:
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}"
             else:
-                sys.modules.update(late)
+                for name, module in late.items():
+                    _install(name, module)
                 return menu
         needed = f" and the modules {listed(self._modules)}" if self._modules else ""
         raise RunError(
             f"A worker could not load the models ({cause}). Install the client's libraries{needed} on the "
             "workers, and restart them."
         )
+
+
+def _install(name: str, module: ModuleType) -> None:
+    """Makes it what an import inside a fit gives, with an empty package above it if the worker has none."""
+    sys.modules[name] = module
+    parent, _, leaf = name.rpartition(".")
+    if parent:
+        try:
+            importlib.import_module(parent)
+        except Exception:
+            _install(parent, ModuleType(parent))
+        setattr(sys.modules[parent], leaf, module)
 
 
 def _with_modules(value: Any, names: list[str]) -> bytes | None:

@@ -1,21 +1,23 @@
 """Takes procedures through their rounds: the cache first, then the engine, all in one graph."""
 
-import contextlib
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from riskgraph.credentials import without_credentials
+from riskgraph.data.digests import digest
 from riskgraph.engine.bench import Bench
 from riskgraph.engine.cluster import check_client
 from riskgraph.engine.engine import Engine
 from riskgraph.engine.progress import Progress
-from riskgraph.errors import RunError, check_choice, is_number, refuse
+from riskgraph.errors import check_choice, is_number, refuse
+from riskgraph.planning.block import Block, Failure
 from riskgraph.planning.layout import Job
 from riskgraph.planning.ledger import Ledger
 from riskgraph.runs.reuse import recall, remember
+from riskgraph.runs.supervision import Supervisor, supervised
 from riskgraph.store.cache import FitCache
-from riskgraph.store.heartbeat import Heartbeat
 from riskgraph.store.place import Place
 
 
@@ -71,49 +73,61 @@ def conduct(procedures: Sequence[Procedure], execution: Execution) -> list[str]:
         place.check_writable()
     cache = FitCache(place) if place is not None and execution.cache else None
     progress = Progress(sum(procedure.fits for procedure in procedures), execution.progress)
-    heartbeat = None if place is None else Heartbeat(place)
+    with supervised(place) as supervisor:
+        supervisor.follow(_study_key(procedures), progress, cache)
+        try:
+            with Engine(execution.client, execution.timeout) as engine, supervisor.saving():
+                _drive(procedures, engine, cache, progress, supervisor)
+        except BaseException:
+            progress.close(finished=False)
+            raise
+        progress.close(finished=True)
+        if cache is None:
+            return []
+        cache.compact()
+        return sorted(cache.used)
+
+
+def _drive(
+    procedures: Sequence[Procedure],
+    engine: Engine,
+    cache: FitCache | None,
+    progress: Progress,
+    supervisor: Supervisor,
+) -> None:
     ledgers = {procedure.bench: procedure.ledger for procedure in procedures}
+    while not all(procedure.is_done for procedure in procedures):
+        with supervisor.cache_lock:
+            jobs = left_to_do(procedures, cache, progress)
+        if jobs:
+            supervisor.start()
+        for results in engine.run(jobs):
+            for bench, block in results:
+                if block.failures or block.warnings:
+                    _hide_credentials(block)
+                    supervisor.note_failures(block)
+                if cache is not None:
+                    with supervisor.cache_lock:
+                        remember(cache, bench, block)
+                ledgers[bench].enter(block)
+                progress.advance(len(block.recipes) + len(block.failures), len(block.failures))
+            progress.advance(0, 0)
+            supervisor.save()
 
-    def beat(state: str, **facts: Any) -> None:
-        if heartbeat is not None and (heartbeat.is_due or state != "running"):
-            errors = list(dict.fromkeys(f.error for each in ledgers.values() for f in each.failures.values()))
-            counts = {"done": progress.done, "total": progress.total, "failed": progress.failed}
-            heartbeat.beat(state, **counts, seconds_left=progress.seconds_left, failures=errors[:5], **facts)
 
-    try:
-        with Engine(execution.client, execution.timeout) as engine:
-            try:
-                while not all(procedure.is_done for procedure in procedures):
-                    jobs = left_to_do(procedures, cache, progress)
-                    if jobs:
-                        beat("running")
-                    for results in engine.run(jobs):
-                        for bench, block in results:
-                            if cache is not None:
-                                remember(cache, bench, block)
-                            ledgers[bench].enter(block)
-                            progress.advance(len(block.recipes) + len(block.failures), len(block.failures))
-                        progress.advance(0, 0)
-                        if cache is not None:
-                            cache.flush()
-                        beat("running")
-            except BaseException:
-                # Before the cluster is closed, which takes time that an impatient user may not give.
-                with contextlib.suppress(RunError):
-                    _flush(cache)
-                raise
-            _flush(cache)
-    except BaseException as error:
-        progress.close(finished=False)
-        beat("failed" if isinstance(error, Exception) else "interrupted", error=str(error))
-        raise
-    progress.close(finished=True)
-    if heartbeat is not None:
-        heartbeat.finish()
-    if cache is None:
-        return []
-    cache.compact()
-    return sorted(cache.used)
+def _study_key(procedures: Sequence[Procedure]) -> str:
+    """The same when a study is resumed."""
+    layouts = [procedure.bench.layout for procedure in procedures]
+    keys = [each.key for layout in layouts for each in (*layout.training_sets[:1], *layout.recipes)]
+    return digest(*keys).hex()
+
+
+def _hide_credentials(block: Block) -> None:
+    block.warnings = {recipe: without_credentials(text) for recipe, text in block.warnings.items()}
+    block.failures = {
+        recipe: Failure(status, without_credentials(error), without_credentials(traceback))
+        for recipe, (status, error, traceback) in block.failures.items()
+    }
 
 
 def left_to_do(
@@ -124,8 +138,3 @@ def left_to_do(
     left = [(bench, job) for bench, _, job in jobs] if cache is None else recall(cache, jobs)
     progress.skip(sum(len(job.recipes) for _, _, job in jobs) - sum(len(job.recipes) for _, job in left))
     return left
-
-
-def _flush(cache: FitCache | None) -> None:
-    if cache is not None:
-        cache.flush(now=True)

@@ -1,6 +1,7 @@
 """A small file that a run in progress keeps up to date, for anyone who can read the store."""
 
 import contextlib
+import datetime
 import json
 import os
 import secrets
@@ -8,16 +9,20 @@ import socket
 import time
 from typing import Any
 
+import psutil
+
 from riskgraph.errors import RunError
 from riskgraph.store.format import RUN_PATTERN
-from riskgraph.store.place import Place, stamp
+from riskgraph.store.place import Place, stamp, time_of
 
 BEAT_SECONDS = 2.0
+# Long enough for a busy driver, and for two machines whose clocks differ a little.
+SILENT_SECONDS = 60
 
 
 class Heartbeat:
     def __init__(self, place: Place) -> None:
-        self._place, self._name = place, f"status/{stamp()}-{secrets.token_hex(2)}.json"
+        self._place, self._name = place, f"{stamp()}-{secrets.token_hex(2)}"
         self._beaten: float | None = None
 
     @property
@@ -35,17 +40,40 @@ class Heartbeat:
             **facts,
         }
         with contextlib.suppress(RunError):  # the cache's next write reports a store that has gone bad
-            self._place.publish(self._name, json.dumps(status).encode())
+            self._place.publish(_file(self._name), json.dumps(status).encode())
 
-    def finish(self) -> None:
+    def finish(self, study: str | None = None) -> None:
+        """Removes this one, and those of the same study's attempts that stopped."""
         if self._beaten is not None:
-            self._place.discard(self._name)
+            self._place.discard(_file(self._name))
+        with contextlib.suppress(RunError):
+            for name, status in read_heartbeats(self._place).items():
+                if status.get("study") == study and status["state"] != "running":
+                    self._place.discard(_file(name))
 
 
 def read_heartbeats(place: Place) -> dict[str, dict[str, Any]]:
-    """By the time that each run began. A run that finished has none."""
+    """By the time that each run began. A run that finished has none; one that was killed is "lost"."""
     found = {}
-    for name in place.sizes("status", RUN_PATTERN + r"\.json"):
-        with contextlib.suppress(ValueError):
-            found[name.removesuffix(".json")] = json.loads(place.read(f"status/{name}") or "")
+    for file in place.sizes("status", RUN_PATTERN + r"\.json"):
+        name = file.removesuffix(".json")
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            status = json.loads(place.read(_file(name)) or "")
+            is_lost = not _is_alive(status) and status["state"] == "running"
+            found[name] = {**status, "state": "lost" if is_lost else status["state"]}
     return found
+
+
+def _file(name: str) -> str:
+    return f"status/{name}.json"
+
+
+def _is_alive(status: dict[str, Any]) -> bool:
+    silence = datetime.datetime.now(datetime.UTC) - time_of(status["updated"])
+    if silence.total_seconds() > SILENT_SECONDS:
+        return False
+    try:
+        is_here = status["host"] == socket.gethostname()
+        return not is_here or psutil.Process(status["process"]).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)

@@ -13,6 +13,8 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from riskgraph.credentials import safe_url, secrets_in
+from riskgraph.credentials import without_credentials as without_credentials
 from riskgraph.errors import InputError, RunError, refuse
 
 _STAMP = "%Y%m%d-%H%M%S-%f"
@@ -28,10 +30,6 @@ def time_of(name: str) -> datetime.datetime:
     return datetime.datetime.strptime(name[:22], _STAMP).replace(tzinfo=datetime.UTC)
 
 
-def without_credentials(text: str) -> str:
-    return re.sub(r"(://[^\s?'\"]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s'\"]*@", "://", text))
-
-
 class Place:
     """Names are relative to the store. Only names that riskgraph makes are ever written or removed."""
 
@@ -39,7 +37,10 @@ class Place:
         if not isinstance(store, str | os.PathLike) or not os.fspath(store):
             raise refuse("store", "a folder's path or a URL", store, "Try 'results/study'.")
         url = os.fspath(store)
-        self.shown = without_credentials(url)
+        self.shown, self._secrets = safe_url(url), secrets_in(url)
+        if self._secrets and re.match(r"s3a?://", url):
+            way_out = "Put them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in ~/.aws/credentials."
+            raise refuse("store", "an S3 URL without credentials or a query", self.shown, way_out)
         try:
             if "://" in url:
                 # Another process may add to the store at any time, so listings must not be remembered.
@@ -47,10 +48,11 @@ class Place:
             else:
                 self.fs, self.root = LocalFileSystem(), Path(url).expanduser().resolve().as_posix()
         except (ImportError, ValueError) as error:
-            way_out = (
-                "For S3, install the extra: pip install 'riskgraph[s3]'." if "s3" in url[:4] else str(error)
-            )
+            is_s3 = url.startswith("s3")
+            way_out = "Install the extra: pip install '.[s3]'." if is_s3 else self._cause(error)
             raise refuse("store", "on a file system that is installed", self.shown, way_out) from None
+        except Exception as error:  # some file systems connect at once
+            raise self._failed("reached", error) from None
         self.is_local = isinstance(self.fs, LocalFileSystem)
 
     def path(self, name: str) -> str:
@@ -63,7 +65,11 @@ class Place:
         """The files in a folder whose names match, in order."""
         with self.explaining("read"):
             try:
-                found = self.fs.find(self.path(folder), maxdepth=None if deep else 1, detail=True)
+                if deep:
+                    found = self.fs.find(self.path(folder), detail=True)
+                else:  # `find` would pass a folder that cannot be read for an empty one
+                    listing = self.fs.ls(self.path(folder), detail=True)
+                    found = {each["name"]: each for each in listing if each["type"] != "directory"}
             except (FileNotFoundError, NotADirectoryError):
                 return {}
         start = len(self.path(folder)) + 1
@@ -118,9 +124,10 @@ class Place:
         try:
             self.write({probe: b"probe"})
         except RunError as error:
+            if self.is_local:  # a full disk leaves an empty file; a bucket would only be tried again
+                self.discard(probe)
             raise InputError(f"{error} Nothing was fitted.") from None
-        finally:
-            self.discard(probe)
+        self.discard(probe)
 
     def free_bytes(self) -> int | None:
         return shutil.disk_usage(self.root).free if self.is_local else None
@@ -132,8 +139,13 @@ class Place:
         except (InputError, RunError):
             raise
         except Exception as error:  # each file system has errors of its own
-            cause = without_credentials(getattr(error, "strerror", None) or str(error))
-            raise RunError(
-                f"The store {self.shown!r} could not be {verb} ({cause}). Check that it is a folder or "
-                "bucket that can be reached, with permission and free space, or choose another."
-            ) from None
+            raise self._failed(verb, error) from None
+
+    def _failed(self, verb: str, error: Exception) -> RunError:
+        return RunError(
+            f"The store {self.shown!r} could not be {verb} ({self._cause(error)}). Check that it is a folder "
+            "or bucket that can be reached, with permission and free space, or choose another."
+        )
+
+    def _cause(self, error: Exception) -> str:
+        return without_credentials(getattr(error, "strerror", None) or str(error), self._secrets)

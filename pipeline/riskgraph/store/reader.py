@@ -8,9 +8,12 @@ import numpy as np
 import xarray as xr
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
+from riskgraph.credentials import without_credentials
 from riskgraph.errors import InputError, RunError, nearest, refuse
 from riskgraph.store.format import RUN_PATTERN, check_format
 from riskgraph.store.place import Place
+
+_CODECS = {"bytes", "vlen-utf8", "zstd", "crc32c"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,19 @@ class _Whole(WrapperStore):
         content = await super().get(key, prototype, byte_range)
         if content is None and key in self._files:
             raise _damaged(self._path, f"{key} is missing")
+        if content is not None and key.endswith("zarr.json"):
+            _check_inert(json.loads(content.to_bytes()))
         return content
+
+
+def _check_inert(node: dict[str, Any]) -> None:
+    """Metadata names the codecs that Zarr will run, and its format 2 has one that unpickles."""
+    codecs = {codec["name"] for codec in node.get("codecs", ())}
+    if node["zarr_format"] != 3 or not codecs <= _CODECS:
+        raise ValueError("it has an encoding that riskgraph never writes")
+    if node.get("consolidated_metadata"):
+        for member in node["consolidated_metadata"]["metadata"].values():
+            _check_inert(member)
 
 
 def run_ids(place: Place) -> list[str]:
@@ -62,6 +77,7 @@ def read_summary(place: Place, run: str) -> dict[str, Any]:
     try:
         summary = json.loads(place.read(f"runs/{run}.json") or "")
         check_format(summary, f"The run {path!r}")
+        _ = summary["kind"], dict(summary["files"])
     except (ValueError, KeyError, TypeError) as error:
         raise _damaged(path, f"its marker {run}.json cannot be read") from error
     return summary
@@ -101,7 +117,9 @@ def open_files(place: Place, run: str, files: dict[str, int]) -> StoredRun:
         store = FsspecStore.from_mapper(place.fs.get_mapper(place.path(folder)), read_only=True)
     try:
         return StoredRun(_open_tree(_Whole(store, frozenset(files), path)), path, place)
-    except (ValueError, KeyError, TypeError, OSError) as error:
+    except (RunError, MemoryError):
+        raise
+    except Exception as error:  # damaged metadata can trip Zarr and xarray anywhere
         raise _damaged(path, f"it cannot be opened ({error})") from error
 
 
@@ -128,6 +146,6 @@ def _open_tree(store: Any) -> xr.DataTree:
 
 def _damaged(path: str | None, what: str) -> RunError:
     return RunError(
-        f"The run {path!r} is damaged: {what}. Restore it from a copy, or run the study again, which reuses "
-        "the cache."
+        f"The run {path!r} is damaged: {without_credentials(what)}. Restore it from a copy, or run the study "
+        "again, which reuses the cache."
     )

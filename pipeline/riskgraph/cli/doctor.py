@@ -1,0 +1,81 @@
+"""`riskgraph doctor`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from riskgraph.cli.options import Json
+from riskgraph.cli.output import say, say_json
+
+if TYPE_CHECKING:
+    from riskgraph.engine.checkup import Finding
+
+_LITTLE_ROOM = 1e9
+
+
+def command(
+    workflow: Annotated[str | None, typer.Argument(help="A workflow, for its cluster and store.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    store: Annotated[str | None, typer.Option(metavar="DIR", help="A store's folder or URL.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check a cluster and a store, and warn of what slows fits or leaves a port open."""
+    from riskgraph.engine.checkup import examine_cluster
+    from riskgraph.models.fingerprint import Fingerprints
+    from riskgraph.runs.summary import printable
+
+    prints = Fingerprints()
+    client: Any = scheduler
+    if workflow is not None:
+        loaded = _load(workflow, {"scheduler": scheduler, "store": store})
+        client, store = loaded.execution.client, loaded.execution.store
+        prints.of(loaded.models)  # which notes their libraries
+    findings = []
+    for examination in (_examine_store(store), examine_cluster(client, prints.libraries)):
+        for finding in examination:
+            findings.append(finding)
+            if not as_json:
+                say(f"{finding.level:<8} {printable(finding.message)}")
+    if as_json:
+        say_json({"findings": [finding._asdict() for finding in findings]})
+    if any(finding.level == "problem" for finding in findings):
+        raise typer.Exit(1)
+
+
+def _load(workflow: str, options: dict[str, str | None]) -> Any:
+    from pathlib import Path
+
+    from riskgraph.credentials import safe_url
+    from riskgraph.errors import refuse
+    from riskgraph.workflow.overrides import workflow_from
+
+    if not workflow.lower().endswith((".yaml", ".yml")):
+        way_out = "Give a store with --store, and an address with --scheduler."
+        raise refuse("WORKFLOW", "a .yaml file", safe_url(workflow), way_out)
+    return workflow_from(workflow, {name: value for name, value in options.items() if value}, Path.cwd())
+
+
+def _examine_store(store: str | None) -> Iterator["Finding"]:
+    from riskgraph.engine.checkup import Finding
+    from riskgraph.errors import InputError, RunError
+    from riskgraph.store.place import Place
+    from riskgraph.store.reader import open_run, run_ids
+
+    if store is None:
+        return
+    try:
+        place = Place(store)
+        place.check_writable()
+        ids = run_ids(place)
+    except (InputError, RunError) as error:
+        yield Finding("problem", "store", str(error).removesuffix(" Nothing was fitted."))
+        return
+    yield Finding("ok", "store", f"The store {place.shown!r} can be written. Runs: {len(ids):,}.")
+    if (free := place.free_bytes()) is not None and free < _LITTLE_ROOM:
+        yield Finding("warning", "room", f"Its disk has only {free / 1e6:,.0f} MB free.")
+    for run in ids:
+        try:
+            open_run(place, run)
+        except RunError as error:
+            yield Finding("problem", "run", str(error))

@@ -1,0 +1,75 @@
+"""`riskgraph status`."""
+
+import datetime
+from typing import Any
+
+from riskgraph.cli.options import Json, Store
+from riskgraph.cli.output import say, say_json
+
+_ENDINGS = {
+    "failed": "Failed",
+    "interrupted": "Interrupted",
+    "lost": "Lost (killed, or cut off from the store)",
+}
+
+
+def command(store: Store, as_json: Json = False) -> None:
+    """Show the progress, time left and failures of a store's unfinished runs."""
+    from riskgraph.errors import InputError
+    from riskgraph.runs.summary import printable
+    from riskgraph.store.heartbeat import read_heartbeats
+    from riskgraph.store.place import Place, time_of
+    from riskgraph.store.reader import read_summary, run_ids
+
+    place = Place(store)
+    unfinished = [
+        {
+            **{key: status.get(key) for key in ("state", "host", "process", "error", "seconds_left")},
+            **{key: status.get(key, 0) for key in ("done", "total", "failed")},
+            "failures": status.get("failures", []),
+            "started": time_of(name).isoformat(timespec="seconds"),
+            "updated": time_of(status["updated"]).isoformat(timespec="seconds"),
+        }
+        for name, status in read_heartbeats(place).items()
+    ]
+    ids = run_ids(place)
+    if not ids and not unfinished:
+        raise InputError(
+            f"store must hold a run, finished or not; {place.shown!r} has none. Give the workflow's store."
+        )
+    latest = (
+        {key: read_summary(place, ids[-1]).get(key) for key in ("run", "created", "counts")} if ids else None
+    )
+    if as_json:
+        say_json({"unfinished": unfinished, "finished": len(ids), "latest": latest})
+        return
+    lines = [line for status in unfinished for line in _describe(status)] or ["Nothing is running."]
+    if latest is not None:
+        failed = (latest["counts"] or {}).get("failed")
+        lines.append(
+            f"Finished runs: {len(ids):,}. The latest is {latest['run']}, from {_ago(latest['created'])}"
+            + (f", with failed fits: {failed:,}." if failed else ".")
+        )
+    say("\n".join(map(printable, lines)))
+
+
+def _describe(status: dict[str, Any]) -> list[str]:
+    from riskgraph.engine.progress import describe_progress
+
+    progress = describe_progress(status["done"], status["total"], status["failed"], status["seconds_left"])
+    where = f"on {status['host']} (process {status['process']})"
+    failures = [f"  A fit failed: {error}" for error in status["failures"]]
+    if status["state"] == "running":
+        return [f"Running {where}, started {_ago(status['started'])}", f"  {progress}", *failures]
+    return [
+        f"{_ENDINGS.get(status['state'], 'Stopped')} {where}, {_ago(status['updated'])}",
+        f"  {progress.rpartition(', ')[0]}",
+        *failures,
+        *([f"  {status['error']}"] if status["error"] else []),
+        "  The same command resumes it.",
+    ]
+
+
+def _ago(moment: str) -> str:
+    passed = datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(moment)
+    return f"{datetime.timedelta(seconds=max(0, round(passed.total_seconds())))} ago"
