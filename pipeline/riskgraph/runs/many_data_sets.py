@@ -100,7 +100,7 @@ def compare_runs(
         ranks.sort_index().sort_values(kind="stable"),
         tests,
         _pairs(risks, ranks, method, margin, level, seed, may_differ),
-        kernels.nemenyi_critical_difference(*risks.shape, level),
+        kernels.nemenyi_critical_difference(len(risks), len(ranks), level),
         left_out,
         pd.DataFrame(notices, columns=["data_set", "code", "message"]),
         level,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from riskgraph.errors import InputError, check_choice, is_number, refuse
 from riskgraph.models.labels import as_text
@@ -36,12 +37,12 @@ class _Scale(NamedTuple):
         axis = ax.xaxis if side == "x" else ax.yaxis
         if self.labels is not None:
             is_crowded = side == "x" and sum(map(len, self.labels)) > 50
-            slant = {"rotation": 30, "ha": "right"} if is_crowded else {}
+            slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_crowded else {}
             axis.set_ticks(range(len(self.labels)), self.labels, **slant)
         elif self.places.min() > 0 and self.places.max() >= 50 * self.places.min():
             ax.set(**{f"{side}scale": "log"})
         elif not (self.places % 1).any():
-            ax.locator_params(side, integer=True)
+            axis.set_major_locator(MaxNLocator(integer=True))
 
 
 def parameters(

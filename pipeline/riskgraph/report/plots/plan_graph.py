@@ -74,7 +74,7 @@ def _edges(plan: planning.Plan) -> Iterator[tuple[_Node, _Node]]:
     data, risk = _Node("data", "", 0, len(plan.study.table)), _Node("results", "risks")
     contested = {train for contest in plan.contests for train in plan.trains(contest.cells)}
     tested = [t for series in (plan.outer, plan.apparent) if series for t in plan.trains(series.cells)]
-    users = {"selection": contested, "estimate": set(tested), "model": {plan.final_train}}
+    users: dict[str, set] = {"selection": contested, "estimate": set(tested), "model": {plan.final_train}}
 
     def rows(train: int) -> _Node:
         role = " and ".join(name for name, trains in users.items() if train in trains)
