@@ -76,7 +76,7 @@ def test_a_set_of_two_is_the_paired_test():
 def test_the_set_equals_plain_stepwise_elimination():
     losses = np.random.default_rng(3).normal(np.linspace(0, 0.5, 12)[:, None], size=(12, 100))
     risks = losses.mean(axis=1)
-    errors = next(among_many._times_drawn(100, 300, seed=0)) @ losses.T / 100 - risks
+    errors = next(among_many.times_drawn(100, 300, seed=0)) @ losses.T / 100 - risks
     expected, remaining, running = np.ones(12), list(range(12)), 0
     while len(remaining) > 1:
         null = errors[:, remaining, None] - errors[:, None, remaining]

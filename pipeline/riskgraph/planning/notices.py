@@ -9,16 +9,24 @@ from riskgraph.errors import listed
 from riskgraph.models.anatomy import splits_by_itself
 from riskgraph.models.recipe import Recipe
 from riskgraph.notices import Notice
+from riskgraph.planning.column_notices import column_notices
+from riskgraph.planning.duplicate_notices import duplicate_notices
 from riskgraph.planning.plan import Plan
 from riskgraph.schemes.bootstrap import Bootstrap
 from riskgraph.stats.rules import prefers_simple
 
 _FEW_GROUPS = 20
 _UNEQUAL = 2
+_UNTESTED = 0.01
 
 
 def plan_notices(plan: Plan) -> list[Notice]:
-    return [*plan.study.notices, *_of_rows(plan), *_of_splits(plan), *_of_classes(plan), *_of_models(plan)]
+    checks = (duplicate_notices, _of_rows, _of_splits, _of_classes, _of_models)
+    return [
+        *plan.study.notices,
+        *column_notices(plan.study.table),
+        *(n for check in checks for n in check(plan)),
+    ]
 
 
 def _of_rows(plan: Plan) -> Iterator[Notice]:
@@ -48,6 +56,16 @@ def _of_splits(plan: Plan) -> Iterator[Notice]:
     study, series = plan.study, plan.outer or plan.selection
     assert series is not None
     pooled = set(series.pooled) | {study.losses[0].name for contest in plan.contests if contest.pooled}
+    if plan.apparent is not None:
+        is_tested = np.zeros(len(study.table), dtype=bool)
+        for split in series.splits:
+            is_tested[split.test.positions()] = True
+        if (share := 1 - is_tested.mean()) > _UNTESTED:
+            yield Notice(
+                "never_left_out",
+                f"{(~is_tested).sum():,} rows ({share:.0%}) were in every replicate, so the out-of-bag risk "
+                "leaves them out. Use more replicates.",
+            )
     if study.average == "rows":
         return
     if pooled:
@@ -80,14 +98,14 @@ def _of_classes(plan: Plan) -> Iterator[Notice]:
     if unseen.any():
         yield Notice(
             "class_missing",
-            f"Some training sets have no row of the classes {listed(truth.labels(unseen).tolist())}, so those "
-            "fits give them a probability of 0. Merge rare classes, or collect more rows of them.",
+            f"Some training sets have no row of the classes {listed(truth.labels(unseen).tolist())}, so "
+            "those fits give them a probability of 0. Merge rare classes, or collect more rows of them.",
         )
     elif (rare := sizes < (folds if series.kind == "folds" and folds < len(truth) else 5)).any():
         yield Notice(
             "rare_class",
             f"The classes {listed(truth.labels(rare).tolist())} have as few as {sizes.min()} rows, too "
-            "few to be tested in every split. Use fewer folds, merge rare classes, or collect more rows of them.",
+            "few to be tested in every split. Use fewer folds, merge rare classes, or collect more of them.",
         )
 
 

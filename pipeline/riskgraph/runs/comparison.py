@@ -12,11 +12,16 @@ from riskgraph.models.candidates import SELECTED
 from riskgraph.runs.evidence import SPREADS, Evidence, check_method, is_error_count, valid_spreads
 from riskgraph.runs.sheet import Scored, Sheet
 from riskgraph.stats import paired
-from riskgraph.stats.spread import ROUNDING, Spread, check_level, check_margin
+from riskgraph.stats.spread import ROUNDING, check_level, check_margin
 
 # On paired differences, the long-run variance gives Diebold and Mariano's test.
 _AS_TEST = {"long_run": "diebold_mariano"}
-_AS_SPREAD = {"diebold_mariano": "long_run", "bayes": "corrected_t", "5x2_f": "corrected_t"}
+_AS_SPREAD = {
+    "diebold_mariano": "long_run",
+    "bayes": "corrected_t",
+    "5x2_f": "corrected_t",
+    "5x2_t": "corrected_t",
+}
 _KNOWN = [*(_AS_TEST.get(name, name) for name in SPREADS), "mcnemar", "5x2_t", "5x2_f", "bayes"]
 _MASSES = ["p_a_better", "p_equivalent", "p_b_better"]
 
@@ -38,14 +43,21 @@ def comparisons(
     level: float = 0.95,
 ) -> pd.DataFrame:
     check_level(level)
+    alternatives = valid_spreads(sheet, scored) if method is None else []
     method = _settle_method(sheet, scored, method, margin)
-    names, means, rows = sheet.names, sheet.mean(scored), []
+    names, means, rows, methods = sheet.names, sheet.mean(scored), [], []
     for a, b in pairs:
         with np.errstate(invalid="ignore"):
             difference = float(means[a] - means[b])
         found = [difference, *[math.nan] * 6]
+        methods.append(method)
         if not np.isnan(scored.risks[:, [a, b]]).any():
-            found = _test(Evidence(sheet, scored, a, b), difference, method, margin or 0, level)
+            evidence = Evidence(sheet, scored, a, b)
+            if _are_identical(evidence):
+                found = [0, 0, 0, 1, 0, 1, 0]
+            else:
+                methods[-1] = evidence.default(method, alternatives)
+                found = _test(evidence, difference, methods[-1], margin or 0, level)
         rows.append([names[a], names[b], *found])
     frame = pd.DataFrame(rows, columns=["a", "b", "difference", "low", "high", "p", *_MASSES])
     frame = frame.astype(dict.fromkeys(frame.columns[2:], float))
@@ -57,7 +69,7 @@ def comparisons(
     if margin is not None:
         is_real &= frame[["p_a_better", "p_b_better"]].max(axis=1) >= level
     better = np.where(is_real, np.where(frame["difference"] < 0, frame["a"], frame["b"]), np.array(None))
-    frame["better"], frame["method"] = pd.Series(better, dtype=object), method
+    frame["better"], frame["method"] = pd.Series(better, dtype=object), pd.Series(methods, dtype=str)
     shown = ["a", "b", "difference", "low", "high", "p", "p_adjusted", "better", "method"]
     return frame[shown + _MASSES * (margin is not None or method == "bayes")]
 
@@ -87,18 +99,16 @@ def _settle_method(sheet: Sheet, scored: Scored, method: str | None, margin: flo
 
 def _test(evidence: Evidence, difference: float, method: str, margin: float, level: float) -> list[float]:
     """The difference, its limits, the p-value and the three posterior masses."""
-    if _are_identical(evidence):
-        return [0, 0, 0, 1, 0, 1, 0]
     if method == "mcnemar":
         counts = int((evidence.rows > 0).sum()), int((evidence.rows < 0).sum())
         limits = paired.paired_proportion_limits(*counts, len(evidence.rows), level)
         return [difference, *limits, paired.mcnemar(*counts), *[math.nan] * 3]
-    if method == "5x2_t":
-        spread: Spread = paired.five_by_two_t(evidence.risks.reshape(5, 2))
+    spread = evidence.spread(_AS_SPREAD.get(method, method))
+    if method == "5x2_f":
+        p = paired.five_by_two_f(evidence.risks.reshape(5, 2))
     else:
-        spread = evidence.spread(_AS_SPREAD.get(method, method))
-    p = paired.five_by_two_f(evidence.risks.reshape(5, 2)) if method == "5x2_f" else spread.p_value()
-    centre = spread.centre if method in ("5x2_t", "bates") else difference
+        p = (paired.five_by_two_t(evidence.risks.reshape(5, 2)) if method == "5x2_t" else spread).p_value()
+    centre = spread.centre if method == "bates" else difference
     return [centre, *spread.limits(level), p, *spread.masses(margin)]
 
 

@@ -20,16 +20,20 @@ def estimates(sheet: Sheet, scored: Scored, level: float = 0.95, method: str | N
     valid = ["wilson"] * is_error_count(sheet, scored) + valid_spreads(sheet, scored)
     if sheet.kind == "out_of_bag":
         valid = _OUT_OF_BAG if scored.facts.by_row and sheet.data.truth.task != "density" else ["out_of_bag"]
+    is_default = method is None
     method = check_method(method, valid, ["wilson", *SPREADS, *_OUT_OF_BAG], sheet, scored)
+    methods = [method] * len(sheet.names)
     table = np.full((len(sheet.names), 4), np.nan)
     means = sheet.mean(scored)
     for column in np.flatnonzero(~np.isnan(scored.risks).any(axis=0)).tolist():
         if method in _OUT_OF_BAG:
             table[column, 0] = _out_of_bag(sheet, scored, column, method)
         else:
-            table[column] = _with_interval(Evidence(sheet, scored, column), means[column], level, method)
+            evidence = Evidence(sheet, scored, column)
+            methods[column] = evidence.default(method, valid) if is_default else method
+            table[column] = _with_interval(evidence, means[column], level, methods[column])
     frame = pd.DataFrame(table, pd.Index(sheet.names, name="model"), ["risk", "se", "low", "high"])
-    return frame.assign(method=method)
+    return frame.assign(method=methods)
 
 
 def _with_interval(evidence: Evidence, risk: float, level: float, method: str) -> tuple[float, ...]:

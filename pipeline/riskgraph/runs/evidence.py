@@ -9,7 +9,9 @@ import numpy as np
 from riskgraph.errors import InputError, check_choice, listed
 from riskgraph.runs.sheet import Scored, Sheet
 from riskgraph.stats import intervals, strict
-from riskgraph.stats.spread import Spread
+from riskgraph.stats.spread import ROUNDING, Spread
+
+_ROWS_RESAMPLED = 10_000_000
 
 
 class Evidence:
@@ -18,7 +20,7 @@ class Evidence:
     def __init__(self, sheet: Sheet, scored: Scored, a: int, b: int | None = None) -> None:
         self.sheet, self.scored = sheet, scored
         self.columns = [a] if b is None else [a, b]
-        self.is_squared = scored.facts.rooted and b is None
+        self.is_squared = scored.facts.rooted and b is None and sheet.kind != "replicates"
         risks = scored.risks[:, self.columns] ** (2 if self.is_squared else 1)
         with np.errstate(invalid="ignore"):
             self.risks = _contrast(risks.T)
@@ -31,7 +33,7 @@ class Evidence:
     def all_rows(self) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             rows = _contrast(self.losses)
-        if self.scored.facts.rooted and not self.is_squared:
+        if self.scored.facts.rooted and len(self.columns) == 2:
             # a − b = (a² − b²) / (a + b), so these average to the difference of the splits' RMSEs.
             totals = np.repeat(self.scored.risks[:, self.columns].sum(axis=1), self.sheet["n_test"])
             rows = np.divide(rows, totals, out=np.zeros_like(rows), where=totals != 0)
@@ -45,6 +47,32 @@ class Evidence:
     def spread(self, method: str) -> Spread:
         return SPREADS[method](self)
 
+    @cached_property
+    def hidden_variance(self) -> float:
+        """What the classes' shares add to the variance of the risk, less what the splits show of that."""
+        sheet, truth = self.sheet, self.sheet.data.truth
+        with np.errstate(invalid="ignore"):
+            effects = _contrast(sheet.class_effects(self.scored, self.columns))
+        if not np.isfinite(effects).all() or not np.ptp(effects):
+            return 0.0
+        # As if each row's loss were its class's mean, so that nothing but the shares varies.
+        rows, by_split = effects[truth.values], sheet.class_shares @ effects
+        if "group" in sheet.data:
+            whole = intervals.cluster_t(rows, sheet.data["group"], truth.weights)
+        else:
+            whole = intervals.row_t(rows, truth.weights)
+        shown = _of_splits(sheet, by_split, sheet.kind)
+        # Small test sets all round the shares in the same way.
+        rounding = shown.centre - whole.centre
+        return max(0.0, float(np.nan_to_num(whole.se) ** 2 - np.nan_to_num(shown.se) ** 2)) + rounding**2
+
+    def default(self, method: str, valid: list[str]) -> str:
+        """`method`, unless stratified splits hide more variance from it than they show."""
+        if method not in ("corrected_t", "bayes") or "stratified_t" not in valid:
+            return method
+        is_hidden = self.hidden_variance > np.nan_to_num(self.spread("corrected_t").se) ** 2 + ROUNDING**2
+        return "stratified_t" if is_hidden else method
+
 
 def _contrast(values: np.ndarray) -> np.ndarray:
     return values[0] if len(values) == 1 else values[0] - values[1]
@@ -57,15 +85,16 @@ def valid_spreads(sheet: Sheet, scored: Scored) -> list[str]:
         return ["bootstrap"] if sheet.kind == "replicates" else []
     if sheet.kind == "holdout":
         of_rows = "long_run" if "time" in data else "cluster_t" if "group" in data else "t"
-        return [of_rows, "resampled"] if by_row else ["resampled"]
+        return [of_rows, *["bartlett"] * ("time" in data), "resampled"] if by_row else ["resampled"]
     if sheet.kind == "sequential" and by_row:
-        return ["long_run"] if scored.is_pooled else ["long_run", "corrected_t"]
+        return ["long_run", "bartlett", "corrected_t"]
     if scored.is_pooled:
         return ["corrected_t"] if by_row else ["resampled"]
     if sheet.kind == "conservative_z" or (sheet.kind == "bates" and by_row and not scored.facts.rooted):
         return [sheet.kind, "corrected_t"]
     is_one_pass = sheet.kind == "folds" and not sheet["repeat"].any() and "group" not in data
-    return ["corrected_t", "wald"] if is_one_pass and by_row else ["corrected_t"]
+    has_strata = "class" in data and sheet.kind in ("folds", "subsample")
+    return ["corrected_t", *["stratified_t"] * has_strata, *["wald"] * (is_one_pass and by_row)]
 
 
 _SUITS = {
@@ -73,8 +102,8 @@ _SUITS = {
     "wilson": "one hold-out of independent, unweighted rows, and the 0-1 loss",
     "mcnemar": "one hold-out of independent, unweighted rows, and the 0-1 loss",
     "cluster_t": "one hold-out of groups, and a loss of rows",
-    "long_run": "rows in time order, and a loss of rows",
-    "diebold_mariano": "rows in time order, and a loss of rows",
+    **dict.fromkeys(("long_run", "diebold_mariano", "bartlett"), "rows in time order, and a loss of rows"),
+    "stratified_t": "classes, and several shuffled splits, each with a risk of its own",
     "resampled": "one hold-out, or a score that is pooled over splits",
     "corrected_t": "several splits, each with a risk of its own",
     "wald": "one pass of k-fold or leave-one-out on independent rows, and a loss of rows",
@@ -110,15 +139,29 @@ def _test_over_train(sheet: Sheet) -> float:
     return float(sheet["n_test"][sheet.main].mean() / sheet["n_train"][sheet.main].mean())
 
 
+def _of_splits(sheet: Sheet, risks: np.ndarray, method: str) -> Spread:
+    if method != "conservative_z":
+        return intervals.corrected_t(risks[sheet.main], _test_over_train(sheet), sheet.shares)
+    means = np.bincount(sheet["replicate"], risks) / np.bincount(sheet["replicate"])
+    centre = np.average(risks[sheet.main], weights=sheet.shares)
+    return strict.conservative_z([centre], means[1:].reshape(-1, 2))
+
+
 def _corrected_t(evidence: Evidence) -> Spread:
-    sheet, risks, shares = evidence.sheet, evidence.risks[evidence.sheet.main], evidence.sheet.shares
-    if evidence.scored.is_pooled:  # an RMSE, whose splits' squares are still means of rows
-        weights, shares = sheet.tested.truth.weights, sheet.tested.totals
-        risks = (
-            np.add.reduceat(evidence.rows * (1 if weights is None else weights), sheet.tested.edges[:-1])
-            / shares
-        )
-    return intervals.corrected_t(risks, _test_over_train(sheet), shares)
+    sheet, tested = evidence.sheet, evidence.sheet.tested if evidence.scored.is_pooled else None
+    if tested is None:
+        return _of_splits(sheet, evidence.risks, "corrected_t")
+    # An RMSE, whose splits' squares are still means of rows.
+    weighted = evidence.rows * (1 if tested.truth.weights is None else tested.truth.weights)
+    risks = np.add.reduceat(weighted, tested.edges[:-1]) / tested.totals
+    return intervals.corrected_t(risks, _test_over_train(sheet), tested.totals)
+
+
+def _with_shares(evidence: Evidence, method: str) -> Spread:
+    spread = _of_splits(evidence.sheet, evidence.risks, method)
+    if "class" not in evidence.sheet.data or evidence.hidden_variance <= ROUNDING**2:
+        return spread
+    return spread._replace(se=math.sqrt(np.nan_to_num(spread.se) ** 2 + evidence.hidden_variance))
 
 
 def _shares(evidence: Evidence) -> np.ndarray | None:
@@ -126,18 +169,31 @@ def _shares(evidence: Evidence) -> np.ndarray | None:
     return sheet.tested.truth.weights if evidence.scored.is_pooled else sheet.row_shares()
 
 
-def _long_run(evidence: Evidence) -> Spread:
-    sheet = evidence.sheet
-    times = sheet.of_samples("time") if "time" in sheet.data else sheet["sample_row"]
+def _in_time(evidence: Evidence, method: Callable[..., Spread]) -> Spread:
+    times = evidence.sheet.sample_times
     order, shares = np.argsort(times, kind="stable"), _shares(evidence)
-    return intervals.long_run_t(evidence.rows[order], times[order], None if shares is None else shares[order])
+    return method(evidence.rows[order], times[order], None if shares is None else shares[order])
+
+
+def _as_first_found(evidence: Evidence) -> Spread:
+    """A run holds no user's function, and perhaps no predictions; but it may hold the error itself."""
+    sheet, name = evidence.sheet, evidence.scored.facts.name
+    if len(evidence.columns) > 1:
+        raise InputError(
+            f"compare must score {name!r} again on resampled rows, and the run lacks what that takes. Pass a "
+            "score of your own again as loss=, on a run made with keep='predictions'."
+        )
+    attrs = sheet.stored.tree.attrs
+    found = attrs.get("risks") if name == attrs["losses"][0]["name"] else None
+    se = found[evidence.columns[0]]["se"] if found else None
+    centre = sheet.mean(evidence.scored)[evidence.columns[0]]
+    return Spread(centre, se or math.nan, len(np.unique(resampling_units(sheet))) - 1)
 
 
 def _resampled(evidence: Evidence) -> Spread:
     sheet, loss = evidence.sheet, evidence.scored.loss
     if not evidence.scored.facts.by_row and (loss is None or "prediction" not in sheet.group):
-        # A user's score is not stored; passing it again as `loss` gives its interval.
-        return Spread(float(evidence.risks.mean()), math.nan, 0)
+        return _as_first_found(evidence)
     truth = sheet.tested.truth
     outputs = None if evidence.scored.facts.by_row else sheet.outputs(evidence.columns)
 
@@ -149,23 +205,20 @@ def _resampled(evidence: Evidence) -> Spread:
             float(_contrast(loss.risks(drawn, outputs[:, positions]))) if loss.defined_on(drawn) else math.nan
         )
 
-    spread = intervals.resampled_spread(score, resampling_units(sheet), sheet.stored.tree.attrs["seed"])
+    draws = int(np.clip(_ROWS_RESAMPLED // len(truth), 100, 400))
+    spread = intervals.resampled_spread(
+        score, resampling_units(sheet), sheet.stored.tree.attrs["seed"], draws
+    )
     # Resampling rows misses how the fits vary. This is the corrected t's allowance for one pass of k-fold.
     return spread if sheet.kind == "holdout" else spread._replace(se=spread.se * math.sqrt(2))
 
 
 def resampling_units(sheet: Sheet) -> np.ndarray:
     """For each main sample, a code for those that must be drawn with it: its row, group or block of time."""
-    if "time" in sheet.data:
-        points = np.unique(sheet.of_samples("time"), return_inverse=True)[1]
+    if "time" in sheet.data or sheet.kind == "sequential":
+        points = np.unique(sheet.sample_times, return_inverse=True)[1]
         return points // max(1, round(math.sqrt(points.max() + 1)))
     return sheet.of_samples("group") if "group" in sheet.data else sheet["sample_row"][sheet.main_samples]
-
-
-def _conservative_z(evidence: Evidence) -> Spread:
-    by_half = evidence.sheet["replicate"]
-    means = np.bincount(by_half, evidence.risks) / np.bincount(by_half)
-    return strict.conservative_z(evidence.risks[evidence.sheet.main], means[1:].reshape(-1, 2))
 
 
 def _bates(evidence: Evidence) -> Spread:
@@ -199,9 +252,11 @@ SPREADS: dict[str, Callable[[Evidence], Spread]] = {
     "cluster_t": lambda e: intervals.cluster_t(e.rows, e.sheet.of_samples("group"), _shares(e)),
     "wald": lambda e: intervals.wald(e.rows, _shares(e)),
     "bootstrap": lambda e: intervals.replicate_spread(e.sheet.by_replicate(e.risks)),
-    "long_run": _long_run,
+    "long_run": lambda e: _in_time(e, intervals.long_run_t),
+    "bartlett": lambda e: _in_time(e, intervals.bartlett_t),
+    "stratified_t": lambda e: _with_shares(e, "corrected_t"),
     "corrected_t": _corrected_t,
     "resampled": _resampled,
-    "conservative_z": _conservative_z,
+    "conservative_z": lambda e: _with_shares(e, "conservative_z"),
     "bates": _bates,
 }

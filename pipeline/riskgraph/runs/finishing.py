@@ -15,7 +15,8 @@ from riskgraph.planning.rounds import Outcome
 from riskgraph.runs.conductor import Execution
 from riskgraph.runs.contents import Contents
 from riskgraph.runs.estimates import estimates
-from riskgraph.runs.notices import run_notices
+from riskgraph.runs.holdout_notices import describe_look, holdout_notices
+from riskgraph.runs.notices import first_score, run_notices
 from riskgraph.runs.provenance import describe_study
 from riskgraph.runs.recording import record
 from riskgraph.store.reader import StoredRun
@@ -39,9 +40,14 @@ def finish(
         record(writer, plan, ledger, outcome, execution.keep)
         # The estimates and some notices are read from the run as any user would, before it is made visible.
         draft = Contents(writer.draft(attrs))
-        notices: list[Notice] = [*plan_notices(plan), *run_notices(plan, ledger, outcome, draft)]
+        notices: list[Notice] = [*plan_notices(plan), *run_notices(plan, ledger, draft)]
+        if look := describe_look(plan):
+            attrs["holdout"] = look
+            notices += holdout_notices(look, execution.place()) if plan.outer else []
         attrs["notices"] = [notice._asdict() for notice in notices]
-        attrs["risks"] = as_records(estimates(draft.estimate, draft.estimate.score())) if plan.outer else []
+        attrs["risks"] = (
+            as_records(estimates(draft.estimate, first_score(plan, draft.estimate))) if plan.outer else []
+        )
         summary = {name: attrs[name] for name in SUMMARY_KEYS if name in attrs}
         return writer.commit({**summary, "loss": study.losses[0].name}, attrs)
     except BaseException:
@@ -60,6 +66,8 @@ SUMMARY_KEYS = (
     "risks",
     "segments",
     "name",
+    "batch",
+    "holdout",
 )
 
 

@@ -1,6 +1,7 @@
 """Notices that follow from a run's results."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,13 +10,44 @@ from riskgraph.models.candidates import Candidates
 from riskgraph.notices import Notice
 from riskgraph.planning.ledger import Ledger
 from riskgraph.planning.plan import Plan
-from riskgraph.planning.rounds import Outcome
+from riskgraph.runs.baseline_notices import baseline_notices
 from riskgraph.runs.contents import Contents
+from riskgraph.runs.grid_notices import grid_notices
+from riskgraph.runs.persistence import few_independent_times
+from riskgraph.runs.sheet import Scored, Sheet
 
 
-def run_notices(plan: Plan, ledger: Ledger, outcome: Outcome | None, run: Contents) -> list[Notice]:
+def run_notices(plan: Plan, ledger: Ledger, run: Contents) -> list[Notice]:
     """`run` is written, but not yet visible in its store."""
-    return [*_of_fits(plan.study.candidates, ledger)]
+    notices = [*_of_fits(plan.study.candidates, ledger), *_of_leader(plan, run)]
+    if plan.selection:
+        notices += grid_notices(run, first_score(plan, run.selection))
+    return notices
+
+
+def first_score(plan: Plan, sheet: Sheet) -> Scored:
+    """By the study's first loss, whose function is still at hand even if it is the user's."""
+    return replace(sheet.score(), loss=plan.study.losses[0])
+
+
+def _of_leader(plan: Plan, run: Contents) -> Iterator[Notice]:
+    sheet, candidates = run.estimate if plan.outer else run.selection, plan.study.candidates
+    scored, by_model = first_score(plan, sheet), plan.outer and plan.selection
+    names = candidates.models if by_model else [each.label for each in candidates.all]
+    is_baseline = np.isin(names if by_model else run.field.models, candidates.baselines)
+    means = sheet.mean(scored)[: len(names)]
+    rivals, baselines = (np.flatnonzero(kind & ~np.isnan(means)) for kind in (~is_baseline, is_baseline))
+    if not len(rivals):
+        return
+    leader = int(rivals[means[rivals].argmin()])
+    yield from baseline_notices(plan, sheet, scored, leader, repr(names[leader]), baselines.tolist())
+    if plan.outer and (counts := few_independent_times(sheet, scored, leader)):
+        yield Notice(
+            "persistent_losses",
+            f"The losses of {names[leader]!r} stay alike from one time to the next, so {counts[0]:,} tested "
+            f"times are worth about {counts[1]:,} independent ones, and the interval may be too narrow. "
+            "Under Sequential, method='corrected_t' gives a cautious one; or test a longer period.",
+        )
 
 
 def _of_fits(candidates: Candidates, ledger: Ledger) -> Iterator[Notice]:

@@ -1,6 +1,5 @@
 """Questions about a run's choice, answered from its stored risks and predictions."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,10 @@ import pandas as pd
 from riskgraph.errors import InputError, refuse
 from riskgraph.planning.plan import count_folds
 from riskgraph.runs.contents import Choice, Contents
+from riskgraph.runs.drawn_scores import DrawnScores
 from riskgraph.runs.evidence import resampling_units
-from riskgraph.runs.sheet import Scored
-from riskgraph.stats.among_many import bias_corrected_risk, confidence_set
+from riskgraph.runs.sheet import Scored, Sheet
+from riskgraph.stats.among_many import bias_corrected_risk, bias_corrected_score, confidence_set, eliminate
 from riskgraph.stats.rules import check_rule
 from riskgraph.stats.spread import check_level
 
@@ -25,9 +25,7 @@ def choose_again(run: Contents, rule: Any, loss: Any) -> Choice:
         raise refuse(
             "rule", "one that needs no spread, since there is only one risk a candidate", rule, way_out
         )
-    among = np.flatnonzero(sheet["can_win"] & ~np.isnan(scored.risks).any(axis=0))
-    if not len(among):
-        raise refuse("loss", "one that some candidate can be scored by", scored.facts.name, "Use another.")
+    among = _able_to_win(sheet, scored)
     folds = count_folds(sheet["n_train"].tolist(), sheet["n_test"].tolist())
     return run.choice(run.field.pick(rule, scored.risks, among, sheet.shares, folds))
 
@@ -53,35 +51,48 @@ def stability(run: Contents) -> pd.DataFrame:
 
 def contenders(run: Contents, loss: Any, level: float) -> pd.DataFrame:
     check_level(level)
-    scored, losses = _candidate_losses(run, loss, "contenders")
-    sheet = run.selection
-    p = confidence_set(losses, resampling_units(sheet), sheet.row_shares(), run.attrs["seed"])
-    table = pd.DataFrame({"model": run.field.models, "label": run.labels, "risk": sheet.mean(scored), "p": p})
+    sheet, (scored, among) = run.selection, _complete_field(run, loss, "contenders")
+    means, p = sheet.mean(scored), np.full(len(run.labels), np.nan)
+    if scored.facts.by_row:
+        losses = sheet.row_losses(scored, slice(None))[among]
+        p[among] = confidence_set(losses, resampling_units(sheet), sheet.row_shares(), run.attrs["seed"])
+    else:
+        scores = DrawnScores(sheet, scored, among)
+        drawn = scores.risks(left_out=False)
+        drawn = drawn[np.isfinite(drawn).all(axis=1)]
+        p[among] = eliminate(means[among], drawn.T, scores.units) if len(drawn) and scores.units > 1 else 1
+    table = pd.DataFrame({"model": run.field.models, "label": run.labels, "risk": means, "p": p})
     return table.rename_axis("candidate")[p >= 1 - level].sort_values("risk", kind="stable")
 
 
 def corrected_risk(run: Contents, loss: Any, level: float) -> pd.Series:
     check_level(level)
-    scored, losses = _candidate_losses(run, loss, "corrected_risk")
-    sheet = run.selection
-    found = bias_corrected_risk(losses, resampling_units(sheet), sheet.row_shares(), level, run.attrs["seed"])
-    risk, low, high = map(math.sqrt, found) if scored.facts.rooted else found
-    optimistic = float(np.nanmin(sheet.mean(scored)[sheet["can_win"]]))
-    return pd.Series(
-        {"risk": risk, "low": low, "high": high, "uncorrected": optimistic}, name=scored.facts.name
-    )
+    sheet, (scored, among) = run.selection, _complete_field(run, loss, "corrected_risk")
+    facts, means = scored.facts, sheet.mean(scored)[among]
+    if facts.by_row:
+        losses, units = sheet.row_losses(scored, slice(None))[among], resampling_units(sheet)
+        found = bias_corrected_risk(losses, units, sheet.row_shares(), level, run.attrs["seed"])
+    else:
+        scores = DrawnScores(sheet, scored, among)
+        found = bias_corrected_score(means, scores.risks(left_out=False), scores.risks(left_out=True), level)
+    risk, low, high = np.clip(np.sqrt(found) if facts.rooted else found, facts.lowest, facts.highest)
+    return pd.Series({"risk": risk, "low": low, "high": high, "uncorrected": means.min()}, name=facts.name)
 
 
-def _candidate_losses(run: Contents, loss: Any, purpose: str) -> tuple[Scored, np.ndarray]:
-    """Shaped (candidate, sample); NaN for candidates that cannot win."""
+def _complete_field(run: Contents, loss: Any, purpose: str) -> tuple[Scored, np.ndarray]:
     sheet = run.selection
-    scored = sheet.score(loss)
-    if not scored.facts.by_row:
-        way_out = "Pass loss='log', 'brier', 'zero_one' or 'squared', or use estimate= for an honest score."
-        raise refuse(f"the loss of {purpose}", "one with a value for each row", scored.facts.name, way_out)
     if not (sheet["can_win"] | run.of_candidates("failed")).all():
         raise InputError(
-            f"{purpose} needs every candidate's loss on every split, and a race dropped some. Run the study "
-            "without Race, which reuses the cache, or pass estimate= for an honest risk."
+            f"{purpose} needs every candidate's loss on every split, and a race or patience dropped some. "
+            "Run the study without Race or patience, which reuses the cache, or pass estimate= for an honest "
+            "risk."
         )
-    return scored, np.where(sheet["can_win"][:, None], sheet.row_losses(scored, slice(None)), np.nan)
+    scored = sheet.score(loss)
+    return scored, _able_to_win(sheet, scored)
+
+
+def _able_to_win(sheet: Sheet, scored: Scored) -> np.ndarray:
+    among = np.flatnonzero(sheet["can_win"] & ~np.isnan(scored.risks).any(axis=0))
+    if not len(among):
+        raise refuse("loss", "one that some candidate can be scored by", scored.facts.name, "Use another.")
+    return among

@@ -14,6 +14,7 @@ from riskgraph.losses.base import Facts, Loss, RowLoss
 from riskgraph.losses.outputs import OUTPUTS, Outputs
 from riskgraph.losses.resolve import LOSS_NAMES, as_list, as_losses
 from riskgraph.losses.splits import Tested
+from riskgraph.runs.class_effects import class_effects, mean_by_class
 from riskgraph.store.reader import StoredRun
 
 _SLAB_CELLS = 4_000_000
@@ -150,6 +151,23 @@ class Sheet:
         assert isinstance(scored.loss, RowLoss)
         return self.tested.row_losses(scored.loss, outputs)
 
+    def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
+        """Shaped (column, class); zero where the run kept too little to tell."""
+        if scored.is_stored and "class_effect" in self.group:
+            return self["class_effect"][self["loss"].tolist().index(scored.facts.name), columns]
+        if self.has_rows(scored):
+            return mean_by_class(self.tested, self.row_losses(scored, columns))
+        if scored.loss is not None and "prediction" in self.group:
+            return class_effects(self.tested, scored.loss, self.outputs(columns))
+        return np.zeros((len(columns), self.data.truth.class_count))
+
+    @cached_property
+    def class_shares(self) -> np.ndarray:
+        """Shaped (split, class): each class's share of the test rows' weight."""
+        truth = self.tested.truth
+        weights = np.array([truth.take(span).class_weights() for span in self.tested.spans()])
+        return weights / self.tested.totals[:, None]
+
     def row_shares(self) -> np.ndarray:
         """Each main sample's weight in the risk."""
         weights, sizes = self.tested.truth.weights, self["n_test"][self.main]
@@ -159,6 +177,11 @@ class Sheet:
     def of_samples(self, name: str) -> np.ndarray:
         """The main samples' groups or times."""
         return self.data[name][self["sample_row"][self.main_samples]]
+
+    @property
+    def sample_times(self) -> np.ndarray:
+        """Splits that move forward through data with no time take its rows to be in time order."""
+        return self.of_samples("time") if "time" in self.data else self["sample_row"]
 
     def mean(self, scored: Scored) -> np.ndarray:
         """Each column's risk; NaN if any of its splits has none."""

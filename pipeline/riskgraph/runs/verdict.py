@@ -76,7 +76,12 @@ def verdict(run: Contents, loss: Any = None) -> str:
         spread = f"95% interval {figure(row['low'], row['se'])} to {figure(row['high'], row['se'])}"
     measure = f"{loss_words(run, scored.facts)} of about {figure(row['risk'], row['se'])} on {_new_rows(run)}"
     article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
-    return f"{opening} {article} {measure} ({spread}){_standing(run, scored, leader)}."
+    tests = against_leader(run, scored, leader)
+    is_clear = tests is not None and (tests["better"] == leader).all()
+    caution = ""
+    if expected != SELECTED and (count := table["risk"].count()) > 2 and not is_clear:
+        caution = f"; as the best of {count} its figure is optimistic, so add select= for an honest one"
+    return f"{opening} {article} {measure} ({spread}){_standing(tests, leader)}{caution}."
 
 
 def _new_rows(run: Contents) -> str:
@@ -96,13 +101,13 @@ def against_leader(run: Contents, scored: Scored, leader: str) -> pd.DataFrame |
     return tests.assign(rival=np.where(tests["a"] == leader, tests["b"], tests["a"]))
 
 
-def _standing(run: Contents, scored: Scored, leader: str) -> str:
-    tests = against_leader(run, scored, leader)
+def _standing(tests: pd.DataFrame | None, leader: str) -> str:
     if tests is None:
         return ""
     groups = {
         "is clearly better than": tests["better"] == leader,
-        "cannot be told from": tests["better"].isna(),
+        "cannot be told from": tests["better"].isna() & tests["p"].notna(),
+        "could not be tested against": tests["p"].isna(),
         "did clearly worse on the test splits than": tests["better"] == tests["rival"],
     }
     parts = [

@@ -42,7 +42,7 @@ def _total_by_unit(losses: ArrayLike, units: ArrayLike, weights: ArrayLike | Non
     return _Totals(totals[np.ix_(is_sound, is_counted)], unit_weights[is_counted], is_sound)
 
 
-def _times_drawn(units: int, draws: int, seed: int, block: int = 1) -> Iterator[np.ndarray]:
+def times_drawn(units: int, draws: int, seed: int, block: int = 1) -> Iterator[np.ndarray]:
     """Batches shaped (draw, unit). Blocks wrap around the end, so that every unit is equally likely."""
     check_count("draws", draws, 1, "draws=1000")
     random = np.random.default_rng(seed)
@@ -70,12 +70,31 @@ def bias_corrected_risk(
         return math.nan, math.nan, math.nan
 
     batches = []
-    for times_drawn in _times_drawn(len(totals.weights), draws, seed):
-        testable = times_drawn[(times_drawn == 0).any(axis=1)]
+    for copies in times_drawn(len(totals.weights), draws, seed):
+        testable = copies[(copies == 0).any(axis=1)]
         winners = (testable @ totals.losses.T).argmin(axis=1)
         is_left_out = testable == 0
         batches.append((is_left_out * totals.losses[winners]).sum(axis=1) / (is_left_out @ totals.weights))
-    risks = np.concatenate(batches)
+    return _mean_and_limits(np.concatenate(batches), level)
+
+
+def bias_corrected_score(
+    whole: np.ndarray, drawn: np.ndarray, left_out: np.ndarray, level: float
+) -> tuple[float, float, float]:
+    """As `bias_corrected_risk`, from risks on all rows and, shaped (draw, candidate), on each side of draws.
+
+    Scores such as average precision are biased on few rows. So each candidate's risks on the rows left out
+    are shifted to average its risk on all rows, as those of a mean loss do by themselves.
+    """
+    check_level(level)
+    usable = np.isfinite(drawn + left_out).all(axis=1)
+    if usable.mean() < 0.5:
+        return math.nan, math.nan, math.nan
+    shifted = left_out[usable] - left_out[usable].mean(axis=0) + whole
+    return _mean_and_limits(shifted[np.arange(len(shifted)), drawn[usable].argmin(axis=1)], level)
+
+
+def _mean_and_limits(risks: np.ndarray, level: float) -> tuple[float, float, float]:
     if not len(risks):
         return math.nan, math.nan, math.nan
 
@@ -113,15 +132,15 @@ def confidence_set(
     risks = unit_losses.sum(axis=1) / totals.weights.sum()
     drawn_risks = np.hstack(
         [
-            unit_losses @ times_drawn.T / (times_drawn @ totals.weights)
-            for times_drawn in _times_drawn(len(totals.weights), draws, seed, block)
+            unit_losses @ copies.T / (copies @ totals.weights)
+            for copies in times_drawn(len(totals.weights), draws, seed, block)
         ]
     )
-    p_values[totals.is_sound] = _eliminate(risks, drawn_risks, blocks=len(totals.weights) / block)[copy_of]
+    p_values[totals.is_sound] = eliminate(risks, drawn_risks, blocks=len(totals.weights) / block)[copy_of]
     return p_values
 
 
-def _eliminate(risks: np.ndarray, drawn_risks: np.ndarray, blocks: float) -> np.ndarray:
+def eliminate(risks: np.ndarray, drawn_risks: np.ndarray, blocks: float) -> np.ndarray:
     """P-values of the range statistic, from risks shaped (candidate,) and (candidate, draw)."""
     errors = drawn_risks - risks[:, None]
     gap_errors = _gap_standard_errors(errors, sizes=np.abs(drawn_risks).max(axis=1))

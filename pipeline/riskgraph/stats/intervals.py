@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft, stats
 
+from riskgraph.stats.paired import diebold_mariano
 from riskgraph.stats.shares import relative_weights
 from riskgraph.stats.spread import Spread, check_level, spread_from_variance
 
@@ -99,14 +100,29 @@ def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = N
     mean = _weighted_mean(losses, shares)
     if not len(mean.values):
         return Spread(mean.centre, math.nan, 0.0)
-    times = np.asarray(times)[mean.is_counted]
-    starts = np.flatnonzero(np.append(True, times[1:] != times[:-1]))
-    points = len(starts)
+    influences = _by_time(mean, times)
+    points = len(influences)
     # The nudge keeps a whole number, such as the 40 of 1000 points, from being rounded down.
     cosines = math.floor(0.4 * points ** (2 / 3) + 1e-9)
-    slowest = fft.dct(np.add.reduceat(mean.influences, starts), norm="ortho")[1 : cosines + 1]
+    slowest = fft.dct(influences, norm="ortho")[1 : cosines + 1]
     variance = points * np.square(slowest).mean() if cosines else math.nan
     return spread_from_variance(mean.centre, variance, cosines, mean.values)
+
+
+@np.errstate(all="ignore")
+def bartlett_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """As `long_run_t`, by Bartlett's kernel on the cube root of the time points. It is the bolder of them."""
+    mean = _weighted_mean(losses, shares)
+    if not len(mean.values):
+        return Spread(mean.centre, math.nan, 0.0)
+    influences = _by_time(mean, times)
+    points = len(influences)
+    return diebold_mariano(mean.centre + points * influences, math.ceil(points ** (1 / 3) - 1e-9))
+
+
+def _by_time(mean: _Mean, times: ArrayLike) -> np.ndarray:
+    times = np.asarray(times)[mean.is_counted]
+    return np.add.reduceat(mean.influences, np.flatnonzero(np.append(True, times[1:] != times[:-1])))
 
 
 @np.errstate(all="ignore")

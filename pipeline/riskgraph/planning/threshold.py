@@ -1,0 +1,112 @@
+"""A classifier whose decision threshold is chosen inside its training rows, on splits that do not leak."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.utils.metaestimators import available_if
+
+from riskgraph.data.data import Data
+from riskgraph.data.table import Table, make_table
+from riskgraph.data.truth import Truth
+from riskgraph.errors import InputError, check_count, refuse
+from riskgraph.losses.base import Loss
+from riskgraph.losses.outputs import Outputs
+from riskgraph.losses.resolve import as_loss
+from riskgraph.models.anatomy import innermost
+from riskgraph.models.search import Search
+from riskgraph.schemes.folds import KFold
+from riskgraph.schemes.sequential import Sequential
+
+
+class Threshold(ClassifierMixin, BaseEstimator):
+    """`estimator`, predicting the positive class from the threshold that is best for `loss`.
+
+    scikit-learn's tuner chooses it on `folds` splits of the training rows, which in a study keep groups and
+    bootstrap copies whole and the past before the future. Once fitted it has `threshold_`.
+    """
+
+    # Stored models refer to this class by its module and name, so both must stay.
+    def __init__(self, estimator: Any, *, loss: Any = "balanced_accuracy", folds: int = 5) -> None:
+        self.estimator, self.loss, self.folds = estimator, loss, folds
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, time: Any = None, positive: Any = None) -> Self:
+        rows = Data(np.zeros((len(y), 1)), y, groups=groups, time=time, positive=positive)
+        table = make_table(rows, "classification", None, False)
+        truth, loss = table.truth, _checked_loss(self, table.truth)
+        scheme = KFold(self.folds) if time is None else Sequential(self.folds + 1)
+        splits = [
+            (table.order[train], table.order[test])
+            for split in scheme.split(table, table.all_rows, 0)
+            for train, test in [(split.train.positions(), split.test.positions())]
+            if np.ptp(truth.values[train]) and np.ptp(truth.values[test])
+        ]
+        if not splits:
+            raise InputError(
+                f"Threshold needs a split with both classes on both sides; {scheme} of {len(y)} rows has "
+                "none. Use fewer folds, or more rows of the rare class."
+            )
+        assert truth.positive is not None
+        scorer = make_scorer(
+            partial(_risk, loss, truth.take(slice(0))),
+            greater_is_better=False,
+            pos_label=truth.class_names[truth.positive],
+        )
+        self.tuner_ = TunedThresholdClassifierCV(self.estimator, scoring=scorer, cv=splits).fit(X, y)
+        self.classes_, self.threshold_ = self.tuner_.classes_, float(self.tuner_.best_threshold_)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.tuner_.predict(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.tuner_.predict_proba(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.tuner_.decision_function(X)
+
+
+def _risk(loss: Loss, like: Truth, y: Any, predicted: Any, pos_label: Any = None) -> float:
+    actual, guessed = ((np.asarray(each) == like.class_names[1]).astype(np.int32) for each in (y, predicted))
+    truth = Truth(like.task, actual, None, like.classes, like.positive)
+    return float(loss.risks(truth, Outputs(guessed[None]))[0])
+
+
+def _checked_loss(model: Threshold, truth: Truth) -> Loss:
+    check_count("Threshold's folds", model.folds, 2, "folds=5")
+    if not any(hasattr(model.estimator, name) for name in ("predict_proba", "decision_function")):
+        rule = "a classifier with predict_proba or decision_function"
+        raise refuse("Threshold's estimator", rule, model.estimator, "Try rg.prepared(LogisticRegression()).")
+    if truth.class_count != 2:
+        raise refuse(
+            "the target of a Threshold", "two classes", truth.class_names, "Use the estimator alone."
+        )
+    loss = as_loss(model.loss, truth)
+    if loss.facts.needs != "prediction":
+        way_out = "Use 'f1', 'balanced_accuracy' or a cost matrix."
+        raise refuse("Threshold's loss", "one that a threshold can change", model.loss, way_out)
+    return loss
+
+
+def with_threshold_arguments(fit_params: Any, models: dict[str, Search], table: Table) -> Any:
+    """`fit_params`, and for each Threshold what it must know of the rows, in the data's own order."""
+    for name, search in models.items():
+        if not isinstance(model := innermost(search.estimator), Threshold):
+            continue
+        _checked_loss(model, table.truth)
+        assert table.truth.positive is not None
+        place = np.argsort(table.order)
+        # Each row is a group of its own, so that its bootstrap copies stay together.
+        groups = np.arange(len(table)) if table.groups is None else table.groups[place]
+        known = {"groups": groups} if table.time is None else {"time": table.time[place]}
+        known["positive"] = table.truth.class_names[table.truth.positive]
+        fit_params = {} if fit_params is None else fit_params
+        if isinstance(fit_params, Mapping) and isinstance(own := fit_params.get(name, {}), Mapping):
+            fit_params = {**fit_params, name: {**known, **own}}
+    return fit_params

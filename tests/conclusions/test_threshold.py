@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import TunedThresholdClassifierCV
+
+import riskgraph as rg
+from riskgraph.data.table import make_table
+
+
+class Suspicious(ClassifierMixin, BaseEstimator):
+    """Its second column is a group or a time, and it fails on a row that it should not be asked about."""
+
+    def __init__(self, ordered=False):
+        self.ordered = ordered
+
+    def fit(self, X, y):
+        self.classes_, self.seen_ = np.unique(y), X[:, 1]
+        return self
+
+    def decision_function(self, X):
+        assert not np.isin(X[:, 1], self.seen_).any()
+        assert not self.ordered or X[:, 1].min() > self.seen_.max()
+        return X[:, 0]
+
+    def predict(self, X):
+        return self.classes_[(X[:, 0] > 0).astype(int)]
+
+
+@pytest.fixture
+def fraud():
+    random = np.random.default_rng(0)
+    is_fraud = random.random(400) < 0.12
+    return random.normal(size=(400, 2)) + 0.8 * is_fraud[:, None], np.where(is_fraud, "fraud", "ok")
+
+
+def test_it_is_scikit_learns_threshold_for_the_positive_class(fraud):
+    table = make_table(rg.Data(*fraud), "classification", None, False)
+    splits = [(s.train.positions(), s.test.positions()) for s in rg.KFold(2).split(table, table.all_rows, 0)]
+    scorer = make_scorer(f1_score, pos_label="fraud")
+    theirs = TunedThresholdClassifierCV(LogisticRegression(), scoring=scorer, cv=splits).fit(*fraud)
+    ours = rg.Threshold(LogisticRegression(), loss="f1", folds=2).fit(*fraud)
+    assert ours.threshold_ == pytest.approx(theirs.best_threshold_)
+    assert (ours.predict(fraud[0]) == theirs.predict(fraud[0])).all()
+
+
+def test_it_lowers_a_cost_and_comes_back_with_the_model(evaluate, fraud):
+    costs = {"fraud": {"fraud": 0, "ok": 9}, "ok": {"fraud": 1, "ok": 0}}
+    models = {"plain": LogisticRegression(), "tuned": rg.Threshold(LogisticRegression(), loss=costs, folds=3)}
+    run = evaluate(rg.Data(*fraud), models, select=rg.KFold(2), loss=costs)
+    assert run.best.model == "tuned"
+    assert run.load_model().threshold_ == pytest.approx(0.1, abs=0.06)  # Bayes's is 1 / (1 + 9)
+
+
+@pytest.mark.parametrize("structure", ["groups", "time", "copies"])
+def test_its_own_splits_do_not_leak(evaluate, classes, structure):
+    marks = np.random.default_rng(0).permutation(200) // (1 if structure == "copies" else 4)
+    X = np.column_stack([classes[0][:, 0], marks])
+    data = rg.Data(X, classes[1], **({} if structure == "copies" else {structure: marks}))
+    scheme = rg.Bootstrap(2, rg.Holdout()) if structure == "copies" else rg.Holdout()
+    inner = Suspicious(structure == "time")
+    models = {"ours": rg.Threshold(inner, folds=2), "theirs": TunedThresholdClassifierCV(inner, cv=3)}
+    run = evaluate(data, models, estimate=scheme)
+    assert set(run.failures["model"]) == {"theirs"}
+    assert "ours" not in run.notices.set_index("code").loc["own_split", "message"]
+
+
+@pytest.mark.parametrize(
+    ("model", "count", "words"),
+    [
+        (rg.Threshold(LogisticRegression()), 3, "two classes"),
+        (rg.Threshold(LogisticRegression(), loss="roc_auc"), 2, "a threshold can change"),
+        (rg.Threshold(LinearRegression()), 2, "predict_proba or decision_function"),
+        (rg.Threshold(LogisticRegression(), folds=1), 2, "at least 2"),
+    ],
+)
+def test_mistakes_are_refused_before_any_fit(model, count, words):
+    with pytest.raises(rg.InputError, match=words):
+        rg.plan(rg.Data(np.eye(30, 2), np.arange(30) % count), model)
