@@ -185,7 +185,7 @@ def _variables(
     by_row = np.full((len(found), terms, len(positions)), np.nan)
     for model, each in enumerate(found):
         for number, term in enumerate(each.values() if each else ()):
-            is_certain = is_fixed or np.ptp(term.rows) == 0
+            is_certain = is_fixed or np.allclose(term.rows, term.mean, rtol=1e-9, atol=0)
             of_rows = 0.0 if is_certain else spread_of_rows(table, positions, term.rows, weights).se
             figures[:, model, number] = term.mean, term.se, term.corrected, of_rows
             by_row[model, number] = term.rows

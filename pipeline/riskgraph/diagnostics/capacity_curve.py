@@ -17,6 +17,7 @@ from riskgraph.models.anatomy import takes_kernel
 from riskgraph.models.first_inputs import FirstInputs
 from riskgraph.models.labels import as_text
 from riskgraph.models.search import Grid, Search
+from riskgraph.models.stages import Stages
 from riskgraph.planning.ledger import Ledger
 from riskgraph.planning.plan import make_plan
 from riskgraph.planning.rounds import Outcome
@@ -100,11 +101,11 @@ def plan_capacity_curve(
     def study_of(search: Search) -> Study:
         return make_study(data, {name: search}, estimate=estimate, train_risk=True, **options)
 
-    if parameter is not None:
-        if not isinstance(parameter, str):
-            raise refuse("parameter", "a parameter's name", parameter, "Try 'max_depth'.")
-        search = Grid(search.estimator, {parameter: values})
-    study = study_of(search if inputs is None else Grid(search.estimator, {}))
+    if parameter is not None and not isinstance(parameter, str):
+        raise refuse("parameter", "a parameter's name", parameter, "Try 'max_depth'.")
+    if parameter is not None or inputs is not None:
+        search = Grid(search.estimator, _fixed(search) | ({} if parameter is None else {parameter: values}))
+    study = study_of(search)
     if inputs is not None:
         study = study_of(_on_inputs(study, name, inputs))
     varied = _varied(study)
@@ -126,8 +127,18 @@ def plan_capacity_curve(
     return Pending(CapacityCurve, title, plan, conclude, {"parameter": parameter})
 
 
+def _fixed(search: Search) -> dict[str, list[Any]]:
+    """The parameters that a search sets without varying them. Stages are taken at their last iteration."""
+    first, *others = search.settings(0)
+    last = {search.parameter: [search.iterations]} if isinstance(search, Stages) else {}
+    is_same = {name: all(repr(each.get(name, ...)) == repr(first[name]) for each in others) for name in first}
+    return {name: [value] for name, value in first.items() if is_same[name]} | last
+
+
 def _on_inputs(study: Study, name: str, inputs: Any) -> Grid:
-    estimator, X = study.candidates.searches[name].estimator, study.table.X
+    candidates, X = study.candidates, study.table.X
+    # A preset has brought its own grid, which is set aside.
+    estimator = (candidates.searches[name] if len(candidates) > 1 else candidates.recipes[0]).estimator
     if getattr(X, "ndim", 1) != 2 or takes_kernel(estimator) or study.table.task == "density":
         rule = "left out for texts, precomputed kernels and densities"
         raise refuse("inputs", rule, inputs, "Vary a parameter instead.")
@@ -182,8 +193,8 @@ def _reading(
     facts, best = gauge.plan.study.losses[0].facts, verdicts.tolist().index("best")
     test, train = (facts.shown(risks.mean()) for risks in (points[best].risks, points[best].train_risks))
     lines = [
-        f"The best test {curves.measure_name(facts)} is {test:.3g}, at {parameter} = {as_text(labels[best])}, "
-        f"against {train:.3g} on the training rows."
+        f"The best test {curves.measure_name(facts)} is {test:.3g}, at {parameter} = "
+        f"{as_text(labels[best])}, against {train:.3g} on the training rows."
     ]
     sentences = {
         "underfits": "It underfits at {}: clearly worse on test rows, and worse on training rows too.",
@@ -199,8 +210,8 @@ def _reading(
     if is_number(labels[best]) and labels[best] in (min(labels), max(labels)) and parameter != "inputs":
         lines.append("The best value is at an end of those tried, so a better one may lie beyond.")
     caveat = (
-        f"Each value is paired with the best at the {LEVEL:.0%} level, with no allowance for their number. The "
-        "best of many risks is optimistic; for an honest one, use evaluate with select and estimate."
+        f"Each value is paired with the best at the {LEVEL:.0%} level, with no allowance for their number. "
+        "The best of many risks is optimistic; for an honest one, use evaluate with select and estimate."
     )
     return [" ".join(lines), caveat]
 

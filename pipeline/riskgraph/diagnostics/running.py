@@ -25,6 +25,7 @@ from riskgraph.runs.evaluation import start
 from riskgraph.runs.finishing import SUMMARY_KEYS, check_some_fit_worked
 from riskgraph.runs.preview import split_options
 from riskgraph.runs.provenance import describe_study
+from riskgraph.runs.supervision import supervised
 from riskgraph.schemes.base import Scheme, Split
 from riskgraph.store.writer import RunWriter, Variables
 
@@ -98,7 +99,7 @@ def separate(options: dict[str, Any]) -> tuple[Execution, dict[str, Any]]:
 
 def carry_out(pendings: Sequence[Pending], execution: Execution) -> list[Any]:
     """Runs them all in one graph, and returns their diagnostics."""
-    with ExitStack() as stack:
+    with supervised(execution.place()), ExitStack() as stack:
         procedures = [start(pending.plan, execution, stack) for pending in pendings]
         segments = conduct(procedures, execution)
         return [

@@ -10,7 +10,7 @@ from riskgraph.diagnostics.diagnostic import Diagnostic
 from riskgraph.diagnostics.learning_curve import plan_learning_curve
 from riskgraph.diagnostics.running import Pending, carry_out
 from riskgraph.diagnostics.structural_risk import plan_structural_risk
-from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.errors import check_choice, refuse
 from riskgraph.models.presets import default_models
 from riskgraph.planning.layout import Layout
 from riskgraph.planning.study import Study, make_study
@@ -152,5 +152,5 @@ def _planned(request: _Request, workflow: "Workflow", source: Source, study: Stu
     if request.kind == "capacity_curve":
         return plan_capacity_curve(data, models, **arguments)
     if arguments["select"] is None and study.estimate and not isinstance(study.select, SameFolds):
-        arguments["select"] = study.select
+        arguments |= {"select": study.select, "rule": study.rule}
     return plan_learning_curve(data, models, **arguments)
