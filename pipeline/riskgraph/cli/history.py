@@ -1,0 +1,33 @@
+"""`riskgraph history`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from riskgraph.cli.options import Json
+from riskgraph.cli.output import say, say_json
+from riskgraph.cli.promote import StoreOrWorkflow
+
+
+def command(
+    store: StoreOrWorkflow,
+    last: Annotated[int | None, Option(min=1, metavar="N", help="Only the latest runs.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List a store's runs, with each model's risk."""
+    from riskgraph.nightly.history import history
+    from riskgraph.nightly.listing import as_objects, as_table
+    from riskgraph.nightly.state import latest_record
+    from riskgraph.store.place import Place
+
+    if store.lower().endswith((".yaml", ".yml")):  # reading a workflow imports scikit-learn, which is slow
+        from riskgraph.workflow.nightly import store_of
+
+        store = store_of(store)
+    runs = as_objects(history(store).isel(run=slice(-last if last else None, None)))
+    record = latest_record(Place(store))
+    pins = {"deployed": record["deployed"]["run"], "baseline": record["baseline"]} if record else {}
+    if as_json:
+        say_json({"runs": runs, "deployed": None, "baseline": None, **pins})
+    else:
+        say(as_table(runs, pins))

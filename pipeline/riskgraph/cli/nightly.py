@@ -1,0 +1,59 @@
+"""`riskgraph nightly`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from riskgraph.cli.options import Json
+from riskgraph.cli.output import say, tell
+
+_ALARM = 3
+
+
+def command(
+    file: Annotated[str, typer.Argument(help="A workflow (.yaml).", show_default=False)],
+    as_json: Json = False,
+) -> None:
+    """Check the deployed model, the study and the data. Exits with 3 on an alarm."""
+    from riskgraph.errors import RunError, refuse
+    from riskgraph.nightly.night import run_night
+    from riskgraph.nightly.notify import notify
+    from riskgraph.nightly.page import PAGE, write_page
+    from riskgraph.nightly.retention import prune
+    from riskgraph.nightly.state import read_records
+    from riskgraph.nightly.summary import as_text
+    from riskgraph.runs.summary import printable
+    from riskgraph.store.place import Place
+    from riskgraph.workflow.loading import load_workflow
+    from riskgraph.workflow.nightly import nightly_job
+
+    if not file.lower().endswith((".yaml", ".yml")):
+        raise refuse("The file", "a workflow, ending in .yaml", file, "Write one with `riskgraph init`.")
+    workflow = load_workflow(file)
+    job = nightly_job(workflow)
+    night, place = run_night(job), Place(job.execution.store)
+    summary, failure = night.summary | {"page": place.url(PAGE)}, night.failure
+    text = (
+        json.dumps(summary, indent=2, allow_nan=False)
+        if as_json
+        else f"{as_text(summary)}\n{'History':<10}{printable(summary['page'])}"
+    )
+    # The alarm goes out first: nothing that comes after it may keep it back.
+    if summary["alarms"] and job.settings.on_alarm:
+        for line in filter(None, notify(job, summary, text)):
+            tell(line)
+    say(text)
+    try:
+        records = read_records(place)
+        write_page(place, records, workflow.path.stem)
+        prune(place, records, job.settings)
+    except RunError as error:
+        tell("The night is recorded, but the page was not refreshed or the store not pruned.")
+        failure = failure or error
+    if summary["alarms"]:
+        if failure:
+            tell(f"Error: {failure}")
+        raise typer.Exit(_ALARM)
+    if failure:
+        raise failure

@@ -1,0 +1,63 @@
+"""Is there a better model now?"""
+
+import numpy as np
+
+from riskgraph.data.data import Data
+from riskgraph.errors import InputError
+from riskgraph.losses.resolve import LOSS_NAMES
+from riskgraph.models.candidates import SELECTED
+from riskgraph.nightly.job import Finding, counted
+from riskgraph.nightly.reference import Reference, figure
+from riskgraph.nightly.watch import weights_of
+from riskgraph.runs.contents import Contents
+from riskgraph.stats import intervals
+
+_LEVEL = 0.05
+
+
+def advise(
+    run: Contents, deployed: Contents, reference: Reference, data: Data, losses: np.ndarray
+) -> list[Finding]:
+    """Pairs the deployed model's `losses` with tonight's study on the rows that both predicted unseen."""
+    best = run.best.label
+    if lead := _lead(run, reference, data, losses):
+        message = f"{lead} Its winner is {best}; once that is in use, promote run {run.attrs['run']}."
+        return [Finding("advice", "better_model", message)]
+    if best != deployed.best.label:
+        message = (
+            f"Tonight's winner is {best}, but the new rows do not show that it beats the deployed model."
+        )
+        return [Finding("note", "other_winner", message)]
+    return []
+
+
+def _lead(run: Contents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:
+    sheet, facts, weights = run.estimate, reference.facts, weights_of(data)
+    if facts.name not in (*LOSS_NAMES, *(each["name"] for each in run.attrs["losses"])):
+        return None
+    try:
+        refitted = sheet.row_losses(sheet.score(facts.name), [sheet.names.index(SELECTED)])
+    except InputError:  # the run kept no predictions
+        return None
+    tested = sheet["sample_row"][sheet.main_samples]
+    times = np.bincount(tested, minlength=len(data))[: len(data)]
+    rows = np.flatnonzero((times > 0) & np.isfinite(losses) & (weights > 0))
+    if len(rows) < 2:
+        return None
+    rows = rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
+    new, old = np.bincount(tested, refitted[0, sheet.main_samples])[rows] / times[rows], losses[rows]
+    if not np.isfinite(new).all():
+        return None
+    if data.time is not None:
+        spread = intervals.long_run_t(new - old, data.time[rows], weights[rows])
+    elif data.groups is not None:
+        spread = intervals.cluster_t(new - old, data.groups[rows], weights[rows])
+    else:
+        spread = intervals.row_t(new - old, weights[rows])
+    if not (spread.centre < 0 and spread.p_value() < _LEVEL):
+        return None
+    a, b = (figure(reference.as_risk(np.average(each, weights=weights[rows])), facts) for each in (new, old))
+    return (
+        f"On {counted(len(rows), 'row')} since the promotion, the study's refits have {facts.name} {a}, "
+        f"against {b} for the deployed model (p = {spread.p_value():.2g})."
+    )

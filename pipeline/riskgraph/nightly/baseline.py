@@ -1,0 +1,149 @@
+"""Did a change of code, settings or libraries make the study worse?"""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.data.digests import digest
+from riskgraph.data.features import take
+from riskgraph.errors import InputError, RunError, listed
+from riskgraph.models.candidates import SELECTED
+from riskgraph.nightly.job import Finding, Job, counted
+from riskgraph.nightly.reference import figure
+from riskgraph.runs.contents import Contents
+from riskgraph.runs.run import Run
+from riskgraph.store.place import Place
+from riskgraph.store.reader import remove_run
+
+KIND = "baseline_check"
+_SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive")
+_LEVEL = 0.05
+
+
+def _description(run: Contents) -> dict[str, Any]:
+    attrs = run.attrs
+    models: dict[str, dict[str, str]] = {}
+    for model, label, key in zip(*map(run.of_candidates, ("model", "label", "key")), strict=True):
+        models.setdefault(model, {})[label] = key
+    settings = {name: attrs[name] for name in _SETTINGS} | {"loss": attrs["losses"][0]["name"]}
+    settings |= {role: attrs["origin"].get(role) for role in ("weight", "group", "time")}
+    return {
+        "versions": {name: version for name, version in attrs["versions"].items() if name != "python"},
+        "settings": settings,
+        "columns": dict(attrs["columns"] or ()),
+        "models": models,
+    }
+
+
+def changes(baseline: Contents, run: Contents) -> list[str]:
+    old, new = _description(baseline), _description(run)
+    libraries, settings, kinds = (
+        [
+            f"{name} {old[part][name]} -> {now}"
+            for name, now in new[part].items()
+            if old[part].get(name, now) != now
+        ]
+        for part in ("versions", "settings", "columns")
+    )
+    found = [*libraries, *settings, *(f"feature {change}" for change in kinds)]
+    for part, noun in (("columns", "feature"), ("models", "model")):
+        for verb, these, those in (("added", new, old), ("removed", old, new)):
+            if names := [name for name in these[part] if name not in those[part]]:
+                found.append(f"{noun} {listed(names)} {verb}")
+    texts = [
+        {model["name"]: model["estimator"] for model in each.attrs["models"]} for each in (baseline, run)
+    ]
+    for name in [name for name in new["models"] if name in old["models"]]:
+        before, now = old["models"][name], new["models"][name]
+        if before.keys() != now.keys():
+            found.append(f"the grid of {name!r}")
+        elif texts[0][name] != texts[1][name]:
+            found.append(f"the settings of {name!r}")
+        elif before != now and not libraries:  # a library's version is part of every key
+            found.append(f"the code or settings of {name!r}")
+    return found
+
+
+def check_study(
+    job: Job, run: Run, baseline: Run, data: Data, rows: np.ndarray | None, last: dict[str, Any] | None
+) -> dict[str, Any]:
+    """`rows` are the baseline's in `data`, if it still has them. `last` is the last night's answer.
+
+    Each version of the study is tested once, so the chance of a false alarm does not grow with the nights.
+    """
+    found = changes(baseline._contents, run._contents)
+    study = digest(json.dumps([baseline.id, _description(run._contents)], sort_keys=True).encode()).hex()
+    answer = {"baseline": baseline.id, "study": study, "changes": found, "verdict": "unchanged"}
+    if not found:
+        return answer
+    if last and last["study"] == study and last["verdict"] != "unchecked":
+        return last
+    if rows is None:
+        return answer | {"verdict": "unchecked", "reason": "Some of its rows are gone or revised."}
+    try:
+        return answer | _compare(job, run._contents, baseline, _subset(data, rows))
+    except (InputError, RunError) as error:
+        return answer | {"verdict": "unchecked", "reason": str(error)}
+
+
+def _subset(data: Data, rows: np.ndarray) -> Data:
+    parts = {name: getattr(data, name) for name in ("X", "y", "groups", "time", "weights", "ids")}
+    taken = {name: None if values is None else take(values, rows) for name, values in parts.items()}
+    subset = Data(**taken, positive=data.positive, task=data.task)
+    subset._origin = data._origin
+    return subset
+
+
+def _compare(job: Job, run: Contents, baseline: Run, data: Data) -> dict[str, Any]:
+    old, replaced = baseline._contents, {}
+    if any(old.attrs[name] != run.attrs[name] for name in ("estimate", "seed")):
+        # Under SameFolds the first split may only select, and so be absent from the estimate.
+        both_same_folds = old.attrs["select"] == run.attrs["select"] == "SameFolds()"
+        replaced["estimate"] = (old.selection if both_same_folds else old.estimate).splits()
+    check = job.run(job.plan(data, **replaced, average=old.attrs["average"]), KIND)
+    try:
+        # A preset's grid can grow with the rows, which is no change to the study.
+        if (
+            not replaced
+            and not changes(old, check._contents)
+            and old.attrs["average"] == run.attrs["average"]
+        ):
+            return {"changes": []}
+        pairs = check.compare(against=baseline).set_index("a")
+    finally:
+        remove_run(Place(job.execution.store), check.id)
+    whole, others = pairs.loc[SELECTED], pairs.drop(SELECTED)
+    is_worse = whole["difference"] > 0 and whole["p"] < _LEVEL
+    if pd.isna(whole["p"]):
+        return {"verdict": "unchecked", "reason": f"The difference, {whole['difference']:.3g}, has no test."}
+    numbers = {name: float(whole[name]) for name in ("difference", "low", "high", "p")}
+    return {
+        "verdict": "worse" if is_worse else "not_worse",
+        "rows": len(data),
+        "loss": run.attrs["losses"][0]["name"],
+        **numbers,
+        "worse_models": others.index[(others["difference"] > 0) & (others["p_adjusted"] < _LEVEL)].tolist(),
+    }
+
+
+def findings(answer: dict[str, Any]) -> list[Finding]:
+    changed, verdict = f"Changed since the baseline run: {'; '.join(answer['changes'])}.", answer["verdict"]
+    if verdict == "unchanged":
+        return []
+    if verdict == "unchecked":
+        message = f"{changed} It could not be compared. {answer['reason']} Promote a run for a new baseline."
+        return [Finding("note", "study_unchecked", message)]
+    low, high = figure(answer["low"]), figure(answer["high"])
+    evidence = (
+        f"On its {counted(answer['rows'], 'row')} and splits, the {answer['loss']} risk moves by "
+        f"{figure(answer['difference'])} ({low} to {high}, p = {answer['p']:.2g})."
+    )
+    if answer["worse_models"]:
+        evidence += f" Worse than before: {listed(answer['worse_models'])}."
+    if verdict == "worse":
+        message = f"The study has got worse. {changed} {evidence} Undo the change, or promote to accept it."
+        return [Finding("alarm", "study_worse", message)]
+    return [Finding("note", "study_changed", f"{changed} {evidence} The study is not shown to be worse.")]

@@ -1,0 +1,61 @@
+"""What a night is asked to do, and what it finds."""
+
+import datetime
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from riskgraph.data.data import Data
+from riskgraph.planning.plan import Plan, make_plan
+from riskgraph.planning.study import make_study
+from riskgraph.runs.conductor import Execution
+from riskgraph.runs.evaluation import run_plans
+from riskgraph.runs.run import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The workflow's `nightly` section, which docs/nightly.md describes."""
+
+    margin: float | None = None
+    false_alarms: float = 0.05
+    loss: str | None = None
+    independent: str | None = None
+    stale_after: datetime.timedelta | None = datetime.timedelta(days=3)
+    data_tolerance: float = 0.05
+    on_alarm: tuple[str, ...] = ()
+    keep_runs: int | None = 365
+    keep_cache: datetime.timedelta | None = datetime.timedelta(days=30)
+    cache_gb: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """`load` reads the data afresh, with any options of `read` replaced. `provenance` goes into each run."""
+
+    load: Callable[..., Data]
+    models: Any
+    options: dict[str, Any]
+    execution: Execution
+    settings: Settings
+    provenance: dict[str, Any]
+    folder: Path
+
+    def plan(self, data: Data, **replaced: Any) -> Plan:
+        return make_plan(make_study(data, self.models, **{**self.options, **replaced}))
+
+    def run(self, plan: Plan, kind: str = "evaluation") -> Run:
+        return run_plans([plan], self.execution, [{**self.provenance, "kind": kind}])[0]
+
+
+class Finding(NamedTuple):
+    """`level` is "alarm", "advice" or "note"."""
+
+    level: str
+    code: str
+    message: str
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

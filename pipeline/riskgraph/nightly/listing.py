@@ -1,0 +1,46 @@
+"""A history as JSON and as a table of text."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+
+def as_objects(history: xr.Dataset) -> list[dict[str, Any]]:
+    facts = {name: history[name].values.tolist() for name in ("run", "data", "rows", "loss", "best")}
+    facts["created"] = np.datetime_as_string(history["created"].values, "s", "UTC").tolist()
+    tables = {name: history[name].values for name in ("risk", "se", "low", "high")}
+
+    def estimate(run: int) -> list[dict[str, Any]]:
+        return [
+            {"model": model} | {name: _number(table[run, column]) for name, table in tables.items()}
+            for column, model in enumerate(history["model"].values)
+            if not np.isnan(tables["risk"][run, column])
+        ]
+
+    return [
+        {name: values[run] for name, values in facts.items()} | {"estimate": estimate(run)}
+        for run in range(history.sizes["run"])
+    ]
+
+
+def _number(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def as_table(runs: list[dict[str, Any]], pins: dict[str, str]) -> str:
+    """`pins` gives the deployed and the baseline run."""
+    from riskgraph.losses.resolve import BUILT_IN
+    from riskgraph.nightly.reference import figure
+    from riskgraph.runs.summary import text_table
+
+    facts = {loss.name: loss.facts for loss in BUILT_IN}
+    models = list(dict.fromkeys(row["model"] for run in runs for row in run["estimate"]))
+    named = ["data"] * (len({run["data"] for run in runs}) > 1)
+    rows = [["run", "rows", *models, "loss", "best", *named, ""]]
+    for run in runs:
+        risks = {row["model"]: figure(row["risk"], facts.get(run["loss"])) for row in run["estimate"]}
+        roles = ", ".join(role for role, pinned in pins.items() if pinned == run["run"])
+        texts = [run[name] for name in ("loss", "best", *named)]
+        rows.append([run["run"], f"{run['rows']:,}", *(risks.get(m, "-") for m in models), *texts, roles])
+    return "\n".join(text_table(rows, tuple(range(1, len(models) + 2))))

@@ -1,0 +1,155 @@
+"""One night: read the data, run the study, answer the four questions, and record the answers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.errors import InputError, RunError, refuse
+from riskgraph.nightly import baseline, soundness, watch
+from riskgraph.nightly.advice import advise
+from riskgraph.nightly.job import Finding, Job, counted
+from riskgraph.nightly.promotion import pinned
+from riskgraph.nightly.reference import check_settings, make_reference
+from riskgraph.nightly.rows import match, rows_of_data
+from riskgraph.nightly.scoring import as_deployed, deployed_features, row_losses
+from riskgraph.nightly.state import State, attempts, commit, now
+from riskgraph.runs.run import Run
+from riskgraph.runs.run import open as open_run
+from riskgraph.store.place import Place
+from riskgraph.store.reader import run_ids
+
+
+@dataclass(frozen=True)
+class Night:
+    """`failure` is why the study could not be run, if the other questions were answered without it."""
+
+    summary: dict[str, Any]
+    failure: Exception | None
+
+
+def run_night(job: Job) -> Night:
+    place = Place(job.execution.store)
+    place.check_writable()
+    for state in attempts(place):
+        # The data is read after the state, so it is never older than what an overlapping job recorded.
+        data = job.load()
+        deployed = _open_pinned(job, state.record["deployed"]["run"]) if state.record else None
+        if deployed is not None:
+            _check_same_question(deployed, data._origin.get("target"), "target")
+        run, failure = _study(job, data, deployed)
+        record, rows = _answers(job, state, data, run, deployed)
+        if failure:
+            record["summary"]["notes"].append({"code": "study_failed", "message": f"No study: {failure}"})
+        if commit(place, state, record, rows):
+            break
+    return Night(record["summary"], failure)
+
+
+def _open_pinned(job: Job, run: str) -> Run:
+    if run not in run_ids(Place(job.execution.store)):
+        raise RunError(f"The pinned run {run} is no longer in the store. Restore it, or promote another.")
+    return open_run(job.execution.store, run=run)
+
+
+def _check_same_question(deployed: Run, now: Any, what: str) -> None:
+    attrs = deployed._contents.attrs
+    if now != (before := attrs["task"] if what == "task" else attrs["origin"].get(what)):
+        way_out = "Give this workflow a store of its own, or `riskgraph run` it and promote that run."
+        raise refuse(f"The {what}", f"that of the deployed model, {before!r}", now, way_out)
+
+
+def _study(job: Job, data: Data, deployed: Run | None) -> tuple[Run | None, Exception | None]:
+    try:
+        plan = job.plan(data)
+        check_settings(job.settings, plan.study)
+        if deployed is not None:
+            _check_same_question(deployed, plan.study.table.task, "task")
+        return job.run(plan), None
+    except (InputError, RunError) as error:
+        if deployed is None:
+            raise
+        return None, error
+
+
+def _answers(
+    job: Job, state: State, data: Data, run: Run | None, deployed: Run | None
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    record, known, found, settings, time = dict(state.record), state.rows, [], job.settings, now()
+    if deployed is None:
+        assert run is not None
+        deployed, (record, known) = run, pinned(run)
+        message = f"Nothing was deployed, so tonight's winner, {run.best.label}, is pinned as deployed."
+        found.append(Finding("note", "pinned", f"{message} To pin another, use `riskgraph promote`."))
+    pinned_run = deployed._contents
+    reference, seen = make_reference(pinned_run, settings), as_deployed(job, data, pinned_run)
+    features = deployed_features(seen, pinned_run)
+    matched = match(known, rows_of_data(seen, features))
+    counts = soundness.count_rows(data, matched)
+    found += soundness.column_findings(data, seen, pinned_run)
+    found += soundness.row_findings(counts, record, settings, time)
+
+    losses, is_scored = np.full(len(data), np.nan), False
+    if features is not None:
+        unseen = np.flatnonzero(~matched.recalled("promoted", False))
+        try:
+            losses, is_scored = row_losses(job, deployed, reference.facts, data, features, unseen), True
+        except RunError as error:
+            message = f"{error} New rows wait until that is mended, or another run is promoted."
+            found.append(Finding("alarm", "deployed_unusable", message))
+    new = matched.new if is_scored else matched.new[:0]
+    record["watch"] = watch.observe(record["watch"], reference, settings, data, losses, new)
+    found += watch.findings(record["watch"], reference)
+
+    moves_on = False
+    if run is not None:
+        old = deployed if record["baseline"] == deployed.id else _open_pinned(job, record["baseline"])
+        rows = matched.baseline_rows()
+        record["study"] = baseline.check_study(job, run, old, data, rows, record["study"])
+        # A baseline whose rows have changed can never be paired again, so a study as good takes its place.
+        moves_on = rows is None and is_scored and record["study"]["verdict"] in ("unchanged", "not_worse")
+        record["baseline"] = run.id if moves_on else old.id
+        found += advise(run._contents, pinned_run, reference, data, losses) if is_scored else []
+        if failed := run.counts.failed:
+            message = f"The study had {counted(failed, 'failed fit')}; the first: {run.failures['error'][0]}"
+            found.append(Finding("note", "fits_failed", message))
+    found += baseline.findings(record["study"]) if record["study"] else []
+
+    before, stamp = record["alarms"], time.isoformat()
+    alarms = {each.code: before.get(each.code, stamp) for each in found if each.level == "alarm"}
+    record |= {"event": "night", "time": stamp, "alarms": alarms}
+    record["most_rows"] = max(record["most_rows"], len(data))
+    record["last_new_rows"] = stamp if counts["new"] else record["last_new_rows"]
+    record["summary"] = {
+        "time": stamp,
+        **_of_run(run),
+        "alarms": [
+            each | {"new": each["code"] not in before, "since": alarms[each["code"]]}
+            for each in _at_level(found, "alarm")
+        ],
+        "cleared": [code for code in before if code not in alarms],
+        "advice": _at_level(found, "advice"),
+        "notes": _at_level(found, "note"),
+        "deployed": record["deployed"] | watch.describe(record["watch"], reference, settings),
+        "study": record["study"],
+        "data": counts,
+    }
+    return record, matched.remembered(moves_on) if is_scored else known
+
+
+def _at_level(found: list[Finding], level: str) -> list[dict[str, Any]]:
+    return [{"code": each.code, "message": each.message} for each in found if each.level == level]
+
+
+def _of_run(run: Run | None) -> dict[str, Any]:
+    if run is None:
+        return {"run": None, "best": None, "counts": None, "estimate": [], "loss": None, "notices": []}
+    attrs = run._contents.attrs
+    return {
+        "run": run.id,
+        **{name: attrs[name] for name in ("best", "counts", "notices")},
+        "estimate": attrs["risks"],
+        "loss": attrs["losses"][0]["name"],
+    }

@@ -1,0 +1,52 @@
+"""Pins a run's model as the deployed one."""
+
+from typing import Any
+
+import pandas as pd
+
+from riskgraph.errors import RunError
+from riskgraph.nightly.reference import check_promotable
+from riskgraph.nightly.rows import rows_of_run
+from riskgraph.nightly.state import attempts, commit, now
+from riskgraph.runs.run import Run
+from riskgraph.runs.run import open as open_run
+from riskgraph.store.place import Place
+from riskgraph.store.reader import run_ids
+
+
+def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The record and the known rows with which the watch over a run's model starts."""
+    check_promotable(run._contents)
+    rows, time = rows_of_run(run._contents), now().isoformat()
+    record = {
+        "event": "promotion",
+        "time": time,
+        "deployed": {"run": run.id, "model": run.best.label, "promoted": time},
+        "baseline": run.id,
+        "most_rows": len(rows),
+        "last_new_rows": time,
+        "watch": None,
+        "study": None,
+        "alarms": {},
+    }
+    return record, rows
+
+
+def promote(store: Any, run_id: str | None) -> dict[str, Any]:
+    """Returns what is now `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`."""
+    place, run = Place(store), open_run(store, run=run_id)
+    record, rows = pinned(run)
+    for state in attempts(place):
+        before, known = state.record.get("deployed"), rows
+        if before and before["run"] == run.id:
+            # The same model starts again, and the rows that it has been scored on stay counted.
+            known, record = state.rows, {**record, "baseline": state.record["baseline"]}
+        if commit(place, state, record, known):
+            break
+    if run.id not in run_ids(place):
+        raise RunError(f"The run {run.id} was pruned while it was being promoted. Promote another.")
+    return {
+        "deployed": record["deployed"],
+        "replaced": before,
+        "cleared": list(state.record.get("alarms", ())),
+    }

@@ -1,0 +1,127 @@
+"""What the deployed model is held to: the risk that it was promoted with, and the limit above that."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskgraph.errors import InputError, refuse
+from riskgraph.losses.base import Facts
+from riskgraph.losses.resolve import as_loss
+from riskgraph.models.candidates import SELECTED
+from riskgraph.nightly.job import Settings
+from riskgraph.planning.study import Study
+from riskgraph.runs.contents import Contents
+from riskgraph.runs.estimates import estimates
+from riskgraph.runs.sheet import Scored
+from riskgraph.stats import intervals, monitoring
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`scale` is in units of a row's loss, which for the RMSE are squared. `risk` is in the loss's own."""
+
+    facts: Facts
+    risk: float
+    scale: monitoring.Scale
+    independent: str
+    heaviest: float
+
+    def as_risk(self, mean_loss: float) -> float:
+        return math.sqrt(mean_loss) if self.facts.rooted else mean_loss
+
+
+def check_promotable(run: Contents) -> None:
+    if "selection" not in run.stored or "estimate" not in run.stored:
+        raise InputError(
+            f"The run {run.attrs['run']} must have a best model and an estimate of its risk to be deployed; "
+            "it lacks one. Give both `select` and `estimate`, or neither."
+        )
+
+
+def check_settings(settings: Settings, study: Study) -> None:
+    """Finds before the fits what would stop the night after them."""
+    table = study.table
+    if {"groups": table.groups, "times": table.time}.get(settings.independent or "", table) is None:
+        raise no_such_units(str(settings.independent))
+    if settings.loss is not None:
+        own = {loss.name: loss for loss in study.losses}
+        try:
+            loss = own.get(settings.loss) or as_loss(settings.loss, table.truth)
+        except InputError as error:
+            raise InputError(f"nightly.{error}") from None
+        _check_by_row(loss.facts)
+
+
+def no_such_units(independent: str) -> InputError:
+    way_out = f"Name the data's {independent[:-1]} column, or use rows or nights."
+    return refuse("nightly.independent", "something that the data has", independent, way_out)
+
+
+def _check_by_row(facts: Facts) -> None:
+    if not facts.by_row:
+        raise refuse("nightly.loss", "a loss with a value for each row", facts.name, "Try brier or squared.")
+
+
+def make_reference(run: Contents, settings: Settings) -> Reference:
+    """The risk is that of the whole selection, since the winner's own is optimistic."""
+    sheet, scored = run.estimate, _watched_loss(run, settings.loss)
+    facts, level = scored.facts, monitoring.interval_level(settings.false_alarms)
+    risk, high = estimates(sheet, scored, level).loc[SELECTED, ["risk", "high"]].astype(float)
+    if not math.isfinite(risk):
+        raise InputError(
+            f"The run {run.attrs['run']} must have a finite {facts.name} risk to be watched; it has {risk}. "
+            "Look at its failures, or set nightly.loss."
+        )
+    power, weights = 2 if facts.rooted else 1, sheet.data.get("weight")
+    rows, first = np.unique(sheet["sample_row"][sheet.main_samples], return_index=True)
+    losses = np.array([risk**power])
+    if sheet.has_rows(scored):
+        losses = sheet.row_losses(scored, [sheet.names.index(SELECTED)])[0, first]
+        # Splits can agree by chance, or be too few for an interval; the rows alone bound how sure it is.
+        of_rows = intervals.row_t(losses, None if weights is None else weights[rows]).limits(level)[1]
+        high = np.fmax(high, max(of_rows, 0) ** (1 / power) if facts.rooted else of_rows)
+    if not high > risk and facts.lowest is not None and facts.highest is not None:
+        span = facts.highest - facts.lowest
+        errors = round((risk - facts.lowest) / span * len(rows))
+        high = facts.lowest + span * intervals.wilson(errors, len(rows), level)[1]
+    margin = settings.margin
+    if facts.rooted and margin is not None:
+        margin = (risk + margin) ** 2 - risk**2
+    scale = monitoring.make_scale(losses, risk**power, high**power, margin, facts.lowest, facts.highest)
+    heaviest = 1.0 if weights is None else float(weights.max())
+    return Reference(facts, risk, scale, _independent(run, settings, losses, rows), heaviest)
+
+
+def _watched_loss(run: Contents, given: str | None) -> Scored:
+    """A score such as the AUC has no value for a single row, so a loss of rows stands in for it."""
+    sheet, own = run.estimate, run.attrs["losses"]
+    if given is not None:
+        scored = sheet.score(given)
+        _check_by_row(scored.facts)
+        return scored
+    if name := next((facts["name"] for facts in own if facts["by_row"]), None):
+        return sheet.score(name)
+    if run.attrs["task"] == "regression":
+        return sheet.score("squared")
+    if "probability" in sheet.group:
+        scored = sheet.score("brier")
+        if not np.isnan(scored.risks).any():
+            return scored
+    return sheet.score("zero_one")
+
+
+def _independent(run: Contents, settings: Settings, losses: np.ndarray, rows: np.ndarray) -> str:
+    if settings.independent is not None:
+        return settings.independent
+    if "group" in run.data:
+        return "groups"
+    if "time" in run.attrs["origin"] and len(losses) == len(rows):
+        return "times" if monitoring.move_together(losses, run.data["time"][rows]) else "rows"
+    return "rows"
+
+
+def figure(risk: Any, facts: Facts | None = None) -> str:
+    value = risk if facts is None else facts.shown(risk)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}".replace("e+03", ",000")

@@ -1,0 +1,92 @@
+"""The deployed model's losses on tonight's rows."""
+
+import contextlib
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.data.features import column_kind, take
+from riskgraph.data.table import make_table
+from riskgraph.data.truth import Truth
+from riskgraph.errors import InputError, RunError
+from riskgraph.fitting.answers import METHODS, Reader
+from riskgraph.losses.base import Facts, RowLoss
+from riskgraph.losses.resolve import LOSS_NAMES, as_losses
+from riskgraph.nightly.job import Job
+from riskgraph.runs.contents import Contents
+from riskgraph.runs.run import Run
+
+
+def kinds_of(data: Data) -> dict[str, str]:
+    return {name: column_kind(data.X[name]) for name in data.X} if isinstance(data.X, pd.DataFrame) else {}
+
+
+def as_deployed(job: Job, data: Data, deployed: Contents) -> Data:
+    """The data with the columns that the deployed model takes, if only the workflow has changed."""
+    if kinds_of(data) != dict(deployed.attrs["columns"] or ()) and "workflow" in deployed.attrs:
+        before, now = (json.loads(each["workflow"])["data"] for each in (deployed.attrs, job.provenance))
+        before, now = (each[0] if isinstance(each, list) else each for each in (before, now))
+        options = {name: before.get(name, ()) for name in ("drop", "categorical")}
+        if options != {name: now.get(name, ()) for name in options}:
+            with contextlib.suppress(InputError):
+                again = job.load(**options)
+                if np.array_equal(again.y, data.y):  # type: ignore[arg-type]
+                    return again
+    return data
+
+
+def deployed_features(data: Data, deployed: Contents) -> Any:
+    """None if a column is missing or of another kind."""
+    needed = dict(deployed.attrs["columns"] or ())
+    if not needed:
+        return data.X
+    return data.X[list(needed)] if needed.items() <= kinds_of(data).items() else None
+
+
+def row_losses(job: Job, run: Run, facts: Facts, data: Data, features: Any, rows: np.ndarray) -> np.ndarray:
+    """One for each row of the data: NaN outside `rows`. Raises a RunError if the model cannot be scored."""
+    model, task = run.load_model(), run._contents.attrs["task"]
+    losses = np.full(len(data), np.nan)
+    if not len(rows):
+        return losses
+    try:
+        truth = _truth(data, run._contents)
+        methods = [METHODS[task][0], *["predict_proba"] * (facts.needs == "probability")]
+        answers = {method: getattr(model, method)(take(features, rows)) for method in methods}
+        reader = Reader(truth, getattr(model, "classes_", run._contents.data.truth.classes))
+        loss = _loss(job, run._contents, facts.name, truth)
+        losses[rows] = loss.rows(truth.take(rows), reader.outputs(answers, len(rows)))[0]
+        if np.isnan(losses[rows]).any():
+            raise ValueError(f"its {facts.name} loss is NaN")
+    except Exception as error:  # the user's model may raise anything
+        raise RunError(f"{run.best.label} could not be scored ({type(error).__name__}: {error}).") from error
+    return losses
+
+
+def _truth(data: Data, deployed: Contents) -> Truth:
+    """In the data's order, with every class that the model knows, even if no row has it now."""
+    task, known = deployed.attrs["task"], deployed.data.truth.classes
+    if known is None or data.y is None:
+        table = make_table(data, task, None, False)
+        return table.truth.take(np.argsort(table.order))
+    classes = np.union1d(known, data.y)
+    return Truth(task, np.searchsorted(classes, data.y).astype(np.int32), data.weights, classes)
+
+
+def _loss(job: Job, deployed: Contents, name: str, truth: Truth) -> RowLoss:
+    """A user's loss is not stored, so the workflow's must be shown to be the same one."""
+    given = name if name in LOSS_NAMES else job.options["loss"]
+    loss = next((each for each in as_losses(given, truth) if each.name == name), None)
+    if not isinstance(loss, RowLoss):
+        raise ValueError(f"the workflow no longer has the loss {name!r} that it was promoted with")
+    sheet = deployed.estimate
+    if name not in LOSS_NAMES and "prediction" in sheet.group:
+        (then,) = (each for each in as_losses(given, deployed.data.truth) if each.name == name)
+        assert isinstance(then, RowLoss)
+        again = sheet.tested.row_losses(then, sheet.outputs([-1]))
+        if not np.allclose(again, sheet.row_losses(sheet.score(name), [-1]), equal_nan=True):
+            raise ValueError(f"the loss {name!r} has been changed since it was promoted")
+    return loss
