@@ -25,7 +25,8 @@ _QUOTED = r"""'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.)*\""""
 _SETTINGS = (
     # A YAML key that begins its line, with the lines that are indented below it.
     re.compile(
-        rf"""(?m)^(?P<name>(?P<indent>[ -]*+)["']?[\w.-]*?{_ENDING}["']?:)(?!\S).*(?:\n+(?P=indent) .*)*"""
+        rf"""(?m)^(?P<name>(?P<indent> *+)(?:- +)?["']?[\w.-]*?{_ENDING}["']?:)(?!\S).*"""
+        r"""(?:\n+(?P=indent) .*)*"""
     ),
     re.compile(rf"""(?P<name>{_ENDING}["']?(?::[ ]+|:(?=["'])| ?= ?))(?:{_QUOTED}|[^\n,)}}]+)"""),
     re.compile(rf"(?P<name>--[\w-]*?{_ENDING} +)\S+"),

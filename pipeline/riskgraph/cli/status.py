@@ -37,9 +37,10 @@ def command(store: Store, as_json: Json = False) -> None:
         raise InputError(
             f"store must hold a run, finished or not; {place.shown!r} has none. Give the workflow's store."
         )
-    latest = (
-        {key: read_summary(place, ids[-1]).get(key) for key in ("run", "created", "counts")} if ids else None
-    )
+    latest: dict[str, Any] | None = None
+    if ids:
+        summary = read_summary(place, ids[-1])
+        latest = {key: summary.get(key) for key in ("run", "created", "counts")}
     if as_json:
         say_json({"unfinished": unfinished, "finished": len(ids), "latest": latest})
         return

@@ -3,7 +3,6 @@
 import ipaddress
 import os
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any, Literal, NamedTuple
@@ -36,8 +35,7 @@ def examine_cluster(given: Any, libraries: dict[str, str]) -> Iterator[Finding]:
         address = client.scheduler_info()["address"]
         yield Finding("ok", "scheduler", f"The scheduler answers at {address}.")
         wait = seconds_to_wait(given)
-        # A cluster that is started here grows only when it has a task.
-        task = client.submit(Parcel, None, key=f"checkup-{uuid.uuid4().hex}")
+        stack.callback(client.submit(int, pure=False).release)  # an adaptive cluster grows only for a task
         deadline = time.monotonic() + wait
         while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
             if time.monotonic() > deadline:
@@ -55,12 +53,14 @@ def examine_cluster(given: Any, libraries: dict[str, str]) -> Iterator[Finding]:
             yield Finding("problem", "versions", f"The worker {which} has {text}. Install the same versions.")
         if not unlike:
             yield Finding("ok", "versions", "The workers have this machine's Python and libraries.")
-            yield _try_task(task)
+            yield _try_task(client, list(workers))
         yield from _settings(client, workers)
         yield from _ports(client, address, [name for name in workers if name not in unlike])
 
 
-def _try_task(task: Any) -> Finding:
+def _try_task(client: Client, workers: list[str]) -> Finding:
+    """One that needs riskgraph. A worker that cannot unpickle it would close, so check versions first."""
+    task = client.submit(Parcel, None, pure=False, workers=workers)
     try:
         task.result(timeout=_TASK_SECONDS)
     except TimeoutError:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import math
 import os
 from collections.abc import Callable
@@ -94,7 +95,7 @@ def _address(settings: ClusterSettings) -> str:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RunError(
             f"The scheduler file {settings.scheduler_file!r} could not be read "
-            f"({getattr(error, 'strerror', 'it holds no address')}). Start the scheduler with --scheduler-file."
+            f"({getattr(error, 'strerror', 'it holds no address')}). Start the scheduler first."
         ) from error
 
 
@@ -134,7 +135,7 @@ def _start(settings: ClusterSettings, stack: ExitStack) -> Any:
             cluster.scale(settings.workers)
     except Exception as error:
         raise RunError(
-            f"The cluster could not be started ({without_credentials(repr(error))}). Check its class and params."
+            f"The cluster could not be started ({without_credentials(repr(error))}). Check its params."
         ) from None
     return cluster
 
@@ -147,9 +148,9 @@ def _reach(target: Any, security: Any, stack: ExitStack) -> "Client":
     except Exception as error:  # an address can be wrong in many ways, and each has its own
         raise RunError(
             without_credentials(
-                f"The scheduler at {getattr(target, 'scheduler_address', target)!r} could not be reached within "
-                f"{CONNECT_SECONDS} s ({error.__cause__ or error}). Check the address and any TLS files, and "
-                "that it is running."
+                f"The scheduler at {getattr(target, 'scheduler_address', target)!r} could not be reached "
+                f"within {CONNECT_SECONDS} s ({error.__cause__ or error}). Check the address and any TLS "
+                "files, and that it is running."
             )
         ) from None
     stack.callback(_leave, client)
@@ -157,5 +158,12 @@ def _reach(target: Any, security: Any, stack: ExitStack) -> "Client":
 
 
 def _leave(client: "Client") -> None:
-    with contextlib.suppress(OSError):  # a scheduler that has died must not hide the error that says so
-        client.close(timeout=CONNECT_SECONDS)
+    """A scheduler that has died must not bury the error that says so under Dask's own."""
+    log = logging.getLogger("distributed.client")
+    was_disabled = log.disabled
+    log.disabled = was_disabled or client.status != "running"
+    try:
+        with contextlib.suppress(OSError):
+            client.close(timeout=CONNECT_SECONDS)
+    finally:
+        log.disabled = was_disabled

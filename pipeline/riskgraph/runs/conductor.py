@@ -118,8 +118,8 @@ def _drive(
 def _study_key(procedures: Sequence[Procedure]) -> str:
     """The same when a study is resumed."""
     layouts = [procedure.bench.layout for procedure in procedures]
-    keys = [each.key for layout in layouts for each in (*layout.training_sets[:1], *layout.recipes)]
-    return digest(*keys).hex()
+    rows = [first.key for layout in layouts for first in layout.training_sets[:1]]
+    return digest(*rows, *(recipe.key for layout in layouts for recipe in layout.recipes)).hex()
 
 
 def _hide_credentials(block: Block) -> None:

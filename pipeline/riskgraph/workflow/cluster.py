@@ -28,7 +28,7 @@ class _Cluster(Section):
     address: str | None = None
     scheduler_file: str | None = None
     kind: str | None = Field(None, alias="class")
-    params: dict[str, Any] = {}
+    params: dict[str, Any] = Field(default_factory=dict)
     tls: Any = None
     workers: int | None = Field(None, ge=1)
     adapt: Any = None
