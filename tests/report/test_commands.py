@@ -45,6 +45,7 @@ def test_two_runs_from_one_store_or_two(rows, client, tmp_path):
     assert "two or more models" in riskgraph("compare", tmp_path / "a", status=2)
 
 
+@pytest.mark.slow
 def test_a_store_of_many_data_sets_is_ranked_by_its_latest_batch(client, tmp_path):
     for seed in range(3):
         X, y = make_classification(60, 4, class_sep=3, random_state=seed)
