@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.data.data import Data
 from riskgraph.diagnostics import curves
-from riskgraph.diagnostics.curves import FIGURES, LEVEL, Gauge, Point
+from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import Diagnostic
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
 from riskgraph.errors import InputError, is_number, is_whole, refuse
@@ -177,7 +177,9 @@ def _verdicts(gauge: Gauge, points: list[Point]) -> np.ndarray:
     if np.isnan(risks).all():
         return verdicts
     best = int(np.nanargmin(risks))
-    for n in np.flatnonzero(risks > risks[best]):
+    # Neighbouring values are so alike that a trifle can pass the test. A log density has no scale for one.
+    margin = 0 if gauge.plan.study.losses[0].facts.lowest is None else SLIGHT * risks[best]
+    for n in np.flatnonzero(risks > risks[best] + margin):
         if gauge.spread(points[n], points[best]).p_value() < 1 - LEVEL:
             fits_worse = points[n].train_risks.mean() > points[best].train_risks.mean()
             verdicts[n] = "underfits" if fits_worse else "overfits"
@@ -199,7 +201,7 @@ def _reading(
     sentences = {
         "underfits": "It underfits at {}: clearly worse on test rows, and worse on training rows too.",
         "overfits": "It overfits at {}: clearly worse on test rows, though no worse on training rows.",
-        "unclear": "These splits cannot tell {} from the best.",
+        "unclear": "It is not clearly worse, or only slightly, at {}.",
         "failed": "Fits failed at {}.",
     }
     lines += [

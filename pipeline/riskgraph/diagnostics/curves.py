@@ -21,6 +21,8 @@ from riskgraph.stats import intervals
 from riskgraph.stats.spread import Spread
 
 LEVEL = 0.95
+# A difference below this share of the risk counts as none.
+SLIGHT = 0.05
 FIGURES = ("train_risk", "risk", "se", "low", "high", "gap")
 
 

@@ -11,7 +11,7 @@ from riskgraph.data.data import Data
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
 from riskgraph.diagnostics import curves
-from riskgraph.diagnostics.curves import FIGURES, LEVEL, Gauge, Point
+from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import Diagnostic
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on, separate
 from riskgraph.errors import is_number, is_whole, refuse
@@ -28,8 +28,6 @@ from riskgraph.schemes.units import Units
 _SHARES = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
 # The least that a default size below a half must hold: rows, and rows of each class or else groups.
 _FEWEST_ROWS, _FEWEST_OF_A_KIND = 20, 4
-# A gain below this share of the risk counts as none.
-_SLIGHT = 0.05
 
 
 class LearningCurve(Diagnostic):
@@ -184,7 +182,7 @@ def _reading(gauge: Gauge, curve: tuple[Point, ...], n_train: list[int]) -> str:
         return f"cannot tell whether more rows would help. {step}, but these splits give no interval."
     step += f": a gain of {gain.centre:.2g} ({LEVEL:.0%} interval {low:.2g} to {high:.2g})."
     # A log density has no zero to measure from, and a small step says little of a doubling.
-    is_slight = facts.lowest is not None and high < _SLIGHT * risk * math.log2(n_train[-1] / n_train[half])
+    is_slight = facts.lowest is not None and high < SLIGHT * risk * math.log2(n_train[-1] / n_train[half])
     if high < 0:
         return f"more rows made it worse, as when the data drifts or a setting suits fewer rows. {step}"
     if is_slight:

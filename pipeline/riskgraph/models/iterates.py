@@ -14,6 +14,15 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
+# LightGBM's other names for its number of rounds, and for stopping by itself.
+LIGHTGBM_ROUNDS = frozenset(
+    {"num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"}
+    | {"nrounds", "num_boost_round", "max_iter"}
+)
+OWN_STOPPING = frozenset(
+    {"early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"}
+)
+
 
 def _offered(method: str) -> Callable[[Any], Any]:
     return available_if(lambda self: hasattr(self.estimator, self.prefix + method))

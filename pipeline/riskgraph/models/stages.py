@@ -9,18 +9,10 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.errors import check_choice, check_count, is_whole, refuse
 from riskgraph.models.anatomy import innermost, layers
-from riskgraph.models.iterates import Epochs, Iterate, Staged
+from riskgraph.models.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING, Epochs, Iterate, Staged
 from riskgraph.models.search import Grid, Params, Search, Simplest
 
 _DEFAULT_ITERATIONS = 100
-# LightGBM's other names for its number of rounds, and for stopping by itself.
-LIGHTGBM_ROUNDS = frozenset(
-    {"num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"}
-    | {"nrounds", "num_boost_round", "max_iter"}
-)
-OWN_STOPPING = frozenset(
-    {"early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"}
-)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ import numpy as np
 
 from riskgraph.fitting.paths.eligibility import is_count
 from riskgraph.fitting.paths.ensemble import at_sizes
-from riskgraph.fitting.seeding import restore_chance, save_chance
 from riskgraph.models.iterates import Epochs, Staged
 from riskgraph.models.shared_path import Answers, SharedPath
 
@@ -31,6 +30,9 @@ class EpochsPath(SharedPath):
     def predict(
         self, estimator: Any, values: Sequence[Any], X: Any, y: Any, tests: Sequence[Any], weights: Any
     ) -> list[list[Answers] | None]:
+        # Here, since it imports estimators that other paths have no use for.
+        from riskgraph.fitting.seeding import restore_chance, save_chance
+
         estimator.set_params(epochs=max(values))
         wanted, found = set(values), {}
         # The learner may write to its rows.

@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 from riskgraph.fitting.paths.eligibility import is_exactly, is_one_of
 from riskgraph.fitting.paths.ensemble import EnsemblePath
 from riskgraph.fitting.paths.labels import winning_labels
+from riskgraph.models.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING
 from riskgraph.models.shared_path import Answers
-from riskgraph.models.stages import LIGHTGBM_ROUNDS, OWN_STOPPING
 
 # Extra keywords, under all their aliases, that override the size or a setting that `accepts` checks.
 OVERRIDING_KEYWORDS = frozenset(
