@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from riskgraph.errors import InputError, is_number, is_whole, refuse
+from riskgraph.errors import InputError, is_number, refuse
 from riskgraph.models.labels import as_text
 from riskgraph.stats.rules import Tolerance, choose
 
@@ -52,7 +52,7 @@ class Field:
                 f"rule must take a DataArray of risks (split, candidate) and return a candidate; it raised "
                 f"{error!r}. Try lambda risk: risk.median('split').idxmin()."
             ) from error
-        if not is_whole(chosen) or chosen not in among:
+        if not is_number(chosen) or chosen not in among:
             way_out = "Return a value of the `candidate` coordinate, as idxmin does, not a position."
             raise refuse("what rule returns", "one of the candidates that it was given", chosen, way_out)
         return int(chosen)
