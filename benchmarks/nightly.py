@@ -18,7 +18,7 @@ import riskgraph as rg
 from nightly_simulation import errors, false_alarm_share, median_delay, squared_errors
 from riskgraph.cli.main import app
 
-YEARS = 1000
+YEARS = 300
 
 
 def simulation():
@@ -93,9 +93,7 @@ def fits(folder):
     for weeks in (10, 100, 400):
         workflow = {**WEEKLY, "store": f"store-{weeks}"}
         first, second = (nightly(folder, workflow, table[: 7 * n])["counts"] for n in (weeks, weeks + 1))
-        print(
-            f"3 candidates, {weeks} weeks: {first['computed']} fits, and {second['computed']} for one more week"
-        )
+        print(f"3 candidates, {weeks} weeks: {first['computed']} fits; a week more, {second['computed']}")
 
 
 def history(folder):
@@ -116,7 +114,13 @@ if __name__ == "__main__":
     parts = parser.parse_args().parts
     if "simulation" in parts:
         simulation()
-    local = {"processes": False, "n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    local = {
+        "processes": False,
+        "protocol": "tcp",
+        "n_workers": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with tempfile.TemporaryDirectory() as scratch, Client(**local):
         for part in (fits, history):
             if part.__name__ in parts:

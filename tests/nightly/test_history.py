@@ -17,7 +17,7 @@ def test_runs_are_aligned_by_name_and_other_kinds_ignored(tmp_path, client):
         rg.evaluate(data, models, estimate=rg.KFold(2), store=tmp_path, client=client)
         for models in ({"a": a, "b": b}, {"b": b, longer: Ridge(9), "a": a})
     ]
-    curve = {"format_version": 1, "kind": "learning_curve"}
+    curve = {"format_version": 1, "kind": "learning_curve", "files": {}}
     (tmp_path / "runs" / "20990101-000000-000000-0000.json").write_text(json.dumps(curve))
     history = rg.history(tmp_path)
     assert history["run"].values.tolist() == [run.id for run in runs]

@@ -10,6 +10,7 @@ import riskgraph as rg
 from riskgraph.nightly import night
 
 FEATURES = ["x", "count"]
+UNTIMED = {"path": "rows.csv", "target": "y", "drop": ["day"]}
 
 
 def test_the_frozen_model_is_scored_once_on_each_new_row(site):
@@ -31,7 +32,10 @@ def test_the_frozen_model_is_scored_once_on_each_new_row(site):
 
 
 def test_an_alarm_is_new_then_standing_and_promote_resets_it(site):
-    script = "import os, sys; open('told', 'w').write(sys.argv[1] + os.environ['RISKGRAPH_NEW_ALARMS'] + sys.stdin.read())"
+    script = (
+        "import os, sys; "
+        "open('told', 'w').write(sys.argv[1] + os.environ['RISKGRAPH_NEW_ALARMS'] + sys.stdin.read())"
+    )
     site.night(site.table(20), nightly={"on_alarm": [sys.executable, "-c", script, "$(id);"]})
     told = site.folder / "told"
     assert not told.exists()
@@ -49,12 +53,12 @@ def test_an_alarm_is_new_then_standing_and_promote_resets_it(site):
 
 
 def test_a_change_that_hurts_is_named_and_clears_when_undone(site):
-    first = site.night(site.table(20))
+    first = site.night(site.table(20), data=UNTIMED, estimate={"kfold": 4})
     models = site.workflow["models"]
     worse = site.night(site.table(25), models={"ridge": models["ridge"] | {"params": {"alpha": 1e4}}})
     assert worse["codes"] == ["study_worse"]
     assert (worse["study"]["changes"], worse["study"]["rows"]) == (["the settings of 'ridge'"], 200)
-    table, (train_test) = site.table(20), rg.open(site.store, run=first["run"]).splits()
+    table, train_test = site.table(20), rg.open(site.store, run=first["run"]).splits()
 
     def risk(alpha):
         X, y = table[FEATURES].to_numpy(), table["y"].to_numpy()
@@ -71,10 +75,10 @@ def test_a_change_that_hurts_is_named_and_clears_when_undone(site):
 @pytest.mark.slow
 @pytest.mark.parametrize("timed", [True, False])
 def test_other_splits_and_features_are_compared_on_the_baselines(site, timed):
-    data = site.workflow["data"] if timed else {"path": "rows.csv", "target": "y", "drop": ["day"]}
+    data = site.workflow["data"] if timed else UNTIMED
     before, after = ({"sequential": 4}, {"sequential": 5}) if timed else ({"kfold": 4}, {"kfold": 3})
-    site.night(site.table(20), data=data, estimate=before)
-    summary = site.night(site.table(22), data=data | {"drop": [*data.get("drop", []), "x"]}, estimate=after)
+    site.night(site.table(100), data=data, estimate=before)
+    summary = site.night(site.table(102), data=data | {"drop": [*data.get("drop", []), "x"]}, estimate=after)
     assert summary["codes"] == ["study_worse"]
     assert "feature 'x' removed" in summary["study"]["changes"]
     assert summary["deployed"]["new_rows"] == 20  # the deployed model still gets its column

@@ -94,7 +94,7 @@ def die(*paths):
         os.kill(os.getpid(), signal.SIGKILL)
     link(*paths)
 os.link = die
-with Client(processes=False, n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+with Client(processes=False, protocol="tcp", n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
     main()
 """
 

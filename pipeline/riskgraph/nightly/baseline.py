@@ -11,8 +11,8 @@ from riskgraph.data.digests import digest
 from riskgraph.data.features import take
 from riskgraph.errors import InputError, RunError, listed
 from riskgraph.models.candidates import SELECTED
-from riskgraph.nightly.job import Finding, Job, counted
-from riskgraph.nightly.reference import figure
+from riskgraph.nightly.job import Finding, Job
+from riskgraph.nightly.wording import counted, figure
 from riskgraph.runs.contents import Contents
 from riskgraph.runs.run import Run
 from riskgraph.store.place import Place

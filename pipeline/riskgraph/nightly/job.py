@@ -55,7 +55,3 @@ class Finding(NamedTuple):
     level: str
     code: str
     message: str
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

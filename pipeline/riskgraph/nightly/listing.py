@@ -1,9 +1,13 @@
-"""A history as JSON and as a table of text."""
+"""A history as JSON and as a table of text, without the slow import of scikit-learn."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+
+from riskgraph.losses.resolve import BUILT_IN
+from riskgraph.nightly.wording import figure
 
 
 def as_objects(history: xr.Dataset) -> list[dict[str, Any]]:
@@ -30,10 +34,6 @@ def _number(value: float) -> float | None:
 
 def as_table(runs: list[dict[str, Any]], pins: dict[str, str]) -> str:
     """`pins` gives the deployed and the baseline run."""
-    from riskgraph.losses.resolve import BUILT_IN
-    from riskgraph.nightly.reference import figure
-    from riskgraph.runs.summary import text_table
-
     facts = {loss.name: loss.facts for loss in BUILT_IN}
     models = list(dict.fromkeys(row["model"] for run in runs for row in run["estimate"]))
     named = ["data"] * (len({run["data"] for run in runs}) > 1)
@@ -43,4 +43,6 @@ def as_table(runs: list[dict[str, Any]], pins: dict[str, str]) -> str:
         roles = ", ".join(role for role, pinned in pins.items() if pinned == run["run"])
         texts = [run[name] for name in ("loss", "best", *named)]
         rows.append([run["run"], f"{run['rows']:,}", *(risks.get(m, "-") for m in models), *texts, roles])
-    return "\n".join(text_table(rows, tuple(range(1, len(models) + 2))))
+    header, *cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    lines = pd.DataFrame(cells, columns=header).to_string(index=False).splitlines()
+    return "\n".join(line.rstrip() for line in lines)

@@ -87,6 +87,8 @@ def _draw_deployed(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) 
 def _draw_evidence(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> None:
     ax.plot(numbers, _series(nights, "log10_evidence"), color=BLUE, marker=".", markersize=3)
     ax.axhline(nights[-1]["deployed"]["log10_threshold"], color=RED, linestyle="--")
+    ax.set_yscale("symlog", linthresh=3)
+    ax.yaxis.set_major_formatter("{x:g}")
     legend(ax, list(ax.lines), ["evidence", "alarm"])
     describe(ax, "Evidence that it is beyond the limit", y="powers of ten")
 

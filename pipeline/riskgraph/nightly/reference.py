@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -120,8 +119,3 @@ def _independent(run: Contents, settings: Settings, losses: np.ndarray, rows: np
     if "time" in run.attrs["origin"] and len(losses) == len(rows):
         return "times" if monitoring.move_together(losses, run.data["time"][rows]) else "rows"
     return "rows"
-
-
-def figure(risk: Any, facts: Facts | None = None) -> str:
-    value = risk if facts is None else facts.shown(risk)
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}".replace("e+03", ",000")

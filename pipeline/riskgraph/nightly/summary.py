@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from riskgraph.nightly.job import counted
-from riskgraph.nightly.reference import figure
-from riskgraph.runs.summary import printable, wrapped
+from riskgraph.nightly.wording import counted, figure
+from riskgraph.runs.summary import wrapped
 
 _VERDICTS = {
     "unchanged": "unchanged since",
@@ -77,5 +76,5 @@ def _data(counts: dict[str, int]) -> str:
 def as_text(summary: dict[str, Any]) -> str:
     lines = [f"{headline(summary)} ({summary['time'][:16].replace('T', ' ')} UTC)"]
     for label, text in answers(summary):
-        lines.append(f"{label:<10}{wrapped(printable(text), ' ' * 10).lstrip()}")
+        lines.append(wrapped(f"{label:<10}{text}", " " * 10))
     return "\n".join(lines)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from riskgraph.data.data import Data
-from riskgraph.nightly.job import Finding, Settings, counted
-from riskgraph.nightly.reference import Reference, figure, no_such_units
+from riskgraph.nightly.job import Finding, Settings
+from riskgraph.nightly.reference import Reference, no_such_units
+from riskgraph.nightly.wording import counted, figure
 from riskgraph.stats import monitoring
 
 
