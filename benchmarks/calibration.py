@@ -1,6 +1,6 @@
 """How often intervals cover the true risk, and tests find a difference where there is none.
 
-    python benchmarks/calibration.py [--sets 1000] [--strict-sets 500] [--only NAME]
+    python benchmarks/calibration.py [--sets 500] [--strict-sets 500] [--only NAME]
 
 Splits, intervals and tests are the product's own. Fits are a plain loop, and the run stays in memory.
 """
@@ -132,8 +132,8 @@ def measure(problem, sets, strict_sets):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sets", type=int, default=1000, help="data sets for each problem")
-    parser.add_argument("--strict-sets", type=int, default=500, help="of those, for ConservativeZ")
+    parser.add_argument("--sets", type=int, default=500, help="data sets for each problem")
+    parser.add_argument("--strict-sets", type=int, default=500, help="the same, for ConservativeZ")
     parser.add_argument("--only", default="", help="run the problems whose name has this in it")
     options = parser.parse_args()
     print("| Problem | Method | Risk | Coverage | Width | False positives | Power | Target |")

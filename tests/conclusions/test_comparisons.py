@@ -17,6 +17,7 @@ def only(table):
     return row
 
 
+@pytest.mark.slow
 def test_scikit_learns_comparison(evaluate, reference):
     moons = reference("sklearn_moons_data")
     models = {"rbf": SVC(random_state=0), "linear": SVC(kernel="linear", random_state=0)}

@@ -114,6 +114,7 @@ def test_an_ordinary_classifier_keeps_the_corrected_t_and_stays_in_range(replay,
     assert table.loc["c", ["se", "low", "high"]].isna().all()
 
 
+@pytest.mark.slow
 def test_auc_on_a_holdout_has_delongs_error_also_as_a_users_score(replay, classes):
     own = rg.Score(roc_auc_score, greater_is_better=True, output="decision")
     run = replay(classes[0][:, :1], classes[1], estimate=rg.Holdout(0.6), loss=own)

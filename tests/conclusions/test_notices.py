@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import signal
+from scipy import signal, sparse
 from sklearn import datasets
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -46,7 +46,8 @@ def frame():
 def test_the_docs_list_every_code_and_no_other():
     found = set(oddities._MESSAGES)
     for path in (ROOT / "pipeline").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
+        text = path.read_text()
+        for node in ast.walk(ast.parse(text)) if "Notice(" in text else ():
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Notice":
                 code = node.args[0] if node.args else node.keywords[0].value
                 assert isinstance(code, ast.Constant) or path.name == "oddities.py", path
@@ -76,6 +77,26 @@ def test_columns_that_give_the_target_away(frame):
     assert "'u', 'rest'" in said(planned(X.assign(rest=y - X["u"]), y), "leaking_column")
     for leak in (np.where(y > 0, "paid", "due"), np.where(y > 0, X["w"], np.nan)):
         assert "columns 'leak'." in said(planned(X.assign(leak=leak), y > 0), "leaking_column")
+
+
+def test_unusual_columns_are_looked_at_without_harm(frame):
+    X, y = frame
+    rows = np.arange(300)
+    unusual = {
+        "whole": pd.array(np.where(rows % 7, rows % 3, None), dtype="Int64"),
+        "truth": pd.array(np.where(rows % 5, rows % 2 == 0, None), dtype="boolean"),
+        "kind": pd.Categorical(rows % 4),
+        "when": pd.to_datetime(rows, unit="D", utc=True),
+        "wait": pd.to_timedelta(rows % 9, unit="h"),
+        "words": [["a"] * (row % 3) for row in rows],
+        "empty": np.nan,
+        "endless": np.where(rows % 2, np.inf, 1),
+    }
+    copied = np.r_[:300, :60]
+    assert not codes(planned(X.assign(**unusual), y))
+    assert not codes(planned(X.assign(**unusual)[["empty", "endless"]], y))
+    assert codes(planned(X.assign(**unusual).iloc[copied], y[copied])) == {"duplicate_rows"}
+    assert codes(planned(sparse.csr_array(X)[copied], y[copied])) == {"duplicate_rows"}
 
 
 def test_groups_and_smooth_series_are_no_leak():

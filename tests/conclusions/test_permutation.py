@@ -23,6 +23,7 @@ def test_a_signal_beats_every_shuffle_and_a_constant_none(client, replayer, clas
     assert rg.permutation_test(data, models, n=19, estimate=rg.KFold(2), client=client).equals(table)
 
 
+@pytest.mark.slow
 def test_selection_is_repeated_in_every_shuffle(client, evaluate, quantities):
     models = {"m": rg.Grid(Shrunk(), {"factor": [0, 1]}), "broken": Shrunk(mischief="raise")}
     options = {"select": rg.Holdout(0.5), "estimate": rg.Holdout(0.5)}

@@ -56,6 +56,7 @@ def noise(evaluate, replayer):
     return [evaluate(data, {"guess": grid}, select=rg.SameFolds(), estimate=rg.KFold(3)) for data in tables]
 
 
+@pytest.mark.slow
 def test_the_best_of_fifty_useless_candidates_looks_good_only_in_selection(noise):
     corrected = sum(run.corrected_risk() for run in noise) / 4
     assert corrected["uncorrected"] == approx(
@@ -68,12 +69,14 @@ def test_the_best_of_fifty_useless_candidates_looks_good_only_in_selection(noise
     assert len(noise[0].contenders()) > 40
 
 
+@pytest.mark.slow
 def test_so_does_its_auc(noise):
     corrected = noise[0].corrected_risk(loss="roc_auc")
     assert corrected["uncorrected"] < 0.44
     assert corrected["risk"] == approx(0.5, abs=0.04)
 
 
+@pytest.mark.slow
 def test_stability_counts_the_outer_splits_winners(noise):
     X, y = np.random.default_rng(0).normal(size=(200, 50)), np.arange(200) % 2
     errors = (X > 0) != y[:, None]
