@@ -107,7 +107,7 @@ class Chaos:
         """One, or with no `draw` all. Their nannies start others."""
         with contextlib.suppress(psutil.Error):
             children = psutil.Process(self.machine.pid).children()
-            # A nanny gives up on a worker that dies before it has come up.
+            # Those that are connected, which leaves out the resource tracker.
             workers = [each for each in children if any(c.raddr for c in each.net_connections())]
             for worker in workers if draw is None else workers[int(draw * len(workers)) :][:1]:
                 worker.kill()

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -77,6 +78,8 @@ class Rig:
         self.workflow()
 
     def __enter__(self):
+        # A background job ignores Ctrl-C, and so would the processes that it starts.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         return self
 
     def __exit__(self, *error):

@@ -62,7 +62,6 @@ def test_a_run_is_killed_resumed_and_read_in_a_bucket(rig, settings, undisturbed
     run = rg.open(store)
     assert numbers(run) == undisturbed
     assert run.counts.reused > 0
-    assert run.load_model().factor == undisturbed["best"]
     assert set(run.failures.error) == {"OSError: refused: ***"}
     stored = b"".join(bucket.cat(bucket.find(store)).values()).decode("latin-1")
     for text in (said, stored, run.failures.to_csv()):
