@@ -18,6 +18,7 @@ def assert_near(found, term, expected, model=0):
     )
 
 
+@pytest.mark.slow
 def test_least_squares_on_a_fixed_design_has_no_bias_and_variance_of_sigma2_d_over_n(client):
     model, design = LinearRegression(fit_intercept=False), LINEAR.sample(40).X
     found = rg.bias_variance(LINEAR, model, design=design, samples=100, client=client)
@@ -27,6 +28,7 @@ def test_least_squares_on_a_fixed_design_has_no_bias_and_variance_of_sigma2_d_ov
     assert found.table()["residual_error"][0] == pytest.approx(4)
 
 
+@pytest.mark.slow
 def test_nearest_neighbours_have_variance_of_sigma2_over_k(client):
     grid = rg.Grid(KNeighborsRegressor(), {"n_neighbors": [1, 4, 10]})
     found = rg.bias_variance(CUBIC, grid, design=CUBIC.sample(100).X, samples=40, client=client)
@@ -53,6 +55,7 @@ def test_the_three_terms_add_up_to_the_measured_risk(client, problem, model, met
     assert found.table()["risk"][0] == pytest.approx(np.mean(measured), rel=0.06)
 
 
+@pytest.mark.slow
 def test_capacity_trades_bias_for_variance_and_rows_lower_variance_alone(client):
     grid = rg.Grid(DecisionTreeRegressor(), {"max_depth": [1, 3, 8]})
     few, many = (
@@ -68,6 +71,7 @@ def test_capacity_trades_bias_for_variance_and_rows_lower_variance_alone(client)
     assert "Variance is the larger" in deep
 
 
+@pytest.mark.slow
 def test_unlimited_trees_stay_above_the_residual_error_and_small_ones_approach_it(client):
     grid = rg.Grid(DecisionTreeClassifier(), {"max_leaf_nodes": [2, None]})
     found = rg.bias_variance(rg.problems.LogisticThreshold(), grid, rows=2000, samples=8, client=client)
@@ -83,6 +87,7 @@ def test_a_class_that_no_sample_holds_keeps_its_place(client):
     assert table[["residual_error", "bias", "variance"]].iloc[0].tolist() == pytest.approx([0.2, 0, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 10])
 def test_on_data_the_variance_of_a_mean_is_that_of_its_independent_units(client, size):
     y = np.repeat(np.random.default_rng(0).normal(size=400 // size), size)

@@ -38,6 +38,7 @@ def witnessed(folder):
     )
 
 
+@pytest.mark.slow
 def test_least_squares_follows_its_closed_form_learning_curve(client):
     data = rg.problems.Linear([1] * 5).sample(3000)
     scheme = rg.Subsample(60, test=200)

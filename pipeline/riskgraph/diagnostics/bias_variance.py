@@ -8,7 +8,7 @@ import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.diagnostics.curves import measure_name, spread_of_rows
-from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.diagnostic import Diagnostic, figure
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
 from riskgraph.diagnostics.samples import Samples, fresh, resampled
 from riskgraph.errors import check_choice, check_count, refuse
@@ -207,8 +207,8 @@ def _reading(found: dict[str, dict[str, Term]]) -> list[str]:
 def _verdict(terms: dict[str, Term]) -> str:
     *fixed, name, _, _ = terms
     bias, variance, risk = terms[name], terms["variance"], terms["risk"].mean
-    parts = " + ".join(f"{term.mean:.3g} ({_WORDS.get(n, n)})" for n, term in list(terms.items())[:-1])
-    total = f"risk {risk:.3g} = {parts}."
+    parts = " + ".join(f"{figure(term.mean)} ({_WORDS.get(n, n)})" for n, term in list(terms.items())[:-1])
+    total = f"risk {figure(risk)} = {parts}."
     low, high = (term.mean if np.isnan(term.corrected) else term.corrected for term in (bias, variance))
     is_clear = abs(high - low) > 2 * (bias.se + variance.se)
     if risk == 0 or (fixed and low + high < 0.05 * risk):

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from riskgraph.data.data import Data
 from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
-from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.diagnostic import Diagnostic, figure
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
 from riskgraph.errors import InputError, is_number, is_whole, refuse
 from riskgraph.models.anatomy import takes_kernel
@@ -195,8 +195,8 @@ def _reading(
     facts, best = gauge.plan.study.losses[0].facts, verdicts.tolist().index("best")
     test, train = (facts.shown(risks.mean()) for risks in (points[best].risks, points[best].train_risks))
     lines = [
-        f"The best test {curves.measure_name(facts)} is {test:.3g}, at {parameter} = "
-        f"{as_text(labels[best])}, against {train:.3g} on the training rows."
+        f"The best test {curves.measure_name(facts)} is {figure(test)}, at {parameter} = "
+        f"{as_text(labels[best])}, against {figure(train)} on the training rows."
     ]
     sentences = {
         "underfits": "It underfits at {}: clearly worse on test rows, and worse on training rows too.",
@@ -204,6 +204,8 @@ def _reading(
         "unclear": "It is not clearly worse, or only slightly, at {}.",
         "failed": "Fits failed at {}.",
     }
+    if all(np.isnan(gauge.spread(point).se) for point in points):
+        sentences["unclear"] = "These splits give no interval for this loss, so {} cannot be judged."
     lines += [
         sentence.format(_spans(labels, verdicts == verdict))
         for verdict, sentence in sentences.items()

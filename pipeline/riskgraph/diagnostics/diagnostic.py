@@ -14,6 +14,11 @@ from riskgraph.store.reader import StoredRun
 GROUP = "diagnostic"
 
 
+def figure(value: float, digits: int = 3) -> str:
+    """Rounded to some significant digits, and written out in full unless it is huge or tiny."""
+    return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
 class Diagnostic(ABC):
     """Read from its store. Every risk is lower-is-better: a score is held as 1 − score."""
 
@@ -104,7 +109,7 @@ class Diagnostic(ABC):
                 f"Risk is {risk}. Fits: {counts.computed:,} computed, {counts.reused:,} reused, "
                 f"{counts.failed:,} failed.",
                 "",
-                shown.to_string(index=False, float_format="{:.4g}".format, na_rep="–", max_rows=60),
+                shown.to_string(index=False, float_format=lambda v: figure(v, 4), na_rep="–", max_rows=60),
                 "",
                 *(wrapped(line, "  ") for line in self.reading.splitlines()),
                 *(wrapped(f"Notice ({code}): {text}", "  ") for code, text in self.notices.to_numpy()),

@@ -12,7 +12,7 @@ from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
 from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
-from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.diagnostic import Diagnostic, figure
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on, separate
 from riskgraph.errors import is_number, is_whole, refuse
 from riskgraph.models.stages import Stages
@@ -174,13 +174,14 @@ def _reading(gauge: Gauge, curve: tuple[Point, ...], n_train: list[int]) -> str:
     before, after = facts.shown(risk + gain.centre), facts.shown(risk)
     step = (
         f"From {n_train[half]:,} to {n_train[-1]:,} rows, {curves.measure_name(facts)} went from "
-        f"{before:.3g} to {after:.3g}"
+        f"{figure(before)} to {figure(after)}"
     )
     if np.array_equal(curve[half].risks, curve[-1].risks):
         return f"no sign that more rows would help. {step}, with no change on any split."
     if math.isnan(gain.se):
         return f"cannot tell whether more rows would help. {step}, but these splits give no interval."
-    step += f": a gain of {gain.centre:.2g} ({LEVEL:.0%} interval {low:.2g} to {high:.2g})."
+    interval = f"{LEVEL:.0%} interval {figure(low, 2)} to {figure(high, 2)}"
+    step += f": a gain of {figure(gain.centre, 2)} ({interval})."
     # A log density has no zero to measure from, and a small step says little of a doubling.
     is_slight = facts.lowest is not None and high < SLIGHT * risk * math.log2(n_train[-1] / n_train[half])
     if high < 0:
