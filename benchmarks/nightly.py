@@ -103,9 +103,10 @@ def history(folder):
     for day in pd.date_range("2020-01-01", periods=364):
         run = f"{day:%Y%m%d}-020000-000000-0000"
         marker.with_name(f"{run}.json").write_text(marker.read_text().replace(marker.stem, run))
-    start = time.perf_counter()
+    start, busy = time.perf_counter(), time.thread_time()
     runs = rg.history(folder / "year").sizes["run"]
-    print(f"rg.history read {runs} runs in {time.perf_counter() - start:.2f} s")
+    seconds, busy = time.perf_counter() - start, time.thread_time() - busy
+    print(f"rg.history read {runs} runs in {seconds:.2f} s ({busy:.2f} s of processor time)")
 
 
 if __name__ == "__main__":
