@@ -139,7 +139,8 @@ def test_retention_spares_pinned_runs_and_the_users_own(site):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("loss", "watched"), [("roc_auc", "brier"), ("accuracy", "accuracy"), ([[0, 1], [5, 0]], "cost")]
+    ("loss", "watched"),
+    [("roc_auc", "brier"), ("accuracy", "accuracy"), ({"costs": [[0, 1], [5, 0]]}, "cost")],
 )
 def test_a_classifier_is_watched_by_a_loss_of_rows(site, loss, watched):
     table = site.table(30).eval("day = index // 5")
@@ -157,7 +158,7 @@ def test_a_classifier_is_watched_by_a_loss_of_rows(site, loss, watched):
     assert "&lt;b&gt;$a$" in page
     assert "<b>" not in page
     if watched == "cost":
-        assert "deployed_unusable" in site.night(loss=[[0, 1], [2, 0]])["codes"]
+        assert "deployed_unusable" in site.night(loss={"costs": [[0, 1], [2, 0]]})["codes"]
 
 
 @pytest.mark.slow
