@@ -11,14 +11,14 @@ import tempfile
 import time
 
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import riskgraph as rg
 
-SLEEPERS, NAP = 64, 2.0
+SLEEPERS, NAP = 64, 3.0
 
 
 class Constant(RegressorMixin, BaseEstimator):
@@ -94,40 +94,24 @@ def grow(name):
 
 
 def sleepers():
-    """The workers are threads of one other process, since sleeping takes no core."""
-    with subprocess.Popen(
-        [sys.executable, __file__, "--serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as host:
-        with (
-            Client(host.stdout.readline().decode().strip()) as client,
-            tempfile.TemporaryDirectory() as store,
-        ):
-            data, scheme = rg.Data(*line(100, 3)), rg.KFold(10, repeats=2)
-            for seconds in (NAP, NAP / 8):
-                grid = rg.Grid(Constant(seconds=seconds), {"value": np.linspace(0, 1, SLEEPERS)})
+    """Sleeping takes no core, so the workers are threads of this process, beside the scheduler."""
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    data, scheme = rg.Data(*line(100, 3)), rg.KFold(10, repeats=2)
+    with Client(n_workers=SLEEPERS, threads_per_worker=1, processes=False, **options) as client:
+        for seconds in (NAP, NAP / 8):
+            grid = rg.Grid(Constant(seconds=seconds), {"value": np.linspace(0, 1, SLEEPERS)})
+            with tempfile.TemporaryDirectory() as store:
                 started = time.perf_counter()
                 run = rg.evaluate(data, grid, estimate=scheme, store=store, client=client, progress=False)
                 share = run.counts.fits * seconds / SLEEPERS / (time.perf_counter() - started)
-                print(
-                    f"{SLEEPERS} workers, {run.counts.fits:,} fits of {seconds} s: {share:.0%} of the ideal speed"
-                )
-        host.stdin.close()
-
-
-def serve():
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(
-        n_workers=SLEEPERS, threads_per_worker=1, processes=False, memory_limit=0, **options
-    ) as cluster:
-        print(cluster.scheduler_address, flush=True)
-        sys.stdin.read()
+            print(
+                f"{SLEEPERS} workers, {run.counts.fits:,} fits of {seconds} s: {share:.0%} of the ideal speed"
+            )
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
         measure(sys.argv[2], int(sys.argv[3]))
-    elif sys.argv[1:2] == ["--serve"]:
-        serve()
     else:
         for name in sys.argv[1:] or [*STUDIES, "workers"]:
             sleepers() if name == "workers" else grow(name)

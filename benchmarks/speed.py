@@ -199,7 +199,8 @@ grid = {"C": [0.1, 1, 10, 100]}
 """
 COLD_ENDINGS = {
     "riskgraph": "import riskgraph as rg\n"
-    "rg.evaluate(rg.Data(X, y), rg.Grid(SVC(), grid), select=rg.SameFolds(), estimate=rg.KFold(5), store='s')",
+    "rg.evaluate(rg.Data(X, y), rg.Grid(SVC(), grid), select=rg.SameFolds(), "
+    "estimate=rg.KFold(5), store='s')",
     "scikit-learn": "from sklearn.model_selection import GridSearchCV, cross_val_score\n"
     "search = GridSearchCV(SVC(), grid, cv=4, n_jobs=2)\ncross_val_score(search, X, y)\nsearch.fit(X, y)",
 }
@@ -213,9 +214,7 @@ def cold():
             subprocess.run([sys.executable, "-c", COLD + ending], cwd=folder, check=True)
             seconds[name] = time.perf_counter() - started
     ours, theirs = seconds.values()
-    print(
-        f"A small study, whole process: {theirs / ours:.2f}x; riskgraph {ours:.1f} s, scikit-learn {theirs:.1f} s"
-    )
+    print(f"Cold, whole process: {theirs / ours:.2f}x; riskgraph {ours:.1f} s, scikit-learn {theirs:.1f} s")
 
 
 def main(names):

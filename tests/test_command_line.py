@@ -11,10 +11,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
 from typer.testing import CliRunner
 
 import riskgraph as rg
+from conftest import ROOT
 from riskgraph.cli.main import app
 
 LOANS = ["loans.csv", "--target", "outcome", "--id", "loan", "--models", "baseline,tree"]
@@ -139,7 +139,8 @@ def test_every_example_workflow_runs(tmp_path, name):
             {"(selected)": (100, 200)},
         ),
         (
-            "day.csv --target cnt --time dteday --drop casual --drop registered --drop instant --loss absolute",
+            "day.csv --target cnt --time dteday --drop casual --drop registered --drop instant "
+            "--loss absolute",
             {"linear": (700, 1200), "baseline": (1700, 2000)},
         ),
         ("hour.csv --target cnt --time dteday --drop casual --drop registered", {"linear": (1e4, 4e4)}),

@@ -6,8 +6,8 @@ import types
 
 import matplotlib
 import pytest
-from conftest import ROOT
 
+from conftest import ROOT
 from riskgraph.models import shared_path
 from riskgraph.workflow.loading import load_workflow
 

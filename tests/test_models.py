@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from imblearn.over_sampling import RandomOverSampler
 from imblearn.pipeline import make_pipeline as sampling_pipeline
-from learners import Shrunk
 from lightgbm import LGBMClassifier
 from scipy import sparse, stats
 from sklearn.base import clone
@@ -23,6 +22,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 import riskgraph as rg
+from learners import Shrunk
 from riskgraph.models.presets import SUPERVISED
 
 X, y = make_classification(90, 5, flip_y=0.1, random_state=0)

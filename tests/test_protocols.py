@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client
-from learners import Guesser, Shrunk, noted
 from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_regression
@@ -17,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import riskgraph as rg
+from learners import Guesser, Shrunk, noted
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import make_table
 

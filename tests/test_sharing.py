@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from learners import Centre, Shrunk, noted
 from lightgbm import LGBMClassifier
 from sklearn import ensemble
 from sklearn.datasets import make_classification, make_regression
@@ -20,6 +19,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 import riskgraph as rg
+from learners import Centre, Shrunk, noted
 from riskgraph.models import shared_path
 from riskgraph.models.fingerprint import Fingerprints
 

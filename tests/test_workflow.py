@@ -33,7 +33,8 @@ models:
     n: 8
 select: {race: {scheme: {kfold: 4}, first: 2}}
 estimate: {bootstrap: {n: 2, scheme: {holdout: 0.3}}}
-loss: [roc_auc, {costs: [[0, 1], [5, 0]]}, {score: sklearn.metrics.matthews_corrcoef, greater_is_better: true}]
+loss: [roc_auc, {costs: [[0, 1], [5, 0]]},
+  {score: sklearn.metrics.matthews_corrcoef, greater_is_better: true}]
 rule: {tolerance: 0.02}
 seed: 3
 store: out
@@ -84,7 +85,7 @@ def test_a_test_set_is_read_as_the_data_is_and_classes_may_lie_beside_the_file(f
     [
         (b"seed:", b"sead:", "sead is not a known key. Did you mean 'seed'"),
         (b"seed: 3", b"seed: true", "seed must be a.* integer; got True"),
-        (b"seed: 3", b"seed: 3\nseed: 4", "line 21.*duplicate key"),
+        (b"seed: 3", b"seed: 3\nseed: 4", "line 22.*duplicate key"),
         (b"target:", b"traget:", "data.traget is not a known key. Did you mean 'target'"),
         (b"target: label", b"target: lable", "data: target .* Did you mean 'label'"),
         (b"preset: linear", b"preset: liner", "models.linear .* Did you mean 'linear'"),
@@ -160,9 +161,8 @@ def test_any_stray_bytes_give_a_study_or_an_input_error(folder, place, stray):
 ALIASES = "a0: &a0 [x, x]\n" + "".join(
     f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 1}]\n" for n in range(1, 35)
 )
-HUGE_GRID = "data: {path: table.csv, target: label}\nmodels: {a: {preset: svm, grid: {%s}}}" % ", ".join(
-    f"{name}: {{linspace: [1, 2, 1000]}}" for name in ("C", "gamma", "tol", "coef0")
-)
+AXES = ", ".join(f"{name}: {{linspace: [1, 2, 1000]}}" for name in ("C", "gamma", "tol", "coef0"))
+HUGE_GRID = "data: {path: table.csv, target: label}\nmodels: {a: {preset: svm, grid: {" + AXES + "}}}"
 
 
 @pytest.mark.slow

@@ -9,6 +9,11 @@ if TYPE_CHECKING:
     from riskgraph import problems as problems
     from riskgraph.data.data import Data as Data
     from riskgraph.data.reading import read as read
+    from riskgraph.diagnostics.bias_variance import bias_variance as bias_variance
+    from riskgraph.diagnostics.capacity_curve import capacity_curve as capacity_curve
+    from riskgraph.diagnostics.learning_curve import learning_curve as learning_curve
+    from riskgraph.diagnostics.stored import open_diagnostic as open_diagnostic
+    from riskgraph.diagnostics.structural_risk import structural_risk as structural_risk
     from riskgraph.errors import InputError as InputError
     from riskgraph.errors import RunError as RunError
     from riskgraph.losses.custom import Score as Score
@@ -17,7 +22,15 @@ if TYPE_CHECKING:
     from riskgraph.models.search import Sample as Sample
     from riskgraph.models.shared_path import SharedPath as SharedPath
     from riskgraph.models.shared_path import register_path as register_path
+    from riskgraph.models.stages import Stages as Stages
+    from riskgraph.nightly.history import history as history
+    from riskgraph.planning.threshold import Threshold as Threshold
+    from riskgraph.report import plots as plots
+    from riskgraph.report.export import export_table as export_table
+    from riskgraph.report.page import write_report as write_report
     from riskgraph.runs.evaluation import evaluate as evaluate
+    from riskgraph.runs.many_data_sets import compare_runs as compare_runs
+    from riskgraph.runs.permutation import permutation_test as permutation_test
     from riskgraph.runs.preview import plan as plan
     from riskgraph.runs.run import Run as Run
     from riskgraph.runs.run import open as open
@@ -53,29 +66,29 @@ _HOMES = {
     "Score": "losses.custom",
     "Sequential": "schemes.sequential",
     "SharedPath": "models.shared_path",
+    "Stages": "models.stages",
     "Subsample": "schemes.holdout",
     "Threshold": "planning.threshold",
     "Tolerance": "stats.rules",
+    "bias_variance": "diagnostics.bias_variance",
+    "capacity_curve": "diagnostics.capacity_curve",
+    "compare_runs": "runs.many_data_sets",
     "evaluate": "runs.evaluation",
+    "export_table": "report.export",
+    "history": "nightly.history",
+    "learning_curve": "diagnostics.learning_curve",
     "open": "runs.run",
+    "open_diagnostic": "diagnostics.stored",
+    "permutation_test": "runs.permutation",
     "plan": "runs.preview",
+    "plots": "report.plots",
     "prepared": "models.presets",
     "problems": "problems",
     "read": "data.reading",
     "register_path": "models.shared_path",
-    "vc_bound": "stats.vc",
-    "Stages": "models.stages",
     "structural_risk": "diagnostics.structural_risk",
-    "open_diagnostic": "diagnostics.stored",
-    "learning_curve": "diagnostics.learning_curve",
-    "capacity_curve": "diagnostics.capacity_curve",
-    "bias_variance": "diagnostics.bias_variance",
-    "compare_runs": "runs.many_data_sets",
-    "permutation_test": "runs.permutation",
-    "plots": "report.plots",
+    "vc_bound": "stats.vc",
     "write_report": "report.page",
-    "export_table": "report.export",
-    "history": "nightly.history",
 }
 __all__ = list(_HOMES)
 

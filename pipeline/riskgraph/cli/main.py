@@ -1,7 +1,7 @@
 """The `riskgraph` command."""
 
 import functools
-import importlib.util
+import importlib
 import io
 import os
 import signal
@@ -70,8 +70,7 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name in _COMMANDS:
-    if importlib.util.find_spec(f"riskgraph.cli.{_name}"):  # WIRING
-        app.command(_name)(_without_tracebacks(importlib.import_module(f"riskgraph.cli.{_name}").command))
+    app.command(_name)(_without_tracebacks(importlib.import_module(f"riskgraph.cli.{_name}").command))
 
 
 def main() -> None:

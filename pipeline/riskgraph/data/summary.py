@@ -14,19 +14,19 @@ def describe_reading(data: Data) -> list[str]:
     origin = data._origin
     source = f" from {origin['file']}" if "file" in origin else ""
     roles = ", ".join(f"{role} {origin[role]}" for role in _ROLES if role in origin)
-    lines = [f"Read {_counted(len(data), 'row')}{source}" + (f": {roles}" if roles else "")]
+    lines = [f"Read {counted(len(data), 'row')}{source}" + (f": {roles}" if roles else "")]
     if isinstance(data.X, pd.DataFrame):
         kinds = {name: column_kind(column) for name, column in data.X.items()}
         for kind in ("numeric", "categorical", "date"):
             if names := [name for name in kinds if kinds[name] == kind]:
-                lines.append(f"{_counted(len(names), f'{kind} column')}: {_joined(names)}")
+                lines.append(f"{counted(len(names), f'{kind} column')}: {_joined(names)}")
     left_out = [_joined(origin["drop"])] if origin.get("drop") else []
     if rows := origin.get("rows_left_out"):
-        left_out.append(f"{_counted(rows, 'row')} with no target")
+        left_out.append(f"{counted(rows, 'row')} with no target")
     return [*lines, f"Left out: {'; '.join(left_out)}"] if left_out else lines
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

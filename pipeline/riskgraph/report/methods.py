@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from riskgraph.data.summary import _counted
+from riskgraph.data.summary import counted
 from riskgraph.losses.base import Facts
 from riskgraph.runs.contents import Contents
 from riskgraph.runs.many_data_sets import Ranking
@@ -41,7 +41,7 @@ def methods_of_run(run: Contents, scored: Scored, table: pd.DataFrame | None, pa
     attrs, count = run.attrs, len(run.attrs["models"])
     names = ", ".join(model["name"] for model in attrs["models"])
     sentences = [
-        f"We evaluated {_counted(count, 'model')} ({names}; {_counted(len(run.labels), 'candidate')} in all) "
+        f"We evaluated {counted(count, 'model')} ({names}; {counted(len(run.labels), 'candidate')} in all) "
         f"on a {attrs['task']} task with {attrs['rows']:,} rows, by {loss_words(run, scored.facts)}."
     ]
     if table is not None:
@@ -62,7 +62,7 @@ def methods_of_run(run: Contents, scored: Scored, table: pd.DataFrame | None, pa
         adjusted = f", with Holm's adjustment for {tests:,} pairs" if tests > 1 else ""
         sentences.append(f"Paired, two-sided tests at the 5% level used {_named(pairs['method'])}{adjusted}.")
     if failed := attrs["counts"]["failed"]:
-        sentences.append(f"{_counted(failed, 'fit')} failed; a candidate with a failed fit could not win.")
+        sentences.append(f"{counted(failed, 'fit')} failed; a candidate with a failed fit could not win.")
     software = ", ".join(f"{name} {version}" for name, version in attrs["versions"].items())
     return " ".join([*sentences, f"The seed was {attrs['seed']}, and the software was {software}."])
 

@@ -19,7 +19,7 @@ from riskgraph.runs.many_data_sets import Ranking
 from riskgraph.runs.ranking_words import measure_words, rank_rows, tests_text, win_rows
 from riskgraph.runs.run import Run
 from riskgraph.runs.summary import Summary
-from riskgraph.runs.verdict import _MOST_RIVALS
+from riskgraph.runs.verdict import MOST_RIVALS
 
 _MOST_TUNING_PLOTS = 8
 _MOST_PAIRS_IN_WORDS = 10
@@ -92,7 +92,7 @@ def ranking_sections(ranking: Ranking) -> list[Section]:
 
 def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[Section]]:
     contents, title = run._contents, "Are the differences real?"
-    if (count := len(contents.estimate.names)) > _MOST_RIVALS:
+    if (count := len(contents.estimate.names)) > MOST_RIVALS:
         text = f"{count:,} models make too many pairs to list. Use riskgraph compare with --against."
         return pd.DataFrame(), [Section(title, text)]
     try:

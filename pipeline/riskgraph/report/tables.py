@@ -7,7 +7,7 @@ import pandas as pd
 from riskgraph.losses.base import Facts
 from riskgraph.runs.contents import Contents
 from riskgraph.runs.ranking_words import with_outcomes
-from riskgraph.runs.verdict import _in_words, figure, loss_words
+from riskgraph.runs.verdict import figure, in_words, loss_words
 
 
 def shown_differences(pairs: pd.DataFrame, facts: Facts) -> pd.DataFrame:
@@ -42,9 +42,9 @@ def pair_verdict(pairs: pd.DataFrame, level: float) -> str:
     losers = decided["b"].where(decided["a"] == decided["better"], decided["a"])
     victors: dict[str, list[str]] = {}
     for winner, beaten in losers.groupby(decided["better"], sort=False):
-        victors.setdefault(_in_words(beaten.tolist()), []).append(str(winner))
+        victors.setdefault(in_words(beaten.tolist()), []).append(str(winner))
     sentences = [
-        f"{_in_words(winners)} {'are' if len(winners) > 1 else 'is'} clearly better than {beaten}."
+        f"{in_words(winners)} {'are' if len(winners) > 1 else 'is'} clearly better than {beaten}."
         for beaten, winners in victors.items()
     ]
     rest = pairs[pairs["better"].isna()]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from riskgraph.runs.summary import text_table, wrapped
-from riskgraph.runs.verdict import _LOSS_WORDS, _in_words
+from riskgraph.runs.verdict import LOSS_WORDS, in_words
 
 if TYPE_CHECKING:
     from riskgraph.runs.many_data_sets import Ranking
@@ -35,7 +35,7 @@ def with_outcomes(rows: list[list[str]], pairs: pd.DataFrame) -> list[list[str]]
 
 
 def measure_words(ranking: "Ranking") -> str:
-    return _LOSS_WORDS.get(ranking._facts.name, ranking._facts.name)
+    return LOSS_WORDS.get(ranking._facts.name, ranking._facts.name)
 
 
 def rank_rows(ranking: "Ranking") -> list[list[str]]:
@@ -68,7 +68,7 @@ def ranking_verdict(ranking: "Ranking") -> str:
     for words, better in (("is clearly better than", leader), ("cannot be told from", None)):
         groups[words] = [name for name in ranking.ranks.index[1:] if outcomes[name] == better]
     groups["is clearly worse, as a pair, than"] = [name for name in outcomes if outcomes[name] == name]
-    standing = ", but ".join(f"{words} {_in_words(names)}" for words, names in groups.items() if names)
+    standing = ", but ".join(f"{words} {in_words(names)}" for words, names in groups.items() if names)
     is_tied = math.isclose(ranking.ranks.iloc[0], ranking.ranks.iloc[1])
     sentences = [
         f"Over {count} data sets, {leader} {'shares' if is_tied else 'has'} the best mean rank by "
@@ -81,14 +81,14 @@ def ranking_verdict(ranking: "Ranking") -> str:
             f"With {len(ranking.ranks)} models it takes {needed} data sets to show any difference."
         )
     if ranking.left_out:
-        sentences.append(f"Left out, for want of a risk on every data set: {_in_words(ranking.left_out)}.")
+        sentences.append(f"Left out, for want of a risk on every data set: {in_words(ranking.left_out)}.")
     return " ".join(sentences)
 
 
 def ranking_text(ranking: "Ranking") -> str:
     wins = win_rows(ranking)
     notices = [
-        wrapped(f"Notice ({code}) on {_in_words(list(dict.fromkeys(names)))}.", "  ")
+        wrapped(f"Notice ({code}) on {in_words(list(dict.fromkeys(names)))}.", "  ")
         for code, names in ranking.notices.groupby("code")["data_set"]
     ]
     blocks = [

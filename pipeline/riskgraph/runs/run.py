@@ -153,7 +153,5 @@ def open(store: Any, *, run: str | None = None) -> Run:
     place = Place(store)
     stored = open_run(place, find_run(place, run))
     if (kind := stored.tree.attrs["kind"]) != "evaluation":
-        raise InputError(
-            f"run must be an evaluation; {run!r} is a {kind}. Use rg.open_diagnostic."
-        )
+        raise InputError(f"run must be an evaluation; {run!r} is a {kind}. Use rg.open_diagnostic.")
     return Run(stored)

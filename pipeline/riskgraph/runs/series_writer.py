@@ -85,7 +85,9 @@ def write_series(
             writer.fill(by_row, (number, slab), tested.row_losses(loss, outputs))
     writer.fill(array("risk", ("loss", "split", columns.dim), risks.shape, float, ()), ..., risks)
     if effects.size:
-        writer.fill(array("class_effect", ("loss", columns.dim, "class"), effects.shape, float, ()), ..., effects)
+        writer.fill(
+            array("class_effect", ("loss", columns.dim, "class"), effects.shape, float, ()), ..., effects
+        )
     if group == "apparent":
         writer.fill(array("no_information", ("loss", columns.dim), chance.shape, float, ()), ..., chance)
 

@@ -60,7 +60,8 @@ def _estimate_rows(run: Contents, loss: Any) -> tuple[list[list[str]], np.ndarra
             else f"{figure(row['low'], row['se'])} to {figure(row['high'], row['se'])}"
         )
         rows.append([str(name), risk, limits, *([chosen.get(name, "")] if chosen else [])])
-    caption = f"{'Higher' if scored.facts.flipped else 'Lower'} is better. Method: {', '.join(table['method'].unique())}."
+    methods = ", ".join(table["method"].unique())
+    caption = f"{'Higher' if scored.facts.flipped else 'Lower'} is better. Method: {methods}."
     if chosen:
         caption += f" {SELECTED} is the whole procedure, the choice of model included."
     return rows, table["risk"].to_numpy(), caption

@@ -14,7 +14,7 @@ from riskgraph.runs.contents import Contents
 from riskgraph.runs.estimates import estimates
 from riskgraph.runs.sheet import Scored
 
-_LOSS_WORDS = {
+LOSS_WORDS = {
     "zero_one": "error rate",
     "squared": "squared loss",
     "absolute": "absolute loss",
@@ -27,11 +27,11 @@ _LOSS_WORDS = {
     "average_precision": "average precision",
     "balanced_accuracy": "balanced accuracy",
 }
-_MOST_RIVALS = 30
+MOST_RIVALS = 30
 
 
 def loss_words(run: Contents, facts: Facts) -> str:
-    words, positive = _LOSS_WORDS.get(facts.name, facts.name), run.attrs["positive"]
+    words, positive = LOSS_WORDS.get(facts.name, facts.name), run.attrs["positive"]
     return f"{words} for {positive!r}" if facts.about_positive and positive is not None else words
 
 
@@ -91,7 +91,7 @@ def _new_rows(run: Contents) -> str:
 def against_leader(run: Contents, scored: Scored, leader: str) -> pd.DataFrame | None:
     """The leader's rows among the tests of all pairs, since it was picked after seeing them all."""
     sheet = run.estimate
-    if len(sheet.names) > _MOST_RIVALS:
+    if len(sheet.names) > MOST_RIVALS:
         return None
     try:
         tests = comparisons(sheet, scored, choose_pairs(sheet.names, None))
@@ -111,12 +111,12 @@ def _standing(tests: pd.DataFrame | None, leader: str) -> str:
         "did clearly worse on the test splits than": tests["better"] == tests["rival"],
     }
     parts = [
-        f"{words} {_in_words(tests['rival'][rows].tolist())}" for words, rows in groups.items() if rows.any()
+        f"{words} {in_words(tests['rival'][rows].tolist())}" for words, rows in groups.items() if rows.any()
     ]
     return f"; it {', but '.join(parts)}" if parts else ""
 
 
-def _in_words(names: list[str]) -> str:
+def in_words(names: list[str]) -> str:
     if len(names) > 4:
         names = [*names[:3], f"{len(names) - 3} others"]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

@@ -28,7 +28,7 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
     if "store" in options:
         raw["store"] = resolve(options.pop("store"), folder, "--store")
     if "scheduler" in options:
-        kept = raw.get("cluster") if isinstance(raw.get("cluster"), dict) else {}
+        kept = raw["cluster"] if isinstance(raw.get("cluster"), dict) else {}
         raw["cluster"] = {key: kept[key] for key in ("tls", "wait") if key in kept}
         raw["cluster"]["address"] = options.pop("scheduler")
     if "models" in options:
