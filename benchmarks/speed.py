@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from dask_ml.model_selection import GridSearchCV as DaskSearch
+from distributed import Client
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification, make_regression
 from sklearn.decomposition import KernelPCA
@@ -226,7 +227,8 @@ def main(names):
         cold()
     # The peers' refits run in this process, which gets the same two cores.
     with ExitStack() as stack, threadpool_limits(WORKERS):
-        client = local_client(WORKERS, stack)
+        # dask-ml needs a default client.
+        client = stack.enter_context(Client(local_client(WORKERS, stack).cluster))
         for name in names:
             if name in known:
                 compare(name, known[name], client)

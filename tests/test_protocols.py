@@ -186,6 +186,7 @@ def test_numbers_do_not_depend_on_the_workers_or_the_grid(client, share):
     assert not rg.evaluate(data, {"forest": forest}, **options, seed=1, client=client).risk.equals(two.risk)
 
 
+@pytest.mark.slow
 def test_leave_one_out_on_auto_gives_the_published_figures(client, shared):
     auto = pd.read_csv(shared / "reference" / "islr_auto.csv")
     assert "24.2315" in json.dumps(json.loads((shared / "reference" / "islr_auto.json").read_text()))
