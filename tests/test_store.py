@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,13 @@ def test_a_store_never_changes_earlier_runs_or_the_users_files(client, tmp_path)
     assert before.items() <= contents(tmp_path).items()
     assert rg.open(tmp_path).id == second.id
     assert rg.open(tmp_path, run=first.id).risk.equals(first.risk)
+
+
+def test_an_edit_to_a_runs_metadata_is_reported(client, tmp_path):
+    metadata = Path(evaluate(client, tmp_path).path) / "zarr.json"
+    metadata.write_text(metadata.read_text().replace('"rows": 60', '"rows": 61'))
+    with pytest.raises(rg.RunError, match="damaged"):
+        rg.open(tmp_path)
 
 
 def test_an_opened_run_equals_one_kept_in_memory(client, tmp_path):

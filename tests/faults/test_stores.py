@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 import riskgraph as rg
 from faults.rig import PROGRAMS, need, numbers, until
 from riskgraph.cli.main import app
+from riskgraph.store.format import checksum
 
 
 @pytest.fixture(scope="module")
@@ -87,17 +88,18 @@ class Tripwire:
         return os.mkdir, (self.folder,)
 
 
-def note_sizes(store):
+def cover_tracks(store):
     run = next(store.glob("runs/*.zarr"))
     sizes = {str(file.relative_to(run)): file.stat().st_size for file in run.rglob("*") if file.is_file()}
-    edit_json(run.with_suffix(".json"), lambda marker: marker.update(files=sizes))
+    checks = {"files": sizes, "checksum": checksum((run / "zarr.json").read_bytes())}
+    edit_json(run.with_suffix(".json"), lambda marker: marker.update(checks))
 
 
 def test_opening_a_store_runs_no_code_but_loading_its_model_does(store, tmp_path):
     tripped, path = tmp_path / "tripped", next(store.glob("runs/*.zarr"))
     array = zarr.open_array(path / "final_model/pickle")
     array[:] = np.frombuffer(pickle.dumps(Tripwire(tripped)).ljust(array.shape[0]), dtype=np.uint8)
-    note_sizes(store)
+    cover_tracks(store)
     run = rg.open(store)
     for read in (repr, numbers, rg.Run.estimate, rg.Run.compare, rg.Run.select, rg.Run.splits):
         read(run)
@@ -116,7 +118,7 @@ def test_metadata_that_names_a_pickle_codec_is_refused(store, tmp_path):
     edit_json(path / "zarr.json", lambda root: root["consolidated_metadata"]["metadata"].update(x=array))
     (path / "x").mkdir()
     (path / "x/0").write_bytes(pickle.dumps(Tripwire(tripped)))
-    note_sizes(store)
+    cover_tracks(store)
     with pytest.raises(rg.RunError, match="encoding that riskgraph never writes"):
         rg.open(store)
     assert not tripped.exists()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from riskgraph.data.features import column_kind, take
 from riskgraph.data.table import Table
@@ -88,7 +89,7 @@ def _leaks(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> list[Any]:
 
 def _order(column: pd.Series) -> np.ndarray:
     values = column.to_numpy(float, na_value=np.nan) if _is_numeric(column) else pd.factorize(column)[0]
-    return np.argsort(values, kind="stable")
+    return np.argsort(values)
 
 
 def _is_numeric(column: pd.Series) -> bool:
@@ -103,7 +104,11 @@ def _terms_of_target(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> li
     values, target = numbers.to_numpy(float, na_value=np.nan), table.truth.values[rows]
     is_whole = (np.abs(values) < 1e100).all(axis=0)
     values = values[:, is_whole]
-    signs = np.linalg.lstsq(values, target)[0].round()
+    if not is_whole.any():
+        return []
+    # An exact sum shows in a few rows, and is then checked on all.
+    few = max(200, 2 * values.shape[1])
+    signs = linalg.lstsq(values[:few], target[:few], lapack_driver="gelsy")[0].round()
     is_sum = np.abs(signs).max(initial=0) == 1 and np.abs(signs).sum() <= 3
     is_exact = is_sum and np.abs(values @ signs - target).max() < 1e-9 * np.ptp(target)
     return numbers.columns[is_whole][signs != 0].tolist() if is_exact else []

@@ -3,12 +3,12 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from hashlib import blake2b
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from riskgraph.store.format import checksum
 from riskgraph.store.place import STAMP_PATTERN, Place, stamp
 
 SEGMENT_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.parquet"
@@ -99,7 +99,7 @@ class FitCache:
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
         content = sink.getvalue().to_pybytes()
-        name = f"{stamp()}-{_checksum(content)}.parquet"
+        name = f"{stamp()}-{checksum(content)}.parquet"
         try:
             self._place.write({f"{FOLDER}/{name}": content})
         except BaseException:
@@ -123,10 +123,6 @@ class FitCache:
 
     def _read(self, name: str) -> pa.Table | None:
         content = self._place.read(f"{FOLDER}/{name}")
-        if content is None or not name.endswith(f"{_checksum(content)}.parquet"):
+        if content is None or not name.endswith(f"{checksum(content)}.parquet"):
             return None
         return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
-
-
-def _checksum(content: bytes) -> str:
-    return blake2b(content, digest_size=16).hexdigest()

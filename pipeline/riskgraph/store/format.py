@@ -1,5 +1,6 @@
 """The version of the store's format, which docs/store.md describes."""
 
+from hashlib import blake2b
 from typing import Any
 
 from riskgraph.errors import RunError
@@ -7,6 +8,10 @@ from riskgraph.store.place import STAMP_PATTERN
 
 FORMAT_VERSION = 1
 RUN_PATTERN = STAMP_PATTERN + "-[0-9a-f]{4}"
+
+
+def checksum(content: bytes) -> str:
+    return blake2b(content, digest_size=16).hexdigest()
 
 
 def check_format(summary: dict[str, Any], where: str) -> None:

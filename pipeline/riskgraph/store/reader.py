@@ -10,7 +10,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from riskgraph.credentials import without_credentials
 from riskgraph.errors import InputError, RunError, nearest, refuse
-from riskgraph.store.format import RUN_PATTERN, check_format
+from riskgraph.store.format import RUN_PATTERN, check_format, checksum
 from riskgraph.store.place import Place
 
 _CODECS = {"bytes", "vlen-utf8", "zstd", "crc32c"}
@@ -100,11 +100,15 @@ def find_run(place: Place, run: str | None, kind: str = "evaluation") -> str:
 
 
 def open_run(place: Place, run: str) -> StoredRun:
-    folder, files = f"runs/{run}.zarr", read_summary(place, run)["files"]
+    folder, marker = f"runs/{run}.zarr", read_summary(place, run)
+    files = marker["files"]
     path, found = place.url(folder), place.sizes(folder, deep=True)
     for name, size in files.items():
         if found.get(name) != size:
             raise _damaged(path, f"{name} {'has the wrong size' if name in found else 'is missing'}")
+    # Chunks carry checksums of their own, and all metadata is read from this one file.
+    if checksum(place.read(f"{folder}/zarr.json") or b"") != marker.get("checksum"):
+        raise _damaged(path, "zarr.json has been changed")
     return open_files(place, run, files)
 
 

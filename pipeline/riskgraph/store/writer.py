@@ -12,11 +12,13 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
-from riskgraph.store.format import FORMAT_VERSION
+from riskgraph.store.format import FORMAT_VERSION, checksum
 from riskgraph.store.place import Place, stamp, time_of
 from riskgraph.store.reader import StoredRun, open_files, open_in_memory
 
 _CHUNK_BYTES = 16 * 2**20
+# So few fill no more than a block of the disk, and are not worth compressing.
+_FEW_VALUES = 500
 Variables = Mapping[str, tuple[str | tuple[str, ...], Any]]
 
 
@@ -74,7 +76,7 @@ class RunWriter:
             dimension_names=dims,
             attributes=attributes,
             fill_value=np.nan if np.dtype(dtype).kind == "f" else None,
-            compressors=[ZstdCodec(level=1), Crc32cCodec()],
+            compressors=[ZstdCodec(level=1)] * (math.prod(shape) > _FEW_VALUES) + [Crc32cCodec()],
             # Every chunk is written, so that one which is missing is known to be lost.
             config={"write_empty_chunks": True},
         )
@@ -105,7 +107,8 @@ class RunWriter:
         stored.tree.attrs = json.loads(json.dumps(dict(self._root.attrs), allow_nan=False))
         if self._place is not None:
             self._move_on(["zarr.json"])
-            marker = json.dumps({**summary, "files": self._sizes}, allow_nan=False, indent=1)
+            checks = {"files": self._sizes, "checksum": checksum(self._files["zarr.json"].to_bytes())}
+            marker = json.dumps({**summary, **checks}, allow_nan=False, indent=1)
             self._place.publish(f"runs/{self.id}.json", marker.encode())
         return stored
 
