@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 
+import dask
 import numpy as np
 from distributed import Client
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -19,6 +20,12 @@ from sklearn.naive_bayes import GaussianNB
 import riskgraph as rg
 
 SLEEPERS, NAP = 64, 3.0
+# On 64 machines each worker's timers cost nothing. In one process they would fill its event loop.
+SLOW_TIMERS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
 
 
 class Constant(RegressorMixin, BaseEstimator):
@@ -97,15 +104,17 @@ def sleepers():
     """Sleeping takes no core, so the workers are threads of this process, beside the scheduler."""
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
     data, scheme = rg.Data(*line(100, 3)), rg.KFold(10, repeats=2)
-    with Client(n_workers=SLEEPERS, threads_per_worker=1, processes=False, **options) as client:
-        for seconds in (NAP, NAP / 8):
+    options |= {"n_workers": SLEEPERS, "threads_per_worker": 1, "processes": False}
+    with dask.config.set(SLOW_TIMERS), Client(**options) as client:
+        for seconds in (NAP, NAP / 3, NAP / 12):
             grid = rg.Grid(Constant(seconds=seconds), {"value": np.linspace(0, 1, SLEEPERS)})
             with tempfile.TemporaryDirectory() as store:
                 started = time.perf_counter()
                 run = rg.evaluate(data, grid, estimate=scheme, store=store, client=client, progress=False)
-                share = run.counts.fits * seconds / SLEEPERS / (time.perf_counter() - started)
+                rate = run.counts.fits / (time.perf_counter() - started)
             print(
-                f"{SLEEPERS} workers, {run.counts.fits:,} fits of {seconds} s: {share:.0%} of the ideal speed"
+                f"{SLEEPERS} workers, {run.counts.fits:,} fits of {seconds} s: {rate:.0f} a second, "
+                f"{rate * seconds / SLEEPERS:.0%} of the ideal speed"
             )
 
 

@@ -1,6 +1,7 @@
 """riskgraph beside GridSearchCV and dask-ml: the same splits, two workers each, all warm.
 
 Run `python benchmarks/speed.py [NAME ...]`. riskgraph starts with an empty cache and writes its store.
+The contestants take turns, and each time is the median of three.
 """
 
 import os
@@ -32,7 +33,7 @@ from threadpoolctl import threadpool_limits
 import riskgraph as rg
 from riskgraph.engine.local import local_client
 
-WORKERS = 2
+WORKERS, HEATS = 2, 3
 
 
 @dataclass
@@ -144,30 +145,36 @@ def contestants(name, work, client, memory):
         "GridSearchCV": lambda cv: GridSearchCV(work.estimator, **common, cv=cv, n_jobs=WORKERS),
         "dask-ml": lambda cv: DaskSearch(work.estimator, **common, cv=cv, scheduler=client),
     }
-    experts = {}
     if name == "ridge":
-        experts["RidgeCV"] = lambda cv: RidgeCV(work.grid["alpha"])
+        peers["RidgeCV"] = lambda cv: RidgeCV(work.grid["alpha"])
     if name == "transformer":
         cached = clone(work.estimator).set_params(memory=memory)
-        experts["Pipeline(memory=)"] = lambda cv: GridSearchCV(cached, **common, cv=cv, n_jobs=WORKERS)
-    return peers, experts
+        peers["Pipeline(memory=)"] = lambda cv: GridSearchCV(cached, **common, cv=cv, n_jobs=WORKERS)
+    return peers
+
+
+def heat(name, work, client):
+    """Each contestant's seconds, once."""
+    seconds = {}
+    seconds["riskgraph"], risks = timed(with_riskgraph, work, client)
+    with tempfile.TemporaryDirectory() as memory:
+        for peer, make_search in contestants(name, work, client, memory).items():
+            seconds[peer], theirs = timed(with_search, make_search, work)
+            # RidgeCV selects by leave-one-out, so it answers another question.
+            if peer != "RidgeCV":
+                np.testing.assert_allclose(risks, theirs, rtol=1e-7, err_msg=peer)
+    return seconds
 
 
 def compare(name, work, client):
     first_two = {key: list(values)[:2] for key, values in work.grid.items()}
     small = Workload("", 0, tuple(part[:200] for part in work.rows), work.estimator, first_two, nested=False)
-    with tempfile.TemporaryDirectory() as memory:
-        for make_search in contestants("", small, client, memory)[0].values():
-            with_search(make_search, small)
-        with_riskgraph(small, client)
-        ours, risks = timed(with_riskgraph, work, client)
-        peers, experts = contestants(name, work, client, memory)
-        seconds = {}
-        for peer, make_search in (peers | experts).items():
-            seconds[peer], theirs = timed(with_search, make_search, work)
-            # RidgeCV selects by leave-one-out, so it answers another question.
-            if peer != "RidgeCV":
-                np.testing.assert_allclose(risks, theirs, rtol=1e-7, err_msg=peer)
+    for make_search in contestants("", small, client, None).values():
+        with_search(make_search, small)
+    with_riskgraph(small, client)
+    heats = [heat(name, work, client) for _ in range(HEATS)]
+    seconds = {who: np.median([each[who] for each in heats]) for who in heats[0]}
+    ours, peers = seconds.pop("riskgraph"), ("GridSearchCV", "dask-ml")
     ratio = min(seconds[peer] for peer in peers) / ours
     others = ", ".join(f"{peer} {taken:.1f} s" for peer, taken in seconds.items())
     print(f"{work.title}: {ratio:.2f}x (target {work.target}x); riskgraph {ours:.2f} s, {others}", flush=True)
@@ -207,14 +214,14 @@ COLD_ENDINGS = {
 }
 
 
+def in_new_process(script):
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
+
+
 def cold():
-    seconds = {}
-    for name, ending in COLD_ENDINGS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            started = time.perf_counter()
-            subprocess.run([sys.executable, "-c", COLD + ending], cwd=folder, check=True)
-            seconds[name] = time.perf_counter() - started
-    ours, theirs = seconds.values()
+    heats = [[timed(in_new_process, COLD + end)[0] for end in COLD_ENDINGS.values()] for _ in range(HEATS)]
+    ours, theirs = np.median(heats, axis=0)
     print(f"Cold, whole process: {theirs / ours:.2f}x; riskgraph {ours:.1f} s, scikit-learn {theirs:.1f} s")
 
 
