@@ -122,15 +122,12 @@ def with_search(make_search, work):
     return work.as_risk(risks if work.nested else final.cv_results_["mean_test_score"])
 
 
-def with_riskgraph(work, client):
+def with_riskgraph(work, client, store):
     splits = work.splits()
     schemes = {"select": rg.SameFolds(), "estimate": splits} if work.nested else {"select": splits}
-    with tempfile.TemporaryDirectory() as store:
-        grid = rg.Grid(work.estimator, work.grid)
-        run = rg.evaluate(
-            rg.Data(*work.rows), {"model": grid}, **schemes, store=store, client=client, progress=False
-        )
-        return run.risk[:, -1].values if work.nested else run.selection_risk.mean("split").values
+    models = {"model": rg.Grid(work.estimator, work.grid)}
+    run = rg.evaluate(rg.Data(*work.rows), models, **schemes, store=store, client=client, progress=False)
+    return run.risk[:, -1].values if work.nested else run.selection_risk.mean("split").values
 
 
 def timed(function, *arguments):
@@ -156,8 +153,8 @@ def contestants(name, work, client, memory):
 def heat(name, work, client):
     """Each contestant's seconds, once."""
     seconds = {}
-    seconds["riskgraph"], risks = timed(with_riskgraph, work, client)
-    with tempfile.TemporaryDirectory() as memory:
+    with tempfile.TemporaryDirectory() as store, tempfile.TemporaryDirectory() as memory:
+        seconds["riskgraph"], risks = timed(with_riskgraph, work, client, store)
         for peer, make_search in contestants(name, work, client, memory).items():
             seconds[peer], theirs = timed(with_search, make_search, work)
             # RidgeCV selects by leave-one-out, so it answers another question.
@@ -171,7 +168,8 @@ def compare(name, work, client):
     small = Workload("", 0, tuple(part[:200] for part in work.rows), work.estimator, first_two, nested=False)
     for make_search in contestants("", small, client, None).values():
         with_search(make_search, small)
-    with_riskgraph(small, client)
+    with tempfile.TemporaryDirectory() as store:
+        with_riskgraph(small, client, store)
     heats = [heat(name, work, client) for _ in range(HEATS)]
     seconds = {who: np.median([each[who] for each in heats]) for who in heats[0]}
     ours, peers = seconds.pop("riskgraph"), ("GridSearchCV", "dask-ml")

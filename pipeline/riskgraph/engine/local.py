@@ -1,5 +1,6 @@
 """A cluster on this machine, reachable from it alone, that leaves no trace in the calling process."""
 
+import importlib
 import logging
 import multiprocessing
 import os
@@ -43,7 +44,14 @@ def local_client(workers: int, stack: ExitStack) -> Client:
             **LOOPBACK,
         )
         stack.enter_context(cluster)
-        return stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
+        client = stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
+    # Left to their first tasks, the workers would import the libraries one after another.
+    client.run(_import_tasks, on_error="ignore")
+    return client
+
+
+def _import_tasks() -> None:
+    importlib.import_module("riskgraph.engine.tasks")
 
 
 @contextmanager

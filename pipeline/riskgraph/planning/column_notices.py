@@ -50,7 +50,8 @@ def sample_frame(X: Any, rows: np.ndarray) -> pd.DataFrame:
     """Some rows of a frame or a matrix, with any cell that is no number or date as text."""
     part = take(X.iloc[:, :_MOST_COLUMNS] if isinstance(X, pd.DataFrame) else X[:, :_MOST_COLUMNS], rows)
     frame = pd.DataFrame(part).infer_objects()
-    return frame.astype({name: str for name, kind in frame.dtypes.items() if kind.kind not in "biufM"})
+    texts = {name: str for name, kind in frame.dtypes.items() if kind.kind not in "biufM"}
+    return frame.astype(texts) if texts else frame
 
 
 def _sample(table: Table) -> np.ndarray:

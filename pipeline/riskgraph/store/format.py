@@ -1,6 +1,6 @@
 """The version of the store's format, which docs/store.md describes."""
 
-from hashlib import blake2b
+from hashlib import sha256
 from typing import Any
 
 from riskgraph.errors import RunError
@@ -11,7 +11,7 @@ RUN_PATTERN = STAMP_PATTERN + "-[0-9a-f]{4}"
 
 
 def checksum(content: bytes) -> str:
-    return blake2b(content, digest_size=16).hexdigest()
+    return sha256(content).hexdigest()[:32]
 
 
 def check_format(summary: dict[str, Any], where: str) -> None:
