@@ -22,7 +22,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_examples_run(page, client, tmp_path, monkeypatch):
+def test_examples_run(page, client, tmp_path, monkeypatch, capsys):
     matplotlib.use("Agg")
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("example")
@@ -33,6 +33,10 @@ def test_examples_run(page, client, tmp_path, monkeypatch):
                 exec(compile(block, page.name, "exec"), vars(module))
     finally:
         shared_path.registered_paths.clear()
+    if page.name == "README.md":
+        (shown,) = blocks(page, "text")
+        # What comes before the first colon is the run's id.
+        assert capsys.readouterr().out.partition(":")[2] == shown.partition(":")[2]
 
 
 def test_the_workflow_pages_examples_are_valid(tmp_path):

@@ -33,7 +33,7 @@ class StoredRun:
     def load(self, array: xr.DataArray) -> np.ndarray:
         """The values, which are checked against their checksums as they are read."""
         try:
-            values = array.to_numpy()
+            values = np.asarray(array)
         except (RunError, MemoryError):
             raise
         except Exception as error:
