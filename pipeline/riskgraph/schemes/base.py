@@ -4,6 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import ClassVar, Literal
 
 from riskgraph.data.rows import Rows
@@ -54,7 +55,7 @@ class Scheme(ABC):
     def __repr__(self) -> str:
         assert dataclasses.is_dataclass(self)
         shown = [
-            f"{field.name}={value!r}"
+            f"{field.name}={(str(value) if isinstance(value, date) else value)!r}"
             if field.kw_only or field.default is not dataclasses.MISSING
             else repr(value)
             for field in dataclasses.fields(self)

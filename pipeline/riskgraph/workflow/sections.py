@@ -34,6 +34,7 @@ def parse(model: type[SectionType], raw: Any, key_path: str) -> SectionType:
     # A key that may be of several types has a complaint for each.
     rules = [each["msg"].removeprefix("Input should be ") for each in problems if each["loc"][:1] == (key,)]
     rule = " or ".join(dict.fromkeys(rules)).replace("valid ", "").replace("dictionary", "mapping")
+    rule = rule.replace("a integer", "a whole number")
     raise refuse(below(key_path, key), rule, raw.get(key), "See docs/workflow.md.")
 
 
