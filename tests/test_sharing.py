@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -188,7 +189,19 @@ def test_fingerprints_see_what_parameters_and_names_do_not():
     def of(value):
         return Fingerprints().of(value)
 
-    assert of(times(2)) == of(times(2)) != of(times(3))
+    def noted(factor):
+        frame = pd.DataFrame({"a": [1]})
+        frame.attrs["factor"] = factor
+        return frame
+
+    def bound(factor):
+        return types.MethodType(lambda self: factor, Ridge())
+
+    def of_metaclass(factor):
+        return type("Meta", (type,), {"factor": factor, "__module__": __name__})("Made", (), {})
+
+    for make in (times, noted, bound, of_metaclass):
+        assert of(make(2)) == of(make(2)) != of(make(3))
     assert of(FunctionTransformer(np.log)) != of(FunctionTransformer(np.exp))
     assert of(StandardScaler()) != of(StandardScaler().set_output(transform="pandas"))
     assert of(Ridge(alpha=np.zeros(5000))) != of(Ridge(alpha=np.eye(1, 5000, 2500)[0]))

@@ -50,6 +50,7 @@ class Data:
                 rule = "'density' when there is no target, and only then"
                 raise refuse("task", rule, task, "Give a target to predict, or drop it to fit a density.")
         self.y = None if y is None else _target(_column("y", y, rows))
+        self._has_categories = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         self.groups = None if groups is None else _column("groups", groups, rows).to_numpy()
         self.time = None if time is None else as_times("time", _column("time", time, rows))
         self.weights = None if weights is None else _weights(_column("weights", weights, rows))
@@ -127,4 +128,7 @@ def as_times(argument: str, column: pd.Series) -> np.ndarray:
     if dates.isna().any():
         way_out = "Write dates year first, or parse them with pandas.to_datetime and their format."
         raise refuse(argument, "numbers, or dates like 2024-01-31", column[dates.isna()].iloc[0], way_out)
+    if (is_far := ~dates.dt.year.between(1678, 2261)).any():  # nanoseconds would wrap round
+        way_out = "Mend it, or give the times as numbers, such as years or days."
+        raise refuse(argument, "dates in the years 1678 to 2261", str(column[is_far].iloc[0]), way_out)
     return dates.dt.tz_localize(None).to_numpy("datetime64[ns]")

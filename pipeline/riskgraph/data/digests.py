@@ -67,9 +67,15 @@ def _mixed(hashes: np.ndarray, places: np.ndarray) -> np.ndarray:
     return mixed ^ (mixed >> np.uint64(31))
 
 
+def has_telling_index(X: Any) -> bool:
+    """An index may be made into features. Unnamed row numbers shift as rows come, so are left out."""
+    return isinstance(X, pd.DataFrame) and (X.index.name is not None or X.index.dtype.kind not in "iu")
+
+
 def _schema(values: Any) -> Any:
     if isinstance(values, pd.DataFrame):
-        return [(name, _schema(values[name])) for name in values.columns]
+        index = [list(values.index.names)] if has_telling_index(values) else []
+        return [*((name, _schema(values[name])) for name in values.columns), *index]
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype):
         return dtype.categories.tolist(), dtype.ordered
@@ -91,8 +97,9 @@ def _blocks(values: Any) -> Iterator[np.ndarray]:
     if isinstance(values, pd.DataFrame):
         for name in values.columns:
             yield from _blocks(values[name])
-        if isinstance(values.index, pd.DatetimeIndex | pd.PeriodIndex | pd.MultiIndex):
-            yield from _blocks(values.index.to_frame(index=False))  # estimators make features of these
+        if has_telling_index(values):
+            for level in range(values.index.nlevels):
+                yield from _blocks(pd.Series(values.index.get_level_values(level)))
     elif sparse.issparse(values):
         cuts = zip(values.indptr[:-1], values.indptr[1:], strict=True)
         yield _hashed(

@@ -50,10 +50,52 @@ def take(values: Any, positions: np.ndarray) -> Any:
 
 def stack(top: Any, bottom: Any) -> Any:
     if isinstance(top, pd.DataFrame):
-        return pd.concat([top, bottom[top.columns]], ignore_index=True)
+        shared = {
+            name: _widened(kind, bottom[name])
+            for name, kind in top.dtypes.items()
+            if isinstance(kind, pd.CategoricalDtype)
+        }
+        return pd.concat([part[top.columns].astype(shared) for part in (top, bottom)])
     if sparse.issparse(top):
         return sparse.vstack([top, bottom], format="csr")
     return top + bottom if isinstance(top, list) else np.concatenate([top, bottom])
+
+
+def _widened(kind: pd.CategoricalDtype, values: pd.Series) -> pd.CategoricalDtype:
+    """Concatenation would turn columns with different categories into plain ones."""
+    new = [value for value in values.dropna().unique() if value not in kind.categories]
+    return pd.CategoricalDtype([*kind.categories, *new], kind.ordered) if new else kind
+
+
+def natively_typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Quantities and dates in the types of numbers and dates, though they came as objects or durations."""
+    odd = [name for name, kind in frame.dtypes.items() if kind.kind in "Om" and not _is_for_labels(kind)]
+    frame = frame.copy(deep=False) if odd else frame
+    for name in odd:
+        frame[name] = _natively_typed(frame[name])
+    return frame
+
+
+def _is_for_labels(kind: Any) -> bool:
+    return isinstance(kind, pd.StringDtype | pd.CategoricalDtype)
+
+
+def _natively_typed(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    cells = column.astype(object).where(column.notna(), None)
+    match pd.api.types.infer_dtype(cells):
+        case "integer":
+            return pd.to_numeric(cells, dtype_backend="numpy_nullable")
+        case "floating" | "mixed-integer-float" | "decimal":
+            return cells.astype(float)
+        case "boolean":
+            return cells.astype("boolean")
+        case "date" | "datetime":
+            return pd.to_datetime(cells, utc=True)
+        case "timedelta":
+            return pd.to_timedelta(cells).dt.total_seconds()
+    return cells
 
 
 def column_kind(column: pd.Series) -> str:

@@ -28,6 +28,7 @@ class Table:
     ids: np.ndarray | None
     order: np.ndarray
     held_out: int = 0
+    group_names: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.order)
@@ -44,6 +45,12 @@ class Table:
     def split_groups(self) -> np.ndarray | None:
         """The groups that splits keep whole. With a time as well, time decides."""
         return self.groups if self.time is None else None
+
+    def given_groups(self, rows: np.ndarray) -> np.ndarray | None:
+        """As the user gave them, for splitters that read more into them than which are equal."""
+        return (
+            None if self.groups is None or self.group_names is None else self.group_names[self.groups[rows]]
+        )
 
     def features(self, rows: np.ndarray, kernel_columns: np.ndarray | None = None) -> Any:
         """A copy of some rows' features; of a precomputed kernel, only the training rows' columns."""
@@ -64,15 +71,18 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
     def ordered(values: Any) -> Any:
         return values if values is None or in_order else take(values, order)
 
+    groups, group_names = (None, None) if data.groups is None else pd.factorize(ordered(data.groups))
+    held_out = 0 if test_set is None else len(test_set)
     return Table(
         X=ordered(data.X),
         y=ordered(data.y),
-        truth=_truth(data, task).take(order),
-        groups=None if data.groups is None else pd.factorize(ordered(data.groups))[0],
+        truth=_truth(data, task, len(data) - held_out).take(order),
+        groups=groups,
         time=ordered(time),
         ids=ordered(data.ids),
         order=order,
-        held_out=0 if test_set is None else len(test_set),
+        held_out=held_out,
+        group_names=group_names,
     )
 
 
@@ -92,10 +102,14 @@ def _joined(data: Data, test_set: Data) -> Data:
                 f"Holdout's data and the training data must both have {name}, or neither; only one has. "
                 "Load both in the same way."
             )
-    return Data(stack(data.X, test_set.X), positive=data.positive, **parts)
+    positive = test_set.positive if data.positive is None else data.positive
+    if test_set.positive is not None and str(test_set.positive) != str(positive):
+        rule = f"that of the training data, {positive!r}"
+        raise refuse("The positive class of Holdout's data", rule, test_set.positive, "Leave one out.")
+    return Data(stack(data.X, test_set.X), positive=positive, **parts)
 
 
-def _truth(data: Data, task: str) -> Truth:
+def _truth(data: Data, task: str, training_rows: int) -> Truth:
     if data.positive is not None and task != "classification":
         way_out = "Leave it out, or set task to classification."
         raise refuse("positive", f"absent for {task}, which has no classes", data.positive, way_out)
@@ -111,7 +125,8 @@ def _truth(data: Data, task: str) -> Truth:
     codes, classes = pd.factorize(data.y, sort=True)
     if len(classes) < 2:
         raise refuse("the target", "two classes or more", classes.tolist(), "Check the target column.")
-    positive = _positive(data.positive, classes.tolist(), np.bincount(codes))
+    counts = np.bincount(codes[:training_rows], minlength=len(classes))
+    positive = _positive(data.positive, classes.tolist(), counts)
     return Truth(task, codes.astype(np.int32), data.weights, classes, positive)
 
 

@@ -71,7 +71,8 @@ class Gauge:
     kind: Kind
 
     def __post_init__(self) -> None:
-        self._loss, self._tested = self.plan.study.losses[0], tested_by(self.plan.study, self.splits)
+        self._loss = self.plan.study.losses[0]
+        self._tested = tested_by(self.plan.study, self.splits, self.kind)
         self._is_pooled = self._tested.needs_pooling(self._loss)
         self._positions = np.concatenate([split.scored_rows.positions() for split in self.splits])
 
@@ -80,7 +81,7 @@ class Gauge:
         outer, training, loss, tested = self.plan.outer, self.plan.training, self._loss, self._tested
         assert outer is not None
         assert training is not None
-        trained = tested_by(self.plan.study, training.splits[part])
+        trained = tested_by(self.plan.study, training.splits[part], self.kind)
         pools_training, points = trained.needs_pooling(loss), []
         for column in recipes.T[:, :, None]:
             outputs, rows = ledger.outputs(outer.cells[part], column), None

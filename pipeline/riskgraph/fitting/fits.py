@@ -18,6 +18,7 @@ from riskgraph.fitting.seeding import restore_chance
 from riskgraph.fitting.stage import Stage, copied, failure_of, fresh
 from riskgraph.fitting.surroundings import take_warning
 from riskgraph.losses.outputs import Outputs
+from riskgraph.models.anatomy import innermost, parameters
 from riskgraph.planning.block import Failure
 from riskgraph.planning.layout import TrainingRows
 
@@ -57,8 +58,8 @@ def _plainly(table: Table, menu: Menu, rows: TrainingRows, stage: Stage, recipe:
             seen = np.unique(stage.y) if seen is None else seen
         reader = Reader(table.truth, seen, entry.recipe.needs_codes)
         methods = [name for name in METHODS[table.task] if hasattr(estimator, name)]
-        if getattr(estimator, "decision_function_shape", None) == "ovo" and len(seen) > 2:
-            methods.remove("decision_function")  # its columns are pairs of classes
+        if "decision_function" in methods and len(seen) > 2 and _decides_by_pairs(estimator):
+            methods.remove("decision_function")  # three pairs of classes would pass for three classes
         for test, test_rows in zip(stage.tests, rows.tests, strict=True):
             answers = {name: getattr(estimator, name)(copied(test)) for name in methods}
             fit.outputs.append(reader.outputs(answers, len(test_rows)))
@@ -95,6 +96,14 @@ def _by_path(table: Table, menu: Menu, rows: TrainingRows, stage: Stage, unit: U
     for fit in fits.values():
         fit.seconds, fit.warning = stage.seconds + seconds, warning
     return fits
+
+
+def _decides_by_pairs(fitted: Any) -> bool:
+    inner = innermost(fitted)
+    if hasattr(inner, "best_estimator_"):
+        return _decides_by_pairs(inner.best_estimator_)
+    shapes = [value for name, value in parameters(inner).items() if name.endswith("decision_function_shape")]
+    return "ovo" in shapes
 
 
 def _labels(entry: Entry, stage: Stage) -> tuple[Any, Any]:

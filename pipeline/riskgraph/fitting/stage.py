@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from riskgraph.data.table import Table
 from riskgraph.fitting.menu import Menu
@@ -76,8 +77,20 @@ def fresh(menu: Menu, estimator: Any, seed: int) -> Any:
 
 def copied(values: Any) -> Any:
     if isinstance(values, np.ndarray):
-        return values.copy(order="K")  # the order in memory changes how sums round
+        # The order in memory changes how sums round.
+        return copy.deepcopy(values) if _holds_containers(values) else values.copy(order="K")
+    if isinstance(values, pd.DataFrame):
+        frame = values.copy()
+        for place, kind in enumerate(values.dtypes):
+            if kind == np.dtype(object) and _holds_containers(cells := values.iloc[:, place].to_numpy()):
+                frame.isetitem(place, copy.deepcopy(cells))
+        return frame
     return values.copy() if hasattr(values, "shape") and hasattr(values, "copy") else copy.deepcopy(values)
+
+
+def _holds_containers(cells: np.ndarray) -> bool:
+    """Whether there are cells, such as lists, that an estimator could change in place."""
+    return cells.dtype == object and not all(map(pd.api.types.is_scalar, cells.flat))
 
 
 def failure_of(error: BaseException) -> Failure:

@@ -85,7 +85,8 @@ class Fingerprints:
             return ["array", str(value.dtype), value.shape, content]
         if isinstance(value, pd.DataFrame | pd.Series) and value.size:
             frame = pd.DataFrame(value)
-            return [kind, RowDigests(frame, frame.index.to_numpy()).of(Rows.between(0, len(frame)))]
+            content = RowDigests(frame, frame.index.to_numpy()).of(Rows.between(0, len(frame)))
+            return [kind, content, value.attrs]
         return self._instance(value)
 
     def _library(self, module: str, name: str) -> list[Any]:
@@ -107,7 +108,7 @@ class Fingerprints:
             return self._library(kind.__module__, kind.__qualname__)
         self._note(kind)
         members = {name: member for name, member in sorted(vars(kind).items()) if name not in _BOOKKEEPING}
-        return [kind.__qualname__, kind.__bases__, members]
+        return [kind.__qualname__, type(kind), kind.__bases__, members]
 
     def _function(self, function: types.FunctionType) -> list[Any]:
         # A decorator lends its wrapper the name and module of what it wraps, so go by its globals.
@@ -148,6 +149,8 @@ class Fingerprints:
         kind = type(value)
         if isinstance(value, staticmethod | classmethod):
             return [kind, value.__func__]
+        if isinstance(value, types.MethodType):
+            return [value.__func__, value.__self__]
         if isinstance(value, property):
             return [value.fget, value.fset]
         if isinstance(value, functools.cached_property):

@@ -14,7 +14,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
-from riskgraph.data.features import column_kind
+from riskgraph.data.cells import as_text
+from riskgraph.data.features import column_kind, natively_typed
 
 MOST_CATEGORIES = 50
 _WORDS_OF_A_COLUMN = 200
@@ -48,7 +49,7 @@ class Prepare(TransformerMixin, BaseEstimator):
                 else make_pipeline(DictVectorizer(), MaxAbsScaler())
             )
         else:
-            frame = pd.DataFrame(X).infer_objects()
+            frame = natively_typed(pd.DataFrame(X))
             self.kinds_ = {name: _kind(frame[name]) for name in frame.columns}
             self.encoder_ = _column_encoder(list(self.kinds_.values()))
         encoded = self.encoder_.fit_transform(self._typed(X))
@@ -71,6 +72,7 @@ class Prepare(TransformerMixin, BaseEstimator):
             return X
         names = list(self.kinds_)
         frame = X[names] if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=names)
+        frame = natively_typed(frame)
         if set(self.kinds_.values()) == {"numeric"}:
             return _finite(frame)
         columns = [part for name, kind in self.kinds_.items() for part in _parts(frame[name], kind)]
@@ -95,8 +97,8 @@ def _parts(column: pd.Series, kind: str) -> list[np.ndarray]:
     if kind == "numeric":
         return [_finite(column)]
     if kind != "date":
-        # Missing is a category of its own.
-        return [column.astype(object).where(column.notna(), "").astype(str).to_numpy(object)]
+        # Missing is a category of its own. It turns a column's 1 into 1.0, and both are spelled "1".
+        return [as_text(column).fillna("").to_numpy(object)]
     dates = pd.to_datetime(column, utc=True, format="ISO8601")
     days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     return [_finite(part) for part in (days, dates.dt.month, dates.dt.day_of_week, dates.dt.hour)]

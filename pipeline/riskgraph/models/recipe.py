@@ -11,6 +11,7 @@ from scipy import sparse
 
 from riskgraph.data.features import count_rows, take
 from riskgraph.data.table import Table
+from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, innermost, package_of, takes_kernel, weight_argument
 from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.models.libraries import CORE_LIBRARIES
@@ -40,10 +41,14 @@ def split_fit_params(fit_params: Mapping[str, Any], table: Table) -> tuple[dict[
     constants, by_row = {}, {}
     for name, value in fit_params.items():
         is_array = isinstance(value, np.ndarray | pd.Series | pd.DataFrame) and value.ndim > 0
-        if (is_array or isinstance(value, list) or sparse.issparse(value)) and count_rows(value) == len(
-            table
-        ):
+        rows = count_rows(value) if is_array or isinstance(value, list) or sparse.issparse(value) else None
+        if rows == len(table):
             by_row[name] = take(value.tocsr() if sparse.issparse(value) else value, table.order)
+        elif rows == len(table) - table.held_out:
+            raise InputError(
+                f"fit_params' {name!r} must have a value for each row of the data and then of Holdout's "
+                f"data, {len(table):,} in all; got {rows:,}. Append the values of the test rows."
+            )
         else:
             constants[name] = value
     return constants, by_row

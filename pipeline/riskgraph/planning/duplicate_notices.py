@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from riskgraph.data.digests import RowDigests, has_telling_index
 from riskgraph.data.features import take
 from riskgraph.data.table import Table
 from riskgraph.notices import Notice
@@ -21,7 +22,10 @@ _WIDE = 1000
 
 def duplicate_notices(plan: Plan) -> Iterator[Notice]:
     table, series = plan.study.table, plan.outer or plan.selection
-    codes, distinct = pd.factorize(plan.layout.digests.hashes[:, 0])
+    digests = plan.layout.digests
+    if has_telling_index(table.X) and not isinstance(table.X.index, pd.DatetimeIndex | pd.PeriodIndex):
+        digests = RowDigests(table.X.reset_index(drop=True), table.y)  # a copy may have a name of its own
+    codes, distinct = pd.factorize(digests.hashes[:, 0])
     copies = len(table) - len(distinct)
     if series is None or copies < _FEWEST_COPIES:
         return

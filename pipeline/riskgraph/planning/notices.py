@@ -81,6 +81,15 @@ def _of_splits(plan: Plan) -> Iterator[Notice]:
             f"Test sets have from {min(sizes)} to {max(sizes)} rows, and each counts equally in the risk. "
             "To count each row equally, set average to 'rows'.",
         )
+    elif (weights := study.table.truth.weights) is not None and not isinstance(study.estimate, Bootstrap):
+        totals = [weights[split.test.positions()].sum() for split in series.splits if not split.auxiliary]
+        # On a test set of one row, a weight cancels out.
+        if max(totals) > (_UNEQUAL if max(sizes) > 1 else 1) * min(totals):
+            yield Notice(
+                "unequal_splits",
+                f"Test sets weigh from {min(totals):.3g} to {max(totals):.3g}, and each counts equally in "
+                "the risk. To count each row by its weight, set average to 'rows'.",
+            )
 
 
 def _of_classes(plan: Plan) -> Iterator[Notice]:

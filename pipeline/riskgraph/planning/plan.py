@@ -74,11 +74,10 @@ class Plan:
         return asked + 1, int(distinct) + (self.final_train not in {*contested, *tested})
 
 
-def tested_by(study: Study, splits: Sequence[Split]) -> Tested:
+def tested_by(study: Study, splits: Sequence[Split], kind: Kind | None) -> Tested:
     rows = [split.scored_rows.positions() for split in splits]
     edges = np.cumulative_sum([len(each) for each in rows], include_initial=True)
-    has_replicates = len({(split.repeat, split.fold) for split in splits}) > 1
-    pools = np.array([split.replicate * has_replicates for split in splits])
+    pools = np.array([split.replicate * (kind == "replicates") for split in splits])
     return Tested(study.table.truth.take(np.concatenate(rows)), edges, pools, study.average)
 
 
@@ -142,7 +141,7 @@ def _same_folds(
 
 def _series(study: Study, layout: Layout, splits: list[Split], kind: Kind) -> Series:
     cells = np.array([layout.cell(split, kept=True) for split in splits])
-    tested = tested_by(study, splits)
+    tested = tested_by(study, splits, kind)
     pooled = frozenset(loss.name for loss in study.losses if tested.needs_pooling(loss))
     if pooled and kind in ("conservative_z", "bates"):
         rule = f"one that can be computed on each split of {study.estimate}"
@@ -153,7 +152,7 @@ def _series(study: Study, layout: Layout, splits: list[Split], kind: Kind) -> Se
 def _contest(study: Study, layout: Layout, splits: list[Split]) -> Contest:
     loss = study.losses[0]
     is_plain = isinstance(loss, RowLoss) and not loss.facts.rooted and study.average == "splits"
-    tested = None if is_plain else tested_by(study, splits)
+    tested = None if is_plain else tested_by(study, splits, None)
     pooled = tested is not None and tested.needs_pooling(loss)
     cells = np.array([layout.cell(split, contested=not pooled, kept=pooled) for split in splits])
     folds = count_folds([len(split.train) for split in splits], [len(split.test) for split in splits])

@@ -30,7 +30,7 @@ def settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[st
         raise InputError(f"A study must have one task; {found}. {way_out}.")
     if stated or data.y is None:
         return next(iter(stated)), []
-    if data.y.dtype.kind in "Ob" or data.positive is not None:
+    if data.y.dtype.kind in "Ob" or data._has_categories or data.positive is not None:
         return "classification", []
     if len(by_loss := tasks_named_by(loss) - {"density"}) == 1:
         return by_loss.pop(), []

@@ -103,7 +103,7 @@ def with_threshold_arguments(fit_params: Any, models: dict[str, Search], table: 
         assert table.truth.positive is not None
         place = np.argsort(table.order)
         # Each row is a group of its own, so that its bootstrap copies stay together.
-        groups = np.arange(len(table)) if table.groups is None else table.groups[place]
+        groups = np.arange(len(table)) if table.groups is None else table.given_groups(place)
         known = {"groups": groups} if table.time is None else {"time": table.time[place]}
         known["positive"] = table.truth.class_names[table.truth.positive]
         fit_params = {} if fit_params is None else fit_params

@@ -113,7 +113,8 @@ def _permutation_within(strata: np.ndarray, random: np.random.Generator) -> np.n
 def _risks(plan: Plan, procedure: Procedure) -> np.ndarray:
     assert plan.outer is not None
     study, splits = plan.study, [split for split in plan.outer.splits if not split.auxiliary]
-    recipes, loss, tested = study.candidates.recipe_of, study.losses[0], tested_by(study, splits)
+    recipes, loss = study.candidates.recipe_of, study.losses[0]
+    tested = tested_by(study, splits, plan.outer.kind)
     if procedure.result is not None:
         recipes = np.append(recipes, -1)[procedure.result.winners[: len(splits)]]
     outputs = procedure.ledger.outputs(plan.outer.cells[: len(splits)], recipes)

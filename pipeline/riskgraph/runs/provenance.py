@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from riskgraph.data.features import column_kind
+from riskgraph.data.features import column_kind, natively_typed
 from riskgraph.models.labels import as_json, as_text
 from riskgraph.planning.plan import Plan
 from riskgraph.planning.study import Study
@@ -51,4 +51,4 @@ def _columns(study: Study) -> list[list[str]] | None:
     X = study.table.X
     if not isinstance(X, pd.DataFrame) or not all(isinstance(name, str) for name in X.columns):
         return None
-    return [[name, column_kind(X[name])] for name in X.columns]
+    return [[name, column_kind(column)] for name, column in natively_typed(X).items()]

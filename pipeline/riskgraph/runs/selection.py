@@ -20,6 +20,8 @@ def choose_again(run: Contents, rule: Any, loss: Any) -> Choice:
     check_rule(rule)
     sheet = run.selection
     scored = sheet.score(loss)
+    if scored.facts.name != run.attrs["losses"][0]["name"]:
+        _check_complete(run, "Selection by another loss")
     if rule == "one_se" and (len(scored.risks) < 2 or scored.is_pooled):
         way_out = "Try rg.Tolerance(0.02), or run with select=KFold(5)."
         raise refuse(
@@ -80,15 +82,18 @@ def corrected_risk(run: Contents, loss: Any, level: float) -> pd.Series:
 
 
 def _complete_field(run: Contents, loss: Any, purpose: str) -> tuple[Scored, np.ndarray]:
-    sheet = run.selection
-    if not (sheet["can_win"] | run.of_candidates("failed")).all():
+    _check_complete(run, purpose)
+    scored = run.selection.score(loss)
+    return scored, _able_to_win(run.selection, scored)
+
+
+def _check_complete(run: Contents, purpose: str) -> None:
+    if not (run.selection["can_win"] | run.of_candidates("failed")).all():
         raise InputError(
             f"{purpose} needs every candidate's loss on every split, and a race or patience dropped some. "
             "Run the study without Race or patience, which reuses the cache, or pass estimate= for an honest "
             "risk."
         )
-    scored = sheet.score(loss)
-    return scored, _able_to_win(sheet, scored)
 
 
 def _able_to_win(sheet: Sheet, scored: Scored) -> np.ndarray:

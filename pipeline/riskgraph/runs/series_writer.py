@@ -36,7 +36,7 @@ def write_series(
 ) -> None:
     """`keep` is "predictions", "risks" (with the splits), or "nothing" but the risks."""
     study, losses = plan.study, plan.study.losses
-    tested = tested_by(study, series.splits)
+    tested = tested_by(study, series.splits, series.kind)
     count, samples, classes = len(columns.names), len(tested.truth), tested.truth.class_count
     record = record_type(ledger.output_layout(series.cells), 1, classes)
     width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))

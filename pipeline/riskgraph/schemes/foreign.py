@@ -60,7 +60,7 @@ class Splitter(Foreign):
             splitter.random_state = seed
         # The splitter sees each row once, and the row's bootstrap copies follow it.
         distinct, copies = np.unique(rows.positions(), return_counts=True)
-        y, groups = (None if values is None else values[distinct] for values in (table.y, table.groups))
+        y, groups = None if table.y is None else table.y[distinct], table.given_groups(distinct)
         try:
             drawn = iter(splitter.split(table.features(distinct), y, groups))
             while (pair := next(drawn, None)) is not None:
