@@ -61,6 +61,18 @@ def test_a_data_file_runs_shows_and_predicts(riskgraph):
     )
     assert predicted[["loan", "prediction"]].to_numpy().tolist() == [["007", "'=default"], ["8", "paid"]]
     np.testing.assert_allclose(predicted.iloc[:, 2:], run.load_model().predict_proba(new))
+    new.assign(income=None).to_csv("new.csv", index=False)
+    notes = riskgraph("predict", "results/loans", "new.csv", "-o", "out.csv").stderr
+    assert "Every row lacks 'income'" in notes
+    assert "In 1 row, 'home' has a value that training never had, and that is ignored: 'boat'" in notes
+    for arguments, message in [
+        (("predict", "results/loans", "new.csv", "-o", "loans.csv"), "another file than the run's data"),
+        (("compare", "results/loans", "--export", "loans.csv"), "another file than the run's data"),
+        (("predict", "results/loans", "new.csv", "-o", "out.parquet"), "ends in one of '.csv'"),
+        (("show", "results/loan"), "These have runs: 'results/loans'"),
+    ]:
+        assert message in riskgraph(*arguments, status=2).stderr
+    assert len(pd.read_csv("loans.csv")) == 80
     new.drop(columns="income").to_csv("new.csv", index=False)
     assert "lacks 'income'" in riskgraph("predict", "results/loans", "new.csv", status=2).stderr
 
@@ -87,6 +99,45 @@ def test_bad_input_exits_with_2_and_one_plain_message(riskgraph, arguments, mess
     result = riskgraph(*arguments, status=2)
     assert message in result.stderr.splitlines()[-1]
     assert not result.stdout
+
+
+STUDY = """
+data: {path: loans.csv, target: outcome, drop: [loan]}
+models: {m: %s}
+select: holdout
+estimate: holdout
+"""
+
+
+def test_runs_of_another_target_in_one_store_are_told_apart(riskgraph, tmp_path):
+    (tmp_path / "study.yaml").write_text(STUDY % "linear")
+    assert "Left out: loan, home" in riskgraph("run", "study.yaml", "--drop", "home").stderr
+    deployed = json.loads(riskgraph("promote", "study.yaml", "--json").stdout)["deployed"]["run"]
+    assert "regression of 'income'" in riskgraph("run", "study.yaml", "--target", "income").stdout
+    assert "workflow, 'outcome'; got 'income'" in riskgraph("promote", "study.yaml", status=2).stderr
+    assert [line.split()[-1] for line in riskgraph("history", "study.yaml").stdout.splitlines()[::2]] == [
+        "target",
+        "income",
+    ]
+    assert deployed in riskgraph("predict", "study.yaml", "loans.csv").stderr
+
+
+def test_diagnostics_are_counted_shown_and_kept_to_their_models(riskgraph, tmp_path):
+    (tmp_path / "study.yaml").write_text(
+        STUDY % "baseline" + "diagnostics: {learning_curve: {sizes: [30, 60]}}"
+    )
+    planned = json.loads(riskgraph("plan", "study.yaml", "--json").stdout)["diagnostic_fits"]
+    (made,) = json.loads(riskgraph("run", "study.yaml", "--json").stdout)["diagnostics"]
+    assert [row["n_train"] for row in made["table"]] == [30, 60]
+    assert rg.open_diagnostic("results/study").counts.fits == planned
+    for model, is_reported in (("baseline", True), ("linear", False)):
+        assert (made["title"] in riskgraph("show", "study.yaml").stdout) == is_reported
+        (tmp_path / "study.yaml").write_text(STUDY % model)
+        riskgraph("run", "study.yaml")
+        riskgraph("report", "study.yaml")
+        assert (
+            f"apart from the run, as {made['run']}" in (tmp_path / "report.html").read_text()
+        ) == is_reported
 
 
 def test_a_run_whose_fits_all_fail_exits_with_1(riskgraph, tmp_path):

@@ -88,12 +88,12 @@ def test_what_a_run_lacks_says_what_to_pass(client):
         evaluate(client, None, estimate=None, select=rg.Holdout()),
     )
     for ask, way_out in [
-        (lambda: estimated.best, "Pass select="),
-        (estimated.load_model, "Pass select="),
+        (lambda: estimated.best, "with select="),
+        (estimated.load_model, "with select="),
         (lambda: estimated.train_risk, "train_risk=True"),
         (estimated.predictions, "keep='predictions'"),
         (lambda: estimated.estimate(loss="log"), "keep='predictions'"),
-        (lambda: selected.risk, "Pass estimate="),
+        (lambda: selected.risk, "with estimate="),
     ]:
         with pytest.raises(rg.InputError, match=way_out):
             ask()

@@ -84,7 +84,7 @@ def test_a_test_set_is_read_as_the_data_is_and_classes_may_lie_beside_the_file(f
     ("old", "new", "message"),
     [
         (b"seed:", b"sead:", "sead is not a known key. Did you mean 'seed'"),
-        (b"seed: 3", b"seed: true", "seed must be a.* integer; got True"),
+        (b"seed: 3", b"seed: true", "seed must be a whole number; got True"),
         (b"seed: 3", b"seed: 3\nseed: 4", "line 22.*duplicate key"),
         (b"target:", b"traget:", "data.traget is not a known key. Did you mean 'target'"),
         (b"target: label", b"target: lable", "data: target .* Did you mean 'label'"),

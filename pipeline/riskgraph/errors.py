@@ -30,6 +30,10 @@ def listed(names: Iterable[Any], most: int = 12) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def nearest(received: Any, valid: Iterable[Any]) -> str:
     """A sentence that offers the valid name closest to a typo, or else all of them."""
     names = {str(name).lower(): name for name in valid}

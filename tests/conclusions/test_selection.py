@@ -100,7 +100,7 @@ def test_what_cannot_be_corrected_says_why(replay, quantities):
         run.corrected_risk()
     with pytest.raises(rg.InputError, match="only one risk a candidate"):
         run.select(rule="one_se")
-    with pytest.raises(rg.InputError, match="Pass estimate="):
+    with pytest.raises(rg.InputError, match="with estimate="):
         run.stability()
     assert "optimistic" in verdict(run._contents)
 

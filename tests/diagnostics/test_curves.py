@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.datasets import load_iris
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import KFold, cross_validate, validation_curve
@@ -181,3 +182,11 @@ def test_bad_learning_curves_are_refused(options, message):
 def test_bad_capacity_curves_are_refused(arguments, options, message):
     with pytest.raises(rg.InputError, match=message):
         rg.capacity_curve(DATA, *arguments, **options)
+
+
+@pytest.mark.parametrize("scheme", [rg.KFold(3), rg.Holdout(20)])
+def test_a_band_is_the_interval_that_a_run_gives(client, scheme):
+    data, options = rg.Data(*load_iris(return_X_y=True)), {"estimate": scheme, "client": client}
+    grid = rg.Grid(DecisionTreeClassifier(random_state=0), {"max_depth": [1, 4]})
+    curve, run = rg.capacity_curve(data, grid, **options), rg.evaluate(data, grid, **options)
+    np.testing.assert_allclose(curve.table()[["low", "high"]], run.estimate()[["low", "high"]])

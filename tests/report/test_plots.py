@@ -4,6 +4,7 @@ import pytest
 from matplotlib import pyplot
 from sklearn.calibration import calibration_curve
 from sklearn.datasets import load_iris
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import cross_val_predict, cross_val_score
@@ -133,3 +134,9 @@ def test_a_plot_that_cannot_be_drawn_says_why(awkward, plot, options, message):
     with pytest.raises(rg.InputError, match=message):
         getattr(rg.plots, plot)(awkward, **options)
     assert not pyplot.get_fignums()
+
+
+def test_of_candidates_tied_but_for_rounding_the_first_is_ringed(client):
+    grid = rg.Grid(DummyRegressor(strategy="constant"), {"constant": [1.0, -1.0 + 1e-15, 3.0]})
+    run = rg.evaluate(rg.Data(np.ones((20, 1)), np.zeros(20)), grid, select=rg.KFold(2), client=client)
+    assert rg.plots.parameters(run).lines[-1].get_xdata() == [run.best.params["constant"]] == [1.0]

@@ -7,6 +7,7 @@ from typer import Option
 
 from riskgraph.cli.options import Json, Store
 from riskgraph.cli.output import say, say_json
+from riskgraph.cli.stores import store_of
 from riskgraph.errors import refuse
 
 
@@ -26,7 +27,7 @@ def command(
     from riskgraph.store.pruning import list_segments, prune_cache
     from riskgraph.store.reader import run_ids
 
-    place = Place(store)
+    place = Place(store_of(store))
     if not list_segments(place) and not run_ids(place):
         raise refuse("store", "one with a run or a cache", place.shown, "Check the path.")
     removed = prune_cache(

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from riskgraph.cli.options import Json
 from riskgraph.cli.output import say, say_json, tell
+from riskgraph.cli.stores import check_not_data, store_of
 from riskgraph.errors import InputError, listed, refuse
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def command(
     options = {"loss": loss, "margin": margin, "method": method, "level": level}
     if len(stores) > 2 and with_run is not None:
         raise refuse("--with-run", "left out with three or more stores", with_run, "Give one or two.")
+    stores = [store_of(each) for each in stores]
     is_two = len(stores) == 2 or with_run is not None
     runs = [_one(stores[0], run), _one(stores[-1], with_run)] if is_two else open_batches(stores, run)
     if len(runs) > 1 and against is not None:
@@ -61,6 +63,7 @@ def command(
     else:
         answer = _paired(runs[0], against, options) if len(runs) == 1 else _ranked(runs, options)
     if export is not None:
+        check_not_data("--export", export, runs)
         tell(f"Wrote {export_table(answer.pairs, export)}")
     if as_json:
         say_json({**answer.facts, "level": level, "pairs": as_records(answer.pairs)})

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from typer import Option
 
-from riskgraph.cli.options import Json
+from riskgraph.cli.options import Json, Store
 from riskgraph.cli.output import say, say_json
-from riskgraph.cli.promote import StoreOrWorkflow
+from riskgraph.cli.stores import store_of
 
 
 def command(
-    store: StoreOrWorkflow,
+    store: Store,
     last: Annotated[int | None, Option(min=1, metavar="N", help="Only the latest runs.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -20,10 +20,7 @@ def command(
     from riskgraph.nightly.state import latest_record
     from riskgraph.store.place import Place
 
-    if store.lower().endswith((".yaml", ".yml")):  # reading a workflow imports scikit-learn, which is slow
-        from riskgraph.workflow.nightly import store_of
-
-        store = store_of(store)
+    store = store_of(store)
     runs = as_objects(history(store).isel(run=slice(-last if last else None, None)))
     record = latest_record(Place(store))
     pins = {"deployed": record["deployed"]["run"], "baseline": record["baseline"]} if record else {}

@@ -11,7 +11,7 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from riskgraph.workflow.loading import Workflow
 
-Store = Annotated[str, Argument(help="The store's folder or URL.", show_default=False)]
+Store = Annotated[str, Argument(help="A store's folder or URL, or its workflow.", show_default=False)]
 RunId = Annotated[str | None, Option("--run", metavar="ID", help="A run's id; by default the latest.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
@@ -59,7 +59,7 @@ def _study(
     sheet: Sheet = None,
     max_gb: MaxGb = None,
 ) -> "Workflow":
-    """The workflow that the options describe. Beside a workflow file, they take the place of its keys."""
+    """The workflow that the options describe. Beside a workflow file, they amend its keys."""
     given = {name: value for name, value in locals().items() if value is not None and name != "file"}
     from riskgraph.workflow.overrides import workflow_from
 

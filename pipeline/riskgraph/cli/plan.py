@@ -27,14 +27,17 @@ def command(
     from riskgraph.runs.summary import printable
 
     plans = [preview(plan, workflow.execution) for plan in workflow.plans()]
+    more = workflow.diagnostics.count_fits() if workflow.diagnostics else 0
     if as_json:
         objects = [
             {"counts": plan.counts._asdict(), "size": plan.size, "notices": plan.notices.to_dict("records")}
             for plan in plans
         ]
-        say_json(objects[0] if len(plans) == 1 else {"plans": objects})
+        say_json((objects[0] if len(plans) == 1 else {"plans": objects}) | {"diagnostic_fits": more})
     for source, plan in () if as_json else zip(workflow.sources, plans, strict=True):
         say("\n".join([*map(printable, describe_reading(source.load())), repr(plan)]))
+    if more and not as_json:
+        say(f"Diagnostics: at most {more:,} more fits")
     if graph is not None:
         from riskgraph.report import plots
 

@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 from riskgraph.cli import options
 from riskgraph.cli.output import tell
-from riskgraph.errors import refuse
+from riskgraph.cli.stores import check_not_data, store_of
+from riskgraph.errors import counted, refuse
 
 _FORMAT = (
     "header",
@@ -28,7 +29,9 @@ def command(
     file: Annotated[
         str, Argument(help="New rows, with the columns of the training data.", show_default=False)
     ],
-    output: Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here, not to stdout.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write a .csv, not stdout.")
+    ] = None,
     id: Annotated[
         str | None, Option(metavar="COL", help="Names the rows; by default as in training.")
     ] = None,
@@ -45,24 +48,30 @@ def command(
 ) -> None:
     """Predict new rows with a run's best model. This unpickles it, so use only a store that you trust."""
     file_format = {name: value for name, value in locals().items() if name in _FORMAT and value is not None}
+    from riskgraph.nightly.state import latest_record
     from riskgraph.report.export import safe_csv
+    from riskgraph.report.files import checked_path, write_text
     from riskgraph.runs.new_rows import predict_file
     from riskgraph.runs.run import open as open_store
-    from riskgraph.runs.summary import printable
+    from riskgraph.runs.summary import printable, wrapped
+    from riskgraph.store.place import Place
 
-    if output is not None and output.resolve() == Path(file).resolve():
-        raise refuse("--output", "another file than the new rows", str(output), "Name a new one.")
+    store = store_of(store)
     opened = open_store(store, run=run)
-    table = predict_file(opened, file, id, file_format)
+    if output is not None:
+        check_not_data("--output", checked_path(output, [".csv"]), [opened])
+        if output.resolve() == Path(file).resolve():
+            raise refuse("--output", "another file than the new rows", str(output), "Name a new one.")
+    table, cautions = predict_file(opened, file, id, file_format)
     if output is None:
         sys.stdout.write(safe_csv(table))
     else:
-        _write(output, safe_csv(table))
-    tell(f"Predicted {len(table):,} rows with {printable(opened.best.label)}, unpickled from run {opened.id}")
-
-
-def _write(output: Path, content: str) -> None:
-    try:
-        output.write_text(content, "utf-8", newline="")
-    except OSError as error:
-        raise refuse("--output", "a file that can be written", str(output), f"{error.strerror}.") from None
+        write_text(output, safe_csv(table))
+    target = opened._contents.attrs["origin"].get("target")
+    what = f"{'' if target is None else f'{target!r} for '}{counted(len(table), 'row')}"
+    tell(printable(f"Predicted {what} with {opened.best.label}, unpickled from run {opened.id}"))
+    deployed = latest_record(Place(store)).get("deployed") if run is None else None
+    if deployed and deployed["run"] != opened.id:
+        cautions.append(f"That is the latest run. For the deployed model, add --run {deployed['run']}")
+    for caution in cautions:
+        tell(wrapped(f"Note: {caution}", "  "))

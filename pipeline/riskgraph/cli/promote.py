@@ -1,22 +1,21 @@
 """`riskgraph promote`."""
 
-from typing import Annotated
-
-from typer import Argument
-
-from riskgraph.cli.options import Json, RunId
+from riskgraph.cli.options import Json, RunId, Store
 from riskgraph.cli.output import say, say_json
+from riskgraph.cli.stores import is_workflow
 
-StoreOrWorkflow = Annotated[str, Argument(help="A store, or its workflow (.yaml).", show_default=False)]
 
-
-def command(store: StoreOrWorkflow, run: RunId = None, as_json: Json = False) -> None:
+def command(store: Store, run: RunId = None, as_json: Json = False) -> None:
     """Pin a run's best model as the deployed one for `nightly`, and reset the alarms."""
     from riskgraph.nightly.promotion import promote
     from riskgraph.runs.summary import printable
-    from riskgraph.workflow.nightly import store_of
+    from riskgraph.workflow.loading import load_workflow
 
-    done = promote(store_of(store), run)
+    target = None
+    if is_workflow(store):
+        workflow = load_workflow(store)
+        store, target = workflow.execution.store, workflow.sources[0].load()._origin.get("target")
+    done = promote(store, run, target)
     if as_json:
         say_json(done)
         return

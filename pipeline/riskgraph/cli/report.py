@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from riskgraph.cli.compare import Loss, RunOrName
 from riskgraph.cli.output import say
+from riskgraph.cli.stores import store_of
 
 
 def command(
@@ -25,7 +26,7 @@ def command(
     from riskgraph.runs.batches import open_batches
     from riskgraph.runs.many_data_sets import compare_runs
 
-    runs = open_batches(stores, run)
+    runs = open_batches([store_of(each) for each in stores], run)
     if len(runs) == 1:
         say(str(write_report(runs[0], output, loss=loss, title=title)))
     else:

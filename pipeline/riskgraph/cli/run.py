@@ -31,15 +31,18 @@ def command(
 
         start_detached([each for each in sys.argv[1:] if each != "--detach"], workflow.execution.store)
         return
-    tell(f"Running up to {sum(plan.count_fits()[1] for plan in plans):,} fits\n")
-    runs = workflow.run(plans)
-    if as_json:
-        objects = [as_object(run._contents) for run in runs]
-        say_json(objects[0] if len(runs) == 1 else {"runs": objects})
+    fits = sum(plan.count_fits()[1] for plan in plans)
+    more = f", and then {workflow.diagnostics.count_fits():,} for diagnostics" if workflow.diagnostics else ""
+    tell(f"Running up to {fits:,} fits{more}\n")
+    runs, objects = workflow.run(plans), []
     for source, run in zip(workflow.sources, runs, strict=True):
-        show = tell if as_json else say
         if not as_json:
             say(f"{printable(source.name)}\n{run!r}\n" if len(runs) > 1 else repr(run))
-        for diagnostic in workflow.diagnostics.run(workflow, source) if workflow.diagnostics else ():
-            show(f"\n{diagnostic!r}")
+        diagnostics = workflow.diagnostics.run(workflow, source) if workflow.diagnostics else []
+        if as_json:
+            objects.append({**as_object(run._contents), "diagnostics": [d._as_object() for d in diagnostics]})
+        for diagnostic in () if as_json else diagnostics:
+            say(f"\n{diagnostic!r}")
+    if as_json:
+        say_json(objects[0] if len(runs) == 1 else {"runs": objects})
     tell(f"\nStored in {printable(without_credentials(workflow.execution.store))}")

@@ -6,6 +6,7 @@ from typer import Option
 
 from riskgraph.cli.options import Json, RunId, Store
 from riskgraph.cli.output import say, say_json
+from riskgraph.cli.stores import store_of
 
 
 def command(
@@ -18,14 +19,18 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show a stored run."""
+    from riskgraph.diagnostics.stored import diagnostics_made_with
     from riskgraph.runs.run import open as open_store
     from riskgraph.runs.summary import as_object, as_text, wrapped
 
-    contents = open_store(store, run=run)._contents
+    opened = open_store(store_of(store), run=run)
+    contents, diagnostics = opened._contents, diagnostics_made_with(opened)
     if as_json:
-        say_json(as_object(contents, loss))
+        say_json({**as_object(contents, loss), "diagnostics": [each._as_object() for each in diagnostics]})
         return
     say(as_text(contents, loss))
+    for diagnostic in diagnostics:
+        say(f"\n{diagnostic!r}")
     if failures:
         counts = contents.failures().groupby(["candidate", "status", "error"]).size()
         lines = [

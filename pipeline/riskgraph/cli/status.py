@@ -5,6 +5,7 @@ from typing import Any
 
 from riskgraph.cli.options import Json, Store
 from riskgraph.cli.output import say, say_json
+from riskgraph.cli.stores import store_of
 
 _ENDINGS = {
     "failed": "Failed",
@@ -21,7 +22,7 @@ def command(store: Store, as_json: Json = False) -> None:
     from riskgraph.store.place import Place, time_of
     from riskgraph.store.reader import read_summary, run_ids
 
-    place = Place(store)
+    place = Place(store_of(store))
     unfinished = [
         {
             **{key: status.get(key) for key in ("state", "host", "process", "error", "seconds_left")},

@@ -46,8 +46,8 @@ def check_names(frame: pd.DataFrame, file: str, expected: Collection[object]) ->
                 return
     raise InputError(
         f"header must be given for {file!r}, since its first row could be data: {listed(frame.columns, 6)}. "
-        "Set header to false if it is data, and give target and the other columns by position (1 is the "
-        "first, -1 the last); set it to true if these are the column names."
+        "Set header to false (--no-header) if it is data, and give target and the other columns by "
+        "position (1 is the first, -1 the last); set it to true if these are the column names."
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,12 @@ from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.planning.ledger import Ledger
 from riskgraph.planning.plan import Plan, tested_by
 from riskgraph.planning.study import Study
+from riskgraph.runs.class_effects import class_effects, hidden_variance
 from riskgraph.schemes.base import Kind, Split
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.sequential import Sequential
 from riskgraph.stats import intervals
-from riskgraph.stats.spread import Spread
+from riskgraph.stats.spread import ROUNDING, Spread
 
 LEVEL = 0.95
 # A difference below this share of the risk counts as none.
@@ -60,6 +62,7 @@ class Point(NamedTuple):
     train_risks: np.ndarray
     risks: np.ndarray
     rows: np.ndarray | None
+    class_effects: np.ndarray | None
 
 
 @dataclass(eq=False)
@@ -92,7 +95,9 @@ class Gauge:
                     roots = np.repeat(risks, np.diff(tested.edges))
                     rows = np.divide(rows, 2 * roots, out=np.zeros_like(rows), where=roots != 0) + roots / 2
             fitted = trained.risks(loss, ledger.outputs(training.cells[part], column), pools_training)
-            points.append(Point(fitted[:, 0], risks, rows))
+            has_strata = tested.truth.class_count and self.kind in ("folds", "subsample")
+            effects = class_effects(tested, loss, outputs)[0] if has_strata and not self._is_pooled else None
+            points.append(Point(fitted[:, 0], risks, rows, effects))
         return points
 
     @np.errstate(invalid="ignore")
@@ -104,7 +109,14 @@ class Gauge:
             return Spread(centre, math.nan, 0)
         if point.rows is None:
             ratio = sum(len(s.test) for s in self.splits) / sum(len(s.train) for s in self.splits)
-            return intervals.corrected_t(risks, ratio)._replace(centre=centre)
+            of_splits = partial(intervals.corrected_t, test_over_train=ratio)
+            spread, table = of_splits(risks)._replace(centre=centre), self.plan.study.table
+            if (effects := point.class_effects) is None:
+                return spread
+            effects = effects if less is None else effects - less.class_effects
+            hidden = hidden_variance(effects, table.truth, table.groups, self._tested, of_splits)
+            shown = np.nan_to_num(spread.se) ** 2
+            return spread._replace(se=math.sqrt(shown + hidden)) if hidden > shown + ROUNDING**2 else spread
         rows = point.rows if less is None or less.rows is None else point.rows - less.rows
         tested = self._tested
         weights = np.ones(len(rows)) if tested.truth.weights is None else tested.truth.weights
@@ -112,11 +124,19 @@ class Gauge:
         spread = spread_of_rows(self.plan.study.table, self._positions, np.where(shares > 0, rows, 0), shares)
         return spread._replace(centre=centre)
 
+    def _limits(self, spread: Spread) -> tuple[float, float]:
+        table, rows = self.plan.study.table, len(self._positions)
+        is_plain = table.groups is None and table.time is None and table.truth.weights is None
+        is_count = self.kind == "holdout" and is_plain and self._loss.name in ("zero_one", "accuracy")
+        if is_count and math.isfinite(spread.centre):
+            return intervals.wilson(round(spread.centre * rows), rows, LEVEL)
+        return spread.limits(LEVEL)
+
     def variables(self, points: list[Point], dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:
         """`points` fill `shape` in row-major order."""
         facts, spreads = self._loss.facts, [self.spread(point) for point in points]
         lowest = -np.inf if facts.lowest is None else facts.lowest
-        low, high = np.clip([spread.limits(LEVEL) for spread in spreads], lowest, facts.highest).T
+        low, high = np.clip([self._limits(spread) for spread in spreads], lowest, facts.highest).T
         train = np.array([point.train_risks for point in points])
         test = np.array([point.risks for point in points])
         means = train.mean(axis=1), test.mean(axis=1)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from riskgraph.losses.base import Facts
 from riskgraph.planning.ledger import Counts
+from riskgraph.runs.finishing import as_records
 from riskgraph.runs.summary import wrapped
 from riskgraph.store.reader import StoredRun
 
@@ -99,9 +100,13 @@ class Diagnostic(ABC):
         """Adds the score that was asked for, if the risk stands for one."""
         return table.assign(**{self._facts.name: 1 - table["risk"]}) if self._facts.flipped else table
 
+    def _as_object(self) -> dict[str, Any]:
+        facts = {name: self._attrs[name] for name in ("run", "kind", "title", "reading", "notices")}
+        return {**facts, "table": as_records(self.table())}
+
     def __repr__(self) -> str:
         counts, name = self.counts, self._facts.name
-        risk = f"1 − {name}" if self._facts.flipped else f"the {name} loss"
+        risk = f"1 − {name}, with its band" if self._facts.flipped else f"the {name} loss"
         shown = self.table().map(lambda cell: wrapped(cell) if isinstance(cell, str) else cell)
         return "\n".join(
             [

@@ -1,5 +1,6 @@
 """Gets diagnostics back from a store."""
 
+import json
 from typing import Any
 
 from riskgraph.diagnostics.bias_variance import BiasVariance
@@ -40,7 +41,10 @@ def open_diagnostic(store: Any, *, kind: str | None = None, run: str | None = No
 
 
 def diagnostics_of(run: Run) -> list[Diagnostic]:
-    """The latest of each kind in the run's store on the same data; of capacity curves, each that differs."""
+    """The latest of each kind in the run's store on the same data; of capacity curves, each that differs.
+
+    One from a workflow whose models were other than the run's is left out.
+    """
     place, digest = run._contents.stored.place, run._contents.attrs["data_digest"]
     if place is None:
         return []
@@ -50,9 +54,31 @@ def diagnostics_of(run: Run) -> list[Diagnostic]:
         if summary["kind"] in _KINDS and summary["data_digest"] == digest:
             subject = summary["title"] if summary["kind"] == CapacityCurve.kind else ""
             latest[summary["kind"], subject] = each
-    return [
+    opened = [
         made(open_run(place, each))
         for kind, made in _KINDS.items()
         for (found, _), each in latest.items()
         if found == kind
     ]
+    return [each for each in opened if not _differ_in_models(run._contents.attrs, each._attrs)]
+
+
+def _differ_in_models(run: dict[Any, Any], diagnostic: dict[Any, Any]) -> bool:
+    if "workflow" not in run or "workflow" not in diagnostic:
+        return False
+    ours, theirs = (json.loads(each["workflow"]).get("models") for each in (run, diagnostic))
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return any(ours.get(model["name"]) != theirs.get(model["name"]) for model in diagnostic["models"])
+    return bool(ours != theirs)
+
+
+def is_made_with(run: Run, diagnostic: Diagnostic) -> bool:
+    """Whether the run's own workflow went on to make it."""
+    workflow = run._contents.attrs.get("workflow")
+    return workflow is not None and diagnostic._attrs.get("workflow") == workflow and diagnostic.id > run.id
+
+
+def diagnostics_made_with(run: Run) -> list[Diagnostic]:
+    if "diagnostics" not in json.loads(run._contents.attrs.get("workflow", "{}")):
+        return []
+    return sorted((each for each in diagnostics_of(run) if is_made_with(run, each)), key=lambda each: each.id)

@@ -80,7 +80,7 @@ def spawning_safely() -> Iterator[None]:
             yield
     finally:
         main.__spec__ = spec
-        for name in (*dask.config.get(_ENVIRONMENT), "PYTHONHASHSEED"):
+        for name in (*dask.config.get(_ENVIRONMENT), "PYTHONHASHSEED", "__DASK_PARENT_PID"):
             if name in environment:
                 os.environ[name] = environment[name]
             else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -41,6 +42,12 @@ class Tested:
     def shares(self) -> np.ndarray | None:
         """How much each split counts in the mean, or None for equally."""
         return self.totals if self.average == "rows" else None
+
+    @cached_property
+    def class_shares(self) -> np.ndarray:
+        """Shaped (split, class): each class's share of the test rows' weight."""
+        weights = np.array([self.truth.take(span).class_weights() for span in self.spans()])
+        return weights / self.totals[:, None]
 
     def needs_pooling(self, loss: Loss) -> bool:
         """Raises if the loss can be computed neither on each split nor on them together."""

@@ -1,5 +1,6 @@
 """The presets' preprocessing: from raw rows to scaled numbers."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +78,15 @@ class Prepare(TransformerMixin, BaseEstimator):
             return _finite(frame)
         columns = [part for name, kind in self.kinds_.items() for part in _parts(frame[name], kind)]
         return pd.DataFrame(dict(enumerate(columns)))
+
+
+def unseen_categories(fitted: Prepare, X: pd.DataFrame) -> Iterator[tuple[Any, list[str]]]:
+    """Each column with values that the encoder ignores, and those values, one for each such row."""
+    names = [name for name, kind in (fitted.kinds_ or {}).items() if kind == "categorical"]
+    for place, name in enumerate(names):
+        texts, known = as_text(X[name]).dropna(), fitted.encoder_["categorical"].categories_[place]
+        if unseen := texts[~texts.isin(known)].tolist():
+            yield name, unseen
 
 
 def _kind(column: pd.Series) -> str:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from riskgraph.data.data import Data
-from riskgraph.errors import InputError
+from riskgraph.errors import InputError, counted
 from riskgraph.losses.resolve import LOSS_NAMES
 from riskgraph.models.candidates import SELECTED
 from riskgraph.nightly.job import Finding
 from riskgraph.nightly.reference import Reference
 from riskgraph.nightly.watch import weights_of
-from riskgraph.nightly.wording import counted, figure
+from riskgraph.nightly.wording import figure
 from riskgraph.runs.contents import Contents
 from riskgraph.stats import intervals
 

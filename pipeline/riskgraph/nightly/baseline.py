@@ -9,10 +9,10 @@ import pandas as pd
 from riskgraph.data.data import Data
 from riskgraph.data.digests import digest
 from riskgraph.data.features import take
-from riskgraph.errors import InputError, RunError, listed
+from riskgraph.errors import InputError, RunError, counted, listed
 from riskgraph.models.candidates import SELECTED
 from riskgraph.nightly.job import Finding, Job
-from riskgraph.nightly.wording import counted, figure
+from riskgraph.nightly.wording import figure
 from riskgraph.runs.contents import Contents
 from riskgraph.runs.run import Run
 from riskgraph.store.place import Place

@@ -18,7 +18,8 @@ def history(store: Any) -> xr.Dataset:
     """Each run's estimate, as `risk`, `se`, `low` and `high` by (run, model), from the earliest run.
 
     Models are aligned by name, and are NaN in a run that lacks them. Each run also has its `created` time
-    in UTC, `rows`, `best`, and fits `computed` and `reused`. Risks are comparable only where `loss` is equal.
+    in UTC, `rows`, `best`, and fits `computed` and `reused`. Risks are comparable only where `loss` and
+    `target` are equal.
     """
     place = Place(store)
     if not (runs := evaluations(place)):
@@ -47,6 +48,7 @@ def history(store: Any) -> xr.Dataset:
             "model": np.array(models, object),
             "created": by_run(lambda run: time_of(run["run"]).replace(tzinfo=None), "datetime64[ns]"),
             "loss": by_run(lambda run: run["loss"], object),
+            "target": by_run(lambda run: run["target"], object),
             "data": by_run(lambda run: run.get("name", ""), object),
         },
     )

@@ -11,7 +11,9 @@ from riskgraph.nightly.wording import figure
 
 
 def as_objects(history: xr.Dataset) -> list[dict[str, Any]]:
-    facts = {name: history[name].values.tolist() for name in ("run", "data", "rows", "loss", "best")}
+    facts = {
+        name: history[name].values.tolist() for name in ("run", "data", "target", "rows", "loss", "best")
+    }
     facts["created"] = np.datetime_as_string(history["created"].values, "s", "UTC").tolist()
     tables = {name: history[name].values for name in ("risk", "se", "low", "high")}
 
@@ -36,7 +38,7 @@ def as_table(runs: list[dict[str, Any]], pins: dict[str, str]) -> str:
     """`pins` gives the deployed and the baseline run."""
     facts = {loss.name: loss.facts for loss in BUILT_IN}
     models = list(dict.fromkeys(row["model"] for run in runs for row in run["estimate"]))
-    named = ["data"] * (len({run["data"] for run in runs}) > 1)
+    named = [name for name in ("data", "target") if len({run[name] for run in runs}) > 1]
     rows = [["run", "rows", *models, "loss", "best", *named, ""]]
     for run in runs:
         risks = {row["model"]: figure(row["risk"], facts.get(run["loss"])) for row in run["estimate"]}

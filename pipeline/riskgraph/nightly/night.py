@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.data import Data
-from riskgraph.errors import InputError, RunError, refuse
+from riskgraph.errors import InputError, RunError, counted, refuse
 from riskgraph.nightly import baseline, soundness, watch
 from riskgraph.nightly.advice import advise
 from riskgraph.nightly.job import Finding, Job
@@ -16,7 +16,6 @@ from riskgraph.nightly.reference import check_settings, make_reference
 from riskgraph.nightly.rows import match, rows_of_data
 from riskgraph.nightly.scoring import as_deployed, deployed_features, row_losses
 from riskgraph.nightly.state import State, attempts, commit, now
-from riskgraph.nightly.wording import counted
 from riskgraph.runs.run import Run
 from riskgraph.runs.run import open as open_run
 from riskgraph.store.place import Place

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from riskgraph.errors import RunError
+from riskgraph.errors import RunError, refuse
 from riskgraph.nightly.reference import check_promotable
 from riskgraph.nightly.rows import rows_of_run
 from riskgraph.nightly.state import attempts, commit, now
@@ -32,9 +32,12 @@ def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
     return record, rows
 
 
-def promote(store: Any, run_id: str | None) -> dict[str, Any]:
+def promote(store: Any, run_id: str | None, target: str | None = None) -> dict[str, Any]:
     """Returns what is now `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`."""
     place, run = Place(store), open_run(store, run=run_id)
+    if target is not None and (found := run._contents.attrs["origin"].get("target")) != target:
+        rule = f"that of the workflow, {target!r}"
+        raise refuse(f"The target of run {run.id}", rule, found, "Name another with --run; see `history`.")
     record, rows = pinned(run)
     for state in attempts(place):
         before, known = state.record.get("deployed"), rows

@@ -4,11 +4,10 @@ import datetime
 from typing import Any
 
 from riskgraph.data.data import Data
-from riskgraph.errors import listed
+from riskgraph.errors import counted, listed
 from riskgraph.nightly.job import Finding, Settings
 from riskgraph.nightly.rows import Match
 from riskgraph.nightly.scoring import kinds_of
-from riskgraph.nightly.wording import counted
 from riskgraph.runs.contents import Contents
 
 

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from riskgraph.nightly.wording import counted, figure
+from riskgraph.errors import counted
+from riskgraph.nightly.wording import figure
 from riskgraph.runs.summary import wrapped
+from riskgraph.runs.verdict import LOSS_WORDS
 
 _VERDICTS = {
     "unchanged": "unchanged since",
@@ -57,9 +59,10 @@ def _deployed(deployed: dict[str, Any]) -> str:
     promoted, limit, risk, new_risk = (
         shown(deployed[name], deployed) for name in ("promoted_risk", "limit", "risk", "new_risk")
     )
+    measure = LOSS_WORDS.get(deployed["loss"], deployed["loss"])
     text = (
-        f"{deployed['model']}, promoted on {deployed['promoted'][:10]} with {deployed['loss']} {promoted} "
-        f"(limit {limit})."
+        f"{deployed['model']}, promoted on {deployed['promoted'][:10]} with {measure} "
+        f"{promoted} (limit {limit})."
     )
     if deployed["new_rows"]:
         text += f" Tonight {new_risk} on {counted(deployed['new_rows'], 'row')}."

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from riskgraph.data.data import Data
+from riskgraph.errors import counted
 from riskgraph.nightly.job import Finding, Settings
 from riskgraph.nightly.reference import Reference, no_such_units
-from riskgraph.nightly.wording import counted, figure
+from riskgraph.nightly.wording import figure
+from riskgraph.runs.verdict import LOSS_WORDS
 from riskgraph.stats import monitoring
 
 
@@ -97,8 +99,9 @@ def findings(watch: dict[str, Any], reference: Reference) -> list[Finding]:
     limit = figure(reference.as_risk(scale.limit), facts)
     if watch["has_alarmed"]:
         message = (
-            f"The deployed model has got worse: its {facts.name} on new rows has gone beyond the limit of "
-            f"{limit}; it was promoted with {figure(reference.risk, facts)}. Replace it, and promote the run."
+            f"The deployed model has got worse: its {LOSS_WORDS.get(facts.name, facts.name)} on new rows has "
+            f"gone beyond the limit of {limit}; it was promoted with {figure(reference.risk, facts)}. "
+            "Replace it, and promote the run."
         )
         found.append(Finding("alarm", "deployed_worse", message))
     if clipped := watch["tonight"]["clipped"]:

@@ -3,10 +3,6 @@
 from riskgraph.losses.base import Facts
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def figure(risk: float, facts: Facts | None = None) -> str:
     """With `facts`, as the score that was asked for."""
     value = risk if facts is None else facts.shown(risk)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.diagnostics.stored import diagnostics_of
+from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.stored import diagnostics_of, is_made_with
 from riskgraph.errors import InputError
 from riskgraph.report import plots
 from riskgraph.report.export import as_cells
@@ -47,12 +48,7 @@ def run_sections(run: Run, summary: Summary, loss: Any) -> list[Section]:
         *differences,
         *_tuning(run, loss),
         *_predictions(run, loss),
-        *(
-            Section(
-                each.title, each.reading, pictures(each.plot), [_of_frame(each.table(), "", "diagnostic")]
-            )
-            for each in diagnostics_of(run)
-        ),
+        *(_diagnostic(run, each) for each in diagnostics_of(run)),
         _notices(summary.notices),
         _failures(run),
         Section(
@@ -61,6 +57,12 @@ def run_sections(run: Run, summary: Summary, loss: Any) -> list[Section]:
             pictures(partial(plots.splits, run)),
         ),
     ]
+
+
+def _diagnostic(run: Run, made: Diagnostic) -> Section:
+    apart = f"This was made apart from the run, as {made.id}, so its models may have other settings.\n"
+    text = made.reading if is_made_with(run, made) else apart + made.reading
+    return Section(made.title, text, pictures(made.plot), [_of_frame(made.table(), "", "diagnostic")])
 
 
 def ranking_sections(ranking: Ranking) -> list[Section]:

@@ -53,10 +53,11 @@ def baseline_notices(
     elif table.y is not None:
         found = _shortfall_from(sheet, scored, leader, _constant(table, series))
     if found:
+        if_rare = "; with a rare class, try the loss 'log' or 'roc_auc'" * (table.task == "classification")
         yield Notice(
             "no_better_than_baseline",
             f"{name} is not clearly better than a baseline that ignores the features ({found}). Look for "
-            "better features or more rows; with a rare class, try the loss 'log' or 'roc_auc'.",
+            f"better features or more rows{if_rare}.",
         )
     has_last_value = table.time is not None and table.y is not None and scored.facts.needs == "prediction"
     if has_last_value and (found := _shortfall_from(sheet, scored, leader, _last_known(table, series))):

@@ -1,12 +1,16 @@
 """How a risk depends on the classes' shares, whose chance variation stratified splits hide."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from riskgraph.data.truth import Truth
 from riskgraph.losses.base import Loss, RowLoss
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.splits import Tested
+from riskgraph.stats import intervals
+from riskgraph.stats.spread import Spread
 
 # ROC AUC and balanced accuracy do not change with the shares.
 _SCORES_OF_SHARES = ("f1", "average_precision")
@@ -41,3 +45,25 @@ def mean_by_class(tested: Tested, row_losses: np.ndarray) -> np.ndarray:
     )
     overall = np.repeat(sums.sum(axis=1, keepdims=True) / totals.sum(), len(totals), axis=1)
     return np.divide(sums, totals, out=overall, where=totals > 0)
+
+
+def hidden_variance(
+    effects: np.ndarray,
+    truth: Truth,
+    groups: np.ndarray | None,
+    tested: Tested,
+    of_splits: Callable[[np.ndarray], Spread],
+) -> float:
+    """What the classes' shares in all rows add to a risk's variance, less what `of_splits` sees of that."""
+    if not np.isfinite(effects).all() or not np.ptp(effects):
+        return 0.0
+    # As if each row's loss were its class's mean, so that nothing but the shares varies.
+    rows = effects[truth.values]
+    if groups is None:
+        whole = intervals.row_t(rows, truth.weights)
+    else:
+        whole = intervals.cluster_t(rows, groups, truth.weights)
+    shown = of_splits(tested.class_shares @ effects)
+    # Small test sets all round the shares in the same way.
+    rounding = shown.centre - whole.centre
+    return max(0.0, float(np.nan_to_num(whole.se) ** 2 - np.nan_to_num(shown.se) ** 2)) + rounding**2

@@ -34,11 +34,13 @@ class Contents:
 
     @cached_property
     def estimate(self) -> Sheet:
-        return self._sheet("estimate", "estimate of risk", "estimate=, such as rg.KFold(5)")
+        return self._sheet("estimate", "estimate of risk", "estimate=rg.KFold(5), or `estimate: {kfold: 5}`")
 
     @cached_property
     def selection(self) -> Sheet:
-        return self._sheet("selection", "selection and no best model", "select=, such as rg.KFold(5)")
+        return self._sheet(
+            "selection", "selection and no best model", "select=rg.KFold(5), or `select: {kfold: 5}`"
+        )
 
     @cached_property
     def training(self) -> Sheet:
@@ -46,7 +48,7 @@ class Contents:
 
     def _sheet(self, name: str, what: str, argument: str) -> Sheet:
         if name not in self.stored:
-            raise InputError(f"This run has no {what}. Pass {argument} to evaluate.")
+            raise InputError(f"This run has no {what}. Run it with {argument}.")
         return Sheet(self.stored, name, self.data)
 
     def labelled(self, sheet: Sheet) -> xr.DataArray:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from riskgraph.errors import InputError, check_choice, listed
+from riskgraph.runs.class_effects import hidden_variance
 from riskgraph.runs.sheet import Scored, Sheet
 from riskgraph.stats import intervals, strict
 from riskgraph.stats.spread import ROUNDING, Spread
@@ -50,21 +51,16 @@ class Evidence:
     @cached_property
     def hidden_variance(self) -> float:
         """What the classes' shares add to the variance of the risk, less what the splits show of that."""
-        sheet, truth = self.sheet, self.sheet.data.truth
+        sheet = self.sheet
         with np.errstate(invalid="ignore"):
             effects = _contrast(sheet.class_effects(self.scored, self.columns))
-        if not np.isfinite(effects).all() or not np.ptp(effects):
-            return 0.0
-        # As if each row's loss were its class's mean, so that nothing but the shares varies.
-        rows, by_split = effects[truth.values], sheet.class_shares @ effects
-        if "group" in sheet.data:
-            whole = intervals.cluster_t(rows, sheet.data["group"], truth.weights)
-        else:
-            whole = intervals.row_t(rows, truth.weights)
-        shown = _of_splits(sheet, by_split, sheet.kind)
-        # Small test sets all round the shares in the same way.
-        rounding = shown.centre - whole.centre
-        return max(0.0, float(np.nan_to_num(whole.se) ** 2 - np.nan_to_num(shown.se) ** 2)) + rounding**2
+        return hidden_variance(
+            effects,
+            sheet.data.truth,
+            sheet.data.get("group"),
+            sheet.tested,
+            lambda by_split: _of_splits(sheet, by_split, sheet.kind),
+        )
 
     def default(self, method: str, valid: list[str]) -> str:
         """`method`, unless stratified splits hide more variance from it than they show."""

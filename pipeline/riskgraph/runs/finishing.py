@@ -49,7 +49,8 @@ def finish(
             as_records(estimates(draft.estimate, first_score(plan, draft.estimate))) if plan.outer else []
         )
         summary = {name: attrs[name] for name in SUMMARY_KEYS if name in attrs}
-        return writer.commit({**summary, "loss": study.losses[0].name}, attrs)
+        summary |= {"loss": study.losses[0].name, "target": study.origin.get("target", "")}
+        return writer.commit(summary, attrs)
     except BaseException:
         writer.abandon()
         raise
@@ -87,7 +88,7 @@ def check_some_fit_worked(plan: Plan, ledger: Ledger, outcome: Outcome | None) -
         else "Every candidate had a fit that failed"
     )
     hint = (
-        " For text columns or missing values, wrap the estimator in rg.prepared."
+        " For text columns or missing values, use rg.prepared, or in a workflow `prepare: true`."
         if any(sign in failure.error for sign in ("convert string", "contains NaN"))
         else ""
     )

@@ -1,20 +1,26 @@
 """Predictions for a file of new rows, read as the training data was."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from riskgraph.data.reading import read_new_rows
-from riskgraph.errors import InputError, refuse
+from riskgraph.errors import InputError, counted, listed, refuse
+from riskgraph.fitting.coded_labels import CodedLabels
+from riskgraph.models.prepare import Prepare, unseen_categories
 from riskgraph.runs.run import Run
 
 # How values are spelled carries over from training. Where the table sits in its file does not.
 _CARRIED_OVER = ("decimal", "thousands", "date_format")
 
 
-def predict_file(run: Run, path: str, id: str | None, file_format: dict[str, Any]) -> pd.DataFrame:
-    """Rows are named by their ids, or else numbered from 0."""
+def predict_file(
+    run: Run, path: str, id: str | None, file_format: dict[str, Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Rows are named by their ids, or else numbered from 0. The texts say what to distrust."""
     attrs, label = run._contents.attrs, run.best.label
     if attrs["columns"] is None:
         raise InputError(
@@ -47,4 +53,17 @@ def predict_file(run: Run, path: str, id: str | None, file_format: dict[str, Any
         raise InputError(
             f"The new rows must be ones that {label} can take; it raised: {cause} Mend them."
         ) from error
-    return pd.DataFrame(table)
+    return pd.DataFrame(table), list(_cautions(model, X))
+
+
+def _cautions(model: Any, X: pd.DataFrame) -> Iterator[str]:
+    if empty := X.columns[X.isna().all()].tolist():
+        yield f"Every row lacks {listed(empty)}, so the predictions may be poor."
+    first = model
+    while isinstance(first, Pipeline | CodedLabels):
+        first = first[0] if isinstance(first, Pipeline) else first.estimator
+    for name, values in unseen_categories(first, X) if isinstance(first, Prepare) else ():
+        yield (
+            f"In {counted(len(values), 'row')}, {name!r} has a value that training never had, and that is "
+            f"ignored: {listed(dict.fromkeys(values), 5)}. Check the spelling."
+        )

@@ -71,8 +71,8 @@ def compare_with(
     """Models are paired by name, `(selected)` included; with no name in common, each with each."""
     if reason := mismatch(a, b):
         raise InputError(
-            f"against must be a run on the same rows and splits; {reason}. Evaluate both with the same data, "
-            "estimate and seed, or pass one's splits() as the other's estimate."
+            f"Runs to compare must have the same rows and splits; {reason}. Evaluate both with the same "
+            "data, estimate and seed, or in Python pass one's splits() as the other's estimate."
         )
     first, second = a.estimate, b.estimate
     scored = first.score(loss)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.engine.progress import Progress
+from riskgraph.errors import counted
 from riskgraph.planning import plan as planning
 from riskgraph.planning.notices import plan_notices
 from riskgraph.planning.study import make_study
@@ -44,7 +45,8 @@ class Plan:
         schemes = ", ".join(f"{role} by {scheme}" for role, scheme in roles.items() if scheme)
         lines = [
             f"Plan: {study.table.task} on {len(study.table):,} rows; {schemes}",
-            f"{len(study.candidates.models):,} models, {len(study.candidates):,} candidates, "
+            f"{counted(len(study.candidates.models), 'model')}, "
+            f"{counted(len(study.candidates), 'candidate')}, "
             f"{len(self._plan.layout.training_sets):,} training sets",
             f"Fits: {counts.asked:,} asked for, at most {counts.fits:,} distinct, {counts.cached:,} cached",
             f"Result: about {max(self.size / 1e6, 0.1):,.1f} MB",

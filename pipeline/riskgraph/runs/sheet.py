@@ -161,13 +161,6 @@ class Sheet:
             return class_effects(self.tested, scored.loss, self.outputs(columns))
         return np.zeros((len(columns), self.data.truth.class_count))
 
-    @cached_property
-    def class_shares(self) -> np.ndarray:
-        """Shaped (split, class): each class's share of the test rows' weight."""
-        truth = self.tested.truth
-        weights = np.array([truth.take(span).class_weights() for span in self.tested.spans()])
-        return weights / self.tested.totals[:, None]
-
     def row_shares(self) -> np.ndarray:
         """Each main sample's weight in the risk."""
         weights, sizes = self.tested.truth.weights, self["n_test"][self.main]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskgraph.errors import counted
 from riskgraph.models.candidates import SELECTED
 from riskgraph.runs.contents import Contents
 from riskgraph.runs.estimates import estimates
@@ -31,9 +32,10 @@ def summarise(run: Contents, loss: Any = None) -> Summary:
     attrs, counts = run.attrs, run.attrs["counts"]
     schemes = [f"{role} by {attrs[role]}" for role in ("select", "estimate") if attrs[role]]
     parts = ", ".join(f"{counts[name]:,} {name}" for name in ("computed", "reused", "failed") if counts[name])
+    target = f" of {attrs['origin']['target']!r}" if "target" in attrs["origin"] else ""
     heading = [
-        f"Run {attrs['run']}: {attrs['task']} on {attrs['rows']:,} rows; {', '.join(schemes)}",
-        f"{len(run.labels):,} candidates, {counts['fits']:,} fits ({parts})",
+        f"Run {attrs['run']}: {attrs['task']}{target} on {attrs['rows']:,} rows; {', '.join(schemes)}",
+        f"{counted(len(run.labels), 'candidate')}, {counted(counts['fits'], 'fit')} ({parts})",
     ]
     rows, risks, caption = (_estimate_rows if "estimate" in run.stored else _selection_rows)(run, loss)
     if len(risks) > _MOST_ROWS:

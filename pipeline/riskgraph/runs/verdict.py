@@ -113,7 +113,9 @@ def _standing(tests: pd.DataFrame | None, leader: str) -> str:
     parts = [
         f"{words} {in_words(tests['rival'][rows].tolist())}" for words, rows in groups.items() if rows.any()
     ]
-    return f"; it {', but '.join(parts)}" if parts else ""
+    is_close = (groups["cannot be told from"] & (tests["p"] < 0.05)).any()
+    hint = ", once the number of pairs compared is allowed for" * bool(is_close)
+    return f"; it {', but '.join(parts)}{hint}" if parts else ""
 
 
 def in_words(names: list[str]) -> str:

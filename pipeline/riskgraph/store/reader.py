@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import xarray as xr
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from riskgraph.credentials import without_credentials
-from riskgraph.errors import InputError, RunError, nearest, refuse
+from riskgraph.errors import InputError, RunError, listed, nearest, refuse
 from riskgraph.store.format import RUN_PATTERN, check_format, checksum
 from riskgraph.store.place import Place
 
@@ -89,14 +90,22 @@ def find_run(place: Place, run: str | None, kind: str = "evaluation") -> str:
     if run is None:
         run = next((each for each in reversed(ids) if read_summary(place, each)["kind"] == kind), None)
     if not ids or run is None:
-        raise InputError(
-            f"store must hold a finished run; {place.shown!r} has none. Give the folder that was passed as "
-            "store=, or finish a run there first."
-        )
+        raise InputError(f"store must hold a finished run; {place.shown!r} has none. {_stores_near(place)}")
     matches = [each for each in ids if isinstance(run, str) and each.startswith(run)]
     if len(matches) != 1:
         raise refuse("run", f"the id of one run in {place.shown!r}", run, nearest(run, matches or ids[::-1]))
     return matches[0]
+
+
+def _stores_near(place: Place) -> str:
+    given = Path(place.shown)
+    found = [
+        str(runs.parent)
+        for folder in ((given, given.parent) if place.is_local else ())
+        for runs in sorted(folder.glob("*/runs"))
+        if runs.parent != given and any(runs.glob("*.zarr"))
+    ]
+    return f"These have runs: {listed(found)}." if found else "Give a study's store, or finish a run there."
 
 
 def open_run(place: Place, run: str) -> StoredRun:

@@ -98,6 +98,10 @@ class Diagnostics:
             pendings.append(replace(pending, attrs={**pending.attrs, **attrs}))
         self._checked[source] = pendings
 
+    def count_fits(self) -> int:
+        """At most, of those that are checked and have not run."""
+        return sum(each.plan.count_fits()[1] for pendings in self._checked.values() for each in pendings)
+
     def run(self, workflow: "Workflow", source: Source) -> list[Diagnostic]:
         if source not in self._checked:
             self.check(workflow, source)

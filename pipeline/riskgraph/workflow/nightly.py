@@ -101,10 +101,3 @@ def nightly_job(workflow: "Workflow") -> Job:
         provenance={"workflow": workflow.text, "name": source.name},
         folder=workflow.path.parent,
     )
-
-
-def store_of(given: str) -> Any:
-    """The store that a workflow names, or else `given` itself."""
-    from riskgraph.workflow.loading import load_workflow
-
-    return load_workflow(given).execution.store if given.lower().endswith((".yaml", ".yml")) else given

@@ -78,13 +78,14 @@ def parameters(
     places = [best.index.get_level_values(level).to_numpy() for level in range(len(names))]
     shown, words = scored.facts.shown(best.to_numpy()), measure(contents, scored.facts)
 
-    ax, top = axes_for(ax), int(best.argmin())
+    winner = members.index(contents.field.pick("best", means[None], np.array(members), None, 1))
+    at = [scale.places[winner] for scale in scales] + [scored.facts.shown(means[members[winner]])]
+    ax = axes_for(ax)
     if len(names) == 1:
         ax.plot(places[0], shown, "o-" if scales[0].labels is None else "o", color=BLUE)
-        places.append(shown)
     else:
         _colour(ax, places, shown, is_grid, "viridis" if scored.facts.flipped else "viridis_r", words)
-    ax.plot(places[0][top], places[1][top], "o", markersize=14, fillstyle="none", color=RED, mew=2)
+    ax.plot(at[0], at[1], "o", markersize=14, fillstyle="none", color=RED, mew=2)
     for scale, side in zip(scales, "xy", strict=False):
         scale.apply(ax, side)
     title = f"{model}{' in selection' * (sheet.dim == 'candidate')}; the best is ringed"

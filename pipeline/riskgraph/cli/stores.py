@@ -1,0 +1,28 @@
+"""What commands share about the stores that they are given."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from riskgraph.errors import refuse
+
+if TYPE_CHECKING:
+    from riskgraph.runs.run import Run
+
+
+def is_workflow(given: str) -> bool:
+    return given.lower().endswith((".yaml", ".yml"))
+
+
+def store_of(given: str) -> Any:
+    """The store that a workflow names, or else `given` itself."""
+    if not is_workflow(given):
+        return given
+    from riskgraph.workflow.loading import load_workflow
+
+    return load_workflow(given).execution.store
+
+
+def check_not_data(option: str, output: Path, runs: "list[Run]") -> None:
+    """A run knows only the name of its data file, so any file of that name is spared."""
+    if output.exists() and any(run._contents.attrs["origin"].get("file") == output.name for run in runs):
+        raise refuse(option, "another file than the run's data", str(output), "Name a new one.")
