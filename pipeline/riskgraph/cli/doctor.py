@@ -7,6 +7,7 @@ import typer
 
 from riskgraph.cli.options import Json
 from riskgraph.cli.output import say, say_json
+from riskgraph.workflow.naming import is_workflow
 
 if TYPE_CHECKING:
     from riskgraph.engine.checkup import Finding
@@ -50,7 +51,7 @@ def _load(workflow: str, options: dict[str, str | None]) -> Any:
     from riskgraph.errors import refuse
     from riskgraph.workflow.overrides import workflow_from
 
-    if not workflow.lower().endswith((".yaml", ".yml")):
+    if not is_workflow(workflow):
         way_out = "Give a store with --store, and an address with --scheduler."
         raise refuse("WORKFLOW", "a .yaml file", safe_url(workflow), way_out)
     return workflow_from(workflow, {name: value for name, value in options.items() if value}, Path.cwd())

@@ -8,6 +8,7 @@ from typer import Argument
 
 from riskgraph.cli.output import say
 from riskgraph.errors import InputError, refuse
+from riskgraph.workflow.naming import SUFFIXES
 
 _DATA = "example.csv"
 _WORKFLOW = f"""\
@@ -44,7 +45,7 @@ def command(
     """Write an example workflow and its data, ready to run and to edit."""
     from sklearn.datasets import load_wine
 
-    workflow = path if path.suffix.lower() in (".yaml", ".yml") else path / "workflow.yaml"
+    workflow = path if path.suffix.lower() in SUFFIXES else path / "workflow.yaml"
     wine = load_wine(as_frame=True)
     table = wine.data.assign(cultivar=wine.target_names[wine.target])
     files = {workflow: _WORKFLOW, workflow.parent / _DATA: table.to_csv(index=False)}

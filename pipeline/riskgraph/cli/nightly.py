@@ -7,6 +7,7 @@ import typer
 
 from riskgraph.cli.options import Json
 from riskgraph.cli.output import say, tell
+from riskgraph.workflow.naming import is_workflow
 
 _ALARM = 3
 
@@ -28,7 +29,7 @@ def command(
     from riskgraph.workflow.loading import load_workflow
     from riskgraph.workflow.nightly import nightly_job
 
-    if not file.lower().endswith((".yaml", ".yml")):
+    if not is_workflow(file):
         raise refuse("The file", "a workflow, ending in .yaml", file, "Write one with `riskgraph init`.")
     workflow = load_workflow(file)
     job = nightly_job(workflow)

@@ -2,7 +2,7 @@
 
 from riskgraph.cli.options import Json, RunId, Store
 from riskgraph.cli.output import say, say_json
-from riskgraph.cli.stores import is_workflow
+from riskgraph.workflow.naming import is_workflow
 
 
 def command(store: Store, run: RunId = None, as_json: Json = False) -> None:

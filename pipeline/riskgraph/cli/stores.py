@@ -4,13 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from riskgraph.errors import refuse
+from riskgraph.workflow.naming import is_workflow
 
 if TYPE_CHECKING:
     from riskgraph.runs.run import Run
-
-
-def is_workflow(given: str) -> bool:
-    return given.lower().endswith((".yaml", ".yml"))
 
 
 def store_of(given: str) -> Any:

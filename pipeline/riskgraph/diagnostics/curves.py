@@ -15,12 +15,12 @@ from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.planning.ledger import Ledger
 from riskgraph.planning.plan import Plan, tested_by
 from riskgraph.planning.study import Study
-from riskgraph.runs.class_effects import class_effects, hidden_variance
+from riskgraph.runs.class_effects import class_effects, hidden_variance, hides_more_than_shown, with_hidden
 from riskgraph.schemes.base import Kind, Split
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.sequential import Sequential
 from riskgraph.stats import intervals
-from riskgraph.stats.spread import ROUNDING, Spread
+from riskgraph.stats.spread import Spread
 
 LEVEL = 0.95
 # A difference below this share of the risk counts as none.
@@ -115,8 +115,7 @@ class Gauge:
                 return spread
             effects = effects if less is None else effects - less.class_effects
             hidden = hidden_variance(effects, table.truth, table.groups, self._tested, of_splits)
-            shown = np.nan_to_num(spread.se) ** 2
-            return spread._replace(se=math.sqrt(shown + hidden)) if hidden > shown + ROUNDING**2 else spread
+            return with_hidden(spread, hidden) if hides_more_than_shown(spread, hidden) else spread
         rows = point.rows if less is None or less.rows is None else point.rows - less.rows
         tested = self._tested
         weights = np.ones(len(rows)) if tested.truth.weights is None else tested.truth.weights

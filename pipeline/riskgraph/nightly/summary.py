@@ -5,7 +5,7 @@ from typing import Any
 from riskgraph.errors import counted
 from riskgraph.nightly.wording import figure
 from riskgraph.runs.summary import wrapped
-from riskgraph.runs.verdict import LOSS_WORDS
+from riskgraph.runs.verdict import spelled_out
 
 _VERDICTS = {
     "unchanged": "unchanged since",
@@ -59,7 +59,7 @@ def _deployed(deployed: dict[str, Any]) -> str:
     promoted, limit, risk, new_risk = (
         shown(deployed[name], deployed) for name in ("promoted_risk", "limit", "risk", "new_risk")
     )
-    measure = LOSS_WORDS.get(deployed["loss"], deployed["loss"])
+    measure = spelled_out(deployed["loss"])
     text = (
         f"{deployed['model']}, promoted on {deployed['promoted'][:10]} with {measure} "
         f"{promoted} (limit {limit})."

@@ -10,7 +10,7 @@ from riskgraph.errors import counted
 from riskgraph.nightly.job import Finding, Settings
 from riskgraph.nightly.reference import Reference, no_such_units
 from riskgraph.nightly.wording import figure
-from riskgraph.runs.verdict import LOSS_WORDS
+from riskgraph.runs.verdict import spelled_out
 from riskgraph.stats import monitoring
 
 
@@ -99,7 +99,7 @@ def findings(watch: dict[str, Any], reference: Reference) -> list[Finding]:
     limit = figure(reference.as_risk(scale.limit), facts)
     if watch["has_alarmed"]:
         message = (
-            f"The deployed model has got worse: its {LOSS_WORDS.get(facts.name, facts.name)} on new rows has "
+            f"The deployed model has got worse: its {spelled_out(facts.name)} on new rows has "
             f"gone beyond the limit of {limit}; it was promoted with {figure(reference.risk, facts)}. "
             "Replace it, and promote the run."
         )

@@ -1,5 +1,6 @@
 """How a risk depends on the classes' shares, whose chance variation stratified splits hide."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from riskgraph.losses.base import Loss, RowLoss
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.splits import Tested
 from riskgraph.stats import intervals
-from riskgraph.stats.spread import Spread
+from riskgraph.stats.spread import ROUNDING, Spread
 
 # ROC AUC and balanced accuracy do not change with the shares.
 _SCORES_OF_SHARES = ("f1", "average_precision")
@@ -67,3 +68,11 @@ def hidden_variance(
     # Small test sets all round the shares in the same way.
     rounding = shown.centre - whole.centre
     return max(0.0, float(np.nan_to_num(whole.se) ** 2 - np.nan_to_num(shown.se) ** 2)) + rounding**2
+
+
+def hides_more_than_shown(spread: Spread, hidden: float) -> bool:
+    return bool(hidden > np.nan_to_num(spread.se) ** 2 + ROUNDING**2)
+
+
+def with_hidden(spread: Spread, hidden: float) -> Spread:
+    return spread._replace(se=math.sqrt(np.nan_to_num(spread.se) ** 2 + hidden))

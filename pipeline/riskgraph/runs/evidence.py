@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from riskgraph.errors import InputError, check_choice, listed
-from riskgraph.runs.class_effects import hidden_variance
+from riskgraph.runs.class_effects import hidden_variance, hides_more_than_shown, with_hidden
 from riskgraph.runs.sheet import Scored, Sheet
 from riskgraph.stats import intervals, strict
 from riskgraph.stats.spread import ROUNDING, Spread
@@ -66,7 +66,7 @@ class Evidence:
         """`method`, unless stratified splits hide more variance from it than they show."""
         if method not in ("corrected_t", "bayes") or "stratified_t" not in valid:
             return method
-        is_hidden = self.hidden_variance > np.nan_to_num(self.spread("corrected_t").se) ** 2 + ROUNDING**2
+        is_hidden = hides_more_than_shown(self.spread("corrected_t"), self.hidden_variance)
         return "stratified_t" if is_hidden else method
 
 
@@ -157,7 +157,7 @@ def _with_shares(evidence: Evidence, method: str) -> Spread:
     spread = _of_splits(evidence.sheet, evidence.risks, method)
     if "class" not in evidence.sheet.data or evidence.hidden_variance <= ROUNDING**2:
         return spread
-    return spread._replace(se=math.sqrt(np.nan_to_num(spread.se) ** 2 + evidence.hidden_variance))
+    return with_hidden(spread, evidence.hidden_variance)
 
 
 def _shares(evidence: Evidence) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from riskgraph.runs.summary import text_table, wrapped
-from riskgraph.runs.verdict import LOSS_WORDS, in_words
+from riskgraph.runs.verdict import in_words, spelled_out
 
 if TYPE_CHECKING:
     from riskgraph.runs.many_data_sets import Ranking
@@ -35,7 +35,7 @@ def with_outcomes(rows: list[list[str]], pairs: pd.DataFrame) -> list[list[str]]
 
 
 def measure_words(ranking: "Ranking") -> str:
-    return LOSS_WORDS.get(ranking._facts.name, ranking._facts.name)
+    return spelled_out(ranking._facts.name)
 
 
 def rank_rows(ranking: "Ranking") -> list[list[str]]:

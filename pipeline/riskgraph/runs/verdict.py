@@ -14,7 +14,7 @@ from riskgraph.runs.contents import Contents
 from riskgraph.runs.estimates import estimates
 from riskgraph.runs.sheet import Scored
 
-LOSS_WORDS = {
+_LOSS_WORDS = {
     "zero_one": "error rate",
     "squared": "squared loss",
     "absolute": "absolute loss",
@@ -30,8 +30,12 @@ LOSS_WORDS = {
 MOST_RIVALS = 30
 
 
+def spelled_out(loss: str) -> str:
+    return _LOSS_WORDS.get(loss, loss)
+
+
 def loss_words(run: Contents, facts: Facts) -> str:
-    words, positive = LOSS_WORDS.get(facts.name, facts.name), run.attrs["positive"]
+    words, positive = spelled_out(facts.name), run.attrs["positive"]
     return f"{words} for {positive!r}" if facts.about_positive and positive is not None else words
 
 

@@ -9,6 +9,7 @@ from riskgraph.models.presets import PRESET_NAMES
 from riskgraph.store.place import without_credentials
 from riskgraph.workflow.document import read_document
 from riskgraph.workflow.loading import Workflow, build_workflow
+from riskgraph.workflow.naming import is_workflow
 from riskgraph.workflow.sources import resolve
 
 _TOP_KEYS = ("loss", "seed", "timeout", "max_fits")
@@ -17,7 +18,7 @@ _TOP_KEYS = ("loss", "seed", "timeout", "max_fits")
 def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
     """Paths in `options` are relative to `folder`."""
     options = dict(options)
-    if file.lower().endswith((".yaml", ".yml")):
+    if is_workflow(file):
         path, raw = Path(file), read_document(Path(file))
     else:
         name = re.sub(r"[^\w\- ]", "", PurePosixPath(without_credentials(file)).name.partition(".")[0])
