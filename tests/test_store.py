@@ -1,7 +1,5 @@
 """Runs are immutable, readable without riskgraph, and open in every later release."""
 
-import json
-import shutil
 import warnings
 from pathlib import Path
 
@@ -11,11 +9,8 @@ import pytest
 import xarray as xr
 from sklearn.datasets import make_classification
 from sklearn.naive_bayes import GaussianNB
-from typer.testing import CliRunner
 
 import riskgraph as rg
-from conftest import ROOT
-from riskgraph.cli.main import app
 from riskgraph.store.format import FORMAT_VERSION
 
 X, y = make_classification(60, 4, random_state=0)
@@ -99,26 +94,3 @@ def test_what_a_run_lacks_says_what_to_pass(client):
             ask()
     pd.testing.assert_frame_equal(estimated.estimate(), evaluate(client, None, select=None).estimate())
     assert "optimistic" in repr(selected)
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_the_store_of_every_format_opens_whole(client, version, tmp_path):
-    shutil.unpack_archive(ROOT / "tests" / "fixtures" / f"format-{version}.tar.gz", tmp_path, filter="data")
-    expected = json.loads((tmp_path / "expected.json").read_text())
-    run = rg.open(tmp_path / "store")
-    np.testing.assert_allclose(run.risk, expected["risk"])
-    np.testing.assert_allclose(run.estimate(loss="brier")["risk"], expected["brier"])
-    assert [run.best.label, len(run.failures), len(run.predictions())] == expected["facts"]
-    assert [test.tolist() for _, test in run.splits()] == expected["tests"]
-    assert run.select().label == expected["facts"][0]
-    assert run.load_model().predict(pd.DataFrame(expected["rows"])).tolist() == expected["predicted"]
-    curve = rg.open_diagnostic(tmp_path / "store").table().select_dtypes("number")
-    np.testing.assert_allclose(curve, expected["curve"])
-
-    with (tmp_path / "table.csv").open("a") as table:
-        table.write("0.5,red,yes\n")
-    with client.as_current():
-        night = json.loads(
-            CliRunner().invoke(app, ["nightly", str(tmp_path / "nightly.yaml"), "--json"]).stdout
-        )
-    assert (night["deployed"]["run"], night["alarms"]) == (expected["deployed"], [])

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer
-from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils.metaestimators import available_if
 
 from riskgraph.data.data import Data
@@ -51,13 +52,16 @@ class Threshold(ClassifierMixin, BaseEstimator):
                 "none. Use fewer folds, or more rows of the rare class."
             )
         assert truth.positive is not None
+        positive = truth.class_names[truth.positive]
         scorer = make_scorer(
-            partial(_risk, loss, truth.take(slice(0))),
-            greater_is_better=False,
-            pos_label=truth.class_names[truth.positive],
+            partial(_risk, loss, truth.take(slice(0))), greater_is_better=False, pos_label=positive
         )
-        self.tuner_ = TunedThresholdClassifierCV(self.estimator, scoring=scorer, cv=splits).fit(X, y)
-        self.classes_, self.threshold_ = self.tuner_.classes_, float(self.tuner_.best_threshold_)
+        tuned = TunedThresholdClassifierCV(self.estimator, scoring=scorer, cv=splits).fit(X, y)
+        self.classes_, self.threshold_ = tuned.classes_, float(tuned.best_threshold_)
+        # The tuner itself would carry our loss, and its modules' names, into every stored model.
+        self.tuner_ = FixedThresholdClassifier(
+            FrozenEstimator(tuned.estimator_), threshold=self.threshold_, pos_label=positive
+        ).fit(X, y)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

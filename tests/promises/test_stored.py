@@ -1,0 +1,92 @@
+"""What a release stored opens whole: its runs, its own estimators, its diagnostics and its nightly state."""
+
+import json
+import pickle
+import re
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from typer.testing import CliRunner
+
+import riskgraph as rg
+from conftest import ROOT
+from fixtures.make_estimators import features
+from riskgraph.cli.main import app
+from riskgraph.store.format import FORMAT_VERSION
+
+# These hold a function's bytecode, which only the Python that wrote it can load.
+WITH_BYTECODE = {"staged", "threshold_costs"}
+WRITTEN_BY = (3, 11)
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def unpack(request, tmp_path):
+    def unpacked(name):
+        archive = ROOT / "tests" / "fixtures" / f"{name}-{request.param}.tar.gz"
+        shutil.unpack_archive(archive, tmp_path, filter="data")
+        return json.loads((tmp_path / "expected.json").read_text())
+
+    return unpacked
+
+
+def night(folder, client):
+    with client.as_current():
+        return json.loads(CliRunner().invoke(app, ["nightly", str(folder / "nightly.yaml"), "--json"]).stdout)
+
+
+def test_a_store_opens_whole(unpack, tmp_path, client):
+    expected = unpack("format")
+    run = rg.open(tmp_path / "store")
+    np.testing.assert_allclose(run.risk, expected["risk"])
+    np.testing.assert_allclose(run.estimate(loss="brier")["risk"], expected["brier"])
+    assert [run.best.label, len(run.failures), len(run.predictions())] == expected["facts"]
+    assert [test.tolist() for _, test in run.splits()] == expected["tests"]
+    assert run.select().label == expected["facts"][0]
+    assert run.load_model().predict(pd.DataFrame(expected["rows"])).tolist() == expected["predicted"]
+    curve = rg.open_diagnostic(tmp_path / "store").table().select_dtypes("number")
+    np.testing.assert_allclose(curve, expected["curve"])
+
+    with (tmp_path / "table.csv").open("a") as table:
+        table.write("0.5,red,yes\n")
+    found = night(tmp_path, client)
+    assert (found["deployed"]["run"], found["alarms"]) == (expected["deployed"], [])
+
+
+def test_each_of_our_estimators_answers_as_it_did(unpack, tmp_path):
+    estimators, X = unpack("estimators")["estimators"], features()
+    assert len(estimators) >= 14
+    for name in estimators.keys() - (set() if sys.version_info[:2] == WRITTEN_BY else WITH_BYTECODE):
+        model = pickle.loads((tmp_path / f"{name}.pickle").read_bytes())
+        for method, expected in estimators[name]["answers"].items():
+            answers = np.asarray(getattr(model, method)(X[estimators[name]["features"]]))
+            if answers.dtype.kind == "f":
+                np.testing.assert_allclose(answers, expected, rtol=1e-6, err_msg=name)
+            else:
+                assert answers.tolist() == expected, name
+
+
+def test_each_kind_of_diagnostic_opens(unpack, tmp_path):
+    diagnostics = unpack("estimators")["diagnostics"]
+    assert len(diagnostics) >= 4
+    for kind, expected in diagnostics.items():
+        opened = rg.open_diagnostic(tmp_path / "diagnostics", kind=kind)
+        assert opened.reading == expected["reading"]
+        table = pd.DataFrame(expected["table"])
+        pd.testing.assert_frame_equal(opened.table()[table.columns], table, check_dtype=False)
+
+
+def test_the_nightly_job_goes_on_as_it_would_have(unpack, tmp_path, client):
+    expected = unpack("estimators")["fourth_night"]
+    deployed = night(tmp_path, client)["deployed"]
+    assert {name: deployed[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("loss", ["f1", [[0, 1], [5, 0]]])
+def test_a_new_threshold_names_one_module_of_ours(loss):
+    X = features()["numbers"]
+    pickled = pickle.dumps(rg.Threshold(LogisticRegression(), loss=loss).fit(X, X[:, 0] > X[:, 1]))
+    assert set(re.findall(rb"riskgraph[a-z_.]*", pickled)) == {b"riskgraph.planning.threshold"}
