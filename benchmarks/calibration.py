@@ -19,11 +19,11 @@ from threadpoolctl import threadpool_limits
 import riskgraph as rg
 from calibration_problems import PROBLEMS
 from riskgraph.data.table import make_table
+from riskgraph.inference.autocorrelation import few_independent_times
+from riskgraph.inference.comparison import comparisons
+from riskgraph.inference.estimates import estimates
 from riskgraph.losses.resolve import as_loss
-from riskgraph.runs.comparison import comparisons
-from riskgraph.runs.estimates import estimates
-from riskgraph.runs.persistence import few_independent_times
-from riskgraph.runs.sheet import Sheet, StoredData
+from riskgraph.results.scheme_results import SchemeResults, StoredData
 
 TRUTH_DRAWS = 4000
 TARGETS = {"default": (0.92, 0.075), "strict": (0.94, 0.06)}
@@ -85,20 +85,20 @@ def sheet_of(problem, scheme, seed):
     facts = asdict(as_loss(problem.loss, table.truth).facts)
     attrs = {"task": table.task, "positive": None, "average": "splits", "seed": seed, "losses": [facts]}
     stored = SimpleNamespace(group=groups.get, load=np.asarray, tree=SimpleNamespace(attrs=attrs))
-    return Sheet(stored, "estimate", StoredData(stored))
+    return SchemeResults(stored, "estimate", StoredData(stored))
 
 
-def by_product(sheet, method=None):
+def by_product(results, method=None):
     """The first model's limits, its p-values against its equal and the better one, and any notice."""
-    scored = sheet.score()
-    first = estimates(sheet, scored, method=method).iloc[0]
-    tests = comparisons(sheet, scored, [(0, 1), (0, 2)], method=method)
-    has_notice = method is None and few_independent_times(sheet, scored, 0) is not None
+    scored = results.score()
+    first = estimates(results, scored, method=method).iloc[0]
+    tests = comparisons(results, scored, [(0, 1), (0, 2)], method=method)
+    has_notice = method is None and few_independent_times(results, scored, 0) is not None
     return first["low"], first["high"], *tests["p"], has_notice
 
 
-def by_plain_t(sheet):
-    risks = sheet.score().risks
+def by_plain_t(results):
+    risks = results.score().risks
     values = np.column_stack([risks[:, 0], risks[:, :1] - risks[:, 1:]])
     mean, se, df = values.mean(axis=0), values.std(axis=0, ddof=1) / np.sqrt(len(risks)), len(risks) - 1
     reach = stats.t.isf(0.025, df) * se[0]
@@ -112,7 +112,7 @@ def measure(problem, sets, strict_sets):
     default = rg.Sequential(10) if has_time else rg.KFold(5, repeats=2)
     ways = {"default": by_product, "plain t": by_plain_t}
     if has_time or problem.name in ("baseline", "8% class"):
-        ways["strict" if has_time else "corrected_t"] = lambda sheet: by_product(sheet, "corrected_t")
+        ways["strict" if has_time else "corrected_t"] = lambda results: by_product(results, "corrected_t")
     studies = [(default, sets, ways)] + [(rg.ConservativeZ(), strict_sets, {"strict": by_product})] * (
         not has_time
     )
@@ -120,7 +120,7 @@ def measure(problem, sets, strict_sets):
         if not count:
             continue
         risk, sheets = true_risk(problem, scheme), (sheet_of(problem, scheme, seed) for seed in range(count))
-        found = np.array([[method(sheet) for method in methods.values()] for sheet in sheets])
+        found = np.array([[method(results) for method in methods.values()] for results in sheets])
         for name, (low, high, null, real, noticed) in zip(methods, found.transpose(1, 2, 0), strict=True):
             covered = np.mean((low <= risk) & (risk <= high))
             false, power, width = np.mean(null < 0.05), np.mean(real < 0.05), np.nanmedian(high - low)

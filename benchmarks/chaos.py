@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 import riskgraph as rg
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import run_ids
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -80,7 +80,7 @@ class Chaos:
                 self.finish(client)
                 client = self.client(store)
         has_finished, folder = self.finish(client), self.rig.home / store
-        runs = [rg.open(folder, run=run) for run in run_ids(Place(folder))]
+        runs = [rg.open(folder, run=run) for run in run_ids(StoreLocation(folder))]
         are_equal = all(run.failures.empty and numbers(run) == self.expected for run in runs)
         if not (has_finished and runs and are_equal):
             print(folder.with_suffix(".log").read_text(), file=sys.stderr)

@@ -15,6 +15,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+pytest_plugins = ["replay"]
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -23,7 +25,7 @@ def shared():
     """The public tables and published figures, which live beside the checkout."""
     folder = ROOT.parent / "shared"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{folder} is missing")
+        (pytest.fail if os.environ.get("RISKGRAPH_FULL_TESTS") else pytest.skip)(f"{folder} is missing")
     return folder
 
 

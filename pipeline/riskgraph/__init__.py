@@ -8,7 +8,6 @@ from riskgraph.version import __version__ as __version__
 if TYPE_CHECKING:
     from riskgraph import problems as problems
     from riskgraph.data.data import Data as Data
-    from riskgraph.data.reading import read as read
     from riskgraph.diagnostics.bias_variance import bias_variance as bias_variance
     from riskgraph.diagnostics.capacity_curve import capacity_curve as capacity_curve
     from riskgraph.diagnostics.learning_curve import learning_curve as learning_curve
@@ -16,6 +15,9 @@ if TYPE_CHECKING:
     from riskgraph.diagnostics.structural_risk import structural_risk as structural_risk
     from riskgraph.errors import InputError as InputError
     from riskgraph.errors import RunError as RunError
+    from riskgraph.evaluation.evaluate import evaluate as evaluate
+    from riskgraph.evaluation.permutation import permutation_test as permutation_test
+    from riskgraph.evaluation.preview import plan as plan
     from riskgraph.losses.custom import Score as Score
     from riskgraph.models.presets import prepared as prepared
     from riskgraph.models.search import Grid as Grid
@@ -25,13 +27,11 @@ if TYPE_CHECKING:
     from riskgraph.models.stages import Stages as Stages
     from riskgraph.nightly.history import history as history
     from riskgraph.planning.threshold import Threshold as Threshold
+    from riskgraph.reading.read import read as read
     from riskgraph.report import plots as plots
     from riskgraph.report.export import export_table as export_table
     from riskgraph.report.page import write_report as write_report
-    from riskgraph.runs.evaluation import evaluate as evaluate
     from riskgraph.runs.many_data_sets import compare_runs as compare_runs
-    from riskgraph.runs.permutation import permutation_test as permutation_test
-    from riskgraph.runs.preview import plan as plan
     from riskgraph.runs.run import Run as Run
     from riskgraph.runs.run import open as open
     from riskgraph.schemes.bootstrap import Bootstrap as Bootstrap
@@ -73,18 +73,18 @@ _HOMES = {
     "bias_variance": "diagnostics.bias_variance",
     "capacity_curve": "diagnostics.capacity_curve",
     "compare_runs": "runs.many_data_sets",
-    "evaluate": "runs.evaluation",
+    "evaluate": "evaluation.evaluate",
     "export_table": "report.export",
     "history": "nightly.history",
     "learning_curve": "diagnostics.learning_curve",
     "open": "runs.run",
     "open_diagnostic": "diagnostics.stored",
-    "permutation_test": "runs.permutation",
-    "plan": "runs.preview",
+    "permutation_test": "evaluation.permutation",
+    "plan": "evaluation.preview",
     "plots": "report.plots",
     "prepared": "models.presets",
     "problems": "problems",
-    "read": "data.reading",
+    "read": "reading.read",
     "register_path": "models.shared_path",
     "structural_risk": "diagnostics.structural_risk",
     "vc_bound": "stats.vc",

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
-from riskgraph.data.sources import shown_path
+from riskgraph.reading.sources import shown_path
 
 HIDDEN = "***"
 # A shorter value could be any word, and hiding it everywhere would garble the text.

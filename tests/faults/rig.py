@@ -37,7 +37,7 @@ def until(condition, what="the condition"):
 
 def need(is_there, what):
     if not is_there:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is missing")
+        (pytest.fail if os.environ.get("RISKGRAPH_FULL_TESTS") else pytest.skip)(f"{what} is missing")
 
 
 @contextlib.contextmanager

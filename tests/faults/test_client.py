@@ -10,7 +10,7 @@ import pytest
 from faults.rig import numbers, until
 from riskgraph.store.cache import FOLDER, SEGMENT_PATTERN
 from riskgraph.store.heartbeat import read_heartbeats
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import run_ids
 
 pytestmark = pytest.mark.slow
@@ -25,7 +25,7 @@ rg.evaluate(rg.read("table.csv", target="y"), {{"stuck": model}}, store="store",
 
 
 def statuses(rig):
-    return list(read_heartbeats(Place(rig.store)).values())
+    return list(read_heartbeats(StoreLocation(rig.store)).values())
 
 
 @pytest.mark.parametrize(
@@ -44,13 +44,17 @@ def test_a_stopped_run_resumes(rig, undisturbed, stop, status, state):
     rig.await_noted("waiting", run)
     # The first status that counts all twenty may be written just before they are saved; the next is not.
     seen = until(lambda: [each["updated"] for each in statuses(rig) if each["done"] == 20])
-    until(lambda: statuses(rig)[0]["updated"] > seen[0] and Place(rig.store).sizes(FOLDER, SEGMENT_PATTERN))
+    until(
+        lambda: (
+            statuses(rig)[0]["updated"] > seen[0] and StoreLocation(rig.store).sizes(FOLDER, SEGMENT_PATTERN)
+        )
+    )
     later = statuses(rig)[0]["updated"]
     until(lambda: statuses(rig)[0]["updated"] > later)
     stop(run.pid)
     assert "Traceback" not in rig.ended(run, status)
     until(lambda: not rig.processes(), "its processes to end")
-    assert run_ids(Place(rig.store)) == []
+    assert run_ids(StoreLocation(rig.store)) == []
     assert [each["state"] for each in statuses(rig)] == [state]
 
     rig.open_gate()
@@ -88,7 +92,7 @@ def test_two_runs_write_one_store_at_once(rig, undisturbed):
     rig.open_gate()
     for run in runs:
         rig.ended(run)
-    ids = run_ids(Place(rig.store))
+    ids = run_ids(StoreLocation(rig.store))
     assert [numbers(rig.result(run)) for run in ids] == [undisturbed] * 2
 
 

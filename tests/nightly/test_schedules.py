@@ -15,7 +15,7 @@ CRON = (DEPLOY / "crontab").read_text().splitlines()[-1].split(maxsplit=5)
 def validate(program, *arguments):
     folders = [f"{sys.prefix}/bin", f"{sys.prefix}/nightly-tools/bin", os.environ["PATH"]]
     if not (found := shutil.which(program, path=os.pathsep.join(folders))):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Run .ci/install-nightly")
+        (pytest.fail if os.environ.get("RISKGRAPH_FULL_TESTS") else pytest.skip)("Run .ci/install-nightly")
     done = subprocess.run([found, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -9,7 +9,7 @@ import pytest
 
 from riskgraph.errors import RunError
 from riskgraph.nightly import night, state
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 
 
 @pytest.fixture
@@ -35,34 +35,34 @@ def store(request, tmp_path):
 
 
 def test_only_one_job_follows_a_record(store):
-    place, rows = Place(store), pd.DataFrame({"position": [0]})
-    before = next(state.attempts(place))
-    assert [state.commit(place, before, {"job": job}, rows) for job in "ab"] == [True, False]
-    assert next(state.attempts(place)).record["job"] == "a"
+    location, rows = StoreLocation(store), pd.DataFrame({"position": [0]})
+    before = next(state.attempts(location))
+    assert [state.commit(location, before, {"job": job}, rows) for job in "ab"] == [True, False]
+    assert next(state.attempts(location)).record["job"] == "a"
 
 
 def test_racing_jobs_lose_no_update(tmp_path):
-    place = Place(tmp_path)
+    location = StoreLocation(tmp_path)
 
     def add_one(_):
-        for before in state.attempts(place):
+        for before in state.attempts(location):
             count = before.record.get("count", 0) + 1
-            if state.commit(place, before, {"count": count}, pd.DataFrame({"position": range(count)})):
+            if state.commit(location, before, {"count": count}, pd.DataFrame({"position": range(count)})):
                 return
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add_one, range(16)))
-    latest = next(state.attempts(place))
+    latest = next(state.attempts(location))
     assert (latest.record["count"], len(latest.rows)) == (16, 16)
 
 
 @pytest.mark.parametrize("pattern", ["state/*.json", "rows/*"])
 def test_damage_is_reported_and_not_taken_for_a_first_night(tmp_path, pattern):
-    place = Place(tmp_path)
-    state.commit(place, next(state.attempts(place)), {}, pd.DataFrame({"position": [0]}))
+    location = StoreLocation(tmp_path)
+    state.commit(location, next(state.attempts(location)), {}, pd.DataFrame({"position": [0]}))
     next((tmp_path / "nightly").glob(pattern)).write_text("{")
     with pytest.raises(RunError, match="nightly state is damaged"):
-        next(state.attempts(place))
+        next(state.attempts(location))
 
 
 @pytest.mark.slow
@@ -81,7 +81,7 @@ def test_a_job_that_is_overtaken_counts_no_row_twice(site, store, monkeypatch):
     monkeypatch.setattr(night, "commit", overtaken)
     summary = site.night()
     assert (summary["deployed"]["rows"], summary["deployed"]["new_rows"], summary["alarms"]) == (30, 0, [])
-    assert b"Nightly history" in Place(store).read("nightly/history.html")
+    assert b"Nightly history" in StoreLocation(store).read("nightly/history.html")
 
 
 KILLED = """

@@ -6,9 +6,9 @@ import pytest
 
 from reading.sample import CLEAN, codes, column_text
 from riskgraph.data.data import Data
-from riskgraph.data.reading import read
-from riskgraph.data.summary import describe_reading
 from riskgraph.errors import InputError
+from riskgraph.reading.read import read
+from riskgraph.reading.summary import describe_reading
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,13 @@ import pandas as pd
 import pytest
 
 from reading.sample import CLEAN, FEATURES, TABLE
-from riskgraph.data.features import layout
-from riskgraph.data.reading import read, read_new_rows
+from riskgraph.data.features import feature_schema
 from riskgraph.errors import InputError
+from riskgraph.reading.read import read, read_new_rows
 
 
 def new_rows(data, path, id=None):
-    return read_new_rows(path, layout(data.X), id, **data._origin["format"])
+    return read_new_rows(path, feature_schema(data.X), id, **data._origin["format"])
 
 
 @pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
@@ -23,7 +23,7 @@ def test_new_rows_are_matched_by_name_in_any_order_and_case(save, name):
 def test_one_new_row_is_typed_as_the_training_rows_were(save):
     data = read(save(TABLE.to_csv(index=False, date_format="%m/%d/%Y")), target="label")
     features, ids = new_rows(data, save("size,count,town,day\n,3,75,01/02/2024\n", "new.csv"), "key")
-    assert layout(features) == layout(data.X)
+    assert feature_schema(features) == feature_schema(data.X)
     assert features.loc[0, ["town", "day"]].tolist() == ["75", pd.Timestamp("2024-01-02")]
     assert ids is None
 

@@ -85,7 +85,7 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     if (program := shutil.which("chromium")) is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Run .ci/install-browser")
+        (pytest.fail if os.environ.get("RISKGRAPH_FULL_TESTS") else pytest.skip)("Run .ci/install-browser")
     with sync_playwright() as playwright:
         # No name resolves, so the browser's own services reach nothing either.
         yield playwright.chromium.launch(

@@ -23,19 +23,19 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show the size of a store's fit cache, or prune it. Runs are never touched."""
-    from riskgraph.store.place import Place
+    from riskgraph.store.location import StoreLocation
     from riskgraph.store.pruning import list_segments, prune_cache
     from riskgraph.store.reader import run_ids
 
-    place = Place(store_of(store))
-    if not list_segments(place) and not run_ids(place):
-        raise refuse("store", "one with a run or a cache", place.shown, "Check the path.")
+    location = StoreLocation(store_of(store))
+    if not list_segments(location) and not run_ids(location):
+        raise refuse("store", "one with a run or a cache", location.shown, "Check the path.")
     removed = prune_cache(
-        place,
+        location,
         older_than=None if older_than is None else datetime.timedelta(days=older_than),
         max_bytes=0 if clear else None if max_mb is None else max_mb * 10**6,
     )
-    left = list_segments(place)
+    left = list_segments(location)
     size, freed = (sum(segment.size for segment in each) for each in (left, removed))
     if as_json:
         say_json({"bytes": size, "files": len(left), "removed_bytes": freed})

@@ -45,8 +45,8 @@ def command(
     rows and splits. With more, or a store of many data sets, it ranks the models over the data sets.
     """
     from riskgraph.report.export import export_table
+    from riskgraph.results.records import as_records
     from riskgraph.runs.batches import open_batches
-    from riskgraph.runs.finishing import as_records
 
     options = {"loss": loss, "margin": margin, "method": method, "level": level}
     if len(stores) > 2 and with_run is not None:
@@ -115,7 +115,7 @@ def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) ->
 
 
 def _ranked(runs: "list[Run]", options: dict[str, Any]) -> _Answer:
-    from riskgraph.runs.finishing import as_records
+    from riskgraph.results.records import as_records
     from riskgraph.runs.many_data_sets import compare_runs
     from riskgraph.runs.ranking_words import ranking_verdict
 

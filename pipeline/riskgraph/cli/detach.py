@@ -10,7 +10,7 @@ from pathlib import Path
 from riskgraph.cli.output import say, say_json
 from riskgraph.errors import RunError
 from riskgraph.store.heartbeat import read_heartbeats
-from riskgraph.store.place import Place, stamp
+from riskgraph.store.location import StoreLocation, stamp
 
 _START_SECONDS = 120
 _PROGRAM = "from riskgraph.cli.main import main; main()"
@@ -18,9 +18,11 @@ _PROGRAM = "from riskgraph.cli.main import main; main()"
 
 def detach(arguments: list[str], store: str) -> None:
     """Returns once `riskgraph status` shows the run."""
-    place = Place(store)
-    place.check_writable()
-    log = Path(place.path(f"logs/{stamp()}.log") if place.is_local else f"riskgraph-{stamp()}.log").resolve()
+    location = StoreLocation(store)
+    location.check_writable()
+    log = Path(
+        location.path(f"logs/{stamp()}.log") if location.is_local else f"riskgraph-{stamp()}.log"
+    ).resolve()
     try:
         log.parent.mkdir(exist_ok=True)
         with log.open("xb") as output:
@@ -36,14 +38,14 @@ def detach(arguments: list[str], store: str) -> None:
             f"The run could not be started with its log in {str(log)!r} ({error.strerror}). Start it from a "
             "folder that can be written."
         ) from None
-    _await_start(process, place)
+    _await_start(process, location)
     if process.poll():
         last = log.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("Error: ")
         raise RunError(f"The run stopped at once. {last} Its log is {log}.")
     if "--json" in arguments:
-        say_json({"process": process.pid, "store": place.shown, "log": str(log)})
+        say_json({"process": process.pid, "store": location.shown, "log": str(log)})
         return
-    shown = shlex.quote(place.shown)
+    shown = shlex.quote(location.shown)
     running = [
         f"Running in the background, as process {process.pid}.",
         f"Progress: riskgraph status {shown}",
@@ -53,10 +55,10 @@ def detach(arguments: list[str], store: str) -> None:
     say("\n".join([*lines, f"Result:   riskgraph show {shown}", f"Log:      {log}"]))
 
 
-def _await_start(process: subprocess.Popen, place: Place) -> None:
+def _await_start(process: subprocess.Popen, location: StoreLocation) -> None:
     deadline, host = time.monotonic() + _START_SECONDS, socket.gethostname()
     while process.poll() is None and time.monotonic() < deadline:
-        beating = {(each["host"], each["process"]) for each in read_heartbeats(place).values()}
+        beating = {(each["host"], each["process"]) for each in read_heartbeats(location).values()}
         if (host, process.pid) in beating:
             return
         time.sleep(0.2)

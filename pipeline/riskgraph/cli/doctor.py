@@ -10,7 +10,7 @@ from riskgraph.cli.output import say, say_json
 from riskgraph.workflow.naming import is_workflow
 
 if TYPE_CHECKING:
-    from riskgraph.engine.checkup import Finding
+    from riskgraph.engine.checkup import CheckResult
 
 _LITTLE_ROOM = 1e9
 
@@ -57,26 +57,26 @@ def _load(workflow: str, options: dict[str, str | None]) -> Any:
     return workflow_from(workflow, {name: value for name, value in options.items() if value}, Path.cwd())
 
 
-def _examine_store(store: str | None) -> Iterator["Finding"]:
-    from riskgraph.engine.checkup import Finding
+def _examine_store(store: str | None) -> Iterator["CheckResult"]:
+    from riskgraph.engine.checkup import CheckResult
     from riskgraph.errors import InputError, RunError
-    from riskgraph.store.place import Place
+    from riskgraph.store.location import StoreLocation
     from riskgraph.store.reader import open_run, run_ids
 
     if store is None:
         return
     try:
-        place = Place(store)
-        place.check_writable()
-        ids = run_ids(place)
+        location = StoreLocation(store)
+        location.check_writable()
+        ids = run_ids(location)
     except (InputError, RunError) as error:
-        yield Finding("problem", "store", str(error).removesuffix(" Nothing was fitted."))
+        yield CheckResult("problem", "store", str(error).removesuffix(" Nothing was fitted."))
         return
-    yield Finding("ok", "store", f"The store {place.shown!r} can be written. Runs: {len(ids):,}.")
-    if (free := place.free_bytes()) is not None and free < _LITTLE_ROOM:
-        yield Finding("warning", "room", f"Its disk has only {free / 1e6:,.0f} MB free.")
+    yield CheckResult("ok", "store", f"The store {location.shown!r} can be written. Runs: {len(ids):,}.")
+    if (free := location.free_bytes()) is not None and free < _LITTLE_ROOM:
+        yield CheckResult("warning", "room", f"Its disk has only {free / 1e6:,.0f} MB free.")
     for run in ids:
         try:
-            open_run(place, run)
+            open_run(location, run)
         except RunError as error:
-            yield Finding("problem", "run", str(error))
+            yield CheckResult("problem", "run", str(error))

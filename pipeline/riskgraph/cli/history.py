@@ -18,11 +18,11 @@ def command(
     from riskgraph.nightly.history import history
     from riskgraph.nightly.listing import as_objects, as_table
     from riskgraph.nightly.state import latest_record
-    from riskgraph.store.place import Place
+    from riskgraph.store.location import StoreLocation
 
     store = store_of(store)
     runs = as_objects(history(store).isel(run=slice(-last if last else None, None)))
-    record = latest_record(Place(store))
+    record = latest_record(StoreLocation(store))
     pins = {"deployed": record["deployed"]["run"], "baseline": record["baseline"]} if record else {}
     if as_json:
         say_json({"runs": runs, "deployed": None, "baseline": None, **pins})

@@ -25,7 +25,7 @@ def command(
     from riskgraph.nightly.state import read_records
     from riskgraph.nightly.summary import as_text
     from riskgraph.runs.summary import printable
-    from riskgraph.store.place import Place
+    from riskgraph.store.location import StoreLocation
     from riskgraph.workflow.loading import load_workflow
     from riskgraph.workflow.nightly import nightly_job
 
@@ -33,8 +33,8 @@ def command(
         raise refuse("The file", "a workflow, ending in .yaml", file, "Write one with `riskgraph init`.")
     workflow = load_workflow(file)
     job = nightly_job(workflow)
-    night, place = run_night(job), Place(job.execution.store)
-    summary, failure = night.summary | {"page": place.url(PAGE)}, night.failure
+    night, location = run_night(job), StoreLocation(job.execution.store)
+    summary, failure = night.summary | {"page": location.url(PAGE)}, night.failure
     text = (
         json.dumps(summary, indent=2, allow_nan=False)
         if as_json
@@ -46,9 +46,9 @@ def command(
             tell(line)
     say(text)
     try:
-        records = read_records(place)
-        write_page(place, records, workflow.path.stem)
-        prune(place, records, job.settings)
+        records = read_records(location)
+        write_page(location, records, workflow.path.stem)
+        prune(location, records, job.settings)
     except RunError as error:
         tell("The night is recorded, but the page was not refreshed or the store not pruned.")
         failure = failure or error

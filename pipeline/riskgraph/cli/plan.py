@@ -22,8 +22,8 @@ def command(
     ] = None,
 ) -> None:
     """Check a study and count its fits, without fitting anything."""
-    from riskgraph.data.summary import describe_reading
-    from riskgraph.runs.preview import preview
+    from riskgraph.evaluation.preview import preview
+    from riskgraph.reading.summary import describe_reading
     from riskgraph.runs.summary import printable
 
     plans = [preview(plan, workflow.execution) for plan in workflow.plans()]

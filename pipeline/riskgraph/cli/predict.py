@@ -43,7 +43,7 @@ def command(
     thousands: options.Thousands = None,
     encoding: options.Encoding = None,
     date_format: options.DateFormat = None,
-    sheet: options.Sheet = None,
+    sheet: options.SchemeResults = None,
     max_gb: options.MaxGb = None,
 ) -> None:
     """Predict new rows with a run's best model. This unpickles it, so use only a store that you trust."""
@@ -54,7 +54,7 @@ def command(
     from riskgraph.runs.new_rows import predict_file
     from riskgraph.runs.run import open as open_store
     from riskgraph.runs.summary import printable, wrapped
-    from riskgraph.store.place import Place
+    from riskgraph.store.location import StoreLocation
 
     store = store_of(store)
     opened = open_store(store, run=run)
@@ -70,7 +70,7 @@ def command(
     target = opened._contents.attrs["origin"].get("target")
     what = f"{'' if target is None else f'{target!r} for '}{counted(len(table), 'row')}"
     tell(printable(f"Predicted {what} with {opened.best.label}, unpickled from run {opened.id}"))
-    deployed = latest_record(Place(store)).get("deployed") if run is None else None
+    deployed = latest_record(StoreLocation(store)).get("deployed") if run is None else None
     if deployed and deployed["run"] != opened.id:
         cautions.append(f"That is the latest run. For the deployed model, add --run {deployed['run']}")
     for caution in cautions:

@@ -19,9 +19,9 @@ def command(
     detach: Annotated[bool, Option("--detach", help="Go on in the background; see `status`.")] = False,
 ) -> None:
     """Find the best model and its honest risk, for a workflow or a data file."""
-    from riskgraph.data.summary import describe_reading
+    from riskgraph.reading.summary import describe_reading
     from riskgraph.runs.summary import as_object, printable
-    from riskgraph.store.place import without_credentials
+    from riskgraph.store.location import without_credentials
 
     for source in workflow.sources:
         tell("\n".join(map(printable, describe_reading(source.load()))))

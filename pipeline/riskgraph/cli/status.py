@@ -19,10 +19,10 @@ def command(store: Store, as_json: Json = False) -> None:
     from riskgraph.errors import InputError
     from riskgraph.runs.summary import printable
     from riskgraph.store.heartbeat import read_heartbeats
-    from riskgraph.store.place import Place, time_of
+    from riskgraph.store.location import StoreLocation, time_of
     from riskgraph.store.reader import read_summary, run_ids
 
-    place = Place(store_of(store))
+    location = StoreLocation(store_of(store))
     unfinished = [
         {
             **{key: status.get(key) for key in ("state", "host", "process", "error", "seconds_left")},
@@ -31,16 +31,16 @@ def command(store: Store, as_json: Json = False) -> None:
             "started": time_of(name).isoformat(timespec="seconds"),
             "updated": time_of(status["updated"]).isoformat(timespec="seconds"),
         }
-        for name, status in read_heartbeats(place).items()
+        for name, status in read_heartbeats(location).items()
     ]
-    ids = run_ids(place)
+    ids = run_ids(location)
     if not ids and not unfinished:
         raise InputError(
-            f"store must hold a run, finished or not; {place.shown!r} has none. Give the workflow's store."
+            f"store must hold a run, finished or not; {location.shown!r} has none. Give the workflow's store."
         )
     latest: dict[str, Any] | None = None
     if ids:
-        summary = read_summary(place, ids[-1])
+        summary = read_summary(location, ids[-1])
         latest = {key: summary.get(key) for key in ("run", "created", "counts")}
     if as_json:
         say_json({"unfinished": unfinished, "finished": len(ids), "latest": latest})
@@ -56,7 +56,7 @@ def command(store: Store, as_json: Json = False) -> None:
 
 
 def _describe(status: dict[str, Any]) -> list[str]:
-    from riskgraph.engine.progress import describe_progress
+    from riskgraph.driver.progress import describe_progress
 
     progress = describe_progress(status["done"], status["total"], status["failed"], status["seconds_left"])
     where = f"on {status['host']} (process {status['process']})"

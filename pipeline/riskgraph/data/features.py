@@ -1,5 +1,6 @@
 """The containers that features come in: frames, arrays, sparse matrices and lists of text."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,24 @@ def take(values: Any, positions: np.ndarray) -> Any:
     if isinstance(values, list):
         return [values[position] for position in positions]
     return values[positions]
+
+
+def copied(values: Any) -> Any:
+    if isinstance(values, np.ndarray):
+        # The order in memory changes how sums round.
+        return copy.deepcopy(values) if _holds_containers(values) else values.copy(order="K")
+    if isinstance(values, pd.DataFrame):
+        frame = values.copy()
+        for place, kind in enumerate(values.dtypes):
+            if kind == np.dtype(object) and _holds_containers(cells := values.iloc[:, place].to_numpy()):
+                frame.isetitem(place, copy.deepcopy(cells))
+        return frame
+    return values.copy() if hasattr(values, "shape") and hasattr(values, "copy") else copy.deepcopy(values)
+
+
+def _holds_containers(cells: np.ndarray) -> bool:
+    """Whether there are cells, such as lists, that an estimator could change in place."""
+    return cells.dtype == object and not all(map(pd.api.types.is_scalar, cells.flat))
 
 
 def stack(top: Any, bottom: Any) -> Any:
@@ -104,7 +123,7 @@ def column_kind(column: pd.Series) -> str:
     return "numeric" if pd.api.types.is_numeric_dtype(column) else "categorical"
 
 
-def layout(X: Any) -> Any:
+def feature_schema(X: Any) -> Any:
     """What two sets of features must have in common for one model to take both."""
     if isinstance(X, pd.DataFrame):
         return {name: column_kind(X[name]) for name in X.columns}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.data import Data
-from riskgraph.data.features import layout, stack, take
+from riskgraph.data.features import feature_schema, stack, take
 from riskgraph.data.rows import Rows
 from riskgraph.data.truth import Truth
 from riskgraph.errors import InputError, nearest, refuse
@@ -87,10 +87,10 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
 
 
 def _joined(data: Data, test_set: Data) -> Data:
-    if layout(data.X) != layout(test_set.X):
+    if feature_schema(data.X) != feature_schema(test_set.X):
         raise InputError(
-            f"Holdout's data must have the features of the training data, {layout(data.X)}; "
-            f"got {layout(test_set.X)}. Load both in the same way."
+            f"Holdout's data must have the features of the training data, {feature_schema(data.X)}; "
+            f"got {feature_schema(test_set.X)}. Load both in the same way."
         )
     parts = {}
     for name in ("y", "groups", "time", "weights", "ids"):

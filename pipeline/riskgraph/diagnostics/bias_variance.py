@@ -11,9 +11,9 @@ from riskgraph.diagnostics.curves import measure_name, spread_of_rows
 from riskgraph.diagnostics.diagnostic import Diagnostic, figure
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
 from riskgraph.diagnostics.samples import Samples, fresh, resampled
+from riskgraph.driver.ledger import Ledger
+from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import check_choice, check_count, refuse
-from riskgraph.planning.ledger import Ledger
-from riskgraph.planning.rounds import Outcome
 from riskgraph.planning.study import Study
 from riskgraph.problems.base import Problem
 from riskgraph.stats import bias_variance as kernels
@@ -134,7 +134,7 @@ def plan_bias_variance(
         found = {}
         for candidate in study.candidates.all:
             if not ledger.has_failed[candidate.recipe]:
-                outputs = ledger.outputs(plan.outer.cells, np.array([candidate.recipe]))
+                outputs = ledger.outputs(plan.outer.split_numbers, np.array([candidate.recipe]))
                 found[candidate.label] = decompose(outputs.prediction.reshape(samples, -1))
         terms = list(decompose(np.zeros((3, len(drawn.positions)), dtype=int)))
         labels = [candidate.label for candidate in study.candidates.all]

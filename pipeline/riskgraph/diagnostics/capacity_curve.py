@@ -12,15 +12,15 @@ from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import Diagnostic, figure
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
+from riskgraph.driver.ledger import Ledger
+from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import InputError, is_number, is_whole, refuse
 from riskgraph.models.anatomy import takes_kernel
 from riskgraph.models.first_inputs import FirstInputs
 from riskgraph.models.labels import as_text
 from riskgraph.models.search import Grid, Search
 from riskgraph.models.stages import Stages
-from riskgraph.planning.ledger import Ledger
 from riskgraph.planning.plan import make_plan
-from riskgraph.planning.rounds import Outcome
 from riskgraph.planning.study import Study, make_study
 
 _COLOURS = {"underfits": "C1", "overfits": "C3"}

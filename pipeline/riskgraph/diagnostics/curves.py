@@ -10,12 +10,13 @@ import xarray as xr
 
 from riskgraph.data.data import Data
 from riskgraph.data.table import Table
+from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import refuse
+from riskgraph.inference.stratification import hidden_variance, hides_more_than_shown, with_hidden
 from riskgraph.losses.base import Facts, RowLoss
-from riskgraph.planning.ledger import Ledger
+from riskgraph.losses.class_effects import class_effects
 from riskgraph.planning.plan import Plan, tested_by
 from riskgraph.planning.study import Study
-from riskgraph.runs.class_effects import class_effects, hidden_variance, hides_more_than_shown, with_hidden
 from riskgraph.schemes.base import Kind, Split
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.sequential import Sequential
@@ -87,14 +88,14 @@ class Gauge:
         trained = tested_by(self.plan.study, training.splits[part], self.kind)
         pools_training, points = trained.needs_pooling(loss), []
         for column in recipes.T[:, :, None]:
-            outputs, rows = ledger.outputs(outer.cells[part], column), None
+            outputs, rows = ledger.outputs(outer.split_numbers[part], column), None
             risks = tested.risks(loss, outputs, self._is_pooled)[:, 0]
             if isinstance(loss, RowLoss) and self.kind in ("holdout", "sequential"):
                 rows = tested.row_losses(loss, outputs)[0]
                 if loss.facts.rooted:  # the root's tangent at each split's mean square
                     roots = np.repeat(risks, np.diff(tested.edges))
                     rows = np.divide(rows, 2 * roots, out=np.zeros_like(rows), where=roots != 0) + roots / 2
-            fitted = trained.risks(loss, ledger.outputs(training.cells[part], column), pools_training)
+            fitted = trained.risks(loss, ledger.outputs(training.split_numbers[part], column), pools_training)
             has_strata = tested.truth.class_count and self.kind in ("folds", "subsample")
             effects = class_effects(tested, loss, outputs)[0] if has_strata and not self._is_pooled else None
             points.append(Point(fitted[:, 0], risks, rows, effects))

@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from riskgraph.losses.base import Facts
-from riskgraph.planning.ledger import Counts
-from riskgraph.runs.finishing import as_records
+from riskgraph.planning.status import Counts
+from riskgraph.results.records import as_records
 from riskgraph.runs.summary import wrapped
 from riskgraph.store.reader import StoredRun
 

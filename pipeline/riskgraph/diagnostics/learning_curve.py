@@ -14,10 +14,10 @@ from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import Diagnostic, figure
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on, separate
+from riskgraph.driver.ledger import Ledger
+from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import is_number, is_whole, refuse
 from riskgraph.models.stages import Stages
-from riskgraph.planning.ledger import Ledger
-from riskgraph.planning.rounds import Outcome
 from riskgraph.planning.study import Study, make_study
 from riskgraph.schemes.base import Split
 from riskgraph.schemes.folds import KFold

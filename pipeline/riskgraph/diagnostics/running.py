@@ -7,25 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskgraph.checks.before_fits import plan_notices
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
 from riskgraph.diagnostics.diagnostic import GROUP, Diagnostic
+from riskgraph.driver.driver import Execution, conduct
+from riskgraph.driver.ledger import Ledger
+from riskgraph.driver.rounds import Outcome
+from riskgraph.driver.supervision import supervised
 from riskgraph.errors import InputError, check_choice, listed
+from riskgraph.evaluation.evaluate import start
+from riskgraph.evaluation.finishing import SUMMARY_KEYS, check_some_fit_worked
+from riskgraph.evaluation.preview import split_options
+from riskgraph.evaluation.provenance import describe_study
 from riskgraph.models.candidates import named_models
 from riskgraph.models.stages import Stages
 from riskgraph.notices import Notice
-from riskgraph.planning.ledger import Ledger
 from riskgraph.planning.limits import MAX_FITS
-from riskgraph.planning.notices import plan_notices
 from riskgraph.planning.plan import Plan, make_plan
-from riskgraph.planning.rounds import Outcome
 from riskgraph.planning.study import Study
-from riskgraph.runs.conductor import Execution, conduct
-from riskgraph.runs.evaluation import start
-from riskgraph.runs.finishing import SUMMARY_KEYS, check_some_fit_worked
-from riskgraph.runs.preview import split_options
-from riskgraph.runs.provenance import describe_study
-from riskgraph.runs.supervision import supervised
 from riskgraph.schemes.base import Scheme, Split
 from riskgraph.store.writer import RunWriter, Variables
 
@@ -99,7 +99,7 @@ def separate(options: dict[str, Any]) -> tuple[Execution, dict[str, Any]]:
 
 def carry_out(pendings: Sequence[Pending], execution: Execution) -> list[Any]:
     """Runs them all in one graph, and returns their diagnostics."""
-    with supervised(execution.place()), ExitStack() as stack:
+    with supervised(execution.location()), ExitStack() as stack:
         procedures = [start(pending.plan, execution, stack) for pending in pendings]
         segments = conduct(procedures, execution)
         return [
@@ -128,7 +128,7 @@ def _store(
         "segments": segments,
         **pending.attrs,
     }
-    writer = RunWriter(execution.place())
+    writer = RunWriter(execution.location())
     try:
         writer.group(GROUP, findings.variables, findings.coordinates)
         summary = {name: attrs[name] for name in (*SUMMARY_KEYS, "title") if name in attrs}
@@ -142,7 +142,7 @@ def _fit_notices(plan: Plan, ledger: Ledger) -> list[Notice]:
     candidates, notices = plan.study.candidates, []
     if ledger.failures:
         failed = [candidates.all[n].label for n in np.flatnonzero(ledger.has_failed[candidates.recipe_of])]
-        effect = "they were chosen nowhere" if plan.contests else "what depends on those fits is missing"
+        effect = "they were chosen nowhere" if plan.selections else "what depends on those fits is missing"
         first = ledger.failures[min(ledger.failures)].error[:300]
         message = (
             f"{len(ledger.failures):,} fits of {listed(failed, 5)} failed, so {effect}. The first: {first}"

@@ -10,7 +10,7 @@ from riskgraph.diagnostics.learning_curve import LearningCurve
 from riskgraph.diagnostics.structural_risk import StructuralRisk
 from riskgraph.errors import check_choice, refuse
 from riskgraph.runs.run import Run
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import find_run, open_run, read_summary, run_ids
 
 _KINDS: dict[str, type[Diagnostic]] = {
@@ -28,16 +28,16 @@ def open_diagnostic(store: Any, *, kind: str | None = None, run: str | None = No
     """
     if kind is not None:
         check_choice("kind", kind, _KINDS)
-    place, kinds = Place(store), [kind] if kind else list(_KINDS)
-    for each in reversed(run_ids(place)) if run is None else [find_run(place, run)]:
-        if (found := read_summary(place, each)["kind"]) in kinds:
-            return _KINDS[found](open_run(place, each))
+    location, kinds = StoreLocation(store), [kind] if kind else list(_KINDS)
+    for each in reversed(run_ids(location)) if run is None else [find_run(location, run)]:
+        if (found := read_summary(location, each)["kind"]) in kinds:
+            return _KINDS[found](open_run(location, each))
     wanted = kind or "diagnostic"
     if run is not None:
         raise refuse(
             "run", f"the id of a {wanted}", run, f"Its kind is {found!r}; rg.open opens evaluations."
         )
-    raise refuse("store", f"one that holds a {wanted}", place.shown, "Pass it as store= when making one.")
+    raise refuse("store", f"one that holds a {wanted}", location.shown, "Pass it as store= when making one.")
 
 
 def diagnostics_of(run: Run) -> list[Diagnostic]:
@@ -45,17 +45,17 @@ def diagnostics_of(run: Run) -> list[Diagnostic]:
 
     One from a workflow whose models were other than the run's is left out.
     """
-    place, digest = run._contents.stored.place, run._contents.attrs["data_digest"]
-    if place is None:
+    location, digest = run._contents.stored.location, run._contents.attrs["data_digest"]
+    if location is None:
         return []
     latest = {}
-    for each in run_ids(place):
-        summary = read_summary(place, each)
+    for each in run_ids(location):
+        summary = read_summary(location, each)
         if summary["kind"] in _KINDS and summary["data_digest"] == digest:
             subject = summary["title"] if summary["kind"] == CapacityCurve.kind else ""
             latest[summary["kind"], subject] = each
     opened = [
-        made(open_run(place, each))
+        made(open_run(location, each))
         for kind, made in _KINDS.items()
         for (found, _), each in latest.items()
         if found == kind

@@ -11,13 +11,13 @@ from scipy import sparse
 from riskgraph.data.data import Data
 from riskgraph.diagnostics.diagnostic import Diagnostic
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, plan_on, separate, unselected
+from riskgraph.driver.ledger import Ledger
+from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.models.labels import as_json
-from riskgraph.planning.ledger import Ledger
-from riskgraph.planning.rounds import Outcome
 from riskgraph.planning.study import Study, make_study
 from riskgraph.problems.capacity import vc_dimension
-from riskgraph.runs.contents import Choice
+from riskgraph.results.contents import Choice
 from riskgraph.schemes.base import Split
 from riskgraph.schemes.holdout import Holdout
 from riskgraph.stats.vc import vc_bound
@@ -107,7 +107,7 @@ def plan_structural_risk(
 
     def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
         assert plan.outer is not None
-        outputs = ledger.outputs(plan.outer.cells, study.candidates.recipe_of)
+        outputs = ledger.outputs(plan.outer.split_numbers, study.candidates.recipe_of)
         risks = study.losses[0].risks(table.truth, outputs)
         bounds = risks + widths
         figures = {"capacity": capacities, "train_risk": risks, "width": widths, "bound": bounds}

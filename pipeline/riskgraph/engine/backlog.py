@@ -5,9 +5,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from riskgraph.engine.bench import RESULT_BYTES, Bench
-from riskgraph.fitting.menu import Unit
-from riskgraph.planning.layout import Job, TrainingRows
+from riskgraph.engine.workload import RESULT_BYTES, Workload
+from riskgraph.fitting.sharing import FitGroup
+from riskgraph.planning.split_index import Job, TrainingRows
 
 # A task costs a few milliseconds, so a batch aims to be much longer, and shorter only near the end.
 _LONGEST, _SHORTEST = 0.25, 0.03
@@ -22,9 +22,9 @@ class Order:
     `losses` counts the workers that were lost while they ran it.
     """
 
-    bench: Bench
+    bench: Workload
     job: Job
-    units: deque[Unit]
+    units: deque[FitGroup]
     is_begun: bool = False
     losses: int = 0
     nodes: dict[int, tuple[Any, str]] = field(default_factory=dict)
@@ -32,11 +32,11 @@ class Order:
 
     @property
     def rows(self) -> TrainingRows:
-        return self.bench.layout.training_sets[self.job.train].for_worker()
+        return self.bench.index.training_sets[self.job.train].for_worker()
 
     @property
     def rows_bytes(self) -> int:
-        training_set = self.bench.layout.training_sets[self.job.train]
+        training_set = self.bench.index.training_sets[self.job.train]
         return len(training_set.rows.packed) + sum(len(test.packed) for test in training_set.tests)
 
 
@@ -44,7 +44,7 @@ class Order:
 class Load:
     """What one task does. Unless `is_whole`, it is part of a single job, whose stages other tasks share."""
 
-    parts: list[tuple[Order, list[Unit]]]
+    parts: list[tuple[Order, list[FitGroup]]]
     seconds: float
     is_whole: bool
 
@@ -52,14 +52,14 @@ class Load:
 class Backlog:
     """A worker stays with one job, whose stages it holds, and helps with others' only at the end."""
 
-    def __init__(self, jobs: list[tuple[Bench, Job]]) -> None:
+    def __init__(self, jobs: list[tuple[Workload, Job]]) -> None:
         # Larger training sets go first, so that the last tasks are short ones.
-        jobs = sorted(jobs, key=lambda pair: -len(pair[0].layout.training_sets[pair[1].train].rows))
+        jobs = sorted(jobs, key=lambda pair: -len(pair[0].index.training_sets[pair[1].train].rows))
         self._fresh = deque(Order(bench, job, deque(bench.units(job))) for bench, job in jobs)
         self._begun: dict[str, Order] = {}
         self.units = sum(len(order.units) for order in self._fresh)
 
-    def put_back(self, order: Order, units: list[Unit], losses: int = 0) -> None:
+    def put_back(self, order: Order, units: list[FitGroup], losses: int = 0) -> None:
         if units:
             self.units += len(units)
             if order.units and not losses:
@@ -90,7 +90,7 @@ class Backlog:
         bench = order.bench
         first = bench.repertoire.seconds(order.units[0])
         seconds_left = min(_LONGEST, max(_SHORTEST, first * self.units / (2 * threads))) if bench.share else 0
-        units: list[Unit] = []
+        units: list[FitGroup] = []
         bytes_left, seconds = RESULT_BYTES, 0.0
         while order.units:
             cost = bench.repertoire.seconds(order.units[0])

@@ -19,60 +19,64 @@ from riskgraph.errors import RunError, listed
 _TASK_SECONDS = 60
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     level: Literal["ok", "warning", "problem"]
     code: str
     message: str
 
 
-def examine_cluster(given: Any, libraries: dict[str, str]) -> Iterator[Finding]:
+def examine_cluster(given: Any, libraries: dict[str, str]) -> Iterator[CheckResult]:
     with ExitStack() as stack:
         try:
             client, _ = connect(given, 1, stack)
         except RunError as error:
-            yield Finding("problem", "scheduler", str(error))
+            yield CheckResult("problem", "scheduler", str(error))
             return
         address = client.scheduler_info()["address"]
-        yield Finding("ok", "scheduler", f"The scheduler answers at {address}.")
+        yield CheckResult("ok", "scheduler", f"The scheduler answers at {address}.")
         wait = seconds_to_wait(given)
         stack.callback(client.submit(int, pure=False).release)  # an adaptive cluster grows only for a task
         deadline = time.monotonic() + wait
         while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
             if time.monotonic() > deadline:
-                yield Finding(
+                yield CheckResult(
                     "problem", "workers", f"The cluster has had no workers for {wait:g} s. Start some."
                 )
                 return
             time.sleep(0.2)
         threads = sum(worker["nthreads"] for worker in workers.values())
-        yield Finding("ok", "workers", f"Workers: {len(workers)}. Threads: {threads}.")
+        yield CheckResult("ok", "workers", f"Workers: {len(workers)}. Threads: {threads}.")
         answers = differences(client, libraries, workers)
         unlike = {name: answers.get(name, "not answered") for name in workers if answers.get(name) != ""}
         for text in sorted(set(unlike.values())):
             which = listed([name for name in unlike if unlike[name] == text], 3)
-            yield Finding("problem", "versions", f"The worker {which} has {text}. Install the same versions.")
+            yield CheckResult(
+                "problem", "versions", f"The worker {which} has {text}. Install the same versions."
+            )
         if not unlike:
-            yield Finding("ok", "versions", "The workers have this machine's Python and libraries.")
+            yield CheckResult("ok", "versions", "The workers have this machine's Python and libraries.")
             yield _try_task(client, list(workers))
         yield from _settings(client, workers)
         yield from _ports(client, address, [name for name in workers if name not in unlike])
 
 
-def _try_task(client: Client, workers: list[str]) -> Finding:
+def _try_task(client: Client, workers: list[str]) -> CheckResult:
     """One that needs riskgraph. A worker that cannot unpickle it would close, so check versions first."""
     task = client.submit(Parcel, None, pure=False, workers=workers)
     try:
         task.result(timeout=_TASK_SECONDS)
     except TimeoutError:
-        return Finding(
+        return CheckResult(
             "warning", "task", f"A task did not finish in {_TASK_SECONDS} s. The workers may be busy."
         )
     except Exception as error:
-        return Finding("problem", "task", f"A task failed ({error!r}). The scheduler needs riskgraph too.")
-    return Finding("ok", "task", "A task ran, and its result came back.")
+        return CheckResult(
+            "problem", "task", f"A task failed ({error!r}). The scheduler needs riskgraph too."
+        )
+    return CheckResult("ok", "task", "A task ran, and its result came back.")
 
 
-def _settings(client: Client, workers: dict[str, Any]) -> Iterator[Finding]:
+def _settings(client: Client, workers: dict[str, Any]) -> Iterator[CheckResult]:
     trimming = client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_", on_error="ignore")
     concerns = {
         "malloc_trim": (
@@ -97,10 +101,10 @@ def _settings(client: Client, workers: dict[str, Any]) -> Iterator[Finding]:
     }
     for code, (names, message) in concerns.items():
         if names:
-            yield Finding("warning", code, f"On {len(names)} of {len(workers)} workers: {message}")
+            yield CheckResult("warning", code, f"On {len(names)} of {len(workers)} workers: {message}")
 
 
-def _ports(client: Client, address: str, workers: list[str]) -> Iterator[Finding]:
+def _ports(client: Client, address: str, workers: list[str]) -> Iterator[CheckResult]:
     # By value, as in `differences`. An address says what a process announces, not what it listens on.
     def listening() -> list[tuple[str, int]]:
         sockets = psutil.Process().net_connections("tcp")
@@ -110,12 +114,12 @@ def _ports(client: Client, address: str, workers: list[str]) -> Iterator[Finding
     try:
         found[address] = client.run_on_scheduler(listening)
     except Exception as error:
-        yield Finding("warning", "ports", f"The scheduler's ports could not be listed ({error!r}).")
+        yield CheckResult("warning", "ports", f"The scheduler's ports could not be listed ({error!r}).")
         return
     yield from judge_ports(found)
 
 
-def judge_ports(found: dict[str, list[tuple[str, int]]]) -> Iterator[Finding]:
+def judge_ports(found: dict[str, list[tuple[str, int]]]) -> Iterator[CheckResult]:
     """`found` has what each process listens on, by its Dask address."""
     plain, pages = [], []
     for address, sockets in found.items():
@@ -127,9 +131,9 @@ def judge_ports(found: dict[str, list[tuple[str, int]]]) -> Iterator[Finding]:
                 plain.append(address)
     if plain:
         message = f"Whoever can reach {listed(plain, 3)} can run code there. Use TLS, or --host 127.0.0.1."
-        yield Finding("warning", "open_port", message)
+        yield CheckResult("warning", "open_port", message)
     if pages:
         message = f"Other machines can reach {listed(pages, 3)}. Use --dashboard-address 127.0.0.1:0."
-        yield Finding("warning", "open_dashboard", message)
+        yield CheckResult("warning", "open_dashboard", message)
     if not plain and not pages:
-        yield Finding("ok", "ports", "Every port is on loopback or behind TLS.")
+        yield CheckResult("ok", "ports", "Every port is on loopback or behind TLS.")

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from distributed import Client, Future, KilledWorker
 
 from riskgraph.engine.backlog import Backlog, Load
-from riskgraph.engine.bench import Bench, Repertoire
 from riskgraph.engine.demand import Demand
 from riskgraph.engine.graph import Graph
 from riskgraph.engine.workers import Workers
+from riskgraph.engine.workload import Repertoire, Workload
 from riskgraph.errors import RunError
-from riskgraph.planning.block import Block, Failure, Status
-from riskgraph.planning.layout import Job
+from riskgraph.fitting.job_result import JobResult
+from riskgraph.planning.split_index import Job
+from riskgraph.planning.status import Failure, Status
 
 _TICK = 0.25
 # Behind tasks shorter than this, a second one waits on the worker to hide the trip there and back.
@@ -40,13 +41,13 @@ class Dispatcher:
         self._flights: dict[Future, _Flight] = {}
         self._landed: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self._backlog = Backlog([])
-        self._results: list[tuple[Bench, Block]] = []
+        self._results: list[tuple[Workload, JobResult]] = []
         self._setbacks = 0
         self._demand = None if workers.is_own else Demand(client)
         # Recipes that were running on a worker when it was lost, and have not finished anywhere since.
         self._suspects: defaultdict[Repertoire, set[int]] = defaultdict(set)
 
-    def run(self, jobs: list[tuple[Bench, Job]]) -> Iterator[list[tuple[Bench, Block]]]:
+    def run(self, jobs: list[tuple[Workload, Job]]) -> Iterator[list[tuple[Workload, JobResult]]]:
         """Yields what has finished, which may be nothing, several times a second."""
         self._backlog = Backlog(jobs)
         self._workers.require({bench.repertoire for bench, _ in jobs})
@@ -122,7 +123,7 @@ class Dispatcher:
         patience = 2.0
         while (flight := self._flights.get(future)) is not None:
             try:
-                blocks: list[Block] = pickle.loads(future.result(timeout=patience))
+                blocks: list[JobResult] = pickle.loads(future.result(timeout=patience))
             except TimeoutError:
                 # Either the result is large, or its worker has just gone.
                 self._watch_workers(now=True)
@@ -143,7 +144,7 @@ class Dispatcher:
                 del self._flights[future]
                 self._accept(flight.load, blocks)
 
-    def _accept(self, load: Load, blocks: list[Block]) -> None:
+    def _accept(self, load: Load, blocks: list[JobResult]) -> None:
         self._setbacks = 0
         for place, (order, units) in enumerate(load.parts):
             if place < len(blocks):
@@ -190,7 +191,7 @@ class Dispatcher:
                     self._backlog.put_back(order, group, losses=1)
             else:
                 failure = Failure(Status.CRASHED, f"Its worker was lost {order.losses + 1} times as it ran.")
-                block = Block(order.job.train, failures=dict.fromkeys(recipes, failure))
+                block = JobResult(order.job.train, failures=dict.fromkeys(recipes, failure))
                 self._results.append((order.bench, block))
 
 

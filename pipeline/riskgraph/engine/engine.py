@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self
 
-from riskgraph.engine.bench import Bench
 from riskgraph.engine.cluster import connect, seconds_to_wait
-from riskgraph.planning.block import Block
-from riskgraph.planning.layout import Job
+from riskgraph.engine.workload import Workload
+from riskgraph.fitting.job_result import JobResult
+from riskgraph.planning.split_index import Job
 
 if TYPE_CHECKING:
     from riskgraph.engine.dispatch import Dispatcher
@@ -27,7 +27,7 @@ class Engine:
             if self._dispatcher is not None:
                 self._dispatcher.abandon()
 
-    def run(self, jobs: list[tuple[Bench, Job]]) -> Iterator[list[tuple[Bench, Block]]]:
+    def run(self, jobs: list[tuple[Workload, Job]]) -> Iterator[list[tuple[Workload, JobResult]]]:
         if not jobs:
             return
         for bench, _ in jobs:

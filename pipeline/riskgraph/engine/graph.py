@@ -9,8 +9,8 @@ from distributed import Client, Future
 
 from riskgraph.engine import tasks
 from riskgraph.engine.backlog import LARGE_ROWS, Load, Order
-from riskgraph.engine.bench import Bench
 from riskgraph.engine.tasks import Batch, Parcel
+from riskgraph.engine.workload import Workload
 from riskgraph.fitting.work import Piece, stages_of
 
 _SCATTER_SECONDS = 5
@@ -32,7 +32,7 @@ class Graph:
         homes = {worker}
         if not load.is_whole and not isolated:
             for unit in load.parts[0][1]:
-                path = stages_of(first.bench.repertoire.menu, unit)
+                path = stages_of(first.bench.repertoire.sharing, unit)
                 stages[path[-1]] = self._node(first, path, shared, worker)
                 homes.update(first.nodes[step][1] for step in path)
             # Later units come in the order of their steps, so only this path can be of use to them.
@@ -65,12 +65,12 @@ class Graph:
         key = f"{function.__name__}-{uuid.uuid4().hex}"
         return self._client.submit(function, *arguments, key=key, workers=[worker], allow_other_workers=False)
 
-    def _shared(self, bench: Bench, worker: str) -> tuple[Future, Future, Future]:
-        X, rest, menu = bench.layout.table.X, bench.all_but_features, bench.repertoire.sealed
+    def _shared(self, bench: Workload, worker: str) -> tuple[Future, Future, Future]:
+        X, rest, sharing = bench.index.table.X, bench.all_but_features, bench.repertoire.sealed
         return (
             self._placed(X, Parcel(X), worker),
             self._placed(rest, Parcel(rest, bench.token), worker),
-            self._placed(menu, menu, worker),
+            self._placed(sharing, sharing, worker),
         )
 
     def _placed(self, source: Any, value: Any, worker: str) -> Future:

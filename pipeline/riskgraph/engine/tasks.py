@@ -11,12 +11,12 @@ from distributed import get_worker
 from riskgraph.data.table import Table
 from riskgraph.fitting.fits import Fit
 from riskgraph.fitting.isolation import Isolated
-from riskgraph.fitting.sealed import Sealed
-from riskgraph.fitting.stage import Stage, advance, cut
+from riskgraph.fitting.job_result import JobResult
+from riskgraph.fitting.pickled_plan import PickledPlan
+from riskgraph.fitting.prepared_rows import PreparedRows, advance, cut
 from riskgraph.fitting.surroundings import surroundings
 from riskgraph.fitting.work import KERNEL, Piece, Work, as_block
-from riskgraph.planning.block import Block
-from riskgraph.planning.layout import TrainingRows
+from riskgraph.planning.split_index import TrainingRows
 
 # A task hands back what it has after this long, so that a wrong guess of its cost loses little.
 PATIENCE = 1.0
@@ -41,35 +41,37 @@ class Batch(NamedTuple):
     timeout: float | None
 
 
-def split(features: Parcel, rest: Parcel, menu: Sealed, rows: Parcel, root: int) -> Stage:
-    with surroundings(menu.open()):
+def split(features: Parcel, rest: Parcel, sharing: PickledPlan, rows: Parcel, root: int) -> PreparedRows:
+    with surroundings(sharing.open()):
         return cut(_table(features, rest), rows.value, kernel=root == KERNEL)
 
 
-def transform(menu: Sealed, stage: Stage, step: int) -> Stage:
-    with surroundings(menu.open()):
-        return advance(menu.open(), stage, step)
+def transform(sharing: PickledPlan, prepared: PreparedRows, step: int) -> PreparedRows:
+    with surroundings(sharing.open()):
+        return advance(sharing.open(), prepared, step)
 
 
-def fit(features: Parcel, rest: Parcel, menu: Sealed, pickled: bytes, large: Parcel, *stages: Stage) -> bytes:
+def fit(
+    features: Parcel, rest: Parcel, sharing: PickledPlan, pickled: bytes, large: Parcel, *stages: PreparedRows
+) -> bytes:
     """A block for each piece that was begun, pickled."""
     batch: Batch = pickle.loads(pickled)
     table = _table(features, rest)
     if batch.isolated:
         memory = _memory_left()
         blocks = _work(
-            batch, large, lambda rows: Isolated(table, rest.token, menu, rows, batch.timeout, memory)
+            batch, large, lambda rows: Isolated(table, rest.token, sharing, rows, batch.timeout, memory)
         )
     else:
-        opened, given = menu.open(), dict(zip(batch.steps, stages, strict=True))
+        opened, given = sharing.open(), dict(zip(batch.steps, stages, strict=True))
         with surroundings(opened):
             blocks = _work(batch, large, lambda rows: Work(table, opened, rows, given))
     return pickle.dumps(blocks, protocol=5)
 
 
-def _work(batch: Batch, large: Parcel, begin: Any) -> list[Block]:
+def _work(batch: Batch, large: Parcel, begin: Any) -> list[JobResult]:
     deadline = time.monotonic() + PATIENCE
-    blocks: list[Block] = []
+    blocks: list[JobResult] = []
     for piece, rows in batch.pieces:
         work = begin(rows or large.value)
         fits: list[Fit] = []

@@ -9,8 +9,8 @@ from typing import Any
 
 from distributed import Client, Worker
 
-from riskgraph.engine.bench import Repertoire
 from riskgraph.engine.versions import differences
+from riskgraph.engine.workload import Repertoire
 from riskgraph.errors import RunError
 
 _REFRESH = 0.5

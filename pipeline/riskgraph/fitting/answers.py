@@ -16,7 +16,7 @@ METHODS = {
 }
 
 
-class Reader:
+class AnswerReader:
     """Reads the answers of fits that saw the labels `seen`, or with `coded` their positions in `seen`."""
 
     def __init__(self, truth: Truth, seen: Any, coded: bool = False) -> None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from riskgraph.data.table import Table
 from riskgraph.fitting.fits import Fit
-from riskgraph.fitting.menu import Menu, Unit
-from riskgraph.fitting.stage import fresh
+from riskgraph.fitting.prepared_rows import fresh
+from riskgraph.fitting.sharing import FitGroup, SharingPlan
 from riskgraph.losses.outputs import Outputs
-from riskgraph.planning.layout import TrainingRows
+from riskgraph.planning.split_index import TrainingRows
 
 
 def leaves_one_out(table: Table, rows: TrainingRows) -> bool:
@@ -18,14 +18,17 @@ def leaves_one_out(table: Table, rows: TrainingRows) -> bool:
     return len(rows.tests[0]) == 1 and rows.train == table.all_rows.without(rows.tests[0])
 
 
-def from_closed_form(table: Table, menu: Menu, rows: TrainingRows, unit: Unit) -> list[Fit]:
+def from_closed_form(table: Table, sharing: SharingPlan, rows: TrainingRows, unit: FitGroup) -> list[Fit]:
     """The fits of those in `unit` that have a closed form here. `rows` must leave one out."""
-    entry, started = menu.entries[unit[0]], time.perf_counter()
+    entry, started = sharing.entries[unit[0]], time.perf_counter()
     if entry.family is None or entry.steps:
         return []
-    known = menu.memory.get(("closed form", entry.family))
+    known = sharing.memory.get(("closed form", entry.family))
     if known is None or known[0] is not table.y:
-        known = menu.memory["closed form", entry.family] = table.y, _of_family(table, menu, entry.family)
+        known = sharing.memory["closed form", entry.family] = (
+            table.y,
+            _of_family(table, sharing, entry.family),
+        )
     row = int(rows.tests[0].ranges[0, 0])
     found = {recipe: known[1][recipe][None, row : row + 1] for recipe in unit if recipe in known[1]}
     seconds = (time.perf_counter() - started) / len(unit)
@@ -36,14 +39,16 @@ def from_closed_form(table: Table, menu: Menu, rows: TrainingRows, unit: Unit) -
     ]
 
 
-def _of_family(table: Table, menu: Menu, family: int) -> dict[int, np.ndarray]:
-    members = {number: entry for number, entry in enumerate(menu.entries) if entry.family == family}
+def _of_family(table: Table, sharing: SharingPlan, family: int) -> dict[int, np.ndarray]:
+    members = {number: entry for number, entry in enumerate(sharing.entries) if entry.family == family}
     first = next(iter(members.values()))
     assert first.path is not None
     values = [entry.value for entry in members.values()]
     weights = None if first.recipe.weight_argument is None else table.truth.weights
     try:
-        predictions = first.path.leave_one_out(fresh(menu, first.last, 0), values, table.X, table.y, weights)
+        predictions = first.path.leave_one_out(
+            fresh(sharing, first.last, 0), values, table.X, table.y, weights
+        )
     except Exception:  # plain fits will show the error
         return {}
     return (

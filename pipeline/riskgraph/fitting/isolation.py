@@ -21,10 +21,10 @@ import psutil
 from riskgraph.data.table import Table
 from riskgraph.errors import RunError
 from riskgraph.fitting.fits import Fit
-from riskgraph.fitting.menu import Unit
-from riskgraph.fitting.sealed import Sealed
-from riskgraph.planning.block import Failure, Status
-from riskgraph.planning.layout import TrainingRows
+from riskgraph.fitting.pickled_plan import PickledPlan
+from riskgraph.fitting.sharing import FitGroup
+from riskgraph.planning.split_index import TrainingRows
+from riskgraph.planning.status import Failure, Status
 
 _POLL, _LAST_WORDS = 0.05, 10
 _ENDED = object()
@@ -32,7 +32,7 @@ _ENDED = object()
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 _TRIES = 3
 # A study's children live as long as the worker holds its menu.
-_children: weakref.WeakKeyDictionary[Sealed, dict[int, "_Child"]] = weakref.WeakKeyDictionary()
+_children: weakref.WeakKeyDictionary[PickledPlan, dict[int, "_Child"]] = weakref.WeakKeyDictionary()
 
 
 class _Stopped(Exception):
@@ -44,12 +44,22 @@ class Isolated:
     """As `Work`, but in this thread's child. `token` names the table; `memory` is in bytes."""
 
     def __init__(
-        self, table: Table, token: str, menu: Sealed, rows: TrainingRows, timeout: float | None, memory: float
+        self,
+        table: Table,
+        token: str,
+        sharing: PickledPlan,
+        rows: TrainingRows,
+        timeout: float | None,
+        memory: float,
     ) -> None:
-        self._menu, self._timeout, self._memory = menu, timeout, memory
-        self._needs = {"menu": (menu.token, menu), "table": (token, table), "rows": ((token, rows), rows)}
+        self._menu, self._timeout, self._memory = sharing, timeout, memory
+        self._needs = {
+            "menu": (sharing.token, sharing),
+            "table": (token, table),
+            "rows": ((token, rows), rows),
+        }
 
-    def fit(self, unit: Unit, keep: bool, tries: int = _TRIES) -> list[Fit]:
+    def fit(self, unit: FitGroup, keep: bool, tries: int = _TRIES) -> list[Fit]:
         started = None
         try:
             child = self._ready_child()

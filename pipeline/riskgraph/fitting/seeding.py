@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.models.anatomy import package_of, parameters
 
-Chance = tuple[Any, Any]
+RngState = tuple[Any, Any]
 
 
 class Template:
@@ -74,16 +74,16 @@ def _is_unseeded_splitter(value: Any) -> bool:
     return bool(is_splitter) and getattr(value, "random_state", 0) is None
 
 
-def seed_chance(seed: int) -> Chance:
+def seed_rng(seed: int) -> RngState:
     np.random.seed(seed)
     random.seed(seed)
-    return save_chance()
+    return get_rng_state()
 
 
-def save_chance() -> Chance:
+def get_rng_state() -> RngState:
     return np.random.get_state(), random.getstate()
 
 
-def restore_chance(chance: Chance) -> None:
-    np.random.set_state(chance[0])
-    random.setstate(chance[1])
+def set_rng_state(rng_state: RngState) -> None:
+    np.random.set_state(rng_state[0])
+    random.setstate(rng_state[1])

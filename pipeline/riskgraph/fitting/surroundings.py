@@ -10,8 +10,8 @@ from typing import Any
 import sklearn
 from threadpoolctl import ThreadpoolController
 
-from riskgraph.fitting.menu import Menu
-from riskgraph.fitting.seeding import restore_chance, save_chance
+from riskgraph.fitting.seeding import get_rng_state, set_rng_state
+from riskgraph.fitting.sharing import SharingPlan
 
 _here = threading.local()
 _lock = threading.Lock()
@@ -19,22 +19,22 @@ _limits: list[Any] = []
 
 
 @contextmanager
-def surroundings(menu: Menu) -> Iterator[None]:
+def surroundings(sharing: SharingPlan) -> Iterator[None]:
     """Several threads of one worker may be inside at once; the last to leave lifts the limit."""
     with _lock:
-        if "threads" not in menu.memory:
-            menu.memory["threads"] = ThreadpoolController()
-        _limits.append(menu.memory["threads"].limit(limits=1))
+        if "threads" not in sharing.memory:
+            sharing.memory["threads"] = ThreadpoolController()
+        _limits.append(sharing.memory["threads"].limit(limits=1))
         # `catch_warnings` is not safe among threads.
         if getattr(warnings.showwarning, "func", None) is not _hear:
             warnings.showwarning = functools.partial(_hear, warnings.showwarning)
-    chance, _here.heard = save_chance(), []
+    rng_state, _here.heard = get_rng_state(), []
     try:
-        with sklearn.config_context(**menu.settings):
+        with sklearn.config_context(**sharing.settings):
             yield
     finally:
         del _here.heard
-        restore_chance(chance)
+        set_rng_state(rng_state)
         with _lock:
             limit = _limits.pop()
             if not _limits:

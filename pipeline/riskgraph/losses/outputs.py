@@ -60,15 +60,15 @@ class Outputs:
 
     def pack(self) -> tuple[int, bytes]:
         """A code for the outputs that are present, and one record of equal length for each candidate."""
-        layout = (self.probability is not None) + 2 * (self.decision is not None)
-        if not layout:
-            return layout, self.prediction.tobytes()
+        output_mask = (self.probability is not None) + 2 * (self.decision is not None)
+        if not output_mask:
+            return output_mask, self.prediction.tobytes()
         arrays = [np.ascontiguousarray(array).reshape(len(self), -1) for _, array in self.items()]
-        return layout, np.hstack([array.view(np.uint8) for array in arrays]).tobytes()
+        return output_mask, np.hstack([array.view(np.uint8) for array in arrays]).tobytes()
 
     @classmethod
-    def unpack(cls, layout: int, packed: Any, rows: int, classes: int) -> "Outputs":
-        records = np.frombuffer(packed, record_type(layout, rows, classes))
+    def unpack(cls, output_mask: int, packed: Any, rows: int, classes: int) -> "Outputs":
+        records = np.frombuffer(packed, record_type(output_mask, rows, classes))
         return cls(**{name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()})
 
     def _or_nan(self, name: str, tail: tuple[int, ...]) -> np.ndarray:
@@ -77,10 +77,10 @@ class Outputs:
 
 
 @functools.lru_cache(maxsize=256)
-def record_type(layout: int, rows: int, classes: int) -> np.dtype:
+def record_type(output_mask: int, rows: int, classes: int) -> np.dtype:
     fields: list[Any] = [("prediction", "<i4" if classes else "<f8", (rows,))]
-    if layout & 1:
+    if output_mask & 1:
         fields.append(("probability", "<f8", (rows, classes)))
-    if layout & 2:
+    if output_mask & 2:
         fields.append(("decision", "<f8", (rows,) if classes == 2 else (rows, classes)))
     return np.dtype(fields)

@@ -12,12 +12,10 @@ from riskgraph.data.table import Table
 from riskgraph.errors import InputError, check_choice, nearest, refuse
 from riskgraph.models.anatomy import innermost, layers, parameters
 from riskgraph.models.fingerprint import Fingerprints
-from riskgraph.models.labels import distinct_labels
+from riskgraph.models.labels import SELECTED, distinct_labels
 from riskgraph.models.presets import is_baseline, preset
 from riskgraph.models.recipe import Recipe, make_recipe, split_fit_params
 from riskgraph.models.search import Grid, Params, Search
-
-SELECTED = "(selected)"
 
 
 @dataclass(frozen=True, eq=False)

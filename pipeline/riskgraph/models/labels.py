@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+SELECTED = "(selected)"
+
 
 def as_json(value: Any) -> Any:
     """`value` in JSON's types; what has none is given as its text."""

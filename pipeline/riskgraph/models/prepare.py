@@ -15,8 +15,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
-from riskgraph.data.cells import as_text
 from riskgraph.data.features import column_kind, natively_typed
+from riskgraph.data.spelling import as_text
 
 MOST_CATEGORIES = 50
 _WORDS_OF_A_COLUMN = 200

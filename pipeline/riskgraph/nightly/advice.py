@@ -5,19 +5,19 @@ import numpy as np
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, counted
 from riskgraph.losses.resolve import LOSS_NAMES
-from riskgraph.models.candidates import SELECTED
+from riskgraph.models.labels import SELECTED
 from riskgraph.nightly.job import Finding
 from riskgraph.nightly.reference import Reference
 from riskgraph.nightly.watch import weights_of
 from riskgraph.nightly.wording import figure
-from riskgraph.runs.contents import Contents
+from riskgraph.results.contents import RunContents
 from riskgraph.stats import intervals
 
 _LEVEL = 0.05
 
 
 def advise(
-    run: Contents, deployed: Contents, reference: Reference, data: Data, losses: np.ndarray
+    run: RunContents, deployed: RunContents, reference: Reference, data: Data, losses: np.ndarray
 ) -> list[Finding]:
     """Pairs the deployed model's `losses` with tonight's study on the rows that both predicted unseen."""
     best = run.best.label
@@ -32,21 +32,21 @@ def advise(
     return []
 
 
-def _lead(run: Contents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:
-    sheet, facts, weights = run.estimate, reference.facts, weights_of(data)
+def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:
+    results, facts, weights = run.estimate, reference.facts, weights_of(data)
     if facts.name not in (*LOSS_NAMES, *(each["name"] for each in run.attrs["losses"])):
         return None
     try:
-        refitted = sheet.row_losses(sheet.score(facts.name), [sheet.names.index(SELECTED)])
+        refitted = results.row_losses(results.score(facts.name), [results.names.index(SELECTED)])
     except InputError:  # the run kept no predictions
         return None
-    tested = sheet["sample_row"][sheet.main_samples]
+    tested = results["sample_row"][results.main_samples]
     times = np.bincount(tested, minlength=len(data))[: len(data)]
     rows = np.flatnonzero((times > 0) & np.isfinite(losses) & (weights > 0))
     if len(rows) < 2:
         return None
     rows = rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
-    new, old = np.bincount(tested, refitted[0, sheet.main_samples])[rows] / times[rows], losses[rows]
+    new, old = np.bincount(tested, refitted[0, results.main_samples])[rows] / times[rows], losses[rows]
     if not np.isfinite(new).all():
         return None
     if data.time is not None:

@@ -10,12 +10,12 @@ from riskgraph.data.data import Data
 from riskgraph.data.digests import digest
 from riskgraph.data.features import take
 from riskgraph.errors import InputError, RunError, counted, listed
-from riskgraph.models.candidates import SELECTED
-from riskgraph.nightly.job import Finding, Job
+from riskgraph.models.labels import SELECTED
+from riskgraph.nightly.job import Finding, NightlyJob
 from riskgraph.nightly.wording import figure
-from riskgraph.runs.contents import Contents
+from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import remove_run
 
 KIND = "baseline_check"
@@ -23,7 +23,7 @@ _SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive")
 _LEVEL = 0.05
 
 
-def _description(run: Contents) -> dict[str, Any]:
+def _description(run: RunContents) -> dict[str, Any]:
     attrs = run.attrs
     models: dict[str, dict[str, str]] = {}
     for model, label, key in zip(*map(run.of_candidates, ("model", "label", "key")), strict=True):
@@ -38,7 +38,7 @@ def _description(run: Contents) -> dict[str, Any]:
     }
 
 
-def changes(baseline: Contents, run: Contents) -> list[str]:
+def changes(baseline: RunContents, run: RunContents) -> list[str]:
     old, new = _description(baseline), _description(run)
     libraries, settings, kinds = (
         [
@@ -68,7 +68,7 @@ def changes(baseline: Contents, run: Contents) -> list[str]:
 
 
 def check_study(
-    job: Job, run: Run, baseline: Run, data: Data, rows: np.ndarray | None, last: dict[str, Any] | None
+    job: NightlyJob, run: Run, baseline: Run, data: Data, rows: np.ndarray | None, last: dict[str, Any] | None
 ) -> dict[str, Any]:
     """`rows` are the baseline's in `data`, if it still has them. `last` is the last night's answer.
 
@@ -97,7 +97,7 @@ def _subset(data: Data, rows: np.ndarray) -> Data:
     return subset
 
 
-def _compare(job: Job, run: Contents, baseline: Run, data: Data) -> dict[str, Any]:
+def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> dict[str, Any]:
     old, replaced = baseline._contents, {}
     if any(old.attrs[name] != run.attrs[name] for name in ("estimate", "seed")):
         # Under SameFolds the first split may only select, and so be absent from the estimate.
@@ -114,7 +114,7 @@ def _compare(job: Job, run: Contents, baseline: Run, data: Data) -> dict[str, An
             return {"changes": []}
         pairs = check.compare(against=baseline).set_index("a")
     finally:
-        remove_run(Place(job.execution.store), check.id)
+        remove_run(StoreLocation(job.execution.store), check.id)
     whole, others = pairs.loc[SELECTED], pairs.drop(SELECTED)
     is_worse = whole["difference"] > 0 and whole["p"] < _LEVEL
     if pd.isna(whole["p"]):

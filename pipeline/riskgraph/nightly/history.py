@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from riskgraph.errors import InputError, RunError
-from riskgraph.store.place import Place, time_of
+from riskgraph.store.location import StoreLocation, time_of
 from riskgraph.store.reader import read_summary, run_ids
 
 _REQUESTS_AT_ONCE = 32
@@ -21,9 +21,11 @@ def history(store: Any) -> xr.Dataset:
     in UTC, `rows`, `best`, and fits `computed` and `reused`. Risks are comparable only where `loss` and
     `target` are equal.
     """
-    place = Place(store)
-    if not (runs := evaluations(place)):
-        raise InputError(f"store must hold a finished evaluation; {place.shown!r} has none. Check the path.")
+    location = StoreLocation(store)
+    if not (runs := evaluations(location)):
+        raise InputError(
+            f"store must hold a finished evaluation; {location.shown!r} has none. Check the path."
+        )
     models = list(dict.fromkeys(row["model"] for run in runs for row in run["risks"]))
     columns = {model: column for column, model in enumerate(models)}
     tables = {name: np.full((len(runs), len(models)), np.nan) for name in ("risk", "se", "low", "high")}
@@ -54,23 +56,25 @@ def history(store: Any) -> xr.Dataset:
     )
 
 
-def evaluations(place: Place) -> list[dict[str, Any]]:
+def evaluations(location: StoreLocation) -> list[dict[str, Any]]:
     """Their summaries, from the earliest."""
-    summaries = read_all(place, _unless_pruned, run_ids(place))
+    summaries = read_all(location, _unless_pruned, run_ids(location))
     return [summary for summary in summaries if summary and summary["kind"] == "evaluation"]
 
 
-def _unless_pruned(place: Place, run: str) -> dict[str, Any]:
+def _unless_pruned(location: StoreLocation, run: str) -> dict[str, Any]:
     try:
-        return read_summary(place, run)
+        return read_summary(location, run)
     except RunError:
-        if run in run_ids(place):
+        if run in run_ids(location):
             raise
         return {}
 
 
-def read_all(place: Place, read: Callable[[Place, str], Any], names: list[str]) -> list[Any]:
-    if place.is_local:
-        return [read(place, name) for name in names]
+def read_all(
+    location: StoreLocation, read: Callable[[StoreLocation, str], Any], names: list[str]
+) -> list[Any]:
+    if location.is_local:
+        return [read(location, name) for name in names]
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(lambda name: read(place, name), names))
+        return list(pool.map(lambda name: read(location, name), names))

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from riskgraph.data.data import Data
+from riskgraph.driver.driver import Execution
+from riskgraph.evaluation.evaluate import run_plans
 from riskgraph.planning.plan import Plan, make_plan
 from riskgraph.planning.study import make_study
-from riskgraph.runs.conductor import Execution
-from riskgraph.runs.evaluation import run_plans
 from riskgraph.runs.run import Run
 
 
@@ -31,7 +31,7 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class NightlyJob:
     """`load` reads the data afresh, with any options of `read` replaced. `provenance` goes into each run."""
 
     load: Callable[..., Data]

@@ -10,7 +10,7 @@ from riskgraph.data.data import Data
 from riskgraph.errors import InputError, RunError, counted, refuse
 from riskgraph.nightly import baseline, soundness, watch
 from riskgraph.nightly.advice import advise
-from riskgraph.nightly.job import Finding, Job
+from riskgraph.nightly.job import Finding, NightlyJob
 from riskgraph.nightly.promotion import pinned
 from riskgraph.nightly.reference import check_settings, make_reference
 from riskgraph.nightly.rows import match, rows_of_data
@@ -18,7 +18,7 @@ from riskgraph.nightly.scoring import as_deployed, deployed_features, row_losses
 from riskgraph.nightly.state import State, attempts, commit, now
 from riskgraph.runs.run import Run
 from riskgraph.runs.run import open as open_run
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import run_ids
 
 
@@ -30,10 +30,10 @@ class Night:
     failure: Exception | None
 
 
-def run_night(job: Job) -> Night:
-    place = Place(job.execution.store)
-    place.check_writable()
-    for state in attempts(place):
+def run_night(job: NightlyJob) -> Night:
+    location = StoreLocation(job.execution.store)
+    location.check_writable()
+    for state in attempts(location):
         # The data is read after the state, so it is never older than what an overlapping job recorded.
         data = job.load()
         deployed = _open_pinned(job, state.record["deployed"]["run"]) if state.record else None
@@ -43,13 +43,13 @@ def run_night(job: Job) -> Night:
         record, rows = _answers(job, state, data, run, deployed)
         if failure:
             record["summary"]["notes"].append({"code": "study_failed", "message": f"No study: {failure}"})
-        if commit(place, state, record, rows):
+        if commit(location, state, record, rows):
             break
     return Night(record["summary"], failure)
 
 
-def _open_pinned(job: Job, run: str) -> Run:
-    if run not in run_ids(Place(job.execution.store)):
+def _open_pinned(job: NightlyJob, run: str) -> Run:
+    if run not in run_ids(StoreLocation(job.execution.store)):
         raise RunError(f"The pinned run {run} is no longer in the store. Restore it, or promote another.")
     return open_run(job.execution.store, run=run)
 
@@ -61,7 +61,7 @@ def _check_same_question(deployed: Run, now: Any, what: str) -> None:
         raise refuse(f"The {what}", f"that of the deployed model, {before!r}", now, way_out)
 
 
-def _study(job: Job, data: Data, deployed: Run | None) -> tuple[Run | None, Exception | None]:
+def _study(job: NightlyJob, data: Data, deployed: Run | None) -> tuple[Run | None, Exception | None]:
     try:
         plan = job.plan(data)
         check_settings(job.settings, plan.study)
@@ -75,7 +75,7 @@ def _study(job: Job, data: Data, deployed: Run | None) -> tuple[Run | None, Exce
 
 
 def _answers(
-    job: Job, state: State, data: Data, run: Run | None, deployed: Run | None
+    job: NightlyJob, state: State, data: Data, run: Run | None, deployed: Run | None
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     record, known, found, settings, time = dict(state.record), state.rows, [], job.settings, now()
     if deployed is None:

@@ -4,12 +4,12 @@ import os
 import subprocess
 from typing import Any
 
-from riskgraph.nightly.job import Job
+from riskgraph.nightly.job import NightlyJob
 
 _SECONDS = 300
 
 
-def notify(job: Job, summary: dict[str, Any], text: str) -> tuple[str, str | None]:
+def notify(job: NightlyJob, summary: dict[str, Any], text: str) -> tuple[str, str | None]:
     """Returns what the command printed, and what went wrong. No shell reads the command or the text."""
     command, alarms = job.settings.on_alarm, summary["alarms"]
     facts = {

@@ -13,14 +13,14 @@ from matplotlib.ticker import MaxNLocator
 from riskgraph.losses.resolve import BUILT_IN
 from riskgraph.nightly.summary import answers, headline, shown
 from riskgraph.report.plots.canvas import BLUE, COLOURS, GREY, PALE, RED, describe, legend, short
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 
 PAGE = "nightly/history.html"
 _MOST_NIGHTS = 1000
 _SCORES = {loss.name for loss in BUILT_IN if loss.facts.flipped}
 
 
-def write_page(place: Place, records: list[dict[str, Any]], title: str) -> None:
+def write_page(location: StoreLocation, records: list[dict[str, Any]], title: str) -> None:
     nights = [record["summary"] for record in records if record["event"] == "night"]
     numbers = np.arange(1, len(nights) + 1)[-_MOST_NIGHTS:]
     nights = nights[-_MOST_NIGHTS:]
@@ -38,7 +38,7 @@ def write_page(place: Place, records: list[dict[str, Any]], title: str) -> None:
         chart=_chart(numbers, nights),
         shown=shown,
     )
-    place.publish(PAGE, page.encode(errors="backslashreplace"))
+    location.publish(PAGE, page.encode(errors="backslashreplace"))
 
 
 def _chart(numbers: np.ndarray, nights: list[dict[str, Any]]) -> str:

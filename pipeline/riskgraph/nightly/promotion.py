@@ -10,7 +10,7 @@ from riskgraph.nightly.rows import rows_of_run
 from riskgraph.nightly.state import attempts, commit, now
 from riskgraph.runs.run import Run
 from riskgraph.runs.run import open as open_run
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import run_ids
 
 
@@ -34,19 +34,19 @@ def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
 
 def promote(store: Any, run_id: str | None, target: str | None = None) -> dict[str, Any]:
     """Returns what is now `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`."""
-    place, run = Place(store), open_run(store, run=run_id)
+    location, run = StoreLocation(store), open_run(store, run=run_id)
     if target is not None and (found := run._contents.attrs["origin"].get("target")) != target:
         rule = f"that of the workflow, {target!r}"
         raise refuse(f"The target of run {run.id}", rule, found, "Name another with --run; see `history`.")
     record, rows = pinned(run)
-    for state in attempts(place):
+    for state in attempts(location):
         before, known = state.record.get("deployed"), rows
         if before and before["run"] == run.id:
             # The same model starts again, and the rows that it has been scored on stay counted.
             known, record = state.rows, {**record, "baseline": state.record["baseline"]}
-        if commit(place, state, record, known):
+        if commit(location, state, record, known):
             break
-    if run.id not in run_ids(place):
+    if run.id not in run_ids(location):
         raise RunError(f"The run {run.id} was pruned while it was being promoted. Promote another.")
     return {
         "deployed": record["deployed"],

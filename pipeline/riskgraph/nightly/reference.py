@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskgraph.errors import InputError, refuse
+from riskgraph.inference.estimates import estimates
 from riskgraph.losses.base import Facts
 from riskgraph.losses.resolve import as_loss
-from riskgraph.models.candidates import SELECTED
+from riskgraph.models.labels import SELECTED
 from riskgraph.nightly.job import Settings
 from riskgraph.planning.study import Study
-from riskgraph.runs.contents import Contents
-from riskgraph.runs.estimates import estimates
-from riskgraph.runs.sheet import Scored
+from riskgraph.results.contents import RunContents
+from riskgraph.results.scheme_results import Scored
 from riskgraph.stats import intervals, monitoring
 
 
@@ -31,7 +31,7 @@ class Reference:
         return math.sqrt(mean_loss) if self.facts.rooted else mean_loss
 
 
-def check_promotable(run: Contents) -> None:
+def check_promotable(run: RunContents) -> None:
     if "selection" not in run.stored or "estimate" not in run.stored:
         raise InputError(
             f"The run {run.attrs['run']} must have a best model and an estimate of its risk to be deployed; "
@@ -63,21 +63,21 @@ def _check_by_row(facts: Facts) -> None:
         raise refuse("nightly.loss", "a loss with a value for each row", facts.name, "Try brier or squared.")
 
 
-def make_reference(run: Contents, settings: Settings) -> Reference:
+def make_reference(run: RunContents, settings: Settings) -> Reference:
     """The risk is that of the whole selection, since the winner's own is optimistic."""
-    sheet, scored = run.estimate, _watched_loss(run, settings.loss)
+    results, scored = run.estimate, _watched_loss(run, settings.loss)
     facts, level = scored.facts, monitoring.interval_level(settings.false_alarms)
-    risk, high = estimates(sheet, scored, level).loc[SELECTED, ["risk", "high"]].astype(float)
+    risk, high = estimates(results, scored, level).loc[SELECTED, ["risk", "high"]].astype(float)
     if not math.isfinite(risk):
         raise InputError(
             f"The run {run.attrs['run']} must have a finite {facts.name} risk to be watched; it has {risk}. "
             "Look at its failures, or set nightly.loss."
         )
-    power, weights = 2 if facts.rooted else 1, sheet.data.get("weight")
-    rows, first = np.unique(sheet["sample_row"][sheet.main_samples], return_index=True)
+    power, weights = 2 if facts.rooted else 1, results.data.get("weight")
+    rows, first = np.unique(results["sample_row"][results.main_samples], return_index=True)
     losses = np.array([risk**power])
-    if sheet.has_rows(scored):
-        losses = sheet.row_losses(scored, [sheet.names.index(SELECTED)])[0, first]
+    if results.has_rows(scored):
+        losses = results.row_losses(scored, [results.names.index(SELECTED)])[0, first]
         # Splits can agree by chance, or be too few for an interval; the rows alone bound how sure it is.
         of_rows = intervals.row_t(losses, None if weights is None else weights[rows]).limits(level)[1]
         high = np.fmax(high, max(of_rows, 0) ** (1 / power) if facts.rooted else of_rows)
@@ -93,25 +93,25 @@ def make_reference(run: Contents, settings: Settings) -> Reference:
     return Reference(facts, risk, scale, _independent(run, settings, losses, rows), heaviest)
 
 
-def _watched_loss(run: Contents, given: str | None) -> Scored:
+def _watched_loss(run: RunContents, given: str | None) -> Scored:
     """A score such as the AUC has no value for a single row, so a loss of rows stands in for it."""
-    sheet, own = run.estimate, run.attrs["losses"]
+    results, own = run.estimate, run.attrs["losses"]
     if given is not None:
-        scored = sheet.score(given)
+        scored = results.score(given)
         _check_by_row(scored.facts)
         return scored
     if name := next((facts["name"] for facts in own if facts["by_row"]), None):
-        return sheet.score(name)
+        return results.score(name)
     if run.attrs["task"] == "regression":
-        return sheet.score("squared")
-    if "probability" in sheet.group:
-        scored = sheet.score("brier")
+        return results.score("squared")
+    if "probability" in results.group:
+        scored = results.score("brier")
         if not np.isnan(scored.risks).any():
             return scored
-    return sheet.score("zero_one")
+    return results.score("zero_one")
 
 
-def _independent(run: Contents, settings: Settings, losses: np.ndarray, rows: np.ndarray) -> str:
+def _independent(run: RunContents, settings: Settings, losses: np.ndarray, rows: np.ndarray) -> str:
     if settings.independent is not None:
         return settings.independent
     if "group" in run.data:

@@ -6,27 +6,27 @@ from typing import Any
 from riskgraph.nightly.baseline import KIND
 from riskgraph.nightly.job import Settings
 from riskgraph.nightly.state import latest_record, now
-from riskgraph.store.place import Place, time_of
+from riskgraph.store.location import StoreLocation, time_of
 from riskgraph.store.pruning import prune_cache
 from riskgraph.store.reader import read_summary, remove_run, run_ids
 
 _ABANDONED_AFTER = datetime.timedelta(days=1)
 
 
-def prune(place: Place, records: list[dict[str, Any]], settings: Settings) -> None:
+def prune(location: StoreLocation, records: list[dict[str, Any]], settings: Settings) -> None:
     """A run that no night made is the user's own, and is never removed."""
     nightly = [run for record in records if (run := record.get("summary", {}).get("run"))]
-    present = set(run_ids(place))
+    present = set(run_ids(location))
     unwanted = present.intersection(nightly[: -settings.keep_runs] if settings.keep_runs else ())
     # A night that is killed while it compares leaves its check behind.
     unwanted |= {
         run
         for run in present.difference(nightly)
-        if now() - time_of(run) > _ABANDONED_AFTER and read_summary(place, run)["kind"] == KIND
+        if now() - time_of(run) > _ABANDONED_AFTER and read_summary(location, run)["kind"] == KIND
     }
     for run in sorted(unwanted):
-        record = latest_record(place)  # afresh, since a promotion may come at any time
+        record = latest_record(location)  # afresh, since a promotion may come at any time
         if run not in (record["deployed"]["run"], record["baseline"]):
-            remove_run(place, run)
+            remove_run(location, run)
     max_bytes = None if settings.cache_gb is None else int(settings.cache_gb * 1e9)
-    prune_cache(place, older_than=settings.keep_cache, max_bytes=max_bytes)
+    prune_cache(location, older_than=settings.keep_cache, max_bytes=max_bytes)

@@ -12,13 +12,13 @@ import pandas as pd
 from riskgraph.data.data import Data
 from riskgraph.data.digests import RowDigests
 from riskgraph.data.features import column_kind
-from riskgraph.runs.contents import Contents
+from riskgraph.results.contents import RunContents
 
 _UNKNOWN = np.uint64(0)
 _ROLES = ("id", "time")
 
 
-def rows_of_run(run: Contents) -> pd.DataFrame:
+def rows_of_run(run: RunContents) -> pd.DataFrame:
     """A run keeps no features, so those are filled in when the rows are next read."""
     data, count = run.data, run.attrs["rows"] - run.attrs["held_out"]
     truth, places = data.truth, np.arange(run.attrs["rows"])

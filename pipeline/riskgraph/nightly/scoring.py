@@ -12,11 +12,11 @@ from riskgraph.data.features import column_kind, take
 from riskgraph.data.table import make_table
 from riskgraph.data.truth import Truth
 from riskgraph.errors import InputError, RunError
-from riskgraph.fitting.answers import METHODS, Reader
+from riskgraph.fitting.answers import METHODS, AnswerReader
 from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.losses.resolve import LOSS_NAMES, as_losses
-from riskgraph.nightly.job import Job
-from riskgraph.runs.contents import Contents
+from riskgraph.nightly.job import NightlyJob
+from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
 
 
@@ -24,7 +24,7 @@ def kinds_of(data: Data) -> dict[str, str]:
     return {name: column_kind(data.X[name]) for name in data.X} if isinstance(data.X, pd.DataFrame) else {}
 
 
-def as_deployed(job: Job, data: Data, deployed: Contents) -> Data:
+def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:
     """The data with the columns that the deployed model takes, if only the workflow has changed."""
     if kinds_of(data) != dict(deployed.attrs["columns"] or ()) and "workflow" in deployed.attrs:
         before, now = (json.loads(each["workflow"])["data"] for each in (deployed.attrs, job.provenance))
@@ -38,7 +38,7 @@ def as_deployed(job: Job, data: Data, deployed: Contents) -> Data:
     return data
 
 
-def deployed_features(data: Data, deployed: Contents) -> Any:
+def deployed_features(data: Data, deployed: RunContents) -> Any:
     """None if a column is missing or of another kind."""
     needed = dict(deployed.attrs["columns"] or ())
     if not needed:
@@ -46,7 +46,9 @@ def deployed_features(data: Data, deployed: Contents) -> Any:
     return data.X[list(needed)] if needed.items() <= kinds_of(data).items() else None
 
 
-def row_losses(job: Job, run: Run, facts: Facts, data: Data, features: Any, rows: np.ndarray) -> np.ndarray:
+def row_losses(
+    job: NightlyJob, run: Run, facts: Facts, data: Data, features: Any, rows: np.ndarray
+) -> np.ndarray:
     """One for each row of the data: NaN outside `rows`. Raises a RunError if the model cannot be scored."""
     model, task = run.load_model(), run._contents.attrs["task"]
     losses = np.full(len(data), np.nan)
@@ -56,7 +58,7 @@ def row_losses(job: Job, run: Run, facts: Facts, data: Data, features: Any, rows
         truth = _truth(data, run._contents)
         methods = [METHODS[task][0], *["predict_proba"] * (facts.needs == "probability")]
         answers = {method: getattr(model, method)(take(features, rows)) for method in methods}
-        reader = Reader(truth, getattr(model, "classes_", run._contents.data.truth.classes))
+        reader = AnswerReader(truth, getattr(model, "classes_", run._contents.data.truth.classes))
         loss = _loss(job, run._contents, facts.name, truth)
         losses[rows] = loss.rows(truth.take(rows), reader.outputs(answers, len(rows)))[0]
         if np.isnan(losses[rows]).any():
@@ -66,7 +68,7 @@ def row_losses(job: Job, run: Run, facts: Facts, data: Data, features: Any, rows
     return losses
 
 
-def _truth(data: Data, deployed: Contents) -> Truth:
+def _truth(data: Data, deployed: RunContents) -> Truth:
     """In the data's order, with every class that the model knows, even if no row has it now."""
     task, known = deployed.attrs["task"], deployed.data.truth.classes
     if known is None or data.y is None:
@@ -76,17 +78,17 @@ def _truth(data: Data, deployed: Contents) -> Truth:
     return Truth(task, np.searchsorted(classes, data.y).astype(np.int32), data.weights, classes)
 
 
-def _loss(job: Job, deployed: Contents, name: str, truth: Truth) -> RowLoss:
+def _loss(job: NightlyJob, deployed: RunContents, name: str, truth: Truth) -> RowLoss:
     """A user's loss is not stored, so the workflow's must be shown to be the same one."""
     given = name if name in LOSS_NAMES else job.options["loss"]
     loss = next((each for each in as_losses(given, truth) if each.name == name), None)
     if not isinstance(loss, RowLoss):
         raise ValueError(f"the workflow no longer has the loss {name!r} that it was promoted with")
-    sheet = deployed.estimate
-    if name not in LOSS_NAMES and "prediction" in sheet.group:
+    results = deployed.estimate
+    if name not in LOSS_NAMES and "prediction" in results.group:
         (then,) = (each for each in as_losses(given, deployed.data.truth) if each.name == name)
         assert isinstance(then, RowLoss)
-        again = sheet.tested.row_losses(then, sheet.outputs([-1]))
-        if not np.allclose(again, sheet.row_losses(sheet.score(name), [-1]), equal_nan=True):
+        again = results.tested.row_losses(then, results.outputs([-1]))
+        if not np.allclose(again, results.row_losses(results.score(name), [-1]), equal_nan=True):
             raise ValueError(f"the loss {name!r} has been changed since it was promoted")
     return loss

@@ -8,7 +8,7 @@ from riskgraph.errors import counted, listed
 from riskgraph.nightly.job import Finding, Settings
 from riskgraph.nightly.rows import Match
 from riskgraph.nightly.scoring import kinds_of
-from riskgraph.runs.contents import Contents
+from riskgraph.results.contents import RunContents
 
 
 def count_rows(data: Data, matched: Match) -> dict[str, int]:
@@ -48,7 +48,7 @@ def row_findings(
     return found
 
 
-def column_findings(data: Data, as_deployed: Data, deployed: Contents) -> list[Finding]:
+def column_findings(data: Data, as_deployed: Data, deployed: RunContents) -> list[Finding]:
     before, now = dict(deployed.attrs["columns"] or ()), kinds_of(as_deployed)
     faults = [
         f"{name!r} was {kind} and is now {now[name]}"

@@ -14,7 +14,7 @@ from riskgraph.stats.rules import Tolerance, choose
 
 
 @dataclass(frozen=True)
-class Field:
+class CandidateFacts:
     """What a rule may know of each candidate."""
 
     models: Sequence[str]
@@ -56,6 +56,11 @@ class Field:
             way_out = "Return a value of the `candidate` coordinate, as idxmin does, not a position."
             raise refuse("what rule returns", "one of the candidates that it was given", chosen, way_out)
         return int(chosen)
+
+
+def count_folds(n_train: Sequence[int], n_test: Sequence[int]) -> float:
+    """How many disjoint test sets of the usual size the rows hold."""
+    return float(max(np.add(n_train, n_test)) / np.mean(n_test))
 
 
 def _cell(value: Any) -> Any:

@@ -9,7 +9,8 @@ from riskgraph.data.rows import Rows
 from riskgraph.errors import InputError, refuse
 from riskgraph.losses.base import RowLoss
 from riskgraph.losses.splits import Tested
-from riskgraph.planning.layout import Layout
+from riskgraph.planning.choice import count_folds
+from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.stopping import as_validated, check_stopping
 from riskgraph.planning.study import Study
 from riskgraph.schemes.base import Kind, Scheme, Split
@@ -18,21 +19,21 @@ from riskgraph.schemes.same_folds import SameFolds, earlier_splits, other_folds
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
+class Selection:
     """The splits on which candidates compete. `pooled` is set if their outputs are scored together."""
 
-    cells: np.ndarray
+    split_numbers: np.ndarray
     shares: np.ndarray | None
     folds: float
     pooled: Tested | None
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class KeptSplits:
     """Splits whose results a run keeps, and the names of the losses that are pooled over them."""
 
     splits: list[Split]
-    cells: np.ndarray
+    split_numbers: np.ndarray
     kind: Kind
     pooled: frozenset[str]
 
@@ -42,36 +43,39 @@ class Plan:
     """`inner` has a contest for each outer split. `apparent` fits and tests all rows, for .632 estimates."""
 
     study: Study
-    layout: Layout
-    outer: Series | None
-    training: Series | None
-    apparent: Series | None
-    inner: list[Contest]
-    selection: Series | None
-    final_contest: Contest | None
+    index: SplitIndex
+    outer: KeptSplits | None
+    training: KeptSplits | None
+    apparent: KeptSplits | None
+    inner: list[Selection]
+    selection_splits: KeptSplits | None
+    final_selection: Selection | None
     final_train: int | None
 
     @property
-    def contests(self) -> list[Contest]:
-        return [*self.inner, self.final_contest] if self.final_contest else []
+    def selections(self) -> list[Selection]:
+        return [*self.inner, self.final_selection] if self.final_selection else []
 
-    def trains(self, cells: np.ndarray) -> list[int]:
-        return [self.layout.cells[cell].train for cell in cells.tolist()]
+    def trains(self, split_numbers: np.ndarray) -> list[int]:
+        return [self.index.splits[split_number].train for split_number in split_numbers.tolist()]
 
     def count_fits(self) -> tuple[int, int]:
         """The fits that separate loops would make, and an upper bound on the distinct ones."""
         candidates = self.study.candidates
-        tested = [t for series in (self.outer, self.apparent) if series for t in self.trains(series.cells)]
-        if not self.contests:
+        tested = [
+            t for series in (self.outer, self.apparent) if series for t in self.trains(series.split_numbers)
+        ]
+        if not self.selections:
             return len(tested) * len(candidates), len(set(tested)) * len(candidates.recipes)
-        contested = {train for contest in self.contests for train in self.trains(contest.cells)}
+        scored = {train for selection in self.selections for train in self.trains(selection.split_numbers)}
         winners = len(candidates.models) + (self.study.rule != "best" and len(candidates.models) > 1)
-        asked = sum(len(contest.cells) for contest in self.contests) * len(candidates) + len(tested) * winners
-        refits = np.bincount([train for train in tested if train not in contested]) * winners
-        distinct = (
-            len(contested) * len(candidates.recipes) + np.minimum(refits, len(candidates.recipes)).sum()
+        asked = (
+            sum(len(selection.split_numbers) for selection in self.selections) * len(candidates)
+            + len(tested) * winners
         )
-        return asked + 1, int(distinct) + (self.final_train not in {*contested, *tested})
+        refits = np.bincount([train for train in tested if train not in scored]) * winners
+        distinct = len(scored) * len(candidates.recipes) + np.minimum(refits, len(candidates.recipes)).sum()
+        return asked + 1, int(distinct) + (self.final_train not in {*scored, *tested})
 
 
 def tested_by(study: Study, splits: Sequence[Split], kind: Kind | None) -> Tested:
@@ -83,7 +87,7 @@ def tested_by(study: Study, splits: Sequence[Split], kind: Kind | None) -> Teste
 
 def make_plan(study: Study) -> Plan:
     table, select, estimate = study.table, study.select, study.estimate
-    layout = Layout(table, study.candidates.recipes, study.seed)
+    index = SplitIndex(table, study.candidates.recipes, study.seed)
     outer = estimate.split(table, table.all_rows, study.seed) if estimate else []
     kind = estimate.kind_of(outer) if estimate else None
     final_rows = outer[0].train if kind == "holdout" else table.all_rows
@@ -103,16 +107,16 @@ def make_plan(study: Study) -> Plan:
     on_training_rows = [replace(split, test=split.train) for split in outer if not split.auxiliary]
     plan = Plan(
         study,
-        layout,
-        outer=_series(study, layout, outer, kind) if kind else None,
-        training=_series(study, layout, on_training_rows, kind) if kind and study.train_risk else None,
-        apparent=_series(study, layout, [everything], "holdout") if kind == "out_of_bag" else None,
-        inner=[_contest(study, layout, splits) for splits in inner],
-        selection=_series(study, layout, final, select_kind) if final else None,
-        final_contest=_contest(study, layout, final) if final else None,
-        final_train=layout.training_set(final_rows) if final else None,
+        index,
+        outer=_series(study, index, outer, kind) if kind else None,
+        training=_series(study, index, on_training_rows, kind) if kind and study.train_risk else None,
+        apparent=_series(study, index, [everything], "holdout") if kind == "out_of_bag" else None,
+        inner=[_selection(study, index, splits) for splits in inner],
+        selection_splits=_series(study, index, final, select_kind) if final else None,
+        final_selection=_selection(study, index, final) if final else None,
+        final_train=index.training_set(final_rows) if final else None,
     )
-    _check_contests(plan)
+    _check_selections(plan)
     return plan
 
 
@@ -139,34 +143,31 @@ def _same_folds(
     return inner, final, kind
 
 
-def _series(study: Study, layout: Layout, splits: list[Split], kind: Kind) -> Series:
-    cells = np.array([layout.cell(split, kept=True) for split in splits])
+def _series(study: Study, index: SplitIndex, splits: list[Split], kind: Kind) -> KeptSplits:
+    split_numbers = np.array([index.add(split, kept=True) for split in splits])
     tested = tested_by(study, splits, kind)
     pooled = frozenset(loss.name for loss in study.losses if tested.needs_pooling(loss))
     if pooled and kind in ("conservative_z", "bates"):
         rule = f"one that can be computed on each split of {study.estimate}"
         raise refuse("loss", rule, min(pooled), "Use larger test sets and average='splits', or KFold(5).")
-    return Series(splits, cells, kind, pooled)
+    return KeptSplits(splits, split_numbers, kind, pooled)
 
 
-def _contest(study: Study, layout: Layout, splits: list[Split]) -> Contest:
+def _selection(study: Study, index: SplitIndex, splits: list[Split]) -> Selection:
     loss = study.losses[0]
     is_plain = isinstance(loss, RowLoss) and not loss.facts.rooted and study.average == "splits"
     tested = None if is_plain else tested_by(study, splits, None)
     pooled = tested is not None and tested.needs_pooling(loss)
-    cells = np.array([layout.cell(split, contested=not pooled, kept=pooled) for split in splits])
+    split_numbers = np.array([index.add(split, scored=not pooled, kept=pooled) for split in splits])
     folds = count_folds([len(split.train) for split in splits], [len(split.test) for split in splits])
-    return Contest(cells, tested.shares if tested else None, folds, tested if pooled else None)
+    return Selection(split_numbers, tested.shares if tested else None, folds, tested if pooled else None)
 
 
-def count_folds(n_train: Sequence[int], n_test: Sequence[int]) -> float:
-    """How many disjoint test sets of the usual size the rows hold."""
-    return float(max(np.add(n_train, n_test)) / np.mean(n_test))
-
-
-def _check_contests(plan: Plan) -> None:
-    study, final = plan.study, plan.final_contest
-    if final is None or not (len(final.cells) == 1 or any(contest.pooled for contest in plan.contests)):
+def _check_selections(plan: Plan) -> None:
+    study, final = plan.study, plan.final_selection
+    if final is None or not (
+        len(final.split_numbers) == 1 or any(selection.pooled for selection in plan.selections)
+    ):
         return
     rule = "a scheme with two or more splits, each large enough for the loss"
     if study.rule == "one_se":

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from riskgraph.data.summary import counted
 from riskgraph.losses.base import Facts
-from riskgraph.runs.contents import Contents
+from riskgraph.reading.summary import counted
+from riskgraph.results.contents import RunContents
+from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.runs.many_data_sets import Ranking
 from riskgraph.runs.ranking_words import TEST_WORDS, measure_words
-from riskgraph.runs.sheet import Scored, Sheet
 from riskgraph.runs.verdict import loss_words
 
 _CORRECTED = "the corrected resampled t statistic (Nadeau and Bengio, 2003)"
@@ -36,7 +36,7 @@ _RULES = {
 }
 
 
-def methods_of_run(run: Contents, scored: Scored, table: pd.DataFrame | None, pairs: pd.DataFrame) -> str:
+def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None, pairs: pd.DataFrame) -> str:
     """`table` holds the estimates, if the run has any."""
     attrs, count = run.attrs, len(run.attrs["models"])
     names = ", ".join(model["name"] for model in attrs["models"])
@@ -84,7 +84,7 @@ def methods_of_ranking(ranking: Ranking) -> str:
     )
 
 
-def _selection(run: Contents, is_nested: bool) -> list[str]:
+def _selection(run: RunContents, is_nested: bool) -> list[str]:
     attrs = run.attrs
     rule = _RULES.get(attrs["rule"], f"with the rule {attrs['rule']}")
     choice = f"by {loss_words(run, Facts(**attrs['losses'][0]))}, {rule}"
@@ -104,19 +104,19 @@ def _selection(run: Contents, is_nested: bool) -> list[str]:
     ]
 
 
-def _inference(sheet: Sheet, scored: Scored, table: pd.DataFrame) -> str:
-    if sheet.kind == "out_of_bag":
+def _inference(results: SchemeResults, scored: Scored, table: pd.DataFrame) -> str:
+    if results.kind == "out_of_bag":
         return f"Figures are {_named(table['method'])}, which has no interval."
-    if sheet.kind == "holdout":
+    if results.kind == "holdout":
         return f"95% intervals, which concern the fitted models, use {_named(table['method'])}."
-    is_pooled = scored.is_pooled or sheet.shares is not None
+    is_pooled = scored.is_pooled or results.shares is not None
     centre = "pool the test rows of the splits" if is_pooled else "are means over the splits"
     return f"Figures {centre}, and approximate 95% intervals use {_named(table['method'])}."
 
 
-def _scheme(sheet: Sheet) -> str:
-    count, tested = sheet.main.stop, sheet["n_test"][sheet.main]
-    repeats, replicates = (len(np.unique(sheet[name][sheet.main])) for name in ("repeat", "replicate"))
+def _scheme(results: SchemeResults) -> str:
+    count, tested = results.main.stop, results["n_test"][results.main]
+    repeats, replicates = (len(np.unique(results[name][results.main])) for name in ("repeat", "replicate"))
     folds = f"{count // repeats}-fold cross-validation"
     if (tested == 1).all():
         folds = "leave-one-out cross-validation"
@@ -129,7 +129,7 @@ def _scheme(sheet: Sheet) -> str:
         "sequential": f"sequential validation on {count:,} blocks of time",
         "out_of_bag": f"{count:,} bootstrap replicates, each tested on the rows that it left out",
         "replicates": f"{count // replicates:,} splits within each of {replicates:,} bootstrap replicates",
-    }.get(sheet.kind, subsamples)
+    }.get(results.kind, subsamples)
 
 
 def _named(methods: Iterable[str]) -> str:

@@ -24,7 +24,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableView:
     """`rows` begins with the headings. `downloads` has an address for each file name."""
 
     rows: list[list[str]]
@@ -34,11 +34,11 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
     text: str = ""
     pictures: Sequence[Picture] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[TableView] = ()
     notes: Sequence[tuple[str, str]] = ()
 
 
@@ -62,7 +62,7 @@ def pictures(*plots: Callable[..., Any]) -> list[Picture]:
 
 def table(
     rows: list[list[str]], numeric: Sequence[int], caption: str, name: str, frame: pd.DataFrame
-) -> Table:
+) -> TableView:
     """`frame` holds the figures in full, for download."""
     if len(rows) > MOST_ROWS + 1:
         caption += f" The first {MOST_ROWS} of {len(rows) - 1:,} rows are shown."
@@ -70,7 +70,7 @@ def table(
         name + suffix: _address("text/plain;charset=utf-8", write(frame).encode(errors="backslashreplace"))
         for suffix, write in FORMATS.items()
     }
-    return Table(rows[: MOST_ROWS + 1], numeric, caption, downloads)
+    return TableView(rows[: MOST_ROWS + 1], numeric, caption, downloads)
 
 
 def _address(kind: str, content: bytes) -> str:

@@ -12,7 +12,7 @@ from riskgraph.errors import InputError
 from riskgraph.report import plots
 from riskgraph.report.export import as_cells
 from riskgraph.report.methods import methods_of_ranking, methods_of_run
-from riskgraph.report.parts import Section, Table, pictures, table
+from riskgraph.report.parts import PageSection, TableView, pictures, table
 from riskgraph.report.plots.intervals import draw_differences
 from riskgraph.report.plots.landscape import varied
 from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
@@ -26,21 +26,21 @@ _MOST_TUNING_PLOTS = 8
 _MOST_PAIRS_IN_WORDS = 10
 
 
-def run_sections(run: Run, summary: Summary, loss: Any) -> list[Section]:
+def run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
     contents = run._contents
     has_estimate = "estimate" in contents.stored
-    sheet = contents.estimate if has_estimate else contents.selection
-    scored = sheet.score(loss)
+    results = contents.estimate if has_estimate else contents.selection
+    scored = results.score(loss)
     estimates = run.estimate(loss=loss) if has_estimate else None
     means = (
-        pd.DataFrame({"risk": sheet.mean(scored)}, pd.Index(contents.labels, name="candidate"))
+        pd.DataFrame({"risk": results.mean(scored)}, pd.Index(contents.labels, name="candidate"))
         if estimates is None
         else estimates
     )
     caption = summary.caption + " The downloads hold the risk, 1 − score." * scored.facts.flipped
     pairs, differences = _differences(run, loss) if has_estimate else (pd.DataFrame(), [])
     return [
-        Section(
+        PageSection(
             "How good is each model?",
             pictures=pictures(partial(plots.risks, run, loss=loss)),
             tables=[table(summary.rows, [1], caption, "risks", means)],
@@ -51,7 +51,7 @@ def run_sections(run: Run, summary: Summary, loss: Any) -> list[Section]:
         *(_diagnostic(run, each) for each in diagnostics_of(run)),
         _notices(summary.notices),
         _failures(run),
-        Section(
+        PageSection(
             "Methods",
             methods_of_run(contents, scored, estimates, pairs),
             pictures(partial(plots.splits, run)),
@@ -59,27 +59,27 @@ def run_sections(run: Run, summary: Summary, loss: Any) -> list[Section]:
     ]
 
 
-def _diagnostic(run: Run, made: Diagnostic) -> Section:
+def _diagnostic(run: Run, made: Diagnostic) -> PageSection:
     apart = f"This was made apart from the run, as {made.id}, so its models may have other settings.\n"
     text = made.reading if is_made_with(run, made) else apart + made.reading
-    return Section(made.title, text, pictures(made.plot), [_of_frame(made.table(), "", "diagnostic")])
+    return PageSection(made.title, text, pictures(made.plot), [_of_frame(made.table(), "", "diagnostic")])
 
 
-def ranking_sections(ranking: Ranking) -> list[Section]:
+def ranking_sections(ranking: Ranking) -> list[PageSection]:
     wins, facts = win_rows(ranking), ranking._facts
     side = "higher" if facts.flipped else "lower"
     return [
-        Section(
+        PageSection(
             "Which model ranks best?",
             pictures=pictures(partial(plots.critical_difference, ranking)),
             tables=[table(rank_rows(ranking), [1], "Rank 1 is the best.", "ranks", ranking.ranks.to_frame())],
         ),
-        Section(
+        PageSection(
             "Are the differences real?",
             tests_text(ranking),
             tables=[table(wins, range(2, len(wins[0]) - 1), "Wins count data sets.", "pairs", ranking.pairs)],
         ),
-        Section(
+        PageSection(
             "Each data set",
             tables=[
                 _of_frame(
@@ -88,19 +88,19 @@ def ranking_sections(ranking: Ranking) -> list[Section]:
             ],
         ),
         _notices([(code, f"{name}: {message}") for name, code, message in ranking.notices.to_numpy()]),
-        Section("Methods", methods_of_ranking(ranking)),
+        PageSection("Methods", methods_of_ranking(ranking)),
     ]
 
 
-def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[Section]]:
+def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
     contents, title = run._contents, "Are the differences real?"
     if (count := len(contents.estimate.names)) > MOST_RIVALS:
         text = f"{count:,} models make too many pairs to list. Use riskgraph compare with --against."
-        return pd.DataFrame(), [Section(title, text)]
+        return pd.DataFrame(), [PageSection(title, text)]
     try:
         pairs = run.compare(loss=loss)
     except InputError as error:
-        return pd.DataFrame(), [Section(title, f"They were not tested: {error}")]
+        return pd.DataFrame(), [PageSection(title, f"They were not tested: {error}")]
     if pairs.empty:
         return pairs, []
     facts, clearest = contents.estimate.score(loss).facts, pairs.sort_values("p", kind="stable")
@@ -112,10 +112,10 @@ def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[Section]]:
     if len(pairs) > _MOST_PAIRS_IN_WORDS:
         text = f"{pairs['better'].notna().sum()} of the {len(pairs)} pairs have a clear winner."
     drawn = pictures(partial(draw_differences, contents, clearest, loss, None, 0.95))
-    return pairs, [Section(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
+    return pairs, [PageSection(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
 
 
-def _tuning(run: Run, loss: Any) -> list[Section]:
+def _tuning(run: Run, loss: Any) -> list[PageSection]:
     models = list(varied(run._contents))[:_MOST_TUNING_PLOTS]
     drawn = pictures(*(partial(plots.parameters, run, model=model, loss=loss) for model in models))
     tables = []
@@ -129,32 +129,32 @@ def _tuning(run: Run, loss: Any) -> list[Section]:
             if run._contents.estimate.main.stop > 1
             else []
         )
-    return [Section("Which settings matter?", "", drawn, tables)] if drawn or tables else []
+    return [PageSection("Which settings matter?", "", drawn, tables)] if drawn or tables else []
 
 
-def _predictions(run: Run, loss: Any) -> list[Section]:
+def _predictions(run: Run, loss: Any) -> list[PageSection]:
     views = (plots.roc, plots.calibration, plots.confusion, plots.residuals)
     drawn = pictures(partial(plots.over_time, run, loss=loss), *(partial(view, run) for view in views))
     text = "Every prediction here is of a row that its model was not trained on."
-    return [Section("Where do the predictions go wrong?", text, drawn)] if drawn else []
+    return [PageSection("Where do the predictions go wrong?", text, drawn)] if drawn else []
 
 
-def _notices(notices: list[tuple[str, str]]) -> Section:
-    return Section(
+def _notices(notices: list[tuple[str, str]]) -> PageSection:
+    return PageSection(
         "Notices", "" if notices else "None of the checks of the method found anything.", notes=notices
     )
 
 
-def _failures(run: Run) -> Section:
+def _failures(run: Run) -> PageSection:
     failures = run.failures
     if failures.empty:
-        return Section("Failures", "No fit failed.")
+        return PageSection("Failures", "No fit failed.")
     failures["candidate"] = run._contents.labels[failures["candidate"]]
     counts = failures.groupby(["candidate", "status", "error"], sort=False).size().reset_index(name="fits")
     text = "A candidate with a failed fit cannot win, and no mean skips a failure."
-    return Section("Failures", text, tables=[_of_frame(counts, "", "failures")])
+    return PageSection("Failures", text, tables=[_of_frame(counts, "", "failures")])
 
 
-def _of_frame(frame: pd.DataFrame, caption: str, name: str) -> Table:
+def _of_frame(frame: pd.DataFrame, caption: str, name: str) -> TableView:
     rows, is_numeric = as_cells(frame)
     return table(rows, np.flatnonzero(is_numeric).tolist(), caption, name, frame)

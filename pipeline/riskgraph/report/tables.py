@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from riskgraph.losses.base import Facts
-from riskgraph.runs.contents import Contents
+from riskgraph.results.contents import RunContents
 from riskgraph.runs.ranking_words import with_outcomes
 from riskgraph.runs.verdict import figure, in_words, loss_words
 
@@ -27,7 +27,7 @@ def pair_rows(pairs: pd.DataFrame, facts: Facts, level: float) -> list[list[str]
     return with_outcomes(rows, pairs)
 
 
-def pair_caption(run: Contents, pairs: pd.DataFrame, facts: Facts, margin: float | None = None) -> str:
+def pair_caption(run: RunContents, pairs: pd.DataFrame, facts: Facts, margin: float | None = None) -> str:
     caption = (
         f"Differences in {loss_words(run, facts)}: {'above' if facts.flipped else 'below'} 0, a is better. "
         f"Method: {', '.join(pairs['method'].unique())}."

@@ -1,1 +1,1 @@
-"""Carries out a plan, writes the run, and reads it back."""
+"""`Run`, and its words."""

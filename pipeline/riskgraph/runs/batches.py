@@ -4,17 +4,17 @@ from typing import Any
 
 from riskgraph.errors import refuse
 from riskgraph.runs.run import Run, open
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import find_run, read_summary, run_ids
 
 
 def open_batch(store: Any, run: str | None = None) -> list[Run]:
     """The store's latest run and the others of its batch; or the one with the id or data set's name `run`."""
-    place = Place(store)
-    latest = find_run(place, None)
-    names = {latest: read_summary(place, latest).get("name")}
-    if (batch := read_summary(place, latest).get("batch")) is not None:
-        summaries = {each: read_summary(place, each) for each in run_ids(place)}
+    location = StoreLocation(store)
+    latest = find_run(location, None)
+    names = {latest: read_summary(location, latest).get("name")}
+    if (batch := read_summary(location, latest).get("batch")) is not None:
+        summaries = {each: read_summary(location, each) for each in run_ids(location)}
         names = {
             each: summary.get("name")
             for each, summary in summaries.items()

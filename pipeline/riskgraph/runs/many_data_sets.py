@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import stats
 
 from riskgraph.errors import InputError, check_choice, check_count, listed, refuse
+from riskgraph.inference.estimates import estimates
 from riskgraph.losses.base import Facts
-from riskgraph.models.candidates import SELECTED
-from riskgraph.runs.estimates import estimates
+from riskgraph.models.labels import SELECTED
 from riskgraph.runs.ranking_words import ranking_text
 from riskgraph.runs.run import Run
 from riskgraph.stats import many_data_sets as kernels
@@ -138,11 +138,11 @@ def _estimated_risks(runs: dict[str, Run], loss: Any) -> tuple[pd.DataFrame, Fac
     rows, facts = {}, {}
     for name, run in runs.items():
         try:
-            sheet = run._contents.estimate
-            scored = sheet.score(loss)
+            results = run._contents.estimate
+            scored = results.score(loss)
         except InputError as error:
             raise InputError(f"On the data set {name!r}: {error}") from None
-        rows[name] = estimates(sheet, scored)["risk"].drop(SELECTED, errors="ignore")
+        rows[name] = estimates(results, scored)["risk"].drop(SELECTED, errors="ignore")
         facts[scored.facts.name] = scored.facts
     if len(facts) > 1:
         raise InputError(f"runs must share one loss; they have {listed(facts)}. Name the loss to compare by.")

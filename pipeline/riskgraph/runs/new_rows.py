@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from riskgraph.data.reading import read_new_rows
 from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.fitting.coded_labels import CodedLabels
 from riskgraph.models.prepare import Prepare, unseen_categories
+from riskgraph.reading.read import read_new_rows
 from riskgraph.runs.run import Run
 
 # How values are spelled carries over from training. Where the table sits in its file does not.

@@ -8,15 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from riskgraph.errors import InputError, RunError
-from riskgraph.planning.ledger import Counts
-from riskgraph.runs import selection
-from riskgraph.runs.comparison import choose_pairs, comparisons
-from riskgraph.runs.contents import Choice, Contents
-from riskgraph.runs.estimates import estimates
-from riskgraph.runs.pairing import compare_with
-from riskgraph.runs.predictions import prediction_table
+from riskgraph.inference import selection
+from riskgraph.inference.comparison import choose_pairs, comparisons
+from riskgraph.inference.estimates import estimates
+from riskgraph.inference.pairing import compare_with
+from riskgraph.planning.status import Counts
+from riskgraph.results.contents import Choice, RunContents
+from riskgraph.results.predictions import prediction_table
 from riskgraph.runs.summary import as_html, as_text
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import StoredRun, find_run, open_run
 
 
@@ -24,7 +24,7 @@ class Run:
     """Get one from `evaluate` or `open`. Every risk is lower-is-better: a score is held as 1 − score."""
 
     def __init__(self, stored: StoredRun) -> None:
-        self._contents = Contents(stored)
+        self._contents = RunContents(stored)
 
     def __repr__(self) -> str:
         return as_text(self._contents)
@@ -80,8 +80,8 @@ class Run:
         A hold-out gives the risk of the fitted model; other schemes, roughly that of the procedure.
         What cannot be estimated is NaN. Another `loss` rescores the same winners.
         """
-        sheet = self._contents.estimate
-        return estimates(sheet, sheet.score(loss), level, method)
+        results = self._contents.estimate
+        return estimates(results, results.score(loss), level, method)
 
     def compare(
         self,
@@ -100,9 +100,9 @@ class Run:
         """
         if isinstance(against, Run):
             return compare_with(self._contents, against._contents, loss, margin, method, level)
-        sheet = self._contents.estimate
+        results = self._contents.estimate
         return comparisons(
-            sheet, sheet.score(loss), choose_pairs(sheet.names, against), margin, method, level
+            results, results.score(loss), choose_pairs(results.names, against), margin, method, level
         )
 
     def select(self, *, rule: Any = "best", loss: Any = None) -> Choice:
@@ -150,8 +150,8 @@ class Run:
 
 def open(store: Any, *, run: str | None = None) -> Run:
     """The latest run of a store, or the one whose id is, or begins with, `run`."""
-    place = Place(store)
-    stored = open_run(place, find_run(place, run))
+    location = StoreLocation(store)
+    stored = open_run(location, find_run(location, run))
     if (kind := stored.tree.attrs["kind"]) != "evaluation":
         raise InputError(f"run must be an evaluation; {run!r} is a {kind}. Use rg.open_diagnostic.")
     return Run(stored)

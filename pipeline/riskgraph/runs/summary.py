@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskgraph.errors import counted
-from riskgraph.models.candidates import SELECTED
-from riskgraph.runs.contents import Contents
-from riskgraph.runs.estimates import estimates
-from riskgraph.runs.finishing import as_records
+from riskgraph.inference.estimates import estimates
+from riskgraph.models.labels import SELECTED
+from riskgraph.results.contents import RunContents
+from riskgraph.results.records import as_records
 from riskgraph.runs.verdict import as_shown, figure, loss_words, verdict
 
 _MOST_ROWS = 20
@@ -28,7 +28,7 @@ class Summary(NamedTuple):
     notices: list[tuple[str, str]]
 
 
-def summarise(run: Contents, loss: Any = None) -> Summary:
+def summarise(run: RunContents, loss: Any = None) -> Summary:
     attrs, counts = run.attrs, run.attrs["counts"]
     schemes = [f"{role} by {attrs[role]}" for role in ("select", "estimate") if attrs[role]]
     parts = ", ".join(f"{counts[name]:,} {name}" for name in ("computed", "reused", "failed") if counts[name])
@@ -48,7 +48,7 @@ def summarise(run: Contents, loss: Any = None) -> Summary:
     return Summary(heading, rows, caption, verdict(run, loss), notices)
 
 
-def _estimate_rows(run: Contents, loss: Any) -> tuple[list[list[str]], np.ndarray, str]:
+def _estimate_rows(run: RunContents, loss: Any) -> tuple[list[list[str]], np.ndarray, str]:
     scored = run.estimate.score(loss)
     table = estimates(run.estimate, scored)
     has_failed = (np.isnan(run.estimate["risk"][0]).any(axis=0)).tolist()
@@ -69,7 +69,7 @@ def _estimate_rows(run: Contents, loss: Any) -> tuple[list[list[str]], np.ndarra
     return rows, table["risk"].to_numpy(), caption
 
 
-def _selection_rows(run: Contents, loss: Any) -> tuple[list[list[str]], np.ndarray, str]:
+def _selection_rows(run: RunContents, loss: Any) -> tuple[list[list[str]], np.ndarray, str]:
     scored = run.selection.score(loss)
     risks = np.where(run.selection["can_win"], run.selection.mean(scored), np.nan)
     reasons = np.where(
@@ -104,7 +104,7 @@ def wrapped(text: str, indent: str = "") -> str:
     )
 
 
-def as_text(run: Contents, loss: Any = None) -> str:
+def as_text(run: RunContents, loss: Any = None) -> str:
     summary = summarise(run, loss)
     notices = [wrapped(f"Notice ({code}): {message}", "  ") for code, message in summary.notices]
     blocks = [
@@ -116,7 +116,7 @@ def as_text(run: Contents, loss: Any = None) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def as_object(run: Contents, loss: Any = None) -> dict[str, Any]:
+def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     """For JSON, where risks stay lower-is-better."""
     has_estimate = "estimate" in run.stored
     scored = (run.estimate if has_estimate else run.selection).score(loss)
@@ -128,7 +128,7 @@ def as_object(run: Contents, loss: Any = None) -> dict[str, Any]:
     }
 
 
-def as_html(run: Contents) -> str:
+def as_html(run: RunContents) -> str:
     summary, escape = summarise(run), html.escape
 
     def row(cells: list[str], tag: str) -> str:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.errors import InputError
+from riskgraph.inference.comparison import choose_pairs, comparisons
+from riskgraph.inference.estimates import estimates
 from riskgraph.losses.base import Facts
-from riskgraph.models.candidates import SELECTED
-from riskgraph.runs.comparison import choose_pairs, comparisons
-from riskgraph.runs.contents import Contents
-from riskgraph.runs.estimates import estimates
-from riskgraph.runs.sheet import Scored
+from riskgraph.models.labels import SELECTED
+from riskgraph.results.contents import RunContents
+from riskgraph.results.scheme_results import Scored
 
 _LOSS_WORDS = {
     "zero_one": "error rate",
@@ -34,7 +34,7 @@ def spelled_out(loss: str) -> str:
     return _LOSS_WORDS.get(loss, loss)
 
 
-def loss_words(run: Contents, facts: Facts) -> str:
+def loss_words(run: RunContents, facts: Facts) -> str:
     words, positive = spelled_out(facts.name), run.attrs["positive"]
     return f"{words} for {positive!r}" if facts.about_positive and positive is not None else words
 
@@ -55,7 +55,7 @@ def figure(value: float, se: float = math.nan) -> str:
     return f"{value:.3g}" if decimals > 8 else f"{value:,.{max(decimals, 0)}f}"
 
 
-def verdict(run: Contents, loss: Any = None) -> str:
+def verdict(run: RunContents, loss: Any = None) -> str:
     if "estimate" not in run.stored:
         scored = run.selection.score(loss)
         risk = scored.facts.shown(run.selection.mean(scored)[run.best.candidate])
@@ -88,17 +88,17 @@ def verdict(run: Contents, loss: Any = None) -> str:
     return f"{opening} {article} {measure} ({spread}){_standing(tests, leader)}{caution}."
 
 
-def _new_rows(run: Contents) -> str:
+def _new_rows(run: RunContents) -> str:
     return "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
 
 
-def against_leader(run: Contents, scored: Scored, leader: str) -> pd.DataFrame | None:
+def against_leader(run: RunContents, scored: Scored, leader: str) -> pd.DataFrame | None:
     """The leader's rows among the tests of all pairs, since it was picked after seeing them all."""
-    sheet = run.estimate
-    if len(sheet.names) > MOST_RIVALS:
+    results = run.estimate
+    if len(results.names) > MOST_RIVALS:
         return None
     try:
-        tests = comparisons(sheet, scored, choose_pairs(sheet.names, None))
+        tests = comparisons(results, scored, choose_pairs(results.names, None))
     except InputError:  # the scheme has no test, or the run kept too little for one
         return None
     tests = tests[((tests["a"] == leader) | (tests["b"] == leader)) & tests["difference"].notna()]

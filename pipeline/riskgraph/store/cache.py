@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from riskgraph.store.format import checksum
-from riskgraph.store.place import STAMP_PATTERN, Place, stamp
+from riskgraph.store.location import STAMP_PATTERN, StoreLocation, stamp
 
 SEGMENT_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.parquet"
 FOLDER = "cache/1"
@@ -20,7 +20,7 @@ _SEGMENT_BYTES = 32 * 2**20
 _FEW_SEGMENTS = 8
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     """The outputs of several fits on one training set, for one test set, packed in the order of `fits`."""
 
     train: bytes
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     fits: list[bytes]
     seconds: list[float]
     warnings: list[str]
-    layout: int
+    output_mask: int
     packed: bytes
 
 
@@ -48,24 +48,24 @@ _SCHEMA = pa.schema(
 class FitCache:
     """Reads the segments that were there when it was opened. `used` names those that it read or wrote."""
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
-        self._trains: dict[str, set[bytes] | None] = dict.fromkeys(place.sizes(FOLDER, SEGMENT_PATTERN))
-        self._waiting: list[Entry] = []
+    def __init__(self, location: StoreLocation) -> None:
+        self._location = location
+        self._trains: dict[str, set[bytes] | None] = dict.fromkeys(location.sizes(FOLDER, SEGMENT_PATTERN))
+        self._waiting: list[CacheEntry] = []
         self._waiting_bytes = 0
         self._flushed = time.monotonic()
         self._written: dict[str, int] = {}
         self.used: set[str] = set()
 
-    def find(self, trains: set[bytes]) -> Iterator[tuple[str, Entry]]:
+    def find(self, trains: set[bytes]) -> Iterator[tuple[str, CacheEntry]]:
         """Each entry for these training sets, with its segment's name. Damaged segments are passed over."""
         for name in reversed(self._trains) if trains else ():
             if not trains.isdisjoint(self._trains_in(name)) and (table := self._read(name)) is not None:
                 wanted = table.filter([train in trains for train in table["train"].to_pylist()])
                 for row in zip(*(column.to_pylist() for column in wanted.columns), strict=True):
-                    yield name, Entry(*row)
+                    yield name, CacheEntry(*row)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: CacheEntry) -> None:
         self._waiting.append(entry)
         self._waiting_bytes += len(entry.packed)
 
@@ -73,7 +73,7 @@ class FitCache:
         is_due = time.monotonic() - self._flushed > _FLUSH_SECONDS or self._waiting_bytes > _SEGMENT_BYTES
         if self._waiting and (now or is_due):
             self._write(
-                pa.table(dict(zip(Entry._fields, zip(*self._waiting, strict=True), strict=True)), _SCHEMA)
+                pa.table(dict(zip(_SCHEMA.names, zip(*self._waiting, strict=True), strict=True)), _SCHEMA)
             )
             self._waiting, self._waiting_bytes, self._flushed = [], 0, time.monotonic()
 
@@ -91,7 +91,7 @@ class FitCache:
             if tables := [table for name in names if (table := self._read(name)) is not None]:
                 self._write(pa.concat_tables(tables))
             for name in names:
-                self._place.remove(f"{FOLDER}/{name}")
+                self._location.remove(f"{FOLDER}/{name}")
                 self.used.discard(name)
                 del self._written[name]
 
@@ -101,9 +101,9 @@ class FitCache:
         content = sink.getvalue().to_pybytes()
         name = f"{stamp()}-{checksum(content)}.parquet"
         try:
-            self._place.write({f"{FOLDER}/{name}": content})
+            self._location.write({f"{FOLDER}/{name}": content})
         except BaseException:
-            self._place.discard(f"{FOLDER}/{name}")
+            self._location.discard(f"{FOLDER}/{name}")
             raise
         self._written[name] = len(content)
         self.used.add(name)
@@ -111,10 +111,10 @@ class FitCache:
     def _trains_in(self, name: str) -> set[bytes]:
         if self._trains[name] is None:
             self._trains[name] = set()
-            path = self._place.path(f"{FOLDER}/{name}")
+            path = self._location.path(f"{FOLDER}/{name}")
             with (
                 contextlib.suppress(OSError, ValueError, KeyError, pa.ArrowException),
-                self._place.fs.open(path) as file,
+                self._location.fs.open(path) as file,
             ):
                 self._trains[name] = set(
                     pq.ParquetFile(file).read(["train"], use_threads=False)["train"].to_pylist()
@@ -122,7 +122,7 @@ class FitCache:
         return self._trains[name] or set()
 
     def _read(self, name: str) -> pa.Table | None:
-        content = self._place.read(f"{FOLDER}/{name}")
+        content = self._location.read(f"{FOLDER}/{name}")
         if content is None or not name.endswith(f"{checksum(content)}.parquet"):
             return None
         return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)

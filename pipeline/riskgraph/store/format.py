@@ -4,7 +4,7 @@ from hashlib import sha256
 from typing import Any
 
 from riskgraph.errors import RunError
-from riskgraph.store.place import STAMP_PATTERN
+from riskgraph.store.location import STAMP_PATTERN
 
 FORMAT_VERSION = 1
 RUN_PATTERN = STAMP_PATTERN + "-[0-9a-f]{4}"

@@ -13,7 +13,7 @@ import psutil
 
 from riskgraph.errors import RunError
 from riskgraph.store.format import RUN_PATTERN
-from riskgraph.store.place import Place, stamp, time_of
+from riskgraph.store.location import StoreLocation, stamp, time_of
 
 BEAT_SECONDS = 2.0
 # Long enough for a busy driver, and for two machines whose clocks differ a little.
@@ -21,8 +21,8 @@ SILENT_SECONDS = 60
 
 
 class Heartbeat:
-    def __init__(self, place: Place) -> None:
-        self._place, self._name = place, f"{stamp()}-{secrets.token_hex(2)}"
+    def __init__(self, location: StoreLocation) -> None:
+        self._location, self._name = location, f"{stamp()}-{secrets.token_hex(2)}"
         self._beaten: float | None = None
 
     @property
@@ -40,25 +40,25 @@ class Heartbeat:
             **facts,
         }
         with contextlib.suppress(RunError):  # the cache's next write reports a store that has gone bad
-            self._place.publish(_file(self._name), json.dumps(status).encode())
+            self._location.publish(_file(self._name), json.dumps(status).encode())
 
     def finish(self, study: str | None = None) -> None:
         """Removes this one, and those of the same study's attempts that stopped."""
         if self._beaten is not None:
-            self._place.discard(_file(self._name))
+            self._location.discard(_file(self._name))
         with contextlib.suppress(RunError):
-            for name, status in read_heartbeats(self._place).items():
+            for name, status in read_heartbeats(self._location).items():
                 if status.get("study") == study and status["state"] != "running":
-                    self._place.discard(_file(name))
+                    self._location.discard(_file(name))
 
 
-def read_heartbeats(place: Place) -> dict[str, dict[str, Any]]:
+def read_heartbeats(location: StoreLocation) -> dict[str, dict[str, Any]]:
     """By the time that each run began. A run that finished has none; one that was killed is "lost"."""
     found = {}
-    for file in place.sizes("status", RUN_PATTERN + r"\.json"):
+    for file in location.sizes("status", RUN_PATTERN + r"\.json"):
         name = file.removesuffix(".json")
         with contextlib.suppress(ValueError, KeyError, TypeError):
-            status = json.loads(place.read(_file(name)) or "")
+            status = json.loads(location.read(_file(name)) or "")
             is_lost = not _is_alive(status) and status["state"] == "running"
             found[name] = {**status, "state": "lost" if is_lost else status["state"]}
     return found

@@ -4,7 +4,7 @@ import datetime
 from typing import NamedTuple
 
 from riskgraph.store.cache import FOLDER, SEGMENT_PATTERN
-from riskgraph.store.place import Place, time_of
+from riskgraph.store.location import StoreLocation, time_of
 from riskgraph.store.reader import read_summary, run_ids
 
 
@@ -14,26 +14,26 @@ class Segment(NamedTuple):
     size: int
 
 
-def list_segments(place: Place) -> list[Segment]:
+def list_segments(location: StoreLocation) -> list[Segment]:
     """From the least recently used: written, or read by a run that is still there."""
-    sizes = place.sizes(FOLDER, SEGMENT_PATTERN)
+    sizes = location.sizes(FOLDER, SEGMENT_PATTERN)
     used = {name: time_of(name) for name in sizes}
-    for run in run_ids(place):
-        for name in used.keys() & set(read_summary(place, run).get("segments", ())):
+    for run in run_ids(location):
+        for name in used.keys() & set(read_summary(location, run).get("segments", ())):
             used[name] = max(used[name], time_of(run))
     return sorted(Segment(used[name], name, size) for name, size in sizes.items())
 
 
 def prune_cache(
-    place: Place, *, older_than: datetime.timedelta | None = None, max_bytes: int | None = None
+    location: StoreLocation, *, older_than: datetime.timedelta | None = None, max_bytes: int | None = None
 ) -> list[Segment]:
     """Returns what it removed. Runs do not depend on the cache, and stay whole."""
-    segments, removed = list_segments(place), []
+    segments, removed = list_segments(location), []
     left, now = sum(segment.size for segment in segments), datetime.datetime.now(datetime.UTC)
     for segment in segments:
         is_old = older_than is not None and now - segment.used > older_than
         if is_old or (max_bytes is not None and left > max_bytes):
-            place.remove(f"{FOLDER}/{segment.name}")
+            location.remove(f"{FOLDER}/{segment.name}")
             removed.append(segment)
             left -= segment.size
     return removed

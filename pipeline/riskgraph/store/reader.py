@@ -12,7 +12,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 from riskgraph.credentials import without_credentials
 from riskgraph.errors import InputError, RunError, listed, nearest, refuse
 from riskgraph.store.format import RUN_PATTERN, check_format, checksum
-from riskgraph.store.place import Place
+from riskgraph.store.location import StoreLocation
 
 _CODECS = {"bytes", "vlen-utf8", "zstd", "crc32c"}
 
@@ -23,7 +23,7 @@ class StoredRun:
 
     tree: xr.DataTree
     path: str | None
-    place: Place | None = None
+    location: StoreLocation | None = None
 
     def __contains__(self, group: str) -> bool:
         return group in self.tree.children
@@ -68,15 +68,15 @@ def _check_inert(node: dict[str, Any]) -> None:
             _check_inert(member)
 
 
-def run_ids(place: Place) -> list[str]:
+def run_ids(location: StoreLocation) -> list[str]:
     """From the earliest."""
-    return [name.removesuffix(".json") for name in place.sizes("runs", RUN_PATTERN + r"\.json")]
+    return [name.removesuffix(".json") for name in location.sizes("runs", RUN_PATTERN + r"\.json")]
 
 
-def read_summary(place: Place, run: str) -> dict[str, Any]:
-    path = place.url(f"runs/{run}.zarr")
+def read_summary(location: StoreLocation, run: str) -> dict[str, Any]:
+    path = location.url(f"runs/{run}.zarr")
     try:
-        summary = json.loads(place.read(f"runs/{run}.json") or "")
+        summary = json.loads(location.read(f"runs/{run}.json") or "")
         check_format(summary, f"The run {path!r}")
         _ = summary["kind"], dict(summary["files"])
     except (ValueError, KeyError, TypeError) as error:
@@ -84,52 +84,56 @@ def read_summary(place: Place, run: str) -> dict[str, Any]:
     return summary
 
 
-def find_run(place: Place, run: str | None, kind: str = "evaluation") -> str:
+def find_run(location: StoreLocation, run: str | None, kind: str = "evaluation") -> str:
     """The id of the latest run of a kind, or of the one that `run` begins."""
-    ids = run_ids(place)
+    ids = run_ids(location)
     if run is None:
-        run = next((each for each in reversed(ids) if read_summary(place, each)["kind"] == kind), None)
+        run = next((each for each in reversed(ids) if read_summary(location, each)["kind"] == kind), None)
     if not ids or run is None:
-        raise InputError(f"store must hold a finished run; {place.shown!r} has none. {_stores_near(place)}")
+        raise InputError(
+            f"store must hold a finished run; {location.shown!r} has none. {_stores_near(location)}"
+        )
     matches = [each for each in ids if isinstance(run, str) and each.startswith(run)]
     if len(matches) != 1:
-        raise refuse("run", f"the id of one run in {place.shown!r}", run, nearest(run, matches or ids[::-1]))
+        raise refuse(
+            "run", f"the id of one run in {location.shown!r}", run, nearest(run, matches or ids[::-1])
+        )
     return matches[0]
 
 
-def _stores_near(place: Place) -> str:
-    given = Path(place.shown)
+def _stores_near(location: StoreLocation) -> str:
+    given = Path(location.shown)
     found = [
         str(runs.parent)
-        for folder in ((given, given.parent) if place.is_local else ())
+        for folder in ((given, given.parent) if location.is_local else ())
         for runs in sorted(folder.glob("*/runs"))
         if runs.parent != given and any(runs.glob("*.zarr"))
     ]
     return f"These have runs: {listed(found)}." if found else "Give a study's store, or finish a run there."
 
 
-def open_run(place: Place, run: str) -> StoredRun:
-    folder, marker = f"runs/{run}.zarr", read_summary(place, run)
+def open_run(location: StoreLocation, run: str) -> StoredRun:
+    folder, marker = f"runs/{run}.zarr", read_summary(location, run)
     files = marker["files"]
-    path, found = place.url(folder), place.sizes(folder, deep=True)
+    path, found = location.url(folder), location.sizes(folder, deep=True)
     for name, size in files.items():
         if found.get(name) != size:
             raise _damaged(path, f"{name} {'has the wrong size' if name in found else 'is missing'}")
     # Chunks carry checksums of their own, and all metadata is read from this one file.
-    if checksum(place.read(f"{folder}/zarr.json") or b"") != marker.get("checksum"):
+    if checksum(location.read(f"{folder}/zarr.json") or b"") != marker.get("checksum"):
         raise _damaged(path, "zarr.json has been changed")
-    return open_files(place, run, files)
+    return open_files(location, run, files)
 
 
-def open_files(place: Place, run: str, files: dict[str, int]) -> StoredRun:
+def open_files(location: StoreLocation, run: str, files: dict[str, int]) -> StoredRun:
     folder = f"runs/{run}.zarr"
-    path = place.url(folder)
-    if place.is_local:
-        store: Any = LocalStore(place.path(folder), read_only=True)
+    path = location.url(folder)
+    if location.is_local:
+        store: Any = LocalStore(location.path(folder), read_only=True)
     else:
-        store = FsspecStore.from_mapper(place.fs.get_mapper(place.path(folder)), read_only=True)
+        store = FsspecStore.from_mapper(location.fs.get_mapper(location.path(folder)), read_only=True)
     try:
-        return StoredRun(_open_tree(_Whole(store, frozenset(files), path)), path, place)
+        return StoredRun(_open_tree(_Whole(store, frozenset(files), path)), path, location)
     except (RunError, MemoryError):
         raise
     except Exception as error:  # damaged metadata can trip Zarr and xarray anywhere
@@ -140,9 +144,9 @@ def open_in_memory(store: Any) -> StoredRun:
     return StoredRun(_open_tree(store), None)
 
 
-def remove_run(place: Place, run: str) -> None:
-    place.remove(f"runs/{run}.json")  # first, so that no reader meets half a run
-    place.remove(f"runs/{run}.zarr")
+def remove_run(location: StoreLocation, run: str) -> None:
+    location.remove(f"runs/{run}.json")  # first, so that no reader meets half a run
+    location.remove(f"runs/{run}.zarr")
 
 
 def _open_tree(store: Any) -> xr.DataTree:

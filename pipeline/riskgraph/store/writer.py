@@ -13,7 +13,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
 from riskgraph.store.format import FORMAT_VERSION, checksum
-from riskgraph.store.place import Place, stamp, time_of
+from riskgraph.store.location import StoreLocation, stamp, time_of
 from riskgraph.store.reader import StoredRun, open_files, open_in_memory
 
 _CHUNK_BYTES = 16 * 2**20
@@ -23,11 +23,11 @@ Variables = Mapping[str, tuple[str | tuple[str, ...], Any]]
 
 
 class RunWriter:
-    """With no `place`, the run stays in memory."""
+    """With no `location`, the run stays in memory."""
 
-    def __init__(self, place: Place | None) -> None:
+    def __init__(self, location: StoreLocation | None) -> None:
         self.id = f"{stamp()}-{secrets.token_hex(2)}"
-        self._place = place
+        self._location = location
         # Zarr encodes into memory, and each finished chunk is moved on from there with its size noted.
         self._files: dict[str, Any] = {}
         self._store = MemoryStore(self._files)
@@ -90,12 +90,12 @@ class RunWriter:
     def draft(self, attributes: dict[str, Any]) -> StoredRun:
         """What has been written so far, to read before it is visible."""
         self._seal(attributes)
-        if self._place is not None:
+        if self._location is not None:
             self._move_on(list(self._files))
         self._draft = (
             open_in_memory(self._store)
-            if self._place is None
-            else open_files(self._place, self.id, self._sizes)
+            if self._location is None
+            else open_files(self._location, self.id, self._sizes)
         )
         return self._draft
 
@@ -105,11 +105,11 @@ class RunWriter:
         summary = {**self._identity, **summary}
         self._root = zarr.open_group(self._store, mode="r+").update_attributes({**attributes, **summary})
         stored.tree.attrs = json.loads(json.dumps(dict(self._root.attrs), allow_nan=False))
-        if self._place is not None:
+        if self._location is not None:
             self._move_on(["zarr.json"])
             checks = {"files": self._sizes, "checksum": checksum(self._files["zarr.json"].to_bytes())}
             marker = json.dumps({**summary, **checks}, allow_nan=False, indent=1)
-            self._place.publish(f"runs/{self.id}.json", marker.encode())
+            self._location.publish(f"runs/{self.id}.json", marker.encode())
         return stored
 
     def _seal(self, attributes: dict[str, Any]) -> None:
@@ -120,15 +120,15 @@ class RunWriter:
             zarr.consolidate_metadata(self._store)
 
     def abandon(self) -> None:
-        if self._place is not None:
-            self._place.discard(f"runs/{self.id}.json")
-            self._place.discard(f"runs/{self.id}.zarr")
+        if self._location is not None:
+            self._location.discard(f"runs/{self.id}.json")
+            self._location.discard(f"runs/{self.id}.zarr")
 
     def _move_on(self, keys: list[str]) -> None:
-        if self._place is not None:
+        if self._location is not None:
             contents = {key: self._files[key].to_bytes() for key in keys}
             for key in keys:
                 if not key.endswith("zarr.json"):
                     del self._files[key]
             self._sizes |= {key: len(content) for key, content in contents.items()}
-            self._place.write({f"runs/{self.id}.zarr/{key}": content for key, content in contents.items()})
+            self._location.write({f"runs/{self.id}.zarr/{key}": content for key, content in contents.items()})

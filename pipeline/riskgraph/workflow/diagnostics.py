@@ -12,7 +12,7 @@ from riskgraph.diagnostics.running import Pending, carry_out
 from riskgraph.diagnostics.structural_risk import plan_structural_risk
 from riskgraph.errors import check_choice, refuse
 from riskgraph.models.presets import default_models
-from riskgraph.planning.layout import Layout
+from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.study import Study, make_study
 from riskgraph.schemes.bootstrap import Bootstrap
 from riskgraph.schemes.same_folds import SameFolds
@@ -20,7 +20,7 @@ from riskgraph.schemes.strict import Bates, ConservativeZ
 from riskgraph.workflow.models import build_values
 from riskgraph.workflow.schemes import build_losses, build_scheme
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
-from riskgraph.workflow.sources import Source
+from riskgraph.workflow.sources import DataSource
 
 if TYPE_CHECKING:
     from riskgraph.workflow.loading import Workflow
@@ -82,14 +82,14 @@ class _Request:
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
     requests: list[_Request]
-    _checked: dict[Source, list[Pending]] = field(default_factory=dict)
+    _checked: dict[DataSource, list[Pending]] = field(default_factory=dict)
 
-    def check(self, workflow: "Workflow", source: Source) -> None:
+    def check(self, workflow: "Workflow", source: DataSource) -> None:
         """Plans them all, and so refuses what could not be run."""
         study = make_study(source.load(), workflow.models, **workflow.options)
         # A report finds its diagnostics by this, also those of a problem's fresh samples.
-        layout = Layout(study.table, study.candidates.recipes, study.seed)
-        digest = layout.digests.of(study.table.all_rows).hex()
+        index = SplitIndex(study.table, study.candidates.recipes, study.seed)
+        digest = index.digests.of(study.table.all_rows).hex()
         attrs = {"workflow": workflow.text, "name": source.name, "data_digest": digest}
         pendings = []
         for request in self.requests:
@@ -102,7 +102,7 @@ class Diagnostics:
         """At most, of those that are checked and have not run."""
         return sum(each.plan.count_fits()[1] for pendings in self._checked.values() for each in pendings)
 
-    def run(self, workflow: "Workflow", source: Source) -> list[Diagnostic]:
+    def run(self, workflow: "Workflow", source: DataSource) -> list[Diagnostic]:
         if source not in self._checked:
             self.check(workflow, source)
         return carry_out(self._checked.pop(source), workflow.execution)
@@ -131,7 +131,7 @@ def _requests(kind: str, raw: Any, key_path: str) -> Iterator[_Request]:
         yield _Request(kind, path, arguments)
 
 
-def _planned(request: _Request, workflow: "Workflow", source: Source, study: Study) -> Pending:
+def _planned(request: _Request, workflow: "Workflow", source: DataSource, study: Study) -> Pending:
     arguments, options, data = dict(request.arguments), workflow.options, source.load()
     known = workflow.models or {name: name for name in default_models(study.table.task)}
     names = [arguments.pop("model")] if "model" in arguments else arguments.pop("models")

@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from riskgraph.data.data import Data
+from riskgraph.driver.driver import Execution
+from riskgraph.evaluation.evaluate import run_plans
 from riskgraph.models.labels import as_json
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan
 from riskgraph.planning.study import make_study
-from riskgraph.runs.conductor import Execution
-from riskgraph.runs.evaluation import run_plans
 from riskgraph.runs.run import Run
-from riskgraph.store.place import without_credentials
+from riskgraph.store.location import without_credentials
 from riskgraph.workflow.cluster import build_cluster
 from riskgraph.workflow.document import read_document
 from riskgraph.workflow.models import build_models
 from riskgraph.workflow.schemes import build_losses, build_rule, build_scheme
 from riskgraph.workflow.sections import Section, parse
-from riskgraph.workflow.sources import Source, build_sources, resolve
+from riskgraph.workflow.sources import DataSource, build_sources, resolve
 
 
 class _Top(Section):
@@ -52,7 +52,7 @@ class Workflow:
 
     path: Path
     text: str
-    sources: list[Source]
+    sources: list[DataSource]
     models: dict[str, Any] | None
     options: dict[str, Any]
     execution: Execution

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, check_choice, refuse
-from riskgraph.nightly.job import Job, Settings
+from riskgraph.nightly.job import NightlyJob, Settings
 from riskgraph.workflow.sections import Section, below, parse
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def _command(raw: Any, key_path: str) -> tuple[str, ...]:
     return tuple(words)
 
 
-def nightly_job(workflow: "Workflow") -> Job:
+def nightly_job(workflow: "Workflow") -> NightlyJob:
     if len(workflow.sources) > 1:
         names = [source.name for source in workflow.sources]
         raise refuse("data", "one data set for a nightly job", names, "Write a workflow for each.")
@@ -91,7 +91,7 @@ def nightly_job(workflow: "Workflow") -> Job:
     def load(**options: Any) -> Data:
         return replace(source, options={**source.options, **options}, _data=None).load()
 
-    return Job(
+    return NightlyJob(
         load=load,
         models=workflow.models,
         options=workflow.options,

@@ -6,7 +6,7 @@ from typing import Any
 
 from riskgraph.errors import InputError, check_choice
 from riskgraph.models.presets import PRESET_NAMES
-from riskgraph.store.place import without_credentials
+from riskgraph.store.location import without_credentials
 from riskgraph.workflow.document import read_document
 from riskgraph.workflow.loading import Workflow, build_workflow
 from riskgraph.workflow.naming import is_workflow

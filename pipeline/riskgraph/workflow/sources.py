@@ -6,10 +6,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from riskgraph.data.data import Data
-from riskgraph.data.reading import read
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.problems import NAMED, Problem
-from riskgraph.store.place import without_credentials
+from riskgraph.reading.read import read
+from riskgraph.store.location import without_credentials
 from riskgraph.workflow.objects import argument_names
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
 
@@ -24,7 +24,7 @@ class _ProblemSection(Section):
 
 
 @dataclass(eq=False)
-class Source:
+class DataSource:
     """`options` are those of `read`, or for a `problem` those of its `sample`."""
 
     name: str
@@ -51,7 +51,7 @@ def resolve(path: Any, folder: Path, key_path: str) -> str:
     )
 
 
-def build_sources(raw: Any, folder: Path) -> list[Source]:
+def build_sources(raw: Any, folder: Path) -> list[DataSource]:
     if not isinstance(raw, list):
         return [_source(raw, folder, "data")]
     sources = [_source(item, folder, f"data[{place}]") for place, item in enumerate(raw)]
@@ -61,7 +61,7 @@ def build_sources(raw: Any, folder: Path) -> list[Source]:
     return sources
 
 
-def _source(raw: Any, folder: Path, key_path: str) -> Source:
+def _source(raw: Any, folder: Path, key_path: str) -> DataSource:
     if isinstance(raw, dict) and "problem" in raw:
         return _problem(parse(_ProblemSection, raw, key_path), key_path)
     check_keys(raw, [*_READ_OPTIONS, "name", "problem"], key_path)
@@ -74,10 +74,10 @@ def _source(raw: Any, folder: Path, key_path: str) -> Source:
         )
     options = {**raw, "path": resolve(raw["path"], folder, below(key_path, "path"))}
     name = options.pop("name", None) or PurePosixPath(without_credentials(raw["path"])).name.partition(".")[0]
-    return Source(str(name), key_path, options)
+    return DataSource(str(name), key_path, options)
 
 
-def _problem(section: _ProblemSection, key_path: str) -> Source:
+def _problem(section: _ProblemSection, key_path: str) -> DataSource:
     path, given = below(key_path, "problem"), section.problem
     if isinstance(given, dict) and len(given) != 1:
         raise refuse(path, "one problem", given, "Try friedman, or {friedman: {noise: 1}}.")
@@ -90,4 +90,4 @@ def _problem(section: _ProblemSection, key_path: str) -> Source:
         raise InputError(f"{below(path, name)} is incomplete: {error}. Add it.") from None
     with at(path):
         problem = NAMED[name](**arguments)
-    return Source(section.name or name, key_path, {"n": section.rows, "seed": section.seed}, problem)
+    return DataSource(section.name or name, key_path, {"n": section.rows, "seed": section.seed}, problem)

@@ -31,20 +31,20 @@ class EpochsPath(SharedPath):
         self, estimator: Any, values: Sequence[Any], X: Any, y: Any, tests: Sequence[Any], weights: Any
     ) -> list[list[Answers] | None]:
         # Here, since it imports estimators that other paths have no use for.
-        from riskgraph.fitting.seeding import restore_chance, save_chance
+        from riskgraph.fitting.seeding import get_rng_state, set_rng_state
 
         estimator.set_params(epochs=max(values))
         wanted, found = set(values), {}
         # The learner may write to its rows.
         for epoch in estimator.passes(*deepcopy((X, y)), **_weighted(weights)):
             if epoch in wanted:
-                chance, names = save_chance(), _methods(estimator, y)
+                rng_state, names = get_rng_state(), _methods(estimator, y)
                 answers: list[Answers] = [
                     {name: np.array(getattr(estimator, name)(deepcopy(test))) for name in names}
                     for test in tests
                 ]
                 found[epoch] = answers
-                restore_chance(chance)  # a plain fit predicts nothing between its epochs
+                set_rng_state(rng_state)  # a plain fit predicts nothing between its epochs
         return [found[value] for value in values]
 
 

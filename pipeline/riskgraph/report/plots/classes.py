@@ -13,7 +13,7 @@ from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.scores import ranking_values
 from riskgraph.report.plots.canvas import COLOURS, PALE, axes_for, describe, legend, short
 from riskgraph.report.plots.subjects import column_of, columns_of, contents_of
-from riskgraph.runs.contents import Contents
+from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
 
 _MOST_CLASSES_WRITTEN = 12
@@ -53,8 +53,8 @@ def calibration(
     contents = contents_of(run, "classification")
     check_count("bins", bins, 2, "bins=10")
     curves, subject = _curves(contents, model, positive, ("probability",))
-    sheet, main = contents.estimate, contents.estimate.main_samples
-    truth = sheet.tested.truth.take(main)
+    results, main = contents.estimate, contents.estimate.main_samples
+    truth = results.tested.truth.take(main)
     weights = np.ones(len(truth)) if truth.weights is None else truth.weights
     ax, lines = _unit_square(ax), []
     for place, curve in enumerate(curves):
@@ -74,9 +74,9 @@ def calibration(
 def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
     """For each true class, the shares of its test rows by predicted class, over all splits."""
     contents = contents_of(run, "classification")
-    sheet, column = contents.estimate, column_of(contents, model)
-    truth = sheet.tested.truth.take(sheet.main_samples)
-    count, predicted = truth.class_count, sheet.outputs([column]).prediction[0, sheet.main_samples]
+    results, column = contents.estimate, column_of(contents, model)
+    truth = results.tested.truth.take(results.main_samples)
+    count, predicted = truth.class_count, results.outputs([column]).prediction[0, results.main_samples]
     cells = np.bincount(truth.values * count + predicted, truth.weights, count**2).reshape(count, count)
     with np.errstate(invalid="ignore"):
         shares = cells / cells.sum(axis=1, keepdims=True)
@@ -94,11 +94,13 @@ def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
             ax.text(place, row, text, ha="center", va="center", color="white" if share > 0.6 else "black")
     else:
         ax.figure.colorbar(image, ax=ax)
-    return describe(ax, f"{sheet.names[column]}: shares of each true class", "predicted class", "true class")
+    return describe(
+        ax, f"{results.names[column]}: shares of each true class", "predicted class", "true class"
+    )
 
 
-def _curves(run: Contents, model: Any, positive: Any, needs: tuple[str, ...]) -> tuple[list[_Curve], str]:
-    sheet, truth = run.estimate, run.data.truth
+def _curves(run: RunContents, model: Any, positive: Any, needs: tuple[str, ...]) -> tuple[list[_Curve], str]:
+    results, truth = run.estimate, run.data.truth
     code = truth.positive
     if positive is not None:
         check_choice("positive", str(positive), map(str, truth.class_names), "one of the classes")
@@ -106,12 +108,12 @@ def _curves(run: Contents, model: Any, positive: Any, needs: tuple[str, ...]) ->
 
     def usable() -> Iterator[tuple[str, Outputs]]:
         for column in columns_of(run, model):
-            outputs = sheet.outputs([column])
+            outputs = results.outputs([column])
             if any(outputs.offers(need)[0] for need in needs):
-                yield sheet.names[column], outputs
+                yield results.names[column], outputs
             elif model is not None:
                 rule = f"one that gives {' or '.join(needs)} values"
-                raise refuse("model", rule, sheet.names[column], "Choose another, or leave it out.")
+                raise refuse("model", rule, results.names[column], "Choose another, or leave it out.")
 
     found = list(islice(usable(), None if model is not None else 1 if code is None else len(COLOURS)))
     if not found:
@@ -129,11 +131,11 @@ def _curves(run: Contents, model: Any, positive: Any, needs: tuple[str, ...]) ->
     return curves, f"{name}, each class against the rest"
 
 
-def _mean_roc(run: Contents, curve: _Curve) -> tuple[np.ndarray, float]:
-    sheet = run.estimate
+def _mean_roc(run: RunContents, curve: _Curve) -> tuple[np.ndarray, float]:
+    results = run.estimate
     rates, areas = [], []
-    for span in list(sheet.tested.spans())[sheet.main]:
-        truth = sheet.tested.truth.take(span)
+    for span in list(results.tested.spans())[results.main]:
+        truth = results.tested.truth.take(span)
         if not 0 < truth.mean(truth.values == curve.code) < 1 - 1e-12:
             raise InputError(
                 f"A ROC curve needs rows of {truth.class_names[curve.code]!r} and of another class in every "
@@ -145,7 +147,7 @@ def _mean_roc(run: Contents, curve: _Curve) -> tuple[np.ndarray, float]:
         )
         rates.append(np.interp(_FALSE_POSITIVE_RATES, false, true))
         areas.append(np.trapezoid(true, false))
-    return np.average(rates, axis=0, weights=sheet.shares), float(np.average(areas, weights=sheet.shares))
+    return np.average(rates, axis=0, weights=results.shares), float(np.average(areas, weights=results.shares))
 
 
 def _unit_square(ax: Axes | None) -> Axes:

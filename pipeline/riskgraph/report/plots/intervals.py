@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from riskgraph.errors import InputError
-from riskgraph.models.candidates import SELECTED
+from riskgraph.models.labels import SELECTED
 from riskgraph.report.plots.canvas import BLUE, GREEN, GREY, PALE, RED, axes_for, describe, short
 from riskgraph.report.plots.subjects import contents_of, lowest, measure
 from riskgraph.report.tables import shown_differences
-from riskgraph.runs.contents import Contents
+from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
 from riskgraph.runs.verdict import as_shown, loss_words
 
@@ -57,7 +57,7 @@ def differences(
 
 
 def draw_differences(
-    run: Contents, pairs: pd.DataFrame, loss: Any, margin: float | None, level: float, ax: Axes | None
+    run: RunContents, pairs: pd.DataFrame, loss: Any, margin: float | None, level: float, ax: Axes | None
 ) -> Axes:
     facts = run.estimate.score(loss).facts
     shown = shown_differences(pairs.iloc[np.sort(lowest(pairs["p"].to_numpy(), _MOST_ROWS))], facts)
@@ -76,11 +76,11 @@ def draw_differences(
     return describe(ax, title + _part("clearest", len(shown), len(pairs)), label)
 
 
-def _selection_risks(run: Contents, loss: Any, ax: Axes | None) -> Axes:
-    sheet = run.selection
-    scored = sheet.score(loss)
-    means = np.where(sheet["can_win"], sheet.mean(scored), np.nan)
-    places = lowest(means, min(_MOST_ROWS, int(sheet["can_win"].sum())))
+def _selection_risks(run: RunContents, loss: Any, ax: Axes | None) -> Axes:
+    results = run.selection
+    scored = results.score(loss)
+    means = np.where(results["can_win"], results.mean(scored), np.nan)
+    places = lowest(means, min(_MOST_ROWS, int(results["can_win"].sum())))
     table = pd.DataFrame({"risk": scored.facts.shown(means[places]), "low": np.nan, "high": np.nan})
     colours = [GREEN if place == run.best.candidate else BLUE for place in places]
     ax = _points(ax, [short(label) for label in run.labels[places]], table, colours)

@@ -11,7 +11,7 @@ from riskgraph.errors import InputError, check_choice, is_number, refuse
 from riskgraph.models.labels import as_text
 from riskgraph.report.plots.canvas import BLUE, RED, axes_for, describe, short
 from riskgraph.report.plots.subjects import contents_of, lowest, measure
-from riskgraph.runs.contents import Contents
+from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
 
 _MOST_LEVELS = 15
@@ -59,14 +59,14 @@ def parameters(
     Each point is the best over the parameters not shown. The risks are those of the final selection, if any.
     """
     contents = contents_of(run)
-    sheet = contents.selection if "selection" in contents.stored else contents.estimate
-    scored = sheet.score(loss)
-    means = sheet.mean(scored)
+    results = contents.selection if "selection" in contents.stored else contents.estimate
+    scored = results.score(loss)
+    means = results.mean(scored)
     model, names = _settle(contents, means, model, [name for name in (x, y) if name is not None])
-    settings = contents.field.params
+    settings = contents.candidates.params
     members = [
         place
-        for place, owner in enumerate(contents.field.models)
+        for place, owner in enumerate(contents.candidates.models)
         if owner == model and all(name in settings[place] for name in names) and np.isfinite(means[place])
     ]
     if not members:
@@ -78,7 +78,7 @@ def parameters(
     places = [best.index.get_level_values(level).to_numpy() for level in range(len(names))]
     shown, words = scored.facts.shown(best.to_numpy()), measure(contents, scored.facts)
 
-    winner = members.index(contents.field.pick("best", means[None], np.array(members), None, 1))
+    winner = members.index(contents.candidates.pick("best", means[None], np.array(members), None, 1))
     at = [scale.places[winner] for scale in scales] + [scored.facts.shown(means[members[winner]])]
     ax = axes_for(ax)
     if len(names) == 1:
@@ -88,30 +88,30 @@ def parameters(
     ax.plot(at[0], at[1], "o", markersize=14, fillstyle="none", color=RED, mew=2)
     for scale, side in zip(scales, "xy", strict=False):
         scale.apply(ax, side)
-    title = f"{model}{' in selection' * (sheet.dim == 'candidate')}; the best is ringed"
+    title = f"{model}{' in selection' * (results.dim == 'candidate')}; the best is ringed"
     if len(best) < len(members):
         title += "; each point is the best over the other parameters"
-    if lacking := int(((np.array(contents.field.models) == model) & ~np.isfinite(means)).sum()):
+    if lacking := int(((np.array(contents.candidates.models) == model) & ~np.isfinite(means)).sum()):
         title += f"; {lacking} failed or dropped"
     return describe(ax, title, names[0], names[1] if len(names) == 2 else words)
 
 
-def varied(run: Contents) -> dict[str, list[str]]:
+def varied(run: RunContents) -> dict[str, list[str]]:
     """For each model that has any, the parameters that take more than one value."""
     seen: dict[str, dict[str, set[str]]] = {}
-    for model, params in zip(run.field.models, run.field.params, strict=True):
+    for model, params in zip(run.candidates.models, run.candidates.params, strict=True):
         for name, value in params.items():
             seen.setdefault(model, {}).setdefault(name, set()).add(repr(value))
     found = {model: [name for name in each if len(each[name]) > 1] for model, each in seen.items()}
     return {model: names for model, names in found.items() if names}
 
 
-def _settle(run: Contents, means: np.ndarray, model: Any, names: list[str]) -> tuple[str, list[str]]:
+def _settle(run: RunContents, means: np.ndarray, model: Any, names: list[str]) -> tuple[str, list[str]]:
     options = varied(run)
     if not options:
         raise InputError("run must have a model whose parameters vary; it has none. Pass an rg.Grid.")
     if model is None:
-        ranked = [run.field.models[place] for place in lowest(means, len(means))]
+        ranked = [run.candidates.models[place] for place in lowest(means, len(means))]
         ranked = [each for each in dict.fromkeys(ranked) if each in options]
         model = next((each for each in ranked if all(name in options[each] for name in names)), ranked[0])
     check_choice("model", model, options, "one whose parameters vary")
@@ -122,7 +122,11 @@ def _settle(run: Contents, means: np.ndarray, model: Any, names: list[str]) -> t
     if names:
         return model, names
     # In a list of grids, two parameters need never meet in one candidate.
-    own = [params for owner, params in zip(run.field.models, run.field.params, strict=True) if owner == model]
+    own = [
+        params
+        for owner, params in zip(run.candidates.models, run.candidates.params, strict=True)
+        if owner == model
+    ]
     first_two = options[model][:2]
     return model, first_two if any(set(first_two) <= set(params) for params in own) else first_two[:1]
 

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from riskgraph.errors import refuse
-from riskgraph.planning import plan as planning
+from riskgraph.evaluation.preview import PlanPreview
+from riskgraph.planning.plan import Plan
 from riskgraph.report.plots.canvas import GREY, axes_for, describe
-from riskgraph.runs.preview import Plan
 
 _MOST_NODES_A_LAYER = 32
 _LAYERS = {
@@ -33,9 +33,9 @@ class _Node(NamedTuple):
     size: int = 0
 
 
-def graph(plan: Plan, *, ax: Axes | None = None) -> Axes:
+def graph(plan: PlanPreview, *, ax: Axes | None = None) -> Axes:
     """Data, training sets, fits, selections and refits. In a large plan, one box stands for all of a kind."""
-    if not isinstance(plan, Plan):
+    if not isinstance(plan, PlanPreview):
         raise refuse("plan", "what rg.plan returns", type(plan).__name__, "Pass rg.plan(data, models).")
     edges = list(dict.fromkeys(_edges(plan._plan)))
     nodes = list(dict.fromkeys(node for edge in edges for node in edge))
@@ -69,12 +69,14 @@ def graph(plan: Plan, *, ax: Axes | None = None) -> Axes:
     return describe(ax, f"{counts.asked:,} fits asked for, at most {counts.fits:,} distinct")
 
 
-def _edges(plan: planning.Plan) -> Iterator[tuple[_Node, _Node]]:
-    sets, candidates = plan.layout.training_sets, plan.study.candidates
+def _edges(plan: Plan) -> Iterator[tuple[_Node, _Node]]:
+    sets, candidates = plan.index.training_sets, plan.study.candidates
     data, risk = _Node("data", "", 0, len(plan.study.table)), _Node("results", "risks")
-    contested = {train for contest in plan.contests for train in plan.trains(contest.cells)}
-    tested = [t for series in (plan.outer, plan.apparent) if series for t in plan.trains(series.cells)]
-    users: dict[str, set] = {"selection": contested, "estimate": set(tested), "model": {plan.final_train}}
+    scored = {train for selection in plan.selections for train in plan.trains(selection.split_numbers)}
+    tested = [
+        t for series in (plan.outer, plan.apparent) if series for t in plan.trains(series.split_numbers)
+    ]
+    users: dict[str, set] = {"selection": scored, "estimate": set(tested), "model": {plan.final_train}}
 
     def rows(train: int) -> _Node:
         role = " and ".join(name for name, trains in users.items() if train in trains)
@@ -85,21 +87,21 @@ def _edges(plan: planning.Plan) -> Iterator[tuple[_Node, _Node]]:
 
     for train in range(len(sets)):
         yield data, rows(train)
-        if train in contested or not plan.contests:
+        if train in scored or not plan.selections:
             yield rows(train), fits(train)
     if plan.final_train is None:
         yield from ((fits(train), risk) for train in tested)
         return
     choices = [_Node("selections", "inner", number) for number in range(len(plan.inner))]
     choices.append(_Node("selections", "final"))
-    for choice, contest in zip(choices, plan.contests, strict=True):
-        yield from ((fits(train), choice) for train in plan.trains(contest.cells))
+    for choice, selection in zip(choices, plan.selections, strict=True):
+        yield from ((fits(train), choice) for train in plan.trains(selection.split_numbers))
     # The fit on all rows that a .632 estimate needs comes last, and takes the final selection's winners.
     refits = [(choice, train, risk) for choice, train in zip(choices, tested, strict=False)]
     for number, (choice, train, result) in enumerate(
         [*refits, (choices[-1], plan.final_train, _Node("results", "model"))]
     ):
-        role = "best" if result != risk else "shared" if train in contested else "winners"
+        role = "best" if result != risk else "shared" if train in scored else "winners"
         refit = _Node("refits", role, number)
         yield from ((choice, refit), (refit, result))
         if role != "shared":

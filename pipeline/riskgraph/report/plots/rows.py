@@ -12,8 +12,8 @@ from riskgraph.data.rows import Rows
 from riskgraph.errors import InputError, refuse
 from riskgraph.report.plots.canvas import BLUE, COLOURS, ORANGE, axes_for, describe, legend, short
 from riskgraph.report.plots.subjects import column_of, columns_of, contents_of, measure
+from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.runs.run import Run
-from riskgraph.runs.sheet import Scored, Sheet
 
 _ROLES = {"unused": "#EEEEEE", "train": BLUE, "test": ORANGE}
 _MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS, _PERIODS = 50, 1000, 5000, 20
@@ -23,17 +23,17 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
     """Which rows train and which test, in each split of the estimate, or else of the selection."""
     contents = contents_of(run)
     role = "estimate" if "estimate" in contents.stored else "select"
-    sheet, data = contents.estimate if role == "estimate" else contents.selection, contents.data
-    order, count = data["order"], min(sheet.main.stop, _MOST_SPLITS)
+    results, data = contents.estimate if role == "estimate" else contents.selection, contents.data
+    order, count = data["order"], min(results.main.stop, _MOST_SPLITS)
     is_grouped = "group" in data and "time" not in data
     across = np.argsort(data["group"], kind="stable") if is_grouped else order
     step = -(-len(across) // _MOST_ROWS_ACROSS)
-    ranges = np.split(sheet["train_ranges"], np.cumsum(sheet["n_ranges"][:count]))
+    ranges = np.split(results["train_ranges"], np.cumsum(results["n_ranges"][:count]))
     cells = []
-    for bounds, span in zip(ranges[:count], sheet.tested.spans(), strict=False):
+    for bounds, span in zip(ranges[:count], results.tested.spans(), strict=False):
         roles = np.zeros(len(order), dtype=np.uint8)
         roles[order[Rows.from_ranges(*bounds.T).positions()]] = 1
-        roles[sheet["sample_row"][span]] = 2
+        roles[results["sample_row"][span]] = 2
         cells.append(roles[across[::step]])
     ax = axes_for(ax, min(1.6 + 0.2 * count, 5))
     extent = (0, len(order), count - 0.5, -0.5)
@@ -42,8 +42,8 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
     ax.hlines(np.arange(count - 1) + 0.5, 0, len(order), "white", linewidth=1)
     ax.locator_params(integer=True, min_n_ticks=1)
     legend(ax, [Patch(color=colour) for colour in _ROLES.values()], _ROLES)
-    title = contents.attrs[role][:80] + f"; the first {count} of {sheet.main.stop:,}" * (
-        count < sheet.main.stop
+    title = contents.attrs[role][:80] + f"; the first {count} of {results.main.stop:,}" * (
+        count < results.main.stop
     )
     label = "rows, in time order" if "time" in data else "rows, by group" if is_grouped else "rows"
     return describe(ax, title, label + f" (one in {step:,} is drawn)" * (step > 1), "split")
@@ -52,33 +52,36 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
 def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None = None) -> Axes:
     """Each split's risk at the last time that it tests. A single hold-out is cut into periods."""
     contents = contents_of(run)
-    sheet = contents.estimate
+    results = contents.estimate
     if "time" not in contents.data:
         raise InputError("run must be on data with a time for this plot. Name the time column of the data.")
-    scored = sheet.score(loss)
+    scored = results.score(loss)
     columns = columns_of(contents, model)[: None if model is not None else len(COLOURS)]
-    times = sheet.of_samples("time")
-    if sheet.main.stop > 1 and not scored.is_pooled:
-        ends = np.array([times[span].max() for span in list(sheet.tested.spans())[sheet.main]])
-        risks, title = scored.risks[sheet.main][:, columns], "Each test split, at its last time"
+    times = results.of_samples("time")
+    if results.main.stop > 1 and not scored.is_pooled:
+        ends = np.array([times[span].max() for span in list(results.tested.spans())[results.main]])
+        risks, title = scored.risks[results.main][:, columns], "Each test split, at its last time"
     else:
-        (ends, risks), title = _by_period(sheet, scored, columns), "The test rows by period, at its last time"
+        (ends, risks), title = (
+            _by_period(results, scored, columns),
+            "The test rows by period, at its last time",
+        )
     ax, order = axes_for(ax), np.argsort(ends, kind="stable")
     ax.set_prop_cycle(color=COLOURS)
     lines = ax.plot(ends[order], scored.facts.shown(risks[order]), marker="o", markersize=3)
     if ends.dtype.kind == "M":
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    legend(ax, lines, (short(sheet.names[column]) for column in columns))
+    legend(ax, lines, (short(results.names[column]) for column in columns))
     return describe(ax, title, "time", measure(contents, scored.facts))
 
 
-def _by_period(sheet: Sheet, scored: Scored, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _by_period(results: SchemeResults, scored: Scored, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
     if not scored.facts.by_row:
         rule = "one with a value for each row, since the splits have no scores of their own"
         raise refuse("loss", rule, scored.facts.name, "Try 'zero_one' or 'absolute'.")
-    distinct, points = np.unique(sheet.of_samples("time"), return_inverse=True)
+    distinct, points = np.unique(results.of_samples("time"), return_inverse=True)
     periods = points * min(_PERIODS, len(distinct)) // len(distinct)
-    truth, losses = sheet.tested.truth, sheet.row_losses(scored, columns)
+    truth, losses = results.tested.truth, results.row_losses(scored, columns)
     members = [np.flatnonzero(periods == period) for period in range(periods.max() + 1)]
     with np.errstate(invalid="ignore"):
         risks = np.array([truth.take(rows).mean(losses[:, rows]) for rows in members])
@@ -89,10 +92,10 @@ def _by_period(sheet: Sheet, scored: Scored, columns: list[int]) -> tuple[np.nda
 def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
     """Truth less prediction, against the prediction, on the test rows of all splits."""
     contents = contents_of(run, "regression")
-    sheet, column = contents.estimate, column_of(contents, model)
-    predicted = sheet.outputs([column]).prediction[0, sheet.main_samples]
-    errors = sheet.tested.truth.values[sheet.main_samples] - predicted
-    ax, title = axes_for(ax), f"Residuals of {sheet.names[column]} on the test rows"
+    results, column = contents.estimate, column_of(contents, model)
+    predicted = results.outputs([column]).prediction[0, results.main_samples]
+    errors = results.tested.truth.values[results.main_samples] - predicted
+    ax, title = axes_for(ax), f"Residuals of {results.names[column]} on the test rows"
     if len(errors) > _MOST_POINTS:
         # Counting in cells keeps every outlier in sight, which a sample of the points would not.
         cells = ax.hexbin(predicted, errors, gridsize=60, bins="log", mincnt=1, linewidths=0, rasterized=True)

@@ -6,13 +6,13 @@ import numpy as np
 
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.losses.base import Facts
-from riskgraph.models.candidates import SELECTED
-from riskgraph.runs.contents import Contents
+from riskgraph.models.labels import SELECTED
+from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
 from riskgraph.runs.verdict import loss_words
 
 
-def contents_of(run: Any, task: str | None = None) -> Contents:
+def contents_of(run: Any, task: str | None = None) -> RunContents:
     if not isinstance(run, Run):
         raise refuse("run", "an rg.Run", type(run).__name__, "Pass what rg.evaluate or rg.open returns.")
     if task is not None and (found := run._contents.attrs["task"]) != task:
@@ -20,7 +20,7 @@ def contents_of(run: Any, task: str | None = None) -> Contents:
     return run._contents
 
 
-def measure(run: Contents, facts: Facts) -> str:
+def measure(run: RunContents, facts: Facts) -> str:
     return f"{loss_words(run, facts)} ({'higher' if facts.flipped else 'lower'} is better)"
 
 
@@ -29,24 +29,24 @@ def lowest(risks: np.ndarray, most: int) -> np.ndarray:
     return np.argsort(risks, kind="stable")[:most]
 
 
-def columns_of(run: Contents, model: Any) -> list[int]:
+def columns_of(run: RunContents, model: Any) -> list[int]:
     """The estimate's columns for a name or a list; by default, all that never failed, from the best."""
-    sheet = run.estimate
-    risks = sheet.mean(sheet.score())
+    results = run.estimate
+    risks = results.mean(results.score())
     if model is None:
         columns = [c for c in lowest(risks, len(risks)).tolist() if not np.isnan(risks[c])]
         if not columns:
             raise InputError("No model can be plotted, since each had a fit that failed. See run.failures.")
-        return [column for column in columns if sheet.names[column] != SELECTED] or columns
+        return [column for column in columns if results.names[column] != SELECTED] or columns
     names = list(model) if isinstance(model, list | tuple) and model else [model]
     for name in names:
-        check_choice("model", name, sheet.names, "the name of one of the run's models")
-        if np.isnan(risks[sheet.names.index(name)]):
+        check_choice("model", name, results.names, "the name of one of the run's models")
+        if np.isnan(risks[results.names.index(name)]):
             raise refuse("model", "one whose fits all worked", name, "See run.failures.")
-    return [sheet.names.index(name) for name in names]
+    return [results.names.index(name) for name in names]
 
 
-def column_of(run: Contents, model: Any) -> int:
+def column_of(run: RunContents, model: Any) -> int:
     """By default the whole procedure, which was not picked after the test; else the best."""
     if isinstance(model, list | tuple):
         raise refuse("model", "a single name for this plot", model, "Draw one plot for each.")

@@ -1,0 +1,1 @@
+"""Notices: coded warnings about the method."""

@@ -1,0 +1,134 @@
+"""Whether the leading model beats predictions that need no model."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.table import Table
+from riskgraph.errors import InputError
+from riskgraph.inference.comparison import comparisons
+from riskgraph.inference.pairing import SideBySide
+from riskgraph.losses.class_effects import class_effects
+from riskgraph.losses.outputs import Outputs
+from riskgraph.notices import Notice
+from riskgraph.planning.plan import KeptSplits, Plan
+from riskgraph.results.scheme_results import SchemeResults, Scored
+from riskgraph.runs.verdict import figure
+
+_MOST_SPLITS = 200
+
+
+class _Given(SchemeResults):
+    """One column of outputs that no fit made, on another sheet's samples."""
+
+    def __init__(self, like: SchemeResults, outputs: Outputs) -> None:
+        vars(self).update(vars(like))
+        self._outputs = outputs
+
+    def outputs(self, columns: Any) -> Outputs:
+        return self._outputs
+
+    def has_rows(self, scored: Scored) -> bool:
+        return scored.facts.by_row
+
+    def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
+        assert scored.loss is not None
+        return class_effects(self.tested, scored.loss, self._outputs)
+
+
+def baseline_notices(
+    plan: Plan, results: SchemeResults, scored: Scored, leader: int, name: str, baselines: list[int]
+) -> Iterator[Notice]:
+    """`leader` and `baselines` are columns. A study with no baseline is held against a constant."""
+    table, series = plan.study.table, plan.outer or plan.selection_splits
+    assert series is not None
+    found = None
+    if baselines:
+        found = _shortfall(results, scored, leader, min(baselines, key=results.mean(scored).__getitem__))
+    elif table.y is not None:
+        found = _shortfall_from(results, scored, leader, _constant(table, series))
+    if found:
+        if_rare = "; with a rare class, try the loss 'log' or 'roc_auc'" * (table.task == "classification")
+        yield Notice(
+            "no_better_than_baseline",
+            f"{name} is not clearly better than a baseline that ignores the features ({found}). Look for "
+            f"better features or more rows{if_rare}.",
+        )
+    has_last_value = table.time is not None and table.y is not None and scored.facts.needs == "prediction"
+    if has_last_value and (found := _shortfall_from(results, scored, leader, _last_known(table, series))):
+        yield Notice(
+            "no_better_than_last_value",
+            f"{name} is not clearly better than repeating the target's last known value ({found}). Give the "
+            "models that value as a feature, or predict the change from it; if it is not known in time, "
+            "set Sequential's gap to the delay.",
+        )
+
+
+def gain_is_doubtful(
+    results: SchemeResults, scored: Scored, leader: int, rival: int, one_sided: float
+) -> bool:
+    """Where there is no test, the risks alone decide."""
+    ours, theirs = results.mean(scored)[[leader, rival]]
+    if math.isnan(theirs) or 0 <= ours < theirs / 2:
+        return False
+    with contextlib.suppress(InputError):
+        if ours < theirs:
+            return bool(comparisons(results, scored, [(leader, rival)])["p"].iloc[0] / 2 >= one_sided)
+    return bool(ours >= theirs)
+
+
+def _shortfall(results: SchemeResults, scored: Scored, leader: int, rival: int) -> str | None:
+    if not gain_is_doubtful(results, scored, leader, rival, 0.05):
+        return None
+    ours, theirs = map(figure, scored.facts.shown(results.mean(scored)[[leader, rival]]))
+    return f"{scored.facts.name} {ours} against {theirs}"
+
+
+def _shortfall_from(results: SchemeResults, scored: Scored, leader: int, outputs: Outputs) -> str | None:
+    assert scored.loss is not None
+    try:
+        with np.errstate(all="ignore"):
+            risks = results.tested.risks(scored.loss, outputs, scored.is_pooled)
+    except InputError:  # a user's loss need not be defined for these predictions
+        return None
+    theirs = replace(scored, risks=risks, is_stored=False)
+    both = SideBySide(results, _Given(results, outputs), theirs, [*results.names, "no model"])
+    return _shortfall(
+        both, replace(scored, risks=np.hstack([scored.risks, risks])), leader, len(results.names)
+    )
+
+
+def _constant(table: Table, series: KeptSplits) -> Outputs:
+    """The training rows' mean or class shares; with very many splits, all rows stand for them."""
+    is_few = len(series.splits) <= _MOST_SPLITS
+    truths = [table.truth.take(each.train.positions()) for each in series.splits] if is_few else [table.truth]
+    sizes = np.array([len(each.test) for each in series.splits])
+    sizes = sizes if is_few else sizes.sum()
+    with np.errstate(all="ignore"):
+        if not table.truth.class_count:
+            return Outputs(np.repeat([each.mean(each.values) for each in truths], sizes)[None])
+        shares = np.repeat([each.class_weights() / each.total_weight for each in truths], sizes, axis=0)
+    return Outputs(shares.argmax(axis=1)[None], shares[None])
+
+
+def _last_known(table: Table, series: KeptSplits) -> Outputs:
+    """The target, of the same group if there is one, at the last time before the row and the split's gap."""
+    assert table.time is not None
+    points = np.unique(table.time, return_inverse=True)[1]
+    groups = np.zeros(len(table), dtype=np.int64) if table.groups is None else table.groups
+    count = points[-1] + 1
+    by_key = pd.Series(table.truth.values).groupby(groups * count + points)
+    known = by_key.last() if table.truth.class_count else by_key.mean()
+    keys, values, found = known.index.to_numpy(), known.to_numpy(), []
+    for split in series.splits:
+        rows, last_trained = split.test.positions(), split.train.ranges.max() - 1
+        delay = points[rows].min() - points[last_trained]
+        places = np.searchsorted(keys, groups[rows] * count + points[rows] - delay, side="right") - 1
+        is_known = (places >= 0) & (keys[places] // count == groups[rows])
+        found.append(np.where(is_known, values[places], table.truth.values[last_trained]))
+    return Outputs(np.concatenate(found)[None])

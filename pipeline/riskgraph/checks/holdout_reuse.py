@@ -1,0 +1,52 @@
+"""How often a store's earlier runs have looked at the same hold-out."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from riskgraph.data.digests import digest
+from riskgraph.errors import InputError, RunError
+from riskgraph.models.labels import as_text
+from riskgraph.notices import Notice
+from riskgraph.planning.plan import Plan
+from riskgraph.store.location import StoreLocation
+from riskgraph.store.reader import read_summary, run_ids
+
+
+def describe_look(plan: Plan) -> dict[str, Any] | None:
+    """For a hold-out: two digests of its rows, either of which identifies it, and one of what was tried."""
+    study, table, series = plan.study, plan.study.table, plan.outer or plan.selection_splits
+    if series is None or series.kind != "holdout":
+        return None
+    (split,), digests = series.splits, plan.index.digests
+    rows = split.test.positions()
+    # Content survives another order of the rows, and places with their targets survive other features.
+    marks = [digest(digests.hashes[rows].sum(axis=0).tobytes())]
+    if table.y is not None:
+        places = table.order[rows] - (len(table) - table.held_out if table.held_out else 0)
+        marks.append(digest(places.astype(np.int64).tobytes(), table.truth.values[rows].tobytes()))
+    settings = repr((study.race or study.select, study.seed, study.losses[0].name))
+    rule = getattr(study.rule, "__qualname__", None) or as_text(study.rule)
+    recipes = sorted(recipe.key for recipe in study.candidates.recipes)
+    tried = digest(digests.of(split.train), marks[0], settings.encode(), rule.encode(), *recipes)
+    return {"rows": [mark.hex() for mark in marks], "study": tried.hex()}
+
+
+def holdout_notices(look: dict[str, Any], location: StoreLocation | None) -> Iterator[Notice]:
+    if location is None:
+        return
+    studies = set()
+    for run in run_ids(location):
+        with contextlib.suppress(RunError, InputError):  # a damaged run must not cost this one
+            earlier = read_summary(location, run).get("holdout")
+            if earlier and set(earlier["rows"]) & set(look["rows"]):
+                studies.add(earlier["study"])
+    if count := len(studies - {look["study"]}):
+        yield Notice(
+            "holdout_reused",
+            f"This hold-out was already used by {count} other {'study' if count == 1 else 'studies'} in this "
+            "store. Whatever was changed after seeing it makes its risk optimistic. Explore with select= on "
+            "the training rows, and test the final choice on fresh rows.",
+        )

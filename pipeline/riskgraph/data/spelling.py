@@ -1,0 +1,32 @@
+"""Values as a delimited file would spell them, so that 1, 1.0 and "1" are one category."""
+
+import datetime
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def is_untyped(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def spelled(value: Any, decimal: str = ".") -> str | None:
+    """A typed value as a delimited file would hold it."""
+    if isinstance(value, str):
+        return value
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return None
+    if isinstance(value, float | np.floating | Decimal):
+        return str(int(value)) if float(value).is_integer() else str(value).replace(".", decimal)
+    if isinstance(value, datetime.datetime) and value.tzinfo is None and value.time() == datetime.time():
+        return value.date().isoformat()
+    return str(value)
+
+
+def as_text(column: pd.Series, decimal: str = ".") -> pd.Series:
+    if is_untyped(column):
+        return column.astype("str")
+    texts = [spelled(value, decimal) for value in column.astype(object)]
+    return pd.Series(texts, index=column.index, name=column.name, dtype="str")

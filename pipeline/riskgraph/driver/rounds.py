@@ -1,0 +1,150 @@
+"""The order of a plan's fits: contests first, and then the fits of their winners."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskgraph.driver.ledger import Ledger
+from riskgraph.planning.choice import CandidateFacts
+from riskgraph.planning.plan import Plan, Selection
+from riskgraph.planning.split_index import Job
+from riskgraph.planning.stopping import next_look, patient_curves, stop_of
+from riskgraph.stats.racing import survivors
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`winners` is shaped (contest, column): each model's winning candidate, then the winner of them all.
+
+    −1 is no winner. The final contest is the last. `reached` is shaped (contest, candidate), and counts the
+    splits that a candidate ran before a race dropped it, or none if patience ran out before it. `means` is
+    NaN for those that could not win.
+    """
+
+    winners: np.ndarray
+    reached: np.ndarray
+    means: np.ndarray
+
+    @property
+    def best(self) -> int:
+        return int(self.winners[-1, -1])
+
+
+def rounds(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, Outcome | None]:
+    """Yields jobs, which must be entered in the ledger before the next round is asked for."""
+    recipe_of = plan.study.candidates.recipe_of
+    if plan.final_train is None:
+        tested = [
+            t for series in (plan.outer, plan.apparent) if series for t in plan.trains(series.split_numbers)
+        ]
+        yield ledger.jobs((train, recipe_of) for train in tested)
+        return None
+    while True:
+        failed_before = ledger.has_failed.copy()
+        reached = yield from _run_selections(plan, ledger)
+        if plan.study.race is None:
+            failed_before = ledger.has_failed.copy()
+        elif (ledger.has_failed != failed_before).any():
+            continue  # a leader that failed later may have driven sound candidates out
+        outcome = _judge(plan, ledger, reached)
+        wanted = []
+        for series, winners in ((plan.outer, outcome.winners[:-1]), (plan.apparent, outcome.winners[-1:])):
+            if series is not None:
+                trains = plan.trains(series.split_numbers)
+                wanted += [(t, recipe_of[row[row >= 0]]) for t, row in zip(trains, winners, strict=True)]
+        model = None if outcome.best < 0 else (plan.final_train, int(recipe_of[outcome.best]))
+        yield ledger.jobs(wanted, model)
+        # A winner whose refit failed cannot win, so the choice is made again without it.
+        if (ledger.has_failed == failed_before).all():
+            return outcome
+
+
+def _run_selections(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np.ndarray]:
+    candidates, race, selections = plan.study.candidates, plan.study.race, plan.selections
+    recipe_of = candidates.recipe_of
+    lengths = np.array([len(selection.split_numbers) for selection in selections])
+    if race is None:
+        return lengths[:, None] * (yield from _until_patience_ends(plan, ledger))
+
+    members = [candidates.of_model(model) for model in candidates.models]
+    alive = np.repeat(~ledger.has_failed[recipe_of][None], len(selections), axis=0)
+    reached = np.zeros(alive.shape, dtype=np.int64)
+    start = 0
+    for stop in range(min(race.first, lengths.max()), lengths.max() + 1):
+        yield ledger.jobs(
+            (train, recipe_of[running])
+            for selection, running in zip(selections, alive, strict=True)
+            for train in plan.trains(selection.split_numbers[start:stop])
+        )
+        reached = np.where(alive, np.minimum(stop, lengths)[:, None], reached)
+        alive &= ~ledger.has_failed[recipe_of]
+        for selection, running in zip(selections, alive, strict=True):
+            for rivals in members if stop < len(selection.split_numbers) else []:
+                if len(among := rivals[running[rivals]]) > 1:
+                    running[among] = survivors(
+                        ledger.risks[selection.split_numbers[:stop]][:, recipe_of[among]], race.alpha
+                    )
+        start = stop
+    return reached
+
+
+def _until_patience_ends(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np.ndarray]:
+    """Returns which candidates count, shaped (contest, candidate): all but those after an early stop."""
+    recipe_of, selections = plan.study.candidates.recipe_of, plan.selections
+    counted = np.ones((len(selections), len(recipe_of)), dtype=bool)
+    going = [(n, *each) for each in patient_curves(plan.study.candidates) for n in range(len(selections))]
+    for number, _, curve in going:
+        counted[number, curve] = False
+    while True:
+        for number, stages, curve in going:
+            counted[number, curve[: next_look(stages, int(counted[number, curve].sum()))]] = True
+        yield ledger.jobs(
+            (train, recipe_of[wanted])
+            for selection, wanted in zip(selections, counted, strict=True)
+            for train in plan.trains(selection.split_numbers)
+        )
+        means = {
+            number: np.average(_risks(selections[number], ledger), axis=0, weights=selections[number].shares)
+            for number in {number for number, _, _ in going}
+        }
+        looked, going = going, []
+        for number, stages, curve in looked:
+            seen = curve[counted[number, curve]]
+            if (stop := stop_of(stages, means[number][recipe_of[seen]])) is not None:
+                counted[number, curve[stop:]] = False
+            elif len(seen) < len(curve):
+                going.append((number, stages, curve))
+        if not going:
+            return counted
+
+
+def _judge(plan: Plan, ledger: Ledger, reached: np.ndarray) -> Outcome:
+    study, candidates = plan.study, plan.study.candidates
+    field = CandidateFacts(
+        [candidate.model for candidate in candidates.all],
+        [candidate.params for candidate in candidates.all],
+        np.array([candidate.simplicity for candidate in candidates.all]),
+    )
+    recipe_of = candidates.recipe_of
+    pools = [*map(candidates.of_model, candidates.models), np.arange(len(candidates))]
+    winners, means = [], []
+    for selection, splits_run in zip(plan.selections, reached, strict=True):
+        risks = _risks(selection, ledger)[:, recipe_of]
+        mean = np.average(risks, axis=0, weights=selection.shares)
+        can_win = ~ledger.has_failed[recipe_of] & (splits_run == len(risks)) & ~np.isnan(mean)
+        winners.append(
+            [
+                field.pick(study.rule, risks, pool[can_win[pool]], selection.shares, selection.folds)
+                for pool in pools
+            ]
+        )
+        means.append(np.where(can_win, mean, np.nan))
+    return Outcome(np.array(winners), reached, np.array(means))
+
+
+def _risks(selection: Selection, ledger: Ledger) -> np.ndarray:
+    if selection.pooled is None:
+        return ledger.risks[selection.split_numbers]
+    outputs = ledger.outputs(selection.split_numbers, np.arange(len(ledger.has_failed)))
+    return selection.pooled.risks(ledger.losses[0], outputs, pooled=True)

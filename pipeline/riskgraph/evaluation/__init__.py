@@ -1,0 +1,1 @@
+"""`evaluate` and `plan`: the steps of a study, in order."""

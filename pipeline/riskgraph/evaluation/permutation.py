@@ -1,0 +1,136 @@
+"""Whether models do better than they would if the target had nothing to do with the features."""
+
+import inspect
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.data.table import Table
+from riskgraph.driver.driver import Procedure, conduct
+from riskgraph.errors import InputError, check_count, refuse
+from riskgraph.evaluation.evaluate import evaluate, start
+from riskgraph.evaluation.finishing import check_some_fit_worked
+from riskgraph.evaluation.preview import split_options
+from riskgraph.models.labels import SELECTED
+from riskgraph.planning.limits import MAX_FITS
+from riskgraph.planning.plan import Plan, make_plan, tested_by
+from riskgraph.planning.study import make_study
+from riskgraph.stats.paired import holm
+from riskgraph.stats.spread import ROUNDING
+
+# Each permutation has its own copy of the data on the workers, so only so many run together.
+_CELLS_TOGETHER = 20_000_000
+
+
+def permutation_test(data: Data, models: Any = None, *, n: int = 199, **options: Any) -> pd.DataFrame:
+    """Runs the whole study, selection included, on the data and on `n` shuffles of its target.
+
+    `options` are those of `evaluate`; a store serves only as a cache. Each model gets its `risk`, its mean
+    risk by `chance`, the one-sided `p`, and Holm's `p_adjusted`. A shuffle on which it `failed` counts
+    against it. With groups, the target is `shuffled` between them if each has one value, else within them.
+    """
+    inspect.signature(evaluate).bind(data, models, **options)
+    check_count("n", n, 1, "n=199")
+    execution, study_options = split_options(options)
+    first = make_plan(study := make_study(data, models, **study_options))
+    _check(first, n, options.get("max_fits", MAX_FITS))
+    table, how = study.table, _way_to_shuffle(study.table)
+    cells = len(table) * (np.prod(getattr(table.X, "shape", (0, 100))[1:]) + len(first.index.splits))
+    together, like = max(1, int(_CELLS_TOGETHER // cells)), None
+    risks: list[np.ndarray] = []
+    for begin in range(0, n + 1, together):
+        plans = [
+            make_plan(replace(study, table=_shuffled(table, how, study.seed, number))) if number else first
+            for number in range(begin, min(begin + together, n + 1))
+        ]
+        with ExitStack() as stack:
+            procedures = []
+            for plan in plans:
+                procedures.append(start(plan, execution, stack, like))
+                like = procedures[0].bench
+            conduct(procedures, execution)
+            if not begin:
+                check_some_fit_worked(first, procedures[0].ledger, procedures[0].result)
+            risks += map(_risks, plans, procedures)
+    candidates = study.candidates
+    names = [*candidates.models, SELECTED] if study.select else [each.label for each in candidates.all]
+    return _table(names, risks[0], np.array(risks[1:])).assign(shuffled=how)
+
+
+def _check(plan: Plan, n: int, max_fits: int) -> None:
+    study = plan.study
+    if study.table.y is None:
+        raise InputError("permutation_test needs a target to shuffle; the data has none. Name the target.")
+    if plan.outer is None:
+        raise refuse("estimate", "a scheme, in a permutation test", None, "Pass estimate=rg.KFold(5) too.")
+    if study.table.time is not None or plan.outer.kind == "sequential":
+        raise InputError(
+            "permutation_test needs rows that could have come in any order, and these are ordered in time: "
+            "shuffling would make any two trends look related. Use compare(against=) with a baseline."
+        )
+    if (fits := plan.count_fits()[1] * (n + 1)) > max_fits:
+        raise InputError(
+            f"A permutation test must have at most max_fits={max_fits:,} fits; this has about {fits:,}. "
+            "Lower n, use fewer candidates or splits, or raise max_fits."
+        )
+
+
+def _way_to_shuffle(table: Table) -> str:
+    if table.groups is None:
+        return "rows"
+    return "between groups" if _is_of_group(table.truth.values, table.groups) else "within groups"
+
+
+def _is_of_group(values: np.ndarray, groups: np.ndarray) -> bool:
+    return bool((values == values[np.unique(groups, return_index=True)[1]][groups]).all())
+
+
+def _shuffled(table: Table, how: str, seed: int, number: int) -> Table:
+    """Weights go with the target, as they may be made from it. A separate test set keeps its own targets."""
+    random = np.random.default_rng([seed, number, 3])
+    side, weights = table.order >= len(table) - table.held_out, table.truth.weights
+    if table.groups is None or how == "within groups":
+        source = _permutation_within(side if table.groups is None else table.groups, random)
+    else:
+        firsts = np.unique(table.groups, return_index=True)[1]
+        source = firsts[_permutation_within(side[firsts], random)][table.groups]
+        if weights is not None and not _is_of_group(weights, table.groups):
+            truth = replace(table.truth, values=table.truth.values[source])
+            return replace(table, y=np.asarray(table.y)[source], truth=truth)
+    return replace(table, y=np.asarray(table.y)[source], truth=table.truth.take(source))
+
+
+def _permutation_within(strata: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    source = np.empty(len(strata), dtype=np.int64)
+    source[np.argsort(strata, kind="stable")] = np.lexsort((random.random(len(strata)), strata))
+    return source
+
+
+def _risks(plan: Plan, procedure: Procedure) -> np.ndarray:
+    assert plan.outer is not None
+    study, splits = plan.study, [split for split in plan.outer.splits if not split.auxiliary]
+    recipes, loss = study.candidates.recipe_of, study.losses[0]
+    tested = tested_by(study, splits, plan.outer.kind)
+    if procedure.result is not None:
+        recipes = np.append(recipes, -1)[procedure.result.winners[: len(splits)]]
+    outputs = procedure.ledger.outputs(plan.outer.split_numbers[: len(splits)], recipes)
+    return np.average(tested.risks(loss, outputs, loss.name in plan.outer.pooled), 0, tested.shares)
+
+
+def _table(names: list[str], observed: np.ndarray, by_chance: np.ndarray) -> pd.DataFrame:
+    is_worse = (by_chance > observed) & ~np.isclose(by_chance, observed, rtol=ROUNDING, atol=0)
+    p = np.where(np.isnan(observed), np.nan, (1 + (~is_worse).sum(axis=0)) / (1 + len(by_chance)))
+    # The whole procedure is one test, which already allows for the choice among models.
+    is_whole = np.array(names) == SELECTED
+    columns = {
+        "risk": observed,
+        "chance": pd.DataFrame(by_chance).mean().to_numpy(),
+        "p": p,
+        "p_adjusted": np.where(is_whole, p, holm(np.where(is_whole, np.nan, p))),
+        "failed": np.isnan(by_chance).sum(axis=0),
+    }
+    return pd.DataFrame(columns, pd.Index(names, name="model"))

@@ -1,0 +1,81 @@
+"""A training set's rows, as they are after some steps of a pipeline."""
+
+import time
+import traceback
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from riskgraph.data.features import copied
+from riskgraph.data.table import Table
+from riskgraph.fitting.seeding import RngState, Template, get_rng_state, seed_rng, set_rng_state
+from riskgraph.fitting.sharing import SharingPlan
+from riskgraph.fitting.surroundings import take_warning
+from riskgraph.planning.split_index import TrainingRows
+from riskgraph.planning.status import Failure, Status
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedRows:
+    """Shared between fits, so estimators get copies. `seconds` is one fit's part of the time it took."""
+
+    positions: np.ndarray
+    X: Any
+    y: Any
+    tests: list[Any]
+    seed: int
+    rng_state: RngState
+    fitted: tuple[Any, ...] = ()
+    seconds: float = 0.0
+    warning: str = ""
+    failure: Failure | None = None
+
+
+def cut(table: Table, rows: TrainingRows, kernel: bool = False) -> PreparedRows:
+    positions = rows.train.positions()
+    columns = positions if kernel else None
+    tests = [table.features(test.positions(), columns) for test in rows.tests]
+    y = None if table.y is None else table.y[positions]
+    return PreparedRows(
+        positions, table.features(positions, columns), y, tests, rows.seed, seed_rng(rows.seed)
+    )
+
+
+def advance(sharing: SharingPlan, prepared: PreparedRows, step: int) -> PreparedRows:
+    """Fits one transformer as a pipeline would."""
+    if prepared.failure is not None:
+        return prepared
+    started = time.perf_counter()
+    set_rng_state(prepared.rng_state)
+    try:
+        transformer = fresh(sharing, sharing.transformers[step], prepared.seed)
+        X, y = copied(prepared.X), copied(prepared.y)
+        if hasattr(transformer, "fit_transform"):
+            X = transformer.fit_transform(X, y)
+        else:
+            X = transformer.fit(X, y).transform(X)
+        rng_state = get_rng_state()
+        tests = [transformer.transform(copied(test)) for test in prepared.tests]
+    except (Exception, SystemExit) as error:
+        return replace(prepared, X=None, tests=[], failure=failure_of(error))
+    return replace(
+        prepared,
+        X=X,
+        tests=tests,
+        rng_state=rng_state,
+        fitted=(*prepared.fitted, transformer),
+        seconds=prepared.seconds + (time.perf_counter() - started) / sharing.step_users[step],
+        warning=take_warning() or prepared.warning,
+    )
+
+
+def fresh(sharing: SharingPlan, estimator: Any, seed: int) -> Any:
+    if (template := sharing.memory.get(id(estimator))) is None:
+        template = sharing.memory[id(estimator)] = Template(estimator)
+    return template.copy(seed)
+
+
+def failure_of(error: BaseException) -> Failure:
+    text = " ".join(f"{type(error).__name__}: {error}".split())
+    return Failure(Status.FAILED, text[:1000], "".join(traceback.format_exception(error))[-4000:])

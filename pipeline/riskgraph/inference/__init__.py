@@ -1,0 +1,1 @@
+"""Estimates, comparisons and selection from stored results."""

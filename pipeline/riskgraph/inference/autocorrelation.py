@@ -1,0 +1,26 @@
+"""Whether losses stay alike for so long that the long-run interval is too narrow."""
+
+import numpy as np
+
+from riskgraph.inference.contrast import Contrast, valid_spreads
+from riskgraph.results.scheme_results import SchemeResults, Scored
+
+# Below this, simulated intervals for squared losses covered less than 92%.
+_ENOUGH_POINTS = 150
+_LEAST_CORRELATION = 0.35
+
+
+def few_independent_times(results: SchemeResults, scored: Scored, column: int) -> tuple[int, int] | None:
+    """The tested time points and how many independent ones they are worth, if that is too few."""
+    if valid_spreads(results, scored)[:1] != ["long_run"]:
+        return None
+    points = np.unique(results.sample_times, return_inverse=True)[1]
+    rows, shares = Contrast(results, scored, column).rows, results.row_shares()
+    with np.errstate(all="ignore"):
+        deviations = np.bincount(points, shares * (rows - np.average(rows, weights=shares)))
+        correlation = deviations[1:] @ deviations[:-1] / (deviations @ deviations)
+    count = len(deviations)
+    if not correlation > max(_LEAST_CORRELATION, 3 / np.sqrt(count)):
+        return None
+    worth = max(1, round(count * (1 - correlation) / (1 + correlation)))
+    return (count, worth) if worth < _ENOUGH_POINTS else None

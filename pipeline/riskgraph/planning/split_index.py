@@ -1,0 +1,128 @@
+"""The distinct training sets of a study, each with all the rows that its fits must predict."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from riskgraph.data.digests import RowDigests, digest
+from riskgraph.data.rows import Rows
+from riskgraph.data.table import Table
+from riskgraph.errors import InputError
+from riskgraph.models.recipe import Recipe
+from riskgraph.schemes.base import Split
+
+
+class TrainingRows(NamedTuple):
+    """What a worker needs to know of a training set."""
+
+    train: Rows
+    tests: tuple[Rows, ...]
+    seed: int
+
+
+@dataclass(eq=False)
+class TrainingSet:
+    rows: Rows
+    key: bytes
+    # For each recipe with per-row fit arguments, the digest of these rows of them.
+    argument_keys: dict[int, bytes]
+    tests: dict[Rows, int] = field(default_factory=dict)
+    split_numbers: list[int] = field(default_factory=list)
+
+    def for_worker(self) -> TrainingRows:
+        return TrainingRows(self.rows, tuple(self.tests), int.from_bytes(self.key[:4], "little") >> 1)
+
+    def fit_key(self, recipe: int, recipe_key: bytes) -> bytes:
+        extra = self.argument_keys.get(recipe)
+        return recipe_key if extra is None else digest(recipe_key, extra)
+
+
+@dataclass(eq=False, slots=True)
+class DistinctSplit:
+    """One distinct split. A contest needs its risk; its outputs are kept if a later step scores them."""
+
+    train: int
+    test: int
+    rows: Rows
+    is_scored: bool = False
+    is_kept: bool = False
+
+
+class Job(NamedTuple):
+    """Recipes to fit on one training set, and those of them whose fitted model is wanted."""
+
+    train: int
+    recipes: np.ndarray
+    models: frozenset[int] = frozenset()
+
+
+class SplitIndex:
+    """Merges splits as they are added: those whose training rows have the same content share their fits."""
+
+    def __init__(self, table: Table, recipes: list[Recipe], seed: int) -> None:
+        self.table, self.recipes = table, recipes
+        self.training_sets: list[TrainingSet] = []
+        self.splits: list[DistinctSplit] = []
+        # A kernel's row means nothing without the columns that go with its position.
+        places = table.order if any(recipe.takes_kernel for recipe in recipes) else None
+        self.digests = RowDigests(table.X, table.y, table.truth.weights, places)
+        self._seed = str(seed).encode()
+        self._classes = repr(table.truth.class_names).encode()
+        self._argument_digests = _argument_digests(recipes)
+        self._by_rows: dict[Rows, int] = {}
+        self._by_content: dict[tuple[bytes, ...], int] = {}
+        self._split_numbers: dict[tuple[int, int, int | None], int] = {}
+        self._test_keys: dict[Rows, bytes] = {}
+        weights = table.truth.weights
+        self._weights_to_check = None if weights is None or weights.all() else weights
+
+    def training_set(self, rows: Rows) -> int:
+        if (number := self._by_rows.get(rows)) is None:
+            key = digest(self.digests.of(rows), self._seed)
+            extra = {digests: digests.of(rows) for digests in set(self._argument_digests.values())}
+            extras = {recipe: extra[digests] for recipe, digests in self._argument_digests.items()}
+            number = self._by_content.setdefault((key, *extras.values()), len(self.training_sets))
+            if number == len(self.training_sets):
+                self.training_sets.append(TrainingSet(rows, key, extras))
+            self._by_rows[rows] = number
+        return number
+
+    def add(self, split: Split, *, scored: bool = False, kept: bool = False) -> int:
+        train = self.training_set(split.train)
+        training_set = self.training_sets[train]
+        test = training_set.tests.setdefault(split.test, len(training_set.tests))
+        number = self._split_numbers.setdefault((train, test, split.scored), len(self.splits))
+        if number == len(self.splits):
+            self.splits.append(DistinctSplit(train, test, split.scored_rows))
+            training_set.split_numbers.append(number)
+            self._check_weight(split)
+        self.splits[number].is_scored |= scored
+        self.splits[number].is_kept |= kept
+        return number
+
+    def test_key(self, rows: Rows) -> bytes:
+        """Probabilities have a column for each of the data's classes, so those are part of it."""
+        if (key := self._test_keys.get(rows)) is None:
+            key = self._test_keys[rows] = digest(self.digests.of(rows), self._classes)
+        return key
+
+    def _check_weight(self, split: Split) -> None:
+        if self._weights_to_check is not None:
+            positions = split.scored_rows.positions()
+            if not self._weights_to_check[positions].any():
+                raise InputError(
+                    f"Every test set must have some weight; that with row {self.table.order[positions[0]]} "
+                    "has only weights of 0. Leave the rows of weight 0 out, or use fewer splits."
+                )
+
+
+def _argument_digests(recipes: list[Recipe]) -> dict[int, RowDigests]:
+    made: dict[tuple[int, ...], RowDigests] = {}
+    found = {}
+    for number, recipe in enumerate(recipes):
+        if values := [value for _, value in sorted(recipe.row_arguments.items())]:
+            if (identity := tuple(map(id, values))) not in made:
+                made[identity] = RowDigests(*values)
+            found[number] = made[identity]
+    return found

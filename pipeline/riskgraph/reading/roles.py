@@ -1,0 +1,132 @@
+"""Finds the columns that options name, and types those that are not features."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.spelling import as_text, is_untyped
+from riskgraph.errors import InputError, is_whole, listed, nearest, refuse
+from riskgraph.notices import Notice
+from riskgraph.reading.cells import first_of, is_text, place, without_markers
+from riskgraph.reading.columns import as_numbers, check_scalars, guess_kind
+from riskgraph.reading.dates import as_dates, follows_format
+from riskgraph.reading.format_options import FormatOptions
+
+ZERO_PADDED = r"0[0-9]+"
+
+
+def matching_names(name: str, columns: Sequence[str]) -> list[str]:
+    """The exact name if it is there, or else those that differ only in letter case and spaces."""
+    return [name] if name in columns else [column for column in columns if _folded(column) == _folded(name)]
+
+
+def find_column(argument: str, given: Any, columns: list[str], file: str) -> str:
+    """The real name of a column that is given by its name or its position."""
+    if not (isinstance(given, str) or is_whole(given)):
+        raise refuse(argument, "a column's name or position", given, f"Choose from {listed(columns)}.")
+    matches = matching_names(str(given), columns)
+    position = int(given) if re.fullmatch(r"-?[0-9]{1,9}", str(given)) else None
+    if position and abs(position) <= len(columns) and not (matches and isinstance(given, str)):
+        matches = list(dict.fromkeys([*matches, columns[position - (position > 0)]]))
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise refuse(argument, f"one column of {file!r}", given, f"Write one of {listed(matches)} exactly.")
+    if position is not None:
+        rule = f"a name or a position from 1 to {len(columns)}"
+        raise refuse(argument, rule, given, "The first column is 1, and the last is -1.")
+    raise refuse(argument, f"a column of {file!r}", given, nearest(given, columns))
+
+
+def labelled_rows(
+    frame: pd.DataFrame, target: str, as_labels: bool, task: str | None, decimal: str
+) -> tuple[pd.DataFrame, list[Notice]]:
+    """The rows that have a target, with the target typed."""
+    column = frame[target]
+    check_scalars(column)
+    is_number = not as_labels and _holds_numbers(column, task)
+    if is_text(column):
+        column = as_text(column)
+        # Among labels, NA and None are as good as any.
+        column = without_markers(column) if is_number else column.mask(column == "?")
+    is_labelled = column.notna().to_numpy()
+    if not is_labelled.any():
+        raise refuse("target", "a column with values", target, "It is empty; name another.")
+    column = column[is_labelled]
+    if is_number:
+        column = as_numbers(column, decimal)
+        _check_finite("target", column)
+    elif not as_labels and guess_kind(column) == "date":
+        way_out = "It holds dates: turn them into numbers, or list it under categorical if they are labels."
+        raise refuse("target", "numbers or labels", target, way_out)
+    else:
+        column = column.astype(bool) if column.dtype.kind == "b" and not as_labels else as_text(column)
+    labelled = frame[is_labelled].copy()
+    labelled[target] = column.array
+    if is_labelled.all():
+        return labelled, []
+    message = (
+        f"{len(frame) - len(labelled):,} of {len(frame):,} rows have no {target!r} and were left out; the "
+        f"first is {place(frame.index, int(is_labelled.argmin()))}. Fill the target in to use them."
+    )
+    return labelled, [Notice("missing_target", message)]
+
+
+def as_groups(column: pd.Series) -> pd.Series:
+    check_scalars(column)
+    cells = as_text(column)
+    return _complete("group", cells.mask(cells == "?"))
+
+
+def as_time(column: pd.Series, options: FormatOptions) -> pd.Series:
+    check_scalars(column)
+    if column.dtype.kind != "M":
+        cells = as_text(column, options.decimal)
+        if guess_kind(cells) == "numeric" and not follows_format(cells, options.date_format).any():
+            return _complete("time", as_numbers(column, options.decimal))
+    return _complete("time", as_dates(column, options.date_format))
+
+
+def as_weights(column: pd.Series, decimal: str) -> pd.Series:
+    weights = _complete("weight", as_numbers(column, decimal))
+    if (weights < 0).any():
+        raise InputError(
+            f"The weight column {column.name!r} must not be negative; got {first_of(weights, weights < 0)}. "
+            "Mend it; a weight of 0 leaves a row out."
+        )
+    return weights
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _holds_numbers(column: pd.Series, task: str | None) -> bool:
+    if task == "regression":
+        return True
+    is_padded = is_untyped(column) and column.str.fullmatch(ZERO_PADDED).any()
+    return guess_kind(column) == "numeric" and not is_padded
+
+
+def _complete(role: str, column: pd.Series) -> pd.Series:
+    if column.isna().any():
+        raise InputError(
+            f"The {role} column {column.name!r} must have a value in every row; {column.isna().sum():,} have "
+            f"none, the first being {place(column.index, int(column.isna().argmax()))}. Fill them in, or "
+            "delete those rows."
+        )
+    if column.dtype.kind == "f":
+        _check_finite(role, column)
+    return column
+
+
+def _check_finite(role: str, column: pd.Series) -> None:
+    if (infinite := np.isinf(column)).any():
+        raise InputError(
+            f"The {role} column {column.name!r} must be finite; got {first_of(column, infinite)}. "
+            "Mend that cell, or delete the row."
+        )

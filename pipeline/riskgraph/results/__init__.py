@@ -1,0 +1,1 @@
+"""The one owner of a run's schema: its metadata and arrays, read and written."""

@@ -1,0 +1,117 @@
+"""The parts of a stored run, and the errors for those that it lacks."""
+
+import ast
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from riskgraph.errors import InputError
+from riskgraph.planning.choice import CandidateFacts
+from riskgraph.results.scheme_results import SchemeResults, StoredData
+from riskgraph.store.reader import StoredRun
+
+_SPLIT_COORDINATES = ("split", "repeat", "fold", "replicate", "n_train", "n_test")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A candidate. A parameter that is no plain value, such as an estimator, is given as its text."""
+
+    model: str
+    params: dict[str, Any]
+    label: str
+    candidate: int
+
+
+class RunContents:
+    def __init__(self, stored: StoredRun) -> None:
+        self.stored, self.attrs, self.data = stored, stored.tree.attrs, StoredData(stored)
+
+    @cached_property
+    def estimate(self) -> SchemeResults:
+        return self._results(
+            "estimate", "estimate of risk", "estimate=rg.KFold(5), or `estimate: {kfold: 5}`"
+        )
+
+    @cached_property
+    def selection(self) -> SchemeResults:
+        return self._results(
+            "selection", "selection and no best model", "select=rg.KFold(5), or `select: {kfold: 5}`"
+        )
+
+    @cached_property
+    def training(self) -> SchemeResults:
+        return self._results("training", "training risk", "train_risk=True and estimate=")
+
+    def _results(self, name: str, what: str, argument: str) -> SchemeResults:
+        if name not in self.stored:
+            raise InputError(f"This run has no {what}. Run it with {argument}.")
+        return SchemeResults(self.stored, name, self.data)
+
+    def labelled(self, results: SchemeResults) -> xr.DataArray:
+        """The risks by the run's first loss."""
+        coordinates = {name: ("split", results[name][results.main]) for name in _SPLIT_COORDINATES}
+        coordinates[results.dim] = (results.dim, results[results.dim])
+        risks = results["risk"][0, results.main].copy()
+        attrs = {"loss": self.attrs["losses"][0]["name"]}
+        return xr.DataArray(risks, coordinates, ("split", results.dim), name="risk", attrs=attrs)
+
+    def of_candidates(self, name: str) -> np.ndarray:
+        return self.stored.load(self.stored.group("candidates")[name])
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.of_candidates("label")
+
+    @cached_property
+    def candidates(self) -> CandidateFacts:
+        params = [
+            json.loads(plain) | {name: ast.literal_eval(text) for name, text in json.loads(literals).items()}
+            for plain, literals in zip(
+                self.of_candidates("params"), self.of_candidates("literals"), strict=True
+            )
+        ]
+        return CandidateFacts(self.of_candidates("model").tolist(), params, self.of_candidates("simplicity"))
+
+    @property
+    def candidate_coordinates(self) -> dict[str, Any]:
+        return {**self.candidates.coordinates, "params": ("candidate", self.of_candidates("params"))}
+
+    def choice(self, candidate: int) -> Choice:
+        candidates = self.candidates
+        return Choice(
+            candidates.models[candidate],
+            dict(candidates.params[candidate]),
+            self.labels[candidate],
+            candidate,
+        )
+
+    @property
+    def best(self) -> Choice:
+        _ = self.selection
+        return self.choice(self.attrs["best"]["candidate"])
+
+    @property
+    def baselines(self) -> list[str]:
+        """The names of the estimate's columns that ignore the features."""
+        models = {model["name"] for model in self.attrs["models"] if model["is_baseline"]}
+        if "selection" in self.stored:
+            return [name for name in self.estimate.names if name in models]
+        return [
+            label for label, model in zip(self.labels, self.candidates.models, strict=True) if model in models
+        ]
+
+    def failures(self) -> pd.DataFrame:
+        columns = ["model", "params", "candidate", "training_set", "status", "error", "traceback"]
+        if "failures" not in self.stored:
+            return pd.DataFrame(columns=columns)
+        group = self.stored.group("failures")
+        frame = pd.DataFrame({name: self.stored.load(group[name]) for name in columns[2:]})
+        frame["model"] = [self.candidates.models[candidate] for candidate in frame["candidate"]]
+        frame["params"] = [self.candidates.params[candidate] for candidate in frame["candidate"]]
+        return frame[columns]

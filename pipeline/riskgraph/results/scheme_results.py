@@ -1,0 +1,189 @@
+"""One scheme's stored results, scored by a loss of the run or by another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from riskgraph.data.rows import Rows
+from riskgraph.data.truth import Truth
+from riskgraph.errors import InputError, refuse
+from riskgraph.losses.base import Facts, Loss, RowLoss
+from riskgraph.losses.class_effects import class_effects, mean_by_class
+from riskgraph.losses.outputs import OUTPUTS, Outputs
+from riskgraph.losses.resolve import LOSS_NAMES, as_list, as_losses
+from riskgraph.losses.splits import Tested
+from riskgraph.store.reader import StoredRun
+
+_SLAB_CELLS = 4_000_000
+
+
+class StoredData:
+    """What a run keeps of its rows, in the data's own order."""
+
+    def __init__(self, stored: StoredRun) -> None:
+        self._stored, self._group = stored, stored.group("data")
+        self._loaded: dict[str, np.ndarray] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._group.variables
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._loaded:
+            self._loaded[name] = self._stored.load(self._group[name])
+        return self._loaded[name]
+
+    def get(self, name: str) -> np.ndarray | None:
+        return self[name] if name in self._group.variables else None
+
+    @cached_property
+    def truth(self) -> Truth:
+        classes, positive = self.get("class"), self._stored.tree.attrs["positive"]
+        code = None if classes is None or positive is None else classes.tolist().index(positive)
+        return Truth(self._stored.tree.attrs["task"], self["truth"], self.get("weight"), classes, code)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """`risks` is shaped (split, column), auxiliary splits included. A stored user's loss has no `loss`."""
+
+    facts: Facts
+    risks: np.ndarray
+    is_pooled: bool
+    loss: Loss | None
+    is_stored: bool
+
+
+class SchemeResults:
+    """Samples are the splits' test rows end to end. Columns are models, or candidates."""
+
+    def __init__(self, stored: StoredRun, name: str, data: StoredData) -> None:
+        self.stored, self.data, self.group = stored, data, stored.group(name)
+        self.kind: str = self.group.attrs["kind"]
+        self.dim = "candidate" if name == "selection" else "model"
+        self._loaded: dict[str, np.ndarray] = {}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._loaded:
+            self._loaded[name] = self.stored.load(self.group[name])
+        return self._loaded[name]
+
+    @property
+    def names(self) -> list[Any]:
+        return self[self.dim].tolist()
+
+    @cached_property
+    def main(self) -> slice:
+        """The splits that make up the risk."""
+        return slice(
+            int((~self["auxiliary"]).sum()) if "auxiliary" in self.group.coords else len(self["n_test"])
+        )
+
+    @property
+    def main_samples(self) -> slice:
+        return slice(int(self["n_test"][self.main].sum()))
+
+    @cached_property
+    def tested(self) -> Tested:
+        edges = np.cumulative_sum(self["n_test"], include_initial=True)
+        pools = self["replicate"] * (self.kind == "replicates")
+        return Tested(
+            self.data.truth.take(self["sample_row"]), edges, pools, self.stored.tree.attrs["average"]
+        )
+
+    @property
+    def shares(self) -> np.ndarray | None:
+        """How much each main split counts, or None for equally."""
+        return self.tested.totals[self.main] if self.stored.tree.attrs["average"] == "rows" else None
+
+    def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        ranges = np.split(self["train_ranges"], np.cumsum(self["n_ranges"])[:-1])[self.main]
+        tests = np.split(self["sample_row"], np.cumsum(self["n_test"])[:-1])[self.main]
+        trains = [self.data["order"][Rows.from_ranges(*each.T).positions()] for each in ranges]
+        return [(train, test.copy()) for train, test in zip(trains, tests, strict=True)]
+
+    def outputs(self, columns: Any) -> Outputs:
+        """`columns` is a slice or a list of positions."""
+        if "prediction" not in self.group:
+            raise InputError(
+                "This needs the run's predictions, and it was made with keep='risks'. Run it again with "
+                "keep='predictions', which reuses the cache."
+            )
+        present = [name for name in OUTPUTS if name in self.group]
+        return Outputs(
+            **{name: self.stored.load(self.group[name].isel({self.dim: columns})) for name in present}
+        )
+
+    def slabs(self) -> Iterator[slice]:
+        width = max(1, _SLAB_CELLS // (self.group.sizes["sample"] * max(1, self.group.sizes.get("class", 1))))
+        return (slice(start, start + width) for start in range(0, self.group.sizes[self.dim], width))
+
+    def score(self, given: Any = None) -> Scored:
+        stored = [Facts(**facts) for facts in self.stored.tree.attrs["losses"]]
+        names = [facts.name for facts in stored]
+        if len(as_list(given)) > 1:
+            raise refuse("loss", "a single loss here", given, "Ask for one at a time.")
+        given = next(iter(as_list(given)), names[0])
+        if isinstance(given, str) and given in names:
+            loss = as_losses(given, self.data.truth)[0] if given in LOSS_NAMES else None
+            risks = self["risk"][names.index(given)]
+            return Scored(stored[names.index(given)], risks, given in self.group.attrs["pooled"], loss, True)
+        (loss,) = as_losses([given], self.data.truth)
+        is_pooled = self.tested.needs_pooling(loss)
+        risks = np.hstack([self.tested.risks(loss, self.outputs(slab), is_pooled) for slab in self.slabs()])
+        if np.isnan(risks).all():
+            rule = f"one that some model's outputs allow, and none gave {loss.facts.needs} values"
+            raise refuse("loss", rule, loss.name, "Use a loss of predictions, or other estimators.")
+        return Scored(loss.facts, risks, is_pooled, loss, False)
+
+    def has_rows(self, scored: Scored) -> bool:
+        return scored.facts.by_row and ("prediction" in self.group or "row_loss" in self.group)
+
+    def row_losses(self, scored: Scored, columns: Any) -> np.ndarray:
+        """Shaped (column, sample). Those of the RMSE are squared errors."""
+        kept = self["row_loss_name"].tolist() if "row_loss" in self.group else []
+        if scored.is_stored and scored.facts.name in kept:
+            place = {"row_loss_name": kept.index(scored.facts.name), self.dim: columns}
+            return self.stored.load(self.group["row_loss"].isel(place))
+        outputs = self.outputs(columns)
+        assert isinstance(scored.loss, RowLoss)
+        return self.tested.row_losses(scored.loss, outputs)
+
+    def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
+        """Shaped (column, class); zero where the run kept too little to tell."""
+        if scored.is_stored and "class_effect" in self.group:
+            return self["class_effect"][self["loss"].tolist().index(scored.facts.name), columns]
+        if self.has_rows(scored):
+            return mean_by_class(self.tested, self.row_losses(scored, columns))
+        if scored.loss is not None and "prediction" in self.group:
+            return class_effects(self.tested, scored.loss, self.outputs(columns))
+        return np.zeros((len(columns), self.data.truth.class_count))
+
+    def row_shares(self) -> np.ndarray:
+        """Each main sample's weight in the risk."""
+        weights, sizes = self.tested.truth.weights, self["n_test"][self.main]
+        shares = np.ones(sizes.sum()) if weights is None else weights[self.main_samples]
+        return shares if self.shares is not None else shares / np.repeat(self.tested.totals[self.main], sizes)
+
+    def of_samples(self, name: str) -> np.ndarray:
+        """The main samples' groups or times."""
+        return self.data[name][self["sample_row"][self.main_samples]]
+
+    @property
+    def sample_times(self) -> np.ndarray:
+        """Splits that move forward through data with no time take its rows to be in time order."""
+        return self.of_samples("time") if "time" in self.data else self["sample_row"]
+
+    def mean(self, scored: Scored) -> np.ndarray:
+        """Each column's risk; NaN if any of its splits has none."""
+        if self.kind == "replicates":
+            return self.by_replicate(scored.risks).mean(axis=0)
+        return np.average(scored.risks[self.main], axis=0, weights=self.shares)
+
+    def by_replicate(self, risks: np.ndarray) -> np.ndarray:
+        starts = np.flatnonzero(np.diff(self["replicate"], prepend=-1))
+        weights = self.tested.totals if self.shares is not None else np.ones(len(risks))
+        weights = weights.reshape(-1, *[1] * (risks.ndim - 1))
+        return np.add.reduceat(risks * weights, starts) / np.add.reduceat(weights, starts)

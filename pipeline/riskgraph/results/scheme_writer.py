@@ -1,0 +1,129 @@
+"""Writes one scheme's splits, risks and predictions, a few columns at a time to bound memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskgraph.driver.ledger import Ledger
+from riskgraph.losses.base import RowLoss
+from riskgraph.losses.class_effects import class_effects
+from riskgraph.losses.no_information import no_information
+from riskgraph.losses.outputs import record_type
+from riskgraph.losses.resolve import LOSS_NAMES
+from riskgraph.planning.plan import KeptSplits, Plan, tested_by
+from riskgraph.store.writer import RunWriter
+
+_SLAB_BYTES = 48 * 2**20
+
+
+class Columns(NamedTuple):
+    """`recipes`, shaped (split, column), says whose outputs fill each column; −1 is nobody's."""
+
+    dim: str
+    names: np.ndarray
+    recipes: np.ndarray
+
+
+def write_series(
+    writer: RunWriter,
+    group: str,
+    plan: Plan,
+    series: KeptSplits,
+    ledger: Ledger,
+    columns: Columns,
+    keep: str,
+    extra: dict[str, Any] | None = None,
+) -> None:
+    """`keep` is "predictions", "risks" (with the splits), or "nothing" but the risks."""
+    study, losses = plan.study, plan.study.losses
+    tested = tested_by(study, series.splits, series.kind)
+    count, samples, classes = len(columns.names), len(tested.truth), tested.truth.class_count
+    record = record_type(ledger.output_mask(series.split_numbers), 1, classes)
+    width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))
+    kept_losses = [
+        loss for loss in losses if isinstance(loss, RowLoss) and _keeps_rows(loss, group, series, keep)
+    ]
+
+    coordinates = _coordinates(plan, series, columns, keep != "nothing")
+    if kept_losses:
+        coordinates["row_loss_name"] = ("row_loss_name", [loss.name for loss in kept_losses])
+    variables = {**(extra or {}), **(_splits(series) if keep != "nothing" else {})}
+    writer.group(group, variables, coordinates, kind=series.kind, pooled=sorted(series.pooled))
+
+    def array(
+        name: str, dims: tuple[str, ...], shape: tuple[int, ...], dtype: Any, lead: tuple[int, ...]
+    ) -> Any:
+        return writer.array(f"{group}/{name}", dims, shape, dtype, lead)
+
+    dims, arrays = (columns.dim, "sample", "class"), {}
+    for name in (record.names or ()) if keep == "predictions" else ():
+        shape = (count, samples, *record[name].shape[1:])
+        arrays[name] = array(name, dims[: len(shape)], shape, record[name].base, (width,))
+    if kept_losses:
+        by_row = array(
+            "row_loss", ("row_loss_name", *dims[:2]), (len(kept_losses), count, samples), float, (1, width)
+        )
+
+    risks = np.empty((len(losses), len(series.splits), count))
+    chance = np.empty((len(losses), count))
+    effects = np.empty((len(losses), count, classes * (group == "estimate")))
+    for start in range(0, count, width):
+        slab = slice(start, start + width)
+        outputs = ledger.outputs(series.split_numbers, columns.recipes[:, slab])
+        for name, target in arrays.items():
+            values = getattr(outputs, name)
+            writer.fill(
+                target, slab, np.full((len(outputs), *target.shape[1:]), np.nan) if values is None else values
+            )
+        for number, loss in enumerate(losses):
+            risks[number, :, slab] = tested.risks(loss, outputs, loss.name in series.pooled)
+            if effects.size:
+                effects[number, slab] = class_effects(tested, loss, outputs)
+            if group == "apparent":
+                chance[number, slab] = no_information(loss, tested.truth, outputs)
+        for number, loss in enumerate(kept_losses):
+            writer.fill(by_row, (number, slab), tested.row_losses(loss, outputs))
+    writer.fill(array("risk", ("loss", "split", columns.dim), risks.shape, float, ()), ..., risks)
+    if effects.size:
+        writer.fill(
+            array("class_effect", ("loss", columns.dim, "class"), effects.shape, float, ()), ..., effects
+        )
+    if group == "apparent":
+        writer.fill(array("no_information", ("loss", columns.dim), chance.shape, float, ()), ..., chance)
+
+
+def _keeps_rows(loss: RowLoss, group: str, series: KeptSplits, keep: str) -> bool:
+    """Losses by row are kept where an interval needs them, or where they could not be worked out again."""
+    if keep == "predictions":
+        return group == "estimate" or loss.name not in LOSS_NAMES
+    is_needed = loss.name in series.pooled or series.kind in ("holdout", "sequential", "out_of_bag", "bates")
+    return group == "estimate" and is_needed
+
+
+def _coordinates(plan: Plan, series: KeptSplits, columns: Columns, has_samples: bool) -> dict[str, Any]:
+    table, splits = plan.study.table, series.splits
+    by_split: dict[str, Any] = {
+        "split": np.arange(len(splits)),
+        **{name: [getattr(split, name) for split in splits] for name in ("repeat", "fold", "replicate")},
+        "n_train": [len(split.train) for split in splits],
+        "n_test": [len(split.test) for split in splits],
+    }
+    if splits[-1].auxiliary:
+        by_split["auxiliary"] = [split.auxiliary for split in splits]
+    found: dict[str, Any] = {name: ("split", values) for name, values in by_split.items()}
+    found["loss"] = ("loss", [loss.name for loss in plan.study.losses])
+    found[columns.dim] = (columns.dim, columns.names)
+    if has_samples:
+        found["sample_row"] = ("sample", table.order[np.concatenate([s.test.positions() for s in splits])])
+        found["sample_split"] = ("sample", np.repeat(by_split["split"], by_split["n_test"]))
+        if table.truth.classes is not None:
+            found["class"] = ("class", table.truth.classes)
+    return found
+
+
+def _splits(series: KeptSplits) -> dict[str, Any]:
+    ranges = [split.train.ranges for split in series.splits]
+    return {
+        "train_ranges": (("range", "bound"), np.concatenate(ranges)),
+        "n_ranges": ("split", [len(each) for each in ranges]),
+    }

@@ -1,0 +1,151 @@
+"""A store's folder or bucket."""
+
+import contextlib
+import datetime
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from riskgraph.credentials import safe_url, secrets_in
+from riskgraph.credentials import without_credentials as without_credentials
+from riskgraph.errors import InputError, RunError, refuse
+
+_STAMP = "%Y%m%d-%H%M%S-%f"
+STAMP_PATTERN = r"\d{8}-\d{6}-\d{6}"
+
+
+def stamp() -> str:
+    """The time now in UTC, as text that sorts in time order."""
+    return datetime.datetime.now(datetime.UTC).strftime(_STAMP)
+
+
+def time_of(name: str) -> datetime.datetime:
+    return datetime.datetime.strptime(name[:22], _STAMP).replace(tzinfo=datetime.UTC)
+
+
+class StoreLocation:
+    """Names are relative to the store. Only names that riskgraph makes are ever written or removed."""
+
+    def __init__(self, store: Any) -> None:
+        if not isinstance(store, str | os.PathLike) or not os.fspath(store):
+            raise refuse("store", "a folder's path or a URL", store, "Try 'results/study'.")
+        url = os.fspath(store)
+        self.shown, self._secrets = safe_url(url), secrets_in(url)
+        if self._secrets and re.match(r"s3a?://", url):
+            way_out = "Put them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in ~/.aws/credentials."
+            raise refuse("store", "an S3 URL without credentials or a query", self.shown, way_out)
+        try:
+            if "://" in url:
+                # Another process may add to the store at any time, so listings must not be remembered.
+                self.fs, self.root = fsspec.url_to_fs(url, use_listings_cache=False)
+            else:
+                self.fs, self.root = LocalFileSystem(), Path(url).expanduser().resolve().as_posix()
+        except (ImportError, ValueError) as error:
+            is_s3 = url.startswith("s3")
+            way_out = "Install the extra: pip install '.[s3]'." if is_s3 else self._cause(error)
+            raise refuse("store", "on a file system that is installed", self.shown, way_out) from None
+        except Exception as error:  # some file systems connect at once
+            raise self._failed("reached", error) from None
+        self.is_local = isinstance(self.fs, LocalFileSystem)
+
+    def path(self, name: str) -> str:
+        return f"{self.root.rstrip('/')}/{name}"
+
+    def url(self, name: str) -> str:
+        return self.path(name) if self.is_local else f"{self.shown.rstrip('/')}/{name}"
+
+    def sizes(self, folder: str, pattern: str = ".*", deep: bool = False) -> dict[str, int]:
+        """The files in a folder whose names match, in order."""
+        with self.explaining("read"):
+            try:
+                if deep:
+                    found = self.fs.find(self.path(folder), detail=True)
+                else:  # `find` would pass a folder that cannot be read for an empty one
+                    listing = self.fs.ls(self.path(folder), detail=True)
+                    found = {each["name"]: each for each in listing if each["type"] != "directory"}
+            except (FileNotFoundError, NotADirectoryError):
+                return {}
+        start = len(self.path(folder)) + 1
+        return {
+            path[start:]: each["size"]
+            for path, each in sorted(found.items())
+            if re.fullmatch(pattern, path[start:])
+        }
+
+    def read(self, name: str) -> bytes | None:
+        with self.explaining("read"):
+            try:
+                return self.fs.cat_file(self.path(name))
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
+    def write(self, files: dict[str, Any]) -> None:
+        paths = {self.path(name): content for name, content in files.items()}
+        with self.explaining("written"):
+            if self.is_local:
+                for folder in {path.rpartition("/")[0] for path in paths}:
+                    self.fs.makedirs(folder, exist_ok=True)
+            self.fs.pipe(paths)
+
+    def publish(self, name: str, content: bytes) -> None:
+        """Writes a file that readers see whole or not at all, as any object in a bucket is."""
+        if not self.is_local:
+            self.write({name: content})
+            return
+        draft = f"{name}.{secrets.token_hex(4)}.part"
+        try:
+            self.write({draft: content})
+            with self.explaining("written"):
+                self.fs.mv(self.path(draft), self.path(name))
+        finally:
+            self.discard(draft)
+
+    def remove(self, name: str) -> None:
+        with self.explaining("written"), contextlib.suppress(FileNotFoundError):
+            if name.endswith(".zarr"):
+                self.fs.rm(self.path(name), recursive=True)
+            else:
+                self.fs.rm_file(self.path(name))
+
+    def discard(self, name: str) -> None:
+        """Removes what a failed or finished step left, if the store still allows it."""
+        with contextlib.suppress(RunError):
+            self.remove(name)
+
+    def check_writable(self) -> None:
+        probe = f"runs/.probe-{secrets.token_hex(4)}"
+        try:
+            self.write({probe: b"probe"})
+        except RunError as error:
+            if self.is_local:  # a full disk leaves an empty file; a bucket would only be tried again
+                self.discard(probe)
+            raise InputError(f"{error} Nothing was fitted.") from None
+        self.discard(probe)
+
+    def free_bytes(self) -> int | None:
+        return shutil.disk_usage(self.root).free if self.is_local else None
+
+    @contextlib.contextmanager
+    def explaining(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, RunError):
+            raise
+        except Exception as error:  # each file system has errors of its own
+            raise self._failed(verb, error) from None
+
+    def _failed(self, verb: str, error: Exception) -> RunError:
+        return RunError(
+            f"The store {self.shown!r} could not be {verb} ({self._cause(error)}). Check that it is a folder "
+            "or bucket that can be reached, with permission and free space, or choose another."
+        )
+
+    def _cause(self, error: Exception) -> str:
+        return without_credentials(getattr(error, "strerror", None) or str(error), self._secrets)

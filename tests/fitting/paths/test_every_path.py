@@ -1,0 +1,117 @@
+"""What all built-in paths promise."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn import ensemble, linear_model, neighbors, svm
+from sklearn.base import clone, is_classifier
+from xgboost import XGBClassifier, XGBRegressor
+
+from fitting.paths.oracle import (
+    assert_independent_of_other_values,
+    make_problem,
+    path_for,
+    plain_answers,
+    shared_answers,
+    taken_values,
+)
+
+# Each estimator, with a setting that its fit refuses.
+CASES = [
+    (linear_model.Ridge(copy_X=False), {"tol": -1}),
+    (linear_model.RidgeClassifier(copy_X=False), {"class_weight": "even"}),
+    (neighbors.KNeighborsClassifier(), {"leaf_size": 0}),
+    (neighbors.KNeighborsRegressor(), {"algorithm": "guess"}),
+    (ensemble.GradientBoostingClassifier(random_state=0), {"learning_rate": -1}),
+    (ensemble.GradientBoostingRegressor(random_state=0), {"loss": "guess"}),
+    (ensemble.HistGradientBoostingClassifier(random_state=0), {"max_bins": 1}),
+    (ensemble.HistGradientBoostingRegressor(random_state=0), {"max_depth": 0}),
+    (ensemble.AdaBoostClassifier(random_state=0), {"learning_rate": 0}),
+    (ensemble.AdaBoostRegressor(random_state=0), {"loss": "guess"}),
+    (ensemble.RandomForestClassifier(random_state=0), {"max_depth": 0}),
+    (ensemble.RandomForestRegressor(random_state=0), {"max_features": 0}),
+    (ensemble.ExtraTreesClassifier(random_state=0), {"oob_score": True}),
+    (ensemble.ExtraTreesRegressor(random_state=0), {"max_samples": 5}),
+    (LGBMClassifier(random_state=0, n_jobs=1, verbose=-1), {"num_leaves": 1}),
+    (LGBMRegressor(random_state=0, n_jobs=1, verbose=-1), {"learning_rate": -1}),
+    (XGBClassifier(random_state=0, n_jobs=1), {"max_depth": -2}),
+    (XGBRegressor(random_state=0, n_jobs=1), {"subsample": 2}),
+    (svm.SVC(), {"decision_function_shape": "guess"}),
+    (svm.SVR(), {"epsilon": -1}),
+]
+NAMES = [type(estimator).__name__ for estimator, _ in CASES]
+every_estimator = pytest.mark.parametrize("estimator", [estimator for estimator, _ in CASES], ids=NAMES)
+
+
+def problem_for(estimator, **options):
+    problem = make_problem(rows=400, columns=6, classes=3 if is_classifier(estimator) else 0, **options)
+    if is_classifier(estimator):
+        problem.y //= 3
+    return problem
+
+
+def outcome(compute):
+    """The result, or None for an error: either way the caller turns to plain fits."""
+    try:
+        return compute()
+    except AssertionError:
+        raise
+    except Exception:
+        return None
+
+
+@every_estimator
+def test_valid_values_are_taken_and_invalid_ones_declined(estimator):
+    values = [3, -1, "many", None, np.int64(2), np.nan, True, [1], 3]
+    assert taken_values(estimator, values, problem_for(estimator)) == [3, 2, 3]
+    assert shared_answers(estimator, [-1], problem_for(estimator)) == [None]
+
+
+@every_estimator
+def test_a_value_does_not_depend_on_the_others(estimator):
+    assert_independent_of_other_values(estimator, [1, 6, 3], problem_for(estimator, features="levels"))
+
+
+@every_estimator
+def test_a_subclass_is_declined_even_under_the_same_name(estimator):
+    parent = type(estimator)
+    subclass = type(parent.__name__, (parent,), {"__module__": parent.__module__})
+    assert path_for(subclass()) is None
+
+
+@pytest.mark.parametrize(("estimator", "invalid"), CASES, ids=NAMES)
+def test_another_invalid_setting_never_succeeds(estimator, invalid):
+    broken, problem = clone(estimator).set_params(**invalid), problem_for(estimator)
+    assert outcome(lambda: plain_answers(broken, 2, problem)) is None
+    assert outcome(lambda: shared_answers(broken, [2], problem)) in (None, [None])
+
+
+@every_estimator
+@pytest.mark.parametrize("flaw", ["nan in training", "nan in test", "inf in test", "renamed column"])
+def test_flawed_rows_succeed_only_as_the_plain_fit_does(estimator, flaw):
+    problem = problem_for(estimator, form="frame")
+    if flaw == "renamed column":
+        problem.tests[0] = problem.tests[0].rename(columns={"x0": "other"})
+    else:
+        flawed = problem.X if "training" in flaw else problem.tests[0]
+        flawed.iloc[0, 0] = float(flaw[:3])
+    if outcome(lambda: plain_answers(estimator, 2, problem)) is None:
+        assert outcome(lambda: shared_answers(estimator, [2], problem)) in (None, [None])
+    else:
+        assert taken_values(estimator, [2], problem) == [2]
+
+
+@every_estimator
+def test_several_targets_are_declined(estimator):
+    problem = problem_for(estimator)
+    problem.y = np.column_stack([problem.y, problem.y])
+    assert shared_answers(estimator, [2], problem) == [None]
+
+
+def test_importing_the_paths_loads_no_estimators():
+    heavy = {"lightgbm", "xgboost", "sklearn.ensemble", "sklearn.svm", "sklearn.neighbors"}
+    script = f"import sys, riskgraph.fitting.paths; print(sorted({heavy} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.svm import SVC, SVR, NuSVC
+
+from fitting.paths.oracle import (
+    DENSE_FORMS,
+    assert_all_taken,
+    examples,
+    make_problem,
+    path_for,
+    problems,
+    taken_values,
+)
+from riskgraph.fitting.paths import svm
+from riskgraph.fitting.paths.rbf_kernel import RBFKernel
+
+GAMMAS = st.sampled_from(["scale", "auto", 0.05])
+classifiers = st.builds(
+    SVC,
+    gamma=GAMMAS,
+    class_weight=st.sampled_from([None, "balanced"]),
+    decision_function_shape=st.sampled_from(["ovr", "ovo"]),
+)
+
+
+def svm_problems(classify, **options):
+    return problems(
+        classify=classify,
+        rows=(400, 420),
+        columns=(6, 40),
+        forms=(*DENSE_FORMS, "float32"),
+        weights=(None, "positive"),
+        **options,
+    )
+
+
+@examples(10)
+@given(classifiers, svm_problems(classify=True))
+def test_every_cost_of_a_classifier_matches(estimator, problem):
+    assert_all_taken(estimator, [0.5, 20], problem)
+
+
+@examples(10)
+@given(st.builds(SVR, gamma=GAMMAS), svm_problems(classify=False))
+def test_every_cost_of_a_regressor_matches(estimator, problem):
+    assert_all_taken(estimator, [0.1, 10], problem)
+
+
+@examples(10)
+@given(classifiers, svm_problems(classify=True, features=("units", "collinear", "offset")))
+def test_ill_conditioned_rows_match_or_are_declined(estimator, problem):
+    taken_values(estimator, [0.01, 30], problem)
+
+
+def test_the_kernel_rounds_to_single_precision_as_libsvm_does():
+    # Far from the origin, a matrix product alone rounds several of these entries the other way.
+    X = np.random.default_rng(0).normal(size=(700, 8)) + 50
+    squares = np.array([row @ row for row in X])
+    products = np.array([[first @ second for second in X] for first in X])
+    expected = np.exp(-0.125 * (squares[:, None] + squares - 2 * products)).astype(np.float32)
+    kernel = RBFKernel(X, 0.125)
+    assert (kernel.for_prediction(X).astype(np.float32) != expected).any()
+    np.testing.assert_array_equal(kernel.for_training().astype(np.float32), expected)
+
+
+def test_test_rows_are_predicted_in_blocks(monkeypatch):
+    monkeypatch.setattr(svm, "TEST_BLOCK_ENTRIES", 400 * 7)
+    assert_all_taken(SVC(), [1], make_problem(rows=400, classes=3))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"rows": svm.MIN_ROWS - 1}, {"rows": svm.MAX_ROWS + 1}, {"form": "csr"}, {"weights": "zeros"}],
+)
+def test_rows_where_a_kernel_would_not_pay_or_match_are_declined(options):
+    assert taken_values(SVC(), [1], make_problem(**{"rows": 400, "classes": 2, **options})) == []
+
+
+def test_classes_with_few_support_vectors_are_declined():
+    problem = make_problem(rows=400, classes=2)
+    problem.X += 5 * problem.y[:, None]
+    assert taken_values(SVC(), [1], problem) == []
+
+
+def test_rows_far_from_the_origin_are_declined():
+    problem = make_problem(rows=400)
+    problem.X += 1e4
+    assert taken_values(SVR(), [1], problem) == []
+
+
+def test_rows_that_overflow_the_trial_fit_are_declined():
+    problem = make_problem(seed=2, rows=400, columns=6, classes=2, features="offset")
+    assert taken_values(SVC(), [0.01, 30], problem) == []
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [SVC(kernel="linear"), SVR(kernel="poly"), SVC(probability=True), SVC(break_ties=True), NuSVC()],
+)
+def test_other_machines_are_declined(estimator):
+    assert path_for(estimator) is None
