@@ -21,7 +21,10 @@ _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """Candidates that are the same have one recipe. `row_arguments` are in the table's order."""
+    """Candidates that are the same have one recipe. `row_arguments` are in the table's order.
+
+    A recipe that holds something that cannot be keyed has a random key, and must bypass the cache.
+    """
 
     estimator: Any
     key: bytes
@@ -30,6 +33,7 @@ class Recipe:
     weight_argument: str | None
     takes_kernel: bool
     needs_codes: bool
+    is_cacheable: bool = True
 
 
 def sklearn_settings() -> dict[str, Any]:
