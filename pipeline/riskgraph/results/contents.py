@@ -2,7 +2,6 @@
 
 import ast
 import json
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,25 +11,17 @@ import xarray as xr
 
 from riskgraph.errors import InputError
 from riskgraph.planning.choice import CandidateFacts
+from riskgraph.results.metadata import Choice as Choice
 from riskgraph.results.scheme_results import SchemeResults, StoredData
 from riskgraph.store.reader import StoredRun
 
 _SPLIT_COORDINATES = ("split", "repeat", "fold", "replicate", "n_train", "n_test")
 
 
-@dataclass(frozen=True)
-class Choice:
-    """A candidate. A parameter that is no plain value, such as an estimator, is given as its text."""
-
-    model: str
-    params: dict[str, Any]
-    label: str
-    candidate: int
-
-
 class RunContents:
     def __init__(self, stored: StoredRun) -> None:
         self.stored, self.attrs, self.data = stored, stored.tree.attrs, StoredData(stored)
+        self.metadata = self.data.metadata
 
     @cached_property
     def estimate(self) -> SchemeResults:

@@ -15,6 +15,7 @@ from riskgraph.losses.class_effects import class_effects, mean_by_class
 from riskgraph.losses.outputs import OUTPUTS, Outputs
 from riskgraph.losses.resolve import LOSS_NAMES, as_list, as_losses
 from riskgraph.losses.splits import Tested
+from riskgraph.results.metadata import RunMetadata
 from riskgraph.store.reader import StoredRun
 
 _SLAB_CELLS = 4_000_000
@@ -25,6 +26,7 @@ class StoredData:
 
     def __init__(self, stored: StoredRun) -> None:
         self._stored, self._group = stored, stored.group("data")
+        self.metadata = RunMetadata.from_json(stored.tree.attrs)
         self._loaded: dict[str, np.ndarray] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -61,6 +63,7 @@ class SchemeResults:
 
     def __init__(self, stored: StoredRun, name: str, data: StoredData) -> None:
         self.stored, self.data, self.group = stored, data, stored.group(name)
+        self.metadata = data.metadata
         self.kind: str = self.group.attrs["kind"]
         self.dim = "candidate" if name == "selection" else "model"
         self._loaded: dict[str, np.ndarray] = {}

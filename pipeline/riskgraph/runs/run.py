@@ -148,6 +148,11 @@ class Run:
             ) from error
 
 
+def contents_of(run: Run) -> RunContents:
+    """For riskgraph's own front ends, which are given a Run and work on what it holds."""
+    return run._contents
+
+
 def open(store: Any, *, run: str | None = None) -> Run:
     """The latest run of a store, or the one whose id is, or begins with, `run`."""
     location = StoreLocation(store)
