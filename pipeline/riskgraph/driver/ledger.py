@@ -20,6 +20,8 @@ class Ledger:
         self.index, self.losses = index, losses
         shape = len(index.training_sets), len(index.recipes)
         self.status = np.zeros(shape, dtype=np.int8)
+        self.by_path = np.zeros(shape, dtype=bool)
+        self.path_errors: dict[int, str] = {}
         self.seconds = np.full(shape, np.nan, dtype=np.float32)
         self.risks = np.full((len(index.splits), shape[1]), np.nan)
         self.has_failed = np.zeros(shape[1], dtype=bool)
@@ -55,11 +57,14 @@ class Ledger:
         ]
 
     def enter(self, block: JobResult) -> None:
-        recipes = block.recipe_numbers
+        recipes = np.array(block.recipes, dtype=np.intp)
+        self.by_path[block.train, list(block.by_path)] = True
         for test, outputs in enumerate(block.outputs):
             self.enter_outputs(block.train, test, recipes, outputs)
         self.settle(block.train, recipes, Status.COMPUTED, block.warnings)
         self.seconds[block.train, list(block.seconds)] = list(block.seconds.values())
+        if block.path_errors and not block.failures:  # otherwise the path only met a candidate's own error
+            self.path_errors |= block.path_errors
         for recipe, failure in block.failures.items():
             self._fail(block.train, recipe, failure)
         self.models.update({(block.train, recipe): model for recipe, model in block.models.items()})

@@ -32,7 +32,7 @@ class Order:
 
     @property
     def rows(self) -> TrainingRows:
-        return self.bench.index.training_sets[self.job.train].for_worker()
+        return self.bench.index.training_rows(self.job.train)
 
     @property
     def rows_bytes(self) -> int:

@@ -9,9 +9,9 @@ from distributed import Client, Future
 
 from riskgraph.engine import tasks
 from riskgraph.engine.backlog import LARGE_ROWS, Load, Order
-from riskgraph.engine.tasks import Batch, Parcel
+from riskgraph.engine.tasks import Batch, Parcel, Piece
 from riskgraph.engine.workload import Workload
-from riskgraph.fitting.work import Piece, stages_of
+from riskgraph.fitting.fitter import steps_before
 
 _SCATTER_SECONDS = 5
 
@@ -32,7 +32,7 @@ class Graph:
         homes = {worker}
         if not load.is_whole and not isolated:
             for unit in load.parts[0][1]:
-                path = stages_of(first.bench.repertoire.sharing, unit)
+                path = steps_before(first.bench.whole, unit)
                 stages[path[-1]] = self._node(first, path, shared, worker)
                 homes.update(first.nodes[step][1] for step in path)
             # Later units come in the order of their steps, so only this path can be of use to them.

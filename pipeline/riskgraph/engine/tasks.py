@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 import psutil
 from distributed import get_worker
 
-from riskgraph.data.table import Table
-from riskgraph.fitting.fits import Fit
+from riskgraph.fitting.fitter import Fitter
 from riskgraph.fitting.isolation import Isolated
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.pickled_plan import PickledPlan
 from riskgraph.fitting.prepared_rows import PreparedRows, advance, cut
 from riskgraph.fitting.surroundings import surroundings
-from riskgraph.fitting.work import KERNEL, Piece, Work, as_block
 from riskgraph.planning.split_index import TrainingRows
 
 # A task hands back what it has after this long, so that a wrong guess of its cost loses little.
@@ -27,6 +25,12 @@ class Parcel:
 
     def __init__(self, value: Any, token: str = "") -> None:
         self.value, self.token = value, token
+
+
+class Piece(NamedTuple):
+    train: int
+    units: list[tuple[int, ...]]
+    models: frozenset[int]
 
 
 class Batch(NamedTuple):
@@ -43,7 +47,7 @@ class Batch(NamedTuple):
 
 def split(features: Parcel, rest: Parcel, sharing: PickledPlan, rows: Parcel, root: int) -> PreparedRows:
     with surroundings(sharing.open()):
-        return cut(_table(features, rest), rows.value, kernel=root == KERNEL)
+        return cut(_table(features, rest).table, rows.value, root)
 
 
 def transform(sharing: PickledPlan, prepared: PreparedRows, step: int) -> PreparedRows:
@@ -65,7 +69,7 @@ def fit(
     else:
         opened, given = sharing.open(), dict(zip(batch.steps, stages, strict=True))
         with surroundings(opened):
-            blocks = _work(batch, large, lambda rows: Work(table, opened, rows, given))
+            blocks = _work(batch, large, lambda rows: Fitter(replace(table, sharing=opened), rows, given))
     return pickle.dumps(blocks, protocol=5)
 
 
@@ -74,20 +78,20 @@ def _work(batch: Batch, large: Parcel, begin: Any) -> list[JobResult]:
     blocks: list[JobResult] = []
     for piece, rows in batch.pieces:
         work = begin(rows or large.value)
-        fits: list[Fit] = []
+        fits: list[JobResult] = []
         for unit in piece.units:
-            fits += work.fit(unit, keep=unit[0] in piece.models)
+            fits.append(work.fit(unit, unit[0] in piece.models))
             # Stopping inside a piece gives up the steps that its remaining units would have shared.
             if time.monotonic() > deadline + PATIENCE:
                 break
-        blocks.append(as_block(piece.train, fits))
+        blocks.append(JobResult.join(fits))
         if time.monotonic() > deadline:
             break
     return blocks
 
 
-def _table(features: Parcel, rest: Parcel) -> Table:
-    return replace(rest.value, X=features.value)
+def _table(features: Parcel, rest: Parcel) -> Any:
+    return replace(rest.value, table=replace(rest.value.table, X=features.value))
 
 
 def _memory_left() -> float:

@@ -7,6 +7,7 @@ from typing import Any
 
 from riskgraph.fitting.pickled_plan import PickledPlan
 from riskgraph.fitting.sharing import FitGroup, SharingPlan, plan_sharing
+from riskgraph.fitting.workload import make_workload
 from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.planning.split_index import Job, SplitIndex
 
@@ -45,14 +46,11 @@ class Workload:
     ) -> None:
         self.index, self.share, self.token = index, share, uuid.uuid4().hex
         table = index.table
-        # A closed form pays once there are several rows to leave out.
-        left_out = sum(len(each.rows) == len(table) - 1 for each in index.training_sets)
         self.repertoire: Repertoire = (
-            like.repertoire
-            if like
-            else Repertoire(plan_sharing(index.recipes, prints, share, left_out > 4), prints)
+            like.repertoire if like else Repertoire(plan_sharing(index, prints, share), prints)
         )
-        self.all_but_features: Any = replace(table, X=None)
+        self.whole = make_workload(index, self.repertoire.sharing)
+        self.all_but_features: Any = replace(self.whole, table=replace(table, X=None), sharing=None)
 
     def result_bytes(self, train: int) -> int:
         """For one recipe, at most."""
@@ -61,4 +59,4 @@ class Workload:
 
     def units(self, job: Job) -> list[FitGroup]:
         most = max(1, RESULT_BYTES // self.result_bytes(job.train))
-        return self.repertoire.sharing.units(job.recipes.tolist(), job.models, most)
+        return self.repertoire.sharing.groups(job.recipes.tolist(), job.models, most)

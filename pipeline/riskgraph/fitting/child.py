@@ -6,12 +6,13 @@ import queue
 import signal
 import sys
 import threading
+from dataclasses import replace
 from typing import IO, Any
 
 from riskgraph.errors import RunError
+from riskgraph.fitting.fitter import Fitter
 from riskgraph.fitting.lifetime import end_with_parent
 from riskgraph.fitting.surroundings import surroundings
-from riskgraph.fitting.work import Work
 
 
 def _listen(source: IO[bytes], requests: queue.SimpleQueue) -> None:
@@ -38,7 +39,7 @@ def main() -> None:
             with surroundings(held["menu"]):
                 reply = held["work"].fit(*value)
         elif action == "rows":
-            held["work"] = Work(held["table"], held["menu"], value, {})
+            held["work"] = Fitter(replace(held["table"], sharing=held["menu"]), value, {})
         elif action == "menu":
             try:
                 held["menu"] = value.open()

@@ -1,9 +1,8 @@
-"""Fits one unit of recipes on a stage: by a shared path where that is exact, and otherwise plainly."""
+"""Fits recipes on prepared rows: one plainly, or a group by its shared path."""
 
 import copy
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
@@ -13,47 +12,25 @@ from riskgraph.data.features import copied, take
 from riskgraph.data.table import Table
 from riskgraph.fitting.answers import METHODS, AnswerReader
 from riskgraph.fitting.coded_labels import CodedLabels
-from riskgraph.fitting.prepared_rows import PreparedRows, failure_of, fresh
+from riskgraph.fitting.job_result import JobResult, failure_of
+from riskgraph.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.fitting.seeding import set_rng_state
-from riskgraph.fitting.sharing import FitGroup, RecipeSteps, SharingPlan, is_open, is_skipped
+from riskgraph.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
 from riskgraph.fitting.surroundings import take_warning
+from riskgraph.fitting.workload import Workload
 from riskgraph.losses.outputs import Outputs
 from riskgraph.models.anatomy import innermost, parameters
 from riskgraph.planning.split_index import TrainingRows
-from riskgraph.planning.status import Failure
 
 
-@dataclass(slots=True)
-class Fit:
-    """`outputs` has an item for each test set. An empty `model` is one that could not be pickled."""
-
-    recipe: int
-    outputs: list[Outputs]
-    seconds: float = 0.0
-    failure: Failure | None = None
-    warning: str = ""
-    by_path: bool = False
-    model: bytes | None = None
-
-
-def fit_unit(
-    table: Table, sharing: SharingPlan, rows: TrainingRows, prepared: PreparedRows, unit: FitGroup, keep: bool
-) -> list[Fit]:
-    if prepared.failure is not None:
-        return [Fit(recipe, [], prepared.seconds, prepared.failure) for recipe in unit]
-    shared = {}
-    if sharing.entries[unit[0]].family is not None and not keep:
-        shared = _by_path(table, sharing, rows, prepared, unit)
-    return [shared.get(recipe) or _plainly(table, sharing, rows, prepared, recipe, keep) for recipe in unit]
-
-
-def _plainly(
-    table: Table, sharing: SharingPlan, rows: TrainingRows, prepared: PreparedRows, recipe: int, keep: bool
-) -> Fit:
-    entry, fit, started = sharing.entries[recipe], Fit(recipe, []), time.perf_counter()
+def fit_plainly(
+    workload: Workload, rows: TrainingRows, prepared: PreparedRows, recipe: int, keep_model: bool
+) -> JobResult:
+    table, entry, started = workload.table, workload.sharing.entries[recipe], time.perf_counter()
+    result = JobResult(rows.number, [recipe])
     set_rng_state(prepared.rng_state)
     try:
-        estimator = fresh(sharing, entry.last, prepared.seed)
+        estimator = fresh(workload.sharing, entry.last, prepared.seed)
         y, seen = _labels(entry, prepared)
         targets = () if y is None else (y.copy(),)
         estimator.fit(copied(prepared.X), *targets, **_arguments(table, entry, prepared))
@@ -66,42 +43,55 @@ def _plainly(
             methods.remove("decision_function")  # three pairs of classes would pass for three classes
         for test, test_rows in zip(prepared.tests, rows.tests, strict=True):
             answers = {name: getattr(estimator, name)(copied(test)) for name in methods}
-            fit.outputs.append(reader.outputs(answers, len(test_rows)))
-        if keep:
-            fit.model = _pickled(entry, prepared, estimator, seen)
+            result.outputs.append(reader.outputs(answers, len(test_rows)))
+        if keep_model:
+            result.models[recipe] = _pickled(entry, prepared, estimator, seen)
     except (Exception, SystemExit) as error:
-        fit.outputs, fit.failure = [], failure_of(error)
-    fit.seconds = prepared.seconds + time.perf_counter() - started
-    fit.warning = take_warning() or prepared.warning
-    return fit
+        result = JobResult(rows.number, failures={recipe: failure_of(error)})
+    return _with_time_and_warning(result, prepared, (recipe,), time.perf_counter() - started)
 
 
-def _by_path(
-    table: Table, sharing: SharingPlan, rows: TrainingRows, prepared: PreparedRows, unit: FitGroup
-) -> dict[int, Fit]:
-    entry, started, fits = sharing.entries[unit[0]], time.perf_counter(), {}
+def fit_by_path(workload: Workload, rows: TrainingRows, prepared: PreparedRows, group: FitGroup) -> JobResult:
+    """Of the recipes that the path serves. If it raises, that is none, and the result says why."""
+    table, entries, started = workload.table, workload.sharing.entries, time.perf_counter()
+    entry = entries[group[0]]
     assert entry.path is not None
     set_rng_state(prepared.rng_state)
     try:
         y, seen = _labels(entry, prepared)
         weights = _arguments(table, entry, prepared).get("sample_weight")
-        values = [sharing.entries[recipe].value for recipe in unit]
-        estimator = fresh(sharing, entry.last, prepared.seed)
-        results = entry.path.predict(estimator, values, prepared.X, y, prepared.tests, weights)
+        estimator = fresh(workload.sharing, entry.last, prepared.seed)
+        values = [entries[recipe].value for recipe in group]
+        answers = entry.path.predict(estimator, values, prepared.X, y, prepared.tests, weights)
         if seen is None and table.truth.class_count:
             seen = np.unique(prepared.y)
         reader = AnswerReader(table.truth, seen, entry.recipe.needs_codes)
-        for recipe, by_test in zip(unit, results, strict=True):
-            if by_test is not None:
-                pairs = zip(by_test, rows.tests, strict=True)
-                fits[recipe] = Fit(recipe, [reader.outputs(a, len(test)) for a, test in pairs], by_path=True)
-    except Exception:
-        # Plain fits will show which of the candidates the error belongs to.
-        fits = {}
-    warning, seconds = take_warning() or prepared.warning, (time.perf_counter() - started) / len(unit)
-    for fit in fits.values():
-        fit.seconds, fit.warning = prepared.seconds + seconds, warning
-    return fits
+        served = {
+            recipe: [reader.outputs(each, len(test)) for each, test in zip(by_test, rows.tests, strict=True)]
+            for recipe, by_test in zip(group, answers, strict=True)
+            if by_test is not None
+        }
+        outputs = [Outputs.join(parts, axis=0) for parts in zip(*served.values(), strict=True)]
+        result = JobResult(rows.number, list(served), outputs, by_path=set(served))
+    except Exception as error:
+        result = path_failed(rows, entry.path, group, error)
+    seconds = (time.perf_counter() - started) / len(group)
+    return _with_time_and_warning(result, prepared, tuple(result.recipes), seconds)
+
+
+def path_failed(rows: TrainingRows, path: object, group: FitGroup, error: Exception) -> JobResult:
+    """Plain fits follow. They show whether the fault was the path's, or that of one of the candidates."""
+    text = f"{type(path).__name__} raised {failure_of(error).error}"
+    return JobResult(rows.number, path_errors=dict.fromkeys(group, text))
+
+
+def _with_time_and_warning(
+    result: JobResult, prepared: PreparedRows, recipes: FitGroup, seconds: float
+) -> JobResult:
+    result.seconds = dict.fromkeys(recipes, prepared.seconds + seconds)
+    if warning := take_warning() or prepared.warning:
+        result.warnings = dict.fromkeys(result.recipes, warning)
+    return result
 
 
 def _decides_by_pairs(fitted: Any) -> bool:

@@ -18,9 +18,8 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
-from riskgraph.data.table import Table
 from riskgraph.errors import RunError
-from riskgraph.fitting.fits import Fit
+from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.pickled_plan import PickledPlan
 from riskgraph.fitting.sharing import FitGroup
 from riskgraph.planning.split_index import TrainingRows
@@ -45,7 +44,7 @@ class Isolated:
 
     def __init__(
         self,
-        table: Table,
+        table: Any,
         token: str,
         sharing: PickledPlan,
         rows: TrainingRows,
@@ -59,7 +58,7 @@ class Isolated:
             "rows": ((token, rows), rows),
         }
 
-    def fit(self, unit: FitGroup, keep: bool, tries: int = _TRIES) -> list[Fit]:
+    def fit(self, unit: FitGroup, keep: bool, tries: int = _TRIES) -> JobResult:
         started = None
         try:
             child = self._ready_child()
@@ -73,8 +72,10 @@ class Isolated:
                     f"A worker could not start a process for fits. {stopped.failure.error}"
                 ) from None
             if len(unit) > 1:  # only one of a family may be to blame
-                return [fit for recipe in unit for fit in self.fit((recipe,), keep)]
-            return [Fit(unit[0], [], time.perf_counter() - started, stopped.failure)]
+                return JobResult.join([self.fit((recipe,), keep) for recipe in unit])
+            return JobResult.failed(
+                self._needs["rows"][1].number, unit, stopped.failure, time.perf_counter() - started
+            )
 
     def _ready_child(self) -> "_Child":
         children = _children.setdefault(self._menu, {})

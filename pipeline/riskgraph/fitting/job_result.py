@@ -1,16 +1,23 @@
 """What comes back from fitting some recipes on one training set."""
 
+import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from riskgraph.losses.outputs import Outputs
-from riskgraph.planning.status import Failure
+from riskgraph.planning.status import Failure, Status
 
 
 @dataclass
 class JobResult:
-    """`outputs` has an item for each test set, with a row for each of `recipes`: those that succeeded."""
+    """`outputs` has an item for each test set, with a row for each of `recipes`: those that succeeded.
+
+    `seconds` covers the failed ones too. An empty pickle in `models` is a model that could not be pickled.
+    `path_errors` says what a shared path raised, for the recipes that were then fitted plainly. `risks` holds
+    the recipes' risks by the number of each split that the worker scored.
+    """
 
     train: int
     recipes: list[int] = field(default_factory=list)
@@ -19,8 +26,32 @@ class JobResult:
     failures: dict[int, Failure] = field(default_factory=dict)
     warnings: dict[int, str] = field(default_factory=dict)
     by_path: set[int] = field(default_factory=set)
+    path_errors: dict[int, str] = field(default_factory=dict)
     models: dict[int, bytes] = field(default_factory=dict)
+    risks: dict[int, np.ndarray] = field(default_factory=dict)
 
-    @property
-    def recipe_numbers(self) -> np.ndarray:
-        return np.array(self.recipes, dtype=np.intp)
+    @classmethod
+    def failed(cls, train: int, recipes: Sequence[int], failure: Failure, seconds: float) -> "JobResult":
+        return cls(train, seconds=dict.fromkeys(recipes, seconds), failures=dict.fromkeys(recipes, failure))
+
+    @classmethod
+    def join(cls, parts: Sequence["JobResult"]) -> "JobResult":
+        """Of one training set, and not yet scored."""
+        if len(parts) == 1:
+            return parts[0]
+        by_test = zip(*(part.outputs for part in parts if part.recipes), strict=True)
+        joined = cls(parts[0].train, outputs=[Outputs.join(outputs, axis=0) for outputs in by_test])
+        for part in parts:
+            joined.recipes += part.recipes
+            joined.seconds |= part.seconds
+            joined.failures |= part.failures
+            joined.warnings |= part.warnings
+            joined.by_path |= part.by_path
+            joined.path_errors |= part.path_errors
+            joined.models |= part.models
+        return joined
+
+
+def failure_of(error: BaseException) -> Failure:
+    text = " ".join(f"{type(error).__name__}: {error}".split())
+    return Failure(Status.FAILED, text[:1000], "".join(traceback.format_exception(error))[-4000:])

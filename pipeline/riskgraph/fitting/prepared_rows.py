@@ -1,7 +1,6 @@
 """A training set's rows, as they are after some steps of a pipeline."""
 
 import time
-import traceback
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +8,15 @@ import numpy as np
 
 from riskgraph.data.features import copied
 from riskgraph.data.table import Table
+from riskgraph.fitting.job_result import failure_of
 from riskgraph.fitting.seeding import RngState, Template, get_rng_state, seed_rng, set_rng_state
 from riskgraph.fitting.sharing import SharingPlan
 from riskgraph.fitting.surroundings import take_warning
 from riskgraph.planning.split_index import TrainingRows
-from riskgraph.planning.status import Failure, Status
+from riskgraph.planning.status import Failure
+
+# The steps that come before any transformer: cutting the rows as they are, or from a precomputed kernel.
+ROWS, KERNEL = -1, -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +35,9 @@ class PreparedRows:
     failure: Failure | None = None
 
 
-def cut(table: Table, rows: TrainingRows, kernel: bool = False) -> PreparedRows:
+def cut(table: Table, rows: TrainingRows, first_step: int) -> PreparedRows:
     positions = rows.train.positions()
-    columns = positions if kernel else None
+    columns = positions if first_step == KERNEL else None
     tests = [table.features(test.positions(), columns) for test in rows.tests]
     y = None if table.y is None else table.y[positions]
     return PreparedRows(
@@ -71,11 +74,6 @@ def advance(sharing: SharingPlan, prepared: PreparedRows, step: int) -> Prepared
 
 
 def fresh(sharing: SharingPlan, estimator: Any, seed: int) -> Any:
-    if (template := sharing.memory.get(id(estimator))) is None:
-        template = sharing.memory[id(estimator)] = Template(estimator)
+    if (template := sharing.templates.get(id(estimator))) is None:
+        template = sharing.templates[id(estimator)] = Template(estimator)
     return template.copy(seed)
-
-
-def failure_of(error: BaseException) -> Failure:
-    text = " ".join(f"{type(error).__name__}: {error}".split())
-    return Failure(Status.FAILED, text[:1000], "".join(traceback.format_exception(error))[-4000:])

@@ -14,6 +14,7 @@ from riskgraph.models.anatomy import innermost, routes_metadata
 from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.models.recipe import Recipe
 from riskgraph.models.shared_path import SharedPath, registered_paths
+from riskgraph.planning.split_index import SplitIndex
 
 # Recipes that are fitted by one computation: a family on a path, or one alone.
 FitGroup = tuple[int, ...]
@@ -47,22 +48,26 @@ class SharingPlan:
     step_users: Counter[int]
     settings: dict[str, Any]
     leaves_one_out: bool
-    # What a worker has worked out and may need again.
-    memory: dict[Any, Any] = field(default_factory=dict)
+    # What a process has learnt of each estimator, by its id, in order to copy it quickly.
+    templates: dict[int, Any] = field(default_factory=dict)
 
-    def units(self, recipes: Iterable[int], alone: frozenset[int], most: int) -> list[FitGroup]:
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "templates": {}}
+
+    def groups(self, recipes: Iterable[int], alone: frozenset[int], most: int) -> list[FitGroup]:
         """Groups of at most `most` recipes, with those that share steps side by side."""
         groups: dict[Any, list[int]] = {}
         for number in recipes:
             family = None if number in alone else self.entries[number].family
             groups.setdefault(("alone", number) if family is None else family, []).append(number)
-        units = [tuple(g[start : start + most]) for g in groups.values() for start in range(0, len(g), most)]
-        return sorted(units, key=lambda unit: self.entries[unit[0]].steps)
+        parts = [tuple(g[start : start + most]) for g in groups.values() for start in range(0, len(g), most)]
+        return sorted(parts, key=lambda group: self.entries[group[0]].steps)
 
 
-def plan_sharing(
-    recipes: list[Recipe], prints: Fingerprints, share: bool, leaves_one_out: bool
-) -> SharingPlan:
+def plan_sharing(index: SplitIndex, prints: Fingerprints, share: bool) -> SharingPlan:
+    recipes = index.recipes
+    # A closed form pays once there are several rows to leave out.
+    leaves_one_out = sum(len(each.rows) == len(index.table) - 1 for each in index.training_sets) > 4
     plain = [
         RecipeSteps(recipe, recipe.estimator, type(innermost(recipe.estimator)).__name__)
         for recipe in recipes

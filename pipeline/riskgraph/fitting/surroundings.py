@@ -1,6 +1,7 @@
 """What surrounds every fit: one thread, the client's settings, and an ear for warnings."""
 
 import functools
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -22,9 +23,7 @@ _limits: list[Any] = []
 def surroundings(sharing: SharingPlan) -> Iterator[None]:
     """Several threads of one worker may be inside at once; the last to leave lifts the limit."""
     with _lock:
-        if "threads" not in sharing.memory:
-            sharing.memory["threads"] = ThreadpoolController()
-        _limits.append(sharing.memory["threads"].limit(limits=1))
+        _limits.append(_thread_pools(len(sys.modules)).limit(limits=1))
         # `catch_warnings` is not safe among threads.
         if getattr(warnings.showwarning, "func", None) is not _hear:
             warnings.showwarning = functools.partial(_hear, warnings.showwarning)
@@ -39,6 +38,12 @@ def surroundings(sharing: SharingPlan) -> Iterator[None]:
             limit = _limits.pop()
             if not _limits:
                 limit.restore_original_limits()
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so it is done again only when more `modules` have been imported."""
+    return ThreadpoolController()
 
 
 def take_warning() -> str:

@@ -14,11 +14,17 @@ from riskgraph.schemes.base import Split
 
 
 class TrainingRows(NamedTuple):
-    """What a worker needs to know of a training set."""
+    """What a worker needs to know of a training set.
 
+    `scored` gives each split whose risk a selection needs: its number, its test set, and how many of that
+    set's first rows count.
+    """
+
+    number: int
     train: Rows
     tests: tuple[Rows, ...]
     seed: int
+    scored: tuple[tuple[int, int, int], ...] = ()
 
 
 @dataclass(eq=False)
@@ -30,9 +36,6 @@ class TrainingSet:
     tests: dict[Rows, int] = field(default_factory=dict)
     split_numbers: list[int] = field(default_factory=list)
 
-    def for_worker(self) -> TrainingRows:
-        return TrainingRows(self.rows, tuple(self.tests), int.from_bytes(self.key[:4], "little") >> 1)
-
     def fit_key(self, recipe: int, recipe_key: bytes) -> bytes:
         extra = self.argument_keys.get(recipe)
         return recipe_key if extra is None else digest(recipe_key, extra)
@@ -40,7 +43,7 @@ class TrainingSet:
 
 @dataclass(eq=False, slots=True)
 class DistinctSplit:
-    """One distinct split. A contest needs its risk; its outputs are kept if a later step scores them."""
+    """It `is_scored` at once if a selection needs its risk, and `is_kept` if its outputs are needed later."""
 
     train: int
     test: int
@@ -100,6 +103,13 @@ class SplitIndex:
         self.splits[number].is_scored |= scored
         self.splits[number].is_kept |= kept
         return number
+
+    def training_rows(self, train: int) -> TrainingRows:
+        each = self.training_sets[train]
+        splits = ((number, self.splits[number]) for number in each.split_numbers)
+        scored = tuple((number, split.test, len(split.rows)) for number, split in splits if split.is_scored)
+        seed = int.from_bytes(each.key[:4], "little") >> 1
+        return TrainingRows(train, each.rows, tuple(each.tests), seed, scored)
 
     def test_key(self, rows: Rows) -> bytes:
         """Probabilities have a column for each of the data's classes, so those are part of it."""

@@ -1,0 +1,60 @@
+"""Fits groups of recipes on one training set, and each pipeline step that they share only once."""
+
+from riskgraph.fitting.closed_form import from_closed_form, leaves_one_out
+from riskgraph.fitting.fits import fit_by_path, fit_plainly
+from riskgraph.fitting.job_result import JobResult
+from riskgraph.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
+from riskgraph.fitting.sharing import FitGroup
+from riskgraph.fitting.workload import Workload
+from riskgraph.planning.split_index import TrainingRows
+
+
+def steps_before(workload: Workload, group: FitGroup) -> tuple[int, ...]:
+    """The steps that prepare a group's rows, of which the first cuts them from the table.
+
+    An executor may run these as tasks of their own. A group that needs no prepared rows has none.
+    """
+    entry = workload.sharing.entries[group[0]]
+    return (KERNEL if entry.recipe.takes_kernel else ROWS, *entry.steps)
+
+
+class Fitter:
+    """`given` holds rows that were prepared elsewhere, by their last step.
+
+    Those that it prepares itself are held only while consecutive groups use them.
+    """
+
+    def __init__(self, workload: Workload, rows: TrainingRows, given: dict[int, PreparedRows]) -> None:
+        self._workload, self._rows, self._given = workload, rows, given
+        self._own: dict[int, PreparedRows] = {}
+        self._leaves_one_out = workload.leaves_one_out and leaves_one_out(workload.table, rows)
+
+    def fit(self, group: FitGroup, keep_model: bool) -> JobResult:
+        """By a shared path where there is one, and plainly for the recipes that it leaves."""
+        workload, rows = self._workload, self._rows
+        parts: list[JobResult] = []
+
+        def left() -> FitGroup:
+            return tuple(recipe for recipe in group if not any(recipe in part.seconds for part in parts))
+
+        has_path = workload.sharing.entries[group[0]].family is not None and not keep_model
+        if has_path and self._leaves_one_out:
+            parts.append(from_closed_form(workload, rows, group))
+        if left():
+            prepared = self._prepared(group)
+            if prepared.failure is not None:
+                parts.append(JobResult.failed(rows.number, left(), prepared.failure, prepared.seconds))
+            elif has_path:
+                parts.append(fit_by_path(workload, rows, prepared, left()))
+            parts += [fit_plainly(workload, rows, prepared, recipe, keep_model) for recipe in left()]
+        return JobResult.join(parts)
+
+    def _prepared(self, group: FitGroup) -> PreparedRows:
+        first, *later = steps = steps_before(self._workload, group)
+        if steps[-1] in self._given:
+            return self._given[steps[-1]]
+        own = self._own = {step: prepared for step, prepared in self._own.items() if step in steps}
+        prepared = own[first] = own.get(first) or cut(self._workload.table, self._rows, first)
+        for step in later:
+            prepared = own[step] = own.get(step) or advance(self._workload.sharing, prepared, step)
+        return prepared
