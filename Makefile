@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-slow lint benchmarks constraints
+.PHONY: demo test test-slow lint docs docs-examples benchmarks constraints
 
 demo: $(INSTALLED)
 	$(BIN)/python workflows/make_data.py
@@ -19,6 +19,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
+
+# Rewrites the output and the pictures that the manual shows.
+docs-examples: $(INSTALLED)
+	$(BIN)/python docs/tools/examples.py
 
 benchmarks: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
