@@ -86,7 +86,7 @@ def _one(store: str, run: str | None) -> "Run":
 
 def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) -> _Answer:
     from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
-    from riskgraph.runs.run import Run
+    from riskgraph.runs.run import Run, contents_of
     from riskgraph.runs.summary import text_table, wrapped
 
     ids = {"run": run.id} | ({"with_run": against.id} if isinstance(against, Run) else {})
@@ -95,7 +95,7 @@ def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) ->
     pairs = run.compare(against=against, **options)
     if pairs.empty:
         raise InputError("compare needs two or more models, and this run has one. Add one, such as baseline.")
-    facts, shown = run._contents.estimate.score(options["loss"]).facts, pairs
+    facts, shown = contents_of(run).estimate.score(options["loss"]).facts, pairs
     heading = f"Run {run.id}"
     if isinstance(against, Run):
         heading += f", and as 'other', run {against.id}"
@@ -106,11 +106,11 @@ def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) ->
     lines = [
         *(heading, ""),
         *text_table(rows, (2, *range(4, len(rows[0]) - 1))),
-        *(wrapped(pair_caption(run._contents, pairs, facts, options["margin"])), ""),
+        *(wrapped(pair_caption(contents_of(run), pairs, facts, options["margin"])), ""),
         *([*notices, ""] if notices else []),
         wrapped(verdict),
     ]
-    about = {"loss": facts.name, "notices": run._contents.attrs["notices"], "verdict": verdict}
+    about = {"loss": facts.name, **contents_of(run).metadata.as_json("notices"), "verdict": verdict}
     return _Answer(pairs, "\n".join(lines), ids | about)
 
 

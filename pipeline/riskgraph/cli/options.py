@@ -27,7 +27,7 @@ Decimal = Annotated[str | None, _text("CHAR", "'.' or ','.")]
 Thousands = Annotated[str | None, _text("CHAR", "The mark between thousands.")]
 Encoding = Annotated[str | None, _text("NAME", "Such as cp1252; by default utf-8.")]
 DateFormat = Annotated[str | None, _text("FORMAT", "Such as %d/%m/%Y.")]
-SchemeResults = Annotated[str | None, _text("NAME", "The sheet of a workbook.")]
+Sheet = Annotated[str | None, _text("NAME", "The sheet of a workbook.")]
 MaxGb = Annotated[float | None, _text("GB", "The most data to read.")]
 
 
@@ -56,7 +56,7 @@ def _study(
     thousands: Thousands = None,
     encoding: Encoding = None,
     date_format: DateFormat = None,
-    sheet: SchemeResults = None,
+    sheet: Sheet = None,
     max_gb: MaxGb = None,
 ) -> "Workflow":
     """The workflow that the options describe. Beside a workflow file, they amend its keys."""

@@ -43,7 +43,7 @@ def command(
     thousands: options.Thousands = None,
     encoding: options.Encoding = None,
     date_format: options.DateFormat = None,
-    sheet: options.SchemeResults = None,
+    sheet: options.Sheet = None,
     max_gb: options.MaxGb = None,
 ) -> None:
     """Predict new rows with a run's best model. This unpickles it, so use only a store that you trust."""
@@ -52,6 +52,7 @@ def command(
     from riskgraph.report.export import safe_csv
     from riskgraph.report.files import checked_path, write_text
     from riskgraph.runs.new_rows import predict_file
+    from riskgraph.runs.run import contents_of
     from riskgraph.runs.run import open as open_store
     from riskgraph.runs.summary import printable, wrapped
     from riskgraph.store.location import StoreLocation
@@ -67,7 +68,7 @@ def command(
         sys.stdout.write(safe_csv(table))
     else:
         write_text(output, safe_csv(table))
-    target = opened._contents.attrs["origin"].get("target")
+    target = contents_of(opened).metadata.origin.get("target")
     what = f"{'' if target is None else f'{target!r} for '}{counted(len(table), 'row')}"
     tell(printable(f"Predicted {what} with {opened.best.label}, unpickled from run {opened.id}"))
     deployed = latest_record(StoreLocation(store)).get("deployed") if run is None else None

@@ -20,6 +20,7 @@ def command(
 ) -> None:
     """Find the best model and its honest risk, for a workflow or a data file."""
     from riskgraph.reading.summary import describe_reading
+    from riskgraph.runs.run import contents_of
     from riskgraph.runs.summary import as_object, printable
     from riskgraph.store.location import without_credentials
 
@@ -40,7 +41,9 @@ def command(
             say(f"{printable(source.name)}\n{run!r}\n" if len(runs) > 1 else repr(run))
         diagnostics = workflow.diagnostics.run(workflow, source) if workflow.diagnostics else []
         if as_json:
-            objects.append({**as_object(run._contents), "diagnostics": [d._as_object() for d in diagnostics]})
+            objects.append(
+                {**as_object(contents_of(run)), "diagnostics": [d._as_object() for d in diagnostics]}
+            )
         for diagnostic in () if as_json else diagnostics:
             say(f"\n{diagnostic!r}")
     if as_json:

@@ -20,11 +20,12 @@ def command(
 ) -> None:
     """Show a stored run."""
     from riskgraph.diagnostics.stored import diagnostics_made_with
+    from riskgraph.runs.run import contents_of
     from riskgraph.runs.run import open as open_store
     from riskgraph.runs.summary import as_object, as_text, wrapped
 
     opened = open_store(store_of(store), run=run)
-    contents, diagnostics = opened._contents, diagnostics_made_with(opened)
+    contents, diagnostics = contents_of(opened), diagnostics_made_with(opened)
     if as_json:
         say_json({**as_object(contents, loss), "diagnostics": [each._as_object() for each in diagnostics]})
         return

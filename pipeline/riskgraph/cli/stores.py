@@ -21,5 +21,7 @@ def store_of(given: str) -> Any:
 
 def check_not_data(option: str, output: Path, runs: "list[Run]") -> None:
     """A run knows only the name of its data file, so any file of that name is spared."""
-    if output.exists() and any(run._contents.attrs["origin"].get("file") == output.name for run in runs):
+    from riskgraph.runs.run import contents_of
+
+    if output.exists() and any(contents_of(run).metadata.origin.get("file") == output.name for run in runs):
         raise refuse(option, "another file than the run's data", str(output), "Name a new one.")

@@ -32,7 +32,7 @@ class CapacityCurve(Diagnostic):
     def table(self) -> pd.DataFrame:
         """A row for each value. `gap` is the test risk less the training risk."""
         table = self.dataset[[*FIGURES, "verdict"]].to_dataframe().reset_index()
-        name = self._attrs["parameter"]
+        name = str(self._details.parameter)
         return self._with_score(table if name in table else table.rename(columns={"value": name}))
 
     def _draw(self, ax: Any) -> None:
@@ -54,7 +54,7 @@ class CapacityCurve(Diagnostic):
             if (marked := curve["verdict"].to_numpy() == verdict).any():
                 size = 40 if len(x) <= 30 or verdict == "best" else 8
                 handles[verdict] = ax.scatter(x[marked], shown[marked], size, color=colour, zorder=3)
-        ax.set_xlabel(self._attrs["parameter"])
+        ax.set_xlabel(str(self._details.parameter))
         ax.legend(handles.values(), handles.keys(), frameon=False)
 
 

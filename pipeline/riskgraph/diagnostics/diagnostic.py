@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import pandas as pd
 import xarray as xr
 
-from riskgraph.losses.base import Facts
 from riskgraph.planning.status import Counts
+from riskgraph.results.metadata import metadata_of
 from riskgraph.results.records import as_records
 from riskgraph.runs.summary import wrapped
 from riskgraph.store.reader import StoredRun
@@ -26,12 +26,13 @@ class Diagnostic(ABC):
     kind: ClassVar[str]
 
     def __init__(self, stored: StoredRun) -> None:
-        self._stored, self._attrs = stored, stored.tree.attrs
-        self._facts = Facts(**self._attrs["losses"][0])
+        self._stored, self._metadata = stored, metadata_of(stored)
+        assert self._metadata.diagnostic is not None
+        self._details, self._facts = self._metadata.diagnostic, self._metadata.losses[0]
 
     @property
     def id(self) -> str:
-        return self._attrs["run"]
+        return self._metadata.run
 
     @property
     def path(self) -> str | None:
@@ -40,20 +41,20 @@ class Diagnostic(ABC):
 
     @property
     def title(self) -> str:
-        return self._attrs["title"]
+        return self._details.title
 
     @property
     def reading(self) -> str:
         """What the figures support and what they do not, a paragraph to a line."""
-        return self._attrs["reading"]
+        return self._details.reading
 
     @property
     def counts(self) -> Counts:
-        return Counts(**self._attrs["counts"])
+        return self._metadata.counts
 
     @property
     def notices(self) -> pd.DataFrame:
-        return pd.DataFrame(self._attrs["notices"], columns=["code", "message"])
+        return pd.DataFrame(self._metadata.notices, columns=["code", "message"])
 
     @property
     def dataset(self) -> xr.Dataset:
@@ -91,7 +92,7 @@ class Diagnostic(ABC):
 
     def _shortened(self, labels: list[str]) -> tuple[str, list[str]]:
         """If the candidates are all of one model, its name and their parameters alone."""
-        name, *others = (model["name"] for model in self._attrs["models"])
+        name, *others = (model.name for model in self._metadata.models)
         if others or len(labels) == 1:
             return "", labels
         return name, [label.removeprefix(f"{name}[").removesuffix("]") for label in labels]
@@ -101,7 +102,7 @@ class Diagnostic(ABC):
         return table.assign(**{self._facts.name: 1 - table["risk"]}) if self._facts.flipped else table
 
     def _as_object(self) -> dict[str, Any]:
-        facts = {name: self._attrs[name] for name in ("run", "kind", "title", "reading", "notices")}
+        facts = self._metadata.as_json("run", "kind", "title", "reading", "notices")
         return {**facts, "table": as_records(self.table())}
 
     def __repr__(self) -> str:

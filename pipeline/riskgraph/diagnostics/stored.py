@@ -9,7 +9,8 @@ from riskgraph.diagnostics.diagnostic import Diagnostic
 from riskgraph.diagnostics.learning_curve import LearningCurve
 from riskgraph.diagnostics.structural_risk import StructuralRisk
 from riskgraph.errors import check_choice, refuse
-from riskgraph.runs.run import Run
+from riskgraph.results.metadata import RunMetadata
+from riskgraph.runs.run import Run, contents_of
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import find_run, open_run, read_summary, run_ids
 
@@ -45,7 +46,7 @@ def diagnostics_of(run: Run) -> list[Diagnostic]:
 
     One from a workflow whose models were other than the run's is left out.
     """
-    location, digest = run._contents.stored.location, run._contents.attrs["data_digest"]
+    location, digest = contents_of(run).stored.location, contents_of(run).metadata.data_digest
     if location is None:
         return []
     latest = {}
@@ -60,25 +61,25 @@ def diagnostics_of(run: Run) -> list[Diagnostic]:
         for (found, _), each in latest.items()
         if found == kind
     ]
-    return [each for each in opened if not _differ_in_models(run._contents.attrs, each._attrs)]
+    return [each for each in opened if not _differ_in_models(contents_of(run).metadata, each._metadata)]
 
 
-def _differ_in_models(run: dict[Any, Any], diagnostic: dict[Any, Any]) -> bool:
-    if "workflow" not in run or "workflow" not in diagnostic:
+def _differ_in_models(run: RunMetadata, diagnostic: RunMetadata) -> bool:
+    if run.workflow is None or diagnostic.workflow is None:
         return False
-    ours, theirs = (json.loads(each["workflow"]).get("models") for each in (run, diagnostic))
+    ours, theirs = (json.loads(each).get("models") for each in (run.workflow, diagnostic.workflow))
     if isinstance(ours, dict) and isinstance(theirs, dict):
-        return any(ours.get(model["name"]) != theirs.get(model["name"]) for model in diagnostic["models"])
+        return any(ours.get(model.name) != theirs.get(model.name) for model in diagnostic.models)
     return bool(ours != theirs)
 
 
 def is_made_with(run: Run, diagnostic: Diagnostic) -> bool:
     """Whether the run's own workflow went on to make it."""
-    workflow = run._contents.attrs.get("workflow")
-    return workflow is not None and diagnostic._attrs.get("workflow") == workflow and diagnostic.id > run.id
+    workflow = contents_of(run).metadata.workflow
+    return workflow is not None and diagnostic._metadata.workflow == workflow and diagnostic.id > run.id
 
 
 def diagnostics_made_with(run: Run) -> list[Diagnostic]:
-    if "diagnostics" not in json.loads(run._contents.attrs.get("workflow", "{}")):
+    if "diagnostics" not in json.loads(contents_of(run).metadata.workflow or "{}"):
         return []
     return sorted((each for each in diagnostics_of(run) if is_made_with(run, each)), key=lambda each: each.id)

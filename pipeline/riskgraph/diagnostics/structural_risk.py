@@ -35,7 +35,7 @@ class StructuralRisk(Diagnostic):
         if not np.isfinite(bounds).any():
             raise InputError("There is no best candidate, since every one that has a bound failed.")
         number = int(np.nanargmin(bounds))
-        return Choice(**self._attrs["candidates"][number], candidate=number)
+        return Choice(**(self._details.candidates or [])[number], candidate=number)
 
     def table(self) -> pd.DataFrame:
         """A row for each candidate. `bound` is `train_risk` + `width`, and is `vacuous` from 1 up."""

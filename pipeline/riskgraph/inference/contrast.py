@@ -121,7 +121,7 @@ def check_method(
     check_choice("method", method, known)
     if method not in valid:
         raise InputError(
-            f"method must be valid for {results.stored.tree.attrs['estimate']} with this data and the loss "
+            f"method must be valid for {results.metadata.estimate} with this data and the loss "
             f"{scored.facts.name!r}; got {method!r}, which needs {_SUITS[method]}. Use {listed(valid)}."
         )
     return method
@@ -181,8 +181,8 @@ def _as_first_found(contrast: Contrast) -> Spread:
             f"compare must score {name!r} again on resampled rows, and the run lacks what that takes. Pass a "
             "score of your own again as loss=, on a run made with keep='predictions'."
         )
-    attrs = results.stored.tree.attrs
-    found = attrs.get("risks") if name == attrs["losses"][0]["name"] else None
+    metadata = results.metadata
+    found = metadata.risks if name == metadata.losses[0].name else None
     se = found[contrast.columns[0]]["se"] if found else None
     centre = results.mean(contrast.scored)[contrast.columns[0]]
     return Spread(centre, se or math.nan, len(np.unique(resampling_units(results))) - 1)
@@ -204,9 +204,7 @@ def _resampled(contrast: Contrast) -> Spread:
         )
 
     draws = int(np.clip(_ROWS_RESAMPLED // len(truth), 100, 400))
-    spread = intervals.resampled_spread(
-        score, resampling_units(results), results.stored.tree.attrs["seed"], draws
-    )
+    spread = intervals.resampled_spread(score, resampling_units(results), results.metadata.seed, draws)
     # Resampling rows misses how the fits vary. This is the corrected t's allowance for one pass of k-fold.
     return spread if results.kind == "holdout" else spread._replace(se=spread.se * math.sqrt(2))
 

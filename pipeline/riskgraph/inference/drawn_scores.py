@@ -32,7 +32,7 @@ class DrawnScores:
         return np.array([self._mean((each == 0) * 1 if left_out else each) for each in self._copies()])
 
     def _copies(self) -> Iterator[np.ndarray]:
-        for batch in times_drawn(self.units, _DRAWS, self._results.stored.tree.attrs["seed"]):
+        for batch in times_drawn(self.units, _DRAWS, self._results.metadata.seed):
             yield from (draw[self._codes] for draw in batch.astype(np.int64))
 
     def _mean(self, copies: np.ndarray) -> np.ndarray:

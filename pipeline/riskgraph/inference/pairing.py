@@ -49,13 +49,13 @@ class SideBySide(SchemeResults):
 
 def mismatch(a: RunContents, b: RunContents) -> str | None:
     """What keeps two runs from being paired. Their features may differ."""
-    if a.attrs["rows"] != b.attrs["rows"]:
-        return f"one has {a.attrs['rows']:,} rows and the other {b.attrs['rows']:,}"
+    if a.metadata.rows != b.metadata.rows:
+        return f"one has {a.metadata.rows:,} rows and the other {b.metadata.rows:,}"
     for name in ("truth", "class", "weight", "group", "time", "id"):
         first, second = a.data.get(name), b.data.get(name)
         if not np.array_equal(first, second) and not (name == "id" and (first is None or second is None)):  # type: ignore[arg-type]
             return f"their rows differ in {'target' if name in ('truth', 'class') else name}"
-    if a.attrs["task"] == "density" and not np.array_equal(a.data["digest"], b.data["digest"]):
+    if a.metadata.task == "density" and not np.array_equal(a.data["digest"], b.data["digest"]):
         return "they are densities of different rows or columns"
     if not all(
         np.array_equal(a.estimate[name], b.estimate[name])
@@ -63,7 +63,12 @@ def mismatch(a: RunContents, b: RunContents) -> str | None:
     ):
         return "their splits differ"
     return next(
-        (f"they differ in {name}" for name in ("average", "positive") if a.attrs[name] != b.attrs[name]), None
+        (
+            f"they differ in {name}"
+            for name in ("average", "positive")
+            if getattr(a.metadata, name) != getattr(b.metadata, name)
+        ),
+        None,
     )
 
 
@@ -91,7 +96,7 @@ def compare_with(
         if name in second.names
     ]
     pairs = pairs or [(i, count + j) for i in range(count) for j in range(len(second.names))]
-    names = [*first.names, *(f"{name} (run {b.attrs['run']})" for name in second.names)]
+    names = [*first.names, *(f"{name} (run {b.metadata.run})" for name in second.names)]
     both = replace(scored, risks=np.hstack([scored.risks, other.risks]))
     return comparisons(SideBySide(first, second, other, names), both, pairs, margin, method, level)
 

@@ -20,7 +20,7 @@ def choose_again(run: RunContents, rule: Any, loss: Any) -> Choice:
     check_rule(rule)
     results = run.selection
     scored = results.score(loss)
-    if scored.facts.name != run.attrs["losses"][0]["name"]:
+    if scored.facts.name != run.metadata.losses[0].name:
         _check_complete(run, "Selection by another loss")
     if rule == "one_se" and (len(scored.risks) < 2 or scored.is_pooled):
         way_out = "Try rg.Tolerance(0.02), or run with select=KFold(5)."
@@ -57,7 +57,7 @@ def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
     means, p = results.mean(scored), np.full(len(run.labels), np.nan)
     if scored.facts.by_row:
         losses = results.row_losses(scored, slice(None))[among]
-        p[among] = confidence_set(losses, resampling_units(results), results.row_shares(), run.attrs["seed"])
+        p[among] = confidence_set(losses, resampling_units(results), results.row_shares(), run.metadata.seed)
     else:
         scores = DrawnScores(results, scored, among)
         drawn = scores.risks(left_out=False)
@@ -73,7 +73,7 @@ def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
     facts, means = scored.facts, results.mean(scored)[among]
     if facts.by_row:
         losses, units = results.row_losses(scored, slice(None))[among], resampling_units(results)
-        found = bias_corrected_risk(losses, units, results.row_shares(), level, run.attrs["seed"])
+        found = bias_corrected_risk(losses, units, results.row_shares(), level, run.metadata.seed)
     else:
         scores = DrawnScores(results, scored, among)
         found = bias_corrected_score(means, scores.risks(left_out=False), scores.risks(left_out=True), level)

@@ -22,7 +22,7 @@ def advise(
     """Pairs the deployed model's `losses` with tonight's study on the rows that both predicted unseen."""
     best = run.best.label
     if lead := _lead(run, reference, data, losses):
-        message = f"{lead} Its winner is {best}; once that is in use, promote run {run.attrs['run']}."
+        message = f"{lead} Its winner is {best}; once that is in use, promote run {run.metadata.run}."
         return [Finding("advice", "better_model", message)]
     if best != deployed.best.label:
         message = (
@@ -34,7 +34,7 @@ def advise(
 
 def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:
     results, facts, weights = run.estimate, reference.facts, weights_of(data)
-    if facts.name not in (*LOSS_NAMES, *(each["name"] for each in run.attrs["losses"])):
+    if facts.name not in (*LOSS_NAMES, *(each.name for each in run.metadata.losses)):
         return None
     try:
         refitted = results.row_losses(results.score(facts.name), [results.names.index(SELECTED)])

@@ -14,7 +14,7 @@ from riskgraph.models.labels import SELECTED
 from riskgraph.nightly.job import Finding, NightlyJob
 from riskgraph.nightly.wording import figure
 from riskgraph.results.contents import RunContents
-from riskgraph.runs.run import Run
+from riskgraph.runs.run import Run, contents_of
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import remove_run
 
@@ -24,16 +24,16 @@ _LEVEL = 0.05
 
 
 def _description(run: RunContents) -> dict[str, Any]:
-    attrs = run.attrs
+    metadata = run.metadata
     models: dict[str, dict[str, str]] = {}
     for model, label, key in zip(*map(run.of_candidates, ("model", "label", "key")), strict=True):
         models.setdefault(model, {})[label] = key
-    settings = {name: attrs[name] for name in _SETTINGS} | {"loss": attrs["losses"][0]["name"]}
-    settings |= {role: attrs["origin"].get(role) for role in ("weight", "group", "time")}
+    settings = {name: getattr(metadata, name) for name in _SETTINGS} | {"loss": metadata.losses[0].name}
+    settings |= {role: metadata.origin.get(role) for role in ("weight", "group", "time")}
     return {
-        "versions": {name: version for name, version in attrs["versions"].items() if name != "python"},
+        "versions": {name: version for name, version in metadata.versions.items() if name != "python"},
         "settings": settings,
-        "columns": dict(attrs["columns"] or ()),
+        "columns": (metadata.columns or {}),
         "models": models,
     }
 
@@ -53,9 +53,7 @@ def changes(baseline: RunContents, run: RunContents) -> list[str]:
         for verb, these, those in (("added", new, old), ("removed", old, new)):
             if names := [name for name in these[part] if name not in those[part]]:
                 found.append(f"{noun} {listed(names)} {verb}")
-    texts = [
-        {model["name"]: model["estimator"] for model in each.attrs["models"]} for each in (baseline, run)
-    ]
+    texts = [{model.name: model.estimator for model in each.metadata.models} for each in (baseline, run)]
     for name in [name for name in new["models"] if name in old["models"]]:
         before, now = old["models"][name], new["models"][name]
         if before.keys() != now.keys():
@@ -74,8 +72,8 @@ def check_study(
 
     Each version of the study is tested once, so the chance of a false alarm does not grow with the nights.
     """
-    found = changes(baseline._contents, run._contents)
-    study = digest(json.dumps([baseline.id, _description(run._contents)], sort_keys=True).encode()).hex()
+    found = changes(contents_of(baseline), contents_of(run))
+    study = digest(json.dumps([baseline.id, _description(contents_of(run))], sort_keys=True).encode()).hex()
     answer = {"baseline": baseline.id, "study": study, "changes": found, "verdict": "unchanged"}
     if not found:
         return answer
@@ -84,7 +82,7 @@ def check_study(
     if rows is None:
         return answer | {"verdict": "unchecked", "reason": "Some of its rows are gone or revised."}
     try:
-        return answer | _compare(job, run._contents, baseline, _subset(data, rows))
+        return answer | _compare(job, contents_of(run), baseline, _subset(data, rows))
     except (InputError, RunError) as error:
         return answer | {"verdict": "unchecked", "reason": str(error)}
 
@@ -98,18 +96,18 @@ def _subset(data: Data, rows: np.ndarray) -> Data:
 
 
 def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> dict[str, Any]:
-    old, replaced = baseline._contents, {}
-    if any(old.attrs[name] != run.attrs[name] for name in ("estimate", "seed")):
+    old, replaced = contents_of(baseline), {}
+    if old.metadata.estimate != run.metadata.estimate or old.metadata.seed != run.metadata.seed:
         # Under SameFolds the first split may only select, and so be absent from the estimate.
-        both_same_folds = old.attrs["select"] == run.attrs["select"] == "SameFolds()"
+        both_same_folds = old.metadata.select == run.metadata.select == "SameFolds()"
         replaced["estimate"] = (old.selection if both_same_folds else old.estimate).splits()
-    check = job.run(job.plan(data, **replaced, average=old.attrs["average"]), KIND)
+    check = job.run(job.plan(data, **replaced, average=old.metadata.average), KIND)
     try:
         # A preset's grid can grow with the rows, which is no change to the study.
         if (
             not replaced
-            and not changes(old, check._contents)
-            and old.attrs["average"] == run.attrs["average"]
+            and not changes(old, contents_of(check))
+            and old.metadata.average == run.metadata.average
         ):
             return {"changes": []}
         pairs = check.compare(against=baseline).set_index("a")
@@ -123,7 +121,7 @@ def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> di
     return {
         "verdict": "worse" if is_worse else "not_worse",
         "rows": len(data),
-        "loss": run.attrs["losses"][0]["name"],
+        "loss": run.metadata.losses[0].name,
         **numbers,
         "worse_models": others.index[(others["difference"] > 0) & (others["p_adjusted"] < _LEVEL)].tolist(),
     }

@@ -16,7 +16,7 @@ from riskgraph.nightly.reference import check_settings, make_reference
 from riskgraph.nightly.rows import match, rows_of_data
 from riskgraph.nightly.scoring import as_deployed, deployed_features, row_losses
 from riskgraph.nightly.state import State, attempts, commit, now
-from riskgraph.runs.run import Run
+from riskgraph.runs.run import Run, contents_of
 from riskgraph.runs.run import open as open_run
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import run_ids
@@ -55,8 +55,8 @@ def _open_pinned(job: NightlyJob, run: str) -> Run:
 
 
 def _check_same_question(deployed: Run, now: Any, what: str) -> None:
-    attrs = deployed._contents.attrs
-    if now != (before := attrs["task"] if what == "task" else attrs["origin"].get(what)):
+    metadata = contents_of(deployed).metadata
+    if now != (before := metadata.task if what == "task" else metadata.origin.get(what)):
         way_out = "Give this workflow a store of its own, or `riskgraph run` it and promote that run."
         raise refuse(f"The {what}", f"that of the deployed model, {before!r}", now, way_out)
 
@@ -83,7 +83,7 @@ def _answers(
         deployed, (record, known) = run, pinned(run)
         message = f"Nothing was deployed, so tonight's winner, {run.best.label}, is pinned as deployed."
         found.append(Finding("note", "pinned", f"{message} To pin another, use `riskgraph promote`."))
-    pinned_run = deployed._contents
+    pinned_run = contents_of(deployed)
     reference, seen = make_reference(pinned_run, settings), as_deployed(job, data, pinned_run)
     features = deployed_features(seen, pinned_run)
     matched = match(known, rows_of_data(seen, features))
@@ -111,7 +111,7 @@ def _answers(
         # A baseline whose rows have changed can never be paired again, so a study as good takes its place.
         moves_on = rows is None and is_scored and record["study"]["verdict"] in ("unchanged", "not_worse")
         record["baseline"] = run.id if moves_on else old.id
-        found += advise(run._contents, pinned_run, reference, data, losses) if is_scored else []
+        found += advise(contents_of(run), pinned_run, reference, data, losses) if is_scored else []
         if failed := run.counts.failed:
             message = f"The study had {counted(failed, 'failed fit')}; the first: {run.failures['error'][0]}"
             found.append(Finding("note", "fits_failed", message))
@@ -146,10 +146,10 @@ def _at_level(found: list[Finding], level: str) -> list[dict[str, Any]]:
 def _of_run(run: Run | None) -> dict[str, Any]:
     if run is None:
         return {"run": None, "best": None, "counts": None, "estimate": [], "loss": None, "notices": []}
-    attrs = run._contents.attrs
+    metadata = contents_of(run).metadata
     return {
         "run": run.id,
-        **{name: attrs[name] for name in ("best", "counts", "notices")},
-        "estimate": attrs["risks"],
-        "loss": attrs["losses"][0]["name"],
+        **metadata.as_json("best", "counts", "notices"),
+        "estimate": metadata.risks,
+        "loss": metadata.losses[0].name,
     }

@@ -8,7 +8,7 @@ from riskgraph.errors import RunError, refuse
 from riskgraph.nightly.reference import check_promotable
 from riskgraph.nightly.rows import rows_of_run
 from riskgraph.nightly.state import attempts, commit, now
-from riskgraph.runs.run import Run
+from riskgraph.runs.run import Run, contents_of
 from riskgraph.runs.run import open as open_run
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import run_ids
@@ -16,8 +16,8 @@ from riskgraph.store.reader import run_ids
 
 def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
     """The record and the known rows with which the watch over a run's model starts."""
-    check_promotable(run._contents)
-    rows, time = rows_of_run(run._contents), now().isoformat()
+    check_promotable(contents_of(run))
+    rows, time = rows_of_run(contents_of(run)), now().isoformat()
     record = {
         "event": "promotion",
         "time": time,
@@ -35,7 +35,7 @@ def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
 def promote(store: Any, run_id: str | None, target: str | None = None) -> dict[str, Any]:
     """Returns what is now `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`."""
     location, run = StoreLocation(store), open_run(store, run=run_id)
-    if target is not None and (found := run._contents.attrs["origin"].get("target")) != target:
+    if target is not None and (found := contents_of(run).metadata.origin.get("target")) != target:
         rule = f"that of the workflow, {target!r}"
         raise refuse(f"The target of run {run.id}", rule, found, "Name another with --run; see `history`.")
     record, rows = pinned(run)

@@ -34,7 +34,7 @@ class Reference:
 def check_promotable(run: RunContents) -> None:
     if "selection" not in run.stored or "estimate" not in run.stored:
         raise InputError(
-            f"The run {run.attrs['run']} must have a best model and an estimate of its risk to be deployed; "
+            f"The run {run.metadata.run} must have a best model and an estimate of its risk to be deployed; "
             "it lacks one. Give both `select` and `estimate`, or neither."
         )
 
@@ -70,7 +70,7 @@ def make_reference(run: RunContents, settings: Settings) -> Reference:
     risk, high = estimates(results, scored, level).loc[SELECTED, ["risk", "high"]].astype(float)
     if not math.isfinite(risk):
         raise InputError(
-            f"The run {run.attrs['run']} must have a finite {facts.name} risk to be watched; it has {risk}. "
+            f"The run {run.metadata.run} must have a finite {facts.name} risk to be watched; it has {risk}. "
             "Look at its failures, or set nightly.loss."
         )
     power, weights = 2 if facts.rooted else 1, results.data.get("weight")
@@ -95,14 +95,14 @@ def make_reference(run: RunContents, settings: Settings) -> Reference:
 
 def _watched_loss(run: RunContents, given: str | None) -> Scored:
     """A score such as the AUC has no value for a single row, so a loss of rows stands in for it."""
-    results, own = run.estimate, run.attrs["losses"]
+    results, own = run.estimate, run.metadata.losses
     if given is not None:
         scored = results.score(given)
         _check_by_row(scored.facts)
         return scored
-    if name := next((facts["name"] for facts in own if facts["by_row"]), None):
+    if name := next((facts.name for facts in own if facts.by_row), None):
         return results.score(name)
-    if run.attrs["task"] == "regression":
+    if run.metadata.task == "regression":
         return results.score("squared")
     if "probability" in results.group:
         scored = results.score("brier")
@@ -116,6 +116,6 @@ def _independent(run: RunContents, settings: Settings, losses: np.ndarray, rows:
         return settings.independent
     if "group" in run.data:
         return "groups"
-    if "time" in run.attrs["origin"] and len(losses) == len(rows):
+    if "time" in run.metadata.origin and len(losses) == len(rows):
         return "times" if monitoring.move_together(losses, run.data["time"][rows]) else "rows"
     return "rows"

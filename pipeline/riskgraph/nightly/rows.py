@@ -20,10 +20,10 @@ _ROLES = ("id", "time")
 
 def rows_of_run(run: RunContents) -> pd.DataFrame:
     """A run keeps no features, so those are filled in when the rows are next read."""
-    data, count = run.data, run.attrs["rows"] - run.attrs["held_out"]
-    truth, places = data.truth, np.arange(run.attrs["rows"])
+    data, count = run.data, run.metadata.rows - run.metadata.held_out
+    truth, places = data.truth, np.arange(run.metadata.rows)
     columns = {
-        **_anchors(run.attrs["origin"], data.get("id"), data.get("time")),
+        **_anchors(run.metadata.origin, data.get("id"), data.get("time")),
         "digest": data["digest"][:, 0],
         "features": _UNKNOWN,
         "label": _hashed(truth.labels(truth.values)),

@@ -17,7 +17,7 @@ from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.losses.resolve import LOSS_NAMES, as_losses
 from riskgraph.nightly.job import NightlyJob
 from riskgraph.results.contents import RunContents
-from riskgraph.runs.run import Run
+from riskgraph.runs.run import Run, contents_of
 
 
 def kinds_of(data: Data) -> dict[str, str]:
@@ -26,8 +26,10 @@ def kinds_of(data: Data) -> dict[str, str]:
 
 def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:
     """The data with the columns that the deployed model takes, if only the workflow has changed."""
-    if kinds_of(data) != dict(deployed.attrs["columns"] or ()) and "workflow" in deployed.attrs:
-        before, now = (json.loads(each["workflow"])["data"] for each in (deployed.attrs, job.provenance))
+    if kinds_of(data) != (deployed.metadata.columns or {}) and deployed.metadata.workflow:
+        before, now = (
+            json.loads(each)["data"] for each in (deployed.metadata.workflow, job.provenance["workflow"])
+        )
         before, now = (each[0] if isinstance(each, list) else each for each in (before, now))
         options = {name: before.get(name, ()) for name in ("drop", "categorical")}
         if options != {name: now.get(name, ()) for name in options}:
@@ -40,7 +42,7 @@ def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:
 
 def deployed_features(data: Data, deployed: RunContents) -> Any:
     """None if a column is missing or of another kind."""
-    needed = dict(deployed.attrs["columns"] or ())
+    needed = deployed.metadata.columns or {}
     if not needed:
         return data.X
     return data.X[list(needed)] if needed.items() <= kinds_of(data).items() else None
@@ -50,16 +52,16 @@ def row_losses(
     job: NightlyJob, run: Run, facts: Facts, data: Data, features: Any, rows: np.ndarray
 ) -> np.ndarray:
     """One for each row of the data: NaN outside `rows`. Raises a RunError if the model cannot be scored."""
-    model, task = run.load_model(), run._contents.attrs["task"]
+    model, task = run.load_model(), contents_of(run).metadata.task
     losses = np.full(len(data), np.nan)
     if not len(rows):
         return losses
     try:
-        truth = _truth(data, run._contents)
+        truth = _truth(data, contents_of(run))
         methods = [METHODS[task][0], *["predict_proba"] * (facts.needs == "probability")]
         answers = {method: getattr(model, method)(take(features, rows)) for method in methods}
-        reader = AnswerReader(truth, getattr(model, "classes_", run._contents.data.truth.classes))
-        loss = _loss(job, run._contents, facts.name, truth)
+        reader = AnswerReader(truth, getattr(model, "classes_", contents_of(run).data.truth.classes))
+        loss = _loss(job, contents_of(run), facts.name, truth)
         losses[rows] = loss.rows(truth.take(rows), reader.outputs(answers, len(rows)))[0]
         if np.isnan(losses[rows]).any():
             raise ValueError(f"its {facts.name} loss is NaN")
@@ -70,7 +72,7 @@ def row_losses(
 
 def _truth(data: Data, deployed: RunContents) -> Truth:
     """In the data's order, with every class that the model knows, even if no row has it now."""
-    task, known = deployed.attrs["task"], deployed.data.truth.classes
+    task, known = deployed.metadata.task, deployed.data.truth.classes
     if known is None or data.y is None:
         table = make_table(data, task, None, False)
         return table.truth.take(np.argsort(table.order))

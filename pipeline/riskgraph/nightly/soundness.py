@@ -49,7 +49,7 @@ def row_findings(
 
 
 def column_findings(data: Data, as_deployed: Data, deployed: RunContents) -> list[Finding]:
-    before, now = dict(deployed.attrs["columns"] or ()), kinds_of(as_deployed)
+    before, now = (deployed.metadata.columns or {}), kinds_of(as_deployed)
     faults = [
         f"{name!r} was {kind} and is now {now[name]}"
         for name, kind in before.items()

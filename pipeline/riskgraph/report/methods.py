@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from riskgraph.losses.base import Facts
 from riskgraph.reading.summary import counted
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import SchemeResults, Scored
@@ -38,11 +37,11 @@ _RULES = {
 
 def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None, pairs: pd.DataFrame) -> str:
     """`table` holds the estimates, if the run has any."""
-    attrs, count = run.attrs, len(run.attrs["models"])
-    names = ", ".join(model["name"] for model in attrs["models"])
+    metadata, count = run.metadata, len(run.metadata.models)
+    names = ", ".join(model.name for model in metadata.models)
     sentences = [
         f"We evaluated {counted(count, 'model')} ({names}; {counted(len(run.labels), 'candidate')} in all) "
-        f"on a {attrs['task']} task with {attrs['rows']:,} rows, by {loss_words(run, scored.facts)}."
+        f"on a {metadata.task} task with {metadata.rows:,} rows, by {loss_words(run, scored.facts)}."
     ]
     if table is not None:
         sentences.append(f"Performance was estimated by {_scheme(run.estimate)}, the same for all models.")
@@ -61,10 +60,10 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     if tests := int(pairs["p"].notna().sum()) if len(pairs) else 0:
         adjusted = f", with Holm's adjustment for {tests:,} pairs" if tests > 1 else ""
         sentences.append(f"Paired, two-sided tests at the 5% level used {_named(pairs['method'])}{adjusted}.")
-    if failed := attrs["counts"]["failed"]:
+    if failed := metadata.counts.failed:
         sentences.append(f"{counted(failed, 'fit')} failed; a candidate with a failed fit could not win.")
-    software = ", ".join(f"{name} {version}" for name, version in attrs["versions"].items())
-    return " ".join([*sentences, f"The seed was {attrs['seed']}, and the software was {software}."])
+    software = ", ".join(f"{name} {version}" for name, version in metadata.versions.items())
+    return " ".join([*sentences, f"The seed was {metadata.seed}, and the software was {software}."])
 
 
 def methods_of_ranking(ranking: Ranking) -> str:
@@ -85,15 +84,15 @@ def methods_of_ranking(ranking: Ranking) -> str:
 
 
 def _selection(run: RunContents, is_nested: bool) -> list[str]:
-    attrs = run.attrs
-    rule = _RULES.get(attrs["rule"], f"with the rule {attrs['rule']}")
-    choice = f"by {loss_words(run, Facts(**attrs['losses'][0]))}, {rule}"
+    metadata = run.metadata
+    rule = _RULES.get(metadata.rule, f"with the rule {metadata.rule}")
+    choice = f"by {loss_words(run, metadata.losses[0])}, {rule}"
     scheme = _scheme(run.selection)
-    if attrs["select"].startswith("Race"):
+    if str(metadata.select).startswith("Race"):
         choice += ", after a race had dropped those that trailed"
     if not is_nested:
         return [f"A candidate was chosen by {scheme}, {choice}; its score there is optimistic."]
-    inner = attrs["select"]
+    inner = str(metadata.select)
     if "SameFolds" in inner:
         inner = "the earlier splits" if run.estimate.kind == "sequential" else "the remaining folds"
     rows = "those training rows" if run.estimate.kind == "holdout" else "all rows"

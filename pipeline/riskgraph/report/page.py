@@ -7,7 +7,7 @@ import jinja2
 
 from riskgraph.errors import refuse
 from riskgraph.report.files import checked_path, write_text
-from riskgraph.report.plots.subjects import contents_of
+from riskgraph.report.plots.subjects import checked_contents
 from riskgraph.report.sections import ranking_sections, run_sections
 from riskgraph.runs.many_data_sets import Ranking, data_set_name
 from riskgraph.runs.ranking_words import ranking_verdict
@@ -27,8 +27,8 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         subject, verdict, facts = f"{len(run.risks)} data sets", ranking_verdict(run), []
         sections, notices, failed = ranking_sections(run), len(run.notices), 0
     else:
-        summary = summarise(contents_of(run), loss)
-        subject = data_set_name(run).replace(run.id, f"{run._contents.attrs['rows']:,} rows")
+        summary = summarise(checked_contents(run), loss)
+        subject = data_set_name(run).replace(run.id, f"{checked_contents(run).metadata.rows:,} rows")
         verdict, facts = summary.verdict, summary.heading
         sections, notices, failed = run_sections(run, summary, loss), len(summary.notices), run.counts.failed
     templates = jinja2.Environment(

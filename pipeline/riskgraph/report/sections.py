@@ -18,7 +18,7 @@ from riskgraph.report.plots.landscape import varied
 from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
 from riskgraph.runs.many_data_sets import Ranking
 from riskgraph.runs.ranking_words import measure_words, rank_rows, tests_text, win_rows
-from riskgraph.runs.run import Run
+from riskgraph.runs.run import Run, contents_of
 from riskgraph.runs.summary import Summary
 from riskgraph.runs.verdict import MOST_RIVALS
 
@@ -27,7 +27,7 @@ _MOST_PAIRS_IN_WORDS = 10
 
 
 def run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
-    contents = run._contents
+    contents = contents_of(run)
     has_estimate = "estimate" in contents.stored
     results = contents.estimate if has_estimate else contents.selection
     scored = results.score(loss)
@@ -93,7 +93,7 @@ def ranking_sections(ranking: Ranking) -> list[PageSection]:
 
 
 def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
-    contents, title = run._contents, "Are the differences real?"
+    contents, title = contents_of(run), "Are the differences real?"
     if (count := len(contents.estimate.names)) > MOST_RIVALS:
         text = f"{count:,} models make too many pairs to list. Use riskgraph compare with --against."
         return pd.DataFrame(), [PageSection(title, text)]
@@ -116,17 +116,17 @@ def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
 
 
 def _tuning(run: Run, loss: Any) -> list[PageSection]:
-    models = list(varied(run._contents))[:_MOST_TUNING_PLOTS]
+    models = list(varied(contents_of(run)))[:_MOST_TUNING_PLOTS]
     drawn = pictures(*(partial(plots.parameters, run, model=model, loss=loss) for model in models))
     tables = []
-    if all(name in run._contents.stored for name in ("estimate", "selection")):
+    if all(name in contents_of(run).stored for name in ("estimate", "selection")):
         shares = run.stability().drop(columns="model")
         rows = [["candidate", "within its model", "among all"]]
         rows += [[label, f"{own:.0%}", f"{among:.0%}"] for label, own, among in shares.to_numpy()]
         caption = "The share of the splits on which each candidate was chosen."
         tables = (
             [table(rows, [1, 2], caption, "stability", shares)]
-            if run._contents.estimate.main.stop > 1
+            if contents_of(run).estimate.main.stop > 1
             else []
         )
     return [PageSection("Which settings matter?", "", drawn, tables)] if drawn or tables else []
@@ -149,7 +149,7 @@ def _failures(run: Run) -> PageSection:
     failures = run.failures
     if failures.empty:
         return PageSection("Failures", "No fit failed.")
-    failures["candidate"] = run._contents.labels[failures["candidate"]]
+    failures["candidate"] = contents_of(run).labels[failures["candidate"]]
     counts = failures.groupby(["candidate", "status", "error"], sort=False).size().reset_index(name="fits")
     text = "A candidate with a failed fit cannot win, and no mean skips a failure."
     return PageSection("Failures", text, tables=[_of_frame(counts, "", "failures")])

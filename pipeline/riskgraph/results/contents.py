@@ -20,7 +20,7 @@ _SPLIT_COORDINATES = ("split", "repeat", "fold", "replicate", "n_train", "n_test
 
 class RunContents:
     def __init__(self, stored: StoredRun) -> None:
-        self.stored, self.attrs, self.data = stored, stored.tree.attrs, StoredData(stored)
+        self.stored, self.data = stored, StoredData(stored)
         self.metadata = self.data.metadata
 
     @cached_property
@@ -49,8 +49,8 @@ class RunContents:
         coordinates = {name: ("split", results[name][results.main]) for name in _SPLIT_COORDINATES}
         coordinates[results.dim] = (results.dim, results[results.dim])
         risks = results["risk"][0, results.main].copy()
-        attrs = {"loss": self.attrs["losses"][0]["name"]}
-        return xr.DataArray(risks, coordinates, ("split", results.dim), name="risk", attrs=attrs)
+        loss = {"loss": self.metadata.loss}
+        return xr.DataArray(risks, coordinates, ("split", results.dim), name="risk", attrs=loss)
 
     def of_candidates(self, name: str) -> np.ndarray:
         return self.stored.load(self.stored.group("candidates")[name])
@@ -85,12 +85,13 @@ class RunContents:
     @property
     def best(self) -> Choice:
         _ = self.selection
-        return self.choice(self.attrs["best"]["candidate"])
+        assert self.metadata.best is not None
+        return self.choice(self.metadata.best.candidate)
 
     @property
     def baselines(self) -> list[str]:
         """The names of the estimate's columns that ignore the features."""
-        models = {model["name"] for model in self.attrs["models"] if model["is_baseline"]}
+        models = {model.name for model in self.metadata.models if model.is_baseline}
         if "selection" in self.stored:
             return [name for name in self.estimate.names if name in models]
         return [

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from riskgraph.losses.base import Facts
 from riskgraph.notices import Notice
 from riskgraph.planning.status import Counts
+
+if TYPE_CHECKING:
+    from riskgraph.store.reader import StoredRun
 
 EVALUATION = "evaluation"
 
@@ -134,8 +137,8 @@ class RunMetadata(RunSummary):
     chosen: dict[str, str] | None = None
     workflow: str | None = None
 
-    def as_json(self) -> dict[str, Any]:
-        """The attributes of the run's root."""
+    def as_json(self, *keys: str) -> dict[str, Any]:
+        """The attributes of the run's root: those named, or else all."""
         found = {each.name: getattr(self, each.name) for each in fields(self)}
         for name, write in _WRITERS.items():
             if found[name] is not None:
@@ -144,7 +147,11 @@ class RunMetadata(RunSummary):
         if self.diagnostic is not None:
             found |= {name: value for name, value in asdict(self.diagnostic).items() if value is not None}
             absent |= {"best", "risks", "target"}
-        return {name: value for name, value in found.items() if name not in absent}
+        return {name: found[name] for name in keys or found if name not in absent}
+
+
+def metadata_of(stored: "StoredRun") -> RunMetadata:
+    return RunMetadata.from_json(dict(stored.tree.attrs))  # type: ignore[arg-type]
 
 
 # The keys of the root's attributes that the marker repeats.

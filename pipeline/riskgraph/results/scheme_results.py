@@ -15,7 +15,7 @@ from riskgraph.losses.class_effects import class_effects, mean_by_class
 from riskgraph.losses.outputs import OUTPUTS, Outputs
 from riskgraph.losses.resolve import LOSS_NAMES, as_list, as_losses
 from riskgraph.losses.splits import Tested
-from riskgraph.results.metadata import RunMetadata
+from riskgraph.results.metadata import metadata_of
 from riskgraph.store.reader import StoredRun
 
 _SLAB_CELLS = 4_000_000
@@ -26,7 +26,7 @@ class StoredData:
 
     def __init__(self, stored: StoredRun) -> None:
         self._stored, self._group = stored, stored.group("data")
-        self.metadata = RunMetadata.from_json(stored.tree.attrs)
+        self.metadata = metadata_of(stored)
         self._loaded: dict[str, np.ndarray] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -42,9 +42,9 @@ class StoredData:
 
     @cached_property
     def truth(self) -> Truth:
-        classes, positive = self.get("class"), self._stored.tree.attrs["positive"]
+        classes, positive = self.get("class"), self.metadata.positive
         code = None if classes is None or positive is None else classes.tolist().index(positive)
-        return Truth(self._stored.tree.attrs["task"], self["truth"], self.get("weight"), classes, code)
+        return Truth(self.metadata.task, self["truth"], self.get("weight"), classes, code)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +92,12 @@ class SchemeResults:
     def tested(self) -> Tested:
         edges = np.cumulative_sum(self["n_test"], include_initial=True)
         pools = self["replicate"] * (self.kind == "replicates")
-        return Tested(
-            self.data.truth.take(self["sample_row"]), edges, pools, self.stored.tree.attrs["average"]
-        )
+        return Tested(self.data.truth.take(self["sample_row"]), edges, pools, self.metadata.average)
 
     @property
     def shares(self) -> np.ndarray | None:
         """How much each main split counts, or None for equally."""
-        return self.tested.totals[self.main] if self.stored.tree.attrs["average"] == "rows" else None
+        return self.tested.totals[self.main] if self.metadata.average == "rows" else None
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
         ranges = np.split(self["train_ranges"], np.cumsum(self["n_ranges"])[:-1])[self.main]
@@ -124,7 +122,7 @@ class SchemeResults:
         return (slice(start, start + width) for start in range(0, self.group.sizes[self.dim], width))
 
     def score(self, given: Any = None) -> Scored:
-        stored = [Facts(**facts) for facts in self.stored.tree.attrs["losses"]]
+        stored = self.metadata.losses
         names = [facts.name for facts in stored]
         if len(as_list(given)) > 1:
             raise refuse("loss", "a single loss here", given, "Ask for one at a time.")

@@ -14,7 +14,7 @@ from riskgraph.inference.estimates import estimates
 from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
 from riskgraph.runs.ranking_words import ranking_text
-from riskgraph.runs.run import Run
+from riskgraph.runs.run import Run, contents_of
 from riskgraph.stats import many_data_sets as kernels
 from riskgraph.stats.paired import holm
 from riskgraph.stats.spread import check_level, check_margin
@@ -110,8 +110,8 @@ def compare_runs(
 
 
 def data_set_name(run: Run) -> str:
-    attrs = run._contents.attrs
-    return str(attrs.get("name") or attrs["origin"].get("file") or run.id)
+    metadata = contents_of(run).metadata
+    return str(metadata.name or metadata.origin.get("file") or run.id)
 
 
 def _named(runs: Any) -> dict[str, Run]:
@@ -125,7 +125,7 @@ def _named(runs: Any) -> dict[str, Run]:
     first_with: dict[bytes, str] = {}
     for name, run in zip(names, each, strict=True):
         # Sorted, since the same rows in another order are no further evidence.
-        rows = np.sort(run._contents.data["digest"], axis=0).tobytes()
+        rows = np.sort(contents_of(run).data["digest"], axis=0).tobytes()
         if first_with.setdefault(rows, name) != name:
             raise InputError(
                 f"runs must each have its own data set, or the tests count one twice; {first_with[rows]!r} "
@@ -138,7 +138,7 @@ def _estimated_risks(runs: dict[str, Run], loss: Any) -> tuple[pd.DataFrame, Fac
     rows, facts = {}, {}
     for name, run in runs.items():
         try:
-            results = run._contents.estimate
+            results = contents_of(run).estimate
             scored = results.score(loss)
         except InputError as error:
             raise InputError(f"On the data set {name!r}: {error}") from None

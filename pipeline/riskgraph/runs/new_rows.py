@@ -11,7 +11,7 @@ from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.fitting.coded_labels import CodedLabels
 from riskgraph.models.prepare import Prepare, unseen_categories
 from riskgraph.reading.read import read_new_rows
-from riskgraph.runs.run import Run
+from riskgraph.runs.run import Run, contents_of
 
 # How values are spelled carries over from training. Where the table sits in its file does not.
 _CARRIED_OVER = ("decimal", "thousands", "date_format")
@@ -21,30 +21,28 @@ def predict_file(
     run: Run, path: str, id: str | None, file_format: dict[str, Any]
 ) -> tuple[pd.DataFrame, list[str]]:
     """Rows are named by their ids, or else numbered from 0. The texts say what to distrust."""
-    attrs, label = run._contents.attrs, run.best.label
-    if attrs["columns"] is None:
+    metadata, label = contents_of(run).metadata, run.best.label
+    if metadata.columns is None:
         raise InputError(
             "predict needs a run on a table with named columns; this one's features had no names. "
             "Use rg.open(store).load_model() in Python."
         )
-    trained = attrs["origin"].get("format", {})
+    trained = metadata.origin.get("format", {})
     carried = {name: trained[name] for name in _CARRIED_OVER if trained.get(name) is not None}
     if trained.get("header") is False:
         carried["header"] = False
-    X, ids = read_new_rows(
-        path, dict(attrs["columns"]), id or attrs["origin"].get("id"), **carried | file_format
-    )
+    X, ids = read_new_rows(path, metadata.columns, id or metadata.origin.get("id"), **carried | file_format)
     if id is not None and ids is None:
         raise refuse("--id", "a column of the new rows", id, "Check its name.")
     model = run.load_model()
     table: dict[str, Any] = {"row": np.arange(len(X))} if ids is None else {str(ids.name): ids.to_numpy()}
     try:
-        if attrs["task"] == "density":
+        if metadata.task == "density":
             table["log_density"] = model.score_samples(X)
         else:
             table["prediction"] = np.ravel(model.predict(X))
-        if attrs["task"] == "classification" and hasattr(model, "predict_proba"):
-            classes = getattr(model, "classes_", run._contents.data["class"])
+        if metadata.task == "classification" and hasattr(model, "predict_proba"):
+            classes = getattr(model, "classes_", contents_of(run).data["class"])
             table |= {
                 f"probability_{c}": each for c, each in zip(classes, model.predict_proba(X).T, strict=True)
             }

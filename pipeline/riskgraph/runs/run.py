@@ -13,7 +13,8 @@ from riskgraph.inference.comparison import choose_pairs, comparisons
 from riskgraph.inference.estimates import estimates
 from riskgraph.inference.pairing import compare_with
 from riskgraph.planning.status import Counts
-from riskgraph.results.contents import Choice, RunContents
+from riskgraph.results.contents import RunContents
+from riskgraph.results.metadata import EVALUATION, Choice, metadata_of
 from riskgraph.results.predictions import prediction_table
 from riskgraph.runs.summary import as_html, as_text
 from riskgraph.store.location import StoreLocation
@@ -34,7 +35,7 @@ class Run:
 
     @property
     def id(self) -> str:
-        return self._contents.attrs["run"]
+        return self._contents.metadata.run
 
     @property
     def path(self) -> str | None:
@@ -63,7 +64,7 @@ class Run:
 
     @property
     def counts(self) -> Counts:
-        return Counts(**self._contents.attrs["counts"])
+        return self._contents.metadata.counts
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -72,7 +73,7 @@ class Run:
 
     @property
     def notices(self) -> pd.DataFrame:
-        return pd.DataFrame(self._contents.attrs["notices"], columns=["code", "message"])
+        return pd.DataFrame(self._contents.metadata.notices, columns=["code", "message"])
 
     def estimate(self, *, loss: Any = None, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
         """Each model's `risk`, `se`, `low` and `high`, by the scheme's default `method` or another.
@@ -140,7 +141,7 @@ class Run:
             return pickle.loads(pickled)
         except Exception as error:
             versions = ", ".join(
-                f"{name} {version}" for name, version in self._contents.attrs["versions"].items()
+                f"{name} {version}" for name, version in self._contents.metadata.versions.items()
             )
             raise RunError(
                 f"{label} could not be loaded ({error!r}). Its classes must be importable; it was fitted "
@@ -157,6 +158,6 @@ def open(store: Any, *, run: str | None = None) -> Run:
     """The latest run of a store, or the one whose id is, or begins with, `run`."""
     location = StoreLocation(store)
     stored = open_run(location, find_run(location, run))
-    if (kind := stored.tree.attrs["kind"]) != "evaluation":
+    if (kind := metadata_of(stored).kind) != EVALUATION:
         raise InputError(f"run must be an evaluation; {run!r} is a {kind}. Use rg.open_diagnostic.")
     return Run(stored)

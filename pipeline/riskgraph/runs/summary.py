@@ -29,13 +29,15 @@ class Summary(NamedTuple):
 
 
 def summarise(run: RunContents, loss: Any = None) -> Summary:
-    attrs, counts = run.attrs, run.attrs["counts"]
-    schemes = [f"{role} by {attrs[role]}" for role in ("select", "estimate") if attrs[role]]
-    parts = ", ".join(f"{counts[name]:,} {name}" for name in ("computed", "reused", "failed") if counts[name])
-    target = f" of {attrs['origin']['target']!r}" if "target" in attrs["origin"] else ""
+    metadata, counts = run.metadata, run.metadata.counts
+    roles = {"select": metadata.select, "estimate": metadata.estimate}
+    schemes = [f"{role} by {scheme}" for role, scheme in roles.items() if scheme]
+    outcomes = {"computed": counts.computed, "reused": counts.reused, "failed": counts.failed}
+    parts = ", ".join(f"{count:,} {name}" for name, count in outcomes.items() if count)
+    target = f" of {metadata.origin['target']!r}" if "target" in metadata.origin else ""
     heading = [
-        f"Run {attrs['run']}: {attrs['task']}{target} on {attrs['rows']:,} rows; {', '.join(schemes)}",
-        f"{counted(len(run.labels), 'candidate')}, {counted(counts['fits'], 'fit')} ({parts})",
+        f"Run {metadata.run}: {metadata.task}{target} on {metadata.rows:,} rows; {', '.join(schemes)}",
+        f"{counted(len(run.labels), 'candidate')}, {counted(counts.fits, 'fit')} ({parts})",
     ]
     rows, risks, caption = (_estimate_rows if "estimate" in run.stored else _selection_rows)(run, loss)
     if len(risks) > _MOST_ROWS:
@@ -44,7 +46,7 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
             rows[0],
             *(rows[1 + place] for place in np.sort(np.argsort(risks, kind="stable")[:_MOST_ROWS])),
         ]
-    notices = [(notice["code"], notice["message"]) for notice in attrs["notices"]]
+    notices = [(notice.code, notice.message) for notice in metadata.notices]
     return Summary(heading, rows, caption, verdict(run, loss), notices)
 
 
@@ -52,7 +54,7 @@ def _estimate_rows(run: RunContents, loss: Any) -> tuple[list[list[str]], np.nda
     scored = run.estimate.score(loss)
     table = estimates(run.estimate, scored)
     has_failed = (np.isnan(run.estimate["risk"][0]).any(axis=0)).tolist()
-    chosen = run.attrs.get("chosen", {})
+    chosen = run.metadata.chosen or {}
     rows = [["model", loss_words(run, scored.facts), "95% interval", *(["chosen"] if chosen else [])]]
     for (name, row), failed in zip(as_shown(table, scored.facts).iterrows(), has_failed, strict=True):
         risk = "failed" if failed else figure(row["risk"], row["se"])
@@ -121,7 +123,7 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     has_estimate = "estimate" in run.stored
     scored = (run.estimate if has_estimate else run.selection).score(loss)
     return {
-        **{name: run.attrs[name] for name in ("run", "rows", "task", "best", "counts", "notices")},
+        **run.metadata.as_json("run", "rows", "task", "best", "counts", "notices"),
         "estimate": as_records(estimates(run.estimate, scored)) if has_estimate else [],
         "loss": scored.facts.name,
         "verdict": verdict(run, loss),

@@ -35,7 +35,7 @@ def spelled_out(loss: str) -> str:
 
 
 def loss_words(run: RunContents, facts: Facts) -> str:
-    words, positive = spelled_out(facts.name), run.attrs["positive"]
+    words, positive = spelled_out(facts.name), run.metadata.positive
     return f"{words} for {positive!r}" if facts.about_positive and positive is not None else words
 
 

@@ -12,7 +12,7 @@ from riskgraph.errors import InputError, check_choice, check_count, refuse
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.scores import ranking_values
 from riskgraph.report.plots.canvas import COLOURS, PALE, axes_for, describe, legend, short
-from riskgraph.report.plots.subjects import column_of, columns_of, contents_of
+from riskgraph.report.plots.subjects import checked_contents, column_of, columns_of
 from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
 
@@ -34,7 +34,7 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
 
     `model` is a name or a list. With many classes and no `positive`, one model gets a curve for each class.
     """
-    contents = contents_of(run, "classification")
+    contents = checked_contents(run, "classification")
     curves, subject = _curves(contents, model, positive, ("probability", "decision"))
     found = [_mean_roc(contents, curve) for curve in curves]
     ax = _unit_square(ax)
@@ -50,7 +50,7 @@ def calibration(
     run: Run, *, model: Any = None, positive: Any = None, bins: int = 10, ax: Axes | None = None
 ) -> Axes:
     """How often the class occurs against its predicted probability, in `bins` of about equal rows."""
-    contents = contents_of(run, "classification")
+    contents = checked_contents(run, "classification")
     check_count("bins", bins, 2, "bins=10")
     curves, subject = _curves(contents, model, positive, ("probability",))
     results, main = contents.estimate, contents.estimate.main_samples
@@ -73,7 +73,7 @@ def calibration(
 
 def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
     """For each true class, the shares of its test rows by predicted class, over all splits."""
-    contents = contents_of(run, "classification")
+    contents = checked_contents(run, "classification")
     results, column = contents.estimate, column_of(contents, model)
     truth = results.tested.truth.take(results.main_samples)
     count, predicted = truth.class_count, results.outputs([column]).prediction[0, results.main_samples]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from riskgraph.errors import InputError
 from riskgraph.models.labels import SELECTED
 from riskgraph.report.plots.canvas import BLUE, GREEN, GREY, PALE, RED, axes_for, describe, short
-from riskgraph.report.plots.subjects import contents_of, lowest, measure
+from riskgraph.report.plots.subjects import checked_contents, lowest, measure
 from riskgraph.report.tables import shown_differences
 from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
@@ -22,7 +22,7 @@ def risks(
     run: Run, *, loss: Any = None, level: float = 0.95, method: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Each model's estimate and interval, from the best. For a run that only selected, its candidates."""
-    contents = contents_of(run)
+    contents = checked_contents(run)
     if "estimate" not in contents.stored:
         return _selection_risks(contents, loss, ax)
     table = run.estimate(loss=loss, level=level, method=method)
@@ -49,7 +49,7 @@ def differences(
     ax: Axes | None = None,
 ) -> Axes:
     """The pairs of `run.compare`. Those with a clear winner are red, and a `margin` is a grey band."""
-    contents = contents_of(run)
+    contents = checked_contents(run)
     pairs = run.compare(loss=loss, against=against, margin=margin, method=method, level=level)
     if pairs.empty:
         raise InputError("run must have two or more models to show their differences. Try rg.plots.risks.")

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from riskgraph.errors import InputError, check_choice, is_number, refuse
 from riskgraph.models.labels import as_text
 from riskgraph.report.plots.canvas import BLUE, RED, axes_for, describe, short
-from riskgraph.report.plots.subjects import contents_of, lowest, measure
+from riskgraph.report.plots.subjects import checked_contents, lowest, measure
 from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
 
@@ -58,7 +58,7 @@ def parameters(
 
     Each point is the best over the parameters not shown. The risks are those of the final selection, if any.
     """
-    contents = contents_of(run)
+    contents = checked_contents(run)
     results = contents.selection if "selection" in contents.stored else contents.estimate
     scored = results.score(loss)
     means = results.mean(scored)

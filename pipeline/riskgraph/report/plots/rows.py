@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from riskgraph.data.rows import Rows
 from riskgraph.errors import InputError, refuse
 from riskgraph.report.plots.canvas import BLUE, COLOURS, ORANGE, axes_for, describe, legend, short
-from riskgraph.report.plots.subjects import column_of, columns_of, contents_of, measure
+from riskgraph.report.plots.subjects import checked_contents, column_of, columns_of, measure
 from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.runs.run import Run
 
@@ -21,7 +21,7 @@ _MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS, _PERIODS = 50, 1000, 5000, 20
 
 def splits(run: Run, *, ax: Axes | None = None) -> Axes:
     """Which rows train and which test, in each split of the estimate, or else of the selection."""
-    contents = contents_of(run)
+    contents = checked_contents(run)
     role = "estimate" if "estimate" in contents.stored else "select"
     results, data = contents.estimate if role == "estimate" else contents.selection, contents.data
     order, count = data["order"], min(results.main.stop, _MOST_SPLITS)
@@ -42,7 +42,7 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
     ax.hlines(np.arange(count - 1) + 0.5, 0, len(order), "white", linewidth=1)
     ax.locator_params(integer=True, min_n_ticks=1)
     legend(ax, [Patch(color=colour) for colour in _ROLES.values()], _ROLES)
-    title = contents.attrs[role][:80] + f"; the first {count} of {results.main.stop:,}" * (
+    title = getattr(contents.metadata, role)[:80] + f"; the first {count} of {results.main.stop:,}" * (
         count < results.main.stop
     )
     label = "rows, in time order" if "time" in data else "rows, by group" if is_grouped else "rows"
@@ -51,7 +51,7 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
 
 def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None = None) -> Axes:
     """Each split's risk at the last time that it tests. A single hold-out is cut into periods."""
-    contents = contents_of(run)
+    contents = checked_contents(run)
     results = contents.estimate
     if "time" not in contents.data:
         raise InputError("run must be on data with a time for this plot. Name the time column of the data.")
@@ -91,7 +91,7 @@ def _by_period(results: SchemeResults, scored: Scored, columns: list[int]) -> tu
 
 def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
     """Truth less prediction, against the prediction, on the test rows of all splits."""
-    contents = contents_of(run, "regression")
+    contents = checked_contents(run, "regression")
     results, column = contents.estimate, column_of(contents, model)
     predicted = results.outputs([column]).prediction[0, results.main_samples]
     errors = results.tested.truth.values[results.main_samples] - predicted

@@ -8,16 +8,16 @@ from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
 from riskgraph.results.contents import RunContents
-from riskgraph.runs.run import Run
+from riskgraph.runs.run import Run, contents_of
 from riskgraph.runs.verdict import loss_words
 
 
-def contents_of(run: Any, task: str | None = None) -> RunContents:
+def checked_contents(run: Any, task: str | None = None) -> RunContents:
     if not isinstance(run, Run):
         raise refuse("run", "an rg.Run", type(run).__name__, "Pass what rg.evaluate or rg.open returns.")
-    if task is not None and (found := run._contents.attrs["task"]) != task:
+    if task is not None and (found := contents_of(run).metadata.task) != task:
         raise refuse("run", f"one of {task} for this plot", found, "Try rg.plots.risks.")
-    return run._contents
+    return contents_of(run)
 
 
 def measure(run: RunContents, facts: Facts) -> str:
