@@ -67,10 +67,27 @@ class Search(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Grid(Search):
-    """Every combination of the values in `grid`, a dict or a list of dicts, in scikit-learn's order.
+    """A model whose candidates are every combination of some values, in scikit-learn's order.
 
-    `simplest` orders the candidates for rules that prefer simple ones: which end of each parameter is
-    simpler, as in {"alpha": "high"}, or a function of the parameters that is lowest for the simplest.
+    Parameters
+    ----------
+    estimator : estimator or str
+        An estimator, a pipeline or a preset's name.
+    grid : dict of lists, or a list of such dicts
+        The values of each parameter, as for `GridSearchCV`. A parameter of a pipeline's last step needs
+        no prefix.
+    simplest : dict or callable, optional
+        Orders the candidates for rules that prefer simple ones, such as "one_se". Either which end of
+        each parameter is simpler, as in ``{"alpha": "high"}``, or a function of the parameters that is
+        lowest for the simplest. By default, earlier candidates count as simpler.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.arange(40.0).reshape(20, 2)
+    >>> ridge = rg.Grid(Ridge(), {"alpha": [0.1, 1000]})
+    >>> rg.evaluate(rg.Data(X, X.sum(axis=1)), ridge, select=rg.KFold(3)).best.params
+    {'alpha': 0.1}
     """
 
     estimator: Any
@@ -91,9 +108,29 @@ class Grid(Search):
 
 @dataclass(frozen=True, eq=False)
 class Sample(Search):
-    """`n` distinct candidates drawn from lists and scipy distributions. A larger `n` keeps the earlier ones.
+    """A model whose candidates are drawn at random, from the study's `seed`.
 
-    `simplest` is as for `Grid`.
+    Parameters
+    ----------
+    estimator : estimator or str
+        An estimator, a pipeline or a preset's name.
+    distributions : dict, or a list of dicts
+        For each parameter, a list of values or a SciPy distribution, as for `RandomizedSearchCV`.
+    n : int, default 20
+        How many distinct candidates to draw, if there are so many. A larger `n` keeps the earlier ones,
+        so with a store only the new ones are fitted.
+    simplest : dict or callable, optional
+        Which candidates are simpler, as for `Grid`.
+
+    Examples
+    --------
+    >>> from scipy.stats import loguniform
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.arange(40.0).reshape(20, 2)
+    >>> ridge = rg.Sample(Ridge(), {"alpha": loguniform(0.01, 100)}, n=4)
+    >>> run = rg.evaluate(rg.Data(X, X.sum(axis=1)), ridge, select=rg.KFold(3))
+    >>> run.selection_risk.sizes["candidate"]
+    4
     """
 
     estimator: Any
@@ -147,6 +184,10 @@ def _is_list(values: Any) -> bool:
     return (is_array or (isinstance(values, Sequence) and not isinstance(values, str))) and len(values) > 0
 
 
-def _plain(params: Params) -> Params:
+def _plain(value: Any) -> Any:
     """NumPy's scalars as Python's, so that `np.arange(3)` and `[0, 1, 2]` are the same candidates."""
-    return {name: value.item() if isinstance(value, np.generic) else value for name, value in params.items()}
+    if type(value) is dict:
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if type(value) in (list, tuple, set):
+        return type(value)(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value

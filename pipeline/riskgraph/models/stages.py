@@ -19,13 +19,29 @@ _DEFAULT_ITERATIONS = 100
 class Stages(Search):
     """A model whose candidates are its iterations, all from one pass of training. `select` picks one.
 
-    estimator: one with `staged_predict` or `partial_fit`, of LightGBM or XGBoost, a pipeline that ends in
-        one of those, or the preset "boosting".
-    iterations: the most to try; by default the estimator's own number of rounds, or 100 epochs.
-    every: only each so many iterations is a candidate, and the last.
-    patience: stop once the validation risk has not improved for this many iterations.
-    refit: False keeps the very fit that was validated, and needs a `select` of one split.
-    grid: other parameters, as for `Grid`. Each setting of them has its own pass and its own stop.
+    Parameters
+    ----------
+    estimator : estimator or "boosting"
+        One with `staged_predict` or `partial_fit`, one of LightGBM or XGBoost, a pipeline that ends in
+        one of those, or the preset "boosting". Its own early stopping must be off.
+    iterations : int, optional
+        The most to try. By default the estimator's own number of rounds, or 100 epochs.
+    every : int, default 1
+        Only every so many iterations is a candidate, and the last one.
+    patience : int, optional
+        Stop once the validation risk has not improved for this many iterations.
+    refit : bool, default True
+        False keeps the very fit that was validated, and needs a `select` of one split.
+    grid : dict of lists, or a list of such dicts, optional
+        Other parameters, as for `Grid`. Each setting of them has its own pass and its own stop.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import GradientBoostingRegressor
+    >>> X = np.arange(40.0).reshape(20, 2)
+    >>> rounds = rg.Stages(GradientBoostingRegressor(), 10, every=5)
+    >>> rg.evaluate(rg.Data(X, X.sum(axis=1)), rounds, select=rg.KFold(3)).best.params
+    {'n_estimators': 10}
     """
 
     estimator: Any
