@@ -14,6 +14,8 @@ METHODS = {
     "regression": ("predict",),
     "density": ("score_samples",),
 }
+# Well above what float32 loses, even in probabilities that were worked out from large logarithms.
+_ROUNDING = 1e-3
 
 
 class AnswerReader:
@@ -42,6 +44,8 @@ class AnswerReader:
             return Outputs(values[None])
         codes = self._columns[values.astype(int)] if self._coded else self._codes(values)
         probability = self._by_class(answers.get("predict_proba"), rows, 0.0)
+        if probability is not None:
+            _check_probabilities(probability[0])
         return Outputs(codes[None], probability, self._decision(answers.get("decision_function"), rows))
 
     def _codes(self, labels: np.ndarray) -> np.ndarray:
@@ -81,3 +85,11 @@ class AnswerReader:
         if aligned is not None and self._truth.class_count == 2:
             return aligned[..., 1] - aligned[..., 0]
         return aligned
+
+
+def _check_probabilities(values: np.ndarray) -> None:
+    """Larger numbers, such as counts, would have a lower log loss than any honest model."""
+    is_sound = (np.abs(values.sum(axis=1) - 1) <= _ROUNDING) & (values.min(axis=1) >= -_ROUNDING)
+    if not is_sound.all():
+        row = np.array2string(values[~is_sound][0], precision=4, threshold=8, separator=", ")
+        raise ValueError(f"predict_proba must return rows of probabilities that sum to 1; got {row}")
