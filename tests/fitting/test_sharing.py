@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import types
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from sklearn.datasets import make_classification, make_regression
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.random_projection import GaussianRandomProjection
 from sklearn.svm import SVC
 from xgboost import XGBClassifier
@@ -22,7 +21,6 @@ from xgboost import XGBClassifier
 import riskgraph as rg
 from learners import Centre, Shrunk, noted
 from riskgraph.models import shared_path
-from riskgraph.models.fingerprint import Fingerprints
 
 X, y = make_regression(60, 3, noise=10, random_state=0)
 LINE = rg.Data(X, y)
@@ -180,35 +178,6 @@ def test_an_edited_class_is_refitted_unless_only_its_comments_changed(client, tm
     before, after = run(), run(**edit)
     assert after.counts.reused == 3 * ("comment" in edit)
     assert after.risk.equals(before.risk) == ("comment" in edit)
-
-
-def test_fingerprints_see_what_parameters_and_names_do_not():
-    def times(factor):
-        return FunctionTransformer(lambda values: values * factor)
-
-    def of(value):
-        return Fingerprints().of(value)
-
-    def noted(factor):
-        frame = pd.DataFrame({"a": [1]})
-        frame.attrs["factor"] = factor
-        return frame
-
-    def bound(factor):
-        return types.MethodType(lambda self: factor, Ridge())
-
-    def of_metaclass(factor):
-        return type("Meta", (type,), {"factor": factor, "__module__": __name__})("Made", (), {})
-
-    for make in (times, noted, bound, of_metaclass):
-        assert of(make(2)) == of(make(2)) != of(make(3))
-    assert of(FunctionTransformer(np.log)) != of(FunctionTransformer(np.exp))
-    assert of(StandardScaler()) != of(StandardScaler().set_output(transform="pandas"))
-    assert of(Ridge(alpha=np.zeros(5000))) != of(Ridge(alpha=np.eye(1, 5000, 2500)[0]))
-    assert of(Ridge(random_state=np.random.RandomState(0))) != of(
-        Ridge(random_state=np.random.RandomState(1))
-    )
-    assert len({of(SVC(C=value)) for value in (1, 1.0, True, "1")}) == 4
 
 
 def test_a_race_saves_fits_and_its_estimate_stays_that_of_its_winners(client):

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from riskgraph.checks.columns import column_notices
 from riskgraph.checks.duplicates import duplicate_notices
 from riskgraph.errors import listed
-from riskgraph.models.anatomy import splits_by_itself
+from riskgraph.models.anatomy import is_frozen, parts, splits_by_itself
 from riskgraph.models.recipe import Recipe
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
@@ -129,7 +129,21 @@ def _of_models(plan: Plan) -> Iterator[Notice]:
         yield Notice(
             "unweighted_fit",
             f"{listed(names)} cannot take weights, so they were fitted without and scored with them. "
-            "Use estimators whose fit takes sample_weight if the weights should shape the fit.",
+            "If the weights should shape the fit, use estimators whose fit takes sample_weight, or turn on "
+            "scikit-learn's metadata routing and request them with set_fit_request.",
+        )
+    if names := models_where(lambda r: any(map(is_frozen, parts(r.estimator).values()))):
+        yield Notice(
+            "frozen_estimator",
+            f"{listed(names)} hold a frozen estimator, which is not fitted again on each split. If it was "
+            "trained on any of these rows, the risk is too low. Pass it unfrozen, or use rows it never saw.",
+        )
+    if names := models_where(lambda r: not r.is_cacheable):
+        obstacles = sorted({recipe.obstacle for recipe in candidates.recipes if recipe.obstacle})
+        yield Notice(
+            "not_cached",
+            f"{listed(names)} refer to objects whose state cannot be read ({listed(obstacles)}), so their "
+            "fits are never cached. To cache them, pass what they need as plain values or arrays.",
         )
     has_copies = isinstance(study.estimate, Bootstrap) or isinstance(study.select, Bootstrap)
     is_structured = has_copies or table.groups is not None or table.time is not None

@@ -25,7 +25,7 @@ class PickledPlan:
         self._modules = sorted(name for name in prints.user_modules - {"__main__"} if name in sys.modules)
         late = {name: sys.modules[name] for name in sorted(prints.late_imports)}
         code = [[each for each in prints.user_code if each.__module__ in self._modules], late]
-        self._digest = Fingerprints().of(code)
+        self._digest = Fingerprints(portable=True).of(code)
         self._menu: SharingPlan | None = None
         try:
             self._by_name = cloudpickle.dumps((sharing, code))
@@ -49,7 +49,7 @@ class PickledPlan:
         cause = "its copy differs from the client's"
         try:
             sharing, code = pickle.loads(self._by_name)
-            if not self._modules or Fingerprints().of(code) == self._digest:
+            if not self._modules or Fingerprints(portable=True).of(code) == self._digest:
                 return sharing
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"

@@ -9,9 +9,26 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from riskgraph.models.anatomy import package_of, parameters
+from riskgraph.models.anatomy import package_of, parameters, parts
 
 RngState = tuple[Any, Any]
+
+# A parameter, its value in a fit, and the other parameters by which a user may have settled the matter.
+# These libraries take every core by default, whatever limit is set around them.
+_DEFAULTS: dict[str, list[tuple[str, Any, tuple[str, ...]]]] = {
+    "xgboost": [("n_jobs", 1, ())],
+    "lightgbm": [
+        ("n_jobs", 1, ()),
+        # Otherwise it times two algorithms, whose sums round differently, and takes the quicker.
+        ("force_col_wise", True, ("force_row_wise",)),
+        ("verbose", -1, ("verbosity",)),
+    ],
+    "catboost": [
+        ("thread_count", 1, ()),
+        ("allow_writing_files", False, ("train_dir", "save_snapshot")),
+        ("verbose", 0, ("silent", "logging_level", "verbose_eval")),
+    ],
+}
 
 
 class Template:
@@ -19,38 +36,55 @@ class Template:
 
     def __init__(self, estimator: Any) -> None:
         self._estimator = estimator = _without_repeats(estimator)
-        settings = parameters(estimator)
-        unset = [name for name, value in settings.items() if value is None]
+        settings, members = parameters(estimator), parts(estimator)
+        unseeded = [name for name, value in settings.items() if value is None and _is_seed(name)]
+        self._defaults: dict[str, Any] = {}
+        for name, member in members.items():
+            prefix = name and f"{name}__"
+            self._defaults |= {prefix + key: value for key, value in _library_defaults(member).items()}
+            # CatBoost lists only the parameters that were given.
+            if "catboost" in package_of(member) and _are_unset(member, "random_seed", "random_state"):
+                unseeded.append(f"{prefix}random_seed")
         # An ensemble's members must differ. A pipeline's step must be seeded as it would be alone.
         self._seeds: dict[str, int] = {}
         earlier: Counter[str] = Counter()
-        for name in (name for name in unset if name.rpartition("__")[2] == "random_state"):
-            step = _step_of(name, {"": estimator, **settings})
+        for name in unseeded:
+            step = _step_of(name, members)
             self._seeds[name] = earlier[step]
             earlier[step] += 1
         self._splitters = [name for name, value in settings.items() if _is_unseeded_splitter(value)]
-        # These two take every core by default, whatever limit is set around them.
-        self._threads = [
-            name
-            for name in unset
-            if name.rpartition("__")[2] == "n_jobs"
-            and package_of(settings.get(name.rpartition("__")[0], estimator)) & {"lightgbm", "xgboost"}
-        ]
 
     def copy(self, seed: int) -> Any:
         estimator = copy.deepcopy(self._estimator)
-        if self._seeds or self._threads:
+        if self._seeds or self._defaults:
             seeds = {name: (seed + offset) % 2**31 for name, offset in self._seeds.items()}
-            estimator.set_params(**seeds, **dict.fromkeys(self._threads, 1))
+            estimator.set_params(**seeds, **self._defaults)
         for name in self._splitters:
             parameters(estimator)[name].random_state = seed
         return estimator
 
 
+def _is_seed(name: str) -> bool:
+    return name.rpartition("__")[2] == "random_state"
+
+
+def _are_unset(estimator: Any, *names: str) -> bool:
+    settings = estimator.get_params(deep=False)
+    return all(settings.get(name) is None for name in names)
+
+
+def _library_defaults(estimator: Any) -> dict[str, Any]:
+    defaults = {}
+    for package in package_of(estimator) & _DEFAULTS.keys():
+        for name, value, others in _DEFAULTS[package]:
+            if _are_unset(estimator, name, *others):
+                defaults[name] = value
+    return defaults
+
+
 def _without_repeats(estimator: Any) -> Any:
     """One object that stands for several members of an ensemble gets a copy in each place."""
-    members = {name: each for name, each in parameters(estimator).items() if hasattr(each, "fit")}
-    members = {name: each for name, each in members.items() if not isinstance(each, type)}
+    members = {name: each for name, each in parts(estimator).items() if name}
     if len(set(map(id, members.values()))) == len(members):
         return estimator
     estimator = copy.deepcopy(estimator)
@@ -59,11 +93,11 @@ def _without_repeats(estimator: Any) -> Any:
     return estimator
 
 
-def _step_of(name: str, parts: dict[str, Any]) -> str:
+def _step_of(name: str, members: dict[str, Any]) -> str:
     """The beginning of a parameter's name that leads through pipelines alone."""
     step = ""
     for piece in name.split("__"):
-        if not isinstance(parts.get(step), Pipeline):
+        if not isinstance(members.get(step), Pipeline):
             break
         step = f"{step}__{piece}" if step else piece
     return step

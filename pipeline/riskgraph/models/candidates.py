@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError, check_choice, nearest, refuse
-from riskgraph.models.anatomy import innermost, layers, parameters
+from riskgraph.models.anatomy import innermost, is_baseline, layers, parameters
+from riskgraph.models.copies import expose_shuffles, unfitted_copy
 from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.models.labels import SELECTED, distinct_labels
-from riskgraph.models.presets import is_baseline, preset
+from riskgraph.models.presets import preset
 from riskgraph.models.recipe import Recipe, make_recipe, split_fit_params
 from riskgraph.models.search import Grid, Params, Search
 
@@ -107,11 +107,13 @@ def expand(models: dict[str, Search], fit_params: Any, table: Table, seed: int) 
         constants, by_row = split_fit_params(fit_params.get(name, {}), table)
         row_values = result.prints.of(by_row)
         settings = search.settings(seed)
-        builder, first = _Builder(name, base), len(result.all)
+        builder, first = _Builder(name, base, seed), len(result.all)
         for params, label, rank in zip(
             settings, distinct_labels(name, settings), search.simplicity(settings), strict=True
         ):
-            recipe = make_recipe(builder.build(params), constants, by_row, table, result.prints)
+            estimator = builder.build(params)
+            expose_shuffles(estimator, table.task)
+            recipe = make_recipe(estimator, constants, by_row, table, result.prints)
             number = numbers.setdefault((recipe.key, row_values), len(numbers))
             if number == len(result.recipes):
                 result.recipes.append(recipe)
@@ -135,14 +137,15 @@ def _checked_fit_params(given: Any, models: list[str]) -> Mapping[str, Mapping[s
 class _Builder:
     """Sets parameters on copies of one estimator. A bare name may be that of the estimator inside it."""
 
-    def __init__(self, model: str, estimator: Any) -> None:
-        self._model = model
+    def __init__(self, model: str, estimator: Any, seed: int) -> None:
+        self._model, self._seed = model, seed
         try:
-            self._base = clone(estimator, safe=False)
+            self._base = unfitted_copy(estimator, seed)
         except (RuntimeError, TypeError, AttributeError) as error:
             raise InputError(
                 f"models[{model!r}] must be an estimator that can be cloned; cloning raised {error!r}. "
-                "Have its __init__ store each argument unchanged, under the same name."
+                "Have its __init__ store each argument unchanged, under the same name, and open files, "
+                "locks and connections inside fit."
             ) from error
         self._known = parameters(self._base)
         self._prefixes = [prefix for prefix, _ in layers(self._base)]
@@ -152,7 +155,8 @@ class _Builder:
         if not params:
             return estimator
         try:
-            estimator.set_params(**{self._path(name): clone(v, safe=False) for name, v in params.items()})
+            values = {self._path(name): unfitted_copy(value, self._seed) for name, value in params.items()}
+            estimator.set_params(**values)
         except (ValueError, AttributeError, TypeError) as error:
             valid = {*self._known, *parameters(innermost(self._base))}
             unknown = [name for name in params if self._path(name) not in self._known]

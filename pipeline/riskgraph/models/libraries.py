@@ -1,4 +1,4 @@
-"""Tells installed libraries from the user's own code, and gives their versions."""
+"""Tells installed libraries from the user's own code, and gives their versions and digests."""
 
 import functools
 import importlib
@@ -7,44 +7,71 @@ import site
 import sys
 import sysconfig
 from pathlib import Path
+from typing import NamedTuple
 
 from riskgraph.data.digests import digest
+from riskgraph.models.installations import dependencies_digest, files_digest, metadata_folder
 
 # Every fit passes through these, whichever estimator it is of.
 CORE_LIBRARIES = ("numpy", "scipy", "sklearn", "pandas", "riskgraph")
 
+_first_digests: dict[Path, bytes] = {}
 
-def is_library(module: str) -> bool:
-    if module.partition(".")[0] == "riskgraph":
-        return True
-    loaded = sys.modules.get(module)
-    file = getattr(loaded, "__file__", None)
-    if module in ("__main__", "__mp_main__") or file is None:
-        package = module.partition(".")[0]
-        return package in sys.stdlib_module_names or (package != module and is_library(package))
-    return _is_installed(file)
+
+class Library(NamedTuple):
+    """A top-level package. The standard library and the core libraries need no `path`."""
+
+    name: str
+    path: Path | None = None
+
+
+STANDARD_LIBRARY = Library("")
+
+
+def library_of(module: str) -> Library | None:
+    """None for the user's own code."""
+    package = module.partition(".")[0]
+    if package in CORE_LIBRARIES:
+        return Library(package)
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if module in ("__main__", "__mp_main__"):
+        return None
+    if file is not None:
+        return _library_at(file)
+    if package in sys.stdlib_module_names:
+        return STANDARD_LIBRARY
+    return library_of(package) if package != module else None
 
 
 @functools.cache
-def _is_installed(file: str) -> bool:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return any(Path(file).is_relative_to(folder) for folder in folders) or "site-packages" in Path(file).parts
+def _library_at(file: str) -> Library | None:
+    """Goes by the file, since a compiled module may call itself by a name outside its package."""
+    path, sites = Path(file), {*site.getsitepackages(), site.getusersitepackages()}
+    for package in (path, *path.parents):
+        if package.parent.name in ("site-packages", "dist-packages") or str(package.parent) in sites:
+            name = package.name.partition(".")[0]
+            return Library(name, None if name in CORE_LIBRARIES else package)
+    return STANDARD_LIBRARY if path.is_relative_to(sysconfig.get_path("stdlib")) else None
 
 
-def version_of(package: str) -> str:
-    version = getattr(importlib.import_module(package), "__version__", None)
+def version_of(library: Library) -> str:
+    version = getattr(importlib.import_module(library.name), "__version__", None)
     if isinstance(version, str):
         return version
-    return ", ".join(map(importlib.metadata.version, _distributions().get(package, [])))
+    metadata = library.path and metadata_folder(library.path)
+    return importlib.metadata.Distribution.at(metadata).version if metadata else ""
 
 
 @functools.cache
-def _distributions() -> dict[str, list[str]]:
-    return dict(importlib.metadata.packages_distributions())
+def core_digest() -> bytes:
+    """Found once, since these libraries cannot be loaded again within a process."""
+    modules = map(importlib.import_module, CORE_LIBRARIES)
+    return digest(*(files_digest(Path(module.__path__[0])) for module in modules))
 
 
-@functools.cache
-def source_digest(module: str) -> bytes:
-    """Catches a package that was installed again with edits but under the same version."""
-    file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    return digest(file.read_bytes()) if file.suffix == ".py" and file.is_file() else b""
+def installed_digest(package: Path) -> bytes | None:
+    """None if its files have changed while this process ran, so that they may not be the loaded code."""
+    now = files_digest(package)
+    if _first_digests.setdefault(package, now) != now:
+        return None
+    return digest(now, dependencies_digest(package, CORE_LIBRARIES))

@@ -1,5 +1,6 @@
 """All that decides a fit but its rows."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from riskgraph.data.table import Table
 from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, innermost, package_of, takes_kernel, weight_argument
 from riskgraph.models.fingerprint import Fingerprints
-from riskgraph.models.libraries import CORE_LIBRARIES
+from riskgraph.models.libraries import CORE_LIBRARIES, core_digest
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 
@@ -34,6 +35,8 @@ class Recipe:
     takes_kernel: bool
     needs_codes: bool
     is_cacheable: bool = True
+    # The type of what could not be keyed.
+    obstacle: str | None = None
 
 
 def sklearn_settings() -> dict[str, Any]:
@@ -66,15 +69,19 @@ def make_recipe(
     weights = None if table.truth.weights is None else weight_argument(estimator)
     core = [prints.libraries[name] for name in CORE_LIBRARIES]
     context = repr((table.task, core, sklearn_settings(), weights, sorted(row_arguments)))
+    key = prints.of((estimator, arguments, context, core_digest()))
+    obstacle = prints.obstacle(key) or prints.obstacle(prints.of(by_row))
     return Recipe(
         estimator,
-        prints.of((estimator, arguments, context)),
+        key if obstacle is None else uuid.uuid4().bytes,
         arguments,
         row_arguments,
         weights,
         takes_kernel=_is_square(table.X) and takes_kernel(estimator),
         # XGBoost takes only the labels 0, 1, 2, ...
         needs_codes=table.task == "classification" and "xgboost" in package_of(innermost(estimator)),
+        is_cacheable=obstacle is None,
+        obstacle=obstacle,
     )
 
 

@@ -8,7 +8,7 @@ from riskgraph.data.table import Table, make_table
 from riskgraph.errors import InputError, check_choice, is_whole, refuse
 from riskgraph.losses.base import Loss
 from riskgraph.losses.resolve import as_losses
-from riskgraph.models.anatomy import takes_kernel
+from riskgraph.models.anatomy import may_offer, takes_kernel
 from riskgraph.models.candidates import Candidates, expand, named_models
 from riskgraph.models.presets import default_models
 from riskgraph.notices import Notice
@@ -122,7 +122,7 @@ def _check_outputs(candidates: Candidates, losses: tuple[Loss, ...], table: Tabl
         recipe = candidates.recipes[candidate.recipe]
         argument = f"models[{candidate.model!r}]"
         for methods, reason in _methods_needed(losses, table.task):
-            if not any(hasattr(recipe.estimator, method) for method in methods):
+            if not any(may_offer(recipe.estimator, method) for method in methods):
                 rule = f"an estimator with {' or '.join(methods)}, {reason}"
                 way_out = "Choose another loss, or wrap it in sklearn.calibration.CalibratedClassifierCV."
                 way_out = way_out if "predict_proba" in methods else "Use another estimator."

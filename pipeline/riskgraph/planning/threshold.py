@@ -18,17 +18,39 @@ from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.losses.base import Loss
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.resolve import as_loss
-from riskgraph.models.anatomy import innermost
+from riskgraph.models.anatomy import innermost, may_offer
 from riskgraph.models.search import Search
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.sequential import Sequential
 
 
 class Threshold(ClassifierMixin, BaseEstimator):
-    """`estimator`, predicting the positive class from the threshold that is best for `loss`.
+    """A classifier of two classes that predicts from the threshold that is best for a loss.
 
-    scikit-learn's tuner chooses it on `folds` splits of the training rows, which in a study keep groups and
-    bootstrap copies whole and the past before the future. Once fitted it has `threshold_`.
+    scikit-learn's tuner chooses the threshold on splits of the training rows. In a study, those splits
+    keep groups and bootstrap copies whole, and the past before the future.
+
+    Parameters
+    ----------
+    estimator : classifier
+        One with `predict_proba` or `decision_function`.
+    loss : str, cost matrix, Score or callable, default "balanced_accuracy"
+        A loss of predicted labels, such as "f1".
+    folds : int, default 5
+        The number of splits on which the threshold is chosen.
+
+    Attributes
+    ----------
+    threshold_ : float
+        Once fitted, the lowest probability or decision value that predicts the positive class.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = np.arange(20.0).reshape(20, 1), np.arange(20) >= 14
+    >>> model = rg.Threshold(LogisticRegression(), loss="f1", folds=2).fit(X, y)
+    >>> model.predict([[2], [18]]).tolist()
+    [False, True]
     """
 
     # Stored models refer to this class by its module and name, so both must stay.
@@ -67,11 +89,11 @@ class Threshold(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         return self.tuner_.predict(X)
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    @available_if(lambda self: may_offer(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.tuner_.predict_proba(X)
 
-    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    @available_if(lambda self: may_offer(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         return self.tuner_.decision_function(X)
 
@@ -84,7 +106,7 @@ def _risk(loss: Loss, like: Truth, y: Any, predicted: Any, pos_label: Any = None
 
 def _checked_loss(model: Threshold, truth: Truth) -> Loss:
     check_count("Threshold's folds", model.folds, 2, "folds=5")
-    if not any(hasattr(model.estimator, name) for name in ("predict_proba", "decision_function")):
+    if not any(may_offer(model.estimator, name) for name in ("predict_proba", "decision_function")):
         rule = "a classifier with predict_proba or decision_function"
         raise refuse("Threshold's estimator", rule, model.estimator, "Try rg.prepared(LogisticRegression()).")
     if truth.class_count != 2:
