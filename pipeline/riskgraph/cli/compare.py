@@ -117,7 +117,7 @@ def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) ->
 def _ranked(runs: "list[Run]", options: dict[str, Any]) -> _Answer:
     from riskgraph.results.records import as_records
     from riskgraph.runs.many_data_sets import compare_runs
-    from riskgraph.runs.ranking_words import ranking_verdict
+    from riskgraph.runs.ranking import ranking_verdict
 
     ranking = compare_runs(runs, **options)
     facts = {

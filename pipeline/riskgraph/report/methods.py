@@ -8,8 +8,7 @@ import pandas as pd
 from riskgraph.reading.summary import counted
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import SchemeResults, Scored
-from riskgraph.runs.many_data_sets import Ranking
-from riskgraph.runs.ranking_words import TEST_WORDS, measure_words
+from riskgraph.runs.ranking import TEST_WORDS, Ranking, measure_words
 from riskgraph.runs.verdict import loss_words
 
 _CORRECTED = "the corrected resampled t statistic (Nadeau and Bengio, 2003)"

@@ -9,8 +9,8 @@ from riskgraph.errors import refuse
 from riskgraph.report.files import checked_path, write_text
 from riskgraph.report.plots.subjects import checked_contents
 from riskgraph.report.sections import ranking_sections, run_sections
-from riskgraph.runs.many_data_sets import Ranking, data_set_name
-from riskgraph.runs.ranking_words import ranking_verdict
+from riskgraph.runs.many_data_sets import data_set_name
+from riskgraph.runs.ranking import Ranking, ranking_verdict
 from riskgraph.runs.run import Run
 from riskgraph.runs.summary import summarise
 

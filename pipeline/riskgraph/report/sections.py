@@ -16,8 +16,7 @@ from riskgraph.report.parts import PageSection, TableView, pictures, table
 from riskgraph.report.plots.intervals import draw_differences
 from riskgraph.report.plots.landscape import varied
 from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
-from riskgraph.runs.many_data_sets import Ranking
-from riskgraph.runs.ranking_words import measure_words, rank_rows, tests_text, win_rows
+from riskgraph.runs.ranking import Ranking, measure_words, rank_rows, tests_text, win_rows
 from riskgraph.runs.run import Run, contents_of
 from riskgraph.runs.summary import Summary
 from riskgraph.runs.verdict import MOST_RIVALS

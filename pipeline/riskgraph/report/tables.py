@@ -6,7 +6,7 @@ import pandas as pd
 
 from riskgraph.losses.base import Facts
 from riskgraph.results.contents import RunContents
-from riskgraph.runs.ranking_words import with_outcomes
+from riskgraph.runs.ranking import with_outcomes
 from riskgraph.runs.verdict import figure, in_words, loss_words
 
 

@@ -1,7 +1,6 @@
 """Which model ranks best over many data sets, from one run on each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
@@ -13,7 +12,7 @@ from riskgraph.errors import InputError, check_choice, check_count, listed, refu
 from riskgraph.inference.estimates import estimates
 from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
-from riskgraph.runs.ranking_words import ranking_text
+from riskgraph.runs.ranking import Ranking
 from riskgraph.runs.run import Run, contents_of
 from riskgraph.stats import many_data_sets as kernels
 from riskgraph.stats.paired import holm
@@ -22,30 +21,6 @@ from riskgraph.stats.spread import check_level, check_margin
 METHODS = ("wilcoxon", "sign", "nemenyi")
 _IN_THE_TARGETS_UNITS = ("squared", "absolute", "rmse")
 _MASSES = ("p_a_better", "p_equivalent", "p_b_better")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Ranking:
-    """Get one from `compare_runs`.
-
-    risks: by data set and model. ranks: each model's mean rank, from the best, which is the lowest.
-    tests: Friedman's and Iman and Davenport's, that all models rank alike. pairs: a row for each two models.
-    critical_difference: Nemenyi's, in mean ranks. left_out: the models that lack a risk on some data set.
-    """
-
-    risks: pd.DataFrame
-    ranks: pd.Series
-    tests: pd.DataFrame
-    pairs: pd.DataFrame
-    critical_difference: float
-    left_out: list[str]
-    notices: pd.DataFrame
-    level: float
-    _facts: Facts = field(kw_only=True)
-    _margin: float | None = field(kw_only=True)
-
-    def __repr__(self) -> str:
-        return ranking_text(self)
 
 
 def compare_runs(
@@ -57,13 +32,41 @@ def compare_runs(
     level: float = 0.95,
     seed: int = 0,
 ) -> Ranking:
-    """Rank models over data sets, and test whether they differ.
+    """Rank models over many data sets, and test whether they differ.
 
-    runs: one for each data set, in a list or by name; or a DataFrame of risks (data set, model).
-    method: the test of each pair. "wilcoxon" is the default, but "sign" for a loss in the target's units,
-        whose differences cannot be ranked across data sets. Both get Holm's adjustment; "nemenyi" needs none.
-    margin: adds the Bayesian signed-rank test's probabilities that a is better, that b is, and that they are
-        within it of each other. `better` then also needs the winner's to reach `level`.
+    Parameters
+    ----------
+    runs : list or dict of Run, or pandas.DataFrame
+        One run for each data set. Or a table of risks, with a row for each data set and a column for each
+        model, in which lower is better.
+    loss : str, callable or Score, optional
+        The loss to rank by. By default the runs' first loss, which must be the same in all of them.
+    method : {"wilcoxon", "sign", "nemenyi"}, optional
+        The test of each pair of models. The default is `"wilcoxon"`, or `"sign"` for a loss in the target's
+        units, whose differences cannot be ranked across data sets. Both get Holm's adjustment for the number
+        of pairs; `"nemenyi"` needs none.
+    margin : float, optional
+        The largest difference in risk that does not matter. It adds the Bayesian signed-rank test's
+        probabilities that a is better, that b is, and that they are within the margin of each other. A model
+        is then called `better` only if its probability also reaches `level`.
+    level : float, default 0.95
+        Tests are two-sided, at a significance of 1 − `level`.
+    seed : int, default 0
+        Seeds the simulation behind the probabilities of `margin`.
+
+    Returns
+    -------
+    Ranking
+        The mean ranks and the tests. Printing it gives the verdict in words.
+
+    Examples
+    --------
+    >>> risks = pd.DataFrame({"forest": np.linspace(0.1, 0.3, 8), "tree": np.linspace(0.15, 0.4, 8)})
+    >>> ranking = rg.compare_runs(risks)
+    >>> ranking.ranks.to_dict()
+    {'forest': 1.0, 'tree': 2.0}
+    >>> ranking.pairs["better"].tolist()
+    ['forest']
     """
     check_level(level)
     check_count("seed", seed, 0, "seed=0")

@@ -12,9 +12,23 @@ from riskgraph.stats.spread import ROUNDING
 
 @dataclass(frozen=True)
 class Tolerance:
-    """For `rule`: the simplest candidate whose risk is within `amount` of the lowest.
+    """A `rule` of selection: the simplest candidate whose risk is close enough to the lowest.
 
-    `amount` is a share of the lowest risk or, unless `relative`, in the units of the loss.
+    Parameters
+    ----------
+    amount : float
+        How far above the lowest risk a candidate's risk may be.
+    relative : bool, default True
+        Whether `amount` is a share of the lowest risk. If not, it is in the units of the loss.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> ridge = rg.Grid(Ridge(), {"alpha": [0.1, 10, 1000]}, simplest={"alpha": "high"})
+    >>> run = rg.evaluate(rg.Data(X, X.sum(axis=1)), {"ridge": ridge}, select=rg.KFold(3))
+    >>> run.best.params, run.select(rule=rg.Tolerance(0.1, relative=False)).params
+    ({'alpha': 0.1}, {'alpha': 10})
     """
 
     amount: float

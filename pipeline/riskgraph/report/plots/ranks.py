@@ -6,8 +6,7 @@ from matplotlib.axes import Axes
 
 from riskgraph.errors import refuse
 from riskgraph.report.plots.canvas import BLUE, PALE, RED, axes_for, describe, short
-from riskgraph.runs.many_data_sets import Ranking
-from riskgraph.runs.ranking_words import TEST_WORDS, measure_words
+from riskgraph.runs.ranking import TEST_WORDS, Ranking, measure_words
 
 
 def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:

@@ -1,15 +1,13 @@
-"""A comparison over many data sets, in plain words and as rows of text."""
+"""The result of a comparison over many data sets, and its words."""
 
 import math
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 import pandas as pd
 
+from riskgraph.losses.base import Facts
 from riskgraph.runs.summary import text_table, wrapped
 from riskgraph.runs.verdict import in_words, spelled_out
-
-if TYPE_CHECKING:
-    from riskgraph.runs.many_data_sets import Ranking
 
 TEST_WORDS = {
     "wilcoxon": "Wilcoxon's signed-rank test, with Holm's adjustment",
@@ -17,6 +15,45 @@ TEST_WORDS = {
     "nemenyi": "Nemenyi's test",
 }
 _MASS_WORDS = {"p_a_better": "P(a better)", "p_equivalent": "P(equivalent)", "p_b_better": "P(b better)"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking:
+    """How models rank over many data sets. Get one from `compare_runs`, and print it for the verdict.
+
+    Attributes
+    ----------
+    risks : pandas.DataFrame
+        A row for each data set and a column for each model.
+    ranks : pandas.Series
+        Each model's mean rank, best first. The best possible rank is 1.
+    tests : pandas.DataFrame
+        The `statistic` and `p` of Friedman's test, and of Iman and Davenport's, that all models rank alike.
+    pairs : pandas.DataFrame
+        A row for each two models, with their wins, their test and the name of the `better` one, if any.
+    critical_difference : float
+        The least gap between two mean ranks that is significant by Nemenyi's test.
+    left_out : list of str
+        The models that are not ranked, because they lack a risk on some data set.
+    notices : pandas.DataFrame
+        The notices of the runs, by data set.
+    level : float
+        The confidence level of the tests.
+    """
+
+    risks: pd.DataFrame
+    ranks: pd.Series
+    tests: pd.DataFrame
+    pairs: pd.DataFrame
+    critical_difference: float
+    left_out: list[str]
+    notices: pd.DataFrame
+    level: float
+    _facts: Facts = field(kw_only=True)
+    _margin: float | None = field(kw_only=True)
+
+    def __repr__(self) -> str:
+        return ranking_text(self)
 
 
 def p_text(p: float) -> str:
@@ -34,20 +71,20 @@ def with_outcomes(rows: list[list[str]], pairs: pd.DataFrame) -> list[list[str]]
     return [row + outcome for row, outcome in zip(rows, outcomes, strict=True)]
 
 
-def measure_words(ranking: "Ranking") -> str:
+def measure_words(ranking: Ranking) -> str:
     return spelled_out(ranking._facts.name)
 
 
-def rank_rows(ranking: "Ranking") -> list[list[str]]:
+def rank_rows(ranking: Ranking) -> list[list[str]]:
     return [["model", "mean rank"], *([name, f"{rank:.2f}"] for name, rank in ranking.ranks.items())]
 
 
-def win_rows(ranking: "Ranking") -> list[list[str]]:
+def win_rows(ranking: Ranking) -> list[list[str]]:
     counts = ranking.pairs[["a", "b", "a_wins", "ties", "b_wins"]].astype(str).to_numpy().tolist()
     return with_outcomes([["a", "b", "a wins", "ties", "b wins"], *counts], ranking.pairs)
 
 
-def tests_text(ranking: "Ranking") -> str:
+def tests_text(ranking: Ranking) -> str:
     (chi, chi_p), (f, f_p) = ranking.tests.to_numpy()
     return (
         f"That all models rank alike: Friedman's χ² is {chi:.2f} (p {_stated(chi_p)}), and Iman and "
@@ -60,7 +97,7 @@ def _stated(p: float) -> str:
     return p_text(p).replace("<", "< ") if p < 0.001 else f"= {p_text(p)}"
 
 
-def ranking_verdict(ranking: "Ranking") -> str:
+def ranking_verdict(ranking: Ranking) -> str:
     pairs, count, leader = ranking.pairs, len(ranking.risks), ranking.ranks.index[0]
     own = pairs[(pairs["a"] == leader) | (pairs["b"] == leader)]
     outcomes = dict(zip(own["a"].where(own["a"] != leader, own["b"]), own["better"], strict=True))
@@ -85,7 +122,7 @@ def ranking_verdict(ranking: "Ranking") -> str:
     return " ".join(sentences)
 
 
-def ranking_text(ranking: "Ranking") -> str:
+def ranking_text(ranking: Ranking) -> str:
     wins = win_rows(ranking)
     notices = [
         wrapped(f"Notice ({code}) on {in_words(list(dict.fromkeys(names)))}.", "  ")
