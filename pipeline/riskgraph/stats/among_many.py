@@ -12,14 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 
-from riskgraph.errors import check_count
+from riskgraph.errors import InputError, check_count
 from riskgraph.stats.shares import relative_weights
 from riskgraph.stats.spread import ROUNDING, check_level
 
 # Bounds each (draw, unit) array at 16 MB.
 CELLS_IN_BATCH = 2_000_000
+# A confidence set looks at every pair in every draw, and holds three arrays shaped (candidate, candidate).
+MOST_CANDIDATES = 5_000
+# So many candidates' draws stay in the processor's cache between one operation and the next.
+_CANDIDATES_IN_BLOCK = 48
+# A variance below this share of the two that it is the difference of has lost too many digits.
+_CANCELLED = 1e-4
 
 
 class _Totals(NamedTuple):
@@ -128,6 +134,7 @@ def confidence_set(
     # Sorting by content merges identical candidates, and keeps their order from deciding any tie.
     digests = [hashlib.sha256(candidate.tobytes()).hexdigest() for candidate in totals.losses]
     _, distinct, copy_of = np.unique(digests, return_index=True, return_inverse=True)
+    check_candidate_count(len(distinct))
     unit_losses = totals.losses[distinct]
     risks = unit_losses.sum(axis=1) / totals.weights.sum()
     drawn_risks = np.hstack(
@@ -140,6 +147,15 @@ def confidence_set(
     return p_values
 
 
+def check_candidate_count(count: int) -> None:
+    if count > MOST_CANDIDATES:
+        raise InputError(
+            f"contenders tests every pair of candidates, so there must be at most {MOST_CANDIDATES:,}; got "
+            f"{count:,}. Run the study again with a coarser grid, which reuses a store's cache, or use "
+            "corrected_risk() or select(rule='one_se'), which take any number."
+        )
+
+
 def eliminate(risks: np.ndarray, drawn_risks: np.ndarray, blocks: float) -> np.ndarray:
     """P-values of the range statistic, from risks shaped (candidate,) and (candidate, draw)."""
     errors = drawn_risks - risks[:, None]
@@ -149,13 +165,18 @@ def eliminate(risks: np.ndarray, drawn_risks: np.ndarray, blocks: float) -> np.n
 
     # The order of removal does not depend on the null distribution. Growing the set from the best candidate
     # therefore visits each pair once, where shrinking it would visit each pair at every step.
-    draws = errors.shape[1]
-    null_range = np.zeros(draws)
+    best_first, draws = worst_first[::-1], errors.shape[1]
+    errors, null_range = errors[best_first], np.zeros(draws)
+    block = np.empty((_CANDIDATES_IN_BLOCK, draws))
     p_values = np.ones(len(risks))
-    for step in reversed(range(len(risks) - 1)):
-        worst, rest = worst_first[step], worst_first[step + 1 :]
-        null_gaps = np.abs(errors[worst] - errors[rest]) / gap_errors[worst, rest, None]
-        null_range = np.maximum(null_range, null_gaps.max(axis=0))
+    for size in range(1, len(risks)):
+        worst, rest = best_first[size], best_first[:size]
+        scales = 1 / gap_errors[worst, rest, None]
+        for start in range(0, size, len(block)):
+            part = slice(start, min(size, start + len(block)))
+            null_gaps = np.subtract(errors[part], errors[size], out=block[: part.stop - start])
+            null_gaps *= scales[part]
+            np.maximum(null_range, np.abs(null_gaps, out=null_gaps).max(axis=0), out=null_range)
         as_extreme = np.count_nonzero(null_range >= _on_normal_scale(gaps[worst, rest].max(), blocks))
         p_values[worst] = (1 + as_extreme) / (1 + draws)
     p_values[worst_first] = np.maximum.accumulate(p_values[worst_first])
@@ -166,25 +187,40 @@ def _on_normal_scale(gap: float, blocks: float) -> float:
     """The normal deviate as rare as this t statistic, since the draws treat standard errors as known."""
     # Less a hair, so that a gap of mere rounding ties with draws that show none.
     t = gap * math.sqrt(1 - 1 / blocks) - 1e-4
-    return float(stats.norm.isf(stats.t.sf(t, blocks - 1)))
+    return float(-special.ndtri(special.stdtr(blocks - 1, -t)))
 
 
 def _gap_standard_errors(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Shaped (candidate, candidate), with a floor that keeps rounding from passing for a significant gap."""
-    standard_errors = np.empty((len(errors), len(errors)))
-    for candidate, own_errors in enumerate(errors):
-        # In units of each pair's size, since squaring the errors of a diverged candidate could overflow.
-        pair_sizes = np.maximum(sizes, max(sizes[candidate], np.finfo(float).tiny))
-        relative = np.sqrt(np.square((own_errors - errors) / pair_sizes[:, None]).mean(axis=1))
-        standard_errors[candidate] = pair_sizes * np.maximum(relative, 100 * ROUNDING)
+    # In units of each pair's size, since squaring the errors of a diverged candidate could overflow.
+    sizes, draws = np.maximum(sizes, 1e-290), errors.shape[1]
+    # What all candidates share drops out of every gap. Taking it out first spares digits.
+    scaled = (errors - errors[sizes.argmin()]) / sizes[:, None]
+    products = scaled @ scaled.T / draws
+    squares, standard_errors = products.diagonal(), np.zeros_like(products)
+    for candidate, size in enumerate(sizes):
+        upto = slice(candidate + 1)
+        pair_sizes = np.maximum(sizes[upto], size)
+        own, other = size / pair_sizes, sizes[upto] / pair_sizes
+        apart = own**2 * squares[candidate] + other**2 * squares[upto]
+        variances = apart - 2 * own * other * products[candidate, upto]
+        close = np.flatnonzero(variances < _CANCELLED * apart)
+        differences = (errors[close] - errors[candidate]) / pair_sizes[close, None]
+        variances[close] = np.vecdot(differences, differences) / draws
+        found = pair_sizes * np.maximum(np.sqrt(variances), 100 * ROUNDING)
+        standard_errors[candidate, upto] = standard_errors[upto, candidate] = found
     return standard_errors
 
 
 def _worst_first(gaps: np.ndarray) -> np.ndarray:
     """The order of removal: always the candidate that most clearly trails one of those remaining."""
-    remaining = list(range(len(gaps)))
-    removed = []
-    while remaining:
-        worst = gaps[np.ix_(remaining, remaining)].max(axis=1).argmax()
-        removed.append(remaining.pop(worst))
-    return np.array(removed)
+    remaining, removed = np.arange(len(gaps)), []
+    rivals = gaps.argmax(axis=1)
+    while len(remaining) > 1:
+        worst = remaining[gaps[remaining, rivals[remaining]].argmax()]
+        removed.append(worst)
+        remaining = remaining[remaining != worst]
+        # A candidate's largest gap changes only when the rival that it is measured from leaves.
+        stale = remaining[rivals[remaining] == worst]
+        rivals[stale] = remaining[gaps[np.ix_(stale, remaining)].argmax(axis=1)]
+    return np.append(removed, remaining).astype(int)

@@ -3,25 +3,28 @@
 `shares` are optional non-negative weights, one for each value, on any scale. They say how much a value
 matters, not how often it was seen, and a value whose share is zero adds no degree of freedom. When a few
 values hold most of the weight, every interval here is too narrow.
+
+The values lie along the last axis. Any axes before it hold further models or pairs, which share the other
+arguments and get a result each.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft, stats
+from scipy import special
 
 from riskgraph.stats.paired import diebold_mariano
 from riskgraph.stats.shares import relative_weights
-from riskgraph.stats.spread import Spread, check_level, spread_from_variance
+from riskgraph.stats.spread import Spread, check_level, spread_from_variance, unboxed
 
 
 class _Mean(NamedTuple):
     """A weighted mean, and each counted value's part in its error: share × (value − mean)."""
 
-    centre: float
+    centre: Any
     influences: np.ndarray
     values: np.ndarray
     is_counted: np.ndarray
@@ -29,19 +32,32 @@ class _Mean(NamedTuple):
 
 def _weighted_mean(values: ArrayLike, shares: ArrayLike | None) -> _Mean:
     values = np.asarray(values, dtype=float)
-    weights = relative_weights(shares, len(values))
+    weights = relative_weights(shares, values.shape[-1])
     total = weights.sum()
     # Taken before weightless values are dropped, so that a zero share cannot hide a failure.
-    centre = float((weights * values).sum() / total)
+    centre = (weights * values).sum(axis=-1) / total
     is_counted = weights != 0
-    influences = weights[is_counted] / total * (values[is_counted] - centre)
-    return _Mean(centre, influences, values[is_counted], is_counted)
+    if not is_counted.all():
+        weights, values = weights[is_counted], values[..., is_counted]
+    return _Mean(centre, weights / total * (values - centre[..., None]), values, is_counted)
 
 
 def _independent_t(mean: _Mean, influences: np.ndarray, inflation: float = 1.0) -> Spread:
-    count = len(influences)
-    variance = count / (count - 1) * np.square(influences).sum() if count > 1 else math.nan
+    count = influences.shape[-1]
+    variance = count / (count - 1) * np.square(influences).sum(axis=-1) if count > 1 else math.nan
     return spread_from_variance(mean.centre, inflation * variance, count - 1, mean.values)
+
+
+def sums_by(labels: ArrayLike, values: np.ndarray) -> np.ndarray:
+    """The sum along the last axis of the values of each label, in the labels' sorted order."""
+    order = np.argsort(labels, kind="stable")
+    return _sums_of_runs(np.asarray(labels)[order], values[..., order])
+
+
+def _sums_of_runs(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    if not len(labels):
+        return values
+    return np.add.reduceat(values, np.flatnonzero(np.append(True, labels[1:] != labels[:-1])), axis=-1)
 
 
 @np.errstate(all="ignore")
@@ -53,7 +69,7 @@ def corrected_t(risks: ArrayLike, test_over_train: float, shares: ArrayLike | No
     for many repeats of an unstable learner.
     """
     mean = _weighted_mean(risks, shares)
-    return _independent_t(mean, mean.influences, inflation=1 + len(mean.values) * test_over_train)
+    return _independent_t(mean, mean.influences, inflation=1 + mean.values.shape[-1] * test_over_train)
 
 
 @np.errstate(all="ignore")
@@ -75,7 +91,7 @@ def wald(losses: ArrayLike, shares: ArrayLike | None = None) -> Spread:
     the difference of two models that nearly coincide.
     """
     mean = _weighted_mean(losses, shares)
-    return spread_from_variance(mean.centre, np.square(mean.influences).sum(), math.inf, mean.values)
+    return spread_from_variance(mean.centre, np.square(mean.influences).sum(axis=-1), math.inf, mean.values)
 
 
 @np.errstate(all="ignore")
@@ -85,11 +101,21 @@ def cluster_t(losses: ArrayLike, groups: ArrayLike, shares: ArrayLike | None = N
     Rows weigh equally, not groups. Distrust it below about 20 groups, or when one group dwarfs the rest.
     """
     mean = _weighted_mean(losses, shares)
-    _, codes = np.unique(np.asarray(groups)[mean.is_counted], return_inverse=True)
-    return _independent_t(mean, np.bincount(codes, weights=mean.influences))
+    return _independent_t(mean, sums_by(np.asarray(groups)[mean.is_counted], mean.influences))
 
 
 @np.errstate(all="ignore")
+def over_time(
+    of_series: Callable[[np.ndarray], Spread], losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None
+) -> Spread:
+    """Applies `of_series`, which takes one unweighted value for each time point, to rows in time order."""
+    mean = _weighted_mean(losses, shares)
+    influences = _sums_of_runs(np.asarray(times)[mean.is_counted], mean.influences)
+    spread = of_series(mean.centre[..., None] + influences.shape[-1] * influences)
+    # Losses that cancel at every time leave a series of mere rounding, which only their own size reveals.
+    return spread_from_variance(mean.centre, np.square(spread.se), spread.df, mean.values)
+
+
 def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
     """The mean of autocorrelated losses, by the cosine estimator of long-run variance (Lazarus et al.).
 
@@ -97,32 +123,16 @@ def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = N
     points to estimate anything. Distrust it when the losses drift, or when they stay correlated over a
     good part of the series.
     """
-    mean = _weighted_mean(losses, shares)
-    if not len(mean.values):
-        return Spread(mean.centre, math.nan, 0.0)
-    influences = _by_time(mean, times)
-    points = len(influences)
-    # The nudge keeps a whole number, such as the 40 of 1000 points, from being rounded down.
-    cosines = math.floor(0.4 * points ** (2 / 3) + 1e-9)
-    slowest = fft.dct(influences, norm="ortho")[1 : cosines + 1]
-    variance = points * np.square(slowest).mean() if cosines else math.nan
-    return spread_from_variance(mean.centre, variance, cosines, mean.values)
+    return over_time(diebold_mariano, losses, times, shares)
 
 
-@np.errstate(all="ignore")
 def bartlett_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
     """As `long_run_t`, by Bartlett's kernel on the cube root of the time points. It is the bolder of them."""
-    mean = _weighted_mean(losses, shares)
-    if not len(mean.values):
-        return Spread(mean.centre, math.nan, 0.0)
-    influences = _by_time(mean, times)
-    points = len(influences)
-    return diebold_mariano(mean.centre + points * influences, math.ceil(points ** (1 / 3) - 1e-9))
 
+    def of_series(series: np.ndarray) -> Spread:
+        return diebold_mariano(series, lags=math.ceil(series.shape[-1] ** (1 / 3) - 1e-9))
 
-def _by_time(mean: _Mean, times: ArrayLike) -> np.ndarray:
-    times = np.asarray(times)[mean.is_counted]
-    return np.add.reduceat(mean.influences, np.flatnonzero(np.append(True, times[1:] != times[:-1])))
+    return over_time(of_series, losses, times, shares)
 
 
 @np.errstate(all="ignore")
@@ -133,10 +143,10 @@ def replicate_spread(risks: ArrayLike) -> Spread:
     holds only about 63% of the distinct rows, so the centre is pessimistic for a learner short of data.
     """
     mean = _weighted_mean(risks, None)
-    return _independent_t(mean, mean.influences, inflation=len(mean.values))
+    return _independent_t(mean, mean.influences, inflation=mean.values.shape[-1])
 
 
-def wilson(errors: int, rows: int, level: float) -> tuple[float, float]:
+def wilson(errors: ArrayLike, rows: int, level: float) -> tuple[Any, Any]:
     """Limits for the error rate of one fitted model on independent, equally weighted rows.
 
     They stay within [0, 1], and keep a width when there are no errors.
@@ -144,13 +154,15 @@ def wilson(errors: int, rows: int, level: float) -> tuple[float, float]:
     check_level(level)
     if rows == 0:
         return math.nan, math.nan
-    low, high = stats.binomtest(errors, rows).proportion_ci(level, method="wilson")
-    return float(low), float(high)
+    errors, z = np.asarray(errors, dtype=float), special.ndtri((1 + level) / 2)
+    middle = (errors + z**2 / 2) / (rows + z**2)
+    reach = z * np.sqrt(errors * (1 - errors / rows) + z**2 / 4) / (rows + z**2)
+    low, high = np.where(errors == 0, 0, middle - reach), np.where(errors == rows, 1, middle + reach)
+    return unboxed(low), unboxed(high)
 
 
-@np.errstate(all="ignore")
 def resampled_spread(
-    score: Callable[[np.ndarray], float], units: ArrayLike, seed: int, draws: int = 400
+    score: Callable[[np.ndarray], Any], units: ArrayLike, seed: int, draws: int = 400
 ) -> Spread:
     """The bootstrap spread of one fitted model's score, for a score that is not a mean loss.
 
@@ -158,23 +170,40 @@ def resampled_spread(
     return NaN where it is undefined. Such draws are left out, and if they are the majority nothing is
     estimated. Distrust it with few units, few rows of a class, or a score close to its bound.
     """
+    return spread_of_draws(resampled_scores(score, units, seed, draws), len(np.unique(units)))
+
+
+@np.errstate(all="ignore")
+def resampled_scores(
+    score: Callable[[np.ndarray], Any], units: ArrayLike, seed: int, draws: int
+) -> np.ndarray:
+    """Shaped (..., 1 + draw): the score on all rows, and then on each draw. A seed fixes the rows drawn."""
     units = np.asarray(units)
-    centre = float(score(np.arange(len(units))))
+    whole = score(np.arange(len(units)))
+    scores = np.full((*np.shape(whole), 1 + draws), math.nan)
+    scores[..., 0] = whole
     rows_by_unit = np.argsort(units, kind="stable")
     _, starts, sizes = np.unique(units[rows_by_unit], return_index=True, return_counts=True)
     count = len(sizes)
-    if count < 2 or not math.isfinite(centre):
-        return spread_from_variance(centre, math.nan, count - 1, centre)
+    if count < 2 or not np.isfinite(whole).any():
+        return scores
 
     random = np.random.default_rng(seed)
-    scores = np.empty(draws)
     for draw in range(draws):
         drawn = random.integers(count, size=count)
         ends = np.cumsum(sizes[drawn])
         shifts = np.repeat(starts[drawn] - (ends - sizes[drawn]), sizes[drawn])
-        scores[draw] = score(rows_by_unit[np.arange(ends[-1]) + shifts])
+        scores[..., 1 + draw] = score(rows_by_unit[np.arange(ends[-1]) + shifts])
+    return scores
 
-    defined = scores[~np.isnan(scores)]
-    # The bootstrap's variance is short by the same factor as a sample variance with divisor `count`.
-    variance = count / (count - 1) * defined.var(ddof=1) if len(defined) >= max(2, draws / 2) else math.nan
-    return spread_from_variance(centre, variance, count - 1, defined)
+
+@np.errstate(all="ignore")
+def spread_of_draws(scores: np.ndarray, units: int) -> Spread:
+    """From `resampled_scores`, or the differences of two models' on the same draws of so many `units`."""
+    is_defined = ~np.isnan(scores[..., 1:])
+    drawn, count = np.where(is_defined, scores[..., 1:], 0), is_defined.sum(axis=-1)
+    deviations = drawn - (drawn.sum(axis=-1) / count)[..., None]
+    # The bootstrap's variance is short by the same factor as a sample variance with divisor `units`.
+    variance = np.square(deviations).sum(axis=-1, where=is_defined) / (count - 1) * units / (units - 1)
+    is_enough = count >= max(2, drawn.shape[-1] / 2)
+    return spread_from_variance(scores[..., 0], np.where(is_enough, variance, math.nan), units - 1, drawn)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 # The fractions of an account that are staked. Small ones suit rare errors, and large ones steady losses.
 BETS = np.array([0.9, *0.5 ** np.arange(1, 11)])
@@ -101,5 +101,5 @@ def move_together(losses: np.ndarray, units: np.ndarray) -> bool:
     means = (np.bincount(codes, losses) / sizes)[codes]
     between, within = np.square(means - losses.mean()).sum(), np.square(losses - means).sum()
     # Half as much variance again is tolerated, since enough rows show some likeness in any data.
-    critical = max(1.5, stats.f.isf(0.001, between_df, within_df))
+    critical = max(1.5, special.fdtri(between_df, within_df, 0.999))
     return bool(between / between_df > critical * within / within_df)

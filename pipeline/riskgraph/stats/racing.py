@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from riskgraph.stats.spread import ROUNDING
 
@@ -24,7 +24,7 @@ def survivors(risks: np.ndarray, alpha: float) -> np.ndarray:
         residuals = running - means - running.mean(axis=1, keepdims=True) + running.mean()
         df = (len(running) - 1) * (count - 1)
         se = math.sqrt(2 * np.square(residuals).sum() / df / len(running))
-        stays = means - means.min() <= stats.t.isf(alpha / 2, df) * se + ROUNDING * np.abs(means).max()
+        stays = means - means.min() <= -special.stdtrit(df, alpha / 2) * se + ROUNDING * np.abs(means).max()
         if stays.all():
             break
         alive[alive] = stays

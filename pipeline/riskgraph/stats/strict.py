@@ -1,4 +1,7 @@
-"""Intervals that pay with extra fits for a better estimate of variance."""
+"""Intervals that pay with extra fits for a better estimate of variance.
+
+Each also takes many models or pairs at once, along axes before those that it names.
+"""
 
 import math
 
@@ -18,14 +21,14 @@ def conservative_z(full: ArrayLike, halves: ArrayLike) -> Spread:
     ten halvings its width is too noisy for the normal quantile.
     """
     full, halves = np.asarray(full, dtype=float), np.asarray(halves, dtype=float)
-    variance = np.square(halves[:, 0] - halves[:, 1]).sum() / halves.size
-    return spread_from_variance(full.sum() / full.size, variance, math.inf, halves)
+    variance = np.square(halves[..., 0] - halves[..., 1]).sum(axis=-1) / (2 * halves.shape[-2])
+    return spread_from_variance(full.sum(axis=-1) / full.shape[-1], variance, math.inf, halves)
 
 
 @np.errstate(all="ignore")
 def bates(
     inner_means: ArrayLike,
-    inner_sd: float,
+    inner_sd: ArrayLike,
     outer_means: ArrayLike,
     outer_variances: ArrayLike,
     fold_sizes: ArrayLike,
@@ -40,13 +43,12 @@ def bates(
     extrapolated to the full training size, so it can leave the loss's range.
     """
     inner, outer = np.asarray(inner_means, dtype=float), np.asarray(outer_means, dtype=float)
-    folds = inner.shape[1]
-    centre = inner.mean() - (1 + (folds - 2) / folds) * (inner.mean() - outer.mean())
+    folds, splits = inner.shape[-1], (-2, -1)
+    centre = inner.mean(splits) - (1 + (folds - 2) / folds) * (inner.mean(splits) - outer.mean(splits))
     outer_noise = np.asarray(outer_variances, dtype=float) / np.asarray(fold_sizes)
-    squared_error = (folds - 1) / folds * np.mean(np.square(inner - outer) - outer_noise)
-    # Checked here because the bounds would turn an infinite error into a finite one.
-    if folds < 3 or not np.isfinite(squared_error):
-        return Spread(float(centre), math.nan, math.inf)
+    squared_error = (folds - 1) / folds * (np.square(inner - outer) - outer_noise).mean(splits)
     if_independent = np.square(inner_sd) / rows
     variance = np.clip(squared_error, if_independent, folds * if_independent)
-    return spread_from_variance(centre, variance, math.inf, inner)
+    # The bounds would turn an infinite error into a finite one.
+    is_known = np.isfinite(squared_error) & (folds >= 3)
+    return spread_from_variance(centre, np.where(is_known, variance, math.nan), math.inf, inner)
