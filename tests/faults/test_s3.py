@@ -84,3 +84,12 @@ def test_an_unreachable_bucket_is_not_taken_for_an_empty_one(rig):
         assert "could not be written (Could not connect" in rig.ended(run, 2)
         assert "could not be read (Could not connect" in rig.ended(show, 1)
     assert rig.noted("fits") == []
+
+
+def test_files_added_to_a_bucket_since_the_last_reading_are_read(settings):
+    writer = fsspec.filesystem("s3", skip_instance_cache=True)
+    writer.mkdir("growing")
+    for day in 1, 2, 3:
+        writer.pipe(f"growing/days/{day}.csv", b"x,y\n1.5,2.5\n3.5,4.5\n")
+        for path in "s3://growing/days", "s3://growing/days/*.csv":
+            assert len(rg.read(path, target="y")) == 2 * day

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from riskgraph.data.zones import without_zones
+
 CLEAN = """size,count,town,day,label
 1.5,3,Orléans,2024-01-31,yes
 2.25,1200,Paris,2024-02-01,no
@@ -22,7 +24,7 @@ TABLE = FEATURES.assign(label=LABELS)
 
 
 def assert_is_sample(data):
-    pd.testing.assert_frame_equal(data.X, FEATURES)
+    pd.testing.assert_frame_equal(without_zones(data.X), FEATURES)
     assert data.y.tolist() == LABELS
 
 

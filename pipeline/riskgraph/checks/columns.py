@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
-from riskgraph.data.features import column_kind, take
+from riskgraph.data.features import dtype_kind, take
+from riskgraph.data.frames import as_pandas, first_columns, is_frame
 from riskgraph.data.table import Table
 from riskgraph.errors import listed
 from riskgraph.notices import Notice
 
 SAMPLE_ROWS = 2000
 _MOST_COLUMNS = 5000
+_COLUMNS_AT_ONCE = 250
 _MOST_TERMS = 200
 _FEWEST_ROWS = 30
 # Sorted by a column that gives it away, the target changes by at most this share of what chance gives.
@@ -25,20 +26,22 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index)$)|[a-z](Id|ID)$")
 def column_notices(table: Table) -> Iterator[Notice]:
     X = table.X
     # A single column is all that there is to learn from, and a square matrix may be a kernel.
-    is_table = isinstance(X, pd.DataFrame | np.ndarray) and X.ndim == 2
+    is_table = is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2)
     if not is_table or len(table) < _FEWEST_ROWS or X.shape[1] in (1, len(table)):
         return
     rows = _sample(table)
     sample = sample_frame(X, rows)
+    is_numeric = np.array([dtype_kind(dtype) == "numeric" for dtype in sample.dtypes.tolist()])
+    values = _as_numbers(sample, is_numeric)
     if table.y is not None and (
-        names := _leaks(table, rows, sample) or _terms_of_target(table, rows, sample)
+        names := sample.columns[_leaks(table, rows, values)].tolist() or _terms_of_target(table, rows, sample)
     ):
         yield Notice(
             "leaking_column",
             f"The target can be read almost exactly from the columns {listed(names, 5)}. Drop any that is "
             "made from the target, or is not known at the time of predicting.",
         )
-    if names := [name for name, column in sample.items() if _is_id(table, rows, name, column)]:
+    if names := _ids(table, rows, sample, values, is_numeric):
         yield Notice(
             "id_column",
             f"The columns {listed(names, 5)} differ in every row and look like ids, from which a model "
@@ -48,10 +51,19 @@ def column_notices(table: Table) -> Iterator[Notice]:
 
 def sample_frame(X: Any, rows: np.ndarray) -> pd.DataFrame:
     """Some rows of a frame or a matrix, with any cell that is no number or date as text."""
-    part = take(X.iloc[:, :_MOST_COLUMNS] if isinstance(X, pd.DataFrame) else X[:, :_MOST_COLUMNS], rows)
+    part = as_pandas(take(first_columns(X, _MOST_COLUMNS), rows))
     frame = pd.DataFrame(part).infer_objects()
     texts = {name: str for name, kind in frame.dtypes.items() if kind.kind not in "biufM"}
     return frame.astype(texts) if texts else frame
+
+
+def _as_numbers(sample: pd.DataFrame, is_numeric: np.ndarray) -> np.ndarray:
+    """Shaped (column, row), with a code for each distinct text or date."""
+    values = np.empty(sample.shape[::-1])
+    values[is_numeric] = sample.loc[:, is_numeric].to_numpy(float, na_value=np.nan).T
+    for place in np.flatnonzero(~is_numeric):
+        values[place] = pd.factorize(sample.iloc[:, place])[0]
+    return values
 
 
 def _sample(table: Table) -> np.ndarray:
@@ -64,7 +76,8 @@ def _sample(table: Table) -> np.ndarray:
     return rows[np.random.default_rng(1).random(len(rows)) < chances[values]]
 
 
-def _leaks(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> list[Any]:
+def _leaks(table: Table, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each column, whether the target hardly changes between rows that are next to each other in it."""
     target, classes = table.truth.values[rows], table.truth.class_count
     if classes:
         by_chance = 1 - np.square(np.bincount(target) / len(target)).sum()
@@ -72,35 +85,30 @@ def _leaks(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> list[Any]:
         target = pd.Series(target).rank().to_numpy()
         by_chance = 2 * target.var()
 
-    def roughness(order: np.ndarray) -> float:
-        steps = np.diff(target[order])
+    def roughness(orders: np.ndarray) -> np.ndarray:
+        steps = np.diff(target[orders])
+        counted = np.ones(steps.shape, dtype=bool)
         if table.groups is not None:  # rows of a group are alike in every column, and that is no leak
-            steps = steps[np.diff(table.groups[rows[order]]) != 0]
-        if len(steps) < _FEWEST_ROWS or len(steps) * by_chance < 10 * max(1, classes - 1):
-            return np.inf
-        change = np.count_nonzero(steps) - (classes - 1) if classes else np.square(steps).sum()
-        return change / len(steps) / by_chance
+            counted = np.diff(table.groups[rows][orders]) != 0
+        steps, counts = steps * counted, counted.sum(axis=1)
+        change = np.count_nonzero(steps, axis=1) - (classes - 1) if classes else np.square(steps).sum(axis=1)
+        is_enough = (counts >= _FEWEST_ROWS) & (counts * by_chance >= 10 * max(1, classes - 1))
+        return np.divide(change, counts * by_chance, out=np.full(len(orders), np.inf), where=is_enough)
 
     limit = _LEAK[table.task]
     if table.time is not None:  # a smooth series can be read from its last value, which is no leak either
-        by_time = roughness(np.argsort(table.time[rows], kind="stable"))
+        by_time = roughness(np.argsort(table.time[rows], kind="stable")[None])[0]
         limit = min(limit, by_time / 20)
-    return [name for name, column in sample.items() if roughness(_order(column)) < limit]
-
-
-def _order(column: pd.Series) -> np.ndarray:
-    values = column.to_numpy(float, na_value=np.nan) if _is_numeric(column) else pd.factorize(column)[0]
-    return np.argsort(values)
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    return column_kind(column) == "numeric"
+    parts = np.split(values, range(_COLUMNS_AT_ONCE, len(values), _COLUMNS_AT_ONCE))
+    return np.concatenate([roughness(np.argsort(part)) for part in parts]) < limit
 
 
 def _terms_of_target(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> list[Any]:
     """The two or three columns whose sum or difference is the target, if there are such."""
+    if table.task != "regression":
+        return []
     numbers = sample.select_dtypes("number")
-    if table.task != "regression" or not 1 < numbers.shape[1] <= min(_MOST_TERMS, len(rows) // 2):
+    if not 1 < numbers.shape[1] <= min(_MOST_TERMS, len(rows) // 2):
         return []
     values, target = numbers.to_numpy(float, na_value=np.nan), table.truth.values[rows]
     is_whole = (np.abs(values) < 1e100).all(axis=0)
@@ -109,20 +117,29 @@ def _terms_of_target(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> li
         return []
     # An exact sum shows in a few rows, and is then checked on all.
     few = max(200, 2 * values.shape[1])
-    signs = linalg.lstsq(values[:few], target[:few], lapack_driver="gelsy")[0].round()
+    signs = np.linalg.lstsq(values[:few], target[:few], rcond=np.finfo(float).eps)[0].round()
     is_sum = np.abs(signs).max(initial=0) == 1 and np.abs(signs).sum() <= 3
     is_exact = is_sum and np.abs(values @ signs - target).max() < 1e-9 * np.ptp(target)
     return numbers.columns[is_whole][signs != 0].tolist() if is_exact else []
 
 
-def _is_id(table: Table, rows: np.ndarray, name: Any, column: pd.Series) -> bool:
-    is_named = bool(_ID_NAME.search(str(name)))
-    if _is_numeric(column):
-        values = column.to_numpy(float, na_value=np.nan)
-        if not (np.isfinite(values) & (values == values.round())).all() or not column.is_unique:
-            return False
-        is_trend = table.time is not None and (np.diff(values[np.argsort(rows)]) > 0).all()
-        return is_named or (np.ptp(values) < 2 * len(table) and not is_trend)
-    if column_kind(column) == "date" or not column.is_unique:
-        return False
-    return is_named or not column.str.contains(r"\s").any()
+def _ids(
+    table: Table, rows: np.ndarray, sample: pd.DataFrame, values: np.ndarray, is_numeric: np.ndarray
+) -> list[Any]:
+    names = []
+    is_whole = (np.isfinite(values) & (values == values.round())).all(axis=1)
+    # Floats cannot tell the largest integers apart, so those are left to pandas.
+    may_differ = is_whole & (np.abs(values).max(axis=1) >= 2**53)
+    may_differ[is_whole] |= np.diff(np.sort(values[is_whole])).all(axis=1)
+    for place in np.flatnonzero(may_differ):
+        name, column = sample.columns.tolist()[place], sample.iloc[:, place]
+        if column.dtype.kind == "M" or not column.is_unique:
+            continue
+        if is_numeric[place]:
+            is_trend = table.time is not None and (np.diff(values[place, np.argsort(rows)]) > 0).all()
+            looks_like_id = np.ptp(values[place]) < 2 * len(table) and not is_trend
+        else:
+            looks_like_id = not column.str.contains(r"\s").any()
+        if looks_like_id or _ID_NAME.search(str(name)):
+            names.append(name)
+    return names

@@ -9,6 +9,7 @@ from scipy import sparse
 from riskgraph.checks.columns import SAMPLE_ROWS, sample_frame
 from riskgraph.data.digests import RowDigests, has_telling_index
 from riskgraph.data.features import take
+from riskgraph.data.frames import as_pandas
 from riskgraph.data.table import Table
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
@@ -48,7 +49,7 @@ def _pairs_by_chance(table: Table, codes: np.ndarray) -> float:
     """A generous guess at the pairs of equal rows that discrete columns would give by themselves."""
     firsts = np.flatnonzero(~pd.Series(codes).duplicated())
     rows = np.random.default_rng(0).permutation(firsts)[:SAMPLE_ROWS]
-    X = take(table.X, rows)
+    X = as_pandas(take(table.X, rows))
     if isinstance(X, list) or X.ndim == 1 or (sparse.issparse(X) and X.shape[1] > _WIDE):
         return 0.0 if len(firsts) > len(table) / 10 else np.inf  # texts, unless they are a few stock phrases
     X = X.toarray() if sparse.issparse(X) else X if X.ndim == 2 else X.reshape(len(X), -1)

@@ -1,11 +1,14 @@
 """The user's data, checked once."""
 
+import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskgraph.data.features import as_features, count_rows
+from riskgraph.data.features import as_features, count_rows, take
+from riskgraph.data.frames import as_pandas, dimensions
+from riskgraph.data.zones import Zone, zone_of
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.notices import Notice
 
@@ -15,16 +18,34 @@ TASKS = ("classification", "regression", "density")
 class Data:
     """Features and a target, with what is known of how the rows relate.
 
-    X: a frame, an array, a sparse matrix, a list of texts or a precomputed kernel.
-    y: the target; leave it out for density estimation.
-    groups: rows of one group are never split between training and test.
-    time: numbers or dates; the past always precedes the future.
-    weights: count in fitting and in scoring.
-    positive: the class that scores such as F1 are about; by default the rarer of two.
-    task: "classification", "regression" or "density"; by default it follows from the estimators.
-    ids: a name for each row, kept with the predictions.
-
     Everything is matched by position, not by a pandas index.
+
+    Parameters
+    ----------
+    X : frame, array, sparse matrix or list
+        The features, one row for each example: a pandas or polars frame, an Arrow table, an array, a
+        sparse matrix, a list of texts or a precomputed kernel. Estimators get the same kind of container.
+    y : array-like, optional
+        The target. Leave it out for density estimation.
+    groups : array-like, optional
+        A group for each row, such as its patient. No group is split between training and test.
+    time : array-like, optional
+        A number or date for each row. Training rows then always precede test rows. Dates with a time
+        zone follow that zone's calendar.
+    weights : array-like, optional
+        A weight for each row, which counts in fitting and in scoring.
+    positive : label, optional
+        The class that scores such as F1 are about. By default it is the rarer of two.
+    task : {"classification", "regression", "density"}, optional
+        By default it follows from the estimators, and then from the target.
+    ids : array-like, optional
+        A name for each row, kept with the predictions.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"dose": [1.0, 2.0, 1.5, 3.0], "age": [61, 61, 47, 47]})
+    >>> rg.Data(X, ["ill", "well", "ill", "well"], groups=["ann", "ann", "bo", "bo"])
+    <Data: 4 rows × 2 features; with y, groups>
     """
 
     def __init__(
@@ -49,10 +70,13 @@ class Data:
             if (task == "density") != (y is None):
                 rule = "'density' when there is no target, and only then"
                 raise refuse("task", rule, task, "Give a target to predict, or drop it to fit a density.")
+        y = as_pandas(y)
         self.y = None if y is None else _target(_column("y", y, rows))
         self._has_categories = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         self.groups = None if groups is None else _column("groups", groups, rows).to_numpy()
-        self.time = None if time is None else as_times("time", _column("time", time, rows))
+        self.time, self._zone = (
+            (None, None) if time is None else as_times("time", _column("time", time, rows))
+        )
         self.weights = None if weights is None else _weights(_column("weights", weights, rows))
         self.ids = None if ids is None else _column("ids", ids, rows, complete=False).fillna("").to_numpy(str)
         self.positive = positive
@@ -65,20 +89,32 @@ class Data:
         return count_rows(self.X)
 
     def __repr__(self) -> str:
-        columns = f" × {self.X.shape[1]} features" if getattr(self.X, "ndim", 1) > 1 else ""
+        columns = f" × {self.X.shape[1]} features" if dimensions(self.X) > 1 else ""
         known = [name for name in ("y", "groups", "time", "weights") if getattr(self, name) is not None]
         return f"<Data: {len(self):,} rows{columns}{'; with ' + ', '.join(known) if known else ''}>"
+
+    def _take(self, rows: np.ndarray) -> "Data":
+        """Some of the rows, with all that is known of the whole, such as its time zone."""
+        subset = copy.copy(self)
+        for name in ("X", "y", "groups", "time", "weights", "ids"):
+            if (values := getattr(self, name)) is not None:
+                setattr(subset, name, take(values, rows))
+        subset._notices = []
+        return subset
 
 
 def _column(argument: str, values: Any, rows: int, complete: bool = True) -> pd.Series:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise refuse(argument, "one value a row", values, "Pass the column itself, not its name.")
+    values = as_pandas(values)
     shape = np.shape(values)
     if shape not in ((rows,), (rows, 1)):
         raise refuse(
             f"{argument}'s shape", f"({rows},), one value for each row of X", shape, "Pass a single column."
         )
-    column = pd.Series(np.asarray(values)[:, 0] if len(shape) == 2 else values).reset_index(drop=True)
+    if len(shape) == 2:
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
+    column = pd.Series(values).reset_index(drop=True)
     missing = np.flatnonzero(column.isna())
     if complete and len(missing):
         raise InputError(
@@ -115,12 +151,13 @@ def _check_finite(argument: str, values: np.ndarray) -> None:
         raise refuse(argument, "finite", values[bad[0]].item(), f"Mend row {bad[0]} and any like it.")
 
 
-def as_times(argument: str, column: pd.Series) -> np.ndarray:
-    """Numbers as they are, and dates as UTC without a zone."""
-    column = pd.Series(column.to_numpy()).infer_objects()
+def as_times(argument: str, column: pd.Series) -> tuple[np.ndarray, Zone]:
+    """Numbers as they are, or dates in UTC without a zone; and the zone that the dates had."""
+    if not isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = pd.Series(column.to_numpy()).infer_objects()
     if column.dtype.kind in "iuf":
         _check_finite(argument, column.to_numpy())
-        return column.to_numpy(float if column.dtype.kind == "f" else np.int64)
+        return column.to_numpy(float if column.dtype.kind == "f" else np.int64), None
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     # Only year-first dates are read, since 01/02/2024 has two meanings.
@@ -131,4 +168,4 @@ def as_times(argument: str, column: pd.Series) -> np.ndarray:
     if (is_far := ~dates.dt.year.between(1678, 2261)).any():  # nanoseconds would wrap round
         way_out = "Mend it, or give the times as numbers, such as years or days."
         raise refuse(argument, "dates in the years 1678 to 2261", str(column[is_far].iloc[0]), way_out)
-    return dates.dt.tz_localize(None).to_numpy("datetime64[ns]")
+    return dates.dt.tz_localize(None).to_numpy("datetime64[ns]"), zone_of(column, dates)

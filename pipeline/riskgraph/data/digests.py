@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from riskgraph.data.features import count_rows
+from riskgraph.data.frames import is_arrow, is_polars
 from riskgraph.data.rows import Rows
 
 _ROWS_AT_ONCE = 16_384
@@ -75,11 +76,30 @@ def has_telling_index(X: Any) -> bool:
 def _schema(values: Any) -> Any:
     if isinstance(values, pd.DataFrame):
         index = [list(values.index.names)] if has_telling_index(values) else []
-        return [*((name, _schema(values[name])) for name in values.columns), *index]
+        described = {dtype: str(dtype) for dtype in set(values.dtypes.tolist())}
+        columns = [
+            (name, _categories(dtype) or ("Series", described[dtype], ()))
+            for name, dtype in zip(values.columns, values.dtypes.tolist(), strict=True)
+        ]
+        return [*columns, *index]
+    if is_polars(values):
+        return "polars", [(name, str(dtype)) for name, dtype in values.schema.items()]
+    if is_arrow(values):
+        return "Arrow", [
+            (field.name, str(field.type), _dictionaries(column))
+            for field, column in zip(values.schema, values.columns, strict=True)
+        ]
     dtype = getattr(values, "dtype", None)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return dtype.categories.tolist(), dtype.ordered
-    return type(values).__name__, str(dtype), getattr(values, "shape", ())[1:]
+    return _categories(dtype) or (type(values).__name__, str(dtype), getattr(values, "shape", ())[1:])
+
+
+def _categories(dtype: Any) -> Any:
+    return (dtype.categories.tolist(), dtype.ordered) if isinstance(dtype, pd.CategoricalDtype) else None
+
+
+def _dictionaries(column: Any) -> list[Any]:
+    """An Arrow column's categories in their order, which an estimator may use as codes."""
+    return [chunk.dictionary.to_pylist() for chunk in column.chunks if hasattr(chunk, "dictionary")]
 
 
 def _row_hashes(columns: list[Any], count: int) -> np.ndarray:
@@ -95,21 +115,52 @@ def _row_hashes(columns: list[Any], count: int) -> np.ndarray:
 def _blocks(values: Any) -> Iterator[np.ndarray]:
     """Arrays of fixed width that together hold each row's content."""
     if isinstance(values, pd.DataFrame):
-        for name in values.columns:
-            yield from _blocks(values[name])
+        dtype, *others = set(values.dtypes.tolist())
+        if not others and _has_fixed_width(dtype):
+            yield values.to_numpy()
+        else:
+            for _, column in values.items():
+                yield from _blocks(column)
         if has_telling_index(values):
             for level in range(values.index.nlevels):
                 yield from _blocks(pd.Series(values.index.get_level_values(level)))
+    elif is_polars(values):
+        for column in values.iter_columns():
+            # Arrow would hold only the addresses of Python objects.
+            yield from (
+                _blocks(column.to_list()) if column.dtype.is_object() else _arrow_blocks(column.to_arrow())
+            )
+    elif is_arrow(values):
+        for column in values.columns:
+            yield from _arrow_blocks(column)
     elif sparse.issparse(values):
         cuts = zip(values.indptr[:-1], values.indptr[1:], strict=True)
         yield _hashed(
             values.indices[a:b].astype("<i8").tobytes() + values.data[a:b].tobytes() for a, b in cuts
         )
-    elif isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufcmM":
+    elif _has_fixed_width(getattr(values, "dtype", None)):
         yield np.asarray(values)
+    elif isinstance(getattr(values, "dtype", None), pd.DatetimeTZDtype):  # the zone is in the schema
+        yield values.dt.tz_convert(None).to_numpy()
     else:
         cells = values if isinstance(values, list) else values.tolist()
         yield _hashed(_cell_bytes(cell) for cell in cells)
+
+
+def _has_fixed_width(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biufcmM"
+
+
+def _arrow_blocks(column: Any) -> Iterator[np.ndarray]:
+    """Nulls are hashed apart from the values, since NumPy would make them NaN, and integers inexact."""
+    if pd.ArrowDtype(column.type).kind not in "biufmM":
+        yield from _blocks(column.to_pylist())
+        return
+    is_null = column.is_null().to_numpy(zero_copy_only=False)
+    present = column.drop_null().to_numpy(zero_copy_only=False)
+    values = np.zeros(len(column), present.dtype)
+    values[~is_null] = present
+    yield from (is_null, values)
 
 
 def _cell_bytes(cell: Any) -> bytes:

@@ -1,20 +1,35 @@
 """The containers that features come in: frames, arrays, sparse matrices and lists of text."""
 
 import copy
+import sys
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from riskgraph.data.frames import (
+    as_pandas,
+    column_names,
+    is_arrow,
+    is_frame,
+    is_polars,
+    stack_polars_or_arrow,
+)
+from riskgraph.data.zones import in_own_zone
 from riskgraph.errors import listed, refuse
 
 
 def as_features(X: Any) -> Any:
     """`X` in a container whose rows can be taken, changed no more than that needs."""
-    if isinstance(X, pd.DataFrame):
-        if X.columns.has_duplicates:
-            repeated = X.columns[X.columns.duplicated()].unique()
+    if is_polars(X, "LazyFrame"):
+        raise refuse("X", "a frame that holds its rows", "LazyFrame", "Pass X.collect().")
+    if is_arrow(X, "RecordBatch"):
+        X = sys.modules["pyarrow"].Table.from_batches([X])
+    if is_frame(X):
+        names = X.columns if isinstance(X, pd.DataFrame) else pd.Index(column_names(X))
+        if names.has_duplicates:
+            repeated = names[names.duplicated()].unique()
             raise refuse("X's column names", "distinct", listed(repeated), "Rename the repeated columns.")
         return X
     if sparse.issparse(X):
@@ -23,6 +38,7 @@ def as_features(X: Any) -> Any:
         raise refuse(
             "X", "a frame, an array, a sparse matrix or a list of texts", X, "To load a file, use rg.read."
         )
+    X = as_pandas(X)  # a single column, as of texts
     if isinstance(X, list | tuple | pd.Series) and all(isinstance(row, str | dict) for row in X):
         return list(X)
     try:
@@ -42,7 +58,7 @@ def count_rows(values: Any) -> int:
 
 def take(values: Any, positions: np.ndarray) -> Any:
     """A copy of some rows, in the same kind of container."""
-    if isinstance(values, pd.DataFrame | pd.Series):
+    if isinstance(values, pd.DataFrame | pd.Series) or is_arrow(values):
         return values.take(positions)
     if isinstance(values, list):
         return [values[position] for position in positions]
@@ -55,10 +71,14 @@ def copied(values: Any) -> Any:
         return copy.deepcopy(values) if _holds_containers(values) else values.copy(order="K")
     if isinstance(values, pd.DataFrame):
         frame = values.copy()
-        for place, kind in enumerate(values.dtypes):
+        for place, kind in enumerate(values.dtypes.tolist()):
             if kind == np.dtype(object) and _holds_containers(cells := values.iloc[:, place].to_numpy()):
                 frame.isetitem(place, copy.deepcopy(cells))
         return frame
+    if is_arrow(values):  # it cannot be changed
+        return values
+    if is_polars(values):
+        return values.clone()
     return values.copy() if hasattr(values, "shape") and hasattr(values, "copy") else copy.deepcopy(values)
 
 
@@ -68,6 +88,8 @@ def _holds_containers(cells: np.ndarray) -> bool:
 
 
 def stack(top: Any, bottom: Any) -> Any:
+    if is_polars(top) or is_arrow(top):
+        return stack_polars_or_arrow(top, bottom)
     if isinstance(top, pd.DataFrame):
         shared = {
             name: _widened(kind, bottom[name])
@@ -111,20 +133,32 @@ def _natively_typed(column: pd.Series) -> pd.Series:
         case "boolean":
             return cells.astype("boolean")
         case "date" | "datetime":
-            return pd.to_datetime(cells, utc=True)
+            return in_own_zone(cells, pd.to_datetime(cells, utc=True))
         case "timedelta":
             return pd.to_timedelta(cells).dt.total_seconds()
     return cells
 
 
 def column_kind(column: pd.Series) -> str:
-    if pd.api.types.is_datetime64_any_dtype(column):
+    return dtype_kind(column.dtype)
+
+
+def dtype_kind(dtype: Any) -> str:
+    if dtype.kind == "M":
         return "date"
-    return "numeric" if pd.api.types.is_numeric_dtype(column) else "categorical"
+    # pandas counts every type of boolean as numeric but Arrow's.
+    return "numeric" if dtype.kind in "biuf" or pd.api.types.is_numeric_dtype(dtype) else "categorical"
+
+
+def column_kinds(frame: Any) -> dict[Any, str]:
+    """Each column's kind, by its content, in a frame of any library."""
+    return {name: dtype_kind(dtype) for name, dtype in natively_typed(as_pandas(frame)).dtypes.items()}
 
 
 def feature_schema(X: Any) -> Any:
     """What two sets of features must have in common for one model to take both."""
     if isinstance(X, pd.DataFrame):
-        return {name: column_kind(X[name]) for name in X.columns}
+        return {name: dtype_kind(dtype) for name, dtype in X.dtypes.items()}
+    if is_frame(X):
+        return "polars" if is_polars(X) else "Arrow", column_kinds(X)
     return "list" if isinstance(X, list) else ("sparse" if sparse.issparse(X) else "array", *X.shape[1:])

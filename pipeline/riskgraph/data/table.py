@@ -8,8 +8,10 @@ import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.data.features import feature_schema, stack, take
+from riskgraph.data.frames import as_matrix
 from riskgraph.data.rows import Rows
 from riskgraph.data.truth import Truth
+from riskgraph.data.zones import Zone
 from riskgraph.errors import InputError, nearest, refuse
 
 
@@ -17,7 +19,8 @@ from riskgraph.errors import InputError, nearest, refuse
 class Table:
     """Every position inside a study is a position in this table; `order` maps it back to the data.
 
-    The last `held_out` rows of the data came from a separate test set.
+    The last `held_out` rows of the data came from a separate test set. Dates in `time` are in UTC, and
+    `zone` is the one that they were given in.
     """
 
     X: Any
@@ -29,6 +32,7 @@ class Table:
     order: np.ndarray
     held_out: int = 0
     group_names: np.ndarray | None = None
+    zone: Zone = None
 
     def __len__(self) -> int:
         return len(self.order)
@@ -57,8 +61,7 @@ class Table:
         X = take(self.X, rows)
         if kernel_columns is None:
             return X
-        columns = self.order[kernel_columns]
-        return X.to_numpy()[:, columns] if isinstance(X, pd.DataFrame) else X[:, columns]
+        return as_matrix(X)[:, self.order[kernel_columns]]
 
 
 def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: bool) -> Table:
@@ -83,6 +86,7 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         order=order,
         held_out=held_out,
         group_names=group_names,
+        zone=data._zone,
     )
 
 
@@ -106,7 +110,9 @@ def _joined(data: Data, test_set: Data) -> Data:
     if test_set.positive is not None and str(test_set.positive) != str(positive):
         rule = f"that of the training data, {positive!r}"
         raise refuse("The positive class of Holdout's data", rule, test_set.positive, "Leave one out.")
-    return Data(stack(data.X, test_set.X), positive=positive, **parts)
+    joined = Data(stack(data.X, test_set.X), positive=positive, **parts)
+    joined._zone = data._zone
+    return joined
 
 
 def _truth(data: Data, task: str, training_rows: int) -> Truth:

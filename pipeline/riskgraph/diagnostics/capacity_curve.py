@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from riskgraph.data.data import Data
+from riskgraph.data.frames import dimensions
 from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import Diagnostic, figure
@@ -139,7 +140,7 @@ def _on_inputs(study: Study, name: str, inputs: Any) -> Grid:
     candidates, X = study.candidates, study.table.X
     # A preset has brought its own grid, which is set aside.
     estimator = (candidates.searches[name] if len(candidates) > 1 else candidates.recipes[0]).estimator
-    if getattr(X, "ndim", 1) != 2 or takes_kernel(estimator) or study.table.task == "density":
+    if dimensions(X) != 2 or takes_kernel(estimator) or study.table.task == "density":
         rule = "left out for texts, precomputed kernels and densities"
         raise refuse("inputs", rule, inputs, "Vary a parameter instead.")
     is_list = isinstance(inputs, list | tuple | range | np.ndarray)

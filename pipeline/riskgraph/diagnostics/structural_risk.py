@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from riskgraph.data.data import Data
+from riskgraph.data.frames import as_pandas
 from riskgraph.diagnostics.diagnostic import Diagnostic
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, plan_on, separate, unselected
 from riskgraph.driver.ledger import Ledger
@@ -123,7 +124,7 @@ def plan_structural_risk(
 
 
 def _capacities(study: Study, capacity: Capacity) -> list[float]:
-    candidates, X = study.candidates, study.table.X
+    candidates, X = study.candidates, as_pandas(study.table.X)
     if capacity is None:
         # A tree can also split on whether a value is missing, which the known capacities leave out.
         if getattr(X, "ndim", 1) != 2 or np.asarray(pd.isna(X.data if sparse.issparse(X) else X)).any():

@@ -4,9 +4,8 @@ import dataclasses
 import platform
 from typing import Any
 
-import pandas as pd
-
-from riskgraph.data.features import column_kind, natively_typed
+from riskgraph.data.features import column_kinds
+from riskgraph.data.frames import column_names, is_frame
 from riskgraph.models.labels import as_json, as_text
 from riskgraph.planning.plan import Plan
 from riskgraph.planning.study import Study
@@ -49,6 +48,6 @@ def describe_study(plan: Plan) -> dict[str, Any]:
 def _columns(study: Study) -> list[list[str]] | None:
     """Each feature's name and kind, if they have names."""
     X = study.table.X
-    if not isinstance(X, pd.DataFrame) or not all(isinstance(name, str) for name in X.columns):
+    if not is_frame(X) or not all(isinstance(name, str) for name in column_names(X)):
         return None
-    return [[name, column_kind(column)] for name, column in natively_typed(X).items()]
+    return [[name, kind] for name, kind in column_kinds(X).items()]

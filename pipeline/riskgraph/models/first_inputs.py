@@ -2,8 +2,9 @@
 
 from typing import Any, Self
 
-import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
+
+from riskgraph.data.frames import first_columns
 
 
 class FirstInputs(TransformerMixin, BaseEstimator):
@@ -16,4 +17,4 @@ class FirstInputs(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        return X.iloc[:, : self.inputs] if isinstance(X, pd.DataFrame) else X[:, : self.inputs]
+        return first_columns(X, self.inputs)

@@ -1,5 +1,6 @@
 """The presets' preprocessing: from raw rows to scaled numbers."""
 
+import datetime
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -16,7 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from riskgraph.data.features import column_kind, natively_typed
+from riskgraph.data.frames import as_pandas, is_frame
 from riskgraph.data.spelling import as_text
+from riskgraph.data.zones import Zone, zone_of
 
 MOST_CATEGORIES = 50
 _WORDS_OF_A_COLUMN = 200
@@ -40,6 +43,7 @@ class Prepare(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         self.kinds_: dict[Any, str] | None = None
+        X = as_pandas(X)
         if sparse.issparse(X):
             self.encoder_ = MaxAbsScaler()
         elif isinstance(X, list) or np.ndim(X) == 1:
@@ -52,6 +56,8 @@ class Prepare(TransformerMixin, BaseEstimator):
         else:
             frame = natively_typed(pd.DataFrame(X))
             self.kinds_ = {name: _kind(frame[name]) for name in frame.columns}
+            dates = [name for name, kind in self.kinds_.items() if kind == "date"]
+            self.zones_ = {name: zone_of(frame[name], frame[name]) for name in dates}
             self.encoder_ = _column_encoder(list(self.kinds_.values()))
         encoded = self.encoder_.fit_transform(self._typed(X))
         self.reducer_ = None
@@ -70,13 +76,19 @@ class Prepare(TransformerMixin, BaseEstimator):
     def _typed(self, X: Any) -> Any:
         """The columns seen in training, in that order, each as its encoder needs it."""
         if self.kinds_ is None:
-            return X
+            return as_pandas(X)
         names = list(self.kinds_)
+        if is_frame(X) and not isinstance(X, pd.DataFrame):
+            # These always have names, and training on an array had only positions.
+            X = as_pandas(X) if isinstance(names[0], str) else as_pandas(X).set_axis(names, axis="columns")
         frame = X[names] if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=names)
         frame = natively_typed(frame)
         if set(self.kinds_.values()) == {"numeric"}:
             return _finite(frame)
-        columns = [part for name, kind in self.kinds_.items() for part in _parts(frame[name], kind)]
+        zones = getattr(self, "zones_", {})  # a model stored without zones was trained in UTC
+        columns = [
+            part for name, kind in self.kinds_.items() for part in _parts(frame[name], kind, zones.get(name))
+        ]
         return pd.DataFrame(dict(enumerate(columns)))
 
 
@@ -103,15 +115,26 @@ def _finite(values: Any) -> np.ndarray:
     return np.where(np.isinf(numbers), np.nan, numbers)
 
 
-def _parts(column: pd.Series, kind: str) -> list[np.ndarray]:
+def _parts(column: pd.Series, kind: str, zone: Zone) -> list[np.ndarray]:
     if kind == "numeric":
         return [_finite(column)]
     if kind != "date":
         # Missing is a category of its own. It turns a column's 1 into 1.0, and both are spelled "1".
         return [as_text(column).fillna("").to_numpy(object)]
-    dates = pd.to_datetime(column, utc=True, format="ISO8601")
-    days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    dates = _on_clock(column, zone)
+    days = (dates - pd.Timestamp(0)) / pd.Timedelta(days=1)
     return [_finite(part) for part in (days, dates.dt.month, dates.dt.day_of_week, dates.dt.hour)]
+
+
+def _on_clock(column: pd.Series, trained: Zone) -> pd.Series:
+    """Dates as clocks show them in the zone of the training rows. Those with no zone are taken as shown."""
+    instants = pd.to_datetime(column, utc=True, format="ISO8601")
+    own = None if trained is None else zone_of(column, instants)
+    if own is None:
+        return instants.dt.tz_localize(None)
+    # A bare offset such as +01:00 knows nothing of summer time, so new rows' own offset is the better guide.
+    is_offset = isinstance(trained, datetime.timezone) and trained != datetime.UTC
+    return instants.dt.tz_convert(own if is_offset and str(own) != "UTC" else trained).dt.tz_localize(None)
 
 
 def _column_encoder(kinds: list[str]) -> Any:

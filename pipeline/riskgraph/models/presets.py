@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from riskgraph.data.features import column_kind
+from riskgraph.data.frames import as_pandas, dimensions
 from riskgraph.data.table import Table
 from riskgraph.errors import check_choice, listed, refuse
 from riskgraph.models.anatomy import task_of
@@ -74,7 +74,7 @@ def preset(argument: str, name: str, table: Table) -> Grid:
     # A dummy reads no column, yet refuses names of mixed types.
     if name != "baseline" or table.task == "density" or has_mixed_names(table.X):
         estimator = prepared(estimator)
-    is_sparse = sparse.issparse(table.X) or isinstance(table.X, list) or np.ndim(table.X) == 1
+    is_sparse = sparse.issparse(table.X) or dimensions(table.X) == 1
     if name == "boosting" and is_sparse:
         estimator.set_params(prepare__dense=True)
     # Each list runs from the simplest value.
@@ -86,6 +86,6 @@ def _check_numbers(X: Any) -> None:
     argument, rule = "the features of a density preset", "dense numeric columns with no missing value"
     if sparse.issparse(X) or isinstance(X, list):
         raise refuse(argument, rule, type(X).__name__, "Pass an array or a frame.")
-    frame = pd.DataFrame(X).infer_objects()
+    frame = pd.DataFrame(as_pandas(X)).infer_objects()
     if bad := [name for name in frame if column_kind(frame[name]) != "numeric" or frame[name].isna().any()]:
         raise refuse(argument, rule, bad, "Drop those columns, or name a target to predict.")

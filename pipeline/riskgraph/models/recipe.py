@@ -11,6 +11,7 @@ import sklearn
 from scipy import sparse
 
 from riskgraph.data.features import count_rows, take
+from riskgraph.data.frames import dimensions
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, innermost, package_of, takes_kernel, weight_argument
@@ -86,4 +87,4 @@ def make_recipe(
 
 
 def _is_square(X: Any) -> bool:
-    return getattr(X, "ndim", 0) == 2 and X.shape[0] == X.shape[1]
+    return dimensions(X) == 2 and X.shape[0] == X.shape[1]

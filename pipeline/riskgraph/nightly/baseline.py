@@ -8,7 +8,6 @@ import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.data.digests import digest
-from riskgraph.data.features import take
 from riskgraph.errors import InputError, RunError, counted, listed
 from riskgraph.models.labels import SELECTED
 from riskgraph.nightly.job import Finding, NightlyJob
@@ -82,17 +81,9 @@ def check_study(
     if rows is None:
         return answer | {"verdict": "unchecked", "reason": "Some of its rows are gone or revised."}
     try:
-        return answer | _compare(job, contents_of(run), baseline, _subset(data, rows))
+        return answer | _compare(job, contents_of(run), baseline, data._take(rows))
     except (InputError, RunError) as error:
         return answer | {"verdict": "unchecked", "reason": str(error)}
-
-
-def _subset(data: Data, rows: np.ndarray) -> Data:
-    parts = {name: getattr(data, name) for name in ("X", "y", "groups", "time", "weights", "ids")}
-    taken = {name: None if values is None else take(values, rows) for name, values in parts.items()}
-    subset = Data(**taken, positive=data.positive, task=data.task)
-    subset._origin = data._origin
-    return subset
 
 
 def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> dict[str, Any]:

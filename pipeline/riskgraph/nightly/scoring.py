@@ -16,6 +16,7 @@ from riskgraph.fitting.answers import METHODS, AnswerReader
 from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.losses.resolve import LOSS_NAMES, as_losses
 from riskgraph.nightly.job import NightlyJob
+from riskgraph.reading.read import zoned_as_trained
 from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run, contents_of
 
@@ -45,7 +46,9 @@ def deployed_features(data: Data, deployed: RunContents) -> Any:
     needed = deployed.metadata.columns or {}
     if not needed:
         return data.X
-    return data.X[list(needed)] if needed.items() <= kinds_of(data).items() else None
+    if not needed.items() <= kinds_of(data).items():
+        return None
+    return zoned_as_trained(data.X[list(needed)], deployed.metadata.origin)
 
 
 def row_losses(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskgraph.data.data import Data
+from riskgraph.data.zones import to_clock
 from riskgraph.errors import counted
 from riskgraph.nightly.job import Finding, Settings
 from riskgraph.nightly.reference import Reference, no_such_units
@@ -64,7 +65,7 @@ def _steps(data: Data, new: np.ndarray) -> list[np.ndarray]:
     if data.time is None or data.time.dtype.kind != "M" or not len(new):
         return [new] if len(new) else []
     new = new[np.argsort(data.time[new], kind="stable")]
-    days = data.time[new].astype("datetime64[D]")
+    days = to_clock(data.time[new], data._zone).astype("datetime64[D]")
     return np.split(new, np.flatnonzero(days[1:] != days[:-1]) + 1)
 
 

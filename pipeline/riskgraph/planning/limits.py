@@ -4,6 +4,7 @@ import math
 
 import psutil
 
+from riskgraph.data.table import Table
 from riskgraph.errors import InputError, check_count
 from riskgraph.schemes.base import Scheme
 from riskgraph.schemes.bootstrap import Bootstrap
@@ -21,19 +22,20 @@ _BYTES_A_SPLIT = 1500
 
 
 def check_size(
-    rows: int, units: int, candidates: int, select: Scheme | None, estimate: Scheme | None, max_fits: int
+    table: Table, candidates: int, select: Scheme | None, estimate: Scheme | None, max_fits: int
 ) -> None:
-    """`units` counts the groups, or else the rows."""
+    rows = len(table)
+    units = rows if table.split_groups is None else int(table.split_groups.max()) + 1
     check_count("max_fits", max_fits, 1, f"max_fits={MAX_FITS}")
-    outer = _count(estimate, units)
+    outer = _count(estimate, units, table)
     if isinstance(select, SameFolds):
         folded = estimate.scheme if isinstance(estimate, Bootstrap) else estimate
         repeats = getattr(getattr(folded, "splitter", None), "n_repeats", 1) * getattr(folded, "repeats", 1)
-        folds = _count(folded, units) // repeats
+        folds = _count(folded, units, table) // repeats
         is_nested = not isinstance(folded, Sequential | Listed | Subsample)
         splits = outer * (min(folds, units) + 1) // 2 if is_nested else outer
     else:
-        splits = outer + (outer + 1) * _count(select, units)
+        splits = outer + (outer + 1) * _count(select, units, table)
     way_out = "Use fewer candidates, splits or repeats"
     if splits * candidates > max_fits:
         raise InputError(
@@ -49,7 +51,7 @@ def check_size(
         )
 
 
-def _count(scheme: Scheme | None, units: int) -> int:
+def _count(scheme: Scheme | None, units: int, table: Table) -> int:
     match scheme:
         case None:
             return 0
@@ -60,9 +62,9 @@ def _count(scheme: Scheme | None, units: int) -> int:
         case Subsample():
             return scheme.n
         case Bootstrap():
-            return scheme.n * max(1, _count(scheme.scheme, units))
+            return scheme.n * max(1, _count(scheme.scheme, units, table))
         case Sequential():
-            return min(scheme.k or 2, units)
+            return scheme._count(table)
         case ConservativeZ():
             return scheme.n * (2 * scheme.halvings + 1)
         case Bates():

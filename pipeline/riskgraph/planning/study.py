@@ -86,9 +86,8 @@ def make_study(
     outermost = estimate or select
     test_set = outermost.data if isinstance(outermost, Holdout) else None
     table = make_table(data, task, test_set, rows_are_times)
-    units = len(table) if table.split_groups is None else int(table.split_groups.max()) + 1
     settings = sum(search.count() for search in searches.values())
-    check_size(len(table), units, settings, select, estimate, max_fits)
+    check_size(table, settings, select, estimate, max_fits)
     losses = as_losses(loss, table.truth)
     candidates = expand(searches, with_threshold_arguments(fit_params, searches, table), table, int(seed))
     _check_outputs(candidates, losses, table)

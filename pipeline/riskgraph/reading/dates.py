@@ -5,6 +5,7 @@ import re
 import pandas as pd
 
 from riskgraph.data.spelling import as_text
+from riskgraph.data.zones import in_own_zone
 from riskgraph.errors import InputError
 from riskgraph.reading.cells import first_of, without_markers
 
@@ -34,14 +35,14 @@ def follows_format(cells: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def as_dates(column: pd.Series, date_format: str | None) -> pd.Series:
-    """In UTC without a zone. Raises unless every cell is a date or missing."""
+    """In the zone that they are written in, if any. Raises unless every cell is a date or missing."""
     if pd.api.types.is_datetime64_any_dtype(column):
-        dates = pd.to_datetime(column, utc=True)
+        cells, dates = column, pd.to_datetime(column, utc=True)
     else:
         cells = without_markers(as_text(column))
         dates = _parsed(cells, spelling_of(cells, date_format))
         _check_zones(cells)
-    return dates.dt.tz_localize(None).dt.as_unit("us")
+    return in_own_zone(cells, dates).dt.as_unit("us")
 
 
 def spelling_of(cells: pd.Series, date_format: str | None) -> str:

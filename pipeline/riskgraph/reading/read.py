@@ -10,6 +10,7 @@ import pandas as pd
 from riskgraph.data.data import Data
 from riskgraph.data.features import column_kind
 from riskgraph.data.spelling import as_text
+from riskgraph.data.zones import without_zones
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.notices import Notice
 from riskgraph.reading.columns import as_kind, guess_kind
@@ -49,15 +50,58 @@ def read(
     Columns are given by name, in any letter case, or by position: 1 is the first and -1 the last. Those
     with no role and not dropped are the features. Rows with no target are left out, with a notice.
 
-    categorical: columns of numbers that are codes and not quantities.
-    header: whether the first row names the columns; by default it must plainly do so.
-    skip: the number of lines above the table.
-    separator: found in the file by default; " " stands for runs of spaces.
-    decimal, thousands: "." or ",", the marks before the decimals and between thousands.
-    encoding: such as "cp1252" or "utf-16".
-    date_format: such as "%d/%m/%Y", for dates that could be read in two ways.
-    sheet: the sheet of a workbook that has several.
-    max_gb: the most data to read, decompressed; by default a quarter of the memory.
+    Parameters
+    ----------
+    path : str or path
+        A file, a folder, a pattern such as "days/*.csv", or a URL. Files may be compressed.
+    target : str or int, optional
+        The column to predict. Leave it out for density estimation.
+    group : str or int, optional
+        A column whose equal values are never split between training and test.
+    time : str or int, optional
+        A column of numbers or dates. Training rows then always precede test rows.
+    weight : str or int, optional
+        A column of weights, which count in fitting and in scoring.
+    id : str or int, optional
+        A column that names the rows, kept with the predictions.
+    drop : str, int or list of them
+        Columns to leave out.
+    categorical : str, int or list of them
+        Columns of numbers that are codes and not quantities.
+    positive : label, optional
+        The class that scores such as F1 are about. By default it is the rarer of two.
+    task : {"classification", "regression", "density"}, optional
+        By default it follows from the estimators, and then from the target.
+    header : bool, optional
+        Whether the first row names the columns. By default it must plainly do so.
+    skip : int
+        The number of lines above the table.
+    separator : str, optional
+        Found in the file by default. " " stands for runs of spaces.
+    decimal : {".", ","}
+        The mark before the decimals.
+    thousands : {".", ","}, optional
+        The mark between thousands.
+    encoding : str
+        Such as "cp1252" or "utf-16".
+    date_format : str, optional
+        Such as "%d/%m/%Y", for dates that could be read in two ways.
+    sheet : str, optional
+        The sheet of a workbook that has several.
+    max_gb : float, optional
+        The most data to read, decompressed. By default it is a quarter of the memory.
+
+    Returns
+    -------
+    Data
+        With the features in a pandas frame.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"area": [50, 72, 64], "town": ["Ayr", "Ely", "Ayr"], "price": [110, 185, 140]})
+    >>> table.to_csv("houses.csv", index=False)
+    >>> rg.read("houses.csv", target="price")
+    <Data: 3 rows × 2 features; with y>
     """
     path = _as_path(path)
     file = shown_name(path)
@@ -109,6 +153,8 @@ def read(
     }
     data._origin = {"file": file, **roles, "drop": list(dict.fromkeys(dropped)), "format": used}
     data._origin["rows_left_out"] = rows_read - len(cells)
+    if any(isinstance(dtype, pd.DatetimeTZDtype) for dtype in features.dtypes):
+        data._origin["keeps_zones"] = True
     labels = {role: column for role, column in columns.items() if role in ("target", "group")}
     data._notices = notices + column_notices(cells, features, labels, codes)
     return data
@@ -147,6 +193,12 @@ def read_new_rows(
     id_names = [] if id is None else matching_names(id, names)
     ids = as_text(cells[id_names[0]]).reset_index(drop=True).rename(id) if len(id_names) == 1 else None
     return _features(found, columns, options), ids
+
+
+def zoned_as_trained(features: pd.DataFrame, origin: dict[str, Any]) -> pd.DataFrame:
+    """A model whose training file gave it dates with no zone gets new ones in UTC, with none."""
+    had_no_zones = "file" in origin and not origin.get("keeps_zones")
+    return without_zones(features) if had_no_zones else features
 
 
 def _as_path(path: Any) -> str:

@@ -84,6 +84,7 @@ def find_sources(path: str) -> list[Source]:
     filesystem, inner = fsspec.url_to_fs(path)
     if _is_web(filesystem):
         return [Source(filesystem, inner, shown_name(path))]
+    filesystem.invalidate_cache()  # fsspec keeps a bucket's listing for the life of the process
     try:
         details = filesystem.info(inner)
     except FileNotFoundError:

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.fitting.coded_labels import CodedLabels
 from riskgraph.models.prepare import Prepare, unseen_categories
-from riskgraph.reading.read import read_new_rows
+from riskgraph.reading.read import read_new_rows, zoned_as_trained
 from riskgraph.runs.run import Run, contents_of
 
 # How values are spelled carries over from training. Where the table sits in its file does not.
@@ -34,7 +34,7 @@ def predict_file(
     X, ids = read_new_rows(path, metadata.columns, id or metadata.origin.get("id"), **carried | file_format)
     if id is not None and ids is None:
         raise refuse("--id", "a column of the new rows", id, "Check its name.")
-    model = run.load_model()
+    model, X = run.load_model(), zoned_as_trained(X, metadata.origin)
     table: dict[str, Any] = {"row": np.arange(len(X))} if ids is None else {str(ids.name): ids.to_numpy()}
     try:
         if metadata.task == "density":

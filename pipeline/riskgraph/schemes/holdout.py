@@ -8,6 +8,7 @@ import numpy as np
 from riskgraph.data.data import Data
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
+from riskgraph.data.zones import to_clock
 from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.schemes.base import Scheme, Split
 from riskgraph.schemes.leaks import check_no_leak
@@ -44,16 +45,15 @@ class Holdout(Scheme):
             in_test = table.order[positions] >= len(table) - table.held_out
         elif self.after is not None:
             times = require_time(table, self)[positions]
-            in_test = times > as_moment("Holdout's after", self.after, times)
+            in_test = times > as_moment("Holdout's after", self.after, times, table.zone)
         elif table.time is not None:
             times = table.time[positions]
             in_test = times >= times[-count_test_rows(self.test, len(rows))]
         else:
             return _subsample(self, table, rows, seed, 1)
         if in_test.all() or not in_test.any():
-            span = (
-                "" if table.time is None else f" ({table.time[positions[0]]} to {table.time[positions[-1]]})"
-            )
+            ends = None if table.time is None else to_clock(table.time[positions[[0, -1]]], table.zone)
+            span = "" if ends is None else f" ({ends[0]} to {ends[1]})"
             raise InputError(
                 f"{self} must leave rows on both sides; it tests {in_test.sum()} of {len(rows)}{span}. "
                 "Move the cut inside those rows."

@@ -8,9 +8,11 @@ import numpy as np
 
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
+from riskgraph.data.zones import Zone, to_clock
 from riskgraph.errors import InputError, check_count, is_whole, refuse
 from riskgraph.schemes.base import Scheme, Split
-from riskgraph.schemes.times import as_duration, as_moment, has_dates, require_time, shifted
+from riskgraph.schemes.next_time import next_time
+from riskgraph.schemes.times import as_duration, as_moment, has_dates, require_time, shifted, start_of_day
 
 _MOST_BLOCKS = 1_000_000
 
@@ -48,15 +50,19 @@ class Sequential(Scheme):
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         positions = rows.positions()
         times = require_time(table, self)[positions]
-        distinct = np.unique(times)
-        blocks = self._equal_blocks(times, distinct, self.k) if self.k else self._anchored_blocks(distinct)
+        distinct, zone = np.unique(times), table.zone
+        blocks = (
+            self._equal_blocks(times, distinct, self.k) if self.k else self._anchored_blocks(distinct, zone)
+        )
         splits: list[Split] = []
         for opening, closing in blocks:
             test_start = np.searchsorted(times, opening)
             test_stop = len(times) if closing is None else np.searchsorted(times, closing)
-            train_end = _back("gap", self.gap, opening, distinct)
+            train_end = _back("gap", self.gap, opening, distinct, zone)
             train_from = (
-                distinct[0] if self.window is None else _back("window", self.window, train_end, distinct)
+                distinct[0]
+                if self.window is None
+                else _back("window", self.window, train_end, distinct, zone)
             )
             train = positions[np.searchsorted(times, train_from) : np.searchsorted(times, train_end)]
             if len(train) and test_stop > test_start:
@@ -64,12 +70,21 @@ class Sequential(Scheme):
                     Split(Rows.of(train), Rows.of(positions[test_start:test_stop]), fold=len(splits))
                 )
         if not splits or (self.k and len(splits) < self.k - 1):
+            first, last = to_clock(times[[0, -1]], zone)
             raise InputError(
                 f"{self} must have rows to train on before each block that it tests, and a finished block; "
-                f"the {len(times)} rows from {times[0]} to {times[-1]} give {len(splits)} such splits. "
+                f"the {len(times)} rows from {first} to {last} give {len(splits)} such splits. "
                 "Shorten the gap, or change the blocks or the start."
             )
         return splits
+
+    def _count(self, table: Table) -> int:
+        """At most how many splits all the rows give, without making them."""
+        if self.k:
+            return min(self.k, len(table))
+        distinct = np.unique(require_time(table, self))
+        edges = np.searchsorted(distinct, self._anchored_blocks(distinct, table.zone) or distinct[:0])
+        return sum(0 < first < stop for first, stop in edges.tolist())
 
     def _equal_blocks(self, times: np.ndarray, distinct: np.ndarray, k: int) -> list[tuple[Any, Any]]:
         if len(distinct) < k:
@@ -81,24 +96,24 @@ class Sequential(Scheme):
         cuts = np.clip(np.maximum.accumulate(cuts - steps), 0, len(distinct) - k) + steps
         return list(zip(distinct[cuts], [*distinct[cuts[1:]], None], strict=True))
 
-    def _anchored_blocks(self, distinct: np.ndarray) -> list[tuple[Any, Any]]:
+    def _anchored_blocks(self, distinct: np.ndarray, zone: Zone) -> list[tuple[Any, Any]]:
         every = as_duration("Sequential's every", self.every, distinct)
         if self.start is not None:
-            anchor = as_moment("Sequential's start", self.start, distinct)
+            anchor = as_moment("Sequential's start", self.start, distinct, zone)
         else:
-            anchor = distinct[0].astype("datetime64[D]") if has_dates(distinct) else distinct[0]
+            anchor = start_of_day(distinct[0], zone) if has_dates(distinct) else distinct[0]
         # Daily rows finish a week on its last day, without waiting for the next week's first.
-        reach = distinct[-1] + np.diff(distinct).min() if len(distinct) > 1 else distinct[-1]
-        if shifted(anchor, every, 1) - anchor < (reach - anchor) / _MOST_BLOCKS:
+        reach = next_time(distinct, zone)
+        if shifted(anchor, every, 1, zone) - anchor < (reach - anchor) / _MOST_BLOCKS:
             rule = f"long enough to give at most {_MOST_BLOCKS:,} blocks"
             raise refuse("Sequential's every", rule, self.every, "Lengthen it.")
         edges = [anchor]
-        while (edge := shifted(anchor, every, len(edges))) <= reach:
+        while (edge := shifted(anchor, every, len(edges), zone)) <= reach:
             edges.append(edge)
         return list(pairwise(edges))
 
 
-def _back(name: str, amount: Any, moment: Any, distinct: np.ndarray) -> Any:
+def _back(name: str, amount: Any, moment: Any, distinct: np.ndarray, zone: Zone) -> Any:
     if not is_whole(amount):
-        return shifted(moment, as_duration(f"Sequential's {name}", amount, distinct), -1)
+        return shifted(moment, as_duration(f"Sequential's {name}", amount, distinct), -1, zone)
     return distinct[max(np.searchsorted(distinct, moment) - amount, 0)] if amount else moment

@@ -8,6 +8,7 @@ import pandas as pd
 
 from riskgraph.data.data import as_times
 from riskgraph.data.table import Table
+from riskgraph.data.zones import Zone, from_clock, to_clock
 from riskgraph.errors import InputError, is_number, refuse
 from riskgraph.schemes.base import Scheme
 
@@ -22,12 +23,13 @@ def has_dates(times: np.ndarray) -> bool:
     return times.dtype.kind == "M"
 
 
-def as_moment(argument: str, value: Any, times: np.ndarray) -> Any:
-    moment = as_times(argument, pd.Series([value]))
+def as_moment(argument: str, value: Any, times: np.ndarray, zone: Zone) -> Any:
+    """A date that names no zone is in the data's."""
+    moment, own_zone = as_times(argument, pd.Series([value]))
     if has_dates(moment) != has_dates(times):
         rule = "a date" if has_dates(times) else "a number"
         raise refuse(argument, f"{rule}, like the data's times", value, f"They start at {times[0]}.")
-    return moment[0]
+    return from_clock(moment[0], zone) if own_zone is None else moment[0]
 
 
 def as_duration(argument: str, value: Any, times: np.ndarray) -> Any:
@@ -50,11 +52,21 @@ def as_duration(argument: str, value: Any, times: np.ndarray) -> Any:
             raise error from None
     if offset is None or offset.n <= 0:
         raise error
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        days, rest = divmod(pd.Timedelta(value), pd.Timedelta(days=1))
+        return offset if rest else pd.offsets.Day(days)
     # pandas' weeks end on a Sunday, which would make the first one short.
     return pd.offsets.Day(7 * offset.n) if isinstance(offset, pd.offsets.Week) else offset
 
 
-def shifted(moment: Any, duration: Any, steps: int) -> Any:
+def shifted(moment: Any, duration: Any, steps: int, zone: Zone) -> Any:
+    """Days and longer steps follow the zone's calendar; hours and shorter ones are time elapsed."""
     if is_number(duration) or steps == 0:
         return moment + steps * duration if steps else moment
-    return (pd.Timestamp(moment) + steps * duration).to_datetime64()
+    if isinstance(duration, pd.offsets.Tick) and not isinstance(duration, pd.offsets.Day):
+        zone = None
+    return from_clock((pd.Timestamp(to_clock(moment, zone)) + steps * duration).to_datetime64(), zone)
+
+
+def start_of_day(moment: Any, zone: Zone) -> Any:
+    return from_clock(to_clock(moment, zone).astype("datetime64[D]"), zone)

@@ -1,0 +1,61 @@
+"""Frames of pandas, polars and Arrow, told apart without importing a library that the user has not."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def is_polars(value: Any, kind: str = "DataFrame") -> bool:
+    return isinstance(value, getattr(sys.modules.get("polars"), kind, ()))
+
+
+def is_arrow(value: Any, kind: str = "Table") -> bool:
+    return isinstance(value, getattr(sys.modules.get("pyarrow"), kind, ()))
+
+
+def is_frame(value: Any) -> bool:
+    return isinstance(value, pd.DataFrame) or is_polars(value) or is_arrow(value)
+
+
+def dimensions(X: Any) -> int:
+    """A list of texts has one. Frames of polars and Arrow have no `ndim`."""
+    return len(X.shape) if hasattr(X, "shape") else 1
+
+
+def column_names(frame: Any) -> list[Any]:
+    return list(frame.column_names if is_arrow(frame) else frame.columns)
+
+
+def as_pandas(value: Any) -> Any:
+    """A frame or column of polars or Arrow as one of pandas, and anything else as it is."""
+    if is_polars(value) or is_polars(value, "Series"):
+        return value.to_pandas()
+    if is_arrow(value):
+        # With its pandas metadata, a column that estimators see would turn into an index.
+        return value.to_pandas(date_as_object=False, ignore_metadata=True)
+    if is_arrow(value, "Array") or is_arrow(value, "ChunkedArray"):
+        return value.to_pandas(date_as_object=False)
+    return value
+
+
+def first_columns(X: Any, count: int) -> Any:
+    """Of a frame or a matrix, in the same kind of container."""
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[:, :count]
+    return X.select(column_names(X)[:count]) if is_frame(X) else X[:, :count]
+
+
+def as_matrix(X: Any) -> Any:
+    """A frame's values as an array, and anything else as it is."""
+    return np.asarray(as_pandas(X)) if is_frame(X) else X
+
+
+def stack_polars_or_arrow(top: Any, bottom: Any) -> Any:
+    """Columns are matched by name, and widened to a type that holds both parts."""
+    bottom = bottom.select(column_names(top))
+    if is_polars(top):
+        return sys.modules["polars"].concat([top, bottom], how="vertical_relaxed")
+    stacked = sys.modules["pyarrow"].concat_tables([top, bottom], promote_options="permissive")
+    return stacked.unify_dictionaries()
