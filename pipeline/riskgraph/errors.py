@@ -8,11 +8,35 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """A mistake in the data, the arguments or the workflow. The message says how to mend it."""
+    """A mistake in the data, the arguments or the workflow. The message says how to mend it.
+
+    It is a kind of `ValueError`.
+
+    Examples
+    --------
+    >>> try:
+    ...     rg.KFold(1)
+    ... except rg.InputError as error:
+    ...     print(error)
+    KFold's k must be a whole number of at least 2; got 1. Try KFold(5).
+    """
 
 
 class RunError(RuntimeError):
-    """The input was sound, but the run could not be finished or read."""
+    """The input was sound, but the run could not be finished or read.
+
+    It is a kind of `RuntimeError`. A few failed fits do not raise it; they are listed in `run.failures`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import PoissonRegressor
+    >>> data = rg.problems.Linear().sample(50)  # some targets are negative, so every fit fails
+    >>> try:
+    ...     rg.evaluate(data, PoissonRegressor(), estimate=rg.KFold(2))
+    ... except rg.RunError as error:
+    ...     print(error)
+    All 2 fits failed. The first, of PoissonRegressor: ValueError: ...
+    """
 
 
 _brief = reprlib.Repr()

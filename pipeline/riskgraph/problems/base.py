@@ -44,10 +44,21 @@ def _stream(seed: int, purpose: int) -> np.random.Generator:
 
 
 class Problem(ABC):
-    """A known distribution of inputs and targets. Make your own with `Custom`, not by subclassing.
+    """A known distribution of inputs and targets, under which a model's true risk can be computed.
+
+    This is the base of every problem. Make your own with `Custom`, not by subclassing.
 
     `task` is "classification", "regression" or "density". `classes` holds the sorted labels, or None.
-    A `loss` is a row loss's name, a cost matrix or a function of rows; by default that of the task.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> problem = rg.problems.Linear(noise=2)
+    >>> data = problem.sample(200)
+    >>> problem.residual_error()  # the least possible squared error
+    4
+    >>> 4 < problem.risk(LinearRegression().fit(data.X, data.y)) < 4.3
+    True
     """
 
     task: str
@@ -62,35 +73,114 @@ class Problem(ABC):
         """The truth at inputs that are not yet checked."""
 
     def sample(self, n: int, *, seed: int = 0) -> Data:
-        """`n` independent rows. Samples of different seeds are independent; those of one seed are not."""
+        """Draw independent rows.
+
+        Parameters
+        ----------
+        n : int
+            The number of rows.
+        seed : int, default 0
+            Give a training and a test sample different seeds: samples of one seed are not independent.
+
+        Returns
+        -------
+        Data
+            The rows, ready for `rg.evaluate`.
+        """
         check_count("n", n, 1, "n=1000")
         random = _stream(seed, _SAMPLE)
         X = self._draw(int(n), random)
         return Data(X, None if self.task == "density" else self._law(X).draw(random), task=self.task)
 
     def sample_targets(self, X: Any, *, seed: int = 0) -> np.ndarray:
-        """Fresh targets for fixed inputs, independent of every `sample`."""
+        """Draw fresh targets for fixed inputs, independently of every `sample`.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Inputs like those of `sample(n).X`.
+        seed : int, default 0
+            Seeds the targets.
+
+        Returns
+        -------
+        numpy.ndarray
+            One target for each row.
+        """
         return self._law(X).draw(_stream(seed, _TARGETS))
 
     def conditional(self, X: Any) -> Any:
-        """Probabilities shaped (row, class), or for regression the pair (mean, variance), each (row,)."""
+        """The true distribution of the target at some inputs. A density problem has none.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Inputs like those of `sample(n).X`.
+
+        Returns
+        -------
+        numpy.ndarray or pair of numpy.ndarray
+            Probabilities shaped (row, class), or for regression the mean and the variance of each row.
+        """
         return self._law(X).conditional()
 
     def bayes_model(self, loss: Any = None) -> "BayesModel":
-        """The model of least risk. It has `predict`, and `predict_proba` or `score_samples` by task."""
+        """The model with the least possible risk.
+
+        Parameters
+        ----------
+        loss : str, cost matrix or callable, optional
+            A loss with one value for each row. By default `zero_one`, `squared` or `log`, by task.
+
+        Returns
+        -------
+        BayesModel
+            It needs no fitting. It has `predict`, and `predict_proba` or `score_samples` by task.
+        """
         model = BayesModel(self, loss)
         model.predict(self._draw(1, _stream(0, _RISK)))  # refuses now a loss that it would refuse later
         return model
 
     def residual_error(self, loss: Any = None, *, draws: int = DRAWS, seed: int = 0) -> Risk:
-        """The risk of the Bayes model, which no model can beat. See `risk`."""
+        """The risk of the Bayes model, which no model can beat.
+
+        Parameters
+        ----------
+        loss : str, cost matrix or callable, optional
+            A loss with one value for each row. By default `zero_one`, `squared` or `log`, by task.
+        draws : int, default 131072
+            The least number of inputs to average over. Exact risks ignore it.
+        seed : int, default 0
+            Seeds those inputs. With one seed, every model is scored on the same inputs.
+
+        Returns
+        -------
+        Risk
+            A float, with the standard error of its integration as `se`.
+        """
         return self.risk(self.bayes_model(loss), loss, draws=draws, seed=seed)
 
     def risk(self, fitted_model: Any, loss: Any = None, *, draws: int = DRAWS, seed: int = 0) -> Risk:
-        """The expected loss of one fitted model on a new row: a float, with its standard error as `.se`.
+        """The expected loss of one fitted model on a new row.
 
-        It is exact on a finite universe. Otherwise it is a mean over at least `draws` inputs, the same for
-        every model. Distrust it and its error if much of the loss lies in inputs rarer than 1 in `draws`.
+        It is exact for a `Finite` problem, and otherwise a mean over many inputs. Distrust it, and its
+        standard error, if much of the loss lies in inputs rarer than 1 in `draws`.
+
+        Parameters
+        ----------
+        fitted_model : estimator
+            A model that was fitted on a sample of this problem.
+        loss : str, cost matrix or callable, optional
+            A loss with one value for each row. By default `zero_one`, `squared` or `log`, by task.
+        draws : int, default 131072
+            The least number of inputs to average over. Exact risks ignore it.
+        seed : int, default 0
+            Seeds those inputs. With one seed, every model is scored on the same inputs.
+
+        Returns
+        -------
+        Risk
+            A float, with the standard error of its integration as `se`.
         """
         check_count("draws", draws, 2 * _BATCHES, f"draws={DRAWS}")
         resolved = self._loss(loss)
@@ -153,15 +243,50 @@ class BayesModel:
             self.classes_ = problem.classes.copy()
 
     def predict(self, X: Any) -> np.ndarray:
-        """A class, a value, or for a density its log."""
+        """The best prediction for each row.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Inputs like those of `sample(n).X`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Classes, values, or for a density its log.
+        """
         return self._problem._law(X).best(self._problem._loss(self._loss))
 
     @available_if(lambda self: self._problem.task == "classification")
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The true probability of each class. Only classification problems have it.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Inputs like those of `sample(n).X`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Shaped (row, class).
+        """
         return self._problem.conditional(X)
 
     @available_if(lambda self: self._problem.task == "density")
     def score_samples(self, X: Any) -> np.ndarray:
+        """The true log density. Only density problems have it.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Inputs like those of `sample(n).X`.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value for each row.
+        """
         return self.predict(X)
 
     def __repr__(self) -> str:

@@ -34,11 +34,29 @@ _SCALERS = (
 
 
 def vc_dimension(classifier: Any, inputs: int) -> Any:
-    """The capacity of a classifier's family, for two classes and `inputs` real columns with no gaps.
+    """The VC dimension of a classifier's family, or an upper bound on it.
 
-    It is a whole number or `math.inf`, and never below the truth, so `vc_bound` may use it. It is exact for
-    unpenalised linear and polynomial families, stumps and trees on one input; for other limited trees it
-    is a loose upper bound. Penalties are ignored. A family whose capacity is not known is refused.
+    It is exact for unpenalised linear and polynomial families, stumps, and trees on one input. For other
+    limited trees it is a loose upper bound. Penalties are ignored.
+
+    Parameters
+    ----------
+    classifier : estimator
+        A scikit-learn classifier for two classes, or a pipeline of scalers and one. `PolynomialFeatures` may
+        precede a linear one. A family whose capacity is not known is refused.
+    inputs : int
+        The number of real columns, which have no missing values.
+
+    Returns
+    -------
+    int or float
+        A whole number or `math.inf`. It is never below the truth, so `vc_bound` may use it.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> rg.problems.vc_dimension(LogisticRegression(), inputs=2)
+    3
     """
     check_count("inputs", inputs, 1, "the number of columns of X")
     if len(classes := getattr(classifier, "classes_", ())) > 2:

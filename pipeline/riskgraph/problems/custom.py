@@ -17,14 +17,31 @@ _RETURNED = "what conditional returns"
 
 
 class Custom(Problem):
-    """A problem from two functions, or their importable names such as "package.module.function".
+    """Your own problem, made from two functions.
 
-    `sampler(n, random)` draws n independent inputs from the NumPy generator `random`, and from nothing else.
-    `conditional(X)` returns, for the `task`:
+    Each may also be given by its importable name, such as "package.module.function".
 
-    classification: probabilities shaped (row, class), for the sorted `classes` (by default 0 and 1).
-    regression: the pair (mean, variance) of a normal target; the variance may be one number.
-    density: the log density of the sampler's distribution.
+    Parameters
+    ----------
+    sampler : callable or str
+        `sampler(n, random)` draws n independent inputs, shaped (row, input). It must draw from the NumPy
+        generator `random`, and from nothing else.
+    conditional : callable or str
+        `conditional(X)` returns the truth at those inputs. For classification that is probabilities shaped
+        (row, class). For regression it is the pair (mean, variance) of a normal target, where the variance
+        may be one number. For a density it is the log density of the sampler's distribution.
+    task : {"classification", "regression", "density"}
+        Says how to read what `conditional` returns.
+    classes : list, optional
+        For classification, the labels in sorted order. By default 0 and 1.
+
+    Examples
+    --------
+    >>> line = rg.problems.Custom(
+    ...     lambda n, random: random.random((n, 1)), lambda X: (2 * X[:, 0], 0.25), task="regression"
+    ... )
+    >>> line.residual_error()
+    0.25
     """
 
     def __init__(self, sampler: Any, conditional: Any, *, task: str, classes: Any = None) -> None:

@@ -15,11 +15,31 @@ from riskgraph.problems.laws import ClassLaw, Law, ValueLaw
 
 
 class Finite(Problem):
-    """A problem from its `table` of joint probabilities: an axis for each input, and a last for the target.
+    """A problem given by a table of joint probabilities, so that every risk is exact.
 
-    `inputs` maps each input's name to its values, in the order of the axes; X is then a frame. Without it,
-    X is an array of positions along the axes. `targets` lists the target's values in sorted order, by default
-    0, 1, …. Inputs of probability 0 have no conditional, and are not in the universe.
+    Inputs of probability 0 have no conditional distribution, and are left out of `universe`.
+
+    Parameters
+    ----------
+    table : array or nested lists
+        Probabilities that sum to 1, with an axis for each input and a last axis for the target.
+    inputs : dict, optional
+        Each input's name and values, in the order of the axes. X is then a DataFrame. By default X is an
+        array of positions along the axes.
+    targets : list, optional
+        The target's values in sorted order. By default 0, 1, ….
+    task : {"classification", "regression"}, default "classification"
+        Whether the targets are labels or quantities.
+
+    Examples
+    --------
+    >>> weather = rg.problems.Finite(
+    ...     [[0.4, 0.1], [0.2, 0.3]], inputs={"sky": ["clear", "cloudy"]}, targets=["dry", "wet"]
+    ... )
+    >>> weather.bayes_model().predict(weather.universe).tolist()
+    ['dry', 'wet']
+    >>> weather.residual_error()
+    0.3
     """
 
     def __init__(

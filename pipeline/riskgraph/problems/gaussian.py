@@ -57,7 +57,23 @@ def _root(covariance: np.ndarray) -> np.ndarray:
 
 
 class GaussianClasses(_Mixture):
-    """Classes 0, 1, …, each a Gaussian. By default covariances are the identity and shares are equal."""
+    """Classes 0, 1, …, each of whose inputs follow a Gaussian.
+
+    Parameters
+    ----------
+    means : array, default ((-1, 0), (1, 0))
+        Shaped (class, input).
+    covariances : array, optional
+        A covariance matrix for each class. By default each is the identity.
+    shares : array, optional
+        The probability of each class. By default they are equal.
+
+    Examples
+    --------
+    >>> problem = rg.problems.GaussianClasses([[-1], [1]])
+    >>> round(problem.residual_error(), 2)  # the chance that a standard normal exceeds 1
+    0.16
+    """
 
     task = "classification"
     classes: np.ndarray
@@ -75,7 +91,22 @@ class GaussianClasses(_Mixture):
 
 
 class MixtureDensity(_Mixture):
-    """A mixture of Gaussians with no target. Its residual error is its entropy, in nats."""
+    """A mixture of Gaussians with no target. Its residual error is its entropy, in nats.
+
+    Parameters
+    ----------
+    means : array, default ((-2,), (2,))
+        Shaped (component, input).
+    covariances : array, optional
+        A covariance matrix for each component. By default each is the identity.
+    shares : array, optional
+        The probability of each component. By default they are equal.
+
+    Examples
+    --------
+    >>> round(rg.problems.MixtureDensity([[0]]).residual_error(), 2)  # a standard normal
+    1.42
+    """
 
     task = "density"
 

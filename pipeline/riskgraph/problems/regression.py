@@ -37,7 +37,25 @@ class _NoisyFunction(CubeProblem):
 
 
 class Linear(_NoisyFunction):
-    """y = intercept + coefficients · x + noise, with independent standard normal inputs."""
+    """y = intercept + coefficients · x + noise, with independent standard normal inputs.
+
+    Parameters
+    ----------
+    coefficients : list of float, default (1, 1, 1)
+        One for each input.
+    intercept : float, default 0
+        The mean of the target.
+    noise : float, default 1
+        The standard deviation of the normal noise.
+
+    Examples
+    --------
+    >>> problem = rg.problems.Linear([2, -1], noise=0.5)
+    >>> problem.bayes_model().predict([[3, 1]])
+    array([5.])
+    >>> problem.residual_error()
+    0.25
+    """
 
     def __init__(
         self, coefficients: Sequence[float] = (1.0, 1.0, 1.0), *, intercept: float = 0.0, noise: float = 1.0
@@ -54,7 +72,20 @@ class Linear(_NoisyFunction):
 
 
 class Polynomial(_NoisyFunction):
-    """y = c₀ + c₁x + c₂x² + … + noise, with one input uniform on [−1, 1]."""
+    """y = c₀ + c₁x + c₂x² + … + noise, with one input uniform on [−1, 1].
+
+    Parameters
+    ----------
+    coefficients : list of float, default (0, -3, 0, 4)
+        c₀, c₁, …: the constant comes first.
+    noise : float, default 1
+        The standard deviation of the normal noise.
+
+    Examples
+    --------
+    >>> rg.problems.Polynomial([1, 0, 2]).bayes_model().predict([[0.5]])
+    array([1.5])
+    """
 
     def __init__(self, coefficients: Sequence[float] = (0.0, -3.0, 0.0, 4.0), *, noise: float = 1.0) -> None:
         self._coefficients = as_array("coefficients", coefficients, ("terms",), "For x², try [0, 0, 1].")
@@ -70,7 +101,20 @@ class Polynomial(_NoisyFunction):
 class Friedman(_NoisyFunction):
     """y = 10 sin(πx₀x₁) + 20(x₂ − ½)² + 10x₃ + 5x₄ + noise, with inputs uniform on [0, 1].
 
-    Inputs after the fifth are irrelevant.
+    Parameters
+    ----------
+    inputs : int, default 10
+        The number of inputs, at least 5. Those after the fifth are irrelevant.
+    noise : float, default 1
+        The standard deviation of the normal noise.
+
+    Examples
+    --------
+    >>> problem = rg.problems.Friedman(noise=3)
+    >>> problem.sample(100).X.shape
+    (100, 10)
+    >>> problem.residual_error("rmse")
+    3
     """
 
     def __init__(self, *, inputs: int = 10, noise: float = 1.0) -> None:

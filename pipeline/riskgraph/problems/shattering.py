@@ -17,11 +17,34 @@ _SCALES = (1.0, 10.0)
 def find_shattered(
     classifier: Any, inputs: int, *, most: int = 6, tries: int = 30, seed: int = 0
 ) -> np.ndarray:
-    """The largest set found that fits of `classifier` label in every way, shaped (point, input).
+    """Search for the largest set of points that a classifier can be made to label in every way.
 
-    Its length is a lower bound on the VC dimension, so `vc_bound` cannot use it. The search grows from one
-    point, tries up to `tries` random sets of each size, and stops at the first size that fails or at `most`.
-    A set of n points takes 2ⁿ fits. Finding no larger set does not prove that there is none.
+    The search starts from one point, and stops at the first size for which no random set works. A set of n
+    points takes 2ⁿ fits. Finding no larger set does not prove that there is none.
+
+    Parameters
+    ----------
+    classifier : estimator
+        A scikit-learn classifier.
+    inputs : int
+        The number of real columns.
+    most : int, default 6
+        The largest size to try.
+    tries : int, default 30
+        How many random sets of each size to try.
+    seed : int, default 0
+        Seeds the points, and a classifier that has no `random_state`.
+
+    Returns
+    -------
+    numpy.ndarray
+        Shaped (point, input). Its length is a lower bound on the VC dimension, so `vc_bound` cannot use it.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> len(rg.problems.find_shattered(DecisionTreeClassifier(max_depth=1), inputs=1, tries=3))
+    2
     """
     if (
         not hasattr(classifier, "__sklearn_tags__")

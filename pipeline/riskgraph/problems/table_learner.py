@@ -16,11 +16,22 @@ from riskgraph.problems.laws import MEAN_LOSSES, MEDIAN_LOSSES, ClassLaw, lower_
 
 
 class TableLearner(BaseEstimator):
-    """Predicts for each input what had the least `loss` on the training rows with that very input.
+    """A learner that predicts, for each input, what did best on the training rows with that very input.
 
-    It is a regressor if `loss` is "squared", "rmse" or "absolute", and otherwise a classifier. Ties go to
-    the first class, or the lower median. For an input never seen, `fallback="overall"` applies the same rule
-    to all the training rows, and `fallback="raise"` refuses it.
+    It is a scikit-learn estimator. Ties go to the first class, or the lower median.
+
+    Parameters
+    ----------
+    loss : str, cost matrix or callable, default "zero_one"
+        What to minimise. With "squared", "rmse" or "absolute" it is a regressor, and otherwise a classifier.
+    fallback : {"overall", "raise"}, default "overall"
+        What to do for an input that was never seen: apply the same rule to all the training rows, or refuse.
+
+    Examples
+    --------
+    >>> learner = rg.problems.TableLearner().fit([[0], [0], [1]], ["dry", "dry", "wet"])
+    >>> learner.predict([[0], [1], [2]]).tolist()
+    ['dry', 'wet', 'dry']
     """
 
     def __init__(self, *, loss: Any = "zero_one", fallback: str = "overall") -> None:

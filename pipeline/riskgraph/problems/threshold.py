@@ -11,7 +11,18 @@ from riskgraph.problems.laws import ClassLaw
 
 
 class LogisticThreshold(CubeProblem):
-    """One standard normal input, and classes 0 and 1 with P(1 | x) = 1 / (1 + exp(−slope · x))."""
+    """One standard normal input, and classes 0 and 1 with P(1 | x) = 1 / (1 + exp(−slope · x)).
+
+    Parameters
+    ----------
+    slope : float, default 1
+        The steeper it is, the less the classes overlap.
+
+    Examples
+    --------
+    >>> round(rg.problems.LogisticThreshold().residual_error(), 3)
+    0.325
+    """
 
     task = "classification"
     classes: np.ndarray

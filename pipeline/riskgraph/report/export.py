@@ -30,9 +30,31 @@ _LATEX_SIGNS = str.maketrans(
 
 
 def export_table(frame: pd.DataFrame | pd.Series, path: Any) -> Path:
-    """Write a table in the format that `path` ends with: .csv, .md or .tex (which needs booktabs).
+    """Write a table as CSV, Markdown or LaTeX.
 
-    CSV keeps every digit; the others show four. An index that has a name or holds labels is written too.
+    CSV keeps every digit, and the others show four. Text stays text: nothing in a cell is run as a formula or
+    read as markup.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame or pandas.Series
+        Any table, such as `run.estimate()`. Its index is written too, if it has a name or holds labels.
+    path : str or path
+        The file to write. Its ending picks the format: `.csv`, `.md` or `.tex` (which needs booktabs).
+
+    Returns
+    -------
+    pathlib.Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"model": ["linear", "tree"], "risk": [0.123456, 0.234567]})
+    >>> print(rg.export_table(table, "risks.md").read_text())
+    | model | risk |
+    | --- | ---: |
+    | linear | 0.1235 |
+    | tree | 0.2346 |
     """
     target = checked_path(path, FORMATS)
     if not isinstance(frame, pd.DataFrame | pd.Series):

@@ -16,9 +16,31 @@ from riskgraph.runs.summary import summarise
 
 
 def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str | None = None) -> Path:
-    """Write the verdict, plots, notices, failures and methods of a run, or of what `compare_runs` returns.
+    """Write one HTML file with a run's verdict, tables, plots, notices, failures and methods.
 
-    The page has no scripts and loads nothing. `loss` scores a run's winners by another loss.
+    The page has no scripts and loads nothing, so it can be mailed or printed.
+
+    Parameters
+    ----------
+    run : Run or Ranking
+        What `rg.evaluate`, `rg.open` or `rg.compare_runs` returns.
+    path : str or path
+        The file to write, ending in `.html` or `.htm`. Its folder is made if needed.
+    loss : str, callable, Score or cost matrix, optional
+        Another loss by which to score the run's winners. For a ranking, pass it to `rg.compare_runs` instead.
+    title : str, optional
+        The page's heading. By default it names the data.
+
+    Returns
+    -------
+    pathlib.Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> run = rg.evaluate(rg.problems.Linear().sample(60), "baseline", estimate=rg.KFold(3))
+    >>> rg.write_report(run, "report.html", title="A first look").name
+    'report.html'
     """
     target = checked_path(path, (".html", ".htm"))
     if isinstance(run, Ranking):

@@ -24,12 +24,33 @@ class Bound(float):
 
 
 def vc_bound(h: int, n: int, *, eta: float = 0.05, loss: Any = "zero_one") -> Bound:
-    """How far the risk of any model of a family can be from its training risk on `n` independent rows.
+    """How far the risk of any model of a family can be from its training risk.
 
-    It holds with probability at least 1 − `eta`. `h` is the family's VC dimension or an upper bound on it,
-    never a lower bound. `loss` is "zero_one" for two classes, or the (lowest, highest) of another bounded
-    mean loss; `h` is then the capacity of the family's losses. The result is a float with `.vacuous`.
-    It is a worst case over all distributions, and far too loose to serve as an interval.
+    This is a worst case over all distributions, and far too loose to serve as an interval.
+
+    Parameters
+    ----------
+    h : int
+        The family's VC dimension, or an upper bound on it. Never pass a lower bound.
+    n : int
+        The number of independent training rows. It must exceed `h`.
+    eta : float, default 0.05
+        The bound holds with probability at least 1 − `eta`.
+    loss : str or pair of floats, default "zero_one"
+        The error rate for two classes, or the `(lowest, highest)` of another bounded loss. For another loss,
+        `h` is the capacity of the family's losses.
+
+    Returns
+    -------
+    Bound
+        A float. Its `vacuous` is true if it is so large that it says nothing.
+
+    Examples
+    --------
+    >>> rg.vc_bound(h=10, n=1000)
+    0.5222
+    >>> rg.vc_bound(h=10, n=100).vacuous
+    True
     """
     span = _checked_span(h, eta, loss)
     check_count("n", n, 1, "the number of training rows")
@@ -40,7 +61,31 @@ def vc_bound(h: int, n: int, *, eta: float = 0.05, loss: Any = "zero_one") -> Bo
 
 
 def vc_sample_size(h: int, width: float, *, eta: float = 0.05, loss: Any = "zero_one") -> int:
-    """The fewest rows at which `vc_bound` is at most `width`. They suffice; far fewer usually do."""
+    """The fewest rows at which `vc_bound` is at most `width`.
+
+    Parameters
+    ----------
+    h : int
+        The family's VC dimension, or an upper bound on it. Never pass a lower bound.
+    width : float
+        The largest gap between training risk and risk that you accept.
+    eta : float, default 0.05
+        The bound holds with probability at least 1 − `eta`.
+    loss : str or pair of floats, default "zero_one"
+        The error rate for two classes, or the `(lowest, highest)` of another bounded loss. For another loss,
+        `h` is the capacity of the family's losses.
+
+    Returns
+    -------
+    int
+        A number of rows that is sure to be enough. Far fewer usually do.
+
+    Examples
+    --------
+    >>> rows = rg.problems.vc_sample_size(h=10, width=0.1)
+    >>> rg.vc_bound(10, rows) <= 0.1 < rg.vc_bound(10, rows - 1)
+    True
+    """
     span = _checked_span(h, eta, loss)
     if not is_number(width) or not 1e-100 * span < width < span:
         rule = f"above 0 and below {span:g}, the range of the loss"

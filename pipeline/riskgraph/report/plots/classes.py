@@ -30,9 +30,35 @@ class _Curve(NamedTuple):
 
 
 def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
-    """The mean of the splits' ROC curves, since the values of different fits cannot be ranked together.
+    """Plot the ROC curve of each model, averaged over the splits.
 
-    `model` is a name or a list. With many classes and no `positive`, one model gets a curve for each class.
+    Each split gets its own curve first, because the outputs of different fits cannot be ranked together. So
+    every split must test both the class and another.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str or list of str, optional
+        The models to draw. By default, the best eight.
+    positive : label, optional
+        The class to draw against the rest. With two classes it is the data's positive class by default. With
+        more, leave it out to draw one model with a curve for each class.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.roc(run, model="bayes").get_ylabel()
+    'true positive rate'
     """
     contents = checked_contents(run, "classification")
     curves, subject = _curves(contents, model, positive, ("probability", "decision"))
@@ -49,7 +75,37 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
 def calibration(
     run: Run, *, model: Any = None, positive: Any = None, bins: int = 10, ax: Axes | None = None
 ) -> Axes:
-    """How often the class occurs against its predicted probability, in `bins` of about equal rows."""
+    """Plot how often a class occurs against its predicted probability.
+
+    A model whose line follows the diagonal gives probabilities that can be taken at face value.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str or list of str, optional
+        The models to draw. By default, the best eight.
+    positive : label, optional
+        The class to draw against the rest. With two classes it is the data's positive class by default. With
+        more, leave it out to draw one model with a curve for each class.
+    bins : int, default 10
+        The number of points on a line. Each stands for about the same number of test rows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.calibration(run, model="bayes", bins=4).get_ylabel()
+    'observed share'
+    """
     contents = checked_contents(run, "classification")
     check_count("bins", bins, 2, "bins=10")
     curves, subject = _curves(contents, model, positive, ("probability",))
@@ -72,7 +128,32 @@ def calibration(
 
 
 def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
-    """For each true class, the shares of its test rows by predicted class, over all splits."""
+    """Plot the confusion matrix of one model, over the test rows of all splits.
+
+    Each row is a true class, and shows what share of it was predicted as each class.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str, optional
+        The model to draw. By default `"(selected)"` if the run has that row, or else the best model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.confusion(run).get_title('left')
+    'bayes: shares of each true class'
+    """
     contents = checked_contents(run, "classification")
     results, column = contents.estimate, column_of(contents, model)
     truth = results.tested.truth.take(results.main_samples)

@@ -21,7 +21,36 @@ _MOST_ROWS = 30
 def risks(
     run: Run, *, loss: Any = None, level: float = 0.95, method: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Each model's estimate and interval, from the best. For a run that only selected, its candidates."""
+    """Plot each model's estimate and interval, with the best at the top.
+
+    At most the best 30 are drawn. A run that only selected has no estimates, so its candidates are drawn.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    loss : str, callable, Score or cost matrix, optional
+        Another loss by which to score the stored predictions. By default, the run's first.
+    level : float, default 0.95
+        The confidence level of the intervals.
+    method : str, optional
+        How the intervals are computed, as in `Run.estimate`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.risks(run).get_xlabel()
+    'error rate (lower is better)'
+    """
     contents = checked_contents(run)
     if "estimate" not in contents.stored:
         return _selection_risks(contents, loss, ax)
@@ -48,7 +77,39 @@ def differences(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """The pairs of `run.compare`. Those with a clear winner are red, and a `margin` is a grey band."""
+    """Plot the difference between each two models, with its interval.
+
+    These are the pairs of `Run.compare`, or the clearest 30 of them. Those with a clear winner are red.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    loss : str, callable, Score or cost matrix, optional
+        Another loss by which to score the stored predictions. By default, the run's first.
+    against : str or Run, optional
+        A model with which to compare each of the others, or another run with which to compare each model.
+    margin : float, optional
+        The largest difference that does not matter to you. It is drawn as a grey band.
+    method : str, optional
+        The test, as in `Run.compare`.
+    level : float, default 0.95
+        The confidence level of the intervals.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.differences(run, margin=0.02).figure.savefig("differences.png")
+    """
     contents = checked_contents(run)
     pairs = run.compare(loss=loss, against=against, margin=margin, method=method, level=level)
     if pairs.empty:

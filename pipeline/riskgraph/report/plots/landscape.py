@@ -54,9 +54,35 @@ def parameters(
     loss: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One model's risk against the parameter `x`, or against `x` and `y`; by default, the first that vary.
+    """Plot one model's risk against one or two of its parameters.
 
-    Each point is the best over the parameters not shown. The risks are those of the final selection, if any.
+    Each point is the best over the parameters that are not shown, and the winner is ringed. If the run
+    selected, the risks are those of its final selection.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    x, y : str, optional
+        The parameters to show. Give `x` alone for a curve. By default, the first one or two that vary.
+    model : str, optional
+        The model to draw. By default, the best one whose parameters vary.
+    loss : str, callable, Score or cost matrix, optional
+        Another loss by which to score the stored predictions. By default, the run's first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"tree": rg.Grid("tree", {"max_depth": [1, 2, 4]})}, select=rg.KFold(3))
+    >>> rg.plots.parameters(run, "max_depth").get_xlabel()
+    'max_depth'
     """
     contents = checked_contents(run)
     results = contents.selection if "selection" in contents.stored else contents.estimate

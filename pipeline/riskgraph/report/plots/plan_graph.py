@@ -34,7 +34,28 @@ class _Node(NamedTuple):
 
 
 def graph(plan: PlanPreview, *, ax: Axes | None = None) -> Axes:
-    """Data, training sets, fits, selections and refits. In a large plan, one box stands for all of a kind."""
+    """Draw a plan as a graph: its data, training sets, fits, selections and refits.
+
+    A dashed line leads from training rows straight to a refit. If a column would have more than 32 boxes, one
+    box stands for all of a kind.
+
+    Parameters
+    ----------
+    plan : PlanPreview
+        What `rg.plan` returns.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> plan = rg.plan(rg.problems.Linear().sample(60), "linear", select=rg.KFold(3))
+    >>> rg.plots.graph(plan).figure.savefig("plan.svg")
+    """
     if not isinstance(plan, PlanPreview):
         raise refuse("plan", "what rg.plan returns", type(plan).__name__, "Pass rg.plan(data, models).")
     edges = list(dict.fromkeys(_edges(plan._plan)))

@@ -10,7 +10,28 @@ from riskgraph.runs.ranking import TEST_WORDS, Ranking, measure_words
 
 
 def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
-    """Mean ranks from `compare_runs`. A bar joins neighbours among which its test finds no winner."""
+    """Plot the models' mean ranks over many data sets.
+
+    A bar joins neighbouring models among which the ranking's test finds no winner.
+
+    Parameters
+    ----------
+    ranking : Ranking
+        What `rg.compare_runs` returns.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> noise = np.random.default_rng(0).normal(0, 0.02, (12, 3))  # 12 data sets, 3 models
+    >>> risks = pd.DataFrame(noise + [0.20, 0.21, 0.30], columns=["forest", "boosting", "linear"])
+    >>> rg.plots.critical_difference(rg.compare_runs(risks)).figure.savefig("ranks.png")
+    """
     if not isinstance(ranking, Ranking):
         raise refuse("ranking", "what rg.compare_runs returns", type(ranking).__name__, "Pass that.")
     ranks, groups = ranking.ranks, _groups(ranking)

@@ -20,7 +20,29 @@ _MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS, _PERIODS = 50, 1000, 5000, 20
 
 
 def splits(run: Run, *, ax: Axes | None = None) -> Axes:
-    """Which rows train and which test, in each split of the estimate, or else of the selection."""
+    """Plot which rows train and which test in each split.
+
+    The first 50 splits of `estimate` are drawn, or those of `select` if the run only selected. Rows are
+    ordered by time or by group, if the data has either.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> run = rg.evaluate(rg.problems.Linear().sample(60), "baseline", estimate=rg.KFold(3))
+    >>> rg.plots.splits(run).get_ylabel()
+    'split'
+    """
     contents = checked_contents(run)
     role = "estimate" if "estimate" in contents.stored else "select"
     results, data = contents.estimate if role == "estimate" else contents.selection, contents.data
@@ -50,7 +72,34 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
 
 
 def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None = None) -> Axes:
-    """Each split's risk at the last time that it tests. A single hold-out is cut into periods."""
+    """Plot each split's risk at the last time that it tests, to show whether the models get worse.
+
+    The data must have a time. A single hold-out is cut into up to 20 periods.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str or list of str, optional
+        The models to draw. By default, the best eight.
+    loss : str, callable, Score or cost matrix, optional
+        Another loss by which to score the stored predictions. By default, the run's first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> rows = rg.problems.Linear().sample(100)
+    >>> data = rg.Data(rows.X, rows.y, time=pd.date_range("2024-01-01", periods=100))
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.Sequential(4))
+    >>> rg.plots.over_time(run).get_xlabel()
+    'time'
+    """
     contents = checked_contents(run)
     results = contents.estimate
     if "time" not in contents.data:
@@ -90,7 +139,31 @@ def _by_period(results: SchemeResults, scored: Scored, columns: list[int]) -> tu
 
 
 def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
-    """Truth less prediction, against the prediction, on the test rows of all splits."""
+    """Plot a regression's errors against its predictions, over the test rows of all splits.
+
+    An error is the truth minus the prediction. A curve or a funnel shows something that the model misses.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str, optional
+        The model to draw. By default `"(selected)"` if the run has that row, or else the best model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> run = rg.evaluate(rg.problems.Linear().sample(100), {"ridge": Ridge()}, estimate=rg.KFold(3))
+    >>> rg.plots.residuals(run).get_ylabel()
+    'truth − prediction'
+    """
     contents = checked_contents(run, "regression")
     results, column = contents.estimate, column_of(contents, model)
     predicted = results.outputs([column]).prediction[0, results.main_samples]
