@@ -70,12 +70,11 @@ def test_a_job_that_is_overtaken_counts_no_row_twice(site, store, monkeypatch):
     site.night(site.table(20), store=store)
     site.write(site.table(21))
     from riskgraph.workflow.loading import load_workflow
-    from riskgraph.workflow.nightly import nightly_job
 
     def overtaken(*arguments):
         monkeypatch.setattr(night, "commit", state.commit)
         site.write(site.table(23))
-        night.run_night(nightly_job(load_workflow(site.path)))
+        night.run_night(load_workflow(site.path).nightly_job())
         return state.commit(*arguments)
 
     monkeypatch.setattr(night, "commit", overtaken)

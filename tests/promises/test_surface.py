@@ -15,8 +15,7 @@ def breaks(old, new):
     for place, before in enumerate(old):
         new_place, after = by_name.pop(before["name"], (None, None))
         if after is None:
-            if before["kind"] != "KEYWORD_ONLY" or "options" not in by_name:
-                yield f"{before['name']} is gone"
+            yield f"{before['name']} is gone"
         elif before["kind"] != "KEYWORD_ONLY" and (after["kind"], new_place) != (before["kind"], place):
             yield f"{before['name']} has moved"
         elif "default" in before and after.get("default") != before["default"]:

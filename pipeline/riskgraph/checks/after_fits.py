@@ -1,5 +1,6 @@
 """Notices that follow from a run's results."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,19 +8,19 @@ import numpy as np
 
 from riskgraph.checks.baselines import baseline_notices
 from riskgraph.checks.grid_edges import grid_notices
+from riskgraph.credentials import without_credentials
 from riskgraph.driver.ledger import Ledger
-from riskgraph.errors import listed
+from riskgraph.errors import counted, listed
 from riskgraph.inference.autocorrelation import few_independent_times
-from riskgraph.models.candidates import Candidates
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import SchemeResults, Scored
 
 
-def run_notices(plan: Plan, ledger: Ledger, run: RunContents) -> list[Notice]:
+def result_notices(plan: Plan, run: RunContents) -> list[Notice]:
     """`run` is written, but not yet visible in its store."""
-    notices = [*_of_fits(plan.study.candidates, ledger), *_of_leader(plan, run)]
+    notices = list(_of_leader(plan, run))
     if plan.selection_splits:
         notices += grid_notices(run, first_score(plan, run.selection))
     return notices
@@ -50,15 +51,19 @@ def _of_leader(plan: Plan, run: RunContents) -> Iterator[Notice]:
         )
 
 
-def _of_fits(candidates: Candidates, ledger: Ledger) -> Iterator[Notice]:
+def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iterator[Notice]:
+    """Of fits that failed or warned, and shared paths that raised. A diagnostic has no list of failures."""
+    candidates = plan.study.candidates
     recipe_of = candidates.recipe_of
     if ledger.failures:
         failed = [candidates.all[place].label for place in np.flatnonzero(ledger.has_failed[recipe_of])]
         first = ledger.failures[min(ledger.failures, key=lambda pair: pair[::-1])]
+        effect = "cannot win" if plan.selections else "cannot be scored in full"
         yield Notice(
             "failed_fits",
-            f"{len(ledger.failures):,} fits failed, so {listed(failed, 5)} cannot win; the first: "
-            f"{first.error[:300]} The run's failures list them all.",
+            f"{counted(len(ledger.failures), 'fit')} failed, so {listed(failed, 5)} {effect}; the first: "
+            + first.error[:300]
+            + " The run's failures list them all." * lists_failures,
         )
     by_warning: dict[str, list[str]] = {}
     for candidate in candidates.all:
@@ -69,3 +74,11 @@ def _of_fits(candidates: Candidates, ledger: Ledger) -> Iterator[Notice]:
         yield Notice(
             "fit_warnings", f"Fits gave warnings, which may call for other settings. {' '.join(found[:3])}"
         )
+    if affected := [each for each in candidates.all if each.recipe in ledger.path_errors]:
+        error = without_credentials(ledger.path_errors[affected[0].recipe])
+        message = (
+            f"A shared path raised an error, so {listed([each.label for each in affected], 3)} had plain "
+            f"fits. That is slower, and gives the same numbers. The error: {error[:300]}"
+        )
+        logging.getLogger("riskgraph").warning("%s", message)
+        yield Notice("path_failed", message)

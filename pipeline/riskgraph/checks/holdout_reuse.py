@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,12 @@ from riskgraph.errors import InputError, RunError
 from riskgraph.models.labels import as_text
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
+from riskgraph.results.metadata import HoldoutUse
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import read_summary, run_ids
 
 
-def describe_look(plan: Plan) -> dict[str, Any] | None:
+def holdout_use(plan: Plan) -> HoldoutUse | None:
     """For a hold-out: two digests of its rows, either of which identifies it, and one of what was tried."""
     study, table, series = plan.study, plan.study.table, plan.outer or plan.selection_splits
     if series is None or series.kind != "holdout":
@@ -31,19 +31,17 @@ def describe_look(plan: Plan) -> dict[str, Any] | None:
     rule = getattr(study.rule, "__qualname__", None) or as_text(study.rule)
     recipes = sorted(recipe.key for recipe in study.candidates.recipes)
     tried = digest(digests.of(split.train), marks[0], settings.encode(), rule.encode(), *recipes)
-    return {"rows": [mark.hex() for mark in marks], "study": tried.hex()}
+    return HoldoutUse([mark.hex() for mark in marks], tried.hex())
 
 
-def holdout_notices(look: dict[str, Any], location: StoreLocation | None) -> Iterator[Notice]:
-    if location is None:
-        return
+def holdout_notices(use: HoldoutUse, location: StoreLocation) -> Iterator[Notice]:
     studies = set()
     for run in run_ids(location):
         with contextlib.suppress(RunError, InputError):  # a damaged run must not cost this one
             earlier = read_summary(location, run).get("holdout")
-            if earlier and set(earlier["rows"]) & set(look["rows"]):
+            if earlier and set(earlier["rows"]) & set(use.rows):
                 studies.add(earlier["study"])
-    if count := len(studies - {look["study"]}):
+    if count := len(studies - {use.study}):
         yield Notice(
             "holdout_reused",
             f"This hold-out was already used by {count} other {'study' if count == 1 else 'studies'} in this "

@@ -27,12 +27,11 @@ def command(
     from riskgraph.runs.summary import printable
     from riskgraph.store.location import StoreLocation
     from riskgraph.workflow.loading import load_workflow
-    from riskgraph.workflow.nightly import nightly_job
 
     if not is_workflow(file):
         raise refuse("The file", "a workflow, ending in .yaml", file, "Write one with `riskgraph init`.")
     workflow = load_workflow(file)
-    job = nightly_job(workflow)
+    job = workflow.nightly_job()
     night, location = run_night(job), StoreLocation(job.execution.store)
     summary, failure = night.summary | {"page": location.url(PAGE)}, night.failure
     text = (

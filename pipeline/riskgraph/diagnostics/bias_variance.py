@@ -9,13 +9,16 @@ import pandas as pd
 from riskgraph.data.data import Data
 from riskgraph.diagnostics.curves import measure_name, spread_of_rows
 from riskgraph.diagnostics.diagnostic import Diagnostic, figure
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, unselected
 from riskgraph.diagnostics.samples import Samples, fresh, resampled
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import check_choice, check_count, refuse
+from riskgraph.evaluation.arguments import split_arguments
+from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.study import Study
 from riskgraph.problems.base import Problem
+from riskgraph.results.metadata import DiagnosticDetails
 from riskgraph.stats import bias_variance as kernels
 from riskgraph.stats.bias_variance import Term
 
@@ -80,24 +83,60 @@ def bias_variance(
     loss: str | None = None,
     method: str | None = None,
     seed: int = 0,
-    **options: Any,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    progress: bool | None = None,
 ) -> BiasVariance:
-    """Is the model wrong on average, or unstable? Each candidate is fitted on many training `samples`.
+    """Find out whether a model is wrong on average or unstable, by fitting it on many training samples.
 
-    On data, they are bootstrap samples of the training rows of `estimate`, by default Holdout(0.3), and
-    bias cannot be told from noise. On a problem they are fresh samples of `rows` rows, tested on `test_rows`
-    others; or fresh targets for the inputs in `design`, tested on those inputs.
+    On data, the samples are bootstrap samples of the training rows, and bias cannot be told from noise.
+    On a problem, whose truth is known, they are drawn afresh and noise gets a term of its own.
 
-    loss: "squared" or "zero_one", as the task demands.
-    method: for "zero_one", "domingos" (the default) or "kohavi_wolpert".
-    options: `evaluate`'s store, client, timeout, share, cache, progress, fit_params and max_fits.
+    Parameters
+    ----------
+    data : Data or Problem
+        The rows, or one of `rg.problems`.
+    models : Any
+        As in `evaluate`. Every candidate is decomposed; none is selected.
+    samples : int, default 50
+        The number of training samples.
+    estimate : scheme, optional
+        On data: which rows train and which are tested. By default `Holdout(0.3)`.
+    rows : int, optional
+        On a problem: the rows in each training sample.
+    test_rows : int, optional
+        On a problem: the rows to test on.
+    design : array, optional
+        On a problem, in place of `rows`: fixed inputs. Each sample draws new targets for them, and the
+        models are tested on the same inputs.
+    loss : "squared" or "zero_one", optional
+        It follows from the task.
+    method : "domingos" or "kohavi_wolpert", optional
+        How "zero_one" is decomposed. By default "domingos".
+    seed, fit_params, max_fits, store, client, timeout, share, cache, progress : Any
+        As in `evaluate`.
+
+    Returns
+    -------
+    BiasVariance
+        Each candidate's terms, with a `reading` in words, a `table()` and a `plot()`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> data = rg.Data(*load_iris(return_X_y=True))
+    >>> terms = rg.bias_variance(data, DecisionTreeClassifier(), samples=5).table().iloc[0]
+    >>> bool(np.isclose(terms["bias_plus_noise"] + terms["variance"], terms["risk"]))
+    True
     """
-    execution, others = separate(options)
-    sampling = {"samples": samples, "estimate": estimate, "rows": rows, "test_rows": test_rows}
-    pending = plan_bias_variance(
-        data, models, design=design, method=method, loss=loss, seed=seed, **sampling, **others
-    )
-    return carry_out([pending], execution)[0]
+    execution, arguments = split_arguments(locals())
+    return carry_out([plan_bias_variance(**arguments)], execution)[0]
 
 
 def plan_bias_variance(
@@ -145,8 +184,8 @@ def plan_bias_variance(
             [*_reading(found), _caveat(drawn, problem, method)],
         )
 
-    attrs = {"method": method, "samples": int(samples)}
-    return Pending(BiasVariance, "Bias and variance", plan, conclude, attrs, holds_out=problem is None)
+    details = DiagnosticDetails(title="Bias and variance", method=method, samples=int(samples))
+    return Pending(BiasVariance, details, plan, conclude, holds_out=problem is None)
 
 
 def _checked_method(study: Study, method: str | None) -> str:

@@ -12,17 +12,20 @@ from riskgraph.data.frames import dimensions
 from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import Diagnostic, figure
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, separate, unselected
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, unselected
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import InputError, is_number, is_whole, refuse
+from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.models.anatomy import takes_kernel
 from riskgraph.models.first_inputs import FirstInputs
 from riskgraph.models.labels import as_text
 from riskgraph.models.search import Grid, Search
 from riskgraph.models.stages import Stages
+from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import make_plan
 from riskgraph.planning.study import Study, make_study
+from riskgraph.results.metadata import DiagnosticDetails
 
 _COLOURS = {"underfits": "C1", "overfits": "C3"}
 
@@ -69,20 +72,52 @@ def capacity_curve(
     estimate: Any = None,
     loss: Any = None,
     seed: int = 0,
-    **options: Any,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    progress: bool | None = None,
 ) -> CapacityCurve:
-    """Is the model too simple or too rich? It is trained and tested at each of the `values` of a `parameter`.
+    """Find out whether a model is too simple or too rich, by training and testing it along one parameter.
 
-    model: an estimator or a preset's name. A Grid, Stages or preset that varies one parameter needs no
-        `parameter` or `values`.
-    inputs: in place of a parameter, numbers of columns to keep, from the first.
-    options: `evaluate`'s store, client, timeout, share, cache, progress, fit_params and max_fits.
+    Parameters
+    ----------
+    data : Data
+        The rows.
+    model : estimator, Grid, Stages or str
+        One model, or a preset's name. If it already varies one parameter, leave out `parameter` and `values`.
+    parameter : str, optional
+        The name of the parameter to vary.
+    values : list, optional
+        The values to give it.
+    inputs : list of int, optional
+        In place of a parameter: how many columns to keep, counted from the first.
+    estimate : scheme, optional
+        The splits. By default those of `evaluate`, whose cached fits are then reused.
+    loss : str, function or Score, optional
+        What to measure, as in `evaluate`.
+    seed, fit_params, max_fits, store, client, timeout, share, cache, progress : Any
+        As in `evaluate`.
+
+    Returns
+    -------
+    CapacityCurve
+        The training and test risks at each value, with a `reading` in words, a `table()` and a `plot()`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> data = rg.Data(*load_iris(return_X_y=True))
+    >>> curve = rg.capacity_curve(data, DecisionTreeClassifier(), "max_depth", [1, 3], estimate=rg.KFold(5))
+    >>> curve.table()["verdict"].tolist()
+    ['underfits', 'best']
     """
-    execution, others = separate(options)
-    pending = plan_capacity_curve(
-        data, model, parameter, values, inputs=inputs, estimate=estimate, loss=loss, seed=seed, **others
-    )
-    return carry_out([pending], execution)[0]
+    execution, arguments = split_arguments(locals())
+    return carry_out([plan_capacity_curve(**arguments)], execution)[0]
 
 
 def plan_capacity_curve(
@@ -125,7 +160,7 @@ def plan_capacity_curve(
         )
 
     title = f"Capacity curve of {name} against {parameter}"
-    return Pending(CapacityCurve, title, plan, conclude, {"parameter": parameter})
+    return Pending(CapacityCurve, DiagnosticDetails(title=title, parameter=parameter), plan, conclude)
 
 
 def _fixed(search: Search) -> dict[str, list[Any]]:

@@ -13,12 +13,15 @@ from riskgraph.data.table import Table
 from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import Diagnostic, figure
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on, separate
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import is_number, is_whole, refuse
+from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.models.stages import Stages
+from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.study import Study, make_study
+from riskgraph.results.metadata import DiagnosticDetails
 from riskgraph.schemes.base import Split
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.holdout import Holdout
@@ -58,21 +61,52 @@ def learning_curve(
     estimate: Any = None,
     loss: Any = None,
     seed: int = 0,
-    **options: Any,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    progress: bool | None = None,
 ) -> LearningCurve:
-    """Would more rows help? Each model is trained on nested parts of every `estimate` split's training rows.
+    """Find out whether more rows would help.
 
-    sizes: shares of the training rows, such as 0.5 and 1.0, or whole numbers of them. Groups stay whole;
-        with a time, the latest rows are kept.
-    select: tunes models that have several candidates, at every size; by default KFold(3), or with a time
-        Holdout().
-    options: `evaluate`'s store, client, timeout, share, cache, progress, fit_params and max_fits.
+    Each model is trained on ever larger parts of the training rows of every `estimate` split.
+
+    Parameters
+    ----------
+    data, models : Any
+        As in `evaluate`.
+    sizes : list, optional
+        Shares of the training rows, such as `[0.5, 1.0]`, or whole numbers of rows. Groups stay whole.
+        If the data has a time, the latest rows are kept.
+    select : scheme, optional
+        Tunes the models that have several candidates, afresh at every size. By default `KFold(3)`, or
+        `Holdout()` if the data has a time.
+    estimate : scheme, optional
+        The splits. By default those of `evaluate`, whose cached fits are then reused.
+    loss : str, function or Score, optional
+        What to measure, as in `evaluate`.
+    seed, fit_params, max_fits, store, client, timeout, share, cache, progress : Any
+        As in `evaluate`.
+
+    Returns
+    -------
+    LearningCurve
+        The training and test risks at each size, with a `reading` in words, a `table()` and a `plot()`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> data = rg.Data(*load_iris(return_X_y=True))
+    >>> curve = rg.learning_curve(data, DecisionTreeClassifier(), sizes=[0.5, 1.0], estimate=rg.KFold(3))
+    >>> curve.table()["n_train"].tolist()
+    [50, 100]
     """
-    execution, others = separate(options)
-    pending = plan_learning_curve(
-        data, models, sizes=sizes, select=select, estimate=estimate, loss=loss, seed=seed, **others
-    )
-    return carry_out([pending], execution)[0]
+    execution, arguments = split_arguments(locals())
+    return carry_out([plan_learning_curve(**arguments)], execution)[0]
 
 
 def plan_learning_curve(
@@ -117,7 +151,7 @@ def plan_learning_curve(
             [*reading, _caveat(study.table)],
         )
 
-    return Pending(LearningCurve, "Learning curve", plan, conclude)
+    return Pending(LearningCurve, DiagnosticDetails(title="Learning curve"), plan, conclude)
 
 
 def _default_select(study: Study) -> Any:

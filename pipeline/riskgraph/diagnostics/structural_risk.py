@@ -11,14 +11,17 @@ from scipy import sparse
 from riskgraph.data.data import Data
 from riskgraph.data.frames import as_pandas
 from riskgraph.diagnostics.diagnostic import Diagnostic
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, plan_on, separate, unselected
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, plan_on, unselected
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import InputError, check_count, refuse
+from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.models.labels import as_json
+from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.study import Study, make_study
 from riskgraph.problems.capacity import vc_dimension
 from riskgraph.results.contents import Choice
+from riskgraph.results.metadata import DiagnosticDetails
 from riskgraph.schemes.base import Split
 from riskgraph.schemes.holdout import Holdout
 from riskgraph.stats.vc import vc_bound
@@ -68,20 +71,48 @@ def structural_risk(
     eta: float = 0.05,
     loss: str = "zero_one",
     seed: int = 0,
-    **options: Any,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    progress: bool | None = None,
 ) -> StructuralRisk:
-    """Chooses the candidate whose training risk plus `vc_bound` is lowest, from one fit of each on all rows.
+    """Choose the candidate whose training risk plus `vc_bound` is lowest, from one fit of each on all rows.
 
-    It is for two classes and independent rows. `eta` is divided among the candidates, so that all the bounds
-    hold at once with probability 1 − `eta`. They are worst cases, and favour simple families.
+    It is for two classes and independent rows. The bounds are worst cases, and so favour simple families.
 
-    capacity: from a candidate's parameters to its VC dimension or an upper bound on it; by default
+    Parameters
+    ----------
+    data, models : Any
+        As in `evaluate`.
+    capacity : function, optional
+        Takes a candidate's parameters, and returns its VC dimension or an upper bound on it. By default,
         `problems.vc_dimension` of its estimator.
-    options: `evaluate`'s store, client, timeout, share, cache, progress, fit_params and max_fits.
+    eta : float, default 0.05
+        The chance that any bound fails. It is divided among the candidates.
+    loss : "zero_one"
+        The only loss that VC dimensions apply to.
+    seed, fit_params, max_fits, store, client, timeout, share, cache, progress : Any
+        As in `evaluate`.
+
+    Returns
+    -------
+    StructuralRisk
+        Each candidate's bound and the `best`, with a `reading` in words, a `table()` and a `plot()`.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X = np.linspace(0, 1, 200)[:, None]
+    >>> trees = rg.Grid(DecisionTreeClassifier(), {"max_depth": [1, 2, 3]})
+    >>> rg.structural_risk(rg.Data(X, X[:, 0] > 0.5), trees).best.params
+    {'max_depth': 1}
     """
-    execution, others = separate(options)
-    pending = plan_structural_risk(data, models, capacity=capacity, eta=eta, loss=loss, seed=seed, **others)
-    return carry_out([pending], execution)[0]
+    execution, arguments = split_arguments(locals())
+    return carry_out([plan_structural_risk(**arguments)], execution)[0]
 
 
 def plan_structural_risk(
@@ -119,8 +150,8 @@ def plan_structural_risk(
         )
 
     described = [{"model": c.model, "params": as_json(c.params), "label": c.label} for c in candidates]
-    attrs = {"eta": float(eta), "candidates": described}
-    return Pending(StructuralRisk, "Selection by the VC bound", plan, conclude, attrs, holds_out=False)
+    details = DiagnosticDetails(title="Selection by the VC bound", eta=float(eta), candidates=described)
+    return Pending(StructuralRisk, details, plan, conclude, holds_out=False)
 
 
 def _capacities(study: Study, capacity: Capacity) -> list[float]:

@@ -1,17 +1,15 @@
 """The main job: from data and models to a stored run."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
 from typing import Any
 
 from riskgraph.data.data import Data
-from riskgraph.driver.driver import Execution, Procedure, conduct
-from riskgraph.driver.ledger import Ledger
-from riskgraph.driver.rounds import rounds
-from riskgraph.driver.supervision import supervised
-from riskgraph.engine.workload import Workload
+from riskgraph.driver.driver import Execution
 from riskgraph.errors import InputError
+from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.finishing import finish
+from riskgraph.evaluation.provenance import RunSource
+from riskgraph.evaluation.running import fitted
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan
 from riskgraph.planning.study import make_study
@@ -41,59 +39,77 @@ def evaluate(
 ) -> Run:
     """Select the best candidate, estimate each model's risk, or both.
 
-    models: by name, each an estimator, a Grid, a Sample or a preset's name; by default a few quick presets.
-    select, estimate: schemes. With both, `select` runs inside each `estimate` split. With neither, it is
-        SameFolds() inside KFold(5, repeats=2), or inside Sequential(10) if the data has a time.
-    loss: a name, a function of rows, a Score or a cost matrix; of a list, the first selects.
-    rule: "best", "one_se", a Tolerance, or a function of the risks that returns a candidate.
-    average: "splits" for the mean of the splits' risks, or "rows" to pool them.
-    fit_params: further arguments of `fit`, by model. Those with a value for each row follow the splits.
-    max_fits: a larger plan is refused.
-    store: a folder or URL for the run and the fit cache; None keeps the run in memory, with no cache.
-    client: a Dask Client, cluster or address; by default the current client, or else a local cluster.
-    timeout: seconds that a fit may take.
-    share: False makes one task and one plain `fit` of every fit.
-    keep: "risks" stores no predictions, for very large studies.
-    progress: None shows a bar in a terminal or notebook; True also writes to a log.
+    Parameters
+    ----------
+    data : Data
+        The rows, from `Data` or `read`.
+    models : estimator, str, list or dict, optional
+        The models by name. Each is an estimator, a `Grid`, a `Sample`, `Stages` or a preset's name.
+        By default, a few quick presets.
+    select : scheme, optional
+        How to choose among the candidates. If `estimate` is given too, the choice is made afresh inside
+        each of its splits.
+    estimate : scheme, optional
+        How to estimate the risks. With neither scheme, `SameFolds()` selects inside
+        `KFold(5, repeats=2)`, or inside `Sequential(10)` if the data has a time.
+    loss : str, function, Score, cost matrix or list, optional
+        What to measure. Of a list, the first selects and the others are reported.
+    rule : "best", "one_se", Tolerance or function, default "best"
+        How the winner follows from the candidates' risks. A function is given them and returns a candidate.
+    seed : int, default 0
+        Decides the splits, and the `random_state` of estimators that have none.
+    average : "splits" or "rows", default "splits"
+        Whether a risk is the mean of the splits' risks, or pools their rows.
+    train_risk : bool, default False
+        Also score each fit on its own training rows.
+    fit_params : dict, optional
+        Further arguments of `fit`, by model. Those with a value for each row are split with the rows.
+    max_fits : int, optional
+        A study with more fits than this is refused before it starts.
+    store : str or path, optional
+        A folder or URL for the run and the fit cache. Without one, the run stays in memory.
+    client : Dask Client, cluster or address, optional
+        Where the fits run. By default, the current client if there is one, and otherwise this machine.
+    timeout : float, optional
+        The seconds that one fit may take. A fit that takes longer is stopped, and counts as failed.
+    share : bool, default True
+        Let candidates share work where the results are the same. False calls `fit` once for every fit.
+    cache : bool, default True
+        Reuse the fits that the store already holds, and add the new ones to it.
+    keep : "predictions" or "risks", default "predictions"
+        "risks" stores no predictions, which saves space in very large studies.
+    progress : bool, optional
+        By default, a bar is shown in a terminal or notebook. True also reports progress to a log file.
+
+    Returns
+    -------
+    Run
+        The finished study. Print it for a summary.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> data = rg.Data(*load_iris(return_X_y=True))
+    >>> models = {"knn": rg.Grid(KNeighborsClassifier(), {"n_neighbors": [5, 75]})}
+    >>> run = rg.evaluate(data, models, select=rg.SameFolds(), estimate=rg.KFold(5))
+    >>> run.best.params
+    {'n_neighbors': 5}
+    >>> run.estimate().index.tolist()
+    ['knn', '(selected)']
     """
-    execution = Execution(
-        store=store, client=client, timeout=timeout, share=share, cache=cache, keep=keep, progress=progress
-    )
-    study = make_study(
-        data,
-        models,
-        select=select,
-        estimate=estimate,
-        loss=loss,
-        rule=rule,
-        seed=seed,
-        average=average,
-        train_risk=train_risk,
-        fit_params=fit_params,
-        max_fits=max_fits,
-    )
-    return run_plans([make_plan(study)], execution)[0]
+    execution, arguments = split_arguments(locals())
+    return run_plans([make_plan(make_study(**arguments))], execution)[0]
 
 
-def run_plans(
-    plans: Sequence[Plan], execution: Execution, extras: Sequence[dict[str, Any]] = ()
-) -> list[Run]:
-    """Runs the plans in one graph. `extras` holds further provenance for each, such as its workflow."""
+def run_plans(plans: Sequence[Plan], execution: Execution, sources: Sequence[RunSource] = ()) -> list[Run]:
+    """Runs the plans together. `sources`, if given, has one for each."""
     _check_room(plans, execution)
-    with supervised(execution.location()), ExitStack() as stack:
-        procedures = [start(plan, execution, stack) for plan in plans]
-        segments = conduct(procedures, execution)
+    with fitted(plans, execution) as done:
         return [
-            Run(finish(plan, each.ledger, each.result, execution, {**extra, "segments": segments}))
-            for plan, each, extra in zip(plans, procedures, extras or [{}] * len(plans), strict=True)
+            Run(finish(each, execution, source))
+            for each, source in zip(done, sources or [RunSource()] * len(plans), strict=True)
         ]
-
-
-def start(plan: Plan, execution: Execution, stack: ExitStack, like: Workload | None = None) -> Procedure:
-    """`like` is the bench of another plan of the very same candidates."""
-    ledger = stack.enter_context(closing(Ledger(plan.index, plan.study.losses)))
-    bench = Workload(plan.index, plan.study.candidates.prints, execution.share, like)
-    return Procedure(bench, ledger, rounds(plan, ledger), plan.count_fits()[1])
 
 
 def result_bytes(plan: Plan, keep: str) -> int:

@@ -1,77 +1,64 @@
 """From a plan whose fits are done to a stored run."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
-from riskgraph.checks.after_fits import first_score, run_notices
+from riskgraph.checks.after_fits import first_score, fit_notices, result_notices
 from riskgraph.checks.before_fits import plan_notices
-from riskgraph.checks.holdout_reuse import describe_look, holdout_notices
+from riskgraph.checks.holdout_reuse import holdout_notices, holdout_use
 from riskgraph.driver.driver import Execution
-from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import RunError
-from riskgraph.evaluation.provenance import describe_study
+from riskgraph.evaluation.provenance import RunSource, describe
 from riskgraph.evaluation.recording import record
+from riskgraph.evaluation.running import FittedPlan
 from riskgraph.inference.estimates import estimates
 from riskgraph.models.labels import as_json, label
-from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
 from riskgraph.results.contents import RunContents
+from riskgraph.results.metadata import SUMMARY_KEYS, Choice, RunMetadata
 from riskgraph.results.records import as_records
+from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import StoredRun
 from riskgraph.store.writer import RunWriter
 
 
-def finish(
-    plan: Plan, ledger: Ledger, outcome: Outcome | None, execution: Execution, extra: dict[str, Any]
-) -> StoredRun:
-    """`extra` is further provenance, such as the workflow."""
-    check_some_fit_worked(plan, ledger, outcome)
-    study, writer = plan.study, RunWriter(execution.location())
-    attrs = {
-        "kind": "evaluation",
-        **describe_study(plan),
-        "counts": ledger.counts._asdict(),
-        **_choices(plan, outcome),
-        **extra,
-    }
-    try:
-        record(writer, plan, ledger, outcome, execution.keep)
+def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredRun:
+    plan, location = done.plan, execution.location()
+
+    def write(writer: RunWriter, metadata: RunMetadata) -> RunMetadata:
+        record(writer, plan, done.ledger, done.outcome, execution.keep)
+        metadata = _with_choices(metadata, plan, done.outcome)
         # The estimates and some notices are read from the run as any user would, before it is made visible.
-        draft = RunContents(writer.draft(attrs))
-        notices: list[Notice] = [*plan_notices(plan), *run_notices(plan, ledger, draft)]
-        if look := describe_look(plan):
-            attrs["holdout"] = look
-            notices += holdout_notices(look, execution.location()) if plan.outer else []
-        attrs["notices"] = [notice._asdict() for notice in notices]
-        attrs["risks"] = (
-            as_records(estimates(draft.estimate, first_score(plan, draft.estimate))) if plan.outer else []
-        )
-        summary = {name: attrs[name] for name in SUMMARY_KEYS if name in attrs}
-        summary |= {"loss": study.losses[0].name, "target": study.origin.get("target", "")}
-        return writer.commit(summary, attrs)
+        draft = RunContents(writer.draft(metadata.as_json()))
+        notices = [*plan_notices(plan), *fit_notices(plan, done.ledger), *result_notices(plan, draft)]
+        holdout, risks = holdout_use(plan), []
+        if plan.outer:
+            notices += holdout_notices(holdout, location) if holdout and location else []
+            risks = as_records(estimates(draft.estimate, first_score(plan, draft.estimate)))
+        return replace(metadata, notices=notices, holdout=holdout, risks=risks)
+
+    return store_run(done, location, source, write)
+
+
+def store_run(
+    done: FittedPlan,
+    location: StoreLocation | None,
+    source: RunSource,
+    write: Callable[[RunWriter, RunMetadata], RunMetadata],
+) -> StoredRun:
+    """`write` writes the arrays and completes the metadata. If it raises, nothing is left in the store."""
+    check_some_fit_worked(done)
+    writer = RunWriter(location)
+    try:
+        return writer.commit(write(writer, describe(done, source)).as_json(), SUMMARY_KEYS)
     except BaseException:
         writer.abandon()
         raise
 
 
-SUMMARY_KEYS = (
-    "kind",
-    "rows",
-    "task",
-    "data_digest",
-    "best",
-    "counts",
-    "notices",
-    "risks",
-    "segments",
-    "name",
-    "batch",
-    "holdout",
-)
-
-
-def check_some_fit_worked(plan: Plan, ledger: Ledger, outcome: Outcome | None) -> None:
-    counts = ledger.counts
+def check_some_fit_worked(done: FittedPlan) -> None:
+    plan, ledger, outcome, counts = done.plan, done.ledger, done.outcome, done.ledger.counts
     if counts.failed < counts.fits and (outcome is None or outcome.best >= 0):
         return
     if not ledger.failures:
@@ -96,18 +83,14 @@ def check_some_fit_worked(plan: Plan, ledger: Ledger, outcome: Outcome | None) -
     raise error
 
 
-def _choices(plan: Plan, outcome: Outcome | None) -> dict[str, Any]:
+def _with_choices(metadata: RunMetadata, plan: Plan, outcome: Outcome | None) -> RunMetadata:
     if outcome is None:
-        return {"best": None}
+        return metadata
     candidates = plan.study.candidates
     best = candidates.all[outcome.best]
     winners = [candidates.all[number] for number in outcome.winners[-1, :-1] if number >= 0]
-    return {
-        "best": {
-            "model": best.model,
-            "params": as_json(best.params),
-            "label": best.label,
-            "candidate": outcome.best,
-        },
-        "chosen": {each.model: label("", each.params)[1:-1] for each in winners},
-    }
+    return replace(
+        metadata,
+        best=Choice(best.model, as_json(best.params), best.label, outcome.best),
+        chosen={each.model: label("", each.params)[1:-1] for each in winners},
+    )

@@ -1,7 +1,5 @@
 """Whether models do better than they would if the target had nothing to do with the features."""
 
-import inspect
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +8,10 @@ import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.data.table import Table
-from riskgraph.driver.driver import Procedure, conduct
 from riskgraph.errors import InputError, check_count, refuse
-from riskgraph.evaluation.evaluate import evaluate, start
+from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.finishing import check_some_fit_worked
-from riskgraph.evaluation.preview import split_options
+from riskgraph.evaluation.running import FittedPlan, fitted
 from riskgraph.models.labels import SELECTED
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan, tested_by
@@ -26,36 +23,73 @@ from riskgraph.stats.spread import ROUNDING
 _CELLS_TOGETHER = 20_000_000
 
 
-def permutation_test(data: Data, models: Any = None, *, n: int = 199, **options: Any) -> pd.DataFrame:
-    """Runs the whole study, selection included, on the data and on `n` shuffles of its target.
+def permutation_test(
+    data: Data,
+    models: Any = None,
+    *,
+    n: int = 199,
+    select: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    rule: Any = "best",
+    seed: int = 0,
+    average: str = "splits",
+    train_risk: bool = False,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    keep: str = "predictions",
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Test whether the models do better than they would if the target were unrelated to the features.
 
-    `options` are those of `evaluate`; a store serves only as a cache. Each model gets its `risk`, its mean
-    risk by `chance`, the one-sided `p`, and Holm's `p_adjusted`. A shuffle on which it `failed` counts
-    against it. With groups, the target is `shuffled` between them if each has one value, else within them.
+    The whole study, selection included, is run on the data and on `n` shuffles of its target. With groups,
+    the target is shuffled between them if each has one value, and otherwise within them.
+
+    Parameters
+    ----------
+    data, models, select, estimate, loss, rule, seed, average, train_risk, fit_params, max_fits : Any
+        The study, as in `evaluate`.
+    n : int, default 199
+        The number of shuffles. The smallest possible p-value is 1 / (n + 1).
+    store, client, timeout, share, cache, keep, progress : Any
+        How it runs, as in `evaluate`. A `store` serves only as a cache: no run is written.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each model: its `risk`, its mean risk by `chance`, the one-sided `p`, Holm's `p_adjusted`, the
+        shuffles on which it `failed` (each counts against it), and what was `shuffled`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.Data(*load_iris(return_X_y=True))
+    >>> rg.permutation_test(data, {"bayes": GaussianNB()}, n=9, estimate=rg.KFold(3))["p"].tolist()
+    [0.1]
     """
-    inspect.signature(evaluate).bind(data, models, **options)
-    check_count("n", n, 1, "n=199")
-    execution, study_options = split_options(options)
-    first = make_plan(study := make_study(data, models, **study_options))
-    _check(first, n, options.get("max_fits", MAX_FITS))
+    execution, arguments = split_arguments(locals())
+    check_count("n", arguments.pop("n"), 1, "n=199")
+    first = make_plan(study := make_study(**arguments))
+    _check(first, n, max_fits)
     table, how = study.table, _way_to_shuffle(study.table)
     cells = len(table) * (np.prod(getattr(table.X, "shape", (0, 100))[1:]) + len(first.index.splits))
-    together, like = max(1, int(_CELLS_TOGETHER // cells)), None
+    together = max(1, int(_CELLS_TOGETHER // cells))
     risks: list[np.ndarray] = []
     for begin in range(0, n + 1, together):
         plans = [
             make_plan(replace(study, table=_shuffled(table, how, study.seed, number))) if number else first
             for number in range(begin, min(begin + together, n + 1))
         ]
-        with ExitStack() as stack:
-            procedures = []
-            for plan in plans:
-                procedures.append(start(plan, execution, stack, like))
-                like = procedures[0].bench
-            conduct(procedures, execution)
+        with fitted(plans, execution, same_candidates=True) as done:
             if not begin:
-                check_some_fit_worked(first, procedures[0].ledger, procedures[0].result)
-            risks += map(_risks, plans, procedures)
+                check_some_fit_worked(done[0])
+            risks += map(_risks, done)
     candidates = study.candidates
     names = [*candidates.models, SELECTED] if study.select else [each.label for each in candidates.all]
     return _table(names, risks[0], np.array(risks[1:])).assign(shuffled=how)
@@ -110,14 +144,15 @@ def _permutation_within(strata: np.ndarray, random: np.random.Generator) -> np.n
     return source
 
 
-def _risks(plan: Plan, procedure: Procedure) -> np.ndarray:
+def _risks(done: FittedPlan) -> np.ndarray:
+    plan = done.plan
     assert plan.outer is not None
     study, splits = plan.study, [split for split in plan.outer.splits if not split.auxiliary]
     recipes, loss = study.candidates.recipe_of, study.losses[0]
     tested = tested_by(study, splits, plan.outer.kind)
-    if procedure.result is not None:
-        recipes = np.append(recipes, -1)[procedure.result.winners[: len(splits)]]
-    outputs = procedure.ledger.outputs(plan.outer.split_numbers[: len(splits)], recipes)
+    if done.outcome is not None:
+        recipes = np.append(recipes, -1)[done.outcome.winners[: len(splits)]]
+    outputs = done.ledger.outputs(plan.outer.split_numbers[: len(splits)], recipes)
     return np.average(tested.risks(loss, outputs, loss.name in plan.outer.pooled), 0, tested.shares)
 
 

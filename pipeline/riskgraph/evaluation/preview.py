@@ -1,7 +1,5 @@
 """What a study would cost, without fitting anything."""
 
-import inspect
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,14 +7,15 @@ import pandas as pd
 
 from riskgraph.checks.before_fits import plan_notices
 from riskgraph.data.data import Data
-from riskgraph.driver.driver import Execution, left_to_do
-from riskgraph.driver.progress import Progress
+from riskgraph.driver.driver import Execution
 from riskgraph.errors import counted
-from riskgraph.evaluation.evaluate import evaluate, result_bytes, start
+from riskgraph.evaluation.arguments import split_arguments
+from riskgraph.evaluation.evaluate import result_bytes
+from riskgraph.evaluation.running import count_cached
+from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan
 from riskgraph.planning.study import make_study
 from riskgraph.runs.summary import wrapped
-from riskgraph.store.cache import FitCache
 
 
 class PlanCounts(NamedTuple):
@@ -32,7 +31,17 @@ class PlanCounts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PlanPreview:
-    """Get one from `plan`. `size` is about the bytes of the stored run."""
+    """What a study would cost. Get one from `plan`, and print it for a summary.
+
+    Attributes
+    ----------
+    counts : PlanCounts
+        The fits `asked` for, the distinct `fits` among them, and those already `cached`.
+    size : int
+        About how many bytes the stored run would take.
+    notices : pandas.DataFrame
+        The `code` and `message` of each notice that is known before any fit.
+    """
 
     counts: PlanCounts
     size: int
@@ -55,30 +64,56 @@ class PlanPreview:
         return "\n".join(wrapped(line, "  ") for line in lines)
 
 
-def plan(data: Data, models: Any = None, **options: Any) -> PlanPreview:
-    """Takes the arguments of `evaluate` and refuses what it would, but fits nothing and writes nothing."""
-    inspect.signature(evaluate).bind(data, models, **options)
-    execution, study_options = split_options(options)
-    return preview(make_plan(make_study(data, models, **study_options)), execution)
+def plan(
+    data: Data,
+    models: Any = None,
+    *,
+    select: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    rule: Any = "best",
+    seed: int = 0,
+    average: str = "splits",
+    train_risk: bool = False,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    keep: str = "predictions",
+    progress: bool | None = None,
+) -> PlanPreview:
+    """Count the fits that `evaluate` would make with the same arguments, without making any.
 
+    It refuses whatever `evaluate` would refuse, and writes nothing.
 
-def split_options(options: dict[str, Any]) -> tuple[Execution, dict[str, Any]]:
-    """`evaluate`'s options, as those of how it runs and those of the study."""
-    names = inspect.signature(Execution).parameters
-    execution = Execution(**{name: value for name, value in options.items() if name in names})
-    return execution, {name: value for name, value in options.items() if name not in names}
+    Parameters
+    ----------
+    data, models, select, estimate, loss, rule, seed, average, train_risk, fit_params, max_fits : Any
+        The study, as in `evaluate`.
+    store, client, timeout, share, cache, keep, progress : Any
+        How it would run, as in `evaluate`. With a `store`, the fits that its cache holds are counted.
+
+    Returns
+    -------
+    PlanPreview
+        The counts of fits, the size of the result, and the notices that are known in advance.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> data = rg.Data(*load_iris(return_X_y=True))
+    >>> rg.plan(data, {"svm": rg.Grid(SVC(), {"C": [0.1, 1, 10]})}, estimate=rg.KFold(5)).counts
+    PlanCounts(asked=15, fits=15, cached=0)
+    """
+    execution, arguments = split_arguments(locals())
+    return preview(make_plan(make_study(**arguments)), execution)
 
 
 def preview(planned: Plan, execution: Execution) -> PlanPreview:
-    (asked, fits), cached, location = planned.count_fits(), 0, execution.location()
-    if location is not None and execution.cache:
-        with ExitStack() as stack:
-            procedure, cache = start(planned, execution, stack), FitCache(location)
-            while not left_to_do([procedure], cache, Progress(fits, show=False)) and not procedure.is_done:
-                pass
-            cached = procedure.ledger.counts.reused
-            fits = procedure.ledger.counts.fits if procedure.is_done else fits
+    counts = PlanCounts(planned.count_fits()[0], *count_cached(planned, execution))
     notices = pd.DataFrame(plan_notices(planned), columns=["code", "message"])
-    return PlanPreview(
-        PlanCounts(asked, fits, cached), result_bytes(planned, execution.keep), notices, planned
-    )
+    return PlanPreview(counts, result_bytes(planned, execution.keep), notices, planned)

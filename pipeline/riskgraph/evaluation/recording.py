@@ -112,9 +112,10 @@ def _literals(params: dict[str, Any]) -> dict[str, str]:
 
 def write_fits(writer: RunWriter, candidates: Candidates, ledger: Ledger) -> None:
     recipe_of, dims = candidates.recipe_of, ("training_set", "candidate")
+    by_fit = {"status": ledger.status, "seconds": ledger.seconds, "by_path": ledger.by_path}
     writer.group(
         "fits",
-        {"status": (dims, ledger.status[:, recipe_of]), "seconds": (dims, ledger.seconds[:, recipe_of])},
+        {name: (dims, values[:, recipe_of]) for name, values in by_fit.items()},
         {"n_train": ("training_set", [len(each.rows) for each in ledger.index.training_sets])},
         statuses=[status.name.lower() for status in Status],
     )

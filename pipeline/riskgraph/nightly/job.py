@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from riskgraph.data.data import Data
 from riskgraph.driver.driver import Execution
 from riskgraph.evaluation.evaluate import run_plans
+from riskgraph.evaluation.provenance import RunSource
 from riskgraph.planning.plan import Plan, make_plan
 from riskgraph.planning.study import make_study
+from riskgraph.results.metadata import EVALUATION
 from riskgraph.runs.run import Run
 
 
@@ -32,21 +34,21 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class NightlyJob:
-    """`load` reads the data afresh, with any options of `read` replaced. `provenance` goes into each run."""
+    """`load` reads the data afresh, with any options of `read` replaced. `source` goes into each run."""
 
     load: Callable[..., Data]
     models: Any
     options: dict[str, Any]
     execution: Execution
     settings: Settings
-    provenance: dict[str, Any]
+    source: RunSource
     folder: Path
 
     def plan(self, data: Data, **replaced: Any) -> Plan:
         return make_plan(make_study(data, self.models, **{**self.options, **replaced}))
 
-    def run(self, plan: Plan, kind: str = "evaluation") -> Run:
-        return run_plans([plan], self.execution, [{**self.provenance, "kind": kind}])[0]
+    def run(self, plan: Plan, kind: str = EVALUATION) -> Run:
+        return run_plans([plan], self.execution, [self.source._replace(kind=kind)])[0]
 
 
 class Finding(NamedTuple):

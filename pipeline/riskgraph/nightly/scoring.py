@@ -29,7 +29,7 @@ def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:
     """The data with the columns that the deployed model takes, if only the workflow has changed."""
     if kinds_of(data) != (deployed.metadata.columns or {}) and deployed.metadata.workflow:
         before, now = (
-            json.loads(each)["data"] for each in (deployed.metadata.workflow, job.provenance["workflow"])
+            json.loads(each)["data"] for each in (deployed.metadata.workflow, job.source.workflow or "")
         )
         before, now = (each[0] if isinstance(each, list) else each for each in (before, now))
         options = {name: before.get(name, ()) for name in ("drop", "categorical")}

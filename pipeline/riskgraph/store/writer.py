@@ -99,10 +99,10 @@ class RunWriter:
         )
         return self._draft
 
-    def commit(self, summary: dict[str, Any], attributes: dict[str, Any]) -> StoredRun:
+    def commit(self, attributes: dict[str, Any], summary_keys: tuple[str, ...]) -> StoredRun:
         """`summary` is small, and is repeated in the marker so that runs can be listed unopened."""
         stored = self._draft or self.draft({})
-        summary = {**self._identity, **summary}
+        summary = {key: attributes[key] for key in summary_keys if key in attributes} | self._identity
         self._root = zarr.open_group(self._store, mode="r+").update_attributes({**attributes, **summary})
         stored.tree.attrs = json.loads(json.dumps(dict(self._root.attrs), allow_nan=False))
         if self._location is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from riskgraph.diagnostics.bias_variance import plan_bias_variance
 from riskgraph.diagnostics.capacity_curve import plan_capacity_curve
@@ -13,7 +13,7 @@ from riskgraph.diagnostics.structural_risk import plan_structural_risk
 from riskgraph.errors import check_choice, refuse
 from riskgraph.models.presets import default_models
 from riskgraph.planning.split_index import SplitIndex
-from riskgraph.planning.study import Study, make_study
+from riskgraph.planning.study import Study
 from riskgraph.schemes.bootstrap import Bootstrap
 from riskgraph.schemes.same_folds import SameFolds
 from riskgraph.schemes.strict import Bates, ConservativeZ
@@ -21,9 +21,7 @@ from riskgraph.workflow.models import build_values
 from riskgraph.workflow.schemes import build_losses, build_scheme
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
 from riskgraph.workflow.sources import DataSource
-
-if TYPE_CHECKING:
-    from riskgraph.workflow.loading import Workflow
+from riskgraph.workflow.study import WorkflowStudy
 
 
 class _LearningCurve(Section):
@@ -84,25 +82,24 @@ class Diagnostics:
     requests: list[_Request]
     _checked: dict[DataSource, list[Pending]] = field(default_factory=dict)
 
-    def check(self, workflow: "Workflow", source: DataSource) -> None:
+    def check(self, workflow: WorkflowStudy, source: DataSource) -> None:
         """Plans them all, and so refuses what could not be run."""
-        study = make_study(source.load(), workflow.models, **workflow.options)
+        study = workflow.study_of(source)
         # A report finds its diagnostics by this, also those of a problem's fresh samples.
         index = SplitIndex(study.table, study.candidates.recipes, study.seed)
         digest = index.digests.of(study.table.all_rows).hex()
-        attrs = {"workflow": workflow.text, "name": source.name, "data_digest": digest}
         pendings = []
         for request in self.requests:
             with at(request.key_path):
                 pending = _planned(request, workflow, source, study)
-            pendings.append(replace(pending, attrs={**pending.attrs, **attrs}))
+            pendings.append(replace(pending, source=workflow.run_source(source), data_digest=digest))
         self._checked[source] = pendings
 
     def count_fits(self) -> int:
         """At most, of those that are checked and have not run."""
         return sum(each.plan.count_fits()[1] for pendings in self._checked.values() for each in pendings)
 
-    def run(self, workflow: "Workflow", source: DataSource) -> list[Diagnostic]:
+    def run(self, workflow: WorkflowStudy, source: DataSource) -> list[Diagnostic]:
         if source not in self._checked:
             self.check(workflow, source)
         return carry_out(self._checked.pop(source), workflow.execution)
@@ -131,7 +128,7 @@ def _requests(kind: str, raw: Any, key_path: str) -> Iterator[_Request]:
         yield _Request(kind, path, arguments)
 
 
-def _planned(request: _Request, workflow: "Workflow", source: DataSource, study: Study) -> Pending:
+def _planned(request: _Request, workflow: WorkflowStudy, source: DataSource, study: Study) -> Pending:
     arguments, options, data = dict(request.arguments), workflow.options, source.load()
     known = workflow.models or {name: name for name in default_models(study.table.task)}
     names = [arguments.pop("model")] if "model" in arguments else arguments.pop("models")

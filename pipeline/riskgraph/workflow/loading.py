@@ -12,17 +12,19 @@ from riskgraph.data.data import Data
 from riskgraph.driver.driver import Execution
 from riskgraph.evaluation.evaluate import run_plans
 from riskgraph.models.labels import as_json
+from riskgraph.nightly.job import NightlyJob, Settings
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan
-from riskgraph.planning.study import make_study
 from riskgraph.runs.run import Run
 from riskgraph.store.location import without_credentials
 from riskgraph.workflow.cluster import build_cluster
 from riskgraph.workflow.document import read_document
 from riskgraph.workflow.models import build_models
+from riskgraph.workflow.nightly import nightly_job, parse_nightly
 from riskgraph.workflow.schemes import build_losses, build_rule, build_scheme
 from riskgraph.workflow.sections import Section, parse
-from riskgraph.workflow.sources import DataSource, build_sources, resolve
+from riskgraph.workflow.sources import build_sources, resolve
+from riskgraph.workflow.study import WorkflowStudy
 
 
 class _Top(Section):
@@ -47,28 +49,23 @@ class _Top(Section):
 
 
 @dataclass(frozen=True, eq=False)
-class Workflow:
-    """`options` are those of `make_study`. `text` is its content as JSON, less the cluster and any secret."""
-
-    path: Path
-    text: str
-    sources: list[DataSource]
-    models: dict[str, Any] | None
-    options: dict[str, Any]
-    execution: Execution
+class Workflow(WorkflowStudy):
     diagnostics: Any
-    nightly: Any
+    nightly: Settings | None
 
     def plans(self) -> list[Plan]:
-        plans = [make_plan(make_study(source.load(), self.models, **self.options)) for source in self.sources]
+        plans = [make_plan(self.study_of(source)) for source in self.sources]
         for source in self.sources if self.diagnostics else ():
             self.diagnostics.check(self, source)
         return plans
 
     def run(self, plans: list[Plan] | None = None) -> list[Run]:
-        batch = {"batch": secrets.token_hex(8)} if len(self.sources) > 1 else {}
-        extras = [{"workflow": self.text, "name": source.name, **batch} for source in self.sources]
-        return run_plans(plans or self.plans(), self.execution, extras)
+        batch = secrets.token_hex(8) if len(self.sources) > 1 else None
+        sources = [self.run_source(source, batch) for source in self.sources]
+        return run_plans(plans or self.plans(), self.execution, sources)
+
+    def nightly_job(self) -> NightlyJob:
+        return nightly_job(self, self.nightly or Settings())
 
 
 def load_workflow(path: str | os.PathLike[str]) -> Workflow:
@@ -104,12 +101,10 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
     )
     diagnostics = nightly = None
     if top.diagnostics is not None:
-        from riskgraph.workflow.diagnostics import parse_diagnostics
+        from riskgraph.workflow.diagnostics import parse_diagnostics  # slow to import
 
         diagnostics = parse_diagnostics(top.diagnostics, "diagnostics")
     if top.nightly is not None:
-        from riskgraph.workflow.nightly import parse_nightly
-
         nightly = parse_nightly(top.nightly, "nightly")
     recorded = {key: value for key, value in raw.items() if key not in ("cluster", "nightly")}
     text = without_credentials(json.dumps(as_json(recorded), ensure_ascii=False))

@@ -4,7 +4,7 @@ import datetime
 import re
 import shlex
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -12,9 +12,7 @@ from riskgraph.data.data import Data
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.nightly.job import NightlyJob, Settings
 from riskgraph.workflow.sections import Section, below, parse
-
-if TYPE_CHECKING:
-    from riskgraph.workflow.loading import Workflow
+from riskgraph.workflow.study import WorkflowStudy
 
 _UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "D": "days", "d": "days", "W": "weeks"}
 _SHELL_SIGNS = {"|", "||", "&", "&&", ";", "<", ">", ">>"}
@@ -77,7 +75,7 @@ def _command(raw: Any, key_path: str) -> tuple[str, ...]:
     return tuple(words)
 
 
-def nightly_job(workflow: "Workflow") -> NightlyJob:
+def nightly_job(workflow: WorkflowStudy, settings: Settings) -> NightlyJob:
     if len(workflow.sources) > 1:
         names = [source.name for source in workflow.sources]
         raise refuse("data", "one data set for a nightly job", names, "Write a workflow for each.")
@@ -97,7 +95,7 @@ def nightly_job(workflow: "Workflow") -> NightlyJob:
         options=workflow.options,
         # Cron mails whatever is printed, so progress is shown only in a terminal.
         execution=replace(workflow.execution, progress=None),
-        settings=workflow.nightly or Settings(),
-        provenance={"workflow": workflow.text, "name": source.name},
+        settings=settings,
+        source=workflow.run_source(source),
         folder=workflow.path.parent,
     )
