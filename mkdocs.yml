@@ -81,4 +81,5 @@ nav:
       - docs/reference/problems.md
   - Contribute:
       - docs/architecture.md
+      - docs/testing.md
       - docs/writing.md
