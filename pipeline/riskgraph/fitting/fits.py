@@ -12,6 +12,7 @@ from riskgraph.data.features import copied, take
 from riskgraph.data.table import Table
 from riskgraph.fitting.answers import METHODS, AnswerReader
 from riskgraph.fitting.coded_labels import CodedLabels
+from riskgraph.fitting.fewer_calls import ask
 from riskgraph.fitting.job_result import JobResult, failure_of
 from riskgraph.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.fitting.seeding import set_rng_state
@@ -42,7 +43,7 @@ def fit_plainly(
         if "decision_function" in methods and len(seen) > 2 and _decides_by_pairs(estimator):
             methods.remove("decision_function")  # three pairs of classes would pass for three classes
         for test, test_rows in zip(prepared.tests, rows.tests, strict=True):
-            answers = {name: getattr(estimator, name)(copied(test)) for name in methods}
+            answers = ask(estimator, methods, test)
             result.outputs.append(reader.outputs(answers, len(test_rows)))
         if keep_model:
             result.models[recipe] = _pickled(entry, prepared, estimator, seen)

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 
 from riskgraph.fitting.paths.eligibility import is_exactly
 from riskgraph.fitting.paths.ensemble import EnsemblePath, at_sizes
-from riskgraph.fitting.paths.labels import winning_labels
+from riskgraph.fitting.paths.labels import logistic_probabilities, winning_labels
 from riskgraph.models.shared_path import Answers
 
 
@@ -28,7 +27,9 @@ class GradientBoostingPath(EnsemblePath):
             scores = stage.ravel() if len(fitted.classes_) == 2 else stage
             yield {
                 "predict": self.labels(fitted.classes_, scores),
-                "predict_proba": _probabilities(scores, fitted.loss),
+                "predict_proba": logistic_probabilities(
+                    2 * scores if fitted.loss == "exponential" else scores
+                ),
                 "decision_function": scores,
             }
 
@@ -47,10 +48,3 @@ class HistogramBoostingPath(GradientBoostingPath):
 
     def labels(self, classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return winning_labels(classes, scores)
-
-
-def _probabilities(scores: np.ndarray, loss: str) -> np.ndarray:
-    if scores.ndim == 2:
-        return softmax(scores, axis=1)
-    second_class = expit(2 * scores if loss == "exponential" else scores)
-    return np.column_stack([1 - second_class, second_class])

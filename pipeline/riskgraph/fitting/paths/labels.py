@@ -1,6 +1,15 @@
-"""Class labels from scores shaped (row,) for two classes, or (row, class)."""
+"""Class labels and probabilities from scores shaped (row,) for two classes, or (row, class)."""
 
 import numpy as np
+from scipy.special import expit, softmax
+
+
+def logistic_probabilities(scores: np.ndarray) -> np.ndarray:
+    """From log odds, shaped (row, class)."""
+    if scores.ndim == 2:
+        return softmax(scores, axis=1)
+    second_class = expit(scores)
+    return np.column_stack([1 - second_class, second_class])
 
 
 def winning_labels(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -14,5 +23,7 @@ def winning_margins(scores: np.ndarray) -> np.ndarray:
         return np.abs(scores)
     if scores.shape[1] == 1:
         return np.full(len(scores), np.inf)
+    if scores.shape[1] == 2:
+        return np.abs(scores[:, 1] - scores[:, 0])
     ranked = np.sort(scores, axis=1)
     return ranked[:, -1] - ranked[:, -2]

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 
 from riskgraph.fitting.paths.eligibility import is_exactly, is_one_of
 from riskgraph.fitting.paths.ensemble import EnsemblePath
-from riskgraph.fitting.paths.labels import winning_labels
+from riskgraph.fitting.paths.labels import logistic_probabilities, winning_labels
 from riskgraph.models.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING
 from riskgraph.models.shared_path import Answers
 
@@ -62,11 +61,9 @@ class LightGBMPath(EnsemblePath):
 def _classify(estimator: Any, test: Any, iterations: int) -> Answers:
     scores = estimator.predict(test, num_iteration=iterations, raw_score=True)
     # With the usual objectives, the probabilities need no second pass through the trees.
-    if estimator.objective_ == "multiclass":
-        probabilities = softmax(scores, axis=1)
-    elif estimator.objective_ == "binary" and "sigmoid" not in estimator.get_params():
-        second_class = expit(scores)
-        probabilities = np.column_stack([1 - second_class, second_class])
+    objective = estimator.objective_
+    if objective == "multiclass" or (objective == "binary" and "sigmoid" not in estimator.get_params()):
+        probabilities = logistic_probabilities(scores)
     else:
         probabilities = estimator.predict_proba(test, num_iteration=iterations)
     answers = {"predict": winning_labels(estimator.classes_, probabilities), "predict_proba": probabilities}
