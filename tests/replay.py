@@ -1,6 +1,7 @@
 """Fixtures for runs in which a test decides every prediction."""
 
 import json
+import os
 from functools import partial
 
 import numpy as np
@@ -79,12 +80,21 @@ def classes():
     return (2 * y[:, None] - 1) * [1, 0.5] + random.normal(size=(200, 2)), y
 
 
+@pytest.fixture(scope="session")
+def published(shared):
+    """The folder of published results. Unlike the public tables, it cannot be downloaded."""
+    folder = shared / "reference"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("RISKGRAPH_FULL_TESTS") else pytest.skip)(f"{folder} is missing")
+    return folder
+
+
 @pytest.fixture
-def reference(shared):
+def reference(published):
     def read(source, check=None):
         if check is None:
-            return pd.read_csv(shared / "reference" / f"{source}.csv")
-        checks = json.loads((shared / "reference" / f"{source}.json").read_text())["checks"]
+            return pd.read_csv(published / f"{source}.csv")
+        checks = json.loads((published / f"{source}.json").read_text())["checks"]
         return np.array(next(each["recomputed"] for each in checks if each["id"] == check))
 
     return read

@@ -187,9 +187,9 @@ def test_numbers_do_not_depend_on_the_workers_or_the_grid(client, share):
 
 
 @pytest.mark.slow
-def test_leave_one_out_on_auto_gives_the_published_figures(client, shared):
-    auto = pd.read_csv(shared / "reference" / "islr_auto.csv")
-    assert "24.2315" in json.dumps(json.loads((shared / "reference" / "islr_auto.json").read_text()))
+def test_leave_one_out_on_auto_gives_the_published_figures(client, published):
+    auto = pd.read_csv(published / "islr_auto.csv")
+    assert "24.2315" in json.dumps(json.loads((published / "islr_auto.json").read_text()))
     polynomial = make_pipeline(StandardScaler(), PolynomialFeatures(), LinearRegression())
     run = rg.evaluate(
         rg.Data(auto[["horsepower"]].to_numpy(), auto["mpg"]),

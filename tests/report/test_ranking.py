@@ -9,14 +9,14 @@ from sklearn.dummy import DummyRegressor
 import riskgraph as rg
 
 
-def reference(shared, name):
-    checks = json.loads((shared / "reference" / f"{name}.json").read_text())["checks"]
+def reference(published, name):
+    checks = json.loads((published / f"{name}.json").read_text())["checks"]
     return {check["id"]: check["recomputed"] for check in checks}
 
 
 @pytest.fixture
-def auc(shared):
-    return pd.read_csv(shared / "reference/demsar2006_auc.csv", index_col=0)
+def auc(published):
+    return pd.read_csv(published / "demsar2006_auc.csv", index_col=0)
 
 
 def run_with(risks, client, loss="absolute", number=0):
@@ -26,8 +26,8 @@ def run_with(risks, client, loss="absolute", number=0):
     return rg.evaluate(data, models, estimate=rg.Holdout(), loss=loss, client=client)
 
 
-def check_demsar(ranking, shared, columns):
-    known = reference(shared, "demsar2006")
+def check_demsar(ranking, published, columns):
+    known = reference(published, "demsar2006")
     assert ranking.ranks[columns].tolist() == pytest.approx(known["mean_ranks_from_auc"])
     friedman = [known["friedman_from_auc_tie_corrected_scipy"], known["friedman_p_tie_corrected"]]
     expected = np.array([friedman, known["iman_davenport_F_p_tie_corrected"]])
@@ -36,14 +36,14 @@ def check_demsar(ranking, shared, columns):
     assert ranking.pairs["p"][0] == pytest.approx(known["wilcoxon_p_zsplit_normal_approx"])
 
 
-def test_demsar_from_a_table(auc, shared):
-    check_demsar(rg.compare_runs(1 - auc), shared, auc.columns)
+def test_demsar_from_a_table(auc, published):
+    check_demsar(rg.compare_runs(1 - auc), published, auc.columns)
 
 
 @pytest.mark.slow
-def test_demsar_from_runs(auc, shared, client):
+def test_demsar_from_runs(auc, published, client):
     runs = {name: run_with(1 - row, client, number=n) for n, (name, row) in enumerate(auc.iterrows())}
-    check_demsar(rg.compare_runs(runs, method="wilcoxon"), shared, auc.columns)
+    check_demsar(rg.compare_runs(runs, method="wilcoxon"), published, auc.columns)
 
 
 def test_nemenyi_finds_what_demsar_did_and_the_plot_joins_the_rest(auc):
@@ -55,9 +55,9 @@ def test_nemenyi_finds_what_demsar_did_and_the_plot_joins_the_rest(auc):
     assert np.array(bars) == pytest.approx(np.array([[1.929, 2.929], [2.929, 3.143]]), abs=0.001)
 
 
-def test_benavoli_posteriors_whatever_the_order(shared):
-    errors = 100 - pd.read_csv(shared / "reference/benavoli_mean_accuracy.csv", index_col=0)
-    known, ranking = reference(shared, "benavoli2017"), rg.compare_runs(errors, margin=1)
+def test_benavoli_posteriors_whatever_the_order(published):
+    errors = 100 - pd.read_csv(published / "benavoli_mean_accuracy.csv", index_col=0)
+    known, ranking = reference(published, "benavoli2017"), rg.compare_runs(errors, margin=1)
     for pair in ranking.pairs.itertuples():
         found = [pair.p_a_better, pair.p_equivalent, pair.p_b_better]
         assert found == pytest.approx(known[f"bayes_signed_rank_{pair.a}_rope_{pair.b}"], abs=0.015)

@@ -13,14 +13,14 @@ from riskgraph.stats.paired import diebold_mariano, holm
 
 
 @pytest.fixture
-def table(shared):
-    return lambda name: pd.read_csv(shared / "reference" / f"{name}.csv")
+def table(published):
+    return lambda name: pd.read_csv(published / f"{name}.csv")
 
 
 @pytest.fixture
-def figure(shared):
+def figure(published):
     def expected(source, name):
-        checks = json.loads((shared / "reference" / f"{source}.json").read_text())["checks"]
+        checks = json.loads((published / f"{source}.json").read_text())["checks"]
         check = next(check for check in checks if check["id"] == name)
         return pytest.approx(np.array(check["recomputed"]), abs=check["abs_tol"])
 
