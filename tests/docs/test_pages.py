@@ -23,6 +23,9 @@ def blocks(page, language):
 def test_examples_print_what_the_page_shows(page, tmp_path):
     real = examples["with_real_output"](page, tmp_path)
     assert real == page.read_text(), "If the new output is right, run `make docs-examples`."
+    # A plot that is borrowed from another page's study would disagree with this page's numbers.
+    plots = [picture for picture in examples["pictures"](page) if picture.suffix == ".png"]
+    assert [plot.name for plot in plots if not examples["source_of"](plot, tmp_path)] == []
 
 
 def test_the_workflow_pages_examples_are_valid(tmp_path):
