@@ -8,7 +8,6 @@ Splits, intervals and tests are the product's own. Fits are a plain loop, and th
 import argparse
 import time
 from dataclasses import asdict
-from types import SimpleNamespace
 
 import numpy as np
 import sklearn
@@ -24,6 +23,7 @@ from riskgraph.inference.comparison import comparisons
 from riskgraph.inference.estimates import estimates
 from riskgraph.losses.resolve import as_loss
 from riskgraph.results.scheme_results import SchemeResults, StoredData
+from riskgraph.store.writer import RunWriter
 
 TRUTH_DRAWS = 4000
 TARGETS = {"default": (0.92, 0.075), "strict": (0.94, 0.06)}
@@ -84,7 +84,11 @@ def sheet_of(problem, scheme, seed):
     }
     facts = asdict(as_loss(problem.loss, table.truth).facts)
     attrs = {"task": table.task, "positive": None, "average": "splits", "seed": seed, "losses": [facts]}
-    stored = SimpleNamespace(group=groups.get, load=np.asarray, tree=SimpleNamespace(attrs=attrs))
+    writer = RunWriter(None)
+    for name, group in groups.items():
+        arrays = {key: (each.dims, each.values) for key, each in group.variables.items()}
+        writer.group(name, arrays, {}, **group.attrs)
+    stored = writer.draft(attrs)
     return SchemeResults(stored, "estimate", StoredData(stored))
 
 

@@ -1,18 +1,16 @@
 """How often a store's earlier runs have looked at the same hold-out."""
 
-import contextlib
 from collections.abc import Iterator
 
 import numpy as np
 
 from riskgraph.data.digests import digest
-from riskgraph.errors import InputError, RunError
 from riskgraph.models.labels import as_text
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
 from riskgraph.results.metadata import HoldoutUse
+from riskgraph.results.summaries import studies_of_holdout
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import read_summary, run_ids
 
 
 def holdout_use(plan: Plan) -> HoldoutUse | None:
@@ -35,13 +33,7 @@ def holdout_use(plan: Plan) -> HoldoutUse | None:
 
 
 def holdout_notices(use: HoldoutUse, location: StoreLocation) -> Iterator[Notice]:
-    studies = set()
-    for run in run_ids(location):
-        with contextlib.suppress(RunError, InputError):  # a damaged run must not cost this one
-            earlier = read_summary(location, run).get("holdout")
-            if earlier and set(earlier["rows"]) & set(use.rows):
-                studies.add(earlier["study"])
-    if count := len(studies - {use.study}):
+    if count := len(studies_of_holdout(location, use) - {use.study}):
         yield Notice(
             "holdout_reused",
             f"This hold-out was already used by {count} other {'study' if count == 1 else 'studies'} in this "

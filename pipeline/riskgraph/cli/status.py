@@ -17,10 +17,11 @@ _ENDINGS = {
 def command(store: Store, as_json: Json = False) -> None:
     """Show the progress, time left and failures of a store's unfinished runs."""
     from riskgraph.errors import InputError
+    from riskgraph.results.summaries import read_summaries
     from riskgraph.runs.summary import printable
     from riskgraph.store.heartbeat import read_heartbeats
     from riskgraph.store.location import StoreLocation, time_of
-    from riskgraph.store.reader import read_summary, run_ids
+    from riskgraph.store.reader import run_ids
 
     location = StoreLocation(store_of(store))
     unfinished = [
@@ -39,9 +40,8 @@ def command(store: Store, as_json: Json = False) -> None:
             f"store must hold a run, finished or not; {location.shown!r} has none. Give the workflow's store."
         )
     latest: dict[str, Any] | None = None
-    if ids:
-        summary = read_summary(location, ids[-1])
-        latest = {key: summary.get(key) for key in ("run", "created", "counts")}
+    for summary in read_summaries(location, ids[-1:]):
+        latest = {"run": summary.run, "created": summary.created, "counts": summary.counts._asdict()}
     if as_json:
         say_json({"unfinished": unfinished, "finished": len(ids), "latest": latest})
         return

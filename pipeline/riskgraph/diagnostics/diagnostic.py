@@ -1,16 +1,18 @@
 """What every finished diagnostic offers."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
-import xarray as xr
 
 from riskgraph.planning.status import Counts
 from riskgraph.results.metadata import metadata_of
 from riskgraph.results.records import as_records
 from riskgraph.runs.summary import wrapped
-from riskgraph.store.reader import StoredRun
+from riskgraph.store.stored_run import StoredRun
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 GROUP = "diagnostic"
 
@@ -57,17 +59,21 @@ class Diagnostic(ABC):
         return pd.DataFrame(self._metadata.notices, columns=["code", "message"])
 
     @property
-    def dataset(self) -> xr.Dataset:
+    def dataset(self) -> "xr.Dataset":
         """All the figures, labelled."""
         return self._load()
 
-    def _load(self, *skipped: str) -> xr.Dataset:
-        group = self._stored.group(GROUP).drop_dims(skipped)
+    def _load(self, *skipped: str) -> "xr.Dataset":
+        import xarray as xr  # slow to import
 
-        def loaded(arrays: Any) -> dict[str, Any]:
-            return {name: (array.dims, self._stored.load(array)) for name, array in arrays.items()}
-
-        return xr.Dataset(loaded(group.data_vars), loaded(group.coords), {"loss": self._facts.name})
+        group = self._stored.groups[GROUP]
+        loaded = {
+            name: (array.dims, group.load(name))
+            for name, array in sorted(group.arrays.items())
+            if set(skipped).isdisjoint(array.dims)
+        }
+        coordinates = {name: loaded.pop(name) for name in list(loaded) if group.is_coordinate(name)}
+        return xr.Dataset(loaded, coordinates, {"loss": self._facts.name})
 
     @abstractmethod
     def table(self) -> pd.DataFrame: ...

@@ -10,9 +10,10 @@ from riskgraph.diagnostics.learning_curve import LearningCurve
 from riskgraph.diagnostics.structural_risk import StructuralRisk
 from riskgraph.errors import check_choice, refuse
 from riskgraph.results.metadata import RunMetadata
+from riskgraph.results.summaries import read_summaries, read_summary
 from riskgraph.runs.run import Run, contents_of
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import find_run, open_run, read_summary, run_ids
+from riskgraph.store.reader import find_run, open_run, read_each, run_ids
 
 _KINDS: dict[str, type[Diagnostic]] = {
     LearningCurve.kind: LearningCurve,
@@ -31,7 +32,8 @@ def open_diagnostic(store: Any, *, kind: str | None = None, run: str | None = No
         check_choice("kind", kind, _KINDS)
     location, kinds = StoreLocation(store), [kind] if kind else list(_KINDS)
     for each in reversed(run_ids(location)) if run is None else [find_run(location, run)]:
-        if (found := read_summary(location, each)["kind"]) in kinds:
+        summaries = read_summaries(location, [each]) if run is None else [read_summary(location, each)]
+        if summaries and (found := summaries[0].kind) in kinds:
             return _KINDS[found](open_run(location, each))
     wanted = kind or "diagnostic"
     if run is not None:
@@ -50,16 +52,16 @@ def diagnostics_of(run: Run) -> list[Diagnostic]:
     if location is None:
         return []
     latest = {}
-    for each in run_ids(location):
-        summary = read_summary(location, each)
-        if summary["kind"] in _KINDS and summary["data_digest"] == digest:
-            subject = summary["title"] if summary["kind"] == CapacityCurve.kind else ""
-            latest[summary["kind"], subject] = each
+    for each in read_summaries(location):
+        if each.kind in _KINDS and each.diagnostic is not None and each.data_digest == digest:
+            subject = each.diagnostic.title if each.kind == CapacityCurve.kind else ""
+            latest[each.kind, subject] = each.run
+    stored = read_each(location, open_run, latest.values(), "diagnostic")
     opened = [
-        made(open_run(location, each))
+        made(stored[each])
         for kind, made in _KINDS.items()
         for (found, _), each in latest.items()
-        if found == kind
+        if found == kind and each in stored
     ]
     return [each for each in opened if not _differ_in_models(contents_of(run).metadata, each._metadata)]
 

@@ -19,7 +19,7 @@ from riskgraph.results.contents import RunContents
 from riskgraph.results.metadata import SUMMARY_KEYS, Choice, RunMetadata
 from riskgraph.results.records import as_records
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import StoredRun
+from riskgraph.store.stored_run import StoredRun
 from riskgraph.store.writer import RunWriter
 
 

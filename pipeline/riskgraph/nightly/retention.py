@@ -6,9 +6,10 @@ from typing import Any
 from riskgraph.nightly.baseline import KIND
 from riskgraph.nightly.job import Settings
 from riskgraph.nightly.state import latest_record, now
+from riskgraph.results.summaries import read_summaries
 from riskgraph.store.location import StoreLocation, time_of
 from riskgraph.store.pruning import prune_cache
-from riskgraph.store.reader import read_summary, remove_run, run_ids
+from riskgraph.store.reader import remove_run, run_ids
 
 _ABANDONED_AFTER = datetime.timedelta(days=1)
 
@@ -19,11 +20,8 @@ def prune(location: StoreLocation, records: list[dict[str, Any]], settings: Sett
     present = set(run_ids(location))
     unwanted = present.intersection(nightly[: -settings.keep_runs] if settings.keep_runs else ())
     # A night that is killed while it compares leaves its check behind.
-    unwanted |= {
-        run
-        for run in present.difference(nightly)
-        if now() - time_of(run) > _ABANDONED_AFTER and read_summary(location, run)["kind"] == KIND
-    }
+    old = [run for run in sorted(present.difference(nightly)) if now() - time_of(run) > _ABANDONED_AFTER]
+    unwanted |= {each.run for each in read_summaries(location, old) if each.kind == KIND}
     for run in sorted(unwanted):
         record = latest_record(location)  # afresh, since a promotion may come at any time
         if run not in (record["deployed"]["run"], record["baseline"]):

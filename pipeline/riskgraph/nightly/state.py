@@ -4,11 +4,9 @@ Only one job can create the next number. So there is no lock to go stale: a job 
 nothing, and one that is overtaken starts again from the record that overtook it.
 """
 
-import contextlib
 import datetime
 import io
 import json
-import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,9 +16,9 @@ import pandas as pd
 import pyarrow as pa
 
 from riskgraph.errors import RunError
-from riskgraph.nightly.history import read_all
-from riskgraph.store.format import FORMAT_VERSION, RUN_PATTERN, check_format
+from riskgraph.store.format import FORMAT_VERSION, RUN_PATTERN, UnreadableError, check_format
 from riskgraph.store.location import StoreLocation, stamp, time_of
+from riskgraph.store.reader import read_each
 
 _RECORDS, _ROWS = "nightly/state", "nightly/rows"
 _ATTEMPTS = 20
@@ -65,19 +63,19 @@ def commit(location: StoreLocation, before: State, record: dict[str, Any], rows:
     file = f"{stamp()}-{secrets.token_hex(2)}.parquet"
     record = {**record, "format_version": FORMAT_VERSION, "rows_file": file}
     content = json.dumps(record, allow_nan=False, indent=1).encode()
-    _create(location, f"{_ROWS}/{file}", rows.to_parquet(index=False, write_page_checksum=True))
-    if not _create(location, f"{_RECORDS}/{before.number + 1:08}.json", content):
+    location.create(f"{_ROWS}/{file}", rows.to_parquet(index=False, write_page_checksum=True))
+    if not location.create(f"{_RECORDS}/{before.number + 1:08}.json", content):
         location.discard(f"{_ROWS}/{file}")
         return False
-    for name in location.sizes(_ROWS, RUN_PATTERN + r"\.parquet"):
+    for name in location.names(_ROWS, RUN_PATTERN + r"\.parquet"):
         if name == before.record.get("rows_file") or time_of(file) - time_of(name) > _ORPHAN_AGE:
             location.discard(f"{_ROWS}/{name}")
     return True
 
 
 def read_records(location: StoreLocation) -> list[dict[str, Any]]:
-    """From the earliest."""
-    return read_all(location, _read_record, _names(location))
+    """From the earliest. Those that are damaged are left out, with a warning."""
+    return list(read_each(location, _read_record, _names(location), "nightly record").values())
 
 
 def latest_record(location: StoreLocation) -> dict[str, Any]:
@@ -86,7 +84,7 @@ def latest_record(location: StoreLocation) -> dict[str, Any]:
 
 
 def _names(location: StoreLocation) -> list[str]:
-    return list(location.sizes(_RECORDS, r"\d{8}\.json"))
+    return location.names(_RECORDS, r"\d{8}\.json")
 
 
 def _read_record(location: StoreLocation, name: str) -> dict[str, Any]:
@@ -98,41 +96,8 @@ def _read_record(location: StoreLocation, name: str) -> dict[str, Any]:
     return record
 
 
-def _create(location: StoreLocation, name: str, content: bytes) -> bool:
-    """Writes a whole file, unless there is one of that name."""
-    with location.explaining("written"):
-        try:
-            if location.is_local:
-                _link(location, name, content)
-            else:
-                location.fs.pipe_file(location.path(name), content, mode="create")
-        except OSError:
-            # Stores refuse in different ways, and a write that was retried may be refused by its own success.
-            if (found := location.read(name)) is None:
-                raise
-            return found == content
-    return True
-
-
-def _link(location: StoreLocation, name: str, content: bytes) -> None:
-    draft = f"{name}.{secrets.token_hex(4)}.part"
-    try:
-        location.write({draft: content})
-        with location.fs.open(location.path(draft), "ab") as file:
-            os.fsync(file.fileno())  # or a power cut could leave the name with no content
-        try:
-            os.link(location.path(draft), location.path(name))
-        except FileExistsError:
-            raise
-        except OSError:  # a file system without hard links
-            with contextlib.closing(location.fs.open(location.path(name), "xb")) as file:
-                file.write(content)
-    finally:
-        location.discard(draft)
-
-
-def _damaged(location: StoreLocation, name: str) -> RunError:
-    return RunError(
+def _damaged(location: StoreLocation, name: str) -> UnreadableError:
+    return UnreadableError(
         f"The nightly state is damaged: {location.url(name)!r} cannot be read. Restore it from a copy, or "
         f"delete the folder {location.url('nightly')!r} and promote the deployed run again."
     )

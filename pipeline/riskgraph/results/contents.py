@@ -3,17 +3,19 @@
 import ast
 import json
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from riskgraph.errors import InputError
 from riskgraph.planning.choice import CandidateFacts
 from riskgraph.results.metadata import Choice as Choice
 from riskgraph.results.scheme_results import SchemeResults, StoredData
-from riskgraph.store.reader import StoredRun
+from riskgraph.store.stored_run import StoredRun
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _SPLIT_COORDINATES = ("split", "repeat", "fold", "replicate", "n_train", "n_test")
 
@@ -44,8 +46,10 @@ class RunContents:
             raise InputError(f"This run has no {what}. Run it with {argument}.")
         return SchemeResults(self.stored, name, self.data)
 
-    def labelled(self, results: SchemeResults) -> xr.DataArray:
+    def labelled(self, results: SchemeResults) -> "xr.DataArray":
         """The risks by the run's first loss."""
+        import xarray as xr  # slow to import, and most scripts never ask for labelled data
+
         coordinates = {name: ("split", results[name][results.main]) for name in _SPLIT_COORDINATES}
         coordinates[results.dim] = (results.dim, results[results.dim])
         risks = results["risk"][0, results.main].copy()
@@ -53,7 +57,7 @@ class RunContents:
         return xr.DataArray(risks, coordinates, ("split", results.dim), name="risk", attrs=loss)
 
     def of_candidates(self, name: str) -> np.ndarray:
-        return self.stored.load(self.stored.group("candidates")[name])
+        return self.stored.groups["candidates"].load(name)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -98,12 +102,31 @@ class RunContents:
             label for label, model in zip(self.labels, self.candidates.models, strict=True) if model in models
         ]
 
+    def fits(self) -> pd.DataFrame:
+        group = self.stored.groups["fits"]
+        status = group.load("status")
+        candidate, training_set = np.nonzero(status.T)
+        made = training_set, candidate
+        table = {
+            "model": self.of_candidates("model")[candidate],
+            "candidate": candidate,
+            "training_set": training_set,
+            "n_train": group.load("n_train")[training_set],
+            "status": np.array(group.attrs["statuses"], dtype=object)[status[made]],
+            "seconds": group.load("seconds")[made],
+        }
+        return pd.DataFrame(table | ({"by_path": group.load("by_path")[made]} if "by_path" in group else {}))
+
+    def pickled_model(self) -> memoryview:
+        """Without a copy, since a model can be large."""
+        return self.stored.groups["final_model"].arrays["pickle"].read(slice(None)).data
+
     def failures(self) -> pd.DataFrame:
         columns = ["model", "params", "candidate", "training_set", "status", "error", "traceback"]
         if "failures" not in self.stored:
             return pd.DataFrame(columns=columns)
-        group = self.stored.group("failures")
-        frame = pd.DataFrame({name: self.stored.load(group[name]) for name in columns[2:]})
+        group = self.stored.groups["failures"]
+        frame = pd.DataFrame({name: group.load(name) for name in columns[2:]})
         frame["model"] = [self.candidates.models[candidate] for candidate in frame["candidate"]]
         frame["params"] = [self.candidates.params[candidate] for candidate in frame["candidate"]]
         return frame[columns]

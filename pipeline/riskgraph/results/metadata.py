@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from riskgraph.losses.base import Facts
 from riskgraph.notices import Notice
 from riskgraph.planning.status import Counts
-
-if TYPE_CHECKING:
-    from riskgraph.store.reader import StoredRun
+from riskgraph.store.stored_run import StoredRun
 
 EVALUATION = "evaluation"
 
@@ -150,8 +148,8 @@ class RunMetadata(RunSummary):
         return {name: found[name] for name in keys or found if name not in absent}
 
 
-def metadata_of(stored: "StoredRun") -> RunMetadata:
-    return RunMetadata.from_json(dict(stored.tree.attrs))  # type: ignore[arg-type]
+def metadata_of(stored: StoredRun) -> RunMetadata:
+    return RunMetadata.from_json(stored.attrs)
 
 
 # The keys of the root's attributes that the marker repeats.
@@ -172,11 +170,18 @@ def _many(kind: Any) -> Any:
     return lambda stored: [kind(**_known(kind, each)) for each in stored]
 
 
+def _risk_rows(stored: Any) -> list[dict[str, Any]]:
+    if not all(dict(row).keys() >= {"model", "risk", "se", "low", "high"} for row in stored):
+        raise KeyError("a row of risks lacks a figure")
+    return list(stored)
+
+
 _READERS: dict[str, Any] = {
     "best": _one(Choice),
     "counts": _one(Counts),
     "notices": _many(Notice),
     "holdout": _one(HoldoutUse),
+    "risks": _risk_rows,
     "columns": dict,
     "losses": _many(Facts),
     "models": _many(ModelDescription),

@@ -16,7 +16,7 @@ from riskgraph.losses.outputs import OUTPUTS, Outputs
 from riskgraph.losses.resolve import LOSS_NAMES, as_list, as_losses
 from riskgraph.losses.splits import Tested
 from riskgraph.results.metadata import metadata_of
-from riskgraph.store.reader import StoredRun
+from riskgraph.store.stored_run import StoredRun
 
 _SLAB_CELLS = 4_000_000
 
@@ -25,20 +25,20 @@ class StoredData:
     """What a run keeps of its rows, in the data's own order."""
 
     def __init__(self, stored: StoredRun) -> None:
-        self._stored, self._group = stored, stored.group("data")
+        self._group = stored.groups["data"]
         self.metadata = metadata_of(stored)
         self._loaded: dict[str, np.ndarray] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._group.variables
+        return name in self._group
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._loaded:
-            self._loaded[name] = self._stored.load(self._group[name])
+            self._loaded[name] = self._group.load(name)
         return self._loaded[name]
 
     def get(self, name: str) -> np.ndarray | None:
-        return self[name] if name in self._group.variables else None
+        return self[name] if name in self._group else None
 
     @cached_property
     def truth(self) -> Truth:
@@ -62,7 +62,7 @@ class SchemeResults:
     """Samples are the splits' test rows end to end. Columns are models, or candidates."""
 
     def __init__(self, stored: StoredRun, name: str, data: StoredData) -> None:
-        self.stored, self.data, self.group = stored, data, stored.group(name)
+        self.stored, self.data, self.group = stored, data, stored.groups[name]
         self.metadata = data.metadata
         self.kind: str = self.group.attrs["kind"]
         self.dim = "candidate" if name == "selection" else "model"
@@ -70,7 +70,7 @@ class SchemeResults:
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._loaded:
-            self._loaded[name] = self.stored.load(self.group[name])
+            self._loaded[name] = self.group.load(name)
         return self._loaded[name]
 
     @property
@@ -80,9 +80,7 @@ class SchemeResults:
     @cached_property
     def main(self) -> slice:
         """The splits that make up the risk."""
-        return slice(
-            int((~self["auxiliary"]).sum()) if "auxiliary" in self.group.coords else len(self["n_test"])
-        )
+        return slice(int((~self["auxiliary"]).sum()) if "auxiliary" in self.group else len(self["n_test"]))
 
     @property
     def main_samples(self) -> slice:
@@ -113,9 +111,7 @@ class SchemeResults:
                 "keep='predictions', which reuses the cache."
             )
         present = [name for name in OUTPUTS if name in self.group]
-        return Outputs(
-            **{name: self.stored.load(self.group[name].isel({self.dim: columns})) for name in present}
-        )
+        return Outputs(**{name: self.group.load(name, **{self.dim: columns}) for name in present})
 
     def slabs(self) -> Iterator[slice]:
         width = max(1, _SLAB_CELLS // (self.group.sizes["sample"] * max(1, self.group.sizes.get("class", 1))))
@@ -147,7 +143,7 @@ class SchemeResults:
         kept = self["row_loss_name"].tolist() if "row_loss" in self.group else []
         if scored.is_stored and scored.facts.name in kept:
             place = {"row_loss_name": kept.index(scored.facts.name), self.dim: columns}
-            return self.stored.load(self.group["row_loss"].isel(place))
+            return self.group.load("row_loss", **place)
         outputs = self.outputs(columns)
         assert isinstance(scored.loss, RowLoss)
         return self.tested.row_losses(scored.loss, outputs)

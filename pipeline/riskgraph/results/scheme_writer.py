@@ -50,19 +50,13 @@ def write_series(
     variables = {**(extra or {}), **(_splits(series) if keep != "nothing" else {})}
     writer.group(group, variables, coordinates, kind=series.kind, pooled=sorted(series.pooled))
 
-    def array(
-        name: str, dims: tuple[str, ...], shape: tuple[int, ...], dtype: Any, lead: tuple[int, ...]
-    ) -> Any:
-        return writer.array(f"{group}/{name}", dims, shape, dtype, lead)
-
-    dims, arrays = (columns.dim, "sample", "class"), {}
+    dims, shapes = (columns.dim, "sample", "class"), {}
     for name in (record.names or ()) if keep == "predictions" else ():
-        shape = (count, samples, *record[name].shape[1:])
-        arrays[name] = array(name, dims[: len(shape)], shape, record[name].base, (width,))
+        shapes[name] = shape = (count, samples, *record[name].shape[1:])
+        writer.create(f"{group}/{name}", dims[: len(shape)], shape, record[name].base, (width,))
     if kept_losses:
-        by_row = array(
-            "row_loss", ("row_loss_name", *dims[:2]), (len(kept_losses), count, samples), float, (1, width)
-        )
+        shape = (len(kept_losses), count, samples)
+        writer.create(f"{group}/row_loss", ("row_loss_name", *dims[:2]), shape, float, (1, width))
 
     risks = np.empty((len(losses), len(series.splits), count))
     chance = np.empty((len(losses), count))
@@ -70,11 +64,10 @@ def write_series(
     for start in range(0, count, width):
         slab = slice(start, start + width)
         outputs = ledger.outputs(series.split_numbers, columns.recipes[:, slab])
-        for name, target in arrays.items():
+        for name, shape in shapes.items():
             values = getattr(outputs, name)
-            writer.fill(
-                target, slab, np.full((len(outputs), *target.shape[1:]), np.nan) if values is None else values
-            )
+            values = np.full((len(outputs), *shape[1:]), np.nan) if values is None else values
+            writer.fill(f"{group}/{name}", slab, values)
         for number, loss in enumerate(losses):
             risks[number, :, slab] = tested.risks(loss, outputs, loss.name in series.pooled)
             if effects.size:
@@ -82,14 +75,12 @@ def write_series(
             if group == "apparent":
                 chance[number, slab] = no_information(loss, tested.truth, outputs)
         for number, loss in enumerate(kept_losses):
-            writer.fill(by_row, (number, slab), tested.row_losses(loss, outputs))
-    writer.fill(array("risk", ("loss", "split", columns.dim), risks.shape, float, ()), ..., risks)
+            writer.fill(f"{group}/row_loss", (number, slab), tested.row_losses(loss, outputs))
+    writer.put(f"{group}/risk", ("loss", "split", columns.dim), risks)
     if effects.size:
-        writer.fill(
-            array("class_effect", ("loss", columns.dim, "class"), effects.shape, float, ()), ..., effects
-        )
+        writer.put(f"{group}/class_effect", ("loss", columns.dim, "class"), effects)
     if group == "apparent":
-        writer.fill(array("no_information", ("loss", columns.dim), chance.shape, float, ()), ..., chance)
+        writer.put(f"{group}/no_information", ("loss", columns.dim), chance)
 
 
 def _keeps_rows(loss: RowLoss, group: str, series: KeptSplits, keep: str) -> bool:

@@ -3,23 +3,21 @@
 from typing import Any
 
 from riskgraph.errors import refuse
+from riskgraph.results.metadata import EVALUATION
+from riskgraph.results.summaries import read_summaries, read_summary
 from riskgraph.runs.run import Run, open
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import find_run, read_summary, run_ids
+from riskgraph.store.reader import find_run, run_ids
 
 
 def open_batch(store: Any, run: str | None = None) -> list[Run]:
     """The store's latest run and the others of its batch; or the one with the id or data set's name `run`."""
     location = StoreLocation(store)
-    latest = find_run(location, None)
-    names = {latest: read_summary(location, latest).get("name")}
-    if (batch := read_summary(location, latest).get("batch")) is not None:
-        summaries = {each: read_summary(location, each) for each in run_ids(location)}
-        names = {
-            each: summary.get("name")
-            for each, summary in summaries.items()
-            if summary.get("batch") == batch and summary["kind"] == "evaluation"
-        }
+    if run in run_ids(location):
+        return [open(store, run=run)]
+    latest = read_summary(location, find_run(location, None))
+    others = [latest] if latest.batch is None else read_summaries(location)
+    names = {each.run: each.name for each in others if each.batch == latest.batch and each.kind == EVALUATION}
     if run is None:
         return [open(store, run=each) for each in names]
     return [open(store, run=next((each for each, name in names.items() if name == run), run))]

@@ -1,11 +1,10 @@
 """A finished study, read from its store."""
 
 import pickle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from riskgraph.errors import InputError, RunError
 from riskgraph.inference import selection
@@ -18,7 +17,11 @@ from riskgraph.results.metadata import EVALUATION, Choice, metadata_of
 from riskgraph.results.predictions import prediction_table
 from riskgraph.runs.summary import as_html, as_text
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import StoredRun, find_run, open_run
+from riskgraph.store.reader import find_run, open_run
+from riskgraph.store.stored_run import StoredRun
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Run:
@@ -43,16 +46,16 @@ class Run:
         return self._contents.stored.path
 
     @property
-    def risk(self) -> xr.DataArray:
+    def risk(self) -> "xr.DataArray":
         """Test risk by (split, model). A failed fit is NaN, which xarray's means skip unless told not to."""
         return self._contents.labelled(self._contents.estimate)
 
     @property
-    def train_risk(self) -> xr.DataArray:
+    def train_risk(self) -> "xr.DataArray":
         return self._contents.labelled(self._contents.training)
 
     @property
-    def selection_risk(self) -> xr.DataArray:
+    def selection_risk(self) -> "xr.DataArray":
         """Risk by (split, candidate) in the final selection. The winner's is optimistic."""
         return self._contents.labelled(self._contents.selection).assign_coords(
             self._contents.candidate_coordinates
@@ -131,8 +134,7 @@ class Run:
 
     def load_model(self) -> Any:
         """`best`, fitted. This unpickles, which can run any code: use it only on a store that you trust."""
-        stored, label = self._contents.stored, self.best.label
-        pickled = stored.load(stored.group("final_model")["pickle"]).tobytes()
+        label, pickled = self.best.label, self._contents.pickled_model()
         if not pickled:
             raise RunError(
                 f"{label} could not be pickled once fitted, so it was not stored. Fit it yourself."

@@ -6,12 +6,10 @@ import os
 import re
 import secrets
 import shutil
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
 
 from riskgraph.credentials import safe_url, secrets_in
 from riskgraph.credentials import without_credentials as without_credentials
@@ -19,6 +17,8 @@ from riskgraph.errors import InputError, RunError, refuse
 
 _STAMP = "%Y%m%d-%H%M%S-%f"
 STAMP_PATTERN = r"\d{8}-\d{6}-\d{6}"
+# FTP and the like have one connection, which fsspec shares and threads must not use at once.
+_CONNECTION = threading.RLock()
 
 
 def stamp() -> str:
@@ -36,6 +36,9 @@ class StoreLocation:
     def __init__(self, store: Any) -> None:
         if not isinstance(store, str | os.PathLike) or not os.fspath(store):
             raise refuse("store", "a folder's path or a URL", store, "Try 'results/study'.")
+        import fsspec  # here, so that a run without a store never pays for it
+        from fsspec.implementations.local import LocalFileSystem
+
         url = os.fspath(store)
         self.shown, self._secrets = safe_url(url), secrets_in(url)
         if self._secrets and re.match(r"s3a?://", url):
@@ -54,12 +57,24 @@ class StoreLocation:
         except Exception as error:  # some file systems connect at once
             raise self._failed("reached", error) from None
         self.is_local = isinstance(self.fs, LocalFileSystem)
+        # Buckets are what fsspec reaches asynchronously. Wrappers such as dir:: say so of what they wrap.
+        self._is_bucket = self.fs.async_impl and getattr(self.fs, "fs", self.fs).async_impl
 
     def path(self, name: str) -> str:
         return f"{self.root.rstrip('/')}/{name}"
 
     def url(self, name: str) -> str:
         return self.path(name) if self.is_local else f"{self.shown.rstrip('/')}/{name}"
+
+    def names(self, folder: str, pattern: str) -> list[str]:
+        """As `sizes`, but on a disk without asking about each file, of which there may be thousands."""
+        if not self.is_local:
+            return list(self.sizes(folder, pattern))
+        with self.explaining("read"):
+            try:
+                return sorted(filter(re.compile(pattern).fullmatch, os.listdir(self.path(folder))))  # noqa: PTH208
+            except (FileNotFoundError, NotADirectoryError):
+                return []
 
     def sizes(self, folder: str, pattern: str = ".*", deep: bool = False) -> dict[str, int]:
         """The files in a folder whose names match, in order."""
@@ -89,14 +104,14 @@ class StoreLocation:
     def write(self, files: dict[str, Any]) -> None:
         paths = {self.path(name): content for name, content in files.items()}
         with self.explaining("written"):
-            if self.is_local:
+            if not self._is_bucket:
                 for folder in {path.rpartition("/")[0] for path in paths}:
                     self.fs.makedirs(folder, exist_ok=True)
             self.fs.pipe(paths)
 
     def publish(self, name: str, content: bytes) -> None:
         """Writes a file that readers see whole or not at all, as any object in a bucket is."""
-        if not self.is_local:
+        if self._is_bucket:
             self.write({name: content})
             return
         draft = f"{name}.{secrets.token_hex(4)}.part"
@@ -104,6 +119,41 @@ class StoreLocation:
             self.write({draft: content})
             with self.explaining("written"):
                 self.fs.mv(self.path(draft), self.path(name))
+        finally:
+            self.discard(draft)
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Writes a whole file, unless there is one of that name. Returns whether it did."""
+        with self.explaining("written"):
+            try:
+                if self.is_local:
+                    self._link(name, content)
+                elif self._is_bucket:
+                    self.fs.pipe_file(self.path(name), content, mode="create")
+                elif self.fs.exists(self.path(name)):  # the rest have no way to do both in one step
+                    raise FileExistsError(name)
+                else:
+                    self.publish(name, content)
+            except OSError:
+                # Stores refuse in different ways, and a retried write may be refused by its own success.
+                if (found := self.read(name)) is None:
+                    raise
+                return found == content
+        return True
+
+    def _link(self, name: str, content: bytes) -> None:
+        draft = f"{name}.{secrets.token_hex(4)}.part"
+        try:
+            self.write({draft: content})
+            with self.fs.open(self.path(draft), "ab") as file:
+                os.fsync(file.fileno())  # or a power cut could leave the name with no content
+            try:
+                os.link(self.path(draft), self.path(name))
+            except FileExistsError:
+                raise
+            except OSError:  # a file system without hard links
+                with contextlib.closing(self.fs.open(self.path(name), "xb")) as file:
+                    file.write(content)
         finally:
             self.discard(draft)
 
@@ -134,8 +184,10 @@ class StoreLocation:
 
     @contextlib.contextmanager
     def explaining(self, verb: str) -> Iterator[None]:
+        """Gives the file system to this thread if it needs that, and explains any error."""
         try:
-            yield
+            with contextlib.nullcontext() if self.is_local or self._is_bucket else _CONNECTION:
+                yield
         except (InputError, RunError):
             raise
         except Exception as error:  # each file system has errors of its own

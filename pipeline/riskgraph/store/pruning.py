@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from riskgraph.store.cache import FOLDER, SEGMENT_PATTERN
 from riskgraph.store.location import StoreLocation, time_of
-from riskgraph.store.reader import read_summary, run_ids
+from riskgraph.store.reader import read_each, read_marker, run_ids
 
 
 class Segment(NamedTuple):
@@ -18,10 +18,14 @@ def list_segments(location: StoreLocation) -> list[Segment]:
     """From the least recently used: written, or read by a run that is still there."""
     sizes = location.sizes(FOLDER, SEGMENT_PATTERN)
     used = {name: time_of(name) for name in sizes}
-    for run in run_ids(location):
-        for name in used.keys() & set(read_summary(location, run).get("segments", ())):
+    for run, segments in read_each(location, _segments_of, run_ids(location)).items():
+        for name in used.keys() & segments:
             used[name] = max(used[name], time_of(run))
     return sorted(Segment(used[name], name, size) for name, size in sizes.items())
+
+
+def _segments_of(location: StoreLocation, run: str) -> set[str]:
+    return read_marker(location, run, lambda marker: set(marker.get("segments", ())))
 
 
 def prune_cache(
