@@ -11,7 +11,7 @@ import pandas as pd
 
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
-from riskgraph.inference.comparison import comparisons
+from riskgraph.inference.comparison import pair_tests
 from riskgraph.inference.pairing import SideBySide
 from riskgraph.losses.class_effects import class_effects
 from riskgraph.losses.outputs import Outputs
@@ -24,7 +24,7 @@ _MOST_SPLITS = 200
 
 
 class _Given(SchemeResults):
-    """One column of outputs that no fit made, on another sheet's samples."""
+    """One column of outputs that no fit made, on the samples of some results."""
 
     def __init__(self, like: SchemeResults, outputs: Outputs) -> None:
         vars(self).update(vars(like))
@@ -78,7 +78,7 @@ def gain_is_doubtful(
         return False
     with contextlib.suppress(InputError):
         if ours < theirs:
-            return bool(comparisons(results, scored, [(leader, rival)])["p"].iloc[0] / 2 >= one_sided)
+            return bool(pair_tests(results, scored, [(leader, rival)]).p[0] / 2 >= one_sided)
     return bool(ours >= theirs)
 
 

@@ -12,7 +12,10 @@ from riskgraph.data.data import Data
 from riskgraph.data.table import Table
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import refuse
-from riskgraph.inference.stratification import hidden_variance, hides_more_than_shown, with_hidden
+from riskgraph.inference.design import Design
+from riskgraph.inference.formulas import Inference
+from riskgraph.inference.methods import choose_methods, infer
+from riskgraph.inference.stratification import hidden_variance
 from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.losses.class_effects import class_effects
 from riskgraph.planning.plan import Plan, tested_by
@@ -46,15 +49,55 @@ def plain_splits(study: Study) -> tuple[list[Split], Kind]:
     return splits, kind
 
 
+def _design(table: Table, kind: str, facts: Facts, is_pooled: bool = False) -> Design:
+    return Design(
+        kind=kind,
+        loss=facts,
+        is_pooled=is_pooled,
+        has_time=table.time is not None,
+        has_groups=table.groups is not None,
+        has_weights=table.truth.weights is not None,
+        has_classes=bool(table.truth.class_count),
+    )
+
+
+@dataclass(frozen=True)
+class _CurveContrasts:
+    """The `Contrasts` of values in hand, tested on `positions` of a table. What no method needs is None."""
+
+    design: Design
+    table: Table
+    positions: np.ndarray
+    means: Any = None
+    risks: Any = None
+    test_over_train: float = math.nan
+    rows: Any = None
+    row_shares: Any = None
+    hidden_variance: Any = None
+    split_shares: None = None
+
+    @property
+    def row_count(self) -> int:
+        return len(self.positions)
+
+    @property
+    def times(self) -> np.ndarray:
+        return np.asarray(self.table.time)[self.positions]
+
+    @property
+    def groups(self) -> np.ndarray:
+        return np.asarray(self.table.groups)[self.positions]
+
+    def infer(self, needs_posterior: bool) -> Inference:
+        """By the default method, as floats. A posterior is what a paired test of two points rests on."""
+        methods = choose_methods(self.design, "estimate", needs_posterior=needs_posterior)
+        return Inference(*(np.asarray(each).item() for each in infer(self, methods, LEVEL)[0]))
+
+
 def spread_of_rows(table: Table, positions: np.ndarray, values: np.ndarray, shares: Any) -> Spread:
     """The mean of a value for each of some rows, which may be related by time or by group."""
-    if table.time is not None:
-        order = np.argsort(positions, kind="stable")
-        shares = None if shares is None else shares[order]
-        return intervals.long_run_t(values[order], table.time[positions[order]], shares)
-    if table.groups is not None:
-        return intervals.cluster_t(values, table.groups[positions], shares)
-    return intervals.row_t(values, shares)
+    design = _design(table, "holdout", Facts(name="value"))
+    return _CurveContrasts(design, table, positions, rows=values[None], row_shares=shares).infer(True).spread
 
 
 class Point(NamedTuple):
@@ -78,6 +121,7 @@ class Gauge:
         self._loss = self.plan.study.losses[0]
         self._tested = tested_by(self.plan.study, self.splits, self.kind)
         self._is_pooled = self._tested.needs_pooling(self._loss)
+        self._design = _design(self.plan.study.table, self.kind, self._loss.facts, self._is_pooled)
         self._positions = np.concatenate([split.scored_rows.positions() for split in self.splits])
 
     def points(self, ledger: Ledger, part: slice, recipes: np.ndarray) -> list[Point]:
@@ -90,53 +134,53 @@ class Gauge:
         for column in recipes.T[:, :, None]:
             outputs, rows = ledger.outputs(outer.split_numbers[part], column), None
             risks = tested.risks(loss, outputs, self._is_pooled)[:, 0]
-            if isinstance(loss, RowLoss) and self.kind in ("holdout", "sequential"):
+            if isinstance(loss, RowLoss) and self._design.goes_by_rows:
                 rows = tested.row_losses(loss, outputs)[0]
                 if loss.facts.rooted:  # the root's tangent at each split's mean square
                     roots = np.repeat(risks, np.diff(tested.edges))
                     rows = np.divide(rows, 2 * roots, out=np.zeros_like(rows), where=roots != 0) + roots / 2
             fitted = trained.risks(loss, ledger.outputs(training.split_numbers[part], column), pools_training)
-            has_strata = tested.truth.class_count and self.kind in ("folds", "subsample")
-            effects = class_effects(tested, loss, outputs)[0] if has_strata and not self._is_pooled else None
+            effects = class_effects(tested, loss, outputs)[0] if self._design.has_strata else None
             points.append(Point(fitted[:, 0], risks, rows, effects))
         return points
 
-    @np.errstate(invalid="ignore")
     def spread(self, point: Point, less: Point | None = None) -> Spread:
         """Of a point's risk, or of its paired difference from another's."""
+        return self._infer(point, less, needs_posterior=True).spread
+
+    def _limits(self, point: Point) -> tuple[float, float]:
+        found = self._infer(point, None, needs_posterior=False)
+        return found.low, found.high
+
+    @np.errstate(invalid="ignore")
+    def _infer(self, point: Point, less: Point | None, needs_posterior: bool) -> Inference:
+        table, tested = self.plan.study.table, self._tested
         risks = point.risks if less is None else point.risks - less.risks
         centre = float(risks.mean())
-        if not math.isfinite(centre):
-            return Spread(centre, math.nan, 0)
-        if point.rows is None:
-            ratio = sum(len(s.test) for s in self.splits) / sum(len(s.train) for s in self.splits)
-            of_splits = partial(intervals.corrected_t, test_over_train=ratio)
-            spread, table = of_splits(risks)._replace(centre=centre), self.plan.study.table
-            if (effects := point.class_effects) is None:
-                return spread
+        # A curve keeps no predictions, which the interval of a hold-out's score or a pooled one would need.
+        if not math.isfinite(centre) or (point.rows is None and (self._is_pooled or self.kind == "holdout")):
+            return Inference(centre, df=0)
+        ratio = sum(len(s.test) for s in self.splits) / sum(len(s.train) for s in self.splits)
+        known: dict[str, Any] = {"means": np.array([centre]), "risks": risks[None], "test_over_train": ratio}
+        if (effects := point.class_effects) is not None:
             effects = effects if less is None else effects - less.class_effects
-            hidden = hidden_variance(effects, table.truth, table.groups, self._tested, of_splits)
-            return with_hidden(spread, hidden) if hides_more_than_shown(spread, hidden) else spread
-        rows = point.rows if less is None or less.rows is None else point.rows - less.rows
-        tested = self._tested
-        weights = np.ones(len(rows)) if tested.truth.weights is None else tested.truth.weights
-        shares = weights if self._is_pooled else weights / np.repeat(tested.totals, np.diff(tested.edges))
-        spread = spread_of_rows(self.plan.study.table, self._positions, np.where(shares > 0, rows, 0), shares)
-        return spread._replace(centre=centre)
-
-    def _limits(self, spread: Spread) -> tuple[float, float]:
-        table, rows = self.plan.study.table, len(self._positions)
-        is_plain = table.groups is None and table.time is None and table.truth.weights is None
-        is_count = self.kind == "holdout" and is_plain and self._loss.name in ("zero_one", "accuracy")
-        if is_count and math.isfinite(spread.centre):
-            return intervals.wilson(round(spread.centre * rows), rows, LEVEL)
-        return spread.limits(LEVEL)
+            of_splits = partial(intervals.corrected_t, test_over_train=ratio)
+            known["hidden_variance"] = hidden_variance(
+                effects[None], table.truth, table.groups, tested, of_splits
+            )
+        if (rows := point.rows) is not None:
+            rows = rows if less is None else rows - less.rows
+            weights = np.ones(len(rows)) if tested.truth.weights is None else tested.truth.weights
+            shares = weights if self._is_pooled else weights / np.repeat(tested.totals, np.diff(tested.edges))
+            known |= {"rows": np.where(shares > 0, rows, 0)[None], "row_shares": shares}
+        contrasts = _CurveContrasts(self._design, table, self._positions, **known)
+        return contrasts.infer(needs_posterior)._replace(centre=centre)
 
     def variables(self, points: list[Point], dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:
         """`points` fill `shape` in row-major order."""
         facts, spreads = self._loss.facts, [self.spread(point) for point in points]
         lowest = -np.inf if facts.lowest is None else facts.lowest
-        low, high = np.clip([self._limits(spread) for spread in spreads], lowest, facts.highest).T
+        low, high = np.clip([self._limits(point) for point in points], lowest, facts.highest).T
         train = np.array([point.train_risks for point in points])
         test = np.array([point.risks for point in points])
         means = train.mean(axis=1), test.mean(axis=1)

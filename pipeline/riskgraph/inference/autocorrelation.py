@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from riskgraph.inference.contrast import Contrast, valid_spreads
+from riskgraph.inference.contrast import RunContrasts
+from riskgraph.inference.design import design_of
 from riskgraph.results.scheme_results import SchemeResults, Scored
 
 # Below this, simulated intervals for squared losses covered less than 92%.
@@ -12,10 +13,11 @@ _LEAST_CORRELATION = 0.35
 
 def few_independent_times(results: SchemeResults, scored: Scored, column: int) -> tuple[int, int] | None:
     """The tested time points and how many independent ones they are worth, if that is too few."""
-    if valid_spreads(results, scored)[:1] != ["long_run"]:
+    design = design_of(results, scored)
+    if not design.is_series:
         return None
     points = np.unique(results.sample_times, return_inverse=True)[1]
-    rows, shares = Contrast(results, scored, column).rows, results.row_shares()
+    (rows,), shares = RunContrasts(results, scored, design, np.array([[column]])).rows, results.row_shares()
     with np.errstate(all="ignore"):
         deviations = np.bincount(points, shares * (rows - np.average(rows, weights=shares)))
         correlation = deviations[1:] @ deviations[:-1] / (deviations @ deviations)

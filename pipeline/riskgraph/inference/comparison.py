@@ -1,127 +1,152 @@
 """Whether the differences between models are real."""
 
 import math
-from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from riskgraph.errors import InputError, check_choice, refuse
-from riskgraph.inference.contrast import SPREADS, Contrast, check_method, is_error_count, valid_spreads
+from riskgraph.errors import InputError, check_choice
+from riskgraph.inference.contrast import RunContrasts
+from riskgraph.inference.design import design_of
+from riskgraph.inference.methods import batches, cells_of_a_contrast, choose_methods, infer
 from riskgraph.models.labels import SELECTED
 from riskgraph.results.scheme_results import SchemeResults, Scored
-from riskgraph.stats import paired
+from riskgraph.stats.paired import holm
 from riskgraph.stats.spread import ROUNDING, check_level, check_margin
 
-# On paired differences, the long-run variance gives Diebold and Mariano's test.
-_AS_TEST = {"long_run": "diebold_mariano"}
-_AS_SPREAD = {
-    "diebold_mariano": "long_run",
-    "bayes": "corrected_t",
-    "5x2_f": "corrected_t",
-    "5x2_t": "corrected_t",
-}
-_KNOWN = [*(_AS_TEST.get(name, name) for name in SPREADS), "mcnemar", "5x2_t", "5x2_f", "bayes"]
-_MASSES = ["p_a_better", "p_equivalent", "p_b_better"]
+# The table of so many pairs takes about 400 MB, and so many differences take some minutes.
+MOST_PAIRS = 2_000_000
+MOST_DIFFERENCES = 20_000_000_000
+_FEWER_PAIRS = (
+    "Pass against= a model's name to test each against that one, or run the study with select=, which "
+    "compares each model's winner only."
+)
+_MASSES = ("p_a_better", "p_equivalent", "p_b_better")
+# The difference, its limits, the p-value and the three masses, of two models with the same losses.
+_OF_TWINS = np.array([0, 0, 0, 1, 0, 1, 0])[:, None]
 
 
-def choose_pairs(names: list[str], against: Any) -> list[tuple[int, int]]:
-    columns = [place for place, name in enumerate(names) if name != SELECTED]
+class PairTests(NamedTuple):
+    """Arrays shaped (pair,). `a`, `b` and `better` are columns, and `better` is −1 if neither clearly is."""
+
+    a: np.ndarray
+    b: np.ndarray
+    difference: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    p: np.ndarray
+    p_adjusted: np.ndarray
+    better: np.ndarray
+    method: np.ndarray
+    masses: np.ndarray  # (3, pair), or (0, pair) if they were not asked for
+
+
+def choose_pairs(names: list[str], against: Any) -> np.ndarray:
+    """Columns shaped (pair, 2)."""
+    columns = np.flatnonzero([name != SELECTED for name in names])
     if against is None:
-        return list(combinations(columns, 2))
+        check_pair_count(math.comb(len(columns), 2))
+        return columns[np.column_stack(np.triu_indices(len(columns), 1))]
     check_choice("against", against, [names[place] for place in columns], "a model's name, or another run")
-    return [(place, names.index(against)) for place in columns if names[place] != against]
+    others = columns[columns != names.index(against)]
+    return np.column_stack([others, np.full_like(others, names.index(against))])
+
+
+def check_pair_count(count: int, way_out: str = _FEWER_PAIRS) -> None:
+    if count > MOST_PAIRS:
+        raise InputError(f"compare must have at most {MOST_PAIRS:,} pairs to test; got {count:,}. {way_out}")
 
 
 def comparisons(
     results: SchemeResults,
     scored: Scored,
-    pairs: list[tuple[int, int]],
+    pairs: ArrayLike,
     margin: float | None = None,
     method: str | None = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
+    tests, names = pair_tests(results, scored, pairs, margin, method, level), pd.Index(results.names)
+    columns = tests._asdict() | {
+        "a": names.take(tests.a),
+        "b": names.take(tests.b),
+        "better": pd.Series(np.array([*results.names, None], dtype=object)[tests.better], dtype=object),
+        "method": pd.Series(tests.method, dtype=str),
+    }
+    return pd.DataFrame(columns | dict(zip(_MASSES, columns.pop("masses"), strict=False)))
+
+
+@np.errstate(all="ignore")
+def pair_tests(
+    results: SchemeResults,
+    scored: Scored,
+    pairs: ArrayLike,
+    margin: float | None = None,
+    method: str | None = None,
+    level: float = 0.95,
+) -> PairTests:
     check_level(level)
-    alternatives = valid_spreads(results, scored) if method is None else []
-    method = _settle_method(results, scored, method, margin)
-    names, means, rows, methods = results.names, results.mean(scored), [], []
-    for a, b in pairs:
-        with np.errstate(invalid="ignore"):
-            difference = float(means[a] - means[b])
-        found = [difference, *[math.nan] * 6]
-        methods.append(method)
-        if not np.isnan(scored.risks[:, [a, b]]).any():
-            contrast = Contrast(results, scored, a, b)
-            if _are_identical(contrast):
-                found = [0, 0, 0, 1, 0, 1, 0]
-            else:
-                methods[-1] = contrast.default(method, alternatives)
-                found = _test(contrast, difference, methods[-1], margin or 0, level)
-        rows.append([names[a], names[b], *found])
-    frame = pd.DataFrame(rows, columns=["a", "b", "difference", "low", "high", "p", *_MASSES])
-    frame = frame.astype(dict.fromkeys(frame.columns[2:], float))
-    if scored.facts.lowest is not None and scored.facts.highest is not None:
-        span = scored.facts.highest - scored.facts.lowest
-        frame[["low", "high"]] = frame[["low", "high"]].clip(-span, span)
-    frame["p_adjusted"] = paired.holm(frame["p"])
-    is_real = frame["p_adjusted"] < 1 - level
-    if margin is not None:
-        is_real &= frame[["p_a_better", "p_b_better"]].max(axis=1) >= level
-    better = np.where(is_real, np.where(frame["difference"] < 0, frame["a"], frame["b"]), np.array(None))
-    frame["better"], frame["method"] = pd.Series(better, dtype=object), pd.Series(methods, dtype=str)
-    shown = ["a", "b", "difference", "low", "high", "p", "p_adjusted", "better", "method"]
-    return frame[shown + _MASSES * (margin is not None or method == "bayes")]
-
-
-def _settle_method(results: SchemeResults, scored: Scored, method: str | None, margin: float | None) -> str:
-    valid = [_AS_TEST.get(name, name) for name in valid_spreads(results, scored)]
-    if not valid:
-        raise InputError(
-            "compare needs a scheme that has a paired test, and out-of-bag estimates have none. "
-            "Run the study with estimate=KFold(5, repeats=2)."
-        )
-    if is_error_count(results, scored):
-        valid.insert(0, "mcnemar")
-    if "corrected_t" in valid:
-        valid.append("bayes")
-        if results.kind == "folds" and results["fold"].tolist() == [0, 1] * 5 and not scored.is_pooled:
-            valid += ["5x2_f", "5x2_t"]
     if margin is not None:
         check_margin(margin)
-        if method in ("mcnemar", "5x2_f", "5x2_t"):
-            raise refuse("method", "one with a posterior, beside a margin", method, "Leave the method out.")
-        valid = [name for name in valid if name != "mcnemar"]
-        if valid[0] == "corrected_t":
-            valid = ["bayes", *(name for name in valid if name != "bayes")]
-    return check_method(method, valid, _KNOWN, results, scored)
-
-
-def _test(contrast: Contrast, difference: float, method: str, margin: float, level: float) -> list[float]:
-    """The difference, its limits, the p-value and the three posterior masses."""
-    if method == "mcnemar":
-        counts = int((contrast.rows > 0).sum()), int((contrast.rows < 0).sum())
-        limits = paired.paired_proportion_limits(*counts, len(contrast.rows), level)
-        return [difference, *limits, paired.mcnemar(*counts), *[math.nan] * 3]
-    spread = contrast.spread(_AS_SPREAD.get(method, method))
-    if method == "5x2_f":
-        p = paired.five_by_two_f(contrast.risks.reshape(5, 2))
-    else:
-        p = (paired.five_by_two_t(contrast.risks.reshape(5, 2)) if method == "5x2_t" else spread).p_value()
-    centre = spread.centre if method == "bates" else difference
-    return [centre, *spread.limits(level), p, *spread.masses(margin)]
-
-
-def _are_identical(contrast: Contrast) -> bool:
-    risks = contrast.scored.risks[:, contrast.columns]
-    if not np.allclose(risks[:, 0], risks[:, 1], rtol=ROUNDING, atol=0):
-        return False
-    # On one split, equal risks may still come from different rows.
-    results, scored = contrast.results, contrast.scored
-    if len(risks) > 1 and not scored.is_pooled:
-        return True
-    if results.has_rows(scored):
-        return bool(np.allclose(contrast.losses[0], contrast.losses[1], rtol=ROUNDING, atol=0))
-    return "prediction" not in results.group or all(
-        np.array_equal(a, b, equal_nan=True) for _, (a, b) in results.outputs(contrast.columns).items()
+    design, terms = design_of(results, scored), np.asarray(pairs, dtype=np.intp).reshape(-1, 2)
+    methods = choose_methods(
+        design, "compare", method, needs_posterior=margin is not None, scheme=results.metadata.estimate
     )
+    if len(terms) * (cells := cells_of_a_contrast(results, design, methods)) > MOST_DIFFERENCES:
+        raise InputError(
+            f"compare must have at most {MOST_DIFFERENCES:,} differences in loss to look at; got "
+            f"{len(terms):,} pairs with {cells:,} each. {_FEWER_PAIRS}"
+        )
+    (a, b), means = terms.T, results.mean(scored)
+    has_masses = margin is not None or method == "bayes"
+    table, used = np.full((7 if has_masses else 4, len(terms)), math.nan), np.zeros(len(terms), dtype=int)
+    table[0] = means[a] - means[b]
+    # A failed fit leaves no risk, and nothing can be said of the gap between two infinite ones.
+    is_testable = ~np.isnan(scored.risks).any(axis=0)[terms].any(axis=1) & ~np.isnan(table[0])
+    for batch in batches(np.flatnonzero(is_testable), results, design, methods):
+        is_twin = _are_identical(RunContrasts(results, scored, design, terms[batch]))
+        table[:, batch[is_twin]] = _OF_TWINS[: len(table)]
+        if len(distinct := batch[~is_twin]):
+            found, used[distinct] = infer(
+                RunContrasts(results, scored, design, terms[distinct]), methods, level
+            )
+            table[1:4, distinct] = found.low, found.high, found.p
+            if methods[0].corrects_risk:
+                table[0, distinct] = found.centre
+            if has_masses:
+                table[4:, distinct] = found.spread.masses(margin or 0)
+    if scored.facts.lowest is not None and scored.facts.highest is not None:
+        span = scored.facts.highest - scored.facts.lowest
+        table[1:3] = table[1:3].clip(-span, span)
+    (difference, low, high, p), masses = table[:4], table[4:]
+    adjusted = holm(p)
+    is_real = adjusted < 1 - level
+    if margin is not None:
+        is_real &= np.fmax(masses[0], masses[2]) >= level
+    better = np.where(is_real, np.where(difference < 0, a, b), -1)
+    names = np.array([each.name for each in methods], dtype=object)[used]
+    return PairTests(a, b, difference, low, high, p, adjusted, better, names, masses)
+
+
+def _are_identical(contrasts: RunContrasts) -> np.ndarray:
+    """For each pair, whether its two models have the same losses."""
+    results, scored = contrasts.results, contrasts.scored
+    are_same = _are_close(*contrasts.sides(scored.risks.T[contrasts.columns]))
+    if not are_same.any() or (len(scored.risks) > 1 and not scored.is_pooled):
+        return are_same
+    # On one split, equal risks may still come from different rows.
+    tied = RunContrasts(results, scored, contrasts.design, contrasts.terms[are_same])
+    if results.has_rows(scored):
+        are_same[are_same] = _are_close(*tied.sides(results.row_losses(scored, tied.columns)))
+    elif "prediction" in results.group:
+        outputs = [array for _, array in results.outputs(tied.columns).items()]
+        are_same[are_same] = [
+            all(np.array_equal(array[a], array[b], equal_nan=True) for array in outputs)
+            for a, b in np.searchsorted(tied.columns, tied.terms)
+        ]
+    return are_same
+
+
+def _are_close(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.isclose(a, b, rtol=ROUNDING, atol=0).all(axis=1)

@@ -1,89 +1,77 @@
 """Each model's risk, with its interval."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from riskgraph.inference.contrast import SPREADS, Contrast, check_method, is_error_count, valid_spreads
-from riskgraph.losses.no_information import no_information
+from riskgraph.inference.contrast import RunContrasts
+from riskgraph.inference.design import design_of
+from riskgraph.inference.formulas import Inference
+from riskgraph.inference.methods import batches, choose_methods, infer
+from riskgraph.losses.base import Facts
 from riskgraph.results.scheme_results import SchemeResults, Scored
-from riskgraph.stats import out_of_bag
-from riskgraph.stats.intervals import wilson
 from riskgraph.stats.spread import check_level
 
-_OUT_OF_BAG = [".632+", ".632", "out_of_bag"]
+
+class Estimates(NamedTuple):
+    """Each field has a value for each column of the results. What cannot be estimated is NaN."""
+
+    risk: np.ndarray
+    se: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    method: list[str]
+
+    def shown(self, facts: Facts) -> "Estimates":
+        """With a score turned back from 1 − score."""
+        return (
+            self._replace(risk=1 - self.risk, low=1 - self.high, high=1 - self.low) if facts.flipped else self
+        )
+
+    def records(self, names: list[str]) -> list[dict[str, Any]]:
+        """Rows as JSON can hold them: what is not finite is null."""
+        figures = np.where(np.isfinite(self[:-1]), self[:-1], np.array(None)).tolist()
+        rows = zip(names, *figures, self.method, strict=True)
+        return [dict(zip(("model", *self._fields), row, strict=True)) for row in rows]
 
 
 def estimates(
     results: SchemeResults, scored: Scored, level: float = 0.95, method: str | None = None
 ) -> pd.DataFrame:
+    found = estimate_arrays(results, scored, level, method)
+    return pd.DataFrame(found._asdict(), pd.Index(results.names, name="model"))
+
+
+def estimate_records(results: SchemeResults, scored: Scored) -> list[dict[str, Any]]:
+    return estimate_arrays(results, scored).records(results.names)
+
+
+def estimate_arrays(
+    results: SchemeResults, scored: Scored, level: float = 0.95, method: str | None = None
+) -> Estimates:
     check_level(level)
-    valid = ["wilson"] * is_error_count(results, scored) + valid_spreads(results, scored)
-    if results.kind == "out_of_bag":
-        valid = (
-            _OUT_OF_BAG if scored.facts.by_row and results.data.truth.task != "density" else ["out_of_bag"]
-        )
-    is_default = method is None
-    method = check_method(method, valid, ["wilson", *SPREADS, *_OUT_OF_BAG], results, scored)
-    methods = [method] * len(results.names)
-    table = np.full((len(results.names), 4), np.nan)
-    means = results.mean(scored)
-    for column in np.flatnonzero(~np.isnan(scored.risks).any(axis=0)).tolist():
-        if method in _OUT_OF_BAG:
-            table[column, 0] = _out_of_bag(results, scored, column, method)
-        else:
-            contrast = Contrast(results, scored, column)
-            methods[column] = contrast.default(method, valid) if is_default else method
-            table[column] = _with_interval(contrast, means[column], level, methods[column])
-    frame = pd.DataFrame(table, pd.Index(results.names, name="model"), ["risk", "se", "low", "high"])
-    return frame.assign(method=methods)
+    design, count = design_of(results, scored), scored.risks.shape[1]
+    methods = choose_methods(design, "estimate", method, scheme=results.metadata.estimate)
+    figures, used = np.full((4, count), math.nan), np.zeros(count, dtype=int)
+    for columns in batches(np.flatnonzero(~np.isnan(scored.risks).any(axis=0)), results, design, methods):
+        contrasts = RunContrasts(results, scored, design, columns[:, None])
+        found, used[columns] = infer(contrasts, methods, level)
+        risks = found.centre if methods[0].corrects_risk else contrasts.means
+        for figure, values in zip(figures, _on_the_loss_scale(contrasts, risks, found), strict=True):
+            figure[columns] = values
+    risk, se, low, high = figures
+    return Estimates(risk, se, low, high, [methods[place].name for place in used])
 
 
-def _with_interval(contrast: Contrast, risk: float, level: float, method: str) -> tuple[float, ...]:
-    facts = contrast.scored.facts
-    if method == "wilson":
-        rows = int(contrast.results["n_test"][0])
-        se = math.sqrt(risk * (1 - risk) / rows) or math.nan
-        return risk, se, *wilson(round(risk * rows), rows, level)
-    spread = contrast.spread(method)
-    (low, high), se = spread.limits(level), spread.se
-    if contrast.is_squared:
+@np.errstate(all="ignore")
+def _on_the_loss_scale(contrasts: RunContrasts, risks: np.ndarray, found: Inference) -> tuple[Any, ...]:
+    se, low, high, facts = found.se, found.low, found.high, contrasts.design.loss
+    if contrasts.is_squared:
         low, high = np.sqrt(np.maximum([low, high], 0))
-        se = se / (2 * risk) if risk else math.nan
-        low = np.minimum(low, risk)  # the mean of the splits' roots lies below the root of their mean
-    elif method == "bates":
-        risk = spread.centre
-    lowest, highest = (
-        bound if bound is not None else sign * np.inf
-        for sign, bound in ((-1, facts.lowest), (1, facts.highest))
-    )
-    risk, low, high = np.clip([risk, low, high], lowest, highest)
-    return risk, se, low, high
-
-
-def _out_of_bag(results: SchemeResults, scored: Scored, column: int, method: str) -> float:
-    if not scored.facts.by_row:
-        return float(results.mean(scored)[column])
-    losses = results.row_losses(scored, [column])[0]
-    risk = out_of_bag.out_of_bag(losses, results["sample_row"], results.tested.truth.weights)
-    if method != "out_of_bag":
-        full = SchemeResults(results.stored, "apparent", results.data)
-        if scored.is_stored:
-            place = full["loss"].tolist().index(scored.facts.name)
-            apparent, chance = full["risk"][place, 0, column], full["no_information"][place, column]
-        else:
-            assert scored.loss is not None
-            truth, outputs = full.tested.truth, full.outputs([column])
-            apparent, chance = (
-                scored.loss.risks(truth, outputs)[0],
-                no_information(scored.loss, truth, outputs)[0],
-            )
-        apparent = apparent**2 if scored.facts.rooted else apparent
-        is_plus = method == ".632+"
-        risk = (
-            out_of_bag.point_632_plus(apparent, risk, chance)
-            if is_plus
-            else out_of_bag.point_632(apparent, risk)
-        )
-    return math.sqrt(risk) if scored.facts.rooted else risk
+        se = np.where(risks != 0, se / (2 * risks), math.nan)
+        low = np.minimum(low, risks)  # the mean of the splits' roots lies below the root of their mean
+    lowest = -math.inf if facts.lowest is None else facts.lowest
+    risks, low, high = (np.clip(each, lowest, facts.highest) for each in (risks, low, high))
+    return risks, se, low, high

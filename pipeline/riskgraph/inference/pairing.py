@@ -1,20 +1,21 @@
 """Compares the models of two runs on the same rows and splits."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.errors import InputError
-from riskgraph.inference.comparison import comparisons
+from riskgraph.inference.comparison import check_pair_count, comparisons
 from riskgraph.losses.outputs import Outputs
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import SchemeResults, Scored
 
 
 class SideBySide(SchemeResults):
-    """The columns of one sheet and then another's, of which one each is asked for at a time."""
+    """The columns of one scheme's results and then another's. Ask for columns in ascending order."""
 
     def __init__(
         self, first: SchemeResults, second: SchemeResults, second_scored: Scored, names: list[Any]
@@ -26,24 +27,28 @@ class SideBySide(SchemeResults):
     def names(self) -> list[Any]:
         return self._names
 
-    def _sides(self, columns: Any) -> tuple[list[int], list[int]]:
-        return [columns[0]], [columns[1] - len(self._first.names)]
+    def _sides(self, scored: Scored, columns: Any) -> list[tuple[SchemeResults, Scored, list[int]]]:
+        """Each side that has some of the columns, with its own numbers for them."""
+        count = len(self._first.names)
+        sides = [
+            (self._first, scored, [column for column in columns if column < count]),
+            (self._second, self._second_scored, [column - count for column in columns if column >= count]),
+        ]
+        return [side for side in sides if side[2]]
 
     def outputs(self, columns: Any) -> Outputs:
-        a, b = self._sides(columns)
-        return Outputs.join([self._first.outputs(a), self._second.outputs(b)], axis=0)
+        sides = self._sides(self._second_scored, columns)
+        return Outputs.join([results.outputs(own) for results, _, own in sides], axis=0)
 
     def has_rows(self, scored: Scored) -> bool:
         return self._first.has_rows(scored) and self._second.has_rows(self._second_scored)
 
     def row_losses(self, scored: Scored, columns: Any) -> np.ndarray:
-        a, b = self._sides(columns)
-        return np.vstack([self._first.row_losses(scored, a), self._second.row_losses(self._second_scored, b)])
+        return np.vstack([results.row_losses(by, own) for results, by, own in self._sides(scored, columns)])
 
     def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
-        a, b = self._sides(columns)
         return np.vstack(
-            [self._first.class_effects(scored, a), self._second.class_effects(self._second_scored, b)]
+            [results.class_effects(by, own) for results, by, own in self._sides(scored, columns)]
         )
 
 
@@ -90,12 +95,11 @@ def compare_with(
             "predictions differently, or in another range or direction. Pass the loss itself as loss=."
         )
     count = len(first.names)
-    pairs = [
-        (place, count + second.names.index(name))
-        for place, name in enumerate(first.names)
-        if name in second.names
-    ]
-    pairs = pairs or [(i, count + j) for i in range(count) for j in range(len(second.names))]
+    places = {name: place for place, name in enumerate(second.names, count)}
+    pairs = [(place, places[name]) for place, name in enumerate(first.names) if name in places]
+    if not pairs:
+        check_pair_count(count * len(second.names), "Give the models to compare the same names in both runs.")
+        pairs = list(product(range(count), range(count, count + len(second.names))))
     names = [*first.names, *(f"{name} (run {b.metadata.run})" for name in second.names)]
     both = replace(scored, risks=np.hstack([scored.risks, other.risks]))
     return comparisons(SideBySide(first, second, other, names), both, pairs, margin, method, level)

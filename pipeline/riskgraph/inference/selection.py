@@ -11,7 +11,13 @@ from riskgraph.inference.drawn_scores import DrawnScores
 from riskgraph.planning.choice import count_folds
 from riskgraph.results.contents import Choice, RunContents
 from riskgraph.results.scheme_results import SchemeResults, Scored
-from riskgraph.stats.among_many import bias_corrected_risk, bias_corrected_score, confidence_set, eliminate
+from riskgraph.stats.among_many import (
+    bias_corrected_risk,
+    bias_corrected_score,
+    check_candidate_count,
+    confidence_set,
+    eliminate,
+)
 from riskgraph.stats.rules import check_rule
 from riskgraph.stats.spread import check_level
 
@@ -59,6 +65,7 @@ def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
         losses = results.row_losses(scored, slice(None))[among]
         p[among] = confidence_set(losses, resampling_units(results), results.row_shares(), run.metadata.seed)
     else:
+        check_candidate_count(len(among))
         scores = DrawnScores(results, scored, among)
         drawn = scores.risks(left_out=False)
         drawn = drawn[np.isfinite(drawn).all(axis=1)]

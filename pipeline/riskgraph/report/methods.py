@@ -5,29 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from riskgraph.inference.methods import METHODS
 from riskgraph.reading.summary import counted
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.runs.ranking import TEST_WORDS, Ranking, measure_words
 from riskgraph.runs.verdict import loss_words
 
-_CORRECTED = "the corrected resampled t statistic (Nadeau and Bengio, 2003)"
-_METHODS = {
-    "corrected_t": _CORRECTED,
-    "stratified_t": "the corrected t with the class shares' variance added, where strata hid it",
-    "wilson": "Wilson's score method",
-    "mcnemar": "McNemar's exact test",
-    "t": "Student's t on the test rows",
-    "cluster_t": "Student's t with a variance clustered by group",
-    "long_run": "a t statistic with an equal-weighted cosine estimate of the long-run variance",
-    "diebold_mariano": "Diebold and Mariano's (1995) test with a cosine estimate of long-run variance",
-    "resampled": "a bootstrap of the test rows",
-    "bootstrap": "the standard deviation of the bootstrap replicates",
-    "conservative_z": "the conservative Z method (Nadeau and Bengio, 2003)",
-    "bates": "the nested cross-validation of Bates, Hastie and Tibshirani (2024)",
-    ".632+": "the .632+ estimator (Efron and Tibshirani, 1997)",
-    "out_of_bag": "the out-of-bag mean",
-}
 _RULES = {
     "best": "taking the best mean",
     "one_se": "taking the simplest within one standard error of the best",
@@ -131,4 +115,4 @@ def _scheme(results: SchemeResults) -> str:
 
 
 def _named(methods: Iterable[str]) -> str:
-    return ", or ".join(_METHODS.get(method, method) for method in sorted(set(methods)))
+    return ", or ".join(METHODS[method].citation for method in sorted(set(methods)))

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from riskgraph.errors import InputError, check_choice, check_count, listed, refuse
-from riskgraph.inference.estimates import estimates
+from riskgraph.inference.estimates import estimate_arrays
 from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
 from riskgraph.runs.ranking import Ranking
@@ -145,7 +145,9 @@ def _estimated_risks(runs: dict[str, Run], loss: Any) -> tuple[pd.DataFrame, Fac
             scored = results.score(loss)
         except InputError as error:
             raise InputError(f"On the data set {name!r}: {error}") from None
-        rows[name] = estimates(results, scored)["risk"].drop(SELECTED, errors="ignore")
+        rows[name] = pd.Series(estimate_arrays(results, scored).risk, results.names).drop(
+            SELECTED, errors="ignore"
+        )
         facts[scored.facts.name] = scored.facts
     if len(facts) > 1:
         raise InputError(f"runs must share one loss; they have {listed(facts)}. Name the loss to compare by.")

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskgraph.errors import counted
-from riskgraph.inference.estimates import estimates
+from riskgraph.inference.estimates import Estimates, estimate_arrays
 from riskgraph.models.labels import SELECTED
 from riskgraph.results.contents import RunContents
-from riskgraph.results.records import as_records
-from riskgraph.runs.verdict import as_shown, figure, loss_words, verdict
+from riskgraph.results.scheme_results import Scored
+from riskgraph.runs.verdict import figure, loss_words, verdict, verdict_of_estimates
 
 _MOST_ROWS = 20
 _WIDTH = 100
@@ -39,7 +39,10 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
         f"Run {metadata.run}: {metadata.task}{target} on {metadata.rows:,} rows; {', '.join(schemes)}",
         f"{counted(len(run.labels), 'candidate')}, {counted(counts.fits, 'fit')} ({parts})",
     ]
-    rows, risks, caption = (_estimate_rows if "estimate" in run.stored else _selection_rows)(run, loss)
+    scored, found, conclusion = _conclude(run, loss)
+    rows, risks, caption = (
+        _selection_rows(run, scored) if found is None else _estimate_rows(run, scored, found)
+    )
     if len(risks) > _MOST_ROWS:
         caption += f" The best {_MOST_ROWS} of {len(risks):,} are shown."
         rows = [
@@ -47,32 +50,37 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
             *(rows[1 + place] for place in np.sort(np.argsort(risks, kind="stable")[:_MOST_ROWS])),
         ]
     notices = [(notice.code, notice.message) for notice in metadata.notices]
-    return Summary(heading, rows, caption, verdict(run, loss), notices)
+    return Summary(heading, rows, caption, conclusion, notices)
 
 
-def _estimate_rows(run: RunContents, loss: Any) -> tuple[list[list[str]], np.ndarray, str]:
+def _conclude(run: RunContents, loss: Any) -> tuple[Scored, Estimates | None, str]:
+    """The risks, their estimates if the run has any, and the verdict."""
+    if "estimate" not in run.stored:
+        return run.selection.score(loss), None, verdict(run, loss)
     scored = run.estimate.score(loss)
-    table = estimates(run.estimate, scored)
+    found = estimate_arrays(run.estimate, scored)
+    return scored, found, verdict_of_estimates(run, scored, found)
+
+
+def _estimate_rows(
+    run: RunContents, scored: Scored, found: Estimates
+) -> tuple[list[list[str]], np.ndarray, str]:
     has_failed = (np.isnan(run.estimate["risk"][0]).any(axis=0)).tolist()
     chosen = run.metadata.chosen or {}
     rows = [["model", loss_words(run, scored.facts), "95% interval", *(["chosen"] if chosen else [])]]
-    for (name, row), failed in zip(as_shown(table, scored.facts).iterrows(), has_failed, strict=True):
-        risk = "failed" if failed else figure(row["risk"], row["se"])
-        limits = (
-            "–"
-            if math.isnan(row["low"])
-            else f"{figure(row['low'], row['se'])} to {figure(row['high'], row['se'])}"
-        )
-        rows.append([str(name), risk, limits, *([chosen.get(name, "")] if chosen else [])])
-    methods = ", ".join(table["method"].unique())
+    figures = found.shown(scored.facts)[:4]
+    for name, failed, risk, se, low, high in zip(run.estimate.names, has_failed, *figures, strict=True):
+        limits = "–" if math.isnan(low) else f"{figure(low, se)} to {figure(high, se)}"
+        rows.append([str(name), "failed" if failed else figure(risk, se), limits])
+        rows[-1] += [chosen.get(name, "")] if chosen else []
+    methods = ", ".join(dict.fromkeys(found.method))
     caption = f"{'Higher' if scored.facts.flipped else 'Lower'} is better. Method: {methods}."
     if chosen:
         caption += f" {SELECTED} is the whole procedure, the choice of model included."
-    return rows, table["risk"].to_numpy(), caption
+    return rows, found.risk, caption
 
 
-def _selection_rows(run: RunContents, loss: Any) -> tuple[list[list[str]], np.ndarray, str]:
-    scored = run.selection.score(loss)
+def _selection_rows(run: RunContents, scored: Scored) -> tuple[list[list[str]], np.ndarray, str]:
     risks = np.where(run.selection["can_win"], run.selection.mean(scored), np.nan)
     reasons = np.where(
         run.of_candidates("failed"), "failed", np.where(run.selection["can_win"], "–", "dropped")
@@ -120,13 +128,12 @@ def as_text(run: RunContents, loss: Any = None) -> str:
 
 def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     """For JSON, where risks stay lower-is-better."""
-    has_estimate = "estimate" in run.stored
-    scored = (run.estimate if has_estimate else run.selection).score(loss)
+    scored, found, conclusion = _conclude(run, loss)
     return {
         **run.metadata.as_json("run", "rows", "task", "best", "counts", "notices"),
-        "estimate": as_records(estimates(run.estimate, scored)) if has_estimate else [],
+        "estimate": [] if found is None else found.records(run.estimate.names),
         "loss": scored.facts.name,
-        "verdict": verdict(run, loss),
+        "verdict": conclusion,
     }
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.errors import InputError
-from riskgraph.inference.comparison import choose_pairs, comparisons
-from riskgraph.inference.estimates import estimates
+from riskgraph.inference.comparison import choose_pairs, pair_tests
+from riskgraph.inference.estimates import Estimates, estimate_arrays
 from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
 from riskgraph.results.contents import RunContents
@@ -28,6 +28,12 @@ _LOSS_WORDS = {
     "balanced_accuracy": "balanced accuracy",
 }
 MOST_RIVALS = 30
+# From here on, a number is easier to read with an exponent.
+_HUGE = 1e12
+_ALL_INFINITE = (
+    "No model has a finite risk, so none can be called the best. Look for predictions that have diverged, or "
+    "for rows on which the loss is infinite."
+)
 
 
 def spelled_out(loss: str) -> str:
@@ -52,74 +58,83 @@ def figure(value: float, se: float = math.nan) -> str:
         return "–" if math.isnan(value) else str(value)
     scale = se if se > 0 and math.isfinite(se) else abs(value) / 100 or 0.01
     decimals = 1 - math.floor(math.log10(max(scale, abs(value) * 1e-5)))
+    if abs(value) >= _HUGE:
+        return f"{value:.{max(0, math.floor(math.log10(abs(value))) + decimals)}e}"
     return f"{value:.3g}" if decimals > 8 else f"{value:,.{max(decimals, 0)}f}"
 
 
 def verdict(run: RunContents, loss: Any = None) -> str:
-    if "estimate" not in run.stored:
-        scored = run.selection.score(loss)
-        risk = scored.facts.shown(run.selection.mean(scored)[run.best.candidate])
-        return (
-            f"The best candidate is {run.best.label}; its {loss_words(run, scored.facts)} in selection, "
-            f"{figure(risk)}, is optimistic because it won there, so add an estimate for an honest figure."
-        )
-    scored = run.estimate.score(loss)
-    table = estimates(run.estimate, scored)
-    if table["risk"].isna().all():
+    if "estimate" in run.stored:
+        scored = run.estimate.score(loss)
+        return verdict_of_estimates(run, scored, estimate_arrays(run.estimate, scored))
+    scored = run.selection.score(loss)
+    risks = run.selection.mean(scored)
+    if np.fmin.reduce(risks) == math.inf:
+        return _ALL_INFINITE
+    return (
+        f"The best candidate is {run.best.label}; its {loss_words(run, scored.facts)} in selection, "
+        f"{figure(scored.facts.shown(risks[run.best.candidate]))}, is optimistic because it won there, "
+        "so add an estimate for an honest figure."
+    )
+
+
+def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> str:
+    names, has_risk = run.estimate.names, ~np.isnan(found.risk)
+    if not has_risk.any():
         return "No model has a risk, since each had a fit that failed."
-    if "selection" in run.stored:
-        leader, expected = run.best.model, SELECTED
+    if found.risk[has_risk].min() == math.inf:
+        return _ALL_INFINITE
+    if is_selected := "selection" in run.stored:
+        leader, expected = names.index(run.best.model), names.index(SELECTED)
         opening = f"The best model is {run.best.label}: expect"
     else:
-        leader = expected = str(table["risk"].idxmin())
-        opening = f"The best model here is {leader}: it has" if len(table) > 1 else f"For {leader}, expect"
-    row = as_shown(table, scored.facts).loc[expected]
-    if math.isnan(row["low"]):
-        spread = "no interval can be given"
-    else:
-        spread = f"95% interval {figure(row['low'], row['se'])} to {figure(row['high'], row['se'])}"
-    measure = f"{loss_words(run, scored.facts)} of about {figure(row['risk'], row['se'])} on {_new_rows(run)}"
+        leader = expected = int(np.nanargmin(found.risk))
+        name = names[leader]
+        opening = f"The best model here is {name}: it has" if len(names) > 1 else f"For {name}, expect"
+    risk, se, low, high = (figures[expected] for figures in found.shown(scored.facts)[:4])
+    spread = f"95% interval {figure(low, se)} to {figure(high, se)}"
+    spread = "no interval can be given" if math.isnan(low) else spread
+    measure = f"{loss_words(run, scored.facts)} of about {figure(risk, se)} on {_new_rows(run)}"
     article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
-    tests = against_leader(run, scored, leader)
-    is_clear = tests is not None and (tests["better"] == leader).all()
+    standing, is_clear = _standing(run, scored, leader, has_risk)
     caution = ""
-    if expected != SELECTED and (count := table["risk"].count()) > 2 and not is_clear:
+    if not is_selected and (count := has_risk.sum()) > 2 and not is_clear:
         caution = f"; as the best of {count} its figure is optimistic, so add select= for an honest one"
-    return f"{opening} {article} {measure} ({spread}){_standing(tests, leader)}{caution}."
+    return f"{opening} {article} {measure} ({spread}){standing}{caution}."
 
 
 def _new_rows(run: RunContents) -> str:
     return "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
 
 
-def against_leader(run: RunContents, scored: Scored, leader: str) -> pd.DataFrame | None:
-    """The leader's rows among the tests of all pairs, since it was picked after seeing them all."""
-    results = run.estimate
-    if len(results.names) > MOST_RIVALS:
-        return None
+def _standing(run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray) -> tuple[str, bool]:
+    """How the leader fares against its rivals, and whether it clearly beats them all.
+
+    All pairs are tested and allowed for, since the leader was picked after seeing them all.
+    """
+    names = run.estimate.names
+    if len(names) > MOST_RIVALS:
+        return "", False
     try:
-        tests = comparisons(results, scored, choose_pairs(results.names, None))
+        tests = pair_tests(run.estimate, scored, choose_pairs(names, None))
     except InputError:  # the scheme has no test, or the run kept too little for one
-        return None
-    tests = tests[((tests["a"] == leader) | (tests["b"] == leader)) & tests["difference"].notna()]
-    return tests.assign(rival=np.where(tests["a"] == leader, tests["b"], tests["a"]))
-
-
-def _standing(tests: pd.DataFrame | None, leader: str) -> str:
-    if tests is None:
-        return ""
+        return "", False
+    is_own = ((tests.a == leader) | (tests.b == leader)) & has_risk[tests.a] & has_risk[tests.b]
+    rivals, better, p = (tests.a + tests.b - leader)[is_own], tests.better[is_own], tests.p[is_own]
     groups = {
-        "is clearly better than": tests["better"] == leader,
-        "cannot be told from": tests["better"].isna() & tests["p"].notna(),
-        "could not be tested against": tests["p"].isna(),
-        "did clearly worse on the test splits than": tests["better"] == tests["rival"],
+        "is clearly better than": better == leader,
+        "cannot be told from": (better < 0) & ~np.isnan(p),
+        "could not be tested against": np.isnan(p),
+        "did clearly worse on the test splits than": better == rivals,
     }
     parts = [
-        f"{words} {in_words(tests['rival'][rows].tolist())}" for words, rows in groups.items() if rows.any()
+        f"{words} {in_words([names[rival] for rival in rivals[among]])}"
+        for words, among in groups.items()
+        if among.any()
     ]
-    is_close = (groups["cannot be told from"] & (tests["p"] < 0.05)).any()
+    is_close = (groups["cannot be told from"] & (p < 0.05)).any()
     hint = ", once the number of pairs compared is allowed for" * bool(is_close)
-    return f"; it {', but '.join(parts)}{hint}" if parts else ""
+    return f"; it {', but '.join(parts)}{hint}" if parts else "", bool((better == leader).all())
 
 
 def in_words(names: list[str]) -> str:
