@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from riskgraph.errors import InputError, is_number, refuse
 from riskgraph.models.labels import as_text
@@ -42,6 +41,8 @@ class CandidateFacts:
             return -1
         if isinstance(rule, str | Tolerance):
             return int(among[choose(rule, risks[:, among], shares, self.simplicity[among], folds)])
+        import xarray as xr  # slow to import, and only a user's own rule needs it
+
         offered = xr.DataArray(risks, dims=("split", "candidate"), coords=self.coordinates).isel(
             candidate=among
         )
