@@ -31,7 +31,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 import riskgraph as rg
-from riskgraph.engine.local import local_client
+from riskgraph.engine.kept_cluster import lease
 
 WORKERS, HEATS = 2, 3
 
@@ -233,7 +233,8 @@ def main(names):
     # The peers' refits run in this process, which gets the same two cores.
     with ExitStack() as stack, threadpool_limits(WORKERS):
         # dask-ml needs a default client.
-        client = stack.enter_context(Client(local_client(WORKERS, stack).cluster))
+        client = stack.enter_context(Client(lease(WORKERS, WORKERS, stack).client.cluster))
+        client.wait_for_workers(WORKERS)
         for name in names:
             if name in known:
                 compare(name, known[name], client)

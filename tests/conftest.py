@@ -2,8 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
-from distributed import Client
 from hypothesis import HealthCheck, settings
+
+from riskgraph.engine.cluster import ThisProcess
 
 settings.register_profile(
     "quick",
@@ -31,7 +32,15 @@ def shared():
 
 @pytest.fixture(scope="session")
 def client():
-    """Two workers in this process, which start at once. Pass it as `client=`."""
+    """Pass it as `client=` to have every fit made in this process, whatever its code."""
+    return ThisProcess()
+
+
+@pytest.fixture(scope="session")
+def dask_client():
+    """Two Dask workers as threads of this process, which start at once."""
+    from distributed import Client
+
     options = {"processes": False, "n_workers": 2, "threads_per_worker": 1, "set_as_default": False}
     with Client(**options, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0") as made:
         yield made

@@ -1,25 +1,28 @@
-"""Takes procedures through their rounds: the cache first, then the engine, all in one graph."""
+"""Takes procedures through their rounds: each fit comes from the cache, or else from an executor."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from riskgraph.credentials import without_credentials
 from riskgraph.data.digests import digest
-from riskgraph.driver.ledger import Ledger
+from riskgraph.driver.procedure import Procedure
 from riskgraph.driver.progress import Progress
 from riskgraph.driver.reuse import recall, remember
 from riskgraph.driver.supervision import Supervisor, supervised
+from riskgraph.engine.choosing import open_executor
 from riskgraph.engine.cluster import check_client
-from riskgraph.engine.engine import Engine
-from riskgraph.engine.workload import Workload
+from riskgraph.engine.executor import Executor
 from riskgraph.errors import check_choice, is_number, refuse
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.planning.split_index import Job
 from riskgraph.planning.status import Failure
-from riskgraph.store.cache import FitCache
 from riskgraph.store.location import StoreLocation
+
+if TYPE_CHECKING:
+    from riskgraph.store.cache import FitCache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,37 +51,18 @@ class Execution:
         return None if self.store is None else StoreLocation(self.store)
 
 
-@dataclass(eq=False)
-class Procedure:
-    """`rounds` yields jobs and returns the `result`. `fits` is an upper bound, for the progress bar."""
-
-    bench: Workload
-    ledger: Ledger
-    rounds: Generator[list[Job], None, Any]
-    fits: int
-    result: Any = None
-    is_done: bool = False
-
-    def next_round(self) -> list[Job]:
-        try:
-            return [] if self.is_done else next(self.rounds)
-        except StopIteration as stop:
-            self.result, self.is_done = stop.value, True
-            return []
-
-
 def conduct(procedures: Sequence[Procedure], execution: Execution) -> list[str]:
-    """Runs them all to their results. Returns the names of the cache's segments that they used."""
+    """Runs them all to their results. Returns the names of the cache's files that they used."""
     location = execution.location()
     if location is not None:
         location.check_writable()
-    cache = FitCache(location) if location is not None and execution.cache else None
+    cache = open_cache(execution)
     progress = Progress(sum(procedure.fits for procedure in procedures), execution.progress)
     with supervised(location) as supervisor:
         supervisor.follow(_study_key(procedures), progress, cache)
         try:
-            with Engine(execution.client, execution.timeout) as engine, supervisor.saving():
-                _drive(procedures, engine, cache, progress, supervisor)
+            with ExitStack() as stack, supervisor.saving():
+                _drive(procedures, execution, stack, cache, progress, supervisor)
         except BaseException:
             progress.close(finished=False)
             raise
@@ -89,53 +73,77 @@ def conduct(procedures: Sequence[Procedure], execution: Execution) -> list[str]:
         return sorted(cache.used)
 
 
+def open_cache(execution: Execution) -> "FitCache | None":
+    if (location := execution.location()) is None or not execution.cache:
+        return None
+    from riskgraph.store.cache import FitCache  # a run without a store need not import Parquet
+
+    return FitCache(location)
+
+
+def left_to_do(
+    procedures: Sequence[Procedure], cache: "FitCache | None", progress: Progress
+) -> list[tuple[Procedure, list[Job]]]:
+    """Takes each procedure as far as the cache allows. Returns the jobs that the cache lacks."""
+    left = []
+    while ready := [procedure for procedure in procedures if procedure.is_ready]:
+        rounds = [(procedure, procedure.next_round()) for procedure in ready]
+        rest = rounds if cache is None else recall(cache, rounds)
+        progress.skip(_count_fits(rounds) - _count_fits(rest))
+        left += [(procedure, jobs) for procedure, jobs in rest if jobs]
+    return left
+
+
 def _drive(
     procedures: Sequence[Procedure],
-    engine: Engine,
-    cache: FitCache | None,
+    execution: Execution,
+    stack: ExitStack,
+    cache: "FitCache | None",
     progress: Progress,
     supervisor: Supervisor,
 ) -> None:
-    ledgers = {procedure.bench: procedure.ledger for procedure in procedures}
-    while not all(procedure.is_done for procedure in procedures):
+    by_plan = {procedure.runnable: procedure for procedure in procedures}
+    executor: Executor | None = None
+    while True:
         with supervisor.cache_lock:
-            jobs = left_to_do(procedures, cache, progress)
-        if jobs:
+            left = left_to_do(procedures, cache, progress)
+        if all(procedure.is_done for procedure in procedures):
+            return
+        if executor is None:  # only now, so that a run that is wholly cached starts nothing
             supervisor.start()
-        for results in engine.run(jobs):
-            for bench, block in results:
-                if block.failures or block.warnings:
-                    _hide_credentials(block)
-                    supervisor.note_failures(block)
-                if cache is not None:
-                    with supervisor.cache_lock:
-                        remember(cache, bench, block)
-                ledgers[bench].enter(block)
-                progress.advance(len(block.recipes) + len(block.failures), len(block.failures))
-            progress.advance(0, 0)
-            supervisor.save()
+            fits = max(1, progress.total - progress.done)
+            executor = stack.enter_context(
+                open_executor(execution.client, execution.timeout, list(by_plan), fits)
+            )
+        for procedure, jobs in left:
+            executor.submit(procedure.runnable, jobs)
+        progress.advance(0, 0)
+        for plan, result in executor.collect():
+            if result.failures or result.warnings:
+                _hide_credentials(result)
+                supervisor.note_failures(result)
+            if cache is not None:
+                with supervisor.cache_lock:
+                    remember(cache, plan, result)
+            by_plan[plan].enter(result)
+            progress.advance(len(result.recipes) + len(result.failures), len(result.failures))
+        supervisor.save()
+
+
+def _count_fits(rounds: list[tuple[Procedure, list[Job]]]) -> int:
+    return sum(len(job.recipes) for _, jobs in rounds for job in jobs)
 
 
 def _study_key(procedures: Sequence[Procedure]) -> str:
     """The same when a study is resumed."""
-    indexes = [procedure.bench.index for procedure in procedures]
+    indexes = [procedure.ledger.index for procedure in procedures]
     rows = [first.key for index in indexes for first in index.training_sets[:1]]
     return digest(*rows, *(recipe.key for index in indexes for recipe in index.recipes)).hex()
 
 
-def _hide_credentials(block: JobResult) -> None:
-    block.warnings = {recipe: without_credentials(text) for recipe, text in block.warnings.items()}
-    block.failures = {
+def _hide_credentials(result: JobResult) -> None:
+    result.warnings = {recipe: without_credentials(text) for recipe, text in result.warnings.items()}
+    result.failures = {
         recipe: Failure(status, without_credentials(error), without_credentials(traceback))
-        for recipe, (status, error, traceback) in block.failures.items()
+        for recipe, (status, error, traceback) in result.failures.items()
     }
-
-
-def left_to_do(
-    procedures: Sequence[Procedure], cache: FitCache | None, progress: Progress
-) -> list[tuple[Workload, Job]]:
-    """The procedures' next round, less what the cache has."""
-    jobs = [(each.bench, each.ledger, job) for each in procedures for job in each.next_round()]
-    left = [(bench, job) for bench, _, job in jobs] if cache is None else recall(cache, jobs)
-    progress.skip(sum(len(job.recipes) for _, _, job in jobs) - sum(len(job.recipes) for _, job in left))
-    return left

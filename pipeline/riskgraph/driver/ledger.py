@@ -14,7 +14,7 @@ from riskgraph.planning.status import Counts, Failure, Status
 
 
 class Ledger:
-    """Arrays have a row for each training set or cell of the layout, and a column for each recipe."""
+    """Arrays have a row for each training set or split of the index, and a column for each recipe."""
 
     def __init__(self, index: SplitIndex, losses: tuple[Loss, ...]) -> None:
         self.index, self.losses = index, losses
@@ -56,20 +56,23 @@ class Ledger:
             for train in np.flatnonzero(needed.any(axis=1)).tolist()
         ]
 
-    def enter(self, block: JobResult) -> None:
-        recipes = np.array(block.recipes, dtype=np.intp)
-        self.by_path[block.train, list(block.by_path)] = True
-        for test, outputs in enumerate(block.outputs):
-            self.enter_outputs(block.train, test, recipes, outputs)
-        self.settle(block.train, recipes, Status.COMPUTED, block.warnings)
-        self.seconds[block.train, list(block.seconds)] = list(block.seconds.values())
-        if block.path_errors and not block.failures:  # otherwise the path only met a candidate's own error
-            self.path_errors |= block.path_errors
-        for recipe, failure in block.failures.items():
-            self._fail(block.train, recipe, failure)
-        self.models.update({(block.train, recipe): model for recipe, model in block.models.items()})
+    def enter(self, result: JobResult) -> None:
+        recipes = np.array(result.recipes, dtype=np.intp)
+        self.by_path[result.train, list(result.by_path)] = True
+        for test, outputs in enumerate(result.outputs):
+            self.enter_outputs(result.train, test, recipes, outputs, result.risks)
+        self.settle(result.train, recipes, Status.COMPUTED, result.warnings)
+        self.seconds[result.train, list(result.seconds)] = list(result.seconds.values())
+        if result.path_errors and not result.failures:  # otherwise the path only met a candidate's own error
+            self.path_errors |= result.path_errors
+        for recipe, failure in result.failures.items():
+            self._fail(result.train, recipe, failure)
+        self.models.update({(result.train, recipe): model for recipe, model in result.models.items()})
 
-    def enter_outputs(self, train: int, test: int, recipes: np.ndarray, outputs: Outputs) -> None:
+    def enter_outputs(
+        self, train: int, test: int, recipes: np.ndarray, outputs: Outputs, risks: dict[int, np.ndarray]
+    ) -> None:
+        """`risks` holds those that a worker has computed already, by the split's number."""
         truth = self.index.table.truth
         for loss in self._demanding:
             if not (usable := loss.can_score(truth, outputs)).all():
@@ -82,7 +85,9 @@ class Ledger:
             split = self.index.splits[number]
             if split.test == test:
                 scored = outputs[:, : len(split.rows)]
-                if split.is_scored:
+                if number in risks:
+                    self.risks[number, recipes] = risks[number]
+                elif split.is_scored:
                     self.risks[number, recipes] = self.losses[0].risks(
                         truth.take(split.rows.positions()), scored
                     )
@@ -97,7 +102,7 @@ class Ledger:
             self.warnings.setdefault(recipe, Counter())[warning] += 1
 
     def outputs(self, split_numbers: np.ndarray, recipes: np.ndarray) -> Outputs:
-        """The cells' outputs end to end. `recipes` is shaped (column,), or (cell, column); −1 is none."""
+        """The splits' outputs end to end. `recipes` is shaped (column,), or (split, column); −1 is none."""
         parts = []
         for number, wanted in zip(
             split_numbers.tolist(),

@@ -5,10 +5,6 @@ import sys
 import time
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, TextColumn
-from rich.progress import Progress as Bars
-
 _LOG_SECONDS = 30
 _REDRAW_SECONDS = 0.2
 
@@ -22,10 +18,8 @@ class Progress:
         self._started: float | None = None
         self._drawn = 0.0
         self._view: Any = None
-        console = Console(stderr=True)
-        self._medium = "notebook" if console.is_jupyter else "terminal" if sys.stderr.isatty() else "log"
-        if show is False or (show is None and self._medium == "log"):
-            self._medium = "none"
+        self._show = show
+        self._medium: str | None = None
 
     def skip(self, fits: int) -> None:
         self.done += fits
@@ -33,11 +27,13 @@ class Progress:
     def advance(self, fits: int, failed: int) -> None:
         now = time.monotonic()
         if self._started is None:
-            self._started = now
-            self._drawn = now if self._medium == "log" else 0.0
+            self._started = self._drawn = now
         self.done, self._computed, self.failed = self.done + fits, self._computed + fits, self.failed + failed
         self.total = max(self.total, self.done)
-        if now - self._drawn >= (_LOG_SECONDS if self._medium == "log" else _REDRAW_SECONDS):
+        if now - self._drawn < _REDRAW_SECONDS:  # so a study that is over at once shows nothing
+            return
+        self._medium = self._medium or _medium_for(self._show)
+        if self._medium != "log" or now - self._drawn >= _LOG_SECONDS:
             self._drawn = now
             self._draw()
 
@@ -62,6 +58,10 @@ class Progress:
             print(text, file=sys.stderr, flush=True)
         elif self._medium == "terminal":
             if self._view is None:
+                from rich.console import Console
+                from rich.progress import BarColumn, TextColumn
+                from rich.progress import Progress as Bars
+
                 columns = BarColumn(), TextColumn("{task.description}")
                 self._view = Bars(
                     *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
@@ -78,6 +78,17 @@ class Progress:
                 self._view = display(content, raw=True, display_id=True)
             else:
                 self._view.update(content, raw=True)
+
+
+def _medium_for(show: bool | None) -> str:
+    if show is False:
+        return "none"
+    if "IPython" in sys.modules:
+        from rich.console import Console
+
+        if Console(stderr=True).is_jupyter:
+            return "notebook"
+    return "terminal" if sys.stderr.isatty() else "log" if show else "none"
 
 
 def describe_progress(done: int, total: int, failed: int, seconds_left: float | None) -> str:

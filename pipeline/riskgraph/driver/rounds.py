@@ -1,7 +1,8 @@
-"""The order of a plan's fits: contests first, and then the fits of their winners."""
+"""The order of a plan's fits: selections first, and then the fits of their winners."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,17 +10,25 @@ from riskgraph.driver.ledger import Ledger
 from riskgraph.planning.choice import CandidateFacts
 from riskgraph.planning.plan import Plan, Selection
 from riskgraph.planning.split_index import Job
+from riskgraph.planning.status import Status
 from riskgraph.planning.stopping import next_look, patient_curves, stop_of
 from riskgraph.stats.racing import survivors
 
 
+class Round(NamedTuple):
+    """The next is asked for once all jobs so far have finished, or those on the `awaited` training sets."""
+
+    jobs: list[Job]
+    awaited: set[int] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`winners` is shaped (contest, column): each model's winning candidate, then the winner of them all.
+    """`winners` is shaped (selection, column): each model's winning candidate, then the winner of them all.
 
-    −1 is no winner. The final contest is the last. `reached` is shaped (contest, candidate), and counts the
-    splits that a candidate ran before a race dropped it, or none if patience ran out before it. `means` is
-    NaN for those that could not win.
+    −1 is no winner. The final selection is the last. `reached` is shaped (selection, candidate), and counts
+    the splits that a candidate ran before a race dropped it, or none if patience ran out before it. `means`
+    is NaN for those that could not win.
     """
 
     winners: np.ndarray
@@ -31,15 +40,17 @@ class Outcome:
         return int(self.winners[-1, -1])
 
 
-def rounds(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, Outcome | None]:
-    """Yields jobs, which must be entered in the ledger before the next round is asked for."""
+def rounds(plan: Plan, ledger: Ledger) -> Generator[Round, None, Outcome | None]:
+    """Yields rounds of jobs, and reads their results from the ledger."""
     recipe_of = plan.study.candidates.recipe_of
     if plan.final_train is None:
         tested = [
             t for series in (plan.outer, plan.apparent) if series for t in plan.trains(series.split_numbers)
         ]
-        yield ledger.jobs((train, recipe_of) for train in tested)
+        yield Round(ledger.jobs((train, recipe_of) for train in tested))
         return None
+    if plan.inner and not (plan.study.race or any(patient_curves(plan.study.candidates))):
+        yield from _with_final_fit_early(plan, ledger, plan.final_train)
     while True:
         failed_before = ledger.has_failed.copy()
         reached = yield from _run_selections(plan, ledger)
@@ -54,13 +65,27 @@ def rounds(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, Outcome | N
                 trains = plan.trains(series.split_numbers)
                 wanted += [(t, recipe_of[row[row >= 0]]) for t, row in zip(trains, winners, strict=True)]
         model = None if outcome.best < 0 else (plan.final_train, int(recipe_of[outcome.best]))
-        yield ledger.jobs(wanted, model)
+        yield Round(ledger.jobs(wanted, model))
         # A winner whose refit failed cannot win, so the choice is made again without it.
         if (ledger.has_failed == failed_before).all():
             return outcome
 
 
-def _run_selections(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np.ndarray]:
+def _with_final_fit_early(plan: Plan, ledger: Ledger, final_train: int) -> Generator[Round, None, None]:
+    """Starts the final fit once the final selection is in, while the inner ones keep the workers busy."""
+    final, recipe_of = plan.selections[-1], plan.study.candidates.recipe_of
+    trains = plan.trains(np.unique(np.concatenate([each.split_numbers for each in plan.selections])))
+    if plan.index.training_sets[final_train].tests:
+        return
+    own_trains = plan.trains(final.split_numbers)
+    yield Round(ledger.jobs((train, recipe_of) for train in trains), awaited=set(own_trains))
+    # Failures elsewhere are not heeded yet, since which of them are known by now depends on the workers.
+    has_failed = (ledger.status[own_trains] >= Status.FAILED).any(axis=0)
+    (winners,), _ = _choose(plan, ledger, [final], ~has_failed[None, recipe_of])
+    yield Round(ledger.jobs([], None if winners[-1] < 0 else (final_train, int(recipe_of[winners[-1]]))))
+
+
+def _run_selections(plan: Plan, ledger: Ledger) -> Generator[Round, None, np.ndarray]:
     candidates, race, selections = plan.study.candidates, plan.study.race, plan.selections
     recipe_of = candidates.recipe_of
     lengths = np.array([len(selection.split_numbers) for selection in selections])
@@ -72,11 +97,12 @@ def _run_selections(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np
     reached = np.zeros(alive.shape, dtype=np.int64)
     start = 0
     for stop in range(min(race.first, lengths.max()), lengths.max() + 1):
-        yield ledger.jobs(
+        jobs = ledger.jobs(
             (train, recipe_of[running])
             for selection, running in zip(selections, alive, strict=True)
             for train in plan.trains(selection.split_numbers[start:stop])
         )
+        yield Round(jobs)
         reached = np.where(alive, np.minimum(stop, lengths)[:, None], reached)
         alive &= ~ledger.has_failed[recipe_of]
         for selection, running in zip(selections, alive, strict=True):
@@ -89,8 +115,8 @@ def _run_selections(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np
     return reached
 
 
-def _until_patience_ends(plan: Plan, ledger: Ledger) -> Generator[list[Job], None, np.ndarray]:
-    """Returns which candidates count, shaped (contest, candidate): all but those after an early stop."""
+def _until_patience_ends(plan: Plan, ledger: Ledger) -> Generator[Round, None, np.ndarray]:
+    """Returns which candidates count, shaped (selection, candidate): all but those after an early stop."""
     recipe_of, selections = plan.study.candidates.recipe_of, plan.selections
     counted = np.ones((len(selections), len(recipe_of)), dtype=bool)
     going = [(n, *each) for each in patient_curves(plan.study.candidates) for n in range(len(selections))]
@@ -99,11 +125,12 @@ def _until_patience_ends(plan: Plan, ledger: Ledger) -> Generator[list[Job], Non
     while True:
         for number, stages, curve in going:
             counted[number, curve[: next_look(stages, int(counted[number, curve].sum()))]] = True
-        yield ledger.jobs(
+        jobs = ledger.jobs(
             (train, recipe_of[wanted])
             for selection, wanted in zip(selections, counted, strict=True)
             for train in plan.trains(selection.split_numbers)
         )
+        yield Round(jobs)
         means = {
             number: np.average(_risks(selections[number], ledger), axis=0, weights=selections[number].shares)
             for number in {number for number, _, _ in going}
@@ -120,27 +147,36 @@ def _until_patience_ends(plan: Plan, ledger: Ledger) -> Generator[list[Job], Non
 
 
 def _judge(plan: Plan, ledger: Ledger, reached: np.ndarray) -> Outcome:
+    lengths = np.array([len(selection.split_numbers) for selection in plan.selections])
+    is_whole = ~ledger.has_failed[plan.study.candidates.recipe_of] & (reached == lengths[:, None])
+    winners, means = _choose(plan, ledger, plan.selections, is_whole)
+    return Outcome(winners, reached, means)
+
+
+def _choose(
+    plan: Plan, ledger: Ledger, selections: list[Selection], is_whole: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The winners and means of an `Outcome`, among the candidates that each selection has tried in full."""
     study, candidates = plan.study, plan.study.candidates
-    field = CandidateFacts(
+    facts = CandidateFacts(
         [candidate.model for candidate in candidates.all],
         [candidate.params for candidate in candidates.all],
         np.array([candidate.simplicity for candidate in candidates.all]),
     )
-    recipe_of = candidates.recipe_of
     pools = [*map(candidates.of_model, candidates.models), np.arange(len(candidates))]
     winners, means = [], []
-    for selection, splits_run in zip(plan.selections, reached, strict=True):
-        risks = _risks(selection, ledger)[:, recipe_of]
+    for selection, tried in zip(selections, is_whole, strict=True):
+        risks = _risks(selection, ledger)[:, candidates.recipe_of]
         mean = np.average(risks, axis=0, weights=selection.shares)
-        can_win = ~ledger.has_failed[recipe_of] & (splits_run == len(risks)) & ~np.isnan(mean)
+        can_win = tried & ~np.isnan(mean)
         winners.append(
             [
-                field.pick(study.rule, risks, pool[can_win[pool]], selection.shares, selection.folds)
+                facts.pick(study.rule, risks, pool[can_win[pool]], selection.shares, selection.folds)
                 for pool in pools
             ]
         )
         means.append(np.where(can_win, mean, np.nan))
-    return Outcome(np.array(winners), reached, np.array(means))
+    return np.array(winners), np.array(means)
 
 
 def _risks(selection: Selection, ledger: Ledger) -> np.ndarray:

@@ -4,16 +4,18 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from riskgraph.credentials import without_credentials
 from riskgraph.driver.progress import Progress
 from riskgraph.engine.signals import terminating_as_interrupt
 from riskgraph.errors import RunError
 from riskgraph.fitting.job_result import JobResult
-from riskgraph.store.cache import FitCache
 from riskgraph.store.heartbeat import Heartbeat
 from riskgraph.store.location import StoreLocation
+
+if TYPE_CHECKING:
+    from riskgraph.store.cache import FitCache
 
 _TICK = 0.5
 _MOST_FAILURES = 5
@@ -21,7 +23,10 @@ _current: ContextVar["Supervisor | None"] = ContextVar("supervisor", default=Non
 
 
 class Supervisor:
-    """Its thread saves finished fits and beats. Hold `cache_lock` to use the cache."""
+    """While the driver waits, a thread writes finished fits to the cache, and keeps the run's status fresh.
+
+    Hold `cache_lock` to use the cache.
+    """
 
     def __init__(self, location: StoreLocation | None) -> None:
         self.cache_lock = threading.RLock()
@@ -34,7 +39,7 @@ class Supervisor:
         self._has_ended = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def follow(self, study: str, progress: Progress, cache: FitCache | None) -> None:
+    def follow(self, study: str, progress: Progress, cache: "FitCache | None") -> None:
         self._study, self._progress, self._cache = self._study or study, progress, cache
 
     def start(self) -> None:
@@ -45,8 +50,8 @@ class Supervisor:
             thread.start()
             self._thread = thread
 
-    def note_failures(self, block: JobResult) -> None:
-        errors = [*self._failures, *(failure.error for failure in block.failures.values())]
+    def note_failures(self, result: JobResult) -> None:
+        errors = [*self._failures, *(failure.error for failure in result.failures.values())]
         self._failures = list(dict.fromkeys(errors))[:_MOST_FAILURES]
 
     def save(self, now: bool = False) -> None:

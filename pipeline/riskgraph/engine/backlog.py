@@ -1,123 +1,126 @@
-"""Work that is waiting, and how it is fused into batches."""
+"""The jobs that are waiting, and how they are cut and fused into tasks."""
 
-import math
-from collections import deque
-from dataclasses import dataclass, field
-from typing import Any
+import threading
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import replace
 
-from riskgraph.engine.workload import RESULT_BYTES, Workload
+from riskgraph.engine.executor import Finished
+from riskgraph.engine.runnable import RESULT_BYTES, RecipeSet, RunnablePlan
+from riskgraph.engine.task import GroupedJob, Task
+from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.sharing import FitGroup
-from riskgraph.planning.split_index import Job, TrainingRows
+from riskgraph.planning.split_index import Job
 
-# A task costs a few milliseconds, so a batch aims to be much longer, and shorter only near the end.
-_LONGEST, _SHORTEST = 0.25, 0.03
-# Rows larger than this are scattered, and not sent inside the graph.
+# A Dask task costs a few milliseconds, so none is made shorter than this.
+_SHORTEST = 0.03
+# What a job costs beside its fits, for cutting its rows.
+_JOB_SECONDS = 0.0002
+_MOST_UNTIMED_GROUPS = 256
+# Jobs are fused only up to this size of their rows. Larger rows are scattered, and not sent inside a task.
 LARGE_ROWS = 500_000
 
 
-@dataclass(eq=False)
-class Order:
-    """A job in progress. `nodes` holds its stages that are tasks of their own, and where each was put.
-
-    `losses` counts the workers that were lost while they ran it.
-    """
-
-    bench: Workload
-    job: Job
-    units: deque[FitGroup]
-    is_begun: bool = False
-    losses: int = 0
-    nodes: dict[int, tuple[Any, str]] = field(default_factory=dict)
-    scattered_rows: Any = None
-
-    @property
-    def rows(self) -> TrainingRows:
-        return self.bench.index.training_rows(self.job.train)
-
-    @property
-    def rows_bytes(self) -> int:
-        training_set = self.bench.index.training_sets[self.job.train]
-        return len(training_set.rows.packed) + sum(len(test.packed) for test in training_set.tests)
-
-
-@dataclass(eq=False)
-class Load:
-    """What one task does. Unless `is_whole`, it is part of a single job, whose stages other tasks share."""
-
-    parts: list[tuple[Order, list[FitGroup]]]
-    seconds: float
-    is_whole: bool
-
-
 class Backlog:
-    """A worker stays with one job, whose stages it holds, and helps with others' only at the end."""
+    """Two executors may take from it at once. `groups` counts what is waiting."""
 
-    def __init__(self, jobs: list[tuple[Workload, Job]]) -> None:
-        # Larger training sets go first, so that the last tasks are short ones.
-        jobs = sorted(jobs, key=lambda pair: -len(pair[0].index.training_sets[pair[1].train].rows))
-        self._fresh = deque(Order(bench, job, deque(bench.units(job))) for bench, job in jobs)
-        self._begun: dict[str, Order] = {}
-        self.units = sum(len(order.units) for order in self._fresh)
+    def __init__(self) -> None:
+        self.groups = 0
+        self._waiting: deque[Task] = deque()
+        self._fits: Counter[tuple[RecipeSet, str]] = Counter()
+        self._lock = threading.RLock()
 
-    def put_back(self, order: Order, units: list[FitGroup], losses: int = 0) -> None:
-        if units:
-            self.units += len(units)
-            if order.units and not losses:
-                order.units.extendleft(reversed(units))
-            else:
-                again = Order(order.bench, order.job, deque(units), losses=order.losses + losses)
-                again.nodes, again.is_begun = dict(order.nodes), bool(order.nodes)
-                self._fresh.appendleft(again)
+    @property
+    def fits(self) -> int:
+        with self._lock:
+            return self._fits.total()
 
-    def keep_workers(self, workers: set[str]) -> None:
-        for order in (*self._begun.values(), *filter(lambda order: order.is_begun, self._fresh)):
-            if any(home not in workers for _, home in order.nodes.values()):
-                order.nodes = {}
-        for worker in self._begun.keys() - workers:
-            order = self._begun.pop(worker)
-            if order.units and order not in self._begun.values():
-                self._fresh.appendleft(order)
+    def add(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
+        # Long fits go first, so that the last tasks are short ones. The final model's is the longest.
+        index = plan.index
+        with self._lock:
+            for job in sorted(jobs, key=lambda job: -len(index.training_sets[job.train].rows)):
+                grouped = GroupedJob(index.training_rows(job.train), deque(plan.groups(job)), job.models)
+                self._push(Task(plan, [grouped]), first=bool(job.models))
 
-    def take(self, worker: str, threads: int) -> Load:
-        order = self._begun.get(worker)
-        if order is None or not order.units:
-            order = (
-                self._fresh.popleft()
-                if self._fresh
-                else max(self._begun.values(), key=lambda o: len(o.units))
+    def put_back(self, task: Task) -> None:
+        with self._lock:
+            for job in reversed(task.jobs):
+                inputs = task.inputs if len(task.jobs) == 1 else {}
+                self._push(replace(task, jobs=[job], inputs=inputs), first=True)
+
+    def settle(self, task: Task, results: list[JobResult]) -> list[Finished]:
+        """Learns from a task's results, and puts back what it had no time for."""
+        with self._lock:
+            left = []
+            for job, result in zip(task.jobs, results, strict=False):
+                task.plan.recipes.learn(result.seconds)
+                if groups := deque(group for group in job.groups if group[0] not in result.seconds):
+                    left.append(job._replace(groups=groups))
+            self.put_back(replace(task, jobs=[*left, *task.jobs[len(results) :]]))
+        return [Finished(task.plan, result) for result in results]
+
+    def seconds(self, untimed: float = 0.0) -> float:
+        """A guess at the work that is waiting. A fit of a kind that has not been timed counts `untimed`."""
+        with self._lock:
+            return sum(
+                fits * (recipes.mean_seconds(kind) or untimed) for (recipes, kind), fits in self._fits.items()
             )
-            self._begun[worker] = order
-        bench = order.bench
-        first = bench.repertoire.seconds(order.units[0])
-        seconds_left = min(_LONGEST, max(_SHORTEST, first * self.units / (2 * threads))) if bench.share else 0
-        units: list[FitGroup] = []
-        bytes_left, seconds = RESULT_BYTES, 0.0
-        while order.units:
-            cost = bench.repertoire.seconds(order.units[0])
-            bytes_left -= bench.result_bytes(order.job.train) * len(order.units[0])
-            if units and (seconds + cost > seconds_left or bytes_left < 0 or not bench.share):
-                break
-            units.append(order.units.popleft())
-            seconds += cost
-        load = Load(
-            [(order, units)], seconds, is_whole=bench.share and not order.is_begun and not order.units
-        )
-        order.is_begun = True
-        if load.is_whole and not order.losses and math.isfinite(seconds):
-            self._add_whole_jobs(load, seconds_left, bytes_left)
-        self.units -= sum(len(units) for _, units in load.parts)
-        return load
 
-    def _add_whole_jobs(self, load: Load, seconds_left: float, bytes_left: int) -> None:
-        bench, sent = load.parts[0][0].bench, load.parts[0][0].rows_bytes
-        while (
-            self._fresh and (order := self._fresh[0]).bench is bench and not (order.losses or order.is_begun)
-        ):
-            cost = sum(map(bench.repertoire.seconds, order.units)) + 0.0002  # for cutting its rows
-            bytes_left -= bench.result_bytes(order.job.train) * len(order.job.recipes)
-            sent += order.rows_bytes
-            if load.seconds + cost > seconds_left or bytes_left < 0 or sent > LARGE_ROWS:
+    def take(self, threads: int, longest: float) -> Task | None:
+        """A task of at most `longest` seconds, and less near the end, so that the threads finish together."""
+        with self._lock:
+            if not self._waiting:
+                return None
+            allowed = min(longest, max(_SHORTEST, self.seconds() / (2 * threads)))
+            # What has not been timed is shared out by count.
+            untimed = allowed / min(max(1.0, self.groups / (4 * threads)), _MOST_UNTIMED_GROUPS)
+            task = self._cut_first(allowed, untimed)
+            if task.plan.share and not (task.is_part or task.lost_workers):
+                self._fuse_more(task, allowed, untimed)
+            for job in task.jobs:
+                self._count(task.plan.recipes, job.groups, -1)
+                task.seconds += sum(task.plan.recipes.seconds(group) or 0.0 for group in job.groups)
+            return task
+
+    def _cut_first(self, allowed: float, untimed: float) -> Task:
+        first = self._waiting[0]
+        plan, (job,) = first.plan, first.jobs
+        each_bytes, room = plan.result_bytes(job.rows.number), RESULT_BYTES
+        groups: deque[FitGroup] = deque()
+        while job.groups:
+            allowed -= plan.recipes.seconds(job.groups[0]) or untimed
+            room -= each_bytes * len(job.groups[0])
+            if groups and (allowed < 0 or room < 0 or not plan.share):
+                first.is_part = True
+                break
+            groups.append(job.groups.popleft())
+        else:
+            self._waiting.popleft()
+        return replace(first, jobs=[job._replace(groups=groups)], seconds=0.0)
+
+    def _fuse_more(self, task: Task, allowed: float, untimed: float) -> None:
+        def seconds(job: GroupedJob) -> float:
+            return _JOB_SECONDS + sum(task.plan.recipes.seconds(group) or untimed for group in job.groups)
+
+        allowed -= seconds(task.jobs[0])
+        room, rows_room = RESULT_BYTES - task.result_bytes, LARGE_ROWS - task.jobs[0].rows_bytes
+        while self._waiting and allowed > 0:
+            following = self._waiting[0]
+            if following.plan is not task.plan or following.is_part or following.lost_workers:
                 return
-            load.parts.append((self._fresh.popleft(), list(order.units)))
-            load.seconds += cost
-            order.units.clear()
+            allowed -= seconds(following.jobs[0])
+            room -= following.result_bytes
+            rows_room -= following.jobs[0].rows_bytes
+            if min(allowed, room, rows_room) < 0:
+                return
+            task.jobs += self._waiting.popleft().jobs
+
+    def _push(self, task: Task, first: bool) -> None:
+        self._count(task.plan.recipes, task.jobs[0].groups, 1)
+        (self._waiting.appendleft if first else self._waiting.append)(task)
+
+    def _count(self, recipes: RecipeSet, groups: deque[FitGroup], sign: int) -> None:
+        self.groups += sign * len(groups)
+        for group in groups:
+            self._fits[recipes, recipes.kind(group)] += sign * len(group)

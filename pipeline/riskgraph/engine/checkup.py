@@ -12,8 +12,8 @@ import psutil
 from distributed import Client
 
 from riskgraph.engine.cluster import connect, seconds_to_wait
-from riskgraph.engine.tasks import Parcel
-from riskgraph.engine.versions import differences
+from riskgraph.engine.scheduler import SchedulerLink
+from riskgraph.engine.versions import differences, own_difference
 from riskgraph.errors import RunError, listed
 
 _TASK_SECONDS = 60
@@ -37,7 +37,7 @@ def examine_cluster(given: Any, libraries: dict[str, str]) -> Iterator[CheckResu
         wait = seconds_to_wait(given)
         stack.callback(client.submit(int, pure=False).release)  # an adaptive cluster grows only for a task
         deadline = time.monotonic() + wait
-        while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
+        while not (workers := SchedulerLink(client, wait).workers()):
             if time.monotonic() > deadline:
                 yield CheckResult(
                     "problem", "workers", f"The cluster has had no workers for {wait:g} s. Start some."
@@ -62,7 +62,7 @@ def examine_cluster(given: Any, libraries: dict[str, str]) -> Iterator[CheckResu
 
 def _try_task(client: Client, workers: list[str]) -> CheckResult:
     """One that needs riskgraph. A worker that cannot unpickle it would close, so check versions first."""
-    task = client.submit(Parcel, None, pure=False, workers=workers)
+    task = client.submit(own_difference, {}, pure=False, workers=workers)
     try:
         task.result(timeout=_TASK_SECONDS)
     except TimeoutError:

@@ -5,13 +5,15 @@ import json
 import logging
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from riskgraph.credentials import without_credentials
+from riskgraph.engine.kept_cluster import KeptCluster, lease
 from riskgraph.errors import RunError, refuse
 
 if TYPE_CHECKING:
@@ -21,6 +23,22 @@ CONNECT_SECONDS = 10
 WAIT_SECONDS = 60
 # The workers of a cluster that we start may first have to wait in a queue.
 QUEUE_SECONDS = 3600
+# Dask drops a worker for good unless it is back in 15 s, which is too soon on a busy machine.
+_PATIENT_WITH_RESTARTS = {"distributed.deploy.lost-worker-timeout": "5 minutes"}
+
+
+class ThisProcess:
+    """Stands for a client in riskgraph's own tests, and has every fit made in this process."""
+
+    current: ClassVar[ContextVar["ThisProcess | None"]] = ContextVar("this_process", default=None)
+
+    @contextlib.contextmanager
+    def as_current(self) -> Iterator[None]:
+        token = self.current.set(self)
+        try:
+            yield
+        finally:
+            self.current.reset(token)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +61,7 @@ class ClusterSettings:
 
 def check_client(given: Any) -> None:
     is_dask = hasattr(given, "scheduler_address") or (hasattr(given, "submit") and hasattr(given, "scatter"))
-    if not (given is None or is_dask or isinstance(given, str | ClusterSettings)):
+    if not (given is None or is_dask or isinstance(given, str | ClusterSettings | ThisProcess)):
         rule = "a Dask Client, a cluster or a scheduler's address"
         raise refuse("client", rule, given, "Try 'tcp://127.0.0.1:8786', or leave it out to run here.")
 
@@ -60,29 +78,36 @@ def seconds_to_wait(given: Any) -> float:
     raise refuse("RISKGRAPH_WAIT", "a positive number of seconds", text, "Try 600.")
 
 
-def connect(given: Any, most_workers: int, stack: ExitStack) -> tuple["Client", bool]:
-    """A client, and whether its cluster is our own local one. `stack` closes whatever was opened."""
-    # Importing Dask takes longer than a run that is wholly cached.
+def connect(given: Any, fits: int, stack: ExitStack) -> tuple["Client", KeptCluster | None]:
+    """A client, and its cluster if that is the local one, as it is for None. `stack` closes the rest."""
+    # Importing Dask takes longer than a small study.
+    import dask
     from distributed import Client
 
-    from riskgraph.engine.local import local_client
-
+    if getattr(given, "asynchronous", False):
+        return _beside_event_loop(given, stack), None
     if isinstance(given, Client):
-        return given, False
-    if given is None:
-        try:
-            return Client.current(), False
-        except ValueError:
-            return local_client(most_workers, stack), True
-    if isinstance(given, str):
+        return given, None
+    if given is None or isinstance(given, str):
         given = ClusterSettings(address=given)
     if not isinstance(given, ClusterSettings):
-        return _reach(given, None, stack), False
+        return _reach(given, None, stack), None
+    if given.address is not None or given.scheduler_file is not None:
+        return _reach(_address(given), _security(given), stack), None
+    stack.enter_context(dask.config.set(_PATIENT_WITH_RESTARTS))
     if given.make is not None:
-        return _reach(_start(given, stack), None, stack), False
-    if given.address is None and given.scheduler_file is None:
-        return local_client(given.workers or most_workers, stack), True
-    return _reach(_address(given), _security(given), stack), False
+        return _reach(_start(given, stack), None, stack), None
+    kept = lease(given.workers, fits, stack)
+    return kept.client, kept
+
+
+def _beside_event_loop(given: Any, stack: ExitStack) -> "Client":
+    """A study blocks the event loop that it is called from, so it needs a connection of its own."""
+    if getattr(given, "cluster", given) is None:
+        return _reach(given.scheduler.address, given.security, stack)
+    rule = "one whose cluster does not run in the caller's event loop, which waits while a study runs"
+    way_out = "Leave out asynchronous=True, or use `await asyncio.to_thread(rg.evaluate, ...)`."
+    raise refuse("client", rule, "an asynchronous one", way_out)
 
 
 def _address(settings: ClusterSettings) -> str:
@@ -118,13 +143,13 @@ def _security(settings: ClusterSettings) -> Any:
 def _start(settings: ClusterSettings, stack: ExitStack) -> Any:
     from distributed import LocalCluster
 
-    from riskgraph.engine.local import LOOPBACK, spawning_safely
+    from riskgraph.engine.local import LOOPBACK, encryption, spawning_safely
 
     assert settings.make is not None
     stack.enter_context(spawning_safely())
     defaults: dict[str, Any] = {} if settings.tls is None else {"security": _security(settings)}
     if settings.make is LocalCluster:  # whose dashboard would listen on every interface
-        defaults |= {**LOOPBACK, "threads_per_worker": 1}
+        defaults = {**LOOPBACK, "threads_per_worker": 1, **(defaults or encryption())}
         if settings.workers or settings.adapt:
             defaults["n_workers"] = settings.adapt[0] if settings.adapt else settings.workers
     try:

@@ -1,91 +1,180 @@
-"""Turns loads into Dask tasks: scattered data feeds split nodes, then shared steps, then fits."""
+"""Tasks as a Dask graph: scattered data feeds shared pipeline steps, and those feed fits."""
 
+import itertools
 import pickle
 import uuid
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from distributed import Client, Future
+from distributed import Future
 
-from riskgraph.engine import tasks
-from riskgraph.engine.backlog import LARGE_ROWS, Load, Order
-from riskgraph.engine.tasks import Batch, Parcel, Piece
-from riskgraph.engine.workload import Workload
+from riskgraph.engine import on_worker
+from riskgraph.engine.backlog import LARGE_ROWS
+from riskgraph.engine.on_worker import SentRecipes, SentTask, SentWorkload
+from riskgraph.engine.packing import pack
+from riskgraph.engine.runnable import RunnablePlan
+from riskgraph.engine.scheduler import SchedulerLink
+from riskgraph.engine.task import Task
+from riskgraph.engine.workers import Workers
 from riskgraph.fitting.fitter import steps_before
 
-_SCATTER_SECONDS = 5
+# Dask warns of a graph of 10 MB.
+_TASKS_AT_ONCE_BYTES = 4 * 2**20
+_SCATTER_SECONDS, _SLOWEST_BYTES_A_SECOND = 10.0, 10e6
+
+
+class Submitted(NamedTuple):
+    """`keys` are the task's own, and those of the steps before it. `allowed` is None for any worker."""
+
+    task: Task
+    future: Future
+    keys: set[Any]
+    is_isolated: bool
+    allowed: list[str] | None
 
 
 class Graph:
-    """Every task is tied to one worker. One that crashes it is then not passed on to crash the others."""
-
-    def __init__(self, client: Client, timeout: float | None) -> None:
-        self._client, self._timeout = client, timeout
+    def __init__(self, link: SchedulerLink, workers: Workers, timeout: float | None) -> None:
+        self._link, self._workers, self._timeout = link, workers, timeout
         self._scattered: dict[int, tuple[Any, Future]] = {}
+        # A key that is still live would return its old result, so every one is new.
+        self._numbers, self._name = itertools.count(), uuid.uuid4().hex
+        self._turn = 0
+        self._scatter_seconds = _SCATTER_SECONDS
 
-    def submit(self, load: Load, worker: str, isolated: bool) -> tuple[Future, set[str]]:
-        """The task, and the workers that it depends on."""
-        first = load.parts[0][0]
-        shared = self._shared(first.bench, worker)
-        is_large = first.rows_bytes > LARGE_ROWS
-        stages: dict[int, Future] = {}
-        homes = {worker}
-        if not load.is_whole and not isolated:
-            for unit in load.parts[0][1]:
-                path = steps_before(first.bench.whole, unit)
-                stages[path[-1]] = self._node(first, path, shared, worker)
-                homes.update(first.nodes[step][1] for step in path)
-            # Later units come in the order of their steps, so only this path can be of use to them.
-            first.nodes = {step: first.nodes[step] for step in path}
-        pieces = [
-            (Piece(order.job.train, units, order.job.models), None if is_large else order.rows)
-            for order, units in load.parts
-        ]
-        batch = pickle.dumps(Batch(pieces, list(stages), isolated, self._timeout))
-        large = self._rows(first, worker) if is_large else None
-        return self._task(tasks.fit, worker, *shared, batch, large, *stages.values()), homes
+    def submit(self, tasks: list[Task], copies: int) -> Iterator[Submitted]:
+        """Of one plan, whose data is first copied to as many as `copies` workers."""
+        shared = self._shared(tasks[0].plan, copies)
+        plain: list[tuple[Task, SentTask, bytes]] = []
+        size = 0
+        for task in tasks:
+            sent, inputs, step_keys = self._describe(task, shared)
+            pickled = pickle.dumps(sent, protocol=5)
+            is_urgent = bool(task.lost_workers or task.jobs[0].models)
+            if is_urgent or inputs != [None]:
+                future = self._one("fit", shared, pickled, *inputs, priority=int(is_urgent))
+                yield Submitted(
+                    task, future, {future.key, *step_keys}, sent.is_isolated, self._workers.allowed
+                )
+                continue
+            plain.append((task, sent, pickled))
+            if (size := size + len(pickled)) > _TASKS_AT_ONCE_BYTES:
+                yield from self._many(plain, shared)
+                plain, size = [], 0
+        yield from self._many(plain, shared)
 
     def forget(self) -> None:
         for _, future in self._scattered.values():
             future.release()
         self._scattered.clear()
 
-    def _node(self, order: Order, path: tuple[int, ...], shared: tuple[Future, ...], worker: str) -> Future:
-        if path[-1] not in order.nodes:
-            if len(path) == 1:
-                node = self._task(tasks.split, worker, *shared, self._rows(order, worker), path[0])
+    def _describe(self, task: Task, shared: list[Future]) -> tuple[SentTask, list[Future | None], set[Any]]:
+        """The task as it is sent, its inputs, and the keys of all the steps before it."""
+        recipes, first = task.plan.recipes, task.jobs[0]
+        risky = recipes.crashers | recipes.suspects
+        is_isolated = bool(self._timeout or task.lost_workers or (risky and risky.intersection(task.recipes)))
+        steps: dict[int, Future] = {}
+        keys = set()
+        if task.is_part and not is_isolated and not first.models:
+            for group in first.groups:
+                if len(path := steps_before(task.plan.workload, group)) > 1:
+                    steps[path[-1]] = self._step(task, path, shared)
+                    keys.update(task.inputs[step].key for step in path[1:] if step in task.inputs)
+                    # Groups come in the order of their steps, so no later one needs the others.
+                    for step in task.inputs.keys() - {"rows", *path}:
+                        del task.inputs[step]
+        rows = self._large_rows(task)
+        jobs = task.jobs if rows is None else [first._replace(rows=None)]  # type: ignore[arg-type]
+        return SentTask(jobs, list(steps), is_isolated, self._timeout), [rows, *steps.values()], keys
+
+    def _step(self, task: Task, path: tuple[int, ...], shared: list[Future]) -> Future:
+        if not _is_live(task.inputs.get(path[-1])):
+            if len(path) > 2:
+                before = self._step(task, path[:-1], shared)
             else:
-                before = self._node(order, path[:-1], shared, worker)
-                node = self._task(tasks.transform, worker, shared[2], before, path[-1])
-            order.nodes[path[-1]] = node, worker
-        return order.nodes[path[-1]][0]
+                before = self._large_rows(task) or pickle.dumps(task.jobs[0].rows)
+            task.inputs[path[-1]] = self._one("prepare", shared, path, before)
+        return task.inputs[path[-1]]
 
-    def _task(self, function: Callable[..., Any], worker: str, *arguments: Any) -> Future:
-        # A key that is still live would return its old result.
-        key = f"{function.__name__}-{uuid.uuid4().hex}"
-        return self._client.submit(function, *arguments, key=key, workers=[worker], allow_other_workers=False)
+    def _large_rows(self, task: Task) -> Future | None:
+        if task.jobs[0].rows_bytes <= LARGE_ROWS:
+            return None
+        if not _is_live(task.inputs.get("rows")):
+            (task.inputs["rows"],) = self._scatter([task.jobs[0].rows])
+        return task.inputs["rows"]
 
-    def _shared(self, bench: Workload, worker: str) -> tuple[Future, Future, Future]:
-        X, rest, sharing = bench.index.table.X, bench.all_but_features, bench.repertoire.sealed
-        return (
-            self._placed(X, Parcel(X), worker),
-            self._placed(rest, Parcel(rest, bench.token), worker),
-            self._placed(sharing, sharing, worker),
+    def _one(self, name: str, shared: list[Future], *arguments: Any, priority: int = 0) -> Future:
+        key = f"{name}-{self._name}", next(self._numbers)
+        return self._link.client.submit(
+            _calling(name), *arguments, shared=shared, key=key, priority=priority, **self._placement()
         )
 
-    def _placed(self, source: Any, value: Any, worker: str) -> Future:
-        known = self._scattered.get(id(source))
-        if known is None or known[1].status != "finished":
-            known = self._scattered[id(source)] = source, self._scatter(value, worker)
-        return known[1]
+    def _many(self, tasks: list[tuple[Task, SentTask, bytes]], shared: list[Future]) -> Iterator[Submitted]:
+        """Dask queues many tasks of one name with the same few inputs, and gives them to any free worker."""
+        if not tasks:
+            return
+        name = f"fit-{uuid.uuid5(uuid.NAMESPACE_OID, str([each.key for each in shared])).hex}"
+        futures = self._link.client.map(
+            _calling("fit"),
+            [pickled for _, _, pickled in tasks],
+            [None] * len(tasks),
+            shared=shared,
+            key=[(name, next(self._numbers)) for _ in tasks],
+            **self._placement(),
+        )
+        for (task, sent, _), future in zip(tasks, futures, strict=True):
+            yield Submitted(task, future, {future.key}, sent.is_isolated, self._workers.allowed)
 
-    def _rows(self, order: Order, worker: str) -> Any:
-        if order.rows_bytes <= LARGE_ROWS:
-            return Parcel(order.rows)
-        if order.scattered_rows is None or order.scattered_rows.status != "finished":
-            order.scattered_rows = self._scatter(Parcel(order.rows), worker)
-        return order.scattered_rows
+    def _placement(self) -> dict[str, Any]:
+        return {"workers": self._workers.allowed, "fifo_timeout": "0 ms"}
 
-    def _scatter(self, value: Any, worker: str) -> Future:
-        """To a worker that has been checked: another may be unable to unpickle it."""
-        return self._client.scatter([value], workers=[worker], hash=False, timeout=_SCATTER_SECONDS)[0]
+    def _shared(self, plan: RunnablePlan, copies: int) -> list[Future]:
+        workload, recipes = plan.workload, plan.recipes
+        bare = replace(workload, table=replace(workload.table, X=None), sharing=None)  # type: ignore[arg-type]
+        sources = {
+            id(workload.table.X): workload.table.X,
+            id(plan): SentWorkload(bare, plan.token, plan.loss),
+            id(recipes): SentRecipes(recipes.pickled, recipes.prints.libraries, on_worker.THIS_PROCESS),
+        }
+        known = self._scattered
+        if missing := [each for each in sources if each not in known or not _is_live(known[each][1])]:
+            futures = self._scatter([sources[each] for each in missing], copies)
+            known |= {each: (plan, future) for each, future in zip(missing, futures, strict=True)}
+        return [known[each][1] for each in sources]
+
+    def _scatter(self, values: list[Any], copies: int = 1) -> list[Future]:
+        """Raises OSError if the worker leaves or does not answer. The next try goes to another."""
+        link, packed, workers = self._link, list(map(pack, values)), list(self._workers.threads)
+        size = sum(part.nbytes for each in packed for part in each)
+        patience = self._scatter_seconds + size / _SLOWEST_BYTES_A_SECOND
+        self._turn += 1
+        to = workers[self._turn % len(workers)]
+        call = link.begin(link.client.scatter, packed, workers=[to], hash=False, timeout=_SCATTER_SECONDS)
+        if not link.has_ended(call, patience):
+            call.cancel()
+            self._scatter_seconds *= 1.5
+            raise TimeoutError(f"The worker {to} did not take the data within {patience:.0f} s.")
+        futures = call.result()
+        if (copies := min(copies, len(workers))) > 1:
+            # Dask gives the first tasks only to workers that hold their data. The rest fetch it themselves.
+            link.has_ended(
+                link.begin(link.client.replicate, futures, n=copies, workers=workers), patience / 3
+            )
+        return futures
+
+
+def _is_live(future: Future | None) -> bool:
+    return future is not None and future.status in ("pending", "finished")
+
+
+def _calling(name: str) -> Callable[..., Any]:
+    """A worker that cannot unpickle a task closes. This travels by value, so it fails as any task does."""
+    module = on_worker.__name__
+
+    def call(*arguments: Any, shared: list[Any]) -> Any:
+        import importlib
+
+        return getattr(importlib.import_module(module), name)(shared, *arguments)
+
+    return call

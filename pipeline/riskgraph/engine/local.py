@@ -1,57 +1,114 @@
 """A cluster on this machine, reachable from it alone, that leaves no trace in the calling process."""
 
-import importlib
+import asyncio
 import logging
 import multiprocessing
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
+from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Nanny
 
+from riskgraph.engine.kept_cluster import SET_BY_DASK
 from riskgraph.engine.signals import interrupts_deferred
+from riskgraph.errors import RunError
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-_SETTINGS = {
+_WORKER_SETTINGS = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.target": False,
     "distributed.worker.profile.enabled": False,
+}
+_SCHEDULER_SETTINGS = {
     "distributed.scheduler.active-memory-manager.start": False,
     # A long fit that holds the interpreter's lock also stops its worker's heartbeat.
     "distributed.scheduler.worker-ttl": None,
+    # On one machine a task arrives at once, so none need wait behind another's long fit.
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.work-stealing-interval": "50ms",
 }
+_SPAWN_SECONDS = 10
 
 
-def local_client(workers: int, stack: ExitStack) -> Client:
-    """With at most one worker a core. `stack` closes it."""
-    stack.enter_context(dask.config.set(_SETTINGS))
-    stack.enter_context(spawning_safely())
-    with interrupts_deferred(), _deaf_to_ctrl_c():
+class _QuietNanny(Nanny):
+    """It changes the calling process only for the moment in which it spawns its worker, now or later."""
+
+    spawning = 0
+    _changes = ExitStack()
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        with _untrimmed():
+            super().__init__(*arguments, **options)
+
+    async def instantiate(self) -> Any:
+        if not _QuietNanny.spawning:
+            self._changes.enter_context(spawning_safely())
+        _QuietNanny.spawning += 1
+        try:
+            starting = asyncio.ensure_future(super().instantiate())
+            while not (starting.done() or self.pid):
+                await asyncio.sleep(0.005)
+        finally:
+            _QuietNanny.spawning -= 1
+            if not _QuietNanny.spawning:
+                self._changes.close()
+        return await starting
+
+
+def local_client(stack: ExitStack) -> Client:
+    """Of a cluster that has no workers yet. `stack` closes it."""
+    with interrupts_deferred(), _deaf_to_ctrl_c(), dask.config.set(_SCHEDULER_SETTINGS):
         cluster = LocalCluster(
-            n_workers=max(1, min(CPU_COUNT, workers)),
+            n_workers=0,
             threads_per_worker=1,
             memory_limit=0.8,  # of the machine: one large fit may need far more than an equal share
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
             preload=["riskgraph.engine.worker_setup"],
+            worker_class=_QuietNanny,
+            config=_WORKER_SETTINGS,
             **LOOPBACK,
+            **encryption(),
         )
         stack.enter_context(cluster)
-        client = stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
-    # Left to their first tasks, the workers would import the libraries one after another.
-    client.run(_import_tasks, on_error="ignore")
-    return client
+        return stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
 
 
-def _import_tasks() -> None:
-    importlib.import_module("riskgraph.engine.tasks")
+def grow(client: Client, workers: int) -> None:
+    """To at most one worker a core. It returns once they are spawned, long before they are ready."""
+    cluster = client.cluster
+    workers = max(1, min(CPU_COUNT, workers), len(cluster.worker_spec))
+    if len(cluster.workers) < workers:
+        cluster.scale(workers)
+        deadline = time.monotonic() + _SPAWN_SECONDS
+        while time.monotonic() < deadline:
+            spawned = sum(bool(nanny.pid) for nanny in list(cluster.workers.values()))
+            if spawned >= workers and not _QuietNanny.spawning:
+                return
+            time.sleep(0.005)
+
+
+def encryption() -> dict[str, Any]:
+    """Where Dask is set to require it, a cluster on this machine gets certificates of its own."""
+    if not dask.config.get("distributed.comm.require-encryption"):
+        return {}
+    try:
+        import cryptography  # noqa: F401
+    except ImportError:
+        raise RunError(
+            "Dask's setting distributed.comm.require-encryption is on, so the local cluster needs "
+            "certificates. Install the package cryptography to make them, or turn the setting off."
+        ) from None
+    return {"security": True}
 
 
 @contextmanager
@@ -66,6 +123,11 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         yield
 
 
+def _untrimmed() -> Any:
+    """Dask's setting makes the allocator return memory so eagerly that fits are a third slower."""
+    return dask.config.set({_ENVIRONMENT: {**dask.config.get(_ENVIRONMENT), "MALLOC_TRIM_THRESHOLD_": None}})
+
+
 @contextmanager
 def spawning_safely() -> Iterator[None]:
     """Keeps spawned workers from running the user's script again, and their settings out of this process."""
@@ -73,14 +135,12 @@ def spawning_safely() -> Iterator[None]:
     spec, environment = getattr(main, "__spec__", None), dict(os.environ)
     # multiprocessing imports no main module of this name. The script's classes travel by value.
     main.__spec__ = ModuleSpec("__main__", None)
-    # Dask's setting makes the allocator return memory so eagerly that fits are a third slower.
-    untrimmed = {**dask.config.get(_ENVIRONMENT), "MALLOC_TRIM_THRESHOLD_": None}
     try:
-        with dask.config.set({_ENVIRONMENT: untrimmed}):
+        with _untrimmed():
             yield
     finally:
         main.__spec__ = spec
-        for name in (*dask.config.get(_ENVIRONMENT), "PYTHONHASHSEED", "__DASK_PARENT_PID"):
+        for name in (*dask.config.get(_ENVIRONMENT), *SET_BY_DASK):
             if name in environment:
                 os.environ[name] = environment[name]
             else:

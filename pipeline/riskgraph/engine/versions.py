@@ -1,16 +1,38 @@
-"""What workers have installed, beside what this machine has."""
+"""What workers have installed, beside what the driver has."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
-from distributed import Client
+if TYPE_CHECKING:
+    from distributed import Client
 
 
-def differences(client: Client, libraries: dict[str, str], addresses: Iterable[str]) -> dict[str, str]:
+def differences(client: "Client", libraries: dict[str, str], addresses: Iterable[str]) -> dict[str, str]:
     """For each worker that answers, how it differs in words; "" if it does not."""
-    names, python = list(libraries), platform.python_version()
+    python = platform.python_version()
 
-    # Defined here so that it travels by value, to workers that may lack riskgraph itself.
+    def run(function: Callable[[], Any], workers: Iterable[str]) -> dict[str, Any]:
+        return client.run(function, workers=list(workers), on_error="ignore")
+
+    # Code that travels by value can crash another release of Python, so that is asked first.
+    pythons = run(platform.python_version, addresses)
+    foreign = {
+        address: _describe({"Python": python}, {"Python": version})
+        for address, version in pythons.items()
+        if version.split(".")[:2] != python.split(".")[:2]
+    }
+    answers = run(_version_finder(list(libraries)), pythons.keys() - foreign.keys())
+    return foreign | {address: _describe(libraries, there) for address, there in answers.items()}
+
+
+def own_difference(libraries: dict[str, str]) -> str:
+    """How this process differs from the driver, whose `libraries` these are."""
+    return _describe(libraries, _version_finder(list(libraries))())
+
+
+def _version_finder(names: list[str]) -> Callable[[], dict[str, str]]:
+    # An inner function travels by value, to workers that may lack riskgraph itself.
     def versions() -> dict[str, str]:
         import importlib
 
@@ -23,15 +45,7 @@ def differences(client: Client, libraries: dict[str, str], addresses: Iterable[s
                 found[name] = ""
         return found
 
-    # Code that travels by value can crash another release of Python, so that is asked first.
-    pythons = client.run(platform.python_version, workers=list(addresses), on_error="ignore")
-    foreign = {
-        address: _describe({"Python": python}, {"Python": version})
-        for address, version in pythons.items()
-        if version.split(".")[:2] != python.split(".")[:2]
-    }
-    answers = client.run(versions, workers=list(pythons.keys() - foreign.keys()), on_error="ignore")
-    return foreign | {address: _describe(libraries, there) for address, there in answers.items()}
+    return versions
 
 
 def _describe(here: dict[str, str], there: dict[str, str]) -> str:

@@ -1,7 +1,9 @@
 """Loaded by each worker of a local cluster as it starts."""
 
+import importlib
 import os
 import signal
+import sys
 import threading
 from typing import Any
 
@@ -12,6 +14,14 @@ def dask_setup(worker: Any) -> None:
     end_with_parent()
     # Results go to stdout, so what estimators print must not.
     os.dup2(2, 1)
-    # Ctrl-C reaches the whole process group; the client closes its workers itself.
+    # Ctrl-C reaches the whole process group; the driver closes its workers itself.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A worker joins only when it is ready to fit.
+    importlib.import_module("riskgraph.engine.on_worker")
+
+
+def dask_teardown(worker: Any) -> None:
+    """Dask would wait for a fit that is running, and Python would take long to unload the libraries."""
+    sys.stdout.flush()
+    os._exit(0)

@@ -1,94 +1,110 @@
-"""Which workers a cluster has, and whether they can be trusted with the client's fits."""
+"""Which workers a cluster has, and whether they can be trusted with the driver's fits."""
 
-import contextlib
+import logging
 import threading
 import time
 import warnings
-from collections.abc import Iterable
+import weakref
 from typing import Any
 
-from distributed import Client, Worker
+from distributed import Client
 
+from riskgraph.engine.scheduler import SchedulerLink
 from riskgraph.engine.versions import differences
-from riskgraph.engine.workload import Repertoire
 from riskgraph.errors import RunError
 
 _REFRESH = 0.5
 # A worker that has paused for lack of memory, and runs nothing, is given up after this long.
 _STUCK = 5.0
+# Work begins without the workers' versions if they take longer than this. Each task checks them too.
+_CHECK_SECONDS = 15.0
+# For each client, the libraries that each of its workers was found to have, so that it is asked only once.
+_found_alike: weakref.WeakKeyDictionary[Client, dict[str, dict[str, str]]] = weakref.WeakKeyDictionary()
 
 
 class Workers:
-    """`threads` holds the workers that can take work, and `present` those that may yet finish some.
+    """`threads` holds the workers that can take work, and `stuck` those that are paused with nothing running.
 
-    Those of a cluster that we started need no check. The `fragile` would not come back from a crash.
+    The workers of the local cluster need no check.
     """
 
-    def __init__(self, client: Client, wait: float, is_own: bool) -> None:
-        self._client, self._wait, self.is_own = client, wait, is_own
-        self.present: set[str] = set()
+    def __init__(self, link: SchedulerLink, wait: float, is_local: bool) -> None:
+        self._link, self._wait, self._is_local = link, wait, is_local
         self.threads: dict[str, int] = {}
-        self.fragile: set[str] = set()
-        self._libraries: dict[str, str] = {}
-        self._differences: dict[str, str] = {}
-        self._check: _Check | None = None
+        self.stuck: set[str] = set()
+        self.libraries: dict[str, str] = {}
+        self._present: dict[str, Any] = {}
+        self._alike = _found_alike.setdefault(link.client, {})
+        self._unlike: dict[str, str] = {}
+        self._check: _VersionCheck | None = None
+        self._is_wary = False
         self._has_begun = False
         self._active: dict[str, float] = {}
         self._refreshed = 0.0
-        self._last_seen = time.monotonic()
+        self._last_usable = self._created = time.monotonic()
 
-    def require(self, repertoires: Iterable[Repertoire]) -> None:
-        libraries = {name: v for each in repertoires for name, v in each.prints.libraries.items()}
-        if not libraries.keys() <= self._libraries.keys():
-            self._libraries |= libraries
-            self._differences, self._check, self._refreshed = {}, None, 0.0
-        self._last_seen = time.monotonic()
+    @property
+    def allowed(self) -> list[str] | None:
+        """The workers that a task may go to, or None for any, as is usual."""
+        return None if self.threads.keys() >= self._present.keys() - self._paused() else list(self.threads)
 
-    def refresh(self, now: bool) -> bool:
-        """Whether any worker has gone since the last time."""
-        if not now and self.threads and time.monotonic() - self._refreshed < _REFRESH:
-            return False
-        found = self._ask_scheduler()
-        alike = found if self.is_own else self._alike(found)
+    def distrust_unchecked(self) -> bool:
+        """After a task has raised. Returns whether a worker with other libraries could be the cause."""
+        self._is_wary = True
+        return bool(self._unlike) or not all(map(self._is_alike, self._present))
+
+    def refresh(self, now: bool = False) -> set[str]:
+        """Returns the workers that have gone since the last time."""
+        # The scheduler's answer grows with the cluster.
+        interval = max(_REFRESH, len(self._present) / 200)
+        if not now and self.threads and time.monotonic() - self._refreshed < interval:
+            return set()
+        before, self._present = self._present, self._link.workers()
+        self._check_versions()
         moment = self._refreshed = time.monotonic()
+        takes_unchecked = not self._is_wary and (self.threads or moment - self._created > _CHECK_SECONDS)
+        trusted = {
+            address: worker
+            for address, worker in self._present.items()
+            if self._is_alike(address) or (takes_unchecked and address not in self._unlike)
+        }
         self._active = {
             address: moment if _is_active(worker) else self._active.get(address, moment)
-            for address, worker in alike.items()
+            for address, worker in trusted.items()
         }
-        present = {address for address, active in self._active.items() if moment - active < _STUCK}
-        self.threads = {a: worker["nthreads"] for a, worker in alike.items() if worker["status"] == "running"}
-        # Whoever runs workers as threads of this process has chosen speed over safety.
-        members = getattr(self._client.cluster, "workers", {}).values()
-        threads = {member.address for member in members if isinstance(member, Worker)}
-        self.fragile = {a for a, worker in alike.items() if not worker["nanny"]} - threads
-        if present:
-            self._last_seen, self._has_begun = moment, True
-        elif moment - self._last_seen > self._wait:
-            raise self._none_usable(found)
-        has_lost, self.present = bool(self.present - present), present
-        return has_lost
+        self.stuck = {address for address, active in self._active.items() if moment - active > _STUCK}
+        self.threads = {a: each["nthreads"] for a, each in trusted.items() if each["status"] == "running"}
+        if len(self.stuck) < len(trusted):
+            self._last_usable = moment
+            self._has_begun |= any(map(self._is_alike, trusted))
+        elif moment - self._last_usable > self._wait:
+            raise self._none_usable()
+        return before.keys() - self._present.keys()
 
-    def _ask_scheduler(self) -> dict[str, Any]:
-        if self._client.status == "running":
-            found = self._client.scheduler_info(n_workers=-1).get("workers", {})
-            if self._client.status == "running":
-                return found
-        raise RunError("The connection to the scheduler was lost. Start it, and run the same command again.")
+    def _paused(self) -> set[str]:
+        return {address for address, worker in self._present.items() if worker["status"] != "running"}
 
-    def _alike(self, found: dict[str, Any]) -> dict[str, Any]:
-        known = self._differences = {a: text for a, text in self._differences.items() if a in found}
-        if self._check is None and (new := found.keys() - known.keys()):
-            self._check = _Check(self._client, dict(self._libraries), new)
+    def _is_alike(self, address: str) -> bool:
+        return self._is_local or self._alike.get(address, {}).items() >= self.libraries.items()
+
+    def _check_versions(self) -> None:
+        for gone in self._alike.keys() - self._present.keys():
+            self._alike.pop(gone, None)
+        new = {each for each in self._present if not self._is_alike(each) and each not in self._unlike}
+        if self._check is None and new:
+            self._check = _VersionCheck(self._link.client, dict(self.libraries), new)
         if self._check is not None:
-            self._check.join(0 if "" in known.values() else _REFRESH)
+            self._check.join(0 if self.threads else _REFRESH)
             if not self._check.is_alive():
-                self._judge(self._check.found)
-                self._check = None
-        return {address: worker for address, worker in found.items() if known.get(address) == ""}
+                check, self._check = self._check, None
+                self._judge(check)
 
-    def _judge(self, answers: dict[str, str]) -> None:
-        self._differences |= answers
-        for address in filter(answers.get, answers):
+    def _judge(self, check: "_VersionCheck") -> None:
+        for address, difference in check.found.items():
+            if not difference:
+                self._alike[address] = self._alike.get(address, {}) | check.libraries
+                continue
+            self._unlike[address] = difference
             if not self._has_begun:
                 raise RunError(self._differs(address))
             # One that joins late is no reason to stop the others.
@@ -96,32 +112,34 @@ class Workers:
 
     def _differs(self, address: str) -> str:
         return (
-            f"The worker {address} has {self._differences[address]}. Its results could differ from those "
+            f"The worker {address} has {self._unlike[address]}. Its results could differ from those "
             "that are cached and recorded. Install the same versions on the workers, and restart them."
         )
 
-    def _none_usable(self, found: dict[str, Any]) -> RunError:
+    def _none_usable(self) -> RunError:
         longer = "wait longer with `wait` in the workflow's cluster section, or RISKGRAPH_WAIT."
-        if not found:
+        if not self._present:
             return RunError(f"The cluster has had no workers for {self._wait:g} s. Start some, or {longer}")
-        if unlike := next(filter(self._differences.get, self._differences), None):
+        if unlike := next((address for address in self._unlike if address in self._present), None):
             return RunError(self._differs(unlike))
         state = "been paused for lack of memory" if self._active else "not answered"
         return RunError(f"The cluster's workers have {state} for {self._wait:g} s. Restart them, or {longer}")
 
 
-class _Check(threading.Thread):
+class _VersionCheck(threading.Thread):
     """A new worker takes seconds to import the libraries, and the others must be kept busy meanwhile."""
 
     def __init__(self, client: Client, libraries: dict[str, str], addresses: set[str]) -> None:
         super().__init__(daemon=True)
-        self._question = client, libraries, addresses
+        self._client, self.libraries, self._addresses = client, libraries, addresses
         self.found: dict[str, str] = {}
         self.start()
 
     def run(self) -> None:
-        with contextlib.suppress(Exception):  # those that have not answered are asked again
-            self.found = differences(*self._question)
+        try:
+            self.found = differences(self._client, self.libraries, self._addresses)
+        except Exception as error:
+            logging.getLogger("riskgraph").info("The workers will be asked their versions again: %r", error)
 
 
 def _is_active(worker: dict[str, Any]) -> bool:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
-from riskgraph.driver.driver import Execution, Procedure, conduct, left_to_do
+from riskgraph.driver.driver import Execution, conduct, left_to_do, open_cache
 from riskgraph.driver.ledger import Ledger
+from riskgraph.driver.procedure import Procedure
 from riskgraph.driver.progress import Progress
-from riskgraph.driver.rounds import Outcome, rounds
+from riskgraph.driver.rounds import Outcome
 from riskgraph.driver.supervision import supervised
-from riskgraph.engine.workload import Workload
 from riskgraph.planning.plan import Plan
 
 
@@ -33,8 +33,8 @@ def fitted(
     with supervised(execution.location()), ExitStack() as stack:
         procedures: list[Procedure] = []
         for plan in plans:
-            like = procedures[0].bench if same_candidates and procedures else None
-            procedures.append(_start(plan, execution, stack, like))
+            like = procedures[0] if same_candidates and procedures else None
+            procedures.append(stack.enter_context(closing(Procedure(plan, execution.share, like))))
         segments = conduct(procedures, execution)
         yield [
             FittedPlan(plan, each.ledger, each.result, segments)
@@ -44,21 +44,9 @@ def fitted(
 
 def count_cached(plan: Plan, execution: Execution) -> tuple[int, int]:
     """How many distinct fits the plan has at most, and how many of them the cache is known to hold."""
-    fits, location = plan.count_fits()[1], execution.location()
-    if location is None or not execution.cache:
-        return fits, 0
-    from riskgraph.store.cache import FitCache  # a run without a store needs no Parquet
-
-    with ExitStack() as stack:
-        procedure, cache = _start(plan, execution, stack), FitCache(location)
-        while not left_to_do([procedure], cache, Progress(fits, show=False)) and not procedure.is_done:
-            pass
+    if (cache := open_cache(execution)) is None:
+        return plan.count_fits()[1], 0
+    with closing(Procedure(plan, execution.share)) as procedure:
+        left_to_do([procedure], cache, Progress(procedure.fits, show=False))
         counts = procedure.ledger.counts
-        return counts.fits if procedure.is_done else fits, counts.reused
-
-
-def _start(plan: Plan, execution: Execution, stack: ExitStack, like: Workload | None = None) -> Procedure:
-    """`like` is the workload of another plan of the very same candidates."""
-    ledger = stack.enter_context(closing(Ledger(plan.index, plan.study.losses)))
-    workload = Workload(plan.index, plan.study.candidates.prints, execution.share, like)
-    return Procedure(workload, ledger, rounds(plan, ledger), plan.count_fits()[1])
+        return counts.fits if procedure.is_done else procedure.fits, counts.reused

@@ -36,13 +36,13 @@ def main() -> None:
         action, value = pickle.loads(requests.get())
         reply: Any = None
         if action == "fit":
-            with surroundings(held["menu"]):
-                reply = held["work"].fit(*value)
+            with surroundings(held["recipes"]):
+                reply = held["fitter"].fit(*value)
         elif action == "rows":
-            held["work"] = Fitter(replace(held["table"], sharing=held["menu"]), value, {})
-        elif action == "menu":
+            held["fitter"] = Fitter(replace(held["workload"], sharing=held["recipes"]), value, {})
+        elif action == "recipes":
             try:
-                held["menu"] = value.open()
+                held["recipes"] = value.open()
             except RunError as error:
                 reply = error
         else:

@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 import weakref
+from dataclasses import replace
 from typing import IO, Any
 
 import cloudpickle
@@ -22,6 +23,7 @@ from riskgraph.errors import RunError
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.pickled_plan import PickledPlan
 from riskgraph.fitting.sharing import FitGroup
+from riskgraph.fitting.workload import Workload
 from riskgraph.planning.split_index import TrainingRows
 from riskgraph.planning.status import Failure, Status
 
@@ -30,7 +32,7 @@ _ENDED = object()
 # These come from outside, as when a machine is taken away, so one alone is not held against a candidate.
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 _TRIES = 3
-# A study's children live as long as the worker holds its menu.
+# A study's children live as long as the worker holds its recipes.
 _children: weakref.WeakKeyDictionary[PickledPlan, dict[int, "_Child"]] = weakref.WeakKeyDictionary()
 
 
@@ -39,46 +41,46 @@ class _Stopped(Exception):
         self.failure, self.from_outside = Failure(status, error), from_outside
 
 
-class Isolated:
-    """As `Work`, but in this thread's child. `token` names the table; `memory` is in bytes."""
+class IsolatedFitter:
+    """As `Fitter`, but in this thread's child. `token` names the workload, and `memory` is in bytes."""
 
     def __init__(
         self,
-        table: Any,
+        workload: Workload,
         token: str,
-        sharing: PickledPlan,
+        recipes: PickledPlan,
         rows: TrainingRows,
         timeout: float | None,
-        memory: float,
+        memory: float | None = None,
     ) -> None:
-        self._menu, self._timeout, self._memory = sharing, timeout, memory
+        self._recipes, self._rows, self._timeout = recipes, rows, timeout
+        self._memory = memory or 0.8 * psutil.virtual_memory().total
+        # Each thing that the child must hold, with a mark by which to tell whether it does already.
         self._needs = {
-            "menu": (sharing.token, sharing),
-            "table": (token, table),
+            "recipes": (recipes.token, recipes),
+            "workload": (token, replace(workload, sharing=None)),  # type: ignore[arg-type]
             "rows": ((token, rows), rows),
         }
 
-    def fit(self, unit: FitGroup, keep: bool, tries: int = _TRIES) -> JobResult:
+    def fit(self, group: FitGroup, keep_model: bool, tries: int = _TRIES) -> JobResult:
         started = None
         try:
             child = self._ready_child()
             started = time.perf_counter()
-            return child.ask("fit", (unit, keep), self._timeout, self._memory)
+            return child.ask("fit", (group, keep_model), self._timeout, self._memory)
         except _Stopped as stopped:
             if stopped.from_outside and tries > 1:
-                return self.fit(unit, keep, tries - 1)
+                return self.fit(group, keep_model, tries - 1)
             if started is None:
                 raise RunError(
                     f"A worker could not start a process for fits. {stopped.failure.error}"
                 ) from None
-            if len(unit) > 1:  # only one of a family may be to blame
-                return JobResult.join([self.fit((recipe,), keep) for recipe in unit])
-            return JobResult.failed(
-                self._needs["rows"][1].number, unit, stopped.failure, time.perf_counter() - started
-            )
+            if len(group) > 1:  # only one of a family may be to blame
+                return JobResult.join([self.fit((recipe,), keep_model) for recipe in group])
+            return JobResult.failed(self._rows.number, group, stopped.failure, time.perf_counter() - started)
 
     def _ready_child(self) -> "_Child":
-        children = _children.setdefault(self._menu, {})
+        children = _children.setdefault(self._recipes, {})
         child = children.get(threading.get_ident())
         if child is None or child.process.poll() is not None:
             child = children[threading.get_ident()] = _Child()

@@ -1,37 +1,23 @@
 """The fit cache: Parquet segments that are written once, named by their content, and safe to delete."""
 
-import contextlib
+import re
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from riskgraph.store.format import checksum
-from riskgraph.store.location import STAMP_PATTERN, StoreLocation, stamp
+from riskgraph.store.cache_entry import MODEL, CacheEntry
+from riskgraph.store.cache_index import INDEX_PATTERN, CacheIndex, read_checked, write_checked
+from riskgraph.store.location import STAMP_PATTERN, StoreLocation
 
-SEGMENT_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.parquet"
+SEGMENT_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.(parquet|model)"
 FOLDER = "cache/1"
-# The test key of an entry that holds a pickled model. It is copied, and never unpickled, by a run.
-MODEL = b"model"
 _FLUSH_SECONDS = 2.0
 _SEGMENT_BYTES = 32 * 2**20
 _FEW_SEGMENTS = 8
-
-
-class CacheEntry(NamedTuple):
-    """The outputs of several fits on one training set, for one test set, packed in the order of `fits`."""
-
-    train: bytes
-    test: bytes
-    fits: list[bytes]
-    seconds: list[float]
-    warnings: list[str]
-    output_mask: int
-    packed: bytes
-
-
+# Parquet would copy a model several times, so a large one is a file of its own, which its entry names.
+_LARGE_MODEL, _MODEL_FILE = 2**20, b"model file"
 _SCHEMA = pa.schema(
     {
         "train": pa.binary(),
@@ -46,26 +32,35 @@ _SCHEMA = pa.schema(
 
 
 class FitCache:
-    """Reads the segments that were there when it was opened. `used` names those that it read or wrote."""
+    """Reads the segments that were there when it was opened. `used` names the files that it read or wrote."""
 
     def __init__(self, location: StoreLocation) -> None:
         self._location = location
-        self._trains: dict[str, set[bytes] | None] = dict.fromkeys(location.sizes(FOLDER, SEGMENT_PATTERN))
+        names = list(location.sizes(FOLDER, f"{SEGMENT_PATTERN}|{INDEX_PATTERN}"))
+        segments, indexes = ([name for name in names if name.endswith(end)] for end in (".parquet", ".index"))
+        self._index = CacheIndex(location, FOLDER, segments, indexes) if segments else None
         self._waiting: list[CacheEntry] = []
         self._waiting_bytes = 0
         self._flushed = time.monotonic()
         self._written: dict[str, int] = {}
         self.used: set[str] = set()
 
-    def find(self, trains: set[bytes]) -> Iterator[tuple[str, CacheEntry]]:
-        """Each entry for these training sets, with its segment's name. Damaged segments are passed over."""
-        for name in reversed(self._trains) if trains else ():
-            if not trains.isdisjoint(self._trains_in(name)) and (table := self._read(name)) is not None:
-                wanted = table.filter([train in trains for train in table["train"].to_pylist()])
-                for row in zip(*(column.to_pylist() for column in wanted.columns), strict=True):
-                    yield name, CacheEntry(*row)
+    def find(self, trains: set[bytes], fits: set[bytes]) -> Iterator[tuple[list[str], CacheEntry]]:
+        """Entries for these training sets and fits, each with its files. Damaged files are passed over."""
+        for name in self._index.segments_with(trains, fits) if self._index and trains else ():
+            if (table := self._read(name)) is None:
+                continue
+            wanted = table.filter([train in trains for train in table["train"].to_pylist()])
+            for row in zip(*(column.to_pylist() for column in wanted.columns), strict=True):
+                if (entry := CacheEntry(*row)).test != _MODEL_FILE:
+                    yield [name], entry
+                elif entry.fits[0] in fits and (model := self._read_model(entry)) is not None:
+                    yield [name, entry.packed.decode()], entry._replace(test=MODEL, packed=model)
 
     def add(self, entry: CacheEntry) -> None:
+        if entry.test == MODEL and len(entry.packed) > _LARGE_MODEL:
+            self.used.add(file := write_checked(self._location, FOLDER, entry.packed, "model"))
+            entry = entry._replace(test=_MODEL_FILE, packed=file.encode())
         self._waiting.append(entry)
         self._waiting_bytes += len(entry.packed)
 
@@ -78,7 +73,7 @@ class FitCache:
             self._waiting, self._waiting_bytes, self._flushed = [], 0, time.monotonic()
 
     def compact(self) -> None:
-        """Joins the small segments of a long run, which every later run would have to look into."""
+        """Joins the small segments of a long run, and brings the index up to date."""
         groups: list[list[str]] = [[]]
         size = 0
         for name, length in self._written.items():
@@ -94,35 +89,23 @@ class FitCache:
                 self._location.remove(f"{FOLDER}/{name}")
                 self.used.discard(name)
                 del self._written[name]
+        if self._index is not None:
+            self._index.save()
 
     def _write(self, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
         content = sink.getvalue().to_pybytes()
-        name = f"{stamp()}-{checksum(content)}.parquet"
-        try:
-            self._location.write({f"{FOLDER}/{name}": content})
-        except BaseException:
-            self._location.discard(f"{FOLDER}/{name}")
-            raise
+        name = write_checked(self._location, FOLDER, content, "parquet")
         self._written[name] = len(content)
         self.used.add(name)
 
-    def _trains_in(self, name: str) -> set[bytes]:
-        if self._trains[name] is None:
-            self._trains[name] = set()
-            path = self._location.path(f"{FOLDER}/{name}")
-            with (
-                contextlib.suppress(OSError, ValueError, KeyError, pa.ArrowException),
-                self._location.fs.open(path) as file,
-            ):
-                self._trains[name] = set(
-                    pq.ParquetFile(file).read(["train"], use_threads=False)["train"].to_pylist()
-                )
-        return self._trains[name] or set()
-
     def _read(self, name: str) -> pa.Table | None:
-        content = self._location.read(f"{FOLDER}/{name}")
-        if content is None or not name.endswith(f"{checksum(content)}.parquet"):
-            return None
-        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        content = read_checked(self._location, f"{FOLDER}/{name}")
+        return None if content is None else pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+
+    def _read_model(self, entry: CacheEntry) -> bytes | None:
+        name = entry.packed.decode()
+        return (
+            read_checked(self._location, f"{FOLDER}/{name}") if re.fullmatch(SEGMENT_PATTERN, name) else None
+        )

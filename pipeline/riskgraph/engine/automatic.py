@@ -1,0 +1,136 @@
+"""The executor for a study that names no cluster: it begins in this process, and moves on if that pays."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import joblib
+
+from riskgraph.engine import kept_cluster
+from riskgraph.engine.backlog import Backlog
+from riskgraph.engine.executor import Finished
+from riskgraph.engine.in_process import InProcessExecutor
+from riskgraph.engine.runnable import RunnablePlan
+from riskgraph.models.anatomy import parameters
+from riskgraph.planning.split_index import Job
+
+if TYPE_CHECKING:
+    from riskgraph.engine.on_dask import DaskExecutor
+
+# Above these, one fit might take all the caller's memory: a kernel matrix of 10,000 rows is 0.8 GB.
+_MOST_ROWS, _MOST_CELLS = 10_000, 2_000_000
+# The seconds of work left that repay starting the local cluster, and using one that is running.
+_WORTH_A_START, _WORTH_SENDING = 4.0, 0.2
+_LOOK_SECONDS = 0.03
+
+
+def is_safe_here(plan: RunnablePlan) -> bool:
+    """Whether its fits can be trusted not to crash, fill or write to the caller's process."""
+    table = plan.index.table
+    cells = getattr(table.X, "nnz", None) or len(table) * getattr(table.X, "shape", (0, 100))[-1]
+    return (
+        len(table) <= _MOST_ROWS
+        and cells <= _MOST_CELLS
+        and plan.recipes.prints.has_only_core_code
+        and not any(_is_verbose(recipe.estimator) for recipe in plan.index.recipes)
+    )
+
+
+def _is_verbose(estimator: object) -> bool:
+    return any(name.endswith("verbose") and value for name, value in parameters(estimator).items())
+
+
+class AutomaticExecutor:
+    """A thread watches the work that is left, so that one long fit here does not hold up the cluster.
+
+    That thread starts the cluster, and drives it until the caller's own fit has finished.
+    """
+
+    def __init__(self, fits: int, wait: float) -> None:
+        self._fits, self._wait = fits, wait
+        self._backlog = Backlog()
+        self._plans: set[RunnablePlan] = set()
+        self._here = InProcessExecutor(self._backlog)
+        self._there: DaskExecutor | None = None
+        self._finished: list[Finished] = []
+        self._error: Exception | None = None
+        self._began = self._task_began = time.monotonic()
+        self._starting = threading.Lock()
+        self._stop = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def submit(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
+        self._plans = self._plans | {plan}
+        self._backlog.add(plan, jobs)
+
+    def collect(self) -> list[Finished]:
+        # Importing Dask beside a busy thread takes many times as long as waiting for it.
+        with self._starting:
+            self._task_began = time.monotonic()
+        if self._there is None:
+            return self._here.collect()
+        self._end_watch()
+        if self._error is not None:
+            raise self._error
+        finished, self._finished = self._finished, []
+        return finished or self._there.collect()
+
+    def close(self) -> None:
+        self._end_watch()
+        self._here.close()
+        if self._there is not None:
+            self._there.close()
+
+    def _end_watch(self) -> None:
+        if self._watcher.is_alive():
+            self._stop.set()
+            if self._there is not None:
+                self._there.wake()
+            self._watcher.join()
+
+    def _watch(self) -> None:
+        try:
+            self._there = self._cluster_when_it_pays()
+        except Exception as error:
+            logging.getLogger("riskgraph").warning("The study stays in this process, on one core: %s", error)
+        try:
+            while self._there is not None and not self._stop.is_set():
+                self._finished += self._there.collect()
+        except Exception as error:
+            self._error = error
+
+    def _cluster_when_it_pays(self) -> "DaskExecutor | None":
+        while True:
+            if self._stop.wait(_LOOK_SECONDS):
+                return None
+            if self._pays():
+                break
+        if joblib.cpu_count() < 2:
+            return None
+        with self._starting:
+            for plan in self._plans:
+                _ = plan.recipes.pickled
+            from riskgraph.engine.on_dask import DaskExecutor
+
+            there = DaskExecutor(self._backlog, None, self._fits, self._wait)
+        try:
+            while not there.has_workers():
+                if self._stop.wait(_LOOK_SECONDS):
+                    there.close()
+                    return None
+        except BaseException:
+            there.close()
+            raise
+        return there
+
+    def _pays(self) -> bool:
+        now = time.monotonic()
+        worth = _WORTH_SENDING if kept_cluster.is_running() else _WORTH_A_START
+        # The fit in hand is the only clue to those that have not been timed. A family is timed as a whole.
+        untimed = (now - self._task_began) * self._backlog.groups / max(1, self._backlog.fits)
+        # A search of many short rounds never has much waiting.
+        has_lasted = now - self._began > 2 * worth and self._backlog.groups > 1
+        return has_lasted or self._backlog.seconds(untimed) > worth

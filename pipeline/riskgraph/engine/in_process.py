@@ -1,0 +1,65 @@
+"""The executor that fits in the caller's own process, and leaves it as it was."""
+
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from riskgraph.engine.backlog import Backlog
+from riskgraph.engine.executor import Finished
+from riskgraph.engine.runnable import RunnablePlan
+from riskgraph.engine.task import GroupFitter, do_jobs
+from riskgraph.fitting.fitter import Fitter
+from riskgraph.fitting.surroundings import surroundings
+from riskgraph.planning.split_index import Job, TrainingRows
+
+# Between tasks the driver saves, shows progress, and may move the rest to a cluster.
+_TASK_SECONDS = 0.1
+# Python does not show these unless it is asked to.
+_QUIET = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
+# Warning filters and the global random generators belong to the whole process.
+_one_at_a_time = threading.RLock()
+
+
+class InProcessExecutor:
+    """With a `timeout` it fits in a child process, which can be stopped."""
+
+    def __init__(self, backlog: Backlog, timeout: float | None = None) -> None:
+        self._backlog, self._timeout = backlog, timeout
+        self._last: tuple[RunnablePlan, int, GroupFitter] | None = None
+
+    def submit(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
+        self._backlog.add(plan, jobs)
+
+    def collect(self) -> list[Finished]:
+        if (task := self._backlog.take(threads=1, longest=_TASK_SECONDS)) is None:
+            return []
+        with _as_on_a_worker(), surroundings(task.plan.recipes.sharing):
+            results = do_jobs(task.jobs, lambda rows: self._fitter(task.plan, rows), _TASK_SECONDS)
+        return self._backlog.settle(task, results)
+
+    def close(self) -> None:
+        self._last = None
+
+    def _fitter(self, plan: RunnablePlan, rows: TrainingRows) -> GroupFitter:
+        """The last one is kept, with its prepared rows, for a job that takes several tasks."""
+        if self._last is None or self._last[:2] != (plan, rows.number):
+            fitter: GroupFitter = Fitter(plan.workload, rows, {})
+            if self._timeout is not None:
+                from riskgraph.fitting.isolation import IsolatedFitter
+
+                fitter = IsolatedFitter(plan.workload, plan.token, plan.recipes.pickled, rows, self._timeout)
+            self._last = plan, rows.number, fitter
+        return self._last[2]
+
+
+@contextmanager
+def _as_on_a_worker() -> Iterator[None]:
+    """A caller who has turned warnings into errors, or off, must get the same fits and notices."""
+    numpy_defaults = np.errstate(divide="warn", over="warn", invalid="warn", under="ignore")
+    with _one_at_a_time, warnings.catch_warnings(action="always"), numpy_defaults:
+        for category in _QUIET:
+            warnings.simplefilter("ignore", category)
+        yield

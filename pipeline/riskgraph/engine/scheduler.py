@@ -1,0 +1,66 @@
+"""Calls to a Dask scheduler that end in an error, and do not hang, if it dies or stops answering."""
+
+import asyncio
+import concurrent.futures
+from collections.abc import Callable
+from typing import Any
+
+from distributed import Client
+
+from riskgraph.errors import RunError
+
+TICK = 0.25
+
+
+class SchedulerLink:
+    """`wait` is how many seconds the scheduler may be silent."""
+
+    def __init__(self, client: Client, wait: float) -> None:
+        self.client, self._wait = client, wait
+
+    def begin(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> concurrent.futures.Future:
+        """Runs a method of the client in the client's own event loop, where it does not block."""
+
+        async def call() -> Any:
+            return await method(*arguments, **options)
+
+        self._check_connection()
+        return asyncio.run_coroutine_threadsafe(call(), self.client.loop.asyncio_loop)
+
+    def has_ended(self, call: concurrent.futures.Future, seconds: float) -> bool:
+        # Ticks are counted, and not the clock, which runs on while this machine sleeps.
+        while seconds > 0 and not concurrent.futures.wait([call], TICK).done:
+            self._check_connection()
+            seconds -= TICK
+        return call.done()
+
+    def ask(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """For what the scheduler answers itself, at once."""
+        call = self.begin(method, *arguments, **options)
+        try:
+            if not self.has_ended(call, self._wait):
+                raise RunError(
+                    f"The scheduler has not answered for {self._wait:g} s. Restart it and run the same "
+                    "command again, or wait longer with `wait` in the workflow's cluster section, or "
+                    "RISKGRAPH_WAIT."
+                )
+            return call.result()
+        except OSError as error:
+            raise _lost() from error
+        finally:
+            call.cancel()
+
+    def workers(self) -> dict[str, Any]:
+        # `scheduler_info` may give a copy that is out of date, or that lists only five.
+        scheduler = self.client.scheduler
+        if scheduler is None:
+            raise _lost()
+        return self.ask(scheduler.identity, n_workers=-1)["workers"]
+
+    def _check_connection(self) -> None:
+        if self.client.status != "running":
+            raise _lost()
+
+
+def _lost() -> RunError:
+    return RunError("The connection to the scheduler was lost. Start it, and run the same command again.")

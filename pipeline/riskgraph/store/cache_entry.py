@@ -1,0 +1,18 @@
+"""One row of the fit cache."""
+
+from typing import NamedTuple
+
+# The test key of an entry that holds a pickled model. It is copied, and never unpickled, by a run.
+MODEL = b"model"
+
+
+class CacheEntry(NamedTuple):
+    """The outputs of several fits on one training set, for one test set, packed in the order of `fits`."""
+
+    train: bytes
+    test: bytes
+    fits: list[bytes]
+    seconds: list[float]
+    warnings: list[str]
+    output_mask: int
+    packed: bytes

@@ -1,0 +1,126 @@
+"""Every executor gives the same numbers, and Dask is left to place the tasks."""
+
+import asyncio
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, SchedulerPlugin
+from sklearn.datasets import make_classification, make_regression
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import riskgraph as rg
+from learners import Centre, Shrunk, noted
+from riskgraph.engine import backlog, graph
+from riskgraph.engine.packing import pack, unpack
+
+LOOPBACK = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+LINE = rg.Data(*make_regression(60, 3, noise=1, random_state=0))
+
+
+class Witness(SchedulerPlugin):
+    """Notes each task as it reaches the scheduler, and the most that were there at once."""
+
+    def __init__(self, scheduler):
+        self.scheduler, self.seen, self.sizes, self.most = scheduler, {}, {}, 0
+
+    def transition(self, key, start, finish, *arguments, **options):
+        if (task := self.scheduler.tasks.get(key)) is not None and task.run_spec is not None:
+            self.seen[key] = task.worker_restrictions or task.resource_restrictions
+            self.sizes[key] = task.nbytes
+        self.most = max(self.most, sum(each.state != "memory" for each in self.scheduler.tasks.values()))
+
+
+@pytest.fixture
+def witness(dask_client):
+    scheduler = dask_client.cluster.scheduler
+    scheduler.add_plugin(made := Witness(scheduler), name="witness")
+    yield made
+    scheduler.remove_plugin("witness")
+
+
+@pytest.mark.parametrize("loss", ["log", "roc_auc"])
+def test_in_process_by_default_and_on_dask_give_the_same_run(client, dask_client, loss):
+    data = rg.Data(*make_classification(90, 5, random_state=0))
+    models = {
+        "linear": rg.Grid(make_pipeline(StandardScaler(), LogisticRegression()), {"C": [0.01, 1]}),
+        "forest": rg.Grid(RandomForestClassifier(), {"n_estimators": [2, 3]}),
+    }
+    options = {"select": rg.SameFolds(), "estimate": rg.KFold(3), "loss": loss}
+    here, *others = (
+        rg.evaluate(data, models, **options, client=each) for each in (client, None, dask_client)
+    )
+    for other in others:
+        assert other.counts == here.counts
+        assert other.selection_risk.equals(here.selection_risk)
+        pd.testing.assert_frame_equal(other.predictions(), here.predictions(), check_exact=True)
+        np.testing.assert_array_equal(*(run.load_model().predict(data.X) for run in (other, here)))
+
+
+def test_dask_gets_few_tasks_at_a_time_and_may_put_them_anywhere(dask_client, witness):
+    grid = rg.Grid(Shrunk(), {"factor": np.linspace(0, 1, 50)})
+    run = rg.evaluate(LINE, grid, estimate=rg.KFold(3), share=False, client=dask_client)
+    assert run.counts.computed == len(witness.seen) == 150
+    assert not any(witness.seen.values())
+    assert 2 < witness.most <= 2 * 21
+
+
+def test_a_step_is_fitted_once_for_a_job_of_several_tasks_and_dask_knows_its_size(
+    dask_client, witness, tmp_path
+):
+    data = rg.Data(*make_regression(2000, 10, random_state=0))
+    pipeline = make_pipeline(Centre(tmp_path / "log"), Shrunk(seconds=0.03))
+    grid = rg.Grid(pipeline, {"shrunk__factor": np.linspace(0, 1, 8)})
+    rg.evaluate(data, grid, estimate=rg.KFold(2), client=dask_client)
+    assert noted(tmp_path / "log") == ["1000", "1000"]
+    steps = [size for key, size in witness.sizes.items() if key[0].startswith("prepare")]
+    assert len(steps) == 2
+    assert min(steps) > data.X.nbytes
+
+
+def test_large_rows_are_scattered(client, dask_client, monkeypatch):
+    for module in (backlog, graph):
+        monkeypatch.setattr(module, "LARGE_ROWS", 10)
+    grid = rg.Grid(make_pipeline(Centre(), Shrunk()), {"shrunk__factor": [0.5, 0.8, 1.0]})
+    here, there = (rg.evaluate(LINE, grid, select=rg.KFold(3), client=each) for each in (client, dask_client))
+    assert there.selection_risk.equals(here.selection_risk)
+
+
+def test_the_final_fit_does_not_wait_for_the_inner_selections(client, tmp_path):
+    grid = rg.Grid(Shrunk(log=tmp_path / "log"), {"factor": [0.5, 1.0]})
+    options = {"select": rg.SameFolds(), "estimate": rg.KFold(3), "share": False}
+    rg.evaluate(LINE, grid, **options, client=client)
+    assert [line.split()[1] for line in noted(tmp_path / "log")] == ["40"] * 6 + ["60"] + ["20"] * 6
+
+
+def test_a_current_client_gets_the_smallest_study(dask_client, witness):
+    with dask_client.as_current():
+        rg.evaluate(LINE, Ridge(), estimate=rg.Holdout())
+    assert len(witness.seen) == 1
+
+
+def test_an_asynchronous_client_is_used_or_told_how(client, dask_client):
+    def study(client):
+        return rg.evaluate(LINE, Ridge(), estimate=rg.KFold(3), client=client).risk.values.tolist()
+
+    async def studies():
+        options = {"asynchronous": True, "set_as_default": False}
+        async with Client(dask_client.scheduler.address, **options) as remote:
+            found = [study(remote)]
+        async with Client(n_workers=1, threads_per_worker=1, **options, **LOOPBACK) as own:
+            with pytest.raises(rg.InputError, match=r"event loop.*asyncio\.to_thread"):
+                study(own)
+            return [*found, await asyncio.to_thread(study, own)]
+
+    assert asyncio.run(studies()) == [study(client)] * 2
+
+
+def test_packing_copies_no_large_array_and_unpacks_once():
+    frame = pd.DataFrame({"x": np.arange(20_000.0), "word": ["a", "b"] * 10_000})
+    packed = pack(frame)
+    assert any(np.shares_memory(part, frame["x"].to_numpy()) for part in packed)
+    pd.testing.assert_frame_equal(unpack(packed), frame)
+    assert unpack(packed) is unpack(packed)
