@@ -75,14 +75,14 @@ def fit_by_path(workload: Workload, rows: TrainingRows, prepared: PreparedRows, 
         outputs = [Outputs.join(parts, axis=0) for parts in zip(*served.values(), strict=True)]
         result = JobResult(rows.number, list(served), outputs, by_path=set(served))
     except Exception as error:
-        result = path_failed(rows, entry.path, group, error)
+        result = path_failed(rows, type(entry.path), group, error)
     seconds = (time.perf_counter() - started) / len(group)
     return _with_time_and_warning(result, prepared, tuple(result.recipes), seconds)
 
 
-def path_failed(rows: TrainingRows, path: object, group: FitGroup, error: Exception) -> JobResult:
+def path_failed(rows: TrainingRows, path: type, group: FitGroup, error: Exception) -> JobResult:
     """Plain fits follow. They show whether the fault was the path's, or that of one of the candidates."""
-    text = f"{type(path).__name__} raised {failure_of(error).error}"
+    text = f"{path.__name__} raised {failure_of(error).error}"
     return JobResult(rows.number, path_errors=dict.fromkeys(group, text))
 
 

@@ -1,10 +1,10 @@
 """Fits groups of recipes on one training set, and each pipeline step that they share only once."""
 
-from riskgraph.fitting.closed_form import from_closed_form, leaves_one_out
+from riskgraph.fitting.cross_split_fits import fit_across_splits
 from riskgraph.fitting.fits import fit_by_path, fit_plainly
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
-from riskgraph.fitting.sharing import FitGroup
+from riskgraph.fitting.sharing import FitGroup, RecipeSteps
 from riskgraph.fitting.workload import Workload
 from riskgraph.planning.split_index import TrainingRows
 
@@ -12,9 +12,14 @@ from riskgraph.planning.split_index import TrainingRows
 def steps_before(workload: Workload, group: FitGroup) -> tuple[int, ...]:
     """The steps that prepare a group's rows, of which the first cuts them from the table.
 
-    An executor may run these as tasks of their own. A group that needs no prepared rows has none.
+    An executor may run these as tasks of their own. A group that is likely to need no prepared rows has
+    none, and prepares its own if it does.
     """
     entry = workload.sharing.entries[group[0]]
+    return () if entry.family in workload.cross_split_paths else _steps(entry)
+
+
+def _steps(entry: RecipeSteps) -> tuple[int, ...]:
     return (KERNEL if entry.recipe.takes_kernel else ROWS, *entry.steps)
 
 
@@ -27,30 +32,30 @@ class Fitter:
     def __init__(self, workload: Workload, rows: TrainingRows, given: dict[int, PreparedRows]) -> None:
         self._workload, self._rows, self._given = workload, rows, given
         self._own: dict[int, PreparedRows] = {}
-        self._leaves_one_out = workload.leaves_one_out and leaves_one_out(workload.table, rows)
 
     def fit(self, group: FitGroup, keep_model: bool) -> JobResult:
-        """By a shared path where there is one, and plainly for the recipes that it leaves."""
+        """By the paths that span training sets, then by this set's path, and plainly what they leave."""
         workload, rows = self._workload, self._rows
         parts: list[JobResult] = []
 
         def left() -> FitGroup:
             return tuple(recipe for recipe in group if not any(recipe in part.seconds for part in parts))
 
-        has_path = workload.sharing.entries[group[0]].family is not None and not keep_model
-        if has_path and self._leaves_one_out:
-            parts.append(from_closed_form(workload, rows, group))
+        family = None if keep_model else workload.sharing.entries[group[0]].family
+        for path in () if family is None else workload.cross_split_paths.get(family, ()):
+            if recipes := left():
+                parts.append(fit_across_splits(workload, rows, path, recipes))
         if left():
             prepared = self._prepared(group)
             if prepared.failure is not None:
                 parts.append(JobResult.failed(rows.number, left(), prepared.failure, prepared.seconds))
-            elif has_path:
+            elif family is not None and len(workload.sharing.families[family].values) > 1:
                 parts.append(fit_by_path(workload, rows, prepared, left()))
             parts += [fit_plainly(workload, rows, prepared, recipe, keep_model) for recipe in left()]
         return JobResult.join(parts)
 
     def _prepared(self, group: FitGroup) -> PreparedRows:
-        first, *later = steps = steps_before(self._workload, group)
+        first, *later = steps = _steps(self._workload.sharing.entries[group[0]])
         if steps[-1] in self._given:
             return self._given[steps[-1]]
         own = self._own = {step: prepared for step, prepared in self._own.items() if step in steps}

@@ -9,6 +9,7 @@ import numpy as np
 from riskgraph.data.features import copied
 from riskgraph.data.table import Table
 from riskgraph.fitting.job_result import failure_of
+from riskgraph.fitting.paths.feature_scores import FeatureScoring, fit_selector
 from riskgraph.fitting.seeding import RngState, Template, get_rng_state, seed_rng, set_rng_state
 from riskgraph.fitting.sharing import SharingPlan
 from riskgraph.fitting.surroundings import take_warning
@@ -21,7 +22,10 @@ ROWS, KERNEL = -1, -2
 
 @dataclass(frozen=True, eq=False)
 class PreparedRows:
-    """Shared between fits, so estimators get copies. `seconds` is one fit's part of the time it took."""
+    """Shared between fits, so estimators get copies. `seconds` is one fit's part of the time it took.
+
+    `feature_scores` are there only between a `FeatureScoring` and the selector after it.
+    """
 
     positions: np.ndarray
     X: Any
@@ -33,6 +37,7 @@ class PreparedRows:
     seconds: float = 0.0
     warning: str = ""
     failure: Failure | None = None
+    feature_scores: Any = None
 
 
 def cut(table: Table, rows: TrainingRows, first_step: int) -> PreparedRows:
@@ -52,25 +57,32 @@ def advance(sharing: SharingPlan, prepared: PreparedRows, step: int) -> Prepared
     started = time.perf_counter()
     set_rng_state(prepared.rng_state)
     try:
-        transformer = fresh(sharing, sharing.transformers[step], prepared.seed)
+        advanced = _after(fresh(sharing, sharing.transformers[step], prepared.seed), prepared)
+    except (Exception, SystemExit) as error:
+        return replace(prepared, X=None, tests=[], failure=failure_of(error))
+    return replace(
+        advanced,
+        seconds=prepared.seconds + (time.perf_counter() - started) / sharing.step_users[step],
+        warning=take_warning() or prepared.warning,
+    )
+
+
+def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:
+    if prepared.feature_scores is not None:
+        X = fit_selector(transformer, prepared.feature_scores, prepared.X, prepared.y)
+    else:
         X, y = copied(prepared.X), copied(prepared.y)
+        if isinstance(transformer, FeatureScoring):
+            scores = transformer.scores(X, y)
+            return replace(prepared, X=X, feature_scores=scores, rng_state=get_rng_state())
         if hasattr(transformer, "fit_transform"):
             X = transformer.fit_transform(X, y)
         else:
             X = transformer.fit(X, y).transform(X)
-        rng_state = get_rng_state()
-        tests = [transformer.transform(copied(test)) for test in prepared.tests]
-    except (Exception, SystemExit) as error:
-        return replace(prepared, X=None, tests=[], failure=failure_of(error))
-    return replace(
-        prepared,
-        X=X,
-        tests=tests,
-        rng_state=rng_state,
-        fitted=(*prepared.fitted, transformer),
-        seconds=prepared.seconds + (time.perf_counter() - started) / sharing.step_users[step],
-        warning=take_warning() or prepared.warning,
-    )
+    rng_state = get_rng_state()
+    tests = [transformer.transform(copied(test)) for test in prepared.tests]
+    fitted = (*prepared.fitted, transformer)
+    return replace(prepared, X=X, tests=tests, rng_state=rng_state, fitted=fitted, feature_scores=None)
 
 
 def fresh(sharing: SharingPlan, estimator: Any, seed: int) -> Any:

@@ -10,6 +10,9 @@ import sklearn
 from sklearn.pipeline import Pipeline
 
 from riskgraph.fitting.paths import BUILT_IN_PATHS
+from riskgraph.fitting.paths.across_splits import CROSS_SPLIT_PATHS
+from riskgraph.fitting.paths.across_splits.base import Family
+from riskgraph.fitting.paths.feature_scores import with_scoring
 from riskgraph.models.anatomy import innermost, routes_metadata
 from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.models.recipe import Recipe
@@ -24,8 +27,9 @@ FitGroup = tuple[int, ...]
 class RecipeSteps:
     """`last` is fitted on the output of `steps`, and takes the fit arguments that begin with `lead`.
 
-    Entries of one `family` differ only in the parameter of their `path`. What a path gives is cached under
-    `path_key`, so that a study that asks for plain fits is never served it.
+    Entries of one `family` differ only in the parameter of their `path`; `member` is the place of this one's
+    `value` among the family's. What a path gives is cached under `path_key`, so that a study that asks for
+    plain fits is never served it.
     """
 
     recipe: Recipe
@@ -36,6 +40,7 @@ class RecipeSteps:
     path: SharedPath | None = None
     path_key: bytes | None = None
     family: int | None = None
+    member: int = 0
     value: Any = None
 
 
@@ -47,7 +52,7 @@ class SharingPlan:
     transformers: list[Any]
     step_users: Counter[int]
     settings: dict[str, Any]
-    leaves_one_out: bool
+    families: dict[int, Family] = field(default_factory=dict)
     # What a process has learnt of each estimator, by its id, in order to copy it quickly.
     templates: dict[int, Any] = field(default_factory=dict)
 
@@ -66,55 +71,65 @@ class SharingPlan:
 
 def plan_sharing(index: SplitIndex, prints: Fingerprints, share: bool) -> SharingPlan:
     recipes = index.recipes
-    # A closed form pays once there are several rows to leave out.
-    leaves_one_out = sum(len(each.rows) == len(index.table) - 1 for each in index.training_sets) > 4
     plain = [
         RecipeSteps(recipe, recipe.estimator, type(innermost(recipe.estimator)).__name__)
         for recipe in recipes
     ]
     if not share:
-        return SharingPlan(plain, [], Counter(), sklearn.get_config(), leaves_one_out=False)
+        return SharingPlan(plain, [], Counter(), sklearn.get_config())
     step_numbers: dict[tuple[Any, bytes], int] = {}
     transformers: list[Any] = []
-    families: dict[Any, int] = {}
+    by_likeness: dict[Any, tuple[int, Family]] = {}
     entries = []
     for entry in plain:
         steps: list[int] = []
         before, last, lead = _take_apart(entry.recipe)
-        for transformer in before:
+        for transformer in (step for each in before for step in with_scoring(each)):
             steps.append(step_numbers.setdefault((tuple(steps), prints.of(transformer)), len(transformers)))
             if steps[-1] == len(transformers):
                 transformers.append(transformer)
         entry = replace(entry, last=last, steps=tuple(steps), lead=lead)
-        if (path := _path_for(entry)) is not None:
-            others = copy.deepcopy(last).set_params(**{path.parameter: 1})
-            family = families.setdefault(
-                (entry.steps, prints.of(others), entry.recipe.weight_argument is None), len(families)
-            )
-            value = (
-                getattr(last, path.parameter)
-                if hasattr(last, path.parameter)
-                else last.get_params()[path.parameter]
-            )
-            entry = replace(
-                entry, path=path, path_key=prints.of((entry.recipe.key, path)), family=family, value=value
-            )
-        entries.append(entry)
+        entries.append(_in_family(entry, before, by_likeness, prints))
 
     step_users = Counter(step for entry in entries for step in entry.steps)
-    family_sizes = Counter(entry.family for entry in entries)
+    families = {
+        n: each for n, each in by_likeness.values() if len(each.values) > 1 or _may_cross_splits(each)
+    }
     for number, entry in enumerate(entries):
-        if family_sizes[entry.family] < 2 and not (leaves_one_out and _has_closed_form(entry)):
+        if entry.family not in families:
             entry = replace(entry, family=None)
         if entry.family is None and not (entry.steps and step_users[entry.steps[0]] > 1):
             entry = replace(plain[number], path_key=entry.path_key)
         entries[number] = entry
-    return SharingPlan(entries, transformers, step_users, sklearn.get_config(), leaves_one_out)
+    return SharingPlan(entries, transformers, step_users, sklearn.get_config(), families)
 
 
-def _has_closed_form(entry: RecipeSteps) -> bool:
-    is_own = entry.path is not None and type(entry.path).leave_one_out is not SharedPath.leave_one_out
-    return is_own and not entry.steps
+def _in_family(
+    entry: RecipeSteps, before: list[Any], by_likeness: dict[Any, tuple[int, Family]], prints: Fingerprints
+) -> RecipeSteps:
+    """The entry as a member of one of the numbered families, or of a new one, if any path may serve it."""
+    recipe, last = entry.recipe, entry.last
+    if recipe.arguments or recipe.row_arguments or recipe.takes_kernel:
+        return entry
+    path = next((path for path in (*registered_paths, *BUILT_IN_PATHS) if path.accepts(last)), None)
+    family = Family(last, before, path, is_weighted=recipe.weight_argument is not None)
+    if path is not None:
+        name = path.parameter
+        value = getattr(last, name) if hasattr(last, name) else last.get_params()[name]
+        others = copy.deepcopy(last).set_params(**{name: 1})
+    elif _may_cross_splits(family):
+        value, others = None, recipe.key
+    else:
+        return entry
+    likeness = entry.steps, prints.of(others), family.is_weighted
+    number, family = by_likeness.setdefault(likeness, (len(by_likeness), family))
+    family.values.append(value)
+    path_key, member = prints.of((recipe.key, path)), len(family.values) - 1
+    return replace(entry, path=path, path_key=path_key, family=number, member=member, value=value)
+
+
+def _may_cross_splits(family: Family) -> bool:
+    return any(path.accepts(family) for path in CROSS_SPLIT_PATHS)
 
 
 def is_open(estimator: Any) -> bool:
@@ -141,10 +156,3 @@ def _take_apart(recipe: Recipe) -> tuple[list[Any], Any, str]:
     if all(name.startswith(lead) for name in (*recipe.arguments, *recipe.row_arguments)):
         return before, last, lead
     return [], recipe.estimator, ""
-
-
-def _path_for(entry: RecipeSteps) -> SharedPath | None:
-    recipe = entry.recipe
-    if recipe.arguments or recipe.row_arguments or recipe.takes_kernel:
-        return None
-    return next((path for path in (*registered_paths, *BUILT_IN_PATHS) if path.accepts(entry.last)), None)

@@ -1,9 +1,11 @@
 """All that a process needs to do a study's jobs."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from riskgraph.data.table import Table
+from riskgraph.fitting.paths.across_splits import CROSS_SPLIT_PATHS
+from riskgraph.fitting.paths.across_splits.base import CrossSplitPath, Memo
+from riskgraph.fitting.paths.across_splits.overview import PlanOverview, overview_of
 from riskgraph.fitting.sharing import SharingPlan
 from riskgraph.planning.split_index import SplitIndex
 
@@ -12,17 +14,24 @@ from riskgraph.planning.split_index import SplitIndex
 class Workload:
     """It is made once, and sent once to each worker. Studies of the same candidates share one `sharing`.
 
+    `cross_split_paths` lists, for each family that has any, those to try in turn.
     `memo` holds what a process has worked out from the table and may need again. It is not sent along.
     """
 
     table: Table
     sharing: SharingPlan
-    leaves_one_out: bool
-    memo: dict[Any, Any] = field(default_factory=dict)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "memo": {}}
+    overview: PlanOverview | None = None
+    cross_split_paths: dict[int, list[type[CrossSplitPath]]] = field(default_factory=dict)
+    memo: Memo = field(default_factory=Memo)
 
 
 def make_workload(index: SplitIndex, sharing: SharingPlan) -> Workload:
-    return Workload(index.table, sharing, sharing.leaves_one_out)
+    overview = None
+    paths: dict[int, list[type[CrossSplitPath]]] = {}
+    for number, family in sharing.families.items():
+        for path in CROSS_SPLIT_PATHS:
+            if path.accepts(family):
+                overview = overview or overview_of(index)
+                if path.suits(family, index.table, overview):
+                    paths.setdefault(number, []).append(path)
+    return Workload(index.table, sharing, overview if paths else None, paths)

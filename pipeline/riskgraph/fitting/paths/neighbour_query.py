@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from riskgraph.data.features import take
+
 # Looking a little past the largest k shows where most ties end.
 SPARE_NEIGHBOURS = 4
 # Trees prune by rounded bounds, so they may swap neighbours that are this close, relatively.
@@ -25,36 +27,46 @@ class NeighbourQuery:
         self.targets = y[neighbours]
 
     def doubtful_rows(self, k: int) -> np.ndarray:
-        """The rows where it matters which of several equally distant neighbours are among the k nearest."""
         if k == len(self.y):
             return np.empty(0, dtype=np.intp)
-        slack = self.distances[:, k] * (TREE_TOLERANCE if self.uses_tree else 0)
-        rows = np.flatnonzero(self.distances[:, k] - self.distances[:, k - 1] <= slack)
-        is_tied = np.abs(self.distances[rows] - self.distances[rows, k, None]) <= slack[rows, None]
-        disagrees = self.targets[rows] != self.targets[rows, k, None]
-        may_go_on = is_tied[:, -1]
-        return rows[(is_tied & disagrees).any(axis=1) | may_go_on]
+        return doubtful_rows(self.distances, self.targets, k, TREE_TOLERANCE if self.uses_tree else 0)
 
     def ask_again(self, method: Callable[[Any], np.ndarray], k: int, rows: np.ndarray) -> np.ndarray:
         """What `method` of the plain fit with k neighbours gives for these rows of the test set."""
         self.fitted.n_neighbors = k
         if not self._rows_are_independent:
             return method(self.test)[rows]
-        return method(self.test.iloc[rows] if hasattr(self.test, "iloc") else np.asarray(self.test)[rows])
+        return method(take(self.test, rows))
 
     @cached_property
     def _rows_are_independent(self) -> bool:
-        """Whether a row's ties fall the same way whichever rows are queried with it.
+        return rows_are_independent(self.fitted, self.X, self.test, self.uses_tree)
 
-        Brute force rounds differently in blocks of another shape, and it splits the work among threads in
-        another way once the test rows outnumber the training rows.
-        """
-        return self.uses_tree or (
-            self.fitted.effective_metric_ == "euclidean"
-            and len(self.distances) <= len(self.y)
-            and _is_dense_and_whole(self.X)
-            and _is_dense_and_whole(self.test)
-        )
+
+def doubtful_rows(distances: np.ndarray, targets: np.ndarray, k: int, tolerance: float) -> np.ndarray:
+    """The rows where it matters which of several equally distant neighbours are among the k nearest."""
+    slack = distances[:, k] * tolerance
+    rows = np.flatnonzero(distances[:, k] - distances[:, k - 1] <= slack)
+    if not len(rows):
+        return rows
+    is_tied = np.abs(distances[rows] - distances[rows, k, None]) <= slack[rows, None]
+    disagrees = targets[rows] != targets[rows, k, None]
+    may_go_on = is_tied[:, -1]
+    return rows[(is_tied & disagrees).any(axis=1) | may_go_on]
+
+
+def rows_are_independent(fitted: Any, X: Any, test: Any, uses_tree: bool) -> bool:
+    """Whether a test row's ties fall the same way whichever rows are queried with it.
+
+    Brute force rounds differently in blocks of another shape, and it splits the work among threads in
+    another way once the test rows outnumber the training rows.
+    """
+    return uses_tree or (
+        fitted.effective_metric_ == "euclidean"
+        and np.shape(test)[0] <= np.shape(X)[0]
+        and _is_dense_and_whole(X)
+        and _is_dense_and_whole(test)
+    )
 
 
 def _is_dense_and_whole(X: Any) -> bool:

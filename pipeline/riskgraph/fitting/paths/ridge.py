@@ -12,11 +12,13 @@ from sklearn.utils.validation import validate_data
 
 from riskgraph.fitting.paths.eligibility import is_exactly, is_finite_number, is_one_of
 from riskgraph.fitting.paths.labels import winning_labels, winning_margins
-from riskgraph.fitting.paths.ridge_system import RidgeSystem, Solution
+from riskgraph.fitting.paths.ridge_system import RidgeSystem, survives_cancellation
 from riskgraph.models.shared_path import Answers, SharedPath
 
 # The targets are ±1, so a label won by less than this might be won by rounding.
 SAFE_MARGIN = 1e-8
+# Test rows are taken in blocks of this many cells, which stay in the processor's cache for all penalties.
+TEST_BLOCK_CELLS = 2**15
 
 
 class RidgePath(SharedPath):
@@ -44,10 +46,11 @@ class RidgePath(SharedPath):
             return [None] * len(values)
         X, y, weights = checked
         classes = np.unique(y) if is_classifier(estimator) else None
-        system = _system(estimator, X, y[:, None] if classes is None else _signs(y, classes), weights)
+        system = _system(estimator, X, y[:, None] if classes is None else class_signs(y, classes), weights)
         tests = [validate_data(estimator, test, dtype=np.float64, reset=False) for test in tests]
-        solutions = (_solve(system, value) for value in values)
-        return [None if found is None else _answers(system, found, tests, classes) for found in solutions]
+        solutions = (system.solve(as_penalty(value)) for value in values)
+        coefficients = [None if found is None else found.coefficients for found in solutions]
+        return linear_answers(coefficients, system.feature_means, system.target_means, tests, classes)
 
     def leave_one_out(
         self, estimator: Any, values: Sequence[Any], X: Any, y: Any, weights: np.ndarray | None
@@ -63,12 +66,14 @@ class RidgePath(SharedPath):
         weightless_rows = X[~has_weight]
         predictions = np.full((len(values), len(X)), np.nan)
         for by_row, value in zip(predictions, values, strict=True):
-            if (solution := _solve(system, value)) is None:
+            if (solution := system.solve(as_penalty(value))) is None:
                 continue
             by_row[has_weight] = system.leave_one_out(solution)
             # Leaving out a row of no weight changes nothing.
-            if len(weightless_rows) and (unchanged := system.predict(solution, weightless_rows)) is not None:
-                by_row[~has_weight] = unchanged[:, 0]
+            if len(weightless_rows):
+                means = system.feature_means, system.target_means
+                if unchanged := linear_answers([solution.coefficients], *means, [weightless_rows], None)[0]:
+                    by_row[~has_weight] = unchanged[0]["predict"]
         return predictions
 
 
@@ -79,17 +84,17 @@ def _checked_rows(
     if sparse.issparse(X) or np.ndim(y) != 1:
         return None
     classifies = is_classifier(estimator)
-    X, y = validate_data(estimator, X, y, dtype=[np.float64, np.float32], y_numeric=not classifies)
-    if X.dtype == np.float32:  # the plain fit's own rounding is then above 1e-7
+    X, y = validate_data(estimator, X, y, y_numeric=not classifies)
+    if X.dtype.kind == "f" and X.dtype.itemsize < 8:  # the plain fit's own rounding is then above 1e-7
         return None
+    X = X.astype(np.float64, copy=False)
     if classifies:
         check_classification_targets(y)
     else:
         y = y.astype(np.float64)
-    # Fitting two rows a class is the only public way to have the other parameters checked.
-    probe = np.repeat(np.unique(y) if classifies else 0.0, 2)
-    clone(estimator).set_params(alpha=1.0).fit(np.zeros((len(probe), 1)), probe)
-    if classifies and probe[0] == probe[-1]:
+    classes = np.unique(y) if classifies else None
+    check_settings(estimator, classes)
+    if classes is not None and len(classes) < 2:
         return None
     if weights is not None:
         weights = np.asarray(weights, dtype=np.float64)
@@ -102,7 +107,7 @@ def _checked_rows(
     return X, y, weights
 
 
-def _signs(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def class_signs(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     scored_classes = classes[1:] if len(classes) == 2 else classes
     return np.where(y[:, None] == scored_classes, 1.0, -1.0)
 
@@ -114,23 +119,46 @@ def _system(estimator: Any, X: np.ndarray, targets: np.ndarray, weights: np.ndar
     return RidgeSystem(X, targets, weights, centre=estimator.fit_intercept)
 
 
-def _solve(system: RidgeSystem, value: Any) -> Solution | None:
-    return system.solve(float(value)) if is_finite_number(value) and value >= 0 else None
+def check_settings(estimator: Any, classes: np.ndarray | None) -> None:
+    """Fitting two rows a class is the only public way to have the parameters but the penalty checked."""
+    probe, targets = clone(estimator), np.repeat(0.0 if classes is None else classes, 2)
+    if hasattr(probe, "alpha"):
+        probe.alpha = 1.0
+    probe.fit(np.zeros((len(targets), 1)), targets)
 
 
-def _answers(
-    system: RidgeSystem, solution: Solution, tests: Sequence[np.ndarray], classes: np.ndarray | None
-) -> list[Answers] | None:
-    answers: list[Answers] = []
+def as_penalty(value: Any) -> float | None:
+    return float(value) if is_finite_number(value) and value >= 0 else None
+
+
+def linear_answers(
+    coefficients: Sequence[np.ndarray | None],
+    feature_means: np.ndarray,
+    target_means: np.ndarray,
+    tests: Sequence[np.ndarray],
+    classes: np.ndarray | None,
+) -> list[list[Answers] | None]:
+    """Of fits through the means, each shaped (feature, target). None where rounding may spoil one."""
+    found: dict[int, list[Answers]] = {n: [] for n, each in enumerate(coefficients) if each is not None}
+    if not found:
+        return [None] * len(coefficients)
+    # A product with a stack is made by a call for each fit, so none rounds differently in company.
+    numbers, stack = list(found), np.array([each for each in coefficients if each is not None])
+    intercepts = (target_means - feature_means @ stack)[:, None]
+    step = max(1, TEST_BLOCK_CELLS // len(feature_means))
     for test in tests:
-        columns = system.predict(solution, test)
-        if columns is None:
-            return None
-        scores = columns[:, 0] if columns.shape[1] == 1 else columns
-        if classes is None:
-            answers.append({"predict": scores})
-        elif winning_margins(scores).min() > SAFE_MARGIN * max(1, np.abs(scores).max()):
-            answers.append({"predict": winning_labels(classes, scores), "decision_function": scores})
-        else:
-            return None
-    return answers
+        blocks = [test[start : start + step] @ stack for start in range(0, len(test), step)]
+        by_fit = np.concatenate(blocks, axis=1) + intercepts
+        largest = np.abs(by_fit).max(axis=(1, 2))
+        is_exact = survives_cancellation(feature_means, stack, largest)
+        for place, scores in enumerate(by_fit[..., 0] if by_fit.shape[2] == 1 else by_fit):
+            if (answers := found.get(numbers[place])) is None:
+                continue
+            if is_exact[place] and classes is None:
+                answers.append({"predict": scores})
+            elif is_exact[place] and winning_margins(scores).min() > SAFE_MARGIN * max(1, largest[place]):
+                assert classes is not None
+                answers.append({"predict": winning_labels(classes, scores), "decision_function": scores})
+            else:
+                del found[numbers[place]]
+    return [found.get(number) for number in range(len(coefficients))]

@@ -5,7 +5,7 @@ does not depend on which other penalties are asked for.
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -24,8 +24,51 @@ class Inverse(NamedTuple):
 
 class Solution(NamedTuple):
     coefficients: np.ndarray  # (feature, target)
-    intercept: np.ndarray  # (target,)
     inverse: Inverse
+
+
+class NormalEquations:
+    """(gram + penalty × identity) @ unknowns = right_side, for any penalty."""
+
+    def __init__(self, gram: np.ndarray, right_side: np.ndarray, may_rescale: bool = True) -> None:
+        self.gram, self.right_side, self.may_rescale = gram, right_side, may_rescale
+        self.eigenvalues, self.eigenvectors = np.linalg.eigh(gram)
+        self._rotated = self.eigenvectors.T @ right_side
+
+    def solve(self, penalty: float) -> tuple[np.ndarray, Inverse] | None:
+        """None where the problem is too ill-conditioned for two solvers to agree."""
+        inverse = self._invert(penalty)
+        if inverse is None:
+            return None
+        rotated = self._rotated if inverse.basis is self.eigenvectors else inverse.basis.T @ self.right_side
+        return inverse.basis @ (inverse.gains[:, None] * rotated), inverse
+
+    def _invert(self, penalty: float) -> Inverse | None:
+        spectrum = self.eigenvalues + penalty
+        if spectrum[-1] < MAX_ERROR_GROWTH * spectrum[0]:
+            return Inverse(self.eigenvectors, 1 / spectrum, spectrum[-1] / spectrum[0])
+        # Columns in very different units spoil the eigenvalues, but not a Cholesky factor.
+        penalised = self.gram + penalty * np.eye(len(self.gram))
+        scales = np.sqrt(penalised.diagonal())
+        if not self.may_rescale or not scales.all():
+            return None
+        balanced = penalised / np.outer(scales, scales)
+        factor, failed = lapack.dpotrf(balanced)
+        if failed:
+            return None
+        reciprocal_condition, _ = lapack.dpocon(factor, np.linalg.norm(balanced, 1))
+        if not reciprocal_condition * MAX_ERROR_GROWTH > 1:
+            return None
+        inverse_factor, _ = lapack.dtrtri(factor)
+        return Inverse(inverse_factor / scales[:, None], np.ones(len(scales)), 1 / reciprocal_condition)
+
+
+def survives_cancellation(
+    feature_means: np.ndarray, coefficients: np.ndarray, largest_prediction: Any
+) -> np.ndarray:
+    """Whether predictions are more than a small difference of huge terms. Fits may be stacked in front."""
+    offsets = (np.abs(feature_means) @ np.abs(coefficients)).max(axis=-1)
+    return (offsets / MAX_ERROR_GROWTH <= largest_prediction) & (largest_prediction < np.inf)
 
 
 class RidgeSystem:
@@ -45,28 +88,21 @@ class RidgeSystem:
         self.response = (targets - self.target_means) * self.root_weights
         # With more features than rows, the dual problem is the smaller one.
         self.is_dual = X.shape[1] > X.shape[0]
-        self.gram = self.design @ self.design.T if self.is_dual else self.design.T @ self.design
-        self.right_side = self.response if self.is_dual else self.design.T @ self.response
-        self.eigenvalues, self.eigenvectors = np.linalg.eigh(self.gram)
+        if self.is_dual:
+            self.equations = NormalEquations(self.design @ self.design.T, self.response, may_rescale=False)
+        else:
+            self.equations = NormalEquations(self.design.T @ self.design, self.design.T @ self.response)
 
-    def solve(self, penalty: float) -> Solution | None:
-        """None where the problem is too ill-conditioned for two solvers to agree."""
-        inverse = self._invert(penalty)
-        if inverse is None:
+    def solve(self, penalty: float | None) -> Solution | None:
+        if penalty is None or (found := self.equations.solve(penalty)) is None:
             return None
-        unknowns = inverse.basis @ (inverse.gains[:, None] * (inverse.basis.T @ self.right_side))
-        coefficients = self.design.T @ unknowns if self.is_dual else unknowns
-        return Solution(coefficients, self.target_means - self.feature_means @ coefficients, inverse)
-
-    def predict(self, solution: Solution, X: np.ndarray) -> np.ndarray | None:
-        """Shaped (row, target). None where the predictions are a small difference of huge terms."""
-        predictions = X @ solution.coefficients + solution.intercept
-        return predictions if self._survives_cancellation(solution, np.abs(predictions).max()) else None
+        unknowns, inverse = found
+        return Solution(self.design.T @ unknowns if self.is_dual else unknowns, inverse)
 
     def leave_one_out(self, solution: Solution) -> np.ndarray:
         """Each row's first target as predicted without that row, or NaN where that would be inexact."""
         basis, gains, condition = solution.inverse
-        loadings = self._eigen_loadings if basis is self.eigenvectors else self._loadings(basis)
+        loadings = self._eigen_loadings if basis is self.equations.eigenvectors else self._loadings(basis)
         diagonal = loadings @ gains
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.is_dual:
@@ -81,7 +117,7 @@ class RidgeSystem:
             predictions = self.targets[:, 0] - residuals / divisor / self.root_weights[:, 0]
         growth = condition * growth
         largest = np.abs(predictions[growth < MAX_ERROR_GROWTH]).max(initial=0)
-        if not (largest > 0 and self._survives_cancellation(solution, largest)):
+        if not (largest > 0 and survives_cancellation(self.feature_means, solution.coefficients, largest)):
             return np.full(len(predictions), np.nan)
         # A prediction is its target less a residual, so errors are relative to the larger of the two.
         growth *= np.maximum(1, np.abs(self.targets[:, 0]) / largest)
@@ -90,32 +126,9 @@ class RidgeSystem:
     def _means(self, columns: np.ndarray) -> np.ndarray:
         return self.weights @ columns / self.total_weight if self.centre else np.zeros(columns.shape[1])
 
-    def _invert(self, penalty: float) -> Inverse | None:
-        spectrum = self.eigenvalues + penalty
-        if spectrum[-1] < MAX_ERROR_GROWTH * spectrum[0]:
-            return Inverse(self.eigenvectors, 1 / spectrum, spectrum[-1] / spectrum[0])
-        # Columns in very different units spoil the eigenvalues, but not a Cholesky factor.
-        penalised = self.gram + penalty * np.eye(len(self.gram))
-        scales = np.sqrt(penalised.diagonal())
-        if self.is_dual or not scales.all():
-            return None
-        balanced = penalised / np.outer(scales, scales)
-        factor, failed = lapack.dpotrf(balanced)
-        if failed:
-            return None
-        reciprocal_condition, _ = lapack.dpocon(factor, np.linalg.norm(balanced, 1))
-        if not reciprocal_condition * MAX_ERROR_GROWTH > 1:
-            return None
-        inverse_factor, _ = lapack.dtrtri(factor)
-        return Inverse(inverse_factor / scales[:, None], np.ones(len(scales)), 1 / reciprocal_condition)
-
-    def _survives_cancellation(self, solution: Solution, largest_prediction: float) -> bool:
-        offsets = np.abs(self.feature_means) @ np.abs(solution.coefficients)
-        return bool(offsets.max() <= MAX_ERROR_GROWTH * largest_prediction < np.inf)
-
     @cached_property
     def _eigen_loadings(self) -> np.ndarray:
-        return self._loadings(self.eigenvectors)
+        return self._loadings(self.equations.eigenvectors)
 
     def _loadings(self, basis: np.ndarray) -> np.ndarray:
         return np.square(self._without_intercept(basis) if self.is_dual else self.design @ basis)
