@@ -12,11 +12,11 @@ from riskgraph.planning.split_index import TrainingRows
 def steps_before(workload: Workload, group: FitGroup) -> tuple[int, ...]:
     """The steps that prepare a group's rows, of which the first cuts them from the table.
 
-    An executor may run these as tasks of their own. A group that is likely to need no prepared rows has
-    none, and prepares its own if it does.
+    An executor may run these as tasks of their own. A group that is likely to be served without
+    prepared rows has only the first, and prepares its own if need be.
     """
     entry = workload.sharing.entries[group[0]]
-    return () if entry.family in workload.cross_split_paths else _steps(entry)
+    return _steps(entry)[: 1 if entry.family in workload.cross_split_paths else None]
 
 
 def _steps(entry: RecipeSteps) -> tuple[int, ...]:
