@@ -26,7 +26,6 @@ from riskgraph.results.scheme_results import SchemeResults, StoredData
 from riskgraph.store.writer import RunWriter
 
 TRUTH_DRAWS = 4000
-TARGETS = {"default": (0.92, 0.075), "strict": (0.94, 0.06)}
 
 
 def losses_of(problem, block, X, y, new_X, new_y):
@@ -61,7 +60,7 @@ def losses_on(problem, X, y, one, blocks=range(3)):
     return np.array([losses_of(problem, block, *parts) for block in blocks])
 
 
-def sheet_of(problem, scheme, seed):
+def results_of(problem, scheme, seed):
     X, y, table, splits = split(problem, scheme, seed)
     losses = [losses_on(problem, X, y, each) for each in splits]
     by_split = {
@@ -123,15 +122,13 @@ def measure(problem, sets, strict_sets):
     for scheme, count, methods in studies:
         if not count:
             continue
-        risk, sheets = true_risk(problem, scheme), (sheet_of(problem, scheme, seed) for seed in range(count))
-        found = np.array([[method(results) for method in methods.values()] for results in sheets])
+        risk, runs = true_risk(problem, scheme), (results_of(problem, scheme, seed) for seed in range(count))
+        found = np.array([[method(results) for method in methods.values()] for results in runs])
         for name, (low, high, null, real, noticed) in zip(methods, found.transpose(1, 2, 0), strict=True):
             covered = np.mean((low <= risk) & (risk <= high))
             false, power, width = np.mean(null < 0.05), np.mean(real < 0.05), np.nanmedian(high - low)
-            least, most = TARGETS.get(name, (None, None))
-            target = "" if least is None else "met" if covered >= least and false <= most else "missed"
-            target += f"; notice on {noticed.mean():.1%}" * bool(noticed.any())
-            yield f"{name} | {risk:.3f} | {covered:.1%} | {width:.3f} | {false:.1%} | {power:.0%} | {target}"
+            notice = f"{noticed.mean():.1%}" * bool(noticed.any())
+            yield f"{name} | {risk:.3f} | {covered:.1%} | {width:.3f} | {false:.1%} | {power:.0%} | {notice}"
 
 
 def main():
@@ -140,7 +137,7 @@ def main():
     parser.add_argument("--strict-sets", type=int, default=500, help="the same, for ConservativeZ")
     parser.add_argument("--only", default="", help="run the problems whose name has this in it")
     options = parser.parse_args()
-    print("| Problem | Method | Risk | Coverage | Width | False positives | Power | Target |")
+    print("| Problem | Method | Risk | Coverage | Width | False positives | Power | Notice |")
     print("|---" * 8 + "|")
     for problem in (each for each in PROBLEMS if options.only in each.name):
         for line in measure(problem, options.sets, options.strict_sets):

@@ -73,8 +73,12 @@ def test_a_set_of_two_is_the_paired_test():
     assert sorted(found) == pytest.approx([stats.ttest_rel(*losses).pvalue, 1], abs=0.02)
 
 
-def test_the_set_equals_plain_stepwise_elimination():
+@pytest.mark.parametrize("own_noise", [1, 1e-4])
+def test_the_set_equals_plain_stepwise_elimination(own_noise, monkeypatch):
+    monkeypatch.setattr(among_many, "_CANDIDATES_IN_BLOCK", 5)
     losses = np.random.default_rng(3).normal(np.linspace(0, 0.5, 12)[:, None], size=(12, 100))
+    # Two families, whose members are nearly the same if their own noise is small.
+    losses = own_noise * losses + (LOSSES - LOSSES.mean(axis=1, keepdims=True))[np.arange(12) % 2]
     risks = losses.mean(axis=1)
     errors = next(among_many.times_drawn(100, 300, seed=0)) @ losses.T / 100 - risks
     expected, remaining, running = np.ones(12), list(range(12)), 0

@@ -91,7 +91,7 @@ class _CurveContrasts:
     def infer(self, needs_posterior: bool) -> Inference:
         """By the default method, as floats. A posterior is what a paired test of two points rests on."""
         methods = choose_methods(self.design, "estimate", needs_posterior=needs_posterior)
-        return Inference(*(np.asarray(each).item() for each in infer(self, methods, LEVEL)[0]))
+        return Inference(*(each.item() for each in infer(self, methods, LEVEL)[0]))
 
 
 def spread_of_rows(table: Table, positions: np.ndarray, values: np.ndarray, shares: Any) -> Spread:

@@ -59,8 +59,7 @@ def estimate_arrays(
         contrasts = RunContrasts(results, scored, design, columns[:, None])
         found, used[columns] = infer(contrasts, methods, level)
         risks = found.centre if methods[0].corrects_risk else contrasts.means
-        for figure, values in zip(figures, _on_the_loss_scale(contrasts, risks, found), strict=True):
-            figure[columns] = values
+        figures[:, columns] = _on_the_loss_scale(contrasts, risks, found)
     risk, se, low, high = figures
     return Estimates(risk, se, low, high, [methods[place].name for place in used])
 

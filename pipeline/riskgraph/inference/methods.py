@@ -276,9 +276,10 @@ def choose_methods(
 
 @np.errstate(all="ignore")
 def infer(contrasts: Contrasts, methods: list[Method], level: float) -> tuple[Inference, np.ndarray]:
-    """By the methods from `choose_methods`. Also gives the place among them of each contrast's method."""
+    """Arrays shaped (contrast,): the findings, and the place among `methods` of the one that gave them."""
     found = methods[0].compute(contrasts, level)
     used = np.zeros(len(found.centre), dtype=int)
+    found = Inference(*(np.full(len(used), each) for each in found))
     for place, method in enumerate(methods[1:], 1):
         assert method.takes_over is not None
         if (is_taken := method.takes_over(contrasts, found)).any():
