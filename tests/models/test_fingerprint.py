@@ -10,6 +10,7 @@ import types
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import special, stats
 from sklearn.compose import make_column_transformer
@@ -54,6 +55,8 @@ MAKERS = {
     "type()": lambda n: type("Made", (Ridge,), {"factor": n})(),
     "Index": lambda n: make_column_transformer((StandardScaler(), pd.Index(["a", "b", "c"][:n]))),
     "MultiIndex": lambda n: pd.MultiIndex.from_tuples([("a", n)]),
+    "polars frame": lambda n: pl.DataFrame({"a": [n], "b": ["x"]}),
+    "polars expression": lambda n: pl.col("a") * n,
     "categories": lambda n: pd.CategoricalDtype(list("abc")[:n]),
     "dates": lambda n: pd.date_range("2024-01-01", periods=n, tz="Europe/Berlin"),
     "distribution": lambda n: RandomizedSearchCV(Ridge(), {"alpha": stats.loguniform(1, n)}),

@@ -1,5 +1,6 @@
 """Digests of rows by their content, for keys that an edit to the data always changes."""
 
+import io
 import pickle
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -169,7 +170,19 @@ def _cell_bytes(cell: Any) -> bytes:
     if isinstance(cell, dict):
         return digest(b"dict", *map(_cell_bytes, cell.items()))
     # repr tells 1 from "1"; pickle is for objects whose repr leaves content out.
-    return repr(cell).encode() if isinstance(cell, str | int | float) else pickle.dumps(cell, protocol=5)
+    if isinstance(cell, str | int | float):
+        return repr(cell).encode()
+    _SetSortingPickler(pickled := io.BytesIO(), protocol=5).dump(cell)
+    return pickled.getvalue()
+
+
+class _SetSortingPickler(pickle.Pickler):
+    """The order of a set of strings differs in each process."""
+
+    def persistent_id(self, value: Any) -> bytes | None:
+        if type(value) not in (set, frozenset):
+            return None
+        return digest(type(value).__name__.encode(), *sorted(map(_cell_bytes, value)))
 
 
 def _hashed(contents: Iterator[bytes]) -> np.ndarray:

@@ -17,7 +17,7 @@ import threading
 import types
 import uuid
 import weakref
-from collections.abc import ItemsView, KeysView, ValuesView
+from collections.abc import Collection, ItemsView, KeysView, ValuesView
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.digests import RowDigests, digest
+from riskgraph.data.frames import is_arrow, is_polars
 from riskgraph.data.rows import Rows
 from riskgraph.models.global_generators import global_generator_name
 from riskgraph.models.installations import files_digest
@@ -61,16 +62,17 @@ class Fingerprints:
 
     A value whose state cannot be read gets a random digest, and `obstacle` says why. With `portable`, the
     digests serve to compare code between machines: they leave out such values and the libraries' files.
+    The modules `as_user_code` count by their loaded code, even if they are installed.
     """
 
-    def __init__(self, portable: bool = False) -> None:
+    def __init__(self, portable: bool = False, as_user_code: Collection[str] = ()) -> None:
         self.libraries = {name: version_of(Library(name)) for name in CORE_LIBRARIES}
         self.user_code: list[Any] = []
         self.user_modules: set[str] = set()
         # The user's modules that code refers to as a whole, and those of them that a function imports.
         self.whole_modules: dict[str, types.ModuleType] = {}
         self.late_imports: set[str] = set()
-        self._portable = portable
+        self._portable, self._as_user_code = portable, as_user_code
         self._installed: dict[Library, bytes | None] = {}
         self._obstacles: dict[bytes, str] = {}
         self._known: dict[int, tuple[Any, bytes]] = {}
@@ -147,7 +149,7 @@ class Fingerprints:
 
     def _library(self, module: str) -> list[Any] | None:
         """What stands for all the code of a library's module. None for the user's own."""
-        library = library_of(module)
+        library = None if module in self._as_user_code else library_of(module)
         if library is None or library.path is None:
             return library and [module]  # every key has the core libraries' digest
         if library not in self._installed:
@@ -293,6 +295,8 @@ def _table_parts(value: Any) -> list[Any] | None:
     if isinstance(value, pd.Index):
         content = value.to_numpy() if isinstance(value.dtype, np.dtype) else value.tolist()
         return [type(value), list(value.names), value.dtype, content, getattr(value, "freqstr", None)]
+    if is_polars(value) or is_arrow(value):
+        return [type(value), len(value), RowDigests(value).of(Rows.between(0, len(value)))]
     if isinstance(value, pd.DataFrame | pd.Series) and value.size:
         frame = pd.DataFrame(value)
         rows = RowDigests(frame.set_axis(range(frame.shape[1]), axis=1), frame.index.to_numpy())

@@ -70,8 +70,6 @@ def core_digest() -> bytes:
 
 
 def installed_digest(package: Path) -> bytes | None:
-    """None if its files have changed while this process ran, so that they may not be the loaded code."""
-    now = files_digest(package)
-    if _first_digests.setdefault(package, now) != now:
-        return None
-    return digest(now, dependencies_digest(package, CORE_LIBRARIES))
+    """None if files have changed while this process ran, so that they may not be the loaded code."""
+    now = digest(files_digest(package), dependencies_digest(package, CORE_LIBRARIES))
+    return now if _first_digests.setdefault(package, now) == now else None

@@ -1,6 +1,5 @@
 """A finished study, read from its store."""
 
-import pickle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -134,13 +133,15 @@ class Run:
 
     def load_model(self) -> Any:
         """`best`, fitted. This unpickles, which can run any code: use it only on a store that you trust."""
+        from riskgraph.fitting import unpickling  # reading a run needs none of its imports
+
         label, pickled = self.best.label, self._contents.pickled_model()
         if not pickled:
             raise RunError(
                 f"{label} could not be pickled once fitted, so it was not stored. Fit it yourself."
             )
         try:
-            return pickle.loads(pickled)
+            return unpickling.loads(pickled)
         except Exception as error:
             versions = ", ".join(
                 f"{name} {version}" for name, version in self._contents.metadata.versions.items()
