@@ -6,15 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.datasets import load_iris, make_classification, make_friedman1
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor, VotingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score, mean_squared_error
-from sklearn.model_selection import GridSearchCV, GroupShuffleSplit, cross_val_score
+from sklearn.model_selection import GroupShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.random_projection import GaussianRandomProjection
-from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeRegressor
 
 import riskgraph as rg
@@ -179,13 +178,6 @@ def test_a_races_survivors_are_not_judged_by_another_loss(client):
     assert run.select(loss="zero_one") == run.best
     with pytest.raises(rg.InputError, match="a race or patience dropped some"):
         run.select(loss=[[0, 1], [30, 0]])
-
-
-@pytest.mark.parametrize("wrap", [make_pipeline, lambda svm: GridSearchCV(svm, {"C": [1]}, cv=2)])
-def test_decisions_between_pairs_do_not_pass_for_classes(client, wrap):
-    data, estimator = rg.Data(*load_iris(return_X_y=True)), wrap(SVC(decision_function_shape="ovo"))
-    with pytest.raises(rg.RunError, match="gave no ranking values"):
-        rg.evaluate(data, estimator, estimate=rg.KFold(3), loss="roc_auc", client=client)
 
 
 def test_a_categorical_target_is_classes_however_many(client):

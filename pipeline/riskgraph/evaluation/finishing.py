@@ -72,12 +72,7 @@ def check_some_fit_worked(done: FittedPlan) -> None:
         if counts.failed == counts.fits
         else "Every candidate had a fit that failed"
     )
-    hint = (
-        " For text columns or missing values, use rg.prepared, or in a workflow `prepare: true`."
-        if any(sign in failure.error for sign in ("convert string", "contains NaN"))
-        else ""
-    )
-    error = RunError(f"{what}. The first, of {first}: {failure.error}{hint}")
+    error = RunError(f"{what}. The first, of {first}: {failure.error}")
     if failure.traceback:
         error.add_note(f"On the worker:\n{failure.traceback}")
     raise error

@@ -7,6 +7,7 @@ import pandas as pd
 
 from riskgraph.data.truth import Truth
 from riskgraph.losses.outputs import Outputs
+from riskgraph.models.anatomy import innermost, is_a, parameters
 from riskgraph.models.shared_path import Answers
 
 METHODS = {
@@ -21,8 +22,8 @@ _ROUNDING = 1e-3
 class AnswerReader:
     """Reads the answers of fits that saw the labels `seen`, or with `coded` their positions in `seen`."""
 
-    def __init__(self, truth: Truth, seen: Any, coded: bool = False) -> None:
-        self._truth, self._coded = truth, coded
+    def __init__(self, truth: Truth, estimator: Any, seen: Any, coded: bool = False) -> None:
+        self._truth, self._estimator, self._coded = truth, estimator, coded
         if truth.classes is not None:
             self._columns = self._codes(np.asarray(seen))
             self._has_all = np.array_equal(self._columns, np.arange(truth.class_count))
@@ -45,7 +46,7 @@ class AnswerReader:
         codes = self._columns[values.astype(int)] if self._coded else self._codes(values)
         probability = self._by_class(answers.get("predict_proba"), rows, 0.0)
         if probability is not None:
-            _check_probabilities(probability[0])
+            probability = _checked_probabilities(probability)
         return Outputs(codes[None], probability, self._decision(answers.get("decision_function"), rows))
 
     def _codes(self, labels: np.ndarray) -> np.ndarray:
@@ -76,6 +77,11 @@ class AnswerReader:
         if values is None or len(self._columns) < 2:
             return None
         values = np.asarray(values, dtype=float)
+        # Three pairs of classes would pass for three classes.
+        if len(self._columns) > 2 and _has_pairs(decider := _decider(self._estimator)):
+            if not is_a(decider, "sklearn.svm", "SVC", "NuSVC"):
+                return None
+            values = _from_pairs(values, len(self._columns))
         if values.shape in ((rows,), (rows, 1)):
             values = values.reshape(rows)
             if self._truth.class_count == 2:
@@ -87,9 +93,34 @@ class AnswerReader:
         return aligned
 
 
-def _check_probabilities(values: np.ndarray) -> None:
-    """Larger numbers, such as counts, would have a lower log loss than any honest model."""
-    is_sound = (np.abs(values.sum(axis=1) - 1) <= _ROUNDING) & (values.min(axis=1) >= -_ROUNDING)
+def _checked_probabilities(values: np.ndarray) -> np.ndarray:
+    """Larger numbers, such as counts, would have a lower log loss than any honest model.
+
+    Some of scikit-learn's classifiers give NaN or zeros for a row of which they know nothing. Those rows
+    become NaN, which fails the fit only if a loss needs probabilities.
+    """
+    totals = values.sum(axis=-1)
+    is_unknown = np.isnan(totals) | ~values.any(axis=-1)
+    is_sound = is_unknown | ((np.abs(totals - 1) <= _ROUNDING) & (values.min(axis=-1) >= -_ROUNDING))
     if not is_sound.all():
         row = np.array2string(values[~is_sound][0], precision=4, threshold=8, separator=", ")
         raise ValueError(f"predict_proba must return rows of probabilities that sum to 1; got {row}")
+    return np.where(is_unknown[..., None], np.nan, values) if is_unknown.any() else values
+
+
+def _has_pairs(estimator: Any) -> bool:
+    shapes = [value for name, value in parameters(estimator).items() if name.endswith("function_shape")]
+    return "ovo" in shapes
+
+
+def _decider(estimator: Any) -> Any:
+    inner = innermost(estimator)
+    return _decider(inner.best_estimator_) if hasattr(inner, "best_estimator_") else inner
+
+
+def _from_pairs(values: np.ndarray, classes: int) -> np.ndarray:
+    """As scikit-learn scores each class: its votes, with its margins to break their ties."""
+    firsts, seconds = (np.eye(classes)[each] for each in np.triu_indices(classes, 1))
+    votes = (values >= 0) @ firsts + (values < 0) @ seconds
+    margins = values @ (firsts - seconds)
+    return votes + margins / (3 * (np.abs(margins) + 1))

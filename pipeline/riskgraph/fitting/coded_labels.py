@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 
@@ -20,6 +21,7 @@ class CodedLabels(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, **arguments: Any) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
+        arguments = with_coded_labels(arguments, self.classes_, self.classes_)
         self.estimator_ = clone(self.estimator).fit(X, codes, **arguments)
         return self
 
@@ -28,3 +30,25 @@ class CodedLabels(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.estimator_.predict_proba(X)
+
+
+def with_coded_labels(arguments: dict[str, Any], seen: Any, classes: Any) -> dict[str, Any]:
+    """`fit`'s arguments, with each label in an `eval_set` as its position among those `seen` in training."""
+    return {
+        name: [(X, _coded(y, seen, classes)) for X, y in value]
+        if name.rpartition("__")[2] == "eval_set" and value is not None
+        else value
+        for name, value in arguments.items()
+    }
+
+
+def _coded(y: Any, seen: Any, classes: Any) -> Any:
+    labels = pd.Index(np.ravel(y), dtype=object)
+    if labels.isin(classes.tolist()).all():
+        if not (is_seen := labels.isin(seen.tolist())).all():
+            raise ValueError(f"eval_set has the class {labels[~is_seen][0]!r}, which the training rows lack")
+        return np.searchsorted(seen, labels.to_numpy().astype(seen.dtype))
+    if len(seen) == len(classes) and labels.isin(range(len(seen))).all():
+        return y  # they are codes already
+    unknown = labels[~labels.isin(classes.tolist())][0]
+    raise ValueError(f"The labels in eval_set must be classes of the target; got {unknown!r}")

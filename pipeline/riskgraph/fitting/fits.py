@@ -11,7 +11,7 @@ import numpy as np
 from riskgraph.data.features import copied, take
 from riskgraph.data.table import Table
 from riskgraph.fitting.answers import METHODS, AnswerReader
-from riskgraph.fitting.coded_labels import CodedLabels
+from riskgraph.fitting.coded_labels import CodedLabels, with_coded_labels
 from riskgraph.fitting.fewer_calls import ask
 from riskgraph.fitting.job_result import JobResult, failure_of
 from riskgraph.fitting.prepared_rows import PreparedRows, fresh
@@ -20,7 +20,6 @@ from riskgraph.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
 from riskgraph.fitting.surroundings import take_warning
 from riskgraph.fitting.workload import Workload
 from riskgraph.losses.outputs import Outputs
-from riskgraph.models.anatomy import innermost, parameters
 from riskgraph.planning.split_index import TrainingRows
 
 
@@ -34,14 +33,15 @@ def fit_plainly(
         estimator = fresh(workload.sharing, entry.last, prepared.seed)
         y, seen = _labels(entry, prepared)
         targets = () if y is None else (y.copy(),)
-        estimator.fit(copied(prepared.X), *targets, **_arguments(table, entry, prepared))
+        arguments = _arguments(table, entry, prepared)
+        if entry.recipe.needs_codes:
+            arguments = with_coded_labels(arguments, seen, table.truth.classes)
+        estimator.fit(copied(prepared.X), *targets, **arguments)
         if seen is None and table.truth.class_count:
             seen = getattr(estimator, "classes_", None)
             seen = np.unique(prepared.y) if seen is None else seen
-        reader = AnswerReader(table.truth, seen, entry.recipe.needs_codes)
+        reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes)
         methods = [name for name in METHODS[table.task] if hasattr(estimator, name)]
-        if "decision_function" in methods and len(seen) > 2 and _decides_by_pairs(estimator):
-            methods.remove("decision_function")  # three pairs of classes would pass for three classes
         for test, test_rows in zip(prepared.tests, rows.tests, strict=True):
             answers = ask(estimator, methods, test)
             result.outputs.append(reader.outputs(answers, len(test_rows)))
@@ -66,7 +66,7 @@ def fit_by_path(workload: Workload, rows: TrainingRows, prepared: PreparedRows, 
         answers = entry.path.predict(estimator, values, prepared.X, y, prepared.tests, weights)
         if seen is None and table.truth.class_count:
             seen = np.unique(prepared.y)
-        reader = AnswerReader(table.truth, seen, entry.recipe.needs_codes)
+        reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes)
         served = {
             recipe: [reader.outputs(each, len(test)) for each, test in zip(by_test, rows.tests, strict=True)]
             for recipe, by_test in zip(group, answers, strict=True)
@@ -93,14 +93,6 @@ def _with_time_and_warning(
     if warning := take_warning() or prepared.warning:
         result.warnings = dict.fromkeys(result.recipes, warning)
     return result
-
-
-def _decides_by_pairs(fitted: Any) -> bool:
-    inner = innermost(fitted)
-    if hasattr(inner, "best_estimator_"):
-        return _decides_by_pairs(inner.best_estimator_)
-    shapes = [value for name, value in parameters(inner).items() if name.endswith("decision_function_shape")]
-    return "ovo" in shapes
 
 
 def _labels(entry: RecipeSteps, prepared: PreparedRows) -> tuple[Any, Any]:

@@ -1,5 +1,7 @@
 """What comes back from fitting some recipes on one training set."""
 
+import re
+import textwrap
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +10,12 @@ import numpy as np
 
 from riskgraph.losses.outputs import Outputs
 from riskgraph.planning.status import Failure, Status
+
+# What scikit-learn, LightGBM, XGBoost and CatBoost say of columns that are not all numbers.
+_NEEDS_PREPARING = re.compile(
+    r"convert string|X contains NaN|arrays of bytes/strings|could not be promoted|argument must be a string"
+    r"|dtypes (for data )?must be int|Cannot convert .* to float"
+)
 
 
 @dataclass
@@ -54,4 +62,7 @@ class JobResult:
 
 def failure_of(error: BaseException) -> Failure:
     text = " ".join(f"{type(error).__name__}: {error}".split())
+    if _NEEDS_PREPARING.search(text):
+        way_out = "For text columns or missing values, use rg.prepared, or in a workflow `prepare: true`."
+        text = f"{textwrap.shorten(text, 200, placeholder=' ...')} {way_out}"
     return Failure(Status.FAILED, text[:1000], "".join(traceback.format_exception(error))[-4000:])

@@ -11,7 +11,7 @@ import sklearn
 from scipy import sparse
 
 from riskgraph.data.features import count_rows, take
-from riskgraph.data.frames import dimensions
+from riskgraph.data.frames import as_pandas, dimensions, is_frame
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, innermost, package_of, takes_kernel, weight_argument
@@ -47,9 +47,11 @@ def sklearn_settings() -> dict[str, Any]:
 def split_fit_params(fit_params: Mapping[str, Any], table: Table) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that are the same for every fit, and those with one value a row."""
     constants, by_row = {}, {}
-    for name, value in fit_params.items():
-        is_array = isinstance(value, np.ndarray | pd.Series | pd.DataFrame) and value.ndim > 0
-        rows = count_rows(value) if is_array or isinstance(value, list) or sparse.issparse(value) else None
+    for name, given in fit_params.items():
+        value = given if is_frame(given) else as_pandas(given)
+        is_array = isinstance(value, np.ndarray | pd.Series) and value.ndim > 0
+        has_rows = is_array or is_frame(value) or isinstance(value, list) or sparse.issparse(value)
+        rows = count_rows(value) if has_rows else None
         if rows == len(table):
             by_row[name] = take(value.tocsr() if sparse.issparse(value) else value, table.order)
         elif rows == len(table) - table.held_out:
@@ -58,7 +60,7 @@ def split_fit_params(fit_params: Mapping[str, Any], table: Table) -> tuple[dict[
                 f"data, {len(table):,} in all; got {rows:,}. Append the values of the test rows."
             )
         else:
-            constants[name] = value
+            constants[name] = given
     return constants, by_row
 
 

@@ -63,7 +63,7 @@ def row_losses(
         truth = _truth(data, contents_of(run))
         methods = [METHODS[task][0], *["predict_proba"] * (facts.needs == "probability")]
         answers = {method: getattr(model, method)(take(features, rows)) for method in methods}
-        reader = AnswerReader(truth, getattr(model, "classes_", contents_of(run).data.truth.classes))
+        reader = AnswerReader(truth, model, getattr(model, "classes_", contents_of(run).data.truth.classes))
         loss = _loss(job, contents_of(run), facts.name, truth)
         losses[rows] = loss.rows(truth.take(rows), reader.outputs(answers, len(rows)))[0]
         if np.isnan(losses[rows]).any():
