@@ -27,7 +27,7 @@ def fit_across_splits(
         return path_failed(rows, kind, group, path)
     try:
         answers = path.predict(rows, [entries[recipe].member for recipe in group])
-        reader = AnswerReader(truth, truth.classes, coded=True)
+        reader = AnswerReader(truth, entries[group[0]].last, truth.classes, coded=True)
         served = {
             recipe: [reader.outputs(each, len(test)) for each, test in zip(by_test, rows.tests, strict=True)]
             for recipe, by_test in zip(group, answers, strict=True)
