@@ -1,9 +1,10 @@
 """riskgraph beside GridSearchCV and dask-ml: the same splits, two workers each, all warm.
 
-Run `python benchmarks/speed.py [NAME ...]`. riskgraph starts with an empty cache and writes its store.
-The contestants take turns, and each time is the median of three.
+Run `python benchmarks/speed.py [NAME ...]`; `--help` lists the names. riskgraph starts with an empty cache
+and writes its store. The contestants take turns, and each time is the median of several.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -14,37 +15,38 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
-from dask_ml.model_selection import GridSearchCV as DaskSearch
 from distributed import Client
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification, make_regression
 from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 import riskgraph as rg
 from riskgraph.engine.kept_cluster import lease
 
-WORKERS, HEATS = 2, 3
+WORKERS = 2
 
 
 @dataclass
 class Workload:
     title: str
-    target: float
     rows: tuple
     estimator: object
     grid: dict
     nested: bool = True
     folds: int = 5
+    sequential: bool = False
 
     @property
     def scoring(self):
@@ -54,11 +56,28 @@ class Workload:
         return is_classifier(self.estimator) - np.asarray(scores)
 
     def splits(self):
-        return list(KFold(self.folds, shuffle=True, random_state=0).split(self.rows[0]))
+        shuffled = KFold(self.folds, shuffle=True, random_state=0)
+        return list((TimeSeriesSplit(self.folds - 1) if self.sequential else shuffled).split(self.rows[0]))
+
+    def schemes(self):
+        if self.sequential:
+            return {"select": rg.Sequential(self.folds)}
+        return (
+            {"select": rg.SameFolds(), "estimate": self.splits()}
+            if self.nested
+            else {"select": self.splits()}
+        )
 
 
 def classes(rows, columns):
     return make_classification(rows, columns, n_informative=columns // 2, flip_y=0.1, random_state=0)
+
+
+def sequential_ridge(blocks):
+    rows = make_regression(100 * blocks, 30, noise=30, random_state=0)
+    title = f"Ridge, 5 penalties, {100 * blocks:,} rows in {blocks} blocks of time, flat"
+    penalties = {"alpha": np.geomspace(0.1, 1e3, 5)}
+    return Workload(title, rows, Ridge(), penalties, nested=False, folds=blocks, sequential=True)
 
 
 def workloads():
@@ -67,46 +86,55 @@ def workloads():
     mlp = MLPClassifier((64,), max_iter=60, random_state=0)
     decays = {"alpha": [1e-4, 1e-3, 1e-2, 1e-1]}
     return {
-        "ridge": Workload("Ridge, 40 penalties", 15, wide, Ridge(), {"alpha": np.geomspace(0.01, 1e4, 40)}),
+        "ridge": Workload("Ridge, 40 penalties", wide, Ridge(), {"alpha": np.geomspace(0.01, 1e4, 40)}),
+        "scaled-ridge": Workload(
+            "Scaling, then ridge, 40 penalties",
+            wide,
+            make_pipeline(StandardScaler(), Ridge()),
+            {"ridge__alpha": np.geomspace(0.01, 1e4, 40)},
+        ),
+        "sequential": sequential_ridge(50),
+        "sequential-10x": sequential_ridge(500),
+        "select-k": Workload(
+            "SelectKBest, 10 values of k, then naive Bayes",
+            classes(1000, 3000),
+            make_pipeline(SelectKBest(), GaussianNB()),
+            {"selectkbest__k": range(10, 101, 10)},
+        ),
         "knn": Workload(
             "k-NN, 25 values of k",
-            10,
             classes(5000, 20),
             KNeighborsClassifier(),
             {"n_neighbors": range(1, 50, 2)},
         ),
         "boosting": Workload(
             "Histogram boosting, 10 sizes",
-            7,
             classes(3000, 20),
             HistGradientBoostingClassifier(random_state=0),
             {"max_iter": range(10, 101, 10)},
         ),
         "forest": Workload(
             "Forest, 6 sizes",
-            4.5,
             classes(1500, 20),
             RandomForestClassifier(random_state=0),
             {"n_estimators": range(20, 121, 20)},
         ),
         "transformer": Workload(
             "Kernel PCA, then 10 values of C",
-            3,
             classes(2000, 20),
             kernel,
             {"logisticregression__C": np.geomspace(0.01, 100, 10)},
         ),
         "tiny": Workload(
             "3,000 fits of naive Bayes, flat",
-            2,
             classes(300, 10),
             GaussianNB(),
             {"var_smoothing": np.geomspace(1e-9, 1, 300)},
             nested=False,
             folds=10,
         ),
-        "mlp-flat": Workload("MLP, 4 penalties, flat", 0.95, classes(4000, 20), mlp, decays, nested=False),
-        "mlp": Workload("MLP, 4 penalties", 1.5, classes(4000, 20), mlp, decays),
+        "mlp-flat": Workload("MLP, 4 penalties, flat", classes(4000, 20), mlp, decays, nested=False),
+        "mlp": Workload("MLP, 4 penalties", classes(4000, 20), mlp, decays),
     }
 
 
@@ -123,10 +151,10 @@ def with_search(make_search, work):
 
 
 def with_riskgraph(work, client, store):
-    splits = work.splits()
-    schemes = {"select": rg.SameFolds(), "estimate": splits} if work.nested else {"select": splits}
     models = {"model": rg.Grid(work.estimator, work.grid)}
-    run = rg.evaluate(rg.Data(*work.rows), models, **schemes, store=store, client=client, progress=False)
+    run = rg.evaluate(
+        rg.Data(*work.rows), models, **work.schemes(), store=store, client=client, progress=False
+    )
     return run.risk[:, -1].values if work.nested else run.selection_risk.mean("split").values
 
 
@@ -136,12 +164,15 @@ def timed(function, *arguments):
     return time.perf_counter() - started, result
 
 
-def contestants(name, work, client, memory):
+def contestants(name, work, client, memory, options):
     common = {"param_grid": {key: list(values) for key, values in work.grid.items()}, "scoring": work.scoring}
     peers = {
         "GridSearchCV": lambda cv: GridSearchCV(work.estimator, **common, cv=cv, n_jobs=WORKERS),
-        "dask-ml": lambda cv: DaskSearch(work.estimator, **common, cv=cv, scheduler=client),
     }
+    if options.dask_ml:
+        from dask_ml.model_selection import GridSearchCV as DaskSearch
+
+        peers["dask-ml"] = lambda cv: DaskSearch(work.estimator, **common, cv=cv, scheduler=client)
     if name == "ridge":
         peers["RidgeCV"] = lambda cv: RidgeCV(work.grid["alpha"])
     if name == "transformer":
@@ -150,12 +181,12 @@ def contestants(name, work, client, memory):
     return peers
 
 
-def heat(name, work, client):
+def heat(name, work, client, options):
     """Each contestant's seconds, once."""
     seconds = {}
     with tempfile.TemporaryDirectory() as store, tempfile.TemporaryDirectory() as memory:
         seconds["riskgraph"], risks = timed(with_riskgraph, work, client, store)
-        for peer, make_search in contestants(name, work, client, memory).items():
+        for peer, make_search in contestants(name, work, client, memory, options).items():
             seconds[peer], theirs = timed(with_search, make_search, work)
             # RidgeCV selects by leave-one-out, so it answers another question.
             if peer != "RidgeCV":
@@ -163,19 +194,18 @@ def heat(name, work, client):
     return seconds
 
 
-def compare(name, work, client):
+def compare(name, work, client, options):
     first_two = {key: list(values)[:2] for key, values in work.grid.items()}
-    small = Workload("", 0, tuple(part[:200] for part in work.rows), work.estimator, first_two, nested=False)
-    for make_search in contestants("", small, client, None).values():
+    small = Workload("", tuple(part[:200] for part in work.rows), work.estimator, first_two, nested=False)
+    for make_search in contestants("", small, client, None, options).values():
         with_search(make_search, small)
     with tempfile.TemporaryDirectory() as store:
         with_riskgraph(small, client, store)
-    heats = [heat(name, work, client) for _ in range(HEATS)]
+    heats = [heat(name, work, client, options) for _ in range(options.heats)]
     seconds = {who: np.median([each[who] for each in heats]) for who in heats[0]}
-    ours, peers = seconds.pop("riskgraph"), ("GridSearchCV", "dask-ml")
-    ratio = min(seconds[peer] for peer in peers) / ours
-    others = ", ".join(f"{peer} {taken:.1f} s" for peer, taken in seconds.items())
-    print(f"{work.title}: {ratio:.2f}x (target {work.target}x); riskgraph {ours:.2f} s, {others}", flush=True)
+    ours = seconds.pop("riskgraph")
+    others = ", ".join(f"{peer} {taken:.1f} s ({taken / ours:.2f}x)" for peer, taken in seconds.items())
+    print(f"{work.title}: riskgraph {ours:.2f} s, {others}", flush=True)
 
 
 def race(client):
@@ -217,19 +247,34 @@ def in_new_process(script):
         subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
 
 
-def cold():
-    heats = [[timed(in_new_process, COLD + end)[0] for end in COLD_ENDINGS.values()] for _ in range(HEATS)]
+def cold(options):
+    heats = [
+        [timed(in_new_process, COLD + end)[0] for end in COLD_ENDINGS.values()] for _ in range(options.heats)
+    ]
     ours, theirs = np.median(heats, axis=0)
     print(f"Cold, whole process: {theirs / ours:.2f}x; riskgraph {ours:.1f} s, scikit-learn {theirs:.1f} s")
 
 
-def main(names):
+def parse(names):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}; all by default")
+    parser.add_argument("--heats", type=int, default=3, help="how often each is timed; 3 by default")
+    parser.add_argument("--no-dask-ml", dest="dask_ml", action="store_false", help="leave that peer out")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in names]:
+        parser.error(f"NAME must be among {', '.join(names)}; got {', '.join(unknown)}")
+    options.names = options.names or names
+    return options
+
+
+def main():
     warnings.simplefilter("ignore")
     os.environ["PYTHONWARNINGS"] = "ignore"
     known = workloads()
-    names = names or [*known, "race", "cold"]
+    options = parse([*known, "race", "cold"])
+    names = options.names
     if "cold" in names:
-        cold()
+        cold(options)
     # The peers' refits run in this process, which gets the same two cores.
     with ExitStack() as stack, threadpool_limits(WORKERS):
         # dask-ml needs a default client.
@@ -237,10 +282,10 @@ def main(names):
         client.wait_for_workers(WORKERS)
         for name in names:
             if name in known:
-                compare(name, known[name], client)
+                compare(name, known[name], client, options)
         if "race" in names:
             race(client)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
