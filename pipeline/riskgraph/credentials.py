@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
-from riskgraph.reading.sources import shown_path
-
 HIDDEN = "***"
 # A shorter value could be any word, and hiding it everywhere would garble the text.
 _SHORTEST = 8
@@ -31,6 +29,18 @@ _SETTINGS = (
     re.compile(rf"""(?P<name>{_ENDING}["']?(?::[ ]+|:(?=["'])| ?= ?))(?:{_QUOTED}|[^\n,)}}]+)"""),
     re.compile(rf"(?P<name>--[\w-]*?{_ENDING} +)\S+"),
 )
+
+
+def shown_path(path: str) -> str:
+    """`path` without the user, password and query of any URL in it."""
+    if "://" not in path:
+        return path
+    scheme = re.split("://|::", path)[0] if re.match(r"[\w+.-]+(?:://|::)", path) else "url"
+    before, _, address = path.partition("://")[2].rpartition("@")
+    # This @ may end a password or be part of a query, so neither side of it is safe.
+    if "?" in before or "#" in before:
+        return f"{scheme}://…"
+    return f"{scheme}://{re.split('[?#]', address)[0]}"
 
 
 def safe_url(url: str) -> str:

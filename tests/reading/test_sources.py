@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from reading.sample import CLEAN, TABLE, assert_is_sample
+from riskgraph.credentials import shown_path
 from riskgraph.errors import InputError
 from riskgraph.reading.read import read
-from riskgraph.reading.sources import shown_path
 
 
 @pytest.fixture(scope="module")

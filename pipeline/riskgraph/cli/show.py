@@ -1,12 +1,15 @@
 """`riskgraph show`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from riskgraph.cli.options import Json, RunId, Store
 from riskgraph.cli.output import say, say_json
 from riskgraph.cli.stores import store_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def command(
@@ -16,13 +19,14 @@ def command(
         str | None, Option(metavar="NAME", help="Score the same winners by another loss.")
     ] = None,
     failures: Annotated[bool, Option("--failures", help="List the fits that failed.")] = False,
+    fits: Annotated[bool, Option("--fits", help="Count each model's fits, and how they were made.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show a stored run."""
     from riskgraph.diagnostics.stored import diagnostics_made_with
     from riskgraph.runs.run import contents_of
     from riskgraph.runs.run import open as open_store
-    from riskgraph.runs.summary import as_object, as_text, wrapped
+    from riskgraph.runs.summary import as_object, as_text, text_table, wrapped
 
     opened = open_store(store_of(store), run=run)
     contents, diagnostics = contents_of(opened), diagnostics_made_with(opened)
@@ -32,6 +36,8 @@ def command(
     say(as_text(contents, loss))
     for diagnostic in diagnostics:
         say(f"\n{diagnostic!r}")
+    if fits:
+        say("\n" + "\n".join(text_table(_fit_rows(opened.fits), right=(1, 2, 3, 4, 5))))
     if failures:
         counts = contents.failures().groupby(["candidate", "status", "error"]).size()
         lines = [
@@ -39,3 +45,12 @@ def command(
             for (candidate, status, error), count in counts.items()
         ]
         say("\n" + ("\n".join(lines) or "No fit failed."))
+
+
+def _fit_rows(fits: "pd.DataFrame") -> list[list[str]]:
+    rows = [["model", "fits", "computed", "by shared path", "reused", "seconds"]]
+    for model, own in fits.groupby("model", sort=False):
+        computed, reused = (f"{own['status'].eq(status).sum():,}" for status in ("computed", "reused"))
+        by_path = f"{own['by_path'].sum():,}" if "by_path" in own else "–"
+        rows.append([str(model), f"{len(own):,}", computed, by_path, reused, f"{own['seconds'].sum():,.2f}"])
+    return rows

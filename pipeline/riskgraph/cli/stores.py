@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from riskgraph.errors import refuse
 from riskgraph.workflow.naming import is_workflow
+from riskgraph.workflow.paths import add_to_import_path, store_named
 
 if TYPE_CHECKING:
     from riskgraph.runs.run import Run
@@ -14,9 +15,12 @@ def store_of(given: str) -> Any:
     """The store that a workflow names, or else `given` itself."""
     if not is_workflow(given):
         return given
-    from riskgraph.workflow.loading import load_workflow
+    from riskgraph.workflow.document import read_document
 
-    return load_workflow(given).execution.store
+    path = Path(given)
+    # A stored model may be of a class in a module beside the workflow.
+    add_to_import_path(path.parent)
+    return store_named(read_document(path), path)
 
 
 def check_not_data(option: str, output: Path, runs: "list[Run]") -> None:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from riskgraph.data.data import Data
-from riskgraph.diagnostics.curves import measure_name, spread_of_rows
-from riskgraph.diagnostics.diagnostic import Diagnostic, figure
+from riskgraph.diagnostics.curves import spread_of_rows
+from riskgraph.diagnostics.diagnostic import figure
+from riskgraph.diagnostics.kinds import TERM_WORDS, BiasVariance
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, unselected
 from riskgraph.diagnostics.samples import Samples, fresh, resampled
 from riskgraph.driver.ledger import Ledger
@@ -24,51 +24,7 @@ from riskgraph.stats.bias_variance import Term
 
 Decompose = Callable[[np.ndarray], dict[str, Term]]
 
-_WORDS = {
-    "residual_error": "residual error",
-    "bias2": "bias²",
-    "bias2_plus_noise": "bias² + noise",
-    "bias_plus_noise": "bias + noise",
-}
 _MOST_READ = 8
-
-
-class BiasVariance(Diagnostic):
-    kind = "bias_variance"
-
-    def table(self) -> pd.DataFrame:
-        """A row for each candidate: terms that add up to `risk`, and their Monte Carlo errors."""
-        dataset = self._load("row")
-        values, errors = dataset["value"].to_pandas(), dataset["se"].to_pandas()
-        table = values.join(errors.iloc[:, -3:].add_suffix("_se"))
-        return table.rename_axis(columns=None).reset_index()
-
-    def rows(self) -> pd.DataFrame:
-        """The terms for each candidate and tested row. On data, `row` is its position there."""
-        by_row = self.dataset["by_row"].to_dataset("term")
-        return by_row.to_dataframe(["model", "row"]).reset_index()
-
-    def _draw(self, ax: Any) -> None:
-        dataset = self._load("row")
-        values, places = dataset["value"].to_numpy(), np.arange(dataset.sizes["model"])
-        terms, reached = dataset["term"].to_numpy()[:-1], np.zeros(len(places))
-        for number, (term, colour) in enumerate(zip(terms, ("0.75", "C0", "C1")[-len(terms) :], strict=True)):
-            # A negative variance is drawn back over the bias, and hatched.
-            bars = ax.barh(
-                places, values[:, number], 0.7, reached, color=colour, label=_WORDS.get(term, term)
-            )
-            for bar, value in zip(bars, values[:, number], strict=True):
-                bar.set_hatch("///" if value < 0 else None)
-            reached = reached + values[:, number]
-        errors = 2 * dataset["se"].to_numpy()[:, -1]
-        ax.errorbar(values[:, -1], places, xerr=errors, fmt="o", color="black", ms=3, label="risk ± 2 se")
-        model, labels = self._shortened(dataset["model"].to_numpy().tolist())
-        ax.set_yticks(places, labels)
-        ax.set_ylabel(model)
-        ax.locator_params(axis="x", nbins=6)
-        ax.set_ylim(len(places) - 0.5, -0.5)
-        ax.set_xlabel(measure_name(self._facts))
-        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def bias_variance(
@@ -246,14 +202,16 @@ def _reading(found: dict[str, dict[str, Term]]) -> list[str]:
 def _verdict(terms: dict[str, Term]) -> str:
     *fixed, name, _, _ = terms
     bias, variance, risk = terms[name], terms["variance"], terms["risk"].mean
-    parts = " + ".join(f"{figure(term.mean)} ({_WORDS.get(n, n)})" for n, term in list(terms.items())[:-1])
+    parts = " + ".join(
+        f"{figure(term.mean)} ({TERM_WORDS.get(n, n)})" for n, term in list(terms.items())[:-1]
+    )
     total = f"risk {figure(risk)} = {parts}."
     low, high = (term.mean if np.isnan(term.corrected) else term.corrected for term in (bias, variance))
     is_clear = abs(high - low) > 2 * (bias.se + variance.se)
     if risk == 0 or (fixed and low + high < 0.05 * risk):
         return f"{total} Little is left to gain."
     if not is_clear:
-        return f"{total} Neither {_WORDS.get(name, name)} nor variance is clearly the larger."
+        return f"{total} Neither {TERM_WORDS.get(name, name)} nor variance is clearly the larger."
     if high > low:
         return f"{total} Variance is the larger: more rows, a simpler model or averaging should help."
     if name in ("bias2", "bias") and "noise" not in terms:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from riskgraph.data.data import Data
 from riskgraph.data.frames import dimensions
 from riskgraph.diagnostics import curves
-from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
-from riskgraph.diagnostics.diagnostic import Diagnostic, figure
+from riskgraph.diagnostics.curves import SLIGHT, Gauge, Point
+from riskgraph.diagnostics.diagnostic import figure
+from riskgraph.diagnostics.kinds import LEVEL, CapacityCurve, measure_name
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, unselected
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome
@@ -26,40 +26,6 @@ from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import make_plan
 from riskgraph.planning.study import Study, make_study
 from riskgraph.results.metadata import DiagnosticDetails
-
-_COLOURS = {"underfits": "C1", "overfits": "C3"}
-
-
-class CapacityCurve(Diagnostic):
-    kind = "capacity_curve"
-
-    def table(self) -> pd.DataFrame:
-        """A row for each value. `gap` is the test risk less the training risk."""
-        table = self.dataset[[*FIGURES, "verdict"]].to_dataframe().reset_index()
-        name = str(self._details.parameter)
-        return self._with_score(table if name in table else table.rename(columns={"value": name}))
-
-    def _draw(self, ax: Any) -> None:
-        curve = self.dataset
-        if curve["value"].dtype.kind in "if":
-            curve = curve.sortby("value")
-            x = curve["value"].to_numpy()
-            # Values that grow by factors, not by steps.
-            if x[0] > 0 and x[-1] >= 20 * x[0] and np.median(x) < x[-1] / 4:
-                ax.set_xscale("log")
-            elif x.dtype.kind == "i":
-                ax.locator_params(axis="x", integer=True)
-        else:
-            x = np.arange(curve.sizes["value"])
-            ax.set_xticks(x, curve["value"].to_numpy().tolist())
-        test, train = curves.draw_curve(ax, x, curve, self._facts, "C0")
-        handles, shown = {"test": test, "training": train}, self._facts.shown(curve["risk"].to_numpy())
-        for verdict, colour in (*_COLOURS.items(), ("best", "black")):
-            if (marked := curve["verdict"].to_numpy() == verdict).any():
-                size = 40 if len(x) <= 30 or verdict == "best" else 8
-                handles[verdict] = ax.scatter(x[marked], shown[marked], size, color=colour, zorder=3)
-        ax.set_xlabel(str(self._details.parameter))
-        ax.legend(handles.values(), handles.keys(), frameon=False)
 
 
 def capacity_curve(
@@ -231,7 +197,7 @@ def _reading(
     facts, best = gauge.plan.study.losses[0].facts, verdicts.tolist().index("best")
     test, train = (facts.shown(risks.mean()) for risks in (points[best].risks, points[best].train_risks))
     lines = [
-        f"The best test {curves.measure_name(facts)} is {figure(test)}, at {parameter} = "
+        f"The best test {measure_name(facts)} is {figure(test)}, at {parameter} = "
         f"{as_text(labels[best])}, against {figure(train)} on the training rows."
     ]
     sentences = {

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from riskgraph.data.data import Data
 from riskgraph.data.table import Table
+from riskgraph.diagnostics.kinds import FIGURES, LEVEL
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import refuse
 from riskgraph.inference.design import Design
@@ -26,10 +26,8 @@ from riskgraph.schemes.sequential import Sequential
 from riskgraph.stats import intervals
 from riskgraph.stats.spread import Spread
 
-LEVEL = 0.95
 # A difference below this share of the risk counts as none.
 SLIGHT = 0.05
-FIGURES = ("train_risk", "risk", "se", "low", "high", "gap")
 
 
 def default_scheme(data: Any) -> Any:
@@ -190,18 +188,3 @@ class Gauge:
             "split_risk": ((*dims, "split"), test.reshape(*shape, -1)),
             "split_train_risk": ((*dims, "split"), train.reshape(*shape, -1)),
         }
-
-
-def measure_name(facts: Facts) -> str:
-    return facts.name if facts.flipped or facts.rooted else f"{facts.name} loss"
-
-
-def draw_curve(ax: Any, x: Any, curve: xr.Dataset, facts: Facts, colour: str) -> tuple[Any, Any]:
-    """The test line in its band, and the training line."""
-    shown = {name: facts.shown(curve[name].to_numpy()) for name in ("risk", "train_risk", "low", "high")}
-    marker = "o" if len(x) <= 30 else None
-    ax.fill_between(x, shown["low"], shown["high"], color=colour, alpha=0.15, linewidth=0)
-    (test,) = ax.plot(x, shown["risk"], color=colour, marker=marker, markersize=4)
-    (train,) = ax.plot(x, shown["train_risk"], color=colour, linestyle="--", linewidth=1.2)
-    ax.set_ylabel(f"{measure_name(facts)}, with {LEVEL:.0%} band")
-    return test, train

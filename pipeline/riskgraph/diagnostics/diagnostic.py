@@ -23,7 +23,10 @@ def figure(value: float, digits: int = 3) -> str:
 
 
 class Diagnostic(ABC):
-    """Read from its store. Every risk is lower-is-better: a score is held as 1 − score."""
+    """What every finished diagnostic offers. Print one for a summary.
+
+    Every risk is lower-is-better: a score is held as 1 − score.
+    """
 
     kind: ClassVar[str]
 
@@ -34,6 +37,7 @@ class Diagnostic(ABC):
 
     @property
     def id(self) -> str:
+        """Its name in its store: the time in UTC, and four random characters."""
         return self._metadata.run
 
     @property
@@ -43,6 +47,7 @@ class Diagnostic(ABC):
 
     @property
     def title(self) -> str:
+        """A heading for it."""
         return self._details.title
 
     @property
@@ -52,10 +57,12 @@ class Diagnostic(ABC):
 
     @property
     def counts(self) -> Counts:
+        """How many `fits` it took, and how many of those were `computed`, `reused` and `failed`."""
         return self._metadata.counts
 
     @property
     def notices(self) -> pd.DataFrame:
+        """The `code` and `message` of each warning about the method."""
         return pd.DataFrame(self._metadata.notices, columns=["code", "message"])
 
     @property
@@ -76,10 +83,28 @@ class Diagnostic(ABC):
         return xr.Dataset(loaded, coordinates, {"loss": self._facts.name})
 
     @abstractmethod
-    def table(self) -> pd.DataFrame: ...
+    def table(self) -> pd.DataFrame:
+        """Tabulate the figures.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its columns depend on the kind of diagnostic.
+        """
 
     def plot(self, ax: Any = None) -> Any:
-        """Draws on `ax`, or else on a new figure, and returns the axes."""
+        """Draw it.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         if ax is None:
             from matplotlib import pyplot  # slow to import, and it picks a backend
 

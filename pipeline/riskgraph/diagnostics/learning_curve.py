@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
 from riskgraph.diagnostics import curves
-from riskgraph.diagnostics.curves import FIGURES, LEVEL, SLIGHT, Gauge, Point
-from riskgraph.diagnostics.diagnostic import Diagnostic, figure
+from riskgraph.diagnostics.curves import SLIGHT, Gauge, Point
+from riskgraph.diagnostics.diagnostic import figure
+from riskgraph.diagnostics.kinds import LEVEL, LearningCurve, measure_name
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome
@@ -31,25 +31,6 @@ from riskgraph.schemes.units import Units
 _SHARES = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
 # The least that a default size below a half must hold: rows, and rows of each class or else groups.
 _FEWEST_ROWS, _FEWEST_OF_A_KIND = 20, 4
-
-
-class LearningCurve(Diagnostic):
-    kind = "learning_curve"
-
-    def table(self) -> pd.DataFrame:
-        """A row for each model and size. `gap` is the test risk less the training risk."""
-        table = self.dataset[list(FIGURES)].to_dataframe(["model", "n_train"]).reset_index()
-        return self._with_score(table)
-
-    def _draw(self, ax: Any) -> None:
-        dataset = self.dataset
-        names, sizes = dataset["model"].to_numpy().tolist(), dataset["n_train"].to_numpy()
-        lines = [
-            curves.draw_curve(ax, sizes, dataset.isel(model=n), self._facts, f"C{n}")
-            for n in range(len(names))
-        ]
-        ax.set_xlabel("training rows (solid: test; dashed: training)")
-        ax.legend([test for test, _ in lines], names, frameon=False)
 
 
 def learning_curve(
@@ -207,7 +188,7 @@ def _reading(gauge: Gauge, curve: tuple[Point, ...], n_train: list[int]) -> str:
     low, high = gain.limits(LEVEL)
     before, after = facts.shown(risk + gain.centre), facts.shown(risk)
     step = (
-        f"From {n_train[half]:,} to {n_train[-1]:,} rows, {curves.measure_name(facts)} went from "
+        f"From {n_train[half]:,} to {n_train[-1]:,} rows, {measure_name(facts)} went from "
         f"{figure(before)} to {figure(after)}"
     )
     if np.array_equal(curve[half].risks, curve[-1].risks):

@@ -3,11 +3,8 @@
 import json
 from typing import Any
 
-from riskgraph.diagnostics.bias_variance import BiasVariance
-from riskgraph.diagnostics.capacity_curve import CapacityCurve
 from riskgraph.diagnostics.diagnostic import Diagnostic
-from riskgraph.diagnostics.learning_curve import LearningCurve
-from riskgraph.diagnostics.structural_risk import StructuralRisk
+from riskgraph.diagnostics.kinds import BiasVariance, CapacityCurve, LearningCurve, StructuralRisk
 from riskgraph.errors import check_choice, refuse
 from riskgraph.results.metadata import RunMetadata
 from riskgraph.results.summaries import read_summaries, read_summary
@@ -24,9 +21,28 @@ _KINDS: dict[str, type[Diagnostic]] = {
 
 
 def open_diagnostic(store: Any, *, kind: str | None = None, run: str | None = None) -> Diagnostic:
-    """A store's latest diagnostic, its latest of a `kind`, or the one whose id is, or begins with, `run`.
+    """Open a diagnostic that was made with `store=`.
 
-    A kind is the name of the function that made it, such as "learning_curve".
+    Parameters
+    ----------
+    store : str or path
+        The store's folder or URL.
+    kind : str, optional
+        The name of the function that made it, such as "learning_curve". By default, any kind.
+    run : str, optional
+        Its id, or the start of it. By default, the latest.
+
+    Returns
+    -------
+    Diagnostic
+        What that function returned.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> made = rg.learning_curve(data, "baseline", sizes=[0.5, 1.0], estimate=rg.KFold(3), store="results")
+    >>> rg.open_diagnostic("results").title
+    'Learning curve'
     """
     if kind is not None:
         check_choice("kind", kind, _KINDS)

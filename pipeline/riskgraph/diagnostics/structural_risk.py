@@ -10,57 +10,22 @@ from scipy import sparse
 
 from riskgraph.data.data import Data
 from riskgraph.data.frames import as_pandas
-from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.kinds import StructuralRisk
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, plan_on, unselected
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome
-from riskgraph.errors import InputError, check_count, refuse
+from riskgraph.errors import check_count, refuse
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.models.labels import as_json
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.study import Study, make_study
 from riskgraph.problems.capacity import vc_dimension
-from riskgraph.results.contents import Choice
 from riskgraph.results.metadata import DiagnosticDetails
 from riskgraph.schemes.base import Split
 from riskgraph.schemes.holdout import Holdout
 from riskgraph.stats.vc import vc_bound
 
 Capacity = Callable[[dict[str, Any]], float] | None
-
-
-class StructuralRisk(Diagnostic):
-    kind = "structural_risk"
-
-    @property
-    def best(self) -> Choice:
-        """The candidate with the lowest bound."""
-        bounds = self.dataset["bound"].to_numpy()
-        if not np.isfinite(bounds).any():
-            raise InputError("There is no best candidate, since every one that has a bound failed.")
-        number = int(np.nanargmin(bounds))
-        return Choice(**(self._details.candidates or [])[number], candidate=number)
-
-    def table(self) -> pd.DataFrame:
-        """A row for each candidate. `bound` is `train_risk` + `width`, and is `vacuous` from 1 up."""
-        columns = ["capacity", "train_risk", "width", "bound", "vacuous"]
-        return self.dataset[columns].to_dataframe().reset_index()
-
-    def _draw(self, ax: Any) -> None:
-        table = self.table().replace(math.inf, math.nan)
-        for name, label, style in (
-            ("bound", "bound", "o-"),
-            ("width", "width", ":"),
-            ("train_risk", "training", "--"),
-        ):
-            ax.plot(table.index, table[name], style, label=label, markersize=4)
-        if table["vacuous"].any():
-            ax.axhline(1, color="0.6", linewidth=1, label="vacuous from here")
-        model, labels = self._shortened(table["model"].tolist())
-        ax.set_xticks(table.index, labels, rotation=30, ha="right")
-        ax.set_xlabel(model)
-        ax.set_ylabel("zero_one loss")
-        ax.legend(frameon=False)
 
 
 def structural_risk(

@@ -12,12 +12,11 @@ from riskgraph.errors import RunError
 from riskgraph.evaluation.provenance import RunSource, describe
 from riskgraph.evaluation.recording import record
 from riskgraph.evaluation.running import FittedPlan
-from riskgraph.inference.estimates import estimates
+from riskgraph.inference.estimates import estimate_records
 from riskgraph.models.labels import as_json, label
 from riskgraph.planning.plan import Plan
 from riskgraph.results.contents import RunContents
 from riskgraph.results.metadata import SUMMARY_KEYS, Choice, RunMetadata
-from riskgraph.results.records import as_records
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.stored_run import StoredRun
 from riskgraph.store.writer import RunWriter
@@ -35,7 +34,7 @@ def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredR
         holdout, risks = holdout_use(plan), []
         if plan.outer:
             notices += holdout_notices(holdout, location) if holdout and location else []
-            risks = as_records(estimates(draft.estimate, first_score(plan, draft.estimate)))
+            risks = estimate_records(draft.estimate, first_score(plan, draft.estimate))
         return replace(metadata, notices=notices, holdout=holdout, risks=risks)
 
     return store_run(done, location, source, write)

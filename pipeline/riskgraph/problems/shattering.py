@@ -57,7 +57,7 @@ def find_shattered(
     check_count("tries", tries, 1, "tries=30")
     check_count("seed", seed, 0, "seed=0")
     random = np.random.default_rng(seed)
-    search = _Search(classifier, random)
+    search = _ShatteringSearch(classifier, random)
     found = np.empty((0, inputs))
     for size in range(1, most + 1):
         points = next(filter(search.shatters, _point_sets(size, inputs, tries, random)), None)
@@ -80,7 +80,7 @@ def _point_sets(size: int, inputs: int, tries: int, random: np.random.Generator)
         yield points * _SCALES[attempt // 2 % len(_SCALES)]
 
 
-class _Search:
+class _ShatteringSearch:
     def __init__(self, classifier: Any, random: np.random.Generator) -> None:
         unset = [
             name

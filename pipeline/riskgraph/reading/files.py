@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pandas as pd
 
+from riskgraph.credentials import shown_path
 from riskgraph.data.spelling import as_text
 from riskgraph.errors import InputError, listed
 from riskgraph.reading.cells import tidied
@@ -14,7 +15,7 @@ from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.formats import arff_frame, json_lines_frame, parquet_frame, workbook_cells
 from riskgraph.reading.header import check_names, check_repeated_names, check_totals, named_columns
 from riskgraph.reading.memory import Budget
-from riskgraph.reading.sources import Source, find_sources, is_url, shown_name, shown_path
+from riskgraph.reading.sources import Source, find_sources, is_url, shown_name
 
 _SELF_NAMING = {
     ".parquet": parquet_frame,

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import fsspec
 
+from riskgraph.credentials import shown_path
 from riskgraph.errors import InputError, listed
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -61,18 +62,6 @@ class Source:
 
 def is_url(path: str) -> bool:
     return "://" in path
-
-
-def shown_path(path: str) -> str:
-    """`path` without the user, password and query of any URL in it."""
-    if not is_url(path):
-        return path
-    scheme = re.split("://|::", path)[0] if re.match(r"[\w+.-]+(?:://|::)", path) else "url"
-    before, _, address = path.partition("://")[2].rpartition("@")
-    # This @ may end a password or be part of a query, so neither side of it is safe.
-    if "?" in before or "#" in before:
-        return f"{scheme}://…"
-    return f"{scheme}://{re.split('[?#]', address)[0]}"
 
 
 def shown_name(path: str) -> str:

@@ -24,7 +24,24 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """Get one from `evaluate` or `open`. Every risk is lower-is-better: a score is held as 1 − score."""
+    """A finished study. Get one from `evaluate` or `open`, and print it for a summary.
+
+    Every risk is lower-is-better: a score is held as 1 − score.
+
+    Parameters
+    ----------
+    stored : StoredRun
+        Its arrays and metadata, which `evaluate` and `open` supply.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, ["baseline", "linear"], select=rg.SameFolds(), estimate=rg.KFold(3))
+    >>> run.best.model
+    'linear'
+    >>> run.estimate().columns.tolist()
+    ['risk', 'se', 'low', 'high', 'method']
+    """
 
     def __init__(self, stored: StoredRun) -> None:
         self._contents = RunContents(stored)
@@ -37,6 +54,7 @@ class Run:
 
     @property
     def id(self) -> str:
+        """Its name in its store: the time in UTC, and four random characters."""
         return self._contents.metadata.run
 
     @property
@@ -51,6 +69,7 @@ class Run:
 
     @property
     def train_risk(self) -> "xr.DataArray":
+        """As `risk`, but on the training rows. It needs `train_risk=True`."""
         return self._contents.labelled(self._contents.training)
 
     @property
@@ -62,11 +81,21 @@ class Run:
 
     @property
     def best(self) -> Choice:
+        """The candidate that won the final selection. It needs `select=`."""
         return self._contents.best
 
     @property
     def counts(self) -> Counts:
+        """How many `fits` the study took, and how many of those were `computed`, `reused` and `failed`."""
         return self._contents.metadata.counts
+
+    @property
+    def fits(self) -> pd.DataFrame:
+        """A row for each candidate and training set: its `status`, its `seconds`, and `by_path`.
+
+        `by_path` is True where a shared path made the fit in this run. Older runs lack that column.
+        """
+        return self._contents.fits()
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -75,13 +104,28 @@ class Run:
 
     @property
     def notices(self) -> pd.DataFrame:
+        """The `code` and `message` of each warning about the method."""
         return pd.DataFrame(self._contents.metadata.notices, columns=["code", "message"])
 
     def estimate(self, *, loss: Any = None, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
-        """Each model's `risk`, `se`, `low` and `high`, by the scheme's default `method` or another.
+        """Say how good each model is, with a confidence interval.
 
-        A hold-out gives the risk of the fitted model; other schemes, roughly that of the procedure.
-        What cannot be estimated is NaN. Another `loss` rescores the same winners.
+        A hold-out gives the risk of the one fitted model. Other schemes give, roughly, the risk of the
+        procedure that fits it. Another `loss` scores the same winners again; it does not select afresh.
+
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        level : float, default 0.95
+            The confidence level.
+        method : str, optional
+            How the interval is made. Each scheme has a default.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each model: `risk`, `se`, `low`, `high` and `method`. What cannot be estimated is NaN.
         """
         results = self._contents.estimate
         return estimates(results, results.score(loss), level, method)
@@ -95,11 +139,29 @@ class Run:
         method: str | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """A paired test of each two models, of each `against` one, or of each against itself in another run.
+        """Test whether the differences between models are real, by a paired test of each two.
 
-        `difference` is a − b. `better` is None unless Holm's `p_adjusted` is below 1 − `level`; limits are
-        not adjusted. A `margin` adds the probabilities that a is better, that b is, and that they are within
-        it of each other, and `better` then also needs one of the first two to reach `level`.
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        against : str or Run, optional
+            A model's name tests only the pairs with that model. Another run, on the same rows and splits,
+            tests each model against itself there.
+        margin : float, optional
+            A difference too small to matter. It adds the probabilities that a is better, that b is, and that
+            they are within the margin. `better` then also needs one of the first two to reach `level`.
+        method : str, optional
+            The test. Each scheme has a default.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each pair `a`, `b`. `difference` is a − b, and its limits are not adjusted for the
+            number of pairs. `better` is None unless Holm's `p_adjusted` is below 1 − `level`. Two infinite
+            risks have no difference and no p.
         """
         if isinstance(against, Run):
             return compare_with(self._contents, against._contents, loss, margin, method, level)
@@ -109,30 +171,99 @@ class Run:
         )
 
     def select(self, *, rule: Any = "best", loss: Any = None) -> Choice:
-        """The candidate that another rule or loss would choose. The run, and its `best`, stay as they are."""
+        """Find the candidate that another rule or loss would choose. The run's `best` stays as it is.
+
+        Parameters
+        ----------
+        rule : "best", "one_se", Tolerance or function, default "best"
+            As in `evaluate`.
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+
+        Returns
+        -------
+        Choice
+            That candidate.
+        """
         return selection.choose_again(self._contents, rule, loss)
 
     def stability(self) -> pd.DataFrame:
-        """How often each candidate won on the `estimate` splits: within its model, and among all."""
+        """Count how often each candidate won on the `estimate` splits.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each candidate that ever won: its share of the splits `within_model` and `among_all`.
+        """
         return selection.stability(self._contents)
 
     def contenders(self, *, loss: Any = None, level: float = 0.95) -> pd.DataFrame:
-        """The candidates that the final selection cannot tell from the best (a model confidence set)."""
+        """List the candidates that the final selection cannot tell from the best (a model confidence set).
+
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Their `model`, `label`, `risk` and `p`, from the lowest risk.
+        """
         return selection.contenders(self._contents, loss, level)
 
     def corrected_risk(self, *, loss: Any = None, level: float = 0.95) -> pd.Series:
-        """The risk of picking the best candidate, with the winner's optimism taken out by BBC-CV."""
+        """Estimate the risk of picking the best candidate, with the winner's optimism taken out (BBC-CV).
+
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.Series
+            `risk`, `low` and `high`, and the winner's `uncorrected` risk.
+        """
         return selection.corrected_risk(self._contents, loss, level)
 
     def predictions(self, *, output: str = "prediction") -> pd.DataFrame:
-        """A row for each model and tested row. "probability" or "decision" adds a column for each class."""
+        """List what each model predicted for each tested row.
+
+        Parameters
+        ----------
+        output : "prediction", "probability" or "decision", default "prediction"
+            The last two add a column for each class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `split`, `row`, any `id`, `model`, `truth`, `prediction` and `loss`. A failed fit has no rows.
+        """
         return prediction_table(self._contents.estimate, output)
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Give the `estimate` splits, in the form that scikit-learn takes as `cv`.
+
+        Returns
+        -------
+        list of (array, array)
+            The positions in the data of each split's training rows and test rows.
+        """
         return self._contents.estimate.splits()
 
     def load_model(self) -> Any:
-        """`best`, fitted. This unpickles, which can run any code: use it only on a store that you trust."""
+        """Load `best`, fitted. This unpickles, which can run any code: use it only on a store that you trust.
+
+        Returns
+        -------
+        estimator
+            The fitted model. It takes rows in the form that the study was given.
+        """
         from riskgraph.fitting import unpickling  # reading a run needs none of its imports
 
         label, pickled = self.best.label, self._contents.pickled_model()
@@ -158,7 +289,27 @@ def contents_of(run: Run) -> RunContents:
 
 
 def open(store: Any, *, run: str | None = None) -> Run:
-    """The latest run of a store, or the one whose id is, or begins with, `run`."""
+    """Open a run that was made with `store=`. This needs neither the data nor the models.
+
+    Parameters
+    ----------
+    store : str or path
+        The store's folder or URL.
+    run : str, optional
+        The run's id, or the start of it. By default, the latest run.
+
+    Returns
+    -------
+    Run
+        What `evaluate` returned.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.KFold(3), store="results")
+    >>> rg.open("results").id == run.id
+    True
+    """
     location = StoreLocation(store)
     stored = open_run(location, find_run(location, run))
     if (kind := metadata_of(stored).kind) != EVALUATION:

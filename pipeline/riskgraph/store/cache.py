@@ -36,7 +36,7 @@ class FitCache:
 
     def __init__(self, location: StoreLocation) -> None:
         self._location = location
-        names = list(location.sizes(FOLDER, f"{SEGMENT_PATTERN}|{INDEX_PATTERN}"))
+        names = location.names(FOLDER, f"{SEGMENT_PATTERN}|{INDEX_PATTERN}")
         segments, indexes = ([name for name in names if name.endswith(end)] for end in (".parquet", ".index"))
         self._index = CacheIndex(location, FOLDER, segments, indexes) if segments else None
         self._waiting: list[CacheEntry] = []

@@ -9,8 +9,8 @@ from riskgraph.credentials import safe_url
 from riskgraph.engine.cluster import ClusterSettings
 from riskgraph.errors import InputError, refuse
 from riskgraph.workflow.objects import build_value, find
+from riskgraph.workflow.paths import resolve
 from riskgraph.workflow.sections import Section, below, parse
-from riskgraph.workflow.sources import resolve
 
 
 class _Tls(Section):

@@ -24,7 +24,7 @@ from riskgraph.workflow.sources import DataSource
 from riskgraph.workflow.study import WorkflowStudy
 
 
-class _LearningCurve(Section):
+class _LearningCurveSection(Section):
     models: list[str] | None = None
     sizes: list[Any] | None = None
     select: Any = None
@@ -32,7 +32,7 @@ class _LearningCurve(Section):
     loss: Any = None
 
 
-class _CapacityCurve(Section):
+class _CapacityCurveSection(Section):
     model: str
     parameter: str | None = None
     values: Any = None
@@ -41,7 +41,7 @@ class _CapacityCurve(Section):
     loss: Any = None
 
 
-class _BiasVariance(Section):
+class _BiasVarianceSection(Section):
     models: list[str] | None = None
     samples: int = 50
     estimate: Any = None
@@ -50,16 +50,16 @@ class _BiasVariance(Section):
     method: str | None = None
 
 
-class _StructuralRisk(Section):
+class _StructuralRiskSection(Section):
     models: list[str] | None = None
     eta: float = 0.05
 
 
 _SECTIONS: dict[str, type[Section]] = {
-    "learning_curve": _LearningCurve,
-    "capacity_curve": _CapacityCurve,
-    "bias_variance": _BiasVariance,
-    "structural_risk": _StructuralRisk,
+    "learning_curve": _LearningCurveSection,
+    "capacity_curve": _CapacityCurveSection,
+    "bias_variance": _BiasVarianceSection,
+    "structural_risk": _StructuralRiskSection,
 }
 _BUILDERS: dict[str, Any] = {
     "select": build_scheme,

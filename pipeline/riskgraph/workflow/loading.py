@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,9 +20,10 @@ from riskgraph.workflow.cluster import build_cluster
 from riskgraph.workflow.document import read_document
 from riskgraph.workflow.models import build_models
 from riskgraph.workflow.nightly import nightly_job, parse_nightly
+from riskgraph.workflow.paths import add_to_import_path, resolve, store_named
 from riskgraph.workflow.schemes import build_losses, build_rule, build_scheme
 from riskgraph.workflow.sections import Section, parse
-from riskgraph.workflow.sources import build_sources, resolve
+from riskgraph.workflow.sources import build_sources
 from riskgraph.workflow.study import WorkflowStudy
 
 
@@ -75,8 +75,7 @@ def load_workflow(path: str | os.PathLike[str]) -> Workflow:
 def build_workflow(raw: Any, path: Path) -> Workflow:
     """Paths are relative to `path`, whose name is also that of the default store."""
     top, folder = parse(_Top, raw, ""), path.parent
-    if str(folder.resolve()) not in sys.path:
-        sys.path.append(str(folder.resolve()))  # for the user's own modules
+    add_to_import_path(folder)
     sources = build_sources(top.data, folder)
 
     def read_test_set(given: Any, key_path: str) -> Data:
@@ -94,7 +93,7 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
         **top.model_dump(include={"seed", "average", "train_risk", "max_fits"}),
     }
     execution = Execution(
-        store=resolve(f"results/{path.stem}" if top.store is None else top.store, folder, "store"),
+        store=store_named(raw, path),
         client=build_cluster(top.cluster, folder, "cluster"),
         progress=True,
         **top.model_dump(include={"timeout", "share", "cache", "keep"}),

@@ -10,7 +10,7 @@ from riskgraph.store.location import without_credentials
 from riskgraph.workflow.document import read_document
 from riskgraph.workflow.loading import Workflow, build_workflow
 from riskgraph.workflow.naming import is_workflow
-from riskgraph.workflow.sources import resolve
+from riskgraph.workflow.paths import resolve
 
 _TOP_KEYS = ("loss", "seed", "timeout", "max_fits")
 

@@ -11,6 +11,7 @@ from riskgraph.problems import NAMED, Problem
 from riskgraph.reading.read import read
 from riskgraph.store.location import without_credentials
 from riskgraph.workflow.objects import argument_names
+from riskgraph.workflow.paths import resolve
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
 
 _READ_OPTIONS = list(inspect.signature(read).parameters)
@@ -41,14 +42,6 @@ class DataSource:
                     read(**self.options) if self.problem is None else self.problem.sample(**self.options)
                 )
         return self._data
-
-
-def resolve(path: Any, folder: Path, key_path: str) -> str:
-    if not isinstance(path, str) or not path.strip() or "\0" in path:
-        raise refuse(key_path, "a path or a URL", path, "Write it relative to the workflow file.")
-    return (
-        path if "://" in path else str(folder / (Path(path).expanduser() if path.startswith("~/") else path))
-    )
 
 
 def build_sources(raw: Any, folder: Path) -> list[DataSource]:

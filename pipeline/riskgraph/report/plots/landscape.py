@@ -17,14 +17,14 @@ from riskgraph.runs.run import Run
 _MOST_LEVELS = 15
 
 
-class _Scale(NamedTuple):
+class _AxisScale(NamedTuple):
     """Where each candidate lies along an axis. `labels` name the places 0, 1, ... if they are not numbers."""
 
     places: np.ndarray
     labels: list[str] | None
 
     @classmethod
-    def of(cls, values: list[Any], as_levels: bool) -> "_Scale":
+    def of(cls, values: list[Any], as_levels: bool) -> "_AxisScale":
         is_numeric = all(is_number(value) and np.isfinite(value) for value in values)
         if is_numeric and not as_levels:
             return cls(np.array(values, dtype=float), None)
@@ -99,7 +99,7 @@ def parameters(
         raise refuse("model", f"one with a candidate that has {names} and a risk", model, "See run.failures.")
     values = [[settings[place][name] for place in members] for name in names]
     is_grid = len(names) == 2 and all(len(set(map(repr, each))) <= _MOST_LEVELS for each in values)
-    scales = [_Scale.of(each, is_grid) for each in values]
+    scales = [_AxisScale.of(each, is_grid) for each in values]
     best = pd.Series(means[members]).groupby([scale.places for scale in scales]).min()
     places = [best.index.get_level_values(level).to_numpy() for level in range(len(names))]
     shown, words = scored.facts.shown(best.to_numpy()), measure(contents, scored.facts)
