@@ -45,8 +45,8 @@ def remember(cache: "FitCache", plan: RunnablePlan, result: JobResult) -> None:
 
 def recall(cache: "FitCache", rounds: Rounds) -> Rounds:
     """Enters what the cache has of these jobs in their ledgers, and returns what is left to do."""
-    searches = [(procedure, [_Search(procedure, job) for job in jobs]) for procedure, jobs in rounds]
-    by_train: dict[bytes, list[_Search]] = {}
+    searches = [(procedure, [_CacheLookup(procedure, job) for job in jobs]) for procedure, jobs in rounds]
+    by_train: dict[bytes, list[_CacheLookup]] = {}
     fits: set[bytes] = set()
     for procedure, each in searches:
         fits.update(key for entry in procedure.runnable.recipes.sharing.entries for key in _keys_of(entry))
@@ -69,7 +69,7 @@ def _keys_of(entry: RecipeSteps) -> list[bytes]:
     return [entry.recipe.key] if entry.path_key is None else [entry.recipe.key, entry.path_key]
 
 
-class _Search:
+class _CacheLookup:
     """One job, and which of its outputs have been found."""
 
     def __init__(self, procedure: Procedure, job: Job) -> None:
