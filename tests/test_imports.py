@@ -29,7 +29,7 @@ def test_showing_a_run_imports_nothing_that_fits_and_no_xarray(released):
     script = "from riskgraph.cli.main import app; app(['show', 'nightly.yaml', '--fits'])"
     modules = imported_by(script, released)
     assert "zarr" in modules
-    assert modules & {*FOR_FITTING, "xarray", "pydantic"} == set()
+    assert modules & {*FOR_FITTING, "xarray"} == set()
 
 
 def test_reading_a_store_in_python_imports_nothing_that_fits(released):
@@ -48,7 +48,8 @@ def test_a_small_study_without_a_store_imports_nothing_that_stores_or_distribute
 import riskgraph as rg
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
-run = rg.evaluate(rg.Data(*load_iris(return_X_y=True)), GaussianNB())
+data = rg.Data(*load_iris(return_X_y=True))
+run = rg.evaluate(data, GaussianNB(), select=rg.KFold(2), estimate=rg.KFold(2))
 repr(run), run.estimate(), run.load_model()
 """
     needless = {

@@ -1,13 +1,15 @@
 """The `riskgraph` command."""
 
+import atexit
 import functools
+import gc
 import importlib
 import io
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -20,11 +22,9 @@ _COMMANDS = (
     *("init", "run", "plan", "show", "compare", "report", "predict"),
     *("history", "promote", "nightly", "status", "cache", "doctor"),
 )
+# These end within moments, so collecting garbage among their imports would only take time.
+_BRIEF = ("show", "history", "status")
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
-
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
-)
 
 
 def _show_version(asked: bool) -> None:
@@ -33,7 +33,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -69,8 +68,17 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-for _name in _COMMANDS:
-    app.command(_name)(_without_tracebacks(importlib.import_module(f"riskgraph.cli.{_name}").command))
+def _make_app(commands: Sequence[str]) -> typer.Typer:
+    made = typer.Typer(
+        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    made.callback()(_root)
+    for name in commands:
+        made.command(name)(_without_tracebacks(importlib.import_module(f"riskgraph.cli.{name}").command))
+    return made
+
+
+app = _make_app(_COMMANDS)
 
 
 def main() -> None:
@@ -79,4 +87,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # cron's locale may have no × or ²
-    app(prog_name="riskgraph")
+    # Typer is slow to build a command's options, so only the one that is asked for is built.
+    asked = [name for name in _COMMANDS if sys.argv[1:2] == [name]]
+    if asked and asked[0] in _BRIEF:
+        gc.disable()
+        atexit.register(gc.freeze)
+    _make_app(asked or _COMMANDS)(prog_name="riskgraph")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft, special
+from scipy import special
 
 from riskgraph.errors import check_choice, check_count, refuse
 from riskgraph.stats.spread import Spread, check_level, spread_from_variance, unboxed
@@ -95,6 +95,8 @@ def diebold_mariano(
         cosines = math.floor(0.4 * points ** (2 / 3) + 1e-9)
         if not cosines:
             return spread_from_variance(centre, math.nan, 0, differences)
+        from scipy import fft  # slow to import, and only losses in time order need it
+
         slowest = fft.dct(deviations, norm="ortho")[..., 1 : cosines + 1]
         return spread_from_variance(centre, np.square(slowest).mean(axis=-1) / points, cosines, differences)
 
