@@ -52,6 +52,7 @@ nav:
   - Describe a study:
       - docs/python.md
       - docs/data-files.md
+      - docs/losses.md
       - docs/workflow.md
   - Draw conclusions:
       - docs/results.md

@@ -7,6 +7,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.checks.columns import column_notices
 from riskgraph.checks.duplicates import duplicate_notices
+from riskgraph.checks.losses import loss_notices
 from riskgraph.errors import listed
 from riskgraph.models.anatomy import is_frozen, parts, splits_by_itself
 from riskgraph.models.recipe import Recipe
@@ -21,7 +22,7 @@ _UNTESTED = 0.01
 
 
 def plan_notices(plan: Plan) -> list[Notice]:
-    checks = (duplicate_notices, _of_rows, _of_splits, _of_classes, _of_models)
+    checks = (duplicate_notices, _of_rows, _of_splits, _of_classes, loss_notices, _of_models)
     return [
         *plan.study.notices,
         *column_notices(plan.study.table),

@@ -33,6 +33,7 @@ class Table:
     held_out: int = 0
     group_names: np.ndarray | None = None
     zone: Zone = None
+    positive_is_given: bool = False
 
     def __len__(self) -> int:
         return len(self.order)
@@ -87,6 +88,7 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         held_out=held_out,
         group_names=group_names,
         zone=data._zone,
+        positive_is_given=data.positive is not None,
     )
 
 

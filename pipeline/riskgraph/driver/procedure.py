@@ -6,7 +6,7 @@ from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.rounds import Outcome, rounds
 from riskgraph.engine.runnable import RunnablePlan
 from riskgraph.fitting.job_result import JobResult
-from riskgraph.losses.resolve import BUILT_IN
+from riskgraph.losses.names import is_built_in
 from riskgraph.planning.plan import Plan
 from riskgraph.planning.split_index import Job
 
@@ -17,7 +17,7 @@ class Procedure:
     def __init__(self, plan: Plan, share: bool, like: "Procedure | None" = None) -> None:
         study = plan.study
         # A user's own loss stays in the driver, where its code is.
-        loss = study.losses[0] if any(study.losses[0] is each for each in BUILT_IN) else None
+        loss = study.losses[0] if is_built_in(study.losses[0].facts) else None
         self.runnable: RunnablePlan = RunnablePlan(
             plan.index, study.candidates.prints, share, loss, like.runnable if like else None
         )

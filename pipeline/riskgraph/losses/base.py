@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,10 +35,21 @@ class Facts:
         return 1 - risk if self.flipped else risk
 
 
+class Requirement(NamedTuple):
+    """What a loss asks of the data. `rule` completes "data with"."""
+
+    holds: Callable[[Truth], bool]
+    rule: str
+    way_out: str
+
+
 @dataclass(frozen=True)
 class Loss(ABC):
+    """Workers score, so a loss must be picklable: no lambda or closure of ours may go into one."""
+
     facts: Facts
     tasks: tuple[str, ...]
+    requires: Requirement | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -90,8 +101,11 @@ class RowLoss(Loss):
 
 @dataclass(frozen=True)
 class SetScore(Loss):
+    """One that `follows_shares` changes with the classes' shares, as F1 does and ROC AUC does not."""
+
     function: Callable[[Truth, Outputs], np.ndarray]
     is_defined: Callable[[Truth], bool]
+    follows_shares: bool = False
 
     def _risks(self, truth: Truth, outputs: Outputs) -> np.ndarray:
         return self.facts.shown(self.function(truth, outputs))

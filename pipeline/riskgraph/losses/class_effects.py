@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from riskgraph.losses.base import Loss, RowLoss
+from riskgraph.losses.base import Loss, RowLoss, SetScore
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.splits import Tested
 
-# ROC AUC and balanced accuracy do not change with the shares.
-_SCORES_OF_SHARES = ("f1", "average_precision")
 _NUDGE = 1e-4
 
 
@@ -19,7 +17,7 @@ def class_effects(tested: Tested, loss: Loss, outputs: Outputs) -> np.ndarray:
     if isinstance(loss, RowLoss):
         return mean_by_class(tested, tested.row_losses(loss, outputs))
     effects = np.zeros((len(outputs), truth.class_count))
-    if loss.name in _SCORES_OF_SHARES and truth.positive is not None:
+    if isinstance(loss, SetScore) and loss.follows_shares and truth.positive is not None:
         is_positive = truth.values == truth.positive
         weights = (1.0 if truth.weights is None else truth.weights) * (1 + _NUDGE * is_positive)
         nudged, pooled = replace(tested, truth=replace(truth, weights=weights)), tested.needs_pooling(loss)

@@ -12,19 +12,51 @@ import pandas as pd
 from riskgraph.data.truth import Truth
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.losses.base import CLASSIFICATION, Facts, RowLoss, SetScore
+from riskgraph.losses.numeric_scores import ranking_values
 from riskgraph.losses.outputs import OUTPUTS, Outputs
-from riskgraph.losses.scores import has_both_sides, ranking_values, varies
+from riskgraph.losses.scores import has_both_sides, varies
 
 _SUPERVISED = ("classification", "regression")
+# What a function asks for, by the name of its second argument, as scikit-learn's metrics spell it.
+_ASKED_BY_NAME = {
+    **dict.fromkeys(("y_score", "y_scores"), "ranking"),
+    **dict.fromkeys(("y_proba", "y_prob", "y_pred_proba", "probas_pred"), "probability"),
+    "pred_decision": "decision",
+}
+# Before scikit-learn 1.9, these call their probabilities y_pred.
+_OF_PROBABILITIES = ("log_loss", "d2_log_loss_score")
 
 
 @dataclass(frozen=True)
 class Score:
-    """A function of (truth, prediction) that gives one number for a whole test set.
+    """A metric of your own, or of scikit-learn's, that gives one number for a whole test set.
 
-    If `greater_is_better`, it is stored as 1 − score. With `output` "probability" or "decision" it gets
-    those in place of predictions: given a positive class, its column and a truth of 1 and 0; otherwise
-    a column for each class in sorted order. Weights are passed as `sample_weight`.
+    The function gets what its signature asks for. A second argument called `y_score` gets decision values
+    or probabilities, and one called `y_proba` gets probabilities. An argument `pos_label` gets the
+    data's positive class, and `sample_weight` its weights.
+
+    Parameters
+    ----------
+    function : callable
+        Called as `function(truth, prediction)`, like the metrics of `sklearn.metrics`.
+    greater_is_better : bool
+        True for a score, whose risk is 1 − score. False for an error, which is its own risk.
+    output : {"prediction", "probability", "decision"}, default "prediction"
+        What to pass as the second argument, where its name does not say. When there is a positive class,
+        probabilities and decision values are that class's, and the truth is 1 for it and 0 for the rest.
+        Otherwise they have a column for each class, in sorted order. A model without decision values
+        gives its probabilities instead.
+    name : str, optional
+        What tables call it. By default it is the function's name.
+
+    Examples
+    --------
+    >>> from sklearn.metrics import cohen_kappa_score
+    >>> kappa = rg.Score(cohen_kappa_score, greater_is_better=True, name="kappa")
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.KFold(3), loss=kappa)
+    >>> float(run.risk.mean())  # 1 − kappa
+    1.0
     """
 
     function: Callable[..., float]
@@ -42,46 +74,77 @@ class Score:
 
 
 def from_score(score: Score, truth: Truth) -> SetScore:
-    name = score.name or _name_of(score.function)
-    if truth.weights is not None and "sample_weight" not in inspect.signature(score.function).parameters:
+    name, defaults = score.name or name_of(score.function), _defaults(score.function)
+    if truth.weights is not None and "sample_weight" not in defaults:
         rule = "a function that takes sample_weight, since the data has weights"
         raise refuse("Score's function", rule, name, "Add that argument, or give no weights.")
-    of_labels = score.output == "prediction"
+    is_stated = score.output != "prediction"
+    needs = score.output.replace("decision", "ranking") if is_stated else _asked_for(score.function, truth)
+    of_labels = needs == "prediction"
+    fixed = getattr(score.function, "keywords", {})  # by functools.partial
+    keywords, positive = {}, truth.positive
+    if of_labels:
+        is_binary = defaults.get("average", "binary") == "binary"
+        positive = positive if "pos_label" in defaults and "pos_label" not in fixed and is_binary else None
+    elif not is_stated and fixed.get("pos_label") in truth.class_names:
+        keywords, positive = {"pos_label": 1}, truth.class_names.index(fixed["pos_label"])
+    elif positive is None and defaults.get("multi_class") == "raise":
+        keywords = {"multi_class": "ovr"}
     facts = Facts(
         name=name,
-        needs="ranking" if score.output == "decision" else score.output,
+        needs=needs,
         by_row=False,
         flipped=score.greater_is_better,
-        about_positive=not of_labels,
+        about_positive=positive == truth.positive and (positive is not None or not of_labels),
     )
-    tasks = _SUPERVISED if of_labels else CLASSIFICATION
-    return SetScore(facts, tasks, partial(_scores, score, name), varies if of_labels else has_both_sides)
+    scores = partial(_scores, partial(score.function, **keywords), facts, positive)
+    is_defined = varies if of_labels and positive is None else has_both_sides
+    return SetScore(facts, _SUPERVISED if of_labels else CLASSIFICATION, scores, is_defined)
 
 
-def _scores(score: Score, name: str, truth: Truth, outputs: Outputs) -> np.ndarray:
-    weights: dict[str, Any] = {} if truth.weights is None else {"sample_weight": truth.weights}
-    values = [
-        _called(name, (), score.function, *_arguments(score.output, truth, outputs, candidate), **weights)
-        for candidate in range(len(outputs))
-    ]
-    return np.array(values)
+def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
+    """Each argument's default, in order."""
+    try:
+        return {name: each.default for name, each in inspect.signature(function).parameters.items()}
+    except ValueError:  # a compiled function need not have a signature
+        return {}
 
 
-def _arguments(output: str, truth: Truth, outputs: Outputs, candidate: int) -> tuple[np.ndarray, np.ndarray]:
-    if output == "prediction":
-        return truth.labels(truth.values), truth.labels(outputs.prediction[candidate])
-    if output == "probability":
-        outputs = Outputs(outputs.prediction, outputs.probability)
-    if truth.positive is not None:
-        return (truth.values == truth.positive).astype(int), ranking_values(
-            outputs, candidate, truth.positive
-        )
-    columns = [ranking_values(outputs, candidate, code) for code in range(truth.class_count)]
-    return truth.labels(truth.values), np.column_stack(columns)
+def _asked_for(function: Callable[..., Any], truth: Truth) -> str:
+    if not truth.class_count:
+        return "prediction"
+    if name_of(function) in _OF_PROBABILITIES:
+        return "probability"
+    return _ASKED_BY_NAME.get([*_defaults(function), "", ""][1], "prediction")
+
+
+def _scores(
+    function: Callable[..., Any], facts: Facts, positive: int | None, truth: Truth, outputs: Outputs
+) -> np.ndarray:
+    keywords: dict[str, Any] = {} if truth.weights is None else {"sample_weight": truth.weights}
+    if facts.needs == "prediction":
+        labels = truth.classes
+        if positive is not None:  # with more classes than two, it stands against the rest
+            labels = labels if truth.class_count == 2 else np.eye(truth.class_count, dtype=int)[positive]
+            keywords["pos_label"] = truth.class_names[positive] if truth.class_count == 2 else 1
+        actual = truth.values if labels is None else labels[truth.values]
+        given = list(outputs.prediction if labels is None else labels[outputs.prediction])
+    else:
+        if facts.needs != "ranking":
+            outputs = Outputs(outputs.prediction, **{facts.needs: getattr(outputs, facts.needs)})
+        actual = truth.labels(truth.values) if positive is None else (truth.values == positive).astype(int)
+        given = [_by_class(truth, outputs, candidate, positive) for candidate in range(len(outputs))]
+    return np.array([_called(facts.name, (), function, actual, each, **keywords) for each in given])
+
+
+def _by_class(truth: Truth, outputs: Outputs, candidate: int, positive: int | None) -> np.ndarray:
+    if positive is not None:
+        return ranking_values(outputs, candidate, positive)
+    return np.column_stack([ranking_values(outputs, candidate, code) for code in range(truth.class_count)])
 
 
 def from_function(function: Callable[..., Any], truth: Truth) -> RowLoss:
-    name = _name_of(function)
+    name = name_of(function)
     loss = RowLoss(Facts(name=name), _SUPERVISED, partial(_row_losses, function, name))
     if truth.task in loss.tasks:
         # Trying it on perfect predictions finds a scalar before any fit.
@@ -136,9 +199,13 @@ def from_costs(costs: Any, truth: Truth) -> RowLoss:
     if matrix.shape != (len(classes),) * 2 or not np.isfinite(matrix).all():
         raise error
     facts = Facts(name="cost", lowest=float(matrix.min()), highest=float(matrix.max()))
-    return RowLoss(facts, CLASSIFICATION, lambda truth, outputs: matrix[truth.values, outputs.prediction])
+    return RowLoss(facts, CLASSIFICATION, partial(_costs, matrix))
 
 
-def _name_of(function: Callable[..., Any]) -> str:
+def _costs(matrix: np.ndarray, truth: Truth, outputs: Outputs) -> np.ndarray:
+    return matrix[truth.values, outputs.prediction]
+
+
+def name_of(function: Callable[..., Any]) -> str:
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     return "custom" if name == "<lambda>" else name

@@ -8,15 +8,20 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.truth import Truth
-from riskgraph.errors import check_choice, is_number, listed, refuse
+from riskgraph.errors import InputError, is_number, listed, refuse
 from riskgraph.losses.base import Loss
 from riskgraph.losses.custom import Score, from_costs, from_function, from_score
-from riskgraph.losses.row_losses import ROW_LOSSES
-from riskgraph.losses.scores import SCORES
+from riskgraph.losses.names import check_name, losses_named
+from riskgraph.losses.scorers import from_scorer, is_scorer
 
-BUILT_IN: tuple[Loss, ...] = (*ROW_LOSSES, *SCORES)
-LOSS_NAMES = tuple(dict.fromkeys(loss.name for loss in BUILT_IN))
 _DEFAULTS = {"classification": "zero_one", "regression": "squared", "density": "log"}
+_USUAL = {
+    "classification": ("zero_one", "accuracy", "log", "brier", "f1", "balanced_accuracy", "roc_auc"),
+    "regression": ("squared", "rmse", "absolute", "r2"),
+    "density": ("log",),
+}
+# Formulas are picked by these names, so a user's function never keeps one. It may keep any other.
+_RESERVED = {*_USUAL["classification"], *_USUAL["regression"], "average_precision"}
 
 
 def as_list(given: Any) -> list[Any]:
@@ -30,17 +35,18 @@ def tasks_named_by(given: Any) -> set[str]:
     first = next(iter(as_list(given)), None)
     if _is_matrix(first):
         return {"classification"}
-    return {task for loss in BUILT_IN if isinstance(first, str) and loss.name == first for task in loss.tasks}
+    return {task for loss in losses_named(first) for task in loss.tasks} if isinstance(first, str) else set()
 
 
 def as_losses(given: Any, truth: Truth) -> tuple[Loss, ...]:
+    asked = [(each, as_loss(each, truth)) for each in as_list(given) or [_DEFAULTS[truth.task]]]
+    taken = _RESERVED | {loss.name for each, loss in asked if isinstance(each, str)}
     losses: dict[str, Loss] = {}
-    for each in as_list(given) or [_DEFAULTS[truth.task]]:
-        loss = as_loss(each, truth)
+    for each, loss in asked:
         if not isinstance(each, str):
             # A name must mean one loss, here and when the run is opened again.
             name, number = loss.name, 1
-            while name in losses or name in LOSS_NAMES:
+            while name in losses or name in taken:
                 number += 1
                 name = f"{loss.name}_{number}"
             loss = replace(loss, facts=replace(loss.facts, name=name))
@@ -49,25 +55,38 @@ def as_losses(given: Any, truth: Truth) -> tuple[Loss, ...]:
 
 
 def as_loss(given: Any, truth: Truth) -> Loss:
-    suitable = {loss.name: loss for loss in BUILT_IN if truth.task in loss.tasks}
+    usual = listed(_USUAL[truth.task])
     loss: Loss | None
     if isinstance(given, str):
-        check_choice("loss", given, LOSS_NAMES)
-        loss = suitable.get(given)
+        check_name("loss", given)
+        loss = next((each for each in losses_named(given) if truth.task in each.tasks), None)
     elif isinstance(given, Score):
         loss = from_score(given, truth)
     elif _is_matrix(given):
         loss = from_costs(given, truth) if truth.class_count else None
+    elif is_scorer(given):
+        loss = None if truth.task == "density" else from_scorer(given, truth)
     elif callable(given):
         loss = from_function(given, truth)
     else:
-        rule = "a name, a function of (truth, prediction), an rg.Score or a cost matrix"
-        raise refuse("loss", rule, given, f"The names for {truth.task} are {listed(suitable)}.")
+        rule = "a name, a scorer, a function of (truth, prediction), an rg.Score or a cost matrix"
+        raise refuse("loss", rule, given, f"The usual names for {truth.task} are {usual}.")
     if loss is None or truth.task not in loss.tasks:
-        raise refuse("loss", f"one for {truth.task}", given, f"Use {listed(suitable)}, or set the task.")
-    if loss.name == "brier" and truth.class_count == 2:
+        raise refuse("loss", f"one for {truth.task}", given, f"Use one such as {usual}, or set the task.")
+    if loss.requires is not None and not loss.requires.holds(truth):
+        raise InputError(
+            f"The loss {given!r} must have data with {loss.requires.rule}; this has {_described(truth)}. "
+            f"{loss.requires.way_out}"
+        )
+    if loss.name == "brier" and isinstance(given, str) and truth.class_count == 2:
         return replace(loss, facts=replace(loss.facts, highest=1))
     return loss
+
+
+def _described(truth: Truth) -> str:
+    if not truth.class_count:
+        return f"targets as low as {truth.values.min():g}"
+    return f"{truth.class_count} classes{' and weights' * (truth.weights is not None)}"
 
 
 def _is_matrix(given: Any) -> bool:

@@ -1,98 +1,30 @@
-"""The built-in scores of a whole test set. Each function gives one score a candidate.
+"""The built-in scores of predicted classes, and the test sets on which scores are defined.
 
-With a positive class, F1 and the ranking scores are about that class against the rest. Without one
-they are the mean over classes. They are computed here because scikit-learn's checks of their input
-cost more than a small fit does.
+They are computed here because scikit-learn's checks of their input cost more than a small fit does. As
+there, a share of nothing is 0.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskgraph.data.truth import Truth
-from riskgraph.losses.base import CLASSIFICATION, REGRESSION, Facts, SetScore
+from riskgraph.losses.base import CLASSIFICATION, Facts, Requirement, SetScore
 from riskgraph.losses.outputs import Outputs
 
 
-def _classes_scored(truth: Truth) -> list[int]:
+def classes_scored(truth: Truth) -> list[int]:
     return list(range(truth.class_count)) if truth.positive is None else [truth.positive]
-
-
-def _hits(truth: Truth, prediction: np.ndarray) -> np.ndarray:
-    right = (prediction == truth.values) * (1.0 if truth.weights is None else truth.weights)
-    return np.bincount(truth.values, right, minlength=truth.class_count)
-
-
-def _f1(truth: Truth, outputs: Outputs) -> np.ndarray:
-    scored, actual = _classes_scored(truth), truth.class_weights()
-    scores = []
-    for prediction in outputs.prediction:
-        mentions = (actual + np.bincount(prediction, truth.weights, minlength=truth.class_count))[scored]
-        hits = _hits(truth, prediction)[scored]
-        scores.append(np.mean(2 * hits[mentions > 0] / mentions[mentions > 0]) if mentions.any() else 0.0)
-    return np.array(scores)
-
-
-def _balanced_accuracy(truth: Truth, outputs: Outputs) -> np.ndarray:
-    actual = truth.class_weights()
-    return np.array(
-        [np.mean(_hits(truth, row)[actual > 0] / actual[actual > 0]) for row in outputs.prediction]
-    )
-
-
-def _r2(truth: Truth, outputs: Outputs) -> np.ndarray:
-    variance = truth.mean(np.square(truth.values - truth.mean(truth.values)))
-    return 1 - truth.mean(np.square(outputs.prediction - truth.values)) / variance
-
-
-def ranking_values(outputs: Outputs, candidate: int, towards: int) -> np.ndarray:
-    """Values that grow with one class. As in scikit-learn, two classes are ranked by decision values."""
-    decision = None if outputs.decision is None else outputs.decision[candidate]
-    probability = None if outputs.probability is None else outputs.probability[candidate]
-    if decision is not None and decision.ndim == 1 and not np.isnan(decision).any():
-        return decision if towards == 1 else -decision
-    values = decision if probability is None or np.isnan(probability).any() else probability
-    assert values is not None
-    return values[:, towards]
-
-
-def counts_above(values: np.ndarray, positive: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """The weight of positive and of negative rows at or above each distinct value, from 0 and the top."""
-    order = np.argsort(values)[::-1]
-    ranked = values[order]
-    last_of_tie = np.append(ranked[1:] != ranked[:-1], True)
-    sides = np.array([positive[order], ~positive[order]]) * (1.0 if weights is None else weights[order])
-    return np.cumulative_sum(sides, axis=1, include_initial=True)[:, np.append(True, last_of_tie)]
-
-
-def _area_under_roc(hits: np.ndarray, false_alarms: np.ndarray) -> float:
-    return float(np.trapezoid(hits, false_alarms) / (hits[-1] * false_alarms[-1]))
-
-
-def _average_precision(hits: np.ndarray, false_alarms: np.ndarray) -> float:
-    gained = np.flatnonzero(np.diff(hits)) + 1
-    precision = hits[gained] / (hits + false_alarms)[gained]
-    return float(precision @ np.diff(hits)[gained - 1] / hits[-1])
-
-
-def _ranking(area: Callable[[np.ndarray, np.ndarray], float], truth: Truth, outputs: Outputs) -> np.ndarray:
-    def of_class(candidate: int, code: int) -> float:
-        return area(
-            *counts_above(ranking_values(outputs, candidate, code), truth.values == code, truth.weights)
-        )
-
-    scored = _classes_scored(truth)
-    return np.array([np.mean([of_class(c, code) for code in scored]) for c in range(len(outputs))])
 
 
 def has_both_sides(truth: Truth) -> bool:
     present = truth.class_weights() > 0
-    return bool(present[_classes_scored(truth)].all() and present.sum() > 1)
+    return bool(present[classes_scored(truth)].all() and present.sum() > 1)
 
 
-def _has_all_classes(truth: Truth) -> bool:
+def has_all_classes(truth: Truth) -> bool:
     return bool(truth.class_weights().all())
 
 
@@ -101,21 +33,139 @@ def varies(truth: Truth) -> bool:
     return bool(len(counted) and np.ptp(counted) > 0)
 
 
-def _score(name: str, highest: float | None = 1, **facts: Any) -> Facts:
-    return Facts(name=name, lowest=0, highest=highest, by_row=False, flipped=True, **facts)
+def has_several_rows(truth: Truth) -> bool:
+    return len(truth) > 1 and truth.total_weight > 0
 
 
-SCORES = (
-    SetScore(_score("f1", about_positive=True), CLASSIFICATION, _f1, has_both_sides),
-    SetScore(_score("balanced_accuracy"), CLASSIFICATION, _balanced_accuracy, _has_all_classes),
-    SetScore(_score("r2", highest=None), REGRESSION, _r2, varies),
+def score_facts(name: str, lowest: float | None = 0, highest: float | None = 1, **facts: Any) -> Facts:
+    """Of a score that is greater when better. The bounds are those of 1 − score."""
+    return Facts(name=name, lowest=lowest, highest=highest, by_row=False, flipped=True, **facts)
+
+
+class _Tally(NamedTuple):
+    """Shaped (candidate, class): the weight of rows that are of a class, are predicted to be, and both."""
+
+    actual: np.ndarray
+    predicted: np.ndarray
+    hits: np.ndarray
+
+
+def _tally(truth: Truth, outputs: Outputs) -> _Tally:
+    weights, classes = 1.0 if truth.weights is None else truth.weights, truth.class_count
+    predicted = np.array([np.bincount(row, truth.weights, classes) for row in outputs.prediction], float)
+    hits = [np.bincount(truth.values, (row == truth.values) * weights, classes) for row in outputs.prediction]
+    return _Tally(np.broadcast_to(truth.class_weights(), predicted.shape), predicted, np.array(hits))
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray, if_undefined: float = 0.0) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(top.shape, if_undefined), where=bottom > 0)
+
+
+def _precision(tally: _Tally) -> np.ndarray:
+    return _ratio(tally.hits, tally.predicted)
+
+
+def _recall(tally: _Tally) -> np.ndarray:
+    return _ratio(tally.hits, tally.actual)
+
+
+def _f_measure(tally: _Tally) -> np.ndarray:
+    return _ratio(2 * tally.hits, tally.actual + tally.predicted)
+
+
+def _jaccard(tally: _Tally) -> np.ndarray:
+    return _ratio(tally.hits, tally.actual + tally.predicted - tally.hits)
+
+
+def _averaged(
+    by_class: Callable[[_Tally], np.ndarray], average: str, truth: Truth, outputs: Outputs
+) -> np.ndarray:
+    """With no positive class, the average "positive" is "macro": over the classes that occur at all."""
+    tally = _tally(truth, outputs)
+    if average == "micro":
+        return by_class(_Tally(*(counts.sum(axis=1) for counts in tally)))
+    if average == "positive" and truth.positive is not None:
+        return by_class(tally)[:, truth.positive]
+    shares = tally.actual if average == "weighted" else tally.actual + tally.predicted > 0
+    if average == "macro" and truth.weights is not None:  # scikit-learn counts a class of no weight too
+        unweighted = _tally(Truth(truth.task, truth.values, None, truth.classes), outputs)
+        shares = unweighted.actual + unweighted.predicted > 0
+    return _ratio((by_class(tally) * shares).sum(axis=1), shares.sum(axis=1))
+
+
+def _balanced_accuracy(truth: Truth, outputs: Outputs) -> np.ndarray:
+    return _recall(_tally(truth, outputs))[:, truth.class_weights() > 0].mean(axis=1)
+
+
+def _matthews(truth: Truth, outputs: Outputs) -> np.ndarray:
+    tally = _tally(truth, outputs)
+    actual, predicted = (counts / counts.sum(axis=1, keepdims=True) for counts in tally[:2])
+    covariance = tally.hits.sum(axis=1) / truth.total_weight - (actual * predicted).sum(axis=1)
+    spreads = [1 - np.square(shares).sum(axis=1) for shares in (actual, predicted)]
+    return _ratio(covariance, np.sqrt(spreads[0] * spreads[1]))
+
+
+def _likelihood_ratio(of_positive: bool, truth: Truth, outputs: Outputs) -> np.ndarray:
+    """How much likelier a prediction is for a positive row than for another; 1 if no other gets it."""
+    is_positive, given = truth.values == truth.positive, (outputs.prediction == truth.positive) == of_positive
+    top, bottom = (truth.mean(given & side) / truth.mean(side) for side in (is_positive, ~is_positive))
+    return _ratio(top, bottom, if_undefined=1.0)
+
+
+def _has_positive(truth: Truth) -> bool:
+    return truth.positive is not None
+
+
+def _needs_positive(other: str) -> Requirement:
+    return Requirement(_has_positive, "two classes, or a positive one", f"Set positive, or use {other!r}.")
+
+
+def _family(name: str, by_class: Callable[[_Tally], np.ndarray]) -> list[SetScore]:
+    of_positive = SetScore(
+        score_facts(name, about_positive=True),
+        CLASSIFICATION,
+        partial(_averaged, by_class, "positive"),
+        has_both_sides,
+        follows_shares=name != "recall",
+        requires=None if name == "f1" else _needs_positive(f"{name}_macro"),
+    )
+    averages = [
+        SetScore(
+            score_facts(f"{name}_{average}"),
+            CLASSIFICATION,
+            partial(_averaged, by_class, average),
+            varies,
+            follows_shares=True,
+        )
+        for average in ("macro", "micro", "weighted")
+    ]
+    return [of_positive, *averages]
+
+
+LABEL_SCORES = (
+    *_family("f1", _f_measure),
+    *_family("precision", _precision),
+    *_family("recall", _recall),
+    *_family("jaccard", _jaccard),
+    SetScore(score_facts("balanced_accuracy"), CLASSIFICATION, _balanced_accuracy, has_all_classes),
+    SetScore(
+        score_facts("matthews_corrcoef", highest=2), CLASSIFICATION, _matthews, varies, follows_shares=True
+    ),
     *(
         SetScore(
-            _score(name, needs="ranking", about_positive=True),
+            facts,
             CLASSIFICATION,
-            partial(_ranking, area),
+            partial(_likelihood_ratio, facts.flipped),
             has_both_sides,
+            requires=_needs_positive("matthews_corrcoef"),
         )
-        for name, area in (("roc_auc", _area_under_roc), ("average_precision", _average_precision))
+        for facts in (
+            score_facts("positive_likelihood_ratio", lowest=None, about_positive=True),
+            Facts(name="negative_likelihood_ratio", lowest=0, by_row=False, about_positive=True),
+        )
     ),
 )
+
+# Stored Threshold models refer to these names, and to `_balanced_accuracy`, in this module.
+_f1 = partial(_averaged, _f_measure, "positive")
+_has_all_classes = has_all_classes

@@ -4,7 +4,7 @@ import numpy as np
 
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, counted
-from riskgraph.losses.resolve import LOSS_NAMES
+from riskgraph.losses.names import is_built_in
 from riskgraph.models.labels import SELECTED
 from riskgraph.nightly.job import Finding
 from riskgraph.nightly.reference import Reference
@@ -34,7 +34,7 @@ def advise(
 
 def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:
     results, facts, weights = run.estimate, reference.facts, weights_of(data)
-    if facts.name not in (*LOSS_NAMES, *(each.name for each in run.metadata.losses)):
+    if not is_built_in(facts) and facts.name not in (each.name for each in run.metadata.losses):
         return None
     try:
         refitted = results.row_losses(results.score(facts.name), [results.names.index(SELECTED)])

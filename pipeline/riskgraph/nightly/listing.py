@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riskgraph.losses.resolve import BUILT_IN
+from riskgraph.losses.names import facts_named
 from riskgraph.nightly.wording import figure
 
 
@@ -36,12 +36,11 @@ def _number(value: float) -> float | None:
 
 def as_table(runs: list[dict[str, Any]], pins: dict[str, str]) -> str:
     """`pins` gives the deployed and the baseline run."""
-    facts = {loss.name: loss.facts for loss in BUILT_IN}
     models = list(dict.fromkeys(row["model"] for run in runs for row in run["estimate"]))
     named = [name for name in ("data", "target") if len({run[name] for run in runs}) > 1]
     rows = [["run", "rows", *models, "loss", "best", *named, ""]]
     for run in runs:
-        risks = {row["model"]: figure(row["risk"], facts.get(run["loss"])) for row in run["estimate"]}
+        risks = {row["model"]: figure(row["risk"], facts_named(run["loss"])) for row in run["estimate"]}
         roles = ", ".join(role for role, pinned in pins.items() if pinned == run["run"])
         texts = [run[name] for name in ("loss", "best", *named)]
         rows.append([run["run"], f"{run['rows']:,}", *(risks.get(m, "-") for m in models), *texts, roles])

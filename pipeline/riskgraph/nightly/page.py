@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from riskgraph.losses.resolve import BUILT_IN
+from riskgraph.losses.names import BUILT_IN
 from riskgraph.nightly.summary import answers, headline, shown
 from riskgraph.report.plots.canvas import BLUE, COLOURS, GREY, PALE, RED, describe, legend, short
 from riskgraph.store.location import StoreLocation

@@ -14,7 +14,8 @@ from riskgraph.data.truth import Truth
 from riskgraph.errors import InputError, RunError
 from riskgraph.fitting.answers import METHODS, AnswerReader
 from riskgraph.losses.base import Facts, RowLoss
-from riskgraph.losses.resolve import LOSS_NAMES, as_losses
+from riskgraph.losses.names import is_built_in
+from riskgraph.losses.resolve import as_losses
 from riskgraph.nightly.job import NightlyJob
 from riskgraph.reading.read import zoned_as_trained
 from riskgraph.results.contents import RunContents
@@ -64,7 +65,7 @@ def row_losses(
         methods = [METHODS[task][0], *["predict_proba"] * (facts.needs == "probability")]
         answers = {method: getattr(model, method)(take(features, rows)) for method in methods}
         reader = AnswerReader(truth, model, getattr(model, "classes_", contents_of(run).data.truth.classes))
-        loss = _loss(job, contents_of(run), facts.name, truth)
+        loss = _loss(job, contents_of(run), facts, truth)
         losses[rows] = loss.rows(truth.take(rows), reader.outputs(answers, len(rows)))[0]
         if np.isnan(losses[rows]).any():
             raise ValueError(f"its {facts.name} loss is NaN")
@@ -83,14 +84,15 @@ def _truth(data: Data, deployed: RunContents) -> Truth:
     return Truth(task, np.searchsorted(classes, data.y).astype(np.int32), data.weights, classes)
 
 
-def _loss(job: NightlyJob, deployed: RunContents, name: str, truth: Truth) -> RowLoss:
+def _loss(job: NightlyJob, deployed: RunContents, facts: Facts, truth: Truth) -> RowLoss:
     """A user's loss is not stored, so the workflow's must be shown to be the same one."""
-    given = name if name in LOSS_NAMES else job.options["loss"]
+    name = facts.name
+    given = name if is_built_in(facts) else job.options["loss"]
     loss = next((each for each in as_losses(given, truth) if each.name == name), None)
     if not isinstance(loss, RowLoss):
         raise ValueError(f"the workflow no longer has the loss {name!r} that it was promoted with")
     results = deployed.estimate
-    if name not in LOSS_NAMES and "prediction" in results.group:
+    if not is_built_in(facts) and "prediction" in results.group:
         (then,) = (each for each in as_losses(given, deployed.data.truth) if each.name == name)
         assert isinstance(then, RowLoss)
         again = results.tested.row_losses(then, results.outputs([-1]))

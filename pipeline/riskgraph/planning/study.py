@@ -136,7 +136,11 @@ def _check_outputs(candidates: Candidates, losses: tuple[Loss, ...], table: Tabl
 
 
 def _methods_needed(losses: tuple[Loss, ...], task: str) -> list[tuple[tuple[str, ...], str]]:
-    by_need = {"probability": ("predict_proba",), "ranking": ("predict_proba", "decision_function")}
+    by_need = {
+        "probability": ("predict_proba",),
+        "decision": ("decision_function",),
+        "ranking": ("predict_proba", "decision_function"),
+    }
     needed = [
         (by_need[need], f"for the loss {loss.name!r}")
         for loss in losses

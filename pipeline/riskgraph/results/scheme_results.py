@@ -12,8 +12,9 @@ from riskgraph.data.truth import Truth
 from riskgraph.errors import InputError, refuse
 from riskgraph.losses.base import Facts, Loss, RowLoss
 from riskgraph.losses.class_effects import class_effects, mean_by_class
+from riskgraph.losses.names import find_stored, is_built_in
 from riskgraph.losses.outputs import OUTPUTS, Outputs
-from riskgraph.losses.resolve import LOSS_NAMES, as_list, as_losses
+from riskgraph.losses.resolve import as_list, as_losses
 from riskgraph.losses.splits import Tested
 from riskgraph.results.metadata import metadata_of
 from riskgraph.store.stored_run import StoredRun
@@ -123,10 +124,10 @@ class SchemeResults:
         if len(as_list(given)) > 1:
             raise refuse("loss", "a single loss here", given, "Ask for one at a time.")
         given = next(iter(as_list(given)), names[0])
-        if isinstance(given, str) and given in names:
-            loss = as_losses(given, self.data.truth)[0] if given in LOSS_NAMES else None
-            risks = self["risk"][names.index(given)]
-            return Scored(stored[names.index(given)], risks, given in self.group.attrs["pooled"], loss, True)
+        if isinstance(given, str) and (facts := find_stored(given, stored)):
+            loss = as_losses(facts.name, self.data.truth)[0] if is_built_in(facts) else None
+            risks = self["risk"][names.index(facts.name)]
+            return Scored(facts, risks, facts.name in self.group.attrs["pooled"], loss, True)
         (loss,) = as_losses([given], self.data.truth)
         is_pooled = self.tested.needs_pooling(loss)
         risks = np.hstack([self.tested.risks(loss, self.outputs(slab), is_pooled) for slab in self.slabs()])

@@ -7,9 +7,9 @@ import numpy as np
 from riskgraph.driver.ledger import Ledger
 from riskgraph.losses.base import RowLoss
 from riskgraph.losses.class_effects import class_effects
+from riskgraph.losses.names import is_built_in
 from riskgraph.losses.no_information import no_information
 from riskgraph.losses.outputs import record_type
-from riskgraph.losses.resolve import LOSS_NAMES
 from riskgraph.planning.plan import KeptSplits, Plan, tested_by
 from riskgraph.store.writer import RunWriter
 
@@ -86,7 +86,7 @@ def write_series(
 def _keeps_rows(loss: RowLoss, group: str, series: KeptSplits, keep: str) -> bool:
     """Losses by row are kept where an interval needs them, or where they could not be worked out again."""
     if keep == "predictions":
-        return group == "estimate" or loss.name not in LOSS_NAMES
+        return group == "estimate" or not is_built_in(loss.facts)
     is_needed = loss.name in series.pooled or series.kind in ("holdout", "sequential", "out_of_bag", "bates")
     return group == "estimate" and is_needed
 

@@ -19,7 +19,7 @@ from riskgraph.stats.paired import holm
 from riskgraph.stats.spread import check_level, check_margin
 
 METHODS = ("wilcoxon", "sign", "nemenyi")
-_IN_THE_TARGETS_UNITS = ("squared", "absolute", "rmse")
+_IN_THE_TARGETS_UNITS = ("squared", "absolute", "rmse", "poisson", "max_error", "median_absolute_error")
 _MASSES = ("p_a_better", "p_equivalent", "p_b_better")
 
 
@@ -79,7 +79,8 @@ def compare_runs(
         named = _named(runs)
         risks, facts = _estimated_risks(named, loss)
     if method is None:
-        method = "sign" if facts.name in _IN_THE_TARGETS_UNITS else "wilcoxon"
+        has_units = facts.name in _IN_THE_TARGETS_UNITS or facts.name.startswith("pinball_")
+        method = "sign" if has_units else "wilcoxon"
     check_choice("method", method, METHODS)
     left_out = risks.columns[risks.isna().any()].tolist()
     risks = risks.drop(columns=left_out).rename_axis(index="data_set", columns="model")

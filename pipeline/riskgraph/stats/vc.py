@@ -3,10 +3,8 @@
 import math
 from typing import Any, Self
 
-from riskgraph.errors import check_choice, check_count, is_number, refuse
-from riskgraph.losses.resolve import LOSS_NAMES
-
-_UNBOUNDED = ("squared", "rmse", "absolute", "log", "r2")
+from riskgraph.errors import check_count, is_number, refuse
+from riskgraph.losses.names import check_name, facts_named
 
 
 class Bound(float):
@@ -120,10 +118,10 @@ def _checked_span(h: Any, eta: Any, loss: Any) -> float:
 def _span(loss: Any) -> float:
     unbounded = "Estimate the risk on held-out rows, or clip the loss and pass loss=(lowest, highest)."
     if isinstance(loss, str):
-        check_choice("loss", loss, LOSS_NAMES)
+        check_name("loss", loss)
         if loss in ("zero_one", "accuracy"):
             return 1.0
-        if loss in _UNBOUNDED:
+        if (facts := facts_named(loss)) and None in (facts.lowest, facts.highest):
             raise refuse("loss", "bounded", loss, unbounded)
     elif isinstance(loss, list | tuple) and len(loss) == 2 and all(map(is_number, loss)):
         if math.isinf(loss[0]) or math.isinf(loss[1]):

@@ -9,7 +9,7 @@ from pydantic import Field
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.losses.custom import Score
-from riskgraph.losses.resolve import LOSS_NAMES
+from riskgraph.losses.names import check_name
 from riskgraph.schemes.bootstrap import Bootstrap
 from riskgraph.schemes.folds import KFold, LeaveOneOut
 from riskgraph.schemes.holdout import Holdout, Subsample
@@ -87,16 +87,16 @@ def build_losses(raw: Any, key_path: str) -> list[Any] | None:
 
 def _build_loss(raw: Any, key_path: str) -> Any:
     if not isinstance(raw, dict):
-        check_choice(
-            key_path, raw, LOSS_NAMES, "a loss's name, {function: ...}, {score: ...} or {costs: ...}"
-        )
+        check_name(key_path, raw, "a loss's name, {function: ...}, {score: ...} or {costs: ...}")
         return raw
     if "score" in raw:
         section = parse(_ScoreSection, raw, key_path)
         function = find(section.function, below(key_path, "score"))
         with at(key_path):
             return Score(function, **section.model_dump(exclude={"function"}))
-    check_keys(raw, ["function", "costs", "score"], key_path)
+    if "class" in raw:  # such as sklearn.metrics.make_scorer, with its arguments as params
+        return build_value(raw, key_path)
+    check_keys(raw, ["function", "costs", "score", "class"], key_path)
     if len(raw) != 1:
         raise refuse(key_path, "one loss", raw, "Put several in a list.")
     return raw["costs"] if "costs" in raw else build_value(raw, key_path)

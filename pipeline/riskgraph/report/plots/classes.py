@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from sklearn.metrics import roc_curve
 
 from riskgraph.errors import InputError, check_choice, check_count, refuse
+from riskgraph.losses.numeric_scores import ranking_values
 from riskgraph.losses.outputs import Outputs
-from riskgraph.losses.scores import ranking_values
 from riskgraph.report.plots.canvas import COLOURS, PALE, axes_for, describe, legend, short
 from riskgraph.report.plots.subjects import checked_contents, column_of, columns_of
 from riskgraph.results.contents import RunContents

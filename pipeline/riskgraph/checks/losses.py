@@ -1,0 +1,76 @@
+"""Notices about losses that may not measure what they seem to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from riskgraph.errors import counted, listed
+from riskgraph.losses.names import is_built_in
+from riskgraph.losses.row_losses import HIGHEST_LOG_LOSS
+from riskgraph.notices import Notice
+from riskgraph.planning.plan import Plan
+from riskgraph.results.contents import RunContents
+from riskgraph.results.scheme_results import SchemeResults
+
+# The share of a risk that clipped rows may make up without a notice.
+_NEGLIGIBLE = 0.01
+
+
+def loss_notices(plan: Plan) -> Iterator[Notice]:
+    table, losses = plan.study.table, plan.study.losses
+    truth = table.truth
+    # ROC AUC is the same for either class.
+    sided = [loss.name for loss in losses if loss.facts.about_positive and loss.name != "roc_auc"]
+    if sided and not table.positive_is_given and truth.positive == 0 and truth.class_names == [0, 1]:
+        rarer, other = truth.class_names
+        yield Notice(
+            "positive_class",
+            f"The positive class of {listed(sided)} is {rarer!r}, because it is the rarer. scikit-learn "
+            f"takes {other!r}, so its scores on the same splits differ. Set positive to {other!r} to match "
+            f"it, or to {rarer!r} to confirm this.",
+        )
+    if any(loss.name == "mape" and is_built_in(loss.facts) for loss in losses) and not truth.values.all():
+        yield Notice(
+            "zero_target",
+            f"The target is 0 in {counted(int((truth.values == 0).sum()), 'row')}, where 'mape' divides by "
+            "2e-16 as scikit-learn does, so those rows decide the risk. Use 'absolute' or 'squared_log'.",
+        )
+
+
+def risk_notices(plan: Plan, run: RunContents) -> Iterator[Notice]:
+    study, candidates = plan.study, plan.study.candidates
+    if study.table.task == "density":
+        return
+    labels = [each.label for each in candidates.all]
+    for loss in study.losses:
+        by_candidate = run.selection if plan.selection_splits else run.estimate
+        is_infinite = np.isinf(by_candidate.score(loss.name).risks).any(axis=0)
+        if undefined := [label for label, found in zip(labels, is_infinite, strict=True) if found]:
+            yield Notice(
+                "undefined_loss",
+                f"The loss {loss.name!r} is not defined for some predictions of {listed(undefined, 5)}, as "
+                "when a loss of counts meets a negative number, so their risk is infinite. Keep the "
+                "predictions in the loss's range, or use another loss.",
+            )
+        if loss.name == "log":
+            names = list(candidates.models) if plan.outer and plan.selection_splits else labels
+            yield from _of_clipping(run.estimate if plan.outer else run.selection, names)
+
+
+def _of_clipping(results: SchemeResults, names: list[str]) -> Iterator[Notice]:
+    """`names` are those of the first columns of `results`."""
+    if not results.has_rows(scored := results.score("log")):
+        return
+    weights, shares = results.row_shares(), []
+    for slab in results.slabs():
+        losses = results.row_losses(scored, slab)[:, results.main_samples]
+        shares.append(np.where(losses >= HIGHEST_LOG_LOSS, losses, 0) @ weights / (losses @ weights))
+    share = np.nan_to_num(np.concatenate(shares)[: len(names)])
+    if len(moved := np.flatnonzero(share > _NEGLIGIBLE)):
+        yield Notice(
+            "clipped_log_loss",
+            f"{listed([names[place] for place in moved], 5)} gave the true class a probability of 0, or "
+            f"nearly. Each such row's log loss is clipped to {HIGHEST_LOG_LOSS:.0f}, and they make up as "
+            f"much as {share.max():.0%} of the risk, which so depends on the clip. Use the loss 'brier', "
+            "or calibrate the probabilities.",
+        )
