@@ -149,6 +149,19 @@ def test_infinite_risks_are_not_equal_and_none_of_them_is_best(replay):
         assert "No model has a finite risk" in repr(replay(COLUMNS[:, :2] * 1e200, Y, **schemes))
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_curves_and_rankings_do_not_take_an_infinite_risk_for_a_close_one(replayer, client):
+    def verdicts(scales):
+        data = rg.Data(COLUMNS[:, :2] * scales, Y)
+        curve = rg.capacity_curve(data, replayer()(), "column", [0, 1], estimate=rg.KFold(2), client=client)
+        return curve.table()["verdict"].tolist()
+
+    assert verdicts([1, 1e200]) == ["best", "underfits"]
+    assert "best" not in verdicts(1e200)
+    ranking = rg.compare_runs(pd.DataFrame({"a": [1, 2, np.inf], "b": [2, 3, np.inf]}))
+    assert "could not be tested" in " ".join(repr(ranking).split())
+
+
 def test_huge_figures_have_an_exponent_and_the_digits_that_their_error_supports():
     assert [figure(1.23456e30), figure(-1.23456e30, 2e29), figure(4e30, 9e33)] == [
         "1.235e+30",

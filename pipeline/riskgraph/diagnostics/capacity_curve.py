@@ -176,13 +176,13 @@ def _verdicts(gauge: Gauge, points: list[Point]) -> np.ndarray:
     """A value that is clearly worse than the best underfits if it also fits its training rows worse."""
     risks = np.array([point.risks.mean() for point in points])
     verdicts = np.where(np.isnan(risks), "failed", "unclear").astype(object)
-    if np.isnan(risks).all():
+    if not (risks < np.inf).any():
         return verdicts
     best = int(np.nanargmin(risks))
     # Neighbouring values are so alike that a trifle can pass the test. A log density has no scale for one.
     margin = 0 if gauge.plan.study.losses[0].facts.lowest is None else SLIGHT * risks[best]
     for n in np.flatnonzero(risks > risks[best] + margin):
-        if gauge.spread(points[n], points[best]).p_value() < 1 - LEVEL:
+        if risks[n] == np.inf or gauge.spread(points[n], points[best]).p_value() < 1 - LEVEL:
             fits_worse = points[n].train_risks.mean() > points[best].train_risks.mean()
             verdicts[n] = "underfits" if fits_worse else "overfits"
     verdicts[best] = "best"
@@ -193,7 +193,7 @@ def _reading(
     gauge: Gauge, points: list[Point], verdicts: np.ndarray, parameter: str, labels: list[Any]
 ) -> list[str]:
     if "best" not in verdicts:
-        return ["No reading, since every value had a fit that failed."]
+        return ["No reading, since every value had a fit that failed or an infinite risk."]
     facts, best = gauge.plan.study.losses[0].facts, verdicts.tolist().index("best")
     test, train = (facts.shown(risks.mean()) for risks in (points[best].risks, points[best].train_risks))
     lines = [

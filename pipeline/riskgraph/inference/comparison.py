@@ -18,7 +18,7 @@ from riskgraph.stats.spread import ROUNDING, check_level, check_margin
 
 # The table of so many pairs takes about 400 MB, and so many differences take some minutes.
 MOST_PAIRS = 2_000_000
-MOST_DIFFERENCES = 20_000_000_000
+MOST_DIFFERENCES = 10_000_000_000
 _FEWER_PAIRS = (
     "Pass against= a model's name to test each against that one, or run the study with select=, which "
     "compares each model's winner only."

@@ -34,7 +34,8 @@ class Risk(float):
         if not 0 < self.se < math.inf:
             return f"{float(self):.12g}"
         decimals = min(max(0, -math.floor(math.log10(self.se))), 12)
-        return f"{float(self):.{decimals}f} (se {self.se:.1g})"
+        style = f".{decimals}f" if abs(self) < 1e12 else ".4g"
+        return f"{float(self):{style}} (se {self.se:.1g})"
 
 
 def _stream(seed: int, purpose: int) -> np.random.Generator:

@@ -100,10 +100,12 @@ def _stated(p: float) -> str:
 def ranking_verdict(ranking: Ranking) -> str:
     pairs, count, leader = ranking.pairs, len(ranking.risks), ranking.ranks.index[0]
     own = pairs[(pairs["a"] == leader) | (pairs["b"] == leader)]
-    outcomes = dict(zip(own["a"].where(own["a"] != leader, own["b"]), own["better"], strict=True))
+    rivals = own["a"].where(own["a"] != leader, own["b"])
+    outcomes, untested = dict(zip(rivals, own["better"], strict=True)), rivals[own["p"].isna()].tolist()
     groups: dict[str, list[str]] = {}
     for words, better in (("is clearly better than", leader), ("cannot be told from", None)):
-        groups[words] = [name for name in ranking.ranks.index[1:] if outcomes[name] == better]
+        groups[words] = [n for n in ranking.ranks.index[1:] if outcomes[n] == better and n not in untested]
+    groups["could not be tested, for an infinite risk, against"] = untested
     groups["is clearly worse, as a pair, than"] = [name for name in outcomes if outcomes[name] == name]
     standing = ", but ".join(f"{words} {in_words(names)}" for words, names in groups.items() if names)
     is_tied = math.isclose(ranking.ranks.iloc[0], ranking.ranks.iloc[1])
