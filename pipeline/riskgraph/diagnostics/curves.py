@@ -174,6 +174,7 @@ class Gauge:
         contrasts = _CurveContrasts(self._design, table, self._positions, **known)
         return contrasts.infer(needs_posterior)._replace(centre=centre)
 
+    @np.errstate(invalid="ignore")
     def variables(self, points: list[Point], dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:
         """`points` fill `shape` in row-major order."""
         facts, spreads = self._loss.facts, [self.spread(point) for point in points]
