@@ -48,7 +48,8 @@ def line(rows, columns):
 
 def many_rows(size):
     X, y = line(size, 20)
-    return rg.Data(X, y > 0), rg.Grid(GaussianNB(), {"var_smoothing": np.geomspace(1e-9, 1, 20)}), rg.KFold(5)
+    priors = [(share, 1 - share) for share in np.linspace(0.1, 0.9, 20)]  # no shared path serves these
+    return rg.Data(X, y > 0), rg.Grid(GaussianNB(), {"priors": priors}), rg.KFold(5)
 
 
 def many_fits(size):

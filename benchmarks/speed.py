@@ -126,7 +126,15 @@ def workloads():
             {"logisticregression__C": np.geomspace(0.01, 100, 10)},
         ),
         "tiny": Workload(
-            "3,000 fits of naive Bayes, flat",
+            "3,000 fits of naive Bayes, nothing to share, flat",
+            classes(300, 10),
+            GaussianNB(),
+            {"priors": [(share, 1 - share) for share in np.linspace(0.1, 0.9, 300)]},
+            nested=False,
+            folds=10,
+        ),
+        "smoothing": Workload(
+            "Naive Bayes, 300 smoothings, 10 folds, flat",
             classes(300, 10),
             GaussianNB(),
             {"var_smoothing": np.geomspace(1e-9, 1, 300)},

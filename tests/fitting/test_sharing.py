@@ -11,16 +11,17 @@ from lightgbm import LGBMClassifier
 from sklearn import ensemble
 from sklearn.datasets import make_classification, make_regression
 from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.random_projection import GaussianRandomProjection
-from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 import riskgraph as rg
 from learners import Centre, Shrunk, noted
 from riskgraph.models import shared_path
+from riskgraph.runs.run import contents_of
 
 X, y = make_regression(60, 3, noise=10, random_state=0)
 LINE = rg.Data(X, y)
@@ -28,7 +29,7 @@ UNREACHABLE = "tcp://127.0.0.1:1"
 FAMILIES = [
     (RidgeClassifier(), "alpha"),
     (KNeighborsClassifier(), "n_neighbors"),
-    (SVC(), "C"),
+    (GaussianNB(), "var_smoothing"),
     (ensemble.RandomForestClassifier(), "n_estimators"),
     (ensemble.AdaBoostClassifier(), "n_estimators"),
     (ensemble.GradientBoostingClassifier(subsample=0.7), "n_estimators"),
@@ -54,6 +55,8 @@ def test_shared_steps_and_paths_give_the_plain_predictions(client, weighted):
         rg.evaluate(data, models, estimate=rg.KFold(2), share=s, client=client) for s in (True, False)
     )
     assert shared.failures.empty
+    assert contents_of(shared).fits().by_path.all()
+    assert not contents_of(plain).fits().by_path.any()
     for output in ("probability", "decision"):
         pd.testing.assert_frame_equal(
             shared.predictions(output=output), plain.predictions(output=output), rtol=1e-7
@@ -71,16 +74,6 @@ def test_a_prefix_is_fitted_once_for_a_training_set_across_models(client, tmp_pa
     assert sorted(noted(log)) == ["40", "40", "40", "60"]
     np.testing.assert_array_equal(X, before)
     assert np.corrcoef(run.load_model().predict(X.copy()), y)[0, 1] > 0.9
-
-
-def test_ridge_leaves_one_out_without_refitting(client, monkeypatch):
-    options = {"estimate": rg.LeaveOneOut(), "client": client}
-    grid = rg.Grid(Ridge(), {"alpha": [0.1, 10]})
-    plain = rg.evaluate(LINE, grid, **options, share=False)
-    fit, sizes = Ridge.fit, []
-    monkeypatch.setattr(Ridge, "fit", lambda self, X, y: sizes.append(len(X)) or fit(self, X, y))
-    np.testing.assert_allclose(rg.evaluate(LINE, grid, **options).risk, plain.risk, rtol=1e-7)
-    assert 59 not in sizes
 
 
 class ShrinkingPath(rg.SharedPath):

@@ -99,7 +99,9 @@ def _checked_probabilities(values: np.ndarray) -> np.ndarray:
     Some of scikit-learn's classifiers give NaN or zeros for a row of which they know nothing. Those rows
     become NaN, which fails the fit only if a loss needs probabilities.
     """
-    totals = values.sum(axis=-1)
+    totals = values @ np.ones(values.shape[-1])  # many times quicker than a sum along so short an axis
+    if (np.abs(totals - 1) <= _ROUNDING).all() and values.min(initial=0) >= -_ROUNDING:
+        return values
     is_unknown = np.isnan(totals) | ~values.any(axis=-1)
     is_sound = is_unknown | ((np.abs(totals - 1) <= _ROUNDING) & (values.min(axis=-1) >= -_ROUNDING))
     if not is_sound.all():

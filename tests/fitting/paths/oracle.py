@@ -163,8 +163,8 @@ def _in_form(X, form):
             return np.asfortranarray(X)
         case "frame":
             return pd.DataFrame(X, index=np.arange(len(X))[::-1]).add_prefix("x")
-        case "float32":
-            return X.astype(np.float32)
+        case "float16" | "float32":
+            return X.astype(form)
         case "csr" | "csc":
             return sparse.csr_array(X).asformat(form)
     return X

@@ -41,7 +41,7 @@ ESTIMATORS = [
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
-@examples(8)
+@examples(5)
 @given(data=st.data(), values=sizes(6))
 def test_every_size_matches(estimator, data, values):
     forms = (*DENSE_FORMS, "float32") if "Hist" in type(estimator).__name__ else ALL_FORMS

@@ -4,9 +4,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn import ensemble, linear_model, neighbors, svm
+from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm
 from sklearn.base import clone, is_classifier
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -39,6 +40,7 @@ CASES = [
     (LGBMRegressor(random_state=0, n_jobs=1, verbose=-1), {"learning_rate": -1}),
     (XGBClassifier(random_state=0, n_jobs=1), {"max_depth": -2}),
     (XGBRegressor(random_state=0, n_jobs=1), {"subsample": 2}),
+    (naive_bayes.GaussianNB(), {"priors": [1, 1, 1]}),
     (svm.SVC(), {"decision_function_shape": "guess"}),
     (svm.SVR(), {"epsilon": -1}),
 ]
@@ -102,6 +104,27 @@ def test_flawed_rows_succeed_only_as_the_plain_fit_does(estimator, flaw):
         assert outcome(lambda: shared_answers(estimator, [2], problem)) in (None, [None])
     else:
         assert taken_values(estimator, [2], problem) == [2]
+
+
+def narrowed(values, kind):
+    if kind == "mixed":
+        return pd.DataFrame(values).astype("float32").astype({0: "int16"})
+    return (np.abs(values) * 30).astype(kind) if kind == "uint8" else values.astype(kind)
+
+
+@every_estimator
+def test_odd_types_match_or_are_declined_and_whole_numbers_are_taken(estimator):
+    weights = None if "Neighbors" in type(estimator).__name__ else "positive"
+    taken = []
+    for kind in ("float16", "mixed", "longdouble", "uint8"):
+        problem = problem_for(estimator, weights=weights)
+        problem.X, problem.tests = narrowed(problem.X, kind), [narrowed(problem.tests[0], kind)]
+        taken += [kind] * len(taken_values(estimator, [2], problem))
+    assert "uint8" in taken
+    problem = problem_for(estimator, weights=weights)
+    problem.y, problem.weights = problem.y.astype("float16"), weights and problem.weights.astype("float16")
+    is_taken = taken_values(estimator, [2], problem) == [2]
+    assert is_taken == (type(estimator) is not neighbors.KNeighborsRegressor)
 
 
 @every_estimator

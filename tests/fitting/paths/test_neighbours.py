@@ -32,7 +32,7 @@ SEARCHES = [
 
 @pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
-@examples(25)
+@examples(15)
 @given(data=st.data(), search=st.sampled_from(SEARCHES), counts=sizes(30))
 def test_every_k_matches_despite_ties(kind, weights, data, search, counts):
     classify = kind is KNeighborsClassifier

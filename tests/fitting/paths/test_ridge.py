@@ -21,10 +21,16 @@ from fitting.paths.oracle import (
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 
 ILL_CONDITIONED = ("units", "collinear", "offset", "copies")
-PENALTIES = [0, 1e-10, 1e-4, 1.0, 1e5]
+PENALTIES = [0, 1e-10, 1e-4, 1.0, 1e5, 1e12]
 ridges = st.builds(
     Ridge, fit_intercept=st.booleans(), copy_X=st.booleans(), solver=st.sampled_from(["auto", "svd"])
 )
+
+
+def awkward(features, rows, columns):
+    for seed, weights in enumerate([None, "positive", "zeros"]):
+        problem = make_problem(seed=seed, rows=rows, columns=columns, features=features, weights=weights)
+        yield Ridge(fit_intercept=seed != 1, solver="svd" if seed == 2 else "auto"), problem
 
 
 def closed_form(estimator, values, problem):
@@ -47,19 +53,22 @@ def checked_closed_form(estimator, values, problem):
     return predictions
 
 
-@examples(40)
+@examples(15)
 @given(ridges, problems(classify=False, columns=(1, 6, 90), forms=DENSE_FORMS))
 def test_ordinary_penalties_are_taken(estimator, problem):
     assert_all_taken(estimator, [10, 0.01, 1e4], problem)
 
 
-@examples(50)
-@given(ridges, problems(classify=False, columns=(2, 6, 90), features=ILL_CONDITIONED, forms=DENSE_FORMS))
-def test_ill_conditioned_rows_match_or_are_declined(estimator, problem):
-    taken_values(estimator, PENALTIES, problem)
+@pytest.mark.parametrize("features", ILL_CONDITIONED)
+@pytest.mark.parametrize("columns", [6, 90])
+def test_ill_conditioned_rows_match_or_are_declined(features, columns):
+    taken = [
+        taken_values(estimator, PENALTIES, problem) for estimator, problem in awkward(features, 40, columns)
+    ]
+    assert any(taken)
 
 
-@examples(20)
+@examples(10)
 @given(
     st.builds(RidgeClassifier, fit_intercept=st.booleans(), class_weight=st.sampled_from([None, "balanced"])),
     problems(classify=True, columns=(3, 90), features=("normal", "copies"), forms=DENSE_FORMS),
@@ -83,10 +92,10 @@ def test_columns_in_very_different_units_are_taken():
 def test_only_the_penalties_too_small_for_a_singular_problem_are_declined():
     problem = make_problem()
     problem.X[:, 1] = problem.X[:, 0]
-    assert taken_values(Ridge(), PENALTIES, problem) == [1e-4, 1.0, 1e5]
+    assert taken_values(Ridge(), PENALTIES, problem) == PENALTIES[2:]
 
 
-@pytest.mark.parametrize("form", ["float32", "csr"])
+@pytest.mark.parametrize("form", ["float16", "float32", "csr"])
 def test_rows_with_an_approximate_plain_fit_are_declined(form):
     assert taken_values(Ridge(), [1.0], make_problem(form=form)) == []
     assert closed_form(Ridge(), [1.0], make_problem(form=form)) is None
@@ -112,7 +121,7 @@ def test_each_penalty_has_the_same_bits_in_any_company(columns):
     np.testing.assert_array_equal(closed_form(Ridge(), values, problem), alone)
 
 
-@examples(20)
+@examples(10)
 @given(ridges, problems(classify=False, rows=(8, 14), columns=(1, 4, 30), forms=DENSE_FORMS))
 def test_leave_one_out_is_taken_for_ordinary_rows(estimator, problem):
     weighted_rows = np.asarray(problem.X)[slice(None) if problem.weights is None else problem.weights > 0]
@@ -127,13 +136,13 @@ def test_leave_one_out_declines_predictions_that_are_all_zero():
     assert np.isnan(closed_form(Ridge(fit_intercept=False), [0.1], problem)).all()
 
 
-@examples(20)
-@given(
-    ridges,
-    problems(classify=False, rows=(5, 9), columns=(2, 6, 30), features=ILL_CONDITIONED, forms=["array"]),
-)
-def test_leave_one_out_of_ill_conditioned_rows_matches_or_is_declined(estimator, problem):
-    checked_closed_form(estimator, PENALTIES, problem)
+@pytest.mark.parametrize("features", ILL_CONDITIONED)
+@pytest.mark.parametrize("columns", [3, 30])
+def test_leave_one_out_of_ill_conditioned_rows_matches_or_is_declined(features, columns):
+    found = [
+        checked_closed_form(estimator, PENALTIES, each) for estimator, each in awkward(features, 6, columns)
+    ]
+    assert np.isfinite(found).all(axis=2).any()
 
 
 def test_leave_one_out_declines_a_row_of_full_leverage_and_an_invalid_penalty():

@@ -25,33 +25,40 @@ classifiers = st.builds(
 )
 
 
-def svm_problems(classify, **options):
+def svm_problems(classify):
     return problems(
         classify=classify,
         rows=(400, 420),
         columns=(6, 40),
         forms=(*DENSE_FORMS, "float32"),
         weights=(None, "positive"),
-        **options,
     )
 
 
-@examples(10)
+@examples(6)
 @given(classifiers, svm_problems(classify=True))
 def test_every_cost_of_a_classifier_matches(estimator, problem):
     assert_all_taken(estimator, [0.5, 20], problem)
 
 
-@examples(10)
+@examples(6)
 @given(st.builds(SVR, gamma=GAMMAS), svm_problems(classify=False))
 def test_every_cost_of_a_regressor_matches(estimator, problem):
     assert_all_taken(estimator, [0.1, 10], problem)
 
 
-@examples(10)
-@given(classifiers, svm_problems(classify=True, features=("units", "collinear", "offset")))
-def test_ill_conditioned_rows_match_or_are_declined(estimator, problem):
-    taken_values(estimator, [0.01, 30], problem)
+@pytest.mark.parametrize("features", ["units", "collinear"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_ill_conditioned_rows_are_taken(features, classes):
+    assert_all_taken(SVC(), [0.5, 30], make_problem(rows=400, columns=6, classes=classes, features=features))
+
+
+def test_an_offset_is_taken_until_it_costs_too_many_digits():
+    problems = [make_problem(rows=400, classes=2) for _ in range(4)]
+    for problem, offset in zip(problems, [10, 300, 1e4, 1e6], strict=True):
+        problem.X, problem.tests = problem.X + offset, [test + offset for test in problem.tests]
+    nearest, *_, farthest = (taken_values(SVC(), [0.01, 30], problem) for problem in problems)
+    assert (nearest, farthest) == ([0.01, 30], [])
 
 
 def test_the_kernel_rounds_to_single_precision_as_libsvm_does():

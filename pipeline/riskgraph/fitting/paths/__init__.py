@@ -5,6 +5,7 @@ from riskgraph.fitting.paths.forest import ForestPath
 from riskgraph.fitting.paths.gradient_boosting import GradientBoostingPath, HistogramBoostingPath
 from riskgraph.fitting.paths.iterates import EpochsPath, StagedPath
 from riskgraph.fitting.paths.lightgbm_rounds import LightGBMPath
+from riskgraph.fitting.paths.naive_bayes import GaussianNBPath
 from riskgraph.fitting.paths.neighbours import NeighboursPath
 from riskgraph.fitting.paths.ridge import RidgePath
 from riskgraph.fitting.paths.svm import SVMPath
@@ -21,6 +22,7 @@ BUILT_IN_PATHS: tuple[SharedPath, ...] = (
     XGBoostPath(),
     ForestPath(),
     SVMPath(),
+    GaussianNBPath(),
     EpochsPath(),
     StagedPath(),
 )

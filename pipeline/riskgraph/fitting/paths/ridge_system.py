@@ -115,13 +115,18 @@ class RidgeSystem:
                 divisor = 1 - diagonal - (self.weights / self.total_weight if self.centre else 0)
                 growth = 1 / np.abs(divisor)
             predictions = self.targets[:, 0] - residuals / divisor / self.root_weights[:, 0]
-        growth = condition * growth
+        growth = (condition + self._offset(solution.inverse)) * growth
         largest = np.abs(predictions[growth < MAX_ERROR_GROWTH]).max(initial=0)
         if not (largest > 0 and survives_cancellation(self.feature_means, solution.coefficients, largest)):
             return np.full(len(predictions), np.nan)
         # A prediction is its target less a residual, so errors are relative to the larger of the two.
         growth *= np.maximum(1, np.abs(self.targets[:, 0]) / largest)
         return np.where(growth < MAX_ERROR_GROWTH, predictions, np.nan)
+
+    def _offset(self, inverse: Inverse) -> float:
+        """How many spreads the means are from zero. The rounding of centring reaches every leverage."""
+        by_feature = inverse.gains.max() if self.is_dual else np.square(inverse.basis) @ inverse.gains
+        return float(np.sqrt(self.total_weight * (np.square(self.feature_means) * by_feature).sum()))
 
     def _means(self, columns: np.ndarray) -> np.ndarray:
         return self.weights @ columns / self.total_weight if self.centre else np.zeros(columns.shape[1])
