@@ -26,7 +26,12 @@ from faults.rig import PATIENCE, Rig, numbers, until
 
 FAULTS = {"worker": 5, "all workers": 1, "SIGINT": 3, "SIGTERM": 3, "SIGKILL": 4, "scheduler": 1}
 # Clients are forked with the libraries loaded, or most of the time would go in importing them.
-LOADED = ["riskgraph.cli.main", "riskgraph.workflow.overrides", "riskgraph.engine.on_dask", "faults.rig"]
+LOADED = [
+    "riskgraph.cli.main",
+    "riskgraph.workflow.overrides",
+    "riskgraph.engine.on_dask.dispatch",
+    "faults.rig",
+]
 FORKS = multiprocessing.get_context("forkserver")
 
 

@@ -19,7 +19,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import riskgraph as rg
 from learners import Shrunk
 from riskgraph.driver.procedure import Procedure
-from riskgraph.engine import automatic, on_dask
+from riskgraph.engine import automatic
+from riskgraph.engine.on_dask import dispatch
 from riskgraph.planning.plan import make_plan
 from riskgraph.planning.study import make_study
 
@@ -68,7 +69,7 @@ def test_the_callers_settings_neither_change_nor_matter(action, monkeypatch):
 def test_a_study_moves_to_the_cluster_while_a_fit_runs_here(client, dask_client, monkeypatch):
     """The one task that begins here lasts until the cluster has done all the others."""
     rest_is_done, here = threading.Event(), []
-    do_jobs, collect = automatic.InProcessExecutor._fitter, on_dask.DaskExecutor.collect
+    do_jobs, collect = automatic.InProcessExecutor._fitter, dispatch.DaskExecutor.collect
 
     def slow_fitter(self, plan, rows):
         here.append(rows.number)
@@ -84,12 +85,27 @@ def test_a_study_moves_to_the_cluster_while_a_fit_runs_here(client, dask_client,
     options = {"estimate": rg.KFold(4), "loss": "log", "share": False}
     expected = rg.evaluate(DATA, LogisticRegression(), **options, client=client)
     monkeypatch.setattr(automatic.InProcessExecutor, "_fitter", slow_fitter)
-    monkeypatch.setattr(on_dask.DaskExecutor, "collect", watched_collect)
-    monkeypatch.setattr(on_dask, "connect", lambda *_: (dask_client, None))
+    monkeypatch.setattr(dispatch.DaskExecutor, "collect", watched_collect)
+    monkeypatch.setattr(dispatch, "connect", lambda *_: (dask_client, None))
     monkeypatch.setattr(automatic.joblib, "cpu_count", lambda: 2)
-    monkeypatch.setattr(automatic, "_WORTH_A_START", 0.05)
+    monkeypatch.setattr(automatic.AutomaticExecutor, "_pays", lambda self: bool(here))
     assert rg.evaluate(DATA, LogisticRegression(), **options).risk.equals(expected.risk)
     assert len(here) == 1
+
+
+@pytest.mark.parametrize(
+    ("spent", "left", "is_running", "pays"),
+    [
+        (0.1, 100, False, False),  # the first fit's imports are no guide
+        (0.6, 100, False, True),
+        (0.6, 1, False, False),
+        (0.05, 1, True, True),
+        (0.05, 0.01, True, False),
+        (10, 0.01, False, True),  # many short rounds
+    ],
+)
+def test_when_a_cluster_pays(spent, left, is_running, pays):
+    assert automatic.cluster_pays(spent, left, is_running) == pays
 
 
 SESSION = """

@@ -2,10 +2,11 @@
 
 import asyncio
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, SchedulerPlugin
+from distributed import Client, SchedulerPlugin, Status, get_worker
 from sklearn.datasets import make_classification, make_regression
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -14,8 +15,9 @@ from sklearn.preprocessing import StandardScaler
 
 import riskgraph as rg
 from learners import Centre, Shrunk, noted
-from riskgraph.engine import backlog, graph
-from riskgraph.engine.packing import pack, unpack
+from riskgraph.engine import backlog
+from riskgraph.engine.on_dask import graph, workers
+from riskgraph.engine.on_dask.packing import pack, unpack
 
 LOOPBACK = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 LINE = rg.Data(*make_regression(60, 3, noise=1, random_state=0))
@@ -32,6 +34,15 @@ class Witness(SchedulerPlugin):
             self.seen[key] = task.worker_restrictions or task.resource_restrictions
             self.sizes[key] = task.nbytes
         self.most = max(self.most, sum(each.state != "memory" for each in self.scheduler.tasks.values()))
+
+
+class Pauses(Shrunk):
+    """Pauses the first worker, as Dask does when memory is short."""
+
+    def fit(self, X, y):
+        if (worker := get_worker()).name == 0:
+            worker.loop.add_callback(setattr, worker, "status", Status.paused)
+        return super().fit(X, y)
 
 
 @pytest.fixture
@@ -116,6 +127,31 @@ def test_an_asynchronous_client_is_used_or_told_how(client, dask_client):
             return [*found, await asyncio.to_thread(study, own)]
 
     assert asyncio.run(studies()) == [study(client)] * 2
+
+
+def test_a_scheduler_that_stops_answering_ends_the_run(dask_client, monkeypatch):
+    async def silence(**_):
+        await asyncio.sleep(3)
+
+    monkeypatch.setitem(dask_client.cluster.scheduler.handlers, "identity", silence)
+    monkeypatch.setenv("RISKGRAPH_WAIT", "0.5")
+    with pytest.raises(rg.RunError, match=r"scheduler has not answered for 0\.5 s"):
+        rg.evaluate(LINE, Ridge(), estimate=rg.Holdout(), client=dask_client)
+
+
+def test_a_worker_that_pauses_for_good_gives_up_its_tasks(client, monkeypatch):
+    monkeypatch.setattr(workers, "_STUCK", 0.2)
+    settings = {"distributed.worker.memory.pause": False, "distributed.scheduler.work-stealing": False}
+    grid = rg.Grid(Pauses(), {"factor": np.linspace(0, 1, 6)})
+    options = {"estimate": rg.KFold(2), "share": False}
+    with (
+        dask.config.set(settings),
+        Client(n_workers=2, threads_per_worker=1, set_as_default=False, **LOOPBACK) as own,
+    ):
+        run = rg.evaluate(LINE, grid, **options, client=own)
+        assert own.cluster.workers[0].status == Status.paused
+    plain = rg.Grid(Shrunk(), {"factor": np.linspace(0, 1, 6)})
+    assert run.risk.values.tolist() == rg.evaluate(LINE, plain, **options, client=client).risk.values.tolist()
 
 
 def test_packing_copies_no_large_array_and_unpacks_once():

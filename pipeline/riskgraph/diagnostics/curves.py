@@ -18,7 +18,8 @@ from riskgraph.inference.methods import choose_methods, infer
 from riskgraph.inference.stratification import hidden_variance
 from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.losses.class_effects import class_effects
-from riskgraph.planning.plan import Plan, tested_by
+from riskgraph.planning.plan import Plan
+from riskgraph.planning.selections import tested_by
 from riskgraph.planning.study import Study
 from riskgraph.schemes.base import Kind, Split
 from riskgraph.schemes.folds import KFold

@@ -40,12 +40,12 @@ class Ledger:
         return Counts(computed + reused + sum(failed), computed, reused, sum(failed))
 
     def jobs(
-        self, wanted: Iterable[tuple[int, np.ndarray]], model: tuple[int, int] | None = None
+        self, wanted: Iterable[tuple[list[int], np.ndarray]], model: tuple[int, int] | None = None
     ) -> list[Job]:
-        """What is left to do of (training set, recipes) pairs, and of one fit whose model is wanted."""
+        """What is left to do of (training sets, recipes) pairs, and of one fit whose model is wanted."""
         needed = np.zeros(self.status.shape, dtype=bool)
-        for train, recipes in wanted:
-            needed[train, recipes] = True
+        for trains, recipes in wanted:
+            needed[np.array(trains, dtype=np.intp)[:, None], recipes] = True
         needed &= self.status == Status.NOT_RUN
         models: dict[int, frozenset[int]] = {}
         if model is not None and model not in self.models and model not in self.failures:

@@ -8,7 +8,8 @@ import numpy as np
 
 from riskgraph.driver.ledger import Ledger
 from riskgraph.planning.choice import CandidateFacts
-from riskgraph.planning.plan import Plan, Selection
+from riskgraph.planning.plan import Plan
+from riskgraph.planning.selections import Selection
 from riskgraph.planning.split_index import Job
 from riskgraph.planning.status import Status
 from riskgraph.planning.stopping import next_look, patient_curves, stop_of
@@ -47,7 +48,7 @@ def rounds(plan: Plan, ledger: Ledger) -> Generator[Round, None, Outcome | None]
         tested = [
             t for series in (plan.outer, plan.apparent) if series for t in plan.trains(series.split_numbers)
         ]
-        yield Round(ledger.jobs((train, recipe_of) for train in tested))
+        yield Round(ledger.jobs([(tested, recipe_of)]))
         return None
     if plan.inner and not (plan.study.race or any(patient_curves(plan.study.candidates))):
         yield from _with_final_fit_early(plan, ledger, plan.final_train)
@@ -63,7 +64,7 @@ def rounds(plan: Plan, ledger: Ledger) -> Generator[Round, None, Outcome | None]
         for series, winners in ((plan.outer, outcome.winners[:-1]), (plan.apparent, outcome.winners[-1:])):
             if series is not None:
                 trains = plan.trains(series.split_numbers)
-                wanted += [(t, recipe_of[row[row >= 0]]) for t, row in zip(trains, winners, strict=True)]
+                wanted += [([t], recipe_of[row[row >= 0]]) for t, row in zip(trains, winners, strict=True)]
         model = None if outcome.best < 0 else (plan.final_train, int(recipe_of[outcome.best]))
         yield Round(ledger.jobs(wanted, model))
         # A winner whose refit failed cannot win, so the choice is made again without it.
@@ -74,11 +75,10 @@ def rounds(plan: Plan, ledger: Ledger) -> Generator[Round, None, Outcome | None]
 def _with_final_fit_early(plan: Plan, ledger: Ledger, final_train: int) -> Generator[Round, None, None]:
     """Starts the final fit once the final selection is in, while the inner ones keep the workers busy."""
     final, recipe_of = plan.selections[-1], plan.study.candidates.recipe_of
-    trains = plan.trains(np.unique(np.concatenate([each.split_numbers for each in plan.selections])))
     if plan.index.training_sets[final_train].tests:
         return
     own_trains = plan.trains(final.split_numbers)
-    yield Round(ledger.jobs((train, recipe_of) for train in trains), awaited=set(own_trains))
+    yield Round(ledger.jobs([(plan.selection_trains, recipe_of)]), awaited=set(own_trains))
     # Failures elsewhere are not heeded yet, since which of them are known by now depends on the workers.
     has_failed = (ledger.status[own_trains] >= Status.FAILED).any(axis=0)
     (winners,), _ = _choose(plan, ledger, [final], ~has_failed[None, recipe_of])
@@ -98,9 +98,8 @@ def _run_selections(plan: Plan, ledger: Ledger) -> Generator[Round, None, np.nda
     start = 0
     for stop in range(min(race.first, lengths.max()), lengths.max() + 1):
         jobs = ledger.jobs(
-            (train, recipe_of[running])
+            (plan.trains(selection.split_numbers[start:stop]), recipe_of[running])
             for selection, running in zip(selections, alive, strict=True)
-            for train in plan.trains(selection.split_numbers[start:stop])
         )
         yield Round(jobs)
         reached = np.where(alive, np.minimum(stop, lengths)[:, None], reached)
@@ -126,9 +125,8 @@ def _until_patience_ends(plan: Plan, ledger: Ledger) -> Generator[Round, None, n
         for number, stages, curve in going:
             counted[number, curve[: next_look(stages, int(counted[number, curve].sum()))]] = True
         jobs = ledger.jobs(
-            (train, recipe_of[wanted])
+            (plan.trains(selection.split_numbers), recipe_of[wanted])
             for selection, wanted in zip(selections, counted, strict=True)
-            for train in plan.trains(selection.split_numbers)
         )
         yield Round(jobs)
         means = {

@@ -17,12 +17,14 @@ from riskgraph.models.anatomy import parameters
 from riskgraph.planning.split_index import Job
 
 if TYPE_CHECKING:
-    from riskgraph.engine.on_dask import DaskExecutor
+    from riskgraph.engine.on_dask.dispatch import DaskExecutor
 
 # Above these, one fit might take all the caller's memory: a kernel matrix of 10,000 rows is 0.8 GB.
 _MOST_ROWS, _MOST_CELLS = 10_000, 2_000_000
 # The seconds of work left that repay starting the local cluster, and using one that is running.
 _WORTH_A_START, _WORTH_SENDING = 4.0, 0.2
+# A first fit also imports and warms up, so no start is decided before this many seconds of fits.
+_WARM_UP = 0.5
 _LOOK_SECONDS = 0.03
 
 
@@ -36,6 +38,13 @@ def is_safe_here(plan: RunnablePlan) -> bool:
         and plan.recipes.prints.has_only_core_code
         and not any(_is_verbose(recipe.estimator) for recipe in plan.index.recipes)
     )
+
+
+def cluster_pays(spent: float, left: float, is_running: bool) -> bool:
+    """From the seconds of work done and waiting. A search of many short rounds never has much waiting."""
+    if is_running:
+        return left > _WORTH_SENDING or spent > _WORTH_A_START
+    return (spent > _WARM_UP and left > _WORTH_A_START) or spent > 2 * _WORTH_A_START
 
 
 def _is_verbose(estimator: object) -> bool:
@@ -57,6 +66,7 @@ class AutomaticExecutor:
         self._finished: list[Finished] = []
         self._error: Exception | None = None
         self._began = self._task_began = time.monotonic()
+        self._processor_began = time.process_time()
         self._starting = threading.Lock()
         self._stop = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -113,7 +123,7 @@ class AutomaticExecutor:
         with self._starting:
             for plan in self._plans:
                 _ = plan.recipes.pickled
-            from riskgraph.engine.on_dask import DaskExecutor
+            from riskgraph.engine.on_dask.dispatch import DaskExecutor
 
             there = DaskExecutor(self._backlog, None, self._fits, self._wait)
         try:
@@ -127,10 +137,10 @@ class AutomaticExecutor:
         return there
 
     def _pays(self) -> bool:
-        now = time.monotonic()
-        worth = _WORTH_SENDING if kept_cluster.is_running() else _WORTH_A_START
+        now, backlog = time.monotonic(), self._backlog
         # The fit in hand is the only clue to those that have not been timed. A family is timed as a whole.
-        untimed = (now - self._task_began) * self._backlog.groups / max(1, self._backlog.fits)
-        # A search of many short rounds never has much waiting.
-        has_lasted = now - self._began > 2 * worth and self._backlog.groups > 1
-        return has_lasted or self._backlog.seconds(untimed) > worth
+        untimed = (now - self._task_began) * backlog.groups / max(1, backlog.fits)
+        # Time lost to other programs does not count, since more processes would not win it back.
+        spent = min(time.process_time() - self._processor_began, now - self._began)
+        left = backlog.seconds(untimed) * spent / (now - self._began)
+        return backlog.groups > 0 and cluster_pays(spent, left, kept_cluster.is_running())

@@ -12,8 +12,8 @@ import psutil
 from distributed import Client
 
 from riskgraph.engine.cluster import connect, seconds_to_wait
-from riskgraph.engine.scheduler import SchedulerLink
-from riskgraph.engine.versions import differences, own_difference
+from riskgraph.engine.on_dask.scheduler import SchedulerLink
+from riskgraph.engine.on_dask.versions import differences, own_difference
 from riskgraph.errors import RunError, listed
 
 _TASK_SECONDS = 60

@@ -53,6 +53,6 @@ def _choose(client: Any, timeout: float | None, plans: Sequence[RunnablePlan], f
         return AutomaticExecutor(fits, wait)
     for plan in distinct:
         _ = plan.recipes.pickled  # what cannot be pickled is refused before a cluster starts
-    from riskgraph.engine.on_dask import DaskExecutor
+    from riskgraph.engine.on_dask.dispatch import DaskExecutor
 
     return DaskExecutor(Backlog(), client, fits, wait, timeout)

@@ -12,8 +12,6 @@ from types import ModuleType
 from typing import Any
 
 IDLE_SECONDS = 300.0
-# Dask sets these while it starts a worker.
-SET_BY_DASK = ("PYTHONHASHSEED", "__DASK_PARENT_PID")
 
 _lock = threading.RLock()
 _kept: "KeptCluster | None" = None
@@ -25,12 +23,13 @@ class KeptCluster:
     def __init__(self, most_workers: int | None) -> None:
         from riskgraph.engine.local import local_client
 
-        self._most_workers, self._state, self._started = most_workers, _caller_state(), time.time()
+        self._most_workers, self._started = most_workers, time.time()
         self._users, self._is_retired = 0, False
         self._idle_timer: threading.Timer | None = None
         with ExitStack() as stack:
             self.client = local_client(stack)
             self._stack = stack.pop_all()
+        self._state = _caller_state()  # only now, since a scheduler adds to sys.path
         atexit.register(self._close)
 
     def retire(self) -> None:
@@ -99,8 +98,7 @@ def close() -> None:
 
 
 def _caller_state() -> tuple[Any, ...]:
-    environment = {name: value for name, value in os.environ.items() if name not in SET_BY_DASK}
-    return os.getpid(), os.path.realpath("."), environment, list(sys.path)
+    return os.getpid(), os.path.realpath("."), dict(os.environ), list(sys.path)
 
 
 def _code_has_changed(since: float) -> bool:

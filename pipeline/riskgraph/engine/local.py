@@ -16,7 +16,6 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny
 
-from riskgraph.engine.kept_cluster import SET_BY_DASK
 from riskgraph.engine.signals import interrupts_deferred
 from riskgraph.errors import RunError
 
@@ -140,7 +139,7 @@ def spawning_safely() -> Iterator[None]:
             yield
     finally:
         main.__spec__ = spec
-        for name in (*dask.config.get(_ENVIRONMENT), *SET_BY_DASK):
+        for name in (*dask.config.get(_ENVIRONMENT), "PYTHONHASHSEED", "__DASK_PARENT_PID"):
             if name in environment:
                 os.environ[name] = environment[name]
             else:

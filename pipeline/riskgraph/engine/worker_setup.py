@@ -18,7 +18,7 @@ def dask_setup(worker: Any) -> None:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A worker joins only when it is ready to fit.
-    importlib.import_module("riskgraph.engine.on_worker")
+    importlib.import_module("riskgraph.engine.on_dask.on_worker")
 
 
 def dask_teardown(worker: Any) -> None:

@@ -14,7 +14,8 @@ from riskgraph.evaluation.finishing import check_some_fit_worked
 from riskgraph.evaluation.running import FittedPlan, fitted
 from riskgraph.models.labels import SELECTED
 from riskgraph.planning.limits import MAX_FITS
-from riskgraph.planning.plan import Plan, make_plan, tested_by
+from riskgraph.planning.plan import Plan, make_plan
+from riskgraph.planning.selections import tested_by
 from riskgraph.planning.study import make_study
 from riskgraph.stats.paired import holm
 from riskgraph.stats.spread import ROUNDING

@@ -59,9 +59,9 @@ class CandidateFacts:
         return int(chosen)
 
 
-def count_folds(n_train: Sequence[int], n_test: Sequence[int]) -> float:
+def count_folds(n_train: Sequence[int] | np.ndarray, n_test: Sequence[int] | np.ndarray) -> float:
     """How many disjoint test sets of the usual size the rows hold."""
-    return float(max(np.add(n_train, n_test)) / np.mean(n_test))
+    return float(np.add(n_train, n_test).max() / np.mean(n_test))
 
 
 def _cell(value: Any) -> Any:

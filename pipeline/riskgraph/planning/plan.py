@@ -1,31 +1,19 @@
-"""A study's splits at every level, as cells of one layout."""
+"""A study's splits at every level, merged in one index."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from riskgraph.data.rows import Rows
 from riskgraph.errors import InputError, refuse
-from riskgraph.losses.base import RowLoss
-from riskgraph.losses.splits import Tested
-from riskgraph.planning.choice import count_folds
+from riskgraph.planning.selections import Selection, SelectionSplits, make_selections, tested_by
 from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.stopping import as_validated, check_stopping
 from riskgraph.planning.study import Study
 from riskgraph.schemes.base import Kind, Scheme, Split
 from riskgraph.schemes.bootstrap import Bootstrap
 from riskgraph.schemes.same_folds import SameFolds, earlier_splits, other_folds
-
-
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """The splits on which candidates compete. `pooled` is set if their outputs are scored together."""
-
-    split_numbers: np.ndarray
-    shares: np.ndarray | None
-    folds: float
-    pooled: Tested | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +28,7 @@ class KeptSplits:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`inner` has a contest for each outer split. `apparent` fits and tests all rows, for .632 estimates."""
+    """`inner` has a selection for each outer split. `apparent` fits and tests all rows, for the .632 rule."""
 
     study: Study
     index: SplitIndex
@@ -57,7 +45,19 @@ class Plan:
         return [*self.inner, self.final_selection] if self.final_selection else []
 
     def trains(self, split_numbers: np.ndarray) -> list[int]:
-        return [self.index.splits[split_number].train for split_number in split_numbers.tolist()]
+        return self._train_of[split_numbers].tolist()
+
+    @cached_property
+    def selection_trains(self) -> list[int]:
+        """The training sets that any selection needs."""
+        is_needed = np.zeros(len(self.index.splits), dtype=bool)
+        for selection in self.selections:
+            is_needed[selection.split_numbers] = True
+        return np.unique(self._train_of[is_needed]).tolist()
+
+    @cached_property
+    def _train_of(self) -> np.ndarray:
+        return np.array([split.train for split in self.index.splits], dtype=np.intp)
 
     def count_fits(self) -> tuple[int, int]:
         """The fits that separate loops would make, and an upper bound on the distinct ones."""
@@ -67,7 +67,7 @@ class Plan:
         ]
         if not self.selections:
             return len(tested) * len(candidates), len(set(tested)) * len(candidates.recipes)
-        scored = {train for selection in self.selections for train in self.trains(selection.split_numbers)}
+        scored = set(self.selection_trains)
         winners = len(candidates.models) + (self.study.rule != "best" and len(candidates.models) > 1)
         asked = (
             sum(len(selection.split_numbers) for selection in self.selections) * len(candidates)
@@ -78,30 +78,25 @@ class Plan:
         return asked + 1, int(distinct) + (self.final_train not in {*scored, *tested})
 
 
-def tested_by(study: Study, splits: Sequence[Split], kind: Kind | None) -> Tested:
-    rows = [split.scored_rows.positions() for split in splits]
-    edges = np.cumulative_sum([len(each) for each in rows], include_initial=True)
-    pools = np.array([split.replicate * (kind == "replicates") for split in splits])
-    return Tested(study.table.truth.take(np.concatenate(rows)), edges, pools, study.average)
-
-
 def make_plan(study: Study) -> Plan:
     table, select, estimate = study.table, study.select, study.estimate
     index = SplitIndex(table, study.candidates.recipes, study.seed)
     outer = estimate.split(table, table.all_rows, study.seed) if estimate else []
     kind = estimate.kind_of(outer) if estimate else None
     final_rows = outer[0].train if kind == "holdout" else table.all_rows
-    inner: list[list[Split]] = []
+    inner: list[SelectionSplits] = []
     final: list[Split] = []
     if isinstance(select, SameFolds) and estimate:
         inner, final, select_kind = _same_folds(study, estimate, outer)
-        outer, inner = [s for s, i in zip(outer, inner, strict=True) if i], [i for i in inner if i]
+        outer = [split for split, each in zip(outer, inner, strict=True) if len(each.places)]
+        inner = [each for each in inner if len(each.places)]
     elif select:
-        inner = [_split_within(study, select, split.train) for split in outer]
-        final = inner[0] if kind == "holdout" else select.split(table, table.all_rows, study.seed)
+        inner = [SelectionSplits.all_of(_split_within(study, select, split.train)) for split in outer]
+        final = inner[0].splits if kind == "holdout" else select.split(table, table.all_rows, study.seed)
         select_kind = select.kind_of(final)
     if not check_stopping(study, final, kind):
-        (study, outer), final_rows = as_validated(study, outer, inner), final[0].train
+        study, outer = as_validated(study, outer, [each.chosen() for each in inner])
+        final_rows = final[0].train
 
     everything = Split(table.all_rows, table.all_rows)
     on_training_rows = [replace(split, test=split.train) for split in outer if not split.auxiliary]
@@ -111,9 +106,9 @@ def make_plan(study: Study) -> Plan:
         outer=_series(study, index, outer, kind) if kind else None,
         training=_series(study, index, on_training_rows, kind) if kind and study.train_risk else None,
         apparent=_series(study, index, [everything], "holdout") if kind == "out_of_bag" else None,
-        inner=[_selection(study, index, splits) for splits in inner],
+        inner=make_selections(study, index, inner),
         selection_splits=_series(study, index, final, select_kind) if final else None,
-        final_selection=_selection(study, index, final) if final else None,
+        final_selection=make_selections(study, index, [SelectionSplits.all_of(final)])[0] if final else None,
         final_train=index.training_set(final_rows) if final else None,
     )
     _check_selections(plan)
@@ -129,15 +124,18 @@ def _split_within(study: Study, select: Scheme, rows: Rows) -> list[Split]:
 
 def _same_folds(
     study: Study, estimate: Scheme, outer: list[Split]
-) -> tuple[list[list[Split]], list[Split], Kind]:
+) -> tuple[list[SelectionSplits], list[Split], Kind]:
     """The inner splits of each outer one, and the splits of the final selection with their kind."""
     folded = estimate.scheme if isinstance(estimate, Bootstrap) and estimate.scheme else estimate
     final = outer if folded is estimate else folded.split(study.table, study.table.all_rows, study.seed)
     kind = folded.kind_of(final)
-    inner = earlier_splits(outer) if kind == "sequential" else []
-    if kind == "folds" and min(np.bincount([split.repeat for split in final])) >= 3:
-        inner = other_folds(outer)
-    if not any(inner):
+    inner = []
+    if kind == "sequential":
+        splits, places = earlier_splits(outer)
+        inner = [SelectionSplits(splits, each) for each in places]
+    elif kind == "folds" and min(np.bincount([split.repeat for split in final])) >= 3:
+        inner = [SelectionSplits.all_of(splits) for splits in other_folds(outer)]
+    if not any(len(each.places) for each in inner):
         rule = "KFold(k ≥ 3), LeaveOneOut, Sequential(k ≥ 3) or three or more folds that partition the rows"
         raise refuse("estimate, beside select=SameFolds(),", rule, estimate, "Or try select=KFold(5).")
     return inner, final, kind
@@ -151,16 +149,6 @@ def _series(study: Study, index: SplitIndex, splits: list[Split], kind: Kind) ->
         rule = f"one that can be computed on each split of {study.estimate}"
         raise refuse("loss", rule, min(pooled), "Use larger test sets and average='splits', or KFold(5).")
     return KeptSplits(splits, split_numbers, kind, pooled)
-
-
-def _selection(study: Study, index: SplitIndex, splits: list[Split]) -> Selection:
-    loss = study.losses[0]
-    is_plain = isinstance(loss, RowLoss) and not loss.facts.rooted and study.average == "splits"
-    tested = None if is_plain else tested_by(study, splits, None)
-    pooled = tested is not None and tested.needs_pooling(loss)
-    split_numbers = np.array([index.add(split, scored=not pooled, kept=pooled) for split in splits])
-    folds = count_folds([len(split.train) for split in splits], [len(split.test) for split in splits])
-    return Selection(split_numbers, tested.shares if tested else None, folds, tested if pooled else None)
 
 
 def _check_selections(plan: Plan) -> None:

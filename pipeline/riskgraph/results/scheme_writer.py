@@ -10,7 +10,8 @@ from riskgraph.losses.class_effects import class_effects
 from riskgraph.losses.names import is_built_in
 from riskgraph.losses.no_information import no_information
 from riskgraph.losses.outputs import record_type
-from riskgraph.planning.plan import KeptSplits, Plan, tested_by
+from riskgraph.planning.plan import KeptSplits, Plan
+from riskgraph.planning.selections import tested_by
 from riskgraph.store.writer import RunWriter
 
 _SLAB_BYTES = 48 * 2**20

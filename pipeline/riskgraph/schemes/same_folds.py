@@ -16,7 +16,17 @@ from riskgraph.schemes.base import Scheme, Split
 class SameFolds(Scheme):
     """For `select`: choose on the other folds of `estimate`, or under `Sequential` on its earlier splits.
 
-    Leaving out folds i and j is one fit that serves both, so k folds cost k(k+1)/2 fits a candidate.
+    Leaving out folds i and j is one fit that serves both, so k folds cost k(k+1)/2 fits a candidate, where
+    a separate inner cross-validation would cost k².
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> ridge = rg.Grid(Ridge(), {"alpha": [0.1, 1000]})
+    >>> run = rg.evaluate(rg.Data(X, X.sum(axis=1)), ridge, select=rg.SameFolds(), estimate=rg.KFold(5))
+    >>> run.counts.fits  # 15 for each candidate, and the final model
+    31
     """
 
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
@@ -49,19 +59,22 @@ def other_folds(outer: Sequence[Split]) -> list[list[Split]]:
     return inner
 
 
-def earlier_splits(outer: Sequence[Split]) -> list[list[Split]]:
-    """For each split, those before it, scored only on rows whose labels it could know: none in its gap."""
-    inner = []
+def earlier_splits(outer: Sequence[Split]) -> tuple[list[Split], list[np.ndarray]]:
+    """For each split, those before it, scored only on rows whose labels it could know: none in its gap.
+
+    Thousands of selections share most of their splits, so each is given as places in one list of splits.
+    """
+    splits, inner = list(outer), []
+    firsts, ends = np.array([(split.test.ranges[0, 0], split.test.ranges.max()) for split in outer]).T
     for number, split in enumerate(outer):
         known_before = split.train.ranges.max()
-        usable = []
-        for earlier in outer[:number]:
-            if earlier.test.ranges.max() <= known_before:
-                usable.append(earlier)
-            elif scored := int(np.argmin(earlier.test.positions() < known_before)):
-                usable.append(replace(earlier, scored=scored))
-        inner.append(usable)
-    return inner
+        places = np.flatnonzero(firsts[:number] < known_before)
+        for at in np.flatnonzero(ends[places] > known_before).tolist():
+            earlier = outer[places[at]]
+            splits.append(replace(earlier, scored=int(np.argmin(earlier.test.positions() < known_before))))
+            places[at] = len(splits) - 1
+        inner.append(places)
+    return splits, inner
 
 
 def _shared(rows: Rows, other: Rows) -> Rows:

@@ -10,9 +10,9 @@ import cloudpickle
 from dask.sizeof import sizeof
 from distributed import get_worker
 
-from riskgraph.engine.packing import Packed, unpack
+from riskgraph.engine.on_dask.packing import Packed, unpack
+from riskgraph.engine.on_dask.versions import own_difference
 from riskgraph.engine.task import GroupedJob, GroupFitter, do_jobs, score
-from riskgraph.engine.versions import own_difference
 from riskgraph.errors import RunError
 from riskgraph.fitting.fitter import Fitter
 from riskgraph.fitting.isolation import IsolatedFitter

@@ -9,8 +9,8 @@ from typing import Any
 
 from distributed import Client
 
-from riskgraph.engine.scheduler import SchedulerLink
-from riskgraph.engine.versions import differences
+from riskgraph.engine.on_dask.scheduler import SchedulerLink
+from riskgraph.engine.on_dask.versions import differences
 from riskgraph.errors import RunError
 
 _REFRESH = 0.5

@@ -16,12 +16,12 @@ from distributed import Future, KilledWorker
 from riskgraph.engine.backlog import Backlog
 from riskgraph.engine.cluster import connect
 from riskgraph.engine.executor import Finished
-from riskgraph.engine.graph import Graph, Submitted
-from riskgraph.engine.on_worker import received
+from riskgraph.engine.on_dask.graph import Graph, Submitted
+from riskgraph.engine.on_dask.on_worker import received
+from riskgraph.engine.on_dask.scheduler import TICK, SchedulerLink
+from riskgraph.engine.on_dask.workers import Workers
 from riskgraph.engine.runnable import RunnablePlan
-from riskgraph.engine.scheduler import TICK, SchedulerLink
 from riskgraph.engine.task import Task
-from riskgraph.engine.workers import Workers
 from riskgraph.errors import RunError
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.planning.split_index import Job

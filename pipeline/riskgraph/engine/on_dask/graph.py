@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from distributed import Future
 
-from riskgraph.engine import on_worker
 from riskgraph.engine.backlog import LARGE_ROWS
-from riskgraph.engine.on_worker import SentRecipes, SentTask, SentWorkload
-from riskgraph.engine.packing import pack
+from riskgraph.engine.on_dask import on_worker
+from riskgraph.engine.on_dask.on_worker import SentRecipes, SentTask, SentWorkload
+from riskgraph.engine.on_dask.packing import pack
+from riskgraph.engine.on_dask.scheduler import SchedulerLink
+from riskgraph.engine.on_dask.workers import Workers
 from riskgraph.engine.runnable import RunnablePlan
-from riskgraph.engine.scheduler import SchedulerLink
 from riskgraph.engine.task import Task
-from riskgraph.engine.workers import Workers
 from riskgraph.fitting.fitter import steps_before
 
 # Dask warns of a graph of 10 MB.

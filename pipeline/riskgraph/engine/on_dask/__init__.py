@@ -1,0 +1,1 @@
+"""The executor for a Dask cluster, and what it runs on the workers."""
