@@ -47,7 +47,7 @@ def _of_shares(effects: np.ndarray, truth: Truth, groups: np.ndarray | None) -> 
         count = len(distinct)
         by_group = np.bincount(codes * classes + values, weights, count * classes).reshape(count, classes)
         # The triangle of a QR decomposition gives the same sums of squares as all the groups do.
-        squares = np.square(deviations @ np.linalg.qr(by_group, mode="r").T).sum(axis=1)
+        squares = np.square(deviations @ np.transpose(np.linalg.qr(by_group, mode="r"))).sum(axis=1)
     return spread_from_variance(centres, squares * count / (count - 1), count - 1, effects[:, shares > 0])
 
 
