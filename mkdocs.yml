@@ -70,6 +70,7 @@ nav:
       - docs/faults.md
       - docs/nightly.md
       - docs/performance.md
+      - docs/shared-paths.md
       - docs/store.md
   - API reference:
       - docs/reference/index.md

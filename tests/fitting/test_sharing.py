@@ -21,7 +21,6 @@ from xgboost import XGBClassifier
 import riskgraph as rg
 from learners import Centre, Shrunk, noted
 from riskgraph.models import shared_path
-from riskgraph.runs.run import contents_of
 
 X, y = make_regression(60, 3, noise=10, random_state=0)
 LINE = rg.Data(X, y)
@@ -55,8 +54,8 @@ def test_shared_steps_and_paths_give_the_plain_predictions(client, weighted):
         rg.evaluate(data, models, estimate=rg.KFold(2), share=s, client=client) for s in (True, False)
     )
     assert shared.failures.empty
-    assert contents_of(shared).fits().by_path.all()
-    assert not contents_of(plain).fits().by_path.any()
+    assert shared.fits.by_path.all()
+    assert not plain.fits.by_path.any()
     for output in ("probability", "decision"):
         pd.testing.assert_frame_equal(
             shared.predictions(output=output), plain.predictions(output=output), rtol=1e-7

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn import config_context
+
 from riskgraph.fitting.paths.eligibility import is_exactly
 
 SELECTORS = ("SelectKBest", "SelectPercentile", "SelectFpr", "SelectFdr", "SelectFwe")
@@ -31,6 +33,7 @@ def fit_selector(selector: Any, scores: Any, X: Any, y: Any) -> Any:
     """Its `fit_transform`, which leaves `X` and `y` as they are."""
     score_func, selector.score_func = selector.score_func, lambda X, y: scores
     try:
-        return selector.fit_transform(X, y)
+        with config_context(assume_finite=True):  # the scoring has checked these rows
+            return selector.fit_transform(X, y)
     finally:
         selector.score_func = score_func
