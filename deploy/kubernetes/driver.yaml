@@ -5,6 +5,14 @@ metadata:
   name: riskgraph-driver
 spec:
   backoffLimit: 10
+  podFailurePolicy:
+    rules:
+      # A pod that was evicted or preempted has not failed, so it uses up no retry.
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
+      # Bad input would be just as bad on a retry.
+      - action: FailJob
+        onExitCodes: {containerName: driver, operator: In, values: [2]}
   template:
     metadata:
       labels: {riskgraph/role: driver}

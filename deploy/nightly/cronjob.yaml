@@ -21,9 +21,11 @@ spec:
         spec:
           restartPolicy: Never
           automountServiceAccountToken: false
+          enableServiceLinks: false
           securityContext:
             runAsNonRoot: true
             runAsUser: 10001
+            runAsGroup: 10001
             fsGroup: 10001
             seccompProfile: {type: RuntimeDefault}
           containers:
@@ -32,6 +34,8 @@ spec:
               args: [nightly, /study/nightly.yaml]
               env:
                 - {name: HOME, value: /tmp}
+              envFrom:
+                - secretRef: {name: riskgraph-bucket, optional: true}
               resources:
                 requests: {cpu: "2", memory: 4Gi}
                 limits: {cpu: "2", memory: 4Gi}

@@ -68,6 +68,8 @@ def test_kubernetes():
     assert kinds["ConfigMap"]["data"] == compose_services()["driver"]["environment"]
     pods = [each["spec"]["template"]["spec"] for each in objects if each["kind"] in ("Deployment", "Job")]
     assert [pod["securityContext"]["runAsNonRoot"] for pod in pods] == [True] * 3
+    rules = kinds["Job"]["spec"]["podFailurePolicy"]["rules"]
+    assert [rule["onExitCodes"]["values"] for rule in rules if rule["action"] == "FailJob"] == [[2]]
 
 
 def test_the_scripts():
