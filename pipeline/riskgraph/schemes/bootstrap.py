@@ -16,11 +16,25 @@ from riskgraph.schemes.units import Units
 
 @dataclass(frozen=True, repr=False)
 class Bootstrap(Scheme):
-    """`n` replicates of the rows, or of whole groups, drawn with replacement.
+    """Replicates of the data, each drawn from its rows, or its whole groups, with replacement.
 
-    Alone, each replicate trains and the rows out of the bag test. With a `scheme`, that scheme splits
-    each replicate, which shows how accurate its estimate is. Replicates are not stratified, since the
-    classes' shares are part of what is uncertain.
+    Replicates do not keep the classes' shares, since those are part of what is uncertain.
+
+    Parameters
+    ----------
+    n : int
+        The number of replicates.
+    scheme : scheme, optional
+        Without one, a model is fitted to each replicate and tested on the rows that it left out. With one,
+        that scheme splits each replicate, which shows how much its estimate varies; this form is for
+        `estimate` only.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(50)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.Bootstrap(4))
+    >>> [len(train) for train, test in run.splits()]
+    [50, 50, 50, 50]
     """
 
     n: int

@@ -13,7 +13,24 @@ from riskgraph.schemes.units import Units
 
 @dataclass(frozen=True, repr=False)
 class KFold(Scheme):
-    """`k` shuffled, stratified folds, drawn `repeats` times. A further repeat keeps the earlier ones."""
+    """k-fold cross-validation: each row is tested once, by a fit to the other folds.
+
+    The folds are shuffled, and keep the classes' shares. If the data has groups, each stays in one fold.
+
+    Parameters
+    ----------
+    k : int
+        The number of folds, at least 2.
+    repeats : int, default 1
+        How many times to draw the folds. Raising it keeps the earlier draws, so their fits are reused.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(60)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.KFold(3, repeats=2))
+    >>> [len(test) for train, test in run.splits()]
+    [20, 20, 20, 20, 20, 20]
+    """
 
     k: int
     _: KW_ONLY
@@ -37,7 +54,14 @@ class KFold(Scheme):
 
 @dataclass(frozen=True, repr=False)
 class LeaveOneOut(Scheme):
-    """Tests each row by itself, or each group if there are groups."""
+    """Tests each row by itself, or each group if the data has groups.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(20)
+    >>> len(rg.evaluate(data, "baseline", estimate=rg.LeaveOneOut()).splits())
+    20
+    """
 
     kind = "folds"
 

@@ -1,13 +1,13 @@
 """scikit-learn splitters and lists of splits, held to the same rules as the built-in schemes."""
 
 import copy
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import PredefinedSplit
 
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
@@ -107,7 +107,8 @@ def as_scheme(argument: str, given: Any) -> Scheme:
         return given
     if isinstance(given, type):
         raise refuse(argument, "a scheme, not its class", given, f"Call it: {given.__name__}(...).")
-    if isinstance(given, PredefinedSplit):
+    # Whoever has one has imported its module, which is slow to import for everyone else.
+    if isinstance(given, getattr(sys.modules.get("sklearn.model_selection"), "PredefinedSplit", ())):
         return Listed(argument, given.split())
     if not isinstance(given, str | bytes | dict):
         if hasattr(given, "split"):

@@ -20,10 +20,26 @@ _DEFAULT_TEST = 0.2
 
 @dataclass(frozen=True, repr=False)
 class Holdout(Scheme):
-    """One split, which tests a share or number of the rows: shuffled and stratified, or the latest.
+    """One split into training rows and test rows.
 
-    `after` tests the rows later than that time instead, and `data` a separate test set, whose rows are
-    numbered after the training data's.
+    The test rows are drawn at random, keeping the classes' shares and whole groups. If the data has a
+    time, they are the latest rows. Give at most one of the three arguments.
+
+    Parameters
+    ----------
+    test : float or int, default 0.2
+        The share of the rows to test, or their number.
+    after : date, str or number, optional
+        Test the rows whose time is later than this. A date with no zone is in the data's zone.
+    data : Data, optional
+        A separate test set. In the results, its rows are numbered after the training rows.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> ((train, test),) = rg.evaluate(data, "baseline", estimate=rg.Holdout(0.25)).splits()
+    >>> len(train), len(test)
+    (75, 25)
     """
 
     test: float = _DEFAULT_TEST
@@ -65,7 +81,22 @@ class Holdout(Scheme):
 
 @dataclass(frozen=True, repr=False)
 class Subsample(Scheme):
-    """`n` independent hold-outs, each testing a share or number of the rows."""
+    """Several hold-outs, each drawn afresh, so a row may be tested many times or never.
+
+    Parameters
+    ----------
+    n : int
+        The number of hold-outs.
+    test : float or int, default 0.1
+        The share of the rows that each tests, or their number.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.Subsample(3, test=0.2))
+    >>> [len(test) for train, test in run.splits()]
+    [20, 20, 20]
+    """
 
     n: int
     _: KW_ONLY

@@ -9,9 +9,27 @@ from riskgraph.schemes.foreign import as_scheme
 
 @dataclass(frozen=True)
 class Race:
-    """For `select`: score all candidates on the `first` splits of `scheme`, then go on a split at a time.
+    """For `select`: stops fitting candidates once they are clearly worse than their model's best.
 
-    After each, a candidate is dropped if it trails its model's leader at significance `alpha`.
+    All candidates are scored on the first few splits. After that the race goes on one split at a time, and
+    drops those that trail. A dropped candidate cannot win.
+
+    Parameters
+    ----------
+    scheme : scheme
+        The splits to race over, such as `KFold(10)`.
+    first : int, default 3
+        The number of splits that every candidate gets.
+    alpha : float, default 0.05
+        The significance level at which a candidate is dropped. A lower one drops fewer.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> models = {"ridge": rg.Grid(Ridge(), {"alpha": [0.1, 1000]})}
+    >>> rg.evaluate(rg.Data(X, X[:, 0]), models, select=rg.Race(rg.KFold(10))).best.params
+    {'alpha': 0.1}
     """
 
     scheme: Any

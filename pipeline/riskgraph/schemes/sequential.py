@@ -19,12 +19,33 @@ _MOST_BLOCKS = 1_000_000
 
 @dataclass(frozen=True, repr=False)
 class Sequential(Scheme):
-    """Cuts time into blocks, and tests each on a fit to what came before it.
+    """Cuts time into blocks, and tests each block on a fit to what came before it.
 
-    Give `k` for k blocks of about equal rows (k − 1 splits), or `every` for blocks of one duration,
-    the first tested one beginning at `start`. Those stay put as rows arrive, and an unfinished last
-    block waits. `gap` is left out before each test block, and `window` limits how far back training
-    reaches; each is a duration, or a whole number of distinct times.
+    Give either `k` or `every`. Days, weeks and months are those of the data's own time zone. If the data
+    has no time, the rows are taken to be in time order.
+
+    Parameters
+    ----------
+    k : int, optional
+        The number of blocks, with about as many rows each. The first is only trained on, so there are
+        k − 1 splits.
+    every : str, timedelta or number, optional
+        The length of a block, such as "7D" or "1MS" (calendar months). These blocks stay where they are as
+        new rows arrive, and the last is not tested until it is finished.
+    start : date, str or number, optional
+        With `every`, when the first tested block begins.
+    gap : str, timedelta or int, default 0
+        How much to leave out of training just before each block: a duration, or a number of distinct times.
+    window : str, timedelta or int, optional
+        How far back training reaches, in the same units. By default it reaches the first row.
+
+    Examples
+    --------
+    >>> days = pd.date_range("2024-01-01", "2024-04-15")
+    >>> data = rg.Data(np.ones((len(days), 1)), np.sqrt(days.day), time=days)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.Sequential(every="1MS"))
+    >>> [(len(train), len(test)) for train, test in run.splits()]  # February and March
+    [(31, 29), (60, 31)]
     """
 
     k: int | None = None

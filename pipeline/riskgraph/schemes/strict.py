@@ -15,9 +15,26 @@ from riskgraph.schemes.units import check_test_size, count_test_rows
 
 @dataclass(frozen=True, repr=False)
 class ConservativeZ(Scheme):
-    """For `estimate`: `Subsample(n, test=test)`, with its variance measured on disjoint halves of the rows.
+    """For `estimate`: repeated hold-outs, with the cautious interval of Nadeau and Bengio.
 
-    It costs (2 × halvings + 1) × n fits. Those on halves give only the interval.
+    The hold-outs are repeated within halves of the data, and the halves' disagreement gives the variance.
+    That costs (2 × halvings + 1) × n fits for each candidate. The fits on halves serve only the interval.
+
+    Parameters
+    ----------
+    n : int, default 10
+        The number of hold-outs.
+    halvings : int, default 10
+        How many times to cut the data into two halves.
+    test : float or int, default 0.1
+        The share of the rows that each hold-out tests, or their number: at most a third.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(60)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.ConservativeZ(3, halvings=2))
+    >>> run.estimate()["method"].item()
+    'conservative_z'
     """
 
     n: int = 10
@@ -48,9 +65,24 @@ class ConservativeZ(Scheme):
 
 @dataclass(frozen=True, repr=False)
 class Bates(Scheme):
-    """For `estimate`: repeated k-fold, with the interval of Bates, Hastie and Tibshirani.
+    """For `estimate`: repeated k-fold, with the nested interval of Bates, Hastie and Tibshirani.
 
-    It costs k(k + 1)/2 fits a repeat. Those that leave out two folds give only the interval and its centre.
+    Each repeat costs k(k + 1)/2 fits for each candidate. The fits that leave out two folds serve only the
+    interval and its centre.
+
+    Parameters
+    ----------
+    k : int, default 5
+        The number of folds, at least 3.
+    repeats : int, default 10
+        How many times to draw the folds.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(60)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.Bates(3, repeats=2))
+    >>> run.estimate()["method"].item()
+    'bates'
     """
 
     k: int = 5
