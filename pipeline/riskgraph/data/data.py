@@ -74,6 +74,8 @@ class Data:
         self.y = None if y is None else _target(_column("y", y, rows))
         self._has_categories = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         self.groups = None if groups is None else _column("groups", groups, rows).to_numpy()
+        self.time: np.ndarray | None
+        self._zone: Zone
         self.time, self._zone = (
             (None, None) if time is None else as_times("time", _column("time", time, rows))
         )

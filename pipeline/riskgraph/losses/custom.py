@@ -82,7 +82,8 @@ def from_score(score: Score, truth: Truth) -> SetScore:
     needs = score.output.replace("decision", "ranking") if is_stated else _asked_for(score.function, truth)
     of_labels = needs == "prediction"
     fixed = getattr(score.function, "keywords", {})  # by functools.partial
-    keywords, positive = {}, truth.positive
+    keywords: dict[str, Any] = {}
+    positive = truth.positive
     if of_labels:
         is_binary = defaults.get("average", "binary") == "binary"
         positive = positive if "pos_label" in defaults and "pos_label" not in fixed and is_binary else None

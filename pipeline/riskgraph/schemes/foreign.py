@@ -108,7 +108,8 @@ def as_scheme(argument: str, given: Any) -> Scheme:
     if isinstance(given, type):
         raise refuse(argument, "a scheme, not its class", given, f"Call it: {given.__name__}(...).")
     # Whoever has one has imported its module, which is slow to import for everyone else.
-    if isinstance(given, getattr(sys.modules.get("sklearn.model_selection"), "PredefinedSplit", ())):
+    module = sys.modules.get("sklearn.model_selection")
+    if module is not None and isinstance(given, module.PredefinedSplit):
         return Listed(argument, given.split())
     if not isinstance(given, str | bytes | dict):
         if hasattr(given, "split"):
