@@ -3,7 +3,7 @@
 Only exact types are trusted, since a subclass may decide differently.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ def ask(fitted: Any, methods: Sequence[str], test: Any) -> dict[str, Any]:
         last = last.steps[-1][1]
     answers: dict[str, Any] = {}
     source, margin = _source_of_labels(last)
-    if source in methods:
+    if source is not None and source in methods:
         scores = answers[source] = getattr(fitted, source)(copied(test))
         if _are_class_scores(scores, source, len(last.classes_)):
             if not margin or (winning_margins(scores) > margin).all():
@@ -83,7 +83,7 @@ def _decides_by_log_odds(last: Any) -> bool:
     )
 
 
-def _is_among(estimator: Any, classes: dict[str, tuple[str, ...]]) -> bool:
+def _is_among(estimator: Any, classes: Mapping[str, tuple[str, ...]]) -> bool:
     name = type(estimator).__name__
     return any(name in names and is_exactly(estimator, package, name) for package, names in classes.items())
 

@@ -29,8 +29,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:divide by zero encountered in lo
 ESTIMATORS = [
     ensemble.GradientBoostingClassifier(subsample=0.8, max_features=0.5),
     ensemble.GradientBoostingRegressor(loss="huber", subsample=0.7),
-    ensemble.HistGradientBoostingClassifier(min_samples_leaf=3, max_features=0.5, max_depth=3),
-    ensemble.HistGradientBoostingRegressor(min_samples_leaf=3, loss="absolute_error", max_depth=3),
+    ensemble.HistGradientBoostingClassifier(min_samples_leaf=3, max_features=0.5, max_depth=3, max_bins=16),
+    ensemble.HistGradientBoostingRegressor(
+        min_samples_leaf=3, loss="absolute_error", max_depth=3, max_bins=16
+    ),
     ensemble.AdaBoostClassifier(DecisionTreeClassifier(max_depth=2, max_features=1)),
     ensemble.AdaBoostRegressor(),
     ensemble.RandomForestClassifier(class_weight="balanced_subsample"),

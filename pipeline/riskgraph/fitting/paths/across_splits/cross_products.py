@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
 from riskgraph.data.table import Table
@@ -15,7 +14,6 @@ from riskgraph.fitting.paths.across_splits.overview import PlanOverview, as_doub
 from riskgraph.fitting.paths.eligibility import is_exactly
 from riskgraph.fitting.paths.ridge import RidgePath, as_penalty, check_settings, class_signs, linear_answers
 from riskgraph.fitting.paths.ridge_system import NormalEquations
-from riskgraph.models.prepare import Prepare
 from riskgraph.models.shared_path import Answers
 from riskgraph.planning.split_index import TrainingRows
 
@@ -35,13 +33,13 @@ class CrossProductsPath(CrossSplitPath):
         if not is_linear or not family.transformers:
             return is_linear
         first, *others = family.transformers
-        standardises = type(first) is StandardScaler and first.with_mean is True and first.with_std is True
-        return (standardises or type(first) is Prepare) and not others and estimator.fit_intercept is True
+        standardises = _is_scaler(first) and first.with_mean is True and first.with_std is True
+        return (standardises or _is_prepare(first)) and not others and estimator.fit_intercept is True
 
     @staticmethod
     def suits(family: Family, table: Table, overview: PlanOverview) -> bool:
         # On finite numbers, `Prepare` only converts to double precision and standardises.
-        converts = any(type(each) is Prepare for each in family.transformers)
+        converts = any(map(_is_prepare, family.transformers))
         return (
             (overview.has_numbers if converts else overview.has_doubles)
             and table.task == ("classification" if is_classifier(family.estimator) else "regression")
@@ -107,6 +105,14 @@ class CrossProductsPath(CrossSplitPath):
         return np.where(spreads == 0, 1, spreads) if is_clear.all() else None
 
 
+def _is_scaler(transformer: Any) -> bool:
+    return is_exactly(transformer, "sklearn.preprocessing", "StandardScaler")
+
+
+def _is_prepare(transformer: Any) -> bool:
+    return is_exactly(transformer, "riskgraph.models.prepare", "Prepare")
+
+
 def _pays(rows: int, columns: int) -> bool:
     """With many columns and few rows, the decomposition costs more than a plain fit."""
     return bool(rows > columns * (1 if columns <= 50 else 10))
@@ -117,7 +123,7 @@ def _check_settings(family: Family, table: Table) -> None:
     some_rows = table.features(np.arange(2))
     if not family.transformers:
         validate_data(family.estimator, some_rows)
-    elif type(scaler := family.transformers[0]) is StandardScaler:
+    elif _is_scaler(scaler := family.transformers[0]):
         clone(scaler).fit(some_rows)
     check_settings(family.estimator, table.truth.classes)
 
