@@ -9,10 +9,10 @@ demo: $(INSTALLED)
 	$(BIN)/riskgraph run workflows/classification.yaml
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slow"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -29,8 +29,7 @@ docs-examples: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/scale.py
+	for name in small speed cluster scale growth analysis; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Pins what is installed now.
 constraints:

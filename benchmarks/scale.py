@@ -1,6 +1,6 @@
 """Time and memory at a size and at ten times it. Run `python benchmarks/scale.py [NAME ...]`.
 
-Each measurement has a process of its own, so that its peak memory is the client's alone.
+Each measurement has a process of its own, so that its peak memory is the driver's alone.
 """
 
 import json
@@ -10,22 +10,12 @@ import sys
 import tempfile
 import time
 
-import dask
 import numpy as np
-from distributed import Client
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import riskgraph as rg
-
-SLEEPERS, NAP = 64, 3.0
-# On 64 machines each worker's timers cost nothing. In one process they would fill its event loop.
-SLOW_TIMERS = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.system-monitor.interval": "10s",
-}
 
 
 class Constant(RegressorMixin, BaseEstimator):
@@ -101,27 +91,9 @@ def grow(name):
     print(f"  ten times the size: {ratios[1]:.1f}x the time, {ratios[3]:.1f}x the memory", flush=True)
 
 
-def sleepers():
-    """Sleeping takes no core, so the workers are threads of this process, beside the scheduler."""
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
-    data, scheme = rg.Data(*line(100, 3)), rg.KFold(10, repeats=2)
-    options |= {"n_workers": SLEEPERS, "threads_per_worker": 1, "processes": False}
-    with dask.config.set(SLOW_TIMERS), Client(**options) as client:
-        for seconds in (NAP, NAP / 3, NAP / 12):
-            grid = rg.Grid(Constant(seconds=seconds), {"value": np.linspace(0, 1, SLEEPERS)})
-            with tempfile.TemporaryDirectory() as store:
-                started = time.perf_counter()
-                run = rg.evaluate(data, grid, estimate=scheme, store=store, client=client, progress=False)
-                rate = run.counts.fits / (time.perf_counter() - started)
-            print(
-                f"{SLEEPERS} workers, {run.counts.fits:,} fits of {seconds} s: {rate:.0f} a second, "
-                f"{rate * seconds / SLEEPERS:.0%} of the ideal speed"
-            )
-
-
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
         measure(sys.argv[2], int(sys.argv[3]))
     else:
-        for name in sys.argv[1:] or [*STUDIES, "workers"]:
-            sleepers() if name == "workers" else grow(name)
+        for name in sys.argv[1:] or STUDIES:
+            grow(name)
