@@ -71,7 +71,7 @@ def _try_task(client: Client, workers: list[str]) -> CheckResult:
         )
     except Exception as error:
         return CheckResult(
-            "problem", "task", f"A task failed ({error!r}). The scheduler needs riskgraph too."
+            "problem", "task", f"A task failed ({error!r}). Install riskgraph on the scheduler."
         )
     return CheckResult("ok", "task", "A task ran, and its result came back.")
 
