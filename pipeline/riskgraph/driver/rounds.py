@@ -80,7 +80,7 @@ def _with_final_fit_early(plan: Plan, ledger: Ledger, final_train: int) -> Gener
     own_trains = plan.trains(final.split_numbers)
     yield Round(ledger.jobs([(plan.selection_trains, recipe_of)]), awaited=set(own_trains))
     # Failures elsewhere are not heeded yet, since which of them are known by now depends on the workers.
-    has_failed = (ledger.status[own_trains] >= Status.FAILED).any(axis=0)
+    has_failed = ledger.status[own_trains].max(axis=0) >= Status.FAILED
     (winners,), _ = _choose(plan, ledger, [final], ~has_failed[None, recipe_of])
     yield Round(ledger.jobs([], None if winners[-1] < 0 else (final_train, int(recipe_of[winners[-1]]))))
 

@@ -223,7 +223,9 @@ class DaskExecutor:
             for future in [f for f, each in self._submitted.items() if not held.isdisjoint(each.keys)]:
                 if future.status != "finished":
                     self._suspect(self._withdraw(future))
-            self._send_again(lambda each: bool(each.allowed) and not workers.threads.keys() & each.allowed)
+            self._send_again(
+                lambda each: each.allowed is not None and not workers.threads.keys() & each.allowed
+            )
         if stuck := workers.stuck - stuck_before:
             processing = self._link.ask(client.processing, list(stuck))
             held = {key for keys in processing.values() for key in keys}

@@ -75,7 +75,7 @@ class Graph:
         risky = recipes.crashers | recipes.suspects
         is_isolated = bool(self._timeout or task.lost_workers or (risky and risky.intersection(task.recipes)))
         steps: dict[int, Future] = {}
-        keys = set()
+        keys: set[Any] = set()
         if task.is_part and not is_isolated and not first.models:
             for group in first.groups:
                 if len(path := steps_before(task.plan.workload, group)) > 1:
@@ -91,7 +91,7 @@ class Graph:
     def _step(self, task: Task, path: tuple[int, ...], shared: list[Future]) -> Future:
         if not _is_live(task.inputs.get(path[-1])):
             if len(path) > 2:
-                before = self._step(task, path[:-1], shared)
+                before: Future | bytes = self._step(task, path[:-1], shared)
             else:
                 before = self._large_rows(task) or pickle.dumps(task.jobs[0].rows)
             task.inputs[path[-1]] = self._one("prepare", shared, path, before)

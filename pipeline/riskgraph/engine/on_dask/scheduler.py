@@ -25,7 +25,8 @@ class SchedulerLink:
             return await method(*arguments, **options)
 
         self._check_connection()
-        return asyncio.run_coroutine_threadsafe(call(), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(call(), loop.asyncio_loop)
 
     def has_ended(self, call: concurrent.futures.Future, seconds: float) -> bool:
         # Ticks are counted, and not the clock, which runs on while this machine sleeps.
