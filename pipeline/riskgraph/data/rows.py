@@ -54,6 +54,13 @@ class Rows:
         lengths = ranges[:, 1] - ranges[:, 0]
         return np.arange(self.size) + np.repeat(ranges[:, 1] - np.cumsum(lengths), lengths)
 
+    def part(self, start: int, stop: int) -> "Rows":
+        """The rows at these places among them. Of one range, it costs the same however many they are."""
+        if len(self.ranges) != 1:
+            return Rows.of(self.positions()[start:stop])
+        first = int(self.ranges[0, 0])
+        return Rows.between(first + start, first + min(stop, self.size))
+
     def without(self, other: "Rows") -> "Rows":
         """These rows, in their order, less every copy of the rows in `other`."""
         if len(other.ranges) != 1:

@@ -85,11 +85,9 @@ class Sequential(Scheme):
                 if self.window is None
                 else _back("window", self.window, train_end, distinct, zone)
             )
-            train = positions[np.searchsorted(times, train_from) : np.searchsorted(times, train_end)]
+            train = rows.part(int(np.searchsorted(times, train_from)), int(np.searchsorted(times, train_end)))
             if len(train) and test_stop > test_start:
-                splits.append(
-                    Split(Rows.of(train), Rows.of(positions[test_start:test_stop]), fold=len(splits))
-                )
+                splits.append(Split(train, Rows.of(positions[test_start:test_stop]), fold=len(splits)))
         if not splits or (self.k and len(splits) < self.k - 1):
             first, last = to_clock(times[[0, -1]], zone)
             raise InputError(
