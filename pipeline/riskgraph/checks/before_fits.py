@@ -9,7 +9,7 @@ from riskgraph.checks.columns import column_notices
 from riskgraph.checks.duplicates import duplicate_notices
 from riskgraph.checks.losses import loss_notices
 from riskgraph.errors import listed
-from riskgraph.models.anatomy import is_frozen, parts, splits_by_itself
+from riskgraph.models.anatomy import holds_frozen, splits_by_itself
 from riskgraph.models.recipe import Recipe
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
@@ -133,7 +133,7 @@ def _of_models(plan: Plan) -> Iterator[Notice]:
             "If the weights should shape the fit, use estimators whose fit takes sample_weight, or turn on "
             "scikit-learn's metadata routing and request them with set_fit_request.",
         )
-    if names := models_where(lambda r: any(map(is_frozen, parts(r.estimator).values()))):
+    if names := models_where(lambda r: holds_frozen(r.estimator)):
         yield Notice(
             "frozen_estimator",
             f"{listed(names)} hold a frozen estimator, which is not fitted again on each split. If it was "

@@ -33,6 +33,10 @@ def is_frozen(estimator: Any) -> bool:
     return is_a(estimator, "sklearn.frozen", "FrozenEstimator")
 
 
+def holds_frozen(estimator: Any) -> bool:
+    return "sklearn.frozen" in sys.modules and any(map(is_frozen, parts(estimator).values()))
+
+
 def is_baseline(estimator: Any) -> bool:
     return is_a(innermost(estimator), "sklearn.dummy", "DummyClassifier", "DummyRegressor")
 

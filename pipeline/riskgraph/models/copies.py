@@ -1,6 +1,7 @@
 """Unfitted copies of a user's estimators, which are the same in every process."""
 
 import copy
+import sys
 from typing import Any
 
 from sklearn.base import clone
@@ -22,13 +23,18 @@ def _cloned(value: Any) -> Any:
     """CatBoost copies the lists among its parameters, which `clone` takes for a faulty constructor."""
     if type(value) in (list, tuple):
         return type(value)(map(_cloned, value))
-    is_estimator = hasattr(value, "get_params") and not isinstance(value, type) and not is_frozen(value)
-    if not is_estimator or not any("catboost" in package_of(part) for part in parts(value).values()):
+    if not _holds_catboost(value):
         return clone(value, safe=False)
     settings = value.get_params(deep=False)
     if "catboost" in package_of(value):
         return type(value)(**settings)
     return value.set_params(**{name: _cloned(each) for name, each in settings.items()})
+
+
+def _holds_catboost(value: Any) -> bool:
+    if "catboost" not in sys.modules or isinstance(value, type) or is_frozen(value):
+        return False
+    return hasattr(value, "get_params") and any("catboost" in package_of(p) for p in parts(value).values())
 
 
 def expose_shuffles(estimator: Any, task: str) -> None:

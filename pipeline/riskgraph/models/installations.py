@@ -73,7 +73,12 @@ def _recorded(metadata: Path) -> dict[str, tuple[str, str]]:
 
 def _metadata_folders(site: Path) -> dict[str, Path]:
     """By their distributions' names."""
-    names = sorted(name for name in os.listdir(site) if name.endswith(".dist-info"))  # noqa: PTH208 (quicker)
+    return _by_name(site, tuple(os.listdir(site)))  # noqa: PTH208 (quicker)
+
+
+@functools.lru_cache(8)
+def _by_name(site: Path, entries: tuple[str, ...]) -> dict[str, Path]:
+    names = sorted(name for name in entries if name.endswith(".dist-info"))
     return {_normalised(name.partition("-")[0]): site / name for name in names}
 
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils.metaestimators import available_if
@@ -58,6 +57,8 @@ class Threshold(ClassifierMixin, BaseEstimator):
         self.estimator, self.loss, self.folds = estimator, loss, folds
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, time: Any = None, positive: Any = None) -> Self:
+        from sklearn.frozen import FrozenEstimator  # every study imports this module
+
         rows = Data(np.zeros((len(y), 1)), y, groups=groups, time=time, positive=positive)
         table = make_table(rows, "classification", None, False)
         truth, loss = table.truth, _checked_loss(self, table.truth)
