@@ -7,7 +7,7 @@ import pandas as pd
 
 from riskgraph.data.truth import Truth
 from riskgraph.losses.outputs import Outputs
-from riskgraph.models.anatomy import innermost, is_a, parameters
+from riskgraph.models.anatomy import innermost, is_a
 from riskgraph.models.shared_path import Answers
 
 METHODS = {
@@ -111,8 +111,11 @@ def _checked_probabilities(values: np.ndarray) -> np.ndarray:
 
 
 def _has_pairs(estimator: Any) -> bool:
-    shapes = [value for name, value in parameters(estimator).items() if name.endswith("function_shape")]
-    return "ovo" in shapes
+    """Whether it, or an estimator that it wraps, decides between pairs of classes."""
+    if getattr(estimator, "decision_function_shape", None) == "ovo":
+        return True
+    wrapped = (getattr(estimator, name, None) for name in ("estimator", "final_estimator"))
+    return any(_has_pairs(innermost(each)) for each in wrapped if each is not None)
 
 
 def _decider(estimator: Any) -> Any:
