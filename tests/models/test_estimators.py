@@ -129,7 +129,7 @@ def test_catboost_is_seeded_and_leaves_no_folder(client, tmp_path, monkeypatch):
     run = rg.evaluate(rg.Data(TABLE, y), grid, select=rg.Holdout(), client=client)
     settings = run.load_model().get_params()
     assert run.failures.empty
-    assert (settings["thread_count"], settings["cat_features"]) == (1, ["colour"])
+    assert (settings["thread_count"], *settings["cat_features"]) == (1, "colour")
     assert settings["random_seed"] != 0
     assert not list(tmp_path.iterdir())
 
@@ -177,3 +177,22 @@ def test_a_bare_estimator_that_fails_on_text_names_the_way_out(client):
     run = rg.evaluate(rg.Data(TABLE, y), models, select=rg.Holdout(), client=client)
     assert ["rg.prepared" in error for error in run.failures["error"]] == [True] * 6
     assert "rg.prepared" in run.notices.set_index("code")["message"]["failed_fits"]
+
+
+def test_a_wrapper_can_clone_catboost_with_a_list_of_columns(client):
+    model = rg.Threshold(CatBoostClassifier(iterations=2, cat_features=["colour"]), folds=2)
+    assert np.isfinite(risks(rg.Data(TABLE, y), model, client)).all()
+
+
+def test_a_threshold_gives_xgboost_codes_for_text_labels():
+    labels = np.array(["no", "yes"])
+    model = rg.Threshold(XGBClassifier(n_estimators=2, n_jobs=1), folds=2)
+    by_text, by_code = (clone(model).fit(X, target).predict(X) for target in (labels[y], y))
+    assert by_text.tolist() == labels[by_code].tolist()
+
+
+def test_models_may_be_pairs_of_a_name_and_a_model(client):
+    run = rg.evaluate(rg.Data(X, y), [("a", LINEAR), ("b", "baseline")], estimate=FOLDS, client=client)
+    assert run.risk["model"].values.tolist() == ["a", "b"]
+    with pytest.raises(rg.InputError, match="named differently"):
+        rg.plan(rg.Data(X, y), [("a", LINEAR), ("a", "baseline")])

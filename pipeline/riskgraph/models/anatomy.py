@@ -186,6 +186,11 @@ def package_of(value: Any) -> set[str]:
     return {str(base.__module__).partition(".")[0] for base in type(value).__mro__}
 
 
+def needs_codes(classifier: Any) -> bool:
+    """XGBoost takes only the labels 0, 1, 2, ..."""
+    return "xgboost" in package_of(innermost(classifier))
+
+
 def splits_by_itself(estimator: Any, rows: int) -> bool:
     """Whether some part of it draws its own validation rows, knowing nothing of groups, time or copies."""
     for name, value in parameters(estimator).items():

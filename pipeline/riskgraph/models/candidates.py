@@ -69,9 +69,10 @@ def named_models(given: Any) -> dict[str, Search]:
         named = dict(given)
     else:
         models = list(given) if isinstance(given, list | tuple) else [given]
-        named = {_default_name(model): model for model in models}
+        named = dict(model if _is_pair(model) else (_default_name(model), model) for model in models)
         if len(named) < len(models):
-            raise refuse("models", "named, when two are of one class", given, "Pass a dict of name: model.")
+            rule = "named differently" if any(map(_is_pair, models)) else "named, when two are of one class"
+            raise refuse("models", rule, given, "Pass a dict of name: model.")
     if not named:
         raise refuse("models", "one model or more", given, "Try ['baseline', 'linear'].")
     for name, model in named.items():
@@ -85,6 +86,11 @@ def named_models(given: Any) -> dict[str, Search]:
             rule = "an estimator, a Grid, a Sample or a preset's name"
             raise refuse(f"models[{name!r}]", rule, estimator, "Try rg.Grid(SVC(), {'C': [1, 10]}).")
     return {name: model if isinstance(model, Search) else Grid(model, {}) for name, model in named.items()}
+
+
+def _is_pair(model: Any) -> bool:
+    """A name and a model, as scikit-learn's ensembles list them."""
+    return isinstance(model, tuple | list) and len(model) == 2 and isinstance(model[0], str)
 
 
 def _default_name(model: Any) -> str:

@@ -27,7 +27,9 @@ def _cloned(value: Any) -> Any:
         return clone(value, safe=False)
     settings = value.get_params(deep=False)
     if "catboost" in package_of(value):
-        return type(value)(**settings)
+        # As tuples, they let the wrappers around it clone it too.
+        columns = {name: each for name, each in settings.items() if name.endswith("_features")}
+        return type(value)(**settings | {n: tuple(c) for n, c in columns.items() if isinstance(c, list)})
     return value.set_params(**{name: _cloned(each) for name, each in settings.items()})
 
 

@@ -14,7 +14,7 @@ from riskgraph.data.features import count_rows, take
 from riskgraph.data.frames import as_pandas, dimensions, is_frame
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
-from riskgraph.models.anatomy import fit_argument, innermost, package_of, takes_kernel, weight_argument
+from riskgraph.models.anatomy import fit_argument, needs_codes, takes_kernel, weight_argument
 from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.models.libraries import CORE_LIBRARIES, core_digest
 
@@ -81,8 +81,7 @@ def make_recipe(
         row_arguments,
         weights,
         takes_kernel=_is_square(table.X) and takes_kernel(estimator),
-        # XGBoost takes only the labels 0, 1, 2, ...
-        needs_codes=table.task == "classification" and "xgboost" in package_of(innermost(estimator)),
+        needs_codes=table.task == "classification" and needs_codes(estimator),
         is_cacheable=obstacle is None,
         obstacle=obstacle,
     )

@@ -17,7 +17,7 @@ from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.losses.base import Loss
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.resolve import as_loss
-from riskgraph.models.anatomy import innermost, may_offer
+from riskgraph.models.anatomy import innermost, may_offer, needs_codes
 from riskgraph.models.search import Search
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.sequential import Sequential
@@ -74,13 +74,17 @@ class Threshold(ClassifierMixin, BaseEstimator):
                 f"Threshold needs a split with both classes on both sides; {scheme} of {len(y)} rows has "
                 "none. Use fewer folds, or more rows of the rare class."
             )
+        self.classes_ = np.unique(y)
+        if needs_codes(self.estimator):
+            y = np.searchsorted(self.classes_, y)
+            truth = Truth(truth.task, truth.values, None, np.arange(2), truth.positive)
         assert truth.positive is not None
         positive = truth.class_names[truth.positive]
         scorer = make_scorer(
             partial(_risk, loss, truth.take(slice(0))), greater_is_better=False, pos_label=positive
         )
         tuned = TunedThresholdClassifierCV(self.estimator, scoring=scorer, cv=splits).fit(X, y)
-        self.classes_, self.threshold_ = tuned.classes_, float(tuned.best_threshold_)
+        self.threshold_ = float(tuned.best_threshold_)
         # The tuner itself would carry our loss, and its modules' names, into every stored model.
         self.tuner_ = FixedThresholdClassifier(
             FrozenEstimator(tuned.estimator_), threshold=self.threshold_, pos_label=positive
@@ -88,7 +92,8 @@ class Threshold(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.tuner_.predict(X)
+        predicted = self.tuner_.predict(X)
+        return self.classes_[predicted.astype(int)] if needs_codes(self.estimator) else predicted
 
     @available_if(lambda self: may_offer(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
