@@ -72,6 +72,7 @@ nav:
       - docs/performance.md
       - docs/shared-paths.md
       - docs/store.md
+      - docs/cache.md
   - API reference:
       - docs/reference/index.md
       - docs/reference/studies.md
