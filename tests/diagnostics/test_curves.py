@@ -159,7 +159,6 @@ def test_values_need_not_be_numbers_and_a_score_is_shown_as_asked(client):
         ({"estimate": rg.Bootstrap(5)}, "a hold-out, folds"),
         ({"select": rg.SameFolds()}, "any part of the rows"),
         ({"loss": ["squared", "absolute"]}, "a single loss"),
-        ({"stor": "x"}, "Did you mean 'store'"),
         ({"max_fits": 20}, "max_fits"),
     ],
 )

@@ -14,12 +14,13 @@ from typing import Any
 from riskgraph.models.fingerprint import Fingerprints
 
 
-def loads(pickled: bytes) -> Any:
+def loads(pickled: bytes | memoryview) -> Any:
     """Objects are of this process's classes if those are unchanged, and else of the classes as they were."""
     with_copies = _Unpickler(pickled, copies_classes=True)
     value, prints = with_copies.load(), Fingerprints(portable=True)
     pairs = with_copies.copies
     if pairs and all(prints.of(own) == prints.of(copy) for own, copy in pairs):
+        del value, with_copies  # a model can be large
         return _Unpickler(pickled, copies_classes=False).load()
     return value
 
@@ -27,7 +28,7 @@ def loads(pickled: bytes) -> Any:
 class _Unpickler(pickle.Unpickler):
     """The two functions that it wraps are named in every such pickle, so cloudpickle cannot change them."""
 
-    def __init__(self, pickled: bytes, copies_classes: bool) -> None:
+    def __init__(self, pickled: bytes | memoryview, copies_classes: bool) -> None:
         super().__init__(io.BytesIO(pickled))
         self._copies_classes = copies_classes
         self.copies: list[tuple[type, type]] = []
