@@ -40,7 +40,7 @@ def lower_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return values[(below >= below[..., -1:] / 2).argmax(axis=-1)]
 
 
-class Moments(NamedTuple):
+class ConditionalMoments(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
 
@@ -97,9 +97,11 @@ class ClassLaw(_Discrete):
 
 
 class ValueLaw(_Discrete):
-    def conditional(self) -> Moments:
+    def conditional(self) -> ConditionalMoments:
         mean = self.probabilities @ self.targets
-        return Moments(mean, _expected(self.probabilities, np.square(self.targets - mean[:, None])))
+        return ConditionalMoments(
+            mean, _expected(self.probabilities, np.square(self.targets - mean[:, None]))
+        )
 
     def best(self, loss: RowLoss) -> np.ndarray:
         return self.conditional().mean if wants_mean(loss) else lower_median(self.targets, self.probabilities)
@@ -119,8 +121,8 @@ class NormalLaw:
     mean: np.ndarray
     variance: np.ndarray
 
-    def conditional(self) -> Moments:
-        return Moments(self.mean, self.variance)
+    def conditional(self) -> ConditionalMoments:
+        return ConditionalMoments(self.mean, self.variance)
 
     def draw(self, random: np.random.Generator) -> np.ndarray:
         return random.normal(self.mean, np.sqrt(self.variance))
