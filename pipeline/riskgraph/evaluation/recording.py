@@ -112,7 +112,7 @@ def _literals(params: dict[str, Any]) -> dict[str, str]:
 
 def write_fits(writer: RunWriter, candidates: Candidates, ledger: Ledger) -> None:
     recipe_of, dims = candidates.recipe_of, ("training_set", "candidate")
-    by_fit = {"status": ledger.status, "seconds": ledger.seconds, "by_path": ledger.by_path}
+    by_fit: dict[str, Any] = {"status": ledger.status, "seconds": ledger.seconds, "by_path": ledger.by_path}
     writer.group(
         "fits",
         {name: (dims, values[:, recipe_of]) for name, values in by_fit.items()},

@@ -19,6 +19,7 @@ from riskgraph.store.stored_run import StoredArray, StoredGroup
 
 METADATA = "zarr.json"
 _CODECS = {"bytes", "vlen-utf8", "zstd", "crc32c"}
+_STORED_TYPES: dict[str, Any] = {"M": np.dtype(np.int64), "O": np.dtypes.StringDType()}
 _TIME = {"units": "nanoseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
 # So few fill no more than a block of the disk, and are not worth compressing.
 _FEW_VALUES = 500
@@ -50,7 +51,7 @@ class ZarrWriter:
             self._store,
             name=name,
             shape=shape,
-            dtype={"M": np.dtype(np.int64), "O": np.dtypes.StringDType()}.get(dtype.kind, dtype),
+            dtype=_STORED_TYPES.get(dtype.kind, dtype),
             chunks=chunks,
             dimension_names=dims,
             attributes=dict(_TIME) if dtype.kind == "M" else None,
