@@ -60,6 +60,13 @@ def test_other_schemes_match(monkeypatch, schemes):
     assert not checked(plan_of(KNeighborsRegressor(), schemes, rows=45, columns=17), monkeypatch)
 
 
+@pytest.mark.parametrize("kind", [np.int64, bool])
+def test_ties_among_integers_fall_as_in_a_plain_fit(monkeypatch, kind):
+    cells = np.random.default_rng(0).integers(0, 2, (120, 21))
+    data = rg.Data(cells[:, 1:].astype(kind), cells[:, 0])
+    assert not checked(WholePlan(data, rg.Grid(KNeighborsClassifier(), COUNTS), **NESTED), monkeypatch)
+
+
 def test_rows_that_run_short_are_queried_again(monkeypatch):
     # All of a row's nearest are in its own group, and so never in its training set.
     groups, problem = np.arange(200) // 40, make_problem(rows=200)

@@ -164,13 +164,12 @@ class WideQueryPath(CrossSplitPath):
         settled: dict[int, Answers] = {k: each for k, each in answers.items() if k not in doubts}
         if not doubts:
             return settled
-        X, asked = self._X[train], np.unique(np.concatenate(list(doubts.values())))
-        if not rows_are_independent(self._search, X, self._X[test], self._uses_tree):
+        if not rows_are_independent(self._search, self._X[train], self._X[test], self._uses_tree):
             return settled
-        y = self._table.truth.values[train]
-        plain = NeighboursPath().predict(
-            clone(self._estimator), list(doubts), X, y, [self._X[test[asked]]], None
-        )
+        asked, y = np.unique(np.concatenate(list(doubts.values()))), self._table.truth.values[train]
+        # In their own type, since brute force breaks ties in one way for integers and another for floats.
+        X, in_doubt = self._table.features(train), self._table.features(test[asked])
+        plain = NeighboursPath().predict(clone(self._estimator), list(doubts), X, y, [in_doubt], None)
         for (k, rows), by_test in zip(doubts.items(), plain, strict=True):
             if by_test is not None:
                 for method, values in answers[k].items():
