@@ -18,6 +18,7 @@ import riskgraph as rg
 from riskgraph.data.digests import RowDigests
 from riskgraph.data.features import column_kinds
 from riskgraph.data.rows import Rows
+from riskgraph.models.prepare import Prepare
 
 random = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -115,3 +116,10 @@ def test_a_lazy_frame_is_refused_with_the_way_out():
 def test_polars_is_not_imported_for_other_data():
     code = "import sys, riskgraph as rg; rg.Data([[1], [2]], [1, 2]); assert 'polars' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_model_trained_on_a_frames_array_reads_the_frame_as_that_array():
+    """Stored models were trained so. In an array of numbers, a date is a count of days."""
+    frame = pl.DataFrame({"day": np.arange(5).astype("datetime64[D]"), "size": np.arange(5.0) ** 2})
+    fitted = Prepare().fit(np.asarray(frame))
+    np.testing.assert_allclose(fitted.transform(frame), fitted.transform(np.asarray(frame)))

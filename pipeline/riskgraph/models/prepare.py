@@ -79,8 +79,8 @@ class Prepare(TransformerMixin, BaseEstimator):
             return as_pandas(X)
         names = list(self.kinds_)
         if is_frame(X) and not isinstance(X, pd.DataFrame):
-            # These always have names, and training on an array had only positions.
-            X = as_pandas(X) if isinstance(names[0], str) else as_pandas(X).set_axis(names, axis="columns")
+            # These always have names. A fit without any saw an array, where dates may be counts of days.
+            X = as_pandas(X) if isinstance(names[0], str) else np.asarray(X)
         frame = X[names] if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=names)
         frame = natively_typed(frame)
         if set(self.kinds_.values()) == {"numeric"}:
