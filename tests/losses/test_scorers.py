@@ -177,6 +177,9 @@ def test_among_many_classes_a_score_is_of_the_positive_one_or_of_each_against_th
         (FOUR, "recall", "Set positive, or use 'recall_macro'"),
         (FOUR, make_scorer(metrics.recall_score), "average"),
         (TWO, lambda estimator, X, y: X[:, 0].mean(), "cannot read X"),
+        (AMOUNT, lambda estimator, X, y: estimator.score(X, y), "such as 'r2'"),
+        (TWO, lambda estimator, X, y: estimator.score(X, y), "or 'accuracy'"),
+        (AMOUNT, {"error": "neg_mean_squared_error", "fit": get_scorer("r2")}, "scoring.values"),
         (AMOUNT - 1, "poisson", "every target at least 0"),
         (AMOUNT, "pinball_90", "pinball_0.9"),
     ],
@@ -184,6 +187,28 @@ def test_among_many_classes_a_score_is_of_the_positive_one_or_of_each_against_th
 def test_a_loss_that_does_not_suit_the_data_is_refused_before_any_fit(y, loss, message):
     with pytest.raises(rg.InputError, match=message):
         rg.plan(rg.Data(X, y), "baseline", loss=loss)
+
+
+def test_a_scorer_may_have_an_optional_target():
+    model, truth, outputs = fitted(TWO)
+    loss = as_loss(lambda estimator, X, y=None: np.mean(estimator.predict(X) == y), truth)
+    assert loss.risks(truth, outputs).item() == pytest.approx(1 - model.score(X, TWO))
+
+
+def test_a_score_of_probabilities_may_list_its_labels():
+    y = np.array(["no", "yes"])[TWO]
+    model, truth, outputs = fitted(y)
+    score = rg.Score(partial(metrics.log_loss, labels=["no", "yes"]), greater_is_better=False)
+    assert risk(score, truth, outputs) == pytest.approx(metrics.log_loss(y, model.predict_proba(X)))
+
+
+def test_rescoring_warns_of_a_default_positive_class_that_is_not_scikit_learns(client, tmp_path, recwarn):
+    rg.evaluate(rg.Data(X, 1 - TWO), GaussianNB(), estimate=FOLDS, store=tmp_path, client=client)
+    with pytest.warns(UserWarning, match="positive class of 'f1' is 0"):
+        rg.open(tmp_path).estimate(loss="f1")
+    named = rg.evaluate(rg.Data(X, 1 - TWO, positive=0), GaussianNB(), estimate=FOLDS, client=client)
+    named.estimate(loss="f1")
+    assert not [each for each in recwarn if "positive class" in str(each.message)]
 
 
 def test_costs_can_be_pickled():
@@ -235,6 +260,10 @@ def test_predictions_outside_a_losss_range_cannot_win(loss, client):
     [
         (1 - TWO, None, "f1", "positive_class"),
         (TWO == 0, None, rg.Score(metrics.recall_score, greater_is_better=True), "positive_class"),
+        (1 - 2 * TWO, None, "f1", "positive_class"),
+        (1 + TWO, None, "precision", "positive_class"),
+        (1 + TWO, None, "positive_likelihood_ratio", None),
+        (1 - TWO, None, rg.Score(metrics.roc_auc_score, greater_is_better=True), None),
         (1 - TWO, 0, "f1", None),
         (1 - TWO, None, ["roc_auc", "f1_macro", make_scorer(metrics.f1_score)], None),
         (TWO, None, "f1", None),

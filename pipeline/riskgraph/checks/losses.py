@@ -6,6 +6,7 @@ import numpy as np
 
 from riskgraph.errors import counted, listed
 from riskgraph.losses.names import is_built_in
+from riskgraph.losses.positive_class import default_positive_warning
 from riskgraph.losses.row_losses import HIGHEST_LOG_LOSS
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
@@ -19,16 +20,9 @@ _NEGLIGIBLE = 0.01
 def loss_notices(plan: Plan) -> Iterator[Notice]:
     table, losses = plan.study.table, plan.study.losses
     truth = table.truth
-    # ROC AUC is the same for either class.
-    sided = [loss.name for loss in losses if loss.facts.about_positive and loss.name != "roc_auc"]
-    if sided and not table.positive_is_given and truth.positive == 0 and truth.class_names == [0, 1]:
-        rarer, other = truth.class_names
-        yield Notice(
-            "positive_class",
-            f"The positive class of {listed(sided)} is {rarer!r}, because it is the rarer. scikit-learn "
-            f"takes {other!r}, so its scores on the same splits differ. Set positive to {other!r} to match "
-            f"it, or to {rarer!r} to confirm this.",
-        )
+    warning = default_positive_warning([loss.facts for loss in losses], truth)
+    if warning and not table.positive_is_given:
+        yield Notice("positive_class", warning)
     if any(loss.name == "mape" and is_built_in(loss.facts) for loss in losses) and not truth.values.all():
         yield Notice(
             "zero_target",

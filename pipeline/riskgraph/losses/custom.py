@@ -91,6 +91,8 @@ def from_score(score: Score, truth: Truth) -> SetScore:
         keywords, positive = {"pos_label": 1}, truth.class_names.index(fixed["pos_label"])
     elif positive is None and defaults.get("multi_class") == "raise":
         keywords = {"multi_class": "ovr"}
+    if "labels" in fixed and not (of_labels or is_stated or positive is None):
+        keywords["labels"] = [0, 1]  # as the truth is then coded
     facts = Facts(
         name=name,
         needs=needs,

@@ -40,12 +40,18 @@ class _Replay(BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         return self.truth.labels(self._read("prediction"))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² or accuracy would be a guess: PoissonRegressor's own score, for one, is neither."""
+        raise TypeError("each estimator has a `score` of its own, so name one, such as 'r2' or 'accuracy'")
+
 
 class ReplayedRegressor(RegressorMixin, _Replay):
-    pass
+    score = _Replay.score
 
 
 class ReplayedClassifier(ClassifierMixin, _Replay):
+    score = _Replay.score
+
     @property
     def classes_(self) -> np.ndarray | None:
         return self.truth.classes

@@ -33,7 +33,7 @@ def as_list(given: Any) -> list[Any]:
 def tasks_named_by(given: Any) -> set[str]:
     """The tasks that the first loss can score, if it says."""
     first = next(iter(as_list(given)), None)
-    if _is_matrix(first):
+    if _is_matrix(first) and not _is_dict_of_scorers(first):
         return {"classification"}
     return {task for loss in losses_named(first) for task in loss.tasks} if isinstance(first, str) else set()
 
@@ -62,6 +62,8 @@ def as_loss(given: Any, truth: Truth) -> Loss:
         loss = next((each for each in losses_named(given) if truth.task in each.tasks), None)
     elif isinstance(given, Score):
         loss = from_score(given, truth)
+    elif _is_dict_of_scorers(given):
+        raise refuse("loss", "a list, where there are several", given, "Pass list(scoring.values()).")
     elif _is_matrix(given):
         loss = from_costs(given, truth) if truth.class_count else None
     elif is_scorer(given):
@@ -87,6 +89,10 @@ def _described(truth: Truth) -> str:
     if not truth.class_count:
         return f"targets as low as {truth.values.min():g}"
     return f"{truth.class_count} classes{' and weights' * (truth.weights is not None)}"
+
+
+def _is_dict_of_scorers(given: Any) -> bool:
+    return isinstance(given, Mapping) and any(isinstance(v, str) or callable(v) for v in given.values())
 
 
 def _is_matrix(given: Any) -> bool:

@@ -27,13 +27,14 @@ _log = logging.getLogger("riskgraph")
 
 
 def is_scorer(given: Any) -> bool:
-    """Whether it must be called with three arguments, where a loss of rows takes two."""
+    """Whether it needs three arguments, or is of (estimator, X, y=None). A loss of rows takes two."""
     try:
         parameters = inspect.signature(given).parameters.values()
     except (TypeError, ValueError):  # no function, or a compiled one
         return False
     by_position = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return sum(each.default is each.empty for each in by_position) == 3
+    needed = sum(each.default is each.empty for each in by_position)
+    return needed == 3 or (needed == 2 < len(by_position) and by_position[1].name == "X")
 
 
 def from_scorer(scorer: Callable[..., float], truth: Truth) -> SetScore:

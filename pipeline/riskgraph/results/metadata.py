@@ -121,6 +121,7 @@ class RunMetadata(RunSummary):
     """
 
     positive: Any = None
+    positive_is_default: bool | None = None
     origin: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, str] | None = None
     held_out: int = 0
@@ -154,7 +155,7 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 
 # The keys of the root's attributes that the marker repeats.
 SUMMARY_KEYS = (*(each.name for each in fields(RunSummary)), "title")
-_ONLY_IF_SET = ("name", "batch", "holdout", "chosen", "workflow")
+_ONLY_IF_SET = ("name", "batch", "holdout", "chosen", "workflow", "positive_is_default")
 
 
 def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:

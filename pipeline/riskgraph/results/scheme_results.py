@@ -1,5 +1,6 @@
 """One scheme's stored results, scored by a loss of the run or by another."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from riskgraph.losses.base import Facts, Loss, RowLoss
 from riskgraph.losses.class_effects import class_effects, mean_by_class
 from riskgraph.losses.names import find_stored, is_built_in
 from riskgraph.losses.outputs import OUTPUTS, Outputs
+from riskgraph.losses.positive_class import default_positive_warning
 from riskgraph.losses.resolve import as_list, as_losses
 from riskgraph.losses.splits import Tested
 from riskgraph.results.metadata import metadata_of
@@ -129,6 +131,9 @@ class SchemeResults:
             risks = self["risk"][names.index(facts.name)]
             return Scored(facts, risks, facts.name in self.group.attrs["pooled"], loss, True)
         (loss,) = as_losses([given], self.data.truth)
+        warning = default_positive_warning([loss.facts], self.data.truth)
+        if warning and self.metadata.positive_is_default:  # the run's notices cover only its own losses
+            warnings.warn(warning, stacklevel=1)
         is_pooled = self.tested.needs_pooling(loss)
         risks = np.hstack([self.tested.risks(loss, self.outputs(slab), is_pooled) for slab in self.slabs()])
         if np.isnan(risks).all():
