@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from riskgraph.data.spelling import TEXT
 from riskgraph.data.zones import without_zones
 
 CLEAN = """size,count,town,day,label
@@ -15,7 +16,7 @@ FEATURES = pd.DataFrame(
     {
         "size": [1.5, 2.25, np.nan, -4.5],
         "count": [3, 1200, 5, 6],
-        "town": pd.array(["Orléans", "Paris", "Paris", None], dtype="str"),
+        "town": pd.array(["Orléans", "Paris", "Paris", None], dtype=TEXT),
         "day": pd.to_datetime(["2024-01-31", "2024-02-01", "2024-02-02", "2024-03-13"]).as_unit("us"),
     }
 )

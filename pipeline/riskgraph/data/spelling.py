@@ -7,6 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+# What pandas 3 calls "str". Before it, that name means objects, and turns a missing cell into "nan".
+TEXT = (
+    pd.StringDtype("pyarrow_numpy") if pd.__version__.startswith("2.2.") else pd.StringDtype(na_value=np.nan)
+)
+
 
 def is_untyped(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.StringDtype)
@@ -27,6 +32,6 @@ def spelled(value: Any, decimal: str = ".") -> str | None:
 
 def as_text(column: pd.Series, decimal: str = ".") -> pd.Series:
     if is_untyped(column):
-        return column.astype("str")
+        return column.astype(TEXT)
     texts = [spelled(value, decimal) for value in column.astype(object)]
-    return pd.Series(texts, index=column.index, name=column.name, dtype="str")
+    return pd.Series(texts, index=column.index, name=column.name, dtype=TEXT)

@@ -1,6 +1,6 @@
 """Cells as text, and where in a file each came from.
 
-A loaded frame is indexed by (file, line). Its columns are `str` where the file gave no type, `category`
+A loaded frame is indexed by (file, line). Its columns are `TEXT` where the file gave no type, `category`
 where it declared text, and numbers, booleans or dates where it declared those.
 """
 
@@ -10,6 +10,8 @@ import numbers
 import numpy as np
 import pandas as pd
 
+from riskgraph.data.spelling import TEXT
+
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N", "None")
 
 
@@ -17,10 +19,15 @@ def is_text(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
 
 
+def matches(cells: pd.Series, pattern: str) -> pd.Series:
+    """Whether each whole cell matches. Old pandas' `fullmatch` is wrong for "a|b" and missing cells."""
+    return cells.str.contains(f"^(?:{pattern})$", na=False)
+
+
 def tidied(cells: pd.Series) -> pd.Series:
     """Without the differences that nobody can see; an empty cell is missing."""
-    cells = cells.astype("str")
-    if not cells.str.isascii().all():
+    cells = cells.astype(TEXT)
+    if cells.str.contains(r"[^\x00-\x7f]", na=False).any():
         cells = cells.str.normalize("NFC").str.replace("[\u00a0\u202f]", " ", regex=True)
     cells = cells.str.strip(" \t\r\n\0\ufeff\u200b\u3000")
     return cells.mask(cells == "")

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.features import column_kind
-from riskgraph.data.spelling import as_text, is_untyped
+from riskgraph.data.spelling import TEXT, as_text, is_untyped
 from riskgraph.errors import InputError
-from riskgraph.reading.cells import MISSING, first_of, is_scalar_column, is_text, without_markers
+from riskgraph.reading.cells import MISSING, first_of, is_scalar_column, is_text, matches, without_markers
 from riskgraph.reading.dates import as_dates, follows_format, looks_like_date
 from riskgraph.reading.format_options import FormatOptions
 
@@ -24,7 +24,7 @@ _SAMPLE_VALUES = 2000
 
 
 def looks_like_number(cells: pd.Series) -> pd.Series:
-    return cells.str.fullmatch(_NUMBER_LIKE)
+    return matches(cells, _NUMBER_LIKE)
 
 
 def guess_kind(column: pd.Series, date_format: str | None = None) -> str:
@@ -32,7 +32,7 @@ def guess_kind(column: pd.Series, date_format: str | None = None) -> str:
     if not is_text(column):
         return "categorical" if column.dtype.kind == "b" else column_kind(column)
     is_declared = column.dtype == "category"
-    counts = column.astype("str").value_counts(sort=False)
+    counts = column.astype(TEXT).value_counts(sort=False)
     counts = counts[~counts.index.isin(MISSING)]
     if counts.empty:
         return "categorical" if is_declared else "numeric"
@@ -43,7 +43,7 @@ def guess_kind(column: pd.Series, date_format: str | None = None) -> str:
         # Counting distinct values as well finds numbers among many cells of "-" or "unknown".
         return bool(chosen.mean() > 0.5 or np.average(chosen, weights=counts) > 0.5)
 
-    plain_numbers = values.str.fullmatch(_NUMBER)
+    plain_numbers = matches(values, _NUMBER)
     if plain_numbers.all():
         return "categorical" if is_declared else "numeric"
     if are_most(looks_like_date(values) | (follows_format(values, date_format) & ~plain_numbers)):
@@ -74,10 +74,10 @@ def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
         numbers = column.astype(float)
     else:
         texts = as_text(column, decimal)
-        if texts.str.fullmatch(_WHOLE).all():
+        if matches(texts, _WHOLE).all():
             return texts.astype("int64[pyarrow]").astype(np.int64)
         cells = _plain_spelling(without_markers(texts), decimal)
-        if (bad := cells.notna() & ~cells.str.fullmatch(_NUMBER)).any():
+        if (bad := cells.notna() & ~matches(cells, _NUMBER)).any():
             raise _not_numbers(texts, bad, decimal)
         numbers = cells.astype("float64[pyarrow]").astype(float)
     is_whole = ((numbers.abs() < _LARGEST_EXACT_FLOAT) & (numbers == numbers.round())).all()
@@ -87,7 +87,7 @@ def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
 def parsed_numbers(cells: pd.Series, decimal: str) -> pd.Series:
     """NaN for every cell that is not a number."""
     cells = _plain_spelling(cells, decimal)
-    return cells.where(cells.str.fullmatch(_NUMBER)).astype("float64[pyarrow]").astype(float)
+    return cells.where(matches(cells, _NUMBER)).astype("float64[pyarrow]").astype(float)
 
 
 def ungrouped(column: pd.Series, thousands: str, decimal: str) -> pd.Series:
@@ -95,7 +95,7 @@ def ungrouped(column: pd.Series, thousands: str, decimal: str) -> pd.Series:
     if not is_untyped(column):
         return column
     grouped = rf"[+−-]?[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+(?:[{decimal}][0-9]*)?"
-    return column.mask(column.str.fullmatch(grouped), column.str.replace(thousands, ""))
+    return column.mask(matches(column, grouped), column.str.replace(thousands, ""))
 
 
 def check_scalars(column: pd.Series) -> None:
@@ -111,7 +111,7 @@ def _plain_spelling(cells: pd.Series, decimal: str) -> pd.Series:
     if decimal == ",":
         # Swapping the two marks makes a point in a file of decimal commas an error, not a decimal.
         cells = cells.str.replace(",", "\0").str.replace(".", ",").str.replace("\0", ".")
-    spaced = cells.str.fullmatch(_SPACED)
+    spaced = matches(cells, _SPACED)
     return cells.mask(spaced, cells.str.replace("[ '’]", "", regex=True)) if spaced.any() else cells
 
 

@@ -95,11 +95,13 @@ def _spellings_that_fit(cell: str) -> list[str]:
 
 def _parsed(cells: pd.Series, spelling: str) -> pd.Series:
     # pandas reads "now" and "today" under any format.
-    return pd.to_datetime(cells.where(cells.str.contains(r"\d")), format=spelling, utc=True, errors="coerce")
+    return pd.to_datetime(
+        cells.where(cells.str.contains(r"\d", na=False)), format=spelling, utc=True, errors="coerce"
+    )
 
 
 def _check_zones(cells: pd.Series) -> None:
-    zoned = cells.str.contains(_ZONE)
+    zoned = cells.str.contains(_ZONE, na=False)
     local = cells.notna() & ~zoned
     if zoned.any() and local.any():
         raise InputError(

@@ -13,6 +13,7 @@ from typing import IO
 import duckdb
 import pandas as pd
 
+from riskgraph.data.spelling import TEXT
 from riskgraph.errors import InputError, refuse
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.memory import BYTES_A_CELL, Budget
@@ -59,7 +60,7 @@ def delimited_cells(file: IO[bytes], name: str, options: FormatOptions, budget: 
     batches = []
     while batch := dict(islice(even_rows, _BATCH_CELLS // width + 1)):
         budget.spend(BYTES_A_CELL * width * len(batch))
-        batches.append(pd.DataFrame(list(batch.values()), index=list(batch), dtype="str"))
+        batches.append(pd.DataFrame(list(batch.values()), index=list(batch), dtype=TEXT))
     return pd.concat(batches)
 
 

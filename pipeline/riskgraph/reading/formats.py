@@ -9,7 +9,7 @@ import arff
 import pandas as pd
 from pyarrow import parquet
 
-from riskgraph.data.spelling import as_text, spelled
+from riskgraph.data.spelling import TEXT, as_text, spelled
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.reading.cells import is_scalar_column, tidied
 from riskgraph.reading.delimited import text_lines
@@ -44,7 +44,7 @@ def workbook_cells(file: IO[bytes], name: str, options: FormatOptions, budget: B
     width = max(map(len, rows.values()), default=0)
     budget.expect(BYTES_A_CELL * len(rows) * width)
     padded = [row + [None] * (width - len(row)) for row in rows.values()]
-    return pd.DataFrame(padded, index=list(rows), dtype="str")
+    return pd.DataFrame(padded, index=list(rows), dtype=TEXT)
 
 
 def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Budget) -> pd.DataFrame:
@@ -89,7 +89,7 @@ def arff_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Budge
         budget.spend(BYTES_A_CELL * len(row))
         rows.append(row)
     frame = pd.DataFrame(rows, columns=[attribute for attribute, _ in content["attributes"]], dtype=object)
-    kinds = {key: float if kind in ("NUMERIC", "REAL") else "str" for key, kind in content["attributes"]}
+    kinds = {key: float if kind in ("NUMERIC", "REAL") else TEXT for key, kind in content["attributes"]}
     return _declared(frame.astype(kinds))
 
 

@@ -5,15 +5,15 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from riskgraph.data.spelling import is_untyped
+from riskgraph.data.spelling import TEXT, is_untyped
 from riskgraph.errors import InputError, listed
-from riskgraph.reading.cells import MISSING, place, tidied
+from riskgraph.reading.cells import MISSING, matches, place, tidied
 from riskgraph.reading.columns import guess_kind, looks_like_number, parsed_numbers
 from riskgraph.reading.dates import looks_like_date
 
 _SAMPLE_ROWS = 1000
 _MOST_TITLE_ROWS = 30
-_TOTAL = r"(?:grand |sub)?totals?:?|sum:?|average:?"
+_TOTAL = r"(?i:(?:grand |sub)?totals?|sum|average):?"
 # Among fewer rows, the last may be the sum of the others by chance.
 _FEWEST_SUMMED_ROWS = 5
 
@@ -37,7 +37,7 @@ def named_columns(cells: pd.DataFrame, file: str, header: bool | None) -> pd.Dat
 
 def check_names(frame: pd.DataFrame, file: str, expected: Collection[object]) -> None:
     """Names are neither numbers nor dates, and one is `expected` or stands above numbers or dates."""
-    names = pd.Series(frame.columns, dtype="str")
+    names = pd.Series(frame.columns, dtype=TEXT)
     if not (looks_like_number(names) | looks_like_date(names)).any():
         asked = {name.strip().casefold() for name in expected if isinstance(name, str)}
         for position, (name, column) in enumerate(frame.head(_SAMPLE_ROWS).items()):
@@ -67,13 +67,13 @@ def check_totals(frame: pd.DataFrame, decimal: str) -> None:
     """A row of totals under one file's rows would be learned from, and scored, as if it were data."""
     if len(frame) <= _FEWEST_SUMMED_ROWS:
         return
-    last = frame.iloc[-1][[is_untyped(column) for _, column in frame.items()]].astype("str")
-    labels = last.index[last.str.fullmatch(_TOTAL, case=False)]
+    last = frame.iloc[-1][[is_untyped(column) for _, column in frame.items()]].astype(TEXT)
+    labels = last.index[matches(last, _TOTAL)]
     is_labelled = any((frame[name] == last[name]).sum() == 1 for name in labels)
     totals = parsed_numbers(last, decimal).dropna()
     sums = 0
     # The first rows rule out nearly every column, at little cost.
-    top = pd.Series(frame.iloc[:_FEWEST_SUMMED_ROWS][totals.index].to_numpy().ravel(), dtype="str")
+    top = pd.Series(frame.iloc[:_FEWEST_SUMMED_ROWS][totals.index].to_numpy().ravel(), dtype=TEXT)
     top_numbers = parsed_numbers(top, decimal).to_numpy().reshape(_FEWEST_SUMMED_ROWS, len(totals))
     candidates = totals[~(top_numbers >= totals.to_numpy()).any(axis=0)]
     for name, total in candidates.items() if 2 * len(candidates) > len(totals) else ():

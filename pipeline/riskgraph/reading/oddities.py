@@ -10,7 +10,7 @@ from riskgraph.data.features import column_kind
 from riskgraph.data.spelling import is_untyped
 from riskgraph.errors import listed
 from riskgraph.notices import Notice
-from riskgraph.reading.cells import MISSING
+from riskgraph.reading.cells import MISSING, matches
 from riskgraph.reading.columns import looks_like_number
 from riskgraph.reading.roles import ZERO_PADDED
 
@@ -79,17 +79,17 @@ def _number_oddities(cells: pd.Series, values: pd.Series) -> Iterator[str]:
     if _DATE_NAME.search(str(cells.name)) and any(values.between(*span).all() for span in _DATE_NUMBERS):
         yield "dates_as_numbers"
     if is_untyped(cells):
-        if cells.str.fullmatch(ZERO_PADDED).any():
+        if matches(cells, ZERO_PADDED).any():
             yield "padded_numbers"
         # Thousands with points: 950 and 1.250 together, and nothing like 1.25 or 1250.
-        grouped, small = cells.str.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}"), cells.str.fullmatch(r"[0-9]{1,3}")
+        grouped, small = matches(cells, r"[1-9][0-9]{0,2}\.[0-9]{3}"), matches(cells, r"[0-9]{1,3}")
         if grouped.any() and small.any() and (grouped | small | cells.isin(MISSING) | cells.isna()).all():
             yield "grouped_digits"
 
 
 def _category_oddities(values: pd.Series, is_chosen: bool) -> Iterator[str]:
     sample = values.head(_SAMPLE_VALUES)
-    is_measurement = looks_like_number(sample) | sample.str.fullmatch(_MEASUREMENT)
+    is_measurement = looks_like_number(sample) | matches(sample, _MEASUREMENT)
     if not is_chosen and len(values) >= _FEWEST_MEASUREMENTS and is_measurement.mean() > 0.5:
         yield "numbers_as_text"
     elif len(values) > MANY_CATEGORIES:

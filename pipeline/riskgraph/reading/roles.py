@@ -11,7 +11,7 @@ import pandas as pd
 from riskgraph.data.spelling import as_text, is_untyped
 from riskgraph.errors import InputError, is_whole, listed, nearest, refuse
 from riskgraph.notices import Notice
-from riskgraph.reading.cells import first_of, is_text, place, without_markers
+from riskgraph.reading.cells import first_of, is_text, matches, place, without_markers
 from riskgraph.reading.columns import as_numbers, check_scalars, guess_kind
 from riskgraph.reading.dates import as_dates, follows_format
 from riskgraph.reading.format_options import FormatOptions
@@ -108,7 +108,7 @@ def _folded(name: str) -> str:
 def _holds_numbers(column: pd.Series, task: str | None) -> bool:
     if task == "regression":
         return True
-    is_padded = is_untyped(column) and column.str.fullmatch(ZERO_PADDED).any()
+    is_padded = is_untyped(column) and matches(column, ZERO_PADDED).any()
     return guess_kind(column) == "numeric" and not is_padded
 
 
