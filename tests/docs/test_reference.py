@@ -85,7 +85,6 @@ def test_the_reference_lists_the_classes_that_are_returned():
     assert ours <= listed
 
 
-@pytest.mark.xfail(reason="Some docstrings are not yet complete; --runxfail shows what they lack.")
 @pytest.mark.parametrize("name", SHOWS_MEMBERS)
 def test_the_docstring_is_complete(name):
     lacking = [f"{key} lacks {gap}" for key, thing in shown(name).items() for gap in gaps(key, thing)]
