@@ -102,7 +102,10 @@ def penguins(options):
 
     data = rg.read(options.table, target="species")
     plan = make_plan(make_study(data, None))
-    searches = [(search.estimator, search.grid) for search in plan.study.candidates.searches.values()]
+    searches = [
+        (search.estimator, {f"model__{name}": values for name, values in search.grid.items()})
+        for search in plan.study.candidates.searches.values()
+    ]
     splits = [(split.train.positions(), split.test.positions()) for split in plan.outer.splits]
     ours = process(COMMAND, "run", options.table, "--target", "species", "--json")
     with tempfile.NamedTemporaryFile() as file:
