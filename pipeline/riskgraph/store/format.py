@@ -10,6 +10,8 @@ from riskgraph.store.location import STAMP_PATTERN
 FORMAT_VERSION = 1
 RUN_PATTERN = STAMP_PATTERN + "-[0-9a-f]{4}"
 CHUNK_BYTES = 8 * 2**20
+METADATA = "zarr.json"
+TIME_ATTRIBUTES = {"units": "nanoseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
 
 
 class UnreadableError(RunError):

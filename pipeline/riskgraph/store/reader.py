@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from riskgraph.errors import InputError, counted, listed, nearest, refuse
-from riskgraph.store.format import RUN_PATTERN, UnreadableError, check_format, checksum
+from riskgraph.store.format import METADATA, RUN_PATTERN, UnreadableError, check_format, checksum
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.stored_run import StoredRun
 
@@ -101,7 +101,7 @@ def _stores_near(location: StoreLocation) -> str:
 
 
 def open_run(location: StoreLocation, run: str) -> StoredRun:
-    from riskgraph.store.zarr_files import METADATA, read_groups
+    from riskgraph.store.zarr_reader import read_groups
 
     folder, marker = f"runs/{run}.zarr", read_marker(location, run, dict)
     path, found = location.url(folder), location.sizes(folder, deep=True)

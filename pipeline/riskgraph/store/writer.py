@@ -27,7 +27,7 @@ class RunWriter:
         self._kept: dict[str, np.ndarray] = {}
         self._zarr = None
         if location is not None:
-            from riskgraph.store.zarr_files import ZarrWriter
+            from riskgraph.store.zarr_writer import ZarrWriter
 
             self._zarr = ZarrWriter(location, self._folder)
 
