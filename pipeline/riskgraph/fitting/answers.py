@@ -78,7 +78,7 @@ class AnswerReader:
             return None
         values = np.asarray(values, dtype=float)
         # Three pairs of classes would pass for three classes.
-        if len(self._columns) > 2 and _has_pairs(decider := _decider(self._estimator)):
+        if len(self._columns) > 2 and decides_by_pairs(decider := _decider(self._estimator)):
             if not is_a(decider, "sklearn.svm", "SVC", "NuSVC"):
                 return None
             values = _from_pairs(values, len(self._columns))
@@ -110,12 +110,12 @@ def _checked_probabilities(values: np.ndarray) -> np.ndarray:
     return np.where(is_unknown[..., None], np.nan, values) if is_unknown.any() else values
 
 
-def _has_pairs(estimator: Any) -> bool:
+def decides_by_pairs(estimator: Any) -> bool:
     """Whether it, or an estimator that it wraps, decides between pairs of classes."""
     if getattr(estimator, "decision_function_shape", None) == "ovo":
         return True
     wrapped = (getattr(estimator, name, None) for name in ("estimator", "final_estimator"))
-    return any(_has_pairs(innermost(each)) for each in wrapped if each is not None)
+    return any(decides_by_pairs(innermost(each)) for each in wrapped if each is not None)
 
 
 def _decider(estimator: Any) -> Any:

@@ -27,17 +27,23 @@ def surroundings(sharing: SharingPlan) -> Iterator[None]:
         # `catch_warnings` is not safe among threads.
         if getattr(warnings.showwarning, "func", None) is not _hear:
             warnings.showwarning = functools.partial(_hear, warnings.showwarning)
+    # A fit may hold a study of its own.
+    outer = _here.heard if is_inside_a_fit() else None
     rng_state, _here.heard = get_rng_state(), []
     try:
         with sklearn.config_context(**sharing.settings):
             yield
     finally:
-        del _here.heard
+        _here.heard = outer
         set_rng_state(rng_state)
         with _lock:
             limit = _limits.pop()
             if not _limits:
                 limit.restore_original_limits()
+
+
+def is_inside_a_fit() -> bool:
+    return getattr(_here, "heard", None) is not None
 
 
 @functools.lru_cache(maxsize=1)
@@ -53,7 +59,7 @@ def take_warning() -> str:
 
 
 def _hear(show: Any, message: Any, category: type[Warning], *where: Any) -> None:
-    if hasattr(_here, "heard"):
+    if is_inside_a_fit():
         first_line = str(message).strip().partition("\n")[0]
         _here.heard.append(f"{category.__name__}: {first_line[:200]}")
     else:

@@ -92,7 +92,7 @@ def _scores(scorer: Scorer, facts: Facts, truth: Truth, outputs: Outputs) -> np.
     return scores if facts.flipped else -scores
 
 
-def _made_up(truth: Truth) -> Outputs:
+def made_up_outputs(truth: Truth) -> Outputs:
     """Outputs of every kind, some right and some wrong."""
     prediction = np.where(np.arange(len(truth)) % 2, truth.values, np.roll(truth.values, 1))[None]
     if not truth.class_count:
@@ -107,7 +107,7 @@ def _try(scorer: Scorer, truth: Truth, outputs: Outputs) -> tuple[float, set[str
 
 
 def _needs(scorer: Scorer, truth: Truth) -> str:
-    outputs = _made_up(truth)
+    outputs = made_up_outputs(truth)
     asked = _try(scorer, truth, outputs)[1]
     first = next((name for name in ("probability", "decision") if name in asked), None)
     if first is None:
@@ -122,7 +122,7 @@ def _needs(scorer: Scorer, truth: Truth) -> str:
 def _is_defined(scorer: Scorer, truth: Truth) -> bool:
     """Some scorers of probabilities can do without a class, such as log_loss when it is given the labels."""
     try:
-        return has_all_classes(truth) or bool(np.isfinite(_try(scorer, truth, _made_up(truth))[0]))
+        return has_all_classes(truth) or bool(np.isfinite(_try(scorer, truth, made_up_outputs(truth))[0]))
     except ValueError:
         return False
 

@@ -17,6 +17,9 @@ from riskgraph.schemes.leaks import check_no_leak
 
 
 class Foreign(Scheme):
+    def check(self, table: Table, split: Split, name: str) -> None:
+        check_no_leak(table, split, name)
+
     def _checked(
         self, table: Table, rows: Rows, pairs: Iterable[tuple[np.ndarray, np.ndarray]]
     ) -> list[Split]:
@@ -24,7 +27,7 @@ class Foreign(Scheme):
         if not splits:
             raise InputError(f"{self} must give at least one split; it gave none. Try rg.KFold(5).")
         for number, split in enumerate(splits):
-            check_no_leak(table, split, f"Split {number} of {self}")
+            self.check(table, split, f"Split {number} of {self}")
         if _move_forward(splits):
             return [replace(split, fold=number) for number, split in enumerate(splits)]
         return _as_partitions(splits, rows) or [replace(s, repeat=number) for number, s in enumerate(splits)]
