@@ -38,12 +38,12 @@ def test_a_page_of_a_time_series(forecast, tmp_path):
     [
         ({"select": rg.KFold(3)}, "its score there is optimistic", 3),
         ({"select": rg.Race(rg.KFold(5))}, "after a race", 3),
-        ({"select": rg.Holdout(), "estimate": rg.Holdout()}, "McNemar's exact test", 7),
-        ({"estimate": rg.LeaveOneOut(), "loss": "f1"}, "leave-one-out cross-validation", 6),
-        ({"estimate": rg.Bootstrap(5)}, "which has no interval", 6),
-        ({"estimate": rg.Bootstrap(3, rg.KFold(2))}, "2 splits within each of 3 bootstrap", 7),
-        ({"estimate": rg.Bates(3, repeats=2)}, "2 repeats of 3-fold cross-validation", 7),
-        ({"estimate": rg.ConservativeZ(2, halvings=2)}, "conservative Z", 7),
+        ({"select": rg.Holdout(), "estimate": rg.Holdout()}, "McNemar's exact test", 10),
+        ({"estimate": rg.LeaveOneOut(), "loss": "f1"}, "leave-one-out cross-validation", 7),
+        ({"estimate": rg.Bootstrap(5)}, "which has no interval", 9),
+        ({"estimate": rg.Bootstrap(3, rg.KFold(2))}, "2 splits within each of 3 bootstrap", 10),
+        ({"estimate": rg.Bates(3, repeats=2)}, "2 repeats of 3-fold cross-validation", 10),
+        ({"estimate": rg.ConservativeZ(2, halvings=2)}, "conservative Z", 10),
         ({"estimate": rg.KFold(3), "keep": "risks"}, "Nadeau and Bengio", 4),
     ],
 )

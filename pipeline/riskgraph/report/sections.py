@@ -132,7 +132,8 @@ def _tuning(run: Run, loss: Any) -> list[PageSection]:
 
 
 def _predictions(run: Run, loss: Any) -> list[PageSection]:
-    views = (plots.roc, plots.calibration, plots.confusion, plots.residuals)
+    rankings = (plots.roc, plots.precision_recall, plots.lift)
+    views = (*rankings, plots.calibration, plots.cost, plots.confusion, plots.residuals)
     drawn = pictures(partial(plots.over_time, run, loss=loss), *(partial(view, run) for view in views))
     text = "Every prediction here is of a row that its model was not trained on."
     return [PageSection("Where do the predictions go wrong?", text, drawn)] if drawn else []

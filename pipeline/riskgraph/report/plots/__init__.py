@@ -1,20 +1,25 @@
 """Plots of a stored run. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from riskgraph.report.plots.classes import calibration, confusion, roc
+from riskgraph.report.plots.classes import calibration, confusion
+from riskgraph.report.plots.costs import cost
 from riskgraph.report.plots.intervals import differences, risks
 from riskgraph.report.plots.landscape import parameters
 from riskgraph.report.plots.plan_graph import graph
+from riskgraph.report.plots.ranked_rows import lift, precision_recall, roc
 from riskgraph.report.plots.ranks import critical_difference
 from riskgraph.report.plots.rows import over_time, residuals, splits
 
 __all__ = [
     "calibration",
     "confusion",
+    "cost",
     "critical_difference",
     "differences",
     "graph",
+    "lift",
     "over_time",
     "parameters",
+    "precision_recall",
     "residuals",
     "risks",
     "roc",
