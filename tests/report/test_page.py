@@ -109,7 +109,7 @@ def test_the_page_in_a_browser(awkward, browser, tmp_path):
     names = awkward.risk["model"].to_numpy().tolist()
     assert page.locator("table").first.locator("td:first-child").all_inner_texts() == names
     assert "n_neighbors=-1" in page.locator("#failures").inner_text()
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 10
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
     with page.expect_download() as started:
         page.get_by_text("risks.csv").click()
