@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from riskgraph.diagnostics.learning_curve import learning_curve as learning_curve
     from riskgraph.diagnostics.stored import open_diagnostic as open_diagnostic
     from riskgraph.diagnostics.structural_risk import structural_risk as structural_risk
+    from riskgraph.drop_in.search_cv import GridSearchCV as GridSearchCV
+    from riskgraph.drop_in.search_cv import RandomizedSearchCV as RandomizedSearchCV
     from riskgraph.errors import InputError as InputError
     from riskgraph.errors import RunError as RunError
     from riskgraph.evaluation.evaluate import evaluate as evaluate
@@ -54,11 +56,13 @@ _HOMES = {
     "ConservativeZ": "schemes.strict",
     "Data": "data.data",
     "Grid": "models.search",
+    "GridSearchCV": "drop_in.search_cv",
     "Holdout": "schemes.holdout",
     "InputError": "errors",
     "KFold": "schemes.folds",
     "LeaveOneOut": "schemes.folds",
     "Race": "schemes.race",
+    "RandomizedSearchCV": "drop_in.search_cv",
     "Run": "runs.run",
     "RunError": "errors",
     "SameFolds": "schemes.same_folds",

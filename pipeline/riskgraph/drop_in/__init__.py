@@ -1,0 +1,1 @@
+"""scikit-learn's search classes, with the fits made by riskgraph."""

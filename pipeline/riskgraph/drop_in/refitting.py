@@ -1,0 +1,43 @@
+"""The best candidate, fitted on all the rows."""
+
+import time
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from riskgraph.drop_in.finished_fits import FinishedFits
+from riskgraph.models.anatomy import parameters
+from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.search import Params
+
+
+def refit(fits: FinishedFits, setting: Params) -> tuple[Any, float]:
+    """The fitted estimator, and the seconds that its fit took. The run's own serves if it is the same."""
+    request, estimator = fits.request, fits.request.build(setting)
+    number = request.find(setting).number
+    recipe = fits.recipe_of[number]
+    is_runs_best = recipe == fits.recipe_of[fits.run.best.candidate]
+    # A fit that warned is made again, so that the user hears the warning.
+    if is_runs_best and recipe not in fits.ledger.warnings and _restore(fits.final_model, estimator):
+        return fits.final_model, float(fits.ledger.seconds[fits.training_set(fits.table.all_rows), recipe])
+    started = time.perf_counter()
+    estimator.fit(request.X, request.y, **request.fit_params)
+    return estimator, time.perf_counter() - started
+
+
+def _restore(fitted: Any, wanted: Any) -> bool:
+    """Gives `fitted` the user's unset seeds and NumPy scalars back, if it then has the user's parameters."""
+    if type(fitted) is not type(wanted):
+        return False
+    originals = {
+        name: value
+        for name, value in parameters(wanted).items()
+        if isinstance(value, np.generic) or (value is None and name.endswith("random_state"))
+    }
+    prints = Fingerprints()
+    if prints.of(clone(fitted).set_params(**originals)) != prints.of(clone(wanted)):
+        return False
+    if originals:
+        fitted.set_params(**originals)
+    return True
