@@ -15,19 +15,23 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.utils.validation import check_is_fitted
 
 from riskgraph.data.features import column_kind, natively_typed
 from riskgraph.data.frames import as_pandas, is_frame
 from riskgraph.data.spelling import as_text
 from riskgraph.data.zones import Zone, zone_of
+from riskgraph.errors import refuse
 
 MOST_CATEGORIES = 50
 _WORDS_OF_A_COLUMN = 200
 _DENSE_COLUMNS = 100
+_PARTS_OF_A_DATE = ("days", "month", "weekday", "hour")
 _WORD = r"(?u)\b\w+\b"
 
 
-class Prepare(TransformerMixin, BaseEstimator):
+# scikit-learn must not wrap the output in a frame, which would refuse sparse text.
+class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     """Imputes and standardises numbers, one-hot encodes categories, and turns dates and text into numbers.
 
     Sparse matrices and lists of text stay sparse, unless `dense` asks for their leading components.
@@ -68,6 +72,20 @@ class Prepare(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         return self._finished(self.encoder_.transform(self._typed(X)))
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """A name for each column that `transform` gives, such as "age", "age_missing" or "job_student"."""
+        check_is_fitted(self)
+        if self.reducer_ is not None:
+            return self.reducer_.get_feature_names_out()
+        if self.kinds_ is None:
+            return self.encoder_.get_feature_names_out(input_features)
+        names = [name if isinstance(name, str) else f"x{place}" for place, name in enumerate(self.kinds_)]
+        if input_features is not None and len(input_features) != len(names):
+            rule = f"a name for each of the {len(names)} columns"
+            raise refuse("input_features", rule, list(input_features), "Leave it out.")
+        names = names if input_features is None else list(map(str, input_features))
+        return np.array(list(_encoded_names(self.encoder_, names, list(self.kinds_.values()))), dtype=object)
+
     def _finished(self, encoded: Any) -> Any:
         if self.reducer_ is not None:
             return self.reducer_.transform(encoded)
@@ -99,6 +117,32 @@ def unseen_categories(fitted: Prepare, X: pd.DataFrame) -> Iterator[tuple[Any, l
         texts, known = as_text(X[name]).dropna(), fitted.encoder_["categorical"].categories_[place]
         if unseen := texts[~texts.isin(known)].tolist():
             yield name, unseen
+
+
+def _encoded_names(encoder: Any, names: list[str], kinds: list[str]) -> Iterator[str]:
+    """In the order of `_column_encoder`."""
+    by_kind: dict[str, list[str]] = {"numeric": [], "categorical": [], "text": []}
+    for name, kind in zip(names, kinds, strict=True):
+        if kind == "date":
+            by_kind["numeric"] += [f"{name}_{part}" for part in _PARTS_OF_A_DATE]
+        else:
+            by_kind[kind].append(name)
+    steps = encoder.named_transformers_ if isinstance(encoder, ColumnTransformer) else {"numeric": encoder}
+    if numbers := by_kind["numeric"]:
+        yield from numbers
+        yield from (f"{numbers[place]}_missing" for place in steps["numeric"][0].indicator_.features_)
+    for place, name in enumerate(by_kind["categorical"]):
+        values, rare = (
+            steps["categorical"].categories_[place],
+            steps["categorical"].infrequent_categories_[place],
+        )
+        common = values if rare is None else values[~pd.Index(values).isin(rare)]
+        yield from (f"{name}_{value or 'missing'}" for value in common)
+        if rare is not None:
+            yield f"{name}_infrequent"
+    vectorizers = [step for key, step in steps.items() if key.startswith("text")]
+    for name, words in zip(by_kind["text"], vectorizers, strict=True):
+        yield from (f"{name}_{word}" for word in words.get_feature_names_out())
 
 
 def _kind(column: pd.Series) -> str:
@@ -143,7 +187,13 @@ def _column_encoder(kinds: list[str]) -> Any:
     )
     if set(kinds) == {"numeric"}:
         return numbers
-    parts = np.array([part for kind in kinds for part in (["numeric"] * 4 if kind == "date" else [kind])])
+    parts = np.array(
+        [
+            part
+            for kind in kinds
+            for part in (["numeric"] * len(_PARTS_OF_A_DATE) if kind == "date" else [kind])
+        ]
+    )
     categories = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
     words = TfidfVectorizer(token_pattern=_WORD, max_features=_WORDS_OF_A_COLUMN)
     return ColumnTransformer(

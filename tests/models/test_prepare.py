@@ -1,0 +1,84 @@
+import pickle
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+
+import riskgraph as rg
+from conftest import ROOT
+from fixtures.make_estimators import features
+from riskgraph.models.prepare import Prepare
+
+RANDOM, ROWS = np.random.default_rng(0), 240
+FRAME = pd.DataFrame(
+    {
+        "note": [f"item {row} is a {'fine' if row % 3 else 'poor'} one" for row in range(ROWS)],
+        "job": RANDOM.choice(np.array(["cook", "nurse", None]), ROWS),
+        "when": pd.date_range("2024-01-01", periods=ROWS, freq="31h"),
+        "town": [f"t{row % 60 if row < 180 else 7}" for row in range(ROWS)],
+        "age": np.where(np.arange(ROWS) % 5, RANDOM.normal(size=ROWS), np.nan),
+    }
+)
+
+
+def named(fitted, X):
+    return pd.DataFrame(fitted.transform(X), columns=fitted.get_feature_names_out())
+
+
+def test_each_name_stands_over_its_own_values():
+    out = named(rg.prepared(Ridge()).fit(FRAME, np.arange(ROWS))[:-1], FRAME)
+    expected = {
+        "age": FRAME["age"],
+        "age_missing": FRAME["age"].isna(),
+        "when_month": FRAME["when"].dt.month,
+        "when_weekday": FRAME["when"].dt.day_of_week,
+        "when_hour": FRAME["when"].dt.hour,
+        "job_nurse": FRAME["job"] == "nurse",
+        "job_missing": FRAME["job"].isna(),
+        "town_t7": FRAME["town"] == "t7",
+        "town_infrequent": ~("town_" + FRAME["town"]).isin(out.columns),
+    }
+    assert {name: out[name].corr(values.astype(float)) for name, values in expected.items()} == pytest.approx(
+        dict.fromkeys(expected, 1)
+    )
+    assert ((out["note_poor"] > 0) == FRAME["note"].str.contains("poor")).all()
+
+
+@pytest.mark.parametrize(
+    ("X", "names"),
+    [
+        (np.array([[1, np.nan], [2, 3]]), ["x0", "x1", "x1_missing"]),
+        (pd.DataFrame({"colour": ["red", "blue"]}), ["colour_blue", "colour_red"]),
+        (sparse.eye(2, format="csr"), ["x0", "x1"]),
+        (["good dog", "bad dog"], ["bad", "dog", "good"]),
+        ([{"size": 1, "kind": "a"}, {"size": 2}], ["kind=a", "size"]),
+    ],
+)
+def test_every_kind_of_input_gets_names(X, names):
+    assert Prepare().fit(X).get_feature_names_out().tolist() == names
+
+
+def test_given_names_components_and_mistakes():
+    fitted = Prepare().fit(np.eye(2))
+    assert fitted.get_feature_names_out(["a", "b"]).tolist() == ["a", "b"]
+    assert len(Prepare(dense=True).fit(sparse.eye(120, format="csr")).get_feature_names_out()) == 100
+    with pytest.raises(rg.InputError, match="each of the 2 columns"):
+        fitted.get_feature_names_out(["a"])
+    with pytest.raises(NotFittedError):
+        Prepare().get_feature_names_out()
+
+
+def test_texts_stay_sparse_where_frames_are_the_default_output():
+    with sklearn.config_context(transform_output="pandas"):
+        assert sparse.issparse(Prepare().fit_transform(["good dog", "bad dog"]))
+
+
+def test_a_model_stored_by_the_release_has_names(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/fixtures/estimators-1.tar.gz", tmp_path, filter="data")
+    stored, X = pickle.loads((tmp_path / "prepare_frame.pickle").read_bytes())[0], features()["frame"]
+    assert list(named(stored, X)) == list(named(Prepare().fit(X), X))
