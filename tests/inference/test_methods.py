@@ -20,8 +20,8 @@ from riskgraph.inference.methods import METHODS, choose_methods
 from riskgraph.inference.stratification import _of_shares
 from riskgraph.losses.base import Facts
 from riskgraph.report.methods import methods_of_run
+from riskgraph.runs.figures import figure
 from riskgraph.runs.run import contents_of
-from riskgraph.runs.verdict import figure
 from riskgraph.stats import among_many, intervals, paired
 
 RANDOM = np.random.default_rng(0)
@@ -54,7 +54,7 @@ def test_one_new_row_serves_runs_curves_and_the_report(monkeypatch, folds, repla
 
     row = replace(METHODS["corrected_t"], name="range", compute=extremes, citation="the range of the splits")
     rows = dict(METHODS)
-    for name in rows:
+    for name in reversed(rows):  # so that they are put back in order
         monkeypatch.delitem(METHODS, name)
     for name, method in {"range": row, **rows}.items():
         monkeypatch.setitem(METHODS, name, method)

@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import riskgraph as rg
-from riskgraph.report.export import safe_csv
+from riskgraph.report.export import as_latex, as_markdown, safe_csv
 
 NAMES = ["<script>", "=1+1", "a_b$", "a|b", "*x* `y` [z](w)", "back\\", "&amp; ~~s~~"]
 
@@ -61,3 +61,57 @@ def test_mistakes_are_explained(tmp_path):
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(rg.InputError, match="can be written"):
         rg.export_table(table(), tmp_path / "folder.csv")
+
+
+@pytest.fixture(scope="module")
+def three(replay):
+    """Of the models, a and b are about as good as each other, and c is guessing."""
+    random = np.random.default_rng(2)
+    y = (random.random(300) < 0.4).astype(int)
+    columns = (2 * y[:, None] - 1) * [1, 0.9, 0] + random.normal(size=(300, 3))
+    return replay(columns, y, estimate=rg.KFold(5), loss="roc_auc")
+
+
+def cells(frame):
+    return [line.strip("| ").split(" | ") for line in as_markdown(frame).splitlines() if line.startswith("|")]
+
+
+def test_estimates_have_an_interval_even_digits_and_the_best_and_its_ties_marked(three):
+    estimates, pairs = three.estimate(), three.compare()
+    assert pairs["better"].tolist() == [None, "a", "b"]
+    best = estimates["risk"].idxmin()
+    marks = {"a": "{}†", "b": "{}†", "c": "{}", best: "**{}**"}
+    heading, _, *rows = cells(estimates)
+    assert heading == ["model", "ROC AUC for 1", "95% interval", "risk"]
+    assert rows == [
+        [name, marks[name].format(f"{1 - risk:.3f}"), f"{1 - high:.3f} to {1 - low:.3f}", f"{risk:.3f}"]
+        for name, risk, low, high in estimates[["risk", "low", "high"]].itertuples()
+    ]
+    latex = as_latex(estimates)
+    assert rf"{best} & \textbf{{{estimates['roc_auc'].max():.3f}}}" in latex
+    assert latex.count(r"\rlap{$^\dagger$}") == 1
+
+
+def test_pairs_are_in_the_scores_direction(three):
+    pairs = three.compare()
+    heading, _, _, row, _ = cells(pairs)
+    assert heading[2:] == ["a − b", "95% interval", "p", "adjusted p", "better"]
+    assert float(row[2]) == pytest.approx(-pairs["difference"][1], abs=0.001)
+    assert float(row[2]) > 0
+
+
+def test_a_frame_that_was_changed_is_still_written_as_it_is(three):
+    estimates = three.estimate()
+    assert cells(estimates[["risk", "se"]])[0] == ["model", "risk", "se"]
+    assert cells(estimates.T)[0] == ["index", "a", "b", "c"]
+    assert cells(estimates.assign(note="x"))[0][-1] == "note"
+    assert cells(estimates.round(2))[-1][1] == f"{estimates['roc_auc']['c']:.2f}"
+    assert "Bold" not in as_markdown(estimates.loc[["c"]])
+
+
+def test_a_column_has_one_number_of_decimals_and_loses_no_small_figure():
+    frame = pd.DataFrame({"x": [12.34567, 0.5, 100.0, 3.21, 2e-9], "n": [1.0, 2.0, 3.0, 4.0, np.nan]})
+    assert list(zip(*cells(frame)[2:], strict=True)) == [
+        ("12.3457", "0.5000", "100.0000", "3.2100", "2.0e-09"),
+        ("1", "2", "3", "4", "–"),
+    ]

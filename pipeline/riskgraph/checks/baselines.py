@@ -18,7 +18,7 @@ from riskgraph.losses.outputs import Outputs
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import KeptSplits, Plan
 from riskgraph.results.scheme_results import SchemeResults, Scored
-from riskgraph.runs.verdict import figure
+from riskgraph.runs.figures import figure
 
 _MOST_SPLITS = 200
 

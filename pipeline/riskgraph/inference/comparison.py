@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from riskgraph.errors import InputError, check_choice
 from riskgraph.inference.contrast import RunContrasts
 from riskgraph.inference.design import design_of
+from riskgraph.inference.estimates import score_column
 from riskgraph.inference.methods import batches, cells_of_a_contrast, choose_methods, infer
+from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
 from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.stats.paired import holm
@@ -67,14 +69,22 @@ def comparisons(
     method: str | None = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
-    tests, names = pair_tests(results, scored, pairs, margin, method, level), pd.Index(results.names)
+    tests = pair_tests(results, scored, pairs, margin, method, level)
+    return pair_frame(tests, results.names, scored.facts)
+
+
+def pair_frame(tests: PairTests, names: list[str], facts: Facts) -> pd.DataFrame:
     columns = tests._asdict() | {
-        "a": names.take(tests.a),
-        "b": names.take(tests.b),
-        "better": pd.Series(np.array([*results.names, None], dtype=object)[tests.better], dtype=object),
+        "a": pd.Index(names).take(tests.a),
+        "b": pd.Index(names).take(tests.b),
+        "better": pd.Series(np.array([*names, None], dtype=object)[tests.better], dtype=object),
         "method": pd.Series(tests.method, dtype=str),
     }
-    return pd.DataFrame(columns | dict(zip(_MASSES, columns.pop("masses"), strict=False)))
+    columns |= dict(zip(_MASSES, columns.pop("masses"), strict=False))
+    if facts.flipped:
+        turned = {"difference": tests.difference, "low": tests.high, "high": tests.low}
+        columns |= {f"{score_column(facts)}_{name}": 0 - values for name, values in turned.items()}
+    return pd.DataFrame(columns)
 
 
 @np.errstate(all="ignore")
@@ -120,13 +130,25 @@ def pair_tests(
         span = scored.facts.highest - scored.facts.lowest
         table[1:3] = table[1:3].clip(-span, span)
     (difference, low, high, p), masses = table[:4], table[4:]
-    adjusted = holm(p)
-    is_real = adjusted < 1 - level
-    if margin is not None:
-        is_real &= np.fmax(masses[0], masses[2]) >= level
-    better = np.where(is_real, np.where(difference < 0, a, b), -1)
+    adjusted, better = decide(a, b, difference, p, masses if margin is not None else None, level)
     names = np.array([each.name for each in methods], dtype=object)[used]
     return PairTests(a, b, difference, low, high, p, adjusted, better, names, masses)
+
+
+def decide(
+    a: np.ndarray,
+    b: np.ndarray,
+    difference: np.ndarray,
+    p: np.ndarray,
+    masses: np.ndarray | None,
+    level: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Holm's p-values over all these pairs, and the column that is clearly better, or −1."""
+    adjusted = holm(p)
+    is_real = adjusted < 1 - level
+    if masses is not None:
+        is_real &= np.fmax(masses[0], masses[2]) >= level
+    return adjusted, np.where(is_real, np.where(difference < 0, a, b), -1)
 
 
 def _are_identical(contrasts: RunContrasts) -> np.ndarray:

@@ -14,6 +14,9 @@ from riskgraph.losses.base import Facts
 from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.stats.spread import check_level
 
+# A user's score may be called anything, and must not take the place of one of these columns.
+_TAKEN = {"model", "segment", "rows", "risk", "se", "low", "high", "method", "rest", "p", "p_rest", "differs"}
+
 
 class Estimates(NamedTuple):
     """Each field has a value for each column of the results. What cannot be estimated is NaN."""
@@ -41,7 +44,20 @@ def estimates(
     results: SchemeResults, scored: Scored, level: float = 0.95, method: str | None = None
 ) -> pd.DataFrame:
     found = estimate_arrays(results, scored, level, method)
-    return pd.DataFrame(found._asdict(), pd.Index(results.names, name="model"))
+    return estimate_frame(found, results.names, scored.facts)
+
+
+def estimate_frame(found: Estimates, names: list[str], facts: Facts) -> pd.DataFrame:
+    columns = found._asdict()
+    if facts.flipped:
+        name, shown = score_column(facts), found.shown(facts)
+        columns |= {name: shown.risk, f"{name}_low": shown.low, f"{name}_high": shown.high}
+    return pd.DataFrame(columns, pd.Index(names, name="model"))
+
+
+def score_column(facts: Facts) -> str:
+    """The heading of a score in its own direction."""
+    return f"{facts.name}_score" if facts.name in _TAKEN else facts.name
 
 
 def estimate_records(results: SchemeResults, scored: Scored) -> list[dict[str, Any]]:

@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from riskgraph.errors import is_number, is_whole, refuse
+from riskgraph.errors import refuse
 from riskgraph.report.files import checked_path, write_text
+from riskgraph.report.paper import Cells, flattened, paper_cells, plain_cells
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _PLAIN_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_FIGURES = re.compile(r"-?[\d.,]+(e[+-]\d+)?( to -?[\d.,]+(e[+-]\d+)?)?")
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|$&~]")
 _LATEX_SIGNS = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -24,7 +26,10 @@ _LATEX_SIGNS = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "'": r"\textquotesingle{}",
         "−": "$-$",
+        "†": r"$^\dagger$",
+        "²": "$^2$",
     }
 )
 
@@ -32,8 +37,10 @@ _LATEX_SIGNS = str.maketrans(
 def export_table(frame: pd.DataFrame | pd.Series, path: Any) -> Path:
     """Write a table as CSV, Markdown or LaTeX.
 
-    CSV keeps every digit, and the others show four. Text stays text: nothing in a cell is run as a formula or
-    read as markup.
+    CSV keeps every column and digit. The others are for reading, and give each column one number of decimals.
+    In them, `run.estimate()` and `run.compare()` get the loss's name and an interval; the best estimate is
+    bold, and those that a paired test cannot tell from it have a dagger. Text stays text: nothing in a cell
+    is run as a formula or read as markup.
 
     Parameters
     ----------
@@ -59,7 +66,7 @@ def export_table(frame: pd.DataFrame | pd.Series, path: Any) -> Path:
     target = checked_path(path, FORMATS)
     if not isinstance(frame, pd.DataFrame | pd.Series):
         raise refuse("frame", "a DataFrame", type(frame).__name__, "Try run.estimate() or run.compare().")
-    return write_text(target, FORMATS[target.suffix.lower()](pd.DataFrame(frame)))
+    return write_text(target, FORMATS[target.suffix.lower()](frame.to_frame() if frame.ndim == 1 else frame))
 
 
 def safe_csv(frame: pd.DataFrame) -> str:
@@ -75,44 +82,40 @@ def safe_csv(frame: pd.DataFrame) -> str:
 
 
 def as_markdown(frame: pd.DataFrame) -> str:
-    rows, is_numeric = as_cells(frame)
-    rows = [[_MARKDOWN_SIGNS.sub(r"\\\g<0>", _one_line(cell)) for cell in row] for row in rows]
-    rows.insert(1, ["---:" if numeric else "---" for numeric in is_numeric])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    cells = paper_cells(frame)
+    rows = _marked(cells, _markdown_text, "**{}**", "{}†")
+    rows.insert(1, ["---:" if numeric else "---" for numeric in cells.is_numeric])
+    notes = f"\n{_markdown_text(' '.join(cells.notes))}\n" if cells.notes else ""
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + notes
 
 
 def as_latex(frame: pd.DataFrame) -> str:
-    rows, is_numeric = as_cells(frame)
-    heading, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in rows)
-    sides = "".join("r" if numeric else "l" for numeric in is_numeric)
+    cells = paper_cells(frame)
+    # The dagger takes no room, so that the digits stay in line.
+    rows = _marked(cells, _latex_text, r"\textbf{{{}}}", r"{}\rlap{{$^\dagger$}}")
+    heading, *body = (" & ".join(row) + r" \\" for row in rows)
+    sides = "".join("r" if numeric else "l" for numeric in cells.is_numeric)
+    notes = [
+        rf"\multicolumn{{{len(sides)}}}{{l}}{{\footnotesize {_latex_text(note)}}} \\" for note in cells.notes
+    ]
     lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", heading, r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    return "\n".join([*lines, *notes, r"\end{tabular}", ""])
 
 
 FORMATS: dict[str, Callable[[pd.DataFrame], str]] = {".csv": safe_csv, ".md": as_markdown, ".tex": as_latex}
 
 
-def flattened(frame: pd.DataFrame) -> pd.DataFrame:
-    """A copy with one line of headings, and with the index as columns unless it only counts rows."""
-    table = frame.copy()
-    table.columns = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame]
-    is_counter = frame.index.name is None and frame.index.dtype.kind in "iu"
-    return table.reset_index(drop=is_counter, allow_duplicates=True)
-
-
 def as_cells(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
     """The headings and rows as text for reading, and which columns hold numbers."""
-    table = flattened(frame)
-    rows = [[_cell_text(cell) for cell in row] for row in table.itertuples(index=False, name=None)]
-    return [list(table.columns), *rows], [dtype.kind in "iuf" for dtype in table.dtypes]
+    return plain_cells(frame)[:2]
 
 
-def _cell_text(cell: Any) -> str:
-    if pd.api.types.is_scalar(cell) and pd.isna(cell):
-        return "–"
-    if is_number(cell) and not is_whole(cell):
-        return f"{cell:.0f}" if 1e4 <= abs(cell) < 1e15 else f"{cell:.4g}"
-    return str(cell)
+def _marked(cells: Cells, escape: Callable[[str], str], best: str, tie: str) -> list[list[str]]:
+    rows = [[escape(cell) for cell in row] for row in cells.rows]
+    for places, template in ((cells.best, best), (cells.ties, tie)):
+        for row, column in places:
+            rows[row][column] = template.format(rows[row][column])
+    return rows
 
 
 def _defused(cell: Any) -> Any:
@@ -129,7 +132,11 @@ def _one_line(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in text)
 
 
-def _latex_cell(text: str) -> str:
-    if text.startswith("-") and _PLAIN_NUMBER.fullmatch(text):
-        return f"$-${text[1:]}"
+def _markdown_text(text: str) -> str:
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", _one_line(text))
+
+
+def _latex_text(text: str) -> str:
+    if _FIGURES.fullmatch(text):
+        text = re.sub(r"(?<!e)-", "−", text)
     return _one_line(text).translate(_LATEX_SIGNS)

@@ -16,9 +16,10 @@ from riskgraph.report.parts import PageSection, TableView, pictures, table
 from riskgraph.report.plots.intervals import draw_differences
 from riskgraph.report.plots.landscape import varied
 from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
+from riskgraph.runs.frames import with_score
 from riskgraph.runs.ranking import Ranking, measure_words, rank_rows, tests_text, win_rows
 from riskgraph.runs.run import Run, contents_of
-from riskgraph.runs.summary import Summary
+from riskgraph.runs.summary import LossTable, Summary
 from riskgraph.runs.verdict import MOST_RIVALS
 
 _MOST_TUNING_PLOTS = 8
@@ -31,18 +32,17 @@ def run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
     results = contents.estimate if has_estimate else contents.selection
     scored = results.score(loss)
     estimates = run.estimate(loss=loss) if has_estimate else None
-    means = (
-        pd.DataFrame({"risk": results.mean(scored)}, pd.Index(contents.labels, name="candidate"))
-        if estimates is None
-        else estimates
-    )
-    caption = summary.caption + " The downloads hold the risk, 1 − score." * scored.facts.flipped
+    first, *further = summary.tables
+    tables = [_of_loss(run, first, "risks", estimates)]
+    for number, each in enumerate(further, 2):
+        frame = run.estimate(loss=each.loss) if has_estimate else None
+        tables.append(_of_loss(run, each, f"risks-{number}", frame))
     pairs, differences = _differences(run, loss) if has_estimate else (pd.DataFrame(), [])
     return [
         PageSection(
             "How good is each model?",
             pictures=pictures(partial(plots.risks, run, loss=loss)),
-            tables=[table(summary.rows, [1], caption, "risks", means)],
+            tables=tables,
         ),
         *differences,
         *_tuning(run, loss),
@@ -56,6 +56,15 @@ def run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
             pictures(partial(plots.splits, run)),
         ),
     ]
+
+
+def _of_loss(run: Run, shown: LossTable, name: str, frame: pd.DataFrame | None) -> TableView:
+    """A run with no estimates offers its candidates' risks for download."""
+    if frame is None:
+        results, labels = contents_of(run).selection, pd.Index(contents_of(run).labels, name="candidate")
+        scored = results.score(shown.loss)
+        frame = with_score(pd.DataFrame({"risk": results.mean(scored)}, labels), scored.facts)
+    return table(shown.rows, [1], shown.caption, name, frame)
 
 
 def _diagnostic(run: Run, made: Diagnostic) -> PageSection:
@@ -104,9 +113,7 @@ def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
         return pairs, []
     facts, clearest = contents.estimate.score(loss).facts, pairs.sort_values("p", kind="stable")
     rows = pair_rows(clearest, facts, 0.95)
-    caption = (
-        pair_caption(contents, pairs, facts) + " The downloads hold differences of 1 − score." * facts.flipped
-    )
+    caption = pair_caption(contents, pairs, facts)
     text = pair_verdict(pairs, 0.95)
     if len(pairs) > _MOST_PAIRS_IN_WORDS:
         text = f"{pairs['better'].notna().sum()} of the {len(pairs)} pairs have a clear winner."

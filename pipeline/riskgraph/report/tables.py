@@ -1,13 +1,12 @@
 """Comparisons as rows of text, in the score that was asked for."""
 
-import math
-
 import pandas as pd
 
 from riskgraph.losses.base import Facts
 from riskgraph.results.contents import RunContents
+from riskgraph.runs.figures import digits_of
 from riskgraph.runs.ranking import with_outcomes
-from riskgraph.runs.verdict import figure, in_words, loss_words
+from riskgraph.runs.verdict import in_words, loss_words
 
 
 def shown_differences(pairs: pd.DataFrame, facts: Facts) -> pd.DataFrame:
@@ -20,10 +19,10 @@ def shown_differences(pairs: pd.DataFrame, facts: Facts) -> pd.DataFrame:
 def pair_rows(pairs: pd.DataFrame, facts: Facts, level: float) -> list[list[str]]:
     """The headings, and a row for each pair."""
     rows = [["a", "b", "a − b", f"{100 * level:g}% interval"]]
-    for pair in shown_differences(pairs, facts).itertuples():
-        se = (pair.high - pair.low) / 4
-        limits = "–" if math.isnan(se) else f"{figure(pair.low, se)} to {figure(pair.high, se)}"
-        rows.append([pair.a, pair.b, figure(pair.difference, se), limits])
+    shown = shown_differences(pairs, facts)
+    digits = digits_of(shown["difference"], (shown["high"] - shown["low"]) / 4)
+    for pair in shown.itertuples():
+        rows.append([pair.a, pair.b, digits.figure(pair.difference), digits.interval(pair.low, pair.high)])
     return with_outcomes(rows, pairs)
 
 

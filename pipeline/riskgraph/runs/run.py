@@ -14,6 +14,7 @@ from riskgraph.planning.status import Counts
 from riskgraph.results.contents import RunContents
 from riskgraph.results.metadata import EVALUATION, Choice, metadata_of
 from riskgraph.results.predictions import prediction_table
+from riskgraph.runs.frames import described, with_score, with_ties
 from riskgraph.runs.summary import as_html, as_text
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import find_run, open_run
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 class Run:
     """A finished study. Get one from `evaluate` or `open`, and print it for a summary.
 
-    Every risk is lower-is-better: a score is held as 1 − score.
+    Every risk is lower-is-better: a score is held as 1 − score, and tables add it under its own name.
 
     Parameters
     ----------
@@ -126,9 +127,11 @@ class Run:
         -------
         pandas.DataFrame
             For each model: `risk`, `se`, `low`, `high` and `method`. What cannot be estimated is NaN.
+            A score is added in its own direction, as in `roc_auc`, `roc_auc_low` and `roc_auc_high`.
         """
-        results = self._contents.estimate
-        return estimates(results, results.score(loss), level, method)
+        run, scored = self._contents, self._contents.estimate.score(loss)
+        table = with_ties(estimates(run.estimate, scored, level, method), run, scored, level)
+        return described(table, run, scored.facts, level)
 
     def compare(
         self,
@@ -161,14 +164,16 @@ class Run:
         pandas.DataFrame
             A row for each pair `a`, `b`. `difference` is a − b, and its limits are not adjusted for the
             number of pairs. `better` is None unless Holm's `p_adjusted` is below 1 − `level`. Two infinite
-            risks have no difference and no p.
+            risks have no difference and no p. A score's own difference is added, as in `roc_auc_difference`,
+            `roc_auc_low` and `roc_auc_high`.
         """
+        run, scored = self._contents, self._contents.estimate.score(loss)
         if isinstance(against, Run):
-            return compare_with(self._contents, against._contents, loss, margin, method, level)
-        results = self._contents.estimate
-        return comparisons(
-            results, results.score(loss), choose_pairs(results.names, against), margin, method, level
-        )
+            table = compare_with(run, against._contents, loss, margin, method, level)
+        else:
+            pairs = choose_pairs(run.estimate.names, against)
+            table = comparisons(run.estimate, scored, pairs, margin, method, level)
+        return described(table, run, scored.facts, level)
 
     def select(self, *, rule: Any = "best", loss: Any = None) -> Choice:
         """Find the candidate that another rule or loss would choose. The run's `best` stays as it is.
@@ -210,9 +215,10 @@ class Run:
         Returns
         -------
         pandas.DataFrame
-            Their `model`, `label`, `risk` and `p`, from the lowest risk.
+            Their `model`, `label`, `risk` and `p`, from the lowest risk. A score is added under its name.
         """
-        return selection.contenders(self._contents, loss, level)
+        table = selection.contenders(self._contents, loss, level)
+        return with_score(table, self._contents.selection.score(loss).facts)
 
     def corrected_risk(self, *, loss: Any = None, level: float = 0.95) -> pd.Series:
         """Estimate the risk of picking the best candidate, with the winner's optimism taken out (BBC-CV).

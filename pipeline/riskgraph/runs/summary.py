@@ -1,29 +1,37 @@
 """A run at a glance, as text and as HTML."""
 
 import html
-import math
 import textwrap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskgraph.errors import counted
-from riskgraph.inference.estimates import Estimates, estimate_arrays
+from riskgraph.inference.estimates import Estimates, estimate_arrays, estimate_frame
 from riskgraph.models.labels import SELECTED
 from riskgraph.results.contents import RunContents
+from riskgraph.results.records import as_records
 from riskgraph.results.scheme_results import Scored
-from riskgraph.runs.verdict import figure, loss_words, verdict, verdict_of_estimates
+from riskgraph.runs.figures import digits_of
+from riskgraph.runs.verdict import estimate_digits, headline, loss_words, verdict, verdict_of_estimates
 
 _MOST_ROWS = 20
 _WIDTH = 100
 
 
-class Summary(NamedTuple):
-    """`rows` begins with the headings. The second column holds numbers."""
+class LossTable(NamedTuple):
+    """`rows` begins with the headings. The second column holds numbers. `loss` is as `score` takes it."""
 
-    heading: list[str]
+    loss: Any
     rows: list[list[str]]
     caption: str
+
+
+class Summary(NamedTuple):
+    """The verdict is about the first of the `tables`."""
+
+    heading: list[str]
+    tables: list[LossTable]
     verdict: str
     notices: list[tuple[str, str]]
 
@@ -40,56 +48,82 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
         f"{counted(len(run.labels), 'candidate')}, {counted(counts.fits, 'fit')} ({parts})",
     ]
     scored, found, conclusion = _conclude(run, loss)
-    rows, risks, caption = (
-        _selection_rows(run, scored) if found is None else _estimate_rows(run, scored, found)
-    )
-    if len(risks) > _MOST_ROWS:
-        caption += f" The best {_MOST_ROWS} of {len(risks):,} are shown."
-        rows = [
-            rows[0],
-            *(rows[1 + place] for place in np.sort(np.argsort(risks, kind="stable")[:_MOST_ROWS])),
-        ]
+    tables = [_table(run, loss, scored, found, is_first=True)]
+    tables += [_table(run, name, *_measure(run, name), is_first=False) for name in _further_losses(run, loss)]
     notices = [(notice.code, notice.message) for notice in metadata.notices]
-    return Summary(heading, rows, caption, conclusion, notices)
+    return Summary(heading, tables, conclusion, notices)
+
+
+def _further_losses(run: RunContents, loss: Any) -> list[str]:
+    return [facts.name for facts in run.metadata.losses[1:]] if loss is None else []
+
+
+def _measure(run: RunContents, loss: Any) -> tuple[Scored, Estimates | None]:
+    """The risks, and their estimates if the run has any."""
+    if "estimate" not in run.stored:
+        return run.selection.score(loss), None
+    scored = run.estimate.score(loss)
+    return scored, estimate_arrays(run.estimate, scored)
 
 
 def _conclude(run: RunContents, loss: Any) -> tuple[Scored, Estimates | None, str]:
-    """The risks, their estimates if the run has any, and the verdict."""
-    if "estimate" not in run.stored:
-        return run.selection.score(loss), None, verdict(run, loss)
-    scored = run.estimate.score(loss)
-    found = estimate_arrays(run.estimate, scored)
-    return scored, found, verdict_of_estimates(run, scored, found)
+    scored, found = _measure(run, loss)
+    return scored, found, verdict(run, loss) if found is None else verdict_of_estimates(run, scored, found)
 
 
-def _estimate_rows(
-    run: RunContents, scored: Scored, found: Estimates
-) -> tuple[list[list[str]], np.ndarray, str]:
+def _table(run: RunContents, loss: Any, scored: Scored, found: Estimates | None, is_first: bool) -> LossTable:
+    caption = f"{'Higher' if scored.facts.flipped else 'Lower'} is better."
+    if found is None:
+        rows, risks = _selection_rows(run, scored)
+        named: list[int | None] = [run.best.candidate]
+    else:
+        rows, risks, named = _estimate_rows(run, scored, found), found.risk, [headline(run, found)]
+        caption += f" Method: {', '.join(dict.fromkeys(found.method))}."
+        if "selection" in run.stored:
+            named.append(run.estimate.names.index(run.best.model))
+        if is_first:
+            rows = _with_remarks(run, rows, named[0])
+            caption += f" {SELECTED} is the whole procedure, the choice of model included." * (len(named) > 1)
+    if len(risks) > _MOST_ROWS:
+        caption += f" The best {_MOST_ROWS} of {len(risks):,} are shown."
+        # The rows that the verdict speaks of stay, even if they are not among the best.
+        kept = {*np.argsort(risks, kind="stable")[:_MOST_ROWS].tolist(), *named}
+        rows = [rows[0], *(row for place, row in enumerate(rows[1:]) if place in kept)]
+    return LossTable(loss, rows, caption)
+
+
+def _estimate_rows(run: RunContents, scored: Scored, found: Estimates) -> list[list[str]]:
     has_failed = (np.isnan(run.estimate["risk"][0]).any(axis=0)).tolist()
-    chosen = run.metadata.chosen or {}
-    rows = [["model", loss_words(run, scored.facts), "95% interval", *(["chosen"] if chosen else [])]]
-    figures = found.shown(scored.facts)[:4]
-    for name, failed, risk, se, low, high in zip(run.estimate.names, has_failed, *figures, strict=True):
-        limits = "–" if math.isnan(low) else f"{figure(low, se)} to {figure(high, se)}"
-        rows.append([str(name), "failed" if failed else figure(risk, se), limits])
-        rows[-1] += [chosen.get(name, "")] if chosen else []
-    methods = ", ".join(dict.fromkeys(found.method))
-    caption = f"{'Higher' if scored.facts.flipped else 'Lower'} is better. Method: {methods}."
-    if chosen:
-        caption += f" {SELECTED} is the whole procedure, the choice of model included."
-    return rows, found.risk, caption
+    shown, digits = found.shown(scored.facts), estimate_digits(run, scored.facts, found)
+    each = zip(run.estimate.names, has_failed, shown.risk, shown.low, shown.high, strict=True)
+    return [["model", loss_words(run, scored.facts), "95% interval"]] + [
+        [str(name), "failed" if failed else digits.figure(risk), digits.interval(low, high)]
+        for name, failed, risk, low, high in each
+    ]
 
 
-def _selection_rows(run: RunContents, scored: Scored) -> tuple[list[list[str]], np.ndarray, str]:
+def _with_remarks(run: RunContents, rows: list[list[str]], quoted: int | None) -> list[list[str]]:
+    """Adds each model's chosen setting, and points to the row that the verdict quotes."""
+    names, chosen = run.estimate.names, run.metadata.chosen or {}
+    if quoted is None or len(names) == 1:
+        return rows
+    remarks = chosen | {names[quoted]: "<- expect this" if "selection" in run.stored else "<- best here"}
+    column = ["chosen" * any(chosen.values()), *(remarks.get(name, "") for name in names)]
+    return [[*row, remark] for row, remark in zip(rows, column, strict=True)]
+
+
+def _selection_rows(run: RunContents, scored: Scored) -> tuple[list[list[str]], np.ndarray]:
     risks = np.where(run.selection["can_win"], run.selection.mean(scored), np.nan)
     reasons = np.where(
         run.of_candidates("failed"), "failed", np.where(run.selection["can_win"], "–", "dropped")
     )
-    rows = [["candidate", loss_words(run, scored.facts), ""]]
-    for number, (label, risk) in enumerate(zip(run.labels, risks, strict=True)):
-        shown = str(reasons[number]) if np.isnan(risk) else figure(scored.facts.shown(risk))
-        rows.append([label, shown, "best" * (number == run.best.candidate)])
-    return rows, risks, f"{'Higher' if scored.facts.flipped else 'Lower'} is better."
+    rows, shown = [["candidate", loss_words(run, scored.facts), ""]], scored.facts.shown(risks)
+    digits = digits_of(shown, lead=run.best.candidate)
+    mark = "best" if scored.facts == run.metadata.losses[0] else "chosen"
+    for number, (label, value) in enumerate(zip(run.labels, shown, strict=True)):
+        text = str(reasons[number]) if np.isnan(value) else digits.figure(value)
+        rows.append([label, text, mark * (number == run.best.candidate)])
+    return rows, risks
 
 
 def text_table(rows: list[list[str]], right: tuple[int, ...] = (1,)) -> list[str]:
@@ -119,7 +153,7 @@ def as_text(run: RunContents, loss: Any = None) -> str:
     notices = [wrapped(f"Notice ({code}): {message}", "  ") for code, message in summary.notices]
     blocks = [
         [wrapped(line, "  ") for line in summary.heading],
-        [*text_table(summary.rows), wrapped(summary.caption)],
+        *([*text_table(table.rows), wrapped(table.caption)] for table in summary.tables),
         notices,
         [wrapped(summary.verdict)],
     ]
@@ -127,12 +161,18 @@ def as_text(run: RunContents, loss: Any = None) -> str:
 
 
 def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
-    """For JSON, where risks stay lower-is-better."""
+    """For JSON, where risks stay lower-is-better, and a score stands under its own name."""
     scored, found, conclusion = _conclude(run, loss)
+    measured = [(scored, found), *(_measure(run, name) for name in _further_losses(run, loss))]
+    tables = {
+        by.facts.name: [] if each is None else as_records(estimate_frame(each, run.estimate.names, by.facts))
+        for by, each in measured
+    }
     return {
         **run.metadata.as_json("run", "rows", "task", "best", "counts", "notices"),
-        "estimate": [] if found is None else found.records(run.estimate.names),
+        "estimate": tables.pop(scored.facts.name),
         "loss": scored.facts.name,
+        **({"other_losses": tables} if tables else {}),
         "verdict": conclusion,
     }
 
@@ -151,14 +191,18 @@ def as_html(run: RunContents) -> str:
             + "</tr>"
         )
 
-    body = "".join(row(cells, "td") for cells in summary.rows[1:])
+    tables = "".join(
+        f"<table><thead>{row(table.rows[0], 'th')}</thead>"
+        f"<tbody>{''.join(row(cells, 'td') for cells in table.rows[1:])}</tbody></table>"
+        f"<p><small>{escape(table.caption)}</small></p>"
+        for table in summary.tables
+    )
     notices = "".join(
         f"<li><code>{escape(code)}</code> {escape(text)}</li>" for code, text in summary.notices
     )
-    small_print = "<br>".join(map(escape, [summary.caption, *summary.heading]))
+    small_print = "<br>".join(map(escape, summary.heading))
     # These classes keep a notebook from reading names with $ as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(summary.verdict)}</strong></p>'
-        f"<table><thead>{row(summary.rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
-        f"<ul>{notices}</ul><p><small>{small_print}</small></p></div>"
+        f"{tables}<ul>{notices}</ul><p><small>{small_print}</small></p></div>"
     )

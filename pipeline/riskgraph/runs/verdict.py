@@ -13,6 +13,7 @@ from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import Scored
+from riskgraph.runs.figures import Digits, digits_of, figure
 
 _LOSS_WORDS = {
     "zero_one": "error rate",
@@ -33,8 +34,6 @@ _LOSS_WORDS = {
     "balanced_accuracy": "balanced accuracy",
 }
 MOST_RIVALS = 30
-# From here on, a number is easier to read with an exponent.
-_HUGE = 1e12
 _ALL_INFINITE = (
     "No model has a finite risk, so none can be called the best. Look for predictions that have diverged, or "
     "for rows on which the loss is infinite."
@@ -57,15 +56,21 @@ def as_shown(table: pd.DataFrame, facts: Facts) -> pd.DataFrame:
     return table.assign(risk=1 - table["risk"], low=1 - table["high"], high=1 - table["low"])
 
 
-def figure(value: float, se: float = math.nan) -> str:
-    """Rounded to what its error supports: two digits of the error, or else four of the value."""
-    if not math.isfinite(value):
-        return "–" if math.isnan(value) else str(value)
-    scale = se if se > 0 and math.isfinite(se) else abs(value) / 100 or 0.01
-    decimals = 1 - math.floor(math.log10(max(scale, abs(value) * 1e-5)))
-    if abs(value) >= _HUGE:
-        return f"{value:.{max(0, math.floor(math.log10(abs(value))) + decimals)}e}"
-    return f"{value:.3g}" if decimals > 8 else f"{value:,.{max(decimals, 0)}f}"
+def table_leader(names: list[str], risks: np.ndarray) -> int | None:
+    """The model with the lowest risk, if any has a finite one."""
+    risks = np.where([name == SELECTED for name in names] | np.isnan(risks), math.inf, risks)
+    return int(risks.argmin()) if risks.min() < math.inf else None
+
+
+def headline(run: RunContents, found: Estimates) -> int | None:
+    """The row whose figure the verdict quotes."""
+    names = run.estimate.names
+    return names.index(SELECTED) if "selection" in run.stored else table_leader(names, found.risk)
+
+
+def estimate_digits(run: RunContents, facts: Facts, found: Estimates) -> Digits:
+    """The verdict and its table round alike."""
+    return digits_of(found.shown(facts).risk, found.se, headline(run, found))
 
 
 def verdict(run: RunContents, loss: Any = None) -> str:
@@ -96,36 +101,74 @@ def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> 
         leader = expected = int(np.nanargmin(found.risk))
         name = names[leader]
         opening = f"The best model here is {name}: it has" if len(names) > 1 else f"For {name}, expect"
-    risk, se, low, high = (figures[expected] for figures in found.shown(scored.facts)[:4])
-    spread = f"95% interval {figure(low, se)} to {figure(high, se)}"
-    spread = "no interval can be given" if math.isnan(low) else spread
-    measure = f"{loss_words(run, scored.facts)} of about {figure(risk, se)} on {_new_rows(run)}"
+    shown, digits = found.shown(scored.facts), estimate_digits(run, scored.facts, found)
+    spread = f"95% interval {digits.interval(shown.low[expected], shown.high[expected])}"
+    spread = "no interval can be given" if math.isnan(shown.low[expected]) else spread
+    figures = [digits.figure(risk) for risk in shown.risk]
+    measure = f"{loss_words(run, scored.facts)} of about {figures[expected]} on {_new_rows(run)}"
     article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
     standing, is_clear = _standing(run, scored, leader, has_risk)
     caution = ""
     if not is_selected and (count := has_risk.sum()) > 2 and not is_clear:
         caution = f"; as the best of {count} its figure is optimistic, so add select= for an honest one"
-    return f"{opening} {article} {measure} ({spread}){standing}{caution}."
+    sentences = [f"{opening} {article} {measure} ({spread}){standing}{caution}."]
+    if is_selected and has_risk[leader]:
+        if has_risk[expected] and figures[expected] != figures[leader]:
+            sentences.append(_why_not_its_row(run, leader, expected, figures))
+        first = table_leader(names, found.risk)
+        if first is not None and figures[first] != figures[leader]:
+            sentences.append(_why_not_the_first(run, scored.facts, names[first]))
+    return " ".join(sentences)
+
+
+def _why_not_its_row(run: RunContents, leader: int, expected: int, figures: list[str]) -> str:
+    winners = run.estimate["winner"][run.estimate.main]
+    count = int((winners[:, leader] != winners[:, expected]).sum())
+    where = f" on {count:,} of the {len(winners):,} splits" if len(winners) > 1 else ""
+    return (
+        f"That {figures[expected]} is the row {SELECTED}, not {run.best.model}'s own {figures[leader]}: "
+        f"without the test rows the selection chose otherwise{where}, and an honest figure includes that."
+    )
+
+
+def _why_not_the_first(run: RunContents, facts: Facts, first: str) -> str:
+    chosen_by, rule = run.metadata.losses[0], run.metadata.rule
+    how = f" by {loss_words(run, chosen_by)}" * (facts != chosen_by) + f" under the rule {rule}" * (
+        rule.strip("'") != "best"
+    )
+    return (
+        f"Although {first} leads the table, {run.best.model} won the final selection{how}, which makes the "
+        "choice; the table only tests it."
+    )
 
 
 def _new_rows(run: RunContents) -> str:
     return "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
 
 
-def _standing(run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray) -> tuple[str, bool]:
-    """How the leader fares against its rivals, and whether it clearly beats them all.
+def rivals_of(
+    run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray, level: float = 0.95
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The leader's rivals, the better of each pair or −1, and its p. They are empty if there is no test.
 
     All pairs are tested and allowed for, since the leader was picked after seeing them all.
     """
-    names = run.estimate.names
+    names, nobody = run.estimate.names, np.zeros(0, dtype=int)
     if len(names) > MOST_RIVALS:
-        return "", False
+        return nobody, nobody, nobody
     try:
-        tests = pair_tests(run.estimate, scored, choose_pairs(names, None))
+        tests = pair_tests(run.estimate, scored, choose_pairs(names, None), level=level)
     except InputError:  # the scheme has no test, or the run kept too little for one
-        return "", False
+        return nobody, nobody, nobody
     is_own = ((tests.a == leader) | (tests.b == leader)) & has_risk[tests.a] & has_risk[tests.b]
-    rivals, better, p = (tests.a + tests.b - leader)[is_own], tests.better[is_own], tests.p[is_own]
+    return (tests.a + tests.b - leader)[is_own], tests.better[is_own], tests.p[is_own]
+
+
+def _standing(run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray) -> tuple[str, bool]:
+    """How the leader fares against its rivals, and whether it clearly beats them all."""
+    names, (rivals, better, p) = run.estimate.names, rivals_of(run, scored, leader, has_risk)
+    if not len(rivals):
+        return "", False
     groups = {
         "is clearly better than": better == leader,
         "cannot be told from": (better < 0) & ~np.isnan(p),

@@ -1,0 +1,50 @@
+"""Numbers as text, rounded to what their errors support."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# From here on, and beyond so many decimals, a number is easier to read with an exponent.
+_HUGE = 1e12
+_MOST_DECIMALS = 8
+
+
+class Digits(NamedTuple):
+    """The number of decimals that all of a column's figures have."""
+
+    decimals: int
+
+    def figure(self, value: float) -> str:
+        if not math.isfinite(value):
+            return "–" if math.isnan(value) else str(value)
+        if abs(value) >= _HUGE or self.decimals > _MOST_DECIMALS:
+            digits = math.floor(math.log10(abs(value))) + self.decimals if value else 2
+            return f"{value:.{min(max(digits, 0), 5)}e}"
+        return f"{value:z,.{max(self.decimals, 0)}f}"
+
+    def interval(self, low: float, high: float) -> str:
+        return "–" if math.isnan(low) else f"{self.figure(low)} to {self.figure(high)}"
+
+
+def digits_of(values: ArrayLike, errors: ArrayLike = math.nan, lead: int | None = None) -> Digits:
+    """Two digits of the error, or else four of the value: those of the row `lead`, or of a precise row."""
+    values, errors = np.broadcast_arrays(np.abs(np.atleast_1d(values)), errors)
+    errors = np.where(errors > 0, np.fmax(errors, values * 1e-5), math.nan)
+    for scales in (errors, values / 100):
+        is_usable = np.isfinite(scales) & (scales > 0)
+        if lead is not None and is_usable[lead]:
+            return _two_digits(scales[lead])
+        if len(usable := np.sort(scales[is_usable])):
+            # One row that is far more precise than most must not stretch them all.
+            return _two_digits(usable[usable >= usable[(len(usable) - 1) // 2] / 10][0])
+    return Digits(3)
+
+
+def _two_digits(scale: float) -> Digits:
+    return Digits(1 - math.floor(math.log10(scale)))
+
+
+def figure(value: float, se: float = math.nan) -> str:
+    return digits_of(value, se).figure(value)
