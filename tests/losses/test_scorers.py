@@ -121,6 +121,14 @@ def test_a_scorer_is_asked_what_it_needs(scorer, name, needs):
     assert loss.risks(truth, outputs).item() == pytest.approx(1 - scorer(model, X, TWO))
 
 
+def test_a_scorer_of_a_partial_function_keeps_its_name_and_its_sign():
+    model, truth, outputs = fitted(AMOUNT)
+    error = partial(metrics.mean_pinball_loss, alpha=0.9)
+    loss = as_loss(make_scorer(error, greater_is_better=False), truth)
+    assert loss.name == "mean_pinball_loss"
+    assert loss.risks(truth, outputs).item() == pytest.approx(error(AMOUNT, model.predict(X)))
+
+
 @pytest.mark.parametrize("model", [GaussianNB(), RidgeClassifier()])
 def test_a_ranking_scorer_takes_what_the_model_has(model):
     model, truth, outputs = fitted(TWO, model)

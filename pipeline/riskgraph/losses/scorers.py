@@ -3,6 +3,7 @@
 scikit-learn is imported only once one is computed, so that reading a run does not wait for it.
 """
 
+import copy
 import inspect
 import logging
 import re
@@ -10,6 +11,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -56,15 +58,23 @@ def from_scorer(scorer: Callable[..., float], truth: Truth) -> SetScore:
 
 def _described(scorer: Any) -> tuple[str, bool]:
     """Its function's name, and whether it negates an error. Only its text makes those public."""
-    try:
-        text = repr(scorer)
-    except AttributeError:  # scikit-learn 1.7 cannot show a scorer whose function has no name
-        return "custom", False
+    text = _shown(scorer)
     found = re.match(r"make_scorer\((.+?)(, greater_is_better=False)?, response_method=", text, re.DOTALL)
     if found is None:
         return name_of(scorer), False
     name = re.match(r"(?:functools\.partial\(<function (?:\S+\.)?)?(\w+)(?: at |$)", found[1])
     return name[1] if name else "custom", bool(found[2])
+
+
+def _shown(scorer: Any) -> str:
+    try:
+        return repr(scorer)
+    except AttributeError:  # scikit-learn 1.7 cannot show a scorer whose function has no name
+        named = copy.copy(scorer)
+        for attribute, value in vars(scorer).items():
+            if callable(value) and not hasattr(value, "__name__"):
+                setattr(named, attribute, SimpleNamespace(__name__=repr(value)))
+        return repr(named)
 
 
 def _call(scorer: Scorer, truth: Truth, outputs: Outputs) -> tuple[float, set[str]]:

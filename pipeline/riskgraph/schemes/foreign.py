@@ -11,7 +11,7 @@ import numpy as np
 
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
-from riskgraph.errors import InputError, refuse
+from riskgraph.errors import InputError, counted, refuse
 from riskgraph.schemes.base import Kind, Scheme, Split
 from riskgraph.schemes.leaks import check_no_leak
 
@@ -82,7 +82,7 @@ class Listed(Foreign):
         self.argument, self.pairs = argument, list(pairs)
 
     def __repr__(self) -> str:
-        return f"a list of {len(self.pairs)} splits"
+        return f"a list of {counted(len(self.pairs), 'split')}"
 
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         place = np.argsort(table.order)
