@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 Loss = Annotated[str | None, Option(metavar="NAME", help="By default the loss that the run selected by.")]
 RunOrName = Annotated[
-    str | None, Option("--run", metavar="ID", help="A run's id or data set's name; by default the latest.")
+    str | None,
+    Option("--run", metavar="ID", help="A run's id or name, or its data set's; by default the latest."),
 ]
 
 
@@ -30,7 +31,7 @@ class _Answer(NamedTuple):
 def command(
     stores: Annotated[list[str], Argument(help="The stores' folders or URLs.", show_default=False)],
     run: RunOrName = None,
-    with_run: Annotated[str | None, Option(metavar="ID", help="The second of two runs to compare.")] = None,
+    with_run: Annotated[str | None, Option(metavar="ID", help="The id or name of a second run.")] = None,
     against: Annotated[str | None, Option(metavar="MODEL", help="Test only the pairs with this one.")] = None,
     margin: Annotated[float | None, Option(metavar="X", help="A difference too small to matter.")] = None,
     method: Annotated[str | None, Option(metavar="NAME", help="The test; the scheme has a default.")] = None,
@@ -86,6 +87,7 @@ def _one(store: str, run: str | None) -> "Run":
 
 def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) -> _Answer:
     from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
+    from riskgraph.results.summaries import described
     from riskgraph.runs.run import Run, contents_of
     from riskgraph.runs.summary import text_table, wrapped
 
@@ -96,15 +98,16 @@ def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) ->
     if pairs.empty:
         raise InputError("compare needs two or more models, and this run has one. Add one, such as baseline.")
     facts, shown = contents_of(run).estimate.score(options["loss"]).facts, pairs
-    heading = f"Run {run.id}"
+    heading = f"Run {described(contents_of(run).metadata)}"
     if isinstance(against, Run):
-        heading += f", and as 'other', run {against.id}"
+        role = "as 'other', " * (against.name in (None, run.name))
+        heading += f", and {role}run {described(contents_of(against).metadata)}"
         names = {name: name.replace(f"(run {against.id})", "(other)") for name in [*pairs["a"], *pairs["b"]]}
         shown = pairs.assign(b=pairs["b"].map(names), better=pairs["better"].map(names.get))
     rows, verdict = pair_rows(shown, facts, options["level"]), pair_verdict(shown, options["level"])
     notices = [wrapped(f"Notice ({code}): {text}", "  ") for code, text in run.notices.to_numpy()]
     lines = [
-        *(heading, ""),
+        *(wrapped(heading, "  "), ""),
         *text_table(rows, (2, *range(4, len(rows[0]) - 1))),
         *(wrapped(pair_caption(contents_of(run), pairs, facts, options["margin"])), ""),
         *([*notices, ""] if notices else []),

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -22,6 +22,9 @@ _FORMAT = (
     "sheet",
     "max_gb",
 )
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="Another model than the best, of a run with refit: all.")
+]
 
 
 def command(
@@ -36,6 +39,10 @@ def command(
         str | None, Option(metavar="COL", help="Names the rows; by default as in training.")
     ] = None,
     run: options.RunId = None,
+    model: Model = None,
+    interval: Annotated[
+        float | None, Option(metavar="P", help="Add limits, or sets of classes, that cover this share.")
+    ] = None,
     header: options.Header = None,
     skip: options.Skip = None,
     separator: options.Separator = None,
@@ -48,14 +55,13 @@ def command(
 ) -> None:
     """Predict new rows with a run's best model. This unpickles it, so use only a store that you trust."""
     file_format = {name: value for name, value in locals().items() if name in _FORMAT and value is not None}
-    from riskgraph.nightly.state import latest_record
     from riskgraph.report.export import safe_csv
     from riskgraph.report.files import checked_path, write_text
+    from riskgraph.runs.final_models import final_choice
     from riskgraph.runs.new_rows import predict_file
     from riskgraph.runs.run import contents_of
     from riskgraph.runs.run import open as open_store
     from riskgraph.runs.summary import printable, wrapped
-    from riskgraph.store.location import StoreLocation
 
     store = store_of(store)
     opened = open_store(store, run=run)
@@ -63,16 +69,26 @@ def command(
         check_not_data("--output", checked_path(output, [".csv"]), [opened])
         if output.resolve() == Path(file).resolve():
             raise refuse("--output", "another file than the new rows", str(output), "Name a new one.")
-    table, cautions = predict_file(opened, file, id, file_format)
+    choice = final_choice(contents_of(opened), model)
+    table, note, cautions = predict_file(contents_of(opened), choice, file, id, file_format, interval)
     if output is None:
         sys.stdout.write(safe_csv(table))
     else:
         write_text(output, safe_csv(table))
     target = contents_of(opened).metadata.origin.get("target")
     what = f"{'' if target is None else f'{target!r} for '}{counted(len(table), 'row')}"
-    tell(printable(f"Predicted {what} with {opened.best.label}, unpickled from run {opened.id}"))
-    deployed = latest_record(StoreLocation(store)).get("deployed") if run is None else None
-    if deployed and deployed["run"] != opened.id:
-        cautions.append(f"That is the latest run. For the deployed model, add --run {deployed['run']}")
-    for caution in cautions:
+    tell(printable(f"Predicted {what} with {choice.label}, unpickled from run {opened.id}"))
+    if note:
+        tell(wrapped(note))
+    for caution in [*cautions, *deployment_cautions(store, run, opened.id)]:
         tell(wrapped(f"Note: {caution}", "  "))
+
+
+def deployment_cautions(store: Any, asked: str | None, opened: str) -> list[str]:
+    from riskgraph.nightly.state import latest_record
+    from riskgraph.store.location import StoreLocation
+
+    deployed = latest_record(StoreLocation(store)).get("deployed") if asked is None else None
+    if deployed and deployed["run"] != opened:
+        return [f"That is the latest run. For the deployed model, add --run {deployed['run']}"]
+    return []

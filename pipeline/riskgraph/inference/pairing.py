@@ -80,7 +80,10 @@ def mismatch(a: RunContents, b: RunContents) -> str | None:
 def compare_with(
     a: RunContents, b: RunContents, loss: Any, margin: float | None, method: str | None, level: float
 ) -> pd.DataFrame:
-    """Models are paired by name, `(selected)` included; with no name in common, each with each."""
+    """Models are paired by name, `(selected)` included, and one with no namesake with the other's winner.
+
+    With no name in common, each is paired with each.
+    """
     if reason := mismatch(a, b):
         raise InputError(
             f"Runs to compare must have the same rows and splits; {reason}. Evaluate both with the same "
@@ -97,12 +100,29 @@ def compare_with(
     count = len(first.names)
     places = {name: place for place, name in enumerate(second.names, count)}
     pairs = [(place, places[name]) for place, name in enumerate(first.names) if name in places]
-    if not pairs:
+    if pairs:
+        ours, theirs = _winner(a, scored), count + _winner(b, other)
+        pairs += [(place, theirs) for place, name in enumerate(first.names) if name not in places]
+        pairs += [(ours, place) for name, place in places.items() if name not in first.names]
+        pairs = list(dict.fromkeys(pairs))
+    else:
         check_pair_count(count * len(second.names), "Give the models to compare the same names in both runs.")
         pairs = list(product(range(count), range(count, count + len(second.names))))
-    names = [*first.names, *(f"{name} (run {b.metadata.run})" for name in second.names)]
+    names = [*first.names, *(f"{name} ({_other_run_label(a, b)})" for name in second.names)]
     both = replace(scored, risks=np.hstack([scored.risks, other.risks]))
     return comparisons(SideBySide(first, second, other, names), both, pairs, margin, method, level)
+
+
+def _other_run_label(a: RunContents, b: RunContents) -> str:
+    name = b.metadata.run_name
+    return f"run {b.metadata.run}" if name in (None, a.metadata.run_name) else str(name)
+
+
+def _winner(run: RunContents, scored: Scored) -> int:
+    """The column of the selected model or, if the run selected none, that of the lowest risk."""
+    if run.metadata.best is not None:
+        return run.estimate.names.index(run.metadata.best.model)
+    return int(np.argsort(run.estimate.mean(scored), kind="stable")[0])
 
 
 def _is_same_loss(first: SchemeResults, second: SchemeResults, scored: Scored, other: Scored) -> bool:

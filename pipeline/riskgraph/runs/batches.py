@@ -2,25 +2,51 @@
 
 from typing import Any
 
-from riskgraph.errors import refuse
-from riskgraph.results.metadata import EVALUATION
-from riskgraph.results.summaries import read_summaries, read_summary
-from riskgraph.runs.run import Run, open
+from riskgraph.errors import InputError, refuse
+from riskgraph.results.summaries import evaluations, find_runs
+from riskgraph.runs.run import Run, contents_of, open
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import find_run, run_ids
 
 
 def open_batch(store: Any, run: str | None = None) -> list[Run]:
-    """The store's latest run and the others of its batch; or the one with the id or data set's name `run`."""
+    """The store's latest run and the others of its batch; or those that `run` names."""
     location = StoreLocation(store)
-    if run in run_ids(location):
-        return [open(store, run=run)]
-    latest = read_summary(location, find_run(location, None))
-    others = [latest] if latest.batch is None else read_summaries(location)
-    names = {each.run: each.name for each in others if each.batch == latest.batch and each.kind == EVALUATION}
-    if run is None:
-        return [open(store, run=each) for each in names]
-    return [open(store, run=next((each for each, name in names.items() if name == run), run))]
+    found = find_runs(location, run)
+    if run is None and (batch := found[0].batch) is not None:
+        found = [each for each in evaluations(location) if each.batch == batch]
+    return [open(store, run=each.run) for each in found]
+
+
+def open_data_sets(store: Any) -> list[Run]:
+    """The latest batch if the store's latest run is of one, and else the latest run on each data set."""
+    if len(runs := open_batch(store)) > 1:
+        return runs
+    runs, seen = [], set()
+    for summary in reversed(evaluations(StoreLocation(store))):
+        # A file or a name stays the same data set when rows are added to it.
+        marks = {summary.data_digest, summary.name or summary.run_name} - {None}
+        if not marks & seen:
+            run = open(store, run=summary.run)
+            if (file := contents_of(run).metadata.origin.get("file")) and not summary.name:
+                marks.add(f"{file}: {summary.target}")
+            runs += [] if marks & seen else [run]
+        seen |= marks
+    _check_targets_differ(runs)
+    return runs[::-1]
+
+
+def _check_targets_differ(runs: list[Run]) -> None:
+    """Runs with other features of the same rows would count one data set twice."""
+    first_with: dict[bytes, Run] = {}
+    for run in runs:
+        contents = contents_of(run)
+        first = first_with.setdefault(contents.data["truth"].tobytes(), run)
+        if first is not run and contents.metadata.task != "density":
+            names = f"{run.name or run.id!r} and {first.name or first.id!r}"
+            raise InputError(
+                f"runs must each have its own data set; {names} have the same targets. Compare the two with "
+                "run.compare(against=), or pass a list of runs."
+            )
 
 
 def open_batches(stores: list[str], run: str | None) -> list[Run]:

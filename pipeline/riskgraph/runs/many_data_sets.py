@@ -1,5 +1,6 @@
 """Which model ranks best over many data sets, from one run on each."""
 
+import os
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
@@ -12,6 +13,7 @@ from riskgraph.errors import InputError, check_choice, check_count, listed, refu
 from riskgraph.inference.estimates import estimate_arrays
 from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
+from riskgraph.runs.batches import open_batch, open_data_sets
 from riskgraph.runs.ranking import Ranking
 from riskgraph.runs.run import Run, contents_of
 from riskgraph.stats import many_data_sets as kernels
@@ -36,9 +38,9 @@ def compare_runs(
 
     Parameters
     ----------
-    runs : list or dict of Run, or pandas.DataFrame
-        One run for each data set. Or a table of risks, with a row for each data set and a column for each
-        model, in which lower is better.
+    runs : list or dict of Run, str, path or pandas.DataFrame
+        One run for each data set. Or a store, for its latest run on each data set, or a list of stores. Or a
+        table of risks, with a row for each data set and a column for each model, in which lower is better.
     loss : str, callable or Score, optional
         The loss to rank by. By default the runs' first loss, which must be the same in all of them.
     method : {"wilcoxon", "sign", "nemenyi"}, optional
@@ -76,7 +78,7 @@ def compare_runs(
     if isinstance(runs, pd.DataFrame):
         risks, facts = _given_risks(runs, loss), Facts(name="risk")
     else:
-        named = _named(runs)
+        named = _named(_opened(runs))
         risks, facts = _estimated_risks(named, loss)
     if method is None:
         has_units = facts.name in _IN_THE_TARGETS_UNITS or facts.name.startswith("pinball_")
@@ -118,13 +120,32 @@ def data_set_name(run: Run) -> str:
     return str(metadata.name or metadata.origin.get("file") or run.id)
 
 
+def _opened(runs: Any) -> Any:
+    if isinstance(runs, str | os.PathLike):
+        if len(found := open_data_sets(runs)) < 2:
+            way_out = "To compare models on one data set, use rg.open(store).compare()."
+            raise refuse("runs", "a store with runs on two or more data sets", os.fspath(runs), way_out)
+        return found
+    if isinstance(runs, list | tuple):
+        return [
+            run
+            for each in runs
+            for run in (open_batch(each) if isinstance(each, str | os.PathLike) else [each])
+        ]
+    return runs
+
+
+def _name_in_ranking(run: Run) -> str:
+    return contents_of(run).metadata.name or run.name or data_set_name(run)
+
+
 def _named(runs: Any) -> dict[str, Run]:
     each = list(runs.values()) if isinstance(runs, Mapping) else runs
     if not isinstance(each, list | tuple) or len(each) < 2 or not all(isinstance(r, Run) for r in each):
         way_out = "Pass [rg.open(store), ...]. To compare models on one data set, use run.compare()."
         shown = [type(r).__name__ for r in each] if isinstance(each, list | tuple) else type(each).__name__
         raise refuse("runs", "a list or dict of two or more runs, one for each data set", shown, way_out)
-    names = [str(name) for name in runs] if isinstance(runs, Mapping) else [*map(data_set_name, each)]
+    names = [str(name) for name in runs] if isinstance(runs, Mapping) else [*map(_name_in_ranking, each)]
     names = [f"{name} #{place}" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
     first_with: dict[bytes, str] = {}
     for name, run in zip(names, each, strict=True):

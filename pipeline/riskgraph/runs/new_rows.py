@@ -1,31 +1,47 @@
-"""Predictions for a file of new rows, read as the training data was."""
+"""Predictions for new rows, in memory or in a file that is read as the training data was."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from riskgraph.data.data import Data
+from riskgraph.data.features import as_features
+from riskgraph.data.frames import column_names, is_frame
 from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.fitting.coded_labels import CodedLabels
+from riskgraph.inference.prediction_intervals import Calibration
 from riskgraph.models.prepare import Prepare, unseen_categories
-from riskgraph.reading.read import read_new_rows, zoned_as_trained
-from riskgraph.runs.run import Run, contents_of
+from riskgraph.results.contents import RunContents
+from riskgraph.results.metadata import Choice
+from riskgraph.runs.final_models import load_final_model
+from riskgraph.runs.interval_words import interval_cautions, interval_note
 
 # How values are spelled carries over from training. Where the table sits in its file does not.
 _CARRIED_OVER = ("decimal", "thousands", "date_format")
 
 
+class NewPredictions(NamedTuple):
+    """`note` says what any intervals assume, and `cautions` what to distrust."""
+
+    table: pd.DataFrame
+    note: str | None
+    cautions: list[str]
+
+
 def predict_file(
-    run: Run, path: str, id: str | None, file_format: dict[str, Any]
-) -> tuple[pd.DataFrame, list[str]]:
-    """Rows are named by their ids, or else numbered from 0. The texts say what to distrust."""
-    metadata, label = contents_of(run).metadata, run.best.label
+    run: RunContents, choice: Choice, path: str, id: str | None, file_format: dict[str, Any], interval: Any
+) -> NewPredictions:
+    """Rows are named by their ids, or else numbered from 0."""
+    from riskgraph.reading.read import read_new_rows
+
+    metadata = run.metadata
     if metadata.columns is None:
         raise InputError(
             "predict needs a run on a table with named columns; this one's features had no names. "
-            "Use rg.open(store).load_model() in Python."
+            "Use rg.open(store).predict(X) in Python."
         )
     trained = metadata.origin.get("format", {})
     carried = {name: trained[name] for name in _CARRIED_OVER if trained.get(name) is not None}
@@ -34,24 +50,58 @@ def predict_file(
     X, ids = read_new_rows(path, metadata.columns, id or metadata.origin.get("id"), **carried | file_format)
     if id is not None and ids is None:
         raise refuse("--id", "a column of the new rows", id, "Check its name.")
-    model, X = run.load_model(), zoned_as_trained(X, metadata.origin)
-    table: dict[str, Any] = {"row": np.arange(len(X))} if ids is None else {str(ids.name): ids.to_numpy()}
+    made = predict_rows(run, choice, X, interval)
+    name, names = ("row", np.arange(len(X))) if ids is None else (str(ids.name), ids.to_numpy())
+    made.table.insert(0, f"{name}_id" if name in made.table else name, names)
+    return made
+
+
+def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> NewPredictions:
+    from riskgraph.reading.read import zoned_as_trained
+
+    calibration = None if interval is None else Calibration(run, choice.model, interval)
+    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+    X = _trained_columns(as_features(X.X if isinstance(X, Data) else X), run.metadata.columns)
+    X = zoned_as_trained(X, run.metadata.origin) if isinstance(X, pd.DataFrame) else X
+    model, task = load_final_model(run, choice), run.metadata.task
     try:
-        if metadata.task == "density":
-            table["log_density"] = model.score_samples(X)
+        if task == "density":
+            table = {"log_density": model.score_samples(X)}
         else:
-            table["prediction"] = np.ravel(model.predict(X))
-        if metadata.task == "classification" and hasattr(model, "predict_proba"):
-            classes = getattr(model, "classes_", contents_of(run).data["class"])
-            table |= {
-                f"probability_{c}": each for c, each in zip(classes, model.predict_proba(X).T, strict=True)
-            }
-    except (ValueError, TypeError) as error:
+            table = {"prediction": np.ravel(model.predict(X))}
+        probabilities = {}
+        if task == "classification" and hasattr(model, "predict_proba"):
+            classes = getattr(model, "classes_", run.data["class"])
+            probabilities = dict(zip(classes, model.predict_proba(X).T, strict=True))
+    except (ValueError, TypeError, KeyError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
-            f"The new rows must be ones that {label} can take; it raised: {cause} Mend them."
+            f"The new rows must be ones that {choice.label} can take; it raised: {cause} Mend them."
         ) from error
-    return pd.DataFrame(table), list(_cautions(model, X))
+    table |= {f"probability_{label}": each for label, each in probabilities.items()}
+    cautions = list(_cautions(model, X)) if isinstance(X, pd.DataFrame) else []
+    if calibration is None:
+        return NewPredictions(pd.DataFrame(table, index), None, cautions)
+    bound, prediction = calibration.bound, table["prediction"]
+    if calibration.has_classes:
+        table |= {f"in_set_{label}": 1 - each <= bound for label, each in probabilities.items()}
+    else:
+        table |= {"low": prediction.astype(float) - bound, "high": prediction.astype(float) + bound}
+    cautions += interval_cautions(calibration)
+    return NewPredictions(pd.DataFrame(table, index), interval_note(run, calibration), cautions)
+
+
+def _trained_columns(X: Any, columns: dict[str, str] | None) -> Any:
+    """In their order, and without others such as the target or an id."""
+    if columns is None or not is_frame(X):
+        return X
+    names = column_names(X)
+    if missing := [name for name in columns if name not in names]:
+        raise InputError(
+            f"X must have every column that the model was trained on; it lacks {listed(missing)} and has "
+            f"{listed(names)}. Add or rename them."
+        )
+    return X[list(columns)] if isinstance(X, pd.DataFrame) else X.select(list(columns))
 
 
 def _cautions(model: Any, X: pd.DataFrame) -> Iterator[str]:
