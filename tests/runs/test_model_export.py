@@ -33,7 +33,8 @@ answers = {}
 for name, (X, methods) in pickle.loads(Path("asked").read_bytes()).items():
     model = joblib.load(f"{name}.pkl")
     answers[name] = {method: np.asarray(getattr(model, method)(X)) for method in methods}
-    joblib.dump(pickle.loads(Path(f"{name}.pkl").read_bytes()), f"{name}.pkl")
+    if b"cloudpickle" not in Path(f"{name}.pkl").read_bytes():
+        joblib.dump(pickle.loads(Path(f"{name}.pkl").read_bytes()), f"{name}.pkl")
 Path("answers").write_bytes(pickle.dumps(answers))
 """
 

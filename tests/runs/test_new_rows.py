@@ -117,7 +117,9 @@ def test_a_run_of_the_release_gives_intervals(tmp_path):
     run = rg.open(tmp_path / "nights")
     (row,) = run.predict(pd.read_csv(tmp_path / "days.csv")[:1], interval=0.9).itertuples()
     assert row.high - row.prediction == approx(1.645, abs=0.25)  # the noise is standard normal
-    assert run.coverage().loc["(all)", "coverage"] == approx(0.9, abs=0.07)
+    tested = run.predictions().query("model == '(selected)'")
+    first, second = (abs(each.truth - each.prediction) for _, each in tested.groupby("split"))
+    assert run.coverage().loc[1, "coverage"] == approx((second <= np.sort(first)[45]).mean())  # ⌈0.9 × 51⌉
 
 
 @pytest.mark.parametrize(
@@ -161,6 +163,7 @@ def draw(case, random, rows):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:In the backtest")
 @pytest.mark.parametrize("case", ["skewed", "groups", "weights", "time", "classes"])
 def test_90_percent_intervals_cover_88_to_93(evaluate, case):
     random, coverages = np.random.default_rng(0), []

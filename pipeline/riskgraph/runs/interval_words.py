@@ -55,7 +55,7 @@ def interval_cautions(calibration: Calibration) -> Iterator[str]:
             if overall.high < calibration.level or overall.coverage < calibration.level - _SHORTFALL:
                 yield (
                     f"In the backtest, {share} intervals would have covered only {overall.coverage:.1%}. "
-                    "The errors change with time, so expect these to fall short too."
+                    "If that is because the errors grow with time, these will fall short too."
                 )
     elif calibration.groups is not None and calibration.groups < fewest_rows(calibration.level):
         yield (
