@@ -60,7 +60,7 @@ def test_the_file_holds_the_model_and_its_libraries_are_pinned(evaluate, tmp_pat
     for same in (model, copy.copy(model), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(same.predict_proba(X), stored.predict_proba(X))
     assert clone(model).fit(X, y).threshold_ == clone(stored).fit(X, y).threshold_
-    with pytest.raises(rg.InputError, match="ends in one of '.pkl'"):
+    with pytest.raises(rg.InputError, match="ends in one of"):
         run.export_model(tmp_path / "data.csv")
     with pytest.raises(rg.InputError, match="can be written"):
         run.export_model(path / "below.pkl")

@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
@@ -18,7 +17,7 @@ FOLDS = {"select": rg.SameFolds(), "estimate": rg.KFold(3)}
 
 def half_width(run, interval=0.9):
     (row,) = run.predict(np.zeros((1, 1)), interval=interval).itertuples()
-    assert row.high - row.prediction == approx(row.prediction - row.low)
+    assert row.high - row.prediction == pytest.approx(row.prediction - row.low)
     return row.high - row.prediction
 
 
@@ -74,9 +73,9 @@ def test_a_backtest_uses_only_the_errors_that_were_known(replay, tmp_path):
         known = np.sort(abs(errors[40 : start - 11]))
         bound = known[round(0.9 * (len(known) + 1)) - 1]
         covered = np.mean(abs(errors[start : start + 40]) <= bound)
-        assert table.loc[split, ["rows", "bound", "coverage"]].tolist() == approx([40, bound, covered])
+        assert table.loc[split, ["rows", "bound", "coverage"]].tolist() == pytest.approx([40, bound, covered])
     overall = table.loc["(all)", "coverage"]
-    assert overall == approx(table["coverage"][:3].mean())
+    assert overall == pytest.approx(table["coverage"][:3].mean())
     with pytest.warns(UserWarning, match=f"covered only {overall:.1%}"):
         note = run.predict(np.zeros((1, 1)), interval=0.9).attrs["note"]
     assert "future errors are like past ones" in note
@@ -116,10 +115,12 @@ def test_a_run_of_the_release_gives_intervals(tmp_path):
     shutil.unpack_archive(ROOT / "tests/fixtures/estimators-1.tar.gz", tmp_path, filter="data")
     run = rg.open(tmp_path / "nights")
     (row,) = run.predict(pd.read_csv(tmp_path / "days.csv")[:1], interval=0.9).itertuples()
-    assert row.high - row.prediction == approx(1.645, abs=0.25)  # the noise is standard normal
+    assert row.high - row.prediction == pytest.approx(1.645, abs=0.25)  # the noise is standard normal
     tested = run.predictions().query("model == '(selected)'")
     first, second = (abs(each.truth - each.prediction) for _, each in tested.groupby("split"))
-    assert run.coverage().loc[1, "coverage"] == approx((second <= np.sort(first)[45]).mean())  # ⌈0.9 × 51⌉
+    assert run.coverage().loc[1, "coverage"] == pytest.approx(
+        (second <= np.sort(first)[45]).mean()
+    )  # ⌈0.9 × 51⌉
 
 
 @pytest.mark.parametrize(

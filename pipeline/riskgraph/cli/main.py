@@ -19,9 +19,11 @@ from riskgraph.errors import InputError, RunError
 from riskgraph.version import __version__
 
 _COMMANDS = (
-    *("init", "run", "plan", "show", "compare", "report", "predict"),
+    *("init", "run", "plan", "show", "compare", "report", "predict", "export"),
     *("history", "promote", "nightly", "status", "cache", "doctor"),
 )
+# Each other command is the function `command` of the module of its name.
+_HOMES = {"export": ("predict", "export_command")}
 # These end within moments, so collecting garbage among their imports would only take time.
 _BRIEF = ("show", "history", "status")
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
@@ -74,7 +76,9 @@ def _make_app(commands: Sequence[str]) -> typer.Typer:
     )
     made.callback()(_root)
     for name in commands:
-        made.command(name)(_without_tracebacks(importlib.import_module(f"riskgraph.cli.{name}").command))
+        module, function = _HOMES.get(name, (name, "command"))
+        command = getattr(importlib.import_module(f"riskgraph.cli.{module}"), function)
+        made.command(name)(_without_tracebacks(command))
     return made
 
 

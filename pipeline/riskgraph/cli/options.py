@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from riskgraph.workflow.loading import Workflow
 
 Store = Annotated[str, Argument(help="A store's folder or URL, or its workflow.", show_default=False)]
-RunId = Annotated[str | None, Option("--run", metavar="ID", help="A run's id; by default the latest.")]
+RunId = Annotated[
+    str | None, Option("--run", metavar="ID", help="A run's id or name; by default the latest.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
@@ -46,6 +48,7 @@ def _study(
     loss: Annotated[list[str] | None, _text("NAME", "May be repeated; the first selects.")] = None,
     seed: Annotated[int | None, _text("N", "For the splits and the fits.")] = None,
     store: Annotated[str | None, _text("DIR", "By default results/<the file's name>.")] = None,
+    name: Annotated[str | None, _text("TEXT", "For the run; --run accepts it later.")] = None,
     scheduler: Annotated[str | None, _text("ADDRESS", "A Dask scheduler; by default it runs here.")] = None,
     timeout: Annotated[float | None, _text("SECONDS", "The longest that a fit may take.")] = None,
     max_fits: Annotated[int | None, _text("N", "A larger plan is refused.")] = None,

@@ -1,4 +1,4 @@
-"""`riskgraph predict`."""
+"""`riskgraph predict` and `riskgraph export`, which use a run's model."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from riskgraph.cli import options
-from riskgraph.cli.output import tell
+from riskgraph.cli.output import say, tell
 from riskgraph.cli.stores import check_not_data, store_of
 from riskgraph.errors import counted, refuse
 
@@ -80,11 +80,36 @@ def command(
     tell(printable(f"Predicted {what} with {choice.label}, unpickled from run {opened.id}"))
     if note:
         tell(wrapped(note))
-    for caution in [*cautions, *deployment_cautions(store, run, opened.id)]:
+    for caution in [*cautions, *_deployment_cautions(store, run, opened.id)]:
         tell(wrapped(f"Note: {caution}", "  "))
 
 
-def deployment_cautions(store: Any, asked: str | None, opened: str) -> list[str]:
+def export_command(
+    store: options.Store,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The pickle to write.")] = Path(
+        "model.pkl"
+    ),
+    run: options.RunId = None,
+    model: Model = None,
+) -> None:
+    """Write a run's model so that it loads without riskgraph. Use only a store that you trust."""
+    from riskgraph.runs.final_models import final_choice
+    from riskgraph.runs.model_export import export_model
+    from riskgraph.runs.run import contents_of
+    from riskgraph.runs.run import open as open_store
+    from riskgraph.runs.summary import printable, wrapped
+
+    store = store_of(store)
+    opened = open_store(store, run=run)
+    choice = final_choice(contents_of(opened), model)
+    made = export_model(contents_of(opened), choice, output)
+    tell(printable(f"Exported {choice.label} of run {opened.id}, and the versions that it needs:"))
+    say(f"{made.path}\n{made.requirements}")
+    for caution in [*made.cautions, *_deployment_cautions(store, run, opened.id)]:
+        tell(wrapped(f"Note: {caution}", "  "))
+
+
+def _deployment_cautions(store: Any, asked: str | None, opened: str) -> list[str]:
     from riskgraph.nightly.state import latest_record
     from riskgraph.store.location import StoreLocation
 

@@ -7,10 +7,10 @@ from riskgraph.diagnostics.diagnostic import Diagnostic
 from riskgraph.diagnostics.kinds import BiasVariance, CapacityCurve, LearningCurve, StructuralRisk
 from riskgraph.errors import check_choice, refuse
 from riskgraph.results.metadata import RunMetadata
-from riskgraph.results.summaries import read_summaries, read_summary
+from riskgraph.results.summaries import find_one_run, read_summaries, read_summary
 from riskgraph.runs.run import Run, contents_of
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import find_run, open_run, read_each, run_ids
+from riskgraph.store.reader import open_run, read_each, run_ids
 
 _KINDS: dict[str, type[Diagnostic]] = {
     LearningCurve.kind: LearningCurve,
@@ -30,7 +30,7 @@ def open_diagnostic(store: Any, *, kind: str | None = None, run: str | None = No
     kind : str, optional
         The name of the function that made it, such as "learning_curve". By default, any kind.
     run : str, optional
-        Its id, or the start of it. By default, the latest.
+        Its id or the start of it, or the name of its workflow's run or data set. By default, the latest.
 
     Returns
     -------
@@ -47,7 +47,7 @@ def open_diagnostic(store: Any, *, kind: str | None = None, run: str | None = No
     if kind is not None:
         check_choice("kind", kind, _KINDS)
     location, kinds = StoreLocation(store), [kind] if kind else list(_KINDS)
-    for each in reversed(run_ids(location)) if run is None else [find_run(location, run)]:
+    for each in reversed(run_ids(location)) if run is None else [find_one_run(location, run, kinds)]:
         summaries = read_summaries(location, [each]) if run is None else [read_summary(location, each)]
         if summaries and (found := summaries[0].kind) in kinds:
             return _KINDS[found](open_run(location, each))

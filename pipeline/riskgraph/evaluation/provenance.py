@@ -1,11 +1,12 @@
 """What a run records of how it came about."""
 
 import platform
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from riskgraph.credentials import without_credentials
 from riskgraph.data.features import column_kinds
 from riskgraph.data.frames import column_names, is_frame
+from riskgraph.errors import refuse
 from riskgraph.evaluation.running import FittedPlan
 from riskgraph.models.labels import as_json, as_text
 from riskgraph.planning.study import Study
@@ -19,6 +20,13 @@ class RunSource(NamedTuple):
     name: str | None = None
     batch: str | None = None
     workflow: str | None = None
+    run_name: str | None = None
+
+
+def checked_run_name(name: Any) -> str | None:
+    if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise refuse("name", "one line of text", name, "Try name='without duration'.")
+    return name
 
 
 def describe(done: FittedPlan, source: RunSource) -> RunMetadata:

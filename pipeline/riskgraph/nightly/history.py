@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from riskgraph.errors import InputError
-from riskgraph.results.metadata import EVALUATION, RunSummary
-from riskgraph.results.summaries import read_summaries
+from riskgraph.results.metadata import RunSummary
+from riskgraph.results.summaries import evaluations
 from riskgraph.store.location import StoreLocation, time_of
 
 
@@ -26,8 +26,9 @@ def history(store: Any) -> xr.Dataset:
     -------
     xarray.Dataset
         `risk`, `se`, `low` and `high` by (run, model), from the earliest run. Models are aligned by name,
-        and are NaN in a run that lacks them. Each run also has its `created` time in UTC, `rows`, `best`,
-        and the fits `computed` and `reused`. Risks are comparable only where `loss` and `target` are equal.
+        and are NaN in a run that lacks them. Each run also has its `name`, `created` time in UTC, `rows`,
+        `best`, and the fits `computed` and `reused`. Risks are comparable only where `loss` and `target` are
+        equal.
 
     Examples
     --------
@@ -67,11 +68,7 @@ def history(store: Any) -> xr.Dataset:
             "created": by_run(lambda run: time_of(run.run).replace(tzinfo=None), "datetime64[ns]"),
             "loss": by_run(lambda run: run.loss, object),
             "target": by_run(lambda run: run.target, object),
+            "name": by_run(lambda run: run.run_name or "", object),
             "data": by_run(lambda run: run.name or "", object),
         },
     )
-
-
-def evaluations(location: StoreLocation) -> list[RunSummary]:
-    """From the earliest."""
-    return [summary for summary in read_summaries(location) if summary.kind == EVALUATION]

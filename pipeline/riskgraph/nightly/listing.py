@@ -12,7 +12,8 @@ from riskgraph.nightly.wording import figure
 
 def as_objects(history: xr.Dataset) -> list[dict[str, Any]]:
     facts = {
-        name: history[name].values.tolist() for name in ("run", "data", "target", "rows", "loss", "best")
+        name: history[name].values.tolist()
+        for name in ("run", "name", "data", "target", "rows", "loss", "best")
     }
     facts["created"] = np.datetime_as_string(history["created"].values, "s", "UTC").tolist()
     tables = {name: history[name].values for name in ("risk", "se", "low", "high")}
@@ -38,12 +39,14 @@ def as_table(runs: list[dict[str, Any]], pins: dict[str, str]) -> str:
     """`pins` gives the deployed and the baseline run."""
     models = list(dict.fromkeys(row["model"] for run in runs for row in run["estimate"]))
     named = [name for name in ("data", "target") if len({run[name] for run in runs}) > 1]
-    rows = [["run", "rows", *models, "loss", "best", *named, ""]]
+    naming = ["run", "name"] if any(run["name"] for run in runs) else ["run"]
+    rows = [[*naming, "rows", *models, "loss", "best", *named, ""]]
     for run in runs:
         risks = {row["model"]: figure(row["risk"], facts_named(run["loss"])) for row in run["estimate"]}
         roles = ", ".join(role for role, pinned in pins.items() if pinned == run["run"])
         texts = [run[name] for name in ("loss", "best", *named)]
-        rows.append([run["run"], f"{run['rows']:,}", *(risks.get(m, "-") for m in models), *texts, roles])
+        figures = [f"{run['rows']:,}", *(risks.get(model, "-") for model in models)]
+        rows.append([*(run[key] for key in naming), *figures, *texts, roles])
     header, *cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
     lines = pd.DataFrame(cells, columns=header).to_string(index=False).splitlines()
     return "\n".join(line.rstrip() for line in lines)

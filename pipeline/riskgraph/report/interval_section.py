@@ -6,8 +6,8 @@ from riskgraph.errors import InputError
 from riskgraph.inference.prediction_intervals import ALL_SPLITS, Calibration
 from riskgraph.report.parts import PageSection, table
 from riskgraph.results.contents import RunContents
+from riskgraph.runs.figures import figure
 from riskgraph.runs.interval_words import interval_cautions, interval_note
-from riskgraph.runs.verdict import figure
 
 _LEVEL = 0.9
 

@@ -11,6 +11,7 @@ from riskgraph.diagnostics.stored import diagnostics_of, is_made_with
 from riskgraph.errors import InputError
 from riskgraph.report import plots
 from riskgraph.report.export import as_cells
+from riskgraph.report.interval_section import interval_sections
 from riskgraph.report.methods import methods_of_ranking, methods_of_run
 from riskgraph.report.parts import PageSection, TableView, pictures, table
 from riskgraph.report.plots.intervals import draw_differences
@@ -47,6 +48,7 @@ def run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
         *differences,
         *_tuning(run, loss),
         *_predictions(run, loss),
+        *interval_sections(contents),
         *(_diagnostic(run, each) for each in diagnostics_of(run)),
         _notices(summary.notices),
         _failures(run),

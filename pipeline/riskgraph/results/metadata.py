@@ -78,7 +78,7 @@ class RunSummary:
 
     `risks` are the rows of the default estimate, with None for what is not finite. `segments` are the files
     of the cache that the run used. `name` is its data set's, and `batch` is shared by the runs that one
-    workflow made on several. `run` and `created` are given by the store.
+    workflow made on several. `run_name` is the user's name for it; the store gives `run` and `created`.
     """
 
     kind: str = EVALUATION
@@ -94,6 +94,7 @@ class RunSummary:
     notices: list[Notice] = field(default_factory=list)
     risks: list[dict[str, Any]] = field(default_factory=list)
     segments: list[str] = field(default_factory=list)
+    run_name: str | None = None
     name: str | None = None
     batch: str | None = None
     holdout: HoldoutUse | None = None
@@ -155,7 +156,7 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 
 # The keys of the root's attributes that the marker repeats.
 SUMMARY_KEYS = (*(each.name for each in fields(RunSummary)), "title")
-_ONLY_IF_SET = ("name", "batch", "holdout", "chosen", "workflow", "positive_is_default")
+_ONLY_IF_SET = ("run_name", "name", "batch", "holdout", "chosen", "workflow", "positive_is_default")
 
 
 def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:

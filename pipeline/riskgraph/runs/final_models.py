@@ -13,7 +13,7 @@ def final_choice(run: RunContents, model: str | None = None) -> Choice:
     try:
         best = run.best
     except InputError as error:
-        raise InputError(f"{error}{_latest_with_model(run)}") from None
+        raise InputError(f"{error}{latest_with_model(run)}") from None
     if model is None:
         return best
     check_choice("model", model, dict.fromkeys(run.candidates.models), "the name of one of the run's models")
@@ -22,8 +22,9 @@ def final_choice(run: RunContents, model: str | None = None) -> Choice:
     return best
 
 
-def _latest_with_model(run: RunContents) -> str:
-    others = [] if run.stored.location is None else evaluations(run.stored.location)
+def latest_with_model(run: RunContents) -> str:
+    """A sentence to follow an error, or none if the run has a model or its store has no run that has."""
+    others = [] if run.stored.location is None or run.metadata.best else evaluations(run.stored.location)
     latest = next((each for each in reversed(others) if each.best is not None), None)
     if latest is None:
         return ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from riskgraph.errors import counted
 from riskgraph.inference.prediction_intervals import ALL_SPLITS, Calibration
 from riskgraph.results.contents import RunContents
-from riskgraph.runs.verdict import figure
+from riskgraph.runs.figures import figure
 from riskgraph.stats.conformal import fewest_rows
 
 # A backtest that covers less than was asked by this much is worth a warning, however few its splits.

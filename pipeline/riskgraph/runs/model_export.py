@@ -79,7 +79,7 @@ def _cautions(packages: set[str], run: RunContents) -> Iterator[str]:
         )
     for name, now in _pins(packages).items():
         if (then := run.metadata.versions.get(name, now)) != now:
-            yield f"The model was fitted with {name} {then} and is exported with {now}. Check its predictions."
+            yield f"The model was fitted with {name} {then}, and exported with {now}. Check its answers."
 
 
 def _requirements(packages: set[str], run: RunContents, choice: Choice, cautions: list[str]) -> str:

@@ -1,23 +1,28 @@
 """A finished study, read from its store."""
 
+import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from riskgraph.errors import InputError, RunError
+from riskgraph.errors import InputError
 from riskgraph.inference import selection
 from riskgraph.inference.comparison import choose_pairs, comparisons
 from riskgraph.inference.estimates import estimates
 from riskgraph.inference.pairing import compare_with
+from riskgraph.inference.prediction_intervals import backtest_coverage
 from riskgraph.planning.status import Counts
 from riskgraph.results.contents import RunContents
 from riskgraph.results.metadata import EVALUATION, Choice, metadata_of
 from riskgraph.results.predictions import prediction_table
+from riskgraph.results.summaries import find_one_run
+from riskgraph.runs.final_models import final_choice, load_final_model
 from riskgraph.runs.frames import described, with_score, with_ties
 from riskgraph.runs.summary import as_html, as_text
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import find_run, open_run
+from riskgraph.store.reader import open_run
 from riskgraph.store.stored_run import StoredRun
 
 if TYPE_CHECKING:
@@ -55,8 +60,13 @@ class Run:
 
     @property
     def id(self) -> str:
-        """Its name in its store: the time in UTC, and four random characters."""
+        """What tells it from its store's other runs: the time in UTC, and four random characters."""
         return self._contents.metadata.run
+
+    @property
+    def name(self) -> str | None:
+        """The `name` that it was given, if any."""
+        return self._contents.metadata.run_name
 
     @property
     def path(self) -> str | None:
@@ -150,7 +160,7 @@ class Run:
             By default, the run's first loss. Any other is worked out from the stored predictions.
         against : str or Run, optional
             A model's name tests only the pairs with that model. Another run, on the same rows and splits,
-            tests each model against itself there.
+            tests each model against itself there, and one that only one run has against the other's winner.
         margin : float, optional
             A difference too small to matter. It adds the probabilities that a is better, that b is, and that
             they are within the margin. `better` then also needs one of the first two to reach `level`.
@@ -262,31 +272,89 @@ class Run:
         """
         return self._contents.estimate.splits()
 
-    def load_model(self) -> Any:
+    def load_model(self, name: str | None = None) -> Any:
         """Load `best`, fitted. This unpickles, which can run any code: use it only on a store that you trust.
+
+        Parameters
+        ----------
+        name : str, optional
+            Another model, whose own winner is wanted. It needs `refit="all"`.
 
         Returns
         -------
         estimator
             The fitted model. It takes rows in the form that the study was given.
         """
-        from riskgraph.fitting import unpickling  # reading a run needs none of its imports
+        return load_final_model(self._contents, final_choice(self._contents, name))
 
-        label, pickled = self.best.label, self._contents.pickled_model()
-        if not pickled:
-            raise RunError(
-                f"{label} could not be pickled once fitted, so it was not stored. Fit it yourself."
-            )
-        try:
-            return unpickling.loads(pickled)
-        except Exception as error:
-            versions = ", ".join(
-                f"{name} {version}" for name, version in self._contents.metadata.versions.items()
-            )
-            raise RunError(
-                f"{label} could not be loaded ({error!r}). Its classes must be importable; it was fitted "
-                f"with {versions}."
-            ) from error
+    def predict(self, X: Any, *, interval: float | None = None, model: str | None = None) -> pd.DataFrame:
+        """Predict new rows with `best`. This unpickles it, as `load_model` does.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, list or Data
+            Rows in the form that the study was given. A frame's other columns are ignored.
+        interval : float, optional
+            The share of rows to cover, such as 0.9. The intervals are conformal, from the errors on the
+            `estimate` splits, and assume that new rows are like those.
+        model : str, optional
+            Another model than the best. It needs `refit="all"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `prediction` and any `probability_<class>`, or `log_density`. `interval` adds `low` and `high`,
+            or `in_set_<class>`, and says in `attrs["note"]` what they assume.
+        """
+        from riskgraph.runs.new_rows import predict_rows  # reading a run needs none of its imports
+
+        table, note, cautions = predict_rows(self._contents, final_choice(self._contents, model), X, interval)
+        for caution in cautions:
+            warnings.warn(caution, stacklevel=2)
+        table.attrs |= {"note": note} if note else {}
+        return table
+
+    def coverage(self, *, interval: float = 0.9, model: str | None = None) -> pd.DataFrame:
+        """Try the intervals of `predict` on a backtest, giving each split only the errors known before it.
+
+        Parameters
+        ----------
+        interval : float, default 0.9
+            The share of rows that they should cover.
+        model : str, optional
+            Another model than the best.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each split and for `(all)`: its `rows`, the `bound` on the error, and the `coverage`. `low`
+            and `high` are a 95% interval for the coverage of all.
+        """
+        return backtest_coverage(self._contents, model, interval)
+
+    def export_model(self, path: Any, *, model: str | None = None) -> Path:
+        """Write `best` as a pickle that loads without riskgraph. This unpickles it, as `load_model` does.
+
+        The versions of the libraries that it needs go beside it: for model.pkl, in model.requirements.txt.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, ending in `.pkl`, `.pickle` or `.joblib`. Its folder is made if needed.
+        model : str, optional
+            Another model than the best. It needs `refit="all"`.
+
+        Returns
+        -------
+        pathlib.Path
+            The file that was written, for `pickle.load` or `joblib.load`.
+        """
+        from riskgraph.runs.model_export import export_model  # reading a run needs none of its imports
+
+        made = export_model(self._contents, final_choice(self._contents, model), path)
+        for caution in made.cautions:
+            warnings.warn(caution, stacklevel=2)
+        return made.path
 
 
 def contents_of(run: Run) -> RunContents:
@@ -302,7 +370,8 @@ def open(store: Any, *, run: str | None = None) -> Run:
     store : str or path
         The store's folder or URL.
     run : str, optional
-        The run's id, or the start of it. By default, the latest run.
+        The run's id or the start of it, its name, or the name of its data set in a workflow. Of runs that
+        share a name, the latest is opened. By default, the latest of all.
 
     Returns
     -------
@@ -317,7 +386,7 @@ def open(store: Any, *, run: str | None = None) -> Run:
     True
     """
     location = StoreLocation(store)
-    stored = open_run(location, find_run(location, run))
+    stored = open_run(location, find_one_run(location, run))
     if (kind := metadata_of(stored).kind) != EVALUATION:
         raise InputError(f"run must be an evaluation; {run!r} is a {kind}. Use rg.open_diagnostic.")
     return Run(stored)

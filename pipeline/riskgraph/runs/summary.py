@@ -12,6 +12,7 @@ from riskgraph.models.labels import SELECTED
 from riskgraph.results.contents import RunContents
 from riskgraph.results.records import as_records
 from riskgraph.results.scheme_results import Scored
+from riskgraph.results.summaries import described
 from riskgraph.runs.figures import digits_of
 from riskgraph.runs.verdict import estimate_digits, headline, loss_words, verdict, verdict_of_estimates
 
@@ -44,7 +45,7 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
     parts = ", ".join(f"{count:,} {name}" for name, count in outcomes.items() if count)
     target = f" of {metadata.origin['target']!r}" if "target" in metadata.origin else ""
     heading = [
-        f"Run {metadata.run}: {metadata.task}{target} on {metadata.rows:,} rows; {', '.join(schemes)}",
+        f"Run {described(metadata)}: {metadata.task}{target} on {metadata.rows:,} rows; {', '.join(schemes)}",
         f"{counted(len(run.labels), 'candidate')}, {counted(counts.fits, 'fit')} ({parts})",
     ]
     scored, found, conclusion = _conclude(run, loss)
@@ -170,6 +171,7 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     }
     return {
         **run.metadata.as_json("run", "rows", "task", "best", "counts", "notices"),
+        "name": run.metadata.run_name,
         "estimate": tables.pop(scored.facts.name),
         "loss": scored.facts.name,
         **({"other_losses": tables} if tables else {}),

@@ -1,4 +1,4 @@
-"""The bound that a new row's error stays within, from the errors of rows that were predicted out of sample."""
+"""The bound that a new row's error stays within, from errors that were made out of sample."""
 
 import math
 

@@ -10,6 +10,7 @@ from typing import Any
 from riskgraph.data.data import Data
 from riskgraph.driver.driver import Execution
 from riskgraph.evaluation.evaluate import run_plans
+from riskgraph.evaluation.provenance import checked_run_name
 from riskgraph.models.labels import as_json
 from riskgraph.nightly.job import NightlyJob, Settings
 from riskgraph.planning.limits import MAX_FITS
@@ -29,6 +30,7 @@ from riskgraph.workflow.study import WorkflowStudy
 
 class _Top(Section):
     data: Any
+    name: str | None = None
     models: Any = None
     select: Any = None
     estimate: Any = None
@@ -107,4 +109,6 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
         nightly = parse_nightly(top.nightly, "nightly")
     recorded = {key: value for key, value in raw.items() if key not in ("cluster", "nightly")}
     text = without_credentials(json.dumps(as_json(recorded), ensure_ascii=False))
-    return Workflow(path, text, sources, models, options, execution, diagnostics, nightly)
+    return Workflow(
+        path, text, sources, models, options, execution, checked_run_name(top.name), diagnostics, nightly
+    )

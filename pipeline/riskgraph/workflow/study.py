@@ -20,9 +20,10 @@ class WorkflowStudy:
     models: dict[str, Any] | None
     options: dict[str, Any]
     execution: Execution
+    name: str | None
 
     def study_of(self, source: DataSource) -> Study:
         return make_study(source.load(), self.models, **self.options)
 
     def run_source(self, source: DataSource, batch: str | None = None) -> RunSource:
-        return RunSource(name=source.name, batch=batch, workflow=self.text)
+        return RunSource(name=source.name, batch=batch, workflow=self.text, run_name=self.name)
