@@ -66,6 +66,7 @@ nav:
       - docs/early-stopping.md
       - docs/problems.md
   - Operate:
+      - docs/using-the-model.md
       - docs/clusters.md
       - docs/faults.md
       - docs/nightly.md

@@ -14,6 +14,7 @@ from riskgraph.nightly.job import Settings
 from riskgraph.planning.study import Study
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import Scored
+from riskgraph.runs.final_models import latest_with_model
 from riskgraph.stats import intervals, monitoring
 
 
@@ -35,7 +36,7 @@ def check_promotable(run: RunContents) -> None:
     if "selection" not in run.stored or "estimate" not in run.stored:
         raise InputError(
             f"The run {run.metadata.run} must have a best model and an estimate of its risk to be deployed; "
-            "it lacks one. Give both `select` and `estimate`, or neither."
+            f"it lacks one. Give both `select` and `estimate`, or neither.{latest_with_model(run)}"
         )
 
 
