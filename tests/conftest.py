@@ -6,6 +6,10 @@ from hypothesis import HealthCheck, settings
 
 from riskgraph.engine.cluster import ThisProcess
 
+# Tests run side by side, and threads that spin while they wait for a core make a small fit take minutes.
+for variable in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS":
+    os.environ.setdefault(variable, "1")
+
 settings.register_profile(
     "quick",
     derandomize=True,

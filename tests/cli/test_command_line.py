@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pty
+import runpy
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from conftest import ROOT
 from riskgraph.cli.main import app
 
 LOANS = ["loans.csv", "--target", "outcome", "--id", "loan", "--models", "baseline,tree"]
+DEMO = "classification.yaml"
 
 
 @pytest.fixture
@@ -151,6 +153,7 @@ def test_init_writes_a_sound_workflow_and_never_overwrites(riskgraph):
     assert "never overwrites" in riskgraph("init", status=2).stderr
 
 
+@pytest.mark.slow
 def test_help_loads_no_heavy_library():
     code = "import sys, riskgraph.cli.main; print({'numpy', 'pandas', 'dask', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
@@ -160,19 +163,26 @@ def test_every_public_name_exists():
     assert all(getattr(rg, name).__doc__ for name in rg.__all__)
 
 
-def real_run(*arguments, cwd):
-    command = [sys.executable, "-m", "riskgraph", "run", *map(str, arguments), "--json"]
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+@pytest.fixture
+def examples(tmp_path):
+    folder = shutil.copytree(ROOT / "workflows", tmp_path / "workflows")
+    runpy.run_path(str(folder / "make_data.py"), run_name="__main__")
+    return folder
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "workflows").glob("*.yaml")))
-def test_every_example_workflow_runs(tmp_path, name):
-    folder = shutil.copytree(ROOT / "workflows", tmp_path / "workflows")
-    subprocess.run([sys.executable, folder / "make_data.py"], check=True)
-    result = real_run(folder / name, cwd=tmp_path)
+def test_the_demo_runs_in_a_process_of_its_own(examples):
+    command = [sys.executable, "-m", "riskgraph", "run", examples / DEMO, "--json"]
+    result = subprocess.run(command, cwd=examples.parent, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    counts = json.loads(result.stdout)["counts"]
+    assert counts["computed"] == counts["fits"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted({path.name for path in (ROOT / "workflows").glob("*.yaml")} - {DEMO}))
+def test_every_other_example_workflow_runs(riskgraph, examples, name):
+    result = json.loads(riskgraph("run", str(examples / name), "--json").stdout)
     for run in result.get("runs", [result]):
         assert run["counts"]["computed"] == run["counts"]["fits"] > 0
 
@@ -205,16 +215,16 @@ def test_every_example_workflow_runs(tmp_path, name):
         ),
     ],
 )
-def test_real_tables_give_the_known_risks(shared, tmp_path, arguments, expected):
+def test_real_tables_give_the_known_risks(riskgraph, shared, arguments, expected):
     file, *options = arguments.split()
     models = [] if "--models" in options else ["--models", "baseline,linear"]
-    result = real_run(shared / "data" / file, *options, *models, cwd=tmp_path)
+    result = json.loads(riskgraph("run", str(shared / "data" / file), *options, *models, "--json").stdout)
     risks = {row["model"]: row["risk"] for row in result["estimate"]}
     assert all(low <= risks[model] <= high for model, (low, high) in expected.items()), risks
 
 
 SCRIPT = """
-import os, sys
+import os, time
 import numpy as np
 import riskgraph as rg
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -223,6 +233,7 @@ print("top")
 class Mean(RegressorMixin, BaseEstimator):
     def fit(self, X, y):
         assert "MALLOC_TRIM_THRESHOLD_" not in os.environ
+        time.sleep(0.3 * (len(y) == 20))  # a study that is over at once shows no bar
         self.mean_ = y.mean()
         return self
     def predict(self, X):

@@ -112,6 +112,8 @@ class Rig:
         folder.mkdir(exist_ok=True)
         log = self.folder / f"{role}-{len(self._logs)}.log"
         ours = {"RIG_MARK": f"{self._mark} {role}", "RISKGRAPH_WAIT": str(PATIENCE)}
+        if "PYTHONPATH" in environment.keys() & os.environ.keys():
+            environment["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
         with log.open("wb") as errors, log.with_suffix(".out").open("wb") as output:
             process = subprocess.Popen(
                 list(map(str, command)),

@@ -139,6 +139,7 @@ def study_or_input_error(make):
         return bool(str(error))
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.sampled_from(list(places(RAW))[1:]), VALUES)
 def test_any_value_anywhere_gives_a_study_or_an_input_error(folder, path, value):
@@ -149,6 +150,7 @@ def test_any_value_anywhere_gives_a_study_or_an_input_error(folder, path, value)
     assert study_or_input_error(lambda: build_workflow(raw, folder / "study.yaml"))
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(
     st.integers(0, len(FULL)),

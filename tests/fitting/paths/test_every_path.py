@@ -134,6 +134,7 @@ def test_several_targets_are_declined(estimator):
     assert shared_answers(estimator, [2], problem) == [None]
 
 
+@pytest.mark.slow
 def test_importing_the_paths_loads_no_estimators():
     heavy = {"lightgbm", "xgboost", "sklearn.ensemble", "sklearn.svm", "sklearn.neighbors"}
     script = f"import sys, riskgraph.fitting.paths; print(sorted({heavy} & set(sys.modules)))"
