@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from riskgraph.models.shared_path import SharedPath as SharedPath
     from riskgraph.models.shared_path import register_path as register_path
     from riskgraph.models.stages import Stages as Stages
+    from riskgraph.models.tune import Tune as Tune
     from riskgraph.nightly.history import history as history
     from riskgraph.planning.threshold import Threshold as Threshold
     from riskgraph.reading.read import read as read
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from riskgraph.schemes.bootstrap import Bootstrap as Bootstrap
     from riskgraph.schemes.folds import KFold as KFold
     from riskgraph.schemes.folds import LeaveOneOut as LeaveOneOut
+    from riskgraph.schemes.halving import Halving as Halving
     from riskgraph.schemes.holdout import Holdout as Holdout
     from riskgraph.schemes.holdout import Subsample as Subsample
     from riskgraph.schemes.race import Race as Race
@@ -57,6 +59,7 @@ _HOMES = {
     "Data": "data.data",
     "Grid": "models.search",
     "GridSearchCV": "drop_in.search_cv",
+    "Halving": "schemes.halving",
     "Holdout": "schemes.holdout",
     "InputError": "errors",
     "KFold": "schemes.folds",
@@ -74,6 +77,7 @@ _HOMES = {
     "Subsample": "schemes.holdout",
     "Threshold": "planning.threshold",
     "Tolerance": "stats.rules",
+    "Tune": "models.tune",
     "bias_variance": "diagnostics.bias_variance",
     "capacity_curve": "diagnostics.capacity_curve",
     "compare_runs": "runs.many_data_sets",

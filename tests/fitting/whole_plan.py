@@ -21,7 +21,8 @@ METHODS = {"prediction": "predict", "probability": "predict_proba", "decision": 
 class WholePlan:
     def __init__(self, data, models, **options):
         self.index = make_plan(make_study(data, models, **options)).index
-        self._sent = pickle.dumps(make_workload(self.index, plan_sharing(self.index, Fingerprints(), True)))
+        sharing = plan_sharing(dict(enumerate(self.index.recipes)), Fingerprints(), True)
+        self._sent = pickle.dumps(make_workload(self.index, sharing))
         self.trains = [number for number, each in enumerate(self.index.training_sets) if each.tests]
         self.recipes = list(range(len(self.index.recipes)))
 

@@ -113,7 +113,7 @@ def test_patience_ends_the_search_at_the_first_long_wait(client, share, patience
     )
 
 
-@pytest.mark.parametrize(("patience", "best", "epochs"), [(None, 10, 100), (2, 10, 8 + 24), (1, 10, 4 + 12)])
+@pytest.mark.parametrize(("patience", "best", "epochs"), [(None, 10, 100), (2, 10, 12), (1, 10, 11)])
 def test_training_is_one_pass_and_patience_shortens_it(client, tmp_path, patience, best, epochs):
     stages = rg.Stages(Scripted((*range(10, 0, -1), 5), tmp_path / "log"), 100, patience=patience)
     run = rg.evaluate(rg.Data(X, 0.0 * y), stages, select=[(TRAIN, TEST)], client=client)
@@ -167,7 +167,6 @@ def test_bad_stages_are_refused(estimator, options, message):
         ([{"refit": False}], {"select": rg.Holdout(), "estimate": rg.Bootstrap(5)}, "no fit on all rows"),
         ([{"refit": False}, {}], {"select": rg.Holdout()}, "the same for all Stages"),
         ([{"patience": 2}], {"estimate": rg.KFold(3)}, "patience"),
-        ([{"patience": 2}], {"select": rg.Race(rg.KFold(5))}, "no race"),
     ],
 )
 def test_senseless_studies_are_refused(options, schemes, message):

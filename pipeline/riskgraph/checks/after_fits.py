@@ -58,7 +58,7 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
     recipe_of = candidates.recipe_of
     if ledger.failures:
         failed = [candidates.all[place].label for place in np.flatnonzero(ledger.has_failed[recipe_of])]
-        first = ledger.failures[min(ledger.failures, key=lambda pair: pair[::-1])]
+        _, first = ledger.failures_in_order(recipe_of)[0]
         effect = "cannot win" if plan.selections else "cannot be scored in full"
         yield Notice(
             "failed_fits",

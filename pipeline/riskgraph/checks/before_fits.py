@@ -11,6 +11,7 @@ from riskgraph.checks.losses import loss_notices
 from riskgraph.errors import listed
 from riskgraph.models.anatomy import holds_frozen, splits_by_itself
 from riskgraph.models.recipe import Recipe
+from riskgraph.models.tune import Tune
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
 from riskgraph.schemes.bootstrap import Bootstrap
@@ -99,7 +100,8 @@ def _of_classes(plan: Plan) -> Iterator[Notice]:
         return
     sizes = np.bincount(truth.values)
     unseen = np.zeros(len(sizes), dtype=bool)
-    for training_set in plan.index.training_sets:
+    smaller = plan.smaller_trains
+    for training_set in (each for n, each in enumerate(plan.index.training_sets) if n not in smaller):
         left_out = len(truth) - len(training_set.rows)
         # Leaving out fewer rows than the rarest class has cannot lose one, unless rows repeat.
         if left_out >= sizes.min() or isinstance(plan.study.estimate, Bootstrap):
@@ -167,4 +169,11 @@ def _of_models(plan: Plan) -> Iterator[Notice]:
             "order_assumed",
             f"The rule prefers simple candidates, and those of {listed(unordered)} were taken to be listed "
             "from the simplest. Say which are simpler with simplest=, as in {'alpha': 'high'}.",
+        )
+    tuned = {name: search for name, search in candidates.searches.items() if isinstance(search, Tune)}
+    if names := [name for name, each in tuned.items() if each.sampler and not each.is_repeatable(study.seed)]:
+        yield Notice(
+            "unseeded_sampler",
+            f"The samplers of {listed(names)} have no seed, so each run tries other settings, and the cache "
+            "cannot serve it. Give them one, as in TPESampler(seed=0).",
         )

@@ -25,7 +25,7 @@ def holdout_use(plan: Plan) -> HoldoutUse | None:
     if table.y is not None:
         places = table.order[rows] - (len(table) - table.held_out if table.held_out else 0)
         marks.append(digest(places.astype(np.int64).tobytes(), table.truth.values[rows].tobytes()))
-    settings = repr((study.race or study.select, study.seed, study.losses[0].name))
+    settings = repr((study.pruning or study.select, study.seed, study.losses[0].name))
     rule = getattr(study.rule, "__qualname__", None) or as_text(study.rule)
     recipes = sorted(recipe.key for recipe in study.candidates.recipes)
     tried = digest(digests.of(split.train), marks[0], settings.encode(), rule.encode(), *recipes)

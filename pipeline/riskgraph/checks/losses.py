@@ -55,11 +55,11 @@ def _of_clipping(results: SchemeResults, names: list[str]) -> Iterator[Notice]:
     """`names` are those of the first columns of `results`."""
     if not results.has_rows(scored := results.score("log")):
         return
-    weights, shares = results.row_shares(), []
+    weights, shares = results.row_shares(), np.zeros(len(results.names))
     for slab in results.slabs():
         losses = results.row_losses(scored, slab)[:, results.main_samples]
-        shares.append(np.where(losses >= HIGHEST_LOG_LOSS, losses, 0) @ weights / (losses @ weights))
-    share = np.nan_to_num(np.concatenate(shares)[: len(names)])
+        shares[slab] = np.where(losses >= HIGHEST_LOG_LOSS, losses, 0) @ weights / (losses @ weights)
+    share = np.nan_to_num(shares[: len(names)])
     if len(moved := np.flatnonzero(share > _NEGLIGIBLE)):
         yield Notice(
             "clipped_log_loss",

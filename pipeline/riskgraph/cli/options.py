@@ -51,6 +51,7 @@ def _study(
     name: Annotated[str | None, _text("TEXT", "For the run; --run accepts it later.")] = None,
     scheduler: Annotated[str | None, _text("ADDRESS", "A Dask scheduler; by default it runs here.")] = None,
     timeout: Annotated[float | None, _text("SECONDS", "The longest that a fit may take.")] = None,
+    budget: Annotated[str | None, _text("TIME", "For the whole study, such as 90 or 10min.")] = None,
     max_fits: Annotated[int | None, _text("N", "A larger plan is refused.")] = None,
     header: Header = None,
     skip: Skip = None,

@@ -26,7 +26,10 @@ def command(store: Store, as_json: Json = False) -> None:
     location = StoreLocation(store_of(store))
     unfinished = [
         {
-            **{key: status.get(key) for key in ("state", "host", "process", "error", "seconds_left")},
+            **{
+                key: status.get(key)
+                for key in ("state", "host", "process", "error", "seconds_left", "leader")
+            },
             **{key: status.get(key, 0) for key in ("done", "total", "failed")},
             "failures": status.get("failures", []),
             "started": time_of(name).isoformat(timespec="seconds"),
@@ -60,13 +63,14 @@ def _describe(status: dict[str, Any]) -> list[str]:
 
     progress = describe_progress(status["done"], status["total"], status["failed"], status["seconds_left"])
     where = f"on {status['host']} (process {status['process']})"
-    failures = [f"  A fit failed: {error}" for error in status["failures"]]
+    details = [f"  Best so far: {status['leader']}"] if status["leader"] else []
+    details += [f"  A fit failed: {error}" for error in status["failures"]]
     if status["state"] == "running":
-        return [f"Running {where}, started {_ago(status['started'])}", f"  {progress}", *failures]
+        return [f"Running {where}, started {_ago(status['started'])}", f"  {progress}", *details]
     return [
         f"{_ENDINGS.get(status['state'], 'Stopped')} {where}, {_ago(status['updated'])}",
         f"  {progress.rpartition(', ')[0]}",
-        *failures,
+        *details,
         *([f"  {status['error']}"] if status["error"] else []),
         "  The same command resumes it.",
     ]

@@ -11,8 +11,8 @@ from riskgraph.diagnostics.diagnostic import figure
 from riskgraph.diagnostics.kinds import TERM_WORDS, BiasVariance
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, unselected
 from riskgraph.diagnostics.samples import Samples, fresh, resampled
+from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
-from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import check_choice, check_count, refuse
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.planning.limits import MAX_FITS

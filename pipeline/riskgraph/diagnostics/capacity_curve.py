@@ -13,15 +13,14 @@ from riskgraph.diagnostics.curves import SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import figure
 from riskgraph.diagnostics.kinds import LEVEL, CapacityCurve, measure_name
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, unselected
+from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
-from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import InputError, is_number, is_whole, refuse
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.models.anatomy import takes_kernel
 from riskgraph.models.first_inputs import FirstInputs
 from riskgraph.models.labels import as_text
 from riskgraph.models.search import Grid, Search
-from riskgraph.models.stages import Stages
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import make_plan
 from riskgraph.planning.study import Study, make_study
@@ -106,7 +105,7 @@ def plan_capacity_curve(
     if parameter is not None and not isinstance(parameter, str):
         raise refuse("parameter", "a parameter's name", parameter, "Try 'max_depth'.")
     if parameter is not None or inputs is not None:
-        search = Grid(search.estimator, _fixed(search) | ({} if parameter is None else {parameter: values}))
+        search = Grid(search.learner, _fixed(search) | ({} if parameter is None else {parameter: values}))
     study = study_of(search)
     if inputs is not None:
         study = study_of(_on_inputs(study, name, inputs))
@@ -131,8 +130,8 @@ def plan_capacity_curve(
 
 def _fixed(search: Search) -> dict[str, list[Any]]:
     """The parameters that a search sets without varying them. Stages are taken at their last iteration."""
-    first, *others = search.settings(0)
-    last = {search.parameter: [search.iterations]} if isinstance(search, Stages) else {}
+    first, *others = search.draw(0)
+    last = {stages.parameter: [stages.iterations]} if (stages := search.stages) else {}
     is_same = {name: all(repr(each.get(name, ...)) == repr(first[name]) for each in others) for name in first}
     return {name: [value] for name, value in first.items() if is_same[name]} | last
 
@@ -140,7 +139,7 @@ def _fixed(search: Search) -> dict[str, list[Any]]:
 def _on_inputs(study: Study, name: str, inputs: Any) -> Grid:
     candidates, X = study.candidates, study.table.X
     # A preset has brought its own grid, which is set aside.
-    estimator = (candidates.searches[name] if len(candidates) > 1 else candidates.recipes[0]).estimator
+    estimator = candidates.searches[name].learner if len(candidates) > 1 else candidates.recipes[0].estimator
     if dimensions(X) != 2 or takes_kernel(estimator) or study.table.task == "density":
         rule = "left out for texts, precomputed kernels and densities"
         raise refuse("inputs", rule, inputs, "Vary a parameter instead.")

@@ -14,11 +14,11 @@ from riskgraph.diagnostics.curves import SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import figure
 from riskgraph.diagnostics.kinds import LEVEL, LearningCurve, measure_name
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on
+from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
-from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import is_number, is_whole, refuse
 from riskgraph.evaluation.arguments import split_arguments
-from riskgraph.models.stages import Stages
+from riskgraph.models.expansion import named_models
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.study import Study, make_study
 from riskgraph.results.metadata import DiagnosticDetails
@@ -26,7 +26,8 @@ from riskgraph.schemes.base import Split
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.holdout import Holdout
 from riskgraph.schemes.same_folds import SameFolds
-from riskgraph.schemes.units import Units
+from riskgraph.schemes.sequential import Sequential
+from riskgraph.schemes.units import Units, part_of_rows
 
 _SHARES = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
 # The least that a default size below a half must hold: rows, and rows of each class or else groups.
@@ -96,9 +97,14 @@ def plan_learning_curve(
     if isinstance(select, SameFolds):
         raise refuse("select", "a scheme that can split any part of the rows", select, "Try KFold(3).")
     estimate = curves.default_scheme(data) if estimate is None else estimate
-    study = make_study(data, models, select=select, estimate=estimate, train_risk=True, **options)
-    if study.select is None:
-        study = replace(study, select=_default_select(study))
+    searches = [] if models is None else named_models(models).values()
+    can_fold = all(search.stages.refit for search in searches if search.stages)
+    can_fold &= getattr(data, "time", None) is None and not isinstance(estimate, Sequential)
+    tuning = (KFold(3) if can_fold else Holdout()) if select is None else select
+    study = make_study(data, models, select=tuning, estimate=estimate, train_risk=True, **options)
+    makers = study.candidates.makers.values()
+    if select is None and all(maker.count == 1 and not maker.curve for maker in makers):
+        study = replace(study, select=None)
     splits, kind = curves.plain_splits(study)
     sizes = _default_sizes(study.table, splits) if sizes is None else _checked_sizes(sizes, splits)
     check_fits(study, len(sizes) * len(splits), options)
@@ -115,10 +121,8 @@ def plan_learning_curve(
 
     def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
         # Where nothing is selected, every model has one candidate.
-        winners = np.arange(len(candidates))[None] if outcome is None else outcome.winners[:-1, :-1]
-        recipes = np.broadcast_to(
-            np.append(candidates.recipe_of, -1)[winners], (len(thinned), winners.shape[1])
-        )
+        winners = candidates.recipe_of[None] if outcome is None else outcome.recipes[:-1, :-1]
+        recipes = np.broadcast_to(winners, (len(thinned), winners.shape[1]))
         parts = [slice(start, start + len(splits)) for start in range(0, len(thinned), len(splits))]
         by_model = list(zip(*(gauge.points(ledger, part, recipes[part]) for part in parts), strict=True))
         points = [point for curve in by_model for point in curve]
@@ -133,14 +137,6 @@ def plan_learning_curve(
         )
 
     return Pending(LearningCurve, DiagnosticDetails(title="Learning curve"), plan, conclude)
-
-
-def _default_select(study: Study) -> Any:
-    searches = study.candidates.searches.values()
-    staged = [search for search in searches if isinstance(search, Stages)]
-    if len(study.candidates) == len(searches) and not staged:
-        return None
-    return KFold(3) if study.table.time is None and all(each.refit for each in staged) else Holdout()
 
 
 def _default_sizes(table: Table, splits: list[Split]) -> list[float]:
@@ -163,19 +159,8 @@ def _checked_sizes(sizes: Any, splits: list[Split]) -> list[float]:
 
 
 def _part(study: Study, split: Split, number: int, size: float) -> Rows:
-    """About `size` of a split's training rows. A smaller part lies within a larger one."""
-    table, positions = study.table, split.train.positions()
-    count = int(size) if size > 1 else max(1, round(size * len(positions)))
-    if count >= len(positions):
-        return split.train
-    if table.time is not None:
-        times = table.time[positions]
-        return Rows.of(positions[times >= np.sort(times)[-count]])
-    units = Units(table, split.train)
-    if len(units) == 1:
-        return split.train
-    drawn = units.draw(count, np.random.default_rng([study.seed, number, 3]))
-    return Rows.of(positions[drawn[units.unit_of_row]])
+    count = int(size) if size > 1 else max(1, round(size * len(split.train)))
+    return part_of_rows(study.table, split.train, count, [study.seed, number, 3])
 
 
 def _reading(gauge: Gauge, curve: tuple[Point, ...], n_train: list[int]) -> str:

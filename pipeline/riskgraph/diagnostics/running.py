@@ -11,13 +11,13 @@ from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
 from riskgraph.diagnostics.diagnostic import GROUP, Diagnostic
 from riskgraph.driver.driver import Execution
+from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
-from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import InputError
 from riskgraph.evaluation.finishing import store_run
 from riskgraph.evaluation.provenance import RunSource
 from riskgraph.evaluation.running import FittedPlan, fitted
-from riskgraph.models.candidates import named_models
+from riskgraph.models.expansion import named_models
 from riskgraph.models.stages import Stages
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan
@@ -81,10 +81,13 @@ def unselected(models: Any) -> Any:
     """The models for a study that selects nothing, where every iteration of Stages is a candidate."""
     if models is None:
         return None
-    return {
-        name: replace(search, patience=None, refit=True) if isinstance(search, Stages) else search
-        for name, search in named_models(models).items()
-    }
+    return {name: _impatient(search) for name, search in named_models(models).items()}
+
+
+def _impatient(search: Any) -> Any:
+    if isinstance(search, Stages):
+        return replace(search, patience=None, refit=True)
+    return replace(search, estimator=_impatient(search.estimator)) if search.stages else search
 
 
 def carry_out(pendings: Sequence[Pending], execution: Execution) -> list[Any]:

@@ -12,7 +12,7 @@ from riskgraph.data.rows import Rows
 from riskgraph.diagnostics.curves import plain_splits
 from riskgraph.diagnostics.running import check_fits, plan_on
 from riskgraph.errors import InputError, check_count, refuse
-from riskgraph.models.candidates import expand, named_models
+from riskgraph.models.expansion import Conditions, expand, named_models
 from riskgraph.models.presets import default_models
 from riskgraph.planning.plan import Plan
 from riskgraph.planning.study import make_study
@@ -105,7 +105,8 @@ def fresh(
     # Presets suit their grids to the number of rows, which is that of one sample.
     one_sample = replace(study.table, order=study.table.order[:rows])
     searches = named_models(default_models(problem.task) if models is None else models)
-    study = replace(study, candidates=expand(searches, options.get("fit_params"), one_sample, study.seed))
+    candidates = expand(searches, options.get("fit_params"), one_sample, study.seed, Conditions())
+    study = replace(study, candidates=candidates)
     check_fits(study, samples, options)
     test = Rows.between(0, test_rows)
     splits = [

@@ -12,8 +12,8 @@ from riskgraph.data.data import Data
 from riskgraph.data.frames import as_pandas
 from riskgraph.diagnostics.kinds import StructuralRisk
 from riskgraph.diagnostics.running import Findings, Pending, carry_out, plan_on, unselected
+from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
-from riskgraph.driver.rounds import Outcome
 from riskgraph.errors import check_count, refuse
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.models.labels import as_json

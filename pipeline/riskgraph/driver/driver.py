@@ -1,6 +1,7 @@
-"""Takes procedures through their rounds: each fit comes from the cache, or else from an executor."""
+"""Takes procedures to their ends: each fit comes from the cache, or else from an executor."""
 
 import math
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,19 +11,20 @@ from riskgraph.credentials import without_credentials
 from riskgraph.data.digests import digest
 from riskgraph.driver.procedure import Procedure
 from riskgraph.driver.progress import Progress
-from riskgraph.driver.reuse import recall, remember
+from riskgraph.driver.reuse import Batch, recall, remember
 from riskgraph.driver.supervision import Supervisor, supervised
 from riskgraph.engine.choosing import open_executor
 from riskgraph.engine.cluster import check_client
 from riskgraph.engine.executor import Executor
 from riskgraph.errors import check_choice, is_number, refuse
 from riskgraph.fitting.job_result import JobResult
-from riskgraph.planning.split_index import Job
 from riskgraph.planning.status import Failure
 from riskgraph.store.location import StoreLocation
 
 if TYPE_CHECKING:
     from riskgraph.store.cache import FitCache
+
+_LEADER_SECONDS = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,8 @@ def conduct(procedures: Sequence[Procedure], execution: Execution) -> list[str]:
     if location is not None:
         location.check_writable()
     cache = open_cache(execution)
-    progress = Progress(sum(procedure.fits for procedure in procedures), execution.progress)
+    deadline = min(procedure.deadline for procedure in procedures)
+    progress = Progress(sum(procedure.fits for procedure in procedures), execution.progress, deadline)
     with supervised(location) as supervisor:
         supervisor.follow(_study_key(procedures), progress, cache)
         try:
@@ -81,16 +84,14 @@ def open_cache(execution: Execution) -> "FitCache | None":
     return FitCache(location)
 
 
-def left_to_do(
-    procedures: Sequence[Procedure], cache: "FitCache | None", progress: Progress
-) -> list[tuple[Procedure, list[Job]]]:
+def left_to_do(procedures: Sequence[Procedure], cache: "FitCache | None", progress: Progress) -> list[Batch]:
     """Takes each procedure as far as the cache allows. Returns the jobs that the cache lacks."""
     left = []
     while ready := [procedure for procedure in procedures if procedure.is_ready]:
-        rounds = [(procedure, procedure.next_round()) for procedure in ready]
-        rest = rounds if cache is None else recall(cache, rounds)
-        progress.skip(_count_fits(rounds) - _count_fits(rest))
-        left += [(procedure, jobs) for procedure, jobs in rest if jobs]
+        asked = [Batch(procedure, *each) for procedure in ready for each in procedure.next_jobs()]
+        rest = asked if cache is None else recall(cache, asked)
+        progress.skip(_count_fits(asked) - _count_fits(rest))
+        left += [batch for batch in rest if batch.jobs]
     return left
 
 
@@ -104,6 +105,7 @@ def _drive(
 ) -> None:
     by_plan = {procedure.runnable: procedure for procedure in procedures}
     executor: Executor | None = None
+    leader_due = time.monotonic() + _LEADER_SECONDS
     while True:
         with supervisor.cache_lock:
             left = left_to_do(procedures, cache, progress)
@@ -115,8 +117,11 @@ def _drive(
             executor = stack.enter_context(
                 open_executor(execution.client, execution.timeout, list(by_plan), fits)
             )
-        for procedure, jobs in left:
-            executor.submit(procedure.runnable, jobs)
+        for procedure, plan, jobs in left:
+            by_plan[plan] = procedure
+            executor.submit(plan, jobs)
+        if len(procedures) == 1 and time.monotonic() > leader_due:
+            progress.leader, leader_due = procedures[0].leader(), time.monotonic() + _LEADER_SECONDS
         progress.advance(0, 0)
         for plan, result in executor.collect():
             if result.failures or result.warnings:
@@ -125,13 +130,12 @@ def _drive(
             if cache is not None:
                 with supervisor.cache_lock:
                     remember(cache, plan, result)
-            by_plan[plan].enter(result)
-            progress.advance(len(result.recipes) + len(result.failures), len(result.failures))
+            progress.advance(by_plan[plan].enter(result), len(result.failures))
         supervisor.save()
 
 
-def _count_fits(rounds: list[tuple[Procedure, list[Job]]]) -> int:
-    return sum(len(job.recipes) for _, jobs in rounds for job in jobs)
+def _count_fits(batches: list[Batch]) -> int:
+    return sum(len(job.recipes) for batch in batches for job in batch.jobs)
 
 
 def _study_key(procedures: Sequence[Procedure]) -> str:

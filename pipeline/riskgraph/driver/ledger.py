@@ -1,7 +1,7 @@
 """What is known so far of a plan's fits."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
@@ -9,16 +9,25 @@ from riskgraph.driver.spool import Spool
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.losses.base import Loss
 from riskgraph.losses.outputs import Outputs
-from riskgraph.planning.split_index import Job, SplitIndex
+from riskgraph.models.recipe import Recipe
+from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.status import Counts, Failure, Status
 
 
 class Ledger:
-    """Arrays have a row for each training set or split of the index, and a column for each recipe."""
+    """Arrays have a row for each training set or split of the index, and a column for each recipe.
 
-    def __init__(self, index: SplitIndex, losses: tuple[Loss, ...]) -> None:
-        self.index, self.losses = index, losses
-        shape = len(index.training_sets), len(index.recipes)
+    `curves` holds risks by step, for a split and a recipe; `steps` counts them, and `risks` has the lowest.
+    An iteration's failures and warnings are held against its curve, which `setting_recipes` gives. On the
+    `smaller` training sets of a halving, a fit that raises has no risk, but has not failed.
+    """
+
+    def __init__(self, index: SplitIndex, losses: tuple[Loss, ...], smaller: Collection[int] = ()) -> None:
+        self.index, self.losses, self._smaller = index, losses, smaller
+        shape = len(index.training_sets), 0
+        self.setting_recipes = np.zeros(0, dtype=np.intp)
+        self.curves: dict[tuple[int, int], np.ndarray] = {}
+        self.steps = np.zeros(shape, dtype=np.int32)
         self.status = np.zeros(shape, dtype=np.int8)
         self.by_path = np.zeros(shape, dtype=bool)
         self.path_errors: dict[int, str] = {}
@@ -39,32 +48,36 @@ class Ledger:
         _, computed, reused, *failed = np.bincount(self.status.ravel(), minlength=len(Status)).tolist()
         return Counts(computed + reused + sum(failed), computed, reused, sum(failed))
 
-    def jobs(
-        self, wanted: Iterable[tuple[list[int], np.ndarray]], model: tuple[int, int] | None = None
-    ) -> list[Job]:
-        """What is left to do of (training sets, recipes) pairs, and of one fit whose model is wanted."""
-        needed = np.zeros(self.status.shape, dtype=bool)
-        for trains, recipes in wanted:
-            needed[np.array(trains, dtype=np.intp)[:, None], recipes] = True
-        needed &= self.status == Status.NOT_RUN
-        models: dict[int, frozenset[int]] = {}
-        if model is not None and model not in self.models and model not in self.failures:
-            needed[model] = True
-            models[model[0]] = frozenset([model[1]])
-        return [
-            Job(train, np.flatnonzero(needed[train]), models.get(train, frozenset()))
-            for train in np.flatnonzero(needed.any(axis=1)).tolist()
-        ]
+    def widen(self, recipes: list[Recipe]) -> None:
+        """Makes room for those of all the `recipes` that are new."""
+        known = len(self.has_failed)
+        if not (new := recipes[known:]):
+            return
+
+        def wider(array: np.ndarray, empty: float = 0) -> np.ndarray:
+            return np.concatenate(
+                [array, np.full((*array.shape[:-1], len(new)), empty, array.dtype)], axis=-1
+            )
+
+        self.status, self.by_path, self.steps = wider(self.status), wider(self.by_path), wider(self.steps)
+        self.seconds, self.risks = wider(self.seconds, np.nan), wider(self.risks, np.nan)
+        self.has_failed = wider(self.has_failed)
+        own = [each.iteration.curve if each.iteration else n for n, each in enumerate(new, known)]
+        self.setting_recipes = np.append(self.setting_recipes, own)
+        self._spool.widen(len(new))
 
     def enter(self, result: JobResult) -> None:
         recipes = np.array(result.recipes, dtype=np.intp)
         self.by_path[result.train, list(result.by_path)] = True
         for test, outputs in enumerate(result.outputs):
             self.enter_outputs(result.train, test, recipes, outputs, result.risks)
-        self.settle(result.train, recipes, Status.COMPUTED, result.warnings)
+        for recipe, risks in result.curves.items():
+            self.enter_curve(result.train, recipe, risks)
+        fitted = np.array([*result.recipes, *result.curves], dtype=np.intp)
+        self.settle(result.train, fitted, Status.COMPUTED, result.warnings)
         self.seconds[result.train, list(result.seconds)] = list(result.seconds.values())
         if result.path_errors and not result.failures:  # otherwise the path only met a candidate's own error
-            self.path_errors |= result.path_errors
+            self.path_errors |= {int(self.setting_recipes[r]): text for r, text in result.path_errors.items()}
         for recipe, failure in result.failures.items():
             self._fail(result.train, recipe, failure)
         self.models.update({(result.train, recipe): model for recipe, model in result.models.items()})
@@ -94,12 +107,18 @@ class Ledger:
                 if split.is_kept:
                     self._spool.put(number, recipes, scored)
 
+    def enter_curve(self, train: int, recipe: int, risks: dict[int, np.ndarray]) -> None:
+        """`risks` are by the number of each of the training set's scored splits."""
+        self.steps[train, recipe] = min(map(len, risks.values()))
+        for number, curve in risks.items():
+            self.curves[number, recipe], self.risks[number, recipe] = curve, np.fmin.reduce(curve)
+
     def settle(self, train: int, recipes: np.ndarray, status: Status, warnings: dict[int, str]) -> None:
         """Records fits whose outputs have all been entered."""
         fresh = recipes[self.status[train, recipes] == Status.NOT_RUN]
         self.status[train, fresh] = status
         for recipe, warning in warnings.items():
-            self.warnings.setdefault(recipe, Counter())[warning] += 1
+            self.warnings.setdefault(int(self.setting_recipes[recipe]), Counter())[warning] += 1
 
     def outputs(self, split_numbers: np.ndarray, recipes: np.ndarray) -> Outputs:
         """The splits' outputs end to end. `recipes` is shaped (column,), or (split, column); −1 is none."""
@@ -115,9 +134,20 @@ class Ledger:
             parts.append(self._spool.get(number, wanted, len(split.rows)))
         return Outputs.join(parts, axis=1)
 
+    def failures_in_order(self, recipe_of: np.ndarray) -> list[tuple[tuple[int, int], Failure]]:
+        """By candidate and then training set, whatever order the recipes appeared in."""
+        first_user = {recipe: number for number, recipe in reversed(list(enumerate(recipe_of.tolist())))}
+        return sorted(
+            self.failures.items(), key=lambda item: (first_user[self.setting_recipes[item[0][1]]], item[0][0])
+        )
+
     def output_mask(self, split_numbers: np.ndarray) -> int:
         return self._spool.output_mask(split_numbers)
 
     def _fail(self, train: int, recipe: int, failure: Failure) -> None:
-        self.status[train, recipe], self.has_failed[recipe] = failure.status, True
-        self.failures[train, recipe] = failure
+        if train in self._smaller and failure.status == Status.FAILED:
+            warning = f"On a share of the rows, it failed with {failure.error[:200]}"
+            self.settle(train, np.array([recipe]), Status.COMPUTED, {recipe: warning})
+            return
+        self.status[train, recipe], self.failures[train, recipe] = failure.status, failure
+        self.has_failed[[recipe, self.setting_recipes[recipe]]] = True

@@ -1,6 +1,8 @@
 """Shows how far a run is and how long it has left: in a terminal, a notebook or a log."""
 
 import datetime
+import html
+import math
 import sys
 import time
 from typing import Any
@@ -10,10 +12,15 @@ _REDRAW_SECONDS = 0.2
 
 
 class Progress:
-    """`show` None draws a bar where someone is watching; True also writes lines to a log."""
+    """`show` None draws a bar where someone is watching; True also writes lines to a log.
 
-    def __init__(self, total: int, show: bool | None) -> None:
+    `deadline` is a budget's, by `time.monotonic`. `leader` describes the best candidate so far, if any.
+    """
+
+    def __init__(self, total: int, show: bool | None, deadline: float = math.inf) -> None:
         self.total, self.done, self.failed = total, 0, 0
+        self.leader: str | None = None
+        self._deadline = deadline
         self._computed = 0
         self._started: float | None = None
         self._drawn = 0.0
@@ -41,7 +48,10 @@ class Progress:
     def seconds_left(self) -> float | None:
         if not self._computed or self._started is None:
             return None
-        return (time.monotonic() - self._started) / self._computed * (self.total - self.done)
+        now = time.monotonic()
+        return max(
+            0, min((now - self._started) / self._computed * (self.total - self.done), self._deadline - now)
+        )
 
     def close(self, finished: bool) -> None:
         if self._view is None:
@@ -52,8 +62,15 @@ class Progress:
         if self._medium == "terminal":
             self._view.stop()
 
+    def _share(self) -> float:
+        """Of the fits, or of the time until the deadline if that is more."""
+        now = time.monotonic()
+        spent = now - (self._started or now)
+        return min(1, max(self.done / max(self.total, 1), spent / max(spent + self._deadline - now, 1e-9)))
+
     def _draw(self) -> None:
         text = describe_progress(self.done, self.total, self.failed, self.seconds_left)
+        text += f"; best so far: {self.leader}" if self.leader else ""
         if self._medium == "log":
             print(text, file=sys.stderr, flush=True)
         elif self._medium == "terminal":
@@ -62,18 +79,18 @@ class Progress:
                 from rich.progress import BarColumn, TextColumn
                 from rich.progress import Progress as Bars
 
-                columns = BarColumn(), TextColumn("{task.description}")
+                columns = BarColumn(20), TextColumn("{task.description}", markup=False)
                 self._view = Bars(
                     *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
                 )
                 self._view.add_task(text)
                 self._view.start()
-            self._view.update(self._view.task_ids[0], description=text, completed=self.done, total=self.total)
+            self._view.update(self._view.task_ids[0], description=text, completed=self._share(), total=1)
         elif self._medium == "notebook":
             from IPython.display import display
 
-            html = f'<progress value="{self.done}" max="{self.total}"></progress> {text}'
-            content = {"text/html": html, "text/plain": text}
+            bar = f'<progress value="{round(self._share() * self.total)}" max="{self.total}"></progress>'
+            content = {"text/html": f"{bar} {html.escape(text)}", "text/plain": text}
             if self._view is None:
                 self._view = display(content, raw=True, display_id=True)
             else:

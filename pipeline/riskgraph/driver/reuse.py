@@ -1,7 +1,7 @@
 """Moves fits between a ledger and the cache."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,54 +12,73 @@ from riskgraph.fitting.sharing import RecipeSteps
 from riskgraph.losses.outputs import Outputs
 from riskgraph.planning.split_index import Job
 from riskgraph.planning.status import Status
-from riskgraph.store.cache_entry import MODEL, CacheEntry
+from riskgraph.store.cache_entry import CURVE, MODEL, CacheEntry
 
 if TYPE_CHECKING:
     from riskgraph.store.cache import FitCache
 
-Rounds = list[tuple[Procedure, list[Job]]]
+
+class Batch(NamedTuple):
+    """Jobs whose recipes are all in one of a procedure's runnable plans."""
+
+    procedure: Procedure
+    plan: RunnablePlan
+    jobs: list[Job]
 
 
 def remember(cache: "FitCache", plan: RunnablePlan, result: JobResult) -> None:
     index, entries = plan.index, plan.recipes.sharing.entries
     training_set = index.training_sets[result.train]
-    places = [place for place, recipe in enumerate(result.recipes) if index.recipes[recipe].is_cacheable]
     keys = {
         recipe: training_set.fit_key(
-            recipe, (recipe in result.by_path and entries[recipe].path_key) or entries[recipe].recipe.key
+            entry.recipe, (recipe in result.by_path and entry.path_key) or entry.recipe.key
         )
-        for recipe in (result.recipes[place] for place in places)
+        for recipe in (*result.recipes, *result.curves)
+        if (entry := entries[recipe]).recipe.is_cacheable
     }
+    places = [place for place, recipe in enumerate(result.recipes) if recipe in keys]
 
     def add(test: bytes, recipes: list[int], output_mask: int, packed: bytes) -> None:
         fits, seconds = [keys[r] for r in recipes], [result.seconds[r] for r in recipes]
         warnings = [result.warnings.get(r, "") for r in recipes]
         cache.add(CacheEntry(training_set.key, test, fits, seconds, warnings, output_mask, packed))
 
-    for rows, outputs in zip(training_set.tests, result.outputs, strict=True) if keys else ():
+    for rows, outputs in zip(training_set.tests, result.outputs, strict=True) if places else ():
         cacheable = outputs if len(places) == len(outputs) else outputs[places]
-        add(index.test_key(rows), list(keys), *cacheable.pack())
+        add(index.test_key(rows), [result.recipes[place] for place in places], *cacheable.pack())
     for recipe in result.models.keys() & keys.keys():
         add(MODEL, [recipe], 0, result.models[recipe])
+    for recipe in result.curves.keys() & keys.keys():
+        for number, risks in result.curves[recipe].items():
+            if not np.isnan(risks[-1]):  # a failure is not cached
+                add(
+                    CURVE + index.test_key(index.splits[number].rows),
+                    [recipe],
+                    0,
+                    risks.astype("<f8").tobytes(),
+                )
 
 
-def recall(cache: "FitCache", rounds: Rounds) -> Rounds:
+def recall(cache: "FitCache", batches: list[Batch]) -> list[Batch]:
     """Enters what the cache has of these jobs in their ledgers, and returns what is left to do."""
-    searches = [(procedure, [_CacheLookup(procedure, job) for job in jobs]) for procedure, jobs in rounds]
+    searches = [(batch, [_CacheLookup(batch, job) for job in batch.jobs]) for batch in batches]
     by_train: dict[bytes, list[_CacheLookup]] = {}
     fits: set[bytes] = set()
-    for procedure, each in searches:
-        fits.update(key for entry in procedure.runnable.recipes.sharing.entries for key in _keys_of(entry))
+    for batch, each in searches:
+        wanted = np.unique(np.concatenate([job.recipes for job in batch.jobs])).tolist()
+        fits.update(key for recipe in wanted for key in _keys_of(batch.plan.recipes.sharing.entries[recipe]))
         for search in each:
-            by_train.setdefault(search.training_set.key, []).append(search)
+            # A curve that goes on has been looked for already.
+            if search.job.steps == 1:
+                by_train.setdefault(search.training_set.key, []).append(search)
             if search.training_set.argument_keys:
                 fits.update(search.places)
     for names, entry in cache.find(set(by_train), fits):
         for search in by_train[entry.train]:
             if search.take(entry):
                 cache.used.update(names)
-    left = [(procedure, [search.rest() for search in each]) for procedure, each in searches]
-    return [(procedure, [job for job in jobs if len(job.recipes)]) for procedure, jobs in left]
+    left = [(batch, [search.rest() for search in each]) for batch, each in searches]
+    return [batch._replace(jobs=[job for job in jobs if len(job.recipes)]) for batch, jobs in left]
 
 
 def _keys_of(entry: RecipeSteps) -> list[bytes]:
@@ -72,19 +91,22 @@ def _keys_of(entry: RecipeSteps) -> list[bytes]:
 class _CacheLookup:
     """One job, and which of its outputs have been found."""
 
-    def __init__(self, procedure: Procedure, job: Job) -> None:
-        self._procedure, self._ledger, self._job = procedure, procedure.ledger, job
-        self.training_set = procedure.ledger.index.training_sets[job.train]
+    def __init__(self, batch: Batch, job: Job) -> None:
+        self.job, self._procedure, self._ledger = job, batch.procedure, batch.procedure.ledger
+        self.training_set = self._ledger.index.training_sets[job.train]
+        self._entries = batch.plan.recipes.sharing.entries
+        # By the recipe's place in the job and the key of the test rows, the longest curve.
+        self._curves: dict[tuple[int, bytes], CacheEntry] = {}
         self._found: np.ndarray | None = None
         self._warnings: dict[int, str] = {}
 
     @cached_property
     def places(self) -> dict[bytes, tuple[int, bool]]:
         """By each key that would serve, the recipe's place in the job, and whether a path made it."""
-        entries = self._procedure.runnable.recipes.sharing.entries
+        entries = self._entries
         return {
-            self.training_set.fit_key(recipe, key): (place, key == entries[recipe].path_key)
-            for place, recipe in enumerate(self._job.recipes.tolist())
+            self.training_set.fit_key(entries[recipe].recipe, key): (place, key == entries[recipe].path_key)
+            for place, recipe in enumerate(self.job.recipes.tolist())
             for key in _keys_of(entries[recipe])
         }
 
@@ -98,7 +120,9 @@ class _CacheLookup:
 
     def take(self, entry: CacheEntry) -> bool:
         """Whether the entry had anything new."""
-        job = self._job
+        job = self.job
+        if entry.test.startswith(CURVE):
+            return self._take_curve(entry)
         if self._found is None:
             self._found = np.zeros((len(self.training_set.tests) + 1, len(job.recipes)), dtype=bool)
             self._found[-1] = ~np.isin(job.recipes, list(job.models)) if job.models else True
@@ -112,21 +136,49 @@ class _CacheLookup:
         return was_new
 
     def rest(self) -> Job:
-        job = self._job
-        if self._found is None:
+        job = self.job
+        if self._found is None and not self._curves:
             return job
-        is_whole = self._found.all(axis=0)
+        is_whole = np.zeros(len(job.recipes), dtype=bool) if self._found is None else self._found.all(axis=0)
+        for place in {place for place, _ in self._curves}:
+            is_whole[place] = self._enter_curve(place)
         reused = job.recipes[is_whole]
         warnings = {recipe: text for recipe, text in self._warnings.items() if recipe in reused}
         self._ledger.settle(job.train, reused, Status.REUSED, warnings)
         self._ledger.by_path[job.train, job.recipes[~is_whole]] = False
-        self._procedure.count_finished(job.train, len(reused))
+        self._procedure.mark_finished(job.train, reused)
         return job._replace(recipes=job.recipes[~is_whole])
+
+    def _take_curve(self, entry: CacheEntry) -> bool:
+        if (match := self.places.get(entry.fits[0])) is None:
+            return False
+        known = self._curves.get((match[0], entry.test))
+        if is_longer := known is None or len(known.packed) < len(entry.packed):
+            self._curves[match[0], entry.test] = entry
+        return is_longer
+
+    def _enter_curve(self, place: int) -> bool:
+        """Whether it was found for every split that is scored."""
+        ledger, train, recipe = self._ledger, self.job.train, int(self.job.recipes[place])
+        splits, risks = ledger.index.splits, {}
+        for number in (each for each in self.training_set.split_numbers if splits[each].is_scored):
+            if (
+                entry := self._curves.get((place, CURVE + ledger.index.test_key(splits[number].rows)))
+            ) is None:
+                return False
+            risks[number] = np.frombuffer(entry.packed, "<f8")
+            ledger.seconds[train, recipe], ledger.by_path[train, recipe] = (
+                entry.seconds[0],
+                self.places[entry.fits[0]][1],
+            )
+            self._warnings |= {recipe: entry.warnings[0]} if entry.warnings[0] else {}
+        ledger.enter_curve(train, recipe, risks)
+        return True
 
     def _enter(
         self, entry: CacheEntry, test: int, rows: int, recipes: np.ndarray, matches: list[tuple[int, bool]]
     ) -> None:
-        ledger, train, sources = self._ledger, self._job.train, [source for source, _ in matches]
+        ledger, train, sources = self._ledger, self.job.train, [source for source, _ in matches]
         ledger.seconds[train, recipes] = [entry.seconds[source] for source in sources]
         pairs = zip(recipes.tolist(), sources, strict=True)
         self._warnings |= {recipe: entry.warnings[at] for recipe, at in pairs if entry.warnings[at]}

@@ -21,6 +21,11 @@ class Spool:
     def close(self) -> None:
         self._file.close()
 
+    def widen(self, recipes: int) -> None:
+        """Makes room for so many more."""
+        self._offsets = np.pad(self._offsets, ((0, 0), (0, recipes)), constant_values=-1)
+        self._masks = np.pad(self._masks, ((0, 0), (0, recipes)))
+
     def put(self, split_number: int, recipes: np.ndarray, outputs: Outputs) -> None:
         output_mask, packed = outputs.pack()
         start = self._file.seek(0, os.SEEK_END)

@@ -101,7 +101,9 @@ class Supervisor:
     def _beat(self, state: str, **facts: Any) -> None:
         assert self._heartbeat is not None
         progress = self._progress
-        facts |= {name: getattr(progress, name) for name in ("done", "total", "failed", "seconds_left")}
+        facts |= {
+            name: getattr(progress, name) for name in ("done", "total", "failed", "seconds_left", "leader")
+        }
         self._heartbeat.beat(state, study=self._study, failures=self._failures, **facts)
 
 

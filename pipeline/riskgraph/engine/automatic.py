@@ -36,7 +36,7 @@ def is_safe_here(plan: RunnablePlan) -> bool:
         len(table) <= _MOST_ROWS
         and cells <= _MOST_CELLS
         and plan.recipes.prints.has_only_core_code
-        and not any(_is_verbose(recipe.estimator) for recipe in plan.index.recipes)
+        and not any(_is_verbose(each.recipe.estimator) for each in plan.recipes.sharing.entries.values())
     )
 
 

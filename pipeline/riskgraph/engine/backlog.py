@@ -37,11 +37,18 @@ class Backlog:
 
     def add(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
         # Long fits go first, so that the last tasks are short ones. The final model's is the longest.
-        index = plan.index
+        index, tasks = plan.index, []
+        for job in sorted(jobs, key=lambda job: -len(index.training_sets[job.train].rows)):
+            rows, by_worker = index.training_rows(job.train), dict[str | None, deque[FitGroup]]()
+            for group in plan.groups(job):
+                by_worker.setdefault(plan.holder(job, group), deque()).append(group)
+            for worker, groups in by_worker.items():
+                tasks.append(Task(plan, [GroupedJob(rows, groups, job.models, job.steps)], worker=worker))
         with self._lock:
-            for job in sorted(jobs, key=lambda job: -len(index.training_sets[job.train].rows)):
-                grouped = GroupedJob(index.training_rows(job.train), deque(plan.groups(job)), job.models)
-                self._push(Task(plan, [grouped]), first=bool(job.models))
+            # A paused fit goes on before new ones can crowd it out of memory.
+            for task in sorted(tasks, key=lambda task: task.worker or ""):
+                (grouped,) = task.jobs
+                self._push(task, first=bool(grouped.models or task.worker) or grouped.steps > 1)
 
     def put_back(self, task: Task) -> None:
         with self._lock:
@@ -55,6 +62,8 @@ class Backlog:
             left = []
             for job, result in zip(task.jobs, results, strict=False):
                 task.plan.recipes.learn(result.seconds)
+                if result.worker is not None:
+                    task.plan.holders.update({(result.train, each): result.worker for each in result.curves})
                 if groups := deque(group for group in job.groups if group[0] not in result.seconds):
                     left.append(job._replace(groups=groups))
             self.put_back(replace(task, jobs=[*left, *task.jobs[len(results) :]]))
@@ -107,7 +116,8 @@ class Backlog:
         room, rows_room = RESULT_BYTES - task.result_bytes, LARGE_ROWS - task.jobs[0].rows_bytes
         while self._waiting and allowed > 0:
             following = self._waiting[0]
-            if following.plan is not task.plan or following.is_part or following.lost_workers:
+            is_alike = following.plan is task.plan and following.worker == task.worker
+            if not is_alike or following.is_part or following.lost_workers:
                 return
             allowed -= seconds(following.jobs[0])
             room -= following.result_bytes

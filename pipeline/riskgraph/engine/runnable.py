@@ -2,13 +2,15 @@
 
 import uuid
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 
 from riskgraph.fitting.pickled_plan import PickledPlan
 from riskgraph.fitting.sharing import FitGroup, SharingPlan, plan_sharing
-from riskgraph.fitting.workload import make_workload
+from riskgraph.fitting.workload import Workload, make_workload
 from riskgraph.losses.base import Loss
 from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.recipe import Recipe
 from riskgraph.planning.split_index import Job, SplitIndex
 
 # The most that one task may send back, which bounds memory however many candidates there are.
@@ -19,20 +21,23 @@ class RecipeSet:
     """A study's recipes, and what has been learnt of their fits. Plans of the same candidates share one.
 
     `crashers` have ended a process. `suspects` were on a worker when it was lost, and have not finished
-    anywhere since.
+    anywhere since. Recipes that appear during a run start with what is known of the `earlier` ones' times.
     """
 
-    def __init__(self, sharing: SharingPlan, prints: Fingerprints) -> None:
+    def __init__(
+        self, sharing: SharingPlan, prints: Fingerprints, earlier: "RecipeSet | None" = None
+    ) -> None:
         self.sharing, self.prints = sharing, prints
         self.crashers: set[int] = set()
         self.suspects: set[int] = set()
         self._latest: dict[int, float] = {}
-        self._seconds_by_kind: dict[str, float] = {}
-        self._fits_by_kind: Counter[str] = Counter()
+        self._seconds_by_kind: dict[str, float] = earlier._seconds_by_kind if earlier else {}
+        self._fits_by_kind: Counter[str] = earlier._fits_by_kind if earlier else Counter()
+        self._study: str = earlier._study if earlier else uuid.uuid4().hex
 
     @cached_property
     def pickled(self) -> PickledPlan:
-        return PickledPlan(self.sharing, self.prints)
+        return PickledPlan(self.sharing, self.prints, self._study)
 
     def kind(self, group: FitGroup) -> str:
         return self.sharing.entries[group[0]].kind
@@ -55,21 +60,38 @@ class RecipeSet:
 
 
 class RunnablePlan:
-    """Workers score by `loss`, if it is given. `like` is another plan of the very same candidates."""
+    """Some of a plan's recipes on its splits. Workers score by `loss`, if it is given.
+
+    `first` is that of the plan's first recipes, if these appeared later. `holders` gives the worker where a
+    curve's training is paused, by the training set and the recipe.
+    """
 
     def __init__(
         self,
         index: SplitIndex,
-        prints: Fingerprints,
+        recipes: RecipeSet,
         share: bool,
         loss: Loss | None,
-        like: "RunnablePlan | None" = None,
+        first: "RunnablePlan | None" = None,
     ) -> None:
-        self.index, self.share, self.loss, self.token = index, share, loss, uuid.uuid4().hex
-        self.recipes: RecipeSet = (
-            like.recipes if like else RecipeSet(plan_sharing(index, prints, share), prints)
+        self.index, self.recipes, self.share, self.loss = index, recipes, share, loss
+        self.token = uuid.uuid4().hex
+        self.workload: Workload = make_workload(
+            index, recipes.sharing, first.workload.paused if first else None
         )
-        self.workload = make_workload(index, self.recipes.sharing)
+        self.holders: dict[tuple[int, int], str] = first.holders if first else {}
+
+    def followed_by(self, recipes: Mapping[int, Recipe]) -> "RunnablePlan":
+        prints = self.recipes.prints
+        later = RecipeSet(plan_sharing(recipes, prints, self.share), prints, self.recipes)
+        return RunnablePlan(self.index, later, self.share, self.loss, self)
+
+    def holder(self, job: Job, group: FitGroup) -> str | None:
+        """The worker that can do the group without training from the start, if there is one."""
+        if not self.holders or group[0] in job.models:
+            return None
+        iteration = self.recipes.sharing.entries[group[0]].recipe.iteration
+        return self.holders.get((job.train, group[0] if iteration is None else iteration.curve))
 
     def result_bytes(self, train: int) -> int:
         """For one recipe, at most."""

@@ -20,6 +20,7 @@ class GroupedJob(NamedTuple):
     rows: TrainingRows
     groups: deque[FitGroup]
     models: frozenset[int]
+    steps: int = 1
 
     @property
     def rows_bytes(self) -> int:
@@ -32,6 +33,7 @@ class Task:
 
     A task that `is_part` holds some groups of one job. `inputs` is one dict for all that job's tasks, in
     which an executor keeps what they share. `lost_workers` counts those that were lost while they had it.
+    It should run on its `worker`, if it has one, where the fits that it goes on from are paused.
     """
 
     plan: RunnablePlan
@@ -40,6 +42,7 @@ class Task:
     is_part: bool = False
     inputs: dict[Any, Any] = field(default_factory=dict)
     lost_workers: int = 0
+    worker: str | None = None
 
     @property
     def recipes(self) -> Iterator[int]:
@@ -51,7 +54,7 @@ class Task:
 
 
 class GroupFitter(Protocol):
-    def fit(self, group: FitGroup, keep_model: bool) -> JobResult: ...
+    def fit(self, group: FitGroup, keep_model: bool, steps: int) -> JobResult: ...
 
 
 def do_jobs(
@@ -60,11 +63,11 @@ def do_jobs(
     """A result for each job that was begun. It stops after `seconds`, so a wrong guess costs little."""
     deadline = time.monotonic() + seconds
     results = []
-    for rows, groups, models in jobs:
+    for rows, groups, models, steps in jobs:
         fitter, begun = fitter_for(rows), time.monotonic()
         parts, job_deadline = [], deadline
         for group in groups:
-            parts.append(fitter.fit(group, group[0] in models))
+            parts.append(fitter.fit(group, group[0] in models, steps))
             now = time.monotonic()
             if len(parts) == 1:
                 # The first group paid for the pipeline steps. Stopping now would have them fitted again.

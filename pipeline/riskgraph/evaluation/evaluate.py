@@ -11,7 +11,7 @@ from riskgraph.evaluation.finishing import finish
 from riskgraph.evaluation.provenance import RunSource
 from riskgraph.evaluation.running import fitted
 from riskgraph.planning.limits import MAX_FITS
-from riskgraph.planning.plan import Plan, make_plan
+from riskgraph.planning.plan import MOST_PREDICTED, Plan, make_plan
 from riskgraph.planning.study import make_study
 from riskgraph.runs.run import Run
 
@@ -29,6 +29,7 @@ def evaluate(
     train_risk: bool = False,
     fit_params: dict[str, dict[str, Any]] | None = None,
     max_fits: int = MAX_FITS,
+    budget: float | str | None = None,
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
@@ -44,11 +45,11 @@ def evaluate(
     data : Data
         The rows, from `Data` or `read`.
     models : estimator, str, list or dict, optional
-        The models by name. Each is an estimator, a `Grid`, a `Sample`, `Stages` or a preset's name.
-        By default, a few quick presets.
+        The models by name. Each is an estimator, a `Grid`, a `Sample`, a `Tune`, `Stages` or a preset's
+        name. By default, a few quick presets.
     select : scheme, optional
         How to choose among the candidates. If `estimate` is given too, the choice is made afresh inside
-        each of its splits.
+        each of its splits. Wrap it in `Halving` or `Race` to stop poor candidates early.
     estimate : scheme, optional
         How to estimate the risks. With neither scheme, `SameFolds()` selects inside
         `KFold(5, repeats=2)`, or inside `Sequential(10)` if the data has a time.
@@ -66,6 +67,9 @@ def evaluate(
         Further arguments of `fit`, by model. Those with a value for each row are split with the rows.
     max_fits : int, optional
         A study with more fits than this is refused before it starts.
+    budget : float or str, optional
+        The time for the whole study, in seconds or as in "10min". Candidates are added while there is time.
+        With a `store`, running again goes on from there.
     store : str or path, optional
         A folder or URL for the run and the fit cache. Without one, the run stays in memory.
     client : Dask Client, cluster or address, optional
@@ -114,10 +118,15 @@ def run_plans(plans: Sequence[Plan], execution: Execution, sources: Sequence[Run
 
 def result_bytes(plan: Plan, keep: str) -> int:
     """About what the run takes in a store, before compression and without its model."""
-    study, candidates = plan.study, len(plan.study.candidates)
+    study, makers = plan.study, plan.study.candidates.makers.values()
+    # Under a budget, how many there will be is not known.
+    counts = [1 if study.budget else maker.count for maker in makers]
+    steps = [len(maker.curve.steps) if maker.curve else 0 for maker in makers]
+    candidates = sum(min(n, MOST_PREDICTED) if each else n for n, each in zip(counts, steps, strict=True))
     classes = study.table.truth.class_count
     a_row = 4 + 8 * classes + 8 * (classes if classes > 2 else 1) if classes else 8
     total = 40 * len(study.table) + 5 * len(plan.index.training_sets) * candidates
+    total += 8 * len(plan.index.training_sets) * sum(n * each for n, each in zip(counts, steps, strict=True))
     columns = len(study.candidates.models) + 1 if plan.selection_splits else candidates
     for series, width in ((plan.outer, columns), (plan.selection_splits, candidates)):
         for split in series.splits if series else ():

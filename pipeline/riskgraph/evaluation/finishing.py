@@ -6,8 +6,9 @@ from dataclasses import replace
 from riskgraph.checks.after_fits import first_score, fit_notices, result_notices
 from riskgraph.checks.before_fits import plan_notices
 from riskgraph.checks.holdout_reuse import holdout_notices, holdout_use
+from riskgraph.checks.searches import search_notices
 from riskgraph.driver.driver import Execution
-from riskgraph.driver.rounds import Outcome
+from riskgraph.driver.judging import Outcome
 from riskgraph.errors import RunError
 from riskgraph.evaluation.provenance import RunSource, describe
 from riskgraph.evaluation.recording import record
@@ -31,6 +32,7 @@ def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredR
         # The estimates and some notices are read from the run as any user would, before it is made visible.
         draft = RunContents(writer.draft(metadata.as_json()))
         notices = [*plan_notices(plan), *fit_notices(plan, done.ledger), *result_notices(plan, draft)]
+        notices += search_notices(plan, done.outcome)
         holdout, risks = holdout_use(plan), []
         if plan.outer:
             notices += holdout_notices(holdout, location) if holdout and location else []
@@ -64,8 +66,10 @@ def check_some_fit_worked(done: FittedPlan) -> None:
         raise RunError(
             "No candidate has a risk to choose by: the loss was NaN for all of them. Check the loss."
         )
-    (_, recipe), failure = min(ledger.failures.items(), key=lambda item: item[0][::-1])
-    first = next(each.label for each in plan.study.candidates.all if each.recipe == recipe)
+    (_, recipe), failure = ledger.failures_in_order(plan.study.candidates.recipe_of)[0]
+    first = next(
+        each.label for each in plan.study.candidates.all if each.recipe == ledger.setting_recipes[recipe]
+    )
     what = (
         f"All {counts.fits:,} fits failed"
         if counts.failed == counts.fits

@@ -152,7 +152,7 @@ def _risks(done: FittedPlan) -> np.ndarray:
     recipes, loss = study.candidates.recipe_of, study.losses[0]
     tested = tested_by(study, splits, plan.outer.kind)
     if done.outcome is not None:
-        recipes = np.append(recipes, -1)[done.outcome.winners[: len(splits)]]
+        recipes = done.outcome.recipes[: len(splits)]
     outputs = done.ledger.outputs(plan.outer.split_numbers[: len(splits)], recipes)
     return np.average(tested.risks(loss, outputs, loss.name in plan.outer.pooled), 0, tested.shares)
 

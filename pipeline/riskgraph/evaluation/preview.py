@@ -50,7 +50,7 @@ class PlanPreview:
 
     def __repr__(self) -> str:
         study, counts = self._plan.study, self.counts
-        roles = {"select": study.race or study.select, "estimate": study.estimate}
+        roles = {"select": study.pruning or study.select, "estimate": study.estimate}
         schemes = ", ".join(f"{role} by {scheme}" for role, scheme in roles.items() if scheme)
         lines = [
             f"Plan: {study.table.task} on {len(study.table):,} rows; {schemes}",
@@ -77,6 +77,7 @@ def plan(
     train_risk: bool = False,
     fit_params: dict[str, dict[str, Any]] | None = None,
     max_fits: int = MAX_FITS,
+    budget: float | str | None = None,
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
@@ -91,7 +92,7 @@ def plan(
 
     Parameters
     ----------
-    data, models, select, estimate, loss, rule, seed, average, train_risk, fit_params, max_fits : Any
+    data, models, select, estimate, loss, rule, seed, average, train_risk, fit_params, max_fits, budget : Any
         The study, as in `evaluate`.
     store, client, timeout, share, cache, keep, progress : Any
         How it would run, as in `evaluate`. With a `store`, the fits that its cache holds are counted.

@@ -47,7 +47,7 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
         target=study.origin.get("target", ""),
         columns=_columns(study),
         held_out=table.held_out,
-        select=None if study.select is None else repr(study.race or study.select),
+        select=None if study.select is None else repr(study.pruning or study.select),
         estimate=None if study.estimate is None else repr(study.estimate),
         rule=as_text(study.rule),
         seed=study.seed,

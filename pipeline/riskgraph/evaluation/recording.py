@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
-from riskgraph.driver.rounds import Outcome
 from riskgraph.models.candidates import Candidates
 from riskgraph.models.labels import SELECTED, as_json
 from riskgraph.planning.plan import Plan
@@ -19,46 +19,59 @@ from riskgraph.store.writer import RunWriter
 
 def record(writer: RunWriter, plan: Plan, ledger: Ledger, outcome: Outcome | None, keep: str) -> None:
     candidates = plan.study.candidates
-    recipe_of = np.append(candidates.recipe_of, -1)  # so that no winner has no recipe
     write_data(writer, plan.index)
     write_candidates(writer, candidates, ledger)
     write_fits(writer, candidates, ledger)
     if outcome is None:
         names = [candidate.label for candidate in candidates.all]
-        winners = np.broadcast_to(
-            np.arange(len(candidates)), (len(plan.outer.splits if plan.outer else []) + 1, len(names))
-        )
+        shape = len(plan.outer.splits if plan.outer else []) + 1, len(names)
+        winners = np.broadcast_to(np.arange(len(candidates)), shape)
+        recipes = np.broadcast_to(candidates.recipe_of, shape)
     else:
-        names, winners = [*candidates.models, SELECTED], outcome.winners
+        names, winners, recipes = [*candidates.models, SELECTED], outcome.winners, outcome.recipes
 
-    def columns(rows: np.ndarray) -> Columns:
-        return Columns("model", np.array(names, dtype=object), recipe_of[rows])
+    def columns(rows: slice) -> Columns:
+        return Columns("model", np.array(names, dtype=object), recipes[rows])
 
     if plan.outer is not None:
         extra: dict[str, Any] = {"winner": (("split", "model"), winners[:-1])}
         if outcome is not None:
             extra["inner_risk"] = (("split", "candidate"), outcome.means[:-1])
-        write_series(writer, "estimate", plan, plan.outer, ledger, columns(winners[:-1]), keep, extra)
+        write_series(writer, "estimate", plan, plan.outer, ledger, columns(slice(-1)), keep, extra)
     if plan.training is not None:
-        write_series(
-            writer,
-            "training",
-            plan,
-            plan.training,
-            ledger,
-            columns(winners[: len(plan.training.splits)]),
-            "nothing",
-        )
+        of_main_splits = columns(slice(len(plan.training.splits)))
+        write_series(writer, "training", plan, plan.training, ledger, of_main_splits, "nothing")
     if plan.apparent is not None:
-        write_series(writer, "apparent", plan, plan.apparent, ledger, columns(winners[-1:]), keep)
-    if plan.selection_splits is not None and outcome is not None and plan.final_train is not None:
-        has_run = np.arange(len(plan.selection_splits.splits))[:, None] < outcome.reached[-1]
-        rivals = Columns("candidate", np.arange(len(candidates)), np.where(has_run, recipe_of[:-1], -1))
-        extra = {"can_win": ("candidate", ~np.isnan(outcome.means[-1]))}
-        write_series(writer, "selection", plan, plan.selection_splits, ledger, rivals, keep, extra)
-        pickled = np.frombuffer(ledger.models[plan.final_train, recipe_of[outcome.best]], dtype=np.uint8)
+        write_series(writer, "apparent", plan, plan.apparent, ledger, columns(slice(-1, None)), keep)
+    if outcome is not None and plan.final_train is not None:
+        write_selection(writer, plan, ledger, outcome, keep)
+        pickled = np.frombuffer(ledger.models[plan.final_train, outcome.recipes[-1, -1]], dtype=np.uint8)
         trained_on = plan.study.table.order[plan.index.training_sets[plan.final_train].rows.positions()]
         writer.group("final_model", {"pickle": ("byte", pickled), "row": ("training_row", trained_on)}, {})
+
+
+def write_selection(writer: RunWriter, plan: Plan, ledger: Ledger, outcome: Outcome, keep: str) -> None:
+    assert plan.selection_splits is not None
+    numbers = np.arange(len(outcome.predictors))
+    rivals = Columns("candidate", numbers, np.where(outcome.has_run, outcome.predictors, -1))
+    if (outcome.predictors < 0).any():
+        rivals = rivals._replace(predicted=np.flatnonzero(outcome.predictors >= 0), risks=outcome.risks)
+    extra = {
+        "entered": ("candidate", numbers < outcome.entered),
+        "can_win": ("candidate", ~np.isnan(outcome.means[-1])),
+        "expected_risk": ("candidate", outcome.expected),
+    }
+    write_series(writer, "selection", plan, plan.selection_splits, ledger, rivals, keep, extra)
+    if outcome.curves:
+        iterations = np.unique(np.concatenate([each.iterations for each in outcome.curves]))
+        risks = np.full((len(outcome.curves), len(iterations)), np.nan)
+        for row, curve in zip(risks, outcome.curves, strict=True):
+            row[np.searchsorted(iterations, curve.iterations)] = curve.risks
+        coordinates = {
+            "candidate": ("candidate", [each.candidate for each in outcome.curves]),
+            "iteration": ("iteration", iterations),
+        }
+        writer.group("curves", {"risk": (("candidate", "iteration"), risks)}, coordinates)
 
 
 def write_data(writer: RunWriter, index: SplitIndex) -> None:
@@ -111,20 +124,40 @@ def _literals(params: dict[str, Any]) -> dict[str, str]:
 
 
 def write_fits(writer: RunWriter, candidates: Candidates, ledger: Ledger) -> None:
+    """All the fits of a curve's setting are listed once, under the first of its candidates."""
     recipe_of, dims = candidates.recipe_of, ("training_set", "candidate")
-    by_fit: dict[str, Any] = {"status": ledger.status, "seconds": ledger.seconds, "by_path": ledger.by_path}
+    status, seconds, by_path = ledger.status.copy(), ledger.seconds.copy(), ledger.by_path.copy()
+    for recipe, curve in enumerate(ledger.setting_recipes.tolist()):
+        if recipe != curve:
+            is_new = status[:, curve] == Status.NOT_RUN
+            is_taken = is_new | (status[:, recipe] >= Status.FAILED)
+            status[is_taken, curve], by_path[is_new, curve] = (
+                status[is_taken, recipe],
+                by_path[is_new, recipe],
+            )
+            seconds[:, curve] = np.where(is_new, 0, seconds[:, curve]) + np.nan_to_num(seconds[:, recipe])
+    seconds[status == Status.NOT_RUN] = np.nan
+    is_listed = np.array([candidates.recipes[recipe].curve is None for recipe in recipe_of])
+    is_listed[np.unique(recipe_of, return_index=True)[1]] = True
+    by_fit: dict[str, Any] = {
+        "status": (status, 0),
+        "seconds": (seconds, np.nan),
+        "by_path": (by_path, False),
+    }
     writer.group(
         "fits",
-        {name: (dims, values[:, recipe_of]) for name, values in by_fit.items()},
+        {
+            name: (dims, np.where(is_listed, each[:, recipe_of], none))
+            for name, (each, none) in by_fit.items()
+        },
         {"n_train": ("training_set", [len(each.rows) for each in ledger.index.training_sets])},
         statuses=[status.name.lower() for status in Status],
     )
     if ledger.failures:
-        users = {recipe: np.flatnonzero(recipe_of == recipe) for _, recipe in ledger.failures}
         rows = [
             (candidate, train, failure.status.name.lower(), failure.error, failure.traceback)
-            for (train, recipe), failure in sorted(ledger.failures.items(), key=lambda item: item[0][::-1])
-            for candidate in users[recipe]
+            for (train, recipe), failure in ledger.failures_in_order(recipe_of)
+            for candidate in np.flatnonzero(is_listed & (recipe_of == ledger.setting_recipes[recipe]))
         ]
         names = ("candidate", "training_set", "status", "error", "traceback")
         kinds = (int, int, object, object, object)

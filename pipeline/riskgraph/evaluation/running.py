@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from riskgraph.driver.driver import Execution, conduct, left_to_do, open_cache
+from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.procedure import Procedure
 from riskgraph.driver.progress import Progress
-from riskgraph.driver.rounds import Outcome
 from riskgraph.driver.supervision import supervised
 from riskgraph.planning.plan import Plan
 
 
 class FittedPlan(NamedTuple):
-    """A plan whose fits are done. `outcome` is None if it selects nothing. `segments` are cache files."""
+    """A plan whose fits are done, with the candidates that were tried.
+
+    `outcome` is None if it selects nothing. `segments` are the cache's files that it used.
+    """
 
     plan: Plan
     ledger: Ledger
@@ -36,10 +40,12 @@ def fitted(
             like = procedures[0] if same_candidates and procedures else None
             procedures.append(stack.enter_context(closing(Procedure(plan, execution.share, like))))
         segments = conduct(procedures, execution)
-        yield [
-            FittedPlan(plan, each.ledger, each.result, segments)
-            for plan, each in zip(plans, procedures, strict=True)
-        ]
+        done = []
+        for plan, each in zip(plans, procedures, strict=True):
+            candidates, outcome = each.result
+            tried = replace(plan, study=replace(plan.study, candidates=candidates))
+            done.append(FittedPlan(tried, each.ledger, outcome, segments))
+        yield done
 
 
 def count_cached(plan: Plan, execution: Execution) -> tuple[int, int]:

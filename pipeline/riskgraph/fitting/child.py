@@ -39,7 +39,9 @@ def main() -> None:
             with surroundings(held["recipes"]):
                 reply = held["fitter"].fit(*value)
         elif action == "rows":
-            held["fitter"] = Fitter(replace(held["workload"], sharing=held["recipes"]), value, {})
+            table, paused = held["table"]
+            workload = replace(held["workload"], table=table, paused=paused, sharing=held["recipes"])
+            held["fitter"] = Fitter(workload, value, {})
         elif action == "recipes":
             try:
                 held["recipes"] = value.open()

@@ -24,16 +24,24 @@ from riskgraph.planning.split_index import TrainingRows
 
 
 def fit_plainly(
-    workload: Workload, rows: TrainingRows, prepared: PreparedRows, recipe: int, keep_model: bool
+    workload: Workload,
+    rows: TrainingRows,
+    prepared: PreparedRows,
+    recipe: int,
+    keep_model: bool,
+    changes: dict[str, Any] | None = None,
 ) -> JobResult:
+    """`changes` are parameters to set first, named as the recipe's whole estimator takes them."""
     table, entry, started = workload.table, workload.sharing.entries[recipe], time.perf_counter()
     result = JobResult(rows.number, [recipe])
     set_rng_state(prepared.rng_state)
     try:
         estimator = fresh(workload.sharing, entry.last, prepared.seed)
-        y, seen = _labels(entry, prepared)
+        if changes:
+            estimator.set_params(**{name.removeprefix(entry.lead): value for name, value in changes.items()})
+        y, seen = labels_to_fit(entry, prepared)
         targets = () if y is None else (y.copy(),)
-        arguments = _arguments(table, entry, prepared)
+        arguments = fit_arguments(table, entry, prepared)
         if entry.recipe.needs_codes:
             arguments = with_coded_labels(arguments, seen, table.truth.classes)
         estimator.fit(copied(prepared.X), *targets, **arguments)
@@ -59,8 +67,8 @@ def fit_by_path(workload: Workload, rows: TrainingRows, prepared: PreparedRows, 
     assert entry.path is not None
     set_rng_state(prepared.rng_state)
     try:
-        y, seen = _labels(entry, prepared)
-        weights = _arguments(table, entry, prepared).get("sample_weight")
+        y, seen = labels_to_fit(entry, prepared)
+        weights = fit_arguments(table, entry, prepared).get("sample_weight")
         estimator = fresh(workload.sharing, entry.last, prepared.seed)
         values = [entries[recipe].value for recipe in group]
         answers = entry.path.predict(estimator, values, prepared.X, y, prepared.tests, weights)
@@ -80,7 +88,7 @@ def fit_by_path(workload: Workload, rows: TrainingRows, prepared: PreparedRows, 
     return _with_time_and_warning(result, prepared, tuple(result.recipes), seconds)
 
 
-def path_failed(rows: TrainingRows, path: type, group: FitGroup, error: Exception) -> JobResult:
+def path_failed(rows: TrainingRows, path: type, group: FitGroup, error: BaseException) -> JobResult:
     """Plain fits follow. They show whether the fault was the path's, or that of one of the candidates."""
     text = f"{path.__name__} raised {failure_of(error).error}"
     return JobResult(rows.number, path_errors=dict.fromkeys(group, text))
@@ -95,7 +103,7 @@ def _with_time_and_warning(
     return result
 
 
-def _labels(entry: RecipeSteps, prepared: PreparedRows) -> tuple[Any, Any]:
+def labels_to_fit(entry: RecipeSteps, prepared: PreparedRows) -> tuple[Any, Any]:
     """The target to fit, and the labels behind it if it is coded."""
     if not entry.recipe.needs_codes:
         return prepared.y, None
@@ -103,7 +111,7 @@ def _labels(entry: RecipeSteps, prepared: PreparedRows) -> tuple[Any, Any]:
     return codes, seen
 
 
-def _arguments(table: Table, entry: RecipeSteps, prepared: PreparedRows) -> dict[str, Any]:
+def fit_arguments(table: Table, entry: RecipeSteps, prepared: PreparedRows) -> dict[str, Any]:
     recipe = entry.recipe
     arguments = copy.deepcopy(recipe.arguments) if recipe.arguments else {}
     if recipe.weight_argument is not None:

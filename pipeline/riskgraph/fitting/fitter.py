@@ -1,6 +1,7 @@
 """Fits groups of recipes on one training set, and each pipeline step that they share only once."""
 
 from riskgraph.fitting.cross_split_fits import fit_across_splits
+from riskgraph.fitting.curves.curve import answer_from_curve, fit_curve
 from riskgraph.fitting.fits import fit_by_path, fit_plainly
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
@@ -33,10 +34,16 @@ class Fitter:
         self._workload, self._rows, self._given = workload, rows, given
         self._own: dict[int, PreparedRows] = {}
 
-    def fit(self, group: FitGroup, keep_model: bool) -> JobResult:
-        """By the paths that span training sets, then by this set's path, and plainly what they leave."""
+    def fit(self, group: FitGroup, keep_model: bool, steps: int = 1) -> JobResult:
+        """From paused fits, by the paths that span training sets, by this set's path, and plainly the rest.
+
+        A recipe that asks for a curve is a group of its own, and gets at least so many `steps`.
+        """
         workload, rows = self._workload, self._rows
-        parts: list[JobResult] = []
+        if workload.sharing.entries[group[0]].recipe.curve is not None:
+            return fit_curve(workload, rows, group[0], steps, lambda: self._prepared(group))
+        answered = () if keep_model else (answer_from_curve(workload, rows, recipe) for recipe in group)
+        parts = [part for part in answered if part is not None]
 
         def left() -> FitGroup:
             return tuple(recipe for recipe in group if not any(recipe in part.seconds for part in parts))

@@ -13,7 +13,6 @@ import sys
 import threading
 import time
 import weakref
-from dataclasses import replace
 from typing import IO, Any
 
 import cloudpickle
@@ -32,8 +31,9 @@ _ENDED = object()
 # These come from outside, as when a machine is taken away, so one alone is not held against a candidate.
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 _TRIES = 3
-# A study's children live as long as the worker holds its recipes.
+# A study's children live as long as the worker holds any of its recipes.
 _children: weakref.WeakKeyDictionary[PickledPlan, dict[int, "_Child"]] = weakref.WeakKeyDictionary()
+_finding = threading.Lock()
 
 
 class _Stopped(Exception):
@@ -58,19 +58,20 @@ class IsolatedFitter:
         # Each thing that the child must hold, with a mark by which to tell whether it does already.
         self._needs = {
             "recipes": (recipes.token, recipes),
-            "workload": (token, replace(workload, sharing=None)),  # type: ignore[arg-type]
+            "table": (workload.paused.token, (workload.table, workload.paused)),
+            "workload": (token, workload.without("table", "paused", "sharing")),
             "rows": ((token, rows), rows),
         }
 
-    def fit(self, group: FitGroup, keep_model: bool, tries: int = _TRIES) -> JobResult:
+    def fit(self, group: FitGroup, keep_model: bool, steps: int = 1, tries: int = _TRIES) -> JobResult:
         started = None
         try:
             child = self._ready_child()
             started = time.perf_counter()
-            return child.ask("fit", (group, keep_model), self._timeout, self._memory)
+            return child.ask("fit", (group, keep_model, steps), self._timeout, self._memory)
         except _Stopped as stopped:
             if stopped.from_outside and tries > 1:
-                return self.fit(group, keep_model, tries - 1)
+                return self.fit(group, keep_model, steps, tries - 1)
             if started is None:
                 raise RunError(
                     f"A worker could not start a process for fits. {stopped.failure.error}"
@@ -80,7 +81,9 @@ class IsolatedFitter:
             return JobResult.failed(self._rows.number, group, stopped.failure, time.perf_counter() - started)
 
     def _ready_child(self) -> "_Child":
-        children = _children.setdefault(self._recipes, {})
+        with _finding:
+            known = (each for recipes, each in _children.items() if recipes.study == self._recipes.study)
+            children = _children[self._recipes] = next(known, {})
         child = children.get(threading.get_ident())
         if child is None or child.process.poll() is not None:
             child = children[threading.get_ident()] = _Child()

@@ -25,6 +25,9 @@ class JobResult:
     `seconds` covers the failed ones too. An empty pickle in `models` is a model that could not be pickled.
     `path_errors` says what a shared path raised, for the recipes that were then fitted plainly. `risks` holds
     the recipes' risks by the number of each split that the worker scored.
+
+    A recipe that asks for a curve is not among `recipes`. `curves` holds its risks at every step so far, by
+    the split's number. `worker` is where its training is paused.
     """
 
     train: int
@@ -37,6 +40,8 @@ class JobResult:
     path_errors: dict[int, str] = field(default_factory=dict)
     models: dict[int, bytes] = field(default_factory=dict)
     risks: dict[int, np.ndarray] = field(default_factory=dict)
+    curves: dict[int, dict[int, np.ndarray]] = field(default_factory=dict)
+    worker: str | None = None
 
     @classmethod
     def failed(cls, train: int, recipes: Sequence[int], failure: Failure, seconds: float) -> "JobResult":
@@ -57,6 +62,7 @@ class JobResult:
             joined.by_path |= part.by_path
             joined.path_errors |= part.path_errors
             joined.models |= part.models
+            joined.curves |= part.curves
         return joined
 
 

@@ -27,10 +27,12 @@ class PickledPlan:
     """A worker uses its own copy of the user's modules if that is the same code, and else the client's.
 
     A worker may have served earlier studies, and so hold older versions of those modules and classes.
+    `study` is common to the plans of one study's recipes, which may come in several batches.
     """
 
-    def __init__(self, sharing: SharingPlan, prints: Fingerprints) -> None:
+    def __init__(self, sharing: SharingPlan, prints: Fingerprints, study: str = "") -> None:
         self.token = uuid.uuid4().hex
+        self.study = study or self.token
         self._made_in = _IMPORT_ID, os.getpid()
         self._modules = sorted(name for name in prints.user_modules - {"__main__"} if name in sys.modules)
         late = {name: sys.modules[name] for name in sorted(prints.late_imports)}

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +17,6 @@ from riskgraph.models.anatomy import innermost, routes_metadata
 from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.models.recipe import Recipe
 from riskgraph.models.shared_path import SharedPath, registered_paths
-from riskgraph.planning.split_index import SplitIndex
 
 # Recipes that are fitted by one computation: a family on a path, or one alone.
 FitGroup = tuple[int, ...]
@@ -29,7 +28,7 @@ class RecipeSteps:
 
     Entries of one `family` differ only in the parameter of their `path`; `member` is the place of this one's
     `value` among the family's. What a path gives is cached under `path_key`, so that a study that asks for
-    plain fits is never served it.
+    plain fits is never served it. Curves with the same `inputs_key` give `last` the same rows and arguments.
     """
 
     recipe: Recipe
@@ -42,13 +41,14 @@ class RecipeSteps:
     family: int | None = None
     member: int = 0
     value: Any = None
+    inputs_key: bytes = b""
 
 
 @dataclass(eq=False)
 class SharingPlan:
-    """A step's number stands for its transformer and all those before it."""
+    """`entries` are by the recipe's number. A step's stands for its transformer and all those before it."""
 
-    entries: list[RecipeSteps]
+    entries: dict[int, RecipeSteps]
     transformers: list[Any]
     step_users: Counter[int]
     settings: dict[str, Any]
@@ -69,19 +69,18 @@ class SharingPlan:
         return sorted(parts, key=lambda group: self.entries[group[0]].steps)
 
 
-def plan_sharing(index: SplitIndex, prints: Fingerprints, share: bool) -> SharingPlan:
-    recipes = index.recipes
-    plain = [
-        RecipeSteps(recipe, recipe.estimator, type(innermost(recipe.estimator)).__name__)
-        for recipe in recipes
-    ]
+def plan_sharing(recipes: Mapping[int, Recipe], prints: Fingerprints, share: bool) -> SharingPlan:
+    plain = {
+        number: RecipeSteps(recipe, recipe.estimator, type(innermost(recipe.estimator)).__name__)
+        for number, recipe in recipes.items()
+    }
     if not share:
         return SharingPlan(plain, [], Counter(), sklearn.get_config())
     step_numbers: dict[tuple[Any, bytes], int] = {}
     transformers: list[Any] = []
     by_likeness: dict[Any, tuple[int, Family]] = {}
-    entries = []
-    for entry in plain:
+    entries = {}
+    for number, entry in plain.items():
         steps: list[int] = []
         before, last, lead = _take_apart(entry.recipe)
         for transformer in (step for each in before for step in with_scoring(each)):
@@ -89,19 +88,40 @@ def plan_sharing(index: SplitIndex, prints: Fingerprints, share: bool) -> Sharin
             if steps[-1] == len(transformers):
                 transformers.append(transformer)
         entry = replace(entry, last=last, steps=tuple(steps), lead=lead)
-        entries.append(_in_family(entry, before, by_likeness, prints))
+        is_curve = entry.recipe.curve is not None
+        entry = (
+            _as_curve(entry, before, prints) if is_curve else _in_family(entry, before, by_likeness, prints)
+        )
+        if entry.path_key is None and entry.recipe.iteration is not None:  # a paused fit may answer for it
+            entry = replace(entry, path_key=prints.of((entry.recipe.key, "paused")))
+        entries[number] = entry
 
-    step_users = Counter(step for entry in entries for step in entry.steps)
+    step_users = Counter(step for entry in entries.values() for step in entry.steps)
     families = {
         n: each for n, each in by_likeness.values() if len(each.values) > 1 or _may_cross_splits(each)
     }
-    for number, entry in enumerate(entries):
+    for number, entry in entries.items():
         if entry.family not in families:
             entry = replace(entry, family=None)
-        if entry.family is None and not (entry.steps and step_users[entry.steps[0]] > 1):
+        is_alone = entry.family is None and not (entry.steps and step_users[entry.steps[0]] > 1)
+        if is_alone and entry.recipe.curve is None:
             entry = replace(plain[number], path_key=entry.path_key)
         entries[number] = entry
     return SharingPlan(entries, transformers, step_users, sklearn.get_config(), families)
+
+
+def _as_curve(entry: RecipeSteps, before: list[Any], prints: Fingerprints) -> RecipeSteps:
+    """With the built-in path along its iterations, if one accepts it."""
+    recipe = entry.recipe
+    assert recipe.curve is not None
+    name = recipe.curve.parameter.removeprefix(entry.lead)
+    path = next(
+        (path for path in BUILT_IN_PATHS if path.parameter == name and path.accepts(entry.last)), None
+    )
+    if path is None or recipe.takes_kernel:
+        return entry
+    inputs = prints.of((before, recipe.arguments, recipe.weight_argument, recipe.row_identity))
+    return replace(entry, path=path, path_key=prints.of((recipe.key, path)), inputs_key=inputs)
 
 
 def _in_family(

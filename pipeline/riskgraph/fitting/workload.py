@@ -1,8 +1,10 @@
 """All that a process needs to do a study's jobs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from riskgraph.data.table import Table
+from riskgraph.fitting.curves.paused import PausedFits
 from riskgraph.fitting.paths.across_splits import CROSS_SPLIT_PATHS
 from riskgraph.fitting.paths.across_splits.base import CrossSplitPath, Memo
 from riskgraph.fitting.paths.across_splits.overview import PlanOverview, overview_of
@@ -16,6 +18,7 @@ class Workload:
 
     `cross_split_paths` lists, for each family that has any, those to try in turn.
     `memo` holds what a process has worked out from the table and may need again. It is not sent along.
+    Recipes that appear during a run have workloads of their own, with the same `table` and `paused`.
     """
 
     table: Table
@@ -23,9 +26,15 @@ class Workload:
     overview: PlanOverview | None = None
     cross_split_paths: dict[int, list[type[CrossSplitPath]]] = field(default_factory=dict)
     memo: Memo = field(default_factory=Memo)
+    paused: PausedFits = field(default_factory=PausedFits)
+
+    def without(self, *names: str) -> "Workload":
+        """To send, where these parts are sent apart."""
+        absent: dict[str, Any] = dict.fromkeys(names)
+        return replace(self, **absent)
 
 
-def make_workload(index: SplitIndex, sharing: SharingPlan) -> Workload:
+def make_workload(index: SplitIndex, sharing: SharingPlan, paused: PausedFits | None = None) -> Workload:
     overview = None
     paths: dict[int, list[type[CrossSplitPath]]] = {}
     for number, family in sharing.families.items():
@@ -34,4 +43,4 @@ def make_workload(index: SplitIndex, sharing: SharingPlan) -> Workload:
                 overview = overview or overview_of(index)
                 if path.suits(family, index.table, overview):
                     paths.setdefault(number, []).append(path)
-    return Workload(index.table, sharing, overview if paths else None, paths)
+    return Workload(index.table, sharing, overview if paths else None, paths, paused=paused or PausedFits())

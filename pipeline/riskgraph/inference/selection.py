@@ -1,5 +1,6 @@
 """Questions about a run's choice, answered from its stored risks and predictions."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ def choose_again(run: RunContents, rule: Any, loss: Any) -> Choice:
     scored = results.score(loss)
     if scored.facts.name != run.metadata.losses[0].name:
         _check_complete(run, "Selection by another loss")
+        _warn_of_unpredicted(results, "Selection by another loss")
     if rule == "one_se" and (len(scored.risks) < 2 or scored.is_pooled):
         way_out = "Try rg.Tolerance(0.02), or run with select=KFold(5)."
         raise refuse(
@@ -62,7 +64,7 @@ def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
     results, (scored, among) = run.selection, _complete_field(run, loss, "contenders")
     means, p = results.mean(scored), np.full(len(run.labels), np.nan)
     if scored.facts.by_row:
-        losses = results.row_losses(scored, slice(None))[among]
+        losses = results.row_losses(scored, among.tolist())
         p[among] = confidence_set(losses, resampling_units(results), results.row_shares(), run.metadata.seed)
     else:
         check_candidate_count(len(among))
@@ -79,7 +81,7 @@ def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
     results, (scored, among) = run.selection, _complete_field(run, loss, "corrected_risk")
     facts, means = scored.facts, results.mean(scored)[among]
     if facts.by_row:
-        losses, units = results.row_losses(scored, slice(None))[among], resampling_units(results)
+        losses, units = results.row_losses(scored, among.tolist()), resampling_units(results)
         found = bias_corrected_risk(losses, units, results.row_shares(), level, run.metadata.seed)
     else:
         scores = DrawnScores(results, scored, among)
@@ -90,16 +92,28 @@ def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
 
 def _complete_field(run: RunContents, loss: Any, purpose: str) -> tuple[Scored, np.ndarray]:
     _check_complete(run, purpose)
+    _warn_of_unpredicted(run.selection, purpose)
     scored = run.selection.score(loss)
-    return scored, _able_to_win(run.selection, scored)
+    return scored, np.intersect1d(_able_to_win(run.selection, scored), run.selection.predicted)
+
+
+def _warn_of_unpredicted(results: SchemeResults, purpose: str) -> None:
+    able = np.flatnonzero(results["can_win"])
+    if (kept := len(np.intersect1d(able, results.predicted))) < len(able):
+        warnings.warn(
+            f"{purpose} looks at only {kept:,} of the {len(able):,} candidates: of Stages, it keeps the "
+            "predictions of the best iterations alone. To have them all, use Stages with no patience, and "
+            "raise every= until the iterations are few.",
+            stacklevel=1,
+        )
 
 
 def _check_complete(run: RunContents, purpose: str) -> None:
-    if not (run.selection["can_win"] | run.of_candidates("failed")).all():
+    if not (run.selection["can_win"] | run.of_candidates("failed"))[run.entered].all():
         raise InputError(
-            f"{purpose} needs every candidate's loss on every split, and a race or patience dropped some. "
-            "Run the study without Race or patience, which reuses the cache, or pass estimate= for an honest "
-            "risk."
+            f"{purpose} needs every candidate's loss on every split, and a race or patience dropped some, or "
+            "halving did. Run the study without Race, Halving or patience, which reuses the cache, or pass "
+            "estimate= for an honest risk."
         )
 
 

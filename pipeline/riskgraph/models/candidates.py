@@ -1,21 +1,18 @@
-"""From what a user writes as `models` to a flat list of candidates."""
+"""A study's candidates: as a fixed list, and as a pool that grows while a search goes on."""
 
-import copy
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskgraph.data.table import Table
-from riskgraph.errors import InputError, check_choice, nearest, refuse
-from riskgraph.models.anatomy import innermost, is_baseline, layers, parameters
-from riskgraph.models.copies import expose_shuffles, unfitted_copy
+from riskgraph.models.anatomy import is_baseline
 from riskgraph.models.fingerprint import Fingerprints
-from riskgraph.models.labels import SELECTED, distinct_labels
-from riskgraph.models.presets import preset
-from riskgraph.models.recipe import Recipe, make_recipe, split_fit_params
-from riskgraph.models.search import Grid, Params, Search
+from riskgraph.models.labels import distinct_labels
+from riskgraph.models.recipe import Iteration, Recipe
+from riskgraph.models.recipe_maker import RecipeMaker
+from riskgraph.models.search import Params, Search
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +28,29 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
+    """Of the models that are `drawn`, all the settings that can be known in advance are here.
+
+    `cut_short` says how many settings were tried of each model that a budget left unfinished.
+    """
+
     all: list[Candidate]
     recipes: list[Recipe]
-    searches: dict[str, Search]
+    makers: dict[str, RecipeMaker]
     presets: dict[str, str]
     prints: Fingerprints
+    drawn: frozenset[str] = frozenset()
+    cut_short: dict[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.all)
 
     @property
     def models(self) -> list[str]:
-        return list(self.searches)
+        return list(self.makers)
+
+    @property
+    def searches(self) -> dict[str, Search]:
+        return {name: maker.search for name, maker in self.makers.items()}
 
     @property
     def recipe_of(self) -> np.ndarray:
@@ -55,7 +63,7 @@ class Candidates:
     def baselines(self) -> list[str]:
         return [
             name
-            for name in self.searches
+            for name in self.makers
             if self.presets.get(name) == "baseline" or is_baseline(self.first_recipe(name).estimator)
         ]
 
@@ -63,120 +71,90 @@ class Candidates:
         return self.recipes[self.all[self.of_model(model)[0]].recipe]
 
 
-def named_models(given: Any) -> dict[str, Search]:
-    """Each model under its name. An estimator or a preset's name stands for a grid of no parameters."""
-    if isinstance(given, Mapping):
-        named = dict(given)
-    else:
-        models = list(given) if isinstance(given, list | tuple) else [given]
-        named = dict(model if _is_pair(model) else (_default_name(model), model) for model in models)
-        if len(named) < len(models):
-            rule = "named differently" if any(map(_is_pair, models)) else "named, when two are of one class"
-            raise refuse("models", rule, given, "Pass a dict of name: model.")
-    if not named:
-        raise refuse("models", "one model or more", given, "Try ['baseline', 'linear'].")
-    for name, model in named.items():
-        if not isinstance(name, str) or not name.strip() or name == SELECTED:
-            raise refuse("a model's name", f"text, not blank and not {SELECTED!r}", name, "Rename it.")
-        estimator = model.estimator if isinstance(model, Search) else model
-        if isinstance(estimator, type):
-            way_out = f"Call it: {estimator.__name__}()."
-            raise refuse(f"models[{name!r}]", "an estimator, not its class", estimator, way_out)
-        if not isinstance(estimator, str) and not hasattr(estimator, "fit"):
-            rule = "an estimator, a Grid, a Sample or a preset's name"
-            raise refuse(f"models[{name!r}]", rule, estimator, "Try rg.Grid(SVC(), {'C': [1, 10]}).")
-    return {name: model if isinstance(model, Search) else Grid(model, {}) for name, model in named.items()}
+class Setting(NamedTuple):
+    """What a search tries."""
+
+    model: str
+    params: Params
+    recipe: int
 
 
-def _is_pair(model: Any) -> bool:
-    """A name and a model, as scikit-learn's ensembles list them."""
-    return isinstance(model, tuple | list) and len(model) == 2 and isinstance(model[0], str)
+class CandidateRef(NamedTuple):
+    """A setting by its number in the pool, at a `place` among the steps of its curve if it has one."""
+
+    setting: int
+    place: int | None = None
 
 
-def _default_name(model: Any) -> str:
-    estimator = model.estimator if isinstance(model, Search) else model
-    return estimator if isinstance(estimator, str) else type(innermost(estimator)).__name__
+class CandidatePool:
+    """Begins with the `known` candidates, which it leaves as they are.
 
+    Numbers are given in the order of arrival, which depends on the workers. No result may depend on them.
+    """
 
-def expand(models: dict[str, Search], fit_params: Any, table: Table, seed: int) -> Candidates:
-    fit_params = _checked_fit_params(fit_params, list(models))
-    result = Candidates([], [], {}, {}, Fingerprints())
-    numbers: dict[Any, int] = {}
-    for name, search in models.items():
-        base = search.estimator
-        if isinstance(base, str):
-            result.presets[name] = base
-            built_in = preset(f"models[{name!r}]", base, table)
-            base = built_in.estimator
-            search = built_in if isinstance(search, Grid) and search.grid == {} else search
-        result.searches[name] = search
-        constants, by_row = split_fit_params(fit_params.get(name, {}), table)
-        row_values = result.prints.of(by_row)
-        settings = search.settings(seed)
-        builder, first = _Builder(name, base, seed), len(result.all)
-        for params, label, rank in zip(
-            settings, distinct_labels(name, settings), search.simplicity(settings), strict=True
-        ):
-            estimator = builder.build(params)
-            expose_shuffles(estimator, table.task)
-            recipe = make_recipe(estimator, constants, by_row, table, result.prints)
-            number = numbers.setdefault((recipe.key, row_values), len(numbers))
-            if number == len(result.recipes):
-                result.recipes.append(recipe)
-            result.all.append(Candidate(name, params, label, first + rank, number))
-    labels = [candidate.label for candidate in result.all]
-    if len(set(labels)) < len(labels):
-        raise refuse("the models' names", "unlike any candidate's label", list(models), "Rename them.")
-    return result
+    def __init__(self, known: Candidates) -> None:
+        self.makers, self.recipes, self._known = known.makers, list(known.recipes), known
+        self.settings = [Setting(each.model, each.params, each.recipe) for each in known.all]
+        self._in_order: dict[str, list[int]] = {model: [] for model in self.makers}
+        self._recipe_numbers: dict[Any, int] = {}
+        for number, (model, _, recipe) in enumerate(self.settings):
+            self._in_order[model].append(number)
+            self._recipe_numbers[self.recipes[recipe].key, self.makers[model].row_values] = recipe
+        self._undrawn: dict[str, Iterator[Params]] = {}
+        self._proposed: dict[tuple[str, Any], int] = {}
 
+    def first(self, model: str, count: int) -> list[int]:
+        """The model's first `count` settings of those that are known in advance, if it has so many."""
+        numbers = self._in_order[model]
+        if len(numbers) < count and model not in self._known.drawn:
+            if model not in self._undrawn:
+                self._undrawn[model] = islice(self.makers[model].settings(), len(numbers), None)
+            numbers += [self._add(model, each) for each in islice(self._undrawn[model], count - len(numbers))]
+        return numbers[:count]
 
-def _checked_fit_params(given: Any, models: list[str]) -> Mapping[str, Mapping[str, Any]]:
-    given = {} if given is None else given
-    if not isinstance(given, Mapping) or not all(isinstance(each, Mapping) for each in given.values()):
-        way_out = f"Try {{{models[0]!r}: {{'argument': value}}}}."
-        raise refuse("fit_params", "a dict of fit's arguments for each model's name", given, way_out)
-    for name in given:
-        check_choice("each key of fit_params", name, models, "a model's name")
-    return given
+    def propose(self, model: str, identity: Any, params: Params) -> int:
+        """A setting that a sampler has asked for. Selections that ask for the same share it."""
+        if (model, identity) not in self._proposed:
+            self._proposed[model, identity] = self._add(model, params)
+        return self._proposed[model, identity]
 
+    def recipes_of(self, settings: Iterable[int]) -> np.ndarray:
+        return np.array([self.settings[number].recipe for number in settings], dtype=np.intp)
 
-class _Builder:
-    """Sets parameters on copies of one estimator. A bare name may be that of the estimator inside it."""
+    def recipe_for(self, candidate: CandidateRef) -> int:
+        """The recipe whose fits predict as this candidate."""
+        model, params, recipe = self.settings[candidate.setting]
+        if candidate.place is None:
+            return recipe
+        iteration = Iteration(recipe, candidate.place)
+        if iteration not in self._recipe_numbers:
+            self._recipe_numbers[iteration] = len(self.recipes)
+            self.recipes.append(self.makers[model].recipe(params, iteration))
+        return self._recipe_numbers[iteration]
 
-    def __init__(self, model: str, estimator: Any, seed: int) -> None:
-        self._model, self._seed = model, seed
-        try:
-            self._base = unfitted_copy(estimator, seed)
-        except (RuntimeError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"models[{model!r}] must be an estimator that can be cloned; cloning raised {error!r}. "
-                "Have its __init__ store each argument unchanged, under the same name, and open files, "
-                "locks and connections inside fit."
-            ) from error
-        self._known = parameters(self._base)
-        self._prefixes = [prefix for prefix, _ in layers(self._base)]
+    def listing(self, candidates: Sequence[CandidateRef]) -> Candidates:
+        """These candidates with their labels. The `recipe` of an iteration is that of its whole curve."""
+        settings = [self.settings[each.setting] for each in candidates]
+        found: dict[int, Candidate] = {}
+        for model, maker in self.makers.items():
+            own = {
+                number: params if place is None else maker.at(params, place)
+                for number, ((name, params, _), (_, place)) in enumerate(
+                    zip(settings, candidates, strict=True)
+                )
+                if name == model
+            }
+            values, first = list(own.values()), len(found)
+            ranks = maker.search.simplicity(values)
+            for number, label, rank in zip(own, distinct_labels(model, values), ranks, strict=True):
+                found[number] = Candidate(model, own[number], label, first + rank, settings[number].recipe)
+        return replace(self._known, all=[found[number] for number in sorted(found)], recipes=self.recipes)
 
-    def build(self, params: Params) -> Any:
-        estimator = copy.deepcopy(self._base)
-        if not params:
-            return estimator
-        try:
-            values = {self._path(name): unfitted_copy(value, self._seed) for name, value in params.items()}
-            estimator.set_params(**values)
-        except (ValueError, AttributeError, TypeError) as error:
-            valid = {*self._known, *parameters(innermost(self._base))}
-            unknown = [name for name in params if self._path(name) not in self._known]
-            if not unknown or not valid:
-                raise InputError(f"models[{self._model!r}] could not be given {params}: {error}") from error
-            rule = "a parameter of its estimator"
-            way_out = nearest(unknown[0], sorted(valid))
-            raise refuse(f"each name in the grid of {self._model!r}", rule, unknown[0], way_out) from None
-        return estimator
-
-    def _path(self, name: str) -> str:
-        for prefix in self._prefixes:
-            if prefix + name in self._known:
-                return prefix + name
-        # LightGBM and XGBoost take names that they do not list, and a grid may swap a pipeline's step.
-        is_of_step = "__" in name and name.partition("__")[0] in self._known
-        return name if is_of_step else self._prefixes[-1] + name
+    def _add(self, model: str, params: Params) -> int:
+        maker = self.makers[model]
+        recipe = maker.recipe(params)
+        number = self._recipe_numbers.setdefault((recipe.key, maker.row_values), len(self.recipes))
+        if number == len(self.recipes):
+            self.recipes.append(recipe)
+        self.settings.append(Setting(model, params, number))
+        return len(self.settings) - 1

@@ -32,12 +32,12 @@ def prepared(estimator: Any) -> Any:
 
     Parameters
     ----------
-    estimator : estimator, Grid, Sample or Stages
+    estimator : estimator, Grid, Sample, Tune or Stages
         In a grid, the estimator's parameters keep their own names, with no prefix.
 
     Returns
     -------
-    estimator, Grid, Sample or Stages
+    estimator, Grid, Sample, Tune or Stages
         A scikit-learn pipeline, or the same search over that pipeline.
 
     Examples
@@ -59,7 +59,7 @@ def prepared(estimator: Any) -> Any:
     return Pipeline([("prepare", Prepare()), ("model", estimator)])
 
 
-def preset(argument: str, name: str, table: Table) -> Grid:
+def preset(argument: str, name: str, table: Table) -> Search:
     from riskgraph.models.preset_grids import densities, supervised  # imports much of scikit-learn
 
     check_choice(argument, name, PRESET_NAMES, "an estimator, a Grid, a Sample or a preset's name")

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,25 @@ from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.models.libraries import CORE_LIBRARIES, core_digest
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
+
+
+class CurveSpec(NamedTuple):
+    """Asks a fit for its risk at each of `steps`, which are values of `parameter`, and not for its outputs.
+
+    `loss` is None if it cannot be sent to a worker. `patience` only says how far a first pass should go.
+    """
+
+    parameter: str
+    steps: np.ndarray
+    patience: int | None
+    loss: Any
+
+
+class Iteration(NamedTuple):
+    """A `place` among the steps of the curve that the recipe numbered `curve` gives."""
+
+    curve: int
+    place: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +57,13 @@ class Recipe:
     is_cacheable: bool = True
     # The type of what could not be keyed.
     obstacle: str | None = None
+    curve: CurveSpec | None = None
+    iteration: Iteration | None = None
+
+    @property
+    def row_identity(self) -> tuple[int, ...]:
+        """The same for all the recipes of a model, since they hold the very same row arguments."""
+        return tuple(id(value) for _, value in sorted(self.row_arguments.items()))
 
 
 def sklearn_settings() -> dict[str, Any]:
@@ -65,14 +91,20 @@ def split_fit_params(fit_params: Mapping[str, Any], table: Table) -> tuple[dict[
 
 
 def make_recipe(
-    estimator: Any, constants: dict[str, Any], by_row: dict[str, Any], table: Table, prints: Fingerprints
+    estimator: Any,
+    constants: dict[str, Any],
+    by_row: dict[str, Any],
+    table: Table,
+    prints: Fingerprints,
+    curve: CurveSpec | None = None,
 ) -> Recipe:
     arguments = {fit_argument(estimator, name): value for name, value in constants.items()}
     row_arguments = {fit_argument(estimator, name): value for name, value in by_row.items()}
     weights = None if table.truth.weights is None else weight_argument(estimator)
     core = [prints.libraries[name] for name in CORE_LIBRARIES]
     context = repr((table.task, core, sklearn_settings(), weights, sorted(row_arguments)))
-    key = prints.of((estimator, arguments, context, core_digest()))
+    scoring = () if curve is None else (curve.steps, curve.loss, table.truth.positive)
+    key = prints.of((estimator, arguments, context, core_digest(), *scoring))
     obstacle = prints.obstacle(key) or prints.obstacle(prints.of(by_row))
     return Recipe(
         estimator,
@@ -84,6 +116,7 @@ def make_recipe(
         needs_codes=table.task == "classification" and needs_codes(estimator),
         is_cacheable=obstacle is None,
         obstacle=obstacle,
+        curve=curve,
     )
 
 

@@ -2,31 +2,55 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from riskgraph.errors import InputError, check_choice, check_count, refuse
 
+if TYPE_CHECKING:
+    from riskgraph.models.stages import Stages
+
 Params = dict[str, Any]
 Simplest = Mapping[str, str] | Callable[[Params], Any] | None
 
 
 class Search(ABC):
-    """An estimator or a preset's name, and the settings of it to try."""
+    """An estimator, a preset's name or the `Stages` of either, and the settings of it to try."""
 
     estimator: Any
     simplest: Simplest
 
+    @property
+    def stages(self) -> "Stages | None":
+        return self.estimator.stages if isinstance(self.estimator, Search) else None
+
+    @property
+    def learner(self) -> Any:
+        """The estimator or the preset's name, from inside any `Stages`."""
+        return self.estimator.learner if isinstance(self.estimator, Search) else self.estimator
+
+    @property
     @abstractmethod
-    def settings(self, seed: int) -> list[Params]: ...
+    def names(self) -> set[str]:
+        """The parameters that are searched, leaving iterations aside."""
+
+    @abstractmethod
+    def draw(self, seed: int) -> Iterator[Params]:
+        """The settings that are known in advance, leaving iterations aside."""
 
     @abstractmethod
     def count(self) -> int:
-        """An upper bound on the settings, found without listing them."""
+        """An upper bound on the settings, leaving iterations aside, found without listing them."""
+
+    def settings(self, seed: int) -> Iterator[Params]:
+        """Each setting at each iteration."""
+        if (stages := self.stages) is None:
+            return self.draw(seed)
+        return ({**each, stages.parameter: step} for each in self.draw(seed) for step in stages.steps)
 
     def simplicity(self, settings: Sequence[Params]) -> list[int]:
         """Each setting's rank, from the simplest."""
@@ -43,7 +67,7 @@ class Search(ABC):
             raise refuse("simplest", rule, self.simplest, "Give a function that returns a number.") from error
         return np.argsort(order).tolist()
 
-    def _check(self, argument: str, spaces: Any, samples: bool) -> None:
+    def _check(self, argument: str, spaces: Any, is_drawn: Callable[[Any], bool] = lambda _: False) -> None:
         is_list = isinstance(spaces, list | tuple) and spaces and all(isinstance(s, Mapping) for s in spaces)
         if not (isinstance(spaces, Mapping) or is_list):
             raise refuse(argument, "a dict of lists, or a list of those", spaces, "Try {'C': [1, 10]}.")
@@ -51,15 +75,20 @@ class Search(ABC):
             for name, values in space.items():
                 if not isinstance(name, str):
                     raise refuse(f"each key of {argument}", "a parameter's name", name, "Write it as text.")
-                if not _is_list(values) and not (samples and hasattr(values, "rvs")):
+                if not _is_list(values) and not is_drawn(values):
                     way_out = (
                         f"For one value, write [{values!r}]; to draw from a distribution, use rg.Sample."
                     )
                     raise refuse(f"{argument}[{name!r}]", "a list of one value or more", values, way_out)
+        if isinstance(inner := self.estimator, Search):
+            if (stages := inner.stages) is not inner or stages is None or stages.grid:
+                rule = "an estimator, a preset's name, or Stages with no grid of their own"
+                way_out = f"Put all the parameters in {argument}."
+                raise refuse(f"{type(self).__name__}'s estimator", rule, inner, way_out)
+            stages.check_searched(argument, self.names)
         if isinstance(self.simplest, Mapping):
             for name, end in self.simplest.items():
-                searched = {name for space in _as_spaces(spaces) for name in space}
-                check_choice("each key of simplest", name, sorted(searched), "a parameter that is searched")
+                check_choice("each key of simplest", name, sorted(self.names), "a parameter that is searched")
                 check_choice(f"simplest[{name!r}]", end, ("low", "high"), "'low' or 'high'")
         elif self.simplest is not None and not callable(self.simplest):
             raise refuse("simplest", "a dict or a function", self.simplest, "Try {'alpha': 'high'}.")
@@ -71,8 +100,9 @@ class Grid(Search):
 
     Parameters
     ----------
-    estimator : estimator or str
-        An estimator, a pipeline or a preset's name.
+    estimator : estimator, str or Stages
+        An estimator, a pipeline or a preset's name. With `Stages`, each setting is stopped at its own best
+        iteration.
     grid : dict of lists, or a list of such dicts
         The values of each parameter, as for `GridSearchCV`. A parameter of a pipeline's last step needs
         no prefix.
@@ -96,14 +126,18 @@ class Grid(Search):
     simplest: Simplest = None
 
     def __post_init__(self) -> None:
-        self._check("Grid's grid", self.grid, samples=False)
+        self._check("Grid's grid", self.grid)
+
+    @property
+    def names(self) -> set[str]:
+        return {name for space in _as_spaces(self.grid) for name in space}
 
     def count(self) -> int:
         return sum(math.prod(map(len, space.values())) for space in _as_spaces(self.grid))
 
-    def settings(self, seed: int) -> list[Params]:
+    def draw(self, seed: int) -> Iterator[Params]:
         spaces = [{name: list(values) for name, values in space.items()} for space in _as_spaces(self.grid)]
-        return [_plain(setting) for setting in ParameterGrid(spaces)]
+        return map(plain, ParameterGrid(spaces))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +146,9 @@ class Sample(Search):
 
     Parameters
     ----------
-    estimator : estimator or str
-        An estimator, a pipeline or a preset's name.
+    estimator : estimator, str or Stages
+        An estimator, a pipeline or a preset's name. With `Stages`, each setting is stopped at its own best
+        iteration.
     distributions : dict, or a list of dicts
         For each parameter, a list of values or a SciPy distribution, as for `RandomizedSearchCV`.
     n : int, default 20
@@ -140,24 +175,30 @@ class Sample(Search):
     simplest: Simplest = None
 
     def __post_init__(self) -> None:
-        self._check("Sample's distributions", self.distributions, samples=True)
+        self._check("Sample's distributions", self.distributions, lambda values: hasattr(values, "rvs"))
         check_count("Sample's n", self.n, 1, "n=20")
+
+    @property
+    def names(self) -> set[str]:
+        return {name for space in _as_spaces(self.distributions) for name in space}
 
     def count(self) -> int:
         return self.n
 
-    def settings(self, seed: int) -> list[Params]:
+    def draw(self, seed: int) -> Iterator[Params]:
         random, spaces = np.random.default_rng([seed, 2]), _as_spaces(self.distributions)
-        drawn: dict[Any, Params] = {}
+        drawn: set[Any] = set()
+        is_finite = all(_is_list(values) for space in spaces for values in space.values())
+        most = min(self.n, Grid(None, spaces).count()) if is_finite else self.n
         # The bound ends the search in a space that has fewer than `n` settings.
         for _ in range(30 * self.n):
             number = int(random.integers(len(spaces)))
             draws = {name: _draw(name, spaces[number][name], random) for name in sorted(spaces[number])}
-            identity = (number, *(mark for mark, _ in draws.values()))
-            drawn.setdefault(identity, _plain({name: value for name, (_, value) in draws.items()}))
-            if len(drawn) == self.n:
-                break
-        return list(drawn.values())
+            if (identity := (number, *(mark for mark, _ in draws.values()))) not in drawn:
+                drawn.add(identity)
+                yield plain({name: value for name, (_, value) in draws.items()})
+            if len(drawn) == most:
+                return
 
 
 def _draw(name: str, values: Any, random: np.random.Generator) -> tuple[Any, Any]:
@@ -184,10 +225,10 @@ def _is_list(values: Any) -> bool:
     return (is_array or (isinstance(values, Sequence) and not isinstance(values, str))) and len(values) > 0
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """NumPy's scalars as Python's, so that `np.arange(3)` and `[0, 1, 2]` are the same candidates."""
     if type(value) is dict:
-        return {_plain(key): _plain(item) for key, item in value.items()}
+        return {plain(key): plain(item) for key, item in value.items()}
     if type(value) in (list, tuple, set):
-        return type(value)(map(_plain, value))
+        return type(value)(map(plain, value))
     return value.item() if isinstance(value, np.generic) else value

@@ -1,10 +1,11 @@
 """Early stopping, as selection over iterations."""
 
 import copy
-import math
+from collections.abc import Collection, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 from riskgraph.errors import check_choice, check_count, is_whole, refuse
@@ -18,6 +19,8 @@ _DEFAULT_ITERATIONS = 100
 @dataclass(frozen=True, eq=False)
 class Stages(Search):
     """A model whose candidates are its iterations, all from one pass of training. `select` picks one.
+
+    To tune other parameters too, pass it as the estimator of a `Grid`, a `Sample` or a `Tune`.
 
     Parameters
     ----------
@@ -61,11 +64,6 @@ class Stages(Search):
         check_choice("Stages' refit", self.refit, (True, False), "True or False")
         estimator, parameter, own = _iterated(self.estimator, self.iterations)
         others = Grid(estimator, {} if self.grid is None else self.grid)
-        for space in others.grid if isinstance(others.grid, list | tuple) else [others.grid]:
-            for name in space:
-                if name.rpartition("__")[2] in (parameter, *OWN_STOPPING, *LIGHTGBM_ROUNDS, "n_estimators"):
-                    rule = "a parameter that does not end the training"
-                    raise refuse("each key of Stages' grid", rule, name, "Use iterations= and patience=.")
         settled = {
             "estimator": estimator,
             "iterations": int(self.iterations or own),
@@ -75,6 +73,11 @@ class Stages(Search):
         }
         for name, value in settled.items():
             object.__setattr__(self, name, value)
+        self.check_searched("Stages' grid", others.names)
+
+    @property
+    def stages(self) -> "Stages":
+        return self
 
     @property
     def steps(self) -> list[int]:
@@ -82,13 +85,38 @@ class Stages(Search):
         assert self.iterations is not None
         return [*range(self.every, self.iterations, self.every), self.iterations]
 
-    def count(self) -> int:
-        assert self.iterations is not None
-        return Grid(self.estimator, self.grid).count() * math.ceil(self.iterations / self.every)
+    @property
+    def names(self) -> set[str]:
+        return Grid(self.estimator, self.grid).names
 
-    def settings(self, seed: int) -> list[Params]:
-        others = Grid(self.estimator, self.grid).settings(seed)
-        return [{**setting, self.parameter: step} for setting in others for step in self.steps]
+    def count(self) -> int:
+        return Grid(self.estimator, self.grid).count()
+
+    def draw(self, seed: int) -> Iterator[Params]:
+        return Grid(self.estimator, self.grid).draw(seed)
+
+    def ends_training(self, name: str) -> bool:
+        return name.rpartition("__")[2] in (self.parameter, *OWN_STOPPING, *LIGHTGBM_ROUNDS, "n_estimators")
+
+    def check_searched(self, argument: str, names: Collection[str]) -> None:
+        for name in filter(self.ends_training, sorted(names)):
+            rule = "a parameter that does not end the training"
+            raise refuse(f"each key of {argument}", rule, name, "Use Stages' iterations= and patience=.")
+
+
+def count_to_stop(steps: np.ndarray, patience: int | None, risks: np.ndarray) -> int:
+    """How many of the `steps` count, given the `risks` of the first few.
+
+    If that is more than are given, it is where patience will run out unless the risk improves.
+    """
+    if patience is None:
+        return len(steps)
+    lowest = np.fmin.accumulate(np.concatenate([[np.inf], risks]))
+    places = np.where(risks < lowest[:-1], np.arange(len(risks)), 0)
+    best = np.maximum.accumulate(np.concatenate([[0], places]))
+    stops = np.flatnonzero(steps[: len(risks)] - steps[best[1:]] >= patience)
+    stop = stops[0] if len(stops) else np.searchsorted(steps, steps[best[-1]] + patience)
+    return min(len(steps), int(stop) + 1)
 
 
 def _iterated(estimator: Any, iterations: int | None) -> tuple[Any, str, int]:

@@ -7,13 +7,21 @@ import numpy as np
 
 from riskgraph.data.rows import Rows
 from riskgraph.errors import InputError, refuse
+from riskgraph.models.tune import Tune
+from riskgraph.planning.halving import for_halving
+from riskgraph.planning.policies import field_sizes
 from riskgraph.planning.selections import Selection, SelectionSplits, make_selections, tested_by
 from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.stopping import as_validated, check_stopping
 from riskgraph.planning.study import Study
 from riskgraph.schemes.base import Kind, Scheme, Split
 from riskgraph.schemes.bootstrap import Bootstrap
+from riskgraph.schemes.halving import Halving
+from riskgraph.schemes.race import Race
 from riskgraph.schemes.same_folds import SameFolds, earlier_splits, other_folds
+
+# Of a model whose fits give curves, a run keeps the predictions of so many settings, from the best.
+MOST_PREDICTED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +53,7 @@ class Plan:
         return [*self.inner, self.final_selection] if self.final_selection else []
 
     def trains(self, split_numbers: np.ndarray) -> list[int]:
-        return self._train_of[split_numbers].tolist()
+        return self.train_of[split_numbers].tolist()
 
     @cached_property
     def selection_trains(self) -> list[int]:
@@ -53,29 +61,64 @@ class Plan:
         is_needed = np.zeros(len(self.index.splits), dtype=bool)
         for selection in self.selections:
             is_needed[selection.split_numbers] = True
-        return np.unique(self._train_of[is_needed]).tolist()
+        return np.unique(self.train_of[is_needed]).tolist()
 
     @cached_property
-    def _train_of(self) -> np.ndarray:
+    def train_of(self) -> np.ndarray:
         return np.array([split.train for split in self.index.splits], dtype=np.intp)
+
+    @property
+    def smaller_trains(self) -> set[int]:
+        """The training sets that serve only the early steps of a halving."""
+        smaller = {int(self.train_of[number]) for each in self.selections for number in each.smaller}
+        return smaller and smaller - {*self.selection_trains, *self.tested_trains}
+
+    @property
+    def tested_trains(self) -> list[int]:
+        """The training set of each split whose winners are tested, or whose candidates are if none win."""
+        return [t for each in (self.outer, self.apparent) if each for t in self.trains(each.split_numbers)]
 
     def count_fits(self) -> tuple[int, int]:
         """The fits that separate loops would make, and an upper bound on the distinct ones."""
-        candidates = self.study.candidates
-        tested = [
-            t for series in (self.outer, self.apparent) if series for t in self.trains(series.split_numbers)
-        ]
+        candidates, tested = self.study.candidates, self.tested_trains
+        makers = candidates.makers
+        counts = {
+            m: len(candidates.of_model(m)) if m in candidates.drawn else makers[m].count for m in makers
+        }
+        settings, repeated = sum(counts.values()), len(candidates) - len(candidates.recipes)
         if not self.selections:
-            return len(tested) * len(candidates), len(set(tested)) * len(candidates.recipes)
-        scored = set(self.selection_trains)
-        winners = len(candidates.models) + (self.study.rule != "best" and len(candidates.models) > 1)
-        asked = (
-            sum(len(selection.split_numbers) for selection in self.selections) * len(candidates)
-            + len(tested) * winners
-        )
-        refits = np.bincount([train for train in tested if train not in scored]) * winners
-        distinct = len(scored) * len(candidates.recipes) + np.minimum(refits, len(candidates.recipes)).sum()
-        return asked + 1, int(distinct) + (self.final_train not in {*scored, *tested})
+            return len(tested) * settings, len(set(tested)) * (settings - repeated)
+        winners = len(makers) + (self.study.rule != "best" and len(makers) > 1)
+        asked = sum(len(each.split_numbers) for each in self.selections) * settings + len(tested) * winners
+        fits = sum(self._most_fits(model, count) for model, count in counts.items())
+        if len(candidates.drawn) == len(makers) and not any(maker.curve for maker in makers.values()):
+            most = settings - repeated
+            fits = np.minimum(
+                fits + np.bincount(tested, minlength=len(self.index.training_sets)) * winners, most
+            )
+            return asked + 1, int(fits.sum()) + int(not fits[self.final_train])
+        predicted = sum(min(counts[m], MOST_PREDICTED + 1) for m in makers if makers[m].curve)
+        final_splits = len(self.selections[-1].split_numbers)
+        return asked + 1, int(np.sum(fits)) + len(tested) * winners + predicted * final_splits + 1
+
+    def _most_fits(self, model: str, settings: int) -> np.ndarray:
+        """An upper bound on a model's fits in all the selections, for each training set."""
+        study, fits = self.study, np.zeros(len(self.index.training_sets), dtype=np.int64)
+        is_tuned = isinstance(study.candidates.makers[model].search, Tune)
+        if not is_tuned and not isinstance(study.pruning, Halving):
+            fits[self.selection_trains] = settings
+            return fits
+        # Settings that come in batches may each be the best so far.
+        is_halved = isinstance(study.pruning, Halving) and model in study.candidates.drawn
+        sizes = field_sizes(settings, study.pruning.factor) if is_halved else []  # type: ignore[union-attr]
+        for selection in self.selections:
+            smaller = selection.smaller[: max(0, len(sizes) - 1)] if is_halved else selection.smaller
+            own = selection.split_numbers[slice(None) if selection.order is None else selection.order]
+            splits = np.concatenate([smaller[::-1], own]).astype(np.intp)
+            by_step = [*[settings] * (selection.fewest_splits - 1), *sizes][: len(splits)]
+            rest = [1 if is_halved else settings] * (len(splits) - len(by_step))
+            np.add.at(fits, self.train_of[splits], [*by_step, *rest])
+        return fits if is_tuned else np.minimum(fits, settings)
 
 
 def make_plan(study: Study) -> Plan:
@@ -112,6 +155,10 @@ def make_plan(study: Study) -> Plan:
         final_train=index.training_set(final_rows) if final else None,
     )
     _check_selections(plan)
+    if isinstance(study.pruning, Halving):
+        wanted = [*inner, SelectionSplits.all_of(final)]
+        *halved, last = for_halving(study.pruning, study, index, plan.selections, wanted)
+        return replace(plan, inner=halved, final_selection=last)
     return plan
 
 
@@ -161,5 +208,5 @@ def _check_selections(plan: Plan) -> None:
     if study.rule == "one_se":
         way_out = "Try select=KFold(5), or rule=rg.Tolerance(0.02)."
         raise refuse("select, beside rule='one_se',", rule, study.select, way_out)
-    if study.race:
+    if isinstance(study.pruning, Race):
         raise refuse("Race's scheme", rule, study.select, "Try Race(KFold(10)).")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riskgraph.data.truth import Truth
 from riskgraph.losses.base import RowLoss
 from riskgraph.losses.splits import Tested
 from riskgraph.planning.choice import count_folds
@@ -17,12 +18,30 @@ from riskgraph.schemes.base import Kind, Split
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Its splits, by their numbers in the index. `pooled` is set if their outputs are scored together."""
+    """Its splits, by their numbers in the index. `pooled` is set if their outputs are scored together.
+
+    Halving takes the splits in `order`, and judges on no fewer than `fewest_splits`. If there is only one,
+    it has `smaller` versions of it, from the largest.
+    """
 
     split_numbers: np.ndarray
     shares: np.ndarray | None
     folds: float
     pooled: Tested | None
+    order: np.ndarray | None = None
+    fewest_splits: int = 1
+    smaller: tuple[int, ...] = ()
+
+    def mean(self, risks: np.ndarray, places: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Over the first axis, which holds the splits at `places`."""
+        weights = None if self.shares is None or len(risks) == 1 else self.shares[places]
+        return np.average(risks, axis=0, weights=weights) if risks.size else np.empty(0)
+
+    def pooled_truth(self, places: np.ndarray) -> Truth:
+        """The test rows of the splits at `places`, which ascend."""
+        assert self.pooled is not None
+        is_wanted = np.isin(np.arange(len(self.pooled)), places)
+        return self.pooled.truth.take(np.flatnonzero(np.repeat(is_wanted, np.diff(self.pooled.edges))))
 
 
 class SelectionSplits(NamedTuple):

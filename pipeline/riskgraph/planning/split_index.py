@@ -31,13 +31,13 @@ class TrainingRows(NamedTuple):
 class TrainingSet:
     rows: Rows
     key: bytes
-    # For each recipe with per-row fit arguments, the digest of these rows of them.
-    argument_keys: dict[int, bytes]
+    # By the `row_identity` of recipes with per-row fit arguments, the digest of these rows of them.
+    argument_keys: dict[tuple[int, ...], bytes]
     tests: dict[Rows, int] = field(default_factory=dict)
     split_numbers: list[int] = field(default_factory=list)
 
-    def fit_key(self, recipe: int, recipe_key: bytes) -> bytes:
-        extra = self.argument_keys.get(recipe)
+    def fit_key(self, recipe: Recipe, recipe_key: bytes) -> bytes:
+        extra = self.argument_keys.get(recipe.row_identity) if self.argument_keys else None
         return recipe_key if extra is None else digest(recipe_key, extra)
 
 
@@ -53,11 +53,15 @@ class DistinctSplit:
 
 
 class Job(NamedTuple):
-    """Recipes to fit on one training set, and those of them whose fitted model is wanted."""
+    """Recipes to fit on one training set, and those of them whose fitted model is wanted.
+
+    A recipe's curve must have at least so many `steps`.
+    """
 
     train: int
     recipes: np.ndarray
     models: frozenset[int] = frozenset()
+    steps: int = 1
 
 
 class SplitIndex:
@@ -83,8 +87,7 @@ class SplitIndex:
     def training_set(self, rows: Rows) -> int:
         if (number := self._by_rows.get(rows)) is None:
             key = digest(self.digests.of(rows), self._seed)
-            extra = {digests: digests.of(rows) for digests in set(self._argument_digests.values())}
-            extras = {recipe: extra[digests] for recipe, digests in self._argument_digests.items()}
+            extras = {identity: digests.of(rows) for identity, digests in self._argument_digests.items()}
             number = self._by_content.setdefault((key, *extras.values()), len(self.training_sets))
             if number == len(self.training_sets):
                 self.training_sets.append(TrainingSet(rows, key, extras))
@@ -127,12 +130,6 @@ class SplitIndex:
                 )
 
 
-def _argument_digests(recipes: list[Recipe]) -> dict[int, RowDigests]:
-    made: dict[tuple[int, ...], RowDigests] = {}
-    found = {}
-    for number, recipe in enumerate(recipes):
-        if values := [value for _, value in sorted(recipe.row_arguments.items())]:
-            if (identity := tuple(map(id, values))) not in made:
-                made[identity] = RowDigests(*values)
-            found[number] = made[identity]
-    return found
+def _argument_digests(recipes: list[Recipe]) -> dict[tuple[int, ...], RowDigests]:
+    distinct = {recipe.row_identity: recipe.row_arguments for recipe in recipes if recipe.row_arguments}
+    return {identity: RowDigests(*map(each.get, sorted(each))) for identity, each in distinct.items()}

@@ -9,9 +9,11 @@ from riskgraph.errors import InputError, check_choice, is_whole, refuse
 from riskgraph.losses.base import Loss
 from riskgraph.losses.resolve import as_losses
 from riskgraph.models.anatomy import may_offer, takes_kernel
-from riskgraph.models.candidates import Candidates, expand, named_models
+from riskgraph.models.candidates import Candidates
+from riskgraph.models.expansion import Conditions, count_settings, expand, named_models
 from riskgraph.models.presets import default_models
 from riskgraph.notices import Notice
+from riskgraph.planning.budget import Budget, start_budget
 from riskgraph.planning.limits import MAX_FITS, check_size
 from riskgraph.planning.task import settle_task
 from riskgraph.planning.threshold import with_threshold_arguments
@@ -19,6 +21,7 @@ from riskgraph.schemes.base import Scheme
 from riskgraph.schemes.bootstrap import Bootstrap
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.foreign import Listed, as_scheme
+from riskgraph.schemes.halving import Halving
 from riskgraph.schemes.holdout import Holdout
 from riskgraph.schemes.race import Race
 from riskgraph.schemes.same_folds import SameFolds
@@ -29,12 +32,12 @@ from riskgraph.stats.rules import check_rule
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """With a `race`, `select` is the scheme that it runs on. `origin` says how the data was read."""
+    """With `pruning`, `select` is the scheme that it runs on. `origin` says how the data was read."""
 
     table: Table
     candidates: Candidates
     select: Scheme | None
-    race: Race | None
+    pruning: Race | Halving | None
     estimate: Scheme | None
     losses: tuple[Loss, ...]
     rule: Any
@@ -43,6 +46,7 @@ class Study:
     train_risk: bool
     origin: dict[str, Any]
     notices: tuple[Notice, ...]
+    budget: Budget | None = None
 
 
 def make_study(
@@ -58,7 +62,9 @@ def make_study(
     train_risk: bool = False,
     fit_params: Any = None,
     max_fits: int = MAX_FITS,
+    budget: Any = None,
 ) -> Study:
+    budget = start_budget(budget)
     if not isinstance(data, Data):
         way_out = "Pass rg.Data(X, y), or rg.read(path, target=...)."
         raise refuse("data", "an rg.Data", type(data).__name__, way_out)
@@ -67,8 +73,8 @@ def make_study(
     check_choice("average", average, ("splits", "rows"), "'splits' or 'rows'")
     check_choice("train_risk", train_risk, (True, False), "True or False")
     check_rule(rule)
-    race = select if isinstance(select, Race) else None
-    select, estimate = _schemes(race.scheme if race else select, estimate, data)
+    pruning = select if isinstance(select, Race | Halving) else None
+    select, estimate = _schemes(pruning.scheme if pruning else select, estimate, data)
     if select is None and rule != "best":
         raise refuse("rule", "left out when nothing is selected", rule, "Pass select= too.")
     if train_risk and estimate is None:
@@ -86,26 +92,32 @@ def make_study(
     outermost = estimate or select
     test_set = outermost.data if isinstance(outermost, Holdout) else None
     table = make_table(data, task, test_set, rows_are_times)
-    settings = sum(search.count() for search in searches.values())
-    check_size(table, settings, select, estimate, max_fits)
+    conditions = Conditions(is_halved=isinstance(pruning, Halving), has_budget=budget is not None)
+    check_size(
+        table, count_settings(searches, table, select is not None, conditions), select, estimate, max_fits
+    )
     losses = as_losses(loss, table.truth)
-    candidates = expand(searches, with_threshold_arguments(fit_params, searches, table), table, int(seed))
+    conditions = conditions._replace(loss=None if select is None else losses[0])
+    fit_params = with_threshold_arguments(fit_params, searches, table)
+    candidates = expand(searches, fit_params, table, int(seed), conditions)
     _check_outputs(candidates, losses, table)
     if rows_are_times:
         message = "The data has no time, so its rows were taken to be in time order. If not, give the time."
         notices.append(Notice("row_order_as_time", message))
     return Study(
-        *(table, candidates, select, race, estimate, losses, rule, int(seed), average, bool(train_risk)),
+        *(table, candidates, select, pruning, estimate, losses, rule, int(seed), average, bool(train_risk)),
         origin=data._origin,
         notices=(*data._notices, *notices),
+        budget=budget,
     )
 
 
 def _schemes(select: Any, estimate: Any, data: Data) -> tuple[Scheme | None, Scheme | None]:
     if select is None and estimate is None:
         return SameFolds(), KFold(5, repeats=2) if data.time is None else Sequential(10)
-    if isinstance(estimate, Race):
-        raise refuse("estimate", "a scheme", estimate, "A race only selects: pass it as select=.")
+    if isinstance(estimate, Race | Halving):
+        kind = "A race" if isinstance(estimate, Race) else "Halving"
+        raise refuse("estimate", "a scheme", estimate, f"{kind} only selects: pass it as select=.")
     select = None if select is None else as_scheme("select", select)
     estimate = None if estimate is None else as_scheme("estimate", estimate)
     if isinstance(select, ConservativeZ | Bates) or (isinstance(select, Bootstrap) and select.scheme):

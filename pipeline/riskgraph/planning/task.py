@@ -17,7 +17,7 @@ def settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[st
     if data.y is None:
         stated = {"density": "data with no target"}
     for name, model in models.items():
-        if not isinstance(model.estimator, str) and (task := task_of(model.estimator)):
+        if not isinstance(model.learner, str) and (task := task_of(model.learner)):
             stated.setdefault(task, f"models[{name!r}]")
     if data.y is not None and "density" in stated:
         raise InputError(

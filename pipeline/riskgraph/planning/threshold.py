@@ -129,7 +129,7 @@ def _checked_loss(model: Threshold, truth: Truth) -> Loss:
 def with_threshold_arguments(fit_params: Any, models: dict[str, Search], table: Table) -> Any:
     """`fit_params`, and for each Threshold what it must know of the rows, in the data's own order."""
     for name, search in models.items():
-        if not isinstance(model := innermost(search.estimator), Threshold):
+        if not isinstance(model := innermost(search.learner), Threshold):
             continue
         _checked_loss(model, table.truth)
         assert table.truth.positive is not None

@@ -73,6 +73,8 @@ def _selection(run: RunContents, is_nested: bool) -> list[str]:
     scheme = _scheme(run.selection)
     if str(metadata.select).startswith("Race"):
         choice += ", after a race had dropped those that trailed"
+    if str(metadata.select).startswith("Halving"):
+        choice += ", after successive halving had stopped those that trailed"
     if not is_nested:
         return [f"A candidate was chosen by {scheme}, {choice}; its score there is optimistic."]
     inner = str(metadata.select)

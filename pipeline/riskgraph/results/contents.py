@@ -56,6 +56,12 @@ class RunContents:
         loss = {"loss": self.metadata.loss}
         return xr.DataArray(risks, coordinates, ("split", results.dim), name="risk", attrs=loss)
 
+    @property
+    def entered(self) -> np.ndarray:
+        """Which candidates took part in the final selection. Any others come after them."""
+        results = self.selection
+        return results["entered"] if "entered" in results.group else np.ones(len(self.labels), dtype=bool)
+
     def of_candidates(self, name: str) -> np.ndarray:
         return self.stored.groups["candidates"].load(name)
 

@@ -22,6 +22,8 @@ from riskgraph.results.metadata import metadata_of
 from riskgraph.store.stored_run import StoredRun
 
 _SLAB_CELLS = 4_000_000
+# The dimension of the outputs, and its coordinate, where only some of the candidates have any.
+PREDICTED = "predicted"
 
 
 class StoredData:
@@ -114,11 +116,27 @@ class SchemeResults:
                 "keep='predictions', which reuses the cache."
             )
         present = [name for name in OUTPUTS if name in self.group]
-        return Outputs(**{name: self.group.load(name, **{self.dim: columns}) for name in present})
+        return Outputs(**{name: self._load_columns(name, columns) for name in present})
 
-    def slabs(self) -> Iterator[slice]:
+    @property
+    def predicted(self) -> np.ndarray:
+        """The columns that may have outputs."""
+        return self[PREDICTED] if PREDICTED in self.group else np.arange(self.group.sizes[self.dim])
+
+    def slabs(self) -> Iterator[Any]:
+        """The `predicted` columns, a few at a time."""
         width = max(1, _SLAB_CELLS // (self.group.sizes["sample"] * max(1, self.group.sizes.get("class", 1))))
-        return (slice(start, start + width) for start in range(0, self.group.sizes[self.dim], width))
+        slices = (slice(start, start + width) for start in range(0, len(self.predicted), width))
+        return (self.predicted[each].tolist() for each in slices) if PREDICTED in self.group else slices
+
+    def _load_columns(self, name: str, columns: Any, **where: Any) -> np.ndarray:
+        if PREDICTED not in self.group:
+            return self.group.load(name, **where, **{self.dim: columns})
+        wanted = np.arange(self.group.sizes[self.dim])[columns]
+        places = np.minimum(np.searchsorted(self.predicted, wanted), len(self.predicted) - 1)
+        values = self.group.load(name, **where, **{PREDICTED: places.tolist()})
+        values[self.predicted[places] != wanted] = np.nan if values.dtype.kind == "f" else -1
+        return values
 
     def score(self, given: Any = None) -> Scored:
         stored = self.metadata.losses
@@ -135,7 +153,9 @@ class SchemeResults:
         if warning and self.metadata.positive_is_default:  # the run's notices cover only its own losses
             warnings.warn(warning, stacklevel=1)
         is_pooled = self.tested.needs_pooling(loss)
-        risks = np.hstack([self.tested.risks(loss, self.outputs(slab), is_pooled) for slab in self.slabs()])
+        risks = np.full((len(self.tested), self.group.sizes[self.dim]), np.nan)
+        for slab in self.slabs():
+            risks[:, slab] = self.tested.risks(loss, self.outputs(slab), is_pooled)
         if np.isnan(risks).all():
             rule = f"one that some model's outputs allow, and none gave {loss.facts.needs} values"
             raise refuse("loss", rule, loss.name, "Use a loss of predictions, or other estimators.")
@@ -148,8 +168,7 @@ class SchemeResults:
         """Shaped (column, sample). Those of the RMSE are squared errors."""
         kept = self["row_loss_name"].tolist() if "row_loss" in self.group else []
         if scored.is_stored and scored.facts.name in kept:
-            place = {"row_loss_name": kept.index(scored.facts.name), self.dim: columns}
-            return self.group.load("row_loss", **place)
+            return self._load_columns("row_loss", columns, row_loss_name=kept.index(scored.facts.name))
         outputs = self.outputs(columns)
         assert isinstance(scored.loss, RowLoss)
         return self.tested.row_losses(scored.loss, outputs)

@@ -12,17 +12,23 @@ from riskgraph.losses.no_information import no_information
 from riskgraph.losses.outputs import record_type
 from riskgraph.planning.plan import KeptSplits, Plan
 from riskgraph.planning.selections import tested_by
+from riskgraph.results.scheme_results import PREDICTED
 from riskgraph.store.writer import RunWriter
 
 _SLAB_BYTES = 48 * 2**20
 
 
 class Columns(NamedTuple):
-    """`recipes`, shaped (split, column), says whose outputs fill each column; −1 is nobody's."""
+    """`recipes`, shaped (split, column), says whose outputs fill each column; −1 is nobody's.
+
+    If only the `predicted` columns have outputs, `risks` gives those of all columns by the first loss.
+    """
 
     dim: str
     names: np.ndarray
     recipes: np.ndarray
+    predicted: np.ndarray | None = None
+    risks: np.ndarray | None = None
 
 
 def write_series(
@@ -38,7 +44,8 @@ def write_series(
     """`keep` is "predictions", "risks" (with the splits), or "nothing" but the risks."""
     study, losses = plan.study, plan.study.losses
     tested = tested_by(study, series.splits, series.kind)
-    count, samples, classes = len(columns.names), len(tested.truth), tested.truth.class_count
+    predicted = np.arange(len(columns.names)) if columns.predicted is None else columns.predicted
+    count, samples, classes = len(predicted), len(tested.truth), tested.truth.class_count
     record = record_type(ledger.output_mask(series.split_numbers), 1, classes)
     width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))
     kept_losses = [
@@ -46,12 +53,14 @@ def write_series(
     ]
 
     coordinates = _coordinates(plan, series, columns, keep != "nothing")
+    if columns.predicted is not None:
+        coordinates[PREDICTED] = (PREDICTED, predicted)
     if kept_losses:
         coordinates["row_loss_name"] = ("row_loss_name", [loss.name for loss in kept_losses])
     variables = {**(extra or {}), **(_splits(series) if keep != "nothing" else {})}
     writer.group(group, variables, coordinates, kind=series.kind, pooled=sorted(series.pooled))
 
-    dims, shapes = (columns.dim, "sample", "class"), {}
+    dims, shapes = (columns.dim if columns.predicted is None else PREDICTED, "sample", "class"), {}
     for name in (record.names or ()) if keep == "predictions" else ():
         shapes[name] = shape = (count, samples, *record[name].shape[1:])
         writer.create(f"{group}/{name}", dims[: len(shape)], shape, record[name].base, (width,))
@@ -59,24 +68,26 @@ def write_series(
         shape = (len(kept_losses), count, samples)
         writer.create(f"{group}/row_loss", ("row_loss_name", *dims[:2]), shape, float, (1, width))
 
-    risks = np.empty((len(losses), len(series.splits), count))
+    risks = np.full((len(losses), len(series.splits), len(columns.names)), np.nan)
     chance = np.empty((len(losses), count))
     effects = np.empty((len(losses), count, classes * (group == "estimate")))
     for start in range(0, count, width):
         slab = slice(start, start + width)
-        outputs = ledger.outputs(series.split_numbers, columns.recipes[:, slab])
+        outputs = ledger.outputs(series.split_numbers, columns.recipes[:, predicted[slab]])
         for name, shape in shapes.items():
             values = getattr(outputs, name)
             values = np.full((len(outputs), *shape[1:]), np.nan) if values is None else values
             writer.fill(f"{group}/{name}", slab, values)
         for number, loss in enumerate(losses):
-            risks[number, :, slab] = tested.risks(loss, outputs, loss.name in series.pooled)
+            risks[number][:, predicted[slab]] = tested.risks(loss, outputs, loss.name in series.pooled)
             if effects.size:
                 effects[number, slab] = class_effects(tested, loss, outputs)
             if group == "apparent":
                 chance[number, slab] = no_information(loss, tested.truth, outputs)
         for number, loss in enumerate(kept_losses):
             writer.fill(f"{group}/row_loss", (number, slab), tested.row_losses(loss, outputs))
+    if columns.risks is not None:
+        risks[0] = np.where(np.isnan(columns.risks), risks[0], columns.risks)
     writer.put(f"{group}/risk", ("loss", "split", columns.dim), risks)
     if effects.size:
         writer.put(f"{group}/class_effect", ("loss", columns.dim, "class"), effects)

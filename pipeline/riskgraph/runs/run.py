@@ -86,9 +86,9 @@ class Run:
     @property
     def selection_risk(self) -> "xr.DataArray":
         """Risk by (split, candidate) in the final selection. The winner's is optimistic."""
-        return self._contents.labelled(self._contents.selection).assign_coords(
-            self._contents.candidate_coordinates
-        )
+        contents = self._contents
+        risks = contents.labelled(contents.selection).assign_coords(contents.candidate_coordinates)
+        return risks[:, : contents.entered.sum()]
 
     @property
     def best(self) -> Choice:

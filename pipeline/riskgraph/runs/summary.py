@@ -116,7 +116,7 @@ def _with_remarks(run: RunContents, rows: list[list[str]], quoted: int | None) -
 def _selection_rows(run: RunContents, scored: Scored) -> tuple[list[list[str]], np.ndarray]:
     risks = np.where(run.selection["can_win"], run.selection.mean(scored), np.nan)
     reasons = np.where(
-        run.of_candidates("failed"), "failed", np.where(run.selection["can_win"], "–", "dropped")
+        run.of_candidates("failed"), "failed", np.where(run.selection["can_win"], "–", "stopped")
     )
     rows, shown = [["candidate", loss_words(run, scored.facts), ""]], scored.facts.shown(risks)
     digits = digits_of(shown, lead=run.best.candidate)

@@ -76,6 +76,20 @@ class Units:
         return tested
 
 
+def part_of_rows(table: Table, rows: Rows, count: int, seed: list[int]) -> Rows:
+    """About `count` of the rows: the latest, or else whole units. A smaller part lies within a larger one."""
+    positions = rows.positions()
+    if count >= len(positions):
+        return rows
+    if table.time is not None:
+        times = table.time[positions]
+        return Rows.of(positions[times >= np.sort(times)[-count]])
+    units = Units(table, rows)
+    if len(units) == 1:
+        return rows
+    return Rows.of(positions[units.draw(count, np.random.default_rng(seed))[units.unit_of_row]])
+
+
 def check_test_size(argument: str, test: float) -> None:
     if not (is_number(test) and (0 < test < 1 or (is_whole(test) and test >= 1))):
         raise refuse(argument, "a share between 0 and 1, or a number of rows", test, "Try test=0.2.")

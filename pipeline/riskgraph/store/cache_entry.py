@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 # The test key of an entry that holds a pickled model. It is copied, and never unpickled, by a run.
 MODEL = b"model"
+# What comes before the test key of an entry that holds one fit's risks by iteration, as doubles.
+CURVE = b"curve of "
 
 
 class CacheEntry(NamedTuple):

@@ -7,7 +7,7 @@ from riskgraph.credentials import without_credentials
 from riskgraph.errors import RunError
 from riskgraph.store.location import STAMP_PATTERN
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN_PATTERN = STAMP_PATTERN + "-[0-9a-f]{4}"
 CHUNK_BYTES = 8 * 2**20
 METADATA = "zarr.json"

@@ -11,6 +11,7 @@ from riskgraph.errors import InputError, check_choice, is_number, is_whole, refu
 from riskgraph.models.presets import PRESET_NAMES, prepared
 from riskgraph.models.search import Grid, Sample
 from riskgraph.models.stages import Stages
+from riskgraph.models.tune import Tune
 from riskgraph.workflow.objects import build_value, construct
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
 
@@ -31,6 +32,8 @@ class _Model(Section):
     prepare: bool = False
     grid: dict[str, Any] | list[Any] | None = None
     sample: dict[str, Any] | list[Any] | None = None
+    tune: dict[str, Any] | None = None
+    sampler: Any = None
     n: int = 20
     stages: dict[str, Any] | None = None
     simplest: dict[str, Any] | None = None
@@ -94,22 +97,27 @@ def _pipeline(raw: list[Any] | dict[str, Any], key_path: str) -> Pipeline:
 
 def _search(section: _Model, estimator: Any, key_path: str) -> Any:
     given = section.model_fields_set
-    if {"grid", "sample"} <= given or ("n" in given and section.sample is None):
-        raise InputError(f"{key_path} must have either grid, or sample with an optional n. Keep one.")
-    if "stages" in given and given & {"sample", "simplest"}:
-        raise InputError(f"{key_path}.stages must go without sample and simplest. Use grid beside it.")
+    is_drawn = section.sample is not None or section.tune is not None
+    if len(given & {"grid", "sample", "tune"}) > 1 or ("n" in given and not is_drawn):
+        raise InputError(f"{key_path} must have either grid, or sample or tune with an optional n. Keep one.")
+    if "sampler" in given and section.tune is None:
+        raise InputError(f"{key_path}.sampler must go with tune; there is none. Remove it, or add tune.")
     simplest = build_value(section.simplest, below(key_path, "simplest"))
-    if section.sample is not None:
-        distributions = _spaces(section.sample, below(key_path, "sample"), samples=True)
-        with at(key_path):
-            return Sample(estimator, distributions, n=section.n, simplest=simplest)
-    grid = _spaces(section.grid or {}, below(key_path, "grid"), samples=False)
+    sampler = build_value(section.sampler, below(key_path, "sampler"))
+    kind = next((name for name in ("sample", "tune") if getattr(section, name) is not None), "grid")
+    space = _spaces(getattr(section, kind) or {}, below(key_path, kind), samples=is_drawn)
     if section.stages is not None:
         check_keys(section.stages, ["iterations", "every", "patience", "refit"], below(key_path, "stages"))
     with at(key_path):
         if section.stages is not None:
-            return Stages(estimator, grid=grid or None, **section.stages)
-        return Grid(estimator, grid, simplest=simplest)
+            if not is_drawn and simplest is None:
+                return Stages(estimator, grid=space or None, **section.stages)
+            estimator = Stages(estimator, **section.stages)
+        if kind == "tune":
+            return Tune(estimator, space, n=section.n, sampler=sampler, simplest=simplest)
+        if kind == "sample":
+            return Sample(estimator, space, n=section.n, simplest=simplest)
+        return Grid(estimator, space, simplest=simplest)
 
 
 def _spaces(raw: Any, key_path: str, samples: bool) -> Any:

@@ -12,6 +12,7 @@ from riskgraph.losses.custom import Score
 from riskgraph.losses.names import check_name
 from riskgraph.schemes.bootstrap import Bootstrap
 from riskgraph.schemes.folds import KFold, LeaveOneOut
+from riskgraph.schemes.halving import Halving
 from riskgraph.schemes.holdout import Holdout, Subsample
 from riskgraph.schemes.race import Race
 from riskgraph.schemes.same_folds import SameFolds
@@ -30,6 +31,7 @@ SCHEMES: dict[str, Any] = {
     "bootstrap": Bootstrap,
     "same_folds": SameFolds,
     "race": Race,
+    "halving": Halving,
     "conservative_z": ConservativeZ,
     "bates": Bates,
 }
@@ -46,7 +48,11 @@ def build_scheme(raw: Any, key_path: str, read_test_set: Callable[[Any, str], Da
     name, given = (raw, None) if isinstance(raw, str) else next(iter(raw.items()))
     check_choice(key_path, name, SCHEMES, "a scheme's name")
     key_path = below(key_path, name)
-    if name == "race" and not (isinstance(given, dict) and "scheme" in given) and given is not None:
+    if (
+        name in ("race", "halving")
+        and not (isinstance(given, dict) and "scheme" in given)
+        and given is not None
+    ):
         given = {"scheme": given}
     arguments = _arguments(SCHEMES[name], given, key_path)
     if "scheme" in arguments:

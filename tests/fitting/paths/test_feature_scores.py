@@ -45,7 +45,9 @@ def test_all_selectors_of_a_training_set_share_one_scoring(form):
 
 def test_a_scoring_by_chance_draws_what_it_would_alone():
     plan = plan_of(mutual_info_classif, counts=[2])
-    plain = make_workload(plan.index, plan_sharing(plan.index, Fingerprints(), False))
+    plain = make_workload(
+        plan.index, plan_sharing(dict(enumerate(plan.index.recipes)), Fingerprints(), False)
+    )
     shared, alone = plan.fit(), plan.fit(workload=plain)
     assert all(shared[train].outputs[0].pack() == alone[train].outputs[0].pack() for train in shared)
 

@@ -235,7 +235,7 @@ class DaskExecutor:
         for future in [future for future, each in self._submitted.items() if is_wanted(each)][::-1]:
             task = self._withdraw(future)
             task.inputs.clear()
-            self._backlog.put_back(task)
+            self._backlog.put_back(replace(task, worker=None))
 
     def _withdraw(self, future: Future) -> Task:
         task = self._submitted.pop(future).task
@@ -249,7 +249,7 @@ class DaskExecutor:
         lost = task.lost_workers + 1
         if lost > _MOST_LOST_WORKERS:
             failure = Failure(Status.CRASHED, f"Its worker was lost {lost} times as it ran.")
-            for rows, groups, _ in task.jobs:
+            for rows, groups, *_ in task.jobs:
                 failures = {recipe: failure for group in groups for recipe in group}
                 self._finished.append(Finished(task.plan, JobResult(rows.number, failures=failures)))
             return

@@ -52,11 +52,11 @@ class Graph:
             sent, inputs, step_keys = self._describe(task, shared)
             pickled = pickle.dumps(sent, protocol=5)
             is_urgent = bool(task.lost_workers or task.jobs[0].models)
-            if is_urgent or inputs != [None]:
-                future = self._one("fit", shared, pickled, *inputs, priority=int(is_urgent))
-                yield Submitted(
-                    task, future, {future.key, *step_keys}, sent.is_isolated, self._workers.allowed
-                )
+            is_tied = task.worker in self._workers.threads and not task.lost_workers
+            if is_urgent or is_tied or inputs != [None]:
+                allowed = [str(task.worker)] if is_tied else self._workers.allowed
+                future = self._one("fit", shared, pickled, *inputs, workers=allowed, priority=int(is_urgent))
+                yield Submitted(task, future, {future.key, *step_keys}, sent.is_isolated, allowed)
                 continue
             plain.append((task, sent, pickled))
             if (size := size + len(pickled)) > _TASKS_AT_ONCE_BYTES:
@@ -76,7 +76,7 @@ class Graph:
         is_isolated = bool(self._timeout or task.lost_workers or (risky and risky.intersection(task.recipes)))
         steps: dict[int, Future] = {}
         keys: set[Any] = set()
-        if task.is_part and not is_isolated and not first.models:
+        if task.is_part and not (is_isolated or first.models or task.worker):
             for group in first.groups:
                 if len(path := steps_before(task.plan.workload, group)) > 1:
                     steps[path[-1]] = self._step(task, path, shared)
@@ -104,10 +104,10 @@ class Graph:
             (task.inputs["rows"],) = self._scatter([task.jobs[0].rows])
         return task.inputs["rows"]
 
-    def _one(self, name: str, shared: list[Future], *arguments: Any, priority: int = 0) -> Future:
+    def _one(self, name: str, shared: list[Future], *arguments: Any, **placement: Any) -> Future:
         key = f"{name}-{self._name}", next(self._numbers)
         return self._link.client.submit(
-            _calling(name), *arguments, shared=shared, key=key, priority=priority, **self._placement()
+            _calling(name), *arguments, shared=shared, key=key, **self._placement() | placement
         )
 
     def _many(self, tasks: list[tuple[Task, SentTask, bytes]], shared: list[Future]) -> Iterator[Submitted]:
@@ -131,10 +131,10 @@ class Graph:
 
     def _shared(self, plan: RunnablePlan, copies: int) -> list[Future]:
         workload, recipes = plan.workload, plan.recipes
-        bare = replace(workload, table=replace(workload.table, X=None), sharing=None)  # type: ignore[arg-type]
         sources = {
             id(workload.table.X): workload.table.X,
-            id(plan): SentWorkload(bare, plan.token, plan.loss),
+            id(workload.paused): (replace(workload.table, X=None), workload.paused),
+            id(plan): SentWorkload(workload.without("table", "paused", "sharing"), plan.token, plan.loss),
             id(recipes): SentRecipes(recipes.pickled, recipes.prints.libraries, on_worker.THIS_PROCESS),
         }
         known = self._scattered

@@ -38,7 +38,7 @@ class SentRecipes(NamedTuple):
 
 
 class SentWorkload(NamedTuple):
-    """It lacks its features and recipes, which are sent apart since several plans may share them."""
+    """It lacks its table, paused fits and recipes, which are sent apart since plans may share them."""
 
     workload: Workload
     token: str
@@ -86,7 +86,7 @@ def prepare(shared: list[Packed], steps: tuple[int, ...], before: Any) -> StepOu
 
 def fit(shared: list[Packed], pickled: bytes, large_rows: Packed | None, *inputs: StepOutput) -> tuple:
     """The results as one pickle, and then their models, which are pickles already and may be large."""
-    workload, sent, recipes = _workload(shared), unpack(shared[1]), unpack(shared[2])
+    workload, sent, recipes = _workload(shared), unpack(shared[2]), unpack(shared[3])
     task: SentTask = pickle.loads(pickled)
     jobs = task.jobs if large_rows is None else [task.jobs[0]._replace(rows=unpack(large_rows))]
     given = {step: each.prepared for step, each in zip(task.steps, inputs, strict=True) if each.prepared}
@@ -107,7 +107,7 @@ def fit(shared: list[Packed], pickled: bytes, large_rows: Packed | None, *inputs
             score(result, job.rows, workload.table.truth, sent.loss)
     models = [model for result in results for model in result.models.values()]
     for result in results:
-        result.models = dict.fromkeys(result.models, b"")
+        result.models, result.worker = dict.fromkeys(result.models, b""), worker.address
     return pickle.dumps(results, protocol=5), *models
 
 
@@ -124,13 +124,13 @@ def _rows(sent: bytes | Packed) -> TrainingRows:
 
 
 def _workload(shared: list[Packed]) -> Workload:
-    """From the scattered features, the rest of the workload, and the recipes."""
-    recipes: SentRecipes = unpack(shared[2])
+    """From the scattered features, the rest of the table, the rest of the workload, and the recipes."""
+    recipes: SentRecipes = unpack(shared[3])
     if difference := own_difference(recipes.libraries):
         raise RunError(
             f"The worker {get_worker().address} has {difference}. Install the same versions there, or if "
             "they have changed since this process started, start it again."
         )
-    workload = unpack(shared[1]).workload
-    table = replace(workload.table, X=unpack(shared[0]))
-    return replace(workload, table=table, sharing=recipes.pickled.open())
+    table, paused = unpack(shared[1])
+    table = replace(table, X=unpack(shared[0]))
+    return replace(unpack(shared[2]).workload, table=table, paused=paused, sharing=recipes.pickled.open())

@@ -1,6 +1,6 @@
 """Every epoch of a `partial_fit` learner, and every stage of a staged one, from one pass of training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -11,9 +11,11 @@ from riskgraph.fitting.paths.ensemble import at_sizes
 from riskgraph.models.iterates import Epochs, Staged
 from riskgraph.models.shared_path import Answers, SharedPath
 
+_SUPERVISED = ("predict", "predict_proba", "decision_function")
+
 
 def _methods(estimator: Any, y: Any) -> list[str]:
-    names = ("score_samples",) if y is None else ("predict", "predict_proba", "decision_function")
+    names = ("score_samples",) if y is None else _SUPERVISED
     return [name for name in names if hasattr(estimator, name)]
 
 
@@ -30,21 +32,9 @@ class EpochsPath(SharedPath):
     def predict(
         self, estimator: Any, values: Sequence[Any], X: Any, y: Any, tests: Sequence[Any], weights: Any
     ) -> list[list[Answers] | None]:
-        # Here, since it imports estimators that other paths have no use for.
-        from riskgraph.fitting.seeding import get_rng_state, set_rng_state
-
-        estimator.set_params(epochs=max(values))
-        wanted, found = set(values), {}
-        # The learner may write to its rows.
-        for epoch in estimator.passes(*deepcopy((X, y)), **_weighted(weights)):
-            if epoch in wanted:
-                rng_state, names = get_rng_state(), _methods(estimator, y)
-                answers: list[Answers] = [
-                    {name: np.array(getattr(estimator, name)(deepcopy(test))) for name in names}
-                    for test in tests
-                ]
-                found[epoch] = answers
-                set_rng_state(rng_state)  # a plain fit predicts nothing between its epochs
+        epochs = sorted(set(values))
+        estimator.set_params(epochs=epochs[-1])
+        found = dict(zip(epochs, by_epoch(estimator, epochs, X, y, tests, _weighted(weights)), strict=True))
         return [found[value] for value in values]
 
 
@@ -57,12 +47,40 @@ class StagedPath(SharedPath):
     def predict(
         self, estimator: Any, values: Sequence[Any], X: Any, y: Any, tests: Sequence[Any], weights: Any
     ) -> list[list[Answers] | None]:
-        fitted = estimator.fit(*deepcopy((X, y)), **_weighted(weights)).estimator_
         stages = sorted(set(values))
-        found: dict[int, list[dict[str, np.ndarray]]] = {stage: [{} for _ in tests] for stage in stages}
-        for number, test in enumerate(tests):
-            for name in _methods(estimator, y):
-                answers = at_sizes(getattr(fitted, f"staged_{name}")(deepcopy(test)), stages)
-                for stage, answer in zip(stages, answers, strict=True):
-                    found[stage][number][name] = answer
-        return [[*found[value]] for value in values]
+        estimator.fit(*deepcopy((X, y)), **_weighted(weights))
+        found = dict(zip(stages, by_stage(estimator, stages, tests), strict=True))
+        return [found[value] for value in values]
+
+
+def by_epoch(
+    estimator: Epochs, epochs: Sequence[int], X: Any, y: Any, tests: Sequence[Any], arguments: dict[str, Any]
+) -> Iterator[list[Answers]]:
+    """Trains, and pauses with the answers for each test set after each of `epochs`."""
+    # Here, since it imports estimators that other paths have no use for.
+    from riskgraph.fitting.seeding import get_rng_state, set_rng_state
+
+    wanted = set(epochs)
+    # The learner may write to its rows.
+    for epoch in estimator.passes(*deepcopy((X, y)), **arguments):
+        if epoch in wanted:
+            rng_state, names = get_rng_state(), _methods(estimator, y)
+            answers: list[Answers] = [
+                {name: np.array(getattr(estimator, name)(deepcopy(test))) for name in names} for test in tests
+            ]
+            set_rng_state(rng_state)  # a plain fit predicts nothing between its epochs
+            yield answers
+
+
+def by_stage(fitted: Staged, stages: Sequence[int], tests: Sequence[Any]) -> Iterator[list[Answers]]:
+    """The answers for each test set at each of `stages`, which ascend."""
+    names = [name for name in _SUPERVISED if hasattr(fitted, name)]
+    series = [
+        {
+            name: at_sizes(getattr(fitted.estimator_, f"staged_{name}")(deepcopy(test)), stages)
+            for name in names
+        }
+        for test in tests
+    ]
+    for _ in stages:
+        yield [{name: next(each) for name, each in by_name.items()} for by_name in series]

@@ -1,0 +1,50 @@
+"""A learner with `partial_fit`, epoch by epoch; and one with `staged_predict`, which is fitted in full."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+
+import numpy as np
+
+from riskgraph.fitting.curves.training import Start, Training
+from riskgraph.fitting.paths.iterates import EpochsPath, StagedPath, by_epoch, by_stage
+from riskgraph.models.shared_path import Answers
+
+_MOST_HISTORY_BYTES = 64 * 2**20
+
+
+class EpochsTraining(Training):
+    """An earlier epoch cannot be had again from the learner, so its answers are kept while they are small."""
+
+    @staticmethod
+    def accepts(start: Start) -> bool:
+        return isinstance(start.path, EpochsPath)
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        self._history: dict[int, list[Answers]] = {}
+
+    def passes(self) -> Iterator[list[Answers]]:
+        start, limit = self.start, self.size + _MOST_HISTORY_BYTES
+        epochs = by_epoch(start.estimator, start.steps, start.X, start.y, start.tests, start.arguments)
+        for step, by_test in zip(start.steps, epochs, strict=True):
+            if self.size < limit:
+                self._history[step] = by_test
+                self.size += sum(np.asarray(each).nbytes for answers in by_test for each in answers.values())
+            yield by_test
+
+    def answers_at(self, step: int) -> list[Answers] | None:
+        return self._history.get(step)
+
+
+class StagedTraining(Training):
+    @staticmethod
+    def accepts(start: Start) -> bool:
+        return isinstance(start.path, StagedPath)
+
+    def passes(self) -> Iterator[list[Answers]]:
+        start = self.start
+        start.estimator.fit(*deepcopy((start.X, start.y)), **start.arguments)
+        yield from by_stage(start.estimator, start.steps, start.tests)
+
+    def answers_at(self, step: int) -> list[Answers]:
+        return next(by_stage(self.start.estimator, [step], self.start.tests))

@@ -1,0 +1,125 @@
+"""Turns the settings of one model into recipes."""
+
+import copy
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from riskgraph.data.table import Table
+from riskgraph.errors import InputError, nearest, refuse
+from riskgraph.models.anatomy import innermost, layers, parameters
+from riskgraph.models.copies import expose_shuffles, unfitted_copy
+from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.recipe import CurveSpec, Iteration, Recipe, make_recipe, split_fit_params
+from riskgraph.models.search import Params, Search
+
+
+class RecipeMaker:
+    """With a `curve_loss`, a setting of `Stages` is one recipe, whose fits give a `curve` of risks.
+
+    Otherwise each iteration is a setting, like the value of any other parameter.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        search: Search,
+        estimator: Any,
+        fit_params: Mapping[str, Any],
+        table: Table,
+        seed: int,
+        prints: Fingerprints,
+        curve_loss: Any,
+    ) -> None:
+        self.search, self.seed = search, seed
+        self._builder, self._table, self._prints = _Builder(model, estimator, seed), table, prints
+        self._constants, self._by_row = split_fit_params(fit_params, table)
+        self.row_values = prints.of(self._by_row)
+        self.curve: CurveSpec | None = None
+        if curve_loss is not None and (stages := search.stages) is not None:
+            path, steps = self._builder.path(stages.parameter), np.array(stages.steps)
+            self.curve = CurveSpec(path, steps, stages.patience, _if_it_travels(curve_loss))
+
+    @property
+    def count(self) -> int:
+        """An upper bound on the settings."""
+        stages = self.search.stages
+        return self.search.count() * (len(stages.steps) if stages and not self.curve else 1)
+
+    @property
+    def lists_iterations(self) -> bool:
+        """Whether each step of a curve is a candidate, and not only its best."""
+        return self.curve is not None and self.search.stages is self.search
+
+    def settings(self) -> Iterator[Params]:
+        return (self.search.draw if self.curve else self.search.settings)(self.seed)
+
+    def at(self, params: Params, place: int) -> Params:
+        """The setting at one step of its curve."""
+        assert self.curve is not None
+        assert self.search.stages is not None
+        return {**params, self.search.stages.parameter: int(self.curve.steps[place])}
+
+    def recipe(self, params: Params, iteration: Iteration | None = None) -> Recipe:
+        if self.curve is not None:
+            params = self.at(params, -1 if iteration is None else iteration.place)
+        estimator = self._builder.build(params)
+        expose_shuffles(estimator, self._table.task)
+        curve = self.curve if iteration is None else None
+        recipe = make_recipe(estimator, self._constants, self._by_row, self._table, self._prints, curve)
+        return recipe if iteration is None else replace(recipe, iteration=iteration)
+
+
+def _if_it_travels(loss: Any) -> Any:
+    try:
+        cloudpickle.dumps(loss)
+    except Exception as error:
+        logging.getLogger("riskgraph").info("The loss cannot be pickled, so the driver scores: %r", error)
+        return None
+    return loss
+
+
+class _Builder:
+    """Sets parameters on copies of one estimator. A bare name may be that of the estimator inside it."""
+
+    def __init__(self, model: str, estimator: Any, seed: int) -> None:
+        self._model, self._seed = model, seed
+        try:
+            self._base = unfitted_copy(estimator, seed)
+        except (RuntimeError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"models[{model!r}] must be an estimator that can be cloned; cloning raised {error!r}. "
+                "Have its __init__ store each argument unchanged, under the same name, and open files, "
+                "locks and connections inside fit."
+            ) from error
+        self._known = parameters(self._base)
+        self._prefixes = [prefix for prefix, _ in layers(self._base)]
+
+    def build(self, params: Params) -> Any:
+        estimator = copy.deepcopy(self._base)
+        if not params:
+            return estimator
+        try:
+            values = {self.path(name): unfitted_copy(value, self._seed) for name, value in params.items()}
+            estimator.set_params(**values)
+        except (ValueError, AttributeError, TypeError) as error:
+            valid = {*self._known, *parameters(innermost(self._base))}
+            unknown = [name for name in params if self.path(name) not in self._known]
+            if not unknown or not valid:
+                raise InputError(f"models[{self._model!r}] could not be given {params}: {error}") from error
+            rule = "a parameter of its estimator"
+            way_out = nearest(unknown[0], sorted(valid))
+            raise refuse(f"each name in the grid of {self._model!r}", rule, unknown[0], way_out) from None
+        return estimator
+
+    def path(self, name: str) -> str:
+        for prefix in self._prefixes:
+            if prefix + name in self._known:
+                return prefix + name
+        # LightGBM and XGBoost take names that they do not list, and a grid may swap a pipeline's step.
+        is_of_step = "__" in name and name.partition("__")[0] in self._known
+        return name if is_of_step else self._prefixes[-1] + name
