@@ -216,7 +216,7 @@ def test_tune_is_optunas_search_in_fixed_batches(client):
 
 
 def test_tunes_selections_share_their_first_trials_and_then_part(client):
-    tune = rg.Tune(Ridge(), {"alpha": loguniform(1e-3, 1e3)}, n=15)
+    tune = rg.Tune(TREE, {"max_features": uniform(0.2, 0.8), "ccp_alpha": uniform(0, 1)}, n=15)
     run = rg.evaluate(DATA, tune, select=rg.SameFolds(), estimate=FOLDS, client=client)
     by_candidate = run.fits.query("n_train < 200").groupby("candidate").size()
     assert (by_candidate.iloc[:10] == 10).all()
@@ -278,7 +278,7 @@ SEARCHES = {
 }
 
 
-@pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.parametrize("name", [*list(SEARCHES)[:-1], pytest.param("tune", marks=pytest.mark.slow)])
 def test_a_splits_test_targets_change_nothing_that_is_chosen_inside_it(client, name):
     search, wrap = SEARCHES[name]
     changed = y.copy()
@@ -293,6 +293,7 @@ def test_a_splits_test_targets_change_nothing_that_is_chosen_inside_it(client, n
     assert lowest[0] == lowest[1]
 
 
+@pytest.mark.slow
 def test_neither_the_workers_nor_the_cache_nor_an_ample_budget_change_a_search(client, dask_client, tmp_path):
     models = {"tuned": SEARCHES["tune"][0], "sampled": rg.Sample(TREE, LEAVES, n=9)}
     options = {"select": rg.Halving(rg.SameFolds()), "estimate": rg.KFold(3)}

@@ -27,6 +27,7 @@ from riskgraph.planning.split_index import TrainingRows
 THIS_PROCESS = uuid.uuid4().hex
 # A task hands back what it has after this long.
 _TASK_SECONDS = 1.5
+_HOLD_SECONDS = 60
 
 
 class SentRecipes(NamedTuple):
@@ -105,6 +106,8 @@ def fit(shared: list[Packed], pickled: bytes, large_rows: Packed | None, *inputs
         results = do_jobs(jobs, fitter_for, _TASK_SECONDS)
         for job, result in zip(jobs, results, strict=False) if sent.loss else ():
             score(result, job.rows, workload.table.truth, sent.loss)
+    if any(result.curves for result in results):
+        _hold_for_a_while(worker, workload.paused)
     models = [model for result in results for model in result.models.values()]
     for result in results:
         result.models, result.worker = dict.fromkeys(result.models, b""), worker.address
@@ -117,6 +120,11 @@ def received(answer: tuple) -> list[JobResult]:
     for result in results:
         result.models = {recipe: next(models) for recipe in result.models}
     return results
+
+
+def _hold_for_a_while(worker: Any, value: Any) -> None:
+    """Dask drops a worker's copy of the data whenever no task there needs it, and all that hangs on it."""
+    worker.loop.add_callback(worker.loop.call_later, _HOLD_SECONDS, lambda: value)
 
 
 def _rows(sent: bytes | Packed) -> TrainingRows:

@@ -134,7 +134,9 @@ def fit_curve(
             curve.add(plain.outputs)
     curve.seconds += time.perf_counter() - started
     curve.warning = take_warning() or curve.warning
-    workload.paused.keep((rows.number, recipe), curve, curve.training.size if curve.training else 0)
+    workload.paused.keep(
+        (rows.number, recipe), curve, curve.training.size if curve.training else 8 * curve.done
+    )
     result.curves, result.seconds = {recipe: dict(curve.risks)}, {recipe: curve.seconds}
     result.warnings = {recipe: curve.warning} if curve.warning else {}
     result.by_path = set() if curve.training is None else {recipe}

@@ -1,9 +1,10 @@
-"""What a process keeps between the tasks of one study: fits that may have to go on, and binned rows."""
+"""What a process keeps between the tasks of one plan: fits that may have to go on, and binned rows."""
 
 import functools
 import os
 import threading
 import uuid
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -14,36 +15,47 @@ T = TypeVar("T")
 
 
 class PausedFits:
-    """Beyond a limit on memory, the oldest are dropped, to be made again. A pickled copy is empty."""
+    """Unpickling one gives the process's own of that `token`, or else an empty one.
+
+    All plans share one limit on memory. Beyond it the oldest values are dropped, to be made again.
+    """
+
+    _alive: "weakref.WeakValueDictionary[str, PausedFits]" = weakref.WeakValueDictionary()
+    _sizes: OrderedDict[tuple[str, Hashable], int] = OrderedDict()  # noqa: RUF012
+    _bytes = 0
+    _lock = threading.RLock()
 
     def __init__(self, token: str | None = None) -> None:
         self.token = token or uuid.uuid4().hex
-        self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
+        self._kept: dict[Hashable, Any] = {}
+        self._alive[self.token] = self
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return PausedFits, (self.token,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PausedFits._of_token, (self.token,)
+
+    @classmethod
+    def _of_token(cls, token: str) -> "PausedFits":
+        with cls._lock:
+            return cls._alive.get(token) or cls(token)
 
     def take(self, key: Hashable) -> Any:
         """None if it is not here. Nobody else has it until it is kept again."""
         with self._lock:
-            value, size = self._kept.pop(key, (None, 0))
-            self._bytes -= size
-        return value
+            PausedFits._bytes -= self._sizes.pop((self.token, key), 0)
+            return self._kept.pop(key, None)
 
     def keep(self, key: Hashable, value: Any, size: int) -> None:
-        self.take(key)
-        limit = most_bytes()
         with self._lock:
-            self._kept[key] = value, size
-            self._bytes += size
-            while self._bytes > limit:
-                self._bytes -= self._kept.popitem(last=False)[1][1]
+            self.take(key)
+            self._kept[key], self._sizes[self.token, key] = value, size
+            PausedFits._bytes += size
+            while self._bytes > most_bytes():
+                token, oldest = next(iter(self._sizes))
+                self._of_token(token).take(oldest)
 
     def once(self, key: Hashable, compute: Callable[[], T], size: int) -> T:
         """A value that several fits may read at the same time."""
-        value = self._kept.get(key, (None,))[0]
+        value = self._kept.get(key)
         value = compute() if value is None else value
         self.keep(key, value, size)
         return value
