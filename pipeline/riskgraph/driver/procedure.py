@@ -98,7 +98,7 @@ class Procedure:
         settings = [each for each in self._pool.settings if each.recipe < len(self.ledger.has_failed)]
         if series is None or len(settings) < 2:
             return None
-        recipes = [each.recipe for each in settings]
+        recipes = np.array([each.recipe for each in settings])
         risks = self.ledger.risks[np.ix_(series.split_numbers, recipes)]
         counts = (~np.isnan(risks)).sum(axis=0) * ~self.ledger.has_failed[recipes]
         if not counts.any():

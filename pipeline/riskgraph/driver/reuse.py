@@ -139,7 +139,9 @@ class _CacheLookup:
         job = self.job
         if self._found is None and not self._curves:
             return job
-        is_whole = np.zeros(len(job.recipes), dtype=bool) if self._found is None else self._found.all(axis=0)
+        is_whole = np.zeros(len(job.recipes), dtype=bool)
+        if self._found is not None:
+            is_whole |= self._found.all(axis=0)
         for place in {place for place, _ in self._curves}:
             is_whole[place] = self._enter_curve(place)
         reused = job.recipes[is_whole]

@@ -189,7 +189,8 @@ class ModelSearch:
 def _on_one_scale(steps: list[dict[int, Trial]]) -> dict[int, float]:
     means = [{setting: trial.mean for setting, trial in step.items()} for step in steps]
     last = {setting: mean for setting, mean in (means[-1] if means else {}).items() if math.isfinite(mean)}
-    leader, expected = min(last, key=last.__getitem__, default=-1), {}
+    leader = min(last, key=last.__getitem__, default=-1)
+    expected: dict[int, float] = {}
     for step in means:
         shift = last[leader] - step[leader] if last else 0.0
         expected |= {setting: mean + (shift if math.isfinite(shift) else 0) for setting, mean in step.items()}

@@ -45,7 +45,7 @@ class LightGBMTraining(Training):
         params = self._params()
         binning = repr([start.estimator.class_weight, _of_binning(params)])
         train, self._tests = start.once(binning, lambda: self._binned(params), self.size // 4)
-        self._booster = lightgbm.Booster(params, train)
+        self._booster: Any = lightgbm.Booster(params, train)
         for number, test in enumerate(self._tests):
             self._booster.add_valid(test, str(number))
         # A round that finds no split adds no tree.

@@ -7,7 +7,7 @@ import uuid
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import psutil
 
@@ -20,8 +20,8 @@ class PausedFits:
     All plans share one limit on memory. Beyond it the oldest values are dropped, to be made again.
     """
 
-    _alive: "weakref.WeakValueDictionary[str, PausedFits]" = weakref.WeakValueDictionary()
-    _sizes: OrderedDict[tuple[str, Hashable], int] = OrderedDict()  # noqa: RUF012
+    _alive: ClassVar["weakref.WeakValueDictionary[str, PausedFits]"] = weakref.WeakValueDictionary()
+    _sizes: ClassVar[OrderedDict[tuple[str, Hashable], int]] = OrderedDict()
     _bytes = 0
     _lock = threading.RLock()
 
