@@ -53,6 +53,7 @@ def _study(
     timeout: Annotated[float | None, _text("SECONDS", "The longest that a fit may take.")] = None,
     budget: Annotated[str | None, _text("TIME", "For the whole study, such as 90 or 10min.")] = None,
     max_fits: Annotated[int | None, _text("N", "A larger plan is refused.")] = None,
+    refit: Annotated[str | None, _text("WHICH", "best, or all to keep each model's winner.")] = None,
     header: Header = None,
     skip: Skip = None,
     separator: Separator = None,

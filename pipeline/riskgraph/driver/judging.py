@@ -47,6 +47,12 @@ class Outcome:
     def best(self) -> int:
         return int(self.winners[-1, -1])
 
+    def other_winners(self, candidates: Candidates) -> dict[int, int]:
+        """The final winner of each model but the best, and the recipe that predicts as it."""
+        pairs = zip(self.winners[-1, :-1].tolist(), self.recipes[-1, :-1].tolist(), strict=True)
+        best = candidates.all[self.best].model
+        return {each: recipe for each, recipe in pairs if recipe >= 0 and candidates.all[each].model != best}
+
 
 class Judge:
     """A selection is given as its searches, one for each model. Settings that have `failed` cannot win."""

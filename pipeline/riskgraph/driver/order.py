@@ -53,7 +53,7 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
         while failed != (failed := _failed(pool, ledger)) and plan.study.pruning:
             yield Together(search.run(without=failed) for searches in selections for search in searches)
         candidates, outcome = judge.outcome(selections, failed)
-        yield Together(map(wait_for, _winners_fits(plan, plan.final_train, outcome)))
+        yield Together(map(wait_for, _winners_fits(plan, plan.final_train, candidates, outcome)))
         # A winner whose refit failed cannot win, so the choice is made again without it.
         if failed == _failed(pool, ledger):
             return replace(candidates, cut_short=cut_short), outcome
@@ -93,7 +93,7 @@ def _failed(pool: CandidatePool, ledger: Ledger) -> set[int]:
     return {number for number, each in enumerate(pool.settings) if ledger.has_failed[each.recipe]}
 
 
-def _winners_fits(plan: Plan, final_train: int, outcome: Outcome) -> list[Need]:
+def _winners_fits(plan: Plan, final_train: int, candidates: Candidates, outcome: Outcome) -> list[Need]:
     needs = []
     for series, rows in ((plan.outer, outcome.recipes[:-1]), (plan.apparent, outcome.recipes[-1:])):
         if series is not None:
@@ -105,6 +105,8 @@ def _winners_fits(plan: Plan, final_train: int, outcome: Outcome) -> list[Need]:
     needs.append(Need(plan.train_of[plan.selections[-1].split_numbers], predictors[predictors >= 0]))
     if outcome.best >= 0:
         needs.append(Need(np.array([final_train]), outcome.recipes[-1, -1:], model=True))
+        others = outcome.other_winners(candidates).values() if plan.study.refit == "all" else []
+        needs += [Need(np.array([final_train]), np.array([recipe]), model=True) for recipe in others]
     return needs
 
 
@@ -140,6 +142,7 @@ def _costs(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Costs:
             a_fit = _REFIT_FACTOR * by_model[model] / max(1, np.isfinite(seconds).sum())
             is_partial = plan.study.pruning or isinstance(maker.search, Tune)
             refits += a_fit * (len(plan.tested_trains) if is_partial else unshared)
+            refits += a_fit * (plan.study.refit == "all")
             longest = max(longest, a_fit)
     computed = float(np.nansum(ledger.seconds[ledger.status != Status.REUSED]))
     return Costs(by_model, computed, refits + longest, longest)

@@ -8,7 +8,7 @@ from riskgraph.driver.driver import Execution
 from riskgraph.errors import InputError
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.finishing import finish
-from riskgraph.evaluation.provenance import RunSource
+from riskgraph.evaluation.provenance import RunSource, checked_run_name
 from riskgraph.evaluation.running import fitted
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import MOST_PREDICTED, Plan, make_plan
@@ -30,6 +30,8 @@ def evaluate(
     fit_params: dict[str, dict[str, Any]] | None = None,
     max_fits: int = MAX_FITS,
     budget: float | str | None = None,
+    refit: str = "best",
+    name: str | None = None,
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
@@ -70,6 +72,10 @@ def evaluate(
     budget : float or str, optional
         The time for the whole study, in seconds or as in "10min". Candidates are added while there is time.
         With a `store`, running again goes on from there.
+    refit : "best" or "all", default "best"
+        "all" fits and keeps each model's winner, not only the best, for `Run.load_model(name)`.
+    name : str, optional
+        A name for the run. It is shown in history and comparisons, and accepted wherever the run's id is.
     store : str or path, optional
         A folder or URL for the run and the fit cache. Without one, the run stays in memory.
     client : Dask Client, cluster or address, optional
@@ -103,7 +109,8 @@ def evaluate(
     ['knn', '(selected)']
     """
     execution, arguments = split_arguments(locals())
-    return run_plans([make_plan(make_study(**arguments))], execution)[0]
+    source = RunSource(run_name=checked_run_name(arguments.pop("name")))
+    return run_plans([make_plan(make_study(**arguments))], execution, [source])[0]
 
 
 def run_plans(plans: Sequence[Plan], execution: Execution, sources: Sequence[RunSource] = ()) -> list[Run]:

@@ -11,6 +11,7 @@ from riskgraph.driver.driver import Execution
 from riskgraph.errors import counted
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.evaluate import result_bytes
+from riskgraph.evaluation.provenance import checked_run_name
 from riskgraph.evaluation.running import count_cached
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan
@@ -78,6 +79,8 @@ def plan(
     fit_params: dict[str, dict[str, Any]] | None = None,
     max_fits: int = MAX_FITS,
     budget: float | str | None = None,
+    refit: str = "best",
+    name: str | None = None,
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
@@ -94,7 +97,7 @@ def plan(
     ----------
     data, models, select, estimate, loss, rule, seed, average, train_risk, fit_params, max_fits, budget : Any
         The study, as in `evaluate`.
-    store, client, timeout, share, cache, keep, progress : Any
+    refit, name, store, client, timeout, share, cache, keep, progress : Any
         How it would run, as in `evaluate`. With a `store`, the fits that its cache holds are counted.
 
     Returns
@@ -111,6 +114,7 @@ def plan(
     PlanCounts(asked=15, fits=15, cached=0)
     """
     execution, arguments = split_arguments(locals())
+    checked_run_name(arguments.pop("name"))
     return preview(make_plan(make_study(**arguments)), execution)
 
 

@@ -48,6 +48,15 @@ def record(writer: RunWriter, plan: Plan, ledger: Ledger, outcome: Outcome | Non
         pickled = np.frombuffer(ledger.models[plan.final_train, outcome.recipes[-1, -1]], dtype=np.uint8)
         trained_on = plan.study.table.order[plan.index.training_sets[plan.final_train].rows.positions()]
         writer.group("final_model", {"pickle": ("byte", pickled), "row": ("training_row", trained_on)}, {})
+        if plan.study.refit == "all":
+            others = {
+                f"pickle_{each}": (
+                    f"byte_{each}",
+                    np.frombuffer(ledger.models[plan.final_train, recipe], np.uint8),
+                )
+                for each, recipe in outcome.other_winners(candidates).items()
+            }
+            writer.group("other_models", others, {})
 
 
 def write_selection(writer: RunWriter, plan: Plan, ledger: Ledger, outcome: Outcome, keep: str) -> None:

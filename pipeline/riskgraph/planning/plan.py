@@ -90,16 +90,17 @@ class Plan:
             return len(tested) * settings, len(set(tested)) * (settings - repeated)
         winners = len(makers) + (self.study.rule != "best" and len(makers) > 1)
         asked = sum(len(each.split_numbers) for each in self.selections) * settings + len(tested) * winners
+        finals = len(makers) if self.study.refit == "all" else 1
         fits = sum(self._most_fits(model, count) for model, count in counts.items())
         if len(candidates.drawn) == len(makers) and not any(maker.curve for maker in makers.values()):
             most = settings - repeated
             fits = np.minimum(
                 fits + np.bincount(tested, minlength=len(self.index.training_sets)) * winners, most
             )
-            return asked + 1, int(fits.sum()) + int(not fits[self.final_train])
+            return asked + finals, int(fits.sum()) + finals * int(not fits[self.final_train])
         predicted = sum(min(counts[m], MOST_PREDICTED + 1) for m in makers if makers[m].curve)
         final_splits = len(self.selections[-1].split_numbers)
-        return asked + 1, int(np.sum(fits)) + len(tested) * winners + predicted * final_splits + 1
+        return asked + finals, int(np.sum(fits)) + len(tested) * winners + predicted * final_splits + finals
 
     def _most_fits(self, model: str, settings: int) -> np.ndarray:
         """An upper bound on a model's fits in all the selections, for each training set."""

@@ -47,6 +47,7 @@ class Study:
     origin: dict[str, Any]
     notices: tuple[Notice, ...]
     budget: Budget | None = None
+    refit: str = "best"
 
 
 def make_study(
@@ -63,6 +64,7 @@ def make_study(
     fit_params: Any = None,
     max_fits: int = MAX_FITS,
     budget: Any = None,
+    refit: str = "best",
 ) -> Study:
     budget = start_budget(budget)
     if not isinstance(data, Data):
@@ -72,11 +74,14 @@ def make_study(
         raise refuse("seed", "a whole number from 0 to 2**31 - 1", seed, "Try seed=0.")
     check_choice("average", average, ("splits", "rows"), "'splits' or 'rows'")
     check_choice("train_risk", train_risk, (True, False), "True or False")
+    check_choice("refit", refit, ("best", "all"), "'best' or 'all'")
     check_rule(rule)
     pruning = select if isinstance(select, Race | Halving) else None
     select, estimate = _schemes(pruning.scheme if pruning else select, estimate, data)
     if select is None and rule != "best":
         raise refuse("rule", "left out when nothing is selected", rule, "Pass select= too.")
+    if select is None and refit != "best":
+        raise refuse("refit", "left out when nothing is selected", refit, "Pass select= too.")
     if train_risk and estimate is None:
         raise refuse("train_risk", "False when there is no estimate", train_risk, "Pass estimate= too.")
 
@@ -109,6 +114,7 @@ def make_study(
         origin=data._origin,
         notices=(*data._notices, *notices),
         budget=budget,
+        refit=refit,
     )
 
 

@@ -123,9 +123,17 @@ class RunContents:
         }
         return pd.DataFrame(table | ({"by_path": group.load("by_path")[made]} if "by_path" in group else {}))
 
-    def pickled_model(self) -> memoryview:
-        """Without a copy, since a model can be large."""
-        return self.stored.groups["final_model"].arrays["pickle"].read(slice(None)).data
+    @property
+    def other_winners(self) -> list[Choice]:
+        """The winners besides `best` that are kept fitted."""
+        names = self.stored.groups["other_models"].arrays if "other_models" in self.stored else ()
+        return [self.choice(int(name.removeprefix("pickle_"))) for name in names]
+
+    def pickled_model(self, candidate: int | None = None) -> memoryview:
+        """By default that of `best`. Without a copy, since a model can be large."""
+        is_best = candidate in (None, self.best.candidate)
+        group, name = ("final_model", "pickle") if is_best else ("other_models", f"pickle_{candidate}")
+        return self.stored.groups[group].arrays[name].read(slice(None)).data
 
     def failures(self) -> pd.DataFrame:
         columns = ["model", "params", "candidate", "training_set", "status", "error", "traceback"]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from riskgraph.errors import InputError, RunError, check_choice, refuse
+from riskgraph.errors import InputError, RunError, check_choice, listed, refuse
 from riskgraph.results.contents import RunContents
 from riskgraph.results.metadata import Choice
 from riskgraph.results.summaries import described, evaluations
@@ -17,9 +17,15 @@ def final_choice(run: RunContents, model: str | None = None) -> Choice:
     if model is None:
         return best
     check_choice("model", model, dict.fromkeys(run.candidates.models), "the name of one of the run's models")
-    if model != best.model:
-        raise refuse("model", f"{best.model!r}, the only one that this run kept", model, "Leave it out.")
-    return best
+    kept = {each.model: each for each in (*run.other_winners, best)}
+    if model not in kept:
+        way_out = (
+            "That one has no fitted winner; see the run's failures."
+            if "other_models" in run.stored
+            else "Run the study again with refit='all', or `refit: all`, which reuses the cache."
+        )
+        raise refuse("model", f"one that the run kept fitted: {listed(kept)}", model, way_out)
+    return kept[model]
 
 
 def latest_with_model(run: RunContents) -> str:
@@ -37,7 +43,7 @@ def latest_with_model(run: RunContents) -> str:
 def load_final_model(run: RunContents, choice: Choice) -> Any:
     from riskgraph.fitting import unpickling  # reading a run needs none of its imports
 
-    if not (pickled := run.pickled_model()):
+    if not (pickled := run.pickled_model(choice.candidate)):
         raise RunError(
             f"{choice.label} could not be pickled once fitted, so it was not stored. Fit it yourself."
         )

@@ -41,6 +41,7 @@ class _Top(Section):
     train_risk: bool = False
     max_fits: int = MAX_FITS
     budget: Any = None
+    refit: str = "best"
     store: str | None = None
     cluster: Any = None
     timeout: float | None = None
@@ -93,7 +94,7 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
         "loss": build_losses(top.loss, "loss"),
         "rule": build_rule(top.rule, "rule"),
         "fit_params": fit_params,
-        **top.model_dump(include={"seed", "average", "train_risk", "max_fits", "budget"}),
+        **top.model_dump(include={"seed", "average", "train_risk", "max_fits", "budget", "refit"}),
     }
     execution = Execution(
         store=store_named(raw, path),

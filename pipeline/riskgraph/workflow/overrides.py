@@ -12,7 +12,7 @@ from riskgraph.workflow.loading import Workflow, build_workflow
 from riskgraph.workflow.naming import is_workflow
 from riskgraph.workflow.paths import resolve
 
-_TOP_KEYS = ("name", "loss", "seed", "timeout", "max_fits", "budget")
+_TOP_KEYS = ("name", "loss", "seed", "timeout", "max_fits", "budget", "refit")
 
 
 def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
