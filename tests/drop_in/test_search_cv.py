@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_classification, make_regression
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import accuracy_score, fbeta_score, get_scorer, make_scorer
@@ -115,6 +116,7 @@ PLANNED = {
     ),
     "swapped steps": case(SCALED, {"scale": ["passthrough", MinMaxScaler()], "model": [GaussianNB(), TREE]}),
     "frame": case(SCALED, {"model__C": [0.01, 1]}, (FRAME, pd.Series(WORDS, dtype="category"))),
+    "nullable labels": case(LINEAR, CS, (FRAME, pd.Series(y, dtype="Int64"))),
     "sparse": case(LINEAR, CS, (sparse.coo_matrix(X), y == 1)),
     "lists": case(LINEAR, CS, (X.tolist(), WORDS.tolist()), scoring="roc_auc"),
     "texts": case(
@@ -217,6 +219,7 @@ def search(module, estimator, grid, data, fit, options, kind="GridSearchCV"):
     """The fitted search, and the first lines of its warnings."""
     with warnings.catch_warnings(record=True, action="always") as heard:
         fitted = getattr(module, kind)(estimator, grid, **options).fit(*data, **fit)
+    heard = [each for each in heard if each.category is not DeprecationWarning]  # Python hides them
     return fitted, [(each.category, str(each.message).strip().partition("\n")[0]) for each in heard]
 
 
@@ -240,7 +243,7 @@ def assert_same(ours, theirs, data):
     if "best_estimator_" in names:
         assert type(ours.best_estimator_) is type(theirs.best_estimator_)
         assert ours.refit_time_ > 0
-        np.testing.assert_array_equal(ours.predict(data[0]), theirs.predict(data[0]))
+        np.testing.assert_array_equal(ours.predict(data[0]), theirs.predict(data[0]), strict=True)
 
 
 def compare(*arguments, **kind):
@@ -326,12 +329,14 @@ def test_metadata_is_routed(scores_with_weights):
         assert compare(*arguments)[1] == []
 
 
-def test_the_estimators_score_gets_routed_weights():
+@pytest.mark.parametrize("in_fit", [True, False])
+def test_the_estimators_score_gets_routed_weights(in_fit):
     with sklearn.config_context(enable_metadata_routing=True):
-        model = Ridge().set_fit_request(sample_weight=False).set_score_request(sample_weight=True)
+        model = Ridge().set_fit_request(sample_weight=in_fit).set_score_request(sample_weight=True)
         assert compare(*case(model, ALPHAS, (XR, yR), {"sample_weight": WEIGHTS}))[1] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("library", "name"), [("xgboost", "XGBClassifier"), ("lightgbm", "LGBMClassifier")])
 def test_boosters_keep_their_precision_and_their_settings(library, name):
     quiet = {"verbose": -1, "min_child_samples": 3} if library == "lightgbm" else {"min_child_weight": 0}
@@ -339,6 +344,13 @@ def test_boosters_keep_their_precision_and_their_settings(library, name):
     ours, reasons = compare(*case(model, {"n_estimators": [2, 5]}, (FRAME, y), scoring="neg_log_loss"))
     assert reasons == []
     assert ours.run_.fits.by_path.any()
+
+
+def test_a_warning_of_the_fits_is_given_once_in_its_category():
+    arguments = case(LogisticRegression(max_iter=1), CS, refit=False)
+    ours, theirs = (search(module, *arguments)[1] for module in (rg, sk))
+    assert ours == theirs[:1]
+    assert ours[0][0] is ConvergenceWarning
 
 
 def test_verbose_prints_scikit_learns_lines(capsys):
@@ -391,6 +403,12 @@ def test_a_store_saves_the_fits_of_an_earlier_search(monkeypatch, tmp_path):
     assert rg.open(tmp_path).id == ours.run_.id == pickle.loads(pickle.dumps(ours)).run_.id
 
 
+def test_the_best_estimator_holds_the_users_own_function_and_no_copy():
+    step = FunctionTransformer(lambda X: X)
+    ours = rg.GridSearchCV(make_pipeline(step, LINEAR), {}, cv=2).fit(X, y)
+    assert ours.best_estimator_[0].func is step.func
+
+
 def test_a_pickle_predicts_without_its_store(tmp_path):
     ours = rg.GridSearchCV(LINEAR, CS, cv=2, store=tmp_path / "store").fit(X, y)
     (tmp_path / "store").rename(tmp_path / "elsewhere")
@@ -420,6 +438,7 @@ def test_it_nests_in_a_pipeline_and_in_cross_val_score():
 
 def test_it_is_a_model_of_a_study(tmp_path):
     models = {module.__name__: module.GridSearchCV(NEIGHBOURS, KS, cv=2) for module in (rg, sk)}
+    models["riskgraph"].set_params(store=tmp_path)
     run = rg.evaluate(rg.Data(X, y), models, estimate=rg.KFold(2), store=tmp_path)
     assert run.counts == (4, 4, 0, 0)
     assert "fit_warnings" not in run.notices.code.tolist()

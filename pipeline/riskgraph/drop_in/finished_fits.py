@@ -1,11 +1,14 @@
 """A plan's finished fits, answering as the fitted estimators themselves would."""
 
+import builtins
 import logging
+import warnings
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import sklearn.exceptions
 from sklearn.base import clone
 
 from riskgraph.data.features import take
@@ -62,7 +65,14 @@ class FinishedFits:
         everything = np.arange(len(self.table))
         trains = [self.training_set(Rows.of(everything[train])) for train, _ in self.request.splits.pairs]
         recipes = self.recipe_of[[self.request.find(setting).number for setting in settings]]
-        return np.nan_to_num(self.ledger.seconds[np.ix_(trains, recipes)].T.astype(float))
+        return np.nan_to_num(self.ledger.seconds[trains][:, recipes].T.astype(float))
+
+    def repeat_warnings(self) -> None:
+        """Each once, and in its own category where that is known, so that the user's filters apply."""
+        for text in sorted({text for heard in self.ledger.warnings.values() for text in heard}):
+            name, _, message = text.partition(": ")
+            category = getattr(sklearn.exceptions, name, None) or getattr(builtins, name, UserWarning)
+            warnings.warn(message, category, stacklevel=4)
 
     @cached_property
     def final_model(self) -> Any:

@@ -105,10 +105,10 @@ def _fit_params(request: SearchRequest) -> dict[str, Any]:
 
 def _weighs_rows(request: SearchRequest) -> bool:
     """Whether `sample_weight` means what a study's weights do. Only those can take a shared path."""
-    weights = request.fit_params.get("sample_weight")
+    weights = np.asarray(request.fit_params.get("sample_weight"))
     return (
-        np.ndim(weights) == 1
-        and np.asarray(weights).dtype != np.float32  # a study's are doubles, which would round otherwise
+        weights.ndim == 1
+        and weights.dtype != np.float32  # a study's are doubles, which would round otherwise
         and request.scores_with_weights
         and all(weight_argument(each.estimator) == "sample_weight" for each in request.candidates)
     )

@@ -15,11 +15,11 @@ from riskgraph.models.search import Params
 def refit(fits: FinishedFits, setting: Params) -> tuple[Any, float]:
     """The fitted estimator, and the seconds that its fit took. The run's own serves if it is the same."""
     request, estimator = fits.request, fits.request.build(setting)
-    number = request.find(setting).number
-    recipe = fits.recipe_of[number]
+    recipe = fits.recipe_of[request.find(setting).number]
     is_runs_best = recipe == fits.recipe_of[fits.run.best.candidate]
-    # A fit that warned is made again, so that the user hears the warning.
-    if is_runs_best and recipe not in fits.ledger.warnings and _restore(fits.final_model, estimator):
+    # A classifier predicts in the type of the labels that it was given.
+    has_same_labels = str(getattr(request.y, "dtype", "")) == str(np.asarray(fits.table.y).dtype)
+    if is_runs_best and has_same_labels and _restore(fits.final_model, estimator):
         return fits.final_model, float(fits.ledger.seconds[fits.training_set(fits.table.all_rows), recipe])
     started = time.perf_counter()
     estimator.fit(request.X, request.y, **request.fit_params)
@@ -28,15 +28,17 @@ def refit(fits: FinishedFits, setting: Params) -> tuple[Any, float]:
 
 def _restore(fitted: Any, wanted: Any) -> bool:
     """Gives `fitted` the user's unset seeds and NumPy scalars back, if it then has the user's parameters."""
-    if type(fitted) is not type(wanted):
+    prints = Fingerprints()
+    expected = prints.of(clone(wanted))
+    # The user's own code comes back from a worker as a copy, which `pickle` would refuse to save.
+    if type(fitted) is not type(wanted) or not prints.has_only_core_code:
         return False
     originals = {
         name: value
         for name, value in parameters(wanted).items()
         if isinstance(value, np.generic) or (value is None and name.endswith("random_state"))
     }
-    prints = Fingerprints()
-    if prints.of(clone(fitted).set_params(**originals)) != prints.of(clone(wanted)):
+    if prints.of(clone(fitted).set_params(**originals)) != expected:
         return False
     if originals:
         fitted.set_params(**originals)

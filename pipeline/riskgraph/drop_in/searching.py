@@ -111,6 +111,7 @@ class SearchingMixin:
     def _search(self, request: SearchRequest, drawn: dict[str, Any], execution: Execution) -> None:
         with ExitStack() as stack:
             fits = _make_fits(request, execution, stack)
+            fits.repeat_warnings()
             stand_ins = StandInSearch(request, fits)
             twin = self._twin(drawn | {"estimator": stand_ins.estimator})
             if callable(self.refit):

@@ -4,7 +4,7 @@ So the scores, ranks, warnings and errors are scikit-learn's by construction, in
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, Protocol
 
 import joblib
@@ -154,12 +154,17 @@ class EstimatorStandIn:
             estimator = estimator.steps[-1][1]
         if not _has_score_of(estimator, _PLAIN_SCORES):
             self._search.stop(f"{type(estimator).__name__} has no plain `score` (pass scoring= to name one)")
-        metric = accuracy_score if self._candidate.tags.estimator_type == "classifier" else r2_score
-        return metric(y, self.predict(X), sample_weight=sample_weight)
+        if self._candidate.tags.estimator_type != "classifier":
+            return r2_score(y, self.predict(X), sample_weight=sample_weight)
+        if sample_weight is None:  # the same number, without checks that take longer than a shared fit
+            return float(np.mean(self.predict(X) == np.asarray(y).reshape(len(X))))
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or (fit := self._fit) is None:
+        if name.startswith("__"):
             raise AttributeError(name)
+        if (fit := self._fit) is None:  # scikit-learn 1.7 reads what `score` requests from attributes
+            return getattr(self._candidate.estimator, name)
         if name == "classes_" and self._candidate.tags.estimator_type == "classifier":
             return fit.classes
         if name in OUTPUT_OF and fit.offers(name):
@@ -185,6 +190,6 @@ class EstimatorStandIn:
             self._search.stop(f"the scorer calls {call} on the estimator")
 
 
-def _has_score_of(estimator: Any, classes: dict[str, tuple[str, ...]]) -> bool:
+def _has_score_of(estimator: Any, classes: Mapping[str, tuple[str, ...]]) -> bool:
     owner = next((base for base in type(estimator).__mro__ if "score" in vars(base)), object)
     return any(owner.__module__.startswith(home) and owner.__name__ in classes[home] for home in classes)
