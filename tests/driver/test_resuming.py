@@ -1,0 +1,75 @@
+"""A search that is killed, or watched, while it runs."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from sklearn.linear_model import Ridge
+from typer.testing import CliRunner
+
+import riskgraph as rg
+from riskgraph.cli.main import app
+from riskgraph.driver import driver, progress
+
+SCRIPT = """
+import os, sys, time
+from lightgbm import LGBMRegressor
+from scipy.stats import randint, uniform
+import riskgraph as rg
+from riskgraph.driver.procedure import Procedure
+from riskgraph.engine.cluster import ThisProcess
+
+def evaluate(store):
+    stages = rg.Stages(LGBMRegressor(learning_rate=0.3, min_child_samples=5, subsample_freq=1), 60, patience=3)
+    tune = rg.Tune(stages, {"num_leaves": randint(2, 9), "subsample": uniform(0.5, 0.5)}, n=15)
+    schemes = {"select": rg.Halving(rg.SameFolds()), "estimate": rg.KFold(3)}
+    return rg.evaluate(rg.problems.Friedman(noise=3).sample(120), tune, **schemes, store=store, client=ThisProcess())
+
+if sys.argv[1] == "killed":
+    enter = Procedure.enter
+
+    def enter_or_die(self, result):
+        while self.ledger.counts.fits > 45:
+            if os.path.isdir("store/cache/1") and os.listdir("store/cache/1"):
+                time.sleep(0.5)
+                os.kill(os.getpid(), 9)
+            time.sleep(0.1)
+        return enter(self, result)
+
+    Procedure.enter = enter_or_die
+resumed, whole = evaluate("store"), evaluate(None)
+assert resumed.counts.reused and resumed.counts.computed and resumed.counts.fits == whole.counts.fits
+assert resumed.risk.equals(whole.risk) and resumed.selection_risk.equals(whole.selection_risk)
+assert resumed.best == whole.best and resumed.predictions().equals(whole.predictions())
+"""
+
+
+@pytest.mark.slow
+def test_a_killed_search_resumes_to_the_same_numbers(tmp_path):
+    for mode, status in (("killed", -signal.SIGKILL), ("resumed", 0)):
+        ended = subprocess.run([sys.executable, "-c", SCRIPT, mode], cwd=tmp_path, capture_output=True, text=True)
+        assert ended.returncode == status, ended.stderr
+
+
+def test_the_leader_so_far_is_shown_in_the_log_and_the_status(client, tmp_path, monkeypatch, capsys):
+    for module, name in ((driver, "_LEADER_SECONDS"), (progress, "_LOG_SECONDS"), (progress, "_REDRAW_SECONDS")):
+        monkeypatch.setattr(module, name, 0)
+    monkeypatch.setattr(driver.Supervisor, "end", lambda self, error: (self._has_ended.set(), self._beat("running")))
+    data, ridge = rg.problems.Friedman().sample(60), rg.Grid(Ridge(), {"alpha": [1000, 0.1]})
+    run = rg.evaluate(data, {"[b]r": ridge}, select=rg.KFold(3), store=tmp_path, client=client, progress=True)
+    leader = f"squared {run.selection_risk[:, 1].mean().item():.4g} by [b]r[alpha=0.1]"
+    assert f"best so far: {leader}" in capsys.readouterr().err
+    assert f"Best so far: {leader}" in CliRunner().invoke(app, ["status", str(tmp_path)]).stdout
+
+
+def test_the_manuals_workflow_is_the_search_that_it_reads_as(tmp_path):
+    from riskgraph.workflow.overrides import workflow_from
+
+    page = (Path(__file__).parents[2] / "docs/tuning.md").read_text()
+    (tmp_path / "study.yaml").write_text(page.split("```yaml")[1].split("```")[0])
+    (plan,) = workflow_from(str(tmp_path / "study.yaml"), {"budget": "90"}, tmp_path).plans()
+    search = plan.study.candidates.searches["lgbm"]
+    assert (type(search), search.n, search.stages.patience, search.stages.iterations) == (rg.Tune, 40, 10, 300)
+    assert (plan.study.pruning, plan.study.budget.seconds) == (rg.Halving(rg.SameFolds()), 90)
