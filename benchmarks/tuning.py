@@ -50,7 +50,11 @@ def wine(folder):
 
 
 def risk(model, X, y):
-    return log_loss(y, model.predict_proba(X)) if is_classifier(model) else mean_squared_error(y, model.predict(X))
+    return (
+        log_loss(y, model.predict_proba(X))
+        if is_classifier(model)
+        else mean_squared_error(y, model.predict(X))
+    )
 
 
 def optuna_study(estimator, X, y, splits, train, trials, seed):
@@ -83,7 +87,9 @@ def optuna_study(estimator, X, y, splits, train, trials, seed):
     sampler, pruner = optuna.samplers.TPESampler(seed=seed), optuna.pruners.MedianPruner()
     study = optuna.create_study(sampler=sampler, pruner=pruner)
     study.optimize(objective, n_trials=trials)
-    best = clone(estimator).set_params(**study.best_params, n_estimators=study.best_trial.user_attrs["rounds"])
+    best = clone(estimator).set_params(
+        **study.best_params, n_estimators=study.best_trial.user_attrs["rounds"]
+    )
     return best.fit(X.iloc[train], y[train]), len(fits) + 1
 
 
@@ -95,7 +101,9 @@ def with_optuna(estimator, X, y, folds, trials, seed):
     found = joblib.Parallel(WORKERS)(
         joblib.delayed(optuna_study)(estimator, X, y, *each, trials, seed) for each in selections
     )
-    risks = [risk(model, X.iloc[test], y[test]) for (model, _), (_, test) in zip(found[1:], folds, strict=True)]
+    risks = [
+        risk(model, X.iloc[test], y[test]) for (model, _), (_, test) in zip(found[1:], folds, strict=True)
+    ]
     return np.mean(risks), sum(fits for _, fits in found)
 
 
@@ -140,7 +148,9 @@ def main():
             for title, contestant in contestants.items():
                 contestant(estimator, X[:200], y[:200], list(splitter.split(X[:200], y[:200])), 1, 0)
                 started = time.perf_counter()
-                loss, fits = contestant(estimator, X, y, list(splitter.split(X, y)), options.trials, options.seed)
+                loss, fits = contestant(
+                    estimator, X, y, list(splitter.split(X, y)), options.trials, options.seed
+                )
                 seconds = time.perf_counter() - started
                 peer = peer or (seconds, loss)
                 print(

@@ -49,14 +49,22 @@ assert resumed.best == whole.best and resumed.predictions().equals(whole.predict
 @pytest.mark.slow
 def test_a_killed_search_resumes_to_the_same_numbers(tmp_path):
     for mode, status in (("killed", -signal.SIGKILL), ("resumed", 0)):
-        ended = subprocess.run([sys.executable, "-c", SCRIPT, mode], cwd=tmp_path, capture_output=True, text=True)
+        ended = subprocess.run(
+            [sys.executable, "-c", SCRIPT, mode], cwd=tmp_path, capture_output=True, text=True
+        )
         assert ended.returncode == status, ended.stderr
 
 
 def test_the_leader_so_far_is_shown_in_the_log_and_the_status(client, tmp_path, monkeypatch, capsys):
-    for module, name in ((driver, "_LEADER_SECONDS"), (progress, "_LOG_SECONDS"), (progress, "_REDRAW_SECONDS")):
+    for module, name in (
+        (driver, "_LEADER_SECONDS"),
+        (progress, "_LOG_SECONDS"),
+        (progress, "_REDRAW_SECONDS"),
+    ):
         monkeypatch.setattr(module, name, 0)
-    monkeypatch.setattr(driver.Supervisor, "end", lambda self, error: (self._has_ended.set(), self._beat("running")))
+    monkeypatch.setattr(
+        driver.Supervisor, "end", lambda self, error: (self._has_ended.set(), self._beat("running"))
+    )
     data, ridge = rg.problems.Friedman().sample(60), rg.Grid(Ridge(), {"alpha": [1000, 0.1]})
     run = rg.evaluate(data, {"[b]r": ridge}, select=rg.KFold(3), store=tmp_path, client=client, progress=True)
     leader = f"squared {run.selection_risk[:, 1].mean().item():.4g} by [b]r[alpha=0.1]"
@@ -71,5 +79,10 @@ def test_the_manuals_workflow_is_the_search_that_it_reads_as(tmp_path):
     (tmp_path / "study.yaml").write_text(page.split("```yaml")[1].split("```")[0])
     (plan,) = workflow_from(str(tmp_path / "study.yaml"), {"budget": "90"}, tmp_path).plans()
     search = plan.study.candidates.searches["lgbm"]
-    assert (type(search), search.n, search.stages.patience, search.stages.iterations) == (rg.Tune, 40, 10, 300)
+    assert (type(search), search.n, search.stages.patience, search.stages.iterations) == (
+        rg.Tune,
+        40,
+        10,
+        300,
+    )
     assert (plan.study.pruning, plan.study.budget.seconds) == (rg.Halving(rg.SameFolds()), 90)
