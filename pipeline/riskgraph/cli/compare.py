@@ -1,11 +1,12 @@
 """`riskgraph compare`."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from riskgraph.cli.options import Json
+from riskgraph.cli.options import By, Json
 from riskgraph.cli.output import say, say_json, tell
 from riskgraph.cli.stores import check_not_data, store_of
 from riskgraph.errors import InputError, listed, refuse
@@ -36,6 +37,7 @@ def command(
     margin: Annotated[float | None, Option(metavar="X", help="A difference too small to matter.")] = None,
     method: Annotated[str | None, Option(metavar="NAME", help="The test; the scheme has a default.")] = None,
     loss: Loss = None,
+    by: By = None,
     level: Annotated[float, Option(metavar="P", help="Of the intervals and tests.")] = 0.95,
     export: Annotated[Path | None, Option(metavar="FILE", help="Write the pairs: .csv, .md or .tex.")] = None,
     as_json: Json = False,
@@ -59,6 +61,10 @@ def command(
         raise refuse(
             "--against", "left out when there are several runs", against, "It names one run's model."
         )
+    if by is not None:
+        if len(runs) > 1 and not is_two:
+            raise refuse("--by", "left out for many data sets", by, "Name one with --run.")
+        options["by"] = by
     if is_two:
         answer = _paired(runs[0], runs[1], options)
     else:
@@ -94,7 +100,11 @@ def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) ->
     ids = {"run": run.id} | ({"with_run": against.id} if isinstance(against, Run) else {})
     if ids.get("with_run") == run.id:
         raise refuse("the second run", "another than the first", run.id, "Name it with --run or --with-run.")
-    pairs = run.compare(against=against, **options)
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always", UserWarning)
+        pairs = run.compare(against=against, **options)
+    for each in raised:
+        tell(wrapped(f"Warning: {each.message}", "  "))
     if pairs.empty:
         raise InputError("compare needs two or more models, and this run has one. Add one, such as baseline.")
     facts, shown = contents_of(run).estimate.score(options["loss"]).facts, pairs
@@ -106,9 +116,10 @@ def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) ->
         shown = pairs.assign(b=pairs["b"].map(names), better=pairs["better"].map(names.get))
     rows, verdict = pair_rows(shown, facts, options["level"]), pair_verdict(shown, options["level"])
     notices = [wrapped(f"Notice ({code}): {text}", "  ") for code, text in run.notices.to_numpy()]
+    first = 2 + ("segment" in pairs)
     lines = [
         *(wrapped(heading, "  "), ""),
-        *text_table(rows, (2, *range(4, len(rows[0]) - 1))),
+        *text_table(rows, (first, *range(first + 2, len(rows[0]) - 1))),
         *(wrapped(pair_caption(contents_of(run), pairs, facts, options["margin"])), ""),
         *([*notices, ""] if notices else []),
         wrapped(verdict),

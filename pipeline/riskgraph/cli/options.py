@@ -15,6 +15,7 @@ Store = Annotated[str, Argument(help="A store's folder or URL, or its workflow."
 RunId = Annotated[
     str | None, Option("--run", metavar="ID", help="A run's id or name; by default the latest.")
 ]
+By = Annotated[str | None, Option(metavar="COL", help="Break it down by a segment that the run stores.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
@@ -42,6 +43,9 @@ def _study(
     id: Annotated[str | None, _text("COL", "Names the rows.")] = None,
     drop: Annotated[list[str] | None, _text("COL", "Not a feature; may be repeated.")] = None,
     categorical: Annotated[list[str] | None, _text("COL", "Numbers that are codes; may be repeated.")] = None,
+    segments: Annotated[
+        list[str] | None, Option("--segment", metavar="COL", help="Breaks the report down; may be repeated.")
+    ] = None,
     positive: Annotated[str | None, _text("LABEL", "The class that scores are about.")] = None,
     task: Annotated[str | None, _text("KIND", "classification, regression or density.")] = None,
     models: Annotated[str | None, _text("NAME,...", "Presets; by default a quick set.")] = None,

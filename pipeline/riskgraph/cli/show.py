@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from riskgraph.cli.options import Json, RunId, Store
+from riskgraph.cli.options import By, Json, RunId, Store
 from riskgraph.cli.output import say, say_json
 from riskgraph.cli.stores import store_of
 
@@ -18,22 +18,38 @@ def command(
     loss: Annotated[
         str | None, Option(metavar="NAME", help="Score the same winners by another loss.")
     ] = None,
+    by: By = None,
     failures: Annotated[bool, Option("--failures", help="List the fits that failed.")] = False,
     fits: Annotated[bool, Option("--fits", help="Count each model's fits, and how they were made.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show a stored run."""
     from riskgraph.diagnostics.stored import diagnostics_made_with
+    from riskgraph.results.records import as_records
     from riskgraph.runs.run import contents_of
     from riskgraph.runs.run import open as open_store
+    from riskgraph.runs.segments import segment_text, segment_view
     from riskgraph.runs.summary import as_object, as_text, text_table, wrapped
 
     opened = open_store(store_of(store), run=run)
     contents, diagnostics = contents_of(opened), diagnostics_made_with(opened)
+    view = None if by is None else segment_view(contents, by, loss)
     if as_json:
-        say_json({**as_object(contents, loss), "diagnostics": [each._as_object() for each in diagnostics]})
+        segments = {}
+        if view is not None:
+            rows, notes = as_records(view.frame.reset_index()), view.frame.attrs["notes"]
+            segments["segments"] = {"by": by, "estimate": rows, "notes": notes, "verdict": view.finding}
+        say_json(
+            {
+                **as_object(contents, loss),
+                **segments,
+                "diagnostics": [each._as_object() for each in diagnostics],
+            }
+        )
         return
     say(as_text(contents, loss))
+    if view is not None:
+        say(f"\n{segment_text(view)}")
     for diagnostic in diagnostics:
         say(f"\n{diagnostic!r}")
     if fits:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from riskgraph.data.features import as_features, count_rows, take
 from riskgraph.data.frames import as_pandas, dimensions
+from riskgraph.data.segments import segment_frame
 from riskgraph.data.zones import Zone, zone_of
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.notices import Notice
@@ -40,6 +41,9 @@ class Data:
         By default it follows from the estimators, and then from the target.
     ids : array-like, optional
         A name for each row, kept with the predictions.
+    segments : frame, dict, array-like or column names, optional
+        Columns by which to break the results down, such as a region, or the names of such columns of `X`.
+        They are stored with the run for `Run.estimate(by=)` and the report, and change no fit or split.
 
     Examples
     --------
@@ -59,6 +63,7 @@ class Data:
         positive: Any = None,
         task: str | None = None,
         ids: Any = None,
+        segments: Any = None,
     ) -> None:
         self.X = as_features(X)
         rows = count_rows(self.X)
@@ -81,6 +86,7 @@ class Data:
         )
         self.weights = None if weights is None else _weights(_column("weights", weights, rows))
         self.ids = None if ids is None else _column("ids", ids, rows, complete=False).fillna("").to_numpy(str)
+        self.segments = None if segments is None else segment_frame(segments, self.X, rows)
         self.positive = positive
         self.task = task
         # `read` records here how the file was read, so that new rows can be read the same way.
@@ -92,13 +98,15 @@ class Data:
 
     def __repr__(self) -> str:
         columns = f" × {self.X.shape[1]} features" if dimensions(self.X) > 1 else ""
-        known = [name for name in ("y", "groups", "time", "weights") if getattr(self, name) is not None]
+        known = [
+            name for name in ("y", "groups", "time", "weights", "segments") if getattr(self, name) is not None
+        ]
         return f"<Data: {len(self):,} rows{columns}{'; with ' + ', '.join(known) if known else ''}>"
 
     def _take(self, rows: np.ndarray) -> "Data":
         """Some of the rows, with all that is known of the whole, such as its time zone."""
         subset = copy.copy(self)
-        for name in ("X", "y", "groups", "time", "weights", "ids"):
+        for name in ("X", "y", "groups", "time", "weights", "ids", "segments"):
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, take(values, rows))
         subset._notices = []

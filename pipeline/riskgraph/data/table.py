@@ -10,6 +10,7 @@ from riskgraph.data.data import Data
 from riskgraph.data.features import feature_schema, stack, take
 from riskgraph.data.frames import as_matrix
 from riskgraph.data.rows import Rows
+from riskgraph.data.segments import joined_segments
 from riskgraph.data.truth import Truth
 from riskgraph.data.zones import Zone
 from riskgraph.errors import InputError, nearest, refuse
@@ -20,7 +21,7 @@ class Table:
     """Every position inside a study is a position in this table; `order` maps it back to the data.
 
     The last `held_out` rows of the data came from a separate test set. Dates in `time` are in UTC, and
-    `zone` is the one that they were given in.
+    `zone` is the one that they were given in. `segments` are in the data's own order.
     """
 
     X: Any
@@ -34,6 +35,7 @@ class Table:
     group_names: np.ndarray | None = None
     zone: Zone = None
     positive_is_given: bool = False
+    segments: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.order)
@@ -89,6 +91,7 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         group_names=group_names,
         zone=data._zone,
         positive_is_given=data.positive is not None,
+        segments=data.segments,
     )
 
 
@@ -112,7 +115,12 @@ def _joined(data: Data, test_set: Data) -> Data:
     if test_set.positive is not None and str(test_set.positive) != str(positive):
         rule = f"that of the training data, {positive!r}"
         raise refuse("The positive class of Holdout's data", rule, test_set.positive, "Leave one out.")
-    joined = Data(stack(data.X, test_set.X), positive=positive, **parts)
+    joined = Data(
+        stack(data.X, test_set.X),
+        positive=positive,
+        segments=joined_segments(data.segments, test_set.segments, test_set.X),
+        **parts,
+    )
     joined._zone = data._zone
     return joined
 

@@ -14,12 +14,14 @@ from riskgraph.planning.plan import Plan
 from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.status import Status
 from riskgraph.results.scheme_writer import Columns, write_series
+from riskgraph.results.segments import write_segments
 from riskgraph.store.writer import RunWriter
 
 
 def record(writer: RunWriter, plan: Plan, ledger: Ledger, outcome: Outcome | None, keep: str) -> None:
     candidates = plan.study.candidates
     write_data(writer, plan.index)
+    write_segments(writer, plan.study.table.segments)
     write_candidates(writer, candidates, ledger)
     write_fits(writer, candidates, ledger)
     if outcome is None:

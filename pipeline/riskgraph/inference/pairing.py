@@ -1,5 +1,6 @@
 """Compares the models of two runs on the same rows and splits."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -78,7 +79,13 @@ def mismatch(a: RunContents, b: RunContents) -> str | None:
 
 
 def compare_with(
-    a: RunContents, b: RunContents, loss: Any, margin: float | None, method: str | None, level: float
+    a: RunContents,
+    b: RunContents,
+    loss: Any,
+    margin: float | None,
+    method: str | None,
+    level: float,
+    tabulate: Callable[..., pd.DataFrame] = comparisons,
 ) -> pd.DataFrame:
     """Models are paired by name, `(selected)` included, and one with no namesake with the other's winner.
 
@@ -110,7 +117,7 @@ def compare_with(
         pairs = list(product(range(count), range(count, count + len(second.names))))
     names = [*first.names, *(f"{name} ({_other_run_label(a, b)})" for name in second.names)]
     both = replace(scored, risks=np.hstack([scored.risks, other.risks]))
-    return comparisons(SideBySide(first, second, other, names), both, pairs, margin, method, level)
+    return tabulate(SideBySide(first, second, other, names), both, pairs, margin, method, level)
 
 
 def _other_run_label(a: RunContents, b: RunContents) -> str:

@@ -33,6 +33,7 @@ def read(
     id: str | int | None = None,
     drop: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
+    segments: str | int | Sequence[str | int] = (),
     positive: Any = None,
     task: str | None = None,
     header: bool | None = None,
@@ -68,6 +69,9 @@ def read(
         Columns to leave out.
     categorical : str, int or list of them
         Columns of numbers that are codes and not quantities.
+    segments : str, int or list of them
+        Columns by which to break the results down, which are stored with the run. They stay features, unless
+        they are dropped or have another role.
     positive : label, optional
         The class that scores such as F1 are about. By default it is the rarer of two.
     task : {"classification", "regression", "density"}, optional
@@ -107,11 +111,13 @@ def read(
     file = shown_name(path)
     options = FormatOptions(header, skip, separator, decimal, thousands, encoding, date_format, sheet)
     given = {"target": target, "group": group, "time": time, "weight": weight, "id": id}
-    cells = load_frame(path, options, max_gb, [*given.values(), *_several(drop), *_several(categorical)])
+    named = [*given.values(), *_several(drop), *_several(categorical), *_several(segments)]
+    cells = load_frame(path, options, max_gb, named)
     names, rows_read = list(cells.columns), len(cells)
     roles = {role: find_column(role, name, names, file) for role, name in given.items() if name is not None}
     dropped = [find_column("drop", name, names, file) for name in _several(drop)]
     codes = [find_column("categorical", name, names, file) for name in _several(categorical)]
+    divided_by = [find_column("segments", name, names, file) for name in _several(segments)]
 
     notices: list[Notice] = []
     if header is not False and names[0] == unnamed(0) and names[0] not in (*roles.values(), *dropped, *codes):
@@ -135,6 +141,11 @@ def read(
         )
     features = _features(cells, kinds, options)
     columns = _role_columns(cells, roles, options)
+    # Groups are names, however they are spelled.
+    segment_kinds = {
+        name: "categorical" if name in (*codes, roles.get("group")) else guess_kind(cells[name], date_format)
+        for name in divided_by
+    }
     data = Data(
         features,
         columns.get("target"),
@@ -142,6 +153,7 @@ def read(
         time=columns.get("time"),
         weights=columns.get("weight"),
         ids=columns.get("id"),
+        segments=_features(cells, segment_kinds, options),
         positive=positive,
         task=task,
     )

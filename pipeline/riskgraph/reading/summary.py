@@ -20,6 +20,8 @@ def describe_reading(data: Data) -> list[str]:
         for kind in ("numeric", "categorical", "date"):
             if names := [name for name in kinds if kinds[name] == kind]:
                 lines.append(f"{counted(len(names), f'{kind} column')}: {_joined(names)}")
+    if data.segments is not None:
+        lines.append(f"Segments: {_joined(list(data.segments))}")
     left_out = [_joined(origin["drop"])] if origin.get("drop") else []
     if rows := origin.get("rows_left_out"):
         left_out.append(f"{counted(rows, 'row')} with no target")

@@ -16,6 +16,7 @@ from riskgraph.report.methods import methods_of_ranking, methods_of_run
 from riskgraph.report.parts import PageSection, TableView, pictures, table
 from riskgraph.report.plots.intervals import draw_differences
 from riskgraph.report.plots.landscape import varied
+from riskgraph.report.segments import segment_sections
 from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
 from riskgraph.runs.frames import with_score
 from riskgraph.runs.ranking import Ranking, measure_words, rank_rows, tests_text, win_rows
@@ -46,6 +47,7 @@ def run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
             tables=tables,
         ),
         *differences,
+        *segment_sections(contents, loss),
         *_tuning(run, loss),
         *_predictions(run, loss),
         *interval_sections(contents),

@@ -23,7 +23,11 @@ def pair_rows(pairs: pd.DataFrame, facts: Facts, level: float) -> list[list[str]
     digits = digits_of(shown["difference"], (shown["high"] - shown["low"]) / 4)
     for pair in shown.itertuples():
         rows.append([pair.a, pair.b, digits.figure(pair.difference), digits.interval(pair.low, pair.high)])
-    return with_outcomes(rows, pairs)
+    rows = with_outcomes(rows, pairs)
+    if "segment" in pairs:
+        labels = [pairs.attrs["by"], *pairs["segment"]]
+        rows = [[label, *row] for label, row in zip(labels, rows, strict=True)]
+    return rows
 
 
 def pair_caption(run: RunContents, pairs: pd.DataFrame, facts: Facts, margin: float | None = None) -> str:
@@ -32,11 +36,14 @@ def pair_caption(run: RunContents, pairs: pd.DataFrame, facts: Facts, margin: fl
         f"Method: {', '.join(pairs['method'].unique())}."
     )
     if len(pairs) > 1:
-        caption += f" Adjusted p allows for all {len(pairs):,} pairs (Holm); the intervals do not."
+        tests = "pairs and segments" if "segment" in pairs else f"{len(pairs):,} pairs"
+        caption += f" Adjusted p allows for all {tests} (Holm); the intervals do not."
     return caption + ("" if margin is None else f" Equivalent means within {margin:g} of each other.")
 
 
 def pair_verdict(pairs: pd.DataFrame, level: float) -> str:
+    if "segment" in pairs:
+        return _verdict_by_segment(pairs, level)
     decided = pairs.dropna(subset="better")
     losers = decided["b"].where(decided["a"] == decided["better"], decided["a"])
     victors: dict[str, list[str]] = {}
@@ -58,6 +65,20 @@ def pair_verdict(pairs: pd.DataFrame, level: float) -> str:
             f"{_pairs(undecided)} cannot be told apart, which does not show that they are equal."
         )
     return " ".join(sentences)
+
+
+def _verdict_by_segment(pairs: pd.DataFrame, level: float) -> str:
+    name = pairs.attrs["by"]
+    findings: dict[str, list[str]] = {}
+    for label, own in pairs.dropna(subset="better").groupby("segment", sort=False):
+        findings.setdefault(pair_verdict(own.drop(columns="segment"), level), []).append(str(label))
+    sentences = [f"Where {name} is {in_words(labels)}, {finding}" for finding, labels in findings.items()]
+    gaps = [
+        f"The gap between {a} and {b} clearly differs from the rest where {name} is {in_words(list(labels))}."
+        for (a, b), labels in pairs[pairs["differs"]].groupby(["a", "b"], sort=False)["segment"]
+    ]
+    sentences = sentences or [f"No model is clearly better than another within any one segment of {name}."]
+    return " ".join(sentences + (gaps or ["No gap between two models clearly differs between the segments."]))
 
 
 def _pairs(count: int) -> str:

@@ -11,7 +11,7 @@ from riskgraph.results.scheme_results import Scored
 from riskgraph.runs.verdict import loss_words, rivals_of, table_leader
 
 
-def described(frame: pd.DataFrame, run: RunContents, facts: Facts, level: float) -> pd.DataFrame:
+def with_measure(frame: pd.DataFrame, run: RunContents, facts: Facts, level: float) -> pd.DataFrame:
     score = score_column(facts) if facts.flipped else None
     frame.attrs |= {"measure": loss_words(run, facts), "score": score, "level": float(level)}
     return frame

@@ -1,6 +1,7 @@
 """A finished study, read from its store."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,8 @@ from riskgraph.results.metadata import EVALUATION, Choice, metadata_of
 from riskgraph.results.predictions import prediction_table
 from riskgraph.results.summaries import find_one_run
 from riskgraph.runs.final_models import final_choice, load_final_model
-from riskgraph.runs.frames import described, with_score, with_ties
+from riskgraph.runs.frames import with_measure, with_score, with_ties
+from riskgraph.runs.segments import comparisons_by, estimates_by, warned
 from riskgraph.runs.summary import as_html, as_text
 from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import open_run
@@ -118,7 +120,9 @@ class Run:
         """The `code` and `message` of each warning about the method."""
         return pd.DataFrame(self._contents.metadata.notices, columns=["code", "message"])
 
-    def estimate(self, *, loss: Any = None, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
+    def estimate(
+        self, *, loss: Any = None, level: float = 0.95, method: str | None = None, by: Any = None
+    ) -> pd.DataFrame:
         """Say how good each model is, with a confidence interval.
 
         A hold-out gives the risk of the one fitted model. Other schemes give, roughly, the risk of the
@@ -132,16 +136,23 @@ class Run:
             The confidence level.
         method : str, optional
             How the interval is made. Each scheme has a default.
+        by : str or array-like, optional
+            A stored segment's name, or one value for each row, to get a row for each model and segment.
+            Numbers are cut at their quartiles, and segments of under 20 rows are merged, with a warning.
 
         Returns
         -------
         pandas.DataFrame
             For each model: `risk`, `se`, `low`, `high` and `method`. What cannot be estimated is NaN.
             A score is added in its own direction, as in `roc_auc`, `roc_auc_low` and `roc_auc_high`.
+            `by` adds the segment's `rows`, the risk of the `rest`, and whether it `differs` from that:
+            whether `p_rest`, which allows for the number of segments, is below 1 − `level`.
         """
+        if by is not None:
+            return warned(estimates_by(self._contents, by, loss, level, method))
         run, scored = self._contents, self._contents.estimate.score(loss)
         table = with_ties(estimates(run.estimate, scored, level, method), run, scored, level)
-        return described(table, run, scored.facts, level)
+        return with_measure(table, run, scored.facts, level)
 
     def compare(
         self,
@@ -151,6 +162,7 @@ class Run:
         margin: float | None = None,
         method: str | None = None,
         level: float = 0.95,
+        by: Any = None,
     ) -> pd.DataFrame:
         """Test whether the differences between models are real, by a paired test of each two.
 
@@ -168,6 +180,9 @@ class Run:
             The test. Each scheme has a default.
         level : float, default 0.95
             The confidence level.
+        by : str or array-like, optional
+            As in `estimate`, to test each pair within each `segment`. `p_adjusted` then allows for the
+            segments too, and `differs` says whether the pair's difference is unlike that in the `rest`.
 
         Returns
         -------
@@ -178,12 +193,13 @@ class Run:
             `roc_auc_low` and `roc_auc_high`.
         """
         run, scored = self._contents, self._contents.estimate.score(loss)
+        tabulate: Any = comparisons if by is None else partial(comparisons_by, by)
         if isinstance(against, Run):
-            table = compare_with(run, against._contents, loss, margin, method, level)
+            table = compare_with(run, against._contents, loss, margin, method, level, tabulate)
         else:
             pairs = choose_pairs(run.estimate.names, against)
-            table = comparisons(run.estimate, scored, pairs, margin, method, level)
-        return described(table, run, scored.facts, level)
+            table = tabulate(run.estimate, scored, pairs, margin, method, level)
+        return warned(with_measure(table, run, scored.facts, level))
 
     def select(self, *, rule: Any = "best", loss: Any = None) -> Choice:
         """Find the candidate that another rule or loss would choose. The run's `best` stays as it is.

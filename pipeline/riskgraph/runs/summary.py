@@ -12,6 +12,7 @@ from riskgraph.models.labels import SELECTED
 from riskgraph.results.contents import RunContents
 from riskgraph.results.records import as_records
 from riskgraph.results.scheme_results import Scored
+from riskgraph.results.segments import segment_names
 from riskgraph.results.summaries import described
 from riskgraph.runs.figures import digits_of
 from riskgraph.runs.verdict import estimate_digits, headline, loss_words, verdict, verdict_of_estimates
@@ -48,6 +49,8 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
         f"Run {described(metadata)}: {metadata.task}{target} on {metadata.rows:,} rows; {', '.join(schemes)}",
         f"{counted(len(run.labels), 'candidate')}, {counted(counts.fits, 'fit')} ({parts})",
     ]
+    if names := segment_names(run.stored):
+        heading.append(f"Segments, for the report and for estimate(by=) or show --by: {', '.join(names)}")
     scored, found, conclusion = _conclude(run, loss)
     tables = [_table(run, loss, scored, found, is_first=True)]
     tables += [_table(run, name, *_measure(run, name), is_first=False) for name in _further_losses(run, loss)]

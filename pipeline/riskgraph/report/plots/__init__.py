@@ -1,5 +1,6 @@
 """Plots of a stored run. Each draws on `ax`, or on a new figure, and returns the axes."""
 
+from riskgraph.report.plots.by_segment import segments
 from riskgraph.report.plots.classes import calibration, confusion
 from riskgraph.report.plots.costs import cost
 from riskgraph.report.plots.intervals import differences, risks
@@ -23,5 +24,6 @@ __all__ = [
     "residuals",
     "risks",
     "roc",
+    "segments",
     "splits",
 ]

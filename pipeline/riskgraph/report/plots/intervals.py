@@ -61,7 +61,7 @@ def risks(
     table = as_shown(table.loc[names], facts)
     baselines = contents.baselines
     colours = [GREEN if name == SELECTED else GREY if name in baselines else BLUE for name in names]
-    ax = _points(ax, [short(name) for name in names], table[["risk", "low", "high"]], colours)
+    ax = points(ax, [short(name) for name in names], table[["risk", "low", "high"]], colours)
     title = f"Estimates with {100 * level:g}% intervals" if table["low"].notna().any() else "Estimates"
     title += f" ({', '.join(table['method'].unique())}){_part('best', len(names), count)}"
     return describe(ax, title, measure(contents, facts))
@@ -127,7 +127,7 @@ def draw_differences(
         for a, b in zip(shown["a"], shown["b"], strict=True)
     ]
     colours = [GREY if pd.isna(better) else RED for better in shown["better"]]
-    ax = _points(ax, labels, shown[["difference", "low", "high"]], colours)
+    ax = points(ax, labels, shown[["difference", "low", "high"]], colours)
     ax.axvline(0, color="black", linewidth=0.8)
     if margin:
         ax.axvspan(-margin, margin, color=PALE, alpha=0.35, linewidth=0, zorder=0)
@@ -144,7 +144,7 @@ def _selection_risks(run: RunContents, loss: Any, ax: Axes | None) -> Axes:
     places = lowest(means, min(_MOST_ROWS, int(results["can_win"].sum())))
     table = pd.DataFrame({"risk": scored.facts.shown(means[places]), "low": np.nan, "high": np.nan})
     colours = [GREEN if place == run.best.candidate else BLUE for place in places]
-    ax = _points(ax, [short(label) for label in run.labels[places]], table, colours)
+    ax = points(ax, [short(label) for label in run.labels[places]], table, colours)
     title = f"In selection, where the winner (green) is flattered{_part('best', len(places), len(means))}"
     return describe(ax, title, measure(run, scored.facts))
 
@@ -153,7 +153,7 @@ def _part(which: str, shown: int, count: int) -> str:
     return f"; the {which} {shown} of {count:,}" if shown < count else ""
 
 
-def _points(ax: Axes | None, labels: list[str], table: pd.DataFrame, colours: list[str]) -> Axes:
+def points(ax: Axes | None, labels: list[str], table: pd.DataFrame, colours: list[str]) -> Axes:
     """`table` has a centre, a low and a high for each label."""
     row_height = 0.46 if any("\n" in label for label in labels) else 0.32
     ax = axes_for(ax, 1.2 + row_height * len(labels))

@@ -1,0 +1,229 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import signal, stats
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+
+import riskgraph as rg
+from riskgraph.data.segments import segment_column
+from riskgraph.inference.segmentation import segmentation
+from riskgraph.inference.segments import Segments
+from riskgraph.stats.paired import holm
+from riskgraph.stats.segments import p_against_the_rest
+
+approx = pytest.approx
+THIRDS = np.array(["x", "y", "z"])[np.arange(120) % 3]
+HALVES = np.array(["x", "y"])[np.arange(200) % 2]
+
+
+def test_on_a_holdout_a_segment_gets_students_interval_and_the_paired_t(replay, quantities):
+    run = replay(*quantities, estimate=rg.Holdout(0.75))
+    ((_, test),), (columns, y) = run.splits(), quantities
+    squares, is_in = np.square(columns[test] - y[test, None]), THIRDS[test] == "y"
+    own = squares[is_in, 0]
+    row = run.estimate(by=THIRDS).loc[("a", "y")]
+    assert (row["rows"], row["method"], row["rest"]) == (len(own), "t", approx(squares[~is_in, 0].mean()))
+    limits = stats.t.interval(0.95, len(own) - 1, own.mean(), stats.sem(own))
+    assert row[["risk", "low", "high"]].tolist() == approx([own.mean(), *limits])
+    pairs = run.compare(by=THIRDS, margin=0.1)
+    assert pairs["segment"].tolist() == ["x", "y", "z"]
+    assert pairs["p"][1] == approx(stats.ttest_rel(*squares[is_in].T).pvalue)
+    assert pairs["p_adjusted"].tolist() == approx(holm(pairs["p"]))
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        rg.KFold(4, repeats=2),
+        rg.LeaveOneOut(),
+        rg.Sequential(5),
+        rg.Bates(3, repeats=2),
+        rg.ConservativeZ(8, halvings=2),
+        rg.Bootstrap(4, rg.KFold(2)),
+    ],
+    ids=repr,
+)
+def test_a_segments_risk_is_the_weighted_mean_of_its_tested_rows(replay, quantities, scheme):
+    weights, by = np.arange(120) % 7 / 2 + isinstance(scheme, rg.LeaveOneOut), HALVES[:120]
+    run = replay(*quantities, weights=weights, estimate=scheme, loss="absolute")
+    rows = run.predictions().query("model == 'b' and row % 2 == 1")
+    expected = np.average(rows["loss"], weights=weights[rows["row"]])
+    row = run.estimate(by=by).loc[("b", "y")]
+    # Each bootstrap replicate counts equally, whatever its weight.
+    assert row["risk"] == approx(expected, rel=0.05 if isinstance(scheme, rg.Bootstrap) else 1e-9)
+    assert row["low"] < row["risk"] < row["high"]
+    assert row["rows"] == rows["row"][weights[rows["row"]] > 0].nunique()
+    assert run.compare(by=by)["p_rest"].between(0, 1).all()
+
+
+def test_one_segment_of_all_rows_has_the_runs_own_interval(replay, classes):
+    run = replay(*classes, estimate=rg.KFold(5, repeats=2))
+    with pytest.warns(UserWarning, match="leaves one segment"):
+        table = run.estimate(by=["all"] * 200)
+    figures = ["risk", "se", "low", "high"]
+    np.testing.assert_allclose(table[figures], run.estimate()[figures])
+
+
+def test_scores_are_scikit_learns_and_rankings_are_never_pooled(replay, classes, quantities):
+    run, (columns, y) = replay(*classes, estimate=rg.KFold(4), loss="roc_auc"), classes
+    tests = [test[HALVES[test] == "x"] for _, test in run.splits()]
+    areas = [roc_auc_score(y[test], columns[test, 0]) for test in tests]
+    row = run.estimate(by=HALVES).loc[("a", "x")]
+    assert row["roc_auc"] == approx(np.average(areas, weights=list(map(len, tests))))
+    row = run.estimate(by=HALVES, loss="f1").loc[("a", "x")]
+    assert [row["f1"], row["f1_rest"]] == approx([f1_score(y[k::2], columns[k::2, 0] > 0) for k in (0, 1)])
+    assert row["f1_low"] < row["f1"] < row["f1_high"]
+    row = replay(*quantities, estimate=rg.KFold(4), loss="rmse").estimate(by=THIRDS).loc[("a", "x")]
+    assert row["risk"] == approx(np.sqrt(np.mean((quantities[0][::3, 0] - quantities[1][::3]) ** 2)))
+
+
+def test_two_runs_are_compared_by_segment(replay, quantities):
+    columns, y = quantities
+    a, b, both = (replay(each, y, estimate=rg.KFold(4)) for each in (columns[:, :1], columns[:, 1:], columns))
+    figures = ["difference", "low", "p", "p_rest"]
+    np.testing.assert_allclose(a.compare(against=b, by=THIRDS)[figures], both.compare(by=THIRDS)[figures])
+
+
+def test_what_cannot_be_judged_is_said_and_has_no_interval(replay, classes):
+    run = replay(*classes, estimate=rg.KFold(4), groups=np.arange(200) // 10)
+    with pytest.warns(UserWarning, match="is 'few': that takes 5 groups"):
+        table = run.estimate(by=np.where(np.arange(200) < 30, "few", "many")).loc["a"]
+    assert table[["risk", "low", "p_rest"]].isna().to_numpy().tolist() == [[False, True, True], [False] * 3]
+    with pytest.warns(UserWarning, match="'roc_auc' is undefined"):
+        assert run.estimate(by=classes[1], loss="roc_auc")["risk"].isna().all()
+    with pytest.warns(UserWarning, match="is '1': that takes 20 tested rows"):
+        assert run.compare(by=(np.arange(200) % 20 == 0) * 1)["p"].isna().tolist() == [False, True]
+
+
+def test_a_failed_model_has_no_risk_and_out_of_bag_no_interval(evaluate, replayer, classes):
+    models = {"good": replayer(True)(), "broken": KNeighborsClassifier(-1)}
+    for scheme, has_interval in ((rg.KFold(3), True), (rg.Bootstrap(5), False)):
+        table = evaluate(rg.Data(*classes), models, estimate=scheme).estimate(by=HALVES)
+        assert (
+            table["risk"].notna().tolist() == table["p_rest"].notna().tolist() == [True, True, False, False]
+        )
+        assert table.loc["good", "low"].notna().tolist() == [has_interval] * 2
+
+
+def divided(values):
+    found = segmentation(segment_column("by", values, len(values)), "v")
+    return dict(zip(found.labels, np.bincount(found.codes).tolist(), strict=True)), found.merged
+
+
+def test_numbers_are_cut_and_small_segments_merged():
+    quartiles = {"0 to 24": 25, "25 to 49": 25, "50 to 74": 25, "75 to 99": 25}
+    assert divided([*range(100), np.nan]) == (quartiles | {"(missing)": 1}, "")
+    assert divided([0.0] * 900 + list(range(1, 101)))[0] == {"0": 900, "1 to 100": 100}
+    assert divided([0] * 30 + [1] * 25 + [2] * 15 + [3] * 6)[0] == {"0": 30, "1": 25, "2 to 3": 21}
+    assert "2024-01-01 to 2024-01-20" in divided(pd.date_range("2024-01-01", periods=80, tz="Asia/Tokyo"))[0]
+    sizes, words = divided(["b"] * 20 + ["a"] * 30 + ["c"] * 19 + [None] * 2)
+    assert sizes == {"a": 30, "b": 20, "(other)": 21}
+    assert words.endswith("merged into (other): 'c', '(missing)'.")
+    assert list(divided(pd.Categorical(["jan", "feb"] * 20, ["jan", "feb", "mar"]))[0]) == ["jan", "feb"]
+    assert len(divided((np.arange(2400) % 120).astype(str))[0]) == 101
+
+
+@pytest.mark.parametrize(
+    ("by", "words"),
+    [
+        ("job", "this run stores none"),
+        ([1, 2], r"must be \(120,\)"),
+        (np.zeros((120, 2)), "shape"),
+        (0.5, "one value a row"),
+    ],
+)
+def test_refusals(replay, quantities, by, words):
+    with pytest.raises(rg.InputError, match=words):
+        replay(*quantities, estimate=rg.KFold(2)).estimate(by=by)
+
+
+def test_the_jackknife_of_two_means_is_students_test():
+    values = np.random.default_rng(0).normal(size=30)
+    sides = np.array([values, values[::-1] + 0.5])  # equal variances, so that no floor applies
+    weights = np.kron(np.eye(2), np.ones(30))
+    without = sides.mean(axis=1)[:, None] + weights * (sides.mean(axis=1)[:, None] - sides.ravel()) / 29
+    p = p_against_the_rest(sides.mean(axis=1), without, weights, np.array([30, 30]))
+    assert p.tolist() == approx([stats.ttest_ind(*sides).pvalue] * 2)
+
+
+# In these simulations each of a run's models has errors of its own, and so is one trial.
+ROWS = 600
+SHARES = [0.2, 0.07, 0.3, 0.43]
+
+
+def simulated(design, trials, worse, random):
+    """Errors shaped (row, trial), which are `worse` times as large in segment 0, and the study's options."""
+    errors, by = random.normal(size=(ROWS, trials)), random.choice(4, ROWS, p=SHARES)
+    options = {"estimate": rg.Holdout(0.8) if design == "holdout" else rg.KFold(5)}
+    if design == "repeats":
+        options = {"estimate": rg.KFold(5, repeats=3), "weights": random.exponential(size=ROWS)}
+    elif design == "groups":
+        groups = options["groups"] = np.arange(ROWS) // 10
+        errors, by = random.normal(size=(60, trials))[groups] + errors / 2, groups % 4
+    elif design == "time":
+        errors, by = (
+            signal.lfilter([1], [1, -0.8], errors, axis=0),
+            np.maximum((np.arange(ROWS) // 30 + 6) % 12 - 1, 0),
+        )
+        options = {"estimate": rg.Sequential(5), "time": np.arange(ROWS)}
+    return errors * np.where(by[:, None] == 0, worse, 1), by, options
+
+
+@pytest.fixture
+def shares_flagged(evaluate, replayer):
+    def shares(columns, y, by, trials, estimate, loss, **known):
+        """Of the first `trials` models, those with any flag; of the others, those that flag segment 0."""
+        model, count = replayer(y.dtype.kind != "f"), columns.shape[1]
+        models = {f"m{trial}": model(trial) for trial in range(count)}
+        results = evaluate(
+            rg.Data(columns, y, **known), models, estimate=estimate, loss=loss
+        )._contents.estimate
+        segments = Segments(results, results.score(), by)
+        rest, p = segments.against_the_rest(np.arange(count)[:, None])
+        assert not np.isnan(p).any()
+        is_found = (p[:, 0] < 0.05) & (segments.risks[0] > rest[:, 0])
+        return (p[:trials] < 0.05).any(axis=1).mean(), is_found[trials:].mean()
+
+    return shares
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("design", ["holdout", "repeats", "groups", "time"])
+def test_a_segment_like_the_rest_is_rarely_flagged_and_a_worse_one_is_found(shares_flagged, design):
+    random = np.random.default_rng(0)
+    errors, by, options = simulated(design, 240, np.where(np.arange(240) < 200, 1, 4), random)
+    y = random.normal(size=ROWS) / 1e3
+    false_alarms, found = shares_flagged(errors, y, by, 200, loss="absolute", **options)
+    print(design, false_alarms, found)
+    assert false_alarms <= 0.07
+    assert found >= 0.75
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("loss", "design"), [("roc_auc", "holdout"), ("f1", "repeats"), ("roc_auc", "groups"), ("f1", "time")]
+)
+def test_so_it_is_by_a_score(shares_flagged, loss, design):
+    random = np.random.default_rng(1)
+    errors, by, options = simulated(design, 80, 1, random)
+    y = (random.random(ROWS) < 0.4).astype(int)
+    # In the last trials, segment 0 is ranked the wrong way round.
+    signs = np.where((by == 0)[:, None] & (np.arange(80) >= 60), -0.5, 1)
+    columns = (2 * y[:, None] - 1) * signs + errors / errors.std()
+    false_alarms, found = shares_flagged(columns, y, by, 60, loss=loss, **options)
+    print(loss, design, false_alarms, found)
+    assert false_alarms <= 0.07
+    assert found >= 0.75
+
+
+@pytest.mark.slow
+def test_nor_does_an_unstable_learner_that_sees_the_segment_raise_false_alarms(evaluate):
+    random, flagged = np.random.default_rng(2), []
+    for _ in range(45):
+        by = random.choice(4, 300)
+        data = rg.Data(np.column_stack([10 * by, random.normal(size=300)]), random.choice(2, 300))
+        run = evaluate(data, KNeighborsClassifier(1), estimate=rg.KFold(5))
+        flagged.append(run.estimate(by=by)["differs"].any())
+    print("1nn", np.mean(flagged))
+    assert np.mean(flagged) <= 0.07
