@@ -22,10 +22,11 @@ from riskgraph.driver.procedure import Procedure
 from riskgraph.engine.cluster import ThisProcess
 
 def evaluate(store):
-    stages = rg.Stages(LGBMRegressor(learning_rate=0.3, min_child_samples=5, subsample_freq=1), 60, patience=3)
+    lgbm = LGBMRegressor(learning_rate=0.3, min_child_samples=5, subsample_freq=1)
+    stages, data = rg.Stages(lgbm, 60, patience=3), rg.problems.Friedman(noise=3).sample(120)
     tune = rg.Tune(stages, {"num_leaves": randint(2, 9), "subsample": uniform(0.5, 0.5)}, n=15)
     schemes = {"select": rg.Halving(rg.SameFolds()), "estimate": rg.KFold(3)}
-    return rg.evaluate(rg.problems.Friedman(noise=3).sample(120), tune, **schemes, store=store, client=ThisProcess())
+    return rg.evaluate(data, tune, **schemes, store=store, client=ThisProcess())
 
 if sys.argv[1] == "killed":
     enter = Procedure.enter

@@ -28,6 +28,8 @@ WEIGHTS = RANDOM.uniform(0.5, 2, 240)
 FRAME = pd.DataFrame(X).add_prefix("x").mask(RANDOM.random(X.shape) < [0.1, 0, 0, 0])
 FRAME.loc[230:, "x1"] = np.nan
 FRAME["kind"] = pd.Categorical(np.where(np.arange(240) > 220, "new", np.where(VALUES > 0.5, "a", "b")))
+FRAME["size"] = pd.cut(X[:, 2], [-9, -1, 0, 1, 9], labels=["s", "m", "l", "xl"])
+FRAME["count"] = np.digitize(X[:, 1], [-1, 0, 1]).astype("int8")
 SPLITS = [(np.arange(160), np.arange(160, 240)), (np.arange(80, 220), np.arange(80))]
 RANDOMLY = {"subsample": 0.7, "subsample_freq": 1, "colsample_bytree": 0.6, "random_state": 0, "verbose": -1}
 
@@ -126,3 +128,14 @@ def test_a_training_that_raises_gives_way_to_plain_fits(client, monkeypatch):
     broken = run()
     np.testing.assert_allclose(broken.selection_risk, sound.selection_risk, rtol=1e-7)
     assert "path_failed" in broken.notices["code"].tolist()
+
+
+def test_lightgbm_takes_its_categories_as_a_fit_argument_in_one_pass(client):
+    stages = rg.Stages(LGBMRegressor(**RANDOMLY, min_data_per_group=5, cat_smooth=1), 4, every=2, patience=4)
+    options = {"fit_params": {"m": {"categorical_feature": ["count", "kind"]}}, "select": SPLITS[:1]}
+    shared, plain = (
+        rg.evaluate(rg.Data(FRAME, VALUES), {"m": stages}, **options, share=share, client=client)
+        for share in (True, False)
+    )
+    np.testing.assert_allclose(shared.selection_risk, plain.selection_risk, rtol=1e-7)
+    assert shared.fits["by_path"].any()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
@@ -32,6 +33,8 @@ class LightGBMTraining(Training):
             return False
         if start.arguments.keys() - {"sample_weight", "categorical_feature"} or start.needs == "decision":
             return False
+        if isinstance(start.X, pd.DataFrame) and not all(map(_is_numeric, start.X.dtypes)):
+            return False
         if not is_classifier(estimator):
             return estimator.class_weight is None
         classes = len(np.unique(start.y))
@@ -42,6 +45,7 @@ class LightGBMTraining(Training):
 
         super().__init__(start)
         self._classes = np.unique(start.y) if is_classifier(start.estimator) else None
+        self._X, *self._test_rows = start.once("rows", lambda: _as_rows(start.X, start.tests), self.size)
         params = self._params()
         binning = repr([start.estimator.class_weight, _of_binning(params)])
         train, self._tests = start.once(binning, lambda: self._binned(params), self.size // 4)
@@ -70,7 +74,7 @@ class LightGBMTraining(Training):
 
     def answers_at(self, step: int) -> list[Answers]:
         trees, by_test = self._trees_after_round[step - 1], []
-        for test in map(_as_rows, self.start.tests):
+        for test in self._test_rows:
             answers = self._answers(self._booster.predict(test, num_iteration=trees, num_threads=1))
             if hasattr(self.start.estimator, "decision_function"):  # older releases have none
                 scores = self._booster.predict(test, num_iteration=trees, num_threads=1, raw_score=True)
@@ -103,11 +107,17 @@ class LightGBMTraining(Training):
             by_class = compute_sample_weight(start.estimator.class_weight, start.y)
             weights = by_class if weights is None else weights * by_class
         labels = start.y if self._classes is None else np.searchsorted(self._classes, start.y)
-        categories = start.arguments.get("categorical_feature", "auto")
-        train = lightgbm.Dataset(
-            _as_rows(start.X), labels, weight=weights, categorical_feature=categories, params=params
-        ).construct()
-        return train, [train.create_valid(_as_rows(test), params=params).construct() for test in start.tests]
+        columns: dict[str, Any] = {"categorical_feature": "auto"}
+        if isinstance(start.X, pd.DataFrame):
+            unordered = [
+                n for n, kind in enumerate(start.X.dtypes) if getattr(kind, "ordered", None) is False
+            ]
+            columns = {"categorical_feature": unordered, "feature_name": list(map(str, start.X.columns))}
+        if not isinstance(given := start.arguments.get("categorical_feature", "auto"), str):
+            places = {name: place for place, name in enumerate(columns.get("feature_name", ()))}
+            columns["categorical_feature"] = [places.get(each, each) for each in given]
+        train = lightgbm.Dataset(self._X, labels, weight=weights, params=params, **columns).construct()
+        return train, [train.create_valid(test, params=params).construct() for test in self._test_rows]
 
 
 def _of_binning(params: dict[str, Any]) -> list[tuple[str, Any]]:
@@ -116,5 +126,26 @@ def _of_binning(params: dict[str, Any]) -> list[tuple[str, Any]]:
     return sorted((name, value) for name, value in params.items() if name not in ignored)
 
 
-def _as_rows(X: Any) -> Any:
-    return X if is_frame(X) else check_array(X, accept_sparse=True, ensure_all_finite=False)
+def _as_rows(X: Any, tests: list[Any]) -> list[Any]:
+    """The training rows and then each test set, as LightGBM would convert them at every fit."""
+    if not is_frame(X):
+        return [check_array(each, accept_sparse=True, ensure_all_finite=False) for each in (X, *tests)]
+    if not isinstance(X, pd.DataFrame):
+        return [X, *tests]
+
+    def numbers(column: pd.Series, kind: Any) -> np.ndarray:
+        if not isinstance(kind, pd.CategoricalDtype):
+            return column.to_numpy(float, na_value=np.nan)
+        codes = column.cat.set_categories(kind.categories).cat.codes.to_numpy()
+        return np.where(codes < 0, np.nan, codes)
+
+    return [
+        np.column_stack(
+            [numbers(column, kind) for (_, column), kind in zip(each.items(), X.dtypes, strict=True)]
+        )
+        for each in (X, *tests)
+    ]
+
+
+def _is_numeric(kind: Any) -> bool:
+    return isinstance(kind, pd.CategoricalDtype) or issubclass(kind.type, np.integer | np.bool_ | np.floating)
