@@ -5,6 +5,7 @@ and writes its store. The contestants take turns, and each time is the median of
 """
 
 import argparse
+import importlib
 import os
 import subprocess
 import sys
@@ -202,11 +203,18 @@ def heat(name, work, client, options):
     return seconds
 
 
+def warm_up(estimator, rows):
+    clone(estimator).fit(*rows).predict(rows[0])
+
+
 def compare(name, work, client, options):
     first_two = {key: list(values)[:2] for key, values in work.grid.items()}
     small = Workload("", tuple(part[:200] for part in work.rows), work.estimator, first_two, nested=False)
     for make_search in contestants("", small, client, None, options).values():
         with_search(make_search, small)
+    # So small a study may reach only one worker, and reads back none of what it stores.
+    client.run(warm_up, work.estimator, small.rows)
+    importlib.import_module("riskgraph.store.zarr_reader")
     with tempfile.TemporaryDirectory() as store:
         with_riskgraph(small, client, store)
     heats = [heat(name, work, client, options) for _ in range(options.heats)]

@@ -89,6 +89,18 @@ def test_a_tied_vote_is_asked_for():
     assert "predict" in calls_made(neighbors.KNeighborsClassifier(2), make_problem(classes=2))
 
 
+@pytest.mark.parametrize("kind", ["RandomForestClassifier", "RandomForestRegressor", "ExtraTreesRegressor"])
+def test_a_forest_answers_with_its_own_bits(kind):
+    problem = make_problem(classes=3)
+    problem.X[::7, 0] = problem.tests[0][::5, 0] = np.nan
+    forest = getattr(ensemble, kind)(7, min_samples_leaf=3).fit(problem.X, problem.y)
+    methods = [name for name in METHODS if hasattr(forest, name)]
+    for name, answer in ask(forest, methods, problem.tests[0]).items():
+        np.testing.assert_array_equal(answer, getattr(forest, name)(problem.tests[0]), strict=True)
+    with pytest.raises(ValueError, match="infinity"):
+        ask(forest, methods, np.full_like(problem.tests[0], np.inf))
+
+
 def test_a_fit_on_one_class_is_asked_for_its_labels():
     problem = make_problem(classes=2)
     problem.y[:] = 4

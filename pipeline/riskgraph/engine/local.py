@@ -21,13 +21,21 @@ from riskgraph.errors import RunError
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+# These feed only the dashboard, which is off. At Dask's own rates they take a fifteenth of two cores.
+_FEWER_TIMERS = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.cycle": "10s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.worker.profile.enabled": False,
+}
 _WORKER_SETTINGS = {
+    **_FEWER_TIMERS,
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.target": False,
-    "distributed.worker.profile.enabled": False,
 }
 _SCHEDULER_SETTINGS = {
+    **_FEWER_TIMERS,
     "distributed.scheduler.active-memory-manager.start": False,
     # A long fit that holds the interpreter's lock also stops its worker's heartbeat.
     "distributed.scheduler.worker-ttl": None,
@@ -45,7 +53,7 @@ class _QuietNanny(Nanny):
     _changes = ExitStack()
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        with _untrimmed():
+        with _untrimmed(), dask.config.set(_FEWER_TIMERS):
             super().__init__(*arguments, **options)
 
     async def instantiate(self) -> Any:

@@ -1,5 +1,6 @@
 """Loaded by each worker of a local cluster as it starts."""
 
+import gc
 import importlib
 import os
 import signal
@@ -18,7 +19,11 @@ def dask_setup(worker: Any) -> None:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A worker joins only when it is ready to fit.
+    gc.disable()
     importlib.import_module("riskgraph.engine.on_dask.on_worker")
+    # The libraries stay for good, so the collector need never look through them.
+    gc.freeze()
+    gc.enable()
 
 
 def dask_teardown(worker: Any) -> None:

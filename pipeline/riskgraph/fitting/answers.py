@@ -40,7 +40,7 @@ class AnswerReader:
         if self._truth.classes is None:
             values = values.astype(float)
             # A density may be zero, and its logarithm minus infinity.
-            if not (np.isfinite(values) | ((values < 0) & (method == "score_samples"))).all():
+            if not (values < np.inf if method == "score_samples" else np.isfinite(values)).all():
                 raise ValueError(f"{method} returned NaN or infinity")
             return Outputs(values[None])
         codes = self._columns[values.astype(int)] if self._coded else self._codes(values)

@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from riskgraph.data.features import copied
 from riskgraph.fitting.paths.eligibility import is_exactly, is_one_of
+from riskgraph.fitting.paths.forest import FORESTS, mean_of_trees
 from riskgraph.fitting.paths.labels import logistic_probabilities, winning_labels, winning_margins
 
 # Their `predict` takes the first of the largest numbers that `predict_proba` gives.
@@ -46,15 +48,21 @@ def ask(fitted: Any, methods: Sequence[str], test: Any) -> dict[str, Any]:
     answers: dict[str, Any] = {}
     source, margin = _source_of_labels(last)
     if source is not None and source in methods:
-        scores = answers[source] = getattr(fitted, source)(copied(test))
+        scores = answers[source] = _call(fitted, source, test)
         if _are_class_scores(scores, source, len(last.classes_)):
             if not margin or (winning_margins(scores) > margin).all():
                 answers["predict"] = winning_labels(last.classes_, scores)
             if _decides_by_log_odds(last):
                 answers["predict_proba"] = logistic_probabilities(scores)
-    return {
-        name: answers[name] if name in answers else getattr(fitted, name)(copied(test)) for name in methods
-    }
+    return {name: answers[name] if name in answers else _call(fitted, name, test) for name in methods}
+
+
+def _call(fitted: Any, method: str, test: Any) -> Any:
+    is_forest = is_exactly(fitted, "sklearn.ensemble", *FORESTS)
+    is_serial = is_forest and fitted.n_jobs in (None, 1) and fitted.n_outputs_ == 1 and not fitted.verbose
+    if is_serial and method == ("predict_proba" if is_classifier(fitted) else "predict"):
+        return mean_of_trees(fitted, copied(test))
+    return getattr(fitted, method)(copied(test))
 
 
 def _source_of_labels(last: Any) -> tuple[str | None, float]:

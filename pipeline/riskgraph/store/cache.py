@@ -14,7 +14,7 @@ from riskgraph.store.location import STAMP_PATTERN, StoreLocation
 SEGMENT_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.(parquet|model)"
 FOLDER = "cache/1"
 _FLUSH_SECONDS = 2.0
-_SEGMENT_BYTES = 32 * 2**20
+_FIRST_BYTES, _SEGMENT_BYTES = 4 * 2**20, 32 * 2**20
 _FEW_SEGMENTS = 8
 # Parquet would copy a model several times, so a large one is a file of its own, which its entry names.
 _LARGE_MODEL, _MODEL_FILE = 2**20, b"model file"
@@ -40,7 +40,7 @@ class FitCache:
         segments, indexes = ([name for name in names if name.endswith(end)] for end in (".parquet", ".index"))
         self._index = CacheIndex(location, FOLDER, segments, indexes) if segments else None
         self._waiting: list[CacheEntry] = []
-        self._waiting_bytes = 0
+        self._waiting_bytes = self._written_bytes = 0
         self._flushed = time.monotonic()
         self._written: dict[str, int] = {}
         self.used: set[str] = set()
@@ -65,7 +65,9 @@ class FitCache:
         self._waiting_bytes += len(entry.packed)
 
     def flush(self, now: bool = False) -> None:
-        is_due = time.monotonic() - self._flushed > _FLUSH_SECONDS or self._waiting_bytes > _SEGMENT_BYTES
+        # The first segments are small, so that a short run does not leave all its writing to the end.
+        is_full = self._waiting_bytes > min(_SEGMENT_BYTES, max(_FIRST_BYTES, self._written_bytes))
+        is_due = is_full or time.monotonic() - self._flushed > _FLUSH_SECONDS
         if self._waiting and (now or is_due):
             self._write(
                 pa.table(dict(zip(_SCHEMA.names, zip(*self._waiting, strict=True), strict=True)), _SCHEMA)
@@ -98,6 +100,7 @@ class FitCache:
         content = sink.getvalue().to_pybytes()
         name = write_checked(self._location, FOLDER, content, "parquet")
         self._written[name] = len(content)
+        self._written_bytes += len(content)
         self.used.add(name)
 
     def _read(self, name: str) -> pa.Table | None:

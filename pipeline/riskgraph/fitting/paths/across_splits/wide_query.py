@@ -10,6 +10,7 @@ from sklearn.base import clone, is_classifier
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
 from riskgraph.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo
+from riskgraph.fitting.paths.across_splits.euclidean_search import EuclideanSearch
 from riskgraph.fitting.paths.across_splits.overview import PlanOverview, as_doubles
 from riskgraph.fitting.paths.eligibility import is_count
 from riskgraph.fitting.paths.labels import winning_margins
@@ -67,9 +68,12 @@ class WideQueryPath(CrossSplitPath):
         self._uses_tree = uses_tree(family.estimator, self._X.shape, 1)
         self._estimator = family.estimator.set_params(n_neighbors=1)
         clone(self._estimator).fit(table.X, table.y)  # for what it raises about names and labels
-        self._search = clone(self._estimator).fit(self._X, table.truth.values)
+        self._search = search = clone(self._estimator).fit(self._X, table.truth.values)
         shape = len(table), _width(family, len(table), overview.training_sizes)
         self._distances, self._neighbours = np.empty(shape), np.empty(shape, dtype=np.intp)
+        self._nearest_in_table = lambda rows: search.kneighbors(rows, shape[1])
+        if not self._uses_tree and search.effective_metric_ == "euclidean" and EuclideanSearch.suits(self._X):
+            self._nearest_in_table = EuclideanSearch(self._X, shape[1]).nearest
         self._is_queried = np.zeros(len(table), dtype=bool)
         self._querying = threading.Lock()
 
@@ -149,8 +153,7 @@ class WideQueryPath(CrossSplitPath):
                 around = missing[0] // MIN_QUERY_ROWS * MIN_QUERY_ROWS + np.arange(MIN_QUERY_ROWS)
                 around = around[around < len(self._X)]
                 missing = np.union1d(missing, around[~self._is_queried[around]])
-            found = self._search.kneighbors(self._X[missing], self._distances.shape[1])
-            self._distances[missing], self._neighbours[missing] = found
+            self._distances[missing], self._neighbours[missing] = self._nearest_in_table(self._X[missing])
             self._is_queried[missing] = True
 
     def _settled(
