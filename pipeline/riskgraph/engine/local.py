@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
-from typing import Any
+from typing import Any, ClassVar
 
 import dask
 from dask.system import CPU_COUNT
@@ -50,6 +50,8 @@ class _QuietNanny(Nanny):
     """It changes the calling process only for the moment in which it spawns its worker, now or later."""
 
     spawning = 0
+    # A cluster lists a nanny only once its worker is ready.
+    spawned: ClassVar[list[Nanny]] = []
     _changes = ExitStack()
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -64,6 +66,7 @@ class _QuietNanny(Nanny):
             starting = asyncio.ensure_future(super().instantiate())
             while not (starting.done() or self.pid):
                 await asyncio.sleep(0.005)
+            _QuietNanny.spawned = [*(each for each in self.spawned if each.pid and each is not self), self]
         finally:
             _QuietNanny.spawning -= 1
             if not _QuietNanny.spawning:
@@ -96,9 +99,9 @@ def grow(client: Client, workers: int) -> None:
     workers = max(1, min(CPU_COUNT, workers), len(cluster.worker_spec))
     if len(cluster.workers) < workers:
         cluster.scale(workers)
-        deadline = time.monotonic() + _SPAWN_SECONDS
+        address, deadline = cluster.scheduler_address, time.monotonic() + _SPAWN_SECONDS
         while time.monotonic() < deadline:
-            spawned = sum(bool(nanny.pid) for nanny in list(cluster.workers.values()))
+            spawned = sum(bool(each.pid) for each in _QuietNanny.spawned if each.scheduler_addr == address)
             if spawned >= workers and not _QuietNanny.spawning:
                 return
             time.sleep(0.005)

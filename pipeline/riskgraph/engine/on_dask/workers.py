@@ -18,6 +18,8 @@ _REFRESH = 0.5
 _STUCK = 5.0
 # Work begins without the workers' versions if they take longer than this. Each task checks them too.
 _CHECK_SECONDS = 15.0
+# The local cluster's workers start together, and each should get the data. One that is later fetches it.
+_JOIN_SECONDS = 10.0
 # For each client, the libraries that each of its workers was found to have, so that it is asked only once.
 _found_alike: weakref.WeakKeyDictionary[Client, dict[str, dict[str, str]]] = weakref.WeakKeyDictionary()
 
@@ -41,7 +43,8 @@ class Workers:
         self._has_begun = False
         self._active: dict[str, float] = {}
         self._refreshed = 0.0
-        self._last_usable = self._created = time.monotonic()
+        self._created = time.monotonic()
+        self._unusable_since: float | None = None
 
     @property
     def allowed(self) -> list[str] | None:
@@ -59,7 +62,10 @@ class Workers:
         interval = max(_REFRESH, len(self._present) / 200)
         if not now and self.threads and time.monotonic() - self._refreshed < interval:
             return set()
-        before, self._present = self._present, self._link.workers()
+        present = self._link.workers()
+        if self._are_joining(len(present)):
+            return set()
+        before, self._present = self._present, present
         self._check_versions()
         moment = self._refreshed = time.monotonic()
         takes_unchecked = not self._is_wary and (self.threads or moment - self._created > _CHECK_SECONDS)
@@ -75,11 +81,20 @@ class Workers:
         self.stuck = {address for address, active in self._active.items() if moment - active > _STUCK}
         self.threads = {a: each["nthreads"] for a, each in trusted.items() if each["status"] == "running"}
         if len(self.stuck) < len(trusted):
-            self._last_usable = moment
+            self._unusable_since = None
             self._has_begun |= any(map(self._is_alike, trusted))
-        elif moment - self._last_usable > self._wait:
+        elif self._unusable_since is None:
+            # Only from now, since an adaptive cluster may have shrunk while the driver was busy.
+            self._unusable_since = moment
+        elif moment - self._unusable_since > self._wait:
             raise self._none_usable()
         return before.keys() - self._present.keys()
+
+    def _are_joining(self, present: int) -> bool:
+        if not self._is_local or self._has_begun or time.monotonic() - self._created > _JOIN_SECONDS:
+            return False
+        cluster: Any = self._link.client.cluster
+        return present < len(cluster.worker_spec)
 
     def _paused(self) -> set[str]:
         return {address for address, worker in self._present.items() if worker["status"] != "running"}
