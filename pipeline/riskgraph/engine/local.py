@@ -55,8 +55,12 @@ class _QuietNanny(Nanny):
     _changes = ExitStack()
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
+        path = list(sys.path)
         with _untrimmed(), dask.config.set(_FEWER_TIMERS):
             super().__init__(*arguments, **options)
+        # Dask has put its scratch folder there, which would pass for a change in the caller's code.
+        if self.local_directory in sys.path and self.local_directory not in path:
+            sys.path.remove(self.local_directory)
 
     async def instantiate(self) -> Any:
         if not _QuietNanny.spawning:
