@@ -71,9 +71,10 @@ def workers():
         study_seconds(client, 200, 0)
         for seconds in (3.0, 1.0, 0.25):
             rate = fits / study_seconds(client, fits, seconds)
+            theirs = fits / map_seconds(client, fits, seconds)
             print(
                 f"{count} workers, {fits:,} fits of {seconds} s: {rate:.0f} a second, "
-                f"{rate * seconds / count:.0%} of the ideal speed"
+                f"{rate * seconds / count:.0%} of the ideal speed, client.map {theirs * seconds / count:.0%}"
             )
 
 

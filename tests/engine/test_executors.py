@@ -45,6 +45,16 @@ class Pauses(Shrunk):
         return super().fit(X, y)
 
 
+class LosesData(Shrunk):
+    """Once, takes the scattered data from its worker without telling Dask."""
+
+    def fit(self, X, y):
+        if (worker := get_worker()).name == 0 and not hasattr(worker, "has_lost_data"):
+            worker.has_lost_data = True
+            del worker.data[next(key for key in list(worker.data) if isinstance(key, str))]
+        return super().fit(X, y)
+
+
 @pytest.fixture
 def witness(dask_client):
     scheduler = dask_client.cluster.scheduler
@@ -152,6 +162,29 @@ def test_a_worker_that_pauses_for_good_gives_up_its_tasks(client, monkeypatch):
         assert own.cluster.workers[0].status == Status.paused
     plain = rg.Grid(Shrunk(), {"factor": np.linspace(0, 1, 6)})
     assert run.risk.values.tolist() == rg.evaluate(LINE, plain, **options, client=client).risk.values.tolist()
+
+
+def test_data_that_a_worker_is_wrongly_thought_to_hold_is_scattered_again(client, caplog):
+    options, factors = {"estimate": rg.KFold(2), "share": False}, {"factor": np.linspace(0, 1, 3)}
+    with (
+        caplog.at_level("INFO", "riskgraph"),
+        Client(n_workers=1, threads_per_worker=1, set_as_default=False, **LOOPBACK) as own,
+    ):
+        run = rg.evaluate(LINE, rg.Grid(LosesData(), factors), **options, client=own)
+    assert "Work is sent again after KeyError" in caplog.text
+    expected = rg.evaluate(LINE, rg.Grid(Shrunk(), factors), **options, client=client)
+    assert run.risk.values.tolist() == expected.risk.values.tolist()
+
+
+def test_queued_tasks_reach_every_worker_without_waiting_for_copies_of_the_data():
+    grid = rg.Grid(Shrunk(seconds=0.2), {"factor": np.linspace(0, 1, 6)})
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        Client(n_workers=4, threads_per_worker=1, set_as_default=False, **LOOPBACK) as own,
+    ):
+        rg.evaluate(LINE, grid, estimate=rg.KFold(2), share=False, client=own)
+        assert all(worker.state.executed_count for worker in own.cluster.workers.values())
+        assert "replicate" not in [event.get("action") for _, event in own.get_events("all")]
 
 
 def test_packing_copies_no_large_array_and_unpacks_once():

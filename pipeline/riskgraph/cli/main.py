@@ -95,5 +95,7 @@ def main() -> None:
     asked = [name for name in _COMMANDS if sys.argv[1:2] == [name]]
     if asked and asked[0] in _BRIEF:
         gc.disable()
-        atexit.register(gc.freeze)
+    # At Python's own rate, collections add a tenth to the imports, and as much again at exit.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     _make_app(asked or _COMMANDS)(prog_name="riskgraph")

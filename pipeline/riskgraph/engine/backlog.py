@@ -133,4 +133,8 @@ class Backlog:
     def _count(self, recipes: RecipeSet, groups: deque[FitGroup], sign: int) -> None:
         self.groups += sign * len(groups)
         for group in groups:
-            self._fits[recipes, recipes.kind(group)] += sign * len(group)
+            key = recipes, recipes.kind(group)
+            self._fits[key] += sign * len(group)
+            # A search can add recipes thousands of times, and each new task sums over what is here.
+            if not self._fits[key]:
+                del self._fits[key]

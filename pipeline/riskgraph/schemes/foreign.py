@@ -1,6 +1,7 @@
 """scikit-learn splitters and lists of splits, held to the same rules as the built-in schemes."""
 
 import copy
+import functools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -90,9 +91,10 @@ class Listed(Foreign):
 
     def _placed(self, pair: Any, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rule = f"a pair (train, test) of row positions from 0 to {len(place) - 1}, or of masks"
-        error = refuse(f"each split in {self.argument}", rule, pair, "Try list(splitter.split(X, y)).")
+        way_out = "Try list(splitter.split(X, y))."
+        error = functools.partial(refuse, f"each split in {self.argument}", rule, pair, way_out)
         if not isinstance(pair, Sequence | np.ndarray) or len(pair) != 2:
-            raise error
+            raise error()
         sides = []
         for side in map(np.asarray, pair):
             if side.dtype == bool and side.shape == place.shape:
@@ -100,7 +102,7 @@ class Listed(Foreign):
             if side.ndim != 1 or (
                 side.size and (side.dtype.kind not in "iu" or not _within(side, len(place)))
             ):
-                raise error
+                raise error()
             sides.append(place[side.astype(np.int64)])
         return sides[0], sides[1]
 

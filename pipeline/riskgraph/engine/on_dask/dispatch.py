@@ -189,6 +189,10 @@ class DaskExecutor:
             if isinstance(error, KilledWorker):
                 self._suspect(self._withdraw(future))
                 continue
+            if self._graph.drop_missing_input(error):
+                self._submitted[future].task.inputs.clear()
+                self._backlog.put_back(self._withdraw(future))
+                continue
             is_explained = isinstance(error, concurrent.futures.CancelledError) or (
                 self._submitted[future].allowed is None and self._workers.distrust_unchecked()
             )

@@ -21,6 +21,8 @@ from riskgraph.fitting.fitter import steps_before
 
 # Dask warns of a graph of 10 MB.
 _TASKS_AT_ONCE_BYTES = 4 * 2**20
+# One worker may have to send this much to all the others together.
+_FETCHED_BYTES = 64 * 2**20
 _SCATTER_SECONDS, _SLOWEST_BYTES_A_SECOND = 10.0, 10e6
 
 
@@ -38,6 +40,7 @@ class Graph:
     def __init__(self, link: SchedulerLink, workers: Workers, timeout: float | None) -> None:
         self._link, self._workers, self._timeout = link, workers, timeout
         self._scattered: dict[int, tuple[Any, Future]] = {}
+        self._scattered_keys: set[Any] = set()
         # A key that is still live would return its old result, so every one is new.
         self._numbers, self._name = itertools.count(), uuid.uuid4().hex
         self._turn = 0
@@ -45,7 +48,9 @@ class Graph:
 
     def submit(self, tasks: list[Task], copies: int) -> Iterator[Submitted]:
         """Of one plan, whose data is first copied to as many as `copies` workers."""
-        shared = self._shared(tasks[0].plan, copies)
+        # Dask queues such tasks if they are over twice its threads, and then ignores where their data is.
+        are_queued = sum(map(_needs_only_shared_data, tasks)) > 2 * sum(self._workers.threads.values())
+        shared = self._shared(tasks[0].plan, copies, are_queued and self._workers.allowed is None)
         plain: list[tuple[Task, SentTask, bytes]] = []
         size = 0
         for task in tasks:
@@ -68,6 +73,17 @@ class Graph:
         for _, future in self._scattered.values():
             future.release()
         self._scattered.clear()
+
+    def drop_missing_input(self, error: BaseException) -> bool:
+        """Whether `error` is Dask's own, for scattered data that a worker was wrongly thought to hold.
+
+        That data is then scattered anew when a task next needs it.
+        """
+        key = error.args[0] if type(error) is KeyError and error.args else None
+        if not isinstance(key, str) or key not in self._scattered_keys:
+            return False
+        self._scattered = {each: sent for each, sent in self._scattered.items() if sent[1].key != key}
+        return True
 
     def _describe(self, task: Task, shared: list[Future]) -> tuple[SentTask, list[Future | None], set[Any]]:
         """The task as it is sent, its inputs, and the keys of all the steps before it."""
@@ -123,13 +139,14 @@ class Graph:
             key=[(name, next(self._numbers)) for _ in tasks],
             **self._placement(),
         )
+        allowed = self._workers.allowed
         for (task, sent, _), future in zip(tasks, futures, strict=True):
-            yield Submitted(task, future, {future.key}, sent.is_isolated, self._workers.allowed)
+            yield Submitted(task, future, {future.key}, sent.is_isolated, allowed)
 
     def _placement(self) -> dict[str, Any]:
         return {"workers": self._workers.allowed, "fifo_timeout": "0 ms"}
 
-    def _shared(self, plan: RunnablePlan, copies: int) -> list[Future]:
+    def _shared(self, plan: RunnablePlan, copies: int, are_queued: bool) -> list[Future]:
         workload, recipes = plan.workload, plan.recipes
         sources = {
             id(workload.table.X): workload.table.X,
@@ -139,11 +156,11 @@ class Graph:
         }
         known = self._scattered
         if missing := [each for each in sources if each not in known or not _is_live(known[each][1])]:
-            futures = self._scatter([sources[each] for each in missing], copies)
+            futures = self._scatter([sources[each] for each in missing], copies, are_queued)
             known |= {each: (plan, future) for each, future in zip(missing, futures, strict=True)}
         return [known[each][1] for each in sources]
 
-    def _scatter(self, values: list[Any], copies: int = 1) -> list[Future]:
+    def _scatter(self, values: list[Any], copies: int = 1, are_queued: bool = False) -> list[Future]:
         """Raises OSError if the worker leaves or does not answer. The next try goes to another."""
         link, packed, workers = self._link, list(map(pack, values)), list(self._workers.threads)
         size = sum(part.nbytes for each in packed for part in each)
@@ -156,12 +173,21 @@ class Graph:
             self._scatter_seconds *= 1.5
             raise TimeoutError(f"The worker {to} did not take the data within {patience:.0f} s.")
         futures = call.result()
-        if (copies := min(copies, len(workers))) > 1:
+        self._scattered_keys.update(future.key for future in futures)
+        if (copies := min(copies, len(workers))) > 1 and not (are_queued and size * copies < _FETCHED_BYTES):
             # Dask gives the first tasks only to workers that hold their data. The rest fetch it themselves.
             link.has_ended(
                 link.begin(link.client.replicate, futures, n=copies, workers=workers), patience / 3
             )
         return futures
+
+
+def _needs_only_shared_data(task: Task) -> bool:
+    first = task.jobs[0]
+    has_steps = task.is_part and any(len(steps_before(task.plan.workload, each)) > 1 for each in first.groups)
+    return not (
+        has_steps or task.lost_workers or task.worker or first.models or first.rows_bytes > LARGE_ROWS
+    )
 
 
 def _is_live(future: Future | None) -> bool:
