@@ -21,7 +21,8 @@ def open_data_sets(store: Any) -> list[Run]:
     """The latest batch if the store's latest run is of one, and else the latest run on each data set."""
     if len(runs := open_batch(store)) > 1:
         return runs
-    runs, seen = [], set()
+    runs = []
+    seen: set[str | None] = set()
     for summary in reversed(evaluations(StoreLocation(store))):
         # A file or a name stays the same data set when rows are added to it.
         marks = {summary.data_digest, summary.name or summary.run_name} - {None}

@@ -23,7 +23,7 @@ def conformal_bound(errors: np.ndarray, weights: np.ndarray, units: np.ndarray, 
     below = np.cumsum(shares)
 
     def quantile(share: float) -> float:
-        return float(errors[min(np.searchsorted(below, _SLACK * share), len(errors) - 1)])
+        return float(errors[min(int(np.searchsorted(below, _SLACK * share)), len(errors) - 1)])
 
     is_within = errors <= quantile(level)
     within, inverse_count = shares @ is_within, shares @ shares
