@@ -62,6 +62,7 @@ nav:
       - docs/reports.md
       - docs/many-data-sets.md
   - Improve a model:
+      - docs/importance.md
       - docs/diagnostics.md
       - docs/early-stopping.md
       - docs/problems.md

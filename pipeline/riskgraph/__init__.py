@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from riskgraph.data.data import Data as Data
     from riskgraph.diagnostics.bias_variance import bias_variance as bias_variance
     from riskgraph.diagnostics.capacity_curve import capacity_curve as capacity_curve
+    from riskgraph.diagnostics.importance import importance as importance
     from riskgraph.diagnostics.learning_curve import learning_curve as learning_curve
     from riskgraph.diagnostics.stored import open_diagnostic as open_diagnostic
     from riskgraph.diagnostics.structural_risk import structural_risk as structural_risk
@@ -84,6 +85,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "export_table": "report.export",
     "history": "nightly.history",
+    "importance": "diagnostics.importance",
     "learning_curve": "diagnostics.learning_curve",
     "open": "runs.run",
     "open_diagnostic": "diagnostics.stored",

@@ -70,3 +70,11 @@ class Rows:
         (low, high), (starts, stops) = other.ranges[0], self.ranges.T
         pieces = np.array([starts, np.minimum(stops, low), np.maximum(starts, high), stops]).T.reshape(-1, 2)
         return Rows.from_ranges(pieces[:, 0], pieces[:, 1])
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ShuffledRows(Rows):
+    """Test rows in which the columns at some places have the values of other rows, a donor for each."""
+
+    donors: Rows
+    columns: tuple[int, ...]

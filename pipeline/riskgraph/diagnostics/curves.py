@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from riskgraph.inference.methods import choose_methods, infer
 from riskgraph.inference.stratification import hidden_variance
 from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.losses.class_effects import class_effects
+from riskgraph.losses.outputs import Outputs
 from riskgraph.planning.plan import Plan
 from riskgraph.planning.selections import tested_by
 from riskgraph.planning.study import Study
@@ -29,6 +30,7 @@ from riskgraph.stats.spread import Spread
 
 # A difference below this share of the risk counts as none.
 SLIGHT = 0.05
+_DRAWS = 100
 
 
 def default_scheme(data: Any) -> Any:
@@ -100,48 +102,76 @@ def spread_of_rows(table: Table, positions: np.ndarray, values: np.ndarray, shar
 
 
 class Point(NamedTuple):
-    """One column's risks by split. `rows`, if an interval needs them, average to each split's risk."""
+    """One column's risks by split. `rows`, if an interval needs them, average to each split's risk.
 
-    train_risks: np.ndarray
+    `draws`, if an interval needs them, are the score on all test rows and then on resamples of those.
+    """
+
     risks: np.ndarray
     rows: np.ndarray | None
     class_effects: np.ndarray | None
+    draws: np.ndarray | None
+    train_risks: np.ndarray | None = None
 
 
 @dataclass(eq=False)
 class Gauge:
-    """Measures points on the test rows of `splits`, which every point of a curve shares."""
+    """Measures points on the test rows of `splits`, which every point of a curve shares.
+
+    A score of one hold-out, or a pooled one, gets an interval only if the gauge `resamples`.
+    """
 
     plan: Plan
     splits: list[Split]
     kind: Kind
+    resamples: bool = False
 
     def __post_init__(self) -> None:
         self._loss = self.plan.study.losses[0]
-        self._tested = tested_by(self.plan.study, self.splits, self.kind)
-        self._is_pooled = self._tested.needs_pooling(self._loss)
+        self.tested = tested_by(self.plan.study, self.splits, self.kind)
+        self._is_pooled = self.tested.needs_pooling(self._loss)
         self._design = _design(self.plan.study.table, self.kind, self._loss.facts, self._is_pooled)
-        self._positions = np.concatenate([split.scored_rows.positions() for split in self.splits])
+        self.positions = np.concatenate([split.scored_rows.positions() for split in self.splits])
 
     def points(self, ledger: Ledger, part: slice, recipes: np.ndarray) -> list[Point]:
         """On a part of the plan's splits. `recipes` is shaped (split, column)."""
-        outer, training, loss, tested = self.plan.outer, self.plan.training, self._loss, self._tested
+        outer, training, loss = self.plan.outer, self.plan.training, self._loss
         assert outer is not None
         assert training is not None
         trained = tested_by(self.plan.study, training.splits[part], self.kind)
         pools_training, points = trained.needs_pooling(loss), []
         for column in recipes.T[:, :, None]:
-            outputs, rows = ledger.outputs(outer.split_numbers[part], column), None
-            risks = tested.risks(loss, outputs, self._is_pooled)[:, 0]
-            if isinstance(loss, RowLoss) and self._design.goes_by_rows:
-                rows = tested.row_losses(loss, outputs)[0]
-                if loss.facts.rooted:  # the root's tangent at each split's mean square
-                    roots = np.repeat(risks, np.diff(tested.edges))
-                    rows = np.divide(rows, 2 * roots, out=np.zeros_like(rows), where=roots != 0) + roots / 2
             fitted = trained.risks(loss, ledger.outputs(training.split_numbers[part], column), pools_training)
-            effects = class_effects(tested, loss, outputs)[0] if self._design.has_strata else None
-            points.append(Point(fitted[:, 0], risks, rows, effects))
+            point = self.point(ledger.outputs(outer.split_numbers[part], column))
+            points.append(point._replace(train_risks=fitted[:, 0]))
         return points
+
+    def point(self, outputs: Outputs) -> Point:
+        """From one column's outputs on the test rows."""
+        loss, tested, rows, draws = self._loss, self.tested, None, None
+        risks = tested.risks(loss, outputs, self._is_pooled)[:, 0]
+        if isinstance(loss, RowLoss) and self._design.goes_by_rows:
+            rows = tested.row_losses(loss, outputs)[0]
+            if loss.facts.rooted:  # the root's tangent at each split's mean square
+                roots = np.repeat(risks, np.diff(tested.edges))
+                rows = np.divide(rows, 2 * roots, out=np.zeros_like(rows), where=roots != 0) + roots / 2
+        elif self.resamples and (self._is_pooled or self.kind == "holdout"):
+            score, seed = partial(self._drawn_risk, outputs), self.plan.study.seed
+            draws = intervals.resampled_scores(score, self._units, seed, _DRAWS)
+        effects = class_effects(tested, loss, outputs)[0] if self._design.has_strata else None
+        return Point(risks, rows, effects, draws)
+
+    def _drawn_risk(self, outputs: Outputs, places: np.ndarray) -> float:
+        truth = self.tested.truth.take(places)
+        return self._loss.risks(truth, outputs[:, places])[0] if self._loss.defined_on(truth) else math.nan
+
+    @cached_property
+    def _units(self) -> np.ndarray:
+        """For each test row, a code for those that are drawn with it: its row, group or block of time."""
+        table = self.plan.study.table
+        if table.time is not None:
+            return intervals.blocks_of_time(table.time[self.positions])
+        return self.positions if table.groups is None else table.groups[self.positions]
 
     def spread(self, point: Point, less: Point | None = None) -> Spread:
         """Of a point's risk, or of its paired difference from another's."""
@@ -153,10 +183,15 @@ class Gauge:
 
     @np.errstate(invalid="ignore")
     def _infer(self, point: Point, less: Point | None, needs_posterior: bool) -> Inference:
-        table, tested = self.plan.study.table, self._tested
+        table, tested = self.plan.study.table, self.tested
         risks = point.risks if less is None else point.risks - less.risks
         centre = float(risks.mean())
-        # A curve keeps no predictions, which the interval of a hold-out's score or a pooled one would need.
+        if point.draws is not None and math.isfinite(centre):
+            draws = point.draws if less is None else point.draws - less.draws
+            _, se, df = intervals.spread_of_draws(draws, len(np.unique(self._units)))
+            # Resampling rows misses how the fits vary, which is allowed for as in `run.compare`.
+            spread = Spread(centre, se * (1 if self.kind == "holdout" else math.sqrt(2)), df)
+            return Inference(*spread, *spread.limits(LEVEL))
         if not math.isfinite(centre) or (point.rows is None and (self._is_pooled or self.kind == "holdout")):
             return Inference(centre, df=0)
         ratio = sum(len(s.test) for s in self.splits) / sum(len(s.train) for s in self.splits)
@@ -172,7 +207,7 @@ class Gauge:
             weights = np.ones(len(rows)) if tested.truth.weights is None else tested.truth.weights
             shares = weights if self._is_pooled else weights / np.repeat(tested.totals, np.diff(tested.edges))
             known |= {"rows": np.where(shares > 0, rows, 0)[None], "row_shares": shares}
-        contrasts = _CurveContrasts(self._design, table, self._positions, **known)
+        contrasts = _CurveContrasts(self._design, table, self.positions, **known)
         return contrasts.infer(needs_posterior)._replace(centre=centre)
 
     @np.errstate(invalid="ignore")

@@ -136,14 +136,20 @@ class Diagnostic(ABC):
         facts = self._metadata.as_json("run", "kind", "title", "reading", "notices")
         return {**facts, "table": as_records(self.table())}
 
+    def _measured(self) -> str:
+        name = self._facts.name
+        return f"Risk is 1 − {name}, with its band" if self._facts.flipped else f"Risk is the {name} loss"
+
+    def _printed(self) -> pd.DataFrame:
+        return self.table()
+
     def __repr__(self) -> str:
-        counts, name = self.counts, self._facts.name
-        risk = f"1 − {name}, with its band" if self._facts.flipped else f"the {name} loss"
-        shown = self.table().map(lambda cell: wrapped(cell) if isinstance(cell, str) else cell)
+        counts = self.counts
+        shown = self._printed().map(lambda cell: wrapped(cell) if isinstance(cell, str) else cell)
         return "\n".join(
             [
                 wrapped(self.title),
-                f"Risk is {risk}. Fits: {counts.computed:,} computed, {counts.reused:,} reused, "
+                f"{self._measured()}. Fits: {counts.computed:,} computed, {counts.reused:,} reused, "
                 f"{counts.failed:,} failed.",
                 "",
                 shown.to_string(index=False, float_format=lambda v: figure(v, 4), na_rep="–", max_rows=60),

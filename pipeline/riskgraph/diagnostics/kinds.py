@@ -1,4 +1,4 @@
-"""The four kinds of finished diagnostic: their tables and plots. Reading one needs no scikit-learn."""
+"""Finished curves, decompositions and bounds: their tables and plots. Reading one needs no scikit-learn."""
 
 import math
 from typing import TYPE_CHECKING, Any

@@ -13,20 +13,16 @@ from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import figure
 from riskgraph.diagnostics.kinds import LEVEL, LearningCurve, measure_name
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on
+from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on, tuned_study
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import is_number, is_whole, refuse
 from riskgraph.evaluation.arguments import split_arguments
-from riskgraph.models.expansion import named_models
 from riskgraph.planning.limits import MAX_FITS
-from riskgraph.planning.study import Study, make_study
+from riskgraph.planning.study import Study
 from riskgraph.results.metadata import DiagnosticDetails
 from riskgraph.schemes.base import Split
-from riskgraph.schemes.folds import KFold
-from riskgraph.schemes.holdout import Holdout
 from riskgraph.schemes.same_folds import SameFolds
-from riskgraph.schemes.sequential import Sequential
 from riskgraph.schemes.units import Units, part_of_rows
 
 _SHARES = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
@@ -96,15 +92,7 @@ def plan_learning_curve(
 ) -> Pending:
     if isinstance(select, SameFolds):
         raise refuse("select", "a scheme that can split any part of the rows", select, "Try KFold(3).")
-    estimate = curves.default_scheme(data) if estimate is None else estimate
-    searches = [] if models is None else named_models(models).values()
-    can_fold = all(search.stages.refit for search in searches if search.stages)
-    can_fold &= getattr(data, "time", None) is None and not isinstance(estimate, Sequential)
-    tuning = (KFold(3) if can_fold else Holdout()) if select is None else select
-    study = make_study(data, models, select=tuning, estimate=estimate, train_risk=True, **options)
-    makers = study.candidates.makers.values()
-    if select is None and all(maker.count == 1 and not maker.curve for maker in makers):
-        study = replace(study, select=None)
+    study = tuned_study(data, models, select=select, estimate=estimate, train_risk=True, **options)
     splits, kind = curves.plain_splits(study)
     sizes = _default_sizes(study.table, splits) if sizes is None else _checked_sizes(sizes, splits)
     check_fits(study, len(sizes) * len(splits), options)

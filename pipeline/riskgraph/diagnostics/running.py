@@ -1,42 +1,61 @@
 """Takes a diagnostic's plan through the engine and the cache, and into the store."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from riskgraph.checks.after_fits import fit_notices
 from riskgraph.checks.before_fits import plan_notices
+from riskgraph.data.data import Data
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
+from riskgraph.diagnostics.curves import default_scheme
 from riskgraph.diagnostics.diagnostic import GROUP, Diagnostic
 from riskgraph.driver.driver import Execution
-from riskgraph.driver.judging import Outcome
-from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import InputError
-from riskgraph.evaluation.finishing import store_run
+from riskgraph.evaluation.finishing import check_some_fit_worked, store_run
 from riskgraph.evaluation.provenance import RunSource
 from riskgraph.evaluation.running import FittedPlan, fitted
 from riskgraph.models.expansion import named_models
 from riskgraph.models.stages import Stages
+from riskgraph.notices import Notice
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan
-from riskgraph.planning.study import Study
+from riskgraph.planning.status import Counts
+from riskgraph.planning.study import Study, make_study
 from riskgraph.results.metadata import DiagnosticDetails, RunMetadata
 from riskgraph.schemes.base import Scheme, Split
+from riskgraph.schemes.folds import KFold
+from riskgraph.schemes.holdout import Holdout
+from riskgraph.schemes.same_folds import SameFolds
+from riskgraph.schemes.sequential import Sequential
 from riskgraph.store.writer import RunWriter, Variables
+
+# Each variant has its own copy of the data, so only so many run together.
+_CELLS_TOGETHER = 20_000_000
 
 
 class Findings(NamedTuple):
     variables: Variables
     coordinates: Variables
     reading: list[str]
+    notices: Sequence[Notice] = ()
+
+
+class Variants(NamedTuple):
+    """A diagnostic's plan again, on other features. Each is made in turn; only its measure is kept."""
+
+    plans: list[Callable[[], Plan]]
+    measure: Callable[[FittedPlan], Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Pending:
-    """A diagnostic that is checked and planned. `conclude` reads its finished fits.
+    """A diagnostic that is checked and planned.
 
+    `conclude` takes its ledger and its outcome, and then the measure of each of its `variants`.
     A plan's notices are about held-out rows of the user's data, so they are given only if it `holds_out`.
     `data_digest` files it under other data than the rows that it was fitted on.
     """
@@ -44,10 +63,15 @@ class Pending:
     made: type[Diagnostic]
     details: DiagnosticDetails
     plan: Plan
-    conclude: Callable[[Ledger, Outcome | None], Findings]
+    conclude: Callable[..., Findings]
     holds_out: bool = True
     source: RunSource = RunSource()  # noqa: RUF009
     data_digest: str | None = None
+    variants: Variants | None = None
+
+    def count_fits(self) -> int:
+        """At most."""
+        return self.plan.count_fits()[1] * (1 + (len(self.variants.plans) if self.variants else 0))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -63,6 +87,26 @@ class Drawn(Scheme):
 
     def __repr__(self) -> str:
         return self.name
+
+
+def tuned_study(
+    data: Data, models: Any, *, select: Any, estimate: Any, on_same_folds: bool = False, **options: Any
+) -> Study:
+    """With default schemes. Unless `select` is given, nothing is selected where nothing is to be tuned."""
+    estimate = default_scheme(data) if estimate is None else estimate
+    searches = [] if models is None else named_models(models).values()
+    has_time = getattr(data, "time", None) is not None or isinstance(estimate, Sequential)
+    default: Scheme = SameFolds() if on_same_folds else Holdout() if has_time else KFold(3)
+    if not all(search.stages.refit for search in searches if search.stages):
+        default = Holdout()
+    study = make_study(
+        data, models, select=default if select is None else select, estimate=estimate, **options
+    )
+    if select is None and all(
+        each.count == 1 and not each.curve for each in study.candidates.makers.values()
+    ):
+        return replace(study, select=None)
+    return study
 
 
 def check_fits(study: Study, splits: int, options: dict[str, Any]) -> None:
@@ -93,22 +137,54 @@ def _impatient(search: Any) -> Any:
 def carry_out(pendings: Sequence[Pending], execution: Execution) -> list[Any]:
     """Runs them all together, and returns their diagnostics."""
     with fitted([pending.plan for pending in pendings], execution) as done:
-        return [
-            pending.made(
-                store_run(each, execution.location(), pending.source, partial(_write, pending, each))
-            )
-            for pending, each in zip(pendings, done, strict=True)
-        ]
+        made = []
+        for pending, each in zip(pendings, done, strict=True):
+            check_some_fit_worked(each)
+            write = partial(_write, pending, each, list(_run_variants(pending, execution)))
+            made.append(pending.made(store_run(each, execution.location(), pending.source, write)))
+        return made
 
 
-def _write(pending: Pending, done: FittedPlan, writer: RunWriter, metadata: RunMetadata) -> RunMetadata:
-    plan, findings = done.plan, pending.conclude(done.ledger, done.outcome)
+class _FinishedVariant(NamedTuple):
+    measured: Any
+    counts: Counts
+    segments: list[str]
+    notices: list[Notice]
+
+
+def _run_variants(pending: Pending, execution: Execution) -> Iterator[_FinishedVariant]:
+    if (variants := pending.variants) is None:
+        return
+    together = max(1, _CELLS_TOGETHER // math.prod(pending.plan.study.table.X.shape))
+    for start in range(0, len(variants.plans), together):
+        with fitted([make() for make in variants.plans[start : start + together]], execution) as done:
+            for each in done:
+                notices = list(fit_notices(each.plan, each.ledger, lists_failures=False))
+                yield _FinishedVariant(variants.measure(each), each.ledger.counts, each.segments, notices)
+
+
+def _write(
+    pending: Pending,
+    done: FittedPlan,
+    variants: list[_FinishedVariant],
+    writer: RunWriter,
+    metadata: RunMetadata,
+) -> RunMetadata:
+    plan, findings = (
+        done.plan,
+        pending.conclude(done.ledger, done.outcome, *(each.measured for each in variants)),
+    )
     writer.group(GROUP, findings.variables, findings.coordinates)
     before_fits = plan_notices(plan) if pending.holds_out else plan.study.notices
+    of_fits = {notice.code: notice for notice in fit_notices(plan, done.ledger, lists_failures=False)}
+    for notice in (notice for each in variants for notice in each.notices):
+        of_fits.setdefault(notice.code, notice)
     return replace(
         metadata,
         kind=pending.made.kind,
         data_digest=pending.data_digest or metadata.data_digest,
         diagnostic=replace(pending.details, reading="\n".join(findings.reading)),
-        notices=[*before_fits, *fit_notices(plan, done.ledger, lists_failures=False)],
+        counts=Counts(*map(sum, zip(metadata.counts, *(each.counts for each in variants), strict=True))),
+        segments=sorted({*metadata.segments, *(name for each in variants for name in each.segments)}),
+        notices=[*before_fits, *findings.notices, *of_fits.values()],
     )

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.importance_kind import Importance
 from riskgraph.diagnostics.kinds import BiasVariance, CapacityCurve, LearningCurve, StructuralRisk
 from riskgraph.errors import check_choice, refuse
 from riskgraph.results.metadata import RunMetadata
@@ -13,6 +14,7 @@ from riskgraph.store.location import StoreLocation
 from riskgraph.store.reader import open_run, read_each, run_ids
 
 _KINDS: dict[str, type[Diagnostic]] = {
+    Importance.kind: Importance,
     LearningCurve.kind: LearningCurve,
     CapacityCurve.kind: CapacityCurve,
     BiasVariance.kind: BiasVariance,
@@ -60,7 +62,7 @@ def open_diagnostic(store: Any, *, kind: str | None = None, run: str | None = No
 
 
 def diagnostics_of(run: Run) -> list[Diagnostic]:
-    """The latest of each kind in the run's store on the same data; of capacity curves, each that differs.
+    """The latest of each kind in the run's store on the same data; of some kinds, the latest of each title.
 
     One from a workflow whose models were other than the run's is left out.
     """
@@ -70,7 +72,7 @@ def diagnostics_of(run: Run) -> list[Diagnostic]:
     latest = {}
     for each in read_summaries(location):
         if each.kind in _KINDS and each.diagnostic is not None and each.data_digest == digest:
-            subject = each.diagnostic.title if each.kind == CapacityCurve.kind else ""
+            subject = each.diagnostic.title if each.kind in (CapacityCurve.kind, Importance.kind) else ""
             latest[each.kind, subject] = each.run
     stored = read_each(location, open_run, latest.values(), "diagnostic")
     opened = [

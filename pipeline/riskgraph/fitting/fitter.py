@@ -48,7 +48,8 @@ class Fitter:
         def left() -> FitGroup:
             return tuple(recipe for recipe in group if not any(recipe in part.seconds for part in parts))
 
-        family = None if keep_model else workload.sharing.entries[group[0]].family
+        # A path would read the test rows as they are in the table, or hold all the shuffles at once.
+        family = None if keep_model or rows.has_shuffles else workload.sharing.entries[group[0]].family
         for path in () if family is None else workload.cross_split_paths.get(family, ()):
             if recipes := left():
                 parts.append(fit_across_splits(workload, rows, path, recipes))

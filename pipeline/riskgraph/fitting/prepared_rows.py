@@ -12,6 +12,7 @@ from riskgraph.fitting.job_result import failure_of
 from riskgraph.fitting.paths.feature_scores import FeatureScoring, fit_selector
 from riskgraph.fitting.seeding import RngState, Template, get_rng_state, seed_rng, set_rng_state
 from riskgraph.fitting.sharing import SharingPlan
+from riskgraph.fitting.shuffled_tests import ShuffledTests
 from riskgraph.fitting.surroundings import take_warning
 from riskgraph.planning.split_index import TrainingRows
 from riskgraph.planning.status import Failure
@@ -24,13 +25,14 @@ ROWS, KERNEL = -1, -2
 class PreparedRows:
     """Shared between fits, so estimators get copies. `seconds` is one fit's part of the time it took.
 
+    `tests` is a list, or else `ShuffledTests`.
     `feature_scores` are there only between a `FeatureScoring` and the selector after it.
     """
 
     positions: np.ndarray
     X: Any
     y: Any
-    tests: list[Any]
+    tests: Any
     seed: int
     rng_state: RngState
     fitted: tuple[Any, ...] = ()
@@ -43,7 +45,11 @@ class PreparedRows:
 def cut(table: Table, rows: TrainingRows, first_step: int) -> PreparedRows:
     positions = rows.train.positions()
     columns = positions if first_step == KERNEL else None
-    tests = [table.features(test.positions(), columns) for test in rows.tests]
+    tests = (
+        ShuffledTests(table, rows.tests)
+        if rows.has_shuffles
+        else [table.features(test.positions(), columns) for test in rows.tests]
+    )
     y = None if table.y is None else table.y[positions]
     return PreparedRows(
         positions, table.features(positions, columns), y, tests, rows.seed, seed_rng(rows.seed)
@@ -80,7 +86,11 @@ def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:
         else:
             X = transformer.fit(X, y).transform(X)
     rng_state = get_rng_state()
-    tests = [transformer.transform(copied(test)) for test in prepared.tests]
+    tests = (
+        prepared.tests.after(transformer)
+        if isinstance(prepared.tests, ShuffledTests)
+        else [transformer.transform(copied(test)) for test in prepared.tests]
+    )
     fitted = (*prepared.fitted, transformer)
     return replace(prepared, X=X, tests=tests, rng_state=rng_state, fitted=fitted, feature_scores=None)
 

@@ -170,8 +170,7 @@ class RunContrasts:
 def resampling_units(results: SchemeResults) -> np.ndarray:
     """For each main sample, a code for those that must be drawn with it: its row, group or block of time."""
     if "time" in results.data or results.kind == "sequential":
-        points = np.unique(results.sample_times, return_inverse=True)[1]
-        return points // max(1, round(math.sqrt(points.max() + 1)))
+        return intervals.blocks_of_time(results.sample_times)
     return (
         results.of_samples("group")
         if "group" in results.data

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskgraph.data.digests import RowDigests, digest
-from riskgraph.data.rows import Rows
+from riskgraph.data.rows import Rows, ShuffledRows
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
 from riskgraph.models.recipe import Recipe
@@ -25,6 +25,11 @@ class TrainingRows(NamedTuple):
     tests: tuple[Rows, ...]
     seed: int
     scored: tuple[tuple[int, int, int], ...] = ()
+
+    @property
+    def has_shuffles(self) -> bool:
+        """If so, all its tests are `ShuffledRows`."""
+        return bool(self.tests) and isinstance(self.tests[0], ShuffledRows)
 
 
 @dataclass(eq=False)
@@ -107,6 +112,17 @@ class SplitIndex:
         self.splits[number].is_kept |= kept
         return number
 
+    def add_shuffles(self, train: Rows, tests: list[ShuffledRows]) -> list[int]:
+        """Splits of a training set of their own, so that a selection's fits need not predict them."""
+        like = self.training_sets[self.training_set(train)]
+        own = TrainingSet(like.rows, like.key, like.argument_keys)
+        for rows in dict.fromkeys(tests):
+            own.tests[rows] = len(own.tests)
+            own.split_numbers.append(len(self.splits))
+            self.splits.append(DistinctSplit(len(self.training_sets), own.tests[rows], rows, is_kept=True))
+        self.training_sets.append(own)
+        return [own.split_numbers[own.tests[rows]] for rows in tests]
+
     def training_rows(self, train: int) -> TrainingRows:
         each = self.training_sets[train]
         splits = ((number, self.splits[number]) for number in each.split_numbers)
@@ -117,7 +133,10 @@ class SplitIndex:
     def test_key(self, rows: Rows) -> bytes:
         """Probabilities have a column for each of the data's classes, so those are part of it."""
         if (key := self._test_keys.get(rows)) is None:
-            key = self._test_keys[rows] = digest(self.digests.of(rows), self._classes)
+            key = digest(self.digests.of(rows), self._classes)
+            if isinstance(rows, ShuffledRows):
+                key = digest(key, self.digests.of(rows.donors), repr(rows.columns).encode())
+            self._test_keys[rows] = key
         return key
 
     def _check_weight(self, split: Split) -> None:

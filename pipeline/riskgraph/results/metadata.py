@@ -66,7 +66,7 @@ class DiagnosticDetails:
     title: str
     reading: str = ""
     parameter: str | None = None  # capacity_curve
-    method: str | None = None  # bias_variance
+    method: str | None = None  # bias_variance, importance
     samples: int | None = None  # bias_variance
     eta: float | None = None  # structural_risk
     candidates: list[dict[str, Any]] | None = None  # structural_risk: each one's model, params and label

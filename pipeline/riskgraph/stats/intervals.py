@@ -161,6 +161,12 @@ def wilson(errors: ArrayLike, rows: int, level: float) -> tuple[Any, Any]:
     return unboxed(low), unboxed(high)
 
 
+def blocks_of_time(times: ArrayLike) -> np.ndarray:
+    """A code for each row's block. The blocks are about as many as the distinct times in each."""
+    points = np.unique(times, return_inverse=True)[1]
+    return points // max(1, round(math.sqrt(points.max() + 1)))
+
+
 def resampled_spread(
     score: Callable[[np.ndarray], Any], units: ArrayLike, seed: int, draws: int = 400
 ) -> Spread:

@@ -7,6 +7,7 @@ from typing import Any
 from riskgraph.diagnostics.bias_variance import plan_bias_variance
 from riskgraph.diagnostics.capacity_curve import plan_capacity_curve
 from riskgraph.diagnostics.diagnostic import Diagnostic
+from riskgraph.diagnostics.importance import plan_importance
 from riskgraph.diagnostics.learning_curve import plan_learning_curve
 from riskgraph.diagnostics.running import Pending, carry_out
 from riskgraph.diagnostics.structural_risk import plan_structural_risk
@@ -15,6 +16,7 @@ from riskgraph.models.presets import default_models
 from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.study import Study
 from riskgraph.schemes.bootstrap import Bootstrap
+from riskgraph.schemes.folds import LeaveOneOut
 from riskgraph.schemes.same_folds import SameFolds
 from riskgraph.schemes.strict import Bates, ConservativeZ
 from riskgraph.workflow.models import build_values
@@ -22,6 +24,16 @@ from riskgraph.workflow.schemes import build_losses, build_scheme
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
 from riskgraph.workflow.sources import DataSource
 from riskgraph.workflow.study import WorkflowStudy
+
+
+class _ImportanceSection(Section):
+    models: list[str] | None = None
+    columns: Any = None
+    method: str = "permute"
+    shuffles: int | None = None
+    select: Any = None
+    estimate: Any = None
+    loss: Any = None
 
 
 class _LearningCurveSection(Section):
@@ -56,6 +68,7 @@ class _StructuralRiskSection(Section):
 
 
 _SECTIONS: dict[str, type[Section]] = {
+    "importance": _ImportanceSection,
     "learning_curve": _LearningCurveSection,
     "capacity_curve": _CapacityCurveSection,
     "bias_variance": _BiasVarianceSection,
@@ -97,7 +110,7 @@ class Diagnostics:
 
     def count_fits(self) -> int:
         """At most, of those that are checked and have not run."""
-        return sum(each.plan.count_fits()[1] for pendings in self._checked.values() for each in pendings)
+        return sum(each.count_fits() for pendings in self._checked.values() for each in pendings)
 
     def run(self, workflow: WorkflowStudy, source: DataSource) -> list[Diagnostic]:
         if source not in self._checked:
@@ -106,7 +119,7 @@ class Diagnostics:
 
 
 def parse_diagnostics(raw: Any, key_path: str) -> Diagnostics:
-    """A list of names, or a mapping of names to their keys. Several capacity curves go in a list."""
+    """A list of names, or a mapping of names to their keys. Several of one kind go in a list."""
     if isinstance(raw, list) and all(isinstance(name, str) for name in raw):
         raw = dict.fromkeys(raw)
     check_keys(raw, list(_SECTIONS), key_path)
@@ -116,7 +129,7 @@ def parse_diagnostics(raw: Any, key_path: str) -> Diagnostics:
 
 
 def _requests(kind: str, raw: Any, key_path: str) -> Iterator[_Request]:
-    if kind == "capacity_curve" and isinstance(raw, list) and raw:
+    if kind in ("capacity_curve", "importance") and isinstance(raw, list) and raw:
         by_path = {f"{key_path}[{place}]": each for place, each in enumerate(raw)}
     else:
         by_path = {key_path: {} if raw is None else raw}
@@ -145,13 +158,19 @@ def _planned(request: _Request, workflow: WorkflowStudy, source: DataSource, stu
         rows = len(data) if arguments["rows"] is None else arguments["rows"]
         return plan_bias_variance(source.problem, models, **{**arguments, "rows": rows})
 
-    # The curves follow the study where they can, and so reuse its fits.
+    # The rest follow the study where they can, and so reuse its fits.
     inherited = {"loss": options["loss"] and options["loss"][:1]}
-    if not isinstance(study.estimate, Bootstrap | Bates | ConservativeZ):
+    cannot_shuffle = arguments.get("method") == "permute" and isinstance(study.estimate, LeaveOneOut)
+    if not isinstance(study.estimate, Bootstrap | Bates | ConservativeZ) and not cannot_shuffle:
         inherited["estimate"] = study.estimate
     arguments |= {name: value for name, value in inherited.items() if arguments[name] is None}
     if request.kind == "capacity_curve":
         return plan_capacity_curve(data, models, **arguments)
+    if request.kind == "importance":
+        has_own_folds = isinstance(study.select, SameFolds) and arguments["estimate"] is not study.estimate
+        if arguments["select"] is None and study.estimate and not has_own_folds:
+            arguments |= {"select": study.pruning or study.select, "rule": study.rule}
+        return plan_importance(data, models, **arguments)
     if arguments["select"] is None and study.estimate and not isinstance(study.select, SameFolds):
         arguments |= {"select": study.select, "rule": study.rule}
     return plan_learning_curve(data, models, **arguments)

@@ -1,0 +1,255 @@
+"""Which columns matter: the rise in risk when they are shuffled, or when the model is fitted without them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data
+from riskgraph.data.rows import Rows, ShuffledRows
+from riskgraph.diagnostics import curves
+from riskgraph.diagnostics.column_notices import ColumnSample
+from riskgraph.diagnostics.column_sets import ColumnSets, column_sets, takes_any_columns, without_columns
+from riskgraph.diagnostics.curves import Gauge, Point
+from riskgraph.diagnostics.importance_kind import FIGURES, Importance, model_reading
+from riskgraph.diagnostics.rises import Rises, mean_point, with_donors_parts
+from riskgraph.diagnostics.running import Findings, Pending, Variants, carry_out, tuned_study
+from riskgraph.driver.judging import Outcome
+from riskgraph.driver.ledger import Ledger
+from riskgraph.errors import InputError, check_choice, check_count, refuse
+from riskgraph.evaluation.arguments import split_arguments
+from riskgraph.evaluation.running import FittedPlan
+from riskgraph.models.anatomy import takes_kernel
+from riskgraph.planning.limits import MAX_FITS
+from riskgraph.planning.plan import Plan, make_plan
+from riskgraph.planning.study import Study
+from riskgraph.results.metadata import DiagnosticDetails
+
+# By default, rows are shuffled until so many have been, for each column.
+_SHUFFLED_ROWS, _MOST_SHUFFLES = 20_000, 5
+
+
+def importance(
+    data: Data,
+    models: Any = None,
+    columns: Any = None,
+    method: str = "permute",
+    *,
+    shuffles: int | None = None,
+    select: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    rule: Any = "best",
+    seed: int = 0,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    progress: bool | None = None,
+) -> Importance:
+    """Find out which columns matter to each model.
+
+    A column's importance is how much the risk on test rows rises without it. The columns are your own, as
+    they are before any preprocessing.
+
+    Parameters
+    ----------
+    data, models : Any
+        As in `evaluate`. A model with a search is tuned inside each split.
+    columns : list or dict, optional
+        The columns to measure one by one; by default all. A dict names sets that are measured as one, as in
+        `{"place": ["lat", "lon"], "age": "age"}`. A matrix's columns are given by position.
+    method : {"permute", "drop"}, default "permute"
+        "permute" shuffles the column among each split's test rows, and shows what the fitted model relies
+        on. "drop" tunes and fits again without it, and shows what the other columns cannot make up for.
+    shuffles : int, optional
+        How often "permute" shuffles each column in each split. By default 5, or fewer with many rows.
+    select : scheme, optional
+        Tunes the models that have several candidates. By default `SameFolds()`; or if you give `estimate`,
+        `KFold(3)`, or `Holdout()` if the data has a time.
+    estimate : scheme, optional
+        The splits. By default those of `evaluate`.
+    loss : str, function or Score, optional
+        What to measure, as in `evaluate`.
+    rule, seed, fit_params, max_fits, store, client, timeout, share, cache, progress : Any
+        As in `evaluate`.
+
+    Returns
+    -------
+    Importance
+        Each column's importance with its interval, as a `reading` in words, a `table()` and a `plot()`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["dose", "noise"])
+    >>> y = X["dose"] + np.random.default_rng(1).normal(size=100) / 2
+    >>> rg.importance(rg.Data(X, y), Ridge()).table()[["column", "matters"]]
+      column  matters
+    0   dose     True
+    1  noise    False
+    """
+    execution, arguments = split_arguments(locals())
+    return carry_out([plan_importance(**arguments)], execution)[0]
+
+
+def plan_importance(
+    data: Data, models: Any, *, columns: Any, method: str, shuffles: int | None, **options: Any
+) -> Pending:
+    check_choice("method", method, ("permute", "drop"), "'permute' or 'drop'")
+    if shuffles is not None:
+        check_count("shuffles", shuffles, 1, "shuffles=5")
+        if method == "drop":
+            raise refuse("shuffles", "left out, beside method='drop'", shuffles, "Nothing is shuffled then.")
+    study = tuned_study(data, models, on_same_folds=options["estimate"] is None, **options)
+    _check_features(study)
+    sets, (_, kind) = column_sets(study.table.X, columns), curves.plain_splits(study)
+    plan = make_plan(study)
+    assert plan.outer is not None
+    gauge, sample = Gauge(plan, plan.outer.splits, kind, resamples=True), ColumnSample(study.table, sets)
+    notices, variants = list(sample.correlated()), None
+    changes: _Shuffles | _Drops
+    if method == "permute":
+        changes = _Shuffles(gauge, sets, shuffles)
+        notices += sample.steady(gauge.splits)
+    else:
+        changes = _Drops(gauge, sets, options["max_fits"])
+        variants = changes.variants
+
+    def conclude(ledger: Ledger, outcome: Outcome | None, *dropped: list[Point]) -> Findings:
+        names, facts = study.candidates.models, study.losses[0].facts
+        intact = _points(gauge, changes.plan, ledger, outcome)
+        if isinstance(changes, _Shuffles):
+            recipes = _winners(plan, outcome)
+            changed = [changes.points(ledger, *pair) for pair in zip(recipes, intact, strict=True)]
+        else:
+            changed = [list(points) for points in zip(*dropped, strict=True)]
+        variables, reading = Rises(gauge, intact, changed).variables(), []
+        for place, name in enumerate(names):
+            figures = pd.DataFrame({each: variables[each][1][place] for each in FIGURES}, list(sets))
+            reading.append(f"{name}: {model_reading(figures, variables['risk'][1][place], facts, method)}")
+        caveat = f"{changes.caveat} Intervals are approximate, and none of this shows what causes the target."
+        coordinates = {"model": ("model", names), "column": ("column", list(sets))}
+        return Findings(variables, coordinates, [*reading, caveat], notices)
+
+    subject = "sets of columns" if isinstance(columns, Mapping) else "columns"
+    title = f"Importance of {subject}, when {'shuffled' if method == 'permute' else 'dropped'}"
+    details = DiagnosticDetails(title=title, method=method)
+    return Pending(Importance, details, changes.plan, conclude, variants=variants)
+
+
+def _check_features(study: Study) -> None:
+    if study.table.task == "density":
+        raise InputError("importance needs a target that the columns predict; the data has none. Name one.")
+    if any(takes_kernel(recipe.estimator) for recipe in study.candidates.recipes):
+        raise InputError(
+            "importance needs columns that are features; those of a precomputed kernel or distances are "
+            "rows. Pass the features, and an estimator that takes them."
+        )
+
+
+def _winners(plan: Plan, outcome: Outcome | None) -> np.ndarray:
+    """Recipes shaped (model, split, 1). Where nothing is selected, every model has one candidate."""
+    assert plan.outer is not None
+    recipes = plan.study.candidates.recipe_of[None] if outcome is None else outcome.recipes[:-1, :-1]
+    return np.broadcast_to(recipes, (len(plan.outer.splits), recipes.shape[1])).T[:, :, None]
+
+
+def _points(gauge: Gauge, plan: Plan, ledger: Ledger, outcome: Outcome | None) -> list[Point]:
+    assert plan.outer is not None
+    return [gauge.point(ledger.outputs(plan.outer.split_numbers, each)) for each in _winners(plan, outcome)]
+
+
+class _Shuffles:
+    """In its `plan`, each split's winners also predict the split's test rows with each set shuffled."""
+
+    def __init__(self, gauge: Gauge, sets: ColumnSets, count: int | None) -> None:
+        plan, tested = gauge.plan, gauge.tested
+        assert plan.outer is not None
+        count = count or min(_MOST_SHUFFLES, math.ceil(_SHUFFLED_ROWS / len(tested.truth)))
+        self._gauge, self._donors = gauge, np.array([_donors(gauge, number) for number in range(count)])
+        numbers = []
+        for split, span in zip(gauge.splits, tested.spans(), strict=True):
+            rows, donors = split.scored_rows, [Rows.of(gauge.positions[each[span]]) for each in self._donors]
+            shuffled = partial(ShuffledRows, rows.packed, rows.size)
+            # The intact rows go to the very same fit, so a column that it ignores has exactly no importance.
+            tests = [
+                shuffled(rows, ()),
+                *(shuffled(each, places) for places in sets.values() for each in donors),
+            ]
+            numbers.append(plan.index.add_shuffles(split.train, tests))
+        intact, *others = np.array(numbers).T
+        self._numbers = np.reshape(others, (len(sets), count, -1))
+        self.plan = replace(plan, outer=replace(plan.outer, split_numbers=intact))
+        often = f"{count} times" if count > 1 else "once"
+        self.caveat = (
+            f"Each was shuffled {often} among the test rows of each split. That shows what "
+            "a model uses, though it might do as well if fitted without."
+        )
+
+    def points(self, ledger: Ledger, recipes: np.ndarray, intact: Point) -> list[Point]:
+        """One model's, for each set."""
+
+        def point(split_numbers: np.ndarray, donors: np.ndarray) -> Point:
+            shuffled = self._gauge.point(ledger.outputs(split_numbers, recipes))
+            return with_donors_parts(self._gauge, shuffled, intact, donors)
+
+        return [mean_point(list(map(point, numbers, self._donors)), intact) for numbers in self._numbers]
+
+
+def _donors(gauge: Gauge, shuffle: int) -> np.ndarray:
+    """For each tested row, another of its split that gives it values. Rows of no weight take no part.
+
+    No row keeps its own values, which would make importances too low in small test sets.
+    """
+    tested, alone = gauge.tested, 0
+    donors, weights = np.arange(len(tested.truth)), tested.truth.weights
+    for number, span in enumerate(tested.spans()):
+        random = np.random.default_rng([gauge.plan.study.seed, number, shuffle, 4])
+        order = random.permutation(donors[span] if weights is None else donors[span][weights[span] > 0])
+        donors[order] = np.roll(order, 1)
+        alone += len(order) < 2
+    if alone > len(tested) / 10:
+        rule = "a scheme whose test sets have two or more rows to shuffle"
+        raise refuse("estimate", rule, gauge.plan.study.estimate, "Use larger ones, or method='drop'.")
+    return donors
+
+
+class _Drops:
+    """The whole study again for each set, on data without it."""
+
+    def __init__(self, gauge: Gauge, sets: ColumnSets, max_fits: int) -> None:
+        self._gauge, self.plan = gauge, gauge.plan
+        study, plan = gauge.plan.study, gauge.plan
+        if (fits := plan.count_fits()[1] * (1 + len(sets))) > max_fits:
+            raise InputError(
+                f"A plan must have at most max_fits={max_fits:,} fits; this has about {fits:,}. Use "
+                "method='permute', fewer columns or fewer candidates, or raise max_fits."
+            )
+        self._keeps_shape = any(len(places) == study.table.X.shape[1] for places in sets.values()) or not all(
+            takes_any_columns(recipe.estimator, recipe.arguments) for recipe in study.candidates.recipes
+        )
+        self.variants = Variants([partial(self._plan_without, each) for each in sets.values()], self._points)
+        how = "with each held constant, so that the other columns keep their places"
+        self.caveat = (
+            f"The models were fitted again {how if self._keeps_shape else 'without each'}. A column that "
+            "others can replace counts for little here."
+        )
+
+    def _plan_without(self, places: tuple[int, ...]) -> Plan:
+        study = self.plan.study
+        plan = make_plan(replace(study, table=without_columns(study.table, places, self._keeps_shape)))
+        if plan.outer is None or plan.outer.splits != self._gauge.splits:
+            rule = "a scheme that gives the same splits without a column"
+            raise refuse("estimate", rule, study.estimate, "Pass its splits as a list of (train, test).")
+        return plan
+
+    def _points(self, done: FittedPlan) -> list[Point]:
+        return _points(self._gauge, done.plan, done.ledger, done.outcome)
