@@ -86,7 +86,8 @@ class ColumnSample:
         rows, owners = len(self._rows), np.repeat(list(self._encoded), sizes)
         if rows < 5 * len(owners):
             return []
-        precision, found = np.linalg.inv(products + 1e-6 * np.eye(len(owners))), {}
+        precision = np.linalg.inv(products + 1e-6 * np.eye(len(owners)))
+        found: dict[int, None] = {}
         for places in self._sets.values():
             inside = np.isin(owners, places)
             left = np.diag(np.linalg.inv(precision[np.ix_(inside, inside)])) * rows / (rows - (~inside).sum())

@@ -35,7 +35,7 @@ def column_sets(X: Any, given: Any) -> ColumnSets:
         way_out = "Put the features in a frame, where a text can be one column."
         raise refuse("X", "a table with columns, for their importance", type(X).__name__, way_out)
     labels = column_labels(X)
-    known = {name: place for place, name in enumerate(labels)}
+    known: dict[Any, int] = {name: place for place, name in enumerate(labels)}
     known |= {
         name: place for place, name in enumerate(column_names(X) if is_frame(X) else range(len(labels)))
     }

@@ -111,7 +111,7 @@ class Point(NamedTuple):
     rows: np.ndarray | None
     class_effects: np.ndarray | None
     draws: np.ndarray | None
-    train_risks: np.ndarray | None = None
+    train_risks: np.ndarray = np.empty(0)
 
 
 @dataclass(eq=False)

@@ -41,7 +41,7 @@ class Importance(Diagnostic):
 
     def _reads_columns(self) -> np.ndarray:
         """For each model. One that does not, such as a baseline, would only take up room."""
-        reads = self.dataset["importance"].to_numpy().any(axis=1)
+        reads = np.count_nonzero(self.dataset["importance"].to_numpy(), axis=1) > 0
         return reads | ~reads.any()
 
     def _printed(self) -> pd.DataFrame:
@@ -75,7 +75,13 @@ class Importance(Diagnostic):
         if len(columns) < dataset.sizes["column"]:
             ax.set_ylabel(f"the first {len(columns)} of {dataset.sizes['column']:,}")
         ax.set_xlabel(f"{_change(self._facts)}, with {LEVEL:.0%} interval (hollow: no clear effect)")
-        ax.legend(handles, drawn["model"].to_numpy().tolist(), frameon=False, loc="lower right")
+        ax.legend(
+            handles,
+            drawn["model"].to_numpy().tolist(),
+            frameon=False,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+        )
 
 
 def _shortened(label: str) -> str:
