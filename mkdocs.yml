@@ -47,6 +47,7 @@ nav:
   - README.md
   - Start:
       - docs/tutorial.md
+      - docs/tuning.md
       - docs/protocols.md
       - docs/from-scikit-learn.md
   - Describe a study:

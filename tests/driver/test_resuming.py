@@ -6,12 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from sklearn.linear_model import Ridge
+from scipy.stats import loguniform
+from sklearn.linear_model import Ridge, SGDRegressor
 from typer.testing import CliRunner
 
 import riskgraph as rg
 from riskgraph.cli.main import app
 from riskgraph.driver import driver, progress
+from riskgraph.nightly.baseline import changes
 
 SCRIPT = """
 import os, sys, time
@@ -87,3 +89,16 @@ def test_the_manuals_workflow_is_the_search_that_it_reads_as(tmp_path):
         300,
     )
     assert (plan.study.pruning, plan.study.budget.seconds) == (rg.Halving(rg.SameFolds()), 90)
+
+
+def test_a_night_sees_a_changed_search_but_not_its_changing_candidates(client):
+    def run(rows, high):
+        stages = rg.Stages(SGDRegressor(), 30, patience=2)
+        tune = rg.Tune(stages, {"alpha": loguniform(1e-4, high)}, n=11)
+        data = rg.problems.Friedman().sample(rows)
+        return rg.evaluate(data, {"sgd": tune}, select=rg.Holdout(), client=client)._contents
+
+    baseline, later = run(40, 10), run(90, 10)
+    assert set(baseline.labels) != set(later.labels)
+    assert changes(baseline, later) == []
+    assert changes(baseline, run(40, 1)) == ["the grid of 'sgd'"]

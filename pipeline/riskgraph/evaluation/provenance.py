@@ -8,6 +8,8 @@ from riskgraph.data.features import column_kinds
 from riskgraph.data.frames import column_names, is_frame
 from riskgraph.errors import refuse
 from riskgraph.evaluation.running import FittedPlan
+from riskgraph.models.candidates import Candidates
+from riskgraph.models.fingerprint import Fingerprints
 from riskgraph.models.labels import as_json, as_text
 from riskgraph.planning.study import Study
 from riskgraph.results.metadata import EVALUATION, ModelDescription, RunMetadata
@@ -60,6 +62,7 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
                 preset=candidates.presets.get(name),
                 estimator=without_credentials(as_text(candidates.first_recipe(name).estimator)),
                 is_baseline=name in candidates.baselines,
+                search=_search_digest(candidates, name),
             )
             for name in candidates.models
         ],
@@ -67,6 +70,15 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
         counts=done.ledger.counts,
         segments=done.segments,
     )
+
+
+def _search_digest(candidates: Candidates, model: str) -> str | None:
+    maker = candidates.makers.get(model)
+    if maker is None or (model in candidates.drawn and (maker.curve is None or maker.lists_iterations)):
+        return None
+    searches = (maker.search, maker.search.stages or maker.search)
+    asked = [(type(each), {**vars(each), "estimator": None}) for each in searches]
+    return Fingerprints(portable=True).of(asked).hex()
 
 
 def _columns(study: Study) -> dict[str, str] | None:

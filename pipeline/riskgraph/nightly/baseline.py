@@ -27,6 +27,9 @@ def _description(run: RunContents) -> dict[str, Any]:
     models: dict[str, dict[str, str]] = {}
     for model, label, key in zip(*map(run.of_candidates, ("model", "label", "key")), strict=True):
         models.setdefault(model, {})[label] = key
+    # Such a search's candidates differ from night to night, but for the first.
+    for each in filter(lambda each: each.search, metadata.models):
+        models[each.name] = {str(each.search): next(iter(models[each.name].values()))}
     settings = {name: getattr(metadata, name) for name in _SETTINGS} | {"loss": metadata.losses[0].name}
     settings |= {role: metadata.origin.get(role) for role in ("weight", "group", "time")}
     return {

@@ -44,12 +44,16 @@ class Choice:
 
 
 class ModelDescription(NamedTuple):
-    """`estimator` is the text of the model's first candidate."""
+    """`estimator` is the text of the model's first candidate.
+
+    Where the candidates depend on the data or on a budget, `search` is a digest of what was asked for.
+    """
 
     name: str
     preset: str | None
     estimator: str
     is_baseline: bool
+    search: str | None = None
 
 
 class HoldoutUse(NamedTuple):
