@@ -70,8 +70,10 @@ def test_the_best_of_fifty_useless_candidates_looks_good_only_in_selection(noise
 
 
 @pytest.mark.slow
-def test_so_does_its_auc(noise):
-    corrected = noise[0].corrected_risk(loss="roc_auc")
+def test_so_does_the_best_auc_of_twenty(replayer, evaluate):
+    data = rg.Data(np.random.default_rng(0).normal(size=(200, 20)), np.arange(200) % 2)
+    grid = rg.Grid(replayer(True)(), {"column": range(20)})
+    corrected = evaluate(data, grid, select=rg.KFold(2)).corrected_risk(loss="roc_auc")
     assert corrected["uncorrected"] < 0.44
     assert corrected["risk"] == approx(0.5, abs=0.04)
 

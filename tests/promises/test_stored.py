@@ -57,6 +57,7 @@ def test_a_store_opens_whole(unpack, tmp_path, client):
 
 
 def test_each_of_our_estimators_answers_as_it_did(unpack, tmp_path):
+    pytest.importorskip("sklearn", "1.9")  # which pickled them; its models do not work in older versions
     estimators, X = unpack("estimators")["estimators"], features()
     assert len(estimators) >= 14
     for name in estimators.keys() - (set() if sys.version_info[:2] == WRITTEN_BY else WITH_BYTECODE):

@@ -88,10 +88,15 @@ def test_the_files_are_those_that_zarr_writes(tmp_path):
     writer.finish({"é": [1]})
     zarr.consolidate_metadata(tmp_path / "theirs")
 
+    def without_nothing(pairs):  # zarr 3.1.3 writes this key where later versions leave it out
+        return dict(pair for pair in pairs if pair != ("consolidated_metadata", None))
+
     def files(folder):
         found = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
         return {
-            name: json.loads(path.read_bytes()) if path.suffix else path.read_bytes()
+            name: json.loads(path.read_bytes(), object_pairs_hook=without_nothing)
+            if path.suffix
+            else path.read_bytes()
             for name, path in found.items()
         }
 

@@ -1,6 +1,7 @@
 """The user's data, checked once."""
 
 import copy
+import re
 from typing import Any
 
 import numpy as np
@@ -172,10 +173,12 @@ def as_times(argument: str, column: pd.Series) -> tuple[np.ndarray, Zone]:
         column = column.dt.to_timestamp()
     # Only year-first dates are read, since 01/02/2024 has two meanings.
     dates = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
-    if dates.isna().any():
+    if (is_bad := ~dates.dt.year.between(1678, 2261)).any():  # nanoseconds would wrap round
+        value, is_read = column[is_bad].iloc[0], dates[is_bad].notna().iloc[0]
+        year = re.match(r"(\d{4})-\d\d", str(value))  # pandas 2 reads no date beyond those years
+        if is_read or (year and not 1678 <= int(year[1]) <= 2261):
+            way_out = "Mend it, or give the times as numbers, such as years or days."
+            raise refuse(argument, "dates in the years 1678 to 2261", str(value), way_out)
         way_out = "Write dates year first, or parse them with pandas.to_datetime and their format."
-        raise refuse(argument, "numbers, or dates like 2024-01-31", column[dates.isna()].iloc[0], way_out)
-    if (is_far := ~dates.dt.year.between(1678, 2261)).any():  # nanoseconds would wrap round
-        way_out = "Mend it, or give the times as numbers, such as years or days."
-        raise refuse(argument, "dates in the years 1678 to 2261", str(column[is_far].iloc[0]), way_out)
+        raise refuse(argument, "numbers, or dates like 2024-01-31", value, way_out)
     return dates.dt.tz_localize(None).to_numpy("datetime64[ns]"), zone_of(column, dates)
