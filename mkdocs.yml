@@ -63,6 +63,7 @@ nav:
       - docs/reports.md
       - docs/many-data-sets.md
   - Improve a model:
+      - docs/segments.md
       - docs/importance.md
       - docs/diagnostics.md
       - docs/early-stopping.md

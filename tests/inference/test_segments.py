@@ -180,9 +180,10 @@ def shares_flagged(evaluate, replayer):
             rg.Data(columns, y, **known), models, estimate=estimate, loss=loss
         )._contents.estimate
         segments = Segments(results, results.score(), by)
-        rest, p = segments.against_the_rest(np.arange(count)[:, None])
+        rest, p = segments.against_the_rest(np.arange(count)[:, None], 0.95)
         assert not np.isnan(p).any()
         is_found = (p[:, 0] < 0.05) & (segments.risks[0] > rest[:, 0])
+        assert (p[trials:, 1:] < 0.05).mean() <= 0.07  # nor does a worse segment get the others flagged
         return (p[:trials] < 0.05).any(axis=1).mean(), is_found[trials:].mean()
 
     return shares

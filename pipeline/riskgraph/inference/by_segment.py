@@ -26,7 +26,7 @@ def segment_estimates(segments: Segments, level: float = 0.95, method: str | Non
         if segments.is_judged[place]:
             found = estimate_arrays(*segments.part(place), level, method)
         frames.append(estimate_frame(found, names, facts))
-    rest, p = segments.against_the_rest(np.arange(len(names))[:, None])
+    rest, p = segments.against_the_rest(np.arange(len(names))[:, None], level)
     table = _joined(segments, frames, rest, p, level).drop(columns="segment")
     if facts.flipped:
         table[f"{score_column(facts)}_rest"] = 1 - table["rest"]
@@ -52,7 +52,7 @@ def segment_comparisons(
     masses = None if margin is None else tests.masses
     adjusted, better = decide(tests.a, tests.b, tests.difference, tests.p, masses, level)
     frame = pair_frame(tests._replace(p_adjusted=adjusted, better=better), segments.results.names, facts)
-    table = _joined(segments, [frame], *segments.against_the_rest(terms), level)
+    table = _joined(segments, [frame], *segments.against_the_rest(terms, level), level)
     if facts.flipped:
         table[f"{score_column(facts)}_rest"] = 0 - table["rest"]
     return table[list(dict.fromkeys(["a", "b", *table]))]

@@ -1,7 +1,7 @@
 """A run's tested rows divided into segments, and the test of each against the rest."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ from riskgraph.inference.design import design_of
 from riskgraph.inference.segmentation import FEWEST_ROWS, segmentation
 from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.results.segments import SegmentResults, read_segment, segment_names
-from riskgraph.stats.paired import holm
-from riskgraph.stats.segments import mean_of_others, p_against_the_rest
+from riskgraph.stats.segments import mean_of_others, p_against_the_rest, step_down
 
 _FEWEST_GROUPS = _FEWEST_OF_A_CLASS = 5
 # A score is computed afresh for each block that is left out, and a mean is not.
@@ -75,8 +74,8 @@ class Segments:
         return part, part.rescore(self.scored)
 
     @np.errstate(invalid="ignore")
-    def against_the_rest(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rest's value and Holm's p over the segments, shaped (contrast, segment).
+    def against_the_rest(self, terms: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The rest's value and the adjusted p, shaped (contrast, segment).
 
         `terms` is shaped (contrast, 1) for columns, or (contrast, 2) for the differences of pairs.
         """
@@ -86,15 +85,19 @@ class Segments:
             return rest, p
         weights = np.array([self._by_block(self._samples[place]) for place in among])
         rows = np.array([self._worth(self._samples[place]) for place in among])
-        without = np.array([self._without_each_block(place) for place in among])
+        without = np.array([self._without_each_block(place) for place in among.tolist()])
         signs = np.array([1, -1])[: terms.shape[1]]
-        for place, columns in enumerate(terms):
-            values = self.risks[among][:, columns] @ signs
-            rest[place, among] = mean_of_others(values, weights.sum(axis=1))
-            p[place, among] = p_against_the_rest(
-                values, without[..., columns] @ signs, weights, rows, self._inflation
+
+        def test(values: np.ndarray, left_out: np.ndarray, some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            plain = p_against_the_rest(
+                values[some], left_out[some], weights[some], rows[some], self._inflation
             )
-            p[place] = holm(np.where(self.is_judged, p[place], math.nan))
+            others = mean_of_others(values[some], weights[some].sum(axis=1))
+            return others, np.where(self.is_judged[among[some]], plain, math.nan)
+
+        for place, columns in enumerate(terms):
+            of_contrast = partial(test, self.risks[among][:, columns] @ signs, without[..., columns] @ signs)
+            rest[place, among], p[place, among] = step_down(of_contrast, len(among), level)
         return rest, p
 
     @property

@@ -85,8 +85,10 @@ def segment_view(run: RunContents, by: Any, loss: Any) -> SegmentView:
         )
     caption = (
         f"Of {model}. {'Higher' if facts.flipped else 'Lower'} is better. Adjusted p is for a difference "
-        "from the rest, and allows for the number of segments (Holm); the intervals do not."
+        "from the rest, and allows for the number of segments; the intervals do not."
     )
+    if own["differs"].any() and len(own) > 2:
+        caption += " A segment that clearly differs is left out of the rest for the less clear ones."
     return SegmentView(
         model, rows, " ".join([caption, *frame.attrs["notes"]]), _finding(run, own, facts), frame
     )

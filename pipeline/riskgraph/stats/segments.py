@@ -1,8 +1,11 @@
 """Whether a segment's risk differs from that of the other segments."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
+from riskgraph.stats.paired import holm
 from riskgraph.stats.spread import ROUNDING
 
 
@@ -49,3 +52,23 @@ def p_against_the_rest(
     se, gaps = np.sqrt(inflation * variance), risks - mean_of_others(risks, totals)
     is_testable = np.isfinite(se) & (se > ROUNDING * np.abs(risks).max())
     return np.where(is_testable, 2 * special.stdtr(df, -np.abs(gaps) / se), np.nan)
+
+
+def step_down(
+    test: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], count: int, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rest's risk, and a p-value that allows for the number of segments, each shaped (segment,).
+
+    `test` gives the rest's risk and the plain p-value of some segments, among themselves. The clearest
+    segment is set aside and the others are tested again, or one poor segment would make them all look good.
+    """
+    (rest, adjusted), left, least = np.full((2, count), np.nan), np.arange(count), 0.0
+    while len(left) > 1:
+        rest[left], p = test(left)
+        # Of two segments, each one's test is the other's.
+        adjusted[left] = np.maximum(holm(p) if len(left) > 2 else p, least)
+        if not (adjusted[left] < 1 - level).any():
+            break
+        clearest = np.nanargmin(p)
+        least, left = adjusted[left[clearest]], np.delete(left, clearest)
+    return rest, adjusted
