@@ -53,7 +53,7 @@ def test_the_file_holds_the_model_and_its_libraries_are_pinned(evaluate, tmp_pat
     path = run.export_model(tmp_path / "new" / "model.pkl")
     names = ("numpy", "pandas", "scikit-learn", "scipy")
     assert {name: importlib.metadata.version(name) for name in names}.items() <= pins(path).items()
-    assert pins(path).keys() <= {*names, "pyarrow"}
+    assert pins(path).keys() <= {*names, "pyarrow", "pytz"}  # pandas 2 holds its zones in pytz
     assert sorted(each.name for each in path.parent.iterdir()) == ["model.pkl", "model.requirements.txt"]
     model, stored = pickle.loads(path.read_bytes()), run.load_model()
     assert not isinstance(model, rg.Threshold)
