@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import riskgraph as rg
 from riskgraph.cli.main import app
 from riskgraph.engine.checkup import judge_ports
+from riskgraph.engine.cluster import ClusterSettings, seconds_to_wait
 from riskgraph.engine.signals import interrupts_deferred, terminating_as_interrupt
 from riskgraph.workflow.cluster import build_cluster
 
@@ -86,3 +87,12 @@ def test_a_deferred_sigterm_interrupts_afterwards_and_the_handler_is_put_back():
         start()
     assert steps == ["finished"]
     assert signal.getsignal(signal.SIGTERM) == before
+
+
+def test_workers_that_are_on_their_way_are_awaited_longer_than_those_of_a_running_cluster(monkeypatch):
+    monkeypatch.delenv("RISKGRAPH_WAIT", raising=False)
+    running = "tcp://127.0.0.1:1", ClusterSettings(scheduler_file="scheduler.json")
+    coming = None, ClusterSettings(workers=1), ClusterSettings(make=object)
+    assert [seconds_to_wait(each) for each in (*running, *coming)] == [60, 60, 300, 300, 3600]
+    monkeypatch.setenv("RISKGRAPH_WAIT", "7")
+    assert [seconds_to_wait(each) for each in (None, ClusterSettings(wait=2))] == [7, 2]

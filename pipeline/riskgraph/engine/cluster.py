@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 10
 WAIT_SECONDS = 60
+# The local cluster's workers are sure to come, but on a busy machine they take minutes to import.
+LOCAL_SECONDS = 300
 # The workers of a cluster that we start may first have to wait in a queue.
 QUEUE_SECONDS = 3600
 # Dask drops a worker for good unless it is back in 15 s, which is too soon on a busy machine.
@@ -68,10 +70,16 @@ def check_client(given: Any) -> None:
 
 def seconds_to_wait(given: Any) -> float:
     """How long the cluster may have no workers."""
-    if isinstance(given, ClusterSettings) and given.wait is not None:
-        return given.wait
-    is_queued = isinstance(given, ClusterSettings) and given.make is not None
-    text = os.environ.get("RISKGRAPH_WAIT") or str(QUEUE_SECONDS if is_queued else WAIT_SECONDS)
+    settings = ClusterSettings() if given is None else given
+    usual = WAIT_SECONDS
+    if isinstance(settings, ClusterSettings):
+        if settings.wait is not None:
+            return settings.wait
+        if settings.make is not None:
+            usual = QUEUE_SECONDS
+        elif settings.address is None and settings.scheduler_file is None:
+            usual = LOCAL_SECONDS
+    text = os.environ.get("RISKGRAPH_WAIT") or str(usual)
     with contextlib.suppress(ValueError):
         if 0 < float(text) <= math.inf:
             return float(text)
