@@ -83,7 +83,7 @@ def expand(
         estimator = search.learner
         if isinstance(estimator, str):
             presets[name] = estimator
-            built_in = preset(f"models[{name!r}]", estimator, table)
+            built_in = preset(f"models[{name!r}]", estimator, table, conditions.has_budget)
             estimator, search = built_in.learner, _over_preset(search, built_in, conditions)
         if isinstance(search, Tune) and conditions.loss is None:
             rule, way_out = "a scheme, on whose splits it is tuned", "Try select=rg.SameFolds()."

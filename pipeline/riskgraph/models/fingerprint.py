@@ -170,7 +170,8 @@ class Fingerprints:
         module = _module_of(kind)
         library = self._library(module)
         if library and (named(module, kind.__qualname__) is kind or _is_built_in(kind)):
-            return [*library, kind.__qualname__]
+            # Our own version says nothing of a library, such as CatBoost, that a class of ours extends.
+            return [*library, kind.__qualname__, *(kind.__bases__ if module.startswith("riskgraph.") else ())]
         # A class that `type()` makes may claim a module of the standard library, such as `abc`.
         if not library or library_of(module) is STANDARD_LIBRARY:
             self._note(kind, "__main__" if library else module)

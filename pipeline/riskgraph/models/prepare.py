@@ -62,7 +62,7 @@ class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             self.kinds_ = {name: _kind(frame[name]) for name in frame.columns}
             dates = [name for name, kind in self.kinds_.items() if kind == "date"]
             self.zones_ = {name: zone_of(frame[name], frame[name]) for name in dates}
-            self.encoder_ = _column_encoder(list(self.kinds_.values()))
+            self.encoder_ = self._encoder_of(list(self.kinds_.values()))
         encoded = self.encoder_.fit_transform(self._typed(X))
         self.reducer_ = None
         if self.dense and sparse.issparse(encoded) and encoded.shape[1] > _DENSE_COLUMNS:
@@ -79,12 +79,22 @@ class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             return self.reducer_.get_feature_names_out()
         if self.kinds_ is None:
             return self.encoder_.get_feature_names_out(input_features)
+        names = self._column_names(input_features)
+        return np.array(list(_encoded_names(self.encoder_, names, list(self.kinds_.values()))), dtype=object)
+
+    def _column_names(self, input_features: Any) -> list[str]:
+        assert self.kinds_ is not None
         names = [name if isinstance(name, str) else f"x{place}" for place, name in enumerate(self.kinds_)]
         if input_features is not None and len(input_features) != len(names):
             rule = f"a name for each of the {len(names)} columns"
             raise refuse("input_features", rule, list(input_features), "Leave it out.")
-        names = names if input_features is None else list(map(str, input_features))
-        return np.array(list(_encoded_names(self.encoder_, names, list(self.kinds_.values()))), dtype=object)
+        return names if input_features is None else list(map(str, input_features))
+
+    def _encoder_of(self, kinds: list[str]) -> Any:
+        return _column_encoder(kinds)
+
+    def _known_categories(self) -> list[Any]:
+        return self.encoder_["categorical"].categories_
 
     def _finished(self, encoded: Any) -> Any:
         if self.reducer_ is not None:
@@ -114,7 +124,7 @@ def unseen_categories(fitted: Prepare, X: pd.DataFrame) -> Iterator[tuple[Any, l
     """Each column with values that the encoder ignores, and those values, one for each such row."""
     names = [name for name, kind in (fitted.kinds_ or {}).items() if kind == "categorical"]
     for place, name in enumerate(names):
-        texts, known = as_text(X[name]).dropna(), fitted.encoder_["categorical"].categories_[place]
+        texts, known = as_text(X[name]).dropna(), fitted._known_categories()[place]
         if unseen := texts[~texts.isin(known)].tolist():
             yield name, unseen
 
@@ -122,11 +132,8 @@ def unseen_categories(fitted: Prepare, X: pd.DataFrame) -> Iterator[tuple[Any, l
 def _encoded_names(encoder: Any, names: list[str], kinds: list[str]) -> Iterator[str]:
     """In the order of `_column_encoder`."""
     by_kind: dict[str, list[str]] = {"numeric": [], "categorical": [], "text": []}
-    for name, kind in zip(names, kinds, strict=True):
-        if kind == "date":
-            by_kind["numeric"] += [f"{name}_{part}" for part in _PARTS_OF_A_DATE]
-        else:
-            by_kind[kind].append(name)
+    for name, kind in zip(part_names(names, kinds), part_kinds(kinds), strict=True):
+        by_kind[kind].append(name)
     steps = encoder.named_transformers_ if isinstance(encoder, ColumnTransformer) else {"numeric": encoder}
     if numbers := by_kind["numeric"]:
         yield from numbers
@@ -143,6 +150,22 @@ def _encoded_names(encoder: Any, names: list[str], kinds: list[str]) -> Iterator
     vectorizers = [step for key, step in steps.items() if key.startswith("text")]
     for name, words in zip(by_kind["text"], vectorizers, strict=True):
         yield from (f"{name}_{word}" for word in words.get_feature_names_out())
+
+
+def part_kinds(kinds: list[str]) -> list[str]:
+    """Of the columns that an encoder is given, where a date has become several numbers."""
+    return [
+        part for kind in kinds for part in (["numeric"] * len(_PARTS_OF_A_DATE) if kind == "date" else [kind])
+    ]
+
+
+def part_names(names: list[str], kinds: list[str]) -> list[str]:
+    ends = [[f"_{part}" for part in _PARTS_OF_A_DATE] if kind == "date" else [""] for kind in kinds]
+    return [name + end for name, own in zip(names, ends, strict=True) for end in own]
+
+
+def word_weights() -> TfidfVectorizer:
+    return TfidfVectorizer(token_pattern=_WORD, max_features=_WORDS_OF_A_COLUMN)
 
 
 def _kind(column: pd.Series) -> str:
@@ -187,20 +210,13 @@ def _column_encoder(kinds: list[str]) -> Any:
     )
     if set(kinds) == {"numeric"}:
         return numbers
-    parts = np.array(
-        [
-            part
-            for kind in kinds
-            for part in (["numeric"] * len(_PARTS_OF_A_DATE) if kind == "date" else [kind])
-        ]
-    )
+    parts = np.array(part_kinds(kinds))
     categories = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
-    words = TfidfVectorizer(token_pattern=_WORD, max_features=_WORDS_OF_A_COLUMN)
     return ColumnTransformer(
         [
             ("numeric", numbers, np.flatnonzero(parts == "numeric")),
             ("categorical", categories, np.flatnonzero(parts == "categorical")),
-            *((f"text{place}", words, int(place)) for place in np.flatnonzero(parts == "text")),
+            *((f"text{place}", word_weights(), int(place)) for place in np.flatnonzero(parts == "text")),
         ],
         sparse_threshold=0,
     )

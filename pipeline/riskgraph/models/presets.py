@@ -14,8 +14,9 @@ from riskgraph.errors import check_choice, listed, refuse
 from riskgraph.models.anatomy import task_of
 from riskgraph.models.density import Standardised, has_mixed_names
 from riskgraph.models.search import Grid, Search
+from riskgraph.models.stages import BOOSTER_ROUNDS
 
-SUPERVISED = ("baseline", "linear", "neighbours", "svm", "tree", "forest", "boosting", "mlp")
+SUPERVISED = ("baseline", "linear", "neighbours", "svm", "tree", "forest", "boosting", "mlp", *BOOSTER_ROUNDS)
 DENSITIES = ("baseline", "gaussian", "mixture", "kde")
 PRESET_NAMES = tuple(dict.fromkeys(SUPERVISED + DENSITIES))
 
@@ -59,13 +60,18 @@ def prepared(estimator: Any) -> Any:
     return Pipeline([("prepare", Prepare()), ("model", estimator)])
 
 
-def preset(argument: str, name: str, table: Table) -> Search:
-    from riskgraph.models.preset_grids import densities, supervised  # imports much of scikit-learn
-
+def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> Search:
     check_choice(argument, name, PRESET_NAMES, "an estimator, a Grid, a Sample or a preset's name")
     suitable = DENSITIES if table.task == "density" else SUPERVISED
     if name not in suitable:
         raise refuse(argument, f"a preset for {table.task}", name, f"Use {listed(suitable)}.")
+    # These import much of scikit-learn.
+    if name in BOOSTER_ROUNDS:
+        from riskgraph.models.boosters.searches import booster_search
+
+        return booster_search(argument, name, table.task == "classification", len(table), has_budget)
+    from riskgraph.models.preset_grids import densities, supervised
+
     if table.task == "density":
         _check_numbers(table.X)
         estimator, grid = densities()[name]

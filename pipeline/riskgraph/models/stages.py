@@ -14,6 +14,9 @@ from riskgraph.models.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING, Epochs, Ite
 from riskgraph.models.search import Grid, Params, Search, Simplest
 
 _DEFAULT_ITERATIONS = 100
+# The presets of other libraries, with the parameter that counts their rounds.
+BOOSTER_ROUNDS = {"lightgbm": "n_estimators", "xgboost": "n_estimators", "catboost": "iterations"}
+_MOST_BOOSTER_ROUNDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +27,13 @@ class Stages(Search):
 
     Parameters
     ----------
-    estimator : estimator or "boosting"
+    estimator : estimator or str
         One with `staged_predict` or `partial_fit`, one of LightGBM or XGBoost, a pipeline that ends in
-        one of those, or the preset "boosting". Its own early stopping must be off.
+        one of those, or the preset "boosting", "lightgbm", "xgboost" or "catboost". Its own early stopping
+        must be off.
     iterations : int, optional
-        The most to try. By default the estimator's own number of rounds, or 100 epochs.
+        The most to try. By default the estimator's own number of rounds, or 100 epochs. It is 200 for
+        "boosting", and 1,000 for the other presets.
     every : int, default 1
         Only every so many iterations is a candidate, and the last one.
     patience : int, optional
@@ -123,8 +128,11 @@ def _iterated(estimator: Any, iterations: int | None) -> tuple[Any, str, int]:
     """An estimator with a parameter that sets its iteration, that parameter, and its own most."""
     if isinstance(estimator, str) and estimator == "boosting":
         return estimator, "max_iter", 200
+    if isinstance(estimator, str) and estimator in BOOSTER_ROUNDS:
+        return estimator, BOOSTER_ROUNDS[estimator], _MOST_BOOSTER_ROUNDS
     if isinstance(estimator, type) or not (hasattr(estimator, "fit") or hasattr(estimator, "partial_fit")):
-        raise refuse("Stages' estimator", "an estimator or 'boosting'", estimator, "Try SGDClassifier().")
+        rule = "an estimator or 'boosting', 'lightgbm', 'xgboost' or 'catboost'"
+        raise refuse("Stages' estimator", rule, estimator, "Try SGDClassifier().")
     for _, layer in layers(estimator):
         if isinstance(layer, Iterate):  # these stages are being copied
             return estimator, "epochs" if isinstance(layer, Epochs) else "stage", _DEFAULT_ITERATIONS
@@ -133,6 +141,8 @@ def _iterated(estimator: Any, iterations: int | None) -> tuple[Any, str, int]:
     settings = learner.get_params(deep=False) if hasattr(learner, "get_params") else {}
     package = type(learner).__module__.partition(".")[0]
     _stop_own_stopping(learner, settings, package)
+    if type(learner).__module__ == "riskgraph.models.boosters.catboost_estimators":
+        return estimator, "iterations", settings["iterations"]
     size = next((name for name in ("n_estimators", "max_iter") if name in settings), "")
     own = settings[size] if is_whole(settings.get(size)) and settings[size] > 0 else _DEFAULT_ITERATIONS
     is_staged = hasattr(learner, "staged_predict")

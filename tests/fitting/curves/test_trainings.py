@@ -14,10 +14,11 @@ from sklearn.ensemble import (
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRegressor
 
 import riskgraph as rg
-from riskgraph.fitting.curves import ensembles, lightgbm_booster, paused
+from riskgraph.fitting.curves import catboost_snapshots, ensembles, lightgbm_booster, paused, xgboost_booster
+from riskgraph.models.boosters.catboost_estimators import CatBoostClassifier, CatBoostRegressor
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(240, 4))
@@ -32,6 +33,28 @@ FRAME["size"] = pd.cut(X[:, 2], [-9, -1, 0, 1, 9], labels=["s", "m", "l", "xl"])
 FRAME["count"] = np.digitize(X[:, 1], [-1, 0, 1]).astype("int8")
 SPLITS = [(np.arange(160), np.arange(160, 240)), (np.arange(80, 220), np.arange(80))]
 RANDOMLY = {"subsample": 0.7, "subsample_freq": 1, "colsample_bytree": 0.6, "random_state": 0, "verbose": -1}
+XGBOOST = {
+    "subsample": 0.7,
+    "colsample_bynode": 0.6,
+    "enable_categorical": True,
+    "random_state": 0,
+    "n_jobs": 1,
+}
+CATBOOST = {
+    "iterations": 9,
+    "learning_rate": 0.3,
+    "depth": 3,
+    "rsm": 0.7,
+    "random_seed": 0,
+    "thread_count": 1,
+}
+CATBOOST |= {
+    "boosting_type": "Plain",
+    "leaf_estimation_iterations": 2,
+    "verbose": 0,
+    "allow_writing_files": False,
+}
+CODES = FRAME.assign(other=pd.Categorical(np.arange(240) % 7))
 
 
 def plain_curve(estimator, name, steps, features, y, train, test):
@@ -58,6 +81,19 @@ def plain_curve(estimator, name, steps, features, y, train, test):
         (LGBMRegressor(**RANDOMLY, min_child_samples=200), "n_estimators", X, VALUES, True),
         (LGBMRegressor(**RANDOMLY, boosting_type="dart"), "n_estimators", X, VALUES, False),
         (XGBClassifier(subsample=0.7, random_state=0, n_jobs=1), "n_estimators", X, (VALUES > 0) * 1, True),
+        (XGBClassifier(**XGBOOST, seed_per_iteration=True), "n_estimators", FRAME, THREE // 5, True),
+        (
+            XGBRegressor(**XGBOOST, objective="reg:absoluteerror", max_bin=8),
+            "n_estimators",
+            FRAME,
+            VALUES,
+            True,
+        ),
+        (XGBRegressor(**XGBOOST, tree_method="approx"), "n_estimators", X, VALUES, True),
+        (CatBoostClassifier(**CATBOOST, max_ctr_complexity=2), "iterations", CODES, TWO, True),
+        (CatBoostClassifier(**CATBOOST, max_ctr_complexity=1), "iterations", CODES, THREE, True),
+        (CatBoostRegressor(**CATBOOST, max_ctr_complexity=1), "iterations", CODES, VALUES, True),
+        (CatBoostRegressor(**CATBOOST), "iterations", X, VALUES, False),
         (GradientBoostingRegressor(subsample=0.7, random_state=0), "n_estimators", X, VALUES, True),
         (HistGradientBoostingClassifier(max_features=0.6, random_state=0), "max_iter", FRAME, TWO, True),
         (AdaBoostClassifier(random_state=0), "n_estimators", X, THREE, True),
@@ -75,6 +111,7 @@ def test_the_curve_and_the_winner_are_those_of_plain_fits(
     client, monkeypatch, estimator, name, features, y, is_one_pass
 ):
     monkeypatch.setattr(ensembles, "_FIRST_SIZE", 3)
+    monkeypatch.setattr(catboost_snapshots, "_FIRST_SIZE", 3)
     run = rg.evaluate(
         rg.Data(features, y, weights=WEIGHTS),
         rg.Stages(estimator, 9, every=3, patience=9),
@@ -106,6 +143,44 @@ def test_lightgbm_bins_once_for_the_settings_that_bin_alike(client, monkeypatch,
     )
     np.testing.assert_allclose(shared.selection_risk, plain.selection_risk, rtol=1e-7)
     assert len(made) == binnings
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"seed_per_iteration": True}, {"subsample": 1, "colsample_bynode": 1}]
+)
+def test_paused_fits_of_xgboost_share_their_binning_and_do_not_disturb_each_other(
+    client, monkeypatch, settings
+):
+    made, matrices = [], xgboost_booster.XGBoostTraining._matrices
+    monkeypatch.setattr(
+        xgboost_booster.XGBoostTraining, "_matrices", lambda self: made.append(1) or matrices(self)
+    )
+    estimator = XGBRegressor(**XGBOOST | settings, learning_rate=0.4)
+    grid = rg.Grid(rg.Stages(estimator, 30, patience=3), {"max_depth": [2, 3]})
+    run = rg.evaluate(rg.Data(X, VALUES), grid, select=rg.KFold(4), client=client)
+    assert len(made) == 4
+    curves = run._contents.stored.groups["curves"].load("risk")
+    for depth, curve in zip([2, 3], curves, strict=True):
+        last, risks = np.isfinite(curve).sum(), []
+        for train, test in run._contents.selection.splits():
+            fitted = (
+                clone(estimator).set_params(max_depth=depth, n_estimators=last).fit(X[train], VALUES[train])
+            )
+            risks.append(mean_squared_error(VALUES[test], fitted.predict(X[test]).astype(float)))
+        assert curve[last - 1] == pytest.approx(np.mean(risks), rel=1e-7)
+
+
+def test_catboost_trains_little_past_its_stop_and_its_rounds_ignore_the_cap(client, monkeypatch):
+    sizes, train_to = [], catboost_snapshots.CatBoostTraining._train_to
+    monkeypatch.setattr(
+        catboost_snapshots.CatBoostTraining, "_train_to", lambda self, n: sizes.append(n) or train_to(self, n)
+    )
+    estimator = CatBoostClassifier(**CATBOOST, max_ctr_complexity=1)
+    rg.evaluate(rg.Data(CODES, TWO), rg.Stages(estimator, 1000, patience=5), select=SPLITS, client=client)
+    assert sizes == [64, 64]
+    # CatBoost changes its defaults at 200 and 500 iterations.
+    short, long = (clone(estimator).set_params(iterations=n).fit(CODES, TWO) for n in (9, 500))
+    np.testing.assert_array_equal(long.predict_proba(CODES, ntree_end=9), short.predict_proba(CODES))
 
 
 def test_a_fit_that_was_dropped_from_memory_is_made_again_with_the_same_risks(client, monkeypatch):

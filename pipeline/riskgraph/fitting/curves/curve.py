@@ -10,10 +10,12 @@ import numpy as np
 
 from riskgraph.data.truth import Truth
 from riskgraph.fitting.answers import AnswerReader
+from riskgraph.fitting.curves.catboost_snapshots import CatBoostTraining
 from riskgraph.fitting.curves.ensembles import EnsembleTraining
 from riskgraph.fitting.curves.iterates import EpochsTraining, StagedTraining
 from riskgraph.fitting.curves.lightgbm_booster import LightGBMTraining
 from riskgraph.fitting.curves.training import Start, Training
+from riskgraph.fitting.curves.xgboost_booster import XGBoostTraining
 from riskgraph.fitting.fits import fit_arguments, fit_plainly, labels_to_fit, path_failed
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.prepared_rows import PreparedRows, fresh
@@ -26,7 +28,14 @@ from riskgraph.models.stages import count_to_stop
 from riskgraph.planning.split_index import TrainingRows
 
 # The first that accepts a fit makes it.
-TRAININGS: tuple[type[Training], ...] = (LightGBMTraining, EnsembleTraining, EpochsTraining, StagedTraining)
+TRAININGS: tuple[type[Training], ...] = (
+    LightGBMTraining,
+    XGBoostTraining,
+    CatBoostTraining,
+    EnsembleTraining,
+    EpochsTraining,
+    StagedTraining,
+)
 # Steps are scored together, up to so many and so many predictions.
 _STEPS_AT_ONCE, _CELLS_AT_ONCE = 32, 1_000_000
 

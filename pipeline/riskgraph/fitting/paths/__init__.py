@@ -1,6 +1,7 @@
 """The built-in shared paths."""
 
 from riskgraph.fitting.paths.ada_boost import AdaBoostPath
+from riskgraph.fitting.paths.catboost_rounds import CatBoostPath
 from riskgraph.fitting.paths.forest import ForestPath
 from riskgraph.fitting.paths.gradient_boosting import GradientBoostingPath, HistogramBoostingPath
 from riskgraph.fitting.paths.iterates import EpochsPath, StagedPath
@@ -20,6 +21,7 @@ BUILT_IN_PATHS: tuple[SharedPath, ...] = (
     AdaBoostPath(),
     LightGBMPath(),
     XGBoostPath(),
+    CatBoostPath(),
     ForestPath(),
     SVMPath(),
     GaussianNBPath(),

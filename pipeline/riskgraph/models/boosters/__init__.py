@@ -1,0 +1,1 @@
+"""The presets of LightGBM, XGBoost and CatBoost."""
