@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from riskgraph.models.stages import Stages as Stages
     from riskgraph.models.tune import Tune as Tune
     from riskgraph.nightly.history import history as history
+    from riskgraph.planning.blend import Blend as Blend
+    from riskgraph.planning.predictions import Predictions as Predictions
     from riskgraph.planning.threshold import Threshold as Threshold
     from riskgraph.reading.read import read as read
     from riskgraph.report import plots as plots
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
 # Each is imported on first use, so that the command line starts at once.
 _HOMES = {
     "Bates": "schemes.strict",
+    "Blend": "planning.blend",
     "Bootstrap": "schemes.bootstrap",
     "ConservativeZ": "schemes.strict",
     "Data": "data.data",
@@ -65,6 +68,7 @@ _HOMES = {
     "InputError": "errors",
     "KFold": "schemes.folds",
     "LeaveOneOut": "schemes.folds",
+    "Predictions": "planning.predictions",
     "Race": "schemes.race",
     "RandomizedSearchCV": "drop_in.search_cv",
     "Run": "runs.run",

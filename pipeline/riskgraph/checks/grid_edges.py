@@ -19,7 +19,11 @@ _LEAST_OF_TWO = ("max_leaf_nodes", "min_samples_split", "num_leaves")
 def grid_notices(run: RunContents, scored: Scored) -> Iterator[Notice]:
     results, best, params = run.selection, run.best, run.candidates.params
     means, failed = results.mean(scored), run.of_candidates("failed")
-    rivals = [place for place, model in enumerate(run.candidates.models) if model == best.model]
+    rivals = [
+        place
+        for place, model in enumerate(run.candidates.models)
+        if model == best.model and run.entered[place]
+    ]
     edges = []
     for name, value in best.params.items():
         tried = {place: params[place][name] for place in rivals if name in params[place]}

@@ -1,20 +1,28 @@
 """Notices about losses that may not measure what they seem to."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from riskgraph.data.truth import Truth
 from riskgraph.errors import counted, listed
+from riskgraph.losses.base import RowLoss
 from riskgraph.losses.names import is_built_in
+from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.positive_class import default_positive_warning
 from riskgraph.losses.row_losses import HIGHEST_LOG_LOSS
+from riskgraph.models.anatomy import is_a, parameters, parts
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
+from riskgraph.planning.threshold import Threshold
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import SchemeResults
 
 # The share of a risk that clipped rows may make up without a notice.
 _NEGLIGIBLE = 0.01
+# A cut this close to one half costs little more than the best.
+_NEAR_HALF = 0.05
 
 
 def loss_notices(plan: Plan) -> Iterator[Notice]:
@@ -29,6 +37,46 @@ def loss_notices(plan: Plan) -> Iterator[Notice]:
             f"The target is 0 in {counted(int((truth.values == 0).sum()), 'row')}, where 'mape' divides by "
             "2e-16 as scikit-learn does, so those rows decide the risk. Use 'absolute' or 'squared_log'.",
         )
+    yield from _of_costs(plan)
+
+
+def _of_costs(plan: Plan) -> Iterator[Notice]:
+    """A study in which some model moves its cut has the others there for comparison."""
+    study, candidates, truth = plan.study, plan.study.candidates, plan.study.table.truth
+    costs = [
+        loss
+        for loss in study.losses
+        if isinstance(loss, RowLoss) and loss.name == "cost" and loss.facts.lowest is not None
+    ]
+    names = [name for name in candidates.models if name not in (*candidates.baselines, *study.derived.given)]
+    if not (costs and names and truth.class_count == 2) or any(
+        m.cut_loss for m in study.derived.learnt.values()
+    ):
+        return
+    if any(_moves_its_cut(recipe.estimator) for recipe in candidates.recipes):
+        return
+    assert truth.positive is not None
+    codes = np.array([1 - truth.positive, truth.positive])
+    right, wrong = costs[0].rows(Truth(truth.task, codes), Outputs(np.array([codes, codes[::-1]])))
+    false_alarm, miss = wrong - right
+    if min(false_alarm, miss) > 0 and abs((cut := false_alarm / (false_alarm + miss)) - 0.5) > _NEAR_HALF:
+        yield Notice(
+            "cut_at_half",
+            f"{listed(names, 5)} predict {truth.class_names[truth.positive]!r} from a probability of one half, "
+            f"but these costs call for a cut near {cut:.2g}, so they may cost more than they need. Learn the "
+            "cut with rg.Threshold(model, loss=costs), or `threshold:` in a workflow.",
+        )
+
+
+def _moves_its_cut(estimator: Any) -> bool:
+    tuners = "FixedThresholdClassifier", "TunedThresholdClassifierCV"
+    each = parts(estimator).values()
+    return any(
+        isinstance(part, Threshold) or is_a(part, "sklearn.model_selection", *tuners) for part in each
+    ) or any(
+        name.endswith(("class_weight", "scale_pos_weight")) and value is not None
+        for name, value in parameters(estimator).items()
+    )
 
 
 def risk_notices(plan: Plan, run: RunContents) -> Iterator[Notice]:

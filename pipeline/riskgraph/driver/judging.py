@@ -51,7 +51,7 @@ class Outcome:
         """The final winner of each model but the best, and the recipe that predicts as it."""
         pairs = zip(self.winners[-1, :-1].tolist(), self.recipes[-1, :-1].tolist(), strict=True)
         best = candidates.all[self.best].model
-        return {each: recipe for each, recipe in pairs if recipe >= 0 and candidates.all[each].model != best}
+        return {each: recipe for each, recipe in pairs if each >= 0 and candidates.all[each].model != best}
 
 
 class Judge:

@@ -107,6 +107,10 @@ class Ledger:
                 if split.is_kept:
                     self._spool.put(number, recipes, scored)
 
+    def keep(self, split_number: int, recipe: int, outputs: Outputs) -> None:
+        """Outputs that no fit made, such as a blend's."""
+        self._spool.put(split_number, np.array([recipe]), outputs)
+
     def enter_curve(self, train: int, recipe: int, risks: dict[int, np.ndarray]) -> None:
         """`risks` are by the number of each of the training set's scored splits."""
         self.steps[train, recipe] = min(map(len, risks.values()))

@@ -6,6 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from riskgraph.driver.derived_results import with_derived, with_predictions
+from riskgraph.driver.deriving import Derivation
+from riskgraph.driver.entrants import SearchBeforeCut
 from riskgraph.driver.judging import Judge, Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.routines import Need, Routine, Together, wait_for
@@ -25,13 +28,14 @@ _REFIT_FACTOR = 1.5
 def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[Candidates, Outcome | None]]:
     """Returns the candidates that were tried, and the outcome if any were selected."""
     if plan.final_train is None:
-        return (yield from _test_all(plan, pool, ledger)), None
+        return with_predictions(plan, pool, ledger, (yield from _test_all(plan, pool, ledger))), None
     seed, makers = plan.study.seed, pool.makers
     tuners = {
         name: Tuner(each.search, seed) for name, each in makers.items() if isinstance(each.search, Tune)
     }
+    kinds = {m: SearchBeforeCut if m in plan.study.derived.learnt else ModelSearch for m in makers}
     selections = [
-        [ModelSearch(plan, each, m, pool, ledger, tuners[m].copy() if m in tuners else None) for m in makers]
+        [kinds[m](plan, each, m, pool, ledger, tuners[m].copy() if m in tuners else None) for m in makers]
         for each in plan.selections
     ]
     judge, cut_short = Judge(plan, pool), {}
@@ -48,15 +52,19 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
         cut_short = yield from _within_budget(plan, pool, ledger, extend)
 
     failed: set[int] = set()
+    derivation = Derivation(plan, pool, ledger, judge)
     while True:
         # A leader that failed elsewhere may have driven sound settings out.
         while failed != (failed := _failed(pool, ledger)) and plan.study.pruning:
             yield Together(search.run(without=failed) for searches in selections for search in searches)
-        candidates, outcome = judge.outcome(selections, failed)
-        yield Together(map(wait_for, _winners_fits(plan, plan.final_train, candidates, outcome)))
+        candidates, outcome = judge.outcome((yield from derivation.entrants(selections, failed)), failed)
+        needs = derivation.fitted_for(_winners_fits(plan, plan.final_train, candidates, outcome))
+        yield Together(map(wait_for, needs))
         # A winner whose refit failed cannot win, so the choice is made again without it.
         if failed == _failed(pool, ledger):
-            return replace(candidates, cut_short=cut_short), outcome
+            return with_derived(
+                plan, pool, ledger, derivation, replace(candidates, cut_short=cut_short), outcome
+            )
 
 
 def _test_all(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[Candidates]:
@@ -81,7 +89,7 @@ def _with_final_fit(plan: Plan, pool: CandidatePool, judge: Judge, final: list[M
     """Starts the final fit once the final selection is in, while the inner ones keep the workers busy."""
     yield Together(search.extend(search.maker.count) for search in final)
     assert plan.final_train is not None
-    if not plan.inner or plan.index.training_sets[plan.final_train].tests:
+    if not plan.inner or plan.study.derived.learnt or plan.index.training_sets[plan.final_train].tests:
         return
     # Failures elsewhere are not heeded yet, since which of them are known by now depends on the workers.
     if best := judge.winners(final)[0][-1]:

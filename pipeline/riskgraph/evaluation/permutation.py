@@ -90,8 +90,8 @@ def permutation_test(
         with fitted(plans, execution, same_candidates=True) as done:
             if not begin:
                 check_some_fit_worked(done[0])
+                candidates = done[0].plan.study.candidates
             risks += map(_risks, done)
-    candidates = study.candidates
     names = [*candidates.models, SELECTED] if study.select else [each.label for each in candidates.all]
     return _table(names, risks[0], np.array(risks[1:])).assign(shuffled=how)
 

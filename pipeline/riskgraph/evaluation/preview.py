@@ -55,7 +55,7 @@ class PlanPreview:
         schemes = ", ".join(f"{role} by {scheme}" for role, scheme in roles.items() if scheme)
         lines = [
             f"Plan: {study.table.task} on {len(study.table):,} rows; {schemes}",
-            f"{counted(len(study.candidates.models), 'model')}, "
+            f"{counted(len(study.derived.order), 'model')}, "
             f"{counted(len(study.candidates), 'candidate')}, "
             f"{len(self._plan.index.training_sets):,} training sets",
             f"Fits: {counts.asked:,} asked for, at most {counts.fits:,} distinct, {counts.cached:,} cached",

@@ -118,6 +118,16 @@ class CandidatePool:
             self._proposed[model, identity] = self._add(model, params)
         return self._proposed[model, identity]
 
+    def join(self, makers: dict[str, RecipeMaker], order: Iterable[str]) -> dict[str, int]:
+        """Adds models of one setting, each with a recipe of its own, and puts all the models in `order`."""
+        everyone, first = self.makers | makers, len(self.settings)
+        self.makers = {model: everyone[model] for model in order}
+        self._known = replace(self._known, makers=self.makers)
+        for model, maker in makers.items():
+            self.settings.append(Setting(model, {}, len(self.recipes)))
+            self.recipes.append(maker.recipe({}))
+        return {model: number for number, model in enumerate(makers, first)}
+
     def recipes_of(self, settings: Iterable[int]) -> np.ndarray:
         return np.array([self.settings[number].recipe for number in settings], dtype=np.intp)
 

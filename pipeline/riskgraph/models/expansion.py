@@ -20,11 +20,15 @@ _MOST_ITERATIONS, _MOST_PREDICTIONS = 1000, 1_000_000
 
 
 class Conditions(NamedTuple):
-    """What of a study bears on its candidates. `loss` is that of its selection, or None if it has none."""
+    """What of a study bears on its candidates. `loss` is that of its selection, or None if it has none.
+
+    The models in `own_losses` are tuned by those instead.
+    """
 
     loss: Any = None
     is_halved: bool = False
     has_budget: bool = False
+    own_losses: Mapping[str, Any] = {}
 
 
 def named_models(given: Any) -> dict[str, Search]:
@@ -88,7 +92,11 @@ def expand(
         if isinstance(search, Tune) and conditions.loss is None:
             rule, way_out = "a scheme, on whose splits it is tuned", "Try select=rg.SameFolds()."
             raise refuse(f"select, beside the Tune of {name!r},", rule, None, way_out)
-        loss = conditions.loss if _keeps_curves(search, table, conditions) else None
+        loss = (
+            conditions.own_losses.get(name, conditions.loss)
+            if _keeps_curves(search, table, conditions)
+            else None
+        )
         makers[name] = RecipeMaker(
             name, search, estimator, fit_params.get(name, {}), table, seed, prints, loss
         )

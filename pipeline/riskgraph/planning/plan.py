@@ -10,6 +10,7 @@ from riskgraph.errors import InputError, refuse
 from riskgraph.models.tune import Tune
 from riskgraph.planning.halving import for_halving
 from riskgraph.planning.policies import field_sizes
+from riskgraph.planning.predictions import check_predicted
 from riskgraph.planning.selections import Selection, SelectionSplits, make_selections, tested_by
 from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.stopping import as_validated, check_stopping
@@ -90,7 +91,7 @@ class Plan:
             return len(tested) * settings, len(set(tested)) * (settings - repeated)
         winners = len(makers) + (self.study.rule != "best" and len(makers) > 1)
         asked = sum(len(each.split_numbers) for each in self.selections) * settings + len(tested) * winners
-        finals = len(makers) if self.study.refit == "all" else 1
+        finals = len(makers) if self.study.refit == "all" or self.study.derived.blends else 1
         fits = sum(self._most_fits(model, count) for model, count in counts.items())
         if len(candidates.drawn) == len(makers) and not any(maker.curve for maker in makers.values()):
             most = settings - repeated
@@ -100,6 +101,9 @@ class Plan:
             return asked + finals, int(fits.sum()) + finals * int(not fits[self.final_train])
         predicted = sum(min(counts[m], MOST_PREDICTED + 1) for m in makers if makers[m].curve)
         final_splits = len(self.selections[-1].split_numbers)
+        if self.study.derived.learnt:  # they learn from each curve's winner in the inner selections too
+            curves = sum(maker.curve is not None for maker in makers.values())
+            fits = np.sum(fits) + curves * sum(len(each.split_numbers) for each in self.inner)
         return asked + finals, int(np.sum(fits)) + len(tested) * winners + predicted * final_splits + finals
 
     def _most_fits(self, model: str, settings: int) -> np.ndarray:
@@ -159,8 +163,25 @@ def make_plan(study: Study) -> Plan:
     if isinstance(study.pruning, Halving):
         wanted = [*inner, SelectionSplits.all_of(final)]
         *halved, last = for_halving(study.pruning, study, index, plan.selections, wanted)
-        return replace(plan, inner=halved, final_selection=last)
+        plan = replace(plan, inner=halved, final_selection=last)
+    _prepare_derived(plan, [*inner, SelectionSplits.all_of(final)])
     return plan
+
+
+def _prepare_derived(plan: Plan, selections: list[SelectionSplits]) -> None:
+    study, derived = plan.study, plan.study.derived
+    for name, outputs in derived.given.items() if plan.outer else ():
+        tested = np.concatenate([split.test.positions() for split in plan.outer.splits])  # type: ignore[union-attr]
+        check_predicted(f"models[{name!r}]", outputs, tested, study.table)
+    for split in plan.index.splits if derived.learnt else ():
+        split.is_kept = True
+    for name, loss in derived.search_losses.items():
+        for tested_rows in (
+            () if loss.facts.by_row else (tested_by(study, s.chosen(), None) for s in selections)
+        ):
+            if not all(loss.defined_on(tested_rows.truth.take(span)) for span in tested_rows.spans()):
+                rule = f"a scheme whose test sets have both classes, since {name!r} is tuned by {loss.name!r}"
+                raise refuse("select", rule, study.select, "Try KFold(3).")
 
 
 def _split_within(study: Study, select: Scheme, rows: Rows) -> list[Split]:

@@ -1,6 +1,6 @@
 """Data, models and schemes, checked against each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from riskgraph.data.data import Data
@@ -14,6 +14,7 @@ from riskgraph.models.expansion import Conditions, count_settings, expand, named
 from riskgraph.models.presets import default_models
 from riskgraph.notices import Notice
 from riskgraph.planning.budget import Budget, start_budget
+from riskgraph.planning.derived import Derived, check_schemes, derived_notices, set_apart, with_members
 from riskgraph.planning.limits import MAX_FITS, check_size
 from riskgraph.planning.task import settle_task
 from riskgraph.planning.threshold import with_threshold_arguments
@@ -32,7 +33,10 @@ from riskgraph.stats.rules import check_rule
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """With `pruning`, `select` is the scheme that it runs on. `origin` says how the data was read."""
+    """With `pruning`, `select` is the scheme that it runs on. `origin` says how the data was read.
+
+    Until a run has ended, `candidates` lack the blends and the predictions, which are among the `derived`.
+    """
 
     table: Table
     candidates: Candidates
@@ -48,6 +52,7 @@ class Study:
     notices: tuple[Notice, ...]
     budget: Budget | None = None
     refit: str = "best"
+    derived: Derived = field(default_factory=Derived)
 
 
 def make_study(
@@ -97,15 +102,21 @@ def make_study(
     outermost = estimate or select
     test_set = outermost.data if isinstance(outermost, Holdout) else None
     table = make_table(data, task, test_set, rows_are_times)
+    losses = as_losses(loss, table.truth)
+    searches, derived, table = set_apart(searches, data, table, losses)
+    check_schemes(derived, select, estimate)
     conditions = Conditions(is_halved=isinstance(pruning, Halving), has_budget=budget is not None)
     check_size(
         table, count_settings(searches, table, select is not None, conditions), select, estimate, max_fits
     )
-    losses = as_losses(loss, table.truth)
-    conditions = conditions._replace(loss=None if select is None else losses[0])
+    conditions = conditions._replace(
+        loss=None if select is None else losses[0], own_losses=derived.search_losses
+    )
     fit_params = with_threshold_arguments(fit_params, searches, table)
     candidates = expand(searches, fit_params, table, int(seed), conditions)
     _check_outputs(candidates, losses, table)
+    derived = with_members(derived, candidates, table, losses)
+    notices += derived_notices(derived, candidates)
     if rows_are_times:
         message = "The data has no time, so its rows were taken to be in time order. If not, give the time."
         notices.append(Notice("row_order_as_time", message))
@@ -115,6 +126,7 @@ def make_study(
         notices=(*data._notices, *notices),
         budget=budget,
         refit=refit,
+        derived=derived,
     )
 
 

@@ -19,6 +19,7 @@ from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.resolve import as_loss
 from riskgraph.models.anatomy import innermost, may_offer, needs_codes
 from riskgraph.models.search import Search
+from riskgraph.planning.blend import Blend
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.sequential import Sequential
 
@@ -26,17 +27,19 @@ from riskgraph.schemes.sequential import Sequential
 class Threshold(ClassifierMixin, BaseEstimator):
     """A classifier of two classes that predicts from the threshold that is best for a loss.
 
-    scikit-learn's tuner chooses the threshold on splits of the training rows. In a study, those splits
-    keep groups and bootstrap copies whole, and the past before the future.
+    Of a search, the threshold is learnt from its winner's predictions in each of a study's selections, for
+    no further fits. Of an estimator, scikit-learn's tuner chooses it on splits of the training rows. In a
+    study, those splits keep groups and bootstrap copies whole, and the past before the future.
 
     Parameters
     ----------
-    estimator : classifier
-        One with `predict_proba` or `decision_function`.
+    estimator : classifier, Grid, Sample, Tune, Stages, Blend or str
+        A classifier with `predict_proba` or `decision_function`. A search of one, a blend or a preset's name
+        works only among a study's models, with `select=`.
     loss : str, cost matrix, Score or callable, default "balanced_accuracy"
         A loss of predicted labels, such as "f1".
     folds : int, default 5
-        The number of splits on which the threshold is chosen.
+        The number of splits on which an estimator's threshold is chosen. A search uses the selection's.
 
     Attributes
     ----------
@@ -112,17 +115,24 @@ def _risk(loss: Loss, like: Truth, y: Any, predicted: Any, pos_label: Any = None
 
 def _checked_loss(model: Threshold, truth: Truth) -> Loss:
     check_count("Threshold's folds", model.folds, 2, "folds=5")
+    if isinstance(model.estimator, Search | str | Blend):
+        way_out = "That of a search is fitted by rg.evaluate: pass it as a model, with select=."
+        raise refuse("Threshold's estimator", "an estimator here", model.estimator, way_out)
     if not any(may_offer(model.estimator, name) for name in ("predict_proba", "decision_function")):
         rule = "a classifier with predict_proba or decision_function"
         raise refuse("Threshold's estimator", rule, model.estimator, "Try rg.prepared(LogisticRegression()).")
+    return loss_of_labels(model.loss, truth)
+
+
+def loss_of_labels(given: Any, truth: Truth) -> Loss:
     if truth.class_count != 2:
         raise refuse(
             "the target of a Threshold", "two classes", truth.class_names, "Use the estimator alone."
         )
-    loss = as_loss(model.loss, truth)
+    loss = as_loss(given, truth)
     if loss.facts.needs != "prediction":
         way_out = "Use 'f1', 'balanced_accuracy' or a cost matrix."
-        raise refuse("Threshold's loss", "one that a threshold can change", model.loss, way_out)
+        raise refuse("Threshold's loss", "one that a threshold can change", given, way_out)
     return loss
 
 

@@ -117,14 +117,14 @@ def _with_remarks(run: RunContents, rows: list[list[str]], quoted: int | None) -
 
 
 def _selection_rows(run: RunContents, scored: Scored) -> tuple[list[list[str]], np.ndarray]:
-    risks = np.where(run.selection["can_win"], run.selection.mean(scored), np.nan)
+    risks = np.where(run.selection["can_win"], run.selection.mean(scored), np.nan)[run.entered]
     reasons = np.where(
         run.of_candidates("failed"), "failed", np.where(run.selection["can_win"], "–", "stopped")
     )
     rows, shown = [["candidate", loss_words(run, scored.facts), ""]], scored.facts.shown(risks)
     digits = digits_of(shown, lead=run.best.candidate)
     mark = "best" if scored.facts == run.metadata.losses[0] else "chosen"
-    for number, (label, value) in enumerate(zip(run.labels, shown, strict=True)):
+    for number, (label, value) in enumerate(zip(run.labels[run.entered], shown, strict=True)):
         text = str(reasons[number]) if np.isnan(value) else digits.figure(value)
         rows.append([label, text, mark * (number == run.best.candidate)])
     return rows, risks

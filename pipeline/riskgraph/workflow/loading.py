@@ -87,7 +87,7 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
         return replace(sources[0], key_path=key_path, options=options, _data=None).load()
 
     reader = read_test_set if len(sources) == 1 and sources[0].problem is None else None
-    models, fit_params = build_models(top.models, "models")
+    models, fit_params = build_models(top.models, "models", folder, sources[0].options)
     options = {
         "select": build_scheme(top.select, "select", reader),
         "estimate": build_scheme(top.estimate, "estimate", reader),

@@ -1,5 +1,6 @@
 """Models as a workflow writes them."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,11 @@ from riskgraph.models.presets import PRESET_NAMES, prepared
 from riskgraph.models.search import Grid, Sample
 from riskgraph.models.stages import Stages
 from riskgraph.models.tune import Tune
+from riskgraph.planning.blend import Blend
+from riskgraph.planning.threshold import Threshold
 from riskgraph.workflow.objects import build_value, construct
+from riskgraph.workflow.predictions import build_predictions
+from riskgraph.workflow.schemes import build_losses
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
 
 _MOST_VALUES = 100_000
@@ -38,10 +43,15 @@ class _Model(Section):
     stages: dict[str, Any] | None = None
     simplest: dict[str, Any] | None = None
     fit_params: dict[str, Any] | None = None
+    threshold: dict[str, Any] | None = None
+    blend: bool = False
+    predictions: Any = None
 
 
-def build_models(raw: Any, key_path: str) -> tuple[dict[str, Any] | None, dict[str, Any]]:
-    """The models by name, and their fit parameters."""
+def build_models(
+    raw: Any, key_path: str, folder: Path, data: dict[str, Any]
+) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The models by name, and their fit parameters. `data` holds the options by which the data is read."""
     if raw is None:
         return None, {}
     names = [raw] if isinstance(raw, str) else raw
@@ -55,12 +65,32 @@ def build_models(raw: Any, key_path: str) -> tuple[dict[str, Any] | None, dict[s
     for name, given in raw.items():
         path = below(key_path, name)
         if isinstance(given, str):
-            given = {"class" if "." in given else "preset": given}
+            given = {"blend": True} if given == "blend" else {"class" if "." in given else "preset": given}
         section = parse(_Model, given, path)
-        models[str(name)] = _search(section, _estimator(section, path), path)
+        if section.predictions is not None:
+            check_keys(given, ["predictions"], path)
+            model = build_predictions(section.predictions, below(path, "predictions"), folder, data)
+        elif section.blend:
+            check_keys(given, ["blend", "threshold"], path)
+            model = Blend()
+        else:
+            model = _search(section, _estimator(section, path), path)
+        models[str(name)] = _with_threshold(model, section.threshold, below(path, "threshold"))
         if section.fit_params:
             fit_params[str(name)] = build_value(section.fit_params, below(path, "fit_params"))
     return models, fit_params
+
+
+def _with_threshold(model: Any, raw: dict[str, Any] | None, key_path: str) -> Any:
+    if raw is None:
+        return model
+    check_keys(raw, ["loss"], key_path)
+    losses = build_losses(raw.get("loss"), below(key_path, "loss")) or []
+    if len(losses) > 1:
+        raise refuse(
+            below(key_path, "loss"), "one loss", raw["loss"], "Try f1, or {costs: [[0, 1], [5, 0]]}."
+        )
+    return Threshold(model, loss=losses[0]) if losses else Threshold(model)
 
 
 def _estimator(section: _Model, key_path: str) -> Any:

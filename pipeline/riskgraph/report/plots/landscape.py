@@ -125,7 +125,8 @@ def parameters(
 def varied(run: RunContents) -> dict[str, list[str]]:
     """For each model that has any, the parameters that take more than one value."""
     seen: dict[str, dict[str, set[str]]] = {}
-    for model, params in zip(run.candidates.models, run.candidates.params, strict=True):
+    count = run.entered.sum() if "selection" in run.stored else None
+    for model, params in zip(run.candidates.models[:count], run.candidates.params[:count], strict=True):
         for name, value in params.items():
             seen.setdefault(model, {}).setdefault(name, set()).add(repr(value))
     found = {model: [name for name in each if len(each[name]) > 1] for model, each in seen.items()}

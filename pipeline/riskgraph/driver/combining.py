@@ -1,0 +1,145 @@
+"""Learns blending weights and thresholds from predictions, and applies them to others."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from riskgraph.data.truth import Truth
+from riskgraph.losses.base import Loss, RowLoss
+from riskgraph.losses.outputs import Outputs
+from riskgraph.planning.derived import Learnt
+
+# Each step adds one model, so weights come in steps of about 1/25 or more.
+_GREEDY_STEPS = 25
+# A score that is no mean over rows is tried at so many cuts, and then again around the best.
+_CUTS_A_PASS = 64
+
+
+class Validated(NamedTuple):
+    """Some models' `outputs` on the test rows of a selection, and the place of each row's split."""
+
+    truth: Truth
+    outputs: Outputs
+    splits: np.ndarray
+
+    def take(self, samples: np.ndarray) -> "Validated":
+        return Validated(self.truth.take(samples), self.outputs[:, samples], self.splits[samples])
+
+    def risks(self, loss: Loss, outputs: Outputs) -> np.ndarray:
+        """Of other outputs on the same rows. Rankings by different fits are not pooled."""
+        if isinstance(loss, RowLoss) or loss.facts.needs == "prediction":
+            return loss.risks(self.truth, outputs)
+        parts = [np.flatnonzero(self.splits == place) for place in np.unique(self.splits)]
+        parts = [part for part in parts if loss.defined_on(self.truth.take(part))] or [
+            np.arange(len(self.truth))
+        ]
+        return np.mean([loss.risks(self.truth.take(part), outputs[:, part]) for part in parts], axis=0)
+
+
+class Combination(NamedTuple):
+    """`weights` are a blend's. Any `threshold` is of the positive class's `output`."""
+
+    weights: np.ndarray | None = None
+    threshold: float | None = None
+    output: str = "probability"
+
+    def apply(self, outputs: Outputs, truth: Truth) -> Outputs:
+        """From the outputs of the models that it was learnt on, those of one candidate."""
+        if self.weights is not None:
+            outputs = _blended(outputs, self.weights[None], truth.task)
+        if self.threshold is None:
+            return outputs
+        values = _towards_positive(outputs, self.output, truth)
+        labels = np.where(np.isnan(values), np.int32(-1), _labels(values >= self.threshold, truth))
+        return replace(outputs, prediction=labels[None])
+
+
+def learn(model: Learnt, seen: Validated) -> Combination:
+    found = Combination(_greedy_weights(model.loss, seen) if model.is_blend else None)
+    if model.cut_loss is None:
+        return found
+    outputs = found.apply(seen.outputs, seen.truth)
+    output = "probability" if outputs.offers("probability").all() else "decision"
+    values = _towards_positive(outputs, output, seen.truth)
+    return found._replace(threshold=_best_threshold(model.cut_loss, seen.truth, values), output=output)
+
+
+def cross_fitted(model: Learnt, seen: Validated, parts: np.ndarray, whole: Combination) -> Outputs:
+    """Each part's outputs by what the other parts teach. Where those are too few, by the `whole`."""
+    pieces, losses = [], [loss for loss in (model.loss, model.cut_loss) if loss]
+    for part in np.unique(parts):
+        rest = seen.take(np.flatnonzero(parts != part))
+        is_enough = rest.truth.total_weight > 0 and all(loss.defined_on(rest.truth) for loss in losses)
+        pieces.append(
+            (learn(model, rest) if is_enough else whole).apply(seen.outputs[:, parts == part], seen.truth)
+        )
+    return Outputs.join(pieces, axis=1)[:, np.argsort(np.argsort(parts, kind="stable"))]
+
+
+def _blended(outputs: Outputs, weights: np.ndarray, task: str) -> Outputs:
+    """A candidate for each row of `weights`. A model of no weight need have no outputs."""
+    is_used = weights.any(axis=0)
+    outputs, weights = outputs[is_used], weights[:, is_used]
+    if task == "regression":
+        return Outputs(weights @ outputs.prediction)
+    if task == "density":
+        return Outputs(logsumexp(outputs.prediction[None], axis=1, b=weights[..., None]))
+    if not outputs.offers("probability").all():
+        return Outputs.absent(len(weights), outputs.prediction.shape[1], task)
+    assert outputs.probability is not None
+    probability = np.tensordot(weights, outputs.probability, 1)
+    return Outputs(probability.argmax(axis=-1).astype(np.int32), probability)
+
+
+def _greedy_weights(loss: Loss, seen: Validated) -> np.ndarray:
+    """Adds the model that helps most, again and again, and keeps the earliest of the best blends."""
+    one_more = np.eye(len(seen.outputs))
+    counts, path = np.zeros(len(one_more)), []
+    for step in range(1, _GREEDY_STEPS + 1):
+        risks = seen.risks(loss, _blended(seen.outputs, (counts + one_more) / step, seen.truth.task))
+        counts = counts + one_more[best := _first_lowest(risks)]
+        path.append((risks[best], counts / step))
+    return path[_first_lowest(np.array([risk for risk, _ in path]))][1]
+
+
+def _lowest(risks: np.ndarray) -> np.ndarray:
+    """The places of the lowest risk, and of those that only rounding tells from it."""
+    risks = np.where(np.isnan(risks), np.inf, risks)
+    return np.flatnonzero(np.isclose(risks, risks.min(), rtol=1e-10, atol=0))
+
+
+def _first_lowest(risks: np.ndarray) -> int:
+    return int(_lowest(risks)[0])
+
+
+def _towards_positive(outputs: Outputs, output: str, truth: Truth) -> np.ndarray:
+    if (values := getattr(outputs, output)) is None:
+        return np.full(outputs.prediction.shape[1], np.nan)
+    return (
+        values[0, :, truth.positive] if output == "probability" else values[0] * (1 if truth.positive else -1)
+    )
+
+
+def _labels(is_positive: np.ndarray, truth: Truth) -> np.ndarray:
+    return (is_positive == bool(truth.positive)).astype(np.int32)
+
+
+def _best_threshold(loss: Loss, truth: Truth, values: np.ndarray) -> float:
+    """Halfway between two neighbouring values, or beyond them all. Of cuts that tie, the middle one."""
+    distinct, ranks = np.unique(values, return_inverse=True)
+    cuts = np.concatenate([[-np.inf], (distinct[:-1] + distinct[1:]) / 2, [np.inf]])
+    if isinstance(loss, RowLoss):
+        always = _labels(np.repeat([[False], [True]], len(truth), axis=1), truth)
+        as_negative, as_positive = loss.rows(truth, Outputs(always))
+        extra = (as_negative - as_positive) * (1 if truth.weights is None else truth.weights)
+        tied = _lowest(np.cumulative_sum(np.bincount(ranks, extra), include_initial=True))
+        return float(cuts[tied[len(tied) // 2]])
+    while True:
+        places = np.unique(np.linspace(0, len(cuts) - 1, _CUTS_A_PASS).round().astype(int))
+        tied = _lowest(loss.risks(truth, Outputs(_labels(values >= cuts[places, None], truth))))
+        best = tied[len(tied) // 2]
+        if len(places) == len(cuts):
+            return float(cuts[best])
+        cuts = cuts[places[max(best - 1, 0)] : places[min(best + 1, len(places) - 1)] + 1]

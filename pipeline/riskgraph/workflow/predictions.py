@@ -1,0 +1,40 @@
+"""Predictions made elsewhere, as a workflow names them: a column of the data, or a file."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from riskgraph.errors import check_choice, refuse
+from riskgraph.planning.predictions import Predictions
+from riskgraph.reading.columns import as_kind, as_text, guess_kind
+from riskgraph.reading.files import load_frame
+from riskgraph.reading.format_options import FormatOptions
+from riskgraph.workflow.paths import resolve
+from riskgraph.workflow.sections import Section, at, below, parse
+
+
+class _Predictions(Section):
+    path: str | None = None
+    column: str | list[str | int] | None = None
+
+
+def build_predictions(raw: Any, key_path: str, folder: Path, data: dict[str, Any]) -> Predictions:
+    """`data` holds the options by which the data is read. A file that has its id column is matched by that."""
+    section = parse(_Predictions, {"path": raw} if isinstance(raw, str) else raw, key_path)
+    if section.path is None:
+        if not isinstance(section.column, str):
+            way_out = "Try {column: score}, or {path: theirs.csv}."
+            raise refuse(key_path, "a file, or one column of the data", raw, way_out)
+        return Predictions(section.column)
+    path, id = resolve(section.path, folder, below(key_path, "path")), data.get("id")
+    wanted = [section.column] if isinstance(section.column, str) else list(map(str, section.column or ()))
+    with at(key_path):
+        options = FormatOptions(header=True, decimal=data.get("decimal", "."))
+        cells = load_frame(path, options, None, wanted)
+        for name in wanted:
+            check_choice("column", name, list(cells.columns), "a column of the file")
+        names = wanted or [name for name in cells.columns if name != id]
+        kinds = {name: as_kind(cells[name], guess_kind(cells[name]), options) for name in names}
+        frame = pd.DataFrame(kinds).reset_index(drop=True)
+    return Predictions(frame.set_axis(pd.Index(as_text(cells[id]), name=id)) if id in cells else frame)

@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+
+import riskgraph as rg
+from riskgraph.workflow.loading import load_workflow
+
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame(RANDOM.normal(size=(90, 2)), RANDOM.permutation(90), ["a", "b"])
+Y = np.where(X["a"] + RANDOM.normal(size=90) > 0.5, "yes", "no")
+P = cross_val_predict(LogisticRegression(), X, Y, cv=KFold(3), method="predict_proba")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        P,
+        P[:, 1],
+        P[:, 1].tolist(),
+        pd.Series(P[:, 1], X.index),
+        pd.Series(P[:, 1], X.index).iloc[::-1],
+        pd.DataFrame({"yes": P[:, 1], "no": P[:, 0]}, X.index),
+        "theirs",
+    ],
+)
+def test_every_form_scores_as_the_model_that_made_it(client, given):
+    data = rg.Data(X.assign(theirs=P[:, 1]) if isinstance(given, str) else X, Y)
+    models = {"theirs": rg.Predictions(given), "ours": LogisticRegression()}
+    run = rg.evaluate(data, models, estimate=KFold(3), loss=["log", "f1"], client=client)
+    np.testing.assert_allclose(run.risk.sel(model="theirs"), run.risk.sel(model="ours"))
+    assert run.estimate(loss="f1")["risk"].nunique() == 1
+    assert "outside_predictions" in run.notices["code"].tolist()
+
+
+def test_they_are_compared_but_never_chosen_or_blended(client, tmp_path):
+    perfect = rg.Predictions(np.where(Y == "yes", 0.99, 0.01))
+    models = {"a": GaussianNB(), "theirs": perfect, "b": LogisticRegression(), "blend": rg.Blend()}
+    schemes = {"select": rg.SameFolds(), "estimate": rg.KFold(3), "refit": "all"}
+    run = rg.evaluate(rg.Data(X, Y), models, loss="log", client=client, store=tmp_path, **schemes)
+    assert run.best.model != "theirs"
+    assert (run.risk.sel(model=["blend", "(selected)"]) > 0.3).all()
+    assert (run.compare(against="theirs")["better"] == "theirs").all()
+    assert "no part in the final selection" in " ".join(str(rg.open(tmp_path)).split())
+    assert "theirs" not in run.contenders()["model"].tolist()
+    with pytest.raises(rg.InputError, match="kept fitted"):
+        run.load_model("theirs")
+
+
+def test_under_time_they_follow_their_rows_and_untested_rows_may_be_missing(client):
+    time, y = RANDOM.permutation(90), X["a"].to_numpy()
+    given = np.where(time < 10, np.nan, y + time)
+    models = {"ridge": Ridge(), "theirs": rg.Predictions(given)}
+    run = rg.evaluate(rg.Data(X, y, time=time), models, estimate=rg.Sequential(3), loss="mae", client=client)
+    np.testing.assert_allclose(run.risk.sel(model="theirs"), [time[test].mean() for _, test in run.splits()])
+    with pytest.raises(rg.InputError, match="lacks 10 rows"):
+        rg.plan(rg.Data(X, y), models, estimate=rg.KFold(3))
+
+
+def test_labels_are_taken_as_labels(client):
+    models = {"base": "baseline", "theirs": rg.Predictions(pd.Categorical(np.roll(Y, 1)))}
+    run = rg.evaluate(rg.Data(X, Y), models, estimate=rg.KFold(3), average="rows", client=client)
+    assert run.estimate().loc["theirs", "risk"] == pytest.approx((np.roll(Y, 1) != Y).mean())
+
+
+@pytest.mark.parametrize(
+    ("given", "y", "words"),
+    [
+        (P[1:], Y, "one for each of the 90 rows"),
+        (pd.Series(P[:, 1]), Y, "index suggests"),
+        (pd.Series(P[:, 1], X.index + 100), Y, "made of the index of X"),
+        (P[:, 1] * 9, Y, "labels among 'no', 'yes'"),
+        (P * 2, Y, "sum to 1"),
+        (pd.DataFrame(P, X.index, ["x", "y"]), Y, "named for each class"),
+        (P[:, 1], Y == "no", "whose probabilities"),
+        (Y, Y, "must have probability values"),
+        ("c", Y, "a column of X"),
+        (3, Y, "a prediction for each row"),
+    ],
+)
+def test_refusals(given, y, words):
+    with pytest.raises(rg.InputError, match=words):
+        rg.plan(rg.Data(X, y), {"a": "baseline", "b": rg.Predictions(given)}, loss="log")
+
+
+def test_a_workflow_has_thresholds_blends_and_predictions(client, tmp_path):
+    table = X.assign(id=[f"r{n}" for n in range(90)], y=Y, score=P[:, 1])
+    table.to_csv(tmp_path / "data.csv", index=False)
+    table[["id", "score"]].iloc[::-1].to_csv(tmp_path / "theirs.csv", index=False)
+    models = {
+        "bayes": "sklearn.naive_bayes.GaussianNB",
+        "cut": {"class": "sklearn.linear_model.LogisticRegression", "threshold": {"loss": "f1"}},
+        "mix": "blend",
+        "file": {"predictions": "theirs.csv"},
+        "column": {"predictions": {"column": "score"}},
+    }
+    data = {"path": "data.csv", "target": "y", "id": "id"}
+    schemes = {"select": "same_folds", "estimate": {"kfold": 3}, "loss": "log", "refit": "all"}
+    (tmp_path / "w.yaml").write_text(yaml.safe_dump({"data": data, "models": models, **schemes}))
+    (run,) = load_workflow(tmp_path / "w.yaml").run()
+    for name in ("file", "column"):
+        assert run.estimate().loc[name, "risk"] == pytest.approx(log_loss(Y, P))
+    assert run.load_model("cut").estimator_.feature_names_in_.tolist() == ["a", "b"]
+    assert set(run.load_model("mix").weights_) <= {"bayes", "cut"}
