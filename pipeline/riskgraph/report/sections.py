@@ -16,6 +16,7 @@ from riskgraph.report.methods import methods_of_ranking, methods_of_run
 from riskgraph.report.parts import PageSection, TableView, pictures, table
 from riskgraph.report.plots.intervals import draw_differences
 from riskgraph.report.plots.landscape import varied
+from riskgraph.report.plots.tried import Tried
 from riskgraph.report.segments import segment_sections
 from riskgraph.report.tables import pair_caption, pair_rows, pair_verdict
 from riskgraph.runs.frames import with_score
@@ -126,8 +127,12 @@ def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
 
 
 def _tuning(run: Run, loss: Any) -> list[PageSection]:
-    models = list(varied(contents_of(run)))[:_MOST_TUNING_PLOTS]
-    drawn = pictures(*(partial(plots.parameters, run, model=model, loss=loss) for model in models))
+    contents = contents_of(run)
+    names, varying = [each.name for each in contents.metadata.models], varied(contents)
+    models = [name for name in names if name in varying or Tried(contents, name).has_stages][
+        :_MOST_TUNING_PLOTS
+    ]
+    drawn = pictures(*(plot for model in models for plot in _tuning_plots(run, model, loss)))
     tables = []
     if all(name in contents_of(run).stored for name in ("estimate", "selection")):
         shares = run.stability().drop(columns="model")
@@ -140,6 +145,18 @@ def _tuning(run: Run, loss: Any) -> list[PageSection]:
             else []
         )
     return [PageSection("Which settings matter?", "", drawn, tables)] if drawn or tables else []
+
+
+def _tuning_plots(run: Run, model: str, loss: Any) -> list[partial]:
+    tried = Tried(contents_of(run), model)
+    if tried.is_scattered:
+        views = [plots.each_parameter, plots.parameter_ranking, plots.progress]
+        drawn = [partial(view, run, model=model) for view in views]
+    elif tried.has_stages:
+        drawn = [partial(plots.parameters, run, *tried.names, model=model, loss=loss)] * bool(tried.names)
+    else:
+        drawn = [partial(plots.parameters, run, model=model, loss=loss)]
+    return drawn + [partial(plots.validation_curves, run, model=model)] * tried.has_stages
 
 
 def _predictions(run: Run, loss: Any) -> list[PageSection]:

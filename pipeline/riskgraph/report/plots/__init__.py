@@ -9,6 +9,7 @@ from riskgraph.report.plots.plan_graph import graph
 from riskgraph.report.plots.ranked_rows import lift, precision_recall, roc
 from riskgraph.report.plots.ranks import critical_difference
 from riskgraph.report.plots.rows import over_time, residuals, splits
+from riskgraph.report.plots.searches import each_parameter, parameter_ranking, progress, validation_curves
 
 __all__ = [
     "calibration",
@@ -16,14 +17,18 @@ __all__ = [
     "cost",
     "critical_difference",
     "differences",
+    "each_parameter",
     "graph",
     "lift",
     "over_time",
+    "parameter_ranking",
     "parameters",
     "precision_recall",
+    "progress",
     "residuals",
     "risks",
     "roc",
     "segments",
     "splits",
+    "validation_curves",
 ]

@@ -141,11 +141,14 @@ def _selection_risks(run: RunContents, loss: Any, ax: Axes | None) -> Axes:
     results = run.selection
     scored = results.score(loss)
     means = np.where(results["can_win"], results.mean(scored), np.nan)
-    places = lowest(means, min(_MOST_ROWS, int(results["can_win"].sum())))
+    count = int((~np.isnan(means)).sum())
+    places = lowest(means, min(_MOST_ROWS, count))
     table = pd.DataFrame({"risk": scored.facts.shown(means[places]), "low": np.nan, "high": np.nan})
     colours = [GREEN if place == run.best.candidate else BLUE for place in places]
     ax = points(ax, [short(label) for label in run.labels[places]], table, colours)
-    title = f"In selection, where the winner (green) is flattered{_part('best', len(places), len(means))}"
+    title = f"In selection, where the winner (green) is flattered{_part('best', len(places), count)}"
+    if left_out := int(run.entered.sum()) - count:
+        title += f"; {left_out:,} others have no figure"
     return describe(ax, title, measure(run, scored.facts))
 
 

@@ -11,20 +11,19 @@ from riskgraph.errors import InputError, check_choice, is_number, refuse
 from riskgraph.models.labels import as_text
 from riskgraph.report.plots.canvas import BLUE, RED, axes_for, describe, short
 from riskgraph.report.plots.subjects import checked_contents, lowest, measure
+from riskgraph.report.plots.tried import MOST_LEVELS, Tried, searched, standings
 from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run
 
-_MOST_LEVELS = 15
 
-
-class _AxisScale(NamedTuple):
+class AxisScale(NamedTuple):
     """Where each candidate lies along an axis. `labels` name the places 0, 1, ... if they are not numbers."""
 
     places: np.ndarray
     labels: list[str] | None
 
     @classmethod
-    def of(cls, values: list[Any], as_levels: bool) -> "_AxisScale":
+    def of(cls, values: list[Any], as_levels: bool) -> "AxisScale":
         is_numeric = all(is_number(value) and np.isfinite(value) for value in values)
         if is_numeric and not as_levels:
             return cls(np.array(values, dtype=float), None)
@@ -33,16 +32,17 @@ class _AxisScale(NamedTuple):
         levels = {repr(value): short(as_text(value)) for value in ordered}
         return cls(np.array([list(levels).index(repr(value)) for value in values]), list(levels.values()))
 
-    def apply(self, ax: Axes, side: str) -> None:
+    def apply(self, ax: Axes, side: str, room: int = 50) -> None:
+        """`room` is how many letters fit along the axis."""
         axis = ax.xaxis if side == "x" else ax.yaxis
         if self.labels is not None:
-            is_crowded = side == "x" and sum(map(len, self.labels)) > 50
+            is_crowded = side == "x" and sum(map(len, self.labels)) > room
             slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_crowded else {}
             axis.set_ticks(range(len(self.labels)), self.labels, **slant)
         elif self.places.min() > 0 and self.places.max() >= 50 * self.places.min():
             ax.set(**{f"{side}scale": "log"})
         elif not (self.places % 1).any():
-            axis.set_major_locator(MaxNLocator(integer=True))
+            axis.set_major_locator(MaxNLocator(room // 5, integer=True))
 
 
 def parameters(
@@ -57,7 +57,8 @@ def parameters(
     """Plot one model's risk against one or two of its parameters.
 
     Each point is the best over the parameters that are not shown, and the winner is ringed. If the run
-    selected, the risks are those of its final selection.
+    selected, the risks are those of its final selection. A candidate that `Halving` or `Race` stopped lies as
+    far from the leader as it was behind it then.
 
     Parameters
     ----------
@@ -85,9 +86,9 @@ def parameters(
     'max_depth'
     """
     contents = checked_contents(run)
-    results = contents.selection if "selection" in contents.stored else contents.estimate
+    results = searched(contents)
     scored = results.score(loss)
-    means = results.mean(scored)
+    means, is_complete, has_failed, entered = standings(contents, scored)
     model, names = _settle(contents, means, model, [name for name in (x, y) if name is not None])
     settings = contents.candidates.params
     members = [
@@ -98,13 +99,14 @@ def parameters(
     if not members:
         raise refuse("model", f"one with a candidate that has {names} and a risk", model, "See run.failures.")
     values = [[settings[place][name] for place in members] for name in names]
-    is_grid = len(names) == 2 and all(len(set(map(repr, each))) <= _MOST_LEVELS for each in values)
-    scales = [_AxisScale.of(each, is_grid) for each in values]
+    is_grid = len(names) == 2 and all(len(set(map(repr, each))) <= MOST_LEVELS for each in values)
+    scales = [AxisScale.of(each, is_grid) for each in values]
     best = pd.Series(means[members]).groupby([scale.places for scale in scales]).min()
     places = [best.index.get_level_values(level).to_numpy() for level in range(len(names))]
     shown, words = scored.facts.shown(best.to_numpy()), measure(contents, scored.facts)
 
-    winner = members.index(contents.candidates.pick("best", means[None], np.array(members), None, 1))
+    finished = np.array([place for place in members if is_complete[place]] or members)
+    winner = members.index(contents.candidates.pick("best", means[None], finished, None, 1))
     at = [scale.places[winner] for scale in scales] + [scored.facts.shown(means[members[winner]])]
     ax = axes_for(ax)
     if len(names) == 1:
@@ -117,8 +119,16 @@ def parameters(
     title = f"{model}{' in selection' * (results.dim == 'candidate')}; the best is ringed"
     if len(best) < len(members):
         title += "; each point is the best over the other parameters"
-    if lacking := int(((np.array(contents.candidates.models) == model) & ~np.isfinite(means)).sum()):
-        title += f"; {lacking} failed or dropped"
+    own = (np.array(contents.candidates.models) == model) & entered
+    remarks = {
+        "failed": has_failed & np.isnan(means),
+        "that were stopped are placed by their gap to the leader": ~is_complete & np.isfinite(means),
+        "with an infinite risk are left out": np.isinf(means),
+        "that were stopped or not scored are left out": ~has_failed & np.isnan(means),
+    }
+    title += "".join(
+        f"; {count:,} {text}" for text, which in remarks.items() if (count := (own & which).sum())
+    )
     return describe(ax, title, names[0], names[1] if len(names) == 2 else words)
 
 
@@ -154,7 +164,9 @@ def _settle(run: RunContents, means: np.ndarray, model: Any, names: list[str]) -
         for owner, params in zip(run.candidates.models, run.candidates.params, strict=True)
         if owner == model
     ]
-    first_two = options[model][:2]
+    tried = Tried(run, model)
+    # A curve's best iteration is a result, and was not set.
+    first_two = ((tried.stored_curves and tried.names) or options[model])[:2]
     return model, first_two if any(set(first_two) <= set(params) for params in own) else first_two[:1]
 
 

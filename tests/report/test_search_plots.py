@@ -1,0 +1,103 @@
+"""The pictures of a search with many parameters, stopped settings or iterations."""
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from scipy.stats import randint, uniform
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.model_selection import cross_val_score
+from sklearn.tree import DecisionTreeRegressor
+
+import riskgraph as rg
+from riskgraph.engine.cluster import ThisProcess
+from riskgraph.report.sections import _tuning
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.uniform(size=(150, 2))
+Y = 10 * X[:, 0] + 0.3 * RANDOM.normal(size=150)
+SPACE = {
+    "max_depth": randint(1, 5),
+    "ccp_alpha": uniform(0, 1e-6),
+    "criterion": ["squared_error", "absolute_error"],
+}
+TREE, BOOSTING = (
+    DecisionTreeRegressor(random_state=0),
+    GradientBoostingRegressor(learning_rate=0.5, random_state=0),
+)
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def halved():
+    models = {"tree": rg.Sample(TREE, SPACE, n=15)}
+    return rg.evaluate(rg.Data(X, Y), models, select=rg.Halving(rg.KFold(3)), client=ThisProcess())
+
+
+def titles(run):
+    return [picture.description for picture in _tuning(run, None)[0].pictures]
+
+
+def test_each_setting_has_a_point_and_a_stopped_one_has_not_failed(halved):
+    ax = rg.plots.each_parameter(halved)
+    panel, risks = ax.child_axes[0], halved.selection_risk.to_numpy()
+    best, (points,) = halved.best.candidate, panel.collections
+    gaps = [np.nanmean(risks[:, each] - risks[:, best]) for each in range(15)]
+    assert panel.get_xlabel() == "max_depth"
+    assert np.asarray(points.get_offsets()[:, 1]) == pytest.approx(risks[:, best].mean() + np.array(gaps))
+    assert (points.get_facecolors()[:, 3] == 0).tolist() == np.isnan(risks).any(axis=0).tolist()
+    for title in (ax.get_title("left"), rg.plots.parameters(halved).get_title("left")):
+        assert "13 that were stopped" in title
+        assert "failed" not in title
+
+
+def test_the_parameter_that_decides_ranks_first(halved):
+    ax = rg.plots.parameter_ranking(halved)
+    first, *others = (bar.get_width() for bar in ax.patches)
+    assert ax.get_yticklabels()[0].get_text() == "max_depth"
+    assert first > 0.8 > 0.4 > max(others)
+
+
+def test_progress_ends_at_the_winner_after_all_the_fits(halved):
+    seconds, risks = rg.plots.progress(halved).lines[0].get_data()
+    assert seconds[-1] == pytest.approx(halved.fits["seconds"].sum())
+    assert risks[-1] == pytest.approx(halved.selection_risk[:, halved.best.candidate].mean().item())
+    assert (np.diff(risks) <= 0).all()
+
+
+@pytest.mark.parametrize("patience", [None, 3])
+def test_a_validation_curve_is_that_of_plain_fits(client, patience):
+    run = rg.evaluate(
+        rg.Data(X, Y), rg.Stages(BOOSTING, 40, patience=patience), select=rg.KFold(3), client=client
+    )
+    rounds, risks = rg.plots.validation_curves(run).lines[0].get_data()
+    assert rounds[-1] == (run.best.params["n_estimators"] + 3 if patience else 40)
+    plain = GradientBoostingRegressor(learning_rate=0.5, n_estimators=4, random_state=0)
+    scores = cross_val_score(
+        plain, X, Y, cv=run._contents.selection.splits(), scoring="neg_mean_squared_error"
+    )
+    assert risks[3] == pytest.approx(-scores.mean())
+    assert ["validation curves" in title for title in titles(run)] == [True]
+
+
+def test_the_report_of_a_tuned_run_shows_only_the_final_selection(client, tmp_path):
+    tune = rg.Tune(
+        rg.Stages(BOOSTING, 6, patience=2), {"max_depth": randint(1, 9), "alpha": uniform(0.1, 0.8)}, n=12
+    )
+    run = rg.evaluate(rg.Data(X, Y), {"m": tune}, select=rg.Holdout(), estimate=rg.KFold(2), client=client)
+    assert len(run._contents.labels) > 12
+    each, ranking, progress, curves = titles(run)
+    assert each == "m in selection: 12 settings; the best is ringed"
+    assert "from 12 settings" in ranking
+    assert "progress" in progress
+    assert "validation curves" in curves
+
+
+def test_a_run_without_iterations_has_no_curves(halved):
+    with pytest.raises(rg.InputError, match="a model that has iterations"):
+        rg.plots.validation_curves(halved)
