@@ -119,3 +119,18 @@ def test_each_estimator_loads_where_riskgraph_cannot_be_imported(tmp_path):
         with (tmp_path / f"{name}.pkl").open("wb") as file:
             assert "riskgraph" not in dump(model, file)
     check_without_riskgraph(sys.executable, tmp_path, models)
+
+
+@pytest.mark.slow
+def test_each_kind_of_winner_loads_where_riskgraph_cannot_be_imported(evaluate, tmp_path):
+    X = features()["frame"]
+    y = np.where(X["size"] + np.random.default_rng(0).normal(size=len(X)) > 0, "yes", "no")
+    linear = rg.prepared(rg.Grid(LogisticRegression(), {"C": [0.1, 1]}))
+    models = {name: name for name in ("lightgbm", "xgboost", "catboost")}
+    models |= {"linear": linear, "cut": rg.Threshold(linear, loss="f1"), "blend": rg.Blend()}
+    run = evaluate(rg.Data(X, y), models, select=rg.Holdout(), refit="all")
+    for name in models:
+        needed = pins(run.export_model(tmp_path / f"{name}.pkl", model=name))
+        assert not needed.keys() & {"riskgraph", "cloudpickle", "dask"}
+        assert name in ("linear", "cut", "blend") or any(each.startswith(name) for each in needed)
+    check_without_riskgraph(sys.executable, tmp_path, {name: (run.load_model(name), X) for name in models})
