@@ -1,7 +1,7 @@
 """Which columns matter: the rise in risk when they are shuffled, or when the model is fitted without them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -31,6 +31,8 @@ from riskgraph.results.metadata import DiagnosticDetails
 
 # By default, rows are shuffled until so many have been, for each column.
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 20_000, 5
+# By model, what one plan gives: its own point, and then any for its shuffled sets.
+_Points = dict[str, list[Point]]
 
 
 def importance(
@@ -114,23 +116,18 @@ def plan_importance(
     plan = make_plan(study)
     assert plan.outer is not None
     gauge, sample = Gauge(plan, plan.outer.splits, kind, resamples=True), ColumnSample(study.table, sets)
-    notices, variants = list(sample.correlated()), None
+    notices, facts = list(sample.correlated()), study.losses[0].facts
     changes: _Shuffles | _Drops
     if method == "permute":
         changes = _Shuffles(gauge, sets, shuffles)
         notices += sample.steady(gauge.splits)
     else:
         changes = _Drops(gauge, sets, options["max_fits"])
-        variants = changes.variants
 
-    def conclude(ledger: Ledger, outcome: Outcome | None, *dropped: list[Point]) -> Findings:
-        names, facts = study.candidates.models, study.losses[0].facts
-        intact = _points(gauge, changes.plan, ledger, outcome)
-        if isinstance(changes, _Shuffles):
-            recipes = _winners(plan, outcome)
-            changed = [changes.points(ledger, *pair) for pair in zip(recipes, intact, strict=True)]
-        else:
-            changed = [list(points) for points in zip(*dropped, strict=True)]
+    def conclude(ledger: Ledger, outcome: Outcome | None, *measures: _Points) -> Findings:
+        names = list(measures[0])
+        by_model = [[point for each in measures for point in each[name]] for name in names]
+        intact, changed = [points[0] for points in by_model], [points[1:] for points in by_model]
         variables, reading = Rises(gauge, intact, changed).variables(), []
         for place, name in enumerate(names):
             figures = pd.DataFrame({each: variables[each][1][place] for each in FIGURES}, list(sets))
@@ -142,7 +139,7 @@ def plan_importance(
     subject = "sets of columns" if isinstance(columns, Mapping) else "columns"
     title = f"Importance of {subject}, when {'shuffled' if method == 'permute' else 'dropped'}"
     details = DiagnosticDetails(title=title, method=method)
-    return Pending(Importance, details, changes.plan, conclude, variants=variants)
+    return Pending(Importance, details, changes.plan, conclude, variants=changes.variants)
 
 
 def _check_features(study: Study) -> None:
@@ -155,16 +152,15 @@ def _check_features(study: Study) -> None:
         )
 
 
-def _winners(plan: Plan, outcome: Outcome | None) -> np.ndarray:
-    """Recipes shaped (model, split, 1). Where nothing is selected, every model has one candidate."""
-    assert plan.outer is not None
-    recipes = plan.study.candidates.recipe_of[None] if outcome is None else outcome.recipes[:-1, :-1]
-    return np.broadcast_to(recipes, (len(plan.outer.splits), recipes.shape[1])).T[:, :, None]
-
-
-def _points(gauge: Gauge, plan: Plan, ledger: Ledger, outcome: Outcome | None) -> list[Point]:
-    assert plan.outer is not None
-    return [gauge.point(ledger.outputs(plan.outer.split_numbers, each)) for each in _winners(plan, outcome)]
+def _winners(gauge: Gauge, done: FittedPlan) -> Iterator[tuple[str, np.ndarray, Point]]:
+    """Each model's name, its recipes shaped (split, 1), and its point on the test rows as they are."""
+    outer, candidates = done.plan.outer, done.plan.study.candidates
+    assert outer is not None
+    # Where nothing is selected, every model has one candidate.
+    winners = candidates.recipe_of[None] if done.outcome is None else done.outcome.recipes[:-1, :-1]
+    by_model = np.broadcast_to(winners, (len(outer.splits), winners.shape[1])).T[:, :, None]
+    for name, recipes in zip(candidates.models, by_model, strict=True):
+        yield name, recipes, gauge.point(done.ledger.outputs(outer.split_numbers, recipes))
 
 
 class _Shuffles:
@@ -188,13 +184,20 @@ class _Shuffles:
         intact, *others = np.array(numbers).T
         self._numbers = np.reshape(others, (len(sets), count, -1))
         self.plan = replace(plan, outer=replace(plan.outer, split_numbers=intact))
+        self.variants = Variants([], self._points)
         often = f"{count} times" if count > 1 else "once"
         self.caveat = (
             f"Each was shuffled {often} among the test rows of each split. That shows what "
             "a model uses, though it might do as well if fitted without."
         )
 
-    def points(self, ledger: Ledger, recipes: np.ndarray, intact: Point) -> list[Point]:
+    def _points(self, done: FittedPlan) -> _Points:
+        return {
+            name: [intact, *self._shuffled(done.ledger, recipes, intact)]
+            for name, recipes, intact in _winners(self._gauge, done)
+        }
+
+    def _shuffled(self, ledger: Ledger, recipes: np.ndarray, intact: Point) -> list[Point]:
         """One model's, for each set."""
 
         def point(split_numbers: np.ndarray, donors: np.ndarray) -> Point:
@@ -251,5 +254,5 @@ class _Drops:
             raise refuse("estimate", rule, study.estimate, "Pass its splits as a list of (train, test).")
         return plan
 
-    def _points(self, done: FittedPlan) -> list[Point]:
-        return _points(self._gauge, done.plan, done.ledger, done.outcome)
+    def _points(self, done: FittedPlan) -> _Points:
+        return {name: [point] for name, _, point in _winners(self._gauge, done)}

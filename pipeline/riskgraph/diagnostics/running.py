@@ -55,7 +55,7 @@ class Variants(NamedTuple):
 class Pending:
     """A diagnostic that is checked and planned.
 
-    `conclude` takes its ledger and its outcome, and then the measure of each of its `variants`.
+    `conclude` takes its ledger and its outcome. With `variants`, its own measure and then theirs follow.
     A plan's notices are about held-out rows of the user's data, so they are given only if it `holds_out`.
     `data_digest` files it under other data than the rows that it was fitted on.
     """
@@ -170,10 +170,9 @@ def _write(
     writer: RunWriter,
     metadata: RunMetadata,
 ) -> RunMetadata:
-    plan, findings = (
-        done.plan,
-        pending.conclude(done.ledger, done.outcome, *(each.measured for each in variants)),
-    )
+    own = [pending.variants.measure(done)] if pending.variants else []
+    measures = [*own, *(each.measured for each in variants)]
+    plan, findings = done.plan, pending.conclude(done.ledger, done.outcome, *measures)
     writer.group(GROUP, findings.variables, findings.coordinates)
     before_fits = plan_notices(plan) if pending.holds_out else plan.study.notices
     of_fits = {notice.code: notice for notice in fit_notices(plan, done.ledger, lists_failures=False)}

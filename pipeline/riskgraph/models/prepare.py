@@ -31,7 +31,7 @@ _WORD = r"(?u)\b\w+\b"
 
 
 # scikit-learn must not wrap the output in a frame, which would refuse sparse text.
-class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Imputes and standardises numbers, one-hot encodes categories, and turns dates and text into numbers.
 
     Sparse matrices and lists of text stay sparse, unless `dense` asks for their leading components.
