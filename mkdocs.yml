@@ -62,9 +62,11 @@ nav:
       - docs/notices.md
       - docs/reports.md
       - docs/many-data-sets.md
+      - docs/outside-predictions.md
   - Improve a model:
       - docs/segments.md
       - docs/importance.md
+      - docs/thresholds-and-blends.md
       - docs/diagnostics.md
       - docs/early-stopping.md
       - docs/problems.md

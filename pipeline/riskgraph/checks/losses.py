@@ -62,9 +62,9 @@ def _of_costs(plan: Plan) -> Iterator[Notice]:
     if min(false_alarm, miss) > 0 and abs((cut := false_alarm / (false_alarm + miss)) - 0.5) > _NEAR_HALF:
         yield Notice(
             "cut_at_half",
-            f"{listed(names, 5)} predict {truth.class_names[truth.positive]!r} from a probability of one half, "
-            f"but these costs call for a cut near {cut:.2g}, so they may cost more than they need. Learn the "
-            "cut with rg.Threshold(model, loss=costs), or `threshold:` in a workflow.",
+            f"{listed(names, 5)} predict {truth.class_names[truth.positive]!r} from a probability of one "
+            f"half, but these costs call for a cut near {cut:.2g}, so they may cost more than they need. "
+            "Learn the cut with rg.Threshold(model, loss=costs), or `threshold:` in a workflow.",
         )
 
 

@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
 
 
 def join_pool(plan: Plan, pool: CandidatePool) -> dict[str, int]:
-    """Gives each blend and each model of predictions one setting, which is never fitted, and returns those."""
+    """Gives each blend and each model of predictions a setting that is never fitted, and returns those."""
     study, prints = plan.study, plan.study.candidates.prints
     models = {name: Blend() for name in study.derived.blends}
     models |= {name: Predictions(prints.of(dict(each.items()))) for name, each in study.derived.given.items()}
@@ -117,7 +117,7 @@ class Derivation:
     def _learn(
         self, name: str, selection: Selection, members: dict[str, int], lessons: dict[str, Lesson]
     ) -> np.ndarray | None:
-        """Adds the lesson, and returns its cross-fitted risk on each split; None if there is nothing to learn."""
+        """Adds the lesson, and returns its cross-fitted risk on each split; None if nothing can be learnt."""
         if not members:
             return None
         study, model, numbers = self._plan.study, self._derived.learnt[name], selection.split_numbers

@@ -149,7 +149,8 @@ class Ledger:
         return self._spool.output_mask(split_numbers)
 
     def _fail(self, train: int, recipe: int, failure: Failure) -> None:
-        if train in self._smaller and failure.status == Status.FAILED:
+        is_first = self.status[train, recipe] == Status.NOT_RUN
+        if is_first and train in self._smaller and failure.status == Status.FAILED:
             warning = f"On a share of the rows, it failed with {failure.error[:200]}"
             self.settle(train, np.array([recipe]), Status.COMPUTED, {recipe: warning})
             return

@@ -133,7 +133,7 @@ def _why_not_its_row(run: RunContents, leader: int, expected: int, figures: list
 
 def _why_not_the_first(run: RunContents, facts: Facts, first: str) -> str:
     if first not in (run.metadata.chosen or {first: ""}):
-        return f"Although {first} leads the table, it had no part in the final selection, which makes the choice."
+        return f"Although {first} leads the table, it had no part in the final selection."
     chosen_by, rule = run.metadata.losses[0], run.metadata.rule
     how = f" by {loss_words(run, chosen_by)}" * (facts != chosen_by) + f" under the rule {rule}" * (
         rule.strip("'") != "best"

@@ -20,7 +20,7 @@ class _Predictions(Section):
 
 
 def build_predictions(raw: Any, key_path: str, folder: Path, data: dict[str, Any]) -> Predictions:
-    """`data` holds the options by which the data is read. A file that has its id column is matched by that."""
+    """`data` holds the options by which the data is read. A file with its id column is matched by that."""
     section = parse(_Predictions, {"path": raw} if isinstance(raw, str) else raw, key_path)
     if section.path is None:
         if not isinstance(section.column, str):
