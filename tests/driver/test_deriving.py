@@ -221,4 +221,3 @@ def test_on_noise_neither_estimates_nor_selection_risks_are_optimistic(client):
     # Whatever ignores the truth has a balanced error of one half.
     assert (np.mean(found, 0) > 0.5 - 2.5 * np.std(found, 0) / np.sqrt(len(found))).all()
     assert np.mean(flattered) < 0.45
-    print(np.mean(found, 0), np.std(found, 0) / np.sqrt(len(found)), np.mean(flattered))

@@ -33,7 +33,11 @@ def test_only_the_culprit_fails(rig, study, mischief, options, keys, status, err
 
     with Client(rig.address, set_as_default=False) as client:
         assert client.submit(abs, -1).result() == 1
-    until(lambda: all("riskgraph.fitting.child" not in each.cmdline() for each in rig.processes("worker")))
+    until(
+        lambda: all(
+            "riskgraph.fitting.processes.child" not in each.cmdline() for each in rig.processes("worker")
+        )
+    )
 
 
 def test_a_crash_on_the_local_cluster(rig, undisturbed):

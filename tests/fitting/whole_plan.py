@@ -11,7 +11,7 @@ from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.sharing import plan_sharing
 from riskgraph.fitting.surroundings import surroundings
 from riskgraph.fitting.workload import make_workload
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.planning.plan import make_plan
 from riskgraph.planning.study import make_study
 

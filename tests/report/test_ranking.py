@@ -90,7 +90,7 @@ def test_runs_are_aligned_by_name_and_a_missing_model_is_named(client):
 @pytest.mark.parametrize(
     ("runs", "message"),
     [
-        (["results/a", "results/b"], "rg.open"),
+        (["results/a", "results/b"], "store must hold a finished run"),
         (pd.DataFrame({"name": ["x", "y"], "a": [1, 2]}), "the index"),
         (pd.DataFrame({"a": [1, 2], "b": [2, 1]}, ["x", "x"]), "Folds are not data sets"),
         (pd.DataFrame({"a": [1, np.nan], "b": [2, 1]}), "'a' failed or are missing"),

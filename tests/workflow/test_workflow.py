@@ -59,7 +59,7 @@ def test_a_workflow_mirrors_the_python_arguments(folder):
     workflow = workflow_of(FULL, folder)
     study = workflow.plans()[0].study
     assert workflow.execution.store == str(folder / "out")
-    assert (study.race, study.rule) == (rg.Race(rg.KFold(4), first=2), rg.Tolerance(0.02))
+    assert (study.pruning, study.rule) == (rg.Race(rg.KFold(4), first=2), rg.Tolerance(0.02))
     assert study.estimate == rg.Bootstrap(2, rg.Holdout(0.3))
     assert [loss.name for loss in study.losses] == ["roc_auc", "cost", "matthews_corrcoef"]
     assert study.table.truth.class_names[study.table.truth.positive] == "no"

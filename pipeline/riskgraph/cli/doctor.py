@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """Check a cluster and a store, and warn of what slows fits or leaves a port open."""
     from riskgraph.engine.checkup import examine_cluster
-    from riskgraph.models.fingerprint import Fingerprints
+    from riskgraph.models.keying.fingerprint import Fingerprints
     from riskgraph.runs.summary import printable
 
     prints = Fingerprints()

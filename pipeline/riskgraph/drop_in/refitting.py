@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from riskgraph.drop_in.finished_fits import FinishedFits
 from riskgraph.models.anatomy import parameters
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.search import Params
 
 

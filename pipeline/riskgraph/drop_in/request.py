@@ -14,7 +14,7 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from riskgraph.models.anatomy import parts, routes_metadata
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.search import Params
 
 

@@ -48,7 +48,7 @@ class InProcessExecutor:
         if self._last is None or self._last[:2] != (plan, rows.number):
             fitter: GroupFitter = Fitter(plan.workload, rows, {})
             if self._timeout is not None:
-                from riskgraph.fitting.isolation import IsolatedFitter
+                from riskgraph.fitting.processes.isolation import IsolatedFitter
 
                 fitter = IsolatedFitter(plan.workload, plan.token, plan.recipes.pickled, rows, self._timeout)
             self._last = plan, rows.number, fitter

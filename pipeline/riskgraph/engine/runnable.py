@@ -9,7 +9,7 @@ from riskgraph.fitting.pickled_plan import PickledPlan
 from riskgraph.fitting.sharing import FitGroup, SharingPlan, plan_sharing
 from riskgraph.fitting.workload import Workload, make_workload
 from riskgraph.losses.base import Loss
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.recipe import Recipe
 from riskgraph.planning.split_index import Job, SplitIndex
 

@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import Any
 
-from riskgraph.fitting.lifetime import end_with_parent
+from riskgraph.fitting.processes.lifetime import end_with_parent
 
 
 def dask_setup(worker: Any) -> None:

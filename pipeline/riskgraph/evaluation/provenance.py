@@ -9,7 +9,7 @@ from riskgraph.data.frames import column_names, is_frame
 from riskgraph.errors import refuse
 from riskgraph.evaluation.running import FittedPlan
 from riskgraph.models.candidates import Candidates
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.labels import as_json, as_text
 from riskgraph.planning.study import Study
 from riskgraph.results.metadata import EVALUATION, ModelDescription, RunMetadata

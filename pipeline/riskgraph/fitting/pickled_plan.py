@@ -15,7 +15,7 @@ import cloudpickle
 from riskgraph.errors import InputError, RunError, listed
 from riskgraph.fitting import unpickling
 from riskgraph.fitting.sharing import SharingPlan
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 
 _log = logging.getLogger(__name__)
 _opening = threading.Lock()

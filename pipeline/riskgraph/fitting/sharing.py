@@ -14,7 +14,7 @@ from riskgraph.fitting.paths.across_splits import CROSS_SPLIT_PATHS
 from riskgraph.fitting.paths.across_splits.base import Family
 from riskgraph.fitting.paths.feature_scores import with_scoring
 from riskgraph.models.anatomy import innermost, routes_metadata
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.recipe import Recipe
 from riskgraph.models.shared_path import SharedPath, registered_paths
 

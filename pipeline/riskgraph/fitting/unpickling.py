@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 
 
 def loads(pickled: bytes | memoryview) -> Any:

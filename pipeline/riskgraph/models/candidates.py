@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskgraph.models.anatomy import is_baseline
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.labels import distinct_labels
 from riskgraph.models.recipe import Iteration, Recipe
 from riskgraph.models.recipe_maker import RecipeMaker

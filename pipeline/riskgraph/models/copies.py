@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from riskgraph.errors import is_whole
 from riskgraph.models.anatomy import is_a, is_frozen, package_of, parts
-from riskgraph.models.global_generators import seeded_stand_ins
+from riskgraph.models.keying.global_generators import seeded_stand_ins
 
 
 def unfitted_copy(value: Any, seed: int) -> Any:

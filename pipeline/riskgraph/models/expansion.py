@@ -8,7 +8,7 @@ from riskgraph.data.table import Table
 from riskgraph.errors import check_choice, refuse
 from riskgraph.models.anatomy import innermost
 from riskgraph.models.candidates import CandidatePool, CandidateRef, Candidates
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.labels import SELECTED
 from riskgraph.models.presets import preset
 from riskgraph.models.recipe_maker import RecipeMaker

@@ -15,8 +15,8 @@ from riskgraph.data.frames import as_pandas, dimensions, is_frame
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, needs_codes, takes_kernel, weight_argument
-from riskgraph.models.fingerprint import Fingerprints
-from riskgraph.models.libraries import CORE_LIBRARIES, core_digest
+from riskgraph.models.keying.fingerprint import Fingerprints
+from riskgraph.models.keying.libraries import CORE_LIBRARIES, core_digest
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 

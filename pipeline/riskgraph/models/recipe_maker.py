@@ -13,7 +13,7 @@ from riskgraph.data.table import Table
 from riskgraph.errors import InputError, nearest, refuse
 from riskgraph.models.anatomy import innermost, layers, parameters
 from riskgraph.models.copies import expose_shuffles, unfitted_copy
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.recipe import CurveSpec, Iteration, Recipe, make_recipe, split_fit_params
 from riskgraph.models.search import Params, Search
 

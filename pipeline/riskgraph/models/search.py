@@ -4,15 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from riskgraph.errors import InputError, check_choice, check_count, refuse
-
-if TYPE_CHECKING:
-    from riskgraph.models.stages import Stages
 
 Params = dict[str, Any]
 Simplest = Mapping[str, str] | Callable[[Params], Any] | None
@@ -25,7 +22,8 @@ class Search(ABC):
     simplest: Simplest
 
     @property
-    def stages(self) -> "Stages | None":
+    def stages(self) -> Any:
+        """Its `Stages`, or None."""
         return self.estimator.stages if isinstance(self.estimator, Search) else None
 
     @property
@@ -46,11 +44,11 @@ class Search(ABC):
     def count(self) -> int:
         """An upper bound on the settings, leaving iterations aside, found without listing them."""
 
-    def settings(self, seed: int) -> Iterator[Params]:
+    def settings(self, seed: int) -> list[Params]:
         """Each setting at each iteration."""
         if (stages := self.stages) is None:
-            return self.draw(seed)
-        return ({**each, stages.parameter: step} for each in self.draw(seed) for step in stages.steps)
+            return list(self.draw(seed))
+        return [{**each, stages.parameter: step} for each in self.draw(seed) for step in stages.steps]
 
     def simplicity(self, settings: Sequence[Params]) -> list[int]:
         """Each setting's rank, from the simplest."""

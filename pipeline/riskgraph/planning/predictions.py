@@ -83,7 +83,7 @@ def as_outputs(argument: str, given: Any, data: Data, table: Table) -> Outputs:
             raise refuse(argument, "predictions, or the name of a column of X", given, way_out)
         frame = as_pandas(table.X)[[given]]
     else:
-        frame = _in_data_order(argument, _as_frame(argument, given), data, table).iloc[table.order]
+        frame = _in_data_order(argument, given, data, table).iloc[table.order]
     frame = frame.reset_index(drop=True)
     is_predicted = frame.notna().all(axis=1).to_numpy()
     known = frame[is_predicted]
@@ -123,7 +123,8 @@ def _as_frame(argument: str, given: Any) -> pd.DataFrame:
     return frame
 
 
-def _in_data_order(argument: str, frame: pd.DataFrame, data: Data, table: Table) -> pd.DataFrame:
+def _in_data_order(argument: str, given: Any, data: Data, table: Table) -> pd.DataFrame:
+    frame = _as_frame(argument, given)
     index, own = frame.index, data.X.index if isinstance(data.X, pd.DataFrame) else None
     if table.ids is not None and index.name is not None and index.name == data._origin.get("id"):
         ids = pd.Index(table.ids[np.argsort(table.order)])
@@ -145,7 +146,7 @@ def _in_data_order(argument: str, frame: pd.DataFrame, data: Data, table: Table)
         is_doubtful = not index.is_monotonic_increasing
     else:
         is_doubtful = not index.equals(own) and own.is_unique and bool(own.isin(index).all())
-    if is_doubtful:
+    if is_doubtful and isinstance(given, pd.Series | pd.DataFrame):
         raise InputError(
             f"{argument} must be in the data's order, and its index suggests that it may not be. Give it and "
             "X the same index, or pass .to_numpy() if its rows are in that order."

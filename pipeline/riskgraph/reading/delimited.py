@@ -16,7 +16,7 @@ import pandas as pd
 from riskgraph.data.spelling import TEXT
 from riskgraph.errors import InputError, refuse
 from riskgraph.reading.format_options import FormatOptions
-from riskgraph.reading.memory import BYTES_A_CELL, Budget
+from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
 
 Row = tuple[int, list[str]]
 
@@ -26,7 +26,7 @@ _SNIFF = """select Delimiter from sniff_csv(
     ?, skip=0, header=false, all_varchar=true, quote='"', escape='"', comment='', ignore_errors=true)"""
 
 
-def text_lines(file: IO[bytes], name: str, encoding: str, budget: Budget) -> Iterator[str]:
+def text_lines(file: IO[bytes], name: str, encoding: str, budget: MemoryLimit) -> Iterator[str]:
     way_out = "Give the right one, such as cp1252 (Windows) or utf-16, or save the file as UTF-8."
     wrong_encoding = refuse("encoding", f"that of {name!r}", encoding, way_out)
     try:
@@ -43,7 +43,7 @@ def text_lines(file: IO[bytes], name: str, encoding: str, budget: Budget) -> Ite
         raise wrong_encoding from None
 
 
-def delimited_cells(file: IO[bytes], name: str, options: FormatOptions, budget: Budget) -> pd.DataFrame:
+def delimited_cells(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
     """Every row that is not blank, the column names included, indexed by line."""
     lines = islice(text_lines(file, name, options.encoding, budget), options.skip, None)
     first_lines = list(islice(lines, _SAMPLE_ROWS))

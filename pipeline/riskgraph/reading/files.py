@@ -14,7 +14,7 @@ from riskgraph.reading.delimited import delimited_cells
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.formats import arff_frame, json_lines_frame, parquet_frame, workbook_cells
 from riskgraph.reading.header import check_names, check_repeated_names, check_totals, named_columns
-from riskgraph.reading.memory import Budget
+from riskgraph.reading.memory import MemoryLimit
 from riskgraph.reading.sources import Source, find_sources, is_url, shown_name
 
 _SELF_NAMING = {
@@ -33,7 +33,7 @@ def load_frame(
     path: str, options: FormatOptions, max_gb: float | None, expected: Collection[object]
 ) -> pd.DataFrame:
     """The rows of every file at `path`, indexed by (file, line). A name in `expected` confirms a header."""
-    budget = Budget(max_gb, shown_name(path))
+    budget = MemoryLimit(max_gb, shown_name(path))
     with _explained(path, shown_path(path)):
         sources = find_sources(path)
     budget.expect(sum(source.size for source in sources))
@@ -61,7 +61,7 @@ def load_frame(
     return frame
 
 
-def _load_file(source: Source, options: FormatOptions, budget: Budget) -> tuple[pd.DataFrame, bool]:
+def _load_file(source: Source, options: FormatOptions, budget: MemoryLimit) -> tuple[pd.DataFrame, bool]:
     with source.open() as (file, suffix):
         if suffix in _UNREAD:
             raise InputError(

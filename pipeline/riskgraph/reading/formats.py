@@ -14,12 +14,12 @@ from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.reading.cells import is_scalar_column, tidied
 from riskgraph.reading.delimited import text_lines
 from riskgraph.reading.format_options import FormatOptions
-from riskgraph.reading.memory import BYTES_A_CELL, Budget
+from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
 
 _CHUNK = 2**20
 
 
-def workbook_cells(file: IO[bytes], name: str, options: FormatOptions, budget: Budget) -> pd.DataFrame:
+def workbook_cells(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
     """Every row of the sheet, the column names included, indexed by its number."""
     import openpyxl  # slow to import, and seldom needed
 
@@ -47,7 +47,7 @@ def workbook_cells(file: IO[bytes], name: str, options: FormatOptions, budget: B
     return pd.DataFrame(padded, index=list(rows), dtype=TEXT)
 
 
-def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Budget) -> pd.DataFrame:
+def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
     records = {}
     for number, line in enumerate(text_lines(file, name, options.encoding, budget), 1):
         if line.strip():
@@ -62,7 +62,7 @@ def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, budget:
     return frame
 
 
-def parquet_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Budget) -> pd.DataFrame:
+def parquet_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
     content = _seekable(file, budget)
     layout = parquet.read_metadata(content)
     stored = sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups))
@@ -77,7 +77,7 @@ def parquet_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Bu
     return _declared(frame)
 
 
-def arff_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Budget) -> pd.DataFrame:
+def arff_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
     # The library truncates the fractions of an `integer`, which the format defines as any number.
     lines = (
         line.rstrip()[:-7] + "numeric" if _declares_integer(line) else line
@@ -130,7 +130,7 @@ def _declared(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(columns, axis="columns").set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def _seekable(file: IO[bytes], budget: Budget) -> io.BytesIO:
+def _seekable(file: IO[bytes], budget: MemoryLimit) -> io.BytesIO:
     content = io.BytesIO()
     while chunk := file.read(_CHUNK):
         content.write(chunk)

@@ -13,7 +13,7 @@ _GIGABYTE = 1e9
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-class Budget:
+class MemoryLimit:
     """Counts the decompressed bytes of a table as they arrive, so that a refusal comes before memory ends."""
 
     def __init__(self, max_gb: float | None, name: str) -> None:

@@ -14,14 +14,14 @@ from riskgraph.workflow.paths import resolve
 from riskgraph.workflow.sections import Section, at, below, parse
 
 
-class _Predictions(Section):
+class _PredictionsSection(Section):
     path: str | None = None
     column: str | list[str | int] | None = None
 
 
 def build_predictions(raw: Any, key_path: str, folder: Path, data: dict[str, Any]) -> Predictions:
     """`data` holds the options by which the data is read. A file with its id column is matched by that."""
-    section = parse(_Predictions, {"path": raw} if isinstance(raw, str) else raw, key_path)
+    section = parse(_PredictionsSection, {"path": raw} if isinstance(raw, str) else raw, key_path)
     if section.path is None:
         if not isinstance(section.column, str):
             way_out = "Try {column: score}, or {path: theirs.csv}."

@@ -13,7 +13,7 @@ from riskgraph.fitting.fitter import Fitter
 from riskgraph.fitting.sharing import plan_sharing
 from riskgraph.fitting.surroundings import surroundings
 from riskgraph.fitting.workload import make_workload
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 
 SCORED = []
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import riskgraph as rg
 from riskgraph.models.boosters import searches
-from riskgraph.models.fingerprint import Fingerprints
+from riskgraph.models.keying.fingerprint import Fingerprints
 
 NAMES = ["lightgbm", "xgboost", "catboost"]
 RANDOM = np.random.default_rng(0)

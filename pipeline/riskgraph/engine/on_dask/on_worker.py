@@ -15,10 +15,10 @@ from riskgraph.engine.on_dask.versions import own_difference
 from riskgraph.engine.task import GroupedJob, GroupFitter, do_jobs, score
 from riskgraph.errors import RunError
 from riskgraph.fitting.fitter import Fitter
-from riskgraph.fitting.isolation import IsolatedFitter
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.pickled_plan import PickledPlan
 from riskgraph.fitting.prepared_rows import PreparedRows, advance, cut
+from riskgraph.fitting.processes.isolation import IsolatedFitter
 from riskgraph.fitting.surroundings import surroundings
 from riskgraph.fitting.workload import Workload
 from riskgraph.losses.base import Loss

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from riskgraph.models.prepare import Prepare, part_kinds, part_names, word_weights
 
 
-class NativeColumns(Prepare, auto_wrap_output_keys=None):
+class NativeColumns(Prepare, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Keeps numbers and their gaps, codes categories, and turns dates and text into numbers.
 
     A category with fewer than two training rows counts as missing. With `code_missing`, that is a category
@@ -49,7 +49,7 @@ class NativeColumns(Prepare, auto_wrap_output_keys=None):
         return sparse.csr_matrix(encoded) if sparse.issparse(encoded) else encoded
 
 
-class _Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class _Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Takes floats, and texts with "" for a missing one."""
 
     def __init__(self, names: list[str], kinds: list[str], code_missing: bool) -> None:

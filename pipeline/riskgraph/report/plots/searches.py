@@ -13,7 +13,7 @@ from riskgraph.errors import InputError, check_choice
 from riskgraph.report.plots.canvas import BLUE, COLOURS, PALE, RED, axes_for, describe, legend, short
 from riskgraph.report.plots.landscape import AxisScale
 from riskgraph.report.plots.subjects import checked_contents, measure
-from riskgraph.report.plots.tried import Setting, Tried
+from riskgraph.report.plots.tried import Tried, TriedSetting
 from riskgraph.runs.run import Run
 from riskgraph.stats.explained import explained_ranks
 
@@ -228,7 +228,7 @@ def _tried(run: Run, model: Any, suits: Callable[[Tried], bool], rule: str, way_
     return min(options.values(), key=lambda each: _best(each.scored_settings).risk)
 
 
-def _best(settings: list[Setting]) -> Setting:
+def _best(settings: list[TriedSetting]) -> TriedSetting:
     return min(settings, key=lambda each: (not each.is_complete, each.risk))
 
 

@@ -37,13 +37,13 @@ def standings(run: RunContents, scored: Scored) -> Standings:
     return Standings(risks, is_complete, has_failed, entered)
 
 
-class Curve(NamedTuple):
+class RiskByIteration(NamedTuple):
     iterations: np.ndarray
     risks: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class TriedSetting:
     """`candidates` are its iterations, or it alone, and `best` is the one that it stands for."""
 
     params: dict[str, Any]
@@ -84,11 +84,11 @@ class Tried:
         return bool(self.stored_curves) or len(self._by_setting(self.iteration)[0]) > MOST_LEVELS
 
     @cached_property
-    def settings(self) -> list[Setting]:
+    def settings(self) -> list[TriedSetting]:
         return self._settings(self.iteration if self.has_stages else None)
 
     @property
-    def scored_settings(self) -> list[Setting]:
+    def scored_settings(self) -> list[TriedSetting]:
         return [each for each in self.settings if np.isfinite(each.risk)]
 
     @cached_property
@@ -105,19 +105,21 @@ class Tried:
         """Whether its settings differ in too many ways for a map, or would leave most of one empty."""
         settings = self.scored_settings
         levels = [len({repr(each.params.get(name)) for each in settings}) for name in self.names]
-        return len(levels) > 2 or 2 * len(settings) <= np.prod(levels)
+        return len(levels) > 2 or 2 * len(settings) <= int(np.prod(levels))
 
-    def curves(self) -> list[tuple[Setting, Curve]]:
+    def curves(self) -> list[tuple[TriedSetting, RiskByIteration]]:
         found, params = [], self.run.candidates.params
         for setting in self._settings(self.iteration) if self.iteration else ():
             stored = [self.stored_curves[each] for each in setting.candidates if each in self.stored_curves]
             steps = np.array([params[each].get(str(self.iteration), 0) for each in setting.candidates])
             order = np.argsort(steps)
             curve = (
-                stored[0] if stored else Curve(steps[order], self._standings.risks[setting.candidates][order])
+                stored[0]
+                if stored
+                else RiskByIteration(steps[order], self._standings.risks[setting.candidates][order])
             )
             if (is_known := np.isfinite(curve.risks)).any() and not setting.has_failed:
-                found.append((setting, Curve(curve.iterations[is_known], curve.risks[is_known])))
+                found.append((setting, RiskByIteration(curve.iterations[is_known], curve.risks[is_known])))
         return found
 
     def seconds(self) -> np.ndarray:
@@ -125,7 +127,7 @@ class Tried:
         by_candidate = np.nansum(self.run.stored.groups["fits"].load("seconds"), axis=0)
         return np.array([by_candidate[each.candidates].sum() for each in self.settings])
 
-    def _stored_curves(self) -> dict[int, Curve]:
+    def _stored_curves(self) -> dict[int, RiskByIteration]:
         if "curves" not in self.run.stored:
             return {}
         group, own = self.run.stored.groups["curves"], set(self._own)
@@ -133,7 +135,9 @@ class Tried:
             group.load("iteration"),
             zip(group.load("candidate").tolist(), group.load("risk"), strict=True),
         )
-        return {candidate: Curve(iterations, risks) for candidate, risks in rows if candidate in own}
+        return {
+            candidate: RiskByIteration(iterations, risks) for candidate, risks in rows if candidate in own
+        }
 
     def _without(self, name: str | None, candidate: int) -> dict[str, Any]:
         return {key: value for key, value in self.run.candidates.params[candidate].items() if key != name}
@@ -144,11 +148,11 @@ class Tried:
             groups.setdefault(repr(self._without(iteration, each)) if iteration else each, []).append(each)
         return list(groups.values())
 
-    def _settings(self, iteration: str | None) -> list[Setting]:
+    def _settings(self, iteration: str | None) -> list[TriedSetting]:
         risks, is_complete, has_failed, _ = self._standings
         found = []
         for own in self._by_setting(iteration):
             best = own[int(np.argsort(risks[own], kind="stable")[0])]
             facts = float(risks[best]), bool(is_complete[best]), bool(has_failed[best])
-            found.append(Setting(self._without(iteration, best), own, best, *facts))
+            found.append(TriedSetting(self._without(iteration, best), own, best, *facts))
         return found

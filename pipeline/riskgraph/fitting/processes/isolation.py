@@ -98,7 +98,7 @@ class IsolatedFitter:
 class _Child:
     def __init__(self) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "riskgraph.fitting.child"],
+            [sys.executable, "-P", "-m", "riskgraph.fitting.processes.child"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},

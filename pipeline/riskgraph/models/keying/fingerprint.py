@@ -27,9 +27,9 @@ import pandas as pd
 from riskgraph.data.digests import RowDigests, digest
 from riskgraph.data.frames import is_arrow, is_polars
 from riskgraph.data.rows import Rows
-from riskgraph.models.global_generators import global_generator_name
-from riskgraph.models.installations import files_digest
-from riskgraph.models.libraries import (
+from riskgraph.models.keying.global_generators import global_generator_name
+from riskgraph.models.keying.installations import files_digest
+from riskgraph.models.keying.libraries import (
     CORE_LIBRARIES,
     STANDARD_LIBRARY,
     Library,

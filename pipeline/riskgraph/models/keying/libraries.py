@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from riskgraph.data.digests import digest
-from riskgraph.models.installations import dependencies_digest, files_digest, metadata_folder
+from riskgraph.models.keying.installations import dependencies_digest, files_digest, metadata_folder
 
 # Every fit passes through these, whichever estimator it is of.
 CORE_LIBRARIES = ("numpy", "scipy", "sklearn", "pandas", "riskgraph")

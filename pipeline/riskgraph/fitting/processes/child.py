@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from riskgraph.errors import RunError
 from riskgraph.fitting.fitter import Fitter
-from riskgraph.fitting.lifetime import end_with_parent
+from riskgraph.fitting.processes.lifetime import end_with_parent
 from riskgraph.fitting.surroundings import surroundings
 
 

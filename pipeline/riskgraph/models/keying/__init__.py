@@ -1,0 +1,1 @@
+"""What identifies a model's code and parameters, for the cache's keys."""
