@@ -5,6 +5,7 @@ from distributed import Client
 
 import riskgraph as rg
 from faults.rig import numbers, until
+from riskgraph.fitting.processes import child
 
 pytestmark = pytest.mark.slow
 
@@ -33,11 +34,7 @@ def test_only_the_culprit_fails(rig, study, mischief, options, keys, status, err
 
     with Client(rig.address, set_as_default=False) as client:
         assert client.submit(abs, -1).result() == 1
-    until(
-        lambda: all(
-            "riskgraph.fitting.processes.child" not in each.cmdline() for each in rig.processes("worker")
-        )
-    )
+    until(lambda: all(child.__name__ not in each.cmdline() for each in rig.processes("worker")))
 
 
 def test_a_crash_on_the_local_cluster(rig, undisturbed):

@@ -128,7 +128,7 @@ def _keeps_curves(search: Search, table: Table, conditions: Conditions) -> bool:
         return False
     iterations = search.count() * len(stages.steps)
     is_small = iterations <= _MOST_ITERATIONS and iterations * len(table) <= _MOST_PREDICTIONS
-    is_plain = stages is search and stages.patience is None
+    is_plain = stages.patience is None and stages is search
     return not (is_small and is_plain) or conditions.is_halved or conditions.has_budget
 
 

@@ -56,7 +56,7 @@ class RecipeMaker:
         return self.curve is not None and self.search.stages is self.search
 
     def settings(self) -> Iterator[Params]:
-        return (self.search.draw if self.curve else self.search.settings)(self.seed)
+        return (self.search.draw if self.curve else self.search.each_setting)(self.seed)
 
     def at(self, params: Params, place: int) -> Params:
         """The setting at one step of its curve."""

@@ -44,11 +44,14 @@ class Search(ABC):
     def count(self) -> int:
         """An upper bound on the settings, leaving iterations aside, found without listing them."""
 
-    def settings(self, seed: int) -> list[Params]:
-        """Each setting at each iteration."""
+    def each_setting(self, seed: int) -> Iterator[Params]:
+        """Each setting at each iteration, drawn only when needed, as a budget may stop an endless search."""
         if (stages := self.stages) is None:
-            return list(self.draw(seed))
-        return [{**each, stages.parameter: step} for each in self.draw(seed) for step in stages.steps]
+            return self.draw(seed)
+        return ({**each, stages.parameter: step} for each in self.draw(seed) for step in stages.steps)
+
+    def settings(self, seed: int) -> list[Params]:
+        return list(self.each_setting(seed))
 
     def simplicity(self, settings: Sequence[Params]) -> list[int]:
         """Each setting's rank, from the simplest."""
@@ -79,7 +82,8 @@ class Search(ABC):
                     )
                     raise refuse(f"{argument}[{name!r}]", "a list of one value or more", values, way_out)
         if isinstance(inner := self.estimator, Search):
-            if (stages := inner.stages) is not inner or stages is None or stages.grid:
+            stages = inner.stages
+            if stages is None or stages.grid or inner.stages is not inner:
                 rule = "an estimator, a preset's name, or Stages with no grid of their own"
                 way_out = f"Put all the parameters in {argument}."
                 raise refuse(f"{type(self).__name__}'s estimator", rule, inner, way_out)

@@ -37,7 +37,7 @@ def standings(run: RunContents, scored: Scored) -> Standings:
     return Standings(risks, is_complete, has_failed, entered)
 
 
-class RiskByIteration(NamedTuple):
+class RiskCurve(NamedTuple):
     iterations: np.ndarray
     risks: np.ndarray
 
@@ -107,7 +107,7 @@ class Tried:
         levels = [len({repr(each.params.get(name)) for each in settings}) for name in self.names]
         return len(levels) > 2 or 2 * len(settings) <= int(np.prod(levels))
 
-    def curves(self) -> list[tuple[TriedSetting, RiskByIteration]]:
+    def curves(self) -> list[tuple[TriedSetting, RiskCurve]]:
         found, params = [], self.run.candidates.params
         for setting in self._settings(self.iteration) if self.iteration else ():
             stored = [self.stored_curves[each] for each in setting.candidates if each in self.stored_curves]
@@ -116,10 +116,10 @@ class Tried:
             curve = (
                 stored[0]
                 if stored
-                else RiskByIteration(steps[order], self._standings.risks[setting.candidates][order])
+                else RiskCurve(steps[order], self._standings.risks[setting.candidates][order])
             )
             if (is_known := np.isfinite(curve.risks)).any() and not setting.has_failed:
-                found.append((setting, RiskByIteration(curve.iterations[is_known], curve.risks[is_known])))
+                found.append((setting, RiskCurve(curve.iterations[is_known], curve.risks[is_known])))
         return found
 
     def seconds(self) -> np.ndarray:
@@ -127,7 +127,7 @@ class Tried:
         by_candidate = np.nansum(self.run.stored.groups["fits"].load("seconds"), axis=0)
         return np.array([by_candidate[each.candidates].sum() for each in self.settings])
 
-    def _stored_curves(self) -> dict[int, RiskByIteration]:
+    def _stored_curves(self) -> dict[int, RiskCurve]:
         if "curves" not in self.run.stored:
             return {}
         group, own = self.run.stored.groups["curves"], set(self._own)
@@ -135,9 +135,7 @@ class Tried:
             group.load("iteration"),
             zip(group.load("candidate").tolist(), group.load("risk"), strict=True),
         )
-        return {
-            candidate: RiskByIteration(iterations, risks) for candidate, risks in rows if candidate in own
-        }
+        return {candidate: RiskCurve(iterations, risks) for candidate, risks in rows if candidate in own}
 
     def _without(self, name: str | None, candidate: int) -> dict[str, Any]:
         return {key: value for key, value in self.run.candidates.params[candidate].items() if key != name}
