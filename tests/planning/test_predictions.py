@@ -44,7 +44,7 @@ def test_they_are_compared_but_never_chosen_or_blended(client, tmp_path):
     run = rg.evaluate(rg.Data(X, Y), models, loss="log", client=client, store=tmp_path, **schemes)
     assert run.best.model != "theirs"
     assert (run.risk.sel(model=["blend", "(selected)"]) > 0.3).all()
-    assert (run.compare(against="theirs")["better"] == "theirs").all()
+    assert (run.compare(against="theirs")["difference"] > 0.3).tolist() == [True] * 3
     assert "no part in the final selection" in " ".join(str(rg.open(tmp_path)).split())
     assert "theirs" not in run.contenders()["model"].tolist()
     with pytest.raises(rg.InputError, match="kept fitted"):
