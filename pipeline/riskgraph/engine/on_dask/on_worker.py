@@ -6,10 +6,10 @@ import uuid
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import cloudpickle
 from dask.sizeof import sizeof
 from distributed import get_worker
 
+from riskgraph.data.pickling import pickled_rows
 from riskgraph.engine.on_dask.packing import Packed, unpack
 from riskgraph.engine.on_dask.versions import own_difference
 from riskgraph.engine.task import GroupedJob, GroupFitter, do_jobs, score
@@ -67,7 +67,7 @@ class StepOutput:
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
-            return _step_output, (cloudpickle.dumps(self.prepared),)
+            return _step_output, (pickled_rows(self.prepared),)
         except Exception as error:
             logging.getLogger("riskgraph").info("A step's output cannot move, and is made again: %r", error)
             return StepOutput, (None,)

@@ -5,8 +5,9 @@ import threading
 import weakref
 from typing import Any
 
-import cloudpickle
 import numpy as np
+
+from riskgraph.data.pickling import pickled_rows
 
 # The pickle, and then each of its large buffers, which is not copied.
 Packed = tuple[np.ndarray, ...]
@@ -25,7 +26,7 @@ def pack(value: Any) -> Packed:
         buffers.append(buffer.raw())
         return False
 
-    head = cloudpickle.dumps(value, protocol=5, buffer_callback=is_kept_inside)
+    head = pickled_rows(value, is_kept_inside)
     return tuple(np.frombuffer(part, np.uint8) for part in (head, *buffers))
 
 

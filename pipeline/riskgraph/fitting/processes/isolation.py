@@ -15,9 +15,9 @@ import time
 import weakref
 from typing import IO, Any
 
-import cloudpickle
 import psutil
 
+from riskgraph.data.pickling import pickled_rows
 from riskgraph.errors import RunError
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.pickled_plan import PickledPlan
@@ -112,7 +112,7 @@ class _Child:
         assert self.process.stdin is not None
         # If the child has ended, the relay says so below.
         with contextlib.suppress(OSError):
-            pickle.dump(cloudpickle.dumps((action, value)), self.process.stdin, protocol=5)
+            pickle.dump(pickled_rows((action, value)), self.process.stdin, protocol=5)
             self.process.stdin.flush()
         started = time.monotonic()
         while True:
