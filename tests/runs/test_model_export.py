@@ -34,7 +34,7 @@ for name, (X, methods) in pickle.loads(Path("asked").read_bytes()).items():
     model = joblib.load(f"{name}.pkl")
     answers[name] = {method: np.asarray(getattr(model, method)(X)) for method in methods}
     if b"cloudpickle" not in Path(f"{name}.pkl").read_bytes():
-        joblib.dump(pickle.loads(Path(f"{name}.pkl").read_bytes()), f"{name}.pkl")
+        joblib.dump(joblib.load(f"{name}.pkl"), f"{name}.pkl")
 Path("answers").write_bytes(pickle.dumps(answers))
 """
 
