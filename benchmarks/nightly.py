@@ -1,6 +1,8 @@
-"""What docs/nightly.md claims: python benchmarks/nightly.py [simulation] [fits] [history] [replay DAY.csv]
+"""What docs/nightly.md claims.
 
-DAY.csv is day.csv of the UCI Bike Sharing data set (Fanaee-T and Gama).
+    python benchmarks/nightly.py [simulation] [shifts] [fits] [history] [replay DIR]
+
+DIR holds day.csv and hour.csv of the UCI Bike Sharing data set (Fanaee-T and Gama).
 """
 
 import argparse
@@ -15,6 +17,7 @@ from distributed import Client
 from typer.testing import CliRunner
 
 import riskgraph as rg
+from nightly_shifts import replay_shifts, simulate_shifts
 from nightly_simulation import errors, false_alarm_share, median_delay, squared_errors
 from riskgraph.cli.main import app
 
@@ -61,6 +64,11 @@ def replay(folder, path):
     }
     for night, today in enumerate(pd.date_range("2012-01-01", "2012-12-31").strftime("%Y-%m-%d")):
         summary = nightly(folder, workflow, days[days["dteday"] < today])
+        if night == 1:
+            broken = days.assign(temp=days["temp"].where(days["dteday"] < "2012-01-01", 41 * days["temp"]))
+            for day in ("2012-01-01", today):
+                found = nightly(folder, {**workflow, "store": "broken"}, broken[days["dteday"] < day])
+            print("With temp in other units, on the first night:", found["alarms"][0]["message"])
         if summary["alarms"]:
             deployed = summary["deployed"]
             print(
@@ -111,10 +119,12 @@ def history(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["simulation", "fits", "history"])
+    parser.add_argument("parts", nargs="*", default=["simulation", "shifts", "fits", "history"])
     parts = parser.parse_args().parts
     if "simulation" in parts:
         simulation()
+    if "shifts" in parts:
+        simulate_shifts(YEARS)
     local = {
         "processes": False,
         "protocol": "tcp",
@@ -127,4 +137,6 @@ if __name__ == "__main__":
             if part.__name__ in parts:
                 part(Path(scratch))
         if "replay" in parts:
-            replay(Path(scratch), parts[parts.index("replay") + 1])
+            tables = Path(parts[parts.index("replay") + 1])
+            replay(Path(scratch), tables / "day.csv")
+            replay_shifts(tables)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from riskgraph.evaluation.evaluate import evaluate as evaluate
     from riskgraph.evaluation.permutation import permutation_test as permutation_test
     from riskgraph.evaluation.preview import plan as plan
+    from riskgraph.losses.bounded import Bounded as Bounded
     from riskgraph.losses.custom import Score as Score
     from riskgraph.models.presets import prepared as prepared
     from riskgraph.models.search import Grid as Grid
@@ -59,6 +60,7 @@ _HOMES = {
     "Bates": "schemes.strict",
     "Blend": "planning.blend",
     "Bootstrap": "schemes.bootstrap",
+    "Bounded": "losses.bounded",
     "ConservativeZ": "schemes.strict",
     "Data": "data.data",
     "Grid": "models.search",

@@ -44,10 +44,10 @@ def test_corrected_t_with_weights_and_its_rmse(replay, quantities):
     run = replay(*quantities, weights=weights, estimate=rg.KFold(4, repeats=2))
     risks = np.array([np.average(squares(*quantities)[t], weights=weights[t]) for _, t in run.splits()])
     se = np.sqrt((1 / 8 + 1 / 3) * risks.var(ddof=1))
-    assert first(run) == around(risks.mean(), se, 7)
+    assert first(run, method="corrected_t") == around(risks.mean(), se, 7)
     limits = np.sqrt(stats.t.interval(0.95, 7, risks.mean(), se))
-    assert first(run, loss="rmse") == approx([np.sqrt(risks).mean(), *limits])
-    assert first(run, loss=lambda y, p: np.square(y - p)) == around(risks.mean(), se, 7)
+    assert first(run, loss="rmse", method="corrected_t") == approx([np.sqrt(risks).mean(), *limits])
+    assert first(run, loss=lambda y, p: np.square(y - p), method="corrected_t") == around(risks.mean(), se, 7)
 
 
 def test_wald_and_a_pooled_rmse_on_leave_one_out(replay, quantities):
@@ -55,9 +55,9 @@ def test_wald_and_a_pooled_rmse_on_leave_one_out(replay, quantities):
     losses = squares(columns, y)
     run = replay(columns, y, estimate=rg.LeaveOneOut(), loss=["rmse", "squared"], keep="risks")
     limits = stats.t.interval(0.95, 29, losses.mean(), np.sqrt((1 / 30 + 1 / 29) * losses.var(ddof=1)))
-    assert first(run) == approx(np.sqrt([losses.mean(), *limits]))
+    assert first(run, method="corrected_t") == approx(np.sqrt([losses.mean(), *limits]))
     with pytest.raises(rg.InputError, match="keep='predictions'"):
-        run.estimate(loss="squared", method="wald")
+        run.estimate(loss="absolute", method="wald")
     run = replay(columns, y, estimate=rg.LeaveOneOut())
     assert first(run, method="wald") == around(losses.mean(), losses.std() / np.sqrt(30), np.inf)
 
@@ -68,8 +68,10 @@ def test_a_holdout_of_groups_counts_groups(replay, quantities):
     ((_, test),) = run.splits()
     losses = pd.Series(squares(*quantities)[test])
     totals = (losses - losses.mean()).groupby(groups[test]).sum()
-    assert first(run) == around(losses.mean(), np.sqrt(15 / 14 * np.square(totals).sum()) / 60, 14)
-    with pytest.raises(rg.InputError, match=r"independent rows.*Use 'cluster_t'"):
+    assert first(run, method="cluster_t") == around(
+        losses.mean(), np.sqrt(15 / 14 * np.square(totals).sum()) / 60, 14
+    )
+    with pytest.raises(rg.InputError, match=r"independent rows.*Use .*'cluster_t'"):
         run.estimate(method="t")
 
 
@@ -79,7 +81,7 @@ def test_long_run_variance_follows_time_and_not_the_rows(replay, quantities):
     losses = squares(*quantities)[np.argsort(time)][20:]
     cosines = np.cos(np.pi * np.arange(1, 9)[:, None] * (np.arange(100) + 0.5) / 100)
     variance = np.square(np.sqrt(2 / 100) * cosines @ losses).mean()
-    assert first(run) == around(losses.mean(), np.sqrt(variance / 100), 8)
+    assert first(run, method="long_run") == around(losses.mean(), np.sqrt(variance / 100), 8)
 
 
 def test_a_baseline_is_as_uncertain_as_the_classes_shares(evaluate):
@@ -87,8 +89,8 @@ def test_a_baseline_is_as_uncertain_as_the_classes_shares(evaluate):
     data, binomial = rg.Data(np.zeros((344, 1)), y), np.sqrt(192 * 152 / 344**3)
     for keep in ("predictions", "risks"):
         run = evaluate(data, DummyClassifier(), estimate=rg.KFold(5, repeats=2), keep=keep)
-        row = run.estimate().iloc[0]
-        assert (row["method"], row["se"]) == ("stratified_t", approx(binomial, rel=0.01))
+        assert run.estimate(method="stratified_t")["se"].item() == approx(binomial, rel=0.01)
+        assert run.estimate()["se"].item() == approx(np.sqrt(1.5) * binomial, rel=0.01)
     plain = run.estimate(method="corrected_t").iloc[0]
     assert plain["se"] == approx(np.sqrt(0.35 * run.risk.values.var(ddof=1)))
     assert plain["se"] < binomial / 4
@@ -102,13 +104,11 @@ def test_so_is_its_average_precision_and_its_strict_interval(evaluate):
     assert run.estimate()["se"].iloc[0] == approx(binomial, rel=0.01)
 
 
-def test_an_ordinary_classifier_keeps_the_corrected_t_and_stays_in_range(replay, classes):
+def test_the_corrected_t_stays_in_range_and_has_no_limits_without_a_spread(replay, classes):
     columns, y = classes
     nearly_perfect = np.where(np.arange(200) == 0, -1, 1) * (2 * y - 1)
-    table = replay(
-        np.column_stack([columns[:, 0], nearly_perfect, 2 * y - 1]), y, estimate=rg.KFold(5)
-    ).estimate()
-    assert set(table["method"]) == {"corrected_t"}
+    run = replay(np.column_stack([columns[:, 0], nearly_perfect, 2 * y - 1]), y, estimate=rg.KFold(5))
+    table = run.estimate(method="corrected_t")
     assert table.loc["b", "low"] == 0 < table.loc["b", "high"]
     assert table.loc["c", "risk"] == 0
     assert table.loc["c", ["se", "low", "high"]].isna().all()
@@ -131,7 +131,7 @@ def test_a_pooled_score_is_scikit_learns_and_has_an_interval(replay, classes):
     columns, y = classes[0][:40, :1], classes[1][:40]
     row = replay(columns, y, estimate=rg.LeaveOneOut(), loss="f1").estimate().iloc[0]
     assert row["risk"] == approx(1 - f1_score(y, columns > 0, pos_label=int(y.mean() <= 0.5)))
-    assert row["method"] == "resampled"
+    assert row["method"] == "resampled+"
     assert 0.05 < row["se"] < 0.2
 
 
@@ -162,7 +162,7 @@ def test_conservative_z_measures_disjoint_halves(replay, quantities):
     assert results["n_train"].tolist() == [108] * 2 + [48] * 12
     whole, *halves = losses[tests].mean(axis=1)
     se = np.sqrt(np.square(np.subtract(halves[::2], halves[1::2])).sum() / 6)
-    assert first(run) == around(whole, se, np.inf)
+    assert first(run, method="conservative_z") == around(whole, se, np.inf)
     assert run.risk.sizes["split"] == 2
 
 
@@ -184,7 +184,9 @@ def test_bates_interval_is_the_papers(evaluate):
     error = np.mean(np.square(inner.mean(axis=1) - outer.mean(axis=1)) - outer.var(axis=1, ddof=1) / 12)
     naive = inner.std(ddof=1) / np.sqrt(48)
     se = np.clip(np.sqrt(max(0, 0.75 * error)), naive, 2 * naive)
-    assert first(run) == around(inner.mean() - 1.5 * (inner.mean() - outer.mean()), se, np.inf)
+    assert first(run, method="bates") == around(
+        inner.mean() - 1.5 * (inner.mean() - outer.mean()), se, np.inf
+    )
     assert run.counts.fits == 20
 
 

@@ -71,7 +71,7 @@ def _for_the_report(run):
 
 
 def test_all_pairs_at_once_are_the_corrected_t_of_each(folds):
-    table = folds.compare().set_index(["a", "b"])
+    table = folds.compare(method="corrected_t").set_index(["a", "b"])
     assert table.loc[("a", "e"), ["difference", "low", "high", "p"]].tolist() == [0, 0, 0, 1]
     for (a, b), row in table.drop([("a", "e")]).iterrows():
         differences = (folds.risk.sel(model=a) - folds.risk.sel(model=b)).values

@@ -22,7 +22,7 @@ def test_on_a_holdout_a_segment_gets_students_interval_and_the_paired_t(replay, 
     ((_, test),), (columns, y) = run.splits(), quantities
     squares, is_in = np.square(columns[test] - y[test, None]), THIRDS[test] == "y"
     own = squares[is_in, 0]
-    row = run.estimate(by=THIRDS).loc[("a", "y")]
+    row = run.estimate(by=THIRDS, method="t").loc[("a", "y")]
     assert (row["rows"], row["method"], row["rest"]) == (len(own), "t", approx(squares[~is_in, 0].mean()))
     limits = stats.t.interval(0.95, len(own) - 1, own.mean(), stats.sem(own))
     assert row[["risk", "low", "high"]].tolist() == approx([own.mean(), *limits])

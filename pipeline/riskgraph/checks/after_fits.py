@@ -13,6 +13,8 @@ from riskgraph.credentials import without_credentials
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import counted, listed
 from riskgraph.inference.autocorrelation import few_independent_times
+from riskgraph.inference.by_unit.concentration import concentration
+from riskgraph.models.labels import SELECTED
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
 from riskgraph.results.contents import RunContents
@@ -50,6 +52,36 @@ def _of_leader(plan: Plan, run: RunContents) -> Iterator[Notice]:
             f"times are worth about {counts[1]:,} independent ones, and the interval may be too narrow. "
             "Under Sequential, method='corrected_t' gives a cautious one; or test a longer period.",
         )
+    if plan.outer:
+        quoted = results.names.index(SELECTED) if by_model else leader
+        yield from _concentration_notices(plan, results, scored, quoted)
+
+
+def _concentration_notices(
+    plan: Plan, results: SchemeResults, scored: Scored, column: int
+) -> Iterator[Notice]:
+    if (found := concentration(results, scored, column)) is None:
+        return
+    unit, labels = "group" if "group" in results.data else "row", found.labels
+    if (names := plan.study.table.group_names if unit == "group" else results.data.get("id")) is not None:
+        labels = np.asarray(names)[labels].tolist()
+    if found.of == "loss":
+        what = f"the loss of {results.names[column]!r}"
+        milder = {"classification": "brier", "regression": "absolute"}.get(results.metadata.task)
+        other = f", or judge by {milder!r}, which they sway less" * (milder not in (None, scored.facts.name))
+        way_out = f"Check them for mistakes. If they are real, get more {unit}s{other}."
+    elif unit == "group":
+        what, way_out = (
+            "the test rows' weight",
+            "Get more groups, or give each row the weight 1 / its group's size.",
+        )
+    else:
+        what, way_out = "the test rows' weight", "Cap the weights, or get more rows like these."
+    yield Notice(
+        "concentrated_loss",
+        f"{found.share:.0%} of {what} falls on {len(labels)} of the {found.among:,} tested {unit}s "
+        f"({listed(labels)}), so the risk may be higher than its interval allows. {way_out}",
+    )
 
 
 def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iterator[Notice]:

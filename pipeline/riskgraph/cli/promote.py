@@ -1,11 +1,17 @@
 """`riskgraph promote`."""
 
+from typing import Annotated
+
+from typer import Option
+
 from riskgraph.cli.options import Json, RunId, Store
 from riskgraph.cli.output import say, say_json
 from riskgraph.workflow.naming import is_workflow
 
+Force = Annotated[bool, Option("--force", help="Even if the run was trained on rows that look broken.")]
 
-def command(store: Store, run: RunId = None, as_json: Json = False) -> None:
+
+def command(store: Store, run: RunId = None, as_json: Json = False, force: Force = False) -> None:
     """Pin a run's best model as the deployed one for `nightly`, and reset the alarms."""
     from riskgraph.nightly.promotion import promote
     from riskgraph.runs.summary import printable
@@ -15,7 +21,7 @@ def command(store: Store, run: RunId = None, as_json: Json = False) -> None:
     if is_workflow(store):
         workflow = load_workflow(store)
         store, target = workflow.execution.store, workflow.sources[0].load()._origin.get("target")
-    done = promote(store, run, target)
+    done = promote(store, run, target, force)
     if as_json:
         say_json(done)
         return

@@ -93,6 +93,7 @@ class Data:
         # `read` records here how the file was read, so that new rows can be read the same way.
         self._origin: dict[str, Any] = {}
         self._notices: list[Notice] = []
+        self._unlabelled: Any = None
 
     def __len__(self) -> int:
         return count_rows(self.X)
@@ -110,7 +111,7 @@ class Data:
         for name in ("X", "y", "groups", "time", "weights", "ids", "segments"):
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, take(values, rows))
-        subset._notices = []
+        subset._notices, subset._unlabelled = [], None
         return subset
 
 

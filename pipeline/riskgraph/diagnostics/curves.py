@@ -12,6 +12,8 @@ from riskgraph.data.table import Table
 from riskgraph.diagnostics.kinds import FIGURES, LEVEL
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import refuse
+from riskgraph.inference.by_unit.units import IndependentUnits
+from riskgraph.inference.contrast import Jackknife, rarest_class
 from riskgraph.inference.design import Design
 from riskgraph.inference.formulas import Inference
 from riskgraph.inference.methods import choose_methods, infer
@@ -55,6 +57,7 @@ def _design(table: Table, kind: str, facts: Facts, is_pooled: bool = False) -> D
         kind=kind,
         loss=facts,
         is_pooled=is_pooled,
+        has_rows=facts.by_row,
         has_time=table.time is not None,
         has_groups=table.groups is not None,
         has_weights=table.truth.weights is not None,
@@ -75,7 +78,21 @@ class _CurveContrasts:
     rows: Any = None
     row_shares: Any = None
     hidden_variance: Any = None
+    units: Any = None
     split_shares: None = None
+    is_paired: bool = False
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.means
+
+    @cached_property
+    def jackknife(self) -> Jackknife:
+        return Jackknife.of(self.units.cells(self.rows, merged=False))
+
+    @property
+    def rarest_class(self) -> float:
+        return rarest_class(self.table.truth, self.positions)
 
     @property
     def row_count(self) -> int:
@@ -89,9 +106,9 @@ class _CurveContrasts:
     def groups(self) -> np.ndarray:
         return np.asarray(self.table.groups)[self.positions]
 
-    def infer(self, needs_posterior: bool) -> Inference:
-        """By the default method, as floats. A posterior is what a paired test of two points rests on."""
-        methods = choose_methods(self.design, "estimate", needs_posterior=needs_posterior)
+    def infer(self, for_test: bool) -> Inference:
+        """As floats: by the default of `run.estimate`, or by the scheme's textbook test."""
+        methods = choose_methods(self.design, "estimate", needs_posterior=for_test, textbook=for_test)
         return Inference(*(each.item() for each in infer(self, methods, LEVEL)[0]))
 
 
@@ -142,15 +159,15 @@ class Gauge:
         pools_training, points = trained.needs_pooling(loss), []
         for column in recipes.T[:, :, None]:
             fitted = trained.risks(loss, ledger.outputs(training.split_numbers[part], column), pools_training)
-            point = self.point(ledger.outputs(outer.split_numbers[part], column))
+            point = self.point(ledger.outputs(outer.split_numbers[part], column), with_rows=True)
             points.append(point._replace(train_risks=fitted[:, 0]))
         return points
 
-    def point(self, outputs: Outputs) -> Point:
+    def point(self, outputs: Outputs, with_rows: bool = False) -> Point:
         """From one column's outputs on the test rows."""
         loss, tested, rows, draws = self._loss, self.tested, None, None
         risks = tested.risks(loss, outputs, self._is_pooled)[:, 0]
-        if isinstance(loss, RowLoss) and self._design.goes_by_rows:
+        if isinstance(loss, RowLoss) and (with_rows or self._design.goes_by_rows):
             rows = tested.row_losses(loss, outputs)[0]
             if loss.facts.rooted:  # the root's tangent at each split's mean square
                 roots = np.repeat(risks, np.diff(tested.edges))
@@ -175,14 +192,25 @@ class Gauge:
 
     def spread(self, point: Point, less: Point | None = None) -> Spread:
         """Of a point's risk, or of its paired difference from another's."""
-        return self._infer(point, less, needs_posterior=True).spread
+        return self._infer(point, less, for_test=True).spread
 
-    def _limits(self, point: Point) -> tuple[float, float]:
-        found = self._infer(point, None, needs_posterior=False)
-        return found.low, found.high
+    @cached_property
+    def _row_shares(self) -> np.ndarray:
+        tested = self.tested
+        weights = np.ones(len(tested.truth)) if tested.truth.weights is None else tested.truth.weights
+        return weights if self._is_pooled else weights / np.repeat(tested.totals, np.diff(tested.edges))
+
+    @cached_property
+    def _independent_units(self) -> IndependentUnits:
+        groups, splits = self.plan.study.table.groups, np.arange(len(self.splits))
+        repeats = np.array([split.repeat for split in self.splits]) if self.kind == "folds" else None
+        labels = self.positions if groups is None else groups[self.positions]
+        return IndependentUnits(
+            labels, self._row_shares, np.repeat(splits, np.diff(self.tested.edges)), repeats
+        )
 
     @np.errstate(invalid="ignore")
-    def _infer(self, point: Point, less: Point | None, needs_posterior: bool) -> Inference:
+    def _infer(self, point: Point, less: Point | None, for_test: bool) -> Inference:
         table, tested = self.plan.study.table, self.tested
         risks = point.risks if less is None else point.risks - less.risks
         centre = float(risks.mean())
@@ -204,22 +232,22 @@ class Gauge:
             )
         if (rows := point.rows) is not None:
             rows = rows if less is None else rows - less.rows
-            weights = np.ones(len(rows)) if tested.truth.weights is None else tested.truth.weights
-            shares = weights if self._is_pooled else weights / np.repeat(tested.totals, np.diff(tested.edges))
-            known |= {"rows": np.where(shares > 0, rows, 0)[None], "row_shares": shares}
-        contrasts = _CurveContrasts(self._design, table, self.positions, **known)
-        return contrasts.infer(needs_posterior)._replace(centre=centre)
+            known |= {"rows": np.where(self._row_shares > 0, rows, 0)[None], "row_shares": self._row_shares}
+        contrasts = _CurveContrasts(
+            self._design, table, self.positions, units=self._independent_units, **known
+        )
+        return contrasts.infer(for_test)._replace(centre=centre)
 
     @np.errstate(invalid="ignore")
     def variables(self, points: list[Point], dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:
         """`points` fill `shape` in row-major order."""
-        facts, spreads = self._loss.facts, [self.spread(point) for point in points]
+        facts, found = self._loss.facts, [self._infer(point, None, for_test=False) for point in points]
         lowest = -np.inf if facts.lowest is None else facts.lowest
-        low, high = np.clip([self._limits(point) for point in points], lowest, facts.highest).T
+        low, high = np.clip([(each.low, each.high) for each in found], lowest, facts.highest).T
         train = np.array([point.train_risks for point in points])
         test = np.array([point.risks for point in points])
         means = train.mean(axis=1), test.mean(axis=1)
-        figures = (*means, np.array([spread.se for spread in spreads]), low, high, means[1] - means[0])
+        figures = (*means, np.array([each.se for each in found]), low, high, means[1] - means[0])
         return {
             **{name: (dims, values.reshape(shape)) for name, values in zip(FIGURES, figures, strict=True)},
             "split_risk": ((*dims, "split"), test.reshape(*shape, -1)),

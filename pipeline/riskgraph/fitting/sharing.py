@@ -21,6 +21,9 @@ from riskgraph.models.shared_path import SharedPath, registered_paths
 # Recipes that are fitted by one computation: a family on a path, or one alone.
 FitGroup = tuple[int, ...]
 
+# The fit arguments that a pipeline passes through its steps, unasked, from scikit-learn 1.10 on.
+_TRANSFORMED_BY_DEFAULT = tuple(Pipeline([]).transform_input or ())
+
 
 @dataclass(frozen=True, eq=False)
 class RecipeSteps:
@@ -158,7 +161,7 @@ def is_open(estimator: Any) -> bool:
         type(estimator) is Pipeline
         and bool(estimator.steps)
         and hasattr(estimator.steps[-1][1], "fit")
-        and not estimator.transform_input
+        and estimator.transform_input in (None, [], (), _TRANSFORMED_BY_DEFAULT)
     )
 
 
@@ -173,6 +176,7 @@ def _take_apart(recipe: Recipe) -> tuple[list[Any], Any, str]:
         *leading, (name, last) = last.steps
         before += [step for _, step in leading if not is_skipped(step)]
         lead += f"{name}__"
-    if all(name.startswith(lead) for name in (*recipe.arguments, *recipe.row_arguments)):
+    names = (*recipe.arguments, *recipe.row_arguments)
+    if all(name.startswith(lead) and not name.endswith(_TRANSFORMED_BY_DEFAULT) for name in names):
         return before, last, lead
     return [], recipe.estimator, ""

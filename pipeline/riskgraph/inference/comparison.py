@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import special
 
 from riskgraph.errors import InputError, check_choice
 from riskgraph.inference.contrast import RunContrasts
@@ -25,6 +26,7 @@ _FEWER_PAIRS = (
     "Pass against= a model's name to test each against that one, or run the study with select=, which "
     "compares each model's winner only."
 )
+_POWER = 0.8
 _MASSES = ("p_a_better", "p_equivalent", "p_b_better")
 # The difference, its limits, the p-value and the three masses, of two models with the same losses.
 _OF_TWINS = np.array([0, 0, 0, 1, 0, 1, 0])[:, None]
@@ -70,7 +72,20 @@ def comparisons(
     level: float = 0.95,
 ) -> pd.DataFrame:
     tests = pair_tests(results, scored, pairs, margin, method, level)
-    return pair_frame(tests, results.names, scored.facts)
+    frame = pair_frame(tests, results.names, scored.facts)
+    return frame.assign(rows_needed=rows_needed(tests, results.metadata.rows, level))
+
+
+@np.errstate(all="ignore")
+def rows_needed(tests: PairTests, rows: int, level: float) -> np.ndarray:
+    """For each open pair, the rows that would show a difference of the size seen four times in five."""
+    is_open = (tests.p_adjusted >= 1 - level) & (tests.difference != 0)
+    error = (tests.high - tests.low) / 2 / special.ndtri((1 + level) / 2)
+    # Holm's threshold, once the pairs that are settled are out of the way.
+    steps = special.ndtri(1 - (1 - level) / 2 / max(is_open.sum(), 1)) + special.ndtri(_POWER)
+    needed = rows * np.square(steps * error / tests.difference)
+    unit = 10 ** (np.floor(np.log10(needed)) - 1)
+    return np.where(is_open, np.ceil(needed / unit) * unit, math.nan)
 
 
 def pair_frame(tests: PairTests, names: list[str], facts: Facts) -> pd.DataFrame:
@@ -103,7 +118,7 @@ def pair_tests(
     methods = choose_methods(
         design, "compare", method, needs_posterior=margin is not None, scheme=results.metadata.estimate
     )
-    if len(terms) * (cells := cells_of_a_contrast(results, design, methods)) > MOST_DIFFERENCES:
+    if len(terms) * (cells := cells_of_a_contrast(results, design, methods, True)) > MOST_DIFFERENCES:
         raise InputError(
             f"compare must have at most {MOST_DIFFERENCES:,} differences in loss to look at; got "
             f"{len(terms):,} pairs with {cells:,} each. {_FEWER_PAIRS}"
@@ -114,7 +129,7 @@ def pair_tests(
     table[0] = means[a] - means[b]
     # A failed fit leaves no risk, and nothing can be said of the gap between two infinite ones.
     is_testable = ~np.isnan(scored.risks).any(axis=0)[terms].any(axis=1) & ~np.isnan(table[0])
-    for batch in batches(np.flatnonzero(is_testable), results, design, methods):
+    for batch in batches(np.flatnonzero(is_testable), results, design, methods, is_paired=True):
         is_twin = _are_identical(RunContrasts(results, scored, design, terms[batch]))
         table[:, batch[is_twin]] = _OF_TWINS[: len(table)]
         if len(distinct := batch[~is_twin]):

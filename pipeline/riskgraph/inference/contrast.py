@@ -2,10 +2,12 @@
 
 import math
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from riskgraph.data.truth import Truth
+from riskgraph.inference.by_unit.units import IndependentUnits
 from riskgraph.inference.design import Design
 from riskgraph.inference.stratification import hidden_variance
 from riskgraph.results.scheme_results import SchemeResults, Scored
@@ -16,6 +18,21 @@ from riskgraph.stats.spread import Spread
 CELLS_IN_BATCH = 2_000_000
 
 
+class Jackknife(NamedTuple):
+    """Variances shaped (contrast,): from leaving out each unit, and each unit in each repeat by itself."""
+
+    of_units: np.ndarray
+    of_cells: np.ndarray
+    repeats: int
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> "Jackknife":
+        """From `IndependentUnits.cells`."""
+        return cls(
+            np.square(cells.sum(axis=1)).sum(axis=1), np.square(cells).sum(axis=(1, 2)), cells.shape[1]
+        )
+
+
 class Contrasts(Protocol):
     """A contrast is one model's loss, or one model's less another's. Runs and curves both have them."""
 
@@ -23,8 +40,15 @@ class Contrasts(Protocol):
     def design(self) -> Design: ...
 
     @property
+    def is_paired(self) -> bool: ...
+
+    @property
     def means(self) -> np.ndarray:
         """Shaped (contrast,): the risk, or the difference of two."""
+
+    @property
+    def centres(self) -> np.ndarray:
+        """As `means`, on the scale of `risks`: squared for the RMSE of one model."""
 
     @property
     def risks(self) -> np.ndarray:
@@ -62,6 +86,17 @@ class Contrasts(Protocol):
     def hidden_variance(self) -> np.ndarray:
         """Shaped (contrast,): what the classes' shares add to the variance, less what the splits show."""
 
+    @property
+    def units(self) -> IndependentUnits: ...
+
+    @property
+    def jackknife(self) -> Jackknife:
+        """If the design `has_rows`."""
+
+    @property
+    def rarest_class(self) -> float:
+        """How many tested rows are of the rarest class; infinite without classes."""
+
 
 class RunContrasts:
     """The `Contrasts` of a run. `terms` is shaped (contrast, 1) for columns, or (contrast, 2) for pairs.
@@ -94,6 +129,10 @@ class RunContrasts:
     @cached_property
     def means(self) -> np.ndarray:
         return self.combine(self.results.mean(self.scored)[self.columns])
+
+    @property
+    def centres(self) -> np.ndarray:
+        return np.average(self.risks, axis=1, weights=self.split_shares) if self.is_squared else self.means
 
     @cached_property
     def all_risks(self) -> np.ndarray:
@@ -157,6 +196,47 @@ class RunContrasts:
         groups = results.data.get("group")
         return hidden_variance(effects, results.data.truth, groups, results.tested, self.spread_of_splits)
 
+    @cached_property
+    def units(self) -> IndependentUnits:
+        results, shares = self.results, self.row_shares
+        labels = self.groups if self.design.has_groups else results["sample_row"][results.main_samples]
+        sizes = results["n_test"][results.main]
+        repeats = results["repeat"][results.main] if results.kind == "folds" else None
+        weights = np.ones(len(labels)) if shares is None else shares[results.main_samples]
+        return IndependentUnits(labels, weights, np.repeat(np.arange(len(sizes)), sizes), repeats)
+
+    @cached_property
+    def jackknife(self) -> Jackknife:
+        if not self.is_paired:
+            return Jackknife.of(self.units.cells(self.rows, merged=False))
+        # Each column's rows are read once, however many pairs it is in.
+        cells = np.vstack([self._cells_of(slab) for slab in self.slabs()])
+        if len(self.terms) <= 2 * len(self.columns):
+            of_units, of_cells, _ = Jackknife.of(self.combine(cells))
+        else:
+            of_units, of_cells = map(self._squared_gaps, (cells.sum(axis=1), cells.reshape(len(cells), -1)))
+        # For the RMSE, a − b = (a² − b²) / (a + b).
+        scale = self.results.mean(self.scored)[self.terms].sum(axis=1) ** 2 if self.scored.facts.rooted else 1
+        return Jackknife(of_units / scale, of_cells / scale, cells.shape[1])
+
+    def _cells_of(self, columns: list[int]) -> np.ndarray:
+        rows = self.results.row_losses(self.scored, columns)[:, self.results.main_samples]
+        return self.units.cells(np.where(self.units.weights > 0, rows, 0), merged=True)
+
+    def _squared_gaps(self, vectors: np.ndarray) -> np.ndarray:
+        """Between the vectors of each pair, from one product of matrices."""
+        products, (a, b) = vectors @ vectors.T, self._places.T
+        lengths = products[a, a] + products[b, b]
+        gaps = lengths - 2 * products[a, b]
+        for pair in np.flatnonzero(gaps < 1e-8 * lengths):  # where the subtraction has lost its digits
+            gaps[pair] = np.square(vectors[a[pair]] - vectors[b[pair]]).sum()
+        return gaps
+
+    @property
+    def rarest_class(self) -> float:
+        results = self.results
+        return rarest_class(results.data.truth, results["sample_row"][results.main_samples])
+
     def spread_of_splits(self, all_risks: np.ndarray) -> Spread:
         """What the scheme's own method makes of some values for all its splits."""
         results, risks = self.results, all_risks[:, self.results.main]
@@ -165,6 +245,12 @@ class RunContrasts:
         halves = intervals.sums_by(results["replicate"], all_risks) / np.bincount(results["replicate"])
         centres = np.average(risks, axis=1, weights=results.shares, keepdims=True)
         return strict.conservative_z(centres, halves[:, 1:].reshape(len(risks), -1, 2))
+
+
+def rarest_class(truth: Truth, tested: np.ndarray) -> float:
+    if not truth.class_count:
+        return math.inf
+    return float(np.unique(truth.values[np.unique(tested)], return_counts=True)[1].min())
 
 
 def resampling_units(results: SchemeResults) -> np.ndarray:

@@ -8,11 +8,15 @@ from riskgraph.results.scheme_results import SchemeResults, Scored
 
 @dataclass(frozen=True, kw_only=True)
 class Design:
-    """`kind` is the scheme's. `is_pooled` says that the splits share one risk, from all their test rows."""
+    """`kind` is the scheme's. `is_pooled` says that the splits share one risk, from all their test rows.
+
+    `has_rows` says that the loss of each tested row is at hand.
+    """
 
     kind: str
     loss: Facts
     is_pooled: bool = False
+    has_rows: bool = False
     has_target: bool = True
     has_time: bool = False
     has_groups: bool = False
@@ -56,6 +60,7 @@ def design_of(results: SchemeResults, scored: Scored) -> Design:
         kind=results.kind,
         loss=scored.facts,
         is_pooled=scored.is_pooled,
+        has_rows=results.has_rows(scored),
         has_target=results.metadata.task != "density",
         # Splits that move forward through data with no time take its rows to be in time order.
         has_time="time" in data or results.kind == "sequential",

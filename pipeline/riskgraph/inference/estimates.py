@@ -65,13 +65,18 @@ def estimate_records(results: SchemeResults, scored: Scored) -> list[dict[str, A
 
 
 def estimate_arrays(
-    results: SchemeResults, scored: Scored, level: float = 0.95, method: str | None = None
+    results: SchemeResults,
+    scored: Scored,
+    level: float = 0.95,
+    method: str | None = None,
+    textbook: bool = False,
 ) -> Estimates:
     check_level(level)
     design, count = design_of(results, scored), scored.risks.shape[1]
-    methods = choose_methods(design, "estimate", method, scheme=results.metadata.estimate)
+    methods = choose_methods(design, "estimate", method, scheme=results.metadata.estimate, textbook=textbook)
     figures, used = np.full((4, count), math.nan), np.zeros(count, dtype=int)
-    for columns in batches(np.flatnonzero(~np.isnan(scored.risks).any(axis=0)), results, design, methods):
+    has_risk = np.flatnonzero(~np.isnan(scored.risks).any(axis=0))
+    for columns in batches(has_risk, results, design, methods, is_paired=False):
         contrasts = RunContrasts(results, scored, design, columns[:, None])
         found, used[columns] = infer(contrasts, methods, level)
         risks = found.centre if methods[0].corrects_risk else contrasts.means

@@ -18,6 +18,7 @@ from riskgraph.stats.spread import Spread
 
 MOST_DRAWS = 400
 _ROWS_RESAMPLED = 10_000_000
+_FEWEST_OF_A_CLASS = 5
 
 
 class Inference(NamedTuple):
@@ -142,6 +143,12 @@ def resampled(contrasts: RunContrasts) -> Spread:
     spread = intervals.spread_of_draws(scores, len(np.unique(units)))
     # Resampling rows misses how the fits vary. This is the corrected t's allowance for one pass of k-fold.
     return spread if results.kind == "holdout" else spread._replace(se=spread.se * math.sqrt(2))
+
+
+def resampled_by_class(contrasts: RunContrasts) -> Spread:
+    """A score of one class rests on that class's rows, so they set the small-sample corrections."""
+    spread, rows = resampled(contrasts), max(contrasts.rarest_class, _FEWEST_OF_A_CLASS)
+    return Spread(spread.centre, spread.se * math.sqrt(rows / (rows - 1)), min(spread.df, rows - 1))
 
 
 def _as_first_found(contrasts: RunContrasts, units: int) -> Spread:

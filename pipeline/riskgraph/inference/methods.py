@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -10,9 +10,11 @@ import numpy as np
 
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.inference import formulas
+from riskgraph.inference.by_unit import jackknife
 from riskgraph.inference.contrast import CELLS_IN_BATCH, Contrasts
 from riskgraph.inference.design import Design
 from riskgraph.inference.formulas import Inference, in_time_order, student
+from riskgraph.inference.rescaling import rescaled
 from riskgraph.inference.stratification import hides_more_than_shown
 from riskgraph.results.scheme_results import SchemeResults
 from riskgraph.stats import intervals, out_of_bag, paired
@@ -43,8 +45,12 @@ class Method:
     has_posterior: bool = True
     # The row that takes its place as the default when a margin is given.
     with_margin: str | None = None
-    # From the default's findings, the contrasts for which this method replaces it.
-    takes_over: Callable[[Contrasts, Inference], np.ndarray] | None = None
+    # The row that may replace it as the default, and a test of its findings for the contrasts where it does.
+    gives_way: tuple[str, Callable[[Contrasts, Inference], np.ndarray]] | None = None
+    # Whether `estimate` offers it with limits that respect the loss's range and skew, as its name and "+".
+    can_rescale: bool = False
+    # Whether it reads each column's rows once, so that a pair costs no more memory than its splits do.
+    sums_rows: bool = False
 
 
 _ERROR_COUNT = "one hold-out of independent, unweighted rows, and the 0-1 loss"
@@ -58,7 +64,7 @@ def _can_blend(design: Design) -> bool:
     return design.kind == "out_of_bag" and design.loss.by_row and design.has_target
 
 
-# The default is the first row that applies.
+# The default is the first row that applies. A rescaled method stands just before its plain one.
 _TABLE = (
     Method(
         ".632+",
@@ -120,6 +126,17 @@ _TABLE = (
         has_posterior=False,
     ),
     Method(
+        "jackknife_t",
+        applies=lambda d: d.has_rows and d.kind in ("holdout", "folds", "subsample") and not d.is_series,
+        needs="a hold-out, folds or subsamples, and a loss of rows that the run kept",
+        compute=student(jackknife.jackknife_t),
+        citation="a t statistic with a jackknife variance over the tested rows or groups (see Bayle et al., "
+        "2020), widened for shared training rows by at most Nadeau and Bengio's (2003) correction",
+        gives_way=("corrected_t", jackknife.splits_differ_more),
+        can_rescale=True,
+        sums_rows=True,
+    ),
+    Method(
         "t",
         applies=lambda d: d.goes_by_rows and not d.has_time and not d.has_groups,
         needs="one hold-out of independent rows, and a loss of rows",
@@ -141,6 +158,7 @@ _TABLE = (
         needs=_SERIES,
         compute=student(lambda c: intervals.long_run_t(*in_time_order(c))),
         citation="a t statistic with an equal-weighted cosine estimate of the long-run variance",
+        can_rescale=True,
         only_for="estimate",
         reads_rows=True,
     ),
@@ -162,11 +180,23 @@ _TABLE = (
         reads_rows=True,
     ),
     Method(
+        "resampled_by_class",
+        applies=lambda d: (
+            d.kind == "holdout" and d.has_classes and d.loss.about_positive and not d.loss.by_row
+        ),
+        needs="one hold-out, and a score of the positive class",
+        compute=student(formulas.resampled_by_class),
+        citation="a bootstrap of the test rows, with the degrees of freedom of the rarest class",
+        only_for="compare",
+        reads_rows=True,
+    ),
+    Method(
         "resampled",
         applies=lambda d: not d.has_split_risks and not d.is_bootstrap,
         needs="one hold-out, or a score that is pooled over splits",
         compute=student(formulas.resampled),
         citation="a bootstrap of the test rows",
+        can_rescale=True,
         reads_rows=True,
     ),
     Method(
@@ -175,6 +205,7 @@ _TABLE = (
         needs="estimate=ConservativeZ()",
         compute=student(formulas.conservative_z),
         citation="the conservative Z method (Nadeau and Bengio, 2003)",
+        can_rescale=True,
     ),
     Method(
         "bates",
@@ -182,6 +213,7 @@ _TABLE = (
         needs="estimate=Bates(), and a loss of rows other than the RMSE",
         compute=student(formulas.bates),
         citation="the nested cross-validation of Bates, Hastie and Tibshirani (2024)",
+        can_rescale=True,
         reads_rows=True,
         corrects_risk=True,
     ),
@@ -192,6 +224,8 @@ _TABLE = (
         compute=student(formulas.corrected_t),
         citation="the corrected resampled t statistic (Nadeau and Bengio, 2003)",
         with_margin="bayes",
+        gives_way=("stratified_t", lambda c, found: hides_more_than_shown(found.se, c.hidden_variance)),
+        can_rescale=True,
     ),
     Method(
         "stratified_t",
@@ -199,7 +233,7 @@ _TABLE = (
         needs="classes, and several shuffled splits, each with a risk of its own",
         compute=student(formulas.stratified_t),
         citation="the corrected t with the class shares' variance added, where strata hid it",
-        takes_over=lambda c, default: hides_more_than_shown(default.se, c.hidden_variance),
+        can_rescale=True,
     ),
     Method(
         "wald",
@@ -236,7 +270,22 @@ _TABLE = (
         has_posterior=False,
     ),
 )
-METHODS = {method.name: method for method in _TABLE}
+
+
+def _with_rescaled(method: Method) -> list[Method]:
+    if not method.can_rescale:
+        return [method]
+    changes: dict[str, Any] = {
+        "name": f"{method.name}+",
+        "compute": partial(rescaled, method.compute),
+        "citation": f"{method.citation}, with limits on a log or logit scale and Hall's (1992) allowance for "
+        "skew, or for a rate Jeffreys' limits on the effective number of rows (Korn and Graubard, 1998)",
+        "gives_way": method.gives_way and (f"{method.gives_way[0]}+", method.gives_way[1]),
+    }
+    return [replace(method, only_for="estimate", sums_rows=True, **changes), method]
+
+
+METHODS = {each.name: each for method in _TABLE for each in _with_rescaled(method)}
 
 
 def choose_methods(
@@ -246,10 +295,12 @@ def choose_methods(
     *,
     needs_posterior: bool = False,
     scheme: str | None = None,
+    textbook: bool = False,
 ) -> list[Method]:
-    """The method of that name; or else the default, and then those that may take over from it.
+    """The method of that name; or else the default, and then the one that it may give way to.
 
-    `scheme` is its text, for the refusal of a method that does not apply.
+    `scheme` is its text, for the refusal of a method that does not apply. A `textbook` default is neither
+    rescaled nor the jackknife.
     """
     offered = [method for method in METHODS.values() if method.only_for in (None, purpose)]
     valid = [each for each in offered if each.applies(design) and (each.has_posterior or not needs_posterior)]
@@ -259,10 +310,13 @@ def choose_methods(
             "Run the study with estimate=KFold(5, repeats=2)."
         )
     if name is None:
-        default = valid[0]
+        # On a hold-out of plain rows the jackknife is Student's t, which is known by that name.
+        textbook |= purpose == "compare" and METHODS["t"].applies(design)
+        default = next(each for each in valid if not (textbook and each.sums_rows))
         if needs_posterior and purpose == "compare" and default.with_margin:
-            default = METHODS[default.with_margin]
-        return [default, *(method for method in valid[1:] if method.takes_over)]
+            default = replace(METHODS[default.with_margin], gives_way=default.gives_way)
+        other = METHODS[default.gives_way[0]] if default.gives_way else None
+        return [default, *[other] * (other in valid)]  # type: ignore[list-item]
     check_choice("method", name, [method.name for method in offered])
     if needs_posterior and not METHODS[name].has_posterior:
         raise refuse("method", "one with a posterior, beside a margin", name, "Leave the method out.")
@@ -280,25 +334,32 @@ def infer(contrasts: Contrasts, methods: list[Method], level: float) -> tuple[In
     found = methods[0].compute(contrasts, level)
     used = np.zeros(len(found.centre), dtype=int)
     found = Inference(*(np.full(len(used), each) for each in found))
-    for place, method in enumerate(methods[1:], 1):
-        assert method.takes_over is not None
-        if (is_taken := method.takes_over(contrasts, found)).any():
-            pairs = zip(method.compute(contrasts, level), found, strict=True)
-            found, used[is_taken] = Inference(*(np.where(is_taken, *pair) for pair in pairs)), place
+    if (
+        len(methods) > 1
+        and methods[0].gives_way
+        and (is_taken := methods[0].gives_way[1](contrasts, found)).any()
+    ):
+        pairs = zip(methods[1].compute(contrasts, level), found, strict=True)
+        found, used[is_taken] = Inference(*(np.where(is_taken, *pair) for pair in pairs)), 1
     return found, used
 
 
-def cells_of_a_contrast(results: SchemeResults, design: Design, methods: list[Method]) -> int:
+def cells_of_a_contrast(
+    results: SchemeResults, design: Design, methods: list[Method], is_paired: bool
+) -> int:
     """How many numbers these methods hold for each contrast."""
-    if not design.is_pooled and not any(method.reads_rows for method in methods):
+    reads_rows = any(
+        each.reads_rows or (each.sums_rows and design.has_rows and not is_paired) for each in methods
+    )
+    if not design.is_pooled and not reads_rows:
         return len(results["n_test"])
     # A score is computed for each column, and only its draws are held for each contrast.
     return int(results["n_test"].sum()) if design.loss.by_row else formulas.MOST_DRAWS
 
 
 def batches(
-    places: np.ndarray, results: SchemeResults, design: Design, methods: list[Method]
+    places: np.ndarray, results: SchemeResults, design: Design, methods: list[Method], is_paired: bool
 ) -> list[np.ndarray]:
     """`places` in parts whose contrasts fit in memory together."""
-    size = math.ceil(CELLS_IN_BATCH / cells_of_a_contrast(results, design, methods))
+    size = math.ceil(CELLS_IN_BATCH / cells_of_a_contrast(results, design, methods, is_paired))
     return [places[start : start + size] for start in range(0, len(places), size)]

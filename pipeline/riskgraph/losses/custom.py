@@ -33,7 +33,7 @@ class Score:
 
     The function gets what its signature asks for. A second argument called `y_score` gets decision values
     or probabilities, and one called `y_proba` gets probabilities. An argument `pos_label` gets the
-    data's positive class, and `sample_weight` its weights.
+    data's positive class, and `sample_weight` its weights. To state its range, see `Bounded`.
 
     Parameters
     ----------

@@ -9,7 +9,8 @@ import pandas as pd
 
 from riskgraph.data.truth import Truth
 from riskgraph.errors import InputError, is_number, listed, refuse
-from riskgraph.losses.base import Loss
+from riskgraph.losses.base import Loss, RowLoss, SetScore
+from riskgraph.losses.bounded import Bounded, with_range
 from riskgraph.losses.custom import Score, from_costs, from_function, from_score
 from riskgraph.losses.names import check_name, losses_named
 from riskgraph.losses.scorers import from_scorer, is_scorer
@@ -60,6 +61,10 @@ def as_loss(given: Any, truth: Truth) -> Loss:
     if isinstance(given, str):
         check_name("loss", given)
         loss = next((each for each in losses_named(given) if truth.task in each.tasks), None)
+    elif isinstance(given, Bounded):
+        own = as_loss(given.loss, truth)
+        assert isinstance(own, RowLoss | SetScore)
+        loss = with_range(own, given)
     elif isinstance(given, Score):
         loss = from_score(given, truth)
     elif _is_dict_of_scorers(given):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from riskgraph.data.data import Data
-from riskgraph.errors import InputError, counted
+from riskgraph.errors import InputError, counted, listed
 from riskgraph.losses.names import is_built_in
 from riskgraph.models.labels import SELECTED
 from riskgraph.nightly.job import Finding
@@ -30,6 +30,15 @@ def advise(
         )
         return [Finding("note", "other_winner", message)]
     return []
+
+
+def advise_mending(columns: list[str]) -> list[Finding]:
+    """A refit on broken rows beats the deployed model on them, which says nothing of which is better."""
+    message = (
+        f"Mend {listed(columns)} first, and promote nothing until then: on broken rows, neither the deployed "
+        "model nor tonight's refits can be judged."
+    )
+    return [Finding("advice", "mend_data", message)]
 
 
 def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:

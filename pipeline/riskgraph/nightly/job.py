@@ -26,6 +26,7 @@ class Settings:
     independent: str | None = None
     stale_after: datetime.timedelta | None = datetime.timedelta(days=3)
     data_tolerance: float = 0.05
+    may_shift: tuple[str, ...] = ()
     on_alarm: tuple[str, ...] = ()
     keep_runs: int | None = 365
     keep_cache: datetime.timedelta | None = datetime.timedelta(days=30)

@@ -9,7 +9,8 @@ import pandas as pd
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, RunError, counted, refuse
 from riskgraph.nightly import baseline, soundness, watch
-from riskgraph.nightly.advice import advise
+from riskgraph.nightly.advice import advise, advise_mending
+from riskgraph.nightly.broken_data import shifts
 from riskgraph.nightly.job import Finding, NightlyJob
 from riskgraph.nightly.promotion import pinned
 from riskgraph.nightly.reference import check_settings, make_reference
@@ -90,6 +91,9 @@ def _answers(
     counts = soundness.count_rows(data, matched)
     found += soundness.column_findings(data, seen, pinned_run)
     found += soundness.row_findings(counts, record, settings, time)
+    broken = shifts.check_shifts(StoreLocation(job.execution.store), pinned_run, seen, matched, settings)
+    found += broken.findings
+    record["flagged"] = shifts.with_flagged(record.get("flagged"), broken, data, run.id if run else None)
 
     losses, is_scored = np.full(len(data), np.nan), False
     if features is not None:
@@ -100,8 +104,8 @@ def _answers(
             message = f"{error} New rows wait until that is mended, or another run is promoted."
             found.append(Finding("alarm", "deployed_unusable", message))
     new = matched.new if is_scored else matched.new[:0]
-    record["watch"] = watch.observe(record["watch"], reference, settings, data, losses, new)
-    found += watch.findings(record["watch"], reference)
+    record["watch"] = watch.observe(record["watch"], reference, settings, data, losses, new, broken.rows)
+    found += watch.findings(record["watch"], reference, deployed.id, bool(broken.columns))
 
     moves_on = False
     if run is not None:
@@ -109,9 +113,17 @@ def _answers(
         rows = matched.baseline_rows()
         record["study"] = baseline.check_study(job, run, old, data, rows, record["study"])
         # A baseline whose rows have changed can never be paired again, so a study as good takes its place.
-        moves_on = rows is None and is_scored and record["study"]["verdict"] in ("unchanged", "not_worse")
+        moves_on = (
+            rows is None
+            and is_scored
+            and not broken.columns
+            and record["study"]["verdict"] in ("unchanged", "not_worse")
+        )
         record["baseline"] = run.id if moves_on else old.id
-        found += advise(contents_of(run), pinned_run, reference, data, losses) if is_scored else []
+        if broken.columns:
+            found += advise_mending(broken.columns)
+        elif is_scored:
+            found += advise(contents_of(run), pinned_run, reference, data, losses)
         if failed := run.counts.failed:
             message = f"The study had {counted(failed, 'failed fit')}; the first: {run.failures['error'][0]}"
             found.append(Finding("note", "fits_failed", message))

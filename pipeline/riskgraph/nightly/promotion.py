@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from riskgraph.errors import RunError, refuse
+from riskgraph.nightly.broken_data.shifts import flagged_error, is_trained_on_flagged
 from riskgraph.nightly.reference import check_promotable
 from riskgraph.nightly.rows import rows_of_run
 from riskgraph.nightly.state import attempts, commit, now
@@ -32,7 +33,7 @@ def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
     return record, rows
 
 
-def promote(store: Any, run_id: str | None, target: str | None = None) -> dict[str, Any]:
+def promote(store: Any, run_id: str | None, target: str | None = None, force: bool = False) -> dict[str, Any]:
     """Returns what is now `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`."""
     location, run = StoreLocation(store), open_run(store, run=run_id)
     if target is not None and (found := contents_of(run).metadata.origin.get("target")) != target:
@@ -41,6 +42,10 @@ def promote(store: Any, run_id: str | None, target: str | None = None) -> dict[s
     record, rows = pinned(run)
     for state in attempts(location):
         before, known = state.record.get("deployed"), rows
+        flagged = state.record.get("flagged")
+        if (is_flagged := is_trained_on_flagged(contents_of(run), flagged)) and not force:
+            raise flagged_error(contents_of(run), state.record["flagged"])
+        record["flagged"] = None if is_flagged else flagged
         if before and before["run"] == run.id:
             # The same model starts again, and the rows that it has been scored on stay counted.
             known, record = state.rows, {**record, "baseline": state.record["baseline"]}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskgraph.errors import InputError, refuse
-from riskgraph.inference.estimates import estimates
+from riskgraph.inference.estimates import estimate_arrays
 from riskgraph.losses.base import Facts
 from riskgraph.losses.resolve import as_loss
 from riskgraph.models.labels import SELECTED
@@ -68,7 +68,9 @@ def make_reference(run: RunContents, settings: Settings) -> Reference:
     """The risk is that of the whole selection, since the winner's own is optimistic."""
     results, scored = run.estimate, _watched_loss(run, settings.loss)
     facts, level = scored.facts, monitoring.interval_level(settings.false_alarms)
-    risk, high = estimates(results, scored, level).loc[SELECTED, ["risk", "high"]].astype(float)
+    # The limit is worked out each night, and must stay what it was at the promotion in every release.
+    found, selected = estimate_arrays(results, scored, level, textbook=True), results.names.index(SELECTED)
+    risk, high = float(found.risk[selected]), float(found.high[selected])
     if not math.isfinite(risk):
         raise InputError(
             f"The run {run.metadata.run} must have a finite {facts.name} risk to be watched; it has {risk}. "
@@ -78,7 +80,7 @@ def make_reference(run: RunContents, settings: Settings) -> Reference:
     rows, first = np.unique(results["sample_row"][results.main_samples], return_index=True)
     losses = np.array([risk**power])
     if results.has_rows(scored):
-        losses = results.row_losses(scored, [results.names.index(SELECTED)])[0, first]
+        losses = results.row_losses(scored, [selected])[0, first]
         # Splits can agree by chance, or be too few for an interval; the rows alone bound how sure it is.
         of_rows = intervals.row_t(losses, None if weights is None else weights[rows]).limits(level)[1]
         high = np.fmax(high, max(of_rows, 0) ** (1 / power) if facts.rooted else of_rows)

@@ -29,6 +29,7 @@ def rows_of_run(run: RunContents) -> pd.DataFrame:
         "label": _hashed(truth.labels(truth.values)),
         "position": places,
         "promoted": True,
+        "night": 0,
         "baseline": places,
         "baseline_content": _UNKNOWN,
     }
@@ -83,6 +84,11 @@ class Match:
         return np.flatnonzero(self.place < 0)
 
     @property
+    def next_night(self) -> int:
+        """The number that tonight's new rows get."""
+        return int(self.known["night"].max()) + 1
+
+    @property
     def gone(self) -> int:
         """How many rows of the last night are not here."""
         return int(np.setdiff1d(np.flatnonzero(self.known["position"] >= 0), self.place).size)
@@ -106,7 +112,9 @@ class Match:
         anchors = _anchor_names(self.tonight)
         rows = self.known.drop(columns=_anchor_names(self.known)).assign(position=-1)
         rows = rows.assign(**{name: self.known.get(name, _UNKNOWN) for name in anchors})
-        added = self.tonight.iloc[self.new].assign(promoted=False, baseline=-1, baseline_content=_UNKNOWN)
+        added = self.tonight.iloc[self.new].assign(
+            promoted=False, night=self.next_night, baseline=-1, baseline_content=_UNKNOWN
+        )
         columns = {name: np.concatenate([rows[name], added[name]]) for name in rows}
         place = self.place.copy()
         place[self.new] = len(rows) + np.arange(len(added))
@@ -127,6 +135,8 @@ def _anchor_names(rows: pd.DataFrame) -> list[str]:
 
 def match(known: pd.DataFrame, tonight: pd.DataFrame) -> Match:
     """Pairs rows that are equal, and then those that are left and stand where a known row stood."""
+    if "night" not in known:  # format 1
+        known = known.assign(night=0)
     anchors = [name for name in _anchor_names(tonight) if name in known]
     slot = anchors or ["position"]
     stages = [[*anchors, "digest"], [*anchors, "features", "label"], [*anchors, "features"]]

@@ -20,6 +20,9 @@ def headline(summary: dict[str, Any]) -> str:
     if summary["alarms"]:
         counts = {"new": new, "standing": len(summary["alarms"]) - new}
         return "ALARM: " + ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+    if summary["deployed"].get("is_building"):
+        failed = ", and the study failed" * (not summary["run"])
+        return f"WATCH: the latest losses are past the limit, and evidence is building{failed}"
     return "No alarms" if summary["run"] else "No alarms, but the study failed"
 
 

@@ -26,8 +26,12 @@ def observe(
     data: Data,
     losses: np.ndarray,
     new: np.ndarray,
+    flagged: np.ndarray,
 ) -> dict[str, Any]:
-    """The test's state once it has seen the `new` rows, whose losses are among `losses`."""
+    """The test's state once it has seen the `new` rows, whose losses are among `losses`.
+
+    The `flagged` rows look broken. They count too, since the model in use did meet them.
+    """
     if watch is None or watch["loss"] != reference.facts.name:
         has_alarmed = bool(watch and watch["has_alarmed"])
         watch = {"steps": 0, "log_wealth": None, "has_alarmed": has_alarmed, "rows": 0, "weight": 0, "sum": 0}
@@ -49,6 +53,9 @@ def observe(
         "steps": steps,
         "log_wealth": wealth.tolist() if steps else None,
         "has_alarmed": has_alarmed,
+        "met_flagged": watch.get("met_flagged", False) or bool(np.isin(new, flagged).any()),
+        # Kept over a night with no new rows, so that a rerun does not read as all clear.
+        "latest_risk": reference.as_risk(total / weight) if weight else watch.get("latest_risk"),
         "rows": watch["rows"] + len(new),
         "weight": watch["weight"] + weight,
         "sum": watch["sum"] + total,
@@ -80,30 +87,43 @@ def _units(data: Data, independent: str) -> np.ndarray:
 def describe(watch: dict[str, Any], reference: Reference, settings: Settings) -> dict[str, Any]:
     wealth = watch["log_wealth"]
     evidence = None if wealth is None else float(monitoring.log_evidence(np.array(wealth))) / math.log(10)
+    threshold, limit = (
+        monitoring.alarm_level(settings.false_alarms) / math.log(10),
+        reference.as_risk(reference.scale.limit),
+    )
+    far = min(limit + abs(limit) / 2, (limit + reference.as_risk(reference.scale.cap)) / 2)
+    is_far = watch["latest_risk"] is not None and watch["latest_risk"] > max(far, limit)
     return {
         "loss": reference.facts.name,
         "is_score": reference.facts.flipped,
         "promoted_risk": reference.risk,
-        "limit": reference.as_risk(reference.scale.limit),
+        "limit": limit,
         "independent": reference.independent,
         "rows": watch["rows"],
         "risk": reference.as_risk(watch["sum"] / watch["weight"]) if watch["weight"] else None,
         "new_rows": watch["tonight"]["rows"],
         "new_risk": watch["tonight"]["risk"],
         "log10_evidence": evidence,
-        "log10_threshold": monitoring.alarm_level(settings.false_alarms) / math.log(10),
+        "log10_threshold": threshold,
+        "is_building": not watch["has_alarmed"] and (is_far or (evidence or 0) > threshold / 2),
     }
 
 
-def findings(watch: dict[str, Any], reference: Reference) -> list[Finding]:
+def findings(watch: dict[str, Any], reference: Reference, run: str, is_broken: bool) -> list[Finding]:
     found, facts, scale = [], reference.facts, reference.scale
     limit = figure(reference.as_risk(scale.limit), facts)
     if watch["has_alarmed"]:
-        message = (
-            f"The deployed model has got worse: its {spelled_out(facts.name)} on new rows has "
-            f"gone beyond the limit of {limit}; it was promoted with {figure(reference.risk, facts)}. "
-            "Replace it, and promote the run."
+        beyond = (
+            f"its {spelled_out(facts.name)} on new rows has gone beyond the limit of {limit}; it was "
+            f"promoted with {figure(reference.risk, facts)}"
         )
+        message = f"The deployed model has got worse: {beyond}. Replace it, and promote the run."
+        if watch["met_flagged"]:
+            first = "Mend the data, and then start" if is_broken else "Start"
+            message = (
+                f"The deployed model was given broken rows, and {beyond}. The model may be sound. {first} "
+                f"its test again with `riskgraph promote --run {run}`."
+            )
         found.append(Finding("alarm", "deployed_worse", message))
     if clipped := watch["tonight"]["clipped"]:
         bounds = " to ".join(figure(reference.as_risk(bound)) for bound in (scale.floor, scale.cap))

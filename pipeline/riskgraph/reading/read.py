@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import pandas as pd
@@ -21,6 +21,7 @@ from riskgraph.reading.header import unnamed
 from riskgraph.reading.oddities import column_notices
 from riskgraph.reading.roles import as_groups, as_time, as_weights, find_column, labelled_rows, matching_names
 from riskgraph.reading.sources import shown_name
+from riskgraph.reading.unlabelled import Unlabelled
 
 
 def read(
@@ -120,6 +121,7 @@ def read(
     divided_by = [find_column("segments", name, names, file) for name in _several(segments)]
 
     notices: list[Notice] = []
+    all_cells = cells
     if header is not False and names[0] == unnamed(0) and names[0] not in (*roles.values(), *dropped, *codes):
         notices.append(_row_number_notice(cells[names[0]]))
         dropped.append(names[0])
@@ -159,12 +161,16 @@ def read(
     )
     typed = [*(column for _, column in features.items()), *columns.values()]
     dates = [cells[column.name] for column in typed if column_kind(column) == "date"]
-    used = asdict(options) | {
+    used: dict[str, Any] = asdict(options) | {
         "header": header is not False,
         "date_format": date_format or proven_format(dates),
     }
     data._origin = {"file": file, **roles, "drop": list(dict.fromkeys(dropped)), "format": used}
     data._origin["rows_left_out"] = rows_read - len(cells)
+    if len(cells) < rows_read:
+        is_labelled = all_cells.index.isin(cells.index)
+        proven = replace(options, date_format=used["date_format"])
+        data._unlabelled = Unlabelled(all_cells[~is_labelled], is_labelled.cumsum()[~is_labelled], proven)
     if any(isinstance(dtype, pd.DatetimeTZDtype) for dtype in features.dtypes):
         data._origin["keeps_zones"] = True
     labels = {role: column for role, column in columns.items() if role in ("target", "group")}

@@ -55,7 +55,7 @@ def paper_cells(frame: pd.DataFrame) -> Cells:
     digits = _no_more_than_held(digits, np.concatenate([values, lows, highs]))
     methods = table["method"].dropna().unique().tolist() if "method" in table else []
     rest = f"{score}_rest" if score else "rest"
-    left_out = {*shown, "se", "low", "high", "method", "rest"}
+    left_out = {*shown, "se", "low", "high", "method", "rest", "rows_needed"}
 
     columns: list[tuple[str, list[str], bool]] = []
     for name, column in table.items():

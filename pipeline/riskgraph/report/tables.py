@@ -64,6 +64,12 @@ def pair_verdict(pairs: pd.DataFrame, level: float) -> str:
         sentences.append(
             f"{_pairs(undecided)} cannot be told apart, which does not show that they are equal."
         )
+    if "rows_needed" in rest and len(open_pairs := rest.dropna(subset="rows_needed")):
+        nearest = open_pairs.sort_values("rows_needed").iloc[0]
+        sentences.append(
+            f"If the difference between {nearest['a']} and {nearest['b']} is as large as it looks, about "
+            f"{nearest['rows_needed']:,.0f} rows in all would settle it."
+        )
     return " ".join(sentences)
 
 

@@ -15,6 +15,8 @@ from riskgraph.planning.selections import tested_by
 from riskgraph.results.scheme_results import PREDICTED
 from riskgraph.store.writer import RunWriter
 
+# Beyond this, keep="risks" saves the space, and intervals go by the splits' risks alone.
+_MOST_ROW_LOSSES = 2_000_000
 _SLAB_BYTES = 48 * 2**20
 
 
@@ -49,7 +51,9 @@ def write_series(
     record = record_type(ledger.output_mask(series.split_numbers), 1, classes)
     width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))
     kept_losses = [
-        loss for loss in losses if isinstance(loss, RowLoss) and _keeps_rows(loss, group, series, keep)
+        loss
+        for loss in losses
+        if isinstance(loss, RowLoss) and _keeps_rows(loss, group, series, keep, count * samples)
     ]
 
     coordinates = _coordinates(plan, series, columns, keep != "nothing")
@@ -95,12 +99,12 @@ def write_series(
         writer.put(f"{group}/no_information", ("loss", columns.dim), chance)
 
 
-def _keeps_rows(loss: RowLoss, group: str, series: KeptSplits, keep: str) -> bool:
+def _keeps_rows(loss: RowLoss, group: str, series: KeptSplits, keep: str, size: int) -> bool:
     """Losses by row are kept where an interval needs them, or where they could not be worked out again."""
     if keep == "predictions":
         return group == "estimate" or not is_built_in(loss.facts)
     is_needed = loss.name in series.pooled or series.kind in ("holdout", "sequential", "out_of_bag", "bates")
-    return group == "estimate" and is_needed
+    return group == "estimate" and (is_needed or (keep == "risks" and size <= _MOST_ROW_LOSSES))
 
 
 def _coordinates(plan: Plan, series: KeptSplits, columns: Columns, has_samples: bool) -> dict[str, Any]:

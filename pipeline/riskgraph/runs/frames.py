@@ -26,7 +26,7 @@ def with_ties(estimates: pd.DataFrame, run: RunContents, scored: Scored, level: 
     """Adds the model with the best figure, and those that the paired tests cannot tell from it."""
     names, risks = run.estimate.names, estimates["risk"].to_numpy()
     if sum(name != SELECTED for name in names) > 1 and (leader := table_leader(names, risks)) is not None:
-        rivals, better, p = rivals_of(run, scored, leader, ~np.isnan(risks), level)
+        rivals, better, p, *_ = rivals_of(run, scored, leader, ~np.isnan(risks), level)
         is_tied = (better < 0) & ~np.isnan(p)
         estimates.attrs |= {"best": names[leader], "ties": [names[rival] for rival in rivals[is_tied]]}
     return estimates

@@ -190,7 +190,8 @@ class Run:
             A row for each pair `a`, `b`. `difference` is a − b, and its limits are not adjusted for the
             number of pairs. `better` is None unless Holm's `p_adjusted` is below 1 − `level`. Two infinite
             risks have no difference and no p. A score's own difference is added, as in `roc_auc_difference`,
-            `roc_auc_low` and `roc_auc_high`.
+            `roc_auc_low` and `roc_auc_high`. For a pair that cannot be told apart, `rows_needed` is about how
+            many rows in all would show a difference of the size seen.
         """
         run, scored = self._contents, self._contents.estimate.score(loss)
         tabulate: Any = comparisons if by is None else partial(comparisons_by, by)

@@ -1,7 +1,7 @@
 """A run's conclusion in plain words, in the score that was asked for."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -107,11 +107,13 @@ def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> 
     figures = [digits.figure(risk) for risk in shown.risk]
     measure = f"{loss_words(run, scored.facts)} of about {figures[expected]} on {_new_rows(run)}"
     article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
-    standing, is_clear = _standing(run, scored, leader, has_risk)
+    rivals = rivals_of(run, scored, leader, has_risk)
+    standing, is_clear = _standing(names, leader, rivals)
     caution = ""
     if not is_selected and (count := has_risk.sum()) > 2 and not is_clear:
         caution = f"; as the best of {count} its figure is optimistic, so add select= for an honest one"
     sentences = [f"{opening} {article} {measure} ({spread}){standing}{caution}."]
+    sentences += _still_possible(names, rivals, digits)
     if is_selected and has_risk[leader]:
         if has_risk[expected] and figures[expected] != figures[leader]:
             sentences.append(_why_not_its_row(run, leader, expected, figures))
@@ -148,27 +150,52 @@ def _new_rows(run: RunContents) -> str:
     return "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
 
 
+class Rivals(NamedTuple):
+    """`better` is the better of each pair, or −1. The limits are of the rival's risk less the leader's."""
+
+    columns: np.ndarray
+    better: np.ndarray
+    p: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
 def rivals_of(
     run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray, level: float = 0.95
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The leader's rivals, the better of each pair or −1, and its p. They are empty if there is no test.
+) -> Rivals:
+    """They are empty if there is no test.
 
     All pairs are tested and allowed for, since the leader was picked after seeing them all.
     """
-    names, nobody = run.estimate.names, np.zeros(0, dtype=int)
+    names, nobody = run.estimate.names, Rivals(*np.zeros((5, 0), dtype=int))
     if len(names) > MOST_RIVALS:
-        return nobody, nobody, nobody
+        return nobody
     try:
         tests = pair_tests(run.estimate, scored, choose_pairs(names, None), level=level)
     except InputError:  # the scheme has no test, or the run kept too little for one
-        return nobody, nobody, nobody
+        return nobody
     is_own = ((tests.a == leader) | (tests.b == leader)) & has_risk[tests.a] & has_risk[tests.b]
-    return (tests.a + tests.b - leader)[is_own], tests.better[is_own], tests.p[is_own]
+    low, high = np.where(tests.b == leader, [tests.low, tests.high], [-tests.high, -tests.low])
+    return Rivals(*(each[is_own] for each in (tests.a + tests.b - leader, tests.better, tests.p, low, high)))
 
 
-def _standing(run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray) -> tuple[str, bool]:
+def _still_possible(names: list[str], rivals: Rivals, digits: Digits) -> list[str]:
+    """How far ahead the likeliest of the rivals that cannot be told from the leader might be."""
+    if not len(tied := np.flatnonzero((rivals.better < 0) & (rivals.low < rivals.high))):
+        return []
+    one = tied[rivals.low[tied].argmin()]
+    name, low, high = names[rivals.columns[one]], rivals.low[one], rivals.high[one]
+    ways = [
+        f"{word} by up to {digits.figure(gap)}"
+        for word, gap in (("better", -low), ("worse", high))
+        if gap > 0
+    ]
+    return [f"On this evidence {name} could still be {', or '.join(ways)}."]
+
+
+def _standing(names: list[str], leader: int, found: Rivals) -> tuple[str, bool]:
     """How the leader fares against its rivals, and whether it clearly beats them all."""
-    names, (rivals, better, p) = run.estimate.names, rivals_of(run, scored, leader, has_risk)
+    rivals, better, p, *_ = found
     if not len(rivals):
         return "", False
     groups = {

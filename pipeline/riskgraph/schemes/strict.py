@@ -34,7 +34,7 @@ class ConservativeZ(Scheme):
     >>> data = rg.problems.GaussianClasses().sample(60)
     >>> run = rg.evaluate(data, "baseline", estimate=rg.ConservativeZ(3, halvings=2))
     >>> run.estimate()["method"].item()
-    'conservative_z'
+    'conservative_z+'
     """
 
     n: int = 10
@@ -82,7 +82,7 @@ class Bates(Scheme):
     >>> data = rg.problems.GaussianClasses().sample(60)
     >>> run = rg.evaluate(data, "baseline", estimate=rg.Bates(3, repeats=2))
     >>> run.estimate()["method"].item()
-    'bates'
+    'bates+'
     """
 
     k: int = 5

@@ -28,6 +28,7 @@ class _NightlySection(Section):
     independent: str | None = None
     stale_after: Any = None
     data_tolerance: Annotated[float, Field(ge=0, le=1)] = Settings.data_tolerance
+    may_shift: str | int | list[str | int] = []  # noqa: RUF012
     on_alarm: Any = None
     keep_runs: Annotated[int, Field(ge=1)] | None = None
     keep_cache: Any = None
@@ -43,6 +44,9 @@ def parse_nightly(raw: Any, key_path: str) -> Settings:
     for key, read in (("stale_after", _duration), ("keep_cache", _duration), ("on_alarm", _command)):
         if key in given:
             given[key] = read(given[key], below(key_path, key))
+    if "may_shift" in given:
+        names = given["may_shift"]
+        given["may_shift"] = tuple(map(str, names if isinstance(names, list) else [names]))
     return Settings(**given)
 
 

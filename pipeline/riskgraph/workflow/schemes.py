@@ -8,6 +8,7 @@ from pydantic import Field
 
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.losses.bounded import Bounded
 from riskgraph.losses.custom import Score
 from riskgraph.losses.names import check_name
 from riskgraph.schemes.bootstrap import Bootstrap
@@ -95,6 +96,13 @@ def _build_loss(raw: Any, key_path: str) -> Any:
     if not isinstance(raw, dict):
         check_name(key_path, raw, "a loss's name, {function: ...}, {score: ...} or {costs: ...}")
         return raw
+    if "range" in raw:
+        ends, rest = raw["range"], {key: value for key, value in raw.items() if key != "range"}
+        if not (isinstance(ends, list) and len(ends) == 2):
+            raise refuse(below(key_path, "range"), "its two ends", ends, "Try [0, 1] or [0, null].")
+        loss = _build_loss(rest, key_path)
+        with at(key_path):
+            return Bounded(loss, *ends)
     if "score" in raw:
         section = parse(_ScoreSection, raw, key_path)
         function = find(section.function, below(key_path, "score"))
@@ -102,7 +110,7 @@ def _build_loss(raw: Any, key_path: str) -> Any:
             return Score(function, **section.model_dump(exclude={"function"}))
     if "class" in raw:  # such as sklearn.metrics.make_scorer, with its arguments as params
         return build_value(raw, key_path)
-    check_keys(raw, ["function", "costs", "score", "class"], key_path)
+    check_keys(raw, ["function", "costs", "score", "class", "range"], key_path)
     if len(raw) != 1:
         raise refuse(key_path, "one loss", raw, "Put several in a list.")
     return raw["costs"] if "costs" in raw else build_value(raw, key_path)

@@ -18,7 +18,7 @@ _unpacking = threading.Lock()
 
 
 def pack(value: Any) -> Packed:
-    buffers = []
+    buffers: list[Any] = []
 
     def is_kept_inside(buffer: pickle.PickleBuffer) -> bool:
         if buffer.raw().nbytes < _SMALL_BUFFER:
@@ -26,7 +26,7 @@ def pack(value: Any) -> Packed:
         buffers.append(buffer.raw())
         return False
 
-    head = pickled_rows(value, is_kept_inside)
+    head: Any = pickled_rows(value, is_kept_inside)
     return tuple(np.frombuffer(part, np.uint8) for part in (head, *buffers))
 
 

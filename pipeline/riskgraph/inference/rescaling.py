@@ -1,0 +1,71 @@
+"""Turns a method's symmetric interval into one that respects the range and the skew of the loss."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from riskgraph.inference.contrast import Contrasts
+from riskgraph.inference.formulas import Inference
+from riskgraph.losses.names import facts_named
+from riskgraph.stats.rescaled import farthest_reach, jeffreys_limits, rescaled_limits
+from riskgraph.stats.spread import ROUNDING, Spread
+
+_FEWEST_DF = 4
+
+
+def rescaled(
+    compute: Callable[[Contrasts, float], Inference], contrasts: Contrasts, level: float
+) -> Inference:
+    found, facts = compute(contrasts, level), contrasts.design.loss
+    lowest, highest = _range(contrasts)
+    span, limits = highest - lowest, _of_means(found.spread, contrasts, lowest, highest, level)
+    share = np.round((found.centre - lowest) / span, 12)
+    is_rate = facts.name in ("zero_one", "accuracy") or np.isin(share, (0, 1))
+    if (is_rate := is_rate & np.isfinite(span)).any():
+        units = contrasts.units.worth if facts.by_row else min(contrasts.units.worth, contrasts.rarest_class)
+        of_rates = jeffreys_limits(Spread(share, found.se / span, found.df), units, level)
+        limits = np.where(is_rate, lowest + span * np.array(of_rates), limits)
+    reach = farthest_reach(found.spread, level)
+    low, high = np.fmax(limits[0], found.centre - reach), np.fmin(limits[1], found.centre + reach)
+    return found._replace(low=low, high=high)
+
+
+def _of_means(
+    spread: Spread, contrasts: Contrasts, lowest: np.ndarray, highest: np.ndarray, level: float
+) -> np.ndarray:
+    design, skews = contrasts.design, np.zeros(1)
+    if design.has_rows:
+        skews = contrasts.units.skews(contrasts.rows)
+        if design.is_series:  # its rows are not independent, so their skewness says less
+            skews /= 2
+        elif design.kind == "holdout":
+            # Nothing widens a hold-out's interval, and with heavy tails its error rests on a few rows.
+            spread = spread._replace(df=np.fmin(spread.df, _df_of_tails(contrasts)))
+    return np.array(rescaled_limits(spread, skews, lowest, highest, level))
+
+
+def _df_of_tails(contrasts: Contrasts) -> np.ndarray:
+    """Satterthwaite's, from the kurtosis of the units' losses."""
+    squares = np.square(contrasts.units.cells(contrasts.rows, merged=False)[:, 0])
+    squares /= squares.sum(axis=1, keepdims=True)
+    excess = np.square(squares).sum(axis=1) - 1 / contrasts.units.count
+    return np.maximum(2 / np.maximum(excess, ROUNDING), _FEWEST_DF)
+
+
+def _range(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray]:
+    """Of each contrast's loss. An error that states none, and is never below 0, is taken to end there."""
+    facts, count = contrasts.design.loss, len(contrasts.means)
+    if facts.lowest is not None or facts.highest is not None:
+        bounds = (-math.inf if facts.lowest is None else facts.lowest, facts.highest)
+        return np.full(count, bounds[0], float), np.full(
+            count, math.inf if bounds[1] is None else bounds[1], float
+        )
+    lowest, highest = (-math.inf if facts.flipped or facts.name == "log" else 0.0), math.inf
+    # scikit-learn's functions, such as f1_score, are named after the scores that they compute.
+    known = facts_named(facts.name.removesuffix("_score")) if facts.name.endswith("_score") else None
+    if known is not None and known.flipped and facts.flipped:
+        lowest, highest = 0.0, math.inf if known.highest is None else known.highest
+    seen = contrasts.rows if contrasts.design.has_rows else contrasts.risks
+    is_within = ((seen >= lowest) & (seen <= highest)).all(axis=1)
+    return np.where(is_within, lowest, -math.inf), np.where(is_within, highest, math.inf)

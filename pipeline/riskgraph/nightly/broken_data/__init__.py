@@ -1,0 +1,1 @@
+"""The alarm for a column that is plainly broken."""

@@ -1,0 +1,43 @@
+"""The rows of a file that have no target yet. Only the nightly job looks at them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.data import Data, as_times
+from riskgraph.data.features import column_kind
+from riskgraph.data.spelling import as_text
+from riskgraph.errors import InputError
+from riskgraph.reading.columns import as_categories, parsed_numbers
+from riskgraph.reading.format_options import FormatOptions
+from riskgraph.reading.roles import as_time
+
+
+@dataclass(frozen=True, eq=False)
+class Unlabelled:
+    """`rows_before` says for each how many labelled rows stand before it."""
+
+    cells: pd.DataFrame
+    rows_before: np.ndarray
+    options: FormatOptions
+
+    def typed(self, data: Data) -> tuple[pd.DataFrame, np.ndarray | None, np.ndarray]:
+        """Their features, in which what is no number is missing; their times, if whole; and `rows_before`."""
+        columns = {}
+        for name, known in data.X.items():
+            cells, kind = self.cells[name].reset_index(drop=True), column_kind(known)
+            if kind == "numeric":
+                columns[name] = parsed_numbers(as_text(cells, self.options.decimal), self.options.decimal)
+            else:  # of a date, only its presence is judged
+                columns[name] = as_categories(cells)
+        return pd.DataFrame(columns), self._times(data), self.rows_before
+
+    def _times(self, data: Data) -> np.ndarray | None:
+        if data.time is None:
+            return None
+        try:
+            times = as_times("time", as_time(self.cells[data._origin["time"]], self.options))[0]
+        except InputError:  # their order in the file then stands in
+            return None
+        return times if (times.dtype.kind == "M") == (data.time.dtype.kind == "M") else None
