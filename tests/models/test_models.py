@@ -120,7 +120,9 @@ def messy_frame():
 )
 @pytest.mark.parametrize("target", [LABELS, X @ np.arange(5) * 1000], ids=["classes", "quantities"])
 def test_every_preset_takes_raw_rows(client, features, target):
-    run = rg.evaluate(rg.Data(features, target), SUPERVISED, select=rg.Holdout(0.3), client=client)
+    # CatBoost's own search takes a quarter of a minute on these rows.
+    models = {name: name for name in SUPERVISED} | {"catboost": rg.Grid("catboost", {"iterations": [30]})}
+    run = rg.evaluate(rg.Data(features, target), models, select=rg.Holdout(0.3), client=client)
     assert run.failures.empty
     assert run.selection_risk.min() < 0.7 * run.selection_risk[0, 0]
     assert len(run.load_model().predict(features)) == 90

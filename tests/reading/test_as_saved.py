@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import pandas as pd
 import pytest
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +19,7 @@ from riskgraph.reading.read import read
 HEADER, BODY = CLEAN.split("\n", 1)
 SAME = {
     "clean": CLEAN,
+    "a stated separator": "sep=;\n" + CLEAN.replace(",", ";"),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
@@ -31,6 +33,7 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": CLEAN.replace(",Paris", ', "Paris"'),
     "missing markers": CLEAN.replace("\n,", "\n?,").replace(",,", ",NA,"),
+    "full-width digits": CLEAN.replace("1200", "\uff11\uff12\uff10\uff10"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
     "other numbers": CLEAN.replace("1200", "1 200").replace("-4.5", "−45e-1").replace(",3,", ",+3.0,"),
     "day first": TABLE.to_csv(index=False, date_format="%d/%m/%Y"),
@@ -38,22 +41,31 @@ SAME = {
     "month names": TABLE.to_csv(index=False, date_format="%d %b %Y"),
     "zones": TABLE.to_csv(index=False, date_format="%Y-%m-%dT02:00:00+02:00"),
 }
+SPACED = CLEAN.replace("\n,", "\n?,").replace(",,", ",?,")
+COMMAS = CLEAN.replace(",", ";").replace(".", ",")
+INFERRED = {
+    "title": ("Sales\n\n" + CLEAN, "1 line above"),
+    "padded title": ("Sales,,,,\n,,,,\n" + CLEAN, "1 line above"),
+    "title with commas": ("Sales, March\nBy,Ann\n" + CLEAN, "2 lines above"),
+    "full title": ("a,b,c,d,e\n" + CLEAN, "1 line above"),
+    "comments": ('# made on 2024-03-01\n# 4 rows, 5" disk\n' + CLEAN, "2 lines above"),
+    "decimal commas": (COMMAS, "',' marks the decimals"),
+    "quoted decimal commas": (
+        CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"').replace("-4.5", '"-4,5"'),
+        "','",
+    ),
+    "both marks": (COMMAS.replace("1200", "1.200"), "'.' marks the thousands"),
+    "thousands with decimals": (CLEAN.replace("1200", '"1,200.0"'), "',' marks the thousands"),
+    "runs of spaces": (SPACED.replace(",", "   ").replace("\n", " \n  "), "spaces"),
+    "spaces and tabs": (
+        HEADER.replace(",", "\t") + "\n" + SPACED.split("\n", 1)[1].replace(",P", "\tP").replace(",", "  "),
+        "spaces",
+    ),
+}
 SETTLED = {
-    "title": ("Sales\n\n" + CLEAN, "set skip to 2", {"skip": 2}),
-    "padded title": ("Sales,,,,\n,,,,\n" + CLEAN, "set skip to 2", {"skip": 2}),
-    "full title": ("a,b,c,d,e\n" + CLEAN, "set skip", {"skip": 1}),
-    "decimal commas": (CLEAN.replace(",", ";").replace(".", ","), "Set decimal to ','", {"decimal": ","}),
     "thousands": (CLEAN.replace("1200", '"1,200"'), "or thousands", {"thousands": ","}),
-    "both marks": (
-        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
-        "Set decimal",
-        {"decimal": ",", "thousands": "."},
-    ),
-    "runs of spaces": (
-        CLEAN.replace("\n,", "\n?,").replace(",,", ",?,").replace(",", "   ").replace("\n", " \n  "),
-        "Set separator to ' '",
-        {"separator": " "},
-    ),
+    "a title in full": ("a,b,c,d,e\n" + CLEAN, "set skip", {"skip": 1}),
+    "a code for missing": (CLEAN.replace("\n,", "\n-,"), "under missing", {"missing": "-"}),
     "windows encoding": (CLEAN.encode("cp1252"), "encoding must", {"encoding": "cp1252"}),
     "utf-16": (CLEAN.encode("utf-16"), "encoding must", {"encoding": "utf-16"}),
     "utf-16 without a mark": (CLEAN.encode("utf-16-le"), "encoding must", {"encoding": "utf-16-le"}),
@@ -74,6 +86,20 @@ ARFF = """% a comment
 """
 
 
+def saved_by(write, **options):
+    write(content := io.BytesIO(), **options)
+    return content.getvalue()
+
+
+def as_xls(file):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("sales")
+    for row, line in enumerate(CLEAN.splitlines()):
+        for column, cell in enumerate(line.split(",")):
+            sheet.write(row, column, float(cell) if row and column < 2 and cell else cell)
+    book.save(file)
+
+
 def zipped(*names):
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
@@ -85,6 +111,13 @@ def zipped(*names):
 @pytest.mark.parametrize("form", SAME)
 def test_a_file_as_saved_gives_the_clean_frame(save, form):
     assert_is_sample(read(save(SAME[form]), target=" Label"))
+
+
+@pytest.mark.parametrize("form", INFERRED)
+def test_a_file_with_one_reading_needs_no_option_and_says_how_it_was_read(save, form):
+    content, words = INFERRED[form]
+    assert_is_sample(data := read(save(content), target="label"))
+    assert words in dict(data._notices)["read_as"]
 
 
 @pytest.mark.parametrize("form", SETTLED)
@@ -105,6 +138,9 @@ def test_an_unclear_file_is_refused_with_the_option_that_settles_it(save, form):
         ("t.jsonl", TABLE.to_json(orient="records", lines=True, date_format="iso")),
         ("t.arff", ARFF + TABLE.to_csv(index=False, header=False, na_rep="?")),
         ("t.parquet", TABLE.to_parquet()),
+        ("t.feather", saved_by(TABLE.to_feather)),
+        ("t.ods", saved_by(TABLE.to_excel, engine="odf", index=False)),
+        ("t.xls", saved_by(as_xls)),
         (
             "days.parquet",
             TABLE.assign(day=TABLE.day.dt.date, town=TABLE.town.astype("category")).to_parquet(),
@@ -121,7 +157,7 @@ def test_every_format_gives_the_same_frame(save, name, content):
     assert_is_sample(read(save(content, name), target="label"))
 
 
-def test_a_workbook_needs_its_sheet_and_its_title_settled(tmp_path):
+def test_a_workbook_needs_its_sheet_named_but_not_its_title(tmp_path):
     path = tmp_path / "book.xlsx"
     with pd.ExcelWriter(path) as book:
         TABLE.to_excel(book, sheet_name="plain", index=False)
@@ -129,10 +165,13 @@ def test_a_workbook_needs_its_sheet_and_its_title_settled(tmp_path):
         book.sheets["titled"]["B1"] = "Sales"
     with pytest.raises(InputError, match=r"sheet must.*'plain', 'titled'"):
         read(path, target="label")
-    with pytest.raises(InputError, match="set skip to 2"):
-        read(path, target="label", sheet="titled")
+    assert_is_sample(read(path, target="label", sheet="titled"))
     assert_is_sample(read(path, target="label", sheet="plain", decimal=","))
     assert_is_sample(read(path, target="label", sheet="titled", skip=2))
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"about": ["label"]}).to_excel(book, sheet_name="notes", index=False)
+        TABLE.to_excel(book, sheet_name="rows", index=False)
+    assert_is_sample(read(path, target="label"))
 
 
 def test_parquet_keeps_its_declared_text_and_long_ids(save):
@@ -160,8 +199,7 @@ def test_numbers_are_names_when_header_says_so(save):
 
 def test_decimal_commas_are_not_taken_for_separators(save):
     path = save("1,5;2,5;3\n1,5;2,5;4\n")
-    with pytest.raises(InputError, match="Set separator to ';'"):
-        read(path, header=False)
+    assert read(path, header=False).X.iloc[0].tolist() == [1.5, 2.5, 3]
     assert read(path, header=False, separator=";", decimal=",").X.iloc[0].tolist() == [1.5, 2.5, 3]
 
 
@@ -186,7 +224,7 @@ def test_saved_row_numbers_are_left_out(save):
         ("t.zip", zipped("a.csv", "b.csv"), "must hold one file"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-20], "Check that it is complete"),
         ("t.parquet", CLEAN, "format of its suffix"),
-        ("t.xls", CLEAN, "Save it as one of those"),
+        ("t.sav", CLEAN, "is an SPSS file"),
         ("t.jsonl", '{"a": 1, "a": 2}', "distinct names"),
         ("t.jsonl", '{"a": [1], "label": 2}', "List it under drop"),
     ],
@@ -214,6 +252,8 @@ def test_an_unclosed_quote_does_not_swallow_the_later_rows(save):
         {"date_format": "DD/MM/YYYY"},
         {"date_format": "%d/%d"},
         {"sheet": 1},
+        {"missing": [None]},
+        {"missing": {"twon": -1}},
         {"max_gb": 0},
         {"target": 0},
         {"target": True},

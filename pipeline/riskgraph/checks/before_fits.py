@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from riskgraph.checks.columns import column_notices
 from riskgraph.checks.duplicates import duplicate_notices
 from riskgraph.checks.losses import loss_notices
+from riskgraph.data.held_out import unlike_categories
 from riskgraph.errors import listed
 from riskgraph.models.anatomy import holds_frozen, splits_by_itself
 from riskgraph.models.recipe import Recipe
@@ -33,6 +35,14 @@ def plan_notices(plan: Plan) -> list[Notice]:
 
 def _of_rows(plan: Plan) -> Iterator[Notice]:
     table = plan.study.table
+    if table.held_out and isinstance(table.X, pd.DataFrame):
+        is_tested = table.order >= len(table) - table.held_out
+        if unlike := unlike_categories(table.X[~is_tested], table.X[is_tested]):
+            yield Notice(
+                "test_categories",
+                f"The test set has categories that the models never see: {'; '.join(unlike[:3])}. If they "
+                "are only spelt otherwise, rename them.",
+            )
     if table.groups is not None and table.time is not None:
         yield Notice(
             "time_over_groups",

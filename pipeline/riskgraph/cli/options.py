@@ -31,6 +31,7 @@ Thousands = Annotated[str | None, _text("CHAR", "The mark between thousands.")]
 Encoding = Annotated[str | None, _text("NAME", "Such as cp1252; by default utf-8.")]
 DateFormat = Annotated[str | None, _text("FORMAT", "Such as %d/%m/%Y.")]
 Sheet = Annotated[str | None, _text("NAME", "The sheet of a workbook.")]
+Missing = Annotated[list[str] | None, _text("[COL=]VALUE", "Stands for a missing value; may be repeated.")]
 MaxGb = Annotated[float | None, _text("GB", "The most data to read.")]
 
 
@@ -66,6 +67,7 @@ def _study(
     encoding: Encoding = None,
     date_format: DateFormat = None,
     sheet: Sheet = None,
+    missing: Missing = None,
     max_gb: MaxGb = None,
 ) -> "Workflow":
     """The workflow that the options describe. Beside a workflow file, they amend its keys."""

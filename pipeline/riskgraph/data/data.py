@@ -137,6 +137,9 @@ def _column(argument: str, values: Any, rows: int, complete: bool = True) -> pd.
 
 
 def _target(column: pd.Series) -> np.ndarray:
+    if isinstance(column.dtype, pd.StringDtype):  # rows then share each label's text
+        codes, labels = pd.factorize(column)
+        return labels.to_numpy(object)[codes]
     values = pd.Series(column.to_numpy()).infer_objects()
     if values.dtype.kind in "biuf":
         _check_finite("y", values.to_numpy())

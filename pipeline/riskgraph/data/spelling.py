@@ -1,6 +1,7 @@
 """Values as a delimited file would spell them, so that 1, 1.0 and "1" are one category."""
 
 import datetime
+import unicodedata
 from decimal import Decimal
 from typing import Any
 
@@ -35,3 +36,8 @@ def as_text(column: pd.Series, decimal: str = ".") -> pd.Series:
         return column.astype(TEXT)
     texts = [spelled(value, decimal) for value in column.astype(object)]
     return pd.Series(texts, index=column.index, name=column.name, dtype=TEXT)
+
+
+def loosely(label: Any) -> str:
+    """The same for labels that differ only in letter case, spaces around them or a final period."""
+    return unicodedata.normalize("NFKC", spelled(label) or "").lower().strip().rstrip(".")

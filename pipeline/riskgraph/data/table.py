@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.data import Data
-from riskgraph.data.features import feature_schema, stack, take
+from riskgraph.data.features import stack, take
 from riskgraph.data.frames import as_matrix
+from riskgraph.data.held_out import check_labels, checked_test_set
 from riskgraph.data.rows import Rows
 from riskgraph.data.segments import joined_segments
 from riskgraph.data.truth import Truth
@@ -69,6 +70,8 @@ class Table:
 
 def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: bool) -> Table:
     if test_set is not None:
+        if task == "classification":
+            check_labels(data, test_set)
         data = _joined(data, test_set)
     time = np.arange(len(data)) if rows_are_times else data.time
     order = np.arange(len(data)) if time is None else np.argsort(time, kind="stable")
@@ -96,11 +99,7 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
 
 
 def _joined(data: Data, test_set: Data) -> Data:
-    if feature_schema(data.X) != feature_schema(test_set.X):
-        raise InputError(
-            f"Holdout's data must have the features of the training data, {feature_schema(data.X)}; "
-            f"got {feature_schema(test_set.X)}. Load both in the same way."
-        )
+    test_set = checked_test_set(data, test_set)
     parts = {}
     for name in ("y", "groups", "time", "weights", "ids"):
         first, second = getattr(data, name), getattr(test_set, name)

@@ -1,22 +1,67 @@
-"""Cells as text, and where in a file each came from.
-
-A loaded frame is indexed by (file, line). Its columns are `TEXT` where the file gave no type, `category`
-where it declared text, and numbers, booleans or dates where it declared those.
-"""
+"""A table before its columns are typed, and where in a file each cell came from."""
 
 import datetime
 import numbers
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from riskgraph.data.spelling import TEXT
 
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N", "None")
+UNSEEN = " \t\r\n\0\ufeff\u200b\u3000"
+_MARKERS, _EMPTY = pa.array(["", *MISSING]), pa.scalar("")
+_MAY_BE_NUMBER = re.compile(r"\s*[+-]?(?:[0-9.,]+(?:e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 
 
-def is_text(column: pd.Series) -> bool:
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Each column is a NumPy array of floats if it holds plain numbers, and otherwise an array of pandas.
+
+    That is `TEXT` where the file gave no type, `category` where it declared text, and numbers, booleans or
+    dates where it declared those. `places` is each row's (file, row). `how` says what was inferred.
+    """
+
+    arrays: dict[str, Any]
+    places: pd.MultiIndex
+    how: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, name: str) -> pd.Series:
+        return pd.Series(self.arrays[name], self.places, name=name, copy=False)
+
+    def is_plain(self, name: str) -> bool:
+        return isinstance(self.arrays[name], np.ndarray) and self.arrays[name].dtype == float
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        return replace(self, arrays=arrays, places=self.places[rows])
+
+
+def places_in(file: str, rows: np.ndarray) -> pd.MultiIndex:
+    levels = [[file], pd.RangeIndex(rows.max(initial=0) + 1)]
+    return pd.MultiIndex(levels, [np.zeros(len(rows), np.int8), rows], verify_integrity=False)
+
+
+def is_text(column: Any) -> bool:
     return isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
+
+
+def to_arrow(cells: Any) -> Any:
+    """Of a column or array of text."""
+    array = cells.array if isinstance(cells, pd.Series) else cells
+    return pa.array(array if array.dtype == TEXT else array.astype(TEXT))
+
+
+def from_arrow(texts: Any) -> Any:
+    return TEXT.__from_arrow__(texts)
 
 
 def matches(cells: pd.Series, pattern: str) -> pd.Series:
@@ -24,17 +69,46 @@ def matches(cells: pd.Series, pattern: str) -> pd.Series:
     return cells.str.contains(f"^(?:{pattern})$", na=False)
 
 
-def tidied(cells: pd.Series) -> pd.Series:
-    """Without the differences that nobody can see; an empty cell is missing."""
-    cells = cells.astype(TEXT)
-    if cells.str.contains(r"[^\x00-\x7f]", na=False).any():
-        cells = cells.str.normalize("NFC").str.replace("[\u00a0\u202f]", " ", regex=True)
-    cells = cells.str.strip(" \t\r\n\0\ufeff\u200b\u3000")
-    return cells.mask(cells == "")
+def tidied(texts: Any) -> Any:
+    """Arrow's text without the differences that nobody can see; an empty cell is missing."""
+    if pc.all(pc.string_is_ascii(texts)).as_py() is False:
+        composed = pd.Series(from_arrow(texts)).str.normalize("NFC")
+        texts = pc.replace_substring_regex(
+            pa.array(composed.to_numpy(object, na_value=None), texts.type), "[\u00a0\u202f]", " "
+        )
+    texts = pc.utf8_trim(texts, UNSEEN)
+    return emptied(texts, pc.equal(texts, _EMPTY))
 
 
-def without_markers(cells: pd.Series) -> pd.Series:
-    return cells.mask(is_marker) if (is_marker := cells.isin(MISSING)).any() else cells
+def emptied(texts: Any, where: Any) -> Any:
+    return pc.if_else(where, pa.scalar(None, texts.type), texts) if pc.any(where).as_py() else texts
+
+
+def without_markers(cells: pd.Series, markers: tuple[str, ...] = MISSING) -> pd.Series:
+    return cells.mask(is_marker) if (is_marker := cells.isin(markers)).any() else cells
+
+
+def plain_numbers(texts: Any, decimal: str) -> np.ndarray | None:
+    """Arrow's text as floats, if its parser takes every cell that is not missing."""
+    # A cast that fails takes far longer than one that works.
+    first = (texts[0].as_py() if len(texts) else None) or ""
+    if first.strip(UNSEEN) not in ("", *MISSING) and not _MAY_BE_NUMBER.fullmatch(first):
+        return None
+    if decimal == ",":
+        if pc.any(pc.match_substring(texts, ".")).as_py():
+            return None
+        texts = pc.replace_substring(texts, ",", ".")
+    if (floats := _floats(texts)) is None:
+        trimmed = pc.utf8_trim(texts, UNSEEN)
+        return _floats(emptied(trimmed, pc.is_in(trimmed, _MARKERS)))
+    return floats
+
+
+def _floats(texts: Any) -> np.ndarray | None:
+    try:
+        return np.asarray(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
 
 
 def is_scalar_column(column: pd.Series) -> bool:

@@ -1,54 +1,121 @@
 """Gives columns their types, and refuses those whose type would be a guess."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from riskgraph.data.features import column_kind
 from riskgraph.data.spelling import TEXT, as_text, is_untyped
 from riskgraph.errors import InputError
-from riskgraph.reading.cells import MISSING, first_of, is_scalar_column, is_text, matches, without_markers
-from riskgraph.reading.dates import as_dates, follows_format, looks_like_date
+from riskgraph.reading.cells import (
+    MISSING,
+    emptied,
+    first_of,
+    from_arrow,
+    is_scalar_column,
+    is_text,
+    matches,
+    plain_numbers,
+    to_arrow,
+    without_markers,
+)
+from riskgraph.reading.dates import DATE, as_dates, follows_format
 from riskgraph.reading.format_options import FormatOptions
 
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _WHOLE = "-?[0-9]{1,18}"
 _SPACED = r"[+-]?[1-9][0-9]{0,2}(?:[ '’][0-9]{3})+(?:\.[0-9]*)?"
 # Also what a spreadsheet makes of a number, which must be reported rather than taken for a category.
-_NUMBER_LIKE = (
+NUMBER_LIKE = re.compile(
     r"[(+−-]?[$€£¥₹]? ?[+−-]?(?:[.,]?[0-9][0-9.,'’ ]*(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity)) ?[$€£¥₹%]?[)-]?"
 )
-_LARGEST_EXACT_FLOAT = 2**53
+LARGEST_EXACT_FLOAT = 2**53
+_ASCII_DIGITS = str.maketrans("−０１２３４５６７８９．－", "-0123456789.-")
 _SAMPLE_VALUES = 2000
+_FEWEST_CODES, _SHARE_OF_CODES = 3, 0.05
+_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).*")
+CLOCK = re.compile(r"(?:[01]?\d|2[0-3])([.:])[0-5]\d(?:\1[0-5]\d)?")
+_DECIMAL_COMMA = r"[+−-]?(?:[0-9]*|[1-9][0-9]{0,2}(?:[. ][0-9]{3})+),[0-9]+(?:[eE][+-]?[0-9]+)?"
+_EITHER = r"[+−-]?[1-9][0-9]{0,2},[0-9]{3}"
+# "None" is as often an answer as the lack of one.
+_NO_CATEGORY = pa.array([marker for marker in MISSING if marker != "None"])
+_BOOLEANS = pa.array(["true", "TRUE", "false", "FALSE"])
+_RESPELT = pa.concat_arrays([_NO_CATEGORY, _BOOLEANS]).cast(pa.large_string())
 
 
-def looks_like_number(cells: pd.Series) -> pd.Series:
-    return matches(cells, _NUMBER_LIKE)
+class NotNumbersError(InputError):
+    """Another mark for decimals or thousands may mend it. `columns` are the table's numbers, as text."""
+
+    columns: Sequence[pd.Series] = ()
 
 
-def guess_kind(column: pd.Series, date_format: str | None = None) -> str:
+def distinct_sample(column: Any) -> tuple[list[str], np.ndarray]:
+    """Some of a column's distinct texts, spread evenly over them, and how often each comes."""
+    texts = to_arrow(column)
+    counts = pc.value_counts(
+        texts if len(texts) <= 50 * _SAMPLE_VALUES else texts[:: len(texts) // (25 * _SAMPLE_VALUES)]
+    )
+    counts = counts if len(counts) <= _SAMPLE_VALUES else counts[:: len(counts) // _SAMPLE_VALUES + 1]
+    pairs = zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)
+    known = {value: count for value, count in pairs if value is not None and value not in MISSING}
+    return list(known), np.array(list(known.values()))
+
+
+def are_codes(values: list[str]) -> bool:
+    """Whether whole numbers stand among too many others, such as PC 17599, for those to be slips."""
+    others = [value for value in values if not value.isdecimal()]
+    codes = [value for value in others if _CODE.fullmatch(value) and not NUMBER_LIKE.fullmatch(value)]
+    return len(codes) >= max(_FEWEST_CODES, _SHARE_OF_CODES * len(values), len(others) / 2)
+
+
+def guess_kind(column: Any, date_format: str | None = None) -> str:
     """What most cells are, so that one stray cell is reported and does not turn numbers into categories."""
     if not is_text(column):
         return "categorical" if column.dtype.kind == "b" else column_kind(column)
-    is_declared = column.dtype == "category"
-    counts = column.astype(TEXT).value_counts(sort=False)
-    counts = counts[~counts.index.isin(MISSING)]
-    if counts.empty:
-        return "categorical" if is_declared else "numeric"
-    counts = counts.iloc[:: len(counts) // _SAMPLE_VALUES + 1]
-    values = pd.Series(counts.index)
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
+    values, counts = distinct_sample(column)
+    if not values and not is_declared and len(known := without_markers(pd.Series(column)).dropna()):
+        values, counts = distinct_sample(known)  # too few for the sample to meet
 
-    def are_most(chosen: pd.Series) -> bool:
+    def are_most(chosen: Any) -> bool:
         # Counting distinct values as well finds numbers among many cells of "-" or "unknown".
-        return bool(chosen.mean() > 0.5 or np.average(chosen, weights=counts) > 0.5)
+        chosen = np.array(chosen, dtype=bool)
+        return bool(2 * chosen.sum() > len(chosen) or 2 * counts[chosen].sum() > counts.sum())
 
-    plain_numbers = matches(values, _NUMBER)
-    if plain_numbers.all():
+    is_number = [bool(re.fullmatch(_NUMBER, value)) for value in values]
+    if all(is_number):
         return "categorical" if is_declared else "numeric"
-    if are_most(looks_like_date(values) | (follows_format(values, date_format) & ~plain_numbers)):
+    follows = np.zeros(len(values), dtype=bool)
+    if date_format is not None:
+        follows = follows_format(pd.Series(values, dtype=TEXT), date_format).to_numpy() & ~np.array(is_number)
+    # No date has a day or a month of 00, or both of them above 12.
+    if all(map(CLOCK.fullmatch, values)) and not follows.all() and any(map(_is_no_date, values)):
+        return "categorical"
+    if are_most(follows | [bool(DATE.fullmatch(value)) for value in values]):
         return "date"
-    return "numeric" if are_most(looks_like_number(values)) and not is_declared else "categorical"
+    is_numeric = are_most([bool(NUMBER_LIKE.fullmatch(value)) for value in values]) and not are_codes(values)
+    return "numeric" if is_numeric and not is_declared else "categorical"
+
+
+def _is_no_date(clock: str) -> bool:
+    first, second = map(int, re.split("[.:]", clock)[:2])
+    return second == 0 or second > 31 or min(first, second) > 12
+
+
+def proven_marks(columns: Sequence[pd.Series]) -> dict[str, str]:
+    """The options for decimals and thousands under which alone these cells are numbers, if they show any."""
+
+    def some(pattern: str, unless: str = "") -> bool:
+        return any((matches(cells, pattern) & ~matches(cells, unless)).any() for cells in columns)
+
+    if some(_DECIMAL_COMMA, unless=_EITHER):
+        return {"decimal": ","} | ({"thousands": "."} if some(_grouped(".", ",")) else {})
+    return {"thousands": ","} if some(_grouped(",", "."), unless=_EITHER) else {}
 
 
 def as_kind(column: pd.Series, kind: str, options: FormatOptions) -> pd.Series:
@@ -59,11 +126,16 @@ def as_kind(column: pd.Series, kind: str, options: FormatOptions) -> pd.Series:
 
 
 def as_categories(column: pd.Series) -> pd.Series:
-    cells = as_text(column)
-    # "None" is as often an answer as the lack of one.
-    cells = cells.mask(cells.isin(set(MISSING) - {"None"}))
+    return pd.Series(categories_of(as_text(column).array), column.index, name=column.name, copy=False)
+
+
+def categories_of(cells: Any) -> Any:
+    """Of an array of text."""
+    if not pc.any(pc.is_in(texts := to_arrow(cells), _RESPELT)).as_py():
+        return cells
+    texts = emptied(texts, pc.is_in(texts, _NO_CATEGORY))
     # Each program spells these its own way.
-    return cells.replace({"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"})
+    return from_arrow(pc.if_else(pc.is_in(texts, _BOOLEANS), pc.ascii_capitalize(texts), texts))
 
 
 def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
@@ -71,17 +143,23 @@ def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
     if column.dtype.kind in "iu" and column.notna().all():
         return column.astype(np.uint64 if column.max() >= 2**63 else np.int64)
     if column.dtype.kind in "iuf":
-        numbers = column.astype(float)
+        numbers: Any = column.to_numpy(float, na_value=np.nan)
     else:
         texts = as_text(column, decimal)
-        if matches(texts, _WHOLE).all():
+        if (numbers := plain_numbers(to_arrow(texts), decimal)) is None:
+            cells = _plain_spelling(without_markers(texts), decimal)
+            if (bad := cells.notna() & ~matches(cells, _NUMBER)).any():
+                raise _not_numbers(texts, bad, decimal)
+            numbers = cells.astype("float64[pyarrow]").astype(float).to_numpy()
+        if (np.abs(numbers) >= LARGEST_EXACT_FLOAT).any() and matches(texts, _WHOLE).all():
             return texts.astype("int64[pyarrow]").astype(np.int64)
-        cells = _plain_spelling(without_markers(texts), decimal)
-        if (bad := cells.notna() & ~matches(cells, _NUMBER)).any():
-            raise _not_numbers(texts, bad, decimal)
-        numbers = cells.astype("float64[pyarrow]").astype(float)
-    is_whole = ((numbers.abs() < _LARGEST_EXACT_FLOAT) & (numbers == numbers.round())).all()
-    return numbers.astype(np.int64) if is_whole else numbers
+    return pd.Series(whole_if_all_are(numbers), column.index, name=column.name, copy=False)
+
+
+def whole_if_all_are(numbers: np.ndarray) -> np.ndarray:
+    if not len(numbers) or not numbers[0].is_integer() or not (numbers == np.rint(numbers)).all():
+        return numbers
+    return numbers.astype(np.int64) if np.abs(numbers).max(initial=0) < LARGEST_EXACT_FLOAT else numbers
 
 
 def parsed_numbers(cells: pd.Series, decimal: str) -> pd.Series:
@@ -94,8 +172,11 @@ def ungrouped(column: pd.Series, thousands: str, decimal: str) -> pd.Series:
     """Without the mark between thousands, in the cells that are numbers."""
     if not is_untyped(column):
         return column
-    grouped = rf"[+−-]?[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+(?:[{decimal}][0-9]*)?"
-    return column.mask(matches(column, grouped), column.str.replace(thousands, ""))
+    return column.mask(matches(column, _grouped(thousands, decimal)), column.str.replace(thousands, ""))
+
+
+def _grouped(thousands: str, decimal: str) -> str:
+    return rf"[+−-]?[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+(?:[{decimal}][0-9]*)?"
 
 
 def check_scalars(column: pd.Series) -> None:
@@ -107,7 +188,8 @@ def check_scalars(column: pd.Series) -> None:
 
 
 def _plain_spelling(cells: pd.Series, decimal: str) -> pd.Series:
-    cells = cells.str.replace("−", "-")
+    if cells.str.contains("[−０-９．－]", na=False).any():
+        cells = cells.str.translate(_ASCII_DIGITS)
     if decimal == ",":
         # Swapping the two marks makes a point in a file of decimal commas an error, not a decimal.
         cells = cells.str.replace(",", "\0").str.replace(".", ",").str.replace("\0", ".")
@@ -117,15 +199,15 @@ def _plain_spelling(cells: pd.Series, decimal: str) -> pd.Series:
 
 def _not_numbers(column: pd.Series, bad: pd.Series, decimal: str) -> InputError:
     cell, other_mark = column[bad].iloc[0], "," if decimal == "." else "."
-    if other_mark in cell and re.fullmatch(_NUMBER_LIKE, cell):
+    if other_mark in cell and NUMBER_LIKE.fullmatch(cell):
         way_out = (
             f"Set decimal to {other_mark!r} if that marks the decimals, or thousands if it groups digits"
         )
     elif bad.iloc[0] and bad.sum() == 1:
         way_out = "Delete that row if it holds units, set skip if it holds the names, or mend the cell"
     else:
-        way_out = "Write a plain number there, or leave it empty"
-    return InputError(
+        way_out = "Write a plain number there, leave it empty, or list it under missing"
+    return NotNumbersError(
         f"Column {column.name!r} must hold only numbers; got {first_of(column, bad)}. {way_out}. "
         "If the column is not a quantity, list it under categorical or drop."
     )

@@ -3,18 +3,19 @@
 import re
 
 import pandas as pd
+import pyarrow as pa
 
 from riskgraph.data.spelling import as_text
 from riskgraph.data.zones import in_own_zone
 from riskgraph.errors import InputError
-from riskgraph.reading.cells import first_of, without_markers
+from riskgraph.reading.cells import first_of, to_arrow, without_markers
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){1,2}"
     rf"|\d\d?[-/. ]*{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH}[- ]\d\d?(?:st|nd|rd|th)?[-, ]+\d{{2,4}}"
 )
-_DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:[T ,:]+\d\d?:\d\d.*|Z)?", re.IGNORECASE)
+DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:[T ,:]+\d\d?:\d\d.*|Z)?", re.IGNORECASE)
 _ZONE = r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 # Two-digit years are absent on purpose: 01/02/03 has three meanings.
 _DAYS = (
@@ -24,10 +25,6 @@ _DAYS = (
 )
 _CLOCKS = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _ENDINGS = ("", *(clock + zone for clock in _CLOCKS for zone in ("", "%z", " %z", " %Z")))
-
-
-def looks_like_date(cells: pd.Series) -> pd.Series:
-    return pd.Series([bool(_DATE.fullmatch(cell)) for cell in cells], cells.index, dtype=bool)
 
 
 def follows_format(cells: pd.Series, date_format: str | None) -> pd.Series:
@@ -40,9 +37,20 @@ def as_dates(column: pd.Series, date_format: str | None) -> pd.Series:
         cells, dates = column, pd.to_datetime(column, utc=True)
     else:
         cells = without_markers(as_text(column))
+        if date_format is None and (plain := _plain_iso(cells)) is not None:
+            return plain
         dates = _parsed(cells, spelling_of(cells, date_format))
         _check_zones(cells)
     return in_own_zone(cells, dates).dt.as_unit("us")
+
+
+def _plain_iso(cells: pd.Series) -> pd.Series | None:
+    """Arrow's quick parse, if every cell is an ISO 8601 date or time with no zone."""
+    try:
+        dates = to_arrow(cells).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    return pd.Series(dates, cells.index, name=cells.name)
 
 
 def spelling_of(cells: pd.Series, date_format: str | None) -> str:
@@ -75,6 +83,7 @@ def spelling_of(cells: pd.Series, date_format: str | None) -> str:
 def proven_format(columns: list[pd.Series]) -> str | None:
     """The format that these dates prove, for new rows that are too few to prove it again."""
     texts = [as_text(column) for column in columns if column.dtype.kind != "M"]
+    texts = [cells.drop_duplicates() for cells in texts if _plain_iso(cells) is None]
     spellings = {spelling_of(cells, None) for cells in texts} - {"ISO8601"}
     if len(spellings) != 1:
         return None

@@ -1,79 +1,128 @@
-"""From a path to one frame, whatever the format and however many files."""
+"""From a path to one table of cells, whatever the format and however many files."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from riskgraph.credentials import shown_path
 from riskgraph.data.spelling import as_text
 from riskgraph.errors import InputError, listed
-from riskgraph.reading.cells import tidied
+from riskgraph.reading import formats
+from riskgraph.reading.cells import Cells, from_arrow, is_text, places_in, tidied, to_arrow
 from riskgraph.reading.columns import ungrouped
 from riskgraph.reading.delimited import delimited_cells
 from riskgraph.reading.format_options import FormatOptions
-from riskgraph.reading.formats import arff_frame, json_lines_frame, parquet_frame, workbook_cells
-from riskgraph.reading.header import check_names, check_repeated_names, check_totals, named_columns
+from riskgraph.reading.header import by_name, check_names, check_repeated_names, check_totals, tidied_name
 from riskgraph.reading.memory import MemoryLimit
 from riskgraph.reading.sources import Source, find_sources, is_url, shown_name
 
+SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 _SELF_NAMING = {
-    ".parquet": parquet_frame,
-    ".pq": parquet_frame,
-    ".jsonl": json_lines_frame,
-    ".ndjson": json_lines_frame,
-    ".json": json_lines_frame,
-    ".arff": arff_frame,
+    **dict.fromkeys((".parquet", ".pq"), formats.parquet_frame),
+    **dict.fromkeys((".feather", ".arrow"), formats.feather_frame),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), formats.json_lines_frame),
+    **dict.fromkeys(SVMLIGHT, formats.svmlight_frame),
+    ".arff": formats.arff_frame,
 }
-_WORKBOOKS = (".xlsx", ".xlsm")
-_UNREAD = (".xls", ".xlsb", ".ods", ".feather", ".pkl", ".sav", ".dta", ".zst", ".tar", ".tgz", ".7z")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNREAD = {
+    "a pickle": ".pkl .pickle .joblib",
+    "an SPSS file": ".sav .zsav .por",
+    "a Stata file": ".dta",
+    "a SAS file": ".sas7bdat .xpt",
+    "an R file": ".rds .rda .rdata",
+    "a MATLAB file": ".mat",
+    "a NumPy file": ".npy .npz",
+    "an HDF5 or netCDF file": ".h5 .hdf5 .hdf .nc",
+    "a database": ".db .sqlite .sqlite3 .duckdb .mdb .accdb .dbf",
+    "an ORC or Avro file": ".orc .avro",
+    "a Numbers spreadsheet": ".numbers",
+    "a document": ".pdf .doc .docx .html .htm .xml",
+    "an archive that must first be unpacked": ".zst .tar .tgz .7z .rar",
+}
 
 
-def load_frame(
-    path: str, options: FormatOptions, max_gb: float | None, expected: Collection[object]
-) -> pd.DataFrame:
-    """The rows of every file at `path`, indexed by (file, line). A name in `expected` confirms a header."""
+def load_cells(
+    path: str,
+    options: FormatOptions,
+    max_gb: float | None,
+    named: Collection[object],
+    as_written: Collection[object],
+) -> Cells:
+    """The rows of every file at `path`. A column's being `named` confirms a header.
+
+    The columns `as_written`, which are given by name or position, stay text even if they hold numbers.
+    """
     budget = MemoryLimit(max_gb, shown_name(path))
     with _explained(path, shown_path(path)):
         sources = find_sources(path)
     budget.expect(sum(source.size for source in sources))
-    frames: list[pd.DataFrame] = []
+    parts: list[Cells] = []
     is_confirmed = options.header is not None
     for source in sources:
         with _explained(path, source.name if len(sources) > 1 else shown_path(path)):
-            frame, names_itself = _load_file(source, options, budget)
-        if len(frame) and not (is_confirmed or names_itself):
-            check_names(frame, source.name, expected)
+            cells, names_itself = _load_file(source, options, budget, named, as_written)
+        if len(cells) and not (is_confirmed or names_itself):
+            check_names(cells, source.name, named)
             is_confirmed = True
-        _check_columns(frame, source.name)
-        frames.append(pd.concat([frame], keys=[source.name]))
-        _check_same_columns(frame, source.name, frames[0], sources[0].name)
         if options.thousands:
-            frames[-1] = frames[-1].apply(ungrouped, args=(options.thousands, options.decimal))
-        check_totals(frames[-1], options.decimal)
-    frames = [frame for frame in frames if len(frame)]
-    if not frames:
+            texts = [name for name, values in cells.arrays.items() if is_text(values)]
+            cells.arrays.update(
+                {n: ungrouped(cells[n], options.thousands, options.decimal).array for n in texts}
+            )
+        parts.append(cells)
+        _check_same_columns(cells, source.name, parts[0], sources[0].name)
+        check_totals(cells, options.decimal)
+    if not (parts := [cells for cells in parts if len(cells)]):
         raise InputError(
             f"{shown_name(path)!r} must have rows of data; it has none. Check the file and skip."
         )
-    frame = _joined(frames, options.decimal)
-    check_repeated_names(frame)
-    return frame
+    # A file whose column holds only numbers has lost their spelling, which another file's text makes matter.
+    mixed = [
+        n for n in parts[0].arrays if n not in as_written and len({each.is_plain(n) for each in parts}) > 1
+    ]
+    if mixed:
+        return load_cells(path, options, max_gb, named, [*as_written, *mixed])
+    cells = _joined(parts, options.decimal)
+    check_repeated_names(cells)
+    return cells
 
 
-def _load_file(source: Source, options: FormatOptions, budget: MemoryLimit) -> tuple[pd.DataFrame, bool]:
+def _load_file(
+    source: Source,
+    options: FormatOptions,
+    budget: MemoryLimit,
+    named: Collection[object],
+    as_written: Collection[object],
+) -> tuple[Cells, bool]:
     with source.open() as (file, suffix):
-        if suffix in _UNREAD:
+        if kind := next((kind for kind, suffixes in _UNREAD.items() if suffix in suffixes.split()), None):
             raise InputError(
-                f"path must be a CSV, TSV, Parquet, xlsx, JSON Lines or ARFF file; got {source.name!r}. "
-                "Save it as one of those."
+                "path must be delimited text, a workbook, or a Parquet, Feather, JSON Lines, ARFF or "
+                f"svmlight file; {source.name!r} is {kind}. Save it as one of those, or load it yourself for "
+                "rg.Data."
             )
-        if suffix in _SELF_NAMING:
-            frame = _SELF_NAMING[suffix](file, source.name, options, budget)
-            names = tidied(pd.Series(frame.columns.map(str))).fillna("")
-            return frame.set_axis(names.tolist(), axis="columns"), True
-        reader = workbook_cells if suffix in _WORKBOOKS else delimited_cells
-        return named_columns(reader(file, source.name, options, budget), source.name, options.header), False
+        if suffix in _WORKBOOKS:
+            return formats.workbook_cells(file, source.name, options, budget, named), False
+        if suffix not in _SELF_NAMING:
+            return delimited_cells(file, source, options, budget, named, as_written), False
+        frame = _SELF_NAMING[suffix](file, source.name, options, budget)
+    if suffix in SVMLIGHT:  # it leaves out zeros, and so may leave out whole columns
+        absent = [n for n in named if isinstance(n, str) and n.startswith("feature ") and n not in frame]
+        frame = frame.reindex(columns=[*frame, *absent], fill_value=0.0)
+    names = [tidied_name(str(name)) for name in frame.columns]
+    arrays = by_name(names, [_array_of(column) for _, column in frame.items()], source.name)
+    return Cells(arrays, places_in(source.name, frame.index.to_numpy(int))), True
+
+
+def _array_of(column: pd.Series) -> Any:
+    if isinstance(column.dtype, pd.StringDtype):
+        return from_arrow(tidied(to_arrow(column)))
+    return column.to_numpy() if column.dtype == float else column.array
 
 
 @contextmanager
@@ -96,21 +145,12 @@ def _explained(path: str, shown: str) -> Iterator[None]:
         ) from None
 
 
-def _check_columns(frame: pd.DataFrame, file: str) -> None:
-    if not len(frame.columns):
-        raise InputError(f"{file!r} must hold a table; it is empty. Check the file and skip.")
-    if frame.columns.has_duplicates:
-        repeated = listed(frame.columns[frame.columns.duplicated()].unique())
-        raise InputError(
-            f"The column names of {file!r} must be distinct; got {repeated} more than once. "
-            "Rename them, or set header to false if the first row is data."
-        )
-
-
-def _check_same_columns(frame: pd.DataFrame, file: str, first: pd.DataFrame, first_file: str) -> None:
-    lacking, extra = first.columns.difference(frame.columns), frame.columns.difference(first.columns)
+def _check_same_columns(cells: Cells, file: str, first: Cells, first_file: str) -> None:
+    ours, theirs = cells.arrays.keys(), first.arrays.keys()
     faults = [
-        f"{verb} {listed(names)}" for verb, names in (("lacks", lacking), ("adds", extra)) if len(names)
+        f"{verb} {listed(sorted(names))}"
+        for verb, names in (("lacks", theirs - ours), ("adds", ours - theirs))
+        if names
     ]
     if faults:
         raise InputError(
@@ -119,18 +159,25 @@ def _check_same_columns(frame: pd.DataFrame, file: str, first: pd.DataFrame, fir
         )
 
 
-def _joined(frames: list[pd.DataFrame], decimal: str) -> pd.DataFrame:
-    if len(frames) == 1:
-        return frames[0]
-    return pd.DataFrame(
-        {name: _joined_column([frame[name] for frame in frames], decimal) for name in frames[0].columns}
+def _joined(parts: list[Cells], decimal: str) -> Cells:
+    if len(parts) == 1:
+        return parts[0]
+    arrays = {
+        name: _joined_column([each.arrays[name] for each in parts], decimal) for name in parts[0].arrays
+    }
+    how = list(dict.fromkeys(words for each in parts for words in each.how))
+    return replace(
+        parts[0], arrays=arrays, places=parts[0].places.append([each.places for each in parts[1:]]), how=how
     )
 
 
-def _joined_column(parts: list[pd.Series], decimal: str) -> pd.Series:
+def _joined_column(arrays: list[Any], decimal: str) -> Any:
+    if all(isinstance(each, np.ndarray) for each in arrays):
+        return np.concatenate(arrays)
+    parts = [pd.Series(each) for each in arrays]
     if len({part.dtype for part in parts}) == 1 or all(part.dtype.kind in "iuf" for part in parts):
-        return pd.concat(parts)
+        return pd.concat(parts).array
     # The files disagree on the type, so the cells are typed again as a whole.
     cells = pd.concat([as_text(part, decimal) for part in parts])
     is_declared = all(part.dtype == "category" or part.isna().all() for part in parts)
-    return cells.astype("category") if is_declared else cells
+    return (cells.astype("category") if is_declared else cells).array

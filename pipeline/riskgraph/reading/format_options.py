@@ -1,11 +1,15 @@
 """The options that say how a file is written."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from riskgraph.errors import check_choice, check_count, refuse
+from riskgraph.data.spelling import spelled
+from riskgraph.errors import check_choice, check_count, is_number, refuse
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class FormatOptions:
     encoding: str = "utf-8"
     date_format: str | None = None
     sheet: str | None = None
+    # Once checked: the codes for every column, or those of each.
+    missing: Any = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.header, bool | None):
@@ -43,6 +49,19 @@ class FormatOptions:
             raise refuse("date_format", "a strptime format", self.date_format, way_out)
         if not isinstance(self.sheet, str | None):
             raise refuse("sheet", "a sheet's name", self.sheet, "Give it as text.")
+        if isinstance(self.missing, Mapping):
+            object.__setattr__(self, "missing", {name: _codes(each) for name, each in self.missing.items()})
+        elif self.missing is not None:
+            object.__setattr__(self, "missing", _codes(self.missing))
+
+
+def _codes(given: Any) -> list[Any]:
+    codes = list(given) if isinstance(given, list | tuple | set | np.ndarray) else [given]
+    if not all(isinstance(code, str) or is_number(code) for code in codes):
+        raise refuse(
+            "missing", "numbers or text, or a dict of them by column", given, "Try [-999, 'unknown']."
+        )
+    return [code if isinstance(code, str) else spelled(code) for code in codes]
 
 
 def _is_separator(separator: object) -> bool:

@@ -1,50 +1,70 @@
-"""Workbooks, JSON Lines, Parquet and ARFF, each through its library."""
+"""Workbooks, JSON Lines, Parquet, Feather, ARFF and svmlight, each through its library."""
 
 import io
 import json
 import zipfile
+from collections.abc import Collection
 from typing import IO, Any
 
 import arff
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pyarrow import parquet
+from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 from riskgraph.data.spelling import TEXT, as_text, spelled
 from riskgraph.errors import InputError, check_choice, listed, refuse
-from riskgraph.reading.cells import is_scalar_column, tidied
-from riskgraph.reading.delimited import text_lines
+from riskgraph.reading.cells import Cells, from_arrow, is_scalar_column, places_in, tidied, to_arrow
 from riskgraph.reading.format_options import FormatOptions
+from riskgraph.reading.header import TOP_ROWS, find_header, named_arrays
 from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
+from riskgraph.reading.records import text_lines
+from riskgraph.reading.roles import folded
 
 _CHUNK = 2**20
 
 
-def workbook_cells(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
-    """Every row of the sheet, the column names included, indexed by its number."""
-    import openpyxl  # slow to import, and seldom needed
-
+def workbook_cells(
+    file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit, named: Collection[object]
+) -> Cells:
     content = _seekable(file, budget)
-    with zipfile.ZipFile(content) as archive:
-        budget.spend(sum(member.file_size for member in archive.infolist()))
-    book = openpyxl.load_workbook(content, read_only=True, data_only=True)
+    if zipfile.is_zipfile(content):
+        with zipfile.ZipFile(content) as archive:
+            budget.spend(sum(member.file_size for member in archive.infolist()))
+    content.seek(0)
+    book = CalamineWorkbook.from_filelike(content)
     if options.sheet is not None:
-        check_choice("sheet", options.sheet, book.sheetnames, f"a sheet of {name!r}")
-    sheets = book.worksheets if options.sheet is None else [book[options.sheet]]
-    for sheet in sheets:
-        sheet.reset_dimensions()  # some programs state too few rows
-    filled = [sheet for sheet in sheets if any(any(row) for row in sheet.values)] or sheets
-    if len(filled) > 1 and filled is not sheets:
-        way_out = f"Choose from {listed(sheet.title for sheet in filled)}."
-        raise refuse("sheet", f"given, since {name!r} has several", None, way_out)
-    rows = {
-        number: [spelled(value, options.decimal) for value in row]
-        for number, row in enumerate(filled[0].values, 1)
-        if number > options.skip and any(value is not None for value in row)
-    }
-    width = max(map(len, rows.values()), default=0)
-    budget.expect(BYTES_A_CELL * len(rows) * width)
-    padded = [row + [None] * (width - len(row)) for row in rows.values()]
-    return pd.DataFrame(padded, index=list(rows), dtype=TEXT)
+        check_choice("sheet", options.sheet, book.sheet_names, f"a sheet of {name!r}")
+    titles = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    sheets = [book.get_sheet_by_name(title) for title in ([options.sheet] if options.sheet else titles)]
+    filled, how = [sheet for sheet in sheets if sheet.end is not None] or sheets[:1], []
+    if len(filled) > 1:
+        if len(holding := [sheet for sheet in filled if _has_columns(sheet, named)]) != 1:
+            way_out = f"Choose from {listed(sheet.name for sheet in filled)}."
+            raise refuse("sheet", f"given, since {name!r} has several", None, way_out)
+        filled, how = holding, [f"only the sheet {holding[0].name!r} has the columns asked for"]
+    height, width = (each + 1 for each in filled[0].end or (0, 0))
+    budget.spend(BYTES_A_CELL * height * width)
+    rows = [
+        (number, cells)
+        for number, row in enumerate(filled[0].to_python(skip_empty_area=False), 1)
+        if number > options.skip
+        and any(map(str.strip, cells := [spelled(v, options.decimal) or "" for v in row]))
+    ]
+    header = find_header(list(rows[:TOP_ROWS]), width, name, options.header, named)
+    rows = [row for row in rows if row[0] >= header.first_row]
+    columns = [pa.array([cells[place] for _, cells in rows], pa.large_string()) for place in range(width)]
+    arrays = named_arrays(header.names, [from_arrow(tidied(each)) for each in columns], name, options.header)
+    return Cells(
+        arrays, places_in(name, np.array([number for number, _ in rows], dtype=int)), how + header.how
+    )
+
+
+def _has_columns(sheet: Any, named: Collection[object]) -> bool:
+    asked = {folded(name) for name in named if isinstance(name, str)}
+    rows = [[folded(str(cell)) for cell in row if cell != ""] for row in sheet.to_python(nrows=TOP_ROWS)]
+    return bool(asked) and any(len(row) > 1 and asked <= set(row) for row in rows)
 
 
 def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
@@ -58,7 +78,7 @@ def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, budget:
     # JSON has no dates and often quotes its numbers, so its cells are typed like those of a CSV file.
     for key in frame.columns:
         if is_scalar_column(frame[key]):
-            frame[key] = tidied(as_text(frame[key], options.decimal))
+            frame[key] = as_text(frame[key], options.decimal)
     return frame
 
 
@@ -69,12 +89,39 @@ def parquet_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Me
     budget.spend(max(stored, BYTES_A_CELL * layout.num_rows * layout.num_columns))
     # Nullable types keep a long id exact when another is missing.
     frame = pd.read_parquet(content, dtype_backend="numpy_nullable")
+    return _as_saved(frame, layout.schema.to_arrow_schema())
+
+
+def feather_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
+    content = _seekable(file, budget)
+    batches = pa.ipc.open_file(content)
+    for number in range(batches.num_record_batches):
+        budget.spend(batches.get_batch(number).nbytes)
+    return _as_saved(pd.read_feather(content, dtype_backend="numpy_nullable"), batches.schema)
+
+
+def _as_saved(frame: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     # Categories that are numbers come back as plain numbers.
-    for saved in (layout.schema.to_arrow_schema().pandas_metadata or {}).get("columns", ()):
+    for saved in (schema.pandas_metadata or {}).get("columns", ()):
         if saved["pandas_type"] == "categorical" and saved["name"] in frame.columns:
             frame[saved["name"]] = frame[saved["name"]].astype("category")
     return _declared(frame)
+
+
+def svmlight_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
+    from sklearn.datasets import load_svmlight_file  # slow to import, and seldom needed
+
+    # Features keep the file's own numbers, which a guess at where they start could shift between files.
+    X, y, queries = load_svmlight_file(_seekable(file, budget), zero_based=True, query_id=True)
+    first = 0 if 0 in X.indices else 1
+    budget.spend(BYTES_A_CELL * X.shape[0] * X.shape[1])
+    names = [f"feature {number}" for number in range(first, X.shape[1])]
+    frame = pd.DataFrame(X[:, first:].toarray(), pd.RangeIndex(1, len(y) + 1), names)
+    if len(queries):
+        frame.insert(0, "qid", queries)
+    frame.insert(0, "target", y)
+    return frame
 
 
 def arff_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
@@ -120,7 +167,9 @@ def _declared(frame: pd.DataFrame) -> pd.DataFrame:
     columns = []
     for _, column in frame.items():
         if isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
-            column = tidied(as_text(column)).astype("category")
+            column = pd.Series(
+                from_arrow(tidied(to_arrow(as_text(column)))), column.index, "category", column.name
+            )
         elif column.dtype.kind == "m":
             column = column.dt.total_seconds()
         elif column.dtype.kind == "O" and is_scalar_column(column):  # decimals, days and times of day

@@ -2,22 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskgraph.data.features import column_kind
-from riskgraph.data.spelling import is_untyped
+from riskgraph.data.spelling import is_untyped, loosely, spelled
 from riskgraph.errors import listed
 from riskgraph.notices import Notice
-from riskgraph.reading.cells import MISSING, matches
-from riskgraph.reading.columns import looks_like_number
+from riskgraph.reading.cells import MISSING, Cells, matches, to_arrow
+from riskgraph.reading.columns import CLOCK, NUMBER_LIKE, are_codes
+from riskgraph.reading.missing_codes import likely_code
 from riskgraph.reading.roles import ZERO_PADDED
 
 MANY_CATEGORIES = 50
 _SAMPLE_VALUES = 2000
 _FEWEST_MEASUREMENTS = 10
-_MEASUREMENT = r"[<>~≈]? ?-?[0-9][0-9.,:]* ?[^0-9 ]{0,6}"
+_MEASUREMENT = re.compile(r"[<>~≈]? ?-?[0-9][0-9.,:]* ?([^0-9 ]{0,6})")
+_MOST_UNITS = 5
 _DATE_NAME = re.compile("date|day|time", re.IGNORECASE)
 # The years 1954 to 2064 as a spreadsheet counts days, and 1900 to 2099 written as 20240131.
 _DATE_NUMBERS = ((20_000, 60_000), (19_000_101, 20_991_231))
@@ -34,6 +36,7 @@ _MESSAGES = {
     "dates_as_numbers": "What may be dates in {} were read as numbers. Write dates as 2024-01-31.",
     "date_feature": "The dates in {} are features. If the model is to predict later rows, give one as time.",
     "numbers_as_text": "What look like numbers in {} were read as categories. Save them as plain numbers.",
+    "mixed_codes": "Many values in {} are no numbers, so all were read as codes. Mend any quantities.",
     "free_text": "There is free text in {}. The presets use its words; drop it if it was written afterwards.",
     "many_categories": (
         f"There are over {MANY_CATEGORIES} categories in {{}}. The presets merge the rarer ones. A column "
@@ -46,69 +49,104 @@ _MESSAGES = {
 
 
 def column_notices(
-    cells: pd.DataFrame, features: pd.DataFrame, labels: dict[str, pd.Series], categorical: list[str]
+    cells: Cells, features: dict[str, Any], labels: dict[str, pd.Series], categorical: list[str]
 ) -> list[Notice]:
     """One notice for each oddity. `cells` is the table before typing; `labels` has the target and groups."""
     found: dict[str, list[str]] = {code: [] for code in _MESSAGES}
-    for name, column in features.items():
-        for code in _feature_oddities(cells[name], column, name in categorical):
-            found[code].append(name)
+    codes: dict[str, list[str]] = {}
+    target = {
+        str(each.name): each.to_numpy()
+        for role, each in labels.items()
+        if role == "target" and each.dtype.kind in "if"
+    }
+    for name, values in (features | target).items():
+        if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+            low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+            oddities = _number_oddities(cells, name, values, low, high) if name in features else iter(())
+            if (code := likely_code(values, low, high)) is not None:
+                codes.setdefault(str(spelled(code)), []).append(name)
+        else:
+            oddities = _other_oddities(values, name in categorical)
+        for oddity in oddities:
+            found[oddity].append(name)
     for role, column in labels.items():
-        for code in _label_oddities(column, role == "target" and column.name not in categorical):
-            found[code].append(column.name)
-    return [Notice(code, _MESSAGES[code].format(listed(names))) for code, names in found.items() if names]
+        for oddity in _label_oddities(column, role == "target" and column.name not in categorical):
+            found[oddity].append(column.name)
+    notices = [Notice(code, _MESSAGES[code].format(listed(names))) for code, names in found.items() if names]
+    if codes:
+        where = "; ".join(f"{code} in {listed(names)}" for code, names in list(codes.items())[:5])
+        message = (
+            "A value that is often repeated, and far from all the others, may stand for a missing one: "
+            f"{where}. It was read as a number. If it is a code, list it under missing."
+        )
+        notices.append(Notice("missing_code", message))
+    return notices
 
 
-def _feature_oddities(cells: pd.Series, column: pd.Series, is_chosen: bool) -> Iterator[str]:
-    values = pd.Series(column.dropna().unique())
-    if values.empty:
-        yield "empty_column"
-    elif len(values) == 1 and column.notna().all():
-        yield "constant_column"
-    elif column_kind(column) == "date":
-        yield "date_feature"
-    elif column_kind(column) == "numeric":
-        yield from _number_oddities(cells, values)
-    else:
-        yield from _category_oddities(values, is_chosen)
-
-
-def _number_oddities(cells: pd.Series, values: pd.Series) -> Iterator[str]:
-    if np.isinf(values).any():
+def _number_oddities(cells: Cells, name: str, values: np.ndarray, low: float, high: float) -> Iterator[str]:
+    if np.isnan(low) or (low == high and not np.isnan(values).any()):
+        yield "empty_column" if np.isnan(low) else "constant_column"
+        return
+    if np.isinf(low) or np.isinf(high):
         yield "infinite_values"
-    if _DATE_NAME.search(str(cells.name)) and any(values.between(*span).all() for span in _DATE_NUMBERS):
+    if any(first <= low and high <= last for first, last in _DATE_NUMBERS) and _DATE_NAME.search(name):
         yield "dates_as_numbers"
-    if is_untyped(cells):
-        if matches(cells, ZERO_PADDED).any():
+    if not cells.is_plain(name) and is_untyped(texts := cells[name]):
+        if matches(texts, ZERO_PADDED).any():
             yield "padded_numbers"
         # Thousands with points: 950 and 1.250 together, and nothing like 1.25 or 1250.
-        grouped, small = matches(cells, r"[1-9][0-9]{0,2}\.[0-9]{3}"), matches(cells, r"[0-9]{1,3}")
-        if grouped.any() and small.any() and (grouped | small | cells.isin(MISSING) | cells.isna()).all():
+        grouped, small = matches(texts, r"[1-9][0-9]{0,2}\.[0-9]{3}"), matches(texts, r"[0-9]{1,3}")
+        if grouped.any() and small.any() and (grouped | small | texts.isin(MISSING) | texts.isna()).all():
             yield "grouped_digits"
 
 
-def _category_oddities(values: pd.Series, is_chosen: bool) -> Iterator[str]:
-    sample = values.head(_SAMPLE_VALUES)
-    is_measurement = looks_like_number(sample) | matches(sample, _MEASUREMENT)
-    if not is_chosen and len(values) >= _FEWEST_MEASUREMENTS and is_measurement.mean() > 0.5:
+def _other_oddities(values: Any, is_chosen: bool) -> Iterator[str]:
+    is_date = values.dtype.kind == "M"
+    distinct = values.unique() if is_date else to_arrow(values).unique()
+    known = distinct.dropna() if is_date else distinct.drop_null()
+    if not len(known) or len(distinct) == 1:
+        yield "constant_column" if len(known) else "empty_column"
+    elif is_date:
+        yield "date_feature"
+    else:
+        yield from _category_oddities(known[:_SAMPLE_VALUES].to_pylist(), is_chosen)
+
+
+def _category_oddities(values: list[str], is_chosen: bool) -> Iterator[str]:
+    # Measurements share a few units, where ids such as 7590-VHVEG each have an ending of their own.
+    units = [
+        found[1]
+        for value in values
+        if (found := _MEASUREMENT.fullmatch(value)) and not CLOCK.fullmatch(value)
+    ]
+    numbers = sum(bool(NUMBER_LIKE.fullmatch(value)) and not CLOCK.fullmatch(value) for value in values)
+    measurements = max(numbers, len(units) * (len(set(units)) <= _MOST_UNITS))
+    if not is_chosen and numbers and 2 * measurements > len(values) and are_codes(values):
+        yield "mixed_codes"
+    elif not is_chosen and len(values) >= _FEWEST_MEASUREMENTS and 2 * measurements > len(values):
         yield "numbers_as_text"
     elif len(values) > MANY_CATEGORIES:
-        yield "free_text" if sample.str.count(r"\w+").mean() > 3 else "many_categories"
-    if _has_similar(sample):
+        words = np.mean([len(re.findall(r"\w+", value[:200])) for value in values])
+        yield "free_text" if words > 3 else "many_categories"
+    if _has_similar(values):
         yield "similar_labels"
 
 
 def _label_oddities(column: pd.Series, may_be_quantity: bool) -> Iterator[str]:
     if not is_untyped(column):
         return
-    values = pd.Series(column.unique())
-    if values.isin(MISSING).any():
+    values = to_arrow(column).unique().to_pylist()
+    if not set(values).isdisjoint(MISSING):
         yield "missing_like_label"
     if _has_similar(values):
         yield "similar_labels"
-    if may_be_quantity and len(values) > 2 and looks_like_number(values).mean() > 0.5:
+    if (
+        may_be_quantity
+        and len(values) > 2
+        and 2 * sum(bool(NUMBER_LIKE.fullmatch(v)) for v in values) > len(values)
+    ):
         yield "numbers_as_labels"
 
 
-def _has_similar(values: pd.Series) -> bool:
-    return bool(values.str.normalize("NFKC").str.lower().str.rstrip(".").duplicated().any())
+def _has_similar(values: list[str]) -> bool:
+    return len(set(map(loosely, values))) < len(values)

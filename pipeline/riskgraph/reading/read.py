@@ -1,27 +1,49 @@
 """Reads a table from files and gives each column its role."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
-from typing import Any
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from riskgraph.data.data import Data
-from riskgraph.data.features import column_kind
-from riskgraph.data.spelling import as_text
+from riskgraph.data.spelling import TEXT, as_text, is_untyped
 from riskgraph.data.zones import without_zones
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.notices import Notice
-from riskgraph.reading.columns import as_kind, guess_kind
+from riskgraph.reading.cells import Cells
+from riskgraph.reading.columns import (
+    NotNumbersError,
+    as_kind,
+    categories_of,
+    guess_kind,
+    proven_marks,
+    whole_if_all_are,
+)
 from riskgraph.reading.dates import proven_format
-from riskgraph.reading.files import load_frame
+from riskgraph.reading.files import SVMLIGHT, load_cells
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.header import unnamed
+from riskgraph.reading.missing_codes import without_codes
 from riskgraph.reading.oddities import column_notices
-from riskgraph.reading.roles import as_groups, as_time, as_weights, find_column, labelled_rows, matching_names
+from riskgraph.reading.roles import (
+    as_groups,
+    as_time,
+    as_weights,
+    find_column,
+    labelled_target,
+    matching_names,
+)
 from riskgraph.reading.sources import shown_name
 from riskgraph.reading.unlabelled import Unlabelled
+
+_WIDE = 50
+_Read = TypeVar("_Read")
 
 
 def read(
@@ -45,10 +67,12 @@ def read(
     encoding: str = "utf-8",
     date_format: str | None = None,
     sheet: str | None = None,
+    missing: Any = None,
     max_gb: float | None = None,
 ) -> Data:
-    """Read a CSV, TSV, Parquet, xlsx, JSON Lines or ARFF file, a folder or pattern of them, or a URL.
+    """Read a table from a file, a folder or pattern of files, or a URL.
 
+    It takes delimited text such as CSV, workbooks, Parquet, Feather, JSON Lines, ARFF and svmlight.
     Columns are given by name, in any letter case, or by position: 1 is the first and -1 the last. Those
     with no role and not dropped are the features. Rows with no target are left out, with a notice.
 
@@ -80,11 +104,11 @@ def read(
     header : bool, optional
         Whether the first row names the columns. By default it must plainly do so.
     skip : int
-        The number of lines above the table.
+        The number of lines above the table. A title or comments are passed over without it.
     separator : str, optional
         Found in the file by default. " " stands for runs of spaces.
     decimal : {".", ","}
-        The mark before the decimals.
+        The mark before the decimals. Commas that cannot be anything else, as in 2,6, need no option.
     thousands : {".", ","}, optional
         The mark between thousands.
     encoding : str
@@ -93,6 +117,9 @@ def read(
         Such as "%d/%m/%Y", for dates that could be read in two ways.
     sheet : str, optional
         The sheet of a workbook that has several.
+    missing : number, str, list or dict, optional
+        Values that stand for a missing one, such as -999: for every column but the id and the group, or
+        as a dict by column.
     max_gb : float, optional
         The most data to read, decompressed. By default it is a quarter of the memory.
 
@@ -109,73 +136,159 @@ def read(
     <Data: 3 rows × 2 features; with y>
     """
     path = _as_path(path)
-    file = shown_name(path)
-    options = FormatOptions(header, skip, separator, decimal, thousands, encoding, date_format, sheet)
+    options = FormatOptions(
+        header, skip, separator, decimal, thousands, encoding, date_format, sheet, missing
+    )
+    if target is None and task != "density" and has_own_target(path):
+        target = "target"
     given = {"target": target, "group": group, "time": time, "weight": weight, "id": id}
-    named = [*given.values(), *_several(drop), *_several(categorical), *_several(segments)]
-    cells = load_frame(path, options, max_gb, named)
-    names, rows_read = list(cells.columns), len(cells)
+    lists = [_several(each) for each in (drop, categorical, segments)]
+    return _with_proven_marks(partial(_read, path, given, lists, positive, task, max_gb), options)
+
+
+def has_own_target(path: str) -> bool:
+    return not set(PurePosixPath(shown_name(path).lower()).suffixes).isdisjoint(SVMLIGHT)
+
+
+def _with_proven_marks(attempt: Callable[[FormatOptions, list[str]], _Read], options: FormatOptions) -> _Read:
+    """Reads again if the numbers prove to be written with a decimal comma, or with commas in thousands."""
+    try:
+        return attempt(options, [])
+    except NotNumbersError as error:
+        is_open = (options.decimal, options.thousands) == (".", None)
+        if not is_open or not (marks := proven_marks(error.columns)):
+            raise InputError(str(error)) from None
+    how = [f"{mark!r} marks the {'decimals' if name == 'decimal' else name}" for name, mark in marks.items()]
+    return attempt(replace(options, **marks), how)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _showing_numbers(cells: Cells, names: Collection[str]) -> Iterator[None]:
+    """Adds to the refusal of a cell these columns' text, which may show how numbers are written."""
+    try:
+        yield
+    except NotNumbersError as error:
+        numeric = [
+            cells[name] for name in names if cells.is_plain(name) or guess_kind(cells[name]) == "numeric"
+        ]
+        error.columns = [as_text(each) for each in numeric if is_untyped(each)]
+        error.columns += [_with_three_decimals(each) for each in numeric if each.dtype == float]
+        raise
+
+
+def _with_three_decimals(numbers: pd.Series) -> pd.Series:
+    """A number with a fraction, as it must have been written if its point marks thousands."""
+    return pd.Series([f"{value:.3f}" for value in numbers[numbers % 1 > 0].head(1)], dtype=TEXT)
+
+
+def _read(
+    path: str,
+    given: dict[str, Any],
+    lists: list[list[Any]],
+    positive: Any,
+    task: str | None,
+    max_gb: float | None,
+    options: FormatOptions,
+    how: list[str],
+) -> Data:
+    file, (drop, categorical, segments) = shown_name(path), lists
+    named = [*given.values(), *drop, *categorical, *segments]
+    cells = load_cells(
+        path,
+        options,
+        max_gb,
+        named,
+        [*(given[role] for role in ("group", "id", "time")), *categorical, *segments],
+    )
+    names = list(cells.arrays)
     roles = {role: find_column(role, name, names, file) for role, name in given.items() if name is not None}
-    dropped = [find_column("drop", name, names, file) for name in _several(drop)]
-    codes = [find_column("categorical", name, names, file) for name in _several(categorical)]
-    divided_by = [find_column("segments", name, names, file) for name in _several(segments)]
+    dropped = [find_column("drop", name, names, file) for name in drop]
+    codes = [find_column("categorical", name, names, file) for name in categorical]
+    divided_by = [find_column("segments", name, names, file) for name in segments]
+    if isinstance(options.missing, dict):
+        by_column = {
+            find_column("missing", name, names, file): each for name, each in options.missing.items()
+        }
+        options = replace(options, missing=by_column)
+    cells = _without_missing(cells, options, [*dropped, roles.get("id"), roles.get("group")])
 
     notices: list[Notice] = []
-    all_cells = cells
-    if header is not False and names[0] == unnamed(0) and names[0] not in (*roles.values(), *dropped, *codes):
+    if how := cells.how + how:
+        notices.append(Notice("read_as", f"In {file!r}, {'; '.join(how)}."))
+    if (
+        options.header is not False
+        and names[0] == unnamed(0)
+        and names[0] not in (*roles.values(), *dropped, *codes)
+    ):
         notices.append(_row_number_notice(cells[names[0]]))
         dropped.append(names[0])
-    if "target" in roles:
-        if [*roles.values(), *dropped].count(roles["target"]) > 1:
-            raise refuse("target", "a column with no other role", target, "Take it out of the other options.")
-        cells, left_out = labelled_rows(cells, roles["target"], roles["target"] in codes, task, decimal)
-        notices += left_out
-
-    kinds = {
-        name: "categorical" if name in codes else guess_kind(cells[name], date_format)
-        for name in names
-        if name not in (*roles.values(), *dropped)
-    }
-    if not kinds:
+    if "target" in roles and [*roles.values(), *dropped].count(roles["target"]) > 1:
+        raise refuse(
+            "target", "a column with no other role", given["target"], "Take it out of the other options."
+        )
+    no_features = {*roles.values(), *dropped}
+    if no_features.issuperset(names):
         raise InputError(
             f"{file!r} must have a column left over as a feature; all of {listed(names)} have a role or are "
             "dropped. Drop fewer, or set separator if the columns were not told apart."
         )
-    features = _features(cells, kinds, options)
-    columns = _role_columns(cells, roles, options)
+    not_quantities = {*dropped, *codes, roles.get("id"), roles.get("group")}
+    all_cells, columns, is_labelled = cells, {}, np.ones(len(cells), dtype=bool)
+    with _showing_numbers(cells, [name for name in names if name not in not_quantities]):
+        if target := roles.get("target"):
+            columns["target"], is_labelled, left_out = labelled_target(
+                cells[target], target in codes, task, options.decimal
+            )
+            cells, notices = cells if is_labelled.all() else cells.take(is_labelled), notices + left_out
+        features = _typed(
+            cells, {n: "categorical" if n in codes else None for n in names if n not in no_features}, options
+        )
+        columns |= _role_columns(cells, roles, options)
     # Groups are names, however they are spelled.
     segment_kinds = {
-        name: "categorical" if name in (*codes, roles.get("group")) else guess_kind(cells[name], date_format)
-        for name in divided_by
+        name: "categorical" if name in (*codes, roles.get("group")) else None for name in divided_by
     }
+    labels = {role: column for role, column in columns.items() if role in ("target", "group")}
+    notices += column_notices(cells, features, labels, codes)
+    dates = [name for name, values in features.items() if values.dtype.kind == "M"]
+    has_zones = any(isinstance(features[name].dtype, pd.DatetimeTZDtype) for name in dates)
+    dates += [str(column.name) for column in columns.values() if column.dtype.kind == "M"]
+    options = replace(
+        options, date_format=options.date_format or proven_format([cells[name] for name in dates])
+    )
     data = Data(
-        features,
+        # Copying joins the columns in blocks, without which a wide frame's rows are slow to take.
+        pd.DataFrame(features, copy=len(features) > _WIDE),
         columns.get("target"),
         groups=columns.get("group"),
         time=columns.get("time"),
         weights=columns.get("weight"),
         ids=columns.get("id"),
-        segments=_features(cells, segment_kinds, options),
+        segments=pd.DataFrame(_typed(cells, segment_kinds, options)),
         positive=positive,
         task=task,
     )
-    typed = [*(column for _, column in features.items()), *columns.values()]
-    dates = [cells[column.name] for column in typed if column_kind(column) == "date"]
-    used: dict[str, Any] = asdict(options) | {
-        "header": header is not False,
-        "date_format": date_format or proven_format(dates),
-    }
+    used = asdict(options) | {"header": options.header is not False}
     data._origin = {"file": file, **roles, "drop": list(dict.fromkeys(dropped)), "format": used}
-    data._origin["rows_left_out"] = rows_read - len(cells)
-    if len(cells) < rows_read:
-        is_labelled = all_cells.index.isin(cells.index)
-        proven = replace(options, date_format=used["date_format"])
-        data._unlabelled = Unlabelled(all_cells[~is_labelled], is_labelled.cumsum()[~is_labelled], proven)
-    if any(isinstance(dtype, pd.DatetimeTZDtype) for dtype in features.dtypes):
-        data._origin["keeps_zones"] = True
-    labels = {role: column for role, column in columns.items() if role in ("target", "group")}
-    data._notices = notices + column_notices(cells, features, labels, codes)
+    data._origin |= {"rows_left_out": len(all_cells) - len(cells)} | (
+        {"keeps_zones": True} if has_zones else {}
+    )
+    if len(cells) < len(all_cells):
+        data._unlabelled = Unlabelled(
+            all_cells.take(~is_labelled), is_labelled.cumsum()[~is_labelled], options
+        )
+    data._notices = notices
     return data
+
+
+def _without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> Cells:
+    if not (codes := options.missing):
+        return cells
+    if not isinstance(codes, dict):
+        codes = {name: codes for name in cells.arrays if name not in spared}
+    return without_codes(
+        cells, {name: each for name, each in codes.items() if name in cells.arrays}, options.decimal
+    )
 
 
 def read_new_rows(
@@ -189,13 +302,28 @@ def read_new_rows(
     max_gb = format_options.pop("max_gb", None)
     for name in format_options:
         check_choice("A format option", name, [field.name for field in fields(FormatOptions)])
-    options = FormatOptions(**format_options)
-    cells = load_frame(path, options, max_gb, columns)
-    names = list(cells.columns)
+    return _with_proven_marks(
+        partial(_read_new_rows, path, columns, id, max_gb), FormatOptions(**format_options)
+    )
+
+
+def _read_new_rows(
+    path: str,
+    columns: dict[str, str],
+    id: str | None,
+    max_gb: float | None,
+    options: FormatOptions,
+    _: list[str],
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    texts: list[Any] = [id, *(name for name, kind in columns.items() if kind != "numeric")]
+    if options.header is False:  # the columns may stand elsewhere than they did
+        texts += [place for place, kind in enumerate(columns.values(), 1) if kind != "numeric"]
+    cells = load_cells(path, options, max_gb, columns, texts)
+    names = list(cells.arrays)
     if options.header is False and names[0] == unnamed(0):
         names = _names_in_training(len(names), list(columns), id, shown_name(path))
-        cells = cells.set_axis(names, axis="columns")
-    matches = {name: matching_names(name, names) for name in columns}
+        cells = replace(cells, arrays=dict(zip(names, cells.arrays.values(), strict=True)))
+    matches = {name: [name] if name in cells.arrays else matching_names(name, names) for name in columns}
     # Of two features that differ only in letter case, one must not stand in for the other.
     missing = [
         name
@@ -207,10 +335,13 @@ def read_new_rows(
             f"{shown_name(path)!r} must have every column that the model was trained on; it lacks "
             f"{listed(missing)} and has {listed(names)}. Add or rename them, or check header and skip."
         )
-    found = cells[[matches[name][0] for name in columns]].set_axis(list(columns), axis="columns")
+    found = _without_missing(
+        replace(cells, arrays={name: cells.arrays[matches[name][0]] for name in columns}), options, []
+    )
     id_names = [] if id is None else matching_names(id, names)
     ids = as_text(cells[id_names[0]]).reset_index(drop=True).rename(id) if len(id_names) == 1 else None
-    return _features(found, columns, options), ids
+    with _showing_numbers(found, [name for name, kind in columns.items() if kind == "numeric"]):
+        return pd.DataFrame(_typed(found, dict(columns), options)), ids
 
 
 def zoned_as_trained(features: pd.DataFrame, origin: dict[str, Any]) -> pd.DataFrame:
@@ -233,20 +364,30 @@ def _several(names: Any) -> list[Any]:
     return [] if names is None else [names]
 
 
-def _features(cells: pd.DataFrame, kinds: dict[str, str], options: FormatOptions) -> pd.DataFrame:
-    typed = {name: as_kind(cells[name], kind, options).reset_index(drop=True) for name, kind in kinds.items()}
-    return pd.DataFrame(typed)
+def _typed(cells: Cells, kinds: dict[str, str | None], options: FormatOptions) -> dict[str, Any]:
+    """Each column as an array of its kind, or of the kind that it seems to be."""
+    typed = {}
+    for name, kind in kinds.items():
+        if cells.is_plain(name) and kind in (None, "numeric"):
+            typed[name] = whole_if_all_are(cells.arrays[name])
+            continue
+        kind = kind or guess_kind(cells.arrays[name], options.date_format)
+        if kind == "categorical" and is_untyped(cells.arrays[name]):
+            typed[name] = categories_of(cells.arrays[name])
+        else:
+            column = as_kind(cells[name], kind, options)
+            typed[name] = column.to_numpy() if column.dtype.kind in "iuf" else column.array
+    return typed
 
 
-def _role_columns(cells: pd.DataFrame, roles: dict[str, str], options: FormatOptions) -> dict[str, pd.Series]:
+def _role_columns(cells: Cells, roles: dict[str, str], options: FormatOptions) -> dict[str, pd.Series]:
     readers: dict[str, Any] = {
-        "target": lambda column: column,
         "group": as_groups,
         "time": lambda column: as_time(column, options),
         "weight": lambda column: as_weights(column, options.decimal),
         "id": as_text,
     }
-    return {role: readers[role](cells[name]) for role, name in roles.items()}
+    return {role: readers[role](cells[name]) for role, name in roles.items() if role != "target"}
 
 
 def _row_number_notice(column: pd.Series) -> Notice:

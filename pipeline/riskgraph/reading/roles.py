@@ -21,7 +21,7 @@ ZERO_PADDED = r"0[0-9]+"
 
 def matching_names(name: str, columns: Sequence[str]) -> list[str]:
     """The exact name if it is there, or else those that differ only in letter case and spaces."""
-    return [name] if name in columns else [column for column in columns if _folded(column) == _folded(name)]
+    return [name] if name in columns else [column for column in columns if folded(column) == folded(name)]
 
 
 def find_column(argument: str, given: Any, columns: list[str], file: str) -> str:
@@ -42,21 +42,21 @@ def find_column(argument: str, given: Any, columns: list[str], file: str) -> str
     raise refuse(argument, f"a column of {file!r}", given, nearest(given, columns))
 
 
-def labelled_rows(
-    frame: pd.DataFrame, target: str, as_labels: bool, task: str | None, decimal: str
-) -> tuple[pd.DataFrame, list[Notice]]:
-    """The rows that have a target, with the target typed."""
-    column = frame[target]
+def labelled_target(
+    column: pd.Series, as_labels: bool, task: str | None, decimal: str
+) -> tuple[pd.Series, np.ndarray, list[Notice]]:
+    """The target, typed, of the rows that have one; and which rows those are."""
+    target, places = column.name, column.index
     check_scalars(column)
     is_number = not as_labels and _holds_numbers(column, task)
     if is_text(column):
         column = as_text(column)
         # Among labels, NA and None are as good as any.
-        column = without_markers(column) if is_number else column.mask(column == "?")
+        column = without_markers(column) if is_number else without_markers(column, ("?",))
     is_labelled = column.notna().to_numpy()
     if not is_labelled.any():
         raise refuse("target", "a column with values", target, "It is empty; name another.")
-    column = column[is_labelled]
+    column = column if is_labelled.all() else column[is_labelled]
     if is_number:
         column = as_numbers(column, decimal)
         _check_finite("target", column)
@@ -65,21 +65,19 @@ def labelled_rows(
         raise refuse("target", "numbers or labels", target, way_out)
     else:
         column = column.astype(bool) if column.dtype.kind == "b" and not as_labels else as_text(column)
-    labelled = frame[is_labelled].copy()
-    labelled[target] = column.array
     if is_labelled.all():
-        return labelled, []
+        return column, is_labelled, []
     message = (
-        f"{len(frame) - len(labelled):,} of {len(frame):,} rows have no {target!r} and were left out; the "
-        f"first is {place(frame.index, int(is_labelled.argmin()))}. Fill the target in to use them."
+        f"{len(places) - len(column):,} of {len(places):,} rows have no {target!r} and were left out; the "
+        f"first is {place(places, int(is_labelled.argmin()))}. Fill the target in to use them."
     )
-    return labelled, [Notice("missing_target", message)]
+    return column, is_labelled, [Notice("missing_target", message)]
 
 
 def as_groups(column: pd.Series) -> pd.Series:
     check_scalars(column)
     cells = as_text(column)
-    return _complete("group", cells.mask(cells == "?"))
+    return _complete("group", without_markers(cells, ("?",)))
 
 
 def as_time(column: pd.Series, options: FormatOptions) -> pd.Series:
@@ -101,15 +99,14 @@ def as_weights(column: pd.Series, decimal: str) -> pd.Series:
     return weights
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _holds_numbers(column: pd.Series, task: str | None) -> bool:
     if task == "regression":
         return True
-    is_padded = is_untyped(column) and matches(column, ZERO_PADDED).any()
-    return guess_kind(column) == "numeric" and not is_padded
+    return guess_kind(column) == "numeric" and not (is_untyped(column) and matches(column, ZERO_PADDED).any())
 
 
 def _complete(role: str, column: pd.Series) -> pd.Series:

@@ -9,6 +9,7 @@ from riskgraph.data.data import Data, as_times
 from riskgraph.data.features import column_kind
 from riskgraph.data.spelling import as_text
 from riskgraph.errors import InputError
+from riskgraph.reading.cells import Cells
 from riskgraph.reading.columns import as_categories, parsed_numbers
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.roles import as_time
@@ -18,7 +19,7 @@ from riskgraph.reading.roles import as_time
 class Unlabelled:
     """`rows_before` says for each how many labelled rows stand before it."""
 
-    cells: pd.DataFrame
+    cells: Cells
     rows_before: np.ndarray
     options: FormatOptions
 

@@ -20,7 +20,7 @@ from riskgraph.runs.final_models import load_final_model
 from riskgraph.runs.interval_words import interval_cautions, interval_note
 
 # How values are spelled carries over from training. Where the table sits in its file does not.
-_CARRIED_OVER = ("decimal", "thousands", "date_format")
+_CARRIED_OVER = ("decimal", "thousands", "date_format", "missing")
 
 
 class NewPredictions(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from riskgraph.errors import InputError, check_choice
+from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.models.presets import PRESET_NAMES
 from riskgraph.store.location import without_credentials
 from riskgraph.workflow.document import read_document
@@ -36,6 +36,8 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
         raw["models"] = _chosen(
             [name.strip() for name in options.pop("models").split(",")], raw.get("models")
         )
+    if "missing" in options:
+        options["missing"] = _missing_codes(options["missing"])
     if options:
         if not isinstance(raw.get("data"), dict):
             flag = "--" + next(iter(options)).replace("_", "-").replace("segments", "segment")
@@ -49,6 +51,19 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
             options[key] = [*before, *options[key]]
         raw["data"] |= options
     return build_workflow(raw, path)
+
+
+def _missing_codes(given: list[str]) -> Any:
+    """From --missing: values for every column, or each as COL=VALUE."""
+    if not any("=" in each for each in given):
+        return given
+    by_column: dict[str, list[str]] = {}
+    for each in given:
+        name, sign, code = each.rpartition("=")
+        if not sign:
+            raise refuse("--missing", "COL=VALUE every time, or never", each, "Name its column too.")
+        by_column.setdefault(name, []).append(code)
+    return by_column
 
 
 def _chosen(names: list[str], defined: Any) -> Any:

@@ -8,7 +8,7 @@ import pandas as pd
 from riskgraph.errors import check_choice, refuse
 from riskgraph.planning.predictions import Predictions
 from riskgraph.reading.columns import as_kind, as_text, guess_kind
-from riskgraph.reading.files import load_frame
+from riskgraph.reading.files import load_cells
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.workflow.paths import resolve
 from riskgraph.workflow.sections import Section, at, below, parse
@@ -31,10 +31,10 @@ def build_predictions(raw: Any, key_path: str, folder: Path, data: dict[str, Any
     wanted = [section.column] if isinstance(section.column, str) else list(map(str, section.column or ()))
     with at(key_path):
         options = FormatOptions(header=True, decimal=data.get("decimal", "."))
-        cells = load_frame(path, options, None, wanted)
+        cells = load_cells(path, options, None, wanted, [id])
         for name in wanted:
-            check_choice("column", name, list(cells.columns), "a column of the file")
-        names = wanted or [name for name in cells.columns if name != id]
+            check_choice("column", name, list(cells.arrays), "a column of the file")
+        names = wanted or [name for name in cells.arrays if name != id]
         kinds = {name: as_kind(cells[name], guess_kind(cells[name]), options) for name in names}
         frame = pd.DataFrame(kinds).reset_index(drop=True)
-    return Predictions(frame.set_axis(pd.Index(as_text(cells[id]), name=id)) if id in cells else frame)
+    return Predictions(frame.set_axis(pd.Index(as_text(cells[id]), name=id)) if id in cells.arrays else frame)

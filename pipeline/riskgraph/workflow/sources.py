@@ -8,7 +8,7 @@ from typing import Any
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.problems import NAMED, Problem
-from riskgraph.reading.read import read
+from riskgraph.reading.read import has_own_target, read
 from riskgraph.store.location import without_credentials
 from riskgraph.workflow.objects import argument_names
 from riskgraph.workflow.paths import resolve
@@ -60,7 +60,7 @@ def _source(raw: Any, folder: Path, key_path: str) -> DataSource:
     check_keys(raw, [*_READ_OPTIONS, "name", "problem"], key_path)
     if "path" not in raw:
         raise InputError(f"{key_path}.path must be given; it is missing. Name the data file.")
-    if raw.get("target") is None and raw.get("task") != "density":
+    if raw.get("target") is None and raw.get("task") != "density" and not has_own_target(str(raw["path"])):
         raise InputError(
             "The target must be given: name the column to predict with --target, or as the workflow's "
             f"{key_path}.target. To fit a density instead, set the task to density."

@@ -1,0 +1,51 @@
+"""Values such as −999 that stand for a missing one: the option that names them, and signs of one."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.spelling import TEXT, as_text, spelled
+from riskgraph.reading.cells import Cells
+from riskgraph.reading.columns import parsed_numbers
+
+_USUAL_CODE = re.compile(r"-(?:9{2,}(?:\.9+)?|[1-9]00+)")
+_FEWEST_REPEATS, _SURE_REPEATS, _FEWEST_OTHERS = 3, 20, 5
+
+
+def without_codes(cells: Cells, codes_of: dict[str, list[Any]], decimal: str) -> Cells:
+    """A code matches a cell as text, or as a number however that is written."""
+    arrays = dict(cells.arrays)
+    for name, codes in codes_of.items():
+        texts = pd.Series([spelled(code) for code in codes], dtype=TEXT)
+        numbers = pd.concat([parsed_numbers(texts, mark) for mark in {".", decimal}]).dropna().to_numpy()
+        if cells.is_plain(name):
+            arrays[name] = np.where(np.isin(arrays[name], numbers), np.nan, arrays[name])
+        elif (column := cells[name]).dtype.kind in "iuf":
+            arrays[name] = column.mask(column.isin(numbers)).array
+        elif column.dtype != object:
+            written = as_text(column, decimal)
+            arrays[name] = column.mask(
+                written.isin(texts) | parsed_numbers(written, decimal).isin(numbers)
+            ).array
+    return replace(cells, arrays=arrays)
+
+
+def likely_code(values: np.ndarray, low: float, high: float) -> float | None:
+    """The lowest or highest value, if it is often repeated and far from all the others."""
+    for end in (low, high):
+        if end == 0 or not np.isfinite(end) or not (end % 1 == 0 or "99" in str(end)):
+            continue
+        repeats = np.count_nonzero(values == end)
+        if repeats < max(_FEWEST_REPEATS, min(_SURE_REPEATS, len(values) / 100)):
+            continue
+        others = values[values != end].astype(float)
+        least, most = np.fmin.reduce(others, initial=np.inf), np.fmax.reduce(others, initial=-np.inf)
+        is_far = max(least - end, end - most) > most - least
+        if (is_far or (least >= 0 and _USUAL_CODE.fullmatch(f"{end:g}"))) and len(
+            pd.unique(others)
+        ) >= _FEWEST_OTHERS:
+            return end
+    return None
