@@ -64,66 +64,67 @@ def find_header(
     top: list[Row], width: int, file: str, header: bool | None, named: Collection[object]
 ) -> Header:
     """Passes over a title or comments, if what follows them can only be the names."""
-    rows = [(number, [(cell or "").strip(UNSEEN) for cell in cells]) for number, cells in top]
-    rows = [(number, cells) for number, cells in rows if any(cells)]
-    if not rows:
+    stripped = {number: [(cell or "").strip(UNSEEN) for cell in cells] for number, cells in top}
+    numbers = [number for number, cells in stripped.items() if any(cells)]
+    if not (rows := [stripped[number] for number in numbers]):
         return Header([""] * width, 0, [])
     if header is False:
-        comments = [
-            cells[0].startswith("#") and (len(cells) != width or not any(cells[1:])) for _, cells in rows
+        is_comment = [
+            cells[0].startswith("#") and (len(cells) != width or not any(cells[1:])) for cells in rows
         ]
-        above = comments.index(False) if width > 1 and False in comments else 0
-        return Header([""] * width, rows[above][0], _passed_over(above))
-    body = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == width]
-    filled = [place for place in range(width) if any(cells[place] for cells in body)]
-
-    def names_all(cells: list[str], or_most: bool = False) -> bool:
-        """Only the first column may lack a name, as when pandas or R saves its row numbers."""
-        has_name = [place < len(cells) and bool(cells[place]) for place in filled]
-        is_most = or_most and len(cells) >= width and 2 * sum(has_name) > len(filled)
-        return not any(cells[width:]) and (all(has_name[1:]) or is_most)
-
-    def are_surely_names(start: int) -> bool:
-        cells, below = rows[start][1], [each for _, each in rows[start + 1 :] if len(each) == width][:5]
-        if not names_all(cells) or cells[0].startswith("#") or any(map(_is_value, cells)):
-            return False
-        over_values = any(
-            cell not in ("", *MISSING) and _is_value(value)
-            for each in below
-            for cell, value in zip(cells, each, strict=False)
-        )
-        return over_values or has_asked(cells)
-
-    def has_asked(cells: list[str]) -> bool:
-        return not {folded(each) for each in named if isinstance(each, str)}.isdisjoint(
-            map(folded, filter(None, cells))
-        )
-
-    first = rows[0][1]
-    start = 0 if names_all(first, bool(header)) else None
-    # A full first row is a title only if it is a comment, or lacks the names that were asked for.
-    if start is None or not has_asked(first):
-        later = next((each for each in range(1, len(rows)) if are_surely_names(each)), None)
-        earlier = [] if later is None else [cells for _, cells in rows[:later]]
-        is_title = [not names_all(cells) or cells[0].startswith("#") for cells in earlier]
-        has_no_data = all(
-            title or not any(map(_is_value, cells)) or later == 1
-            for title, cells in zip(is_title, earlier, strict=True)
-        )
-        if later is not None and (
-            all(is_title)
-            or (has_asked(rows[later][1]) and has_no_data and later < 4 and any(map(_is_value, rows[-1][1])))
-        ):
-            start = later
-    if start is None:
-        likely = next((number for number, cells in rows if names_all(cells)), rows[0][0] + 1)
+        above = is_comment.index(False) if width > 1 and False in is_comment else 0
+        return Header([""] * width, numbers[above], _passed_over(above))
+    first_rows = _FirstRows(rows, width, named)
+    if (start := first_rows.place_of_names(bool(header))) is None:
+        likely = next((n for n in numbers if first_rows.is_full(stripped[n])), numbers[0] + 1)
         raise InputError(
-            f"The first row of {file!r} must name each of its {len(filled)} columns; it has "
-            f"{listed(filter(None, first), 4)}. Name every column; set skip to {likely - 1} if it is a "
+            f"The first row of {file!r} must name each of its {len(first_rows.filled)} columns; it has "
+            f"{listed(filter(None, rows[0]), 4)}. Name every column; set skip to {likely - 1} if it is a "
             "title; set header to false if it is data; or set separator if the cells were not told apart."
         )
-    number, names = rows[start]
-    return Header([*map(tidied_name, names), *[""] * width][:width], number + 1, _passed_over(start))
+    names = [*map(tidied_name, rows[start]), *[""] * width][:width]
+    return Header(names, numbers[start] + 1, _passed_over(start))
+
+
+class _FirstRows:
+    """The first rows that are not blank. `filled` are the columns that have values in the later of them."""
+
+    def __init__(self, rows: list[list[str]], width: int, named: Collection[object]) -> None:
+        self._rows, self._width = rows, width
+        self._asked = {folded(each) for each in named if isinstance(each, str)}
+        body = [cells for cells in rows[len(rows) // 2 :] if len(cells) == width]
+        self.filled = [place for place in range(width) if any(cells[place] for cells in body)]
+
+    def place_of_names(self, is_stated: bool) -> int | None:
+        first = 0 if self.is_full(self._rows[0], or_mostly=is_stated) else None
+        if first == 0 and self._has_asked(self._rows[0]):
+            return 0
+        later = next(filter(self._are_surely_names, range(1, len(self._rows))), None)
+        if later is None:
+            return first
+        full = [cells for cells in self._rows[:later] if self.is_full(cells) and not cells[0].startswith("#")]
+        # One full row above is a title only if the names asked for follow it, and numbers follow those.
+        is_title = later == 1 and self._has_asked(self._rows[1]) and any(map(_is_value, self._rows[-1]))
+        return later if not full or is_title else first
+
+    def is_full(self, cells: list[str], or_mostly: bool = False) -> bool:
+        """Only the first column may lack a name, as when pandas or R saves its row numbers."""
+        has_name = [place < len(cells) and bool(cells[place]) for place in self.filled]
+        is_mostly = or_mostly and len(cells) >= self._width and 2 * sum(has_name) > len(has_name)
+        return not any(cells[self._width :]) and (all(has_name[1:]) or is_mostly)
+
+    def _has_asked(self, cells: list[str]) -> bool:
+        return bool(self._asked) and not self._asked.isdisjoint(map(folded, filter(None, cells)))
+
+    def _are_surely_names(self, place: int) -> bool:
+        """Whether none is a number or date, and one was asked for or stands above a number or date."""
+        cells = self._rows[place]
+        if not self.is_full(cells) or cells[0].startswith("#") or any(map(_is_value, cells)):
+            return False
+        below = (pair for row in self._rows[place + 1 : place + 6] for pair in zip(cells, row, strict=False))
+        return self._has_asked(cells) or any(
+            name not in ("", *MISSING) and _is_value(cell) for name, cell in below
+        )
 
 
 def _passed_over(rows: int) -> list[str]:
