@@ -21,7 +21,7 @@ Profile = dict[str, Any]
 
 # How far beyond all that was seen a value must lie, in widths of that range: for several values, and for one.
 _SEVERAL, _REACH_OF_SEVERAL, _REACH_OF_ONE = 5, 3, 5
-# For a hundred normal values, the whole range is about this many times that from the first decile to the last.
+# The range of a hundred normal values is about this many times that from the first decile to the last.
 _NORMAL_TAILS, _HEAVIEST_TAILS = 1.8, 100
 _CHANCE = 1e-4
 _MOST_CATEGORIES = 2000
