@@ -118,9 +118,13 @@ def messy_frame():
 @pytest.mark.parametrize(
     "features", [messy_frame(), TEXTS, sparse.csr_array(X)], ids=["frame", "text", "sparse"]
 )
-@pytest.mark.parametrize("target", [LABELS, X @ np.arange(5) * 1000], ids=["classes", "quantities"])
+@pytest.mark.parametrize(
+    "target",
+    [LABELS, pytest.param(X @ np.arange(5) * 1000, marks=pytest.mark.slow)],
+    ids=["classes", "quantities"],
+)
 def test_every_preset_takes_raw_rows(client, features, target):
-    # CatBoost's own search takes a quarter of a minute on these rows.
+    # CatBoost's own search is slow, and has tests of its own.
     models = {name: name for name in SUPERVISED} | {"catboost": rg.Grid("catboost", {"iterations": [30]})}
     run = rg.evaluate(rg.Data(features, target), models, select=rg.Holdout(0.3), client=client)
     assert run.failures.empty

@@ -99,7 +99,7 @@ def _read(
         if not reading.evenness or not top:
             _check_quotes(*tightened(sample, dialect), dialect, name, skipped, texts)
         header = find_header(top, width, name, options.header, named)
-        columns = _Columns(width, texts | places_named(as_written, header.names), options)
+        columns = _ColumnBuilder(width, texts | places_named(as_written, header.names), options)
         size = max(_BLOCK_SIZE, _BLOCK_SIZE_A_COLUMN * width)
         parses = (
             (block, fault, threads.submit(parsed, block, dialect, width, tuple(columns.floats)))
@@ -227,7 +227,7 @@ def _is_blank(table: pa.Table) -> np.ndarray:
     return is_blank
 
 
-class _Columns:
+class _ColumnBuilder:
     """Gathers blocks. `too_late` says that a column turned out to be text after some of its text was lost."""
 
     def __init__(self, width: int, texts: set[int], options: FormatOptions) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riskgraph.errors import refuse
 from riskgraph.report.files import checked_path, write_text
-from riskgraph.report.paper import Cells, flattened, paper_cells, plain_cells
+from riskgraph.report.paper import PaperTable, flattened, paper_cells, plain_cells
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _PLAIN_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -110,7 +110,7 @@ def as_cells(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
     return plain_cells(frame)[:2]
 
 
-def _marked(cells: Cells, escape: Callable[[str], str], best: str, tie: str) -> list[list[str]]:
+def _marked(cells: PaperTable, escape: Callable[[str], str], best: str, tie: str) -> list[list[str]]:
     rows = [[escape(cell) for cell in row] for row in cells.rows]
     for places, template in ((cells.best, best), (cells.ties, tie)):
         for row, column in places:

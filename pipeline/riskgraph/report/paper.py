@@ -13,7 +13,7 @@ from riskgraph.runs.ranking import p_text
 _P_VALUES = {"p": "p", "p_adjusted": "adjusted p", "p_rest": "adjusted p against the rest"}
 
 
-class Cells(NamedTuple):
+class PaperTable(NamedTuple):
     """`rows` begins with the headings. `best` and `ties` are (row, column) places in it."""
 
     rows: list[list[str]]
@@ -31,14 +31,14 @@ def flattened(frame: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(drop=is_counter, allow_duplicates=True)
 
 
-def plain_cells(frame: pd.DataFrame) -> Cells:
+def plain_cells(frame: pd.DataFrame) -> PaperTable:
     table = flattened(frame)
     columns = [[name, *_texts(column)] for name, column in table.items()]
     rows = [list(row) for row in zip(*columns, strict=True)] or [[]]
-    return Cells(rows, [dtype.kind in "iuf" for dtype in table.dtypes])
+    return PaperTable(rows, [dtype.kind in "iuf" for dtype in table.dtypes])
 
 
-def paper_cells(frame: pd.DataFrame) -> Cells:
+def paper_cells(frame: pd.DataFrame) -> PaperTable:
     """The frames of `estimate` and `compare` are known by their `attrs`; any other is given as it is."""
     table, about = flattened(frame), frame.attrs
     centre, score = "difference" if "difference" in table else "risk", about.get("score")
@@ -87,7 +87,7 @@ def paper_cells(frame: pd.DataFrame) -> Cells:
         *[f"Method: {', '.join(map(str, methods))}."] * bool(methods),
     ]
     rows = [list(row) for row in zip(*([heading, *texts] for heading, texts, _ in columns), strict=True)]
-    return Cells(rows, [is_numeric for _, _, is_numeric in columns], tuple(notes), best, ties)
+    return PaperTable(rows, [is_numeric for _, _, is_numeric in columns], tuple(notes), best, ties)
 
 
 def _has_figures(table: pd.DataFrame, names: list[str]) -> bool:
