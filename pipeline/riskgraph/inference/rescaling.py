@@ -5,13 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from riskgraph.inference.by_unit.units import FEWEST_DF
 from riskgraph.inference.contrast import Contrasts
 from riskgraph.inference.formulas import Inference
 from riskgraph.losses.names import facts_named
 from riskgraph.stats.rescaled import farthest_reach, jeffreys_limits, rescaled_limits
 from riskgraph.stats.spread import ROUNDING, Spread
-
-_FEWEST_DF = 4
 
 
 def rescaled(
@@ -50,7 +49,7 @@ def _df_of_tails(contrasts: Contrasts) -> np.ndarray:
     squares = np.square(contrasts.units.cells(contrasts.rows, merged=False)[:, 0])
     squares /= squares.sum(axis=1, keepdims=True)
     excess = np.square(squares).sum(axis=1) - 1 / contrasts.units.count
-    return np.maximum(2 / np.maximum(excess, ROUNDING), _FEWEST_DF)
+    return np.maximum(2 / np.maximum(excess, ROUNDING), FEWEST_DF)
 
 
 def _range(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray]:

@@ -1,34 +1,32 @@
 """Reads a table from files and gives each column its role."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.data.data import Data
-from riskgraph.data.spelling import TEXT, as_text, is_untyped
+from riskgraph.data.spelling import as_text, is_untyped
 from riskgraph.data.zones import without_zones
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.notices import Notice
 from riskgraph.reading.cells import Cells
 from riskgraph.reading.columns import (
-    NotNumbersError,
     as_kind,
     categories_of,
     guess_kind,
-    proven_marks,
     whole_if_all_are,
 )
 from riskgraph.reading.dates import proven_format
 from riskgraph.reading.files import SVMLIGHT, load_cells
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.header import unnamed
+from riskgraph.reading.marks import showing_numbers, with_proven_marks
 from riskgraph.reading.missing_codes import without_codes
 from riskgraph.reading.oddities import column_notices
 from riskgraph.reading.roles import (
@@ -43,7 +41,6 @@ from riskgraph.reading.sources import shown_name
 from riskgraph.reading.unlabelled import Unlabelled
 
 _WIDE = 50
-_Read = TypeVar("_Read")
 
 
 def read(
@@ -143,42 +140,11 @@ def read(
         target = "target"
     given = {"target": target, "group": group, "time": time, "weight": weight, "id": id}
     lists = [_several(each) for each in (drop, categorical, segments)]
-    return _with_proven_marks(partial(_read, path, given, lists, positive, task, max_gb), options)
+    return with_proven_marks(partial(_read, path, given, lists, positive, task, max_gb), options)
 
 
 def has_own_target(path: str) -> bool:
     return not set(PurePosixPath(shown_name(path).lower()).suffixes).isdisjoint(SVMLIGHT)
-
-
-def _with_proven_marks(attempt: Callable[[FormatOptions, list[str]], _Read], options: FormatOptions) -> _Read:
-    """Reads again if the numbers prove to be written with a decimal comma, or with commas in thousands."""
-    try:
-        return attempt(options, [])
-    except NotNumbersError as error:
-        is_open = (options.decimal, options.thousands) == (".", None)
-        if not is_open or not (marks := proven_marks(error.columns)):
-            raise InputError(str(error)) from None
-    how = [f"{mark!r} marks the {'decimals' if name == 'decimal' else name}" for name, mark in marks.items()]
-    return attempt(replace(options, **marks), how)  # type: ignore[arg-type]
-
-
-@contextmanager
-def _showing_numbers(cells: Cells, names: Collection[str]) -> Iterator[None]:
-    """Adds to the refusal of a cell these columns' text, which may show how numbers are written."""
-    try:
-        yield
-    except NotNumbersError as error:
-        numeric = [
-            cells[name] for name in names if cells.is_plain(name) or guess_kind(cells[name]) == "numeric"
-        ]
-        error.columns = [as_text(each) for each in numeric if is_untyped(each)]
-        error.columns += [_with_three_decimals(each) for each in numeric if each.dtype == float]
-        raise
-
-
-def _with_three_decimals(numbers: pd.Series) -> pd.Series:
-    """A number with a fraction, as it must have been written if its point marks thousands."""
-    return pd.Series([f"{value:.3f}" for value in numbers[numbers % 1 > 0].head(1)], dtype=TEXT)
 
 
 def _read(
@@ -234,7 +200,7 @@ def _read(
         )
     not_quantities = {*dropped, *codes, roles.get("id"), roles.get("group")}
     all_cells, columns, is_labelled = cells, {}, np.ones(len(cells), dtype=bool)
-    with _showing_numbers(cells, [name for name in names if name not in not_quantities]):
+    with showing_numbers(cells, [name for name in names if name not in not_quantities]):
         if target := roles.get("target"):
             columns["target"], is_labelled, left_out = labelled_target(
                 cells[target], target in codes, task, options.decimal
@@ -302,7 +268,7 @@ def read_new_rows(
     max_gb = format_options.pop("max_gb", None)
     for name in format_options:
         check_choice("A format option", name, [field.name for field in fields(FormatOptions)])
-    return _with_proven_marks(
+    return with_proven_marks(
         partial(_read_new_rows, path, columns, id, max_gb), FormatOptions(**format_options)
     )
 
@@ -340,7 +306,7 @@ def _read_new_rows(
     )
     id_names = [] if id is None else matching_names(id, names)
     ids = as_text(cells[id_names[0]]).reset_index(drop=True).rename(id) if len(id_names) == 1 else None
-    with _showing_numbers(found, [name for name, kind in columns.items() if kind == "numeric"]):
+    with showing_numbers(found, [name for name, kind in columns.items() if kind == "numeric"]):
         return pd.DataFrame(_typed(found, dict(columns), options)), ids
 
 

@@ -4,6 +4,7 @@ import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.data.features import column_kind
+from riskgraph.errors import counted
 
 _MOST_NAMES = 8
 _ROLES = ("target", "group", "time", "weight", "id")
@@ -26,10 +27,6 @@ def describe_reading(data: Data) -> list[str]:
     if rows := origin.get("rows_left_out"):
         left_out.append(f"{counted(rows, 'row')} with no target")
     return [*lines, f"Left out: {'; '.join(left_out)}"] if left_out else lines
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _joined(names: list[str]) -> str:

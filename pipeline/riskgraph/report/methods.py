@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from riskgraph.errors import counted
 from riskgraph.inference.methods import METHODS
-from riskgraph.reading.summary import counted
 from riskgraph.results.contents import RunContents
 from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.runs.ranking import TEST_WORDS, Ranking, measure_words

@@ -7,7 +7,7 @@ import numpy as np
 
 # For a test of many pairs, more units than this are merged at random. That costs under 3% in the error.
 _MOST_CELLS, _FEWEST_MERGED = 2000, 200
-_FEWEST_DF = 4
+FEWEST_DF = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class IndependentUnits:
     def cautious_df(self) -> float:
         """Satterthwaite's degrees of freedom, were the rows of a unit all alike."""
         squares = np.square(self.shares)
-        return min(self.worth - 1, max(squares.sum() ** 2 / np.square(squares).sum(), _FEWEST_DF))
+        return min(self.worth - 1, max(squares.sum() ** 2 / np.square(squares).sum(), FEWEST_DF))
 
     def totals(self, rows: np.ndarray) -> np.ndarray:
         """From the losses of the tested rows, each unit's part in the risk."""
