@@ -23,6 +23,17 @@ settings.load_profile("quick")
 pytest_plugins = ["replay"]
 
 ROOT = Path(__file__).parent.parent
+_ENVIRONMENT = dict(os.environ)
+
+
+@pytest.fixture(autouse=True)
+def _without_settings_of_earlier_workers():
+    """A plain `LocalCluster` leaves its workers' settings in this process, for later tests to find."""
+    threads = (f"{library}_NUM_THREADS" for library in ("OMP", "MKL", "OPENBLAS"))
+    for name in ("MALLOC_TRIM_THRESHOLD_", "PYTHONHASHSEED", "__DASK_PARENT_PID", *threads):
+        os.environ.pop(name, None)
+        if name in _ENVIRONMENT:
+            os.environ[name] = _ENVIRONMENT[name]
 
 
 @pytest.fixture(scope="session")
