@@ -1,5 +1,6 @@
 """What a release stored opens whole: its runs, its own estimators, its diagnostics and its nightly state."""
 
+import importlib.util
 import json
 import pickle
 import re
@@ -14,7 +15,8 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from conftest import ROOT
-from fixtures.make_estimators import features
+from fixtures.make_estimators import BOOSTERS, features
+from fixtures.make_store import facts_of_tuned
 from riskgraph.cli.main import app
 from riskgraph.store.format import FORMAT_VERSION
 
@@ -47,6 +49,12 @@ def test_a_store_opens_whole(unpack, tmp_path, client):
     assert [test.tolist() for _, test in run.splits()] == expected["tests"]
     assert run.select().label == expected["facts"][0]
     assert run.load_model().predict(pd.DataFrame(expected["rows"])).tolist() == expected["predicted"]
+    if "tuned" in expected:  # from version 2 on
+        np.testing.assert_allclose(run.estimate(by="colour")["risk"], expected["by_colour"])
+        for name, found in facts_of_tuned(
+            rg.open(tmp_path / "tuned"), pd.DataFrame(expected["rows"])
+        ).items():
+            np.testing.assert_allclose(found, expected["tuned"][name], err_msg=name)
     curve = rg.open_diagnostic(tmp_path / "store").table().select_dtypes("number")
     np.testing.assert_allclose(curve, expected["curve"])
 
@@ -60,7 +68,9 @@ def test_each_of_our_estimators_answers_as_it_did(unpack, tmp_path):
     pytest.importorskip("sklearn", "1.9")  # which pickled them; its models do not work in older versions
     estimators, X = unpack("estimators")["estimators"], features()
     assert len(estimators) >= 14
-    for name in estimators.keys() - (set() if sys.version_info[:2] == WRITTEN_BY else WITH_BYTECODE):
+    absent = tuple(library for library in BOOSTERS if not importlib.util.find_spec(library))
+    loadable = {name for name in estimators if not name.startswith(absent)}
+    for name in loadable - (set() if sys.version_info[:2] == WRITTEN_BY else WITH_BYTECODE):
         model = pickle.loads((tmp_path / f"{name}.pickle").read_bytes())
         for method, expected in estimators[name]["answers"].items():
             answers = np.asarray(getattr(model, method)(X[estimators[name]["features"]]))
