@@ -14,13 +14,14 @@ from typer.testing import CliRunner
 import riskgraph as rg
 from reading.sample import CLEAN, codes, column_text
 from riskgraph.cli.main import app
-from riskgraph.reading import delimited
+from riskgraph.reading.delimited import dialects
+from riskgraph.reading.delimited import table as delimited
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
     for name, value in {"_SAMPLE_LINES": 5, "_BLOCK_SIZE": 40, "_BLOCK_SIZE_A_COLUMN": 1}.items():
-        monkeypatch.setattr(delimited, name, value)
+        monkeypatch.setattr(dialects if name == "_SAMPLE_LINES" else delimited, name, value)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +138,7 @@ def test_whatever_pythons_writer_saves_comes_back(tmp_path_factory, rows, separa
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes((above + text.getvalue()).encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_SAMPLE_LINES", 9)
+        patch.setattr(dialects, "_SAMPLE_LINES", 9)
         patch.setattr(delimited, "_BLOCK_SIZE_A_COLUMN", 15)
         patch.setattr(delimited, "_BLOCK_SIZE", 30)
         data = rg.read(path, target="number", task="regression")

@@ -4,7 +4,8 @@ import pytest
 from reading.sample import CLEAN, FEATURES, TABLE
 from riskgraph.data.features import feature_schema
 from riskgraph.errors import InputError
-from riskgraph.reading.read import read, read_new_rows
+from riskgraph.reading.new_rows import read_new_rows
+from riskgraph.reading.read import read
 
 
 def new_rows(data, path, id=None):

@@ -17,7 +17,7 @@ from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.losses.names import is_built_in
 from riskgraph.losses.resolve import as_losses
 from riskgraph.nightly.job import NightlyJob
-from riskgraph.reading.read import zoned_as_trained
+from riskgraph.reading.new_rows import zoned_as_trained
 from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run, contents_of
 

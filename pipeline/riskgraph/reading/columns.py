@@ -14,6 +14,7 @@ from riskgraph.data.spelling import TEXT, as_text, is_untyped
 from riskgraph.errors import InputError
 from riskgraph.reading.cells import (
     MISSING,
+    Cells,
     emptied,
     first_of,
     from_arrow,
@@ -116,6 +117,22 @@ def proven_marks(columns: Sequence[pd.Series]) -> dict[str, str]:
     if some(_DECIMAL_COMMA, unless=_EITHER):
         return {"decimal": ","} | ({"thousands": "."} if some(_grouped(".", ",")) else {})
     return {"thousands": ","} if some(_grouped(",", "."), unless=_EITHER) else {}
+
+
+def typed_columns(cells: Cells, kinds: dict[str, str | None], options: FormatOptions) -> dict[str, Any]:
+    """Each column as an array of its kind, or of the kind that it seems to be."""
+    typed = {}
+    for name, kind in kinds.items():
+        if cells.is_plain(name) and kind in (None, "numeric"):
+            typed[name] = whole_if_all_are(cells.arrays[name])
+            continue
+        kind = kind or guess_kind(cells.arrays[name], options.date_format)
+        if kind == "categorical" and is_untyped(cells.arrays[name]):
+            typed[name] = categories_of(cells.arrays[name])
+        else:
+            column = as_kind(cells[name], kind, options)
+            typed[name] = column.to_numpy() if column.dtype.kind in "iuf" else column.array
+    return typed
 
 
 def as_kind(column: pd.Series, kind: str, options: FormatOptions) -> pd.Series:

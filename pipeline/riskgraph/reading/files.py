@@ -14,7 +14,7 @@ from riskgraph.errors import InputError, listed
 from riskgraph.reading import formats
 from riskgraph.reading.cells import Cells, from_arrow, is_text, places_in, tidied, to_arrow
 from riskgraph.reading.columns import ungrouped
-from riskgraph.reading.delimited import delimited_cells
+from riskgraph.reading.delimited.table import delimited_cells
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.header import by_name, check_names, check_repeated_names, check_totals, tidied_name
 from riskgraph.reading.memory import MemoryLimit

@@ -16,10 +16,10 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum
 from riskgraph.data.spelling import TEXT, as_text, spelled
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.reading.cells import Cells, from_arrow, is_scalar_column, places_in, tidied, to_arrow
+from riskgraph.reading.delimited.records import text_lines
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.header import TOP_ROWS, find_header, named_arrays
 from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
-from riskgraph.reading.records import text_lines
 from riskgraph.reading.roles import folded
 
 _CHUNK = 2**20

@@ -10,12 +10,24 @@ import pandas as pd
 from riskgraph.data.spelling import TEXT, as_text, spelled
 from riskgraph.reading.cells import Cells
 from riskgraph.reading.columns import parsed_numbers
+from riskgraph.reading.format_options import FormatOptions
 
 _USUAL_CODE = re.compile(r"-(?:9{2,}(?:\.9+)?|[1-9]00+)")
 _FEWEST_REPEATS, _SURE_REPEATS, _FEWEST_OTHERS = 3, 20, 5
 
 
-def without_codes(cells: Cells, codes_of: dict[str, list[Any]], decimal: str) -> Cells:
+def without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> Cells:
+    """Applies the option `missing`. A list of codes holds for every column but those `spared`."""
+    if not (codes := options.missing):
+        return cells
+    if not isinstance(codes, dict):
+        codes = {name: codes for name in cells.arrays if name not in spared}
+    return _without_codes(
+        cells, {name: each for name, each in codes.items() if name in cells.arrays}, options.decimal
+    )
+
+
+def _without_codes(cells: Cells, codes_of: dict[str, list[Any]], decimal: str) -> Cells:
     """A code matches a cell as text, or as a number however that is written."""
     arrays = dict(cells.arrays)
     for name, codes in codes_of.items():

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,23 +11,19 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.data import Data
-from riskgraph.data.spelling import as_text, is_untyped
-from riskgraph.data.zones import without_zones
-from riskgraph.errors import InputError, check_choice, listed, refuse
+from riskgraph.data.spelling import as_text
+from riskgraph.errors import InputError, listed, refuse
 from riskgraph.notices import Notice
 from riskgraph.reading.cells import Cells
 from riskgraph.reading.columns import (
-    as_kind,
-    categories_of,
-    guess_kind,
-    whole_if_all_are,
+    typed_columns,
 )
 from riskgraph.reading.dates import proven_format
 from riskgraph.reading.files import SVMLIGHT, load_cells
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.header import unnamed
 from riskgraph.reading.marks import showing_numbers, with_proven_marks
-from riskgraph.reading.missing_codes import without_codes
+from riskgraph.reading.missing_codes import without_missing
 from riskgraph.reading.oddities import column_notices
 from riskgraph.reading.roles import (
     as_groups,
@@ -35,9 +31,8 @@ from riskgraph.reading.roles import (
     as_weights,
     find_column,
     labelled_target,
-    matching_names,
 )
-from riskgraph.reading.sources import shown_name
+from riskgraph.reading.sources import as_path, shown_name
 from riskgraph.reading.unlabelled import Unlabelled
 
 _WIDE = 50
@@ -132,7 +127,7 @@ def read(
     >>> rg.read("houses.csv", target="price")
     <Data: 3 rows × 2 features; with y>
     """
-    path = _as_path(path)
+    path = as_path(path)
     options = FormatOptions(
         header, skip, separator, decimal, thousands, encoding, date_format, sheet, missing
     )
@@ -176,7 +171,7 @@ def _read(
             find_column("missing", name, names, file): each for name, each in options.missing.items()
         }
         options = replace(options, missing=by_column)
-    cells = _without_missing(cells, options, [*dropped, roles.get("id"), roles.get("group")])
+    cells = without_missing(cells, options, [*dropped, roles.get("id"), roles.get("group")])
 
     notices: list[Notice] = []
     if how := cells.how + how:
@@ -206,7 +201,7 @@ def _read(
                 cells[target], target in codes, task, options.decimal
             )
             cells, notices = cells if is_labelled.all() else cells.take(is_labelled), notices + left_out
-        features = _typed(
+        features = typed_columns(
             cells, {n: "categorical" if n in codes else None for n in names if n not in no_features}, options
         )
         columns |= _role_columns(cells, roles, options)
@@ -230,7 +225,7 @@ def _read(
         time=columns.get("time"),
         weights=columns.get("weight"),
         ids=columns.get("id"),
-        segments=pd.DataFrame(_typed(cells, segment_kinds, options)),
+        segments=pd.DataFrame(typed_columns(cells, segment_kinds, options)),
         positive=positive,
         task=task,
     )
@@ -247,103 +242,10 @@ def _read(
     return data
 
 
-def _without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> Cells:
-    if not (codes := options.missing):
-        return cells
-    if not isinstance(codes, dict):
-        codes = {name: codes for name in cells.arrays if name not in spared}
-    return without_codes(
-        cells, {name: each for name, each in codes.items() if name in cells.arrays}, options.decimal
-    )
-
-
-def read_new_rows(
-    path: str | os.PathLike[str], columns: dict[str, str], id: str | None, **format_options: Any
-) -> tuple[pd.DataFrame, pd.Series | None]:
-    """The features, of the kinds that `columns` had in training, and the ids if they are there.
-
-    `format_options` are those of `read`, from `header` to `max_gb`.
-    """
-    path = _as_path(path)
-    max_gb = format_options.pop("max_gb", None)
-    for name in format_options:
-        check_choice("A format option", name, [field.name for field in fields(FormatOptions)])
-    return with_proven_marks(
-        partial(_read_new_rows, path, columns, id, max_gb), FormatOptions(**format_options)
-    )
-
-
-def _read_new_rows(
-    path: str,
-    columns: dict[str, str],
-    id: str | None,
-    max_gb: float | None,
-    options: FormatOptions,
-    _: list[str],
-) -> tuple[pd.DataFrame, pd.Series | None]:
-    texts: list[Any] = [id, *(name for name, kind in columns.items() if kind != "numeric")]
-    if options.header is False:  # the columns may stand elsewhere than they did
-        texts += [place for place, kind in enumerate(columns.values(), 1) if kind != "numeric"]
-    cells = load_cells(path, options, max_gb, columns, texts)
-    names = list(cells.arrays)
-    if options.header is False and names[0] == unnamed(0):
-        names = _names_in_training(len(names), list(columns), id, shown_name(path))
-        cells = replace(cells, arrays=dict(zip(names, cells.arrays.values(), strict=True)))
-    matches = {name: [name] if name in cells.arrays else matching_names(name, names) for name in columns}
-    # Of two features that differ only in letter case, one must not stand in for the other.
-    missing = [
-        name
-        for name, found in matches.items()
-        if len(found) != 1 or (found[0] != name and found[0] in columns)
-    ]
-    if missing:
-        raise InputError(
-            f"{shown_name(path)!r} must have every column that the model was trained on; it lacks "
-            f"{listed(missing)} and has {listed(names)}. Add or rename them, or check header and skip."
-        )
-    found = _without_missing(
-        replace(cells, arrays={name: cells.arrays[matches[name][0]] for name in columns}), options, []
-    )
-    id_names = [] if id is None else matching_names(id, names)
-    ids = as_text(cells[id_names[0]]).reset_index(drop=True).rename(id) if len(id_names) == 1 else None
-    with showing_numbers(found, [name for name, kind in columns.items() if kind == "numeric"]):
-        return pd.DataFrame(_typed(found, dict(columns), options)), ids
-
-
-def zoned_as_trained(features: pd.DataFrame, origin: dict[str, Any]) -> pd.DataFrame:
-    """A model whose training file gave it dates with no zone gets new ones in UTC, with none."""
-    had_no_zones = "file" in origin and not origin.get("keeps_zones")
-    return without_zones(features) if had_no_zones else features
-
-
-def _as_path(path: Any) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise refuse("path", "a file's path", type(path).__name__, "For data in memory, use rg.Data.")
-    if not os.fspath(path):
-        raise refuse("path", "a file's path", "", "Name a file, a folder or a URL.")
-    return os.fsdecode(path)
-
-
 def _several(names: Any) -> list[Any]:
     if isinstance(names, list | tuple | set | range | pd.Index):
         return list(names)
     return [] if names is None else [names]
-
-
-def _typed(cells: Cells, kinds: dict[str, str | None], options: FormatOptions) -> dict[str, Any]:
-    """Each column as an array of its kind, or of the kind that it seems to be."""
-    typed = {}
-    for name, kind in kinds.items():
-        if cells.is_plain(name) and kind in (None, "numeric"):
-            typed[name] = whole_if_all_are(cells.arrays[name])
-            continue
-        kind = kind or guess_kind(cells.arrays[name], options.date_format)
-        if kind == "categorical" and is_untyped(cells.arrays[name]):
-            typed[name] = categories_of(cells.arrays[name])
-        else:
-            column = as_kind(cells[name], kind, options)
-            typed[name] = column.to_numpy() if column.dtype.kind in "iuf" else column.array
-    return typed
 
 
 def _role_columns(cells: Cells, roles: dict[str, str], options: FormatOptions) -> dict[str, pd.Series]:
@@ -363,18 +265,3 @@ def _row_number_notice(column: pd.Series) -> Notice:
         f"{listed(column.head(3))}). Name it to use it as a feature."
     )
     return Notice("unnamed_column", message)
-
-
-def _names_in_training(width: int, features: list[str], id: str | None, file: str) -> list[str]:
-    """Without a header, a file that lacks the target would shift the columns after it unnoticed."""
-    if width == len(features):
-        return features
-    names = [unnamed(position) for position in range(width)]
-    needed = {*features, id} - {None}
-    if set(names[: len(needed)]) != needed:
-        raise InputError(
-            f"{file!r} has no header, so it must hold just the {len(features)} features, in order; it has "
-            f"{width} columns. Delete the others, or add a first row with the names {listed(features, 3)} "
-            "and set header to true."
-        )
-    return names

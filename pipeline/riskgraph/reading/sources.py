@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from typing import IO, Any
 import fsspec
 
 from riskgraph.credentials import shown_path
-from riskgraph.errors import InputError, listed
+from riskgraph.errors import InputError, listed, refuse
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Left beside data by operating systems, Spark and Excel.
@@ -58,6 +59,14 @@ class Source:
                 f"Unpack it, or name the file in path, as in 'zip://table.csv::{self.name}'."
             )
         return members[0]
+
+
+def as_path(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise refuse("path", "a file's path", type(path).__name__, "For data in memory, use rg.Data.")
+    if not os.fspath(path):
+        raise refuse("path", "a file's path", "", "Name a file, a folder or a URL.")
+    return os.fsdecode(path)
 
 
 def is_url(path: str) -> bool:

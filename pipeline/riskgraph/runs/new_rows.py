@@ -35,7 +35,7 @@ def predict_file(
     run: RunContents, choice: Choice, path: str, id: str | None, file_format: dict[str, Any], interval: Any
 ) -> NewPredictions:
     """Rows are named by their ids, or else numbered from 0."""
-    from riskgraph.reading.read import read_new_rows
+    from riskgraph.reading.new_rows import read_new_rows
 
     metadata = run.metadata
     if metadata.columns is None:
@@ -57,7 +57,7 @@ def predict_file(
 
 
 def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> NewPredictions:
-    from riskgraph.reading.read import zoned_as_trained
+    from riskgraph.reading.new_rows import zoned_as_trained
 
     calibration = None if interval is None else Calibration(run, choice.model, interval)
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None

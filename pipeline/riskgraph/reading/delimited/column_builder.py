@@ -1,0 +1,80 @@
+"""Gathers parsed blocks into columns. Plain numbers are converted block by block, to save memory."""
+
+import array
+import math
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riskgraph.reading.cells import from_arrow, plain_numbers, tidied
+from riskgraph.reading.columns import LARGEST_EXACT_FLOAT
+from riskgraph.reading.format_options import FormatOptions
+
+_FALSE = pa.scalar(False)
+_MAY_BE_GROUPED = re.compile(r"\d{1,3}|[1-9]\d{0,2}\.\d{3}")
+
+
+class ColumnBuilder:
+    """`too_late` says that a column turned out to be text after some of its text was lost."""
+
+    def __init__(self, width: int, texts: set[int], options: FormatOptions) -> None:
+        self.texts, self.too_late, self._options = texts, False, options
+        # Columns that have shown a plain fraction, so that the spelling of their later cells cannot matter.
+        self.floats: set[int] = set()
+        self._numbers = [array.array("d") for _ in range(width)]
+        self._parts: list[list[Any]] = [[] for _ in range(width)]
+
+    def add(self, table: pa.Table) -> None:
+        for batch in table.to_batches():
+            self._add(batch.columns)
+
+    def _add(self, columns: list[pa.Array]) -> None:
+        for place, column in enumerate(columns):
+            if column.type == pa.float64() and place in self.texts:
+                continue  # parsed ahead of that finding, which came too late in any case
+            if place not in self.texts:
+                numbers = self._as_numbers(place, column)
+                if numbers is not None:
+                    self._numbers[place].frombytes(numbers.view(np.uint8).data)
+                    continue
+                self.floats.discard(place)
+                self.texts.add(place)
+                self.too_late |= bool(self._numbers[place])
+            self._parts[place].append(tidied(column))
+
+    def _as_numbers(self, place: int, column: pa.Array) -> np.ndarray | None:
+        if column.type == pa.float64():
+            return np.asarray(column)
+        numbers = plain_numbers(column, self._options.decimal)
+        if numbers is None or place in self.floats:
+            return numbers
+        if _starts_with_a_fraction(column, numbers):
+            self.floats.update([place] * (self._options.decimal == "."))
+            return numbers
+        return None if _spelling_matters(column, numbers) else numbers
+
+    def arrays(self) -> list[Any]:
+        return [
+            from_arrow(pa.chunked_array(self._parts[place], pa.large_string()))
+            if place in self.texts
+            else np.frombuffer(numbers)
+            for place, numbers in enumerate(self._numbers)
+        ]
+
+
+def _starts_with_a_fraction(texts: Any, numbers: np.ndarray) -> bool:
+    first = float(numbers[0]) if len(numbers) else 0.0
+    return math.isfinite(first) and not first.is_integer() and not _MAY_BE_GROUPED.fullmatch(texts[0].as_py())
+
+
+@np.errstate(invalid="ignore")
+def _spelling_matters(texts: Any, numbers: np.ndarray) -> bool:
+    """Whether these may be codes such as 007, too long for a float, or thousands such as 1.250 beside 950."""
+    if (np.abs(np.rint(numbers) - numbers) > 0).any():
+        may_be_grouped = all(map(_MAY_BE_GROUPED.fullmatch, filter(None, texts[:20].to_pylist())))
+        return may_be_grouped and not pc.all(pc.match_substring(texts, ".")).as_py()
+    is_padded = np.asarray(pc.starts_with(texts, "0").fill_null(_FALSE)) & (numbers != 0)
+    return bool(is_padded.any() or (np.abs(numbers) >= LARGEST_EXACT_FLOAT).any())

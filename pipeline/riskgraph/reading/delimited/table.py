@@ -1,0 +1,137 @@
+"""From delimited text to cells."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riskgraph.errors import InputError
+from riskgraph.reading.cells import UNSEEN, Cells, places_in
+from riskgraph.reading.delimited.column_builder import ColumnBuilder
+from riskgraph.reading.delimited.dialects import first_lines, likeliest_parse
+from riskgraph.reading.delimited.records import Dialect, blocks, opened_text, parsed, tightened
+from riskgraph.reading.format_options import FormatOptions
+from riskgraph.reading.header import find_header, named_arrays, places_named
+from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
+from riskgraph.reading.sources import Source
+
+_BLOCK_SIZE, _BLOCK_SIZE_A_COLUMN, _THREADS = 2**21, 4096, 2
+
+
+class _ReadAgain(Exception):
+    """What a later part of the file showed about the whole."""
+
+    def __init__(self, texts: set[int], quotes: bool) -> None:
+        self.texts, self.quotes = texts, quotes
+
+
+def delimited_cells(
+    file: IO[bytes],
+    source: Source,
+    options: FormatOptions,
+    budget: MemoryLimit,
+    named: Collection[object],
+    as_written: Collection[object],
+) -> Cells:
+    texts, quotes, left = set[int](), True, budget.left
+    with ExitStack() as reopened:
+        while True:
+            try:
+                return _read(file, source.name, options, budget, (named, as_written), texts, quotes)
+            except _ReadAgain as again:
+                texts, quotes, budget.left = again.texts, again.quotes, left
+                file = reopened.enter_context(source.open())[0]
+
+
+def _read(
+    file: IO[bytes],
+    name: str,
+    options: FormatOptions,
+    budget: MemoryLimit,
+    asked: tuple[Collection[object], Collection[object]],
+    texts: set[int],
+    quotes: bool,
+) -> Cells:
+    named, as_written = asked
+    with (
+        opened_text(file, name, options.encoding, budget) as (line, text),
+        ThreadPoolExecutor(_THREADS) as threads,
+    ):
+        sample, skipped, stated = first_lines(line, text, options.skip, budget)
+        trial = likeliest_parse(sample, options.separator or stated, quotes, named)
+        dialect, width = trial.dialect, trial.width
+        top = [(skipped + 1 + number, cells) for number, cells in trial.top()]
+        if not trial.evenness or not top:
+            _check_quotes(*tightened(sample, dialect), dialect, name, skipped, texts)
+        header = find_header(top, width, name, options.header, named)
+        columns = ColumnBuilder(width, texts | places_named(as_written, header.names), options)
+        size = max(_BLOCK_SIZE, _BLOCK_SIZE_A_COLUMN * width)
+        parses = (
+            (block, fault, threads.submit(parsed, block, dialect, width, tuple(columns.floats)))
+            for block, fault in blocks(sample, text, size, dialect, budget)
+        )
+        numbers, done = [], skipped
+        for block, fault, parse in _ahead(parses, _THREADS):
+            _check_quotes(block, fault, dialect, name, done, texts)
+            table, others = parse.result()
+            for row in others:
+                if done + row.number >= header.first_row and row.text.strip(
+                    UNSEEN + dialect.separator + '"\x1a'
+                ):
+                    raise InputError(
+                        f"Every row of {name!r} must have {width} cells; row {done + row.number} has "
+                        f"{row.actual_columns}: {row.text[:60]!r}. Mend or delete it, set skip if it is "
+                        f"above the table, or set separator if it is not {dialect.separator!r}."
+                    )
+            count = len(table) + len(others)
+            rows = done + 1 + np.delete(np.arange(count, dtype=np.int32), [row.number - 1 for row in others])
+            is_data = (rows >= header.first_row) & ~_is_blank(table)
+            budget.spend(BYTES_A_CELL * width * len(table))
+            columns.add(table if is_data.all() else table.filter(is_data))
+            numbers.append(rows[is_data])
+            done += count
+    if columns.too_late:
+        raise _ReadAgain(columns.texts, dialect.quotes)
+    how = ["columns are set apart by spaces"] * (dialect.separator == " " and not options.separator)
+    how += ["quotes are plain text"] * (not dialect.quotes)
+    places = places_in(name, np.concatenate([np.zeros(0, np.int32), *numbers]))
+    return Cells(named_arrays(header.names, columns.arrays(), name, options.header), places, header.how + how)
+
+
+def _ahead(items: Iterator[Any], count: int) -> Iterator[Any]:
+    """Draws so many more items than it has given."""
+    drawn = deque(islice(items, count))
+    while drawn:
+        drawn.extend(islice(items, 1))
+        yield drawn.popleft()
+
+
+def _check_quotes(block: str, fault: int, dialect: Dialect, name: str, done: int, texts: set[int]) -> None:
+    if fault < 0:
+        return
+    if dialect.separator == "\t":  # a tab needs no quotes to keep it apart from text, so many files have none
+        raise _ReadAgain(texts, quotes=False)
+    row = done + 1 + block.count("\n", 0, fault)
+    raise InputError(
+        f"A cell that opens with a quote must close with one, just before the separator "
+        f"{dialect.separator!r}; row {row} of {name!r} breaks that. Mend the row, or set separator if it is "
+        "another."
+    )
+
+
+def _is_blank(table: pa.Table) -> np.ndarray:
+    is_blank = np.ones(len(table), dtype=bool)
+    for column in table.itercolumns():
+        if column.type != pa.float64():
+            is_blank &= pc.equal(pc.utf8_trim(column, UNSEEN), "").fill_null(True).to_numpy()
+        else:
+            is_blank &= column.is_null().to_numpy()
+        if not is_blank.any():
+            break
+    return is_blank
