@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import riskgraph as rg
@@ -40,6 +41,15 @@ def checked(plan, monkeypatch):
 )
 def test_every_k_comes_from_the_wide_query_despite_ties(monkeypatch, kind, settings, options):
     assert not checked(plan_of(kind(**settings), **options), monkeypatch)
+
+
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
+def test_ties_at_some_k_in_one_test_set_leave_the_next_set_alone(monkeypatch, kind):
+    X, y = load_iris(return_X_y=True)
+    grid = rg.Grid(kind(), {"n_neighbors": range(1, 13)})
+    assert not checked(
+        WholePlan(rg.Data(X, y + X[:, 0] * (kind is KNeighborsRegressor)), grid, **NESTED), monkeypatch
+    )
 
 
 @pytest.mark.parametrize("options", [{"features": "levels"}, {"features": "copies"}, {"shift": 1e7}], ids=str)

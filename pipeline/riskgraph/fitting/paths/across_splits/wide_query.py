@@ -91,7 +91,7 @@ class WideQueryPath(CrossSplitPath):
             and uses_tree(self._estimator, (len(train), self._X.shape[1]), k) == self._uses_tree
         }
         for test in rows.tests:
-            answers = self._answers(train, copies > 0, test, list(found)) if found else {}
+            answers = self._answers(train, copies > 0, test, sorted(found)) if found else {}
             found = {k: [*found[k], each] for k, each in answers.items()}
         return [found.get(value) if is_count(value) else None for value in values]
 
