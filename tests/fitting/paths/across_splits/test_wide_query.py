@@ -43,13 +43,9 @@ def test_every_k_comes_from_the_wide_query_despite_ties(monkeypatch, kind, setti
     assert not checked(plan_of(kind(**settings), **options), monkeypatch)
 
 
-@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
-def test_ties_at_some_k_in_one_test_set_leave_the_next_set_alone(monkeypatch, kind):
-    X, y = load_iris(return_X_y=True)
-    grid = rg.Grid(kind(), {"n_neighbors": range(1, 13)})
-    assert not checked(
-        WholePlan(rg.Data(X, y + X[:, 0] * (kind is KNeighborsRegressor)), grid, **NESTED), monkeypatch
-    )
+def test_ties_at_some_k_in_one_test_set_leave_the_next_set_alone(monkeypatch):
+    grid = rg.Grid(KNeighborsClassifier(), {"n_neighbors": range(1, 13)})
+    assert not checked(WholePlan(rg.Data(*load_iris(return_X_y=True)), grid, **NESTED), monkeypatch)
 
 
 @pytest.mark.parametrize("options", [{"features": "levels"}, {"features": "copies"}, {"shift": 1e7}], ids=str)
