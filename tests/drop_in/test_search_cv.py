@@ -110,6 +110,12 @@ PLANNED = {
     "regression": case(Ridge(), ALPHAS, (XR, yR), return_train_score=True),
     "negated error": case(Ridge(), ALPHAS, (XR, list(yR)), scoring="neg_root_mean_squared_error"),
     "whole targets": case(DecisionTreeRegressor(random_state=0), DEPTHS, (XR, yR.astype(int))),
+    "counts with zeros": case(
+        PoissonRegressor(), ALPHAS, (XR, np.maximum(yR, 0) // 30), scoring="neg_mean_poisson_deviance"
+    ),
+    "neighbours with ties": case(
+        NEIGHBOURS, {"n_neighbors": range(1, 13)}, (X.round(), y), return_train_score=True
+    ),
     "no parameters": case(GaussianNB(), {}),
     "masked parameters": case(
         SVC(), [{"C": [1, 1]}, {"kernel": ["poly"], "degree": [2], "class_weight": [{0: 2}]}]
@@ -351,6 +357,37 @@ def test_a_warning_of_the_fits_is_given_once_in_its_category():
     ours, theirs = (search(module, *arguments)[1] for module in (rg, sk))
     assert ours == theirs[:1]
     assert ours[0][0] is ConvergenceWarning
+
+
+class OwnWarning(FutureWarning):
+    pass
+
+
+class Warns(GaussianNB):
+    def fit(self, X, y):
+        warnings.warn("soon", OwnWarning, stacklevel=1)
+        return super().fit(X, y)
+
+
+def test_a_librarys_own_category_of_warning_is_kept():
+    with pytest.warns(OwnWarning, match="soon"):
+        rg.GridSearchCV(Warns(), {}, cv=3, refit=False).fit(X, y)
+
+
+def test_the_runs_interval_allows_for_groups_that_the_splits_keep_apart(client):
+    targets = yR + 300 * GROUPS
+    options = {"cv": sk.GroupKFold(3), "scoring": "neg_mean_absolute_error"}
+    ours = rg.GridSearchCV(Ridge(), ALPHAS, **options).fit(XR, targets, groups=GROUPS)
+    data, grid = rg.Data(XR, targets, groups=GROUPS), rg.Grid(Ridge(), ALPHAS)
+    study = rg.evaluate(data, grid, select=options["cv"], loss=options["scoring"], client=client)
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(ours.run_.corrected_risk()), pd.DataFrame(study.corrected_risk())
+    )
+
+
+def test_the_run_says_that_a_refit_function_may_choose_otherwise():
+    ours = rg.GridSearchCV(LINEAR, CS, cv=3, refit=lambda results: 0).fit(X, y)
+    assert "refit_function" in set(ours.run_.notices["code"])
 
 
 def test_verbose_prints_scikit_learns_lines(capsys):

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, RidgeClas
 from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KernelDensity
 from sklearn.tree import DecisionTreeClassifier
 
 import riskgraph as rg
@@ -300,3 +301,18 @@ def test_named_losses_need_neither_scikit_learn_nor_scipy():
         "assert not {'sklearn', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_scorer_of_counts_takes_a_target_with_zeros(client):
+    counts, scorer = np.arange(len(X)) % 4, get_scorer("neg_mean_poisson_deviance")
+    data = rg.Data(X, counts, task="regression")
+    run = rg.evaluate(data, PoissonRegressor(), loss=scorer, estimate=FOLDS, client=client)
+    expected = cross_val_score(PoissonRegressor(), X, counts, cv=FOLDS, scoring=scorer)
+    np.testing.assert_allclose(run.risk[:, 0], -expected)
+
+
+def test_a_density_of_zero_gets_a_notice(client):
+    run = rg.evaluate(
+        rg.Data(X), KernelDensity(kernel="tophat", bandwidth=0.01), estimate=FOLDS, client=client
+    )
+    assert "density of 0" in run.notices.set_index("code").loc["undefined_loss", "message"]

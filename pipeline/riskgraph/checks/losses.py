@@ -23,6 +23,15 @@ from riskgraph.results.scheme_results import SchemeResults
 _NEGLIGIBLE = 0.01
 # A cut this close to one half costs little more than the best.
 _NEAR_HALF = 0.05
+_OUT_OF_RANGE = (
+    "The loss {loss!r} is not defined for some predictions of {names}, as when a loss of counts meets a "
+    "negative number, so their risk is infinite. Keep the predictions in the loss's range, or use another "
+    "loss."
+)
+_NO_DENSITY = (
+    "Some test rows got a density of 0 from {names}, whose risk is therefore infinite. Use a wider "
+    "bandwidth, or a kernel with tails, such as the Gaussian."
+)
 
 
 def loss_notices(plan: Plan) -> Iterator[Notice]:
@@ -81,20 +90,15 @@ def _moves_its_cut(estimator: Any) -> bool:
 
 def risk_notices(plan: Plan, run: RunContents) -> Iterator[Notice]:
     study, candidates = plan.study, plan.study.candidates
-    if study.table.task == "density":
-        return
+    is_density = study.table.task == "density"
     labels = [each.label for each in candidates.all]
     for loss in study.losses:
         by_candidate = run.selection if plan.selection_splits else run.estimate
         is_infinite = np.isinf(by_candidate.score(loss.name).risks).any(axis=0)
         if undefined := [label for label, found in zip(labels, is_infinite, strict=True) if found]:
-            yield Notice(
-                "undefined_loss",
-                f"The loss {loss.name!r} is not defined for some predictions of {listed(undefined, 5)}, as "
-                "when a loss of counts meets a negative number, so their risk is infinite. Keep the "
-                "predictions in the loss's range, or use another loss.",
-            )
-        if loss.name == "log":
+            message = _NO_DENSITY if is_density else _OUT_OF_RANGE
+            yield Notice("undefined_loss", message.format(loss=loss.name, names=listed(undefined, 5)))
+        if loss.name == "log" and not is_density:
             names = list(candidates.models) if plan.outer and plan.selection_splits else labels
             yield from _of_clipping(run.estimate if plan.outer else run.selection, names)
 

@@ -1,14 +1,13 @@
 """A plan's finished fits, answering as the fitted estimators themselves would."""
 
-import builtins
 import logging
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import sklearn.exceptions
 from sklearn.base import clone
 
 from riskgraph.data.features import take
@@ -71,7 +70,7 @@ class FinishedFits:
         """Each once, and in its own category where that is known, so that the user's filters apply."""
         for text in sorted({text for heard in self.ledger.warnings.values() for text in heard}):
             name, _, message = text.partition(": ")
-            category = getattr(sklearn.exceptions, name, None) or getattr(builtins, name, UserWarning)
+            category = next((each for each in _categories(Warning) if each.__name__ == name), UserWarning)
             warnings.warn(message, category, stacklevel=4)
 
     @cached_property
@@ -168,6 +167,13 @@ class _Fit:
         if self._candidate.tags.input_tags.pairwise:
             return self._fits.table.features(rows, self._rows)
         return take(self._fits.request.X, rows)
+
+
+def _categories(base: type[Warning]) -> Iterator[type[Warning]]:
+    """scikit-learn's come first among those of one name."""
+    yield base
+    for each in sorted(base.__subclasses__(), key=lambda each: not each.__module__.startswith("sklearn")):
+        yield from _categories(each)
 
 
 def _fits_in(precision: type, values: np.ndarray) -> bool:

@@ -16,6 +16,7 @@ from riskgraph.drop_in.request import SearchRequest, UnsupportedSearchError
 from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, needs_codes, task_of, weight_argument
 from riskgraph.models.search import Grid
+from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan, make_plan
 from riskgraph.planning.study import make_study
 from riskgraph.schemes.base import Split
@@ -80,12 +81,27 @@ def _data(request: SearchRequest, task: str, weights: Any) -> Data:
     is_known = type(X) in (np.ndarray, np.memmap, list, pd.Series) or is_frame(X) or is_polars(X, "Series")
     if not (is_known or sparse.issparse(X)):
         raise UnsupportedSearchError(f"X is a {type(X).__name__}, which riskgraph would turn into an array")
-    data = Data(X, request.y, weights=weights, positive=positive, task=task)
+    data = Data(X, request.y, groups=_groups(request), weights=weights, positive=positive, task=task)
+    if callable(request.search.refit):
+        message = (
+            "The search's refit is a function, which may choose another candidate than the one that this run "
+            "calls best. Read its choice from best_params_."
+        )
+        data._notices.append(Notice("refit_function", message))
     if isinstance(X, list) and isinstance(data.X, np.ndarray) and data.X.dtype.kind not in "biuf":
         raise UnsupportedSearchError("X is a list whose rows riskgraph would turn into an array of text")
     if y.dtype == object and data.y is not None and data.y.dtype != object:
         raise UnsupportedSearchError("y holds numbers as objects (convert it with astype)")
     return data
+
+
+def _groups(request: SearchRequest) -> np.ndarray | None:
+    """For the run's intervals, if the splits keep each group on one side. They change no fit."""
+    if (given := request.params.get("groups")) is None or np.shape(given) != (count_rows(request.X),):
+        return None
+    codes = pd.factorize(np.asarray(given), use_na_sentinel=False)[0]
+    is_mixed = any(np.isin(codes[test], codes[train]).any() for train, test in request.splits.pairs)
+    return None if is_mixed else codes
 
 
 def _fit_params(request: SearchRequest) -> dict[str, Any]:

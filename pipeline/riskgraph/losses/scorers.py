@@ -106,7 +106,8 @@ def made_up_outputs(truth: Truth) -> Outputs:
     """Outputs of every kind, some right and some wrong."""
     prediction = np.where(np.arange(len(truth)) % 2, truth.values, np.roll(truth.values, 1))[None]
     if not truth.class_count:
-        return Outputs(prediction)
+        # Inside the target's range, since a deviance allows a count of 0 but no such prediction.
+        return Outputs((prediction + truth.values.mean()) / 2)
     probability = (1 + (prediction[..., None] == np.arange(truth.class_count))) / (truth.class_count + 1)
     return Outputs(prediction, probability, prediction - 0.5 if truth.class_count == 2 else probability)
 

@@ -71,9 +71,10 @@ class Splitter(Foreign):
                 train, test = (np.repeat(distinct[side], copies[side]) for side in pair)
                 yield train, test
         except (ValueError, TypeError, IndexError) as error:
-            raise InputError(
-                f"{self} could not split {len(distinct)} rows: {error} Try rg.KFold(5)."
-            ) from error
+            way_out = "Try rg.KFold(5)."
+            if groups is None and "groups" in str(error):
+                way_out = "Give them with the data: rg.Data(X, y, groups=groups)."
+            raise InputError(f"{self} could not split {len(distinct)} rows: {error} {way_out}") from error
 
 
 class Listed(Foreign):
