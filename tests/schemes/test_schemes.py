@@ -128,6 +128,7 @@ def test_anchored_blocks_stay_put_and_an_unfinished_one_waits():
         ({}, {"select": rg.SameFolds(), "estimate": rg.Holdout()}, "k ≥ 3"),
         ({}, {"select": rg.Bootstrap(3, rg.KFold(3))}, "Pass this one as estimate="),
         ({}, {"select": [([0, 1], [2])], "estimate": rg.KFold(3)}, "can split the training rows"),
+        ({}, {"estimate": model_selection.GroupKFold(3)}, "groups=groups"),
         ({}, {"estimate": 5}, r"Try rg.KFold\(5\)"),
         ({}, {"estimate": rg.Bootstrap(10**9)}, "max_fits"),
         ({}, {"estimate": model_selection.LeavePOut(10)}, "max_fits"),
