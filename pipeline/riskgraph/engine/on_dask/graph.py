@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from distributed import Future
 
 from riskgraph.engine.backlog import LARGE_ROWS
@@ -133,7 +134,8 @@ class Graph:
         name = f"fit-{uuid.uuid5(uuid.NAMESPACE_OID, str([each.key for each in shared])).hex}"
         futures = self._link.client.map(
             _calling("fit"),
-            [pickled for _, _, pickled in tasks],
+            # Dask hashes what it maps: an array directly, but bytes by way of their text, which is slow.
+            [np.frombuffer(pickled, np.uint8) for _, _, pickled in tasks],
             [None] * len(tasks),
             shared=shared,
             key=[(name, next(self._numbers)) for _ in tasks],

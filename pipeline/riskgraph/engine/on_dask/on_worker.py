@@ -85,7 +85,7 @@ def prepare(shared: list[Packed], steps: tuple[int, ...], before: Any) -> StepOu
         return StepOutput(prepared and advance(workload.sharing, prepared, steps[-1]))
 
 
-def fit(shared: list[Packed], pickled: bytes, large_rows: Packed | None, *inputs: StepOutput) -> tuple:
+def fit(shared: list[Packed], pickled: Any, large_rows: Packed | None, *inputs: StepOutput) -> tuple:
     """The results as one pickle, and then their models, which are pickles already and may be large."""
     workload, sent, recipes = _workload(shared), unpack(shared[2]), unpack(shared[3])
     task: SentTask = pickle.loads(pickled)
