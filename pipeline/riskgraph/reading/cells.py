@@ -71,13 +71,20 @@ def matches(cells: pd.Series, pattern: str) -> pd.Series:
 
 def tidied(texts: Any) -> Any:
     """Arrow's text without the differences that nobody can see; an empty cell is missing."""
-    if pc.all(pc.string_is_ascii(texts)).as_py() is False:
+    if (lowest := _lowest_byte(texts)) < 0:
         composed = pd.Series(from_arrow(texts)).str.normalize("NFC")
         texts = pc.replace_substring_regex(
             pa.array(composed.to_numpy(object, na_value=None), texts.type), "[\u00a0\u202f]", " "
         )
-    texts = pc.utf8_trim(texts, UNSEEN)
+    if lowest <= ord(" "):
+        texts = pc.utf8_trim(texts, UNSEEN)
     return emptied(texts, pc.equal(texts, _EMPTY))
+
+
+def _lowest_byte(texts: Any) -> int:
+    """Signed, so negative beyond ASCII. It is found many times faster than any look at the cells."""
+    buffers = (chunk.buffers()[2] or b"" for chunk in getattr(texts, "chunks", [texts]))
+    return min((int(np.frombuffer(each, np.int8).min(initial=127)) for each in buffers), default=127)
 
 
 def emptied(texts: Any, where: Any) -> Any:

@@ -105,7 +105,8 @@ def _read(
 
 
 def _ahead(items: Iterator[Any], count: int) -> Iterator[Any]:
-    """Draws so many more items than it has given."""
+    """Draws so many more items than it has given, but only after the first: that shows the columns' types."""
+    yield from islice(items, 1)
     drawn = deque(islice(items, count))
     while drawn:
         drawn.extend(islice(items, 1))
