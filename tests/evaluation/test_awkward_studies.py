@@ -176,7 +176,7 @@ def test_a_races_survivors_are_not_judged_by_another_loss(client):
     grid = rg.Grid(LogisticRegression(), {"class_weight": [None, {0: 1, 1: 30}]})
     run = rg.evaluate(data, grid, select=rg.Race(rg.KFold(10)), client=client)
     assert run.select(loss="zero_one") == run.best
-    with pytest.raises(rg.InputError, match="a race or patience dropped some"):
+    with pytest.raises(rg.InputError, match="some were stopped early"):
         run.select(loss=[[0, 1], [30, 0]])
 
 

@@ -111,9 +111,9 @@ def _warn_of_unpredicted(results: SchemeResults, purpose: str) -> None:
 def _check_complete(run: RunContents, purpose: str) -> None:
     if not (run.selection["can_win"] | run.of_candidates("failed"))[run.entered].all():
         raise InputError(
-            f"{purpose} needs every candidate's loss on every split, and a race or patience dropped some, or "
-            "halving did. Run the study without Race, Halving or patience, which reuses the cache, or pass "
-            "estimate= for an honest risk."
+            f"{purpose} needs every candidate's loss on every split, but some were stopped early. Run the "
+            "study without Race, Halving or patience, which reuses the cache, or pass estimate= for an "
+            "honest risk."
         )
 
 

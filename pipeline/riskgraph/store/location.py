@@ -52,7 +52,7 @@ class StoreLocation:
                 self.fs, self.root = LocalFileSystem(), Path(url).expanduser().resolve().as_posix()
         except (ImportError, ValueError) as error:
             is_s3 = url.startswith("s3")
-            way_out = "Install the extra: pip install '.[s3]'." if is_s3 else self._cause(error)
+            way_out = "Install the extra: pip install 'riskgraph[s3]'." if is_s3 else self._cause(error)
             raise refuse("store", "on a file system that is installed", self.shown, way_out) from None
         except Exception as error:  # some file systems connect at once
             raise self._failed("reached", error) from None
