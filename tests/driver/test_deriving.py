@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.metrics import f1_score, log_loss
+from sklearn.metrics import log_loss
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
@@ -159,13 +159,24 @@ def test_a_model_that_fails_is_left_out_of_a_blend_and_has_no_threshold(client):
     assert set(run.failures["model"]) == {"bad"}
 
 
-def test_the_cut_for_a_score_is_close_to_the_best_of_all():
-    random = np.random.default_rng(0)
-    values = random.random(300)
-    y = (random.random(300) < values**4).astype(np.int32)
-    truth = Truth("classification", y, None, np.arange(2), 1)
-    best = max(2 * y[values >= cut].sum() / (y.sum() + (values >= cut).sum()) for cut in values)
-    assert f1_score(y, values >= _best_threshold(as_loss("f1", truth), truth, values)) > best - 0.005
+@pytest.mark.parametrize("name", ["f1", "balanced_accuracy", "matthews_corrcoef"])
+def test_the_cut_for_a_score_is_the_best_of_all(name):
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        values, positive = random.random(400).round(3), seed % 2
+        is_positive = random.random(400) < 0.3 + 0.3 * values
+        weights = random.integers(0, 3, 400) * 1.0 if seed % 3 else np.ones(400)
+        truth = Truth("classification", np.int32(is_positive == positive), weights, np.arange(2), positive)
+        cuts = np.array([_best_threshold(as_loss(name, truth), truth, values), *values])
+        by_class = np.column_stack([weights * ~is_positive, weights * is_positive])
+        (fp, tp), (negatives, positives) = ((values >= cuts[:, None]) @ by_class).T, by_class.sum(axis=0)
+        gain, called = tp * negatives - fp * positives, tp + fp
+        scores = {
+            "f1": 2 * tp / (called + positives),
+            "balanced_accuracy": gain,
+            "matthews_corrcoef": gain / np.sqrt(np.maximum(called * (weights.sum() - called), 1)),
+        }[name]
+        assert scores[0] == pytest.approx(scores.max(), rel=1e-9), seed
 
 
 @pytest.mark.parametrize(

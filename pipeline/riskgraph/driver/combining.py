@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import logsumexp
 
 from riskgraph.data.truth import Truth
@@ -13,7 +14,7 @@ from riskgraph.planning.derived import Learnt
 
 # Each step adds one model, so weights come in steps of about 1/25 or more.
 _GREEDY_STEPS = 25
-# A score that is no mean over rows is tried at so many cuts, and then again around the best.
+# A score that is no mean over rows is tried at its likely cuts and so many others, then around the best.
 _CUTS_A_PASS = 64
 
 
@@ -136,10 +137,24 @@ def _best_threshold(loss: Loss, truth: Truth, values: np.ndarray) -> float:
         extra = (as_negative - as_positive) * (1 if truth.weights is None else truth.weights)
         tied = _lowest(np.cumulative_sum(np.bincount(ranks, extra), include_initial=True))
         return float(cuts[tied[len(tied) // 2]])
-    while True:
-        places = np.unique(np.linspace(0, len(cuts) - 1, _CUTS_A_PASS).round().astype(int))
-        tied = _lowest(loss.risks(truth, Outputs(_labels(values >= cuts[places, None], truth))))
+    risks: dict[int, float] = {}
+    new, low, high = _corners_of_roc_hull(truth, ranks), 0, len(cuts) - 1
+    while new := sorted({*new, *np.linspace(low, high, _CUTS_A_PASS).round().astype(int)} - risks.keys()):
+        found = loss.risks(truth, Outputs(_labels(values >= cuts[new, None], truth)))
+        risks = dict(sorted((risks | dict(zip(new, found, strict=True))).items()))
+        tried, tied = list(risks), _lowest(np.array(list(risks.values())))
         best = tied[len(tied) // 2]
-        if len(places) == len(cuts):
-            return float(cuts[best])
-        cuts = cuts[places[max(best - 1, 0)] : places[min(best + 1, len(places) - 1)] + 1]
+        low, high = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+    return float(cuts[tried[best]])
+
+
+def _corners_of_roc_hull(truth: Truth, ranks: np.ndarray) -> list[int]:
+    """As places among the cuts. F1, balanced accuracy and Matthews' correlation are best at one of them."""
+    weights = np.ones(len(truth)) if truth.weights is None else truth.weights
+    totals, positives = (
+        np.bincount(ranks, each) for each in (weights, weights * (truth.values == truth.positive))
+    )
+    if not len(weighed := np.flatnonzero(totals)):
+        return []
+    blocks = isotonic_regression(positives[weighed] / totals[weighed], weights=totals[weighed]).blocks
+    return weighed[blocks[:-1]].tolist()
