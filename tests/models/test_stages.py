@@ -14,6 +14,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import riskgraph as rg
 from learners import note, noted
+from riskgraph.models.stages import count_to_stop
 
 DATA = rg.problems.Friedman(inputs=5, noise=3).sample(120)
 X, y = DATA.X, DATA.y
@@ -173,3 +174,8 @@ def test_senseless_studies_are_refused(options, schemes, message):
     models = {f"m{n}": rg.Stages(boosting(), **each) for n, each in enumerate(options)}
     with pytest.raises(rg.InputError, match=message):
         rg.plan(DATA, models, **schemes)
+
+
+def test_a_tie_that_rounding_splits_does_not_renew_patience():
+    risks = np.array([0.5, 0.1 + 0.2, 0.4, 0.3, 0.4, 0.4, 0.1])
+    assert count_to_stop(np.arange(1, 8), 3, risks) == 5

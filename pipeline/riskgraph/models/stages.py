@@ -117,7 +117,9 @@ def count_to_stop(steps: np.ndarray, patience: int | None, risks: np.ndarray) ->
     if patience is None:
         return len(steps)
     lowest = np.fmin.accumulate(np.concatenate([[np.inf], risks]))
-    places = np.where(risks < lowest[:-1], np.arange(len(risks)), 0)
+    # A risk that ties with the lowest, but for the order of its sum, is no improvement.
+    is_lower = (risks < lowest[:-1]) & ~np.isclose(risks, lowest[:-1], rtol=1e-12, atol=0)
+    places = np.where(is_lower, np.arange(len(risks)), 0)
     best = np.maximum.accumulate(np.concatenate([[0], places]))
     stops = np.flatnonzero(steps[: len(risks)] - steps[best[1:]] >= patience)
     stop = stops[0] if len(stops) else np.searchsorted(steps, steps[best[-1]] + patience)
