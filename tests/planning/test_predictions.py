@@ -106,3 +106,42 @@ def test_a_workflow_has_thresholds_blends_and_predictions(client, tmp_path):
         assert run.estimate().loc[name, "risk"] == pytest.approx(log_loss(Y, P))
     assert run.load_model("cut").estimator_.feature_names_in_.tolist() == ["a", "b"]
     assert set(run.load_model("mix").weights_) <= {"bayes", "cut"}
+
+
+PLACES = np.random.default_rng(0).permutation(40)
+AMOUNTS = np.random.default_rng(1).normal(size=40)
+
+
+def risk_of(given, client, as_frame=True, **roles):
+    features = np.zeros((40, 1))
+    data = rg.Data(pd.DataFrame(features) if as_frame else features, AMOUNTS, time=np.arange(40), **roles)
+    models = {"baseline": "baseline", "theirs": rg.Predictions(given)}
+    return rg.evaluate(data, models, estimate=rg.Sequential(3), client=client).estimate().risk["theirs"]
+
+
+@pytest.mark.parametrize("as_frame", [True, False])
+@pytest.mark.parametrize("ids", [np.arange(1, 41), PLACES + 1, PLACES + 1000, [f"n{n}" for n in PLACES]])
+def test_ids_are_not_taken_for_row_numbers(ids, as_frame, client):
+    assert risk_of(pd.Series(AMOUNTS, ids).sort_index(), client, as_frame, ids=ids) == 0
+    assert risk_of(pd.Series(AMOUNTS), client, as_frame, ids=ids) == 0
+
+
+@pytest.mark.parametrize("as_frame", [True, False])
+def test_an_index_that_fits_both_ids_and_row_numbers_must_be_named(as_frame, client):
+    by_id = pd.Series(AMOUNTS, PLACES)
+    with pytest.raises(rg.InputError, match="fits both"):
+        risk_of(by_id.iloc[::-1], client, as_frame, ids=PLACES)
+    assert risk_of(by_id.sort_index().rename_axis("id"), client, as_frame, ids=PLACES) == 0
+    assert risk_of(by_id, client, as_frame, ids=PLACES) == 0
+
+
+def test_numbers_that_overlap_the_row_numbers_are_not_matched_to_them(client):
+    with pytest.raises(rg.InputError, match="runs from 0 to 39"):
+        risk_of(pd.Series(AMOUNTS, np.arange(1, 41)), client)
+
+
+def test_an_index_of_several_levels_is_that_of_x(client):
+    index = pd.MultiIndex.from_arrays([PLACES % 7, PLACES])
+    data = rg.Data(pd.DataFrame(np.zeros((40, 1)), index), AMOUNTS, ids=PLACES)
+    models = {"baseline": "baseline", "theirs": rg.Predictions(pd.Series(AMOUNTS, index).sort_index())}
+    assert rg.evaluate(data, models, estimate=rg.KFold(2), client=client).estimate().risk["theirs"] == 0

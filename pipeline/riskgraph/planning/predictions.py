@@ -126,15 +126,17 @@ def _as_frame(argument: str, given: Any) -> pd.DataFrame:
 def _in_data_order(argument: str, given: Any, data: Data, table: Table) -> pd.DataFrame:
     frame = _as_frame(argument, given)
     index, own = frame.index, data.X.index if isinstance(data.X, pd.DataFrame) else None
-    if table.ids is not None and index.name is not None and index.name == data._origin.get("id"):
+    if table.ids is not None:
         ids = pd.Index(table.ids[np.argsort(table.order)])
-        return _matched(argument, frame.set_axis(index.astype(str)), ids, "the data's ids")
-    is_plain = index.equals(pd.RangeIndex(len(frame)))
-    if not is_plain and own is not None and not table.held_out and not index.equals(own):
+        is_named = index.name is not None and index.name == data._origin.get("id")
+        if is_named or _means_ids(argument, index, ids, None if table.held_out else own):
+            return _matched(argument, frame.set_axis(index.astype(str)), ids, "the data's ids")
+    if not _is_plain(index) and own is not None and not table.held_out and not index.equals(own):
+        if _is_plain(own) and not (index.isin(own).all() or own.isin(index).all()):
+            rule = f"made of the index of X, which runs from 0 to {len(own) - 1}"
+            way_out = "If these are ids, give them to rg.Data as ids."
+            raise refuse(f"the index of {argument}", rule, index.difference(own)[:3].tolist(), way_out)
         return _matched(argument, frame, own, "the index of X")
-    if not is_plain and table.ids is not None and index.astype(str).isin(table.ids).all():
-        ids = pd.Index(table.ids[np.argsort(table.order)])
-        return _matched(argument, frame.set_axis(index.astype(str)), ids, "the data's ids")
     if len(frame) != len(table):
         rule = f"one for each of the {len(table):,} rows" + ", those of Holdout's data last" * bool(
             table.held_out
@@ -152,6 +154,32 @@ def _in_data_order(argument: str, given: Any, data: Data, table: Table) -> pd.Da
             "X the same index, or pass .to_numpy() if its rows are in that order."
         )
     return frame
+
+
+def _is_plain(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+def _means_ids(argument: str, index: pd.Index, ids: pd.Index, own: pd.Index | None) -> bool:
+    """Rather than labels of X's `own` index, or positions. Small whole numbers could be either."""
+    is_default = isinstance(index, pd.RangeIndex) and index.name is None and _is_plain(index)
+    if is_default or isinstance(index, pd.MultiIndex):
+        return False
+    # With no index of its own, X has only positions, and those need a prediction for every row.
+    positions = pd.RangeIndex(len(ids) if len(index) == len(ids) else 0)
+    texts, rival = index.astype(str), positions if own is None else own
+    as_ids, as_own = texts.isin(ids).sum(), index.isin(rival).sum()
+    if as_ids != as_own or not as_ids:
+        return bool(as_ids > as_own)
+    if texts.equals(ids) or index.name not in (None, rival.name):
+        return True
+    if index.name is None and not ids.equals(rival.astype(str)):
+        raise InputError(
+            f"The index of {argument} must fit either the data's ids or the index of X; it fits both, and "
+            "they name other rows. For ids, name it with .rename_axis('id'). Or give one prediction for each "
+            "row in the data's order, as with .to_numpy()."
+        )
+    return False
 
 
 def _matched(argument: str, frame: pd.DataFrame, labels: pd.Index, what: str) -> pd.DataFrame:
