@@ -153,3 +153,9 @@ def test_a_digest_follows_the_content_and_order_of_its_rows_alone(positions):
     assert digest == RowDigests(frame.iloc[positions]).of(Rows.between(0, len(positions)))
     assert (digest == RowDigests(frame).of(Rows.of(positions[::-1]))) == (positions == positions[::-1])
     assert digest != RowDigests(frame.rename(columns={"a": "c"})).of(Rows.of(positions))
+
+
+def test_a_race_is_told_that_pooling_is_what_stops_it():
+    data = rg.problems.Linear().sample(100)
+    with pytest.raises(rg.InputError, match="average must be 'splits' beside Race"):
+        rg.plan(data, "linear", select=rg.Race(rg.KFold(5)), loss="rmse", average="rows")

@@ -227,6 +227,10 @@ def _check_selections(plan: Plan) -> None:
     ):
         return
     rule = "a scheme with two or more splits, each large enough for the loss"
+    needs_spread = study.rule == "one_se" or isinstance(study.pruning, Race)
+    if needs_spread and len(final.split_numbers) > 1 and study.average == "rows":
+        rule = "'splits' beside Race or rule='one_se', which need this loss for each split"
+        raise refuse("average", rule, "rows", "Leave it out, or select by Halving.")
     if study.rule == "one_se":
         way_out = "Try select=KFold(5), or rule=rg.Tolerance(0.02)."
         raise refuse("select, beside rule='one_se',", rule, study.select, way_out)
