@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,13 @@ from riskgraph.engine.cluster import ThisProcess
 # Tests run side by side, and threads that spin while they wait for a core make a small fit take minutes.
 for variable in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS":
     os.environ.setdefault(variable, "1")
+# At Dask's own rates, the timers that feed its dashboard take a fifteenth of two cores for each cluster.
+os.environ.setdefault("DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL", "1s")
+os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).with_name("in_subprocesses")), os.environ.get("PYTHONPATH")])
+)
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "quick",
