@@ -183,3 +183,31 @@ def test_the_local_cluster_is_kept_follows_the_caller_and_closes_when_idle(tmp_p
         timeout=400,
     )
     assert (ended.returncode, ended.stderr) == (0, "")
+
+
+ENDS_WHILE_CLOSING = """
+import threading, time
+from contextlib import ExitStack
+from riskgraph.engine import kept_cluster, local
+
+has_begun = threading.Event()
+
+def close_slowly():
+    has_begun.set()
+    time.sleep(0.5)
+    print("closed")
+
+local.local_client = lambda stack: stack.callback(close_slowly)
+local.grow = lambda client, workers: None
+kept_cluster.IDLE_SECONDS = 0
+with ExitStack() as stack:
+    kept_cluster.lease(None, 1, stack)
+has_begun.wait()
+"""
+
+
+@pytest.mark.slow
+def test_a_script_that_ends_while_its_idle_cluster_is_closing_waits_for_that():
+    command = [sys.executable, "-c", ENDS_WHILE_CLOSING]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "closed\n", "")

@@ -69,11 +69,13 @@ class KeptCluster:
                     self._idle_timer.start()
 
     def _close(self) -> None:
-        atexit.unregister(self._close)
         if self._idle_timer is not None:
             self._idle_timer.cancel()
         if self._state[0] == os.getpid():  # a forked copy of the caller does not own it
-            self._stack.close()
+            # An exit waits here for the idle timer, or Dask's own exit hook would close it at the same time.
+            with _lock:
+                self._stack.close()
+        atexit.unregister(self._close)
 
 
 def is_running() -> bool:
