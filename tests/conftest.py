@@ -1,6 +1,8 @@
 import gc
 import os
+import random
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -65,5 +67,9 @@ def dask_client():
     from distributed import Client
 
     options = {"processes": False, "n_workers": 2, "threads_per_worker": 1, "set_as_default": False}
-    with Client(**options, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0") as made:
+    with (
+        # Even when idle, these workers would draw from Python's generator in the middle of other tests.
+        patch("dask.sizeof.random", random.Random(0)),
+        Client(**options, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0") as made,
+    ):
         yield made
