@@ -151,7 +151,7 @@ def _security(settings: ClusterSettings) -> Any:
 def _start(settings: ClusterSettings, stack: ExitStack) -> Any:
     from distributed import LocalCluster
 
-    from riskgraph.engine.local import LOOPBACK, encryption, spawning_safely
+    from riskgraph.engine.local import LOOPBACK, closing_quietly, encryption, spawning_safely
 
     assert settings.make is not None
     stack.enter_context(spawning_safely())
@@ -161,7 +161,7 @@ def _start(settings: ClusterSettings, stack: ExitStack) -> Any:
         if settings.workers or settings.adapt:
             defaults["n_workers"] = settings.adapt[0] if settings.adapt else settings.workers
     try:
-        cluster = stack.enter_context(settings.make(**defaults | settings.arguments))
+        cluster = stack.enter_context(closing_quietly(settings.make(**defaults | settings.arguments)))
         if settings.adapt is not None:
             cluster.adapt(minimum=settings.adapt[0], maximum=settings.adapt[1])
         elif settings.workers is not None:

@@ -1,6 +1,7 @@
 """A cluster on this machine, reachable from it alone, that leaves no trace in the calling process."""
 
 import asyncio
+import functools
 import logging
 import multiprocessing
 import os
@@ -93,8 +94,25 @@ def local_client(stack: ExitStack) -> Client:
             **LOOPBACK,
             **encryption(),
         )
-        stack.enter_context(cluster)
+        stack.enter_context(closing_quietly(cluster))
         return stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
+
+
+@contextmanager
+def closing_quietly(cluster: Any) -> Iterator[Any]:
+    """A cluster ends its `silence_logs` before its event loop, whose last message may be a traceback."""
+    with ExitStack() as after_closing, cluster as started:
+        try:
+            yield started
+        finally:
+            for handler in logging.getLogger("distributed").handlers:
+                is_shown = functools.partial(_reaches, handler.level)
+                handler.addFilter(is_shown)
+                after_closing.callback(handler.removeFilter, is_shown)
+
+
+def _reaches(level: int, record: logging.LogRecord) -> bool:
+    return record.levelno >= level
 
 
 def grow(client: Client, workers: int) -> None:
