@@ -49,6 +49,7 @@ INFERRED = {
     "title with commas": ("Sales, March\nBy,Ann\n" + CLEAN, "2 lines above"),
     "full title": ("a,b,c,d,e\n" + CLEAN, "1 line above"),
     "comments": ('# made on 2024-03-01\n# 4 rows, 5" disk\n' + CLEAN, "2 lines above"),
+    "markdown fence": (f"```csv\n{CLEAN}```\n", "1 line above"),
     "decimal commas": (COMMAS, "',' marks the decimals"),
     "quoted decimal commas": (
         CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"').replace("-4.5", '"-4,5"'),
@@ -221,6 +222,7 @@ def test_saved_row_numbers_are_left_out(save):
         ("t.csv", CLEAN + CLEAN, "row 6 of 't.csv' repeats them"),
         ("t.csv", CLEAN + BODY + ",,Total,,\n", "row of totals"),
         ("t.csv", CLEAN + BODY + ",2428,,,\n", "row of totals"),
+        ("t.csv", CLEAN + BODY + ",2400,Total,,\n", "row of totals"),
         ("t.zip", zipped("a.csv", "b.csv"), "must hold one file"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-20], "Check that it is complete"),
         ("t.parquet", CLEAN, "format of its suffix"),
@@ -233,6 +235,23 @@ def test_saved_row_numbers_are_left_out(save):
 def test_a_damaged_table_is_refused_with_its_cause(save, name, content, message):
     with pytest.raises(InputError, match=message):
         read(save(content, name), target="label")
+
+
+@pytest.mark.parametrize(
+    ("clean", "totals"),
+    [
+        (CLEAN + BODY, "Total,2428,,,"),
+        (CLEAN + BODY, "-1.5,2428,Grand total,,"),
+        (CLEAN + BODY, "-1.5,,,Sum:,"),
+        (COMMAS + COMMAS.split("\n", 1)[1], "-1,5;;;;Total"),
+    ],
+    ids=["label among numbers", "among text", "among dates", "in the target, with decimal commas"],
+)
+def test_a_labelled_row_of_sums_is_left_out(save, clean, totals):
+    data = read(save(clean + totals), target="label")
+    pd.testing.assert_frame_equal(data.X, pd.concat([FEATURES] * 2, ignore_index=True))
+    assert data.y.tolist() == 2 * TABLE["label"].tolist()
+    assert "the last row holds totals" in dict(data._notices)["read_as"]
 
 
 def test_an_unclosed_quote_does_not_swallow_the_later_rows(save):

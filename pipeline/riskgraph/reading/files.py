@@ -16,9 +16,10 @@ from riskgraph.reading.cells import Cells, from_arrow, is_text, places_in, tidie
 from riskgraph.reading.columns import ungrouped
 from riskgraph.reading.delimited.table import delimited_cells
 from riskgraph.reading.format_options import FormatOptions
-from riskgraph.reading.header import by_name, check_names, check_repeated_names, check_totals, tidied_name
+from riskgraph.reading.header import by_name, check_names, check_repeated_names, tidied_name
 from riskgraph.reading.memory import MemoryLimit
 from riskgraph.reading.sources import Source, find_sources, is_url, shown_name
+from riskgraph.reading.totals import without_totals
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 _SELF_NAMING = {
@@ -74,9 +75,8 @@ def load_cells(
             cells.arrays.update(
                 {n: ungrouped(cells[n], options.thousands, options.decimal).array for n in texts}
             )
-        parts.append(cells)
+        parts.append(without_totals(cells, options.decimal))
         _check_same_columns(cells, source.name, parts[0], sources[0].name)
-        check_totals(cells, options.decimal)
     if not (parts := [cells for cells in parts if len(cells)]):
         raise InputError(
             f"{shown_name(path)!r} must have rows of data; it has none. Check the file and skip."

@@ -10,17 +10,14 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.errors import InputError, counted, listed
-from riskgraph.reading.cells import MISSING, UNSEEN, Cells, is_text, place
-from riskgraph.reading.columns import NUMBER_LIKE, guess_kind, parsed_numbers
+from riskgraph.reading.cells import MISSING, UNSEEN, Cells, place
+from riskgraph.reading.columns import NUMBER_LIKE, guess_kind
 from riskgraph.reading.dates import DATE
 from riskgraph.reading.roles import folded
 
 # A row's number, and its cells.
 Row = tuple[int, Sequence[str | None]]
 TOP_ROWS = 60
-_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|average):?", re.IGNORECASE)
-# Among fewer rows, the last may be the sum of the others by chance.
-_FEWEST_SUMMED_ROWS = 5
 
 
 class Header(NamedTuple):
@@ -187,32 +184,4 @@ def check_repeated_names(cells: Cells) -> None:
         raise InputError(
             f"The column names must appear once; {place(cells.places, int(repeats.argmax()))} repeats them. "
             "Delete that row. To read several files, give their folder as path."
-        )
-
-
-def check_totals(cells: Cells, decimal: str) -> None:
-    """A row of totals under one file's rows would be learned from, and scored, as if it were data."""
-    if len(cells) <= _FEWEST_SUMMED_ROWS:
-        return
-    is_labelled, totals, sums = False, 0, 0
-    for name, values in cells.arrays.items():
-        if is_text(values) and values.dtype != "category" and isinstance(last := values[-1], str):
-            is_labelled |= bool(_TOTAL.fullmatch(last)) and (cells[name] == last).sum() == 1
-            if NUMBER_LIKE.fullmatch(last):
-                values = parsed_numbers(
-                    cells[name].iloc[[*range(_FEWEST_SUMMED_ROWS), -1]], decimal
-                ).to_numpy()
-        if isinstance(values, np.ndarray) and values.dtype == float and not np.isnan(total := values[-1]):
-            totals += 1
-            if not (values[:_FEWEST_SUMMED_ROWS] >= total).any():  # which rules out nearly every column
-                above = (values if cells.is_plain(name) else parsed_numbers(cells[name], decimal).to_numpy())[
-                    :-1
-                ]
-                sums += bool(
-                    total > np.fmax.reduce(above) and abs(np.nansum(above) - total) <= 1e-4 * abs(total)
-                )
-    if is_labelled or 2 * sums > totals:
-        raise InputError(
-            f"A table must hold only rows of data; {place(cells.places, -1)} looks like a row of totals. "
-            "Delete it, or move it up if it is data."
         )

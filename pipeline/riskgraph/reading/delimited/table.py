@@ -22,6 +22,8 @@ from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
 from riskgraph.reading.sources import Source
 
 _BLOCK_SIZE, _BLOCK_SIZE_A_COLUMN, _THREADS = 2**21, 4096, 2
+# Besides what is blank: the end-of-file mark of DOS, and the fence that closes a table in Markdown.
+_NO_DATA = UNSEEN + '"\x1a`'
 
 
 class _ReadAgain(Exception):
@@ -81,9 +83,7 @@ def _read(
             _check_quotes(block, fault, dialect, name, done, texts)
             table, others = parse.result()
             for row in others:
-                if done + row.number >= header.first_row and row.text.strip(
-                    UNSEEN + dialect.separator + '"\x1a'
-                ):
+                if done + row.number >= header.first_row and row.text.strip(_NO_DATA + dialect.separator):
                     raise InputError(
                         f"Every row of {name!r} must have {width} cells; row {done + row.number} has "
                         f"{row.actual_columns}: {row.text[:60]!r}. Mend or delete it, set skip if it is "
