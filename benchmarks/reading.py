@@ -1,6 +1,6 @@
 """rg.read beside pandas.read_csv, on long and wide files. Run `python benchmarks/reading.py [NAME ...]`.
 
-Each read has a process of its own. Its time is the best of two, and its memory is the rise in the peak.
+Each read has a process of its own. Its time is the best of five, and its memory is the rise in the peak.
 """
 
 import sys
@@ -45,7 +45,7 @@ def measure(reader, path, small):
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts afresh
     before, first = peak(), timed(reader, path)
     rise = peak() - before
-    return min(first, timed(reader, path)), rise
+    return min(first, *(timed(reader, path) for _ in range(4))), rise
 
 
 def timed(reader, path):

@@ -143,3 +143,30 @@ def test_whatever_pythons_writer_saves_comes_back(tmp_path_factory, rows, separa
         patch.setattr(delimited, "_BLOCK_SIZE", 30)
         data = rg.read(path, target="number", task="regression")
     assert list(zip(data.X["words"], data.y.tolist(), strict=True)) == rows
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_more_rows_than_the_first_ones_promise_all_come_back(tmp_path, small_blocks, name):
+    table = pd.DataFrame(
+        {"x": np.arange(400) / 8, "n": range(400), "note": ["long " * 30 + "."] * 8 + ["a"] * 392}
+    )
+    table.to_csv(tmp_path / name, index=False)
+    pd.testing.assert_frame_equal(rg.read(tmp_path / name).X, table, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_noticed"),
+    [
+        ([*range(1, 51)] * 30 + [-999] * 30, True),
+        ([-999] * 1200 + [*range(1, 51)] * 6, True),
+        ([*range(1, 51)] * 30 + [-999] * 30 + [-900], False),
+    ],
+    ids=["only late", "nothing else at first", "a late neighbour"],
+)
+def test_a_code_for_missing_is_judged_on_all_rows(save, cells, is_noticed):
+    assert ("missing_code" in codes(rg.read(save(column_text(cells)), target="y"))) == is_noticed
+
+
+def test_a_stray_cell_is_found_in_a_column_too_long_to_be_seen_whole(save):
+    with pytest.raises(rg.InputError, match="'oops' in row 150002"):
+        rg.read(save(column_text([*range(150_000), "oops", *range(150_000)])), target="y")

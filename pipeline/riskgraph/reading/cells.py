@@ -15,7 +15,7 @@ from riskgraph.data.spelling import TEXT
 
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N", "None")
 UNSEEN = " \t\r\n\0\ufeff\u200b\u3000"
-_MARKERS, _EMPTY = pa.array(["", *MISSING]), pa.scalar("")
+_MARKERS, _EMPTY = pa.array(["", *MISSING]), pa.scalar("", pa.large_string())
 _MAY_BE_NUMBER = re.compile(r"\s*[+-]?(?:[0-9.,]+(?:e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 
 

@@ -58,9 +58,11 @@ class NotNumbersError(InputError):
 def distinct_sample(column: Any) -> tuple[list[str], np.ndarray]:
     """Some of a column's distinct texts, spread evenly over them, and how often each comes."""
     texts = to_arrow(column)
-    counts = pc.value_counts(
-        texts if len(texts) <= 50 * _SAMPLE_VALUES else texts[:: len(texts) // (25 * _SAMPLE_VALUES)]
-    )
+    if len(texts) > 50 * _SAMPLE_VALUES:
+        step = len(texts) // (25 * _SAMPLE_VALUES)
+        # Chunk by chunk, or Arrow would first join them.
+        texts = pa.chunked_array([chunk[::step] for chunk in getattr(texts, "chunks", [texts])])
+    counts = pc.value_counts(texts)
     counts = counts if len(counts) <= _SAMPLE_VALUES else counts[:: len(counts) // _SAMPLE_VALUES + 1]
     pairs = zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)
     known = {value: count for value, count in pairs if value is not None and value not in MISSING}
@@ -174,9 +176,12 @@ def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
 
 
 def whole_if_all_are(numbers: np.ndarray) -> np.ndarray:
-    if not len(numbers) or not numbers[0].is_integer() or not (numbers == np.rint(numbers)).all():
+    if not len(numbers) or not numbers[0].is_integer():
         return numbers
-    return numbers.astype(np.int64) if np.abs(numbers).max(initial=0) < LARGEST_EXACT_FLOAT else numbers
+    if not -LARGEST_EXACT_FLOAT < numbers.min() <= numbers.max() < LARGEST_EXACT_FLOAT:  # or one is missing
+        return numbers
+    whole = numbers.astype(np.int64)
+    return whole if (whole == numbers).all() else numbers
 
 
 def parsed_numbers(cells: pd.Series, decimal: str) -> pd.Series:

@@ -14,6 +14,7 @@ from riskgraph.reading.format_options import FormatOptions
 
 _USUAL_CODE = re.compile(r"-(?:9{2,}(?:\.9+)?|[1-9]00+)")
 _FEWEST_REPEATS, _SURE_REPEATS, _FEWEST_OTHERS = 3, 20, 5
+_FIRST_ROWS = 1000
 
 
 def without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> Cells:
@@ -50,14 +51,21 @@ def likely_code(values: np.ndarray, low: float, high: float) -> float | None:
     for end in (low, high):
         if end == 0 or not np.isfinite(end) or not (end % 1 == 0 or "99" in str(end)):
             continue
-        repeats = np.count_nonzero(values == end)
-        if repeats < max(_FEWEST_REPEATS, min(_SURE_REPEATS, len(values) / 100)):
+        # What the first rows rule out, more rows cannot bring back.
+        if not _stands_apart(end, values[:_FIRST_ROWS]):
             continue
-        others = values[values != end].astype(float)
-        least, most = np.fmin.reduce(others, initial=np.inf), np.fmax.reduce(others, initial=-np.inf)
-        is_far = max(least - end, end - most) > most - least
-        if (is_far or (least >= 0 and _USUAL_CODE.fullmatch(f"{end:g}"))) and len(
-            pd.unique(others)
-        ) >= _FEWEST_OTHERS:
+        if (
+            np.count_nonzero(values == end) >= max(_FEWEST_REPEATS, min(_SURE_REPEATS, len(values) / 100))
+            and _stands_apart(end, values)
+            and len(pd.unique(values[values != end])) >= _FEWEST_OTHERS
+        ):
             return end
     return None
+
+
+def _stands_apart(end: float, values: np.ndarray) -> bool:
+    others = values[values != end].astype(float)
+    least = float(np.fmin.reduce(others, initial=np.inf))
+    most = float(np.fmax.reduce(others, initial=-np.inf))
+    is_far = max(least - end, end - most) > most - least
+    return bool(is_far or (least >= 0 and _USUAL_CODE.fullmatch(f"{end:g}")))

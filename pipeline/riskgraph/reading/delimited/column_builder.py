@@ -1,6 +1,5 @@
 """Gathers parsed blocks into columns. Plain numbers are converted block by block, to save memory."""
 
-import array
 import math
 import re
 from typing import Any
@@ -17,6 +16,23 @@ _FALSE = pa.scalar(False)
 _MAY_BE_GROUPED = re.compile(r"\d{1,3}|[1-9]\d{0,2}\.\d{3}")
 
 
+class _Numbers:
+    """Room is taken ahead, since growing in small steps is slow. What is never written takes no memory."""
+
+    def __init__(self) -> None:
+        self._room, self.count = np.empty(0), 0
+
+    def extend(self, numbers: np.ndarray, expected: int) -> None:
+        end = self.count + len(numbers)
+        if end > len(self._room):
+            filled, self._room = self.filled(), np.empty(max(end, expected, 2 * len(self._room)))
+            self._room[: self.count] = filled
+        self._room[self.count : end], self.count = numbers, end
+
+    def filled(self) -> np.ndarray:
+        return self._room[: self.count]
+
+
 class ColumnBuilder:
     """`too_late` says that a column turned out to be text after some of its text was lost."""
 
@@ -24,25 +40,25 @@ class ColumnBuilder:
         self.texts, self.too_late, self._options = texts, False, options
         # Columns that have shown a plain fraction, so that the spelling of their later cells cannot matter.
         self.floats: set[int] = set()
-        self._numbers = [array.array("d") for _ in range(width)]
+        self._numbers = [_Numbers() for _ in range(width)]
         self._parts: list[list[Any]] = [[] for _ in range(width)]
 
-    def add(self, table: pa.Table) -> None:
+    def add(self, table: pa.Table, expected_rows: int) -> None:
         for batch in table.to_batches():
-            self._add(batch.columns)
+            self._add(batch.columns, expected_rows)
 
-    def _add(self, columns: list[pa.Array]) -> None:
+    def _add(self, columns: list[pa.Array], expected_rows: int) -> None:
         for place, column in enumerate(columns):
             if column.type == pa.float64() and place in self.texts:
                 continue  # parsed ahead of that finding, which came too late in any case
             if place not in self.texts:
                 numbers = self._as_numbers(place, column)
                 if numbers is not None:
-                    self._numbers[place].frombytes(numbers.view(np.uint8).data)
+                    self._numbers[place].extend(numbers, expected_rows)
                     continue
                 self.floats.discard(place)
                 self.texts.add(place)
-                self.too_late |= bool(self._numbers[place])
+                self.too_late |= bool(self._numbers[place].count)
             self._parts[place].append(tidied(column))
 
     def _as_numbers(self, place: int, column: pa.Array) -> np.ndarray | None:
@@ -60,7 +76,7 @@ class ColumnBuilder:
         return [
             from_arrow(pa.chunked_array(self._parts[place], pa.large_string()))
             if place in self.texts
-            else np.frombuffer(numbers)
+            else numbers.filled()
             for place, numbers in enumerate(self._numbers)
         ]
 

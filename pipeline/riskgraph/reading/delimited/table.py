@@ -22,6 +22,8 @@ from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
 from riskgraph.reading.sources import Source
 
 _BLOCK_SIZE, _BLOCK_SIZE_A_COLUMN, _THREADS = 2**21, 4096, 2
+# Later rows may be shorter than those of the first block.
+_SPARE = 1.1
 # Besides what is blank: the end-of-file mark of DOS, and the fence that closes a table in Markdown.
 _NO_DATA = UNSEEN + '"\x1a`'
 
@@ -45,7 +47,7 @@ def delimited_cells(
     with ExitStack() as reopened:
         while True:
             try:
-                return _read(file, source.name, options, budget, (named, as_written), texts, quotes)
+                return _read(file, source, options, budget, (named, as_written), texts, quotes)
             except _ReadAgain as again:
                 texts, quotes, budget.left = again.texts, again.quotes, left
                 file = reopened.enter_context(source.open())[0]
@@ -53,14 +55,14 @@ def delimited_cells(
 
 def _read(
     file: IO[bytes],
-    name: str,
+    source: Source,
     options: FormatOptions,
     budget: MemoryLimit,
     asked: tuple[Collection[object], Collection[object]],
     texts: set[int],
     quotes: bool,
 ) -> Cells:
-    named, as_written = asked
+    name, (named, as_written) = source.name, asked
     with (
         opened_text(file, name, options.encoding, budget) as (line, text),
         ThreadPoolExecutor(_THREADS) as threads,
@@ -78,7 +80,7 @@ def _read(
             (block, fault, threads.submit(parsed, block, dialect, width, tuple(columns.floats)))
             for block, fault in blocks(sample, text, size, dialect, budget)
         )
-        numbers, done = [], skipped
+        numbers, done, expected_rows = [], skipped, 0
         for block, fault, parse in _ahead(parses, _THREADS):
             _check_quotes(block, fault, dialect, name, done, texts)
             table, others = parse.result()
@@ -93,7 +95,8 @@ def _read(
             rows = done + 1 + np.delete(np.arange(count, dtype=np.int32), [row.number - 1 for row in others])
             is_data = (rows >= header.first_row) & ~_is_blank(table)
             budget.spend(BYTES_A_CELL * width * len(table))
-            columns.add(table if is_data.all() else table.filter(is_data))
+            expected_rows = expected_rows or int(_SPARE * is_data.sum() * source.size / len(block))
+            columns.add(table if is_data.all() else table.filter(is_data), expected_rows)
             numbers.append(rows[is_data])
             done += count
     if columns.too_late:
