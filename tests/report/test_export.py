@@ -115,3 +115,8 @@ def test_a_column_has_one_number_of_decimals_and_loses_no_small_figure():
         ("12.3457", "0.5000", "100.0000", "3.2100", "2.0e-09"),
         ("1", "2", "3", "4", "–"),
     ]
+
+
+def test_latex_makes_no_ligature_of_a_name():
+    latex = as_latex(pd.DataFrame({"model": ["a---b !`c"]}))
+    assert r"a-{}-{}-b !\textasciigrave{}c" in latex

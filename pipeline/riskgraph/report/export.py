@@ -27,6 +27,7 @@ _LATEX_SIGNS = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "'": r"\textquotesingle{}",
+        "`": r"\textasciigrave{}",
         "−": "$-$",
         "†": r"$^\dagger$",
         "²": "$^2$",
@@ -139,4 +140,5 @@ def _markdown_text(text: str) -> str:
 def _latex_text(text: str) -> str:
     if _FIGURES.fullmatch(text):
         text = re.sub(r"(?<!e)-", "−", text)
-    return _one_line(text).translate(_LATEX_SIGNS)
+    # TeX would join two hyphens into a dash.
+    return re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX_SIGNS))
