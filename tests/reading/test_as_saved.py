@@ -49,6 +49,7 @@ INFERRED = {
     "title with commas": ("Sales, March\nBy,Ann\n" + CLEAN, "2 lines above"),
     "full title": ("a,b,c,d,e\n" + CLEAN, "1 line above"),
     "comments": ('# made on 2024-03-01\n# 4 rows, 5" disk\n' + CLEAN, "2 lines above"),
+    "a sep= line": ("sep=;\n" + CLEAN.replace(",", ";"), "a sep= line gives ';' as the separator"),
     "markdown fence": (f"```csv\n{CLEAN}```\n", "1 line above"),
     "decimal commas": (COMMAS, "',' marks the decimals"),
     "quoted decimal commas": (

@@ -102,6 +102,7 @@ def _read(
     if columns.too_late:
         raise _ReadAgain(columns.texts, dialect.quotes)
     how = ["columns are set apart by spaces"] * (dialect.separator == " " and not options.separator)
+    how += [f"a sep= line gives {stated!r} as the separator"] * bool(stated and not options.separator)
     how += ["quotes are plain text"] * (not dialect.quotes)
     places = places_in(name, np.concatenate([np.zeros(0, np.int32), *numbers]))
     return Cells(named_arrays(header.names, columns.arrays(), name, options.header), places, header.how + how)
