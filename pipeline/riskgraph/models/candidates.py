@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ class Candidates:
     def models(self) -> list[str]:
         return list(self.makers)
 
-    @property
+    @cached_property
     def searches(self) -> dict[str, Search]:
         return {name: maker.search for name, maker in self.makers.items()}
 
@@ -57,9 +58,16 @@ class Candidates:
         return np.array([candidate.recipe for candidate in self.all])
 
     def of_model(self, model: str) -> np.ndarray:
-        return np.flatnonzero([candidate.model == model for candidate in self.all])
+        return np.array(self._by_model.get(model, ()), dtype=np.intp)
 
-    @property
+    @cached_property
+    def _by_model(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, candidate in enumerate(self.all):
+            places.setdefault(candidate.model, []).append(place)
+        return places
+
+    @cached_property
     def baselines(self) -> list[str]:
         return [
             name
@@ -68,7 +76,7 @@ class Candidates:
         ]
 
     def first_recipe(self, model: str) -> Recipe:
-        return self.recipes[self.all[self.of_model(model)[0]].recipe]
+        return self.recipes[self.all[self._by_model[model][0]].recipe]
 
 
 class Setting(NamedTuple):
@@ -146,14 +154,11 @@ class CandidatePool:
         """These candidates with their labels. The `recipe` of an iteration is that of its whole curve."""
         settings = [self.settings[each.setting] for each in candidates]
         found: dict[int, Candidate] = {}
+        by_model: dict[str, dict[int, Params]] = {model: {} for model in self.makers}
+        for number, ((model, params, _), (_, place)) in enumerate(zip(settings, candidates, strict=True)):
+            by_model[model][number] = params if place is None else self.makers[model].at(params, place)
         for model, maker in self.makers.items():
-            own = {
-                number: params if place is None else maker.at(params, place)
-                for number, ((name, params, _), (_, place)) in enumerate(
-                    zip(settings, candidates, strict=True)
-                )
-                if name == model
-            }
+            own = by_model[model]
             values, first = list(own.values()), len(found)
             ranks = maker.search.simplicity(values)
             for number, label, rank in zip(own, distinct_labels(model, values), ranks, strict=True):

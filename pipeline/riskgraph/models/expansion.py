@@ -22,13 +22,14 @@ _MOST_ITERATIONS, _MOST_PREDICTIONS = 1000, 1_000_000
 class Conditions(NamedTuple):
     """What of a study bears on its candidates. `loss` is that of its selection, or None if it has none.
 
-    The models in `own_losses` are tuned by those instead.
+    The models in `own_losses` are tuned by those instead. Presets are trained towards the loss `aim`.
     """
 
     loss: Any = None
     is_halved: bool = False
     has_budget: bool = False
     own_losses: Mapping[str, Any] = {}
+    aim: Any = None
 
 
 def named_models(given: Any) -> dict[str, Search]:
