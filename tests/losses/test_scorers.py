@@ -211,15 +211,6 @@ def test_a_score_of_probabilities_may_list_its_labels():
     assert risk(score, truth, outputs) == pytest.approx(metrics.log_loss(y, model.predict_proba(X)))
 
 
-def test_rescoring_warns_of_a_default_positive_class_that_is_not_scikit_learns(client, tmp_path, recwarn):
-    rg.evaluate(rg.Data(X, 1 - TWO), GaussianNB(), estimate=FOLDS, store=tmp_path, client=client)
-    with pytest.warns(UserWarning, match="positive class of 'f1' is 0"):
-        rg.open(tmp_path).estimate(loss="f1")
-    named = rg.evaluate(rg.Data(X, 1 - TWO, positive=0), GaussianNB(), estimate=FOLDS, client=client)
-    named.estimate(loss="f1")
-    assert not [each for each in recwarn if "positive class" in str(each.message)]
-
-
 def test_costs_can_be_pickled():
     model, truth, outputs = fitted(TWO)
     assert risk([[0, 1], [1, 0]], truth, outputs) == pytest.approx(1 - model.score(X, TWO))
@@ -264,24 +255,9 @@ def test_predictions_outside_a_losss_range_cannot_win(loss, client):
     assert "poisson" in repr(run)
 
 
-@pytest.mark.parametrize(
-    ("y", "positive", "loss", "code"),
-    [
-        (1 - TWO, None, "f1", "positive_class"),
-        (TWO == 0, None, rg.Score(metrics.recall_score, greater_is_better=True), "positive_class"),
-        (1 - 2 * TWO, None, "f1", "positive_class"),
-        (1 + TWO, None, "precision", "positive_class"),
-        (1 + TWO, None, "positive_likelihood_ratio", None),
-        (1 - TWO, None, rg.Score(metrics.roc_auc_score, greater_is_better=True), None),
-        (1 - TWO, 0, "f1", None),
-        (1 - TWO, None, ["roc_auc", "f1_macro", make_scorer(metrics.f1_score)], None),
-        (TWO, None, "f1", None),
-        (AMOUNT.round(), None, "mape", "zero_target"),
-        (AMOUNT, None, "mape", None),
-    ],
-)
-def test_notices_before_the_fits(y, positive, loss, code):
-    notices = rg.plan(rg.Data(X, y, positive=positive), "linear", estimate=FOLDS, loss=loss).notices
+@pytest.mark.parametrize(("y", "code"), [(AMOUNT.round(), "zero_target"), (AMOUNT, None)])
+def test_notices_before_the_fits(y, code):
+    notices = rg.plan(rg.Data(X, y), "linear", estimate=FOLDS, loss="mape").notices
     assert notices["code"].tolist() == [code] * bool(code)
 
 

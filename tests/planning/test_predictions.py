@@ -76,7 +76,7 @@ def test_labels_are_taken_as_labels(client):
         (P[:, 1] * 9, Y, "labels among 'no', 'yes'"),
         (P * 2, Y, "sum to 1"),
         (pd.DataFrame(P, X.index, ["x", "y"]), Y, "named for each class"),
-        (P[:, 1], Y == "no", "whose probabilities"),
+        (P[:, 1], np.where(Y == "no", 1, 2), "whose probabilities"),
         (Y, Y, "must have probability values"),
         ("c", Y, "a column of X"),
         (3, Y, "a prediction for each row"),

@@ -83,7 +83,7 @@ def test_cost_is_that_of_scikit_learns_fixed_threshold(weighted, loss):
 
 
 def test_cost_follows_a_positive_class_that_comes_first(client):
-    run = study(client, rg.Data(X, 1 - Y), loss=COSTS[::-1, ::-1])
+    run = study(client, rg.Data(X, 1 - Y, positive=0), loss=COSTS[::-1, ::-1])
     ax = rg.plots.cost(run, model="bayes")
     assert np.interp(0.5, *ax.lines[0].get_data()) == pytest.approx(run.estimate()["risk"]["bayes"])
     assert labels(ax)[-1] == "best if calibrated (0.2)"

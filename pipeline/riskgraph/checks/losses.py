@@ -10,7 +10,6 @@ from riskgraph.errors import counted, listed
 from riskgraph.losses.base import RowLoss
 from riskgraph.losses.names import is_built_in
 from riskgraph.losses.outputs import Outputs
-from riskgraph.losses.positive_class import default_positive_warning
 from riskgraph.losses.row_losses import HIGHEST_LOG_LOSS
 from riskgraph.models.anatomy import is_a, parameters, parts
 from riskgraph.notices import Notice
@@ -35,11 +34,7 @@ _NO_DENSITY = (
 
 
 def loss_notices(plan: Plan) -> Iterator[Notice]:
-    table, losses = plan.study.table, plan.study.losses
-    truth = table.truth
-    warning = default_positive_warning([loss.facts for loss in losses], truth)
-    if warning and not table.positive_is_given:
-        yield Notice("positive_class", warning)
+    truth, losses = plan.study.table.truth, plan.study.losses
     if any(loss.name == "mape" and is_built_in(loss.facts) for loss in losses) and not truth.values.all():
         yield Notice(
             "zero_target",

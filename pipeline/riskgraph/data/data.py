@@ -37,7 +37,7 @@ class Data:
     weights : array-like, optional
         A weight for each row, which counts in fitting and in scoring.
     positive : label, optional
-        The class that scores such as F1 are about. By default it is the rarer of two.
+        The class that scores such as F1 are about. Of two, it is by default 1 or `True`, or else the rarer.
     task : {"classification", "regression", "density"}, optional
         By default it follows from the estimators, and then from the target.
     ids : array-like, optional

@@ -1,5 +1,6 @@
 """Data as a study uses it: in time order, with the task settled."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,9 @@ from riskgraph.data.segments import joined_segments
 from riskgraph.data.truth import Truth
 from riskgraph.data.zones import Zone
 from riskgraph.errors import InputError, nearest, refuse
+
+# Labels that are kept as text still mean 1 or True.
+_ONE = re.compile(r"\+?0*1([.,]0*)?|true")
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,9 +151,16 @@ def _truth(data: Data, task: str, training_rows: int) -> Truth:
 
 def _positive(given: Any, classes: list, counts: np.ndarray) -> int | None:
     if given is None:
-        return int(counts[1] <= counts[0]) if len(classes) == 2 else None
+        return _default_positive(classes, counts) if len(classes) == 2 else None
     for code, label in enumerate(classes):
         # The command line gives text, whatever the labels are.
         if label == given or str(label) == str(given):
             return code
     raise refuse("positive", "one of the target's classes", given, nearest(given, classes))
+
+
+def _default_positive(classes: list, counts: np.ndarray) -> int:
+    """The class that is 1 or True, and otherwise the rarer."""
+    texts = [str(label).strip().lower() for label in classes]
+    is_one = [bool(_ONE.fullmatch(text)) or (text == "t" and "f" in texts) for text in texts]
+    return is_one.index(True) if sum(is_one) == 1 else int(counts[1] <= counts[0])

@@ -213,9 +213,9 @@ def _from_one_column(argument: str, frame: pd.DataFrame, table: Table) -> Output
     if truth.positive == 0 and not table.positive_is_given:
         first, second = truth.class_names
         raise InputError(
-            f"{argument} must say whose probabilities it holds: the positive class is by default the rarer, "
-            f"{first!r}, but scikit-learn's second column is that of {second!r}. Pass a column for each "
-            "class, or name the class with the data's positive."
+            f"{argument} must say whose probabilities it holds: the positive class is by default {first!r}, "
+            f"but scikit-learn's second column is that of {second!r}. Pass a column for each class, or "
+            "name the class with the data's positive."
         )
     return _from_probabilities(np.column_stack([1 - values, values][:: 1 if truth.positive else -1]))
 
