@@ -27,6 +27,9 @@ class Table:
 
     The last `held_out` rows of the data came from a separate test set. Dates in `time` are in UTC, and
     `zone` is the one that they were given in. `segments` are in the data's own order.
+
+    `copies` is set if rows repeat more than by chance, and has one code for a row and its copies. `joined`
+    is set if that changes the `units`.
     """
 
     X: Any
@@ -41,6 +44,8 @@ class Table:
     zone: Zone = None
     positive_is_given: bool = False
     segments: pd.DataFrame | None = None
+    copies: np.ndarray | None = None
+    joined: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.order)
@@ -57,6 +62,11 @@ class Table:
     def split_groups(self) -> np.ndarray | None:
         """The groups that splits keep whole. With a time as well, time decides."""
         return self.groups if self.time is None else None
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """A code from 0 for rows that are not independent: a group, or copies. None if every row is."""
+        return self.groups if self.joined is None else self.joined
 
     def given_groups(self, rows: np.ndarray) -> np.ndarray | None:
         """As the user gave them, for splitters that read more into them than which are equal."""
