@@ -105,7 +105,9 @@ def make_study(
     losses = as_losses(loss, table.truth)
     searches, derived, table = set_apart(searches, data, table, losses)
     check_schemes(derived, select, estimate)
-    conditions = Conditions(is_halved=isinstance(pruning, Halving), has_budget=budget is not None)
+    conditions = Conditions(
+        is_halved=isinstance(pruning, Halving), has_budget=budget is not None, aim=losses[0]
+    )
     check_size(
         table, count_settings(searches, table, select is not None, conditions), select, estimate, max_fits
     )
