@@ -95,8 +95,8 @@ def test_unusual_columns_are_looked_at_without_harm(frame):
     copied = np.r_[:300, :60]
     assert not codes(planned(X.assign(**unusual), y))
     assert not codes(planned(X.assign(**unusual)[["empty", "endless"]], y))
-    assert codes(planned(X.assign(**unusual).iloc[copied], y[copied])) == {"duplicate_rows"}
-    assert codes(planned(sparse.csr_array(X)[copied], y[copied])) == {"duplicate_rows"}
+    assert codes(planned(X.assign(**unusual).iloc[copied], y[copied])) == {"copies_together"}
+    assert codes(planned(sparse.csr_array(X)[copied], y[copied])) == {"copies_together"}
 
 
 def test_groups_and_smooth_series_are_no_leak():
@@ -119,20 +119,20 @@ def test_columns_that_look_like_ids(frame):
 def test_duplicates_count_only_across_a_split_and_beyond_chance(frame):
     rows = np.r_[:300, :60]
     X, y = frame[0].iloc[rows], frame[1][rows]
-    assert codes(planned(X, y)) == {"duplicate_rows"}
-    assert codes(planned(X, y > 0, estimate=rg.LeaveOneOut())) == {"duplicate_rows"}
+    assert codes(planned(X, y)) == {"copies_together"}
+    assert codes(planned(X, y > 0, estimate=rg.LeaveOneOut())) == {"copies_together"}
     assert not codes(planned(X, y, groups=rows))
     assert not codes(planned(X.round(), y > 0))
     random = np.random.default_rng(0)
     answers = (random.normal(size=(1000, 1)) + random.normal(size=(1000, 25)) / 2) > 0
     assert not codes(planned(answers, random.random(1000) < 0.5))
     texts = [f"message number {n}" for n in rows]
-    assert codes(planned(texts, y > 0)) == {"duplicate_rows"}
+    assert codes(planned(texts, y > 0)) == {"copies_together"}
 
 
 def test_the_public_tables_known_faults(shared):
     wine = rg.read(shared / "data/winequality-white.csv", target="quality", task="regression")
-    assert codes(rg.plan(wine, "baseline")) == {"duplicate_rows"}
+    assert codes(rg.plan(wine, "baseline")) == {"copies_together"}
     bikes = rg.read(shared / "data/day.csv", target="cnt", time="dteday")
     assert "'casual', 'registered'" in said(rg.plan(bikes, "baseline"), "leaking_column")
 

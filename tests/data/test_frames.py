@@ -70,7 +70,7 @@ def test_presets_and_a_separate_test_set_agree_with_pandas(convert, client):
 def test_notices_and_kinds_agree_with_pandas(convert):
     frame = FRAME.assign(leak=2 * y, row_id=np.arange(60))
     frame, target = pd.concat([frame] * 2, ignore_index=True).assign(row_id=np.arange(120)), np.tile(y, 2)
-    for each, code in (frame, "id_column"), (frame.drop(columns="row_id"), "duplicate_rows"):
+    for each, code in (frame, "id_column"), (frame.drop(columns="row_id"), "copies_together"):
         ours, theirs = (rg.plan(rg.Data(X, target), "linear").notices for X in (convert(each), each))
         pd.testing.assert_frame_equal(ours, theirs)
         assert code in ours.to_string()

@@ -49,10 +49,10 @@ def _of_rows(plan: Plan) -> Iterator[Notice]:
             "The data has groups and a time, and time decided the splits, so the risk is that for known "
             "groups in the future. For the risk on new groups, leave the time out.",
         )
-    if table.split_groups is not None and plan.outer is not None:
+    if table.split_groups is not None and table.units is not None and plan.outer is not None:
         is_holdout = plan.outer.kind == "holdout"
         rows = plan.outer.splits[0].test if is_holdout else table.all_rows
-        if (count := len(np.unique(table.split_groups[rows.positions()]))) < _FEW_GROUPS:
+        if (count := len(np.unique(table.units[rows.positions()]))) < _FEW_GROUPS:
             yield Notice(
                 "few_groups",
                 f"Only {count} groups are tested; below about {_FEW_GROUPS}, intervals and tests are rough. "
@@ -116,14 +116,15 @@ def _of_classes(plan: Plan) -> Iterator[Notice]:
         # Leaving out fewer rows than the rarest class has cannot lose one, unless rows repeat.
         if left_out >= sizes.min() or isinstance(plan.study.estimate, Bootstrap):
             unseen |= np.bincount(truth.values[training_set.rows.positions()], minlength=len(sizes)) == 0
-    folds = max(split.fold for split in series.splits) + 1
+    folds, units = max(split.fold for split in series.splits) + 1, plan.study.table.units
+    is_k_fold = series.kind == "folds" and folds < (len(truth) if units is None else units.max() + 1)
     if unseen.any():
         yield Notice(
             "class_missing",
             f"Some training sets have no row of the classes {listed(truth.labels(unseen).tolist())}, so "
             "those fits give them a probability of 0. Merge rare classes, or collect more rows of them.",
         )
-    elif (rare := sizes < (folds if series.kind == "folds" and folds < len(truth) else 5)).any():
+    elif (rare := sizes < (folds if is_k_fold else 5)).any():
         yield Notice(
             "rare_class",
             f"The classes {listed(truth.labels(rare).tolist())} have as few as {sizes.min()} rows, too "
@@ -159,12 +160,12 @@ def _of_models(plan: Plan) -> Iterator[Notice]:
             "fits are never cached. To cache them, pass what they need as plain values or arrays.",
         )
     has_copies = isinstance(study.estimate, Bootstrap) or isinstance(study.select, Bootstrap)
-    is_structured = has_copies or table.groups is not None or table.time is not None
+    is_structured = has_copies or table.units is not None or table.time is not None
     if is_structured and (names := models_where(lambda r: splits_by_itself(r.estimator, len(table)))):
         yield Notice(
             "own_split",
             f"{listed(names)} split their training rows by themselves, with no regard for groups, time or "
-            "bootstrap copies. The risk is still honest, but they may be badly tuned. Turn their early "
+            "copies of a row. The risk is still honest, but they may be badly tuned. Turn their early "
             "stopping or inner search off, and put the setting in a Grid.",
         )
     if table.task == "density" and (names := models_where(lambda r: isinstance(r.estimator, Pipeline))):

@@ -1,62 +1,65 @@
-"""Rows that are tested by a fit which was trained on a copy of them."""
+"""Says what became of copies of a row: that they were kept together, or that some splits part them."""
 
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from riskgraph.checks.columns import SAMPLE_ROWS, sample_frame
-from riskgraph.data.digests import RowDigests, has_telling_index
-from riskgraph.data.features import take
-from riskgraph.data.frames import as_pandas
-from riskgraph.data.table import Table
+from riskgraph.data.copies import LEAST_SHARE
 from riskgraph.notices import Notice
-from riskgraph.planning.plan import Plan
+from riskgraph.planning.plan import KeptSplits, Plan
+from riskgraph.schemes.foreign import Foreign
 
-_LEAST_SHARE = 0.01
-_FEWEST_COPIES = 3
 _ROWS_VISITED = 5_000_000
 _MOST_SPLITS = 500
-_WIDE = 1000
+_OTHERWISE = "If new rows will repeat old ones as often, set copies to 'independent'."
 
 
 def duplicate_notices(plan: Plan) -> Iterator[Notice]:
-    table, series = plan.study.table, plan.outer or plan.selection_splits
-    digests = plan.index.digests
-    if has_telling_index(table.X) and not isinstance(table.X.index, pd.DatetimeIndex | pd.PeriodIndex):
-        digests = RowDigests(table.X.reset_index(drop=True), table.y)  # a copy may have a name of its own
-    codes, distinct = pd.factorize(digests.hashes[:, 0])
-    copies = len(table) - len(distinct)
-    if series is None or copies < _FEWEST_COPIES:
+    table = plan.study.table
+    if table.copies is None:
         return
-    seen = tested = 0
-    step = -(-len(series.splits) // int(np.clip(_ROWS_VISITED // len(table), 1, _MOST_SPLITS)))
-    for split in series.splits[::step]:
-        in_train = np.zeros(len(distinct), dtype=bool)
-        in_train[codes[split.train.positions()]] = True
-        seen, tested = seen + in_train[codes[split.test.positions()]].sum(), tested + len(split.test)
-    if seen >= _LEAST_SHARE * tested and copies > 10 * _pairs_by_chance(table, codes):
+    series = {"estimate": plan.outer, "select": plan.selection_splits}
+    shares = {name: _share_seen(each, table.copies) for name, each in series.items() if each}
+    parted = [name for name, share in shares.items() if share >= LEAST_SHARE]
+    if parted:
         yield Notice(
             "duplicate_rows",
-            f"About {seen / tested:.0%} of tested rows have an exact copy among the training rows, which "
-            "flatters models that memorise. Remove the copies, or give them one group, unless new rows will "
-            "repeat old ones as often.",
+            f"About {shares[parted[0]]:.0%} of the rows that {parted[0]} tests have an exact copy among the "
+            f"training rows, which flatters models that memorise. {_way_out(plan, parted[0])}. {_OTHERWISE}",
+        )
+    own = table.copies[: len(table) - table.held_out]
+    whole = [name for name in shares if name not in parted]
+    if table.joined is not None and whole and (repeats := len(own) - len(np.unique(own))):
+        splits = f"each split of {whole[0]}" if parted else "each split"
+        if table.chained is not None:
+            splits += ", by leaving the tested rows' copies out of training"
+        elif table.groups is not None:
+            splits += ", with their groups"
+        yield Notice(
+            "copies_together",
+            f"{repeats:,} of {len(own):,} rows repeat another, so copies were kept on one side of {splits}. "
+            + _OTHERWISE,
         )
 
 
-def _pairs_by_chance(table: Table, codes: np.ndarray) -> float:
-    """A generous guess at the pairs of equal rows that discrete columns would give by themselves."""
-    firsts = np.flatnonzero(~pd.Series(codes).duplicated())
-    rows = np.random.default_rng(0).permutation(firsts)[:SAMPLE_ROWS]
-    X = as_pandas(take(table.X, rows))
-    if isinstance(X, list) or X.ndim == 1 or (sparse.issparse(X) and X.shape[1] > _WIDE):
-        return 0.0 if len(firsts) > len(table) / 10 else np.inf  # texts, unless they are a few stock phrases
-    X = X.toarray() if sparse.issparse(X) else X if X.ndim == 2 else X.reshape(len(X), -1)
-    columns = [column for _, column in sample_frame(X, np.arange(len(rows))).items()]
-    columns.append(pd.Series(table.truth.values[rows]))
-    matches = np.sort([np.square(each.value_counts(normalize=True, dropna=False)).sum() for each in columns])
-    # Columns go together, so beyond the richest a discrete one counts by half, and a coarse one not at all.
-    powers = np.where(matches < min(0.02, 1.5 / len(rows)), 1, np.where(matches < 0.15, 0.5, 0))
-    powers[0] = 1
-    return len(table) ** 2 / 2 * float(np.prod(matches**powers))
+def _way_out(plan: Plan, argument: str) -> str:
+    study = plan.study
+    scheme = getattr(study, argument)
+    if study.table.time is not None:
+        return "If they were recorded twice, remove them"
+    if study.table.held_out and scheme is (study.estimate or study.select):
+        return "Remove them from the training rows"
+    if isinstance(getattr(scheme, "scheme", None) or scheme, Foreign):
+        return "Use a scheme that keeps copies together, such as rg.KFold"
+    return "Remove them, or set copies to 'together'"
+
+
+def _share_seen(series: KeptSplits, copies: np.ndarray) -> float:
+    """The share of the tested rows that have a copy among their training rows."""
+    seen = tested = 0
+    step = -(-len(series.splits) // int(np.clip(_ROWS_VISITED // len(copies), 1, _MOST_SPLITS)))
+    for split in series.splits[::step]:
+        in_train = np.zeros(len(copies), dtype=bool)
+        in_train[copies[split.train.positions()]] = True
+        seen, tested = seen + in_train[copies[split.test.positions()]].sum(), tested + len(split.test)
+    return seen / tested

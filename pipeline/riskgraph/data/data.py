@@ -45,6 +45,9 @@ class Data:
     segments : frame, dict, array-like or column names, optional
         Columns by which to break the results down, such as a region, or the names of such columns of `X`.
         They are stored with the run for `Run.estimate(by=)` and the report, and change no fit or split.
+    copies : {"together", "independent"}, optional
+        Whether copies of a row stay on one side of each split, and count as one in intervals. By default
+        they do, if chance does not explain them. Say "independent" if new rows will repeat old ones as often.
 
     Examples
     --------
@@ -65,6 +68,7 @@ class Data:
         task: str | None = None,
         ids: Any = None,
         segments: Any = None,
+        copies: str | None = None,
     ) -> None:
         self.X = as_features(X)
         rows = count_rows(self.X)
@@ -76,6 +80,8 @@ class Data:
             if (task == "density") != (y is None):
                 rule = "'density' when there is no target, and only then"
                 raise refuse("task", rule, task, "Give a target to predict, or drop it to fit a density.")
+        if copies is not None:
+            check_choice("copies", copies, ("together", "independent"))
         y = as_pandas(y)
         self.y = None if y is None else _target(_column("y", y, rows))
         self._has_categories = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
@@ -90,10 +96,12 @@ class Data:
         self.segments = None if segments is None else segment_frame(segments, self.X, rows)
         self.positive = positive
         self.task = task
+        self.copies = copies
         # `read` records here how the file was read, so that new rows can be read the same way.
         self._origin: dict[str, Any] = {}
         self._notices: list[Notice] = []
         self._unlabelled: Any = None
+        self._as_written: Any = None
 
     def __len__(self) -> int:
         return count_rows(self.X)
@@ -111,7 +119,7 @@ class Data:
         for name in ("X", "y", "groups", "time", "weights", "ids", "segments"):
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, take(values, rows))
-        subset._notices, subset._unlabelled = [], None
+        subset._notices, subset._unlabelled, subset._as_written = [], None, None
         return subset
 
 

@@ -29,7 +29,7 @@ class Table:
     `zone` is the one that they were given in. `segments` are in the data's own order.
 
     `copies` is set if rows repeat more than by chance, and has one code for a row and its copies. `joined`
-    is set if that changes the `units`.
+    is set if that changes the `units`. `chained` is set like `copies` if some still lie in different units.
     """
 
     X: Any
@@ -46,6 +46,7 @@ class Table:
     segments: pd.DataFrame | None = None
     copies: np.ndarray | None = None
     joined: np.ndarray | None = None
+    chained: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.order)

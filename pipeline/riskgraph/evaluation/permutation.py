@@ -129,14 +129,29 @@ def _shuffled(table: Table, how: str, seed: int, number: int) -> Table:
     random = np.random.default_rng([seed, number, 3])
     side, weights = table.order >= len(table) - table.held_out, table.truth.weights
     if table.groups is None or how == "within groups":
-        source = _permutation_within(side if table.groups is None else table.groups, random)
+        strata = side if table.groups is None else table.groups
+        if table.copies is None:
+            source = _permutation_within(strata, random)
+        else:
+            source = _permutation_of_sets(2 * table.copies + side, strata, random)
     else:
-        firsts = np.unique(table.groups, return_index=True)[1]
-        source = firsts[_permutation_within(side[firsts], random)][table.groups]
-        if weights is not None and not _is_of_group(weights, table.groups):
+        units = np.unique(2 * np.asarray(table.units) + side, return_inverse=True)[1]
+        units = units if _is_of_group(table.truth.values, units) else table.groups
+        firsts = np.unique(units, return_index=True)[1]
+        source = firsts[_permutation_within(side[firsts], random)][units]
+        if weights is not None and not _is_of_group(weights, units):
             truth = replace(table.truth, values=table.truth.values[source])
             return replace(table, y=np.asarray(table.y)[source], truth=truth)
     return replace(table, y=np.asarray(table.y)[source], truth=table.truth.take(source))
+
+
+def _permutation_of_sets(sets: np.ndarray, strata: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Sets of as many rows trade their targets row for row, so copies that agree still do."""
+    _, firsts, sets, sizes = np.unique(sets, return_index=True, return_inverse=True, return_counts=True)
+    donors = _permutation_within(strata[firsts] * (len(sets) + 1) + sizes, random)
+    source = np.empty(len(sets), dtype=np.int64)
+    source[np.argsort(donors[sets], kind="stable")] = np.argsort(sets, kind="stable")
+    return source
 
 
 def _permutation_within(strata: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -25,7 +25,7 @@ def check_size(
     table: Table, candidates: int, select: Scheme | None, estimate: Scheme | None, max_fits: int
 ) -> None:
     rows = len(table)
-    units = rows if table.split_groups is None else int(table.split_groups.max()) + 1
+    units = rows if table.units is None or table.time is not None else int(table.units.max()) + 1
     check_count("max_fits", max_fits, 1, f"max_fits={MAX_FITS}")
     outer = _count(estimate, units, table)
     if isinstance(select, SameFolds):
@@ -72,5 +72,7 @@ def _count(scheme: Scheme | None, units: int, table: Table) -> int:
         case Listed():
             return len(scheme.pairs)
         case Splitter():
-            return scheme.count(units)
+            return scheme.count(
+                len(table) if table.split_groups is None else int(table.split_groups.max()) + 1
+            )
     return 1

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from riskgraph.data.copies import with_copies
 from riskgraph.data.data import Data
 from riskgraph.data.table import Table, make_table
 from riskgraph.errors import InputError, check_choice, is_whole, refuse
@@ -104,6 +105,7 @@ def make_study(
     table = make_table(data, task, test_set, rows_are_times)
     losses = as_losses(loss, table.truth)
     searches, derived, table = set_apart(searches, data, table, losses)
+    table = with_copies(table, data.copies)
     check_schemes(derived, select, estimate)
     conditions = Conditions(
         is_halved=isinstance(pruning, Halving), has_budget=budget is not None, aim=losses[0]

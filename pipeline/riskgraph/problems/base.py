@@ -91,7 +91,8 @@ class Problem(ABC):
         check_count("n", n, 1, "n=1000")
         random = _stream(seed, _SAMPLE)
         X = self._draw(int(n), random)
-        return Data(X, None if self.task == "density" else self._law(X).draw(random), task=self.task)
+        y = None if self.task == "density" else self._law(X).draw(random)
+        return Data(X, y, task=self.task, copies="independent")
 
     def sample_targets(self, X: Any, *, seed: int = 0) -> np.ndarray:
         """Draw fresh targets for fixed inputs, independently of every `sample`.

@@ -123,12 +123,14 @@ class RunMetadata(RunSummary):
     `origin` is the data's own record of its file and of the columns that had a role. `columns` gives each
     feature's kind, if the features have names. `select`, `estimate` and `rule` are texts. `chosen` gives each
     model's winning parameters as text. `workflow` is the content of the workflow file, as JSON.
+    `layout` is what `data/layout.py` needs to give new rows the form of the training frame.
     """
 
     positive: Any = None
     positive_is_default: bool | None = None
     origin: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, str] | None = None
+    layout: dict[str, Any] | None = None
     held_out: int = 0
     select: str | None = None
     estimate: str | None = None
@@ -160,7 +162,7 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 
 # The keys of the root's attributes that the marker repeats.
 SUMMARY_KEYS = (*(each.name for each in fields(RunSummary)), "title")
-_ONLY_IF_SET = ("run_name", "name", "batch", "holdout", "chosen", "workflow", "positive_is_default")
+_ONLY_IF_SET = ("run_name", "name", "batch", "holdout", "chosen", "workflow", "layout", "positive_is_default")
 
 
 def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:

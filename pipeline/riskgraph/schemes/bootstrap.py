@@ -11,7 +11,7 @@ from riskgraph.data.table import Table
 from riskgraph.errors import check_count, refuse
 from riskgraph.schemes.base import Kind, Scheme, Split
 from riskgraph.schemes.foreign import Listed, as_scheme
-from riskgraph.schemes.units import Units
+from riskgraph.schemes.units import Units, purged
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +56,10 @@ class Bootstrap(Scheme):
         self.refuse_time(table)
         replicates = enumerate(self._replicates(table, rows, seed))
         if self.scheme is None:
-            return [Split(drawn, rows.without(drawn), replicate=number) for number, drawn in replicates]
+            return [
+                purged(table, Split(drawn, rows.without(drawn), replicate=number))
+                for number, drawn in replicates
+            ]
         return [
             replace(split, replicate=number)
             for number, drawn in replicates

@@ -8,14 +8,14 @@ from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
 from riskgraph.errors import check_count
 from riskgraph.schemes.base import Scheme, Split
-from riskgraph.schemes.units import Units
+from riskgraph.schemes.units import Units, purged
 
 
 @dataclass(frozen=True, repr=False)
 class KFold(Scheme):
     """k-fold cross-validation: each row is tested once, by a fit to the other folds.
 
-    The folds are shuffled, and keep the classes' shares. If the data has groups, each stays in one fold.
+    The folds are shuffled, and keep the classes' shares. A group stays in one fold, as do copies of a row.
 
     Parameters
     ----------
@@ -54,7 +54,7 @@ class KFold(Scheme):
 
 @dataclass(frozen=True, repr=False)
 class LeaveOneOut(Scheme):
-    """Tests each row by itself, or each group if the data has groups.
+    """Tests each row by itself, with any copies of it, or each group if the data has groups.
 
     Examples
     --------
@@ -71,4 +71,4 @@ class LeaveOneOut(Scheme):
         units.require(2, self)
         by_unit = units.positions[np.argsort(units.unit_of_row, kind="stable")]
         tests = map(Rows.of, np.split(by_unit, np.cumsum(units.sizes)[:-1]))
-        return [Split(rows.without(test), test, fold=fold) for fold, test in enumerate(tests)]
+        return [purged(table, Split(rows.without(test), test, fold=fold)) for fold, test in enumerate(tests)]

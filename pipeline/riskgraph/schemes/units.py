@@ -1,6 +1,7 @@
-"""The pieces that a shuffling scheme may not cut: a group, or else a row with all its copies."""
+"""The pieces that a shuffling scheme may not cut: a group, a row with all its copies, or both joined."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from riskgraph.schemes.base import Scheme, Split
 
 class Units:
     def __init__(self, table: Table, rows: Rows) -> None:
-        self.positions = rows.positions()
-        groups = table.split_groups
-        self.name = "rows" if groups is None else "groups"
+        self.table, self.positions = table, rows.positions()
+        groups = table.units if table.time is None else None
+        self.name = "rows" if table.split_groups is None else "groups"
         _, self.unit_of_row, self.sizes = np.unique(
             self.positions if groups is None else groups[self.positions],
             return_inverse=True,
@@ -34,15 +35,17 @@ class Units:
 
     def require(self, least: int, scheme: Scheme) -> None:
         if len(self) < least:
+            joined = "" if self.table.joined is None else ", once those with copies of a row are taken as one"
             raise InputError(
-                f"{scheme} needs at least {least} distinct {self.name} to split; got {len(self)}. "
+                f"{scheme} needs at least {least} distinct {self.name} to split; got {len(self)}{joined}. "
                 f"Use fewer splits or more {self.name}."
             )
 
     def split(self, tested: np.ndarray, repeat: int, fold: int = 0) -> Split:
         """The split that tests the units marked in `tested`, and trains on the others."""
         in_test = tested[self.unit_of_row]
-        return Split(Rows.of(self.positions[~in_test]), Rows.of(self.positions[in_test]), repeat, fold)
+        train, test = Rows.of(self.positions[~in_test]), Rows.of(self.positions[in_test])
+        return purged(self.table, Split(train, test, repeat, fold))
 
     def deal(self, folds: int, random: np.random.Generator) -> np.ndarray:
         """A fold for each unit, with every stratum spread as evenly as the units' sizes allow."""
@@ -74,6 +77,20 @@ class Units:
         tested = np.zeros(len(self), dtype=bool)
         tested[order[:count]] = True
         return tested
+
+
+def purged(table: Table, split: Split) -> Split:
+    """Where too many groups share rows to be joined, the tested rows' copies are left out of training."""
+    if table.chained is None:
+        return split
+    train = split.train.positions()
+    train = train[~np.isin(table.chained[train], table.chained[split.test.positions()])]
+    if not len(train):
+        raise InputError(
+            "A split must have rows to train on, and every row of the other groups is a copy of a tested "
+            "one. Check the groups, or set copies to 'independent'."
+        )
+    return replace(split, train=Rows.of(train))
 
 
 def part_of_rows(table: Table, rows: Rows, count: int, seed: list[int]) -> Rows:
