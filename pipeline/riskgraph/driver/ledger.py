@@ -31,6 +31,7 @@ class Ledger:
         self.status = np.zeros(shape, dtype=np.int8)
         self.by_path = np.zeros(shape, dtype=bool)
         self.path_errors: dict[int, str] = {}
+        self.uncached: dict[int, str] = {}
         self.seconds = np.full(shape, np.nan, dtype=np.float32)
         self.risks = np.full((len(index.splits), shape[1]), np.nan)
         self.has_failed = np.zeros(shape[1], dtype=bool)
@@ -78,6 +79,7 @@ class Ledger:
         self.seconds[result.train, list(result.seconds)] = list(result.seconds.values())
         if result.path_errors and not result.failures:  # otherwise the path only met a candidate's own error
             self.path_errors |= {int(self.setting_recipes[r]): text for r, text in result.path_errors.items()}
+        self.uncached |= {int(self.setting_recipes[r]): text for r, text in result.uncached.items()}
         for recipe, failure in result.failures.items():
             self._fail(result.train, recipe, failure)
         self.models.update({(result.train, recipe): model for recipe, model in result.models.items()})

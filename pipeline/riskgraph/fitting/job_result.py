@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from riskgraph.losses.outputs import Outputs
+from riskgraph.models.keying.reads import Reads
 from riskgraph.planning.status import Failure, Status
 
 # What scikit-learn, LightGBM, XGBoost and CatBoost say of columns that are not all numbers.
@@ -28,6 +29,8 @@ class JobResult:
 
     A recipe that asks for a curve is not among `recipes`. `curves` holds its risks at every step so far, by
     the split's number. `worker` is where its training is paused.
+
+    `reads` has what a recipe's fit read besides its rows, and `uncached` what of that could not be keyed.
     """
 
     train: int
@@ -42,6 +45,8 @@ class JobResult:
     risks: dict[int, np.ndarray] = field(default_factory=dict)
     curves: dict[int, dict[int, np.ndarray]] = field(default_factory=dict)
     worker: str | None = None
+    reads: dict[int, Reads] = field(default_factory=dict)
+    uncached: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def failed(cls, train: int, recipes: Sequence[int], failure: Failure, seconds: float) -> "JobResult":
@@ -63,6 +68,7 @@ class JobResult:
             joined.path_errors |= part.path_errors
             joined.models |= part.models
             joined.curves |= part.curves
+            joined.reads |= part.reads
         return joined
 
 

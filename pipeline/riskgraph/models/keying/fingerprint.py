@@ -14,11 +14,12 @@ import io
 import logging
 import sys
 import threading
+import time
 import types
 import uuid
 import weakref
 from collections.abc import Collection, ItemsView, KeysView, ValuesView
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,23 @@ from riskgraph.models.keying.libraries import (
     library_of,
     version_of,
 )
+from riskgraph.models.keying.reach import (
+    CODE,
+    LIBRARY,
+    PATH,
+    Reach,
+    Reference,
+    memoised,
+    name_of,
+    reach_of,
+    references_in,
+)
 
 _log = logging.getLogger(__name__)
 
 _USED_BY_SKLEARN = ("joblib", "threadpoolctl", "narwhals")
+# Parts of the standard library that can reach an index, or a file unseen.
+_OF_STANDARD_LIBRARY = {"operator": "operator", "ctypes": "ctypes"}
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, type(Ellipsis), range)
 # What Python, pickle and scikit-learn note on a class without changing what it does.
 _BOOKKEEPING = {
@@ -78,6 +92,12 @@ class Fingerprints:
         self._known: dict[int, tuple[Any, bytes]] = {}
         self._open: dict[int, int] = {}
         self._shallowest_cycle = sys.maxsize
+        # What the value being digested refers to so far, and what those of each digest did.
+        self._referred: set[Reference] = set()
+        self._references: dict[bytes, frozenset[Reference]] = {}
+        self._distinct: dict[frozenset[Reference], frozenset[Reference]] = {}
+        self._reaches: dict[frozenset[Reference], Reach | None] = {}
+        self._started = time.time()
 
     @property
     def has_only_core_code(self) -> bool:
@@ -89,10 +109,19 @@ class Fingerprints:
         """What could not be keyed in the value that had this digest, if anything."""
         return self._obstacles.get(fingerprint)
 
+    def reach(self, fingerprint: bytes) -> Reach | None:
+        """What a fit of the value that had this digest may read besides its rows, if anything."""
+        if (references := self._references[fingerprint]) not in self._reaches:
+            self._reaches[references] = reach_of(references, self._started)
+        return self._reaches[references]
+
     def of(self, value: Any) -> bytes:
         if type(value) in _ATOMS:
+            if type(value) is str:
+                self._referred.update(references_in(value))
             return (hex(value) if type(value) is int else repr(value)).encode()
         if (known := self._known.get(id(value))) is not None:
+            self._referred |= self._references[known[1]]
             return known[1]
         depth = len(self._open)
         if id(value) in self._open:
@@ -100,12 +129,16 @@ class Fingerprints:
             return b"up %d" % (depth - self._open[id(value)])
         self._open[id(value)] = depth
         outer_cycle, self._shallowest_cycle = self._shallowest_cycle, sys.maxsize
+        outer_referred, self._referred = self._referred, set()
         try:
             result = self._joined(list(map(self.of, self._parts(value))))
         except Exception as error:
             result = self._unkeyable(value, error)
         finally:
             del self._open[id(value)]
+            references, self._referred = frozenset(self._referred), outer_referred
+        self._references[result] = self._distinct.setdefault(references, references)
+        self._referred |= references
         # A digest that points further out depends on where the value was met, so it cannot be reused.
         if self._shallowest_cycle >= depth:
             self._known[id(value)] = value, result
@@ -150,6 +183,8 @@ class Fingerprints:
     def _library(self, module: str) -> list[Any] | None:
         """What stands for all the code of a library's module. None for the user's own."""
         library = None if module in self._as_user_code else library_of(module)
+        if library and (package := library.name or _OF_STANDARD_LIBRARY.get(module)):
+            self._referred.add((LIBRARY, package))
         if library is None or library.path is None:
             return library and [module]  # every key has the core libraries' digest
         if library not in self._installed:
@@ -190,6 +225,10 @@ class Fingerprints:
         self._note(function, home if self._library(module) else module)
         names, imports = _references(code)
         used = {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
+        holders = (name for name, value in used.items() if isinstance(value, dict | list | None))
+        self._referred.update((CODE, f"{home}.{name}") for name in holders)
+        if "__file__" in code.co_names and (file := function.__globals__.get("__file__")):
+            self._referred.add((PATH, str(Path(file).parent)))
         package = function.__globals__.get("__package__")
         imported = [self._import(name, package, members) for name, members in imports]
         return [code, defaults, cells, used, imported, vars(function)]
@@ -211,6 +250,7 @@ class Fingerprints:
 
     def _note(self, code: Any, module: str) -> None:
         self.user_code.append(code)
+        self._referred.add((CODE, name_of(code)))
         self.user_modules.add(module)
 
     def _compiled(self, module: str) -> bytes | None:
@@ -239,6 +279,8 @@ class Fingerprints:
             return [kind]
         if _is_output_stream(value):
             return ["stream"]
+        if isinstance(value, PurePath):
+            self._referred.add((PATH, str(value)))
         reducer = copyreg.dispatch_table.get(kind)
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(reduced, str):
@@ -253,6 +295,9 @@ class Fingerprints:
         if isinstance(value, np.ufunc) and name.endswith("(vectorized)"):
             raise TypeError("np.frompyfunc hides the function that it calls")
         module = _module_of(value)
+        if hasattr(value, "cache_clear"):
+            memoised.add(value)
+            self._referred.add((CODE, name_of(value)))
         if (library := self._library(module)) is None:
             self._note(value, module)
         return [type(value), name, library or self._compiled(module), getattr(value, "__wrapped__", None)]

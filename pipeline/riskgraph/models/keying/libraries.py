@@ -37,14 +37,14 @@ def library_of(module: str) -> Library | None:
     if module in ("__main__", "__mp_main__"):
         return None
     if file is not None:
-        return _library_at(file)
+        return library_at(file)
     if package in sys.stdlib_module_names:
         return STANDARD_LIBRARY
     return library_of(package) if package != module else None
 
 
 @functools.cache
-def _library_at(file: str) -> Library | None:
+def library_at(file: str) -> Library | None:
     """Goes by the file, since a compiled module may call itself by a name outside its package."""
     path, sites = Path(file), {*site.getsitepackages(), site.getusersitepackages()}
     for package in (path, *path.parents):
