@@ -14,7 +14,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import riskgraph as rg
 from learners import note, noted
-from riskgraph.models.stages import count_to_stop
+from riskgraph.models.patience import Steps, count_to_stop
 
 DATA = rg.problems.Friedman(inputs=5, noise=3).sample(120)
 X, y = DATA.X, DATA.y
@@ -178,4 +178,4 @@ def test_senseless_studies_are_refused(options, schemes, message):
 
 def test_a_tie_that_rounding_splits_does_not_renew_patience():
     risks = np.array([0.5, 0.1 + 0.2, 0.4, 0.3, 0.4, 0.4, 0.1])
-    assert count_to_stop(np.arange(1, 8), 3, risks) == 5
+    assert count_to_stop(Steps(1, 7), 3, risks[:, None]) == 5

@@ -29,13 +29,8 @@ class SearchBeforeCut(ModelSearch):
         return risks, [trial._replace(risks=risks[:, [place]]) for place, trial in enumerate(trials)]
 
     def _risks_of(self, ask: Ask, recipes: np.ndarray) -> Routine[np.ndarray]:
-        ledger, study = self._ledger, self._plan.study
         yield Need(self._plan.train_of[ask.splits], recipes)
-        loss, risks = study.derived.search_losses[self.model], []
-        for number in ask.splits:
-            truth = study.table.truth.take(ledger.index.splits[number].rows.positions())
-            risks.append(loss.risks(truth, ledger.outputs(number[None], recipes)))
-        return np.array(risks)
+        return self._risks_by(self._plan.study.derived.search_losses[self.model], ask, recipes)
 
 
 class Entrant(ModelSearch):

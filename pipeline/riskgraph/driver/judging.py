@@ -112,7 +112,7 @@ class Judge:
                 has_run[trial.places, number], expected[number] = True, search.expected[setting]
                 if search.maker.curve is not None and trial.risks is not None and trial.best is not None:
                     curve = search.selection.mean(trial.risks, trial.places)
-                    curves.append(ValidationCurve(number, search.maker.curve.steps[: len(curve)], curve))
+                    curves.append(ValidationCurve(number, search.maker.curve.steps.first(len(curve)), curve))
         return self._listing(tuple(field)), Outcome(
             winners=np.array([[numbers[each] for each in own] for own in winners]),
             recipes=np.array(

@@ -17,9 +17,9 @@ from riskgraph.planning.status import Counts, Failure, Status
 class Ledger:
     """Arrays have a row for each training set or split of the index, and a column for each recipe.
 
-    `curves` holds risks by step, for a split and a recipe; `steps` counts them, and `risks` has the lowest.
-    An iteration's failures and warnings are held against its curve, which `setting_recipes` gives. On the
-    `smaller` training sets of a halving, a fit that raises has no risk, but has not failed.
+    `curves` holds risks by step and loss, for a split and a recipe; `steps` counts them, and `risks` has
+    the lowest. An iteration's failures and warnings are held against its curve, which `setting_recipes`
+    gives. On the `smaller` training sets of a halving, a fit that raises has no risk, but has not failed.
     """
 
     def __init__(self, index: SplitIndex, losses: tuple[Loss, ...], smaller: Collection[int] = ()) -> None:
@@ -117,7 +117,7 @@ class Ledger:
         """`risks` are by the number of each of the training set's scored splits."""
         self.steps[train, recipe] = min(map(len, risks.values()))
         for number, curve in risks.items():
-            self.curves[number, recipe], self.risks[number, recipe] = curve, np.fmin.reduce(curve)
+            self.curves[number, recipe], self.risks[number, recipe] = curve, np.fmin.reduce(curve[:, 0])
 
     def settle(self, train: int, recipes: np.ndarray, status: Status, warnings: dict[int, str]) -> None:
         """Records fits whose outputs have all been entered."""

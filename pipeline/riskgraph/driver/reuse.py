@@ -50,7 +50,7 @@ def remember(cache: "FitCache", plan: RunnablePlan, result: JobResult) -> None:
         add(MODEL, [recipe], 0, result.models[recipe])
     for recipe in result.curves.keys() & keys.keys():
         for number, risks in result.curves[recipe].items():
-            if not np.isnan(risks[-1]):  # a failure is not cached
+            if not np.isnan(risks[-1, 0]):  # a failure is not cached
                 add(
                     CURVE + index.test_key(index.splits[number].rows),
                     [recipe],
@@ -162,13 +162,14 @@ class _CacheLookup:
     def _enter_curve(self, place: int) -> bool:
         """Whether it was found for every split that is scored."""
         ledger, train, recipe = self._ledger, self.job.train, int(self.job.recipes[place])
-        splits, risks = ledger.index.splits, {}
+        splits, risks, spec = ledger.index.splits, {}, self._entries[recipe].recipe.curve
+        assert spec is not None
         for number in (each for each in self.training_set.split_numbers if splits[each].is_scored):
             if (
                 entry := self._curves.get((place, CURVE + ledger.index.test_key(splits[number].rows)))
             ) is None:
                 return False
-            risks[number] = np.frombuffer(entry.packed, "<f8")
+            risks[number] = np.frombuffer(entry.packed, "<f8").reshape(-1, len(spec.losses))
             ledger.seconds[train, recipe], ledger.by_path[train, recipe] = (
                 entry.seconds[0],
                 self.places[entry.fits[0]][1],

@@ -8,8 +8,9 @@ import numpy as np
 
 from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.routines import Need, Routine, Together
+from riskgraph.losses.base import Loss
 from riskgraph.models.candidates import CandidatePool, CandidateRef
-from riskgraph.models.stages import count_to_stop
+from riskgraph.models.patience import count_to_stop
 from riskgraph.models.tune import Tuner
 from riskgraph.planning.plan import Plan
 from riskgraph.planning.policies import Ask, policy
@@ -19,6 +20,8 @@ from riskgraph.stats.rules import choose
 
 # Where the driver must score a curve, each look at it trains from the start, so looks are few.
 _LOOK_GROWTH = 3
+# Iterations after a stop are listed as candidates only among the first so many.
+_MOST_UNTRIED = 1000
 
 
 class Trial(NamedTuple):
@@ -103,7 +106,10 @@ class ModelSearch:
         """A curve stands for its best step, or for every one."""
         if self.maker.lists_iterations:
             assert self.maker.curve is not None
-            places = range(len(self.maker.curve.steps))
+            reached = max(
+                (each.risks.shape[1] for each in self.trials.values() if each.risks is not None), default=0
+            )
+            places = range(min(len(self.maker.curve.steps), max(reached + 1, _MOST_UNTRIED)))
             return [CandidateRef(setting, place) for setting in self.settings for place in places]
         return [CandidateRef(s, self.trials[s].best if s in self.trials else None) for s in self.settings]
 
@@ -146,25 +152,26 @@ class ModelSearch:
 
     def _try_curve(self, ask: Ask, setting: int) -> Routine[Trial]:
         """Patience watches the mean over the splits, so they all stop at one step."""
-        spec, stages = self.maker.curve, self.maker.search.stages
+        spec = self.maker.curve
         assert spec is not None
-        assert stages is not None
         by_workers = spec.loss is not None and self.selection.pooled is None
-        risks = np.empty((len(ask.splits), 0))
-        while True:
-            means = self.selection.mean(risks, ask.places)
-            if (count := count_to_stop(spec.steps, stages.patience, means)) <= len(means):
-                break
-            further = self._scored_by_workers if by_workers else self._scored_here
+        further = self._scored_by_workers if by_workers else self._scored_here
+        means = np.empty((0, len(spec.losses)))
+        while (count := count_to_stop(spec.steps, spec.patience, means)) > len(means):
             risks = yield from further(ask, setting, count, len(means))
-        risks, means = risks[:, :count], means[:count]
+            means = self.selection.mean(risks, ask.places)
+        risks, means = risks[:, :count, 0], means[:count, 0]
         if not len(sound := np.flatnonzero(~np.isnan(means))):
             return Trial(ask.places, math.nan, risks)
         best = int(sound[choose("best", means[None, sound], None, sound, 1)])
         return Trial(ask.places, float(means[best]), risks, best)
 
     def _scored_by_workers(self, ask: Ask, setting: int, count: int, known: int) -> Routine[np.ndarray]:
-        """The risks of more than the `known` steps. At first, each fit stops by its own splits."""
+        """The risks of more than the `known` steps, shaped (split, step, loss).
+
+        At first, each fit stops by its own splits.
+        """
+        assert self.maker.curve is not None
         ledger, trains, recipe = (
             self._ledger,
             self._plan.train_of[ask.splits],
@@ -174,7 +181,7 @@ class ModelSearch:
         steps = max(count, int(np.median(ledger.steps[trains, recipe]))) if known else 1
         yield Need(trains, np.array([recipe]), steps)
         if (ledger.status[trains, recipe] >= Status.FAILED).any() or not ledger.steps[trains, recipe].all():
-            return np.full((len(trains), count), np.nan)
+            return np.full((len(trains), count, len(self.maker.curve.losses)), np.nan)
         length = ledger.steps[trains, recipe].min()
         return np.array([ledger.curves[number, recipe][:length] for number in ask.splits.tolist()])
 
@@ -182,8 +189,19 @@ class ModelSearch:
         """From the outputs of every step, for pooled splits or a loss that cannot travel."""
         assert self.maker.curve is not None
         places = range(min(_LOOK_GROWTH * count, len(self.maker.curve.steps)))
-        recipes = [self._pool.recipe_for(CandidateRef(setting, place)) for place in places]
-        return (yield from self._risks_of(ask, np.array(recipes)))
+        recipes = np.array([self._pool.recipe_for(CandidateRef(setting, place)) for place in places])
+        risks = yield from self._risks_of(ask, recipes)
+        if (smooth := self.maker.curve.smooth_loss) is None:
+            return risks[..., None]
+        return np.stack([risks, self._risks_by(smooth, ask, recipes)], axis=-1)
+
+    def _risks_by(self, loss: Loss, ask: Ask, recipes: np.ndarray) -> np.ndarray:
+        """By another loss than the study's, from the outputs that the ledger has kept."""
+        ledger, risks = self._ledger, []
+        for number in ask.splits:
+            truth = self._plan.study.table.truth.take(ledger.index.splits[number].rows.positions())
+            risks.append(loss.risks(truth, ledger.outputs(number[None], recipes)))
+        return np.array(risks)
 
 
 def _on_one_scale(steps: list[dict[int, Trial]]) -> dict[int, float]:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from riskgraph.data.truth import Truth
-from riskgraph.losses.base import CLASSIFICATION, REGRESSION, Facts, Requirement, RowLoss
+from riskgraph.losses.base import CLASSIFICATION, REGRESSION, Facts, Loss, Requirement, RowLoss
 from riskgraph.losses.outputs import Outputs
 
 _EPSILON = np.finfo(float).eps
@@ -58,6 +58,24 @@ def log_losses(truth: Truth, outputs: Outputs) -> np.ndarray:
     assert outputs.probability is not None
     of_truth = outputs.probability[:, np.arange(len(truth)), truth.values]
     return -np.log(np.clip(of_truth, _EPSILON, 1 - _EPSILON))
+
+
+def _smooth_losses(truth: Truth, outputs: Outputs) -> np.ndarray:
+    """The log loss, with decision values for logits where there are no probabilities."""
+    if outputs.probability is not None:
+        return log_losses(truth, outputs)
+    if (logits := outputs.decision) is None:
+        return np.full(outputs.prediction.shape, np.nan)
+    logits = logits if logits.ndim == 3 else np.stack([np.zeros_like(logits), logits], axis=-1)
+    logs = logits[:, np.arange(len(truth)), truth.values] - np.logaddexp.reduce(logits, axis=-1)
+    return np.minimum(-logs, HIGHEST_LOG_LOSS)
+
+
+def smooth_loss_beside(loss: Loss, truth: Truth) -> RowLoss | None:
+    """For a loss of labels, which stays flat while a learner improves by small steps, one that does not."""
+    is_of_labels = loss.facts.needs == "prediction" or loss.name == "top_k_accuracy"
+    smooth = RowLoss(Facts(name="smooth"), CLASSIFICATION, _smooth_losses)
+    return smooth if truth.class_count and is_of_labels else None
 
 
 def _minus_log_density(truth: Truth, outputs: Outputs) -> np.ndarray:

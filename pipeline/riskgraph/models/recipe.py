@@ -17,6 +17,7 @@ from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, needs_codes, takes_kernel, weight_argument
 from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.keying.libraries import CORE_LIBRARIES, core_digest
+from riskgraph.models.patience import Steps
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 
@@ -25,12 +26,19 @@ class CurveSpec(NamedTuple):
     """Asks a fit for its risk at each of `steps`, which are values of `parameter`, and not for its outputs.
 
     `loss` is None if it cannot be sent to a worker. `patience` only says how far a first pass should go.
+    It watches any `smooth_loss` too.
     """
 
     parameter: str
-    steps: np.ndarray
+    steps: Steps
     patience: int | None
     loss: Any
+    smooth_loss: Any = None
+
+    @property
+    def losses(self) -> list[Any]:
+        """Those along the second axis of a curve's risks."""
+        return [self.loss] if self.smooth_loss is None else [self.loss, self.smooth_loss]
 
 
 class Iteration(NamedTuple):
@@ -103,7 +111,7 @@ def make_recipe(
     weights = None if table.truth.weights is None else weight_argument(estimator)
     core = [prints.libraries[name] for name in CORE_LIBRARIES]
     context = repr((table.task, core, sklearn_settings(), weights, sorted(row_arguments)))
-    scoring = () if curve is None else (curve.steps, curve.loss, table.truth.positive)
+    scoring = () if curve is None else (curve.steps, curve.losses, table.truth.positive)
     key = prints.of((estimator, arguments, context, core_digest(), *scoring))
     obstacle = prints.obstacle(key) or prints.obstacle(prints.of(by_row))
     return Recipe(

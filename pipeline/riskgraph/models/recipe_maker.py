@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError, nearest, refuse
+from riskgraph.losses.row_losses import smooth_loss_beside
 from riskgraph.models.anatomy import innermost, layers, parameters
 from riskgraph.models.copies import expose_shuffles, unfitted_copy
 from riskgraph.models.keying.fingerprint import Fingerprints
@@ -41,8 +41,9 @@ class RecipeMaker:
         self.row_values = prints.of(self._by_row)
         self.curve: CurveSpec | None = None
         if curve_loss is not None and (stages := search.stages) is not None:
-            path, steps = self._builder.path(stages.parameter), np.array(stages.steps)
-            self.curve = CurveSpec(path, steps, stages.patience, _if_it_travels(curve_loss))
+            path, loss = self._builder.path(stages.parameter), _if_it_travels(curve_loss)
+            smooth_loss = None if stages.patience is None else smooth_loss_beside(curve_loss, table.truth)
+            self.curve = CurveSpec(path, stages.steps, stages.patience, loss, smooth_loss)
 
     @property
     def count(self) -> int:
@@ -62,7 +63,7 @@ class RecipeMaker:
         """The setting at one step of its curve."""
         assert self.curve is not None
         assert self.search.stages is not None
-        return {**params, self.search.stages.parameter: int(self.curve.steps[place])}
+        return {**params, self.search.stages.parameter: self.curve.steps[place]}
 
     def recipe(self, params: Params, iteration: Iteration | None = None) -> Recipe:
         if self.curve is not None:

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-import numpy as np
 from sklearn.pipeline import Pipeline
 
 from riskgraph.errors import check_choice, check_count, is_whole, refuse
 from riskgraph.models.anatomy import innermost, layers
 from riskgraph.models.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING, Epochs, Iterate, Staged
+from riskgraph.models.patience import Steps
 from riskgraph.models.search import Grid, Params, Search, Simplest
 
 _DEFAULT_ITERATIONS = 100
@@ -37,7 +37,8 @@ class Stages(Search):
     every : int, default 1
         Only every so many iterations is a candidate, and the last one.
     patience : int, optional
-        Stop once the validation risk has not improved for this many iterations.
+        Stop once the validation risk has not improved for this many iterations. A loss of labels is flat
+        at first, so under one the log loss must have stopped improving too.
     refit : bool, default True
         False keeps the very fit that was validated, and needs a `select` of one split.
     grid : dict of lists, or a list of such dicts, optional
@@ -85,10 +86,10 @@ class Stages(Search):
         return self
 
     @property
-    def steps(self) -> list[int]:
+    def steps(self) -> Steps:
         """The iterations that are candidates."""
         assert self.iterations is not None
-        return [*range(self.every, self.iterations, self.every), self.iterations]
+        return Steps(int(self.every), self.iterations)
 
     @property
     def names(self) -> set[str]:
@@ -107,23 +108,6 @@ class Stages(Search):
         for name in filter(self.ends_training, sorted(names)):
             rule = "a parameter that does not end the training"
             raise refuse(f"each key of {argument}", rule, name, "Use Stages' iterations= and patience=.")
-
-
-def count_to_stop(steps: np.ndarray, patience: int | None, risks: np.ndarray) -> int:
-    """How many of the `steps` count, given the `risks` of the first few.
-
-    If that is more than are given, it is where patience will run out unless the risk improves.
-    """
-    if patience is None:
-        return len(steps)
-    lowest = np.fmin.accumulate(np.concatenate([[np.inf], risks]))
-    # A risk that ties with the lowest, but for the order of its sum, is no improvement.
-    is_lower = (risks < lowest[:-1]) & ~np.isclose(risks, lowest[:-1], rtol=1e-12, atol=0)
-    places = np.where(is_lower, np.arange(len(risks)), 0)
-    best = np.maximum.accumulate(np.concatenate([[0], places]))
-    stops = np.flatnonzero(steps[: len(risks)] - steps[best[1:]] >= patience)
-    stop = stops[0] if len(stops) else np.searchsorted(steps, steps[best[-1]] + patience)
-    return min(len(steps), int(stop) + 1)
 
 
 def _iterated(estimator: Any, iterations: int | None) -> tuple[Any, str, int]:

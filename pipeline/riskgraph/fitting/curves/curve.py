@@ -23,8 +23,8 @@ from riskgraph.fitting.seeding import get_rng_state, set_rng_state
 from riskgraph.fitting.surroundings import take_warning
 from riskgraph.fitting.workload import Workload
 from riskgraph.losses.outputs import Outputs
+from riskgraph.models.patience import count_to_stop
 from riskgraph.models.recipe import CurveSpec
-from riskgraph.models.stages import count_to_stop
 from riskgraph.planning.split_index import TrainingRows
 
 # The first that accepts a fit makes it.
@@ -41,12 +41,16 @@ _STEPS_AT_ONCE, _CELLS_AT_ONCE = 32, 1_000_000
 
 
 class Curve:
-    """One fit's risks so far on each scored split, and the `training` that can add to them, if it has one."""
+    """One fit's risks so far on each scored split, and the `training` that can add to them, if it has one.
+
+    The risks are shaped (step, loss).
+    """
 
     def __init__(self, spec: CurveSpec, rows: TrainingRows, truth: Truth) -> None:
         self.spec, self.done, self.seconds, self.warning = spec, 0, 0.0, ""
-        self.risks = {number: np.empty(0) for number, _, _ in rows.scored}
+        self.risks = {number: np.empty((0, len(spec.losses))) for number, _, _ in rows.scored}
         self.training: Training | None = None
+        self.has_failed = False
         self._truth, self._sizes = truth, [len(test) for test in rows.tests]
         self._scored = [
             (number, test, truth.take(rows.tests[test].positions()[:count]))
@@ -75,14 +79,14 @@ class Curve:
     def add(self, outputs: list[Outputs]) -> None:
         """Of further steps, for each test set."""
         for number, test, truth in self._scored:
-            risks = self.spec.loss.risks(truth, outputs[test][:, : len(truth)])
-            self.risks[number] = np.concatenate([self.risks[number], risks])
+            risks = [loss.risks(truth, outputs[test][:, : len(truth)]) for loss in self.spec.losses]
+            self.risks[number] = np.vstack([self.risks[number], np.column_stack(risks)])
         self.done += len(outputs[0])
 
-    def end(self) -> None:
-        """The remaining steps have no risk."""
-        missing, self.done = len(self.spec.steps) - self.done, len(self.spec.steps)
-        self.risks = {number: np.append(each, [np.nan] * missing) for number, each in self.risks.items()}
+    def skip_to(self, count: int) -> None:
+        """The steps after a failure have no risk."""
+        missing, self.done = np.full((count - self.done, len(self.spec.losses)), np.nan), count
+        self.risks = {number: np.vstack([each, missing]) for number, each in self.risks.items()}
 
     def outputs_at(self, place: int) -> list[Outputs] | None:
         assert self.training is not None
@@ -90,7 +94,7 @@ class Curve:
             if not self.training.can_go_on:
                 return None
             self.train_to(place + 1)
-        if (by_test := self.training.answers_at(int(self.spec.steps[place]))) is None:
+        if (by_test := self.training.answers_at(self.spec.steps[place])) is None:
             return None
         return [self._reader.outputs(*each) for each in zip(by_test, self._sizes, strict=True)]
 
@@ -129,22 +133,25 @@ def fit_curve(
             curve.train_to(wanted)
     except (Exception, SystemExit) as error:
         result, curve.training = path_failed(rows, type(curve.training or curve), (recipe,), error), None
-    while max(steps, curve.to_own_stop) > curve.done:
-        step = int(spec.steps[curve.done])
+    while (wanted := max(steps, curve.to_own_stop)) > curve.done:
+        if curve.has_failed:
+            curve.skip_to(wanted)
+            continue
+        step = spec.steps[curve.done]
         plain = fit_plainly(workload, rows, prepare(), recipe, False, {spec.parameter: step})
         curve.warning = curve.warning or plain.warnings.get(recipe, "")
         if plain.failures and not curve.done:
             return plain
         if plain.failures:
             curve.warning = f"It failed at iteration {step}: {plain.failures[recipe].error[:200]}"
-            curve.end()
+            curve.has_failed = True
             result.path_errors.clear()
         else:
             curve.add(plain.outputs)
     curve.seconds += time.perf_counter() - started
     curve.warning = take_warning() or curve.warning
     workload.paused.keep(
-        (rows.number, recipe), curve, curve.training.size if curve.training else 8 * curve.done
+        (rows.number, recipe), curve, curve.training.size if curve.training else 16 * curve.done
     )
     result.curves, result.seconds = {recipe: dict(curve.risks)}, {recipe: curve.seconds}
     result.warnings = {recipe: curve.warning} if curve.warning else {}
@@ -184,7 +191,7 @@ def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, pr
     estimator = fresh(workload.sharing, entry.last, prepared.seed)
     y, seen = labels_to_fit(entry, prepared)
     start = Start(
-        *(estimator, entry.path, spec.steps.tolist(), prepared.X, y, prepared.tests),
+        *(estimator, entry.path, spec.steps, prepared.X, y, prepared.tests),
         arguments=fit_arguments(table, entry, prepared),
         needs=spec.loss.facts.needs,
         may_stop=spec.patience is not None,

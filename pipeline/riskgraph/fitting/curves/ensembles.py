@@ -33,8 +33,9 @@ class EnsembleTraining(Training):
         if is_warm := "warm_start" in estimator.get_params(deep=False):
             estimator.set_params(warm_start=True)
         size = max(_FIRST_SIZE, steps[0]) if start.may_stop else steps[-1]
-        while steps:
-            sizes = [step for step in steps if step <= size]
+        done = 0
+        while done < len(steps):
+            sizes = [step for step in steps.first(steps.count_to(size))[done:].tolist() if step <= size]
             if not is_warm:
                 set_rng_state(rng_state)
             estimator.set_params(**{path.parameter: sizes[-1]})
@@ -42,8 +43,8 @@ class EnsembleTraining(Training):
                 estimator, *deepcopy((start.X, start.y)), start.arguments.get("sample_weight")
             )
             yield from map(list, zip(*(self._answers(sizes, test) for test in start.tests), strict=True))
-            steps = steps[len(sizes) :]
-            size = max([math.ceil(size * (_WARM_GROWTH if is_warm else _COLD_GROWTH)), *steps[:1]])
+            done += len(sizes)
+            size = max(math.ceil(size * (_WARM_GROWTH if is_warm else _COLD_GROWTH)), size + steps.every)
 
     def answers_at(self, step: int) -> list[Answers]:
         return [answers for test in self.start.tests for answers in self._answers([step], test)]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from riskgraph.models.patience import Steps
 from riskgraph.models.shared_path import Answers, SharedPath
 
 # A rough allowance for a model's own state.
@@ -25,7 +26,7 @@ class Start:
 
     estimator: Any
     path: SharedPath
-    steps: list[int]
+    steps: Steps
     X: Any
     y: Any
     tests: list[Any]
@@ -55,7 +56,7 @@ class Training(ABC):
     def passes(self) -> Iterator[list[Answers]]:
         """For each step in turn, the answers for each test set. It should train no further than it must.
 
-        They may lack any method that the loss does not read, but for `predict`.
+        They may lack any method that the loss does not read, but for `predict` and `predict_proba`.
         """
 
     @abstractmethod

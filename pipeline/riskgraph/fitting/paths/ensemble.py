@@ -48,7 +48,7 @@ class EnsemblePath(SharedPath):
         return [[by_size[value] for by_size in by_test] if is_count(value) else None for value in values]
 
 
-def at_sizes(stages: Iterable[np.ndarray], sizes: Sequence[int]) -> Iterator[np.ndarray]:
+def at_sizes(stages: Iterable[np.ndarray], sizes: Iterable[int]) -> Iterator[np.ndarray]:
     """A copy of the stage at each ascending size. A fit that stopped early stays at its last stage."""
     remaining = iter(stages)
     stage, reached = next(remaining), 1

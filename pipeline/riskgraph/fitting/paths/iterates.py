@@ -1,6 +1,6 @@
 """Every epoch of a `partial_fit` learner, and every stage of a staged one, from one pass of training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -34,7 +34,9 @@ class EpochsPath(SharedPath):
     ) -> list[list[Answers] | None]:
         epochs = sorted(set(values))
         estimator.set_params(epochs=epochs[-1])
-        found = dict(zip(epochs, by_epoch(estimator, epochs, X, y, tests, _weighted(weights)), strict=True))
+        found = dict(
+            zip(epochs, by_epoch(estimator, set(epochs), X, y, tests, _weighted(weights)), strict=True)
+        )
         return [found[value] for value in values]
 
 
@@ -54,16 +56,15 @@ class StagedPath(SharedPath):
 
 
 def by_epoch(
-    estimator: Epochs, epochs: Sequence[int], X: Any, y: Any, tests: Sequence[Any], arguments: dict[str, Any]
+    estimator: Epochs, epochs: Container[int], X: Any, y: Any, tests: Sequence[Any], arguments: dict[str, Any]
 ) -> Iterator[list[Answers]]:
     """Trains, and pauses with the answers for each test set after each of `epochs`."""
     # Here, since it imports estimators that other paths have no use for.
     from riskgraph.fitting.seeding import get_rng_state, set_rng_state
 
-    wanted = set(epochs)
     # The learner may write to its rows.
     for epoch in estimator.passes(*deepcopy((X, y)), **arguments):
-        if epoch in wanted:
+        if epoch in epochs:
             rng_state, names = get_rng_state(), _methods(estimator, y)
             answers: list[Answers] = [
                 {name: np.array(getattr(estimator, name)(deepcopy(test))) for name in names} for test in tests
@@ -72,7 +73,7 @@ def by_epoch(
             yield answers
 
 
-def by_stage(fitted: Staged, stages: Sequence[int], tests: Sequence[Any]) -> Iterator[list[Answers]]:
+def by_stage(fitted: Staged, stages: Collection[int], tests: Sequence[Any]) -> Iterator[list[Answers]]:
     """The answers for each test set at each of `stages`, which ascend."""
     names = [name for name in _SUPERVISED if hasattr(fitted, name)]
     series = [
