@@ -173,7 +173,8 @@ def _prepare_derived(plan: Plan, selections: list[SelectionSplits]) -> None:
     for name, outputs in derived.given.items() if plan.outer else ():
         tested = np.concatenate([split.test.positions() for split in plan.outer.splits])  # type: ignore[union-attr]
         check_predicted(f"models[{name!r}]", outputs, tested, study.table)
-    for split in plan.index.splits if derived.learnt else ():
+    driver_scores = any(each.curve and each.curve.loss is None for each in study.candidates.makers.values())
+    for split in plan.index.splits if derived.learnt or driver_scores else ():
         split.is_kept = True
     for name, loss in derived.search_losses.items():
         for tested_rows in (
