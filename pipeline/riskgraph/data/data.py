@@ -28,7 +28,7 @@ class Data:
         The features, one row for each example: a pandas or polars frame, an Arrow table, an array, a
         sparse matrix, a list of texts or a precomputed kernel. Estimators get the same kind of container.
     y : array-like, optional
-        The target. Leave it out for density estimation.
+        The target. Leave it out for density estimation. If it is shaped (rows, 1), estimators get it so.
     groups : array-like, optional
         A group for each row, such as its patient. No group is split between training and test.
     time : array-like, optional
@@ -84,6 +84,7 @@ class Data:
             check_choice("copies", copies, ("together", "independent"))
         y = as_pandas(y)
         self.y = None if y is None else _target(_column("y", y, rows))
+        self._y_is_column = y is not None and np.ndim(y) == 2
         self._has_categories = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         self.groups = None if groups is None else _column("groups", groups, rows).to_numpy()
         self.time: np.ndarray | None

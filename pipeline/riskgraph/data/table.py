@@ -26,7 +26,8 @@ class Table:
     """Every position inside a study is a position in this table; `order` maps it back to the data.
 
     The last `held_out` rows of the data came from a separate test set. Dates in `time` are in UTC, and
-    `zone` is the one that they were given in. `segments` are in the data's own order.
+    `zone` is the one that they were given in. `segments` are in the data's own order. `y` is flat,
+    even if it was given as a column.
 
     `copies` is set if rows repeat more than by chance, and has one code for a row and its copies. `joined`
     is set if that changes the `units`. `chained` is set like `copies` if some still lie in different units.
@@ -47,6 +48,7 @@ class Table:
     copies: np.ndarray | None = None
     joined: np.ndarray | None = None
     chained: np.ndarray | None = None
+    y_is_column: bool = False
 
     def __len__(self) -> int:
         return len(self.order)
@@ -110,6 +112,7 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         zone=data._zone,
         positive_is_given=data.positive is not None,
         segments=data.segments,
+        y_is_column=data._y_is_column,
     )
 
 
@@ -135,7 +138,7 @@ def _joined(data: Data, test_set: Data) -> Data:
         segments=joined_segments(data.segments, test_set.segments, test_set.X),
         **parts,
     )
-    joined._zone = data._zone
+    joined._zone, joined._y_is_column = data._zone, data._y_is_column
     return joined
 
 

@@ -40,6 +40,11 @@ class PreparedRows:
     warning: str = ""
     failure: Failure | None = None
     feature_scores: Any = None
+    y_is_column: bool = False
+
+    def as_given(self, y: Any) -> Any:
+        """These rows' targets or their codes, in the shape that the user gave, on which a model may rely."""
+        return y[:, None] if self.y_is_column else y
 
 
 def cut(table: Table, rows: TrainingRows, first_step: int) -> PreparedRows:
@@ -51,9 +56,8 @@ def cut(table: Table, rows: TrainingRows, first_step: int) -> PreparedRows:
         else [table.features(test.positions(), columns) for test in rows.tests]
     )
     y = None if table.y is None else table.y[positions]
-    return PreparedRows(
-        positions, table.features(positions, columns), y, tests, rows.seed, seed_rng(rows.seed)
-    )
+    X = table.features(positions, columns)
+    return PreparedRows(positions, X, y, tests, rows.seed, seed_rng(rows.seed), y_is_column=table.y_is_column)
 
 
 def advance(sharing: SharingPlan, prepared: PreparedRows, step: int) -> PreparedRows:
@@ -77,7 +81,7 @@ def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:
     if prepared.feature_scores is not None:
         X = fit_selector(transformer, prepared.feature_scores, prepared.X, prepared.y)
     else:
-        X, y = copied(prepared.X), copied(prepared.y)
+        X, y = copied(prepared.X), copied(prepared.as_given(prepared.y))
         if isinstance(transformer, FeatureScoring):
             scores = transformer.scores(X, y)
             return replace(prepared, X=X, feature_scores=scores, rng_state=get_rng_state())
