@@ -17,6 +17,7 @@ from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, needs_codes, takes_kernel, weight_argument
 from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.keying.libraries import CORE_LIBRARIES, core_digest
+from riskgraph.models.keying.reach import Reach
 from riskgraph.models.patience import Steps
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
@@ -67,6 +68,8 @@ class Recipe:
     obstacle: str | None = None
     curve: CurveSpec | None = None
     iteration: Iteration | None = None
+    # What its fits may read besides their rows, if anything.
+    reach: Reach | None = None
 
     @property
     def row_identity(self) -> tuple[int, ...]:
@@ -125,6 +128,7 @@ def make_recipe(
         is_cacheable=obstacle is None,
         obstacle=obstacle,
         curve=curve,
+        reach=prints.reach(key),
     )
 
 
