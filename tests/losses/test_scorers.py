@@ -69,7 +69,8 @@ def test_every_name_and_its_object_give_scikit_learns_value(y, weights):
                     as_loss(name, truth)
             continue
         expected = pytest.approx(-score if name.startswith("neg_") else 1 - score)
-        assert risk(get_scorer(name), truth, outputs) == expected, name
+        if (name, truth.class_count) != ("top_k_accuracy", 2):  # always 1, so its object is refused
+            assert risk(get_scorer(name), truth, outputs) == expected, name
         if (name, truth.class_count) != ("average_precision", 4):  # ours ranks by probabilities
             assert risk(name, truth, outputs) == expected, name
         compared += 1

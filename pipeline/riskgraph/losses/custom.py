@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.truth import Truth
-from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.losses.base import CLASSIFICATION, Facts, RowLoss, SetScore
 from riskgraph.losses.numeric_scores import ranking_values
 from riskgraph.losses.outputs import OUTPUTS, Outputs
 from riskgraph.losses.scores import has_both_sides, varies
+from riskgraph.losses.trial import check_tells_apart
 
 _SUPERVISED = ("classification", "regression")
 # What a function asks for, by the name of its second argument, as scikit-learn's metrics spell it.
@@ -100,9 +101,47 @@ def from_score(score: Score, truth: Truth) -> SetScore:
         flipped=score.greater_is_better,
         about_positive=positive == truth.positive and (positive is not None or not of_labels),
     )
-    scores = partial(_scores, partial(score.function, **keywords), facts, positive)
+    function = partial(score.function, **keywords)
     is_defined = varies if of_labels and positive is None else has_both_sides
-    return SetScore(facts, _SUPERVISED if of_labels else CLASSIFICATION, scores, is_defined)
+    tasks = _SUPERVISED if of_labels else CLASSIFICATION
+    loss = SetScore(facts, tasks, partial(_scores, function, facts, positive), is_defined)
+    if of_labels and (positive is None or truth.class_count == 2):
+        check_tells_apart(loss, truth)
+    elif truth.class_count:
+        is_recoded = positive is not None and not of_labels
+        given = _arguments_in_words(list(defaults), needs, truth, positive)
+        check_tells_apart(loss, truth, given, is_recoded and _reads_truth(function, truth))
+    return loss
+
+
+def _arguments_in_words(names: list[str], needs: str, truth: Truth, positive: int | None) -> str:
+    first, second = names[:2] if len(names) > 1 else ("the truth", "the prediction")
+    kind = "probabilities" if needs == "probability" else "decision values or probabilities"
+    if positive is None:
+        return (
+            f"as {first} the labels {listed(truth.class_names)}, and as {second} the {kind}, with a column "
+            "for each class. Check what it compares them with"
+        )
+    values = "the same for the predicted labels" if needs == "prediction" else f"that class's {kind}"
+    return (
+        f"as {first} 1 for {truth.class_names[positive]!r} and 0 for the rest, and as {second} {values}. "
+        f"Compare {first} with 1, not with a label"
+    )
+
+
+class _Unreadable:
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("the truth was read")
+
+
+def _reads_truth(function: Callable[..., Any], truth: Truth) -> bool:
+    """A score may describe the predictions alone on purpose, as the share of rows that are flagged does."""
+    weights = {} if truth.weights is None else {"sample_weight": np.ones(100)}
+    try:
+        function(np.full(100, _Unreadable()), np.linspace(0.01, 0.99, 100), **weights)
+    except Exception:
+        return True
+    return False
 
 
 def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
@@ -152,6 +191,7 @@ def from_function(function: Callable[..., Any], truth: Truth) -> RowLoss:
     if truth.task in loss.tasks:
         # Trying it on perfect predictions finds a scalar before any fit.
         _called(name, (len(truth),), function, *[truth.labels(truth.values)] * 2, trial=True)
+        check_tells_apart(loss, truth)
     return loss
 
 
@@ -175,14 +215,19 @@ def _called(
     except Exception as error:
         raise InputError(
             f"The loss {name!r} must take (truth, prediction) and return numbers; it raised "
-            f"{type(error).__name__}: {error}. Mend the function."
+            f"{type(error).__name__}: {error}. {_mend(arrays)}"
         ) from error
     if result.shape != shape:
         way_out = "Pass a function of rows as it is, and a score as rg.Score(function, greater_is_better=)."
         raise refuse(f"the shape that the loss {name!r} returns", str(shape), result.shape, way_out)
     if np.isnan(result).any() and not trial:
-        raise InputError(f"The loss {name!r} must return numbers; it returned NaN. Mend the function.")
+        raise InputError(f"The loss {name!r} must return numbers; it returned NaN. {_mend(arrays)}")
     return result
+
+
+def _mend(arrays: tuple[np.ndarray, ...]) -> str:
+    truth, prediction = (listed(np.unique(each)[:4].tolist(), 3) for each in arrays)
+    return f"Mend the function: its truth held {truth}, and its prediction {prediction}."
 
 
 def from_costs(costs: Any, truth: Truth) -> RowLoss:

@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 
 from riskgraph.data.truth import Truth
-from riskgraph.errors import InputError
+from riskgraph.errors import InputError, listed
 from riskgraph.losses.base import CLASSIFICATION, REGRESSION, Facts, Requirement, SetScore
 from riskgraph.losses.custom import name_of
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.scores import has_all_classes, has_several_rows, score_facts, varies
+from riskgraph.losses.trial import check_tells_apart
 
 Scorer = Callable[..., float] | str
 
@@ -53,7 +54,10 @@ def from_scorer(scorer: Callable[..., float], truth: Truth) -> SetScore:
     if needs == "prediction":
         is_defined = has_several_rows if is_negated else varies
     facts = Facts(name=name, needs=needs, by_row=False, flipped=not is_negated)
-    return SetScore(facts, (truth.task,), partial(_scores, scorer, facts), is_defined)
+    loss = SetScore(facts, (truth.task,), partial(_scores, scorer, facts), is_defined)
+    kind = f"the labels {listed(truth.class_names)}" if truth.class_count else "the true numbers"
+    check_tells_apart(loss, truth, f"{kind}, and an estimator's answers. Check what it compares them with")
+    return loss
 
 
 def _described(scorer: Any) -> tuple[str, bool]:
