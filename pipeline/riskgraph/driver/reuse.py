@@ -1,16 +1,21 @@
 """Moves fits between a ledger and the cache."""
 
-from functools import cached_property
+import json
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from riskgraph.data.digests import digest
+from riskgraph.data.rows import Rows
 from riskgraph.driver.procedure import Procedure
 from riskgraph.engine.runnable import RunnablePlan
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.sharing import RecipeSteps
 from riskgraph.losses.outputs import Outputs
-from riskgraph.planning.split_index import Job
+from riskgraph.models.keying.reads import content_of, obstacle_in
+from riskgraph.planning.split_index import Job, SplitIndex, TrainingSet
 from riskgraph.planning.status import Status
 from riskgraph.store.cache_entry import CURVE, MODEL, CacheEntry
 
@@ -27,41 +32,77 @@ class Batch(NamedTuple):
 
 
 def remember(cache: "FitCache", plan: RunnablePlan, result: JobResult) -> None:
+    """Fits that read the same are saved together. `result.uncached` is told of those that cannot be."""
+    entries = plan.recipes.sharing.entries
+    by_reads: dict[frozenset | None, list[int]] = {}
+    for number in (*result.recipes, *result.curves):
+        if (recipe := entries[number].recipe).is_cacheable:
+            reads = frozenset(result.reads.get(number, {}).items()) if recipe.reach else None
+            by_reads.setdefault(reads, []).append(number)
+    for reads, recipes in by_reads.items():
+        listing = b"" if reads is None else json.dumps(sorted(read for read, _ in reads)).encode()
+        # Checked afterwards, so that an edit in between is not taken for what the fit read.
+        contents = _contents(listing)
+        if obstacle := obstacle_in(dict(reads or ())):
+            result.uncached |= dict.fromkeys(recipes, obstacle)
+        else:
+            _save(cache, plan, result, recipes, listing, contents)
+
+
+def _save(
+    cache: "FitCache",
+    plan: RunnablePlan,
+    result: JobResult,
+    recipes: list[int],
+    reads: bytes,
+    contents: bytes,
+) -> None:
     index, entries = plan.index, plan.recipes.sharing.entries
     training_set = index.training_sets[result.train]
     keys = {
         recipe: training_set.fit_key(
-            entry.recipe, (recipe in result.by_path and entry.path_key) or entry.recipe.key
+            entries[recipe].recipe,
+            (recipe in result.by_path and entries[recipe].path_key) or entries[recipe].recipe.key,
         )
-        for recipe in (*result.recipes, *result.curves)
-        if (entry := entries[recipe]).recipe.is_cacheable
+        for recipe in recipes
     }
     places = [place for place, recipe in enumerate(result.recipes) if recipe in keys]
 
-    def add(test: bytes, recipes: list[int], output_mask: int, packed: bytes) -> None:
+    def add(kind: bytes, rows: Rows | None, recipes: list[int], output_mask: int, packed: bytes) -> None:
         fits, seconds = [keys[r] for r in recipes], [result.seconds[r] for r in recipes]
         warnings = [result.warnings.get(r, "") for r in recipes]
-        cache.add(CacheEntry(training_set.key, test, fits, seconds, warnings, output_mask, packed))
+        test = kind if rows is None else kind + index.test_key(rows)
+        inputs = reads and _inputs(index, training_set, rows, contents)
+        cache.add(
+            CacheEntry(training_set.key, test, fits, seconds, warnings, output_mask, packed, reads, inputs)
+        )
 
     for rows, outputs in zip(training_set.tests, result.outputs, strict=True) if places else ():
         cacheable = outputs if len(places) == len(outputs) else outputs[places]
-        add(index.test_key(rows), [result.recipes[place] for place in places], *cacheable.pack())
+        add(b"", rows, [result.recipes[place] for place in places], *cacheable.pack())
     for recipe in result.models.keys() & keys.keys():
-        add(MODEL, [recipe], 0, result.models[recipe])
+        add(MODEL, None, [recipe], 0, result.models[recipe])
     for recipe in result.curves.keys() & keys.keys():
         for number, risks in result.curves[recipe].items():
             if not np.isnan(risks[-1, 0]):  # a failure is not cached
-                add(
-                    CURVE + index.test_key(index.splits[number].rows),
-                    [recipe],
-                    0,
-                    risks.astype("<f8").tobytes(),
-                )
+                add(CURVE, index.splits[number].rows, [recipe], 0, risks.astype("<f8").tobytes())
+
+
+def _contents(reads: bytes) -> bytes:
+    """A digest of what an entry's `reads` hold now."""
+    return reads and digest(*(content_of((kind, name)).encode() for kind, name in json.loads(reads)))
+
+
+def _inputs(index: SplitIndex, training_set: TrainingSet, test: Rows | None, contents: bytes) -> bytes:
+    return digest(
+        contents, index.index_key(training_set.rows), b"" if test is None else index.index_key(test)
+    )
 
 
 def recall(cache: "FitCache", batches: list[Batch]) -> list[Batch]:
     """Enters what the cache has of these jobs in their ledgers, and returns what is left to do."""
-    searches = [(batch, [_CacheLookup(batch, job) for job in batch.jobs]) for batch in batches]
+    contents = lru_cache(_contents)
+    searches = [(batch, [_CacheLookup(batch, job, contents) for job in batch.jobs]) for batch in batches]
     by_train: dict[bytes, list[_CacheLookup]] = {}
     fits: set[bytes] = set()
     for batch, each in searches:
@@ -91,12 +132,12 @@ def _keys_of(entry: RecipeSteps) -> list[bytes]:
 class _CacheLookup:
     """One job, and which of its outputs have been found."""
 
-    def __init__(self, batch: Batch, job: Job) -> None:
+    def __init__(self, batch: Batch, job: Job, contents: Callable[[bytes], bytes]) -> None:
         self.job, self._procedure, self._ledger = job, batch.procedure, batch.procedure.ledger
         self.training_set = self._ledger.index.training_sets[job.train]
-        self._entries = batch.plan.recipes.sharing.entries
-        # By the recipe's place in the job and the key of the test rows, the longest curve.
-        self._curves: dict[tuple[int, bytes], CacheEntry] = {}
+        self._entries, self._contents = batch.plan.recipes.sharing.entries, contents
+        # By the recipe's place in the job and the split's number, the longest curve.
+        self._curves: dict[tuple[int, int], CacheEntry] = {}
         self._found: np.ndarray | None = None
         self._warnings: dict[int, str] = {}
 
@@ -111,11 +152,11 @@ class _CacheLookup:
         }
 
     @cached_property
-    def _tests(self) -> dict[bytes, list[tuple[int, int]]]:
-        """By the key of their content, the test sets' numbers and sizes. Models count as the last."""
-        tests = {MODEL: [(-1, 0)]}
+    def _tests(self) -> dict[bytes, list[tuple[int, Rows | None]]]:
+        """By the key of their content, the test sets' numbers and rows. Models count as the last."""
+        tests: dict[bytes, list[tuple[int, Rows | None]]] = {MODEL: [(-1, None)]}
         for test, rows in enumerate(self.training_set.tests):
-            tests.setdefault(self._ledger.index.test_key(rows), []).append((test, len(rows)))
+            tests.setdefault(self._ledger.index.test_key(rows), []).append((test, rows))
         return tests
 
     def take(self, entry: CacheEntry) -> bool:
@@ -130,9 +171,10 @@ class _CacheLookup:
         matches = {match[0]: (source, match[1]) for match, source in known if match}
         was_new = False
         for test, rows in self._tests.get(entry.test, []):
-            if new := [place for place in matches if not self._found[test, place]]:
+            new = [place for place in matches if not self._found[test, place]]
+            if new and self._is_current(entry, rows):
                 self._found[test, new], was_new = True, True
-                self._enter(entry, test, rows, job.recipes[new], [matches[place] for place in new])
+                self._enter(entry, test, len(rows or ()), job.recipes[new], [matches[place] for place in new])
         return was_new
 
     def rest(self) -> Job:
@@ -154,10 +196,19 @@ class _CacheLookup:
     def _take_curve(self, entry: CacheEntry) -> bool:
         if (match := self.places.get(entry.fits[0])) is None:
             return False
-        known = self._curves.get((match[0], entry.test))
-        if is_longer := known is None or len(known.packed) < len(entry.packed):
-            self._curves[match[0], entry.test] = entry
-        return is_longer
+        index, was_new = self._ledger.index, False
+        for number in self.training_set.split_numbers:
+            rows, known = index.splits[number].rows, self._curves.get((match[0], number))
+            is_longer = known is None or len(known.packed) < len(entry.packed)
+            if is_longer and entry.test == CURVE + index.test_key(rows) and self._is_current(entry, rows):
+                self._curves[match[0], number], was_new = entry, True
+        return was_new
+
+    def _is_current(self, entry: CacheEntry, test: Rows | None) -> bool:
+        """Whether what its fits read besides their rows is as it was."""
+        return not entry.reads or entry.inputs == _inputs(
+            self._ledger.index, self.training_set, test, self._contents(entry.reads)
+        )
 
     def _enter_curve(self, place: int) -> bool:
         """Whether it was found for every split that is scored."""
@@ -165,9 +216,7 @@ class _CacheLookup:
         splits, risks, spec = ledger.index.splits, {}, self._entries[recipe].recipe.curve
         assert spec is not None
         for number in (each for each in self.training_set.split_numbers if splits[each].is_scored):
-            if (
-                entry := self._curves.get((place, CURVE + ledger.index.test_key(splits[number].rows)))
-            ) is None:
+            if (entry := self._curves.get((place, number))) is None:
                 return False
             risks[number] = np.frombuffer(entry.packed, "<f8").reshape(-1, len(spec.losses))
             ledger.seconds[train, recipe], ledger.by_path[train, recipe] = (

@@ -7,6 +7,7 @@ from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
 from riskgraph.fitting.sharing import FitGroup, RecipeSteps
 from riskgraph.fitting.workload import Workload
+from riskgraph.models.keying.watching import watching
 from riskgraph.planning.split_index import TrainingRows
 
 
@@ -39,6 +40,16 @@ class Fitter:
 
         A recipe that asks for a curve is a group of its own, and gets at least so many `steps`.
         """
+        entries = self._workload.sharing.entries
+        # A family's recipes differ in one value, so the first stands for all.
+        with watching(entries[group[0]].recipe.reach) as reads:
+            result = self._fit(group, keep_model, steps)
+            if given := self._given.get(_steps(entries[group[0]])[-1]):
+                reads |= given.reads
+        result.reads = dict.fromkeys(group, reads) if reads else {}
+        return result
+
+    def _fit(self, group: FitGroup, keep_model: bool, steps: int) -> JobResult:
         workload, rows = self._workload, self._rows
         if workload.sharing.entries[group[0]].recipe.curve is not None:
             return fit_curve(workload, rows, group[0], steps, lambda: self._prepared(group))

@@ -1,7 +1,8 @@
 """A training set's rows, as they are after some steps of a pipeline."""
 
 import time
-from dataclasses import dataclass, replace
+import weakref
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,16 @@ from riskgraph.fitting.seeding import RngState, Template, get_rng_state, seed_rn
 from riskgraph.fitting.sharing import SharingPlan
 from riskgraph.fitting.shuffled_tests import ShuffledTests
 from riskgraph.fitting.surroundings import take_warning
+from riskgraph.models.keying.reach import Reach
+from riskgraph.models.keying.reads import Reads
+from riskgraph.models.keying.watching import watching
 from riskgraph.planning.split_index import TrainingRows
 from riskgraph.planning.status import Failure
 
 # The steps that come before any transformer: cutting the rows as they are, or from a precomputed kernel.
 ROWS, KERNEL = -1, -2
+
+_step_reaches: "weakref.WeakKeyDictionary[SharingPlan, dict[int, Reach | None]]" = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,7 @@ class PreparedRows:
     failure: Failure | None = None
     feature_scores: Any = None
     y_is_column: bool = False
+    reads: Reads = field(default_factory=dict)
 
     def as_given(self, y: Any) -> Any:
         """These rows' targets or their codes, in the shape that the user gave, on which a model may rely."""
@@ -67,14 +74,28 @@ def advance(sharing: SharingPlan, prepared: PreparedRows, step: int) -> Prepared
     started = time.perf_counter()
     set_rng_state(prepared.rng_state)
     try:
-        advanced = _after(fresh(sharing, sharing.transformers[step], prepared.seed), prepared)
+        with watching(_reach_of_step(sharing, step)) as reads:
+            advanced = _after(fresh(sharing, sharing.transformers[step], prepared.seed), prepared)
     except (Exception, SystemExit) as error:
         return replace(prepared, X=None, tests=[], failure=failure_of(error))
     return replace(
         advanced,
+        reads=prepared.reads | reads,
         seconds=prepared.seconds + (time.perf_counter() - started) / sharing.step_users[step],
         warning=take_warning() or prepared.warning,
     )
+
+
+def _reach_of_step(sharing: SharingPlan, step: int) -> Reach | None:
+    """What is common to the recipes that share it."""
+    if sharing not in _step_reaches:
+        found: dict[int, Reach | None] = {}
+        for entry in sharing.entries.values():
+            for each in entry.steps:
+                own, others = entry.recipe.reach, found.get(each, entry.recipe.reach)
+                found[each] = own and others and own.shared_with(others)
+        _step_reaches[sharing] = found
+    return _step_reaches[sharing][step]
 
 
 def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:

@@ -1,11 +1,13 @@
 """The distinct training sets of a study, each with all the rows that its fits must predict."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from riskgraph.data.digests import RowDigests, digest
+from riskgraph.data.digests import RowDigests, digest, has_telling_index
 from riskgraph.data.rows import Rows, ShuffledRows
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
@@ -82,6 +84,8 @@ class SplitIndex:
         self._seed = str(seed).encode()
         self._classes = repr(table.truth.class_names).encode()
         self._argument_digests = _argument_digests(recipes)
+        self._may_read_index = any(recipe.reach for recipe in recipes)
+        self._index_keys: dict[Rows, bytes] = {}
         self._by_rows: dict[Rows, int] = {}
         self._by_content: dict[tuple[bytes, ...], int] = {}
         self._split_numbers: dict[tuple[int, int, int | None], int] = {}
@@ -93,7 +97,8 @@ class SplitIndex:
         if (number := self._by_rows.get(rows)) is None:
             key = digest(self.digests.of(rows), self._seed)
             extras = {identity: digests.of(rows) for identity, digests in self._argument_digests.items()}
-            number = self._by_content.setdefault((key, *extras.values()), len(self.training_sets))
+            labels = self.index_key(rows) if self._may_read_index else b""
+            number = self._by_content.setdefault((key, labels, *extras.values()), len(self.training_sets))
             if number == len(self.training_sets):
                 self.training_sets.append(TrainingSet(rows, key, extras))
             self._by_rows[rows] = number
@@ -138,6 +143,18 @@ class SplitIndex:
                 key = digest(key, self.digests.of(rows.donors), repr(rows.columns).encode())
             self._test_keys[rows] = key
         return key
+
+    def index_key(self, rows: Rows) -> bytes:
+        """Of a frame's row numbers, which the rows' own keys leave out, but the user's code can read."""
+        if rows not in self._index_keys:
+            self._index_keys[rows] = self._index_digests.of(rows) if self._index_digests else b""
+        return self._index_keys[rows]
+
+    @cached_property
+    def _index_digests(self) -> RowDigests | None:
+        X = self.table.X
+        is_unkeyed = isinstance(X, pd.DataFrame) and not has_telling_index(X)
+        return RowDigests(X.index.to_numpy()) if is_unkeyed else None
 
     def _check_weight(self, split: Split) -> None:
         if self._weights_to_check is not None:

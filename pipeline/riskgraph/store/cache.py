@@ -27,6 +27,8 @@ _SCHEMA = pa.schema(
         "warnings": pa.list_(pa.string()),
         "layout": pa.int8(),
         "packed": pa.large_binary(),
+        "reads": pa.large_binary(),
+        "inputs": pa.binary(),
     }
 )
 
@@ -62,7 +64,7 @@ class FitCache:
             self.used.add(file := write_checked(self._location, FOLDER, entry.packed, "model"))
             entry = entry._replace(test=_MODEL_FILE, packed=file.encode())
         self._waiting.append(entry)
-        self._waiting_bytes += len(entry.packed)
+        self._waiting_bytes += len(entry.packed) + len(entry.reads)
 
     def flush(self, now: bool = False) -> None:
         # The first segments are small, so that a short run does not leave all its writing to the end.
@@ -96,7 +98,7 @@ class FitCache:
 
     def _write(self, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
+        pq.write_table(table, sink, compression="none", use_dictionary=["reads"], write_statistics=False)
         content = sink.getvalue().to_pybytes()
         name = write_checked(self._location, FOLDER, content, "parquet")
         self._written[name] = len(content)

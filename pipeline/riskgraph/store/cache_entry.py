@@ -9,7 +9,11 @@ CURVE = b"curve of "
 
 
 class CacheEntry(NamedTuple):
-    """The outputs of several fits on one training set, for one test set, packed in the order of `fits`."""
+    """The outputs of several fits on one training set, for one test set, packed in the order of `fits`.
+
+    If the fits could read more than their rows, `reads` lists what they did, as JSON, and `inputs` is a
+    digest of what that held and of the rows' index.
+    """
 
     train: bytes
     test: bytes
@@ -18,3 +22,5 @@ class CacheEntry(NamedTuple):
     warnings: list[str]
     output_mask: int
     packed: bytes
+    reads: bytes = b""
+    inputs: bytes = b""

@@ -3,7 +3,7 @@
 import os
 import re
 import weakref
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,16 +36,9 @@ class Reach(NamedTuple):
     files: frozenset[str]
     keyed_at: float
 
-    @staticmethod
-    def common_to(reaches: Iterable["Reach | None"]) -> "Reach | None":
-        """That of a pipeline step, from those of the candidates that share it."""
-        distinct = set()
-        for each in reaches:
-            if each is None:
-                return None
-            distinct.add(each)
-        code, libraries, files, keyed_at = zip(*distinct, strict=True)
-        return Reach(*(frozenset.intersection(*each) for each in (code, libraries, files)), min(keyed_at))
+    def shared_with(self, other: "Reach") -> "Reach":
+        code, libraries = self.code & other.code, self.libraries & other.libraries
+        return Reach(code, libraries, self.files & other.files, self.keyed_at)
 
 
 def reach_of(references: Collection[Reference], keyed_at: float) -> Reach | None:

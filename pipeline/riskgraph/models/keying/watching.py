@@ -39,10 +39,9 @@ _UNKEYABLE_EVENTS = {
     **dict.fromkeys(("socket.connect", "socket.sendto", "http.client.send"), _CONNECTION),
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"), _PROGRAM),
 }
-_NEW_THREAD = ("_thread.start_new_thread", "_thread.start_joinable_thread")
 _EVENTS = {
     *("open", "os.listdir", "os.scandir", "os.mkdir", "os.rename", "sqlite3.connect"),
-    *("riskgraph.stat", "riskgraph.expanduser", "riskgraph.getenv", *_UNKEYABLE_EVENTS, *_NEW_THREAD),
+    *("riskgraph.stat", "riskgraph.expanduser", "riskgraph.getenv", "riskgraph.start", *_UNKEYABLE_EVENTS),
 }
 # These connect from compiled code, or from a thread that was there before the fit.
 _CONNECTORS = {
@@ -131,7 +130,9 @@ class _Watch:
         libraries = [library_of(module) for module in modules]
         callers = [each.name if each else _USER for each in libraries if each is not STANDARD_LIBRARY]
         caller, path = next(iter(callers), None), _as_text(arguments[0]) if arguments else None
-        if event == "os.mkdir" and path and not os.path.exists(path):
+        if event == "riskgraph.start":
+            _threads_of_fits.add(arguments[0])
+        elif event == "os.mkdir" and path and not os.path.exists(path):
             self._write(path)
         elif event == "os.rename" and (target := _as_text(arguments[1])):
             self._write(target)
@@ -205,11 +206,8 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     watches = [each for each in list(_watches) if each.thread is thread or thread in _threads_of_fits]
     _here.is_hearing = True
     try:
-        if event not in _NEW_THREAD:
-            for watch in watches:
-                watch.hear(event, arguments, _modules_within_fit(sys._getframe(1)))
-        elif watches and isinstance(started := getattr(arguments[0], "__self__", None), threading.Thread):
-            _threads_of_fits.add(started)
+        for watch in watches:
+            watch.hear(event, arguments, _modules_within_fit(sys._getframe(1)))
     finally:
         _here.is_hearing = False
 
@@ -245,6 +243,7 @@ def _wrap_silent_functions() -> None:
         (os, "lstat", "stat", 0),
         (os.path, "expanduser", "expanduser", 0),
         (type(os.environ), "__getitem__", "getenv", 1),
+        (threading.Thread, "start", "start", 0),
     ):
         _wrapped.callback(setattr, owner, name, function := getattr(owner, name))
         setattr(owner, name, _audited(function, f"riskgraph.{event}", place))

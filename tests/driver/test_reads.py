@@ -1,0 +1,259 @@
+"""The cache follows what a fit reads besides its rows."""
+
+import contextlib
+import functools
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.ensemble import GradientBoostingRegressor, VotingRegressor
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
+
+import riskgraph as rg
+from riskgraph.planning.study import make_study
+
+ROWS = pd.DataFrame({"x": np.arange(12.0)})
+ZEROS = rg.Data(ROWS, np.zeros(12))
+KEPT = {}
+
+
+class Reader(RegressorMixin, BaseEstimator):
+    """Predicts the number that `read` finds in `folder`, so its absolute error on `ZEROS` is that number."""
+
+    def __init__(self, read=None, folder=None, when="fit"):
+        self.read, self.folder, self.when = read, folder, when
+
+    def fit(self, X, y):
+        self.value_ = self.read(Path(self.folder)) if self.when == "fit" else None
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), float(self.read(Path(self.folder)) if self.value_ is None else self.value_))
+
+
+def text(folder):
+    return float((folder / "value").read_text())
+
+
+@functools.cache
+def memoised(folder):
+    return text(folder)
+
+
+def kept_in_a_dict(folder):
+    if "value" not in KEPT:
+        KEPT["value"] = text(folder)
+    return KEPT["value"]
+
+
+def in_a_thread(folder):
+    with ThreadPoolExecutor(1) as pool:
+        return float(pool.submit(np.loadtxt, folder / "value").result())
+
+
+def if_it_opens(folder):
+    with contextlib.suppress(FileNotFoundError):
+        return len((folder / "parts/2").read_text()) + 2
+    return 1
+
+
+def from_sqlite(folder):
+    with contextlib.closing(sqlite3.connect(f"file:{folder}/value.db?mode=ro", uri=True)) as database:
+        return database.execute("select value from t").fetchone()[0]
+
+
+def with_scratch_and_log(folder):
+    with tempfile.NamedTemporaryFile(dir=folder) as file, tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "own").write_text(Path(file.name).read_text())
+        Path(scratch, "own").read_text()
+    is_first = not (folder / "log").exists()
+    with (folder / "log").open("a") as log:
+        log.write(f"{is_first}\n")
+    return text(folder)
+
+
+READERS = {
+    "text": text,
+    "memoised": memoised,
+    "kept in a dict": kept_in_a_dict,
+    "in a thread": in_a_thread,
+    "missing": if_it_opens,
+    "looked for": lambda folder: 1 + (folder / "parts/2").exists(),
+    "listed": lambda folder: len(list(folder.glob("parts/*"))),
+    "sqlite": from_sqlite,
+    "variable": lambda folder: os.getenv("_".join(["TEST", "VALUE"])),  # noqa: FLY002
+    "pyarrow folder": lambda folder: pq.read_table(folder / "tables")["value"][0].as_py(),
+    "polars pattern": lambda folder: pl.scan_parquet(f"{folder}/tables/*").collect().item(),
+    "compiled alone": lambda folder: pa.OSFile(f"{folder}/value.txt").read(),
+    "scratch and log": with_scratch_and_log,
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("parts", "tables"):
+        (tmp_path / "inputs" / name).mkdir(parents=True)
+    return tmp_path / "inputs"
+
+
+@pytest.fixture
+def put(folder, monkeypatch):
+    def put(value):
+        KEPT.clear()  # as in a new process
+        monkeypatch.setenv("TEST_VALUE", str(value))
+        for name in ("value", "value.txt"):
+            (folder / name).write_text(str(value))
+        (folder / f"parts/{value}").touch()
+        pq.write_table(pa.table({"value": [value]}), folder / "tables/value.parquet")
+        (folder / "value.db").unlink(missing_ok=True)
+        with contextlib.closing(sqlite3.connect(folder / "value.db")) as database:
+            database.execute("pragma synchronous = off")
+            database.execute(f"create table t as select {value} as value")
+
+    return put
+
+
+@pytest.fixture
+def study(tmp_path, client):
+    def study(models, data=ZEROS, **options):
+        usual = {"estimate": rg.KFold(2), "loss": "absolute", "client": client, "store": tmp_path / "store"}
+        return rg.evaluate(data, models, **usual | options)
+
+    return study
+
+
+def follows_the_value(study, put):
+    put(1)
+    assert np.allclose(study().risk, 1)
+    put(1)  # written again, with the same content
+    assert study().counts.computed == 0
+    put(2)
+    run = study()
+    assert np.allclose(run.risk, 2)
+    assert "not_cached" not in run.notices["code"].tolist()
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_fit_is_reused_only_while_what_it_read_is_unchanged(study, folder, put, name):
+    follows_the_value(lambda: study(Reader(READERS[name], str(folder))), put)
+
+
+@pytest.mark.parametrize("when", ["fit", "predict"])
+def test_reads_of_members_that_joblib_fits_side_by_side(study, folder, put, when):
+    members = [(name, Reader(text, folder, when)) for name in "ab"]
+    follows_the_value(lambda: study(VotingRegressor(members, n_jobs=2)), put)
+
+
+def sharing_a_step(folder):
+    def step(X):
+        return X * 0 + float((folder / "value").read_text())
+
+    class Echo(RegressorMixin, BaseEstimator):
+        def __init__(self, unused=0):
+            self.unused = unused
+
+        def fit(self, X, y):
+            self.is_fitted_ = True
+            return self
+
+        def predict(self, X):
+            return np.asarray(X)[:, 0]
+
+    models = (make_pipeline(FunctionTransformer(step), Echo(each)) for each in range(40))
+    return {f"echo {place}": model for place, model in enumerate(models)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["workers", "child"])
+def test_reads_of_a_shared_step_reach_the_driver(study, folder, put, place, request):
+    options = {"timeout": 60} if place == "child" else {"client": request.getfixturevalue("dask_client")}
+    models = sharing_a_step(folder)
+    follows_the_value(lambda: study(models, **options), put)
+
+
+def test_a_curve_follows_what_its_loss_reads(study, folder, put):
+    def scaled(y_true, y_pred):
+        return text(folder) + 0 * y_pred
+
+    stages = rg.Stages(GradientBoostingRegressor(), 4, patience=2)
+    for value in (1, 2):
+        put(value)
+        run = study(stages, select=rg.Holdout(), estimate=None, loss=scaled)
+        assert np.nanmax(run.selection_risk) == np.nanmin(run.selection_risk) == value
+    assert study(stages, select=rg.Holdout(), estimate=None, loss=scaled).counts.computed == 0
+
+
+def test_a_vectorizer_of_file_names_follows_the_files(study, folder):
+    files, y = [folder / str(row) for row in range(12)], np.arange(12) % 2
+    model = make_pipeline(CountVectorizer(input="filename"), DecisionTreeRegressor())
+    for words, is_right in ((["odd", "odd"], False), (["even", "odd"], True)):
+        for file, label in zip(files, y, strict=True):
+            file.write_text(words[label])
+        assert (study(model, rg.Data(list(map(str, files)), y * 1.5)).risk == 0).all() == is_right
+
+
+@pytest.mark.parametrize("step", [lambda X: X.index.to_frame(), pd.DataFrame.reset_index])
+def test_the_index_counts_for_code_that_can_read_it(study, step):
+    models = {"own": make_pipeline(FunctionTransformer(step), Ridge(1e-9)), "plain": Ridge()}
+    y = np.random.default_rng(0).permutation(12)
+    study(models, rg.Data(ROWS, y * 1.5))
+    run = study(models, rg.Data(ROWS.set_axis(y), y * 1.5))
+    assert run.estimate().loc["own", "risk"] == pytest.approx(0, abs=1e-6)
+    assert (run.counts.computed, run.counts.reused) == (2, 2)
+
+
+def test_appended_rows_keep_the_fits_of_code_that_reads(study, folder, put):
+    put(1)
+    days, blocks = pd.date_range("2024-01-01", periods=12), rg.Sequential(every="2D", start="2024-01-05")
+    for rows, computed in ((10, 3), (12, 1)):
+        data = rg.Data(ROWS[:rows], np.zeros(rows), time=days[:rows])
+        assert study(Reader(text, folder), data, estimate=blocks).counts.computed == computed
+
+
+@pytest.mark.parametrize("obstacle", ["a connection", "another process", "has changed since"])
+def test_what_cannot_be_keyed_is_not_cached(study, folder, put, obstacle):
+    put(1)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+        read = {
+            "a connection": lambda _: socket.create_connection(address).close() or 1,
+            "another process": lambda _: subprocess.run([sys.executable, "-S", "-c", ""]).returncode,
+            "has changed since": lambda folder: (folder / "value").write_text(
+                f"{text(folder)}".ljust(9, "0")
+            ),
+        }[obstacle]
+        models = {
+            "reader": Reader(read, folder),
+            "ridge": make_pipeline(FunctionTransformer(lambda X: X), Ridge()),
+        }
+        study(models)
+        run = study(models)
+    (message,) = run.notices.query("code == 'not_cached'")["message"]
+    assert (run.counts.computed, run.counts.reused) == (2, 2)
+    assert ("'reader'" in message, "'ridge'" in message, obstacle in message) == (True, False, True)
+
+
+def test_presets_are_not_watched_and_a_watch_leaves_nothing_wrapped(study, folder, put):
+    data = rg.Data(ROWS.assign(kind=list("ab") * 6), np.arange(12) / 2)
+    candidates = make_study(data, ["baseline", "linear", "forest", "lightgbm"]).candidates
+    assert {recipe.reach for recipe in candidates.recipes} == {None}
+    put(1)
+    before = os.stat, os.path.expanduser, type(os.environ).__getitem__
+    study(Reader(text, folder))
+    assert (os.stat, os.path.expanduser, type(os.environ).__getitem__) == before
