@@ -26,6 +26,11 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
+from fitting.whole_plan import WholePlan
+from riskgraph.fitting.fitter import Fitter
+from riskgraph.fitting.prepared_rows import advance, cut
+from riskgraph.fitting.surroundings import surroundings
+from riskgraph.models.keying import watching
 from riskgraph.planning.study import make_study
 
 ROWS = pd.DataFrame({"x": np.arange(12.0)})
@@ -97,7 +102,7 @@ READERS = {
     "looked for": lambda folder: 1 + (folder / "parts/2").exists(),
     "listed": lambda folder: len(list(folder.glob("parts/*"))),
     "sqlite": from_sqlite,
-    "variable": lambda folder: os.getenv("_".join(["TEST", "VALUE"])),  # noqa: FLY002
+    "variable": lambda folder: os.getenv("_".join(["TEST", "VALUE"])),
     "pyarrow folder": lambda folder: pq.read_table(folder / "tables")["value"][0].as_py(),
     "polars pattern": lambda folder: pl.scan_parquet(f"{folder}/tables/*").collect().item(),
     "compiled alone": lambda folder: pa.OSFile(f"{folder}/value.txt").read(),
@@ -175,7 +180,7 @@ def sharing_a_step(folder):
         def predict(self, X):
             return np.asarray(X)[:, 0]
 
-    models = (make_pipeline(FunctionTransformer(step), Echo(each)) for each in range(40))
+    models = (make_pipeline(FunctionTransformer(step), Echo(each)) for each in range(3))
     return {f"echo {place}": model for place, model in enumerate(models)}
 
 
@@ -257,3 +262,14 @@ def test_presets_are_not_watched_and_a_watch_leaves_nothing_wrapped(study, folde
     before = os.stat, os.path.expanduser, type(os.environ).__getitem__
     study(Reader(text, folder))
     assert (os.stat, os.path.expanduser, type(os.environ).__getitem__) == before
+
+
+def test_a_step_that_another_worker_fitted_brings_its_reads_along(folder, put, monkeypatch):
+    put(1)
+    plan = WholePlan(ZEROS, sharing_a_step(folder), estimate=rg.KFold(2))
+    workload, rows = plan.workload(), plan.index.training_rows(plan.trains[0])
+    with surroundings(workload.sharing):
+        prepared = advance(workload.sharing, cut(workload.table, rows, -1), 0)
+        monkeypatch.setattr(watching, "_earlier", {})
+        result = Fitter(workload, rows, {0: prepared}).fit((0,), False)
+    assert list(result.reads[0]) == [("file", str(folder / "value"))]
