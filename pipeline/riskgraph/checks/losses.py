@@ -52,7 +52,8 @@ def _of_costs(plan: Plan) -> Iterator[Notice]:
         for loss in study.losses
         if isinstance(loss, RowLoss) and loss.name == "cost" and loss.facts.lowest is not None
     ]
-    names = [name for name in candidates.models if name not in (*candidates.baselines, *study.derived.given)]
+    others = {*candidates.baselines, *study.derived.given}
+    names = [name for name in candidates.models if name not in others]
     if not (costs and names and truth.class_count == 2) or any(
         m.cut_loss for m in study.derived.learnt.values()
     ):

@@ -34,7 +34,7 @@ def checked_run_name(name: Any) -> str | None:
 def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
     """The metadata that runs and diagnostics have in common."""
     study, table, candidates = done.plan.study, done.plan.study.table, done.plan.study.candidates
-    truth = table.truth
+    truth, baselines = table.truth, set(candidates.baselines)
     versions = {
         ("scikit-learn" if name == "sklearn" else name): v for name, v in candidates.prints.libraries.items()
     }
@@ -61,7 +61,7 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
                 name=name,
                 preset=candidates.presets.get(name),
                 estimator=without_credentials(as_text(candidates.first_recipe(name).estimator)),
-                is_baseline=name in candidates.baselines,
+                is_baseline=name in baselines,
                 search=_search_digest(candidates, name),
             )
             for name in candidates.models
