@@ -90,7 +90,9 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         if task == "classification":
             check_labels(data, test_set)
         data = _joined(data, test_set)
-    time = np.arange(len(data)) if rows_are_times else data.time
+    time = data.time
+    if rows_are_times:
+        time = pd.factorize(data.X.index, sort=True)[0] if has_dated_index(data.X) else np.arange(len(data))
     order = np.arange(len(data)) if time is None else np.argsort(time, kind="stable")
     in_order = bool((np.diff(order) == 1).all())
 
@@ -114,6 +116,11 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         segments=data.segments,
         y_is_column=data._y_is_column,
     )
+
+
+def has_dated_index(X: Any) -> bool:
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.hasnans
 
 
 def _joined(data: Data, test_set: Data) -> Data:

@@ -5,7 +5,7 @@ from typing import Any
 
 from riskgraph.data.copies import with_copies
 from riskgraph.data.data import Data
-from riskgraph.data.table import Table, make_table
+from riskgraph.data.table import Table, has_dated_index, make_table
 from riskgraph.errors import InputError, check_choice, is_whole, refuse
 from riskgraph.losses.base import Loss
 from riskgraph.losses.resolve import as_losses
@@ -122,7 +122,8 @@ def make_study(
     derived = with_members(derived, candidates, table, losses)
     notices += derived_notices(derived, candidates)
     if rows_are_times:
-        message = "The data has no time, so its rows were taken to be in time order. If not, give the time."
+        how = "put in the order of their index" if has_dated_index(table.X) else "taken to be in time order"
+        message = f"The data has no time, so its rows were {how}. If that is wrong, give the time."
         notices.append(Notice("row_order_as_time", message))
     return Study(
         *(table, candidates, select, pruning, estimate, losses, rule, int(seed), average, bool(train_risk)),

@@ -22,7 +22,7 @@ class Sequential(Scheme):
     """Cuts time into blocks, and tests each block on a fit to what came before it.
 
     Give either `k` or `every`. Days, weeks and months are those of the data's own time zone. If the data
-    has no time, the rows are taken to be in time order.
+    has no time, the rows are taken to be in time order, or in that of a frame's index of dates.
 
     Parameters
     ----------
