@@ -9,7 +9,7 @@ import riskgraph as rg
 DAYS = pd.date_range("2024-01-01", periods=20)
 
 
-@pytest.mark.parametrize("index", [DAYS[::-1], DAYS.repeat(3)[1:], DAYS.append(DAYS).to_period()])
+@pytest.mark.parametrize("index", [DAYS[::-1], DAYS.repeat(3)[1:], DAYS.append(DAYS).to_period("D")])
 def test_the_past_precedes_the_future(index, client):
     X = pd.DataFrame({"x": np.sqrt(np.arange(len(index)))}, index)
     run = rg.evaluate(rg.Data(X, X["x"]), "baseline", estimate=rg.Sequential(4), client=client)
