@@ -81,7 +81,7 @@ def test_an_unreachable_bucket_is_not_taken_for_an_empty_one(rig):
         rig.workflow(store="s3://studies/store")
         quickly = environment(port) | {"AWS_MAX_ATTEMPTS": "1"}
         run, show = rig.riskgraph(**quickly), rig.riskgraph("show", "s3://studies/store", **quickly)
-        assert "could not be written (Could not connect" in rig.ended(run, 2)
+        assert "could not be written (Could not connect" in rig.ended(run, 1)
         assert "could not be read (Could not connect" in rig.ended(show, 1)
     assert rig.noted("fits") == []
 

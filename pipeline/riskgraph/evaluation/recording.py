@@ -93,6 +93,7 @@ def write_data(writer: RunWriter, index: SplitIndex) -> None:
         "truth": truth.values,
         "weight": truth.weights,
         "group": table.groups,
+        "unit": table.joined,
         "time": table.time,
         "id": table.ids,
     }

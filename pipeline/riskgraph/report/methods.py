@@ -36,6 +36,8 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
         sentences.append(
             f"Each of the {len(np.unique(run.data['group'])):,} groups was kept whole in every split."
         )
+    if any(notice.code == "copies_together" for notice in metadata.notices):
+        sentences.append("Copies of a row were kept on one side of every split.")
     if "weight" in run.data:
         sentences.append("Rows were weighted in scoring, and in fitting where the estimator takes weights.")
     if table is not None:

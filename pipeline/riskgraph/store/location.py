@@ -14,6 +14,7 @@ from typing import Any
 from riskgraph.credentials import safe_url, secrets_in
 from riskgraph.credentials import without_credentials as without_credentials
 from riskgraph.errors import InputError, RunError, refuse
+from riskgraph.outages import outage
 
 _STAMP = "%Y%m%d-%H%M%S-%f"
 STAMP_PATTERN = r"\d{8}-\d{6}-\d{6}"
@@ -85,7 +86,9 @@ class StoreLocation:
                 else:  # `find` would pass a folder that cannot be read for an empty one
                     listing = self.fs.ls(self.path(folder), detail=True)
                     found = {each["name"]: each for each in listing if each["type"] != "directory"}
-            except (FileNotFoundError, NotADirectoryError):
+            except (FileNotFoundError, NotADirectoryError) as error:
+                if outage(error):
+                    raise
                 return {}
         start = len(self.path(folder)) + 1
         return {
@@ -98,7 +101,9 @@ class StoreLocation:
         with self.explaining("read"):
             try:
                 return self.fs.cat_file(self.path(name))
-            except (FileNotFoundError, NotADirectoryError):
+            except (FileNotFoundError, NotADirectoryError) as error:
+                if outage(error):
+                    raise
                 return None
 
     def write(self, files: dict[str, Any]) -> None:
@@ -176,7 +181,7 @@ class StoreLocation:
         except RunError as error:
             if self.is_local:  # a full disk leaves an empty file; a bucket would only be tried again
                 self.discard(probe)
-            raise InputError(f"{error} Nothing was fitted.") from None
+            raise (RunError if outage(error) else InputError)(f"{error} Nothing was fitted.") from None
         self.discard(probe)
 
     def free_bytes(self) -> int | None:
@@ -194,10 +199,10 @@ class StoreLocation:
             raise self._failed(verb, error) from None
 
     def _failed(self, verb: str, error: Exception) -> RunError:
-        return RunError(
-            f"The store {self.shown!r} could not be {verb} ({self._cause(error)}). Check that it is a folder "
-            "or bucket that can be reached, with permission and free space, or choose another."
-        )
+        way_out = "Check that it is a folder or bucket, with permission and free space, or choose another."
+        if fault := outage(error):
+            way_out = f"This may pass ({fault}): try again, and check the address if it does not."
+        return RunError(f"The store {self.shown!r} could not be {verb} ({self._cause(error)}). {way_out}")
 
     def _cause(self, error: Exception) -> str:
         return without_credentials(getattr(error, "strerror", None) or str(error), self._secrets)
