@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import BaseEstimator, RegressorMixin
 
 
@@ -42,8 +43,12 @@ class Gated(RegressorMixin, BaseEstimator):
         self._note("fits")
 
     def _is_shut(self, folder):
+        def read(name):  # by compiled code alone, or the cache would take these files for the fit's inputs
+            with pa.OSFile(str(folder / name)) as file:
+                return file.read()
+
         try:
-            return len((folder / "fits").read_text().split()) >= int((folder / "gate").read_text())
+            return len(read("fits").split()) >= int(read("gate"))
         except FileNotFoundError:
             return False
 

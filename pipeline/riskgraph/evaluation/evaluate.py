@@ -128,7 +128,9 @@ def result_bytes(plan: Plan, keep: str) -> int:
     study, makers = plan.study, plan.study.candidates.makers.values()
     # Under a budget, how many there will be is not known.
     counts = [1 if study.budget else maker.count for maker in makers]
-    steps = [len(maker.curve.steps) if maker.curve else 0 for maker in makers]
+    # With patience, a curve ends long before a high cap.
+    curves = (maker.curve for maker in makers)
+    steps = [len(each.steps[: 1000 if each.patience else None]) if each else 0 for each in curves]
     candidates = sum(min(n, MOST_PREDICTED) if each else n for n, each in zip(counts, steps, strict=True))
     classes = study.table.truth.class_count
     a_row = 4 + 8 * classes + 8 * (classes if classes > 2 else 1) if classes else 8

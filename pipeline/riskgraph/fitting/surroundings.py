@@ -61,6 +61,7 @@ def take_warning() -> str:
 def _hear(show: Any, message: Any, category: type[Warning], *where: Any) -> None:
     if is_inside_a_fit():
         first_line = str(message).strip().partition("\n")[0]
-        _here.heard.append(f"{category.__name__}: {first_line[:200]}")
+        if "column-vector" not in first_line:  # an estimator that flattens its target has done no harm
+            _here.heard.append(f"{category.__name__}: {first_line[:200]}")
     else:
         show(message, category, *where)
