@@ -165,23 +165,25 @@ def test_reads_of_members_that_joblib_fits_side_by_side(study, folder, put, when
     follows_the_value(lambda: study(VotingRegressor(members, n_jobs=2)), put)
 
 
+def filled(X, folder):
+    return X * 0 + text(folder)
+
+
+class Echo(RegressorMixin, BaseEstimator):
+    def __init__(self, unused=0):
+        self.unused = unused
+
+    def fit(self, X, y):
+        self.is_fitted_ = True
+        return self
+
+    def predict(self, X):
+        return np.asarray(X)[:, 0]
+
+
 def sharing_a_step(folder):
-    def step(X):
-        return X * 0 + float((folder / "value").read_text())
-
-    class Echo(RegressorMixin, BaseEstimator):
-        def __init__(self, unused=0):
-            self.unused = unused
-
-        def fit(self, X, y):
-            self.is_fitted_ = True
-            return self
-
-        def predict(self, X):
-            return np.asarray(X)[:, 0]
-
-    models = (make_pipeline(FunctionTransformer(step), Echo(each)) for each in range(3))
-    return {f"echo {place}": model for place, model in enumerate(models)}
+    step = FunctionTransformer(filled, kw_args={"folder": folder})
+    return {f"echo {each}": make_pipeline(step, Echo(each)) for each in range(3)}
 
 
 @pytest.mark.slow

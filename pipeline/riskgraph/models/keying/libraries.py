@@ -73,3 +73,9 @@ def installed_digest(package: Path) -> bytes | None:
     """None if files have changed while this process ran, so that they may not be the loaded code."""
     now = digest(files_digest(package), dependencies_digest(package, CORE_LIBRARIES))
     return now if _first_digests.setdefault(package, now) == now else None
+
+
+@functools.cache
+def own_digest() -> str:
+    """Tells two builds of riskgraph apart, though they may have one version."""
+    return files_digest(Path(importlib.import_module("riskgraph").__path__[0])).hex()
