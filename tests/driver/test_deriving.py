@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
 from riskgraph.data.truth import Truth
-from riskgraph.driver.combining import _best_threshold
+from riskgraph.losses.cuts import best_threshold
 from riskgraph.losses.resolve import as_loss
 
 COSTS = [[0, 1], [4.3, 0]]
@@ -167,7 +167,7 @@ def test_the_cut_for_a_score_is_the_best_of_all(name):
         is_positive = random.random(400) < 0.3 + 0.3 * values
         weights = random.integers(0, 3, 400) * 1.0 if seed % 3 else np.ones(400)
         truth = Truth("classification", np.int32(is_positive == positive), weights, np.arange(2), positive)
-        cuts = np.array([_best_threshold(as_loss(name, truth), truth, values), *values])
+        cuts = np.array([best_threshold(as_loss(name, truth), truth, values), *values])
         by_class = np.column_stack([weights * ~is_positive, weights * is_positive])
         (fp, tp), (negatives, positives) = ((values >= cuts[:, None]) @ by_class).T, by_class.sum(axis=0)
         gain, called = tp * negatives - fp * positives, tp + fp

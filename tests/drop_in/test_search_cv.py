@@ -186,7 +186,6 @@ PLANNED = {
 }
 UNPLANNED = {
     "one value a row": case(Ridge(), ALPHAS, (XR, np.column_stack([yR, -yR]))),
-    "numpy.ravel": case(Ridge(), ALPHAS, (XR, yR[:, None])),
     "only classifiers or regressors": case(KMeans(n_init=1, random_state=0), {"n_clusters": [2, 3]}, (X,)),
     "PoissonRegressor has no plain `score`": case(PoissonRegressor(), ALPHAS, (XR, np.abs(yR))),
     "estimator's coef_": case(LINEAR, CS, scoring=guarded_size),

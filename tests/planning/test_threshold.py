@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import f1_score, make_scorer
-from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.metrics import f1_score, precision_recall_curve
+from sklearn.model_selection import TunedThresholdClassifierCV, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
 from riskgraph.data.table import make_table
@@ -35,14 +37,41 @@ def fraud():
     return random.normal(size=(400, 2)) + 0.8 * is_fraud[:, None], np.where(is_fraud, "fraud", "ok")
 
 
-def test_it_is_scikit_learns_threshold_for_the_positive_class(fraud):
-    table = make_table(rg.Data(*fraud), "classification", None, False)
+@pytest.mark.parametrize("method", ["predict_proba", "decision_function"])
+def test_no_cut_has_a_higher_f1_on_the_predictions_out_of_fold(fraud, method):
+    X, y = fraud
+    table = make_table(rg.Data(X, y), "classification", None, False)
     splits = [(s.train.positions(), s.test.positions()) for s in rg.KFold(2).split(table, table.all_rows, 0)]
-    scorer = make_scorer(f1_score, pos_label="fraud")
-    theirs = TunedThresholdClassifierCV(LogisticRegression(), scoring=scorer, cv=splits).fit(*fraud)
-    ours = rg.Threshold(LogisticRegression(), loss="f1", folds=2).fit(*fraud)
-    assert ours.threshold_ == pytest.approx(theirs.best_threshold_)
-    assert (ours.predict(fraud[0]) == theirs.predict(fraud[0])).all()
+    estimator = LogisticRegression() if method == "predict_proba" else RidgeClassifier()
+    values = cross_val_predict(estimator, X, y, cv=splits, method=method)
+    values = values[:, 0] if values.ndim == 2 else -values  # "fraud" sorts first
+    precision, recall, _ = precision_recall_curve(y == "fraud", values)
+    ours = rg.Threshold(estimator, loss="f1", folds=2).fit(X, y[:, None] if values.min() < 0 else y)
+    best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-12))
+    assert f1_score(y == "fraud", values >= ours.threshold_) == pytest.approx(best)
+    final = getattr(estimator.fit(X, y), method)(X)
+    assert (
+        (ours.predict(X) == "fraud") == ((final[:, 0] if final.ndim == 2 else -final) >= ours.threshold_)
+    ).all()
+
+
+def test_it_can_cut_far_below_a_hundredth():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(20_000, 1))
+    y = random.random(20_000) < expit(2.5 * x[:, 0] - 6)
+    model = rg.Threshold(LogisticRegression(C=100), loss=[[0, 1], [499, 0]], folds=2).fit(x, y)
+    assert 0.0005 < model.threshold_ < 0.006  # Bayes's is 0.002
+
+
+def test_weights_move_its_cut_as_costs_do(evaluate, fraud):
+    X, y = fraud
+    weights = np.where(y == "fraud", 9.0, 1)
+    by_costs = rg.Threshold(KNeighborsClassifier(40), loss=[[0, 9], [1, 0]]).fit(X, y)
+    by_weights = rg.Threshold(KNeighborsClassifier(40), loss="zero_one").fit(X, y, sample_weight=weights)
+    assert by_weights.threshold_ == by_costs.threshold_ < 0.3
+    run = evaluate(rg.Data(X, y, weights=weights), rg.Threshold(LogisticRegression()), select=rg.Holdout())
+    weighted = LogisticRegression().fit(X, y, sample_weight=weights)
+    np.testing.assert_allclose(run.load_model().predict_proba(X), weighted.predict_proba(X))
 
 
 def test_it_lowers_a_cost_and_comes_back_with_the_model(evaluate, fraud):

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +10,15 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.table import Table
+from riskgraph.data.truth import Truth
 from riskgraph.errors import InputError
 from riskgraph.inference.comparison import pair_tests
 from riskgraph.inference.pairing import SideBySide
+from riskgraph.losses.base import Loss
+from riskgraph.losses.best_constant import best_constant
 from riskgraph.losses.class_effects import class_effects
 from riskgraph.losses.outputs import Outputs
+from riskgraph.models.aims.aim import Aim, aim_of
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import KeptSplits, Plan
 from riskgraph.results.scheme_results import SchemeResults, Scored
@@ -44,14 +48,16 @@ class _Given(SchemeResults):
 def baseline_notices(
     plan: Plan, results: SchemeResults, scored: Scored, leader: int, name: str, baselines: list[int]
 ) -> Iterator[Notice]:
-    """`leader` and `baselines` are columns. A study with no baseline is held against a constant."""
+    """`leader` and `baselines` are columns. Where those may not be the best constant, that is tried too."""
     table, series = plan.study.table, plan.outer or plan.selection_splits
     assert series is not None
-    found = None
+    found, loss = None, plan.study.losses[0]
+    aim = aim_of(loss, table.truth)
     if baselines:
         found = _shortfall(results, scored, leader, min(baselines, key=results.mean(scored).__getitem__))
-    elif table.y is not None:
-        found = _shortfall_from(results, scored, leader, _constant(table, series))
+    has_best = "baseline" in plan.study.candidates.presets.values() or (baselines and aim is None)
+    if not found and not has_best and table.y is not None:
+        found = _shortfall_from(results, scored, leader, lambda: _constant(table, series, loss, aim))
     if found:
         if_rare = "; with a rare class, try the loss 'log' or 'roc_auc'" * (table.task == "classification")
         yield Notice(
@@ -60,7 +66,9 @@ def baseline_notices(
             f"better features or more rows{if_rare}.",
         )
     has_last_value = table.time is not None and table.y is not None and scored.facts.needs == "prediction"
-    if has_last_value and (found := _shortfall_from(results, scored, leader, _last_known(table, series))):
+    if has_last_value and (
+        found := _shortfall_from(results, scored, leader, lambda: _last_known(table, series))
+    ):
         yield Notice(
             "no_better_than_last_value",
             f"{name} is not clearly better than repeating the target's last known value ({found}). Give the "
@@ -89,10 +97,13 @@ def _shortfall(results: SchemeResults, scored: Scored, leader: int, rival: int) 
     return f"{scored.facts.name} {ours} against {theirs}"
 
 
-def _shortfall_from(results: SchemeResults, scored: Scored, leader: int, outputs: Outputs) -> str | None:
+def _shortfall_from(
+    results: SchemeResults, scored: Scored, leader: int, predict: Callable[[], Outputs]
+) -> str | None:
     assert scored.loss is not None
     try:
         with np.errstate(all="ignore"):
+            outputs = predict()
             risks = results.tested.risks(scored.loss, outputs, scored.is_pooled)
     except InputError:  # a user's loss need not be defined for these predictions
         return None
@@ -103,17 +114,25 @@ def _shortfall_from(results: SchemeResults, scored: Scored, leader: int, outputs
     )
 
 
-def _constant(table: Table, series: KeptSplits) -> Outputs:
-    """The training rows' mean or class shares; with very many splits, all rows stand for them."""
+def _constant(table: Table, series: KeptSplits, loss: Loss, aim: Aim | None) -> Outputs:
+    """The training rows' best constant and class shares; with very many splits, all rows stand for them."""
+
+    def best(truth: Truth) -> Any:
+        if aim is None or aim.kind in ("poisson", "gamma"):
+            return truth.class_weights().argmax() if truth.class_count else truth.mean(truth.values)
+        if aim.kind == "quantile":
+            return np.quantile(truth.values, aim.quantile, weights=truth.weights, method="inverted_cdf")
+        return best_constant(loss, truth)
+
     is_few = len(series.splits) <= _MOST_SPLITS
     truths = [table.truth.take(each.train.positions()) for each in series.splits] if is_few else [table.truth]
     sizes = np.array([len(each.test) for each in series.splits])
     sizes = sizes if is_few else sizes.sum()
-    with np.errstate(all="ignore"):
-        if not table.truth.class_count:
-            return Outputs(np.repeat([each.mean(each.values) for each in truths], sizes)[None])
-        shares = np.repeat([each.class_weights() / each.total_weight for each in truths], sizes, axis=0)
-    return Outputs(shares.argmax(axis=1)[None], shares[None])
+    predictions = np.repeat([best(each) for each in truths], sizes)[None]
+    if not table.truth.class_count:
+        return Outputs(predictions)
+    shares = np.repeat([each.class_weights() / each.total_weight for each in truths], sizes, axis=0)
+    return Outputs(predictions, shares[None])
 
 
 def _last_known(table: Table, series: KeptSplits) -> Outputs:

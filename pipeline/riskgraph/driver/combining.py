@@ -4,18 +4,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 from scipy.special import logsumexp
 
 from riskgraph.data.truth import Truth
 from riskgraph.losses.base import Loss, RowLoss
+from riskgraph.losses.cuts import as_labels, best_threshold, lowest_places
 from riskgraph.losses.outputs import Outputs
+from riskgraph.models.aims.least_cost import cheapest
 from riskgraph.planning.derived import Learnt
 
 # Each step adds one model, so weights come in steps of about 1/25 or more.
 _GREEDY_STEPS = 25
-# A score that is no mean over rows is tried at its likely cuts and so many others, then around the best.
-_CUTS_A_PASS = 64
 
 
 class Validated(NamedTuple):
@@ -40,31 +39,32 @@ class Validated(NamedTuple):
 
 
 class Combination(NamedTuple):
-    """`weights` are a blend's. Any `threshold` is of the positive class's `output`."""
+    """`weights` and any `costs` are a blend's. Any `threshold` is of the positive class's `output`."""
 
     weights: np.ndarray | None = None
     threshold: float | None = None
     output: str = "probability"
+    costs: np.ndarray | None = None
 
     def apply(self, outputs: Outputs, truth: Truth) -> Outputs:
         """From the outputs of the models that it was learnt on, those of one candidate."""
         if self.weights is not None:
-            outputs = _blended(outputs, self.weights[None], truth.task)
+            outputs = _blended(outputs, self.weights[None], truth.task, self.costs)
         if self.threshold is None:
             return outputs
         values = _towards_positive(outputs, self.output, truth)
-        labels = np.where(np.isnan(values), np.int32(-1), _labels(values >= self.threshold, truth))
+        labels = np.where(np.isnan(values), np.int32(-1), as_labels(values >= self.threshold, truth))
         return replace(outputs, prediction=labels[None])
 
 
 def learn(model: Learnt, seen: Validated) -> Combination:
-    found = Combination(_greedy_weights(model.loss, seen) if model.is_blend else None)
+    found = Combination(_greedy_weights(model, seen), costs=model.costs) if model.is_blend else Combination()
     if model.cut_loss is None:
         return found
     outputs = found.apply(seen.outputs, seen.truth)
     output = "probability" if outputs.offers("probability").all() else "decision"
     values = _towards_positive(outputs, output, seen.truth)
-    return found._replace(threshold=_best_threshold(model.cut_loss, seen.truth, values), output=output)
+    return found._replace(threshold=best_threshold(model.cut_loss, seen.truth, values), output=output)
 
 
 def cross_fitted(model: Learnt, seen: Validated, parts: np.ndarray, whole: Combination) -> Outputs:
@@ -79,7 +79,7 @@ def cross_fitted(model: Learnt, seen: Validated, parts: np.ndarray, whole: Combi
     return Outputs.join(pieces, axis=1)[:, np.argsort(np.argsort(parts, kind="stable"))]
 
 
-def _blended(outputs: Outputs, weights: np.ndarray, task: str) -> Outputs:
+def _blended(outputs: Outputs, weights: np.ndarray, task: str, costs: np.ndarray | None) -> Outputs:
     """A candidate for each row of `weights`. A model of no weight need have no outputs."""
     is_used = weights.any(axis=0)
     outputs, weights = outputs[is_used], weights[:, is_used]
@@ -91,28 +91,24 @@ def _blended(outputs: Outputs, weights: np.ndarray, task: str) -> Outputs:
         return Outputs.absent(len(weights), outputs.prediction.shape[1], task)
     assert outputs.probability is not None
     probability = np.tensordot(weights, outputs.probability, 1)
-    return Outputs(probability.argmax(axis=-1).astype(np.int32), probability)
+    labels = probability.argmax(axis=-1).astype(np.int32) if costs is None else cheapest(probability, costs)
+    return Outputs(labels, probability)
 
 
-def _greedy_weights(loss: Loss, seen: Validated) -> np.ndarray:
+def _greedy_weights(model: Learnt, seen: Validated) -> np.ndarray:
     """Adds the model that helps most, again and again, and keeps the earliest of the best blends."""
     one_more = np.eye(len(seen.outputs))
     counts, path = np.zeros(len(one_more)), []
     for step in range(1, _GREEDY_STEPS + 1):
-        risks = seen.risks(loss, _blended(seen.outputs, (counts + one_more) / step, seen.truth.task))
+        blends = _blended(seen.outputs, (counts + one_more) / step, seen.truth.task, model.costs)
+        risks = seen.risks(model.loss, blends)
         counts = counts + one_more[best := _first_lowest(risks)]
         path.append((risks[best], counts / step))
     return path[_first_lowest(np.array([risk for risk, _ in path]))][1]
 
 
-def _lowest(risks: np.ndarray) -> np.ndarray:
-    """The places of the lowest risk, and of those that only rounding tells from it."""
-    risks = np.where(np.isnan(risks), np.inf, risks)
-    return np.flatnonzero(np.isclose(risks, risks.min(), rtol=1e-10, atol=0))
-
-
 def _first_lowest(risks: np.ndarray) -> int:
-    return int(_lowest(risks)[0])
+    return int(lowest_places(risks)[0])
 
 
 def _towards_positive(outputs: Outputs, output: str, truth: Truth) -> np.ndarray:
@@ -121,40 +117,3 @@ def _towards_positive(outputs: Outputs, output: str, truth: Truth) -> np.ndarray
     return (
         values[0, :, truth.positive] if output == "probability" else values[0] * (1 if truth.positive else -1)
     )
-
-
-def _labels(is_positive: np.ndarray, truth: Truth) -> np.ndarray:
-    return (is_positive == bool(truth.positive)).astype(np.int32)
-
-
-def _best_threshold(loss: Loss, truth: Truth, values: np.ndarray) -> float:
-    """Halfway between two neighbouring values, or beyond them all. Of cuts that tie, the middle one."""
-    distinct, ranks = np.unique(values, return_inverse=True)
-    cuts = np.concatenate([[-np.inf], (distinct[:-1] + distinct[1:]) / 2, [np.inf]])
-    if isinstance(loss, RowLoss):
-        always = _labels(np.repeat([[False], [True]], len(truth), axis=1), truth)
-        as_negative, as_positive = loss.rows(truth, Outputs(always))
-        extra = (as_negative - as_positive) * (1 if truth.weights is None else truth.weights)
-        tied = _lowest(np.cumulative_sum(np.bincount(ranks, extra), include_initial=True))
-        return float(cuts[tied[len(tied) // 2]])
-    risks: dict[int, float] = {}
-    new, low, high = _corners_of_roc_hull(truth, ranks), 0, len(cuts) - 1
-    while new := sorted({*new, *np.linspace(low, high, _CUTS_A_PASS).round().astype(int)} - risks.keys()):
-        found = loss.risks(truth, Outputs(_labels(values >= cuts[new, None], truth)))
-        risks = dict(sorted((risks | dict(zip(new, found, strict=True))).items()))
-        tried, tied = list(risks), _lowest(np.array(list(risks.values())))
-        best = tied[len(tied) // 2]
-        low, high = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
-    return float(cuts[tried[best]])
-
-
-def _corners_of_roc_hull(truth: Truth, ranks: np.ndarray) -> list[int]:
-    """As places among the cuts. F1, balanced accuracy and Matthews' correlation are best at one of them."""
-    weights = np.ones(len(truth)) if truth.weights is None else truth.weights
-    totals, positives = (
-        np.bincount(ranks, each) for each in (weights, weights * (truth.values == truth.positive))
-    )
-    if not len(weighed := np.flatnonzero(totals)):
-        return []
-    blocks = isotonic_regression(positives[weighed] / totals[weighed], weights=totals[weighed]).blocks
-    return weighed[blocks[:-1]].tolist()

@@ -11,6 +11,7 @@ from riskgraph.data.truth import Truth
 from riskgraph.driver.deriving import Derivation, Lesson, join_pool
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
+from riskgraph.models.aims.least_cost import LeastCostClassifier
 from riskgraph.models.candidates import CandidatePool, CandidateRef, Candidates
 from riskgraph.models.labels import as_json, label
 from riskgraph.planning.plan import Plan
@@ -107,7 +108,7 @@ def _pickled(lesson: Lesson, pickles: dict[str, bytes], truth: Truth) -> bytes:
     except Exception as error:
         logging.getLogger("riskgraph").warning("A fitted model could not be loaded to be combined: %r", error)
         return b""
-    model, (weights, threshold, output) = next(iter(members.values())), lesson.combination
+    model, (weights, threshold, output, costs) = next(iter(members.values())), lesson.combination
     if weights is not None:
         kind = {
             "classification": combined.BlendedClassifier,
@@ -115,6 +116,9 @@ def _pickled(lesson: Lesson, pickles: dict[str, bytes], truth: Truth) -> bytes:
             "density": combined.BlendedDensity,
         }[truth.task]
         model = kind(members, _weights(lesson)).around(members, truth.classes)
+    if costs is not None:
+        model = LeastCostClassifier.around(model, costs, truth.class_names)
+        model.weights_ = _weights(lesson)
     if threshold is not None:
         assert truth.positive is not None
         assert truth.classes is not None

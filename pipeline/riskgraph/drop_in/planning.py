@@ -23,6 +23,10 @@ from riskgraph.schemes.base import Split
 from riskgraph.schemes.foreign import Listed
 
 
+class GridAsInSklearn(Grid):
+    as_in_sklearn = True
+
+
 class SearchSplits(Listed):
     """As in scikit-learn, a split may test rows that it trains on."""
 
@@ -50,7 +54,7 @@ def plan_search(request: SearchRequest) -> Plan:
     grid = [{key: [value] for key, value in setting.items()} for setting in request.settings]
 
     def plan_with(loss: Any) -> Plan:
-        models = {name: Grid(request.search.estimator, grid)}
+        models = {name: GridAsInSklearn(request.search.estimator, grid)}
         options: dict[str, Any] = {"loss": loss, "fit_params": {name: fit_params}, "max_fits": sys.maxsize}
         return make_plan(make_study(data, models, select=SearchSplits(request), **options))
 
@@ -69,9 +73,8 @@ def _task(request: SearchRequest) -> str:
 
 def _data(request: SearchRequest, task: str, weights: Any) -> Data:
     X, y = request.X, np.asarray(request.y)
-    if y.ndim != 1:
-        way_out = " (for a single target, pass numpy.ravel(y))" * (y.shape[1:] == (1,))
-        raise UnsupportedSearchError(f"y has the shape {y.shape}, and not one value a row{way_out}")
+    if y.shape[1:] not in ((), (1,)):
+        raise UnsupportedSearchError(f"y has the shape {y.shape}, and not one value a row")
     positive = None
     if task == "classification":
         labels = request.classes.tolist()

@@ -23,6 +23,7 @@ from riskgraph.evaluation.finishing import check_some_fit_worked, finish
 from riskgraph.evaluation.provenance import RunSource
 from riskgraph.evaluation.running import fitted
 from riskgraph.fitting.surroundings import is_inside_a_fit
+from riskgraph.models.boosters.parameters import boosters_in
 from riskgraph.models.search import Params
 from riskgraph.runs.run import Run
 from riskgraph.runs.run import open as open_run
@@ -125,6 +126,11 @@ class SearchingMixin:
                 twin.feature_names_in_ = twin.best_estimator_.feature_names_in_
         self._take_results(twin)
         self._run = fits.run
+        notices = fits.run.notices
+        # These libraries warn of an alias that is overridden, but cannot be heard from a worker.
+        if boosters_in(request.search.estimator):
+            for message in notices.loc[notices["code"] == "no_effect", "message"]:
+                warnings.warn(message, stacklevel=3)
         if (location := execution.location()) is not None:
             self._run_in_store = location.root if location.is_local else self.store, fits.run.id
 

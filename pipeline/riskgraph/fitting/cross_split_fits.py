@@ -3,8 +3,7 @@
 import time
 from dataclasses import replace
 
-from riskgraph.fitting.answers import AnswerReader
-from riskgraph.fitting.fits import path_failed
+from riskgraph.fitting.fits import RecipeReader, path_failed
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.paths.across_splits.base import CrossSplitPath
 from riskgraph.fitting.prepared_rows import fresh
@@ -27,7 +26,7 @@ def fit_across_splits(
         return path_failed(rows, kind, group, path)
     try:
         answers = path.predict(rows, [entries[recipe].member for recipe in group])
-        reader = AnswerReader(truth, entries[group[0]].last, truth.classes, coded=True)
+        reader = RecipeReader(truth, entries[group[0]].recipe, entries[group[0]].last, truth.classes, True)
         served = {
             recipe: [reader.outputs(each, len(test)) for each, test in zip(by_test, rows.tests, strict=True)]
             for recipe, by_test in zip(group, answers, strict=True)

@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
@@ -10,17 +11,38 @@ import numpy as np
 
 from riskgraph.data.features import copied, take
 from riskgraph.data.table import Table
+from riskgraph.data.truth import Truth
 from riskgraph.fitting.answers import METHODS, AnswerReader
 from riskgraph.fitting.coded_labels import CodedLabels, with_coded_labels
 from riskgraph.fitting.fewer_calls import ask
 from riskgraph.fitting.job_result import JobResult, failure_of
+from riskgraph.fitting.paths import runs_own_code
 from riskgraph.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.fitting.seeding import set_rng_state
 from riskgraph.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
 from riskgraph.fitting.surroundings import take_warning
 from riskgraph.fitting.workload import Workload
 from riskgraph.losses.outputs import Outputs
+from riskgraph.models.aims.least_cost import LeastCostClassifier, cheapest
+from riskgraph.models.recipe import Recipe
+from riskgraph.models.shared_path import Answers
 from riskgraph.planning.split_index import TrainingRows
+
+
+class RecipeReader(AnswerReader):
+    """Reads a recipe's answers. If it has costs, they decide its labels."""
+
+    def __init__(self, truth: Truth, recipe: Recipe, estimator: Any, seen: Any, coded: bool = False) -> None:
+        super().__init__(truth, estimator, seen, coded or recipe.needs_codes)
+        self._costs = recipe.costs
+
+    def outputs(self, answers: Answers, rows: int) -> Outputs:
+        outputs = super().outputs(answers, rows)
+        if self._costs is None:
+            return outputs
+        if not outputs.offers("probability").all():
+            raise ValueError("predict_proba must give each row's probabilities, from which the costs decide")
+        return replace(outputs, prediction=cheapest(outputs.probability, self._costs))
 
 
 def fit_plainly(
@@ -40,7 +62,7 @@ def fit_plainly(
         if changes:
             estimator.set_params(**{name.removeprefix(entry.lead): value for name, value in changes.items()})
         y, seen = labels_to_fit(entry, prepared)
-        targets = () if y is None else (y.copy(),)
+        targets = () if y is None else (prepared.as_given(y).copy(),)
         arguments = fit_arguments(table, entry, prepared)
         if entry.recipe.needs_codes:
             arguments = with_coded_labels(arguments, seen, table.truth.classes)
@@ -48,13 +70,13 @@ def fit_plainly(
         if seen is None and table.truth.class_count:
             seen = getattr(estimator, "classes_", None)
             seen = np.unique(prepared.y) if seen is None else seen
-        reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes)
+        reader = RecipeReader(table.truth, entry.recipe, estimator, seen)
         methods = [name for name in METHODS[table.task] if hasattr(estimator, name)]
         for test, test_rows in zip(prepared.tests, rows.tests, strict=True):
             answers = ask(estimator, methods, test)
             result.outputs.append(reader.outputs(answers, len(test_rows)))
         if keep_model:
-            result.models[recipe] = _pickled(entry, prepared, estimator, seen)
+            result.models[recipe] = _pickled(entry, prepared, estimator, seen, table.truth)
     except (Exception, SystemExit) as error:
         result = JobResult(rows.number, failures={recipe: failure_of(error)})
     return _with_time_and_warning(result, prepared, (recipe,), time.perf_counter() - started)
@@ -71,10 +93,11 @@ def fit_by_path(workload: Workload, rows: TrainingRows, prepared: PreparedRows, 
         weights = fit_arguments(table, entry, prepared).get("sample_weight")
         estimator = fresh(workload.sharing, entry.last, prepared.seed)
         values = [entries[recipe].value for recipe in group]
+        y = prepared.as_given(y) if runs_own_code(entry.path) else y
         answers = entry.path.predict(estimator, values, prepared.X, y, prepared.tests, weights)
         if seen is None and table.truth.class_count:
             seen = np.unique(prepared.y)
-        reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes)
+        reader = RecipeReader(table.truth, entry.recipe, estimator, seen)
         served = {
             recipe: [reader.outputs(each, len(test)) for each, test in zip(by_test, rows.tests, strict=True)]
             for recipe, by_test in zip(group, answers, strict=True)
@@ -120,7 +143,7 @@ def fit_arguments(table: Table, entry: RecipeSteps, prepared: PreparedRows) -> d
     return {name.removeprefix(entry.lead): value for name, value in arguments.items()}
 
 
-def _pickled(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any) -> bytes:
+def _pickled(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any, truth: Truth) -> bytes:
     model = (
         _assembled(copy.deepcopy(entry.recipe.estimator), iter(prepared.fitted), last) if entry.lead else last
     )
@@ -128,6 +151,8 @@ def _pickled(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any) -
         seen.dtype.kind == "i" and np.array_equal(seen, np.arange(len(seen)))
     ):
         model = CodedLabels.around(model, seen)
+    if entry.recipe.costs is not None:
+        model = LeastCostClassifier.around(model, entry.recipe.costs, truth.class_names)
     try:
         return cloudpickle.dumps(model)
     except Exception:  # its risks still stand; `load_model` says why there is no model

@@ -3,6 +3,7 @@
 # ruff: noqa: NPY002 (estimators draw from the global generator, so that is the one to seed)
 import copy
 import random
+import sys
 from collections import Counter
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from riskgraph.models.anatomy import package_of, parameters, parts
+from riskgraph.models.boosters.parameters import library_of
 
-RngState = tuple[Any, Any]
+# NumPy's, Python's and, once it is loaded, PyTorch's.
+RngState = tuple[Any, Any, Any]
 
 # A parameter, its value in a fit, and the other parameters by which a user may have settled the matter.
 # These libraries take every core by default, whatever limit is set around them.
@@ -32,9 +35,12 @@ _DEFAULTS: dict[str, list[tuple[str, Any, tuple[str, ...]]]] = {
 
 
 class Template:
-    """Makes fresh, seeded copies of an unfitted estimator."""
+    """Makes fresh, seeded copies of an unfitted estimator.
 
-    def __init__(self, estimator: Any) -> None:
+    Unseeded boosters repeat themselves anyway, so `as_in_sklearn` they keep their libraries' own seeds.
+    """
+
+    def __init__(self, estimator: Any, as_in_sklearn: bool = False) -> None:
         self._estimator = estimator = _without_repeats(estimator)
         settings, members = parameters(estimator), parts(estimator)
         unseeded = [name for name, value in settings.items() if value is None and _is_seed(name)]
@@ -45,6 +51,8 @@ class Template:
             # CatBoost lists only the parameters that were given.
             if "catboost" in package_of(member) and _are_unset(member, "random_seed", "random_state"):
                 unseeded.append(f"{prefix}random_seed")
+            if as_in_sklearn and library_of(member):
+                unseeded = [each for each in unseeded if each.rpartition("__")[0] != name]
         # An ensemble's members must differ. A pipeline's step must be seeded as it would be alone.
         self._seeds: dict[str, int] = {}
         earlier: Counter[str] = Counter()
@@ -111,13 +119,28 @@ def _is_unseeded_splitter(value: Any) -> bool:
 def seed_rng(seed: int) -> RngState:
     np.random.seed(seed)
     random.seed(seed)
+    if torch := _torch():
+        torch.manual_seed(seed)
     return get_rng_state()
 
 
 def get_rng_state() -> RngState:
-    return np.random.get_state(), random.getstate()
+    of_torch = None
+    if torch := _torch():
+        of_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+        of_torch = torch.get_rng_state(), of_gpus
+    return np.random.get_state(), random.getstate(), of_torch
 
 
 def set_rng_state(rng_state: RngState) -> None:
     np.random.set_state(rng_state[0])
     random.setstate(rng_state[1])
+    if rng_state[2] is not None and (torch := _torch()):
+        torch.set_rng_state(rng_state[2][0])
+        torch.cuda.set_rng_state_all(rng_state[2][1])
+
+
+def _torch() -> Any:
+    """None while another thread is still importing it."""
+    torch = sys.modules.get("torch")
+    return torch if hasattr(torch, "manual_seed") and hasattr(torch, "cuda") else None

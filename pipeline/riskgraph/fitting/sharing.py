@@ -1,9 +1,11 @@
 """A study's recipes, with the work that they can share: pipeline prefixes and paths."""
 
 import copy
+import importlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import sklearn
@@ -59,8 +61,19 @@ class SharingPlan:
     # What a process has learnt of each estimator, by its id, in order to copy it quickly.
     templates: dict[int, Any] = field(default_factory=dict)
 
+    uses_torch: bool = False
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "templates": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.uses_torch:  # a fit that imported it by itself would find it unseeded
+            importlib.import_module("torch")
+
+    @cached_property
+    def as_in_sklearn(self) -> bool:
+        return any(entry.recipe.as_in_sklearn for entry in self.entries.values())
 
     def groups(self, recipes: Iterable[int], alone: frozenset[int], most: int) -> list[FitGroup]:
         """Groups of at most `most` recipes, with those that share steps side by side."""
@@ -77,8 +90,9 @@ def plan_sharing(recipes: Mapping[int, Recipe], prints: Fingerprints, share: boo
         number: RecipeSteps(recipe, recipe.estimator, type(innermost(recipe.estimator)).__name__)
         for number, recipe in recipes.items()
     }
+    uses_torch = "torch" in prints.libraries
     if not share:
-        return SharingPlan(plain, [], Counter(), sklearn.get_config())
+        return SharingPlan(plain, [], Counter(), sklearn.get_config(), uses_torch=uses_torch)
     step_numbers: dict[tuple[Any, bytes], int] = {}
     transformers: list[Any] = []
     by_likeness: dict[Any, tuple[int, Family]] = {}
@@ -110,7 +124,9 @@ def plan_sharing(recipes: Mapping[int, Recipe], prints: Fingerprints, share: boo
         if is_alone and entry.recipe.curve is None:
             entry = replace(plain[number], path_key=entry.path_key)
         entries[number] = entry
-    return SharingPlan(entries, transformers, step_users, sklearn.get_config(), families)
+    return SharingPlan(
+        entries, transformers, step_users, sklearn.get_config(), families, uses_torch=uses_torch
+    )
 
 
 def _as_curve(entry: RecipeSteps, before: list[Any], prints: Fingerprints) -> RecipeSteps:
@@ -144,7 +160,7 @@ def _in_family(
         value, others = None, recipe.key
     else:
         return entry
-    likeness = entry.steps, prints.of(others), family.is_weighted
+    likeness = entry.steps, prints.of(others), family.is_weighted, recipe.costs is None
     number, family = by_likeness.setdefault(likeness, (len(by_likeness), family))
     family.values.append(value)
     path_key, member = prints.of((recipe.key, path)), len(family.values) - 1

@@ -114,6 +114,8 @@ def weight_argument(estimator: Any) -> str | None:
     """The argument of `fit` that takes the rows' weights to the estimator that predicts, if one does."""
     if not routes_metadata() and (members := _members(estimator)):
         return "sample_weight" if all(weight_argument(each) == "sample_weight" for each in members) else None
+    if is_a(estimator, "riskgraph.planning.threshold", "Threshold"):
+        return weight_argument(estimator.estimator) and "sample_weight"
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
     if routes_metadata() and isinstance(routing := get_routing_for_object(estimator), MetadataRouter):

@@ -14,6 +14,7 @@ from riskgraph.models.labels import distinct_labels
 from riskgraph.models.recipe import Iteration, Recipe
 from riskgraph.models.recipe_maker import RecipeMaker
 from riskgraph.models.search import Params, Search
+from riskgraph.notices import Notice
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Candidates:
     """Of the models that are `drawn`, all the settings that can be known in advance are here.
 
     `cut_short` says how many settings were tried of each model that a budget left unfinished.
+    The `ready_made` have a preset's own search. `notices` say what riskgraph decided about the models.
     """
 
     all: list[Candidate]
@@ -41,6 +43,8 @@ class Candidates:
     prints: Fingerprints
     drawn: frozenset[str] = frozenset()
     cut_short: dict[str, int] = field(default_factory=dict)
+    ready_made: frozenset[str] = frozenset()
+    notices: tuple[Notice, ...] = ()
 
     def __len__(self) -> int:
         return len(self.all)

@@ -1,11 +1,12 @@
 """From what a user writes as `models` to the candidates that are known before any fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from riskgraph.data.table import Table
-from riskgraph.errors import check_choice, refuse
+from riskgraph.errors import check_choice, listed, refuse
+from riskgraph.models.aims.presets import Aims
 from riskgraph.models.anatomy import innermost
 from riskgraph.models.candidates import CandidatePool, CandidateRef, Candidates
 from riskgraph.models.keying.fingerprint import Fingerprints
@@ -14,6 +15,7 @@ from riskgraph.models.presets import preset
 from riskgraph.models.recipe_maker import RecipeMaker
 from riskgraph.models.search import Grid, Search
 from riskgraph.models.tune import Tune
+from riskgraph.notices import Notice
 
 # Up to these sizes, Stages with no patience keep the predictions of every iteration.
 _MOST_ITERATIONS, _MOST_PREDICTIONS = 1000, 1_000_000
@@ -83,12 +85,14 @@ def expand(
 ) -> Candidates:
     """Under a budget, and of a `Tune`, only the first setting is listed. The rest come during the run."""
     fit_params = _checked_fit_params(fit_params, list(models))
-    prints, makers, presets = Fingerprints(), {}, {}
+    prints, makers, presets, aims = Fingerprints(), {}, {}, Aims(table.truth)
     for name, search in models.items():
-        estimator = search.learner
+        estimator, costs = search.learner, None
         if isinstance(estimator, str):
             presets[name] = estimator
             built_in = preset(f"models[{name!r}]", estimator, table, conditions.has_budget)
+            aim = conditions.own_losses.get(name, conditions.aim)
+            built_in, costs = aims.apply(name, estimator, built_in, search.names, aim)
             estimator, search = built_in.learner, _over_preset(search, built_in, conditions)
         if isinstance(search, Tune) and conditions.loss is None:
             rule, way_out = "a scheme, on whose splits it is tuned", "Try select=rg.SameFolds()."
@@ -99,7 +103,7 @@ def expand(
             else None
         )
         makers[name] = RecipeMaker(
-            name, search, estimator, fit_params.get(name, {}), table, seed, prints, loss
+            name, search, estimator, fit_params.get(name, {}), table, seed, prints, loss, costs
         )
     pool = CandidatePool(Candidates([], [], makers, presets, prints))
     drawn = {name for name in makers if not (conditions.has_budget or isinstance(models[name], Tune))}
@@ -110,7 +114,18 @@ def expand(
     labels = [candidate.label for candidate in result.all]
     if len(set(labels)) < len(labels):
         raise refuse("the models' names", "unlike any candidate's label", list(models), "Rename them.")
-    return result
+    ready_made = frozenset(name for name in presets if not models[name].names)
+    return replace(result, ready_made=ready_made, notices=(*aims.notices(), *_turning_notices(makers, table)))
+
+
+def _turning_notices(makers: dict[str, RecipeMaker], table: Table) -> Iterator[Notice]:
+    if names := [name for name, maker in makers.items() if maker.has_turned]:
+        first, last = table.truth.class_names
+        yield Notice(
+            "positive_weight",
+            f"In {listed(names)}, scale_pos_weight and its like apply to the positive class {first!r}, where "
+            f"the library would take {last!r}. To have that, set positive to {last!r}.",
+        )
 
 
 def _over_preset(search: Search, built_in: Any, conditions: Conditions) -> Search:

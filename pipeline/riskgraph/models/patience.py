@@ -23,7 +23,7 @@ class Steps:
     def __iter__(self) -> Iterator[int]:
         return chain(range(self.every, self.last, self.every), [self.last])
 
-    def __contains__(self, iteration: int) -> bool:
+    def __contains__(self, iteration: object) -> bool:
         return iteration == self.last or iteration in range(self.every, self.last, self.every)
 
     def first(self, count: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from riskgraph.data.frames import as_pandas, dimensions, is_frame
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
 from riskgraph.models.anatomy import fit_argument, needs_codes, takes_kernel, weight_argument
+from riskgraph.models.boosters.parameters import boosters_in
 from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.keying.libraries import CORE_LIBRARIES, core_digest
 from riskgraph.models.keying.reach import Reach
@@ -54,6 +55,7 @@ class Recipe:
     """Candidates that are the same have one recipe. `row_arguments` are in the table's order.
 
     A recipe that holds something that cannot be keyed has a random key, and must bypass the cache.
+    With `costs`, its labels are those of least expected cost. Boosters that are `as_in_sklearn` get no seed.
     """
 
     estimator: Any
@@ -70,6 +72,8 @@ class Recipe:
     iteration: Iteration | None = None
     # What its fits may read besides their rows, if anything.
     reach: Reach | None = None
+    costs: np.ndarray | None = None
+    as_in_sklearn: bool = False
 
     @property
     def row_identity(self) -> tuple[int, ...]:
@@ -108,14 +112,18 @@ def make_recipe(
     table: Table,
     prints: Fingerprints,
     curve: CurveSpec | None = None,
+    costs: np.ndarray | None = None,
+    as_in_sklearn: bool = False,
 ) -> Recipe:
     arguments = {fit_argument(estimator, name): value for name, value in constants.items()}
     row_arguments = {fit_argument(estimator, name): value for name, value in by_row.items()}
     weights = None if table.truth.weights is None else weight_argument(estimator)
     core = [prints.libraries[name] for name in CORE_LIBRARIES]
-    context = repr((table.task, core, sklearn_settings(), weights, sorted(row_arguments)))
+    context = repr((table.task, table.y_is_column, core, sklearn_settings(), weights, sorted(row_arguments)))
     scoring = () if curve is None else (curve.steps, curve.losses, table.truth.positive)
-    key = prints.of((estimator, arguments, context, core_digest(), *scoring))
+    deciding = () if costs is None else (costs, table.truth.class_names)
+    as_in_sklearn = as_in_sklearn and bool(boosters_in(estimator))
+    key = prints.of((estimator, arguments, context, core_digest(), as_in_sklearn, *scoring, *deciding))
     obstacle = prints.obstacle(key) or prints.obstacle(prints.of(by_row))
     return Recipe(
         estimator,
@@ -129,6 +137,8 @@ def make_recipe(
         obstacle=obstacle,
         curve=curve,
         reach=prints.reach(key),
+        costs=costs,
+        as_in_sklearn=as_in_sklearn,
     )
 
 

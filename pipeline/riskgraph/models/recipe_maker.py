@@ -7,11 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError, nearest, refuse
 from riskgraph.losses.row_losses import smooth_loss_beside
 from riskgraph.models.anatomy import innermost, layers, parameters
+from riskgraph.models.boosters.parameters import boosters_in, check_booster, set_searched, settle_keywords
+from riskgraph.models.boosters.positive_class import turn_to_first_class
 from riskgraph.models.copies import expose_shuffles, unfitted_copy
 from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.recipe import CurveSpec, Iteration, Recipe, make_recipe, split_fit_params
@@ -21,7 +24,8 @@ from riskgraph.models.search import Params, Search
 class RecipeMaker:
     """With a `curve_loss`, a setting of `Stages` is one recipe, whose fits give a `curve` of risks.
 
-    Otherwise each iteration is a setting, like the value of any other parameter.
+    Otherwise each iteration is a setting, like the value of any other parameter. It `has_turned` once a
+    booster's setting for the positive class has been turned to the class that sorts first.
     """
 
     def __init__(
@@ -34,14 +38,16 @@ class RecipeMaker:
         seed: int,
         prints: Fingerprints,
         curve_loss: Any,
+        costs: np.ndarray | None = None,
     ) -> None:
-        self.search, self.seed = search, seed
-        self._builder, self._table, self._prints = _Builder(model, estimator, seed), table, prints
+        self.search, self.seed, self.costs, self.has_turned = search, seed, costs, False
+        self._builder = _Builder(model, estimator, seed, search.as_in_sklearn)
+        self._table, self._prints = table, prints
         self._constants, self._by_row = split_fit_params(fit_params, table)
         self.row_values = prints.of(self._by_row)
         self.curve: CurveSpec | None = None
         if curve_loss is not None and (stages := search.stages) is not None:
-            path, loss = self._builder.path(stages.parameter), _if_it_travels(curve_loss)
+            path, loss = self._builder.path(stages.parameter), if_picklable(curve_loss)
             smooth_loss = None if stages.patience is None else smooth_loss_beside(curve_loss, table.truth)
             self.curve = CurveSpec(path, stages.steps, stages.patience, loss, smooth_loss)
 
@@ -70,16 +76,31 @@ class RecipeMaker:
             params = self.at(params, -1 if iteration is None else iteration.place)
         estimator = self._builder.build(params)
         expose_shuffles(estimator, self._table.task)
+        truth, as_in_sklearn = self._table.truth, self.search.as_in_sklearn
+        if truth.class_count == 2 and truth.positive == 0 and not as_in_sklearn:
+            for booster in boosters_in(estimator).values():
+                self.has_turned |= turn_to_first_class(booster)
         curve = self.curve if iteration is None else None
-        recipe = make_recipe(estimator, self._constants, self._by_row, self._table, self._prints, curve)
+        recipe = make_recipe(
+            estimator,
+            self._constants,
+            self._by_row,
+            self._table,
+            self._prints,
+            curve,
+            self.costs,
+            as_in_sklearn,
+        )
         return recipe if iteration is None else replace(recipe, iteration=iteration)
 
 
-def _if_it_travels(loss: Any) -> Any:
+def if_picklable(loss: Any) -> Any:
     try:
         cloudpickle.dumps(loss)
     except Exception as error:
-        logging.getLogger("riskgraph").info("The loss cannot be pickled, so the driver scores: %r", error)
+        logging.getLogger("riskgraph").info(
+            "The loss cannot be pickled, so it stays in the driver: %r", error
+        )
         return None
     return loss
 
@@ -87,8 +108,8 @@ def _if_it_travels(loss: Any) -> Any:
 class _Builder:
     """Sets parameters on copies of one estimator. A bare name may be that of the estimator inside it."""
 
-    def __init__(self, model: str, estimator: Any, seed: int) -> None:
-        self._model, self._seed = model, seed
+    def __init__(self, model: str, estimator: Any, seed: int, as_in_sklearn: bool) -> None:
+        self._model, self._seed, self._as_in_sklearn = model, seed, as_in_sklearn
         try:
             self._base = unfitted_copy(estimator, seed)
         except (RuntimeError, TypeError, AttributeError) as error:
@@ -102,11 +123,23 @@ class _Builder:
 
     def build(self, params: Params) -> Any:
         estimator = copy.deepcopy(self._base)
-        if not params:
-            return estimator
+        values = {self.path(name): unfitted_copy(value, self._seed) for name, value in params.items()}
+        # A grid may put a booster in a pipeline, and set its parameters too.
+        self._set(estimator, {name: each for name, each in values.items() if boosters_in(each)}, params)
+        values = {name: each for name, each in values.items() if not boosters_in(each)}
+        for prefix, booster in {} if self._as_in_sklearn else boosters_in(estimator).items():
+            own = [name for name in values if name == prefix + name.rpartition("__")[2]]
+            settle_keywords(booster)
+            set_searched(self._model, booster, {name.removeprefix(prefix): values.pop(name) for name in own})
+        self._set(estimator, values, params)
+        for booster in boosters_in(estimator).values():
+            check_booster(self._model, booster)
+        return estimator
+
+    def _set(self, estimator: Any, values: Params, params: Params) -> None:
         try:
-            values = {self.path(name): unfitted_copy(value, self._seed) for name, value in params.items()}
-            estimator.set_params(**values)
+            if values:
+                estimator.set_params(**values)
         except (ValueError, AttributeError, TypeError) as error:
             valid = {*self._known, *parameters(innermost(self._base))}
             unknown = [name for name in params if self.path(name) not in self._known]
@@ -115,7 +148,6 @@ class _Builder:
             rule = "a parameter of its estimator"
             way_out = nearest(unknown[0], sorted(valid))
             raise refuse(f"each name in the grid of {self._model!r}", rule, unknown[0], way_out) from None
-        return estimator
 
     def path(self, name: str) -> str:
         for prefix in self._prefixes:

@@ -4,10 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.model_selection import ParameterGrid
 
 from riskgraph.errors import InputError, check_choice, check_count, refuse
 
@@ -20,6 +19,8 @@ class Search(ABC):
 
     estimator: Any
     simplest: Simplest
+    # Whether boosters are left to their own seeds, aliases and positive class, as scikit-learn leaves them.
+    as_in_sklearn: ClassVar[bool] = False
 
     @property
     def stages(self) -> Any:
@@ -138,8 +139,13 @@ class Grid(Search):
         return sum(math.prod(map(len, space.values())) for space in _as_spaces(self.grid))
 
     def draw(self, seed: int) -> Iterator[Params]:
-        spaces = [{name: list(values) for name, values in space.items()} for space in _as_spaces(self.grid)]
-        return map(plain, ParameterGrid(spaces))
+        """By number, since `ParameterGrid` would first list the whole of a long range."""
+        for space in _as_spaces(self.grid):
+            for number in range(math.prod(map(len, space.values()))):
+                places = {}
+                for name in sorted(space, reverse=True):
+                    number, places[name] = divmod(number, len(space[name]))
+                yield plain({name: space[name][places[name]] for name in sorted(space)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,7 +213,7 @@ def _draw(name: str, values: Any, random: np.random.Generator) -> tuple[Any, Any
     """What tells the draw from others, and its value."""
     if not hasattr(values, "rvs"):
         place = int(random.integers(len(values)))
-        return place, list(values)[place]
+        return place, values[place]
     try:
         value = values.rvs(random_state=int(random.integers(2**31)))
     except (TypeError, ValueError) as error:

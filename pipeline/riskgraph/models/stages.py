@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.errors import check_choice, check_count, is_whole, refuse
 from riskgraph.models.anatomy import innermost, layers
+from riskgraph.models.boosters.parameters import library_of, set_by_any_name, value_of
 from riskgraph.models.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING, Epochs, Iterate, Staged
 from riskgraph.models.patience import Steps
 from riskgraph.models.search import Grid, Params, Search, Simplest
@@ -102,7 +103,13 @@ class Stages(Search):
         return Grid(self.estimator, self.grid).draw(seed)
 
     def ends_training(self, name: str) -> bool:
-        return name.rpartition("__")[2] in (self.parameter, *OWN_STOPPING, *LIGHTGBM_ROUNDS, "n_estimators")
+        return name.rpartition("__")[2] in (
+            self.parameter,
+            *OWN_STOPPING,
+            *LIGHTGBM_ROUNDS,
+            "n_estimators",
+            "iterations",
+        )
 
     def check_searched(self, argument: str, names: Collection[str]) -> None:
         for name in filter(self.ends_training, sorted(names)):
@@ -129,6 +136,9 @@ def _iterated(estimator: Any, iterations: int | None) -> tuple[Any, str, int]:
     _stop_own_stopping(learner, settings, package)
     if type(learner).__module__ == "riskgraph.models.boosters.catboost_estimators":
         return estimator, "iterations", settings["iterations"]
+    if library_of(learner) == "catboost":
+        set_by_any_name(learner, {"iterations": iterations or value_of(learner, "iterations", 1000)})
+        return _wrapped(estimator, learner, Staged(learner)), "stage", value_of(learner, "iterations")
     size = next((name for name in ("n_estimators", "max_iter") if name in settings), "")
     own = settings[size] if is_whole(settings.get(size)) and settings[size] > 0 else _DEFAULT_ITERATIONS
     is_staged = hasattr(learner, "staged_predict")

@@ -110,13 +110,12 @@ class Tuner:
 
     def tell(self, risks: Sequence[float]) -> None:
         """The risks of the batch, with NaN for a failure. The next batch is empty if the search is over."""
-        from optuna.trial import TrialState
-
         is_exhausted = False
         for number, risk in enumerate(risks, self._asked - len(risks)):
             try:
                 with _quietly():
-                    self._study.tell(number, *((None, TrialState.FAIL) if math.isnan(risk) else (risk,)))
+                    # A sampler passes over a trial that is marked as failed, and so proposes its like again.
+                    self._study.tell(number, math.inf if math.isnan(risk) else risk)
             except RuntimeError as error:
                 # A sampler that has tried everything stops its study, which raises outside `optimize`.
                 if "Study.stop" not in str(error):
@@ -128,7 +127,14 @@ class Tuner:
         with _quietly():
             trials = [self._study.ask(self._space) for _ in range(min(count, self._tune.n - self._asked))]
         self._asked += len(trials)
-        self.batch = [(repr(trial.params), self._setting(trial.params)) for trial in trials]
+        self.batch = [(self._identity(trial.params), self._setting(trial.params)) for trial in trials]
+
+    def _identity(self, drawn: Mapping[str, Any]) -> str:
+        """Many quantiles of a discrete distribution are one value."""
+        space = self._tune.space
+        return repr(
+            [_value(space[n], each) if hasattr(space[n], "pmf") else each for n, each in drawn.items()]
+        )
 
     def _setting(self, drawn: Mapping[str, Any]) -> Params:
         return plain({name: _value(self._tune.space[name], each) for name, each in drawn.items()})
@@ -151,9 +157,11 @@ def _is_optunas(values: Any) -> bool:
 
 
 def _kind(values: Any) -> str:
-    """How a parameter is put to Optuna: as it is, by a range, by its quantile, or by its place in a list."""
+    """How a parameter is put to Optuna: as it is, by its ends, by its quantile, or by its place."""
     if _is_optunas(values):
         return "own"
+    if isinstance(values, range):
+        return "range"
     if not hasattr(values, "ppf"):
         is_plain = all(isinstance(each, bool | int | float | str | None) for each in plain(list(values)))
         # Optuna takes 1, 1.0 and True for one choice.
@@ -170,6 +178,8 @@ def _distribution(name: str, values: Any) -> Any:
 
     if (kind := _kind(values)) == "own":
         return values
+    if kind == "range":
+        return IntDistribution(0, len(values) - 1)
     if kind in ("choice", "place"):
         return CategoricalDistribution(plain(list(values)) if kind == "choice" else list(range(len(values))))
     try:
@@ -188,8 +198,11 @@ def _distribution(name: str, values: Any) -> Any:
 
 
 def _value(values: Any, drawn: Any) -> Any:
-    if (kind := _kind(values)) == "place":
-        return list(values)[drawn]
+    if (kind := _kind(values)) in ("place", "range"):
+        return values[drawn]
     if kind != "quantile":
         return drawn
-    return int(values.ppf(drawn)) if hasattr(values, "pmf") else float(values.ppf(drawn))
+    value = float(values.ppf(drawn))
+    # Among fractions, 1.0 is a share too, and not a count.
+    is_whole = value.is_integer() and isinstance(plain(values.rvs(random_state=0)), int)
+    return int(value) if is_whole else value

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from riskgraph.data.data import Data
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.losses.base import Loss
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.resolve import as_loss
+from riskgraph.models.aims.aim import aim_of
 from riskgraph.models.anatomy import innermost, may_offer
 from riskgraph.models.candidates import Candidates
 from riskgraph.models.presets import preset
@@ -24,11 +27,13 @@ class Learnt(NamedTuple):
     """A model that is learnt from a selection's predictions: a blend, a threshold, or a threshold of a blend.
 
     `loss` picks its search's winner or its weights, and `cut_loss` its threshold if it has one.
+    A blend with `costs` predicts the class of least expected cost.
     """
 
     is_blend: bool
     loss: Loss
     cut_loss: Loss | None
+    costs: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,8 @@ def set_apart(
             given[name] = as_outputs(argument, model.out_of_fold, data, table)
             _check_given(argument, given[name], losses)
         elif isinstance(model, Blend):
-            learnt[name] = Learnt(True, losses[0], None)
+            aim = aim_of(losses[0], table.truth)
+            learnt[name] = Learnt(True, losses[0], None, None if aim is None else aim.costs)
         else:
             cut_loss, inner = loss_of_labels(model.loss, table.truth), model.estimator
             if not isinstance(inner, Blend):

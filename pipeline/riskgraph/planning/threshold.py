@@ -1,23 +1,24 @@
 """A classifier whose decision threshold is chosen inside its training rows, on splits that do not leak."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import make_scorer
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils.metaestimators import available_if
 
+from riskgraph.data.copies import with_copies
 from riskgraph.data.data import Data
+from riskgraph.data.features import take
 from riskgraph.data.table import Table, make_table
 from riskgraph.data.truth import Truth
 from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.losses.base import Loss
+from riskgraph.losses.cuts import best_threshold
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.resolve import as_loss
-from riskgraph.models.anatomy import innermost, may_offer, needs_codes
+from riskgraph.models.anatomy import innermost, may_offer, needs_codes, weight_argument
 from riskgraph.models.search import Search
 from riskgraph.planning.blend import Blend
 from riskgraph.schemes.folds import KFold
@@ -28,8 +29,8 @@ class Threshold(ClassifierMixin, BaseEstimator):
     """A classifier of two classes that predicts from the threshold that is best for a loss.
 
     Of a search, the threshold is learnt from its winner's predictions in each of a study's selections, for
-    no further fits. Of an estimator, scikit-learn's tuner chooses it on splits of the training rows. In a
-    study, those splits keep groups and bootstrap copies whole, and the past before the future.
+    no further fits. Of an estimator, it is learnt in the same way from splits of the training rows, which
+    keep groups and copies whole, and the past before the future.
 
     Parameters
     ----------
@@ -59,39 +60,48 @@ class Threshold(ClassifierMixin, BaseEstimator):
     def __init__(self, estimator: Any, *, loss: Any = "balanced_accuracy", folds: int = 5) -> None:
         self.estimator, self.loss, self.folds = estimator, loss, folds
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, time: Any = None, positive: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        positive: Any = None,
+    ) -> Self:
         from sklearn.frozen import FrozenEstimator  # every study imports this module
 
-        rows = Data(np.zeros((len(y), 1)), y, groups=groups, time=time, positive=positive)
-        table = make_table(rows, "classification", None, False)
+        data = Data(X, np.ravel(y), weights=sample_weight, groups=groups, time=time, positive=positive)
+        X, y = data.X, np.asarray(y)
+        table = with_copies(make_table(data, "classification", None, False), None)
         truth, loss = table.truth, _checked_loss(self, table.truth)
+        assert truth.positive is not None
+        self.classes_ = np.unique(y)
+        target = np.searchsorted(self.classes_, y) if needs_codes(self.estimator) else y
+        weighing = None if sample_weight is None else weight_argument(self.estimator)
+
+        def fitted_on(rows: np.ndarray) -> Any:
+            arguments = {weighing: np.asarray(sample_weight)[rows]} if weighing else {}
+            return clone(self.estimator).fit(take(X, rows), target[rows], **arguments)
+
         scheme = KFold(self.folds) if time is None else Sequential(self.folds + 1)
-        splits = [
-            (table.order[train], table.order[test])
-            for split in scheme.split(table, table.all_rows, 0)
-            for train, test in [(split.train.positions(), split.test.positions())]
-            if np.ptp(truth.values[train]) and np.ptp(truth.values[test])
-        ]
-        if not splits:
+        tests, values = [], []
+        for split in scheme.split(table, table.all_rows, 0):
+            if np.ptp(truth.values[train := split.train.positions()]):
+                tests.append(split.test.positions())
+                fitted = fitted_on(table.order[train])
+                values.append(_towards(truth.positive, fitted, take(X, table.order[tests[-1]])))
+        if not tests or not np.ptp(truth.values[np.concatenate(tests)]):
             raise InputError(
-                f"Threshold needs a split with both classes on both sides; {scheme} of {len(y)} rows has "
+                f"Threshold needs splits with both classes on both sides; {scheme} of {len(y)} rows has "
                 "none. Use fewer folds, or more rows of the rare class."
             )
-        self.classes_ = np.unique(y)
-        if needs_codes(self.estimator):
-            y = np.searchsorted(self.classes_, y)
-            truth = Truth(truth.task, truth.values, None, np.arange(2), truth.positive)
-        assert truth.positive is not None
-        positive = truth.class_names[truth.positive]
-        scorer = make_scorer(
-            partial(_risk, loss, truth.take(slice(0))), greater_is_better=False, pos_label=positive
+        self.threshold_ = best_threshold(loss, truth.take(np.concatenate(tests)), np.concatenate(values))
+        final, positive = FrozenEstimator(fitted_on(np.arange(len(y)))), np.unique(target)[truth.positive]
+        self.tuner_ = FixedThresholdClassifier(final, threshold=self.threshold_, pos_label=positive).fit(
+            X, target
         )
-        tuned = TunedThresholdClassifierCV(self.estimator, scoring=scorer, cv=splits).fit(X, y)
-        self.threshold_ = float(tuned.best_threshold_)
-        # The tuner itself would carry our loss, and its modules' names, into every stored model.
-        self.tuner_ = FixedThresholdClassifier(
-            FrozenEstimator(tuned.estimator_), threshold=self.threshold_, pos_label=positive
-        ).fit(X, y)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -107,7 +117,14 @@ class Threshold(ClassifierMixin, BaseEstimator):
         return self.tuner_.decision_function(X)
 
 
+def _towards(positive: int, fitted: Any, X: Any) -> np.ndarray:
+    if hasattr(fitted, "predict_proba"):
+        return np.asarray(fitted.predict_proba(X), dtype=float)[:, positive]
+    return np.ravel(fitted.decision_function(X)).astype(float) * (1 if positive else -1)
+
+
 def _risk(loss: Loss, like: Truth, y: Any, predicted: Any, pos_label: Any = None) -> float:
+    """The thresholds in stores of format 1 hold a scorer that names this function."""
     actual, guessed = ((np.asarray(each) == like.class_names[1]).astype(np.int32) for each in (y, predicted))
     truth = Truth(like.task, actual, None, like.classes, like.positive)
     return float(loss.risks(truth, Outputs(guessed[None]))[0])
@@ -145,7 +162,7 @@ def with_threshold_arguments(fit_params: Any, models: dict[str, Search], table: 
         assert table.truth.positive is not None
         place = np.argsort(table.order)
         # Each row is a group of its own, so that its bootstrap copies stay together.
-        groups = np.arange(len(table)) if table.groups is None else table.given_groups(place)
+        groups = np.arange(len(table)) if table.units is None else table.units[place]
         known = {"groups": groups} if table.time is None else {"time": table.time[place]}
         known["positive"] = table.truth.class_names[table.truth.positive]
         fit_params = {} if fit_params is None else fit_params

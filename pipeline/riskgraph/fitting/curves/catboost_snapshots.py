@@ -17,6 +17,8 @@ from riskgraph.models.shared_path import Answers
 
 # Each fit bins the rows again, and computes the statistics of their categories.
 _FIRST_SIZE, _GROWTH = 64, 1.4
+_OF_THE_SUM = ("RMSE", "MAE", "Huber", "Quantile", "Logloss", "MultiClass")
+_OF_ITS_EXPONENTIAL = ("Poisson", "Tweedie")
 
 
 class CatBoostTraining(Training):
@@ -26,14 +28,7 @@ class CatBoostTraining(Training):
             return False
         # Under other losses, a prediction is another function of the trees' sum.
         loss = start.estimator.get_params().get("loss_function")
-        return loss is None or loss.partition(":")[0] in (
-            "RMSE",
-            "MAE",
-            "Huber",
-            "Quantile",
-            "Logloss",
-            "MultiClass",
-        )
+        return loss is None or loss.partition(":")[0] in (*_OF_THE_SUM, *_OF_ITS_EXPONENTIAL)
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
@@ -68,7 +63,8 @@ class CatBoostTraining(Training):
 
     def _answers(self, sums: np.ndarray) -> Answers:
         if not is_classifier(self._fitted):
-            return {"predict": sums}
+            has_log_link = str(self._fitted.get_params().get("loss_function")).startswith(_OF_ITS_EXPONENTIAL)
+            return {"predict": np.exp(sums) if has_log_link else sums}
         probabilities = softmax(sums, axis=1) if sums.ndim == 2 else expit(np.column_stack([-sums, sums]))
         labels = np.asarray(self._fitted.classes_)[probabilities.argmax(axis=1)]
         return {"predict": labels, "predict_proba": probabilities}

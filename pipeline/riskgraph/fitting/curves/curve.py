@@ -16,8 +16,9 @@ from riskgraph.fitting.curves.iterates import EpochsTraining, StagedTraining
 from riskgraph.fitting.curves.lightgbm_booster import LightGBMTraining
 from riskgraph.fitting.curves.training import Start, Training
 from riskgraph.fitting.curves.xgboost_booster import XGBoostTraining
-from riskgraph.fitting.fits import fit_arguments, fit_plainly, labels_to_fit, path_failed
+from riskgraph.fitting.fits import RecipeReader, fit_arguments, fit_plainly, labels_to_fit, path_failed
 from riskgraph.fitting.job_result import JobResult
+from riskgraph.fitting.paths import runs_own_code
 from riskgraph.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.fitting.seeding import get_rng_state, set_rng_state
 from riskgraph.fitting.surroundings import take_warning
@@ -190,6 +191,7 @@ def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, pr
     set_rng_state(prepared.rng_state)
     estimator = fresh(workload.sharing, entry.last, prepared.seed)
     y, seen = labels_to_fit(entry, prepared)
+    y = prepared.as_given(y) if runs_own_code(entry.path) else y
     start = Start(
         *(estimator, entry.path, spec.steps, prepared.X, y, prepared.tests),
         arguments=fit_arguments(table, entry, prepared),
@@ -199,4 +201,4 @@ def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, pr
     )
     if kind := next((each for each in TRAININGS if each.accepts(start)), None):
         seen = np.unique(y) if seen is None and table.truth.class_count else seen
-        curve.begin(kind(start), AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes))
+        curve.begin(kind(start), RecipeReader(table.truth, entry.recipe, estimator, seen))

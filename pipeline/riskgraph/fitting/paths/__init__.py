@@ -28,3 +28,8 @@ BUILT_IN_PATHS: tuple[SharedPath, ...] = (
     EpochsPath(),
     StagedPath(),
 )
+
+
+def runs_own_code(path: SharedPath) -> bool:
+    """Whether the user's code gets the target. The libraries' estimators flatten a column themselves."""
+    return isinstance(path, EpochsPath | StagedPath) or type(path) not in map(type, BUILT_IN_PATHS)

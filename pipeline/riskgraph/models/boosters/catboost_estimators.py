@@ -28,4 +28,12 @@ class CatBoostClassifier(catboost.CatBoostClassifier):
 
 class CatBoostRegressor(catboost.CatBoostRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **arguments: Any) -> Any:
-        return super().fit(X, y, sample_weight=sample_weight, **_with_categories(X, arguments))
+        arguments = _with_categories(X, arguments)
+        has_log_link = str(self.get_params().get("loss_function")).startswith(("Poisson", "Tweedie"))
+        if not has_log_link or arguments.keys() & {"baseline", "eval_set", "init_model"}:
+            return super().fit(X, y, sample_weight=sample_weight, **arguments)
+        # CatBoost would start at 1, and diverge on large counts.
+        start = float(np.log(np.average(np.ravel(y), weights=sample_weight) or 1))
+        super().fit(X, y, sample_weight=sample_weight, baseline=np.full(len(y), start), **arguments)
+        self.set_scale_and_bias(1, start)
+        return self

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from riskgraph.data.table import Table
+from riskgraph.fitting.paths import runs_own_code
 from riskgraph.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo
 from riskgraph.fitting.paths.across_splits.overview import PlanOverview
 from riskgraph.models.shared_path import Answers, SharedPath
@@ -28,7 +29,8 @@ class LeaveOneOutPath(CrossSplitPath):
         assert family.path is not None
         self._all_rows = table.all_rows
         weights = table.truth.weights if family.is_weighted else None
-        found = family.path.leave_one_out(family.estimator, family.values, table.X, table.y, weights)
+        y = np.asarray(table.y)[:, None] if table.y_is_column and runs_own_code(family.path) else table.y
+        found = family.path.leave_one_out(family.estimator, family.values, table.X, y, weights)
         self._predictions = None if found is None else np.asarray(found, dtype=float)
         if self._predictions is not None and self._predictions.shape != (len(family.values), len(table)):
             raise ValueError(f"leave_one_out must return (value, row); got shape {self._predictions.shape}")

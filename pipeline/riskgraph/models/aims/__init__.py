@@ -1,0 +1,1 @@
+"""Training the presets towards the loss that is scored."""
