@@ -6,6 +6,7 @@ import unicodedata
 import zipfile
 from decimal import Decimal
 
+import openpyxl
 import pandas as pd
 import pytest
 import xlwt
@@ -205,11 +206,58 @@ def test_decimal_commas_are_not_taken_for_separators(save):
     assert read(path, header=False, separator=";", decimal=",").X.iloc[0].tolist() == [1.5, 2.5, 3]
 
 
-def test_saved_row_numbers_are_left_out(save):
-    data = read(save(TABLE.to_csv()), target="label")
-    assert_is_sample(data)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"index_label": False}, {"index_label": False, "sep": " ", "na_rep": "NA", "quoting": 2}],
+    ids=["pandas", "R with commas", "R"],
+)
+def test_saved_row_numbers_are_left_out(save, options):
+    path = save(TABLE.to_csv(**options))
+    assert_is_sample(data := read(path, target="label"))
     assert "unnamed_column" in codes(data)
-    assert read(save(TABLE.to_csv()), target="label", id=1).ids.tolist() == ["0", "1", "2", "3"]
+    assert read(path, target="label", id=1).ids.tolist() == ["0", "1", "2", "3"]
+    assert read(path, target="label", keep=1).X["column 1"].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("firsts", [("1", "1", "2"), ("0.5", "1.5", "2.5")])
+def test_a_header_that_lacks_its_last_name_is_not_shifted(save, firsts):
+    with pytest.raises(InputError, match="must name each of its 3 columns"):
+        read(save("x,y\n" + "".join(f"{first},2,3\n" for first in firsts)), target="y")
+
+
+def test_an_unnamed_index_of_dates_is_a_column(save):
+    dated = TABLE.set_index("day").rename_axis(None)
+    for content in (dated, dated.to_period("D"), dated.set_axis(dated.index.date)):
+        data = read(save(content.to_parquet(), "t.parquet"), target=-1)
+        assert (data.X["index"].tolist(), data.y.tolist()) == (TABLE["day"].tolist(), TABLE["label"].tolist())
+    assert (read(save(dated.to_parquet(), "t.parquet"), target=4, time="index").time == TABLE["day"]).all()
+    assert read(save(dated.to_csv()), target="label").X["column 1"].tolist() == TABLE["day"].tolist()
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.ods"])
+def test_a_merged_cell_holds_for_its_rows(tmp_path, name):
+    table = pd.DataFrame({"region": [*"nnnss"], "shop": [*"abcde"], "gap": [1, None, 3, 4, 5], "y": range(5)})
+    table.set_index(["region", "shop"]).to_excel(tmp_path / name, startrow=1, startcol=1)
+    data = read(tmp_path / name, target="y")
+    pd.testing.assert_frame_equal(data.X, table.drop(columns="y"), check_dtype=False)
+    assert "merged" in dict(data._notices)["read_as"]
+
+
+def test_a_merged_title_or_heading_is_not_spread(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Sales"], ["a", "b", "y"], ["p", None, "yes"], ["South"], ["q", "r", "no"]):
+        book.active.append(row)
+    for cells in ("A1:C1", "A3:B3", "A4:C4"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    data = read(tmp_path / "t.xlsx", target="y")
+    assert (data.X.to_numpy().tolist(), data.y.tolist()) == ([["p", "p"], ["q", "r"]], ["yes", "no"])
+
+
+def test_a_row_of_totals_in_money_is_left_out(save):
+    rows = "".join(f'shop {row},"${row},000.50",{row}\n' for row in range(1, 8))
+    data = read(save(f'shop,sales,y\n{rows}Total,"$28,003.50",28\n'), target="y")
+    assert data.X["sales"].tolist() == [1000 * row + 0.5 for row in range(1, 8)]
 
 
 @pytest.mark.parametrize(
@@ -278,6 +326,7 @@ def test_an_unclosed_quote_does_not_swallow_the_later_rows(save):
         {"target": 0},
         {"target": True},
         {"drop": ["twon"]},
+        {"keep": "town", "drop": "town"},
     ],
     ids=str,
 )

@@ -71,6 +71,10 @@ def test_what_comes_late_in_a_file_counts_for_all_of_it(save, small_blocks):
     assert codes(rg.read(save(column_text([*early, "007"])), target="y")) == {"padded_numbers"}
     assert rg.read(save(column_text([*early, str(2**60 + 1)])), target="y").X["x"].iloc[-1] == 2**60 + 1
     assert rg.read(save(column_text([*early, "2,5"])), target="y").X["x"].tolist() == [*range(10, 60), 2.5]
+    thousands = [f"1.{row}5" for row in early]
+    for cells in ([*early, *thousands], [*thousands, *early]):
+        with pytest.raises(rg.InputError, match="decimal must be given"):
+            rg.read(save(column_text(cells)), target="y")
 
 
 def test_a_code_for_missing_is_noticed_and_can_be_named(save, tmp_path, client):

@@ -16,8 +16,16 @@ from riskgraph.reading.summary import describe_reading
     [
         (["1", "2", "about 3", "4"], "'about 3' in row 4 of 'table.csv'"),
         (["-", "-", "-", "-", "1.5", "2.5"], "only numbers; got '-'"),
-        (["$5", "$6"], "only numbers"),
-        (["5%", "6%"], "only numbers"),
+        (["$5", "$6", "€7"], "'€7' in row 4.*in one unit"),
+        (["5%", "6%", "7"], "'7' in row 4.*in one unit"),
+        (["5", "6", "7%"], "'7%' in row 4"),
+        (["5", "6", "7k"], "'7k' in row 4"),
+        (["5", "6", "(7"], "only numbers"),
+        (["5", "6", "-7-"], "only numbers"),
+        (["0.5", "1.5", "<0.1"], "only numbers"),
+        (["950", "2.146"], "decimal must be given.*'2.146' in row 3"),
+        (["950", "2.000"], "decimal must be given"),
+        (["950 €", "-2.146 €"], "decimal must be given"),
         (["1", "2", "²"], "only numbers"),
         (["234,567", "345,678"], "Set decimal to ','"),
         (["01/02/2024", "03/04/2024"], "Set it to '%d/%m/%Y' or '%m/%d/%Y'"),
@@ -40,9 +48,8 @@ def test_a_column_whose_type_would_be_a_guess_is_refused_unless_categorical(save
         (["a", "a"], "constant_column"),
         (["1", "-inf"], "infinite_values"),
         (["007", "012"], "padded_numbers"),
-        (["950", "1.250"], "grouped_digits"),
         (["2024-01-31", "2024-02-01"], "date_feature"),
-        ([f"{size}.5 mm" for size in range(12)], "numbers_as_text"),
+        ([f"{size}.5 {'mc'[size % 2]}m" for size in range(12)], "numbers_as_text"),
         ([f"the customer called about order {order}" for order in range(60)], "free_text"),
         ([f"shop{number}" for number in range(2500)], "many_categories"),
         (["Male", "male"], "similar_labels"),
@@ -52,6 +59,88 @@ def test_an_odd_feature_gets_a_notice_that_names_it(save, cells, code):
     (notice,) = read(save(column_text(cells)), target="y")._notices
     assert notice.code == code
     assert "'x'" in notice.message
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected", "words"),
+    [
+        (["7.25%", "-11.5 %", "(9%)", "0"], [0.0725, -0.115, -0.09, 0], "percentages in 'x' are fractions"),
+        (["7,25%", "11%"], [0.0725, 0.11], "',' marks the decimals"),
+        (["$1,200", "-$5", "$-6", "($7)", "$ (8)", "$ -", "9"], [1200, -5, -6, -7, -8, 0, 9], "numbers in $"),
+        (["1.900,50 €", "2.146 €", "950 €"], [1900.5, 2146, 950], "numbers in €"),
+        (["R$ 5,5", "R$ 6"], [5.5, 6], "numbers in R$"),
+        (["CHF 1'200.50", "CHF 6"], [1200.5, 6], "numbers in CHF"),
+        (["(3.5)", "2", "(1,200.5)"], [-3.5, 2, -1200.5], "'(3.5)' in 'x' is -3.5"),
+        (["3.5-", "2", "4+"], [-3.5, 2, 4], "'3.5-' in 'x' is -3.5"),
+        (["1.234.567", "950"], [1234567, 950], "'.' marks the thousands"),
+        ([f"{size} mm" for size in range(30, 42)], list(range(30, 42)), "numbers in mm"),
+        ([*map(str, range(40, 90)), "90+"], list(range(40, 91)), "'90+' in 'x' is 90"),
+        (["0", "1", "2", "3+"], ["0", "1", "2", "3+"], "categories"),
+        (["1", "2", "3", ">3"], ["1", "2", "3", ">3"], "categories"),
+        (["0", "0", "0", "a"], ["0", "0", "0", "a"], "categories"),
+        (['"0"', '"1"', '"2"', '"a"'], ["0", "1", "2", "a"], "categories"),
+    ],
+)
+def test_a_column_with_one_reading_is_read_so_and_says_it(save, cells, expected, words):
+    path = save(column_text(cells))
+    data = read(path, target="y")
+    assert data.X["x"].tolist() == read(path, target="x").y.tolist() == expected
+    assert words in dict(data._notices)["read_as"]
+
+
+def test_quotes_around_every_cell_or_around_measurements_excuse_no_slip(save):
+    for text in ('"x","y"\n"1","1"\n"2","2"\n"3","3"\n"a","4"\n', 'x,y\n"1",1\n"2.5",2\n"3",3\n"a",4\n'):
+        with pytest.raises(InputError, match="'a' in row 5"):
+            read(save(text), target="y")
+
+
+def test_a_point_is_settled_by_an_option_another_column_or_a_typed_cell(save, tmp_path):
+    path = save(column_text(["950", "2.146"]))
+    with pytest.raises(InputError, match="thousands"):
+        read(path, target="x")
+    assert read(path, target="x", decimal=".").y.tolist() == [950, 2.146]
+    assert read(path, target="x", decimal=",", thousands=".").y.tolist() == [950, 2146]
+    for other in ("0.5", "$0.5"):
+        assert read(save(f"x,z\n950,1\n2.146,{other}\n"), target="x").y.tolist() == [950, 2.146]
+    table = pd.DataFrame({"x": [950, 2.146], "z": [1, 2]})
+    table.to_excel(tmp_path / "t.xlsx", index=False)
+    assert read(tmp_path / "t.xlsx", target="x").y.tolist() == [950, 2.146]
+    table.astype(str).replace("950.0", "950").to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(InputError, match="thousands"):
+        read(tmp_path / "t.xlsx", target="x")
+
+
+ROWS = np.arange(40)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_id"),
+    [
+        ("id", ROWS + 1, True),
+        ("PassengerId", ROWS * 37, True),
+        ("Customer ID", [*(f"{row}-AB" for row in ROWS[1:]), None], True),
+        ("id_order", [*ROWS[1:], "A7"], True),
+        ("Unnamed: 0", ROWS, True),
+        ("source_index", ROWS, True),
+        ("price_index", 900 + ROWS * 7, False),
+        ("index", ROWS + 0.5, False),
+        ("key", [f"{row}%" for row in ROWS], False),
+        ("shop_id", ROWS // 2, False),
+        ("paid", ROWS, False),
+        ("date_key", pd.date_range("2024", periods=40), False),
+        ("answer key", [f"it is number {row} here" for row in ROWS], False),
+    ],
+)
+@pytest.mark.parametrize("file", ["t.csv", "t.parquet"])
+def test_an_id_is_left_out_unless_it_is_kept(save, file, name, values, is_id):
+    table = pd.DataFrame({name: values, "x": ROWS % 7, "y": ROWS % 2})
+    table = table.astype({name: "string"}) if table[name].dtype == object else table
+    path = save(table.to_csv(index=False) if file == "t.csv" else table.to_parquet(), file)
+    data = read(path, target="y")
+    assert (name not in data.X, "id_left_out" in codes(data)) == (is_id, is_id)
+    if is_id and name != "id_order":
+        assert name in read(path, target="y", keep=name).X
+        assert name in read(path, target="y", drop="x").X  # nothing else is left
 
 
 def test_spreadsheet_day_numbers_get_a_notice(save):

@@ -35,6 +35,20 @@ def test_dates_that_fit_both_orders_settle_nothing_for_new_rows(save):
         new_rows(data, save("day\n01/02/2024\n", "new.csv"))
 
 
+@pytest.mark.parametrize("trained", ["%d/%m/%Y", "%d/%m/%Y %H:%M", "%d/%m/%Y %I:%M:%S %p"])
+def test_only_the_day_must_be_written_as_in_training(save, trained):
+    data = read(save(TABLE[["day", "label"]].to_csv(index=False, date_format=trained)), target="label")
+    features, _ = new_rows(data, save("day,note\n01/02/2024,a\n02/03/2024 10:30,b\n", "new.csv"))
+    assert features["day"].tolist() == [pd.Timestamp("2024-02-01"), pd.Timestamp("2024-03-02 10:30")]
+
+
+def test_a_point_means_what_it_did_in_training_if_training_had_one(save):
+    new = save("x,note\n950,a\n2.146,b\n", "new.csv")
+    assert new_rows(read(save("x,y\n1.5,a\n2,b\n"), target="y"), new)[0]["x"].tolist() == [950, 2.146]
+    with pytest.raises(InputError, match="decimal must be given"):
+        new_rows(read(save("x,y\n950,a\n870,b\n"), target="y"), new)
+
+
 def test_a_missing_column_or_a_bad_cell_is_refused(save):
     data = read(save(CLEAN), target="label")
     with pytest.raises(InputError, match="lacks 'town'"):

@@ -74,6 +74,46 @@ def test_the_odd_file_of_a_folder_is_named(save, tmp_path, name, content, messag
         read(tmp_path, target="label")
 
 
+@pytest.mark.parametrize("ending", ["", "/*", "/**", "/**/*.parquet", "/year=*/*/*.parquet"])
+@pytest.mark.parametrize("system", ["", "memory://"])
+def test_a_partitioned_table_is_read_as_the_whole_one(save, tmp_path, system, ending):
+    table = TABLE.assign(year=[9, 9, 10, 10], code=["007", "a/b =c", "12", None])
+    table.to_parquet(f"{system}{tmp_path}/t", partition_cols=["year", "code"])
+    data, whole = (
+        read(path, target="label")
+        for path in (f"{system}{tmp_path}/t{ending}", save(table.to_parquet(), "t.pq"))
+    )
+    pd.testing.assert_frame_equal(data.X, whole.X)
+    assert "'year', 'code'" in dict(data._notices)["read_as"]
+
+
+def test_partitions_have_no_position_and_those_above_count_if_named(save, tmp_path):
+    save(CLEAN, "year=2024/_shop=7/part.csv")
+    data = read(tmp_path / "year=2024", target=-1)
+    assert (data.y.tolist(), data.X.columns[-1], "year" in data.X) == (
+        TABLE["label"].tolist(),
+        "_shop",
+        False,
+    )
+    assert read(tmp_path / "year=2024", target=-1, group="year").groups.tolist() == ["2024"] * 4
+    save("", "_delta_log/0.json")
+    with pytest.raises(InputError, match="may hold deleted rows"):
+        read(tmp_path)
+
+
+def test_what_is_hidden_is_passed_over_unless_the_path_names_it(save, tmp_path):
+    for name in ("a/t.csv", "a/t.csv~", "a/.ipynb_checkpoints/t.csv", "_temporary/0/t.csv", "b/_raw/t.csv"):
+        save(CLEAN, f".data/{name}")
+    for ending in ("a", "**/*.csv*", "*/_raw/*.csv", "_temporary/**/*.csv"):
+        assert_is_sample(read(tmp_path / ".data" / ending, target="label"))
+
+
+def test_parts_are_joined_in_the_order_of_their_numbers(save, tmp_path):
+    for number in range(12):
+        save(f"x,y\n1,{number}\n", f"day {number // 3 + 8}/part.{number}.csv")
+    assert read(tmp_path / "*/*.csv", target="y").y.tolist() == list(range(12))
+
+
 def test_brackets_in_the_name_of_a_file_are_not_a_pattern(save):
     assert_is_sample(read(save(CLEAN, "sales [1].csv"), target="label"))
 

@@ -1,6 +1,5 @@
 """Columns that give the target away or name the rows, found on a sample so that any size is cheap."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from riskgraph.data.frames import as_pandas, first_columns, is_frame
 from riskgraph.data.table import Table
 from riskgraph.errors import listed
 from riskgraph.notices import Notice
+from riskgraph.reading.roles import is_named_like_id
 
 SAMPLE_ROWS = 2000
 _MOST_COLUMNS = 5000
@@ -20,7 +20,6 @@ _MOST_TERMS = 200
 _FEWEST_ROWS = 30
 # Sorted by a column that gives it away, the target changes by at most this share of what chance gives.
 _LEAK = {"classification": 0.02, "regression": 0.002}
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index)$)|[a-z](Id|ID)$")
 
 
 def column_notices(table: Table) -> Iterator[Notice]:
@@ -88,8 +87,10 @@ def _leaks(table: Table, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     def roughness(orders: np.ndarray) -> np.ndarray:
         steps = np.diff(target[orders])
         counted = np.ones(steps.shape, dtype=bool)
-        if table.groups is not None:  # rows of a group are alike in every column, and that is no leak
-            counted = np.diff(table.groups[rows][orders]) != 0
+        if (
+            table.units is not None
+        ):  # rows of a group, and copies, are alike in every column, and that is no leak
+            counted = np.diff(table.units[rows][orders]) != 0
         steps, counts = steps * counted, counted.sum(axis=1)
         change = np.count_nonzero(steps, axis=1) - (classes - 1) if classes else np.square(steps).sum(axis=1)
         is_enough = (counts >= _FEWEST_ROWS) & (counts * by_chance >= 10 * max(1, classes - 1))
@@ -140,6 +141,6 @@ def _ids(
             looks_like_id = np.ptp(values[place]) < 2 * len(table) and not is_trend
         else:
             looks_like_id = not column.str.contains(r"\s").any()
-        if looks_like_id or _ID_NAME.search(str(name)):
+        if looks_like_id or is_named_like_id(name):
             names.append(name)
     return names

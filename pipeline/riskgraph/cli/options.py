@@ -43,12 +43,14 @@ def _study(
     weight: Annotated[str | None, _text("COL", "Counts in fitting and scoring.")] = None,
     id: Annotated[str | None, _text("COL", "Names the rows.")] = None,
     drop: Annotated[list[str] | None, _text("COL", "Not a feature; may be repeated.")] = None,
+    keep: Annotated[list[str] | None, _text("COL", "A feature, though like an id; may be repeated.")] = None,
     categorical: Annotated[list[str] | None, _text("COL", "Numbers that are codes; may be repeated.")] = None,
     segments: Annotated[
         list[str] | None, Option("--segment", metavar="COL", help="Breaks the report down; may be repeated.")
     ] = None,
     positive: Annotated[str | None, _text("LABEL", "The class that scores are about.")] = None,
     task: Annotated[str | None, _text("KIND", "classification, regression or density.")] = None,
+    copies: Annotated[str | None, _text("HOW", "together or independent, for copies of a row.")] = None,
     models: Annotated[str | None, _text("NAME,...", "Presets; by default a quick set.")] = None,
     loss: Annotated[list[str] | None, _text("NAME", "May be repeated; the first selects.")] = None,
     seed: Annotated[int | None, _text("N", "For the splits and the fits.")] = None,

@@ -92,7 +92,7 @@ def stack(top: Any, bottom: Any) -> Any:
         return stack_polars_or_arrow(top, bottom)
     if isinstance(top, pd.DataFrame):
         shared = {
-            name: _widened(kind, bottom[name])
+            name: widened(kind, bottom[name])
             for name, kind in top.dtypes.items()
             if isinstance(kind, pd.CategoricalDtype)
         }
@@ -102,7 +102,7 @@ def stack(top: Any, bottom: Any) -> Any:
     return top + bottom if isinstance(top, list) else np.concatenate([top, bottom])
 
 
-def _widened(kind: pd.CategoricalDtype, values: pd.Series) -> pd.CategoricalDtype:
+def widened(kind: pd.CategoricalDtype, values: pd.Series) -> pd.CategoricalDtype:
     """Concatenation would turn columns with different categories into plain ones."""
     new = [value for value in values.dropna().unique() if value not in kind.categories]
     return pd.CategoricalDtype([*kind.categories, *new], kind.ordered) if new else kind

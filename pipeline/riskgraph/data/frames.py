@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+# The column that an unnamed index of dates becomes.
+INDEX = "index"
+
 
 def is_polars(value: Any, kind: str = "DataFrame") -> bool:
     return isinstance(value, getattr(sys.modules.get("polars"), kind, ()))
@@ -38,6 +41,16 @@ def as_pandas(value: Any) -> Any:
     if is_arrow(value, "Array") or is_arrow(value, "ChunkedArray"):
         return value.to_pandas(date_as_object=False)
     return value
+
+
+def index_dates(frame: pd.DataFrame) -> pd.Index | None:
+    """The dates of an index, or of its first level that has any."""
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        if isinstance(level, pd.PeriodIndex):
+            return level.to_timestamp()
+        if level.dtype.kind == "M" or level.inferred_type == "date":
+            return level
+    return None
 
 
 def first_columns(X: Any, count: int) -> Any:

@@ -1,13 +1,80 @@
-"""Checks of a separate test set against the training rows."""
+"""Rows that were read apart from the training rows, such as a test set: matched to those, and checked."""
 
 import copy
+from typing import Any
 
 import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.data.features import column_kind, feature_schema
-from riskgraph.data.spelling import loosely
+from riskgraph.data.layout import layout_of
+from riskgraph.data.spelling import as_text, check_units, in_code_style, is_untyped, loosely
 from riskgraph.errors import InputError, listed
+from riskgraph.notices import Notice
+
+
+def read_as_trained(data: Data, trained: Any) -> Data:
+    """With what `read` infers from a file's own rows as it was for the run whose metadata is `trained`."""
+    return _read_as(data, trained.columns or {}, trained.origin, trained.layout or {})
+
+
+def _read_as(data: Data, kinds: dict[str, str], origin: dict[str, Any], layout: dict[str, Any]) -> Data:
+    if data._as_written is None or not kinds or len(data._as_written.cells) != len(data):
+        return data
+    styles, changed = layout.get("texts", {}), {}
+    for name, kind in kinds.items():
+        column = data.X.get(name)
+        # Numbers where training had words alone are a fault, which must show.
+        are_codes = styles.get(name) is not None
+        if column is None or column_kind(column) != kind:
+            if column is None or kind == "numeric" or are_codes or name in data._origin.get("units", ()):
+                changed[name] = data._as_written.typed(name, kind)
+            if changed.get(name) is None and are_codes and column is not None and column.dtype.kind in "iuf":
+                changed[name] = as_text(column).array
+        if are_codes and (codes := changed.get(name, column)) is not None and is_untyped(codes):
+            changed[name] = in_code_style(pd.Series(codes), styles[name]).array
+    extra = {*origin.get("ids", ()), *data._origin.get("added", ())} - kinds.keys()
+    data = copy.copy(data)
+    X = data.X.assign(**{name: values for name, values in changed.items() if values is not None})
+    data.X = X.drop(columns=[name for name in X if name in extra])
+    return data
+
+
+def matched_test_set(data: Data, test_set: Data) -> tuple[Data, list[Notice]]:
+    """Read as the training rows were, and with their spelling of labels and categories."""
+    notices = [each for each in test_set._notices if each.code in ("read_as", "missing_target")]
+    test_set, pairs = copy.copy(test_set), dict[Any, Any]()
+    if isinstance(data.X, pd.DataFrame) and isinstance(test_set.X, pd.DataFrame):
+        if "file" in data._origin:
+            check_units(data._origin.get("units", {}), test_set._origin.get("units", {}), "Holdout's data")
+        layout = layout_of(data.X) or {}
+        test_set = _read_as(test_set, feature_schema(data.X), data._origin, layout)
+        test_set.X = test_set.X.drop(columns=data._origin.get("ids", []), errors="ignore")
+        for name in filter(test_set.X.__contains__, layout["texts"].keys() & set(data.X)):
+            if data.X[name].nunique() <= len(data) / 10:  # ids may differ by their case alone
+                test_set.X[name] = _spelt_as(data.X[name], test_set.X[name], pairs)
+    if data.y is not None and test_set.y is not None and data.y.dtype == object:
+        # A file's labels are numbers if it happens to lack the one that is not, such as 3+.
+        labels = as_text(pd.Series(test_set.y)) if "file" in test_set._origin else pd.Series(test_set.y)
+        if labels.dtype.kind == "O":
+            test_set.y = _spelt_as(pd.Series(data.y), labels, pairs).to_numpy(object)
+    if pairs:
+        words = ", ".join(f"{new!r} as {known!r}" for new, known in sorted(pairs.items())[:5])
+        notices.append(Notice("read_as", f"The test set is read in the training rows' spelling: {words}."))
+    return test_set, notices
+
+
+def _spelt_as(training: pd.Series, tested: pd.Series, found: dict[Any, Any]) -> pd.Series:
+    """Only where each set keeps to one spelling. What was replaced is added to `found`."""
+    known, new = (pd.Index(each.dropna().unique().tolist(), dtype=object) for each in (training, tested))
+    known = known[~known.map(loosely).duplicated(keep=False)]
+    pairs = {value: own for value, own in respelt(known, new) if own not in new}
+    found |= pairs
+    return (
+        tested.astype(object).map(lambda value: pairs.get(value, value)).astype(training.dtype)
+        if pairs
+        else tested
+    )
 
 
 def checked_test_set(data: Data, test_set: Data) -> Data:

@@ -15,6 +15,8 @@ from riskgraph.data.spelling import TEXT
 
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N", "None")
 UNSEEN = " \t\r\n\0\ufeff\u200b\u3000"
+# What a number may be, whether a point marks decimals or thousands.
+MAY_BE_GROUPED = r"[+−-]?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3})"
 _MARKERS, _EMPTY = pa.array(["", *MISSING]), pa.scalar("", pa.large_string())
 _MAY_BE_NUMBER = re.compile(r"\s*[+-]?(?:[0-9.,]+(?:e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 
@@ -25,11 +27,17 @@ class Cells:
 
     That is `TEXT` where the file gave no type, `category` where it declared text, and numbers, booleans or
     dates where it declared those. `places` is each row's (file, row). `how` says what was inferred.
+    The `added` columns come last: they are partitions or an index, which the file has no position for.
+    The `quoted` ones are in quotes where other columns' numbers are not. With `has_typed_numbers`, it is
+    we who spelled the numbers, so a point in one is a decimal point.
     """
 
     arrays: dict[str, Any]
     places: pd.MultiIndex
     how: list[str] = field(default_factory=list)
+    added: tuple[str, ...] = ()
+    quoted: tuple[str, ...] = ()
+    has_typed_numbers: bool = False
 
     def __len__(self) -> int:
         return len(self.places)

@@ -31,14 +31,24 @@ from riskgraph.reading.format_options import FormatOptions
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _WHOLE = "-?[0-9]{1,18}"
 _SPACED = r"[+-]?[1-9][0-9]{0,2}(?:[ '’][0-9]{3})+(?:\.[0-9]*)?"
+_CURRENCY = "(?:[A-Z]{0,2}[$¢-¥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN)"
 # Also what a spreadsheet makes of a number, which must be reported rather than taken for a category.
 NUMBER_LIKE = re.compile(
-    r"[(+−-]?[$€£¥₹]? ?[+−-]?(?:[.,]?[0-9][0-9.,'’ ]*(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity)) ?[$€£¥₹%]?[)-]?"
+    r"[(+−-]?[$€£¥₹]? *[(+−-]?(?:[.,]?[0-9][0-9.,'’ ]*(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity)) ?[$€£¥₹%]?[)-]?"
 )
+# A number with its unit and its signs, as in ($3.50), 7%, 39 mm or 3.5-. Accountants write 0 as $ -.
+_AMOUNT = (
+    rf"^(?P<sign1>[(+−-]?)(?P<unit1>{_CURRENCY}?) *(?P<sign2>[(+−-]?)"
+    r"(?P<number>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?|-)(?P<sign3>[)-]?) ?"
+    rf"(?P<unit2>{_CURRENCY}|%|[A-Za-zµμ°Ωł][A-Za-zµμ°Ωłč/²³]{{0,5}}|)(?P<sign4>[)+-]?)$"
+)
+_MONEY_OR_PERCENT = re.compile(f"{_CURRENCY}|%")
+_BAND = re.compile(r"[0-9]+ ?(?:\+|or more)|[<>≤≥]=? ?[0-9]+")
 LARGEST_EXACT_FLOAT = 2**53
 _ASCII_DIGITS = str.maketrans("−０１２３４５６７８９．－", "-0123456789.-")
 _SAMPLE_VALUES = 2000
 _FEWEST_CODES, _SHARE_OF_CODES = 3, 0.05
+FEWEST_MEASUREMENTS, _MOST_LEVELS = 10, 30
 _CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).*")
 CLOCK = re.compile(r"(?:[01]?\d|2[0-3])([.:])[0-5]\d(?:\1[0-5]\d)?")
 _DECIMAL_COMMA = r"[+−-]?(?:[0-9]*|[1-9][0-9]{0,2}(?:[. ][0-9]{3})+),[0-9]+(?:[eE][+-]?[0-9]+)?"
@@ -72,8 +82,42 @@ def distinct_sample(column: Any) -> tuple[list[str], np.ndarray]:
 def are_codes(values: list[str]) -> bool:
     """Whether whole numbers stand among too many others, such as PC 17599, for those to be slips."""
     others = [value for value in values if not value.isdecimal()]
-    codes = [value for value in others if _CODE.fullmatch(value) and not NUMBER_LIKE.fullmatch(value)]
+    codes = [value for value in others if _CODE.fullmatch(value) and not is_amount(value)]
     return len(codes) >= max(_FEWEST_CODES, _SHARE_OF_CODES * len(values), len(others) / 2)
+
+
+def has_levels(column: Any, is_quoted: bool) -> bool:
+    """Whether a few whole numbers stand among other values in a way that cannot be a slip.
+
+    So it is with 0, 1, 2, 3+; with "0", "1", "a" where quotes mark text; and with 0, a, b.
+    """
+    if not any(
+        cell and cell[0].isdecimal() for cell in to_arrow(column)[:_SAMPLE_VALUES].unique().to_pylist()
+    ):
+        return False
+    if len(distinct := to_arrow(column).unique()) > _MOST_LEVELS:
+        return False
+    values = [value for value in distinct.to_pylist() if value not in (None, *MISSING)]
+    numbers = [value for value in values if re.fullmatch(r"-?[0-9]+(?:\.0)?", value)]
+    others = set(values) - set(numbers)
+    if not numbers or not others or guess_kind(column) != "numeric":
+        return False
+    are_words = all(value[0].isalpha() and not is_amount(value) for value in others)
+    return all(map(_BAND.fullmatch, others)) or (are_words and (is_quoted or len(numbers) == 1))
+
+
+def is_amount(value: str) -> bool:
+    found = re.match(_AMOUNT, value)
+    is_money = found and _MONEY_OR_PERCENT.fullmatch(found["unit1"] + found["unit2"])
+    return bool(is_money or NUMBER_LIKE.fullmatch(value))
+
+
+def _are_measurements(values: list[str]) -> bool:
+    """Whether all have one unit, as 39 mm has. 12A and its like may be codes."""
+    if len(values) < FEWEST_MEASUREMENTS or not all(re.match(_AMOUNT, value) for value in values):
+        return False
+    units = {found["unit2"] for value in values if value != "0" and (found := re.match(_AMOUNT, value))}
+    return len(units) == 1 and "" not in units and any(re.search("[0-9][ .,°]", value) for value in values)
 
 
 def guess_kind(column: Any, date_format: str | None = None) -> str:
@@ -101,7 +145,9 @@ def guess_kind(column: Any, date_format: str | None = None) -> str:
         return "categorical"
     if are_most(follows | [bool(DATE.fullmatch(value)) for value in values]):
         return "date"
-    is_numeric = are_most([bool(NUMBER_LIKE.fullmatch(value)) for value in values]) and not are_codes(values)
+    is_numeric = (are_most(list(map(is_amount, values))) and not are_codes(values)) or _are_measurements(
+        values
+    )
     return "numeric" if is_numeric and not is_declared else "categorical"
 
 
@@ -112,13 +158,16 @@ def _is_no_date(clock: str) -> bool:
 
 def proven_marks(columns: Sequence[pd.Series]) -> dict[str, str]:
     """The options for decimals and thousands under which alone these cells are numbers, if they show any."""
+    bare = [split_amounts(cells) for cells in columns]
 
     def some(pattern: str, unless: str = "") -> bool:
-        return any((matches(cells, pattern) & ~matches(cells, unless)).any() for cells in columns)
+        return any((matches(cells, pattern) & ~matches(cells, unless)).any() for cells, _ in bare)
 
-    if some(_DECIMAL_COMMA, unless=_EITHER):
+    if some(_DECIMAL_COMMA, unless=_EITHER) or some(_grouped(".", ","), unless=_NUMBER):
         return {"decimal": ","} | ({"thousands": "."} if some(_grouped(".", ",")) else {})
-    return {"thousands": ","} if some(_grouped(",", "."), unless=_EITHER) else {}
+    # The countries of these currencies have no decimal comma, and the dollar's none with three decimals.
+    is_money = any(unit in ("$", "£", "¥", "₹") and matches(cells, _EITHER).any() for cells, unit in bare)
+    return {"thousands": ","} if is_money or some(_grouped(",", "."), unless=_EITHER) else {}
 
 
 def typed_columns(cells: Cells, kinds: dict[str, str | None], options: FormatOptions) -> dict[str, Any]:
@@ -140,7 +189,7 @@ def typed_columns(cells: Cells, kinds: dict[str, str | None], options: FormatOpt
 def as_kind(column: pd.Series, kind: str, options: FormatOptions) -> pd.Series:
     check_scalars(column)
     if kind == "numeric":
-        return as_numbers(column, options.decimal)
+        return as_numbers(column, options)
     return as_dates(column, options.date_format) if kind == "date" else as_categories(column)
 
 
@@ -157,18 +206,18 @@ def categories_of(cells: Any) -> Any:
     return from_arrow(pc.if_else(pc.is_in(texts, _BOOLEANS), pc.ascii_capitalize(texts), texts))
 
 
-def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
+def as_numbers(column: pd.Series, options: FormatOptions) -> pd.Series:
     """Integers if every cell is whole, else floats. Raises unless every cell is a number or missing."""
     if column.dtype.kind in "iu" and column.notna().all():
         return column.astype(np.uint64 if column.max() >= 2**63 else np.int64)
     if column.dtype.kind in "iuf":
         numbers: Any = column.to_numpy(float, na_value=np.nan)
     else:
-        texts = as_text(column, decimal)
-        if (numbers := plain_numbers(to_arrow(texts), decimal)) is None:
-            cells = _plain_spelling(without_markers(texts), decimal)
+        texts = as_text(column, options.decimal)
+        if (numbers := plain_numbers(to_arrow(texts), options.decimal)) is None:
+            cells = _plain_spelling(without_markers(texts), options.decimal, options.thousands)
             if (bad := cells.notna() & ~matches(cells, _NUMBER)).any():
-                raise _not_numbers(texts, bad, decimal)
+                raise _not_numbers(texts, bad, options.decimal)
             numbers = cells.astype("float64[pyarrow]").astype(float).to_numpy()
         if (np.abs(numbers) >= LARGEST_EXACT_FLOAT).any() and matches(texts, _WHOLE).all():
             return texts.astype("int64[pyarrow]").astype(np.int64)
@@ -184,9 +233,9 @@ def whole_if_all_are(numbers: np.ndarray) -> np.ndarray:
     return whole if (whole == numbers).all() else numbers
 
 
-def parsed_numbers(cells: pd.Series, decimal: str) -> pd.Series:
+def parsed_numbers(cells: pd.Series, decimal: str, thousands: str | None = None) -> pd.Series:
     """NaN for every cell that is not a number."""
-    cells = _plain_spelling(cells, decimal)
+    cells = _plain_spelling(cells, decimal, thousands)
     return cells.where(matches(cells, _NUMBER)).astype("float64[pyarrow]").astype(float)
 
 
@@ -209,19 +258,57 @@ def check_scalars(column: pd.Series) -> None:
         )
 
 
-def _plain_spelling(cells: pd.Series, decimal: str) -> pd.Series:
+def split_amounts(cells: pd.Series) -> tuple[pd.Series, str]:
+    """The numbers with a plain sign and without the column's unit; and that unit. Other cells stay.
+
+    A currency may be missing from some cells. Any other unit must be in most, and is then wanted in all
+    but 0: 6 beside 5% has two meanings.
+    """
+    if not cells.str.contains(r"[^0-9.,-]|.-", na=False).any():
+        return cells, ""
+    found = pc.extract_regex(to_arrow(cells), _AMOUNT)
+
+    def joined(*names: str) -> pd.Series:
+        parts = [pc.struct_field(found, name) for name in names]
+        return pd.Series(from_arrow(pc.binary_join_element_wise(*parts, pa.scalar("", parts[0].type))))
+
+    numbers, units = joined("number"), joined("unit1", "unit2")
+    signs = joined("sign1", "sign2", "sign3", "sign4")
+    unit = next(iter(units[units != ""].value_counts().index), "")
+    is_money, has_unit = bool(re.fullmatch(_CURRENCY, unit)), units == unit
+    is_zero = matches(numbers, "0(?:[.,]0+)?")
+    if not is_money and 2 * has_unit.sum() <= (~is_zero & numbers.notna()).sum():
+        unit, has_unit = "", units == ""
+    is_bare, is_dash = (units == "") & numbers.notna(), numbers == "-"
+    is_negative = signs.isin(["-", "−", "()"])
+    is_read = (has_unit | is_bare & (is_money | is_zero)) & (is_negative | signs.isin(["", "+"]))
+    is_read &= ~is_dash | has_unit & is_money
+    numbers = numbers.mask(is_dash, "0")
+    numbers = numbers.mask(is_negative, "-" + numbers).where(is_read, cells.array)
+    # No number has a question mark, so a cell that lacks the unit is refused.
+    numbers = numbers.mask(is_bare & ~is_read, "?")
+    return numbers.set_axis(cells.index).rename(cells.name), unit
+
+
+def _plain_spelling(cells: pd.Series, decimal: str, thousands: str | None) -> pd.Series:
     if cells.str.contains("[−０-９．－]", na=False).any():
         cells = cells.str.translate(_ASCII_DIGITS)
+    cells, unit = split_amounts(cells)
+    cells = ungrouped(cells, thousands, decimal) if thousands else cells
     if decimal == ",":
         # Swapping the two marks makes a point in a file of decimal commas an error, not a decimal.
         cells = cells.str.replace(",", "\0").str.replace(".", ",").str.replace("\0", ".")
-    spaced = matches(cells, _SPACED)
-    return cells.mask(spaced, cells.str.replace("[ '’]", "", regex=True)) if spaced.any() else cells
+    if (spaced := matches(cells, _SPACED)).any():
+        cells = cells.mask(spaced, cells.str.replace("[ '’]", "", regex=True))
+    return cells + "e-2" if unit == "%" else cells
 
 
 def _not_numbers(column: pd.Series, bad: pd.Series, decimal: str) -> InputError:
     cell, other_mark = column[bad].iloc[0], "," if decimal == "." else "."
-    if other_mark in cell and NUMBER_LIKE.fullmatch(cell):
+    unit, own = split_amounts(column)[1], re.match(_AMOUNT, cell)
+    if unit and own and own["unit1"] + own["unit2"] != unit:
+        way_out = f"Other cells are in {unit}: write them all in one unit"
+    elif other_mark in cell and (own or NUMBER_LIKE.fullmatch(cell)):
         way_out = (
             f"Set decimal to {other_mark!r} if that marks the decimals, or thousands if it groups digits"
         )

@@ -1,6 +1,7 @@
 """Reads dates, and refuses those that have two meanings."""
 
 import re
+from collections.abc import Sequence
 
 import pandas as pd
 import pyarrow as pa
@@ -25,6 +26,9 @@ _DAYS = (
 )
 _CLOCKS = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _ENDINGS = ("", *(clock + zone for clock in _CLOCKS for zone in ("", "%z", " %z", " %Z")))
+
+
+_CLOCK = re.compile("[T ,:]*%[HI].*")
 
 
 def follows_format(cells: pd.Series, date_format: str | None) -> pd.Series:
@@ -60,8 +64,9 @@ def spelling_of(cells: pd.Series, date_format: str | None) -> str:
     for spelling in spellings:
         if _parsed(cells, spelling).notna().all():
             return spelling
-    if date_format is None:
-        spellings += _spellings_that_fit(cells.iloc[0])
+    # The longest has a clock time, if any has. A format's clock time may differ, but never its day.
+    longest = cells.iloc[int(cells.str.len().argmax())]
+    spellings += _spellings_that_fit(longest, [_day_of(date_format)] if date_format else _DAYS)
     readings = {spelling: _parsed(cells, spelling) for spelling in spellings}
     best = max(readings, key=lambda spelling: readings[spelling].count())
     if readings[best].isna().any():
@@ -85,28 +90,36 @@ def proven_format(columns: list[pd.Series]) -> str | None:
     texts = [as_text(column) for column in columns if column.dtype.kind != "M"]
     texts = [cells.drop_duplicates() for cells in texts if _plain_iso(cells) is None]
     spellings = {spelling_of(cells, None) for cells in texts} - {"ISO8601"}
-    if len(spellings) != 1:
+    if len(set(map(_day_of, spellings))) != 1:
         return None
-    (spelling,) = spellings
+    spelling = max(sorted(spellings), key=len)
     # Dates that fit both orders, such as 01/01/2024, prove neither.
     swapped = spelling.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
     is_proven = any(_parsed(cells, spelling).count() > _parsed(cells, swapped).count() for cells in texts)
     return spelling if is_proven else None
 
 
-def _spellings_that_fit(cell: str) -> list[str]:
+def _day_of(spelling: str) -> str:
+    day = _CLOCK.sub("", spelling)
+    return day if "%d" in day else spelling
+
+
+def _spellings_that_fit(cell: str, days: Sequence[str]) -> list[str]:
     def fits(spelling: str, exact: bool) -> bool:
         return pd.notna(pd.to_datetime(cell, format=spelling, exact=exact, utc=True, errors="coerce"))
 
-    days = [day for day in _DAYS if fits(day, exact=False)]
+    days = [day for day in days if fits(day, exact=False) and not re.search("%[HIMSpzZ]", day)]
     return [day + ending for day in days for ending in _ENDINGS if fits(day + ending, exact=True)]
 
 
 def _parsed(cells: pd.Series, spelling: str) -> pd.Series:
-    # pandas reads "now" and "today" under any format.
-    return pd.to_datetime(
-        cells.where(cells.str.contains(r"\d", na=False)), format=spelling, utc=True, errors="coerce"
-    )
+    """A date with no clock time is read as midnight, which is how spreadsheets write that."""
+    cells = cells.where(cells.str.contains(r"\d", na=False))  # pandas reads "now" under any format
+    dates = pd.to_datetime(cells, format=spelling, utc=True, errors="coerce")
+    if (day := _day_of(spelling)) != spelling and (is_left := dates.isna() & cells.notna()).any():
+        days = pd.to_datetime(cells.where(is_left), format=day, utc=True, errors="coerce")
+        return dates.dt.as_unit("us").mask(is_left, days.dt.as_unit("us"))
+    return dates
 
 
 def _check_zones(cells: pd.Series) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from riskgraph.credentials import shown_path
+from riskgraph.data.frames import INDEX
 from riskgraph.data.spelling import as_text
 from riskgraph.errors import InputError, listed
 from riskgraph.reading import formats
@@ -18,6 +20,7 @@ from riskgraph.reading.delimited.table import delimited_cells
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.header import by_name, check_names, check_repeated_names, tidied_name
 from riskgraph.reading.memory import MemoryLimit
+from riskgraph.reading.roles import folded, matching_names
 from riskgraph.reading.sources import Source, find_sources, is_url, shown_name
 from riskgraph.reading.totals import without_totals
 
@@ -66,8 +69,8 @@ def load_cells(
     is_confirmed = options.header is not None
     for source in sources:
         with _explained(path, source.name if len(sources) > 1 else shown_path(path)):
-            cells, names_itself = _load_file(source, options, budget, named, as_written)
-        if len(cells) and not (is_confirmed or names_itself):
+            cells, declared = _load_file(source, options, budget, named, as_written)
+        if len(cells) and not is_confirmed and declared is None:
             check_names(cells, source.name, named)
             is_confirmed = True
         if options.thousands:
@@ -75,8 +78,8 @@ def load_cells(
             cells.arrays.update(
                 {n: ungrouped(cells[n], options.thousands, options.decimal).array for n in texts}
             )
-        parts.append(without_totals(cells, options.decimal))
-        _check_same_columns(cells, source.name, parts[0], sources[0].name)
+        parts.append(_with_partitions(without_totals(cells, options), source, named, declared or ()))
+        _check_same_columns(parts[-1], source.name, parts[0], sources[0].name)
     if not (parts := [cells for cells in parts if len(cells)]):
         raise InputError(
             f"{shown_name(path)!r} must have rows of data; it has none. Check the file and skip."
@@ -98,7 +101,8 @@ def _load_file(
     budget: MemoryLimit,
     named: Collection[object],
     as_written: Collection[object],
-) -> tuple[Cells, bool]:
+) -> tuple[Cells, Collection[str] | None]:
+    """Also, if the format names its columns, those that it declares as text. A partition may be one."""
     with source.open() as (file, suffix):
         if kind := next((kind for kind, suffixes in _UNREAD.items() if suffix in suffixes.split()), None):
             raise InputError(
@@ -107,16 +111,32 @@ def _load_file(
                 "rg.Data."
             )
         if suffix in _WORKBOOKS:
-            return formats.workbook_cells(file, source.name, options, budget, named), False
+            return formats.workbook_cells(file, source.name, options, budget, named), None
         if suffix not in _SELF_NAMING:
-            return delimited_cells(file, source, options, budget, named, as_written), False
+            return delimited_cells(file, source, options, budget, named, as_written), None
         frame = _SELF_NAMING[suffix](file, source.name, options, budget)
     if suffix in SVMLIGHT:  # it leaves out zeros, and so may leave out whole columns
         absent = [n for n in named if isinstance(n, str) and n.startswith("feature ") and n not in frame]
         frame = frame.reindex(columns=[*frame, *absent], fill_value=0.0)
     names = [tidied_name(str(name)) for name in frame.columns]
     arrays = by_name(names, [_array_of(column) for _, column in frame.items()], source.name)
-    return Cells(arrays, places_in(source.name, frame.index.to_numpy(int))), True
+    cells = Cells(arrays, places_in(source.name, frame.index.to_numpy(int)), has_typed_numbers=True)
+    if frame.attrs.get("has_dated_index"):
+        cells = replace(cells, added=(INDEX,), how=[f"the index of dates is the column {INDEX!r}"])
+    return cells, frame.attrs.get("texts", ())
+
+
+def _with_partitions(
+    cells: Cells, source: Source, named: Collection[object], declared: Collection[str]
+) -> Cells:
+    asked = {folded(name) for name in named if isinstance(name, str)} if "=" in source.path else ()
+    arrays = {}
+    for name, value in source.partitions(lambda name: folded(name) in asked).items():
+        if not matching_names(name, list(cells.arrays)):  # some programs write it in the file too
+            values = from_arrow(tidied(pa.repeat(pa.scalar(value, pa.large_string()), len(cells))))
+            arrays[name] = values.astype("category") if name in declared else values
+    how = [f"the folders' names give {listed(arrays)}"] if arrays else []
+    return replace(cells, arrays=cells.arrays | arrays, added=(*cells.added, *arrays), how=cells.how + how)
 
 
 def _array_of(column: pd.Series) -> Any:
@@ -166,9 +186,9 @@ def _joined(parts: list[Cells], decimal: str) -> Cells:
         name: _joined_column([each.arrays[name] for each in parts], decimal) for name in parts[0].arrays
     }
     how = list(dict.fromkeys(words for each in parts for words in each.how))
-    return replace(
-        parts[0], arrays=arrays, places=parts[0].places.append([each.places for each in parts[1:]]), how=how
-    )
+    quoted = tuple(dict.fromkeys(name for each in parts for name in each.quoted))
+    places = parts[0].places.append([each.places for each in parts[1:]])
+    return replace(parts[0], arrays=arrays, places=places, how=how, quoted=quoted)
 
 
 def _joined_column(arrays: list[Any], decimal: str) -> Any:

@@ -12,6 +12,13 @@ from riskgraph.data.spelling import spelled
 from riskgraph.errors import check_choice, check_count, is_number, refuse
 
 
+class _Unstated(str):
+    """A default that can be told from the same value when a user gives it."""
+
+
+POINT_UNLESS_UNCLEAR: str = _Unstated(".")
+
+
 @dataclass(frozen=True)
 class FormatOptions:
     """Each is described in `read`."""
@@ -19,7 +26,7 @@ class FormatOptions:
     header: bool | None = None
     skip: int = 0
     separator: str | None = None
-    decimal: str = "."
+    decimal: str = POINT_UNLESS_UNCLEAR
     thousands: str | None = None
     encoding: str = "utf-8"
     date_format: str | None = None
@@ -38,6 +45,8 @@ class FormatOptions:
         if self.separator is not None and not _is_separator(self.separator):
             way_out = "Try ',', ';', '\\t' for tabs, or ' ' for runs of spaces."
             raise refuse("separator", "one character", self.separator, way_out)
+        if self.decimal is None:
+            object.__setattr__(self, "decimal", POINT_UNLESS_UNCLEAR)
         check_choice("decimal", self.decimal, ".,", "'.' or ','")
         if self.thousands not in (None, "," if self.decimal == "." else "."):
             way_out = "For 1,234.5 set thousands to ','; for 1.234,5 set it to '.' and decimal to ','."
@@ -53,6 +62,10 @@ class FormatOptions:
             object.__setattr__(self, "missing", {name: _codes(each) for name, each in self.missing.items()})
         elif self.missing is not None:
             object.__setattr__(self, "missing", _codes(self.missing))
+
+    @property
+    def states_marks(self) -> bool:
+        return self.thousands is not None or not isinstance(self.decimal, _Unstated)
 
 
 def _codes(given: Any) -> list[Any]:

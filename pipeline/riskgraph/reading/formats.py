@@ -2,9 +2,12 @@
 
 import io
 import json
+import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import IO, Any
+from xml.etree import ElementTree
 
 import arff
 import numpy as np
@@ -13,9 +16,18 @@ import pyarrow as pa
 from pyarrow import parquet
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
+from riskgraph.data.frames import INDEX, index_dates
 from riskgraph.data.spelling import TEXT, as_text, spelled
 from riskgraph.errors import InputError, check_choice, listed, refuse
-from riskgraph.reading.cells import Cells, from_arrow, is_scalar_column, places_in, tidied, to_arrow
+from riskgraph.reading.cells import (
+    MAY_BE_GROUPED,
+    Cells,
+    from_arrow,
+    is_scalar_column,
+    places_in,
+    tidied,
+    to_arrow,
+)
 from riskgraph.reading.delimited.records import text_lines
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.header import TOP_ROWS, find_header, named_arrays
@@ -23,6 +35,9 @@ from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
 from riskgraph.reading.roles import folded
 
 _CHUNK = 2**20
+_ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+# The first row and column, and the last.
+_Range = tuple[tuple[int, int], tuple[int, int]]
 
 
 def workbook_cells(
@@ -46,19 +61,71 @@ def workbook_cells(
         filled, how = holding, [f"only the sheet {holding[0].name!r} has the columns asked for"]
     height, width = (each + 1 for each in filled[0].end or (0, 0))
     budget.spend(BYTES_A_CELL * height * width)
-    rows = [
-        (number, cells)
-        for number, row in enumerate(filled[0].to_python(skip_empty_area=False), 1)
+    values = filled[0].to_python(skip_empty_area=False)
+    rows = {
+        number: cells
+        for number, row in enumerate(values, 1)
         if number > options.skip
         and any(map(str.strip, cells := [spelled(v, options.decimal) or "" for v in row]))
+    }
+    merged = filled[0].merged_cell_ranges
+    merged = list(_merged_in_ods(content, filled[0].name)) if merged is None else merged
+    is_filled = _fill_down(rows, merged, width)
+    header = find_header(list(islice(rows.items(), TOP_ROWS)), width, name, options.header, named)
+    rows = {number: cells for number, cells in rows.items() if number >= header.first_row}
+    if (
+        _fill_across(rows, merged, [bool(each) or options.header is False for each in header.names])
+        or is_filled
+    ):
+        how.append("a merged cell holds for all that it covers")
+    columns = [
+        pa.array([cells[place] for cells in rows.values()], pa.large_string()) for place in range(width)
     ]
-    header = find_header(list(rows[:TOP_ROWS]), width, name, options.header, named)
-    rows = [row for row in rows if row[0] >= header.first_row]
-    columns = [pa.array([cells[place] for _, cells in rows], pa.large_string()) for place in range(width)]
     arrays = named_arrays(header.names, [from_arrow(tidied(each)) for each in columns], name, options.header)
-    return Cells(
-        arrays, places_in(name, np.array([number for number, _ in rows], dtype=int)), how + header.how
-    )
+    texts = (cell for row in values[: 10 * TOP_ROWS] for cell in row if isinstance(cell, str) and "." in cell)
+    is_typed = not any(re.fullmatch(MAY_BE_GROUPED, cell) for cell in texts)
+    places = places_in(name, np.array(list(rows), dtype=int))
+    return Cells(arrays, places, how + header.how, has_typed_numbers=is_typed)
+
+
+def _fill_down(rows: dict[int, list[str]], merged: list[_Range], width: int) -> bool:
+    """Says whether it filled any. `rows` are numbered from 1 and lack the blank ones, which stay so."""
+    is_filled, end = False, max(rows, default=0)
+    for (top, left), (bottom, _) in merged:
+        if top + 1 in rows and left < width and (value := rows[top + 1][left]):
+            for number in filter(rows.__contains__, range(top + 2, min(bottom + 1, end) + 1)):
+                rows[number][left], is_filled = value, True
+    return is_filled
+
+
+def _fill_across(rows: dict[int, list[str]], merged: list[_Range], is_column: list[bool]) -> bool:
+    """A cell that is alone in its row is a heading or a footnote, and is not spread."""
+    is_filled, end = False, max(rows, default=0)
+    for (top, left), (bottom, right) in merged:
+        for cells in filter(None, map(rows.get, range(top + 1, min(bottom + 1, end) + 1))):
+            for place in range(left + 1, min(right + 1, len(cells))):
+                if is_column[place] and cells[left] and any(cells[:left] + cells[right + 1 :]):
+                    cells[place], is_filled = cells[left], True
+    return is_filled
+
+
+def _merged_in_ods(content: IO[bytes], sheet: str) -> Iterator[_Range]:
+    """calamine gives those of Excel's formats only."""
+
+    def count(element: ElementTree.Element, what: str) -> int:
+        return max(1, int(element.get(f"{_ODS_TABLE}number-{what}", 1)))
+
+    with zipfile.ZipFile(content) as archive:
+        text = archive.read("content.xml") if "content.xml" in archive.namelist() else b""
+    for table in ElementTree.fromstring(text).iter(f"{_ODS_TABLE}table") if b"-spanned" in text else ():
+        top = 0
+        for row in table.iter(f"{_ODS_TABLE}table-row") if table.get(f"{_ODS_TABLE}name") == sheet else ():
+            left = 0
+            for cell in row:
+                if (size := (count(cell, "rows-spanned"), count(cell, "columns-spanned"))) != (1, 1):
+                    yield (top, left), (top + size[0] - 1, left + size[1] - 1)
+                left += count(cell, "columns-repeated")
+            top += count(row, "rows-repeated")
 
 
 def _has_columns(sheet: Any, named: Collection[object]) -> bool:
@@ -101,12 +168,24 @@ def feather_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Me
 
 
 def _as_saved(frame: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
+    columns = (schema.pandas_metadata or {}).get("columns", ())
+    index = "".join(saved["numpy_type"] for saved in columns if saved["name"] is None)
+    if (period := re.fullmatch(r"period\[([\w-]+)\]", index)) and frame.index.dtype.kind == "i":
+        frame.index = pd.PeriodIndex.from_ordinals(frame.index, freq=period[1])
+    dates = None if any(frame.index.names) or INDEX in frame else index_dates(frame)
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-    # Categories that are numbers come back as plain numbers.
-    for saved in (schema.pandas_metadata or {}).get("columns", ()):
+    if dates is not None:
+        frame[INDEX] = dates
+    texts = []
+    for saved in columns:
+        # Categories that are numbers come back as plain numbers.
         if saved["pandas_type"] == "categorical" and saved["name"] in frame.columns:
             frame[saved["name"]] = frame[saved["name"]].astype("category")
-    return _declared(frame)
+        if saved["pandas_type"] in ("categorical", "unicode") or saved["numpy_type"] == "str":
+            texts.append(saved["name"])
+    frame = _declared(frame)
+    frame.attrs = {"texts": texts, "has_dated_index": dates is not None}
+    return frame
 
 
 def svmlight_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from riskgraph.errors import InputError, counted, listed
 from riskgraph.reading.cells import MISSING, UNSEEN, Cells, place
-from riskgraph.reading.columns import NUMBER_LIKE, guess_kind
+from riskgraph.reading.columns import guess_kind, is_amount
 from riskgraph.reading.dates import DATE
 from riskgraph.reading.roles import folded
 
@@ -54,7 +54,7 @@ def places_named(named: Collection[object], names: list[str]) -> set[int]:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(NUMBER_LIKE.fullmatch(cell) or DATE.fullmatch(cell))
+    return bool(is_amount(cell) or DATE.fullmatch(cell))
 
 
 def find_header(
@@ -72,7 +72,12 @@ def find_header(
         above = is_comment.index(False) if width > 1 and False in is_comment else 0
         return Header([""] * width, numbers[above], _passed_over(above))
     first_rows = _FirstRows(rows, width, named)
-    if (start := first_rows.place_of_names(bool(header))) is None:
+    start = first_rows.place_of_names(bool(header))
+    if start is None and _begin_with_row_names([cells for cells in rows if len(cells) == width]):
+        shifted = [["", *cells] if len(cells) == width - 1 else cells for cells in rows]
+        if (start := _FirstRows(shifted, width, named).place_of_names(bool(header))) is not None:
+            rows = shifted
+    if start is None:
         likely = next((n for n in numbers if first_rows.is_full(stripped[n])), numbers[0] + 1)
         raise InputError(
             f"The first row of {file!r} must name each of its {len(first_rows.filled)} columns; it has "
@@ -81,6 +86,13 @@ def find_header(
         )
     names = [*map(tidied_name, rows[start]), *[""] * width][:width]
     return Header(names, numbers[start] + 1, _passed_over(start))
+
+
+def _begin_with_row_names(rows: list[list[str]]) -> bool:
+    """R gives those no cell in the header. They differ in every row, and are no measurements."""
+    firsts = [cells[0] for cells in rows]
+    is_measured = any(_is_value(cell) and not (cell.isdecimal() or DATE.fullmatch(cell)) for cell in firsts)
+    return all(firsts) and len(set(firsts)) == len(firsts) and not is_measured
 
 
 class _FirstRows:

@@ -1,16 +1,17 @@
-"""Reads a table again when its numbers prove to have another mark for decimals or thousands."""
+"""The marks and units of a table's numbers: reads it again if they prove other marks, or asks."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from riskgraph.data.spelling import TEXT, as_text, is_untyped
-from riskgraph.errors import InputError
-from riskgraph.reading.cells import Cells
-from riskgraph.reading.columns import NotNumbersError, guess_kind, proven_marks
+from riskgraph.errors import InputError, listed
+from riskgraph.reading.cells import MAY_BE_GROUPED, Cells, first_of, is_text, matches, without_markers
+from riskgraph.reading.columns import NotNumbersError, guess_kind, proven_marks, split_amounts
 from riskgraph.reading.format_options import FormatOptions
 
 _Read = TypeVar("_Read")
@@ -40,6 +41,58 @@ def showing_numbers(cells: Cells, names: Collection[str]) -> Iterator[None]:
         error.columns = [as_text(each) for each in numeric if is_untyped(each)]
         error.columns += [_with_three_decimals(each) for each in numeric if each.dtype == float]
         raise
+
+
+class Spelling(NamedTuple):
+    """How a table's numbers are written: each column's unit, and that in words."""
+
+    units: dict[str, str]
+    how: list[str]
+
+
+def checked_spelling(cells: Cells, typed: Mapping[str, Any], options: FormatOptions) -> Spelling:
+    """Of the `typed` columns that came as text. Refuses 2.146 beside 950, if nothing shows what it is."""
+    units, bare, how = {}, [], []
+    for name, values in typed.items():
+        if values.dtype.kind in "iuf" and not cells.is_plain(name) and is_text(cells.arrays[name]):
+            texts = without_markers(as_text(cells[name])).dropna()
+            numbers, units[name] = split_amounts(texts)
+            bare.append(numbers)
+            if (is_odd := matches(texts, r".*[0-9].*[)+-].{0,2}") & ~matches(texts, ".*[0-9]")).any():
+                how.append(f"{texts[is_odd].iloc[0]!r} in {name!r} is {numbers[is_odd].iloc[0]}")
+    if not (options.states_marks or cells.has_typed_numbers):
+        _check_points(cells, bare)
+    units = {name: unit for name, unit in units.items() if unit}
+    for unit in dict.fromkeys(units.values()):
+        names = listed([name for name in units if units[name] == unit], 5)
+        how.append(
+            f"percentages in {names} are fractions" if unit == "%" else f"{names} holds numbers in {unit}"
+        )
+    return Spelling(units, how[-5:])
+
+
+def _check_points(cells: Cells, columns: list[pd.Series]) -> None:
+    unclear = None
+    for column in columns:
+        has_point = column.str.contains(".", regex=False)
+        if not has_point.any():
+            continue
+        if not (fits := matches(column, MAY_BE_GROUPED))[has_point].all():
+            return
+        if unclear is None and fits.all() and not has_point.all():
+            unclear = (
+                f"{column.name!r} has {first_of(column, has_point)} beside {column[~has_point].iloc[0]!r}"
+            )
+    if unclear and not has_fractions(cells.arrays[name] for name in cells.arrays if cells.is_plain(name)):
+        raise InputError(
+            f"decimal must be given, since a point may mark decimals or thousands: column {unclear}. Set "
+            "decimal to '.' for decimals; for thousands, set thousands to '.' and decimal to ','."
+        )
+
+
+def has_fractions(columns: Iterable[Any]) -> bool:
+    floats = (np.asarray(each) for each in columns if each.dtype.kind == "f")
+    return any((np.floor(each) < each).any() for each in floats)
 
 
 def _with_three_decimals(numbers: pd.Series) -> pd.Series:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riskgraph.data.spelling import TEXT, as_text, spelled
 from riskgraph.reading.cells import Cells
-from riskgraph.reading.columns import parsed_numbers
+from riskgraph.reading.columns import is_amount, parsed_numbers
 from riskgraph.reading.format_options import FormatOptions
 
 _USUAL_CODE = re.compile(r"-(?:9{2,}(?:\.9+)?|[1-9]00+)")
@@ -33,7 +33,8 @@ def _without_codes(cells: Cells, codes_of: dict[str, list[Any]], decimal: str) -
     arrays = dict(cells.arrays)
     for name, codes in codes_of.items():
         texts = pd.Series([spelled(code) for code in codes], dtype=TEXT)
-        numbers = pd.concat([parsed_numbers(texts, mark) for mark in {".", decimal}]).dropna().to_numpy()
+        amounts = pd.Series(list(filter(is_amount, texts)), dtype=TEXT)
+        numbers = pd.concat([parsed_numbers(amounts, mark) for mark in {".", decimal}]).dropna().to_numpy()
         if cells.is_plain(name):
             arrays[name] = np.where(np.isin(arrays[name], numbers), np.nan, arrays[name])
         elif (column := cells[name]).dtype.kind in "iuf":

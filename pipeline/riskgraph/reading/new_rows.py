@@ -5,22 +5,20 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from riskgraph.data.spelling import as_text
 from riskgraph.data.zones import without_zones
 from riskgraph.errors import InputError, check_choice, listed
-from riskgraph.reading.columns import (
-    typed_columns,
-)
+from riskgraph.reading.cells import Cells, places_in
+from riskgraph.reading.columns import typed_columns
 from riskgraph.reading.files import load_cells
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.header import unnamed
-from riskgraph.reading.marks import showing_numbers, with_proven_marks
+from riskgraph.reading.marks import checked_spelling, showing_numbers, with_proven_marks
 from riskgraph.reading.missing_codes import without_missing
-from riskgraph.reading.roles import (
-    matching_names,
-)
+from riskgraph.reading.roles import matching_names
 from riskgraph.reading.sources import as_path, shown_name
 
 
@@ -29,7 +27,8 @@ def read_new_rows(
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     """The features, of the kinds that `columns` had in training, and the ids if they are there.
 
-    `format_options` are those of `read`, from `header` to `max_gb`.
+    `format_options` are those of `read`, from `header` to `max_gb`. The frame's `attrs` have `how` it was
+    read, and the `units` of its columns.
     """
     path = as_path(path)
     max_gb = format_options.pop("max_gb", None)
@@ -46,7 +45,7 @@ def _read_new_rows(
     id: str | None,
     max_gb: float | None,
     options: FormatOptions,
-    _: list[str],
+    how: list[str],
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     texts: list[Any] = [id, *(name for name, kind in columns.items() if kind != "numeric")]
     if options.header is False:  # the columns may stand elsewhere than they did
@@ -74,7 +73,24 @@ def _read_new_rows(
     id_names = [] if id is None else matching_names(id, names)
     ids = as_text(cells[id_names[0]]).reset_index(drop=True).rename(id) if len(id_names) == 1 else None
     with showing_numbers(found, [name for name, kind in columns.items() if kind == "numeric"]):
-        return pd.DataFrame(typed_columns(found, dict(columns), options)), ids
+        typed = typed_columns(found, dict(columns), options)
+    features, (units, spelt) = pd.DataFrame(typed), checked_spelling(found, typed, options)
+    features.attrs = {"how": cells.how + how + spelt, "units": units}
+    return features, ids
+
+
+def read_texts(frame: pd.DataFrame, columns: dict[str, str], **format_options: Any) -> pd.DataFrame:
+    """Reads the numbers and dates that a frame holds as text, as a file's. Its `attrs` have the `units`."""
+    kinds: dict[str, Any] = {
+        name: columns[name]
+        for name, kind in frame.dtypes.items()
+        if columns[name] != "categorical" and isinstance(kind, pd.StringDtype)
+    }
+    cells = Cells({name: frame[name].array for name in kinds}, places_in("X", np.arange(len(frame))))
+    typed = typed_columns(cells, kinds, options := FormatOptions(**format_options))
+    frame = frame.assign(**typed)
+    frame.attrs = {"units": checked_spelling(cells, typed, options).units}
+    return frame
 
 
 def zoned_as_trained(features: pd.DataFrame, origin: dict[str, Any]) -> pd.DataFrame:

@@ -11,13 +11,12 @@ from riskgraph.data.spelling import is_untyped, loosely, spelled
 from riskgraph.errors import listed
 from riskgraph.notices import Notice
 from riskgraph.reading.cells import MISSING, Cells, matches, to_arrow
-from riskgraph.reading.columns import CLOCK, NUMBER_LIKE, are_codes
+from riskgraph.reading.columns import CLOCK, FEWEST_MEASUREMENTS, NUMBER_LIKE, are_codes
 from riskgraph.reading.missing_codes import likely_code
 from riskgraph.reading.roles import ZERO_PADDED
 
 MANY_CATEGORIES = 50
 _SAMPLE_VALUES = 2000
-_FEWEST_MEASUREMENTS = 10
 _MEASUREMENT = re.compile(r"[<>~≈]? ?-?[0-9][0-9.,:]* ?([^0-9 ]{0,6})")
 _MOST_UNITS = 5
 _DATE_NAME = re.compile("date|day|time", re.IGNORECASE)
@@ -29,10 +28,6 @@ _MESSAGES = {
     "constant_column": "Every row has the same value in {}, so there is nothing to learn there.",
     "infinite_values": "There are infinite values in {}. The presets treat them as missing.",
     "padded_numbers": "Zero-padded numbers in {} were read as quantities. List codes under categorical.",
-    "grouped_digits": (
-        "Numbers like 1.234 in {} were read as decimals. If they are thousands, set thousands to '.' and "
-        "decimal to ','."
-    ),
     "dates_as_numbers": "What may be dates in {} were read as numbers. Write dates as 2024-01-31.",
     "date_feature": "The dates in {} are features. If the model is to predict later rows, give one as time.",
     "numbers_as_text": "What look like numbers in {} were read as categories. Save them as plain numbers.",
@@ -91,13 +86,8 @@ def _number_oddities(cells: Cells, name: str, values: np.ndarray, low: float, hi
         yield "infinite_values"
     if any(first <= low and high <= last for first, last in _DATE_NUMBERS) and _DATE_NAME.search(name):
         yield "dates_as_numbers"
-    if not cells.is_plain(name) and is_untyped(texts := cells[name]):
-        if matches(texts, ZERO_PADDED).any():
-            yield "padded_numbers"
-        # Thousands with points: 950 and 1.250 together, and nothing like 1.25 or 1250.
-        grouped, small = matches(texts, r"[1-9][0-9]{0,2}\.[0-9]{3}"), matches(texts, r"[0-9]{1,3}")
-        if grouped.any() and small.any() and (grouped | small | texts.isin(MISSING) | texts.isna()).all():
-            yield "grouped_digits"
+    if not cells.is_plain(name) and is_untyped(cells[name]) and matches(cells[name], ZERO_PADDED).any():
+        yield "padded_numbers"
 
 
 def _other_oddities(values: Any, is_chosen: bool) -> Iterator[str]:
@@ -123,7 +113,7 @@ def _category_oddities(values: list[str], is_chosen: bool) -> Iterator[str]:
     measurements = max(numbers, len(units) * (len(set(units)) <= _MOST_UNITS))
     if not is_chosen and numbers and 2 * measurements > len(values) and are_codes(values):
         yield "mixed_codes"
-    elif not is_chosen and len(values) >= _FEWEST_MEASUREMENTS and 2 * measurements > len(values):
+    elif not is_chosen and len(values) >= FEWEST_MEASUREMENTS and 2 * measurements > len(values):
         yield "numbers_as_text"
     elif len(values) > MANY_CATEGORIES:
         words = np.mean([len(re.findall(r"\w+", value[:200])) for value in values])

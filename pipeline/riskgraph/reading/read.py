@@ -11,18 +11,16 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.data.data import Data
-from riskgraph.data.spelling import as_text
+from riskgraph.data.spelling import as_text, is_untyped
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.notices import Notice
-from riskgraph.reading.cells import Cells
-from riskgraph.reading.columns import (
-    typed_columns,
-)
+from riskgraph.reading.cells import Cells, matches
+from riskgraph.reading.columns import has_levels, typed_columns
 from riskgraph.reading.dates import proven_format
 from riskgraph.reading.files import SVMLIGHT, load_cells
-from riskgraph.reading.format_options import FormatOptions
+from riskgraph.reading.format_options import POINT_UNLESS_UNCLEAR, FormatOptions
 from riskgraph.reading.header import unnamed
-from riskgraph.reading.marks import showing_numbers, with_proven_marks
+from riskgraph.reading.marks import checked_spelling, has_fractions, showing_numbers, with_proven_marks
 from riskgraph.reading.missing_codes import without_missing
 from riskgraph.reading.oddities import column_notices
 from riskgraph.reading.roles import (
@@ -30,10 +28,11 @@ from riskgraph.reading.roles import (
     as_time,
     as_weights,
     find_column,
+    holds_ids,
     labelled_target,
 )
+from riskgraph.reading.set_aside import AsWritten, Unlabelled
 from riskgraph.reading.sources import as_path, shown_name
-from riskgraph.reading.unlabelled import Unlabelled
 
 _WIDE = 50
 
@@ -47,14 +46,16 @@ def read(
     weight: str | int | None = None,
     id: str | int | None = None,
     drop: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     segments: str | int | Sequence[str | int] = (),
     positive: Any = None,
     task: str | None = None,
+    copies: str | None = None,
     header: bool | None = None,
     skip: int = 0,
     separator: str | None = None,
-    decimal: str = ".",
+    decimal: str = POINT_UNLESS_UNCLEAR,
     thousands: str | None = None,
     encoding: str = "utf-8",
     date_format: str | None = None,
@@ -66,12 +67,13 @@ def read(
 
     It takes delimited text such as CSV, workbooks, Parquet, Feather, JSON Lines, ARFF and svmlight.
     Columns are given by name, in any letter case, or by position: 1 is the first and -1 the last. Those
-    with no role and not dropped are the features. Rows with no target are left out, with a notice.
+    with no role and not dropped are the features. Ids, and rows with no target, are left out with a notice.
 
     Parameters
     ----------
     path : str or path
-        A file, a folder, a pattern such as "days/*.csv", or a URL. Files may be compressed.
+        A file, a folder (which may be partitioned), a pattern such as "days/*.csv", or a URL. Files may be
+        compressed.
     target : str or int, optional
         The column to predict. Leave it out for density estimation.
     group : str or int, optional
@@ -84,15 +86,20 @@ def read(
         A column that names the rows, kept with the predictions.
     drop : str, int or list of them
         Columns to leave out.
+    keep : str, int or list of them
+        Columns that stay features although they look like ids or saved row numbers.
     categorical : str, int or list of them
         Columns of numbers that are codes and not quantities.
     segments : str, int or list of them
         Columns by which to break the results down, which are stored with the run. They stay features, unless
         they are dropped or have another role.
     positive : label, optional
-        The class that scores such as F1 are about. By default it is the rarer of two.
+        The class that scores such as F1 are about. Of two, it is by default 1 or `True`, or else the rarer.
     task : {"classification", "regression", "density"}, optional
         By default it follows from the estimators, and then from the target.
+    copies : {"together", "independent"}, optional
+        Whether copies of a row stay on one side of each split. By default they do, if chance does not
+        explain them.
     header : bool, optional
         Whether the first row names the columns. By default it must plainly do so.
     skip : int
@@ -100,7 +107,8 @@ def read(
     separator : str, optional
         Found in the file by default. " " stands for runs of spaces.
     decimal : {".", ","}
-        The mark before the decimals. Commas that cannot be anything else, as in 2,6, need no option.
+        The mark before the decimals. It must be given only if the numbers could be read either way, as
+        2.146 beside 950 can.
     thousands : {".", ","}, optional
         The mark between thousands.
     encoding : str
@@ -134,8 +142,10 @@ def read(
     if target is None and task != "density" and has_own_target(path):
         target = "target"
     given = {"target": target, "group": group, "time": time, "weight": weight, "id": id}
-    lists = [_several(each) for each in (drop, categorical, segments)]
-    return with_proven_marks(partial(_read, path, given, lists, positive, task, max_gb), options)
+    lists = {"drop": drop, "keep": keep, "categorical": categorical, "segments": segments}
+    lists = {option: _several(names) for option, names in lists.items()}
+    settings = {"positive": positive, "task": task, "copies": copies}
+    return with_proven_marks(partial(_read, path, given, lists, settings, max_gb), options)
 
 
 def has_own_target(path: str) -> bool:
@@ -145,44 +155,42 @@ def has_own_target(path: str) -> bool:
 def _read(
     path: str,
     given: dict[str, Any],
-    lists: list[list[Any]],
-    positive: Any,
-    task: str | None,
+    lists: dict[str, Any],
+    settings: dict[str, Any],
     max_gb: float | None,
     options: FormatOptions,
     how: list[str],
 ) -> Data:
-    file, (drop, categorical, segments) = shown_name(path), lists
-    named = [*given.values(), *drop, *categorical, *segments]
-    cells = load_cells(
-        path,
-        options,
-        max_gb,
-        named,
-        [*(given[role] for role in ("group", "id", "time")), *categorical, *segments],
-    )
+    file = shown_name(path)
+    named = [*given.values(), *(name for names in lists.values() for name in names)]
+    as_written = [
+        *(given[role] for role in ("group", "id", "time")),
+        *lists["categorical"],
+        *lists["segments"],
+    ]
+    cells = load_cells(path, options, max_gb, named, as_written)
     names = list(cells.arrays)
-    roles = {role: find_column(role, name, names, file) for role, name in given.items() if name is not None}
-    dropped = [find_column("drop", name, names, file) for name in drop]
-    codes = [find_column("categorical", name, names, file) for name in categorical]
-    divided_by = [find_column("segments", name, names, file) for name in segments]
+    roles = {role: find_column(role, name, cells, file) for role, name in given.items() if name is not None}
+    dropped, kept, codes, divided_by = (
+        [find_column(option, name, cells, file) for name in listing] for option, listing in lists.items()
+    )
     if isinstance(options.missing, dict):
         by_column = {
-            find_column("missing", name, names, file): each for name, each in options.missing.items()
+            find_column("missing", name, cells, file): each for name, each in options.missing.items()
         }
         options = replace(options, missing=by_column)
     cells = without_missing(cells, options, [*dropped, roles.get("id"), roles.get("group")])
 
     notices: list[Notice] = []
-    if how := cells.how + how:
-        notices.append(Notice("read_as", f"In {file!r}, {'; '.join(how)}."))
-    if (
-        options.header is not False
-        and names[0] == unnamed(0)
-        and names[0] not in (*roles.values(), *dropped, *codes)
-    ):
-        notices.append(_row_number_notice(cells[names[0]]))
-        dropped.append(names[0])
+    taken, added = {*roles.values(), *dropped, *kept, *codes}, list(cells.added)
+    if options.header is not False and names[0] == unnamed(0) and names[0] not in taken:
+        if matches(as_text(cells[names[0]].head()), r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T].*)?").all():
+            added.append(names[0])
+        else:
+            notices.append(_row_number_notice(cells[names[0]]))
+            dropped.append(names[0])
+    if both := [name for name in kept if name in (*roles.values(), *dropped)]:
+        raise refuse("keep", "columns that are not dropped and have no role", both[0], "Name it only once.")
     if "target" in roles and [*roles.values(), *dropped].count(roles["target"]) > 1:
         raise refuse(
             "target", "a column with no other role", given["target"], "Take it out of the other options."
@@ -193,18 +201,36 @@ def _read(
             f"{file!r} must have a column left over as a feature; all of {listed(names)} have a role or are "
             "dropped. Drop fewer, or set separator if the columns were not told apart."
         )
-    not_quantities = {*dropped, *codes, roles.get("id"), roles.get("group")}
+    free = [name for name in names if name not in no_features]
+    ids = [name for name in free if name not in taken and name not in divided_by and holds_ids(cells, name)]
+    if ids := ids if len(ids) < len(free) else []:
+        notices.append(_id_notice(ids))
+    no_features.update(ids)
+    levels = [
+        name
+        for name in names
+        if (name not in no_features or (name == roles.get("target") and settings["task"] != "regression"))
+        and name not in codes
+        and is_untyped(cells.arrays[name])
+        and has_levels(cells.arrays[name], name in cells.quoted)
+    ]
+    codes += levels
+    not_quantities = {*dropped, *ids, *codes, roles.get("id"), roles.get("group")}
     all_cells, columns, is_labelled = cells, {}, np.ones(len(cells), dtype=bool)
     with showing_numbers(cells, [name for name in names if name not in not_quantities]):
         if target := roles.get("target"):
             columns["target"], is_labelled, left_out = labelled_target(
-                cells[target], target in codes, task, options.decimal
+                cells[target], target in codes, settings["task"], options
             )
             cells, notices = cells if is_labelled.all() else cells.take(is_labelled), notices + left_out
         features = typed_columns(
             cells, {n: "categorical" if n in codes else None for n in names if n not in no_features}, options
         )
         columns |= _role_columns(cells, roles, options)
+    typed = features | {str(column.name): column for column in columns.values()}
+    units, spelt = checked_spelling(cells, typed, options)
+    if how := cells.how + how + spelt + [f"the values of {listed(levels, 5)} are categories"] * bool(levels):
+        notices.insert(0, Notice("read_as", f"In {file!r}, {'; '.join(how)}."))
     # Groups are names, however they are spelled.
     segment_kinds = {
         name: "categorical" if name in (*codes, roles.get("group")) else None for name in divided_by
@@ -226,14 +252,24 @@ def _read(
         weights=columns.get("weight"),
         ids=columns.get("id"),
         segments=pd.DataFrame(typed_columns(cells, segment_kinds, options)),
-        positive=positive,
-        task=task,
+        **settings,
     )
-    used = asdict(options) | {"header": options.header is not False}
+    # Whole numbers show nothing of what a point would mean in new rows.
+    decimal = str(options.decimal) if options.states_marks or has_fractions(typed.values()) else None
+    used = asdict(options) | {"header": options.header is not False, "decimal": decimal}
     data._origin = {"file": file, **roles, "drop": list(dict.fromkeys(dropped)), "format": used}
-    data._origin |= {"rows_left_out": len(all_cells) - len(cells)} | (
-        {"keeps_zones": True} if has_zones else {}
-    )
+    data._origin |= {"rows_left_out": len(all_cells) - len(cells)}
+    extras = {
+        "keeps_zones": has_zones,
+        "ids": ids,
+        "added": [n for n in added if n in features],
+        "units": units,
+    }
+    data._origin |= {key: value for key, value in extras.items() if value}
+    texts = [
+        name for name, values in features.items() if values.dtype.kind != "M" and not cells.is_plain(name)
+    ]
+    data._as_written = AsWritten(replace(cells, arrays={n: cells.arrays[n] for n in (*ids, *texts)}), options)
     if len(cells) < len(all_cells):
         data._unlabelled = Unlabelled(
             all_cells.take(~is_labelled), is_labelled.cumsum()[~is_labelled], options
@@ -252,7 +288,7 @@ def _role_columns(cells: Cells, roles: dict[str, str], options: FormatOptions) -
     readers: dict[str, Any] = {
         "group": as_groups,
         "time": lambda column: as_time(column, options),
-        "weight": lambda column: as_weights(column, options.decimal),
+        "weight": lambda column: as_weights(column, options),
         "id": as_text,
     }
     return {role: readers[role](cells[name]) for role, name in roles.items() if role != "target"}
@@ -262,6 +298,14 @@ def _row_number_notice(column: pd.Series) -> Notice:
     """pandas and R save their row names under no name. In a sorted file, these give the target away."""
     message = (
         f"The first column has no name, like saved row numbers, and was left out (it starts with "
-        f"{listed(column.head(3))}). Name it to use it as a feature."
+        f"{listed(column.head(3))}). To use it as a feature, set keep to 1."
     )
     return Notice("unnamed_column", message)
+
+
+def _id_notice(names: list[str]) -> Notice:
+    message = (
+        f"Left out {listed(names, 5)}: named like an id, and different in every row. To use such a column as "
+        "a feature, list it under keep."
+    )
+    return Notice("id_left_out", message)

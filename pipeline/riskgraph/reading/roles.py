@@ -11,12 +11,18 @@ import pandas as pd
 from riskgraph.data.spelling import as_text, is_untyped
 from riskgraph.errors import InputError, is_whole, listed, nearest, refuse
 from riskgraph.notices import Notice
-from riskgraph.reading.cells import first_of, is_text, matches, place, without_markers
-from riskgraph.reading.columns import as_numbers, check_scalars, guess_kind
+from riskgraph.reading.cells import Cells, first_of, is_text, matches, place, without_markers
+from riskgraph.reading.columns import as_numbers, check_scalars, guess_kind, split_amounts
 from riskgraph.reading.dates import as_dates, follows_format
 from riskgraph.reading.format_options import FormatOptions
 
 ZERO_PADDED = r"0[0-9]+"
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|guid|identifier|key)$|^id[\W_]|^(?:index|row[\W_]?(?:id|names?|number|index)"
+    r"|unnamed: \d+)$)|[a-z](?:Id|ID|Key)$"
+)
+# Among fewer rows, a code such as a shop's id may differ in each by chance.
+_FEWEST_IDS = 20
 
 
 def matching_names(name: str, columns: Sequence[str]) -> list[str]:
@@ -24,26 +30,28 @@ def matching_names(name: str, columns: Sequence[str]) -> list[str]:
     return [name] if name in columns else [column for column in columns if folded(column) == folded(name)]
 
 
-def find_column(argument: str, given: Any, columns: list[str], file: str) -> str:
+def find_column(argument: str, given: Any, cells: Cells, file: str) -> str:
     """The real name of a column that is given by its name or its position."""
+    columns = list(cells.arrays)
+    width = len(columns) - len(cells.added)
     if not (isinstance(given, str) or is_whole(given)):
         raise refuse(argument, "a column's name or position", given, f"Choose from {listed(columns)}.")
     matches = matching_names(str(given), columns)
     position = int(given) if re.fullmatch(r"-?[0-9]{1,9}", str(given)) else None
-    if position and abs(position) <= len(columns) and not (matches and isinstance(given, str)):
-        matches = list(dict.fromkeys([*matches, columns[position - (position > 0)]]))
+    if position and abs(position) <= width and not (matches and isinstance(given, str)):
+        matches = list(dict.fromkeys([*matches, columns[:width][position - (position > 0)]]))
     if len(matches) == 1:
         return matches[0]
     if matches:
         raise refuse(argument, f"one column of {file!r}", given, f"Write one of {listed(matches)} exactly.")
     if position is not None:
-        rule = f"a name or a position from 1 to {len(columns)}"
+        rule = f"a name or a position from 1 to {width}"
         raise refuse(argument, rule, given, "The first column is 1, and the last is -1.")
     raise refuse(argument, f"a column of {file!r}", given, nearest(given, columns))
 
 
 def labelled_target(
-    column: pd.Series, as_labels: bool, task: str | None, decimal: str
+    column: pd.Series, as_labels: bool, task: str | None, options: FormatOptions
 ) -> tuple[pd.Series, np.ndarray, list[Notice]]:
     """The target, typed, of the rows that have one; and which rows those are."""
     target, places = column.name, column.index
@@ -58,7 +66,7 @@ def labelled_target(
         raise refuse("target", "a column with values", target, "It is empty; name another.")
     column = column if is_labelled.all() else column[is_labelled]
     if is_number:
-        column = as_numbers(column, decimal)
+        column = as_numbers(column, options)
         _check_finite("target", column)
     elif not as_labels and guess_kind(column) == "date":
         way_out = "It holds dates: turn them into numbers, or list it under categorical if they are labels."
@@ -85,18 +93,42 @@ def as_time(column: pd.Series, options: FormatOptions) -> pd.Series:
     if column.dtype.kind != "M":
         cells = as_text(column, options.decimal)
         if guess_kind(cells) == "numeric" and not follows_format(cells, options.date_format).any():
-            return _complete("time", as_numbers(column, options.decimal))
+            return _complete("time", as_numbers(column, options))
     return _complete("time", as_dates(column, options.date_format))
 
 
-def as_weights(column: pd.Series, decimal: str) -> pd.Series:
-    weights = _complete("weight", as_numbers(column, decimal))
+def as_weights(column: pd.Series, options: FormatOptions) -> pd.Series:
+    weights = _complete("weight", as_numbers(column, options))
     if (weights < 0).any():
         raise InputError(
             f"The weight column {column.name!r} must not be negative; got {first_of(weights, weights < 0)}. "
             "Mend it; a weight of 0 leaves a row out."
         )
     return weights
+
+
+def is_named_like_id(name: Any) -> bool:
+    return bool(_ID_NAME.search(str(name)))
+
+
+def holds_ids(cells: Cells, name: str) -> bool:
+    """Whether a column is named like an id and has another whole number or code in every row.
+
+    A price index is a quantity, so a name that ends so counts only for a counter.
+    """
+    is_index = not is_named_like_id(name)
+    if is_index and not re.search(r"(?i)[\W_](?:index|idx)$", name):
+        return False
+    if (column := cells[name]).dtype == object or (kind := guess_kind(column)) == "date":
+        return False
+    known = (without_markers(column) if is_text(column) else column).dropna()
+    if len(known) < max(_FEWEST_IDS, len(column) / 2) or not known.is_unique:
+        return False
+    if not is_text(known):
+        return bool((known % 1 == 0).all() and not (is_index and known.max() - known.min() >= len(column)))
+    texts = as_text(known)
+    is_quantity = kind == "numeric" and not matches(texts, r"-?[0-9]+(?:\.0+)?|[A-Za-z][\w-]*").all()
+    return not (is_index or is_quantity or matches(texts, r"(?:\S+\s+){3}.*").any())
 
 
 def folded(name: str) -> str:
@@ -106,7 +138,10 @@ def folded(name: str) -> str:
 def _holds_numbers(column: pd.Series, task: str | None) -> bool:
     if task == "regression":
         return True
-    return guess_kind(column) == "numeric" and not (is_untyped(column) and matches(column, ZERO_PADDED).any())
+    if guess_kind(column) != "numeric":
+        return False
+    has_unit = task == "classification" and is_untyped(column) and split_amounts(column)[1]
+    return not (has_unit or (is_untyped(column) and matches(column, ZERO_PADDED).any()))
 
 
 def _complete(role: str, column: pd.Series) -> pd.Series:

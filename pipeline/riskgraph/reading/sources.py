@@ -9,8 +9,10 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import IO, Any
+from urllib.parse import unquote
 
 import fsspec
 
@@ -18,18 +20,33 @@ from riskgraph.credentials import shown_path
 from riskgraph.errors import InputError, listed, refuse
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# Left beside data by operating systems, Spark and Excel.
-_HIDDEN = (".", "_", "~$")
+# Left beside data by operating systems, editors, Spark and Excel. `_day=1` is a partition.
+_HIDDEN = re.compile(r"^(?:\.|_(?!.*=)|~\$)|(?:~|\.tmp|_\$folder\$)$")
+_PATTERN = re.compile(r"[*?\[]")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+# Delta Lake and Hudi keep the files of deleted rows, which only their logs tell apart.
+_LOGS = ("_delta_log", ".hoodie")
 
 
 @dataclass(frozen=True, repr=False)
 class Source:
-    """One file. `path` may hold credentials, so messages use `name`."""
+    """One file. `path` may hold credentials, so messages use `name`, which is its path from the folder."""
 
     filesystem: Any
     path: str
     name: str
     size: int = 0
+
+    def partitions(self, wanted: Callable[[str], bool]) -> dict[str, str | None]:
+        """The values that folders such as region=north give. Those above `name` count only if `wanted`."""
+        folders = [] if _is_web(self.filesystem) else self.path.split("/")[:-1]
+        own = self.name.split("/")[:-1]
+        found = {}
+        for folder in folders:
+            key, sign, value = map(unquote, folder.partition("="))
+            if key and sign and (folder in own or wanted(key)):
+                found[key] = None if value == _NO_VALUE else value
+        return found
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], str]]:
@@ -51,7 +68,7 @@ class Source:
         members = [
             member.filename
             for member in archive.infolist()
-            if not member.is_dir() and not PurePosixPath(member.filename).name.startswith(_HIDDEN)
+            if not member.is_dir() and not _HIDDEN.search(PurePosixPath(member.filename).name)
         ]
         if len(members) != 1:
             raise InputError(
@@ -78,7 +95,7 @@ def shown_name(path: str) -> str:
 
 
 def find_sources(path: str) -> list[Source]:
-    """The file at `path`, or the files of a folder or a pattern, sorted by name."""
+    """The file at `path`, or the files of a folder or a pattern, in the order of their names and numbers."""
     filesystem, inner = fsspec.url_to_fs(path)
     if _is_web(filesystem):
         return [Source(filesystem, inner, shown_name(path))]
@@ -86,27 +103,54 @@ def find_sources(path: str) -> list[Source]:
     try:
         details = filesystem.info(inner)
     except FileNotFoundError:
-        if not re.search(r"[*?\[]", inner):
+        if not _PATTERN.search(inner):
             raise
         entries = list(filesystem.glob(inner, detail=True).values())
+        root = _parts(_PATTERN.split(inner)[0].rpartition("/")[0])
     else:
         if details["type"] != "directory":
             return [Source(filesystem, inner, shown_name(path), details["size"] or 0)]
-        entries = filesystem.ls(inner, detail=True)
-    sources = []
-    for entry in sorted(entries, key=lambda entry: entry["name"]):
-        name = PurePosixPath(entry["name"]).name
-        if name.startswith(_HIDDEN) or entry["name"].rstrip("/") == inner.rstrip("/"):
-            continue
-        if entry["type"] == "directory":
+        entries, root = filesystem.ls(inner, detail=True), _parts(inner)
+        if logs := [name for entry in entries if (name := PurePosixPath(entry["name"]).name) in _LOGS]:
             raise InputError(
-                f"path must name only files; {shown_path(path)!r} includes the folder {name!r}. "
-                "Pick the files with a pattern that ends in *.csv, or in **/*.csv for folders within."
+                f"path must be a folder of plain files; {shown_path(path)!r} has the log {logs[0]!r}, so "
+                "some may hold deleted rows. Load the table with its own library, for rg.Data; or, if rows "
+                "were only ever added, end path in **/*.parquet."
             )
-        sources.append(Source(filesystem, entry["name"], name, entry["size"] or 0))
+    asked = [part for part in _parts(inner)[len(root) :] if _HIDDEN.search(part)]
+    sources, seen = {}, {root}
+    while entries:
+        entry = entries.pop()
+        parts = _parts(entry["name"])
+        hidden = filter(_HIDDEN.search, own := parts[len(root) :])
+        if parts in seen or not all(any(fnmatchcase(part, each) for each in asked) for part in hidden):
+            continue
+        seen.add(parts)
+        if entry["type"] == "file" or not filesystem.isdir(entry["name"]):
+            sources[_in_natural_order(own)] = Source(
+                filesystem, entry["name"], "/".join(own), entry["size"] or 0
+            )
+        elif "=" in own[-1]:
+            entries += filesystem.ls(entry["name"], detail=True)
+        else:
+            raise InputError(
+                f"path must name only files and partitions; {shown_path(path)!r} includes the folder "
+                f"{'/'.join(own)!r}. Pick the files with a pattern that ends in *.csv, or in **/*.csv for "
+                "folders within."
+            )
     if not sources:
         raise InputError(f"path must name at least one file; {shown_path(path)!r} has none. Check the path.")
-    return sources
+    return [sources[key] for key in sorted(sources)]
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return PurePosixPath(path.lstrip("/")).parts
+
+
+def _in_natural_order(parts: tuple[str, ...]) -> tuple[str, str]:
+    """A key by which part.2 comes before part.10."""
+    name = "/".join(parts)
+    return re.sub("[0-9]+", lambda number: number[0].zfill(40), name), name
 
 
 def _is_web(filesystem: Any) -> bool:

@@ -23,7 +23,8 @@ def describe_reading(data: Data) -> list[str]:
                 lines.append(f"{counted(len(names), f'{kind} column')}: {_joined(names)}")
     if data.segments is not None:
         lines.append(f"Segments: {_joined(list(data.segments))}")
-    left_out = [_joined(origin["drop"])] if origin.get("drop") else []
+    columns = [*origin.get("drop", ()), *origin.get("ids", ())]
+    left_out = [_joined(columns)] if columns else []
     if rows := origin.get("rows_left_out"):
         left_out.append(f"{counted(rows, 'row')} with no target")
     return [*lines, f"Left out: {'; '.join(left_out)}"] if left_out else lines

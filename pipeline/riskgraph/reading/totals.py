@@ -9,7 +9,8 @@ import numpy as np
 
 from riskgraph.errors import InputError
 from riskgraph.reading.cells import Cells, is_text, place
-from riskgraph.reading.columns import NUMBER_LIKE, parsed_numbers
+from riskgraph.reading.columns import is_amount, parsed_numbers
+from riskgraph.reading.format_options import FormatOptions
 
 _LABEL = re.compile(r"(?:(?:grand |sub)?totals?|sum|average):?", re.IGNORECASE)
 # Among fewer rows, the last may be the sum of the others by chance.
@@ -17,7 +18,7 @@ _FEWEST_SUMMED_ROWS = 5
 _ROUNDING = 1e-4
 
 
-def without_totals(cells: Cells, decimal: str) -> Cells:
+def without_totals(cells: Cells, options: FormatOptions) -> Cells:
     """A last row is left out if it has both the label and the sums, and refused if it has only one."""
     if len(cells) <= _FEWEST_SUMMED_ROWS:
         return cells
@@ -29,9 +30,9 @@ def without_totals(cells: Cells, decimal: str) -> Cells:
     is_labelled = any(
         _LABEL.fullmatch(last) and (cells[name] == last).sum() == 1 for name, last in lasts.items()
     )
-    spelt = {name for name, last in lasts.items() if NUMBER_LIKE.fullmatch(last)}
-    # Decimal commas are proven only later, by the columns' types.
-    marks = {decimal, ","} if is_labelled else {decimal}
+    spelt = {name for name, last in lasts.items() if is_amount(last)}
+    # Other marks are proven only later, by the columns' types.
+    marks = {(options.decimal, options.thousands)} | ({(",", "."), (".", ",")} if is_labelled else set())
     is_summed = any(_are_most(list(_sums(cells, spelt, mark, is_labelled))) for mark in marks)
     if is_labelled and is_summed:
         rows = cells.take(np.arange(len(cells) - 1))
@@ -48,11 +49,11 @@ def _are_most(chosen: list[bool]) -> bool:
     return 2 * sum(chosen) > len(chosen)
 
 
-def _sums(cells: Cells, spelt: set[str], decimal: str, is_labelled: bool) -> Iterator[bool]:
+def _sums(cells: Cells, spelt: set[str], marks: tuple[str, str | None], is_labelled: bool) -> Iterator[bool]:
     """For each number of the last row, whether it is the sum of those above. `spelt` have them as text."""
     for name, values in cells.arrays.items():
         if name in spelt:
-            values = parsed_numbers(cells[name].iloc[[*range(_FEWEST_SUMMED_ROWS), -1]], decimal).to_numpy()
+            values = parsed_numbers(cells[name].iloc[[*range(_FEWEST_SUMMED_ROWS), -1]], *marks).to_numpy()
         elif not cells.is_plain(name):
             continue
         if math.isnan(total := values[-1]):
@@ -61,6 +62,6 @@ def _sums(cells: Cells, spelt: set[str], decimal: str, is_labelled: bool) -> Ite
         if not is_labelled and (values[:_FEWEST_SUMMED_ROWS] >= total).any():
             yield False
             continue
-        above = (parsed_numbers(cells[name], decimal).to_numpy() if name in spelt else values)[:-1]
+        above = (parsed_numbers(cells[name], *marks).to_numpy() if name in spelt else values)[:-1]
         is_telling = total != 0 if is_labelled else total > np.fmax.reduce(above)
         yield bool(is_telling and abs(np.nansum(above) - total) <= _ROUNDING * abs(total))

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from riskgraph.errors import listed, refuse
+from riskgraph.fitting.standalone.named_columns import NamedColumns
 from riskgraph.fitting.standalone.pickling import dump
 from riskgraph.results.contents import RunContents
 from riskgraph.results.metadata import Choice
 from riskgraph.runs.final_models import load_final_model
+from riskgraph.runs.new_rows import trained_layout
 
 _SUFFIXES = (".pkl", ".pickle", ".joblib")
 _distributions = functools.cache(importlib.metadata.packages_distributions)
@@ -34,6 +36,8 @@ def export_model(run: RunContents, choice: Choice, path: Any) -> ExportedModel:
             "path", f"a file name that ends in one of {listed(_SUFFIXES)}", shown, "Try 'model.pkl'."
         )
     target, model = Path(path).expanduser(), load_final_model(run, choice)
+    if layout := trained_layout(run.metadata, model):
+        model = NamedColumns(model, layout)
     requirements = target.with_suffix(".requirements.txt")
     # A model that is being served must not be replaced by half of another.
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
@@ -56,7 +60,8 @@ def export_model(run: RunContents, choice: Choice, path: Any) -> ExportedModel:
 def _with_implied(packages: set[str], run: RunContents) -> set[str]:
     """Also those that the pickle does not name, but that its answers depend on."""
     packages = packages | ({"numpy", "scipy"} if "sklearn" in packages else set())
-    packages |= {"pandas"} if run.metadata.columns else set()
+    if (library := (run.metadata.layout or {}).get("library", "pandas")) != "pandas":
+        packages |= {library, "pyarrow"}  # by which frames are converted
     if "pandas" in packages and importlib.metadata.version("pandas").startswith("2.2."):
         packages.add("pyarrow")  # which holds its text
     return packages

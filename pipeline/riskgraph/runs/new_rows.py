@@ -5,17 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from riskgraph.data.data import Data
 from riskgraph.data.features import as_features
-from riskgraph.data.frames import column_names, is_frame
+from riskgraph.data.frames import as_pandas, is_frame
+from riskgraph.data.held_out import read_as_trained
+from riskgraph.data.layout import Layout
+from riskgraph.data.spelling import TEXT, check_units, code_style
 from riskgraph.errors import InputError, counted, listed, refuse
-from riskgraph.fitting.coded_labels import CodedLabels
 from riskgraph.inference.prediction_intervals import Calibration
 from riskgraph.models.prepare import Prepare, unseen_categories
 from riskgraph.results.contents import RunContents
-from riskgraph.results.metadata import Choice
+from riskgraph.results.metadata import Choice, RunMetadata
 from riskgraph.runs.final_models import load_final_model
 from riskgraph.runs.interval_words import interval_cautions, interval_note
 
@@ -24,7 +27,7 @@ _CARRIED_OVER = ("decimal", "thousands", "date_format", "missing")
 
 
 class NewPredictions(NamedTuple):
-    """`note` says what any intervals assume, and `cautions` what to distrust."""
+    """`note` says what any intervals assume, and `cautions` what was inferred and what to distrust."""
 
     table: pd.DataFrame
     note: str | None
@@ -43,27 +46,28 @@ def predict_file(
             "predict needs a run on a table with named columns; this one's features had no names. "
             "Use rg.open(store).predict(X) in Python."
         )
-    trained = metadata.origin.get("format", {})
-    carried = {name: trained[name] for name in _CARRIED_OVER if trained.get(name) is not None}
-    if trained.get("header") is False:
+    carried = _carried_format(metadata)
+    if metadata.origin.get("format", {}).get("header") is False:
         carried["header"] = False
     X, ids = read_new_rows(path, metadata.columns, id or metadata.origin.get("id"), **carried | file_format)
     if id is not None and ids is None:
         raise refuse("--id", "a column of the new rows", id, "Check its name.")
+    how, units, trained_units = X.attrs.pop("how"), X.attrs.pop("units"), metadata.origin.get("units", {})
+    check_units(trained_units, units, "the new rows")
+    if bare := [name for name, unit in trained_units.items() if unit == "%" and name not in units]:
+        how.append(f"{listed(bare)} has no % as it had in training, so 0.05 is taken for 5%")
     made = predict_rows(run, choice, X, interval)
+    made.cautions[:0] = [f"In the new rows, {'; '.join(how)}."] if how else []
     name, names = ("row", np.arange(len(X))) if ids is None else (str(ids.name), ids.to_numpy())
     made.table.insert(0, f"{name}_id" if name in made.table else name, names)
     return made
 
 
 def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> NewPredictions:
-    from riskgraph.reading.new_rows import zoned_as_trained
-
     calibration = None if interval is None else Calibration(run, choice.model, interval)
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    X = _trained_columns(as_features(X.X if isinstance(X, Data) else X), run.metadata.columns)
-    X = zoned_as_trained(X, run.metadata.origin) if isinstance(X, pd.DataFrame) else X
     model, task = load_final_model(run, choice), run.metadata.task
+    X = _as_trained(read_as_trained(X, run.metadata).X if isinstance(X, Data) else X, run.metadata, model)
     try:
         if task == "density":
             table = {"log_density": model.score_samples(X)}
@@ -79,7 +83,7 @@ def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> New
             f"The new rows must be ones that {choice.label} can take; it raised: {cause} Mend them."
         ) from error
     table |= {f"probability_{label}": each for label, each in probabilities.items()}
-    cautions = list(_cautions(model, X)) if isinstance(X, pd.DataFrame) else []
+    cautions = list(_cautions(model, as_pandas(X))) if is_frame(X) else []
     if calibration is None:
         return NewPredictions(pd.DataFrame(table, index), None, cautions)
     bound, prediction = calibration.bound, table["prediction"]
@@ -91,26 +95,72 @@ def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> New
     return NewPredictions(pd.DataFrame(table, index), interval_note(run, calibration), cautions)
 
 
-def _trained_columns(X: Any, columns: dict[str, str] | None) -> Any:
-    """In their order, and without others such as the target or an id."""
-    if columns is None or not is_frame(X):
-        return X
-    names = column_names(X)
-    if missing := [name for name in columns if name not in names]:
-        raise InputError(
-            f"X must have every column that the model was trained on; it lacks {listed(missing)} and has "
-            f"{listed(names)}. Add or rename them."
-        )
-    return X[list(columns)] if isinstance(X, pd.DataFrame) else X.select(list(columns))
+def trained_layout(metadata: RunMetadata, model: Any) -> Layout | None:
+    """None if the features had no names."""
+    from riskgraph.reading.cells import MISSING
+
+    if metadata.columns is None:
+        return None
+    known: dict[str, Any] = metadata.layout or {"texts": _texts_of(model)}
+    if "file" not in metadata.origin:
+        return Layout(list(metadata.columns), **known)
+    codes = _carried_format(metadata).get("missing", {})
+    return Layout(
+        list(metadata.columns),
+        **dict(known, library="pandas"),
+        missing=codes if isinstance(codes, dict) else dict.fromkeys(metadata.columns, codes),
+        markers=["", *(marker for marker in MISSING if marker != "None")],
+    )
+
+
+def _carried_format(metadata: RunMetadata) -> dict[str, Any]:
+    trained = metadata.origin.get("format", {})
+    return {name: trained[name] for name in _CARRIED_OVER if trained.get(name) is not None}
+
+
+def _as_trained(X: Any, metadata: RunMetadata, model: Any) -> Any:
+    from riskgraph.reading.new_rows import read_texts, zoned_as_trained
+
+    def typed(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = read_texts(frame, metadata.columns or {}, **_carried_format(metadata))
+        check_units(metadata.origin.get("units", {}), frame.attrs.pop("units"), "X")
+        return zoned_as_trained(frame, metadata.origin)
+
+    if (layout := trained_layout(metadata, model)) is None:
+        return as_features(X)
+    return layout.matched(X, typed if "file" in metadata.origin else None)
+
+
+def _preparations(model: Any) -> Iterator[Prepare]:
+    """The presets' preprocessing that takes the raw rows, in a model or in its members."""
+    if isinstance(model, Prepare):
+        yield from [model] if getattr(model, "kinds_", None) else []
+    elif isinstance(model, Pipeline):
+        yield from _preparations(model[0])
+    elif isinstance(model, BaseEstimator):
+        for held in (value for name, value in vars(model).items() if name.endswith("_")):
+            for member in (
+                held.values() if isinstance(held, dict) else held if isinstance(held, list) else [held]
+            ):
+                yield from _preparations(member)
+
+
+def _texts_of(model: Any) -> dict[str, Any]:
+    """For a run that recorded no layout."""
+    return {
+        name: style
+        for fitted in _preparations(model)
+        for place, name in enumerate(n for n, kind in (fitted.kinds_ or {}).items() if kind == "categorical")
+        if isinstance(name, str)
+        and (style := code_style(pd.Series(fitted._known_categories()[place], dtype=TEXT)))
+    }
 
 
 def _cautions(model: Any, X: pd.DataFrame) -> Iterator[str]:
     if empty := X.columns[X.isna().all()].tolist():
         yield f"Every row lacks {listed(empty)}, so the predictions may be poor."
-    first = model
-    while isinstance(first, Pipeline | CodedLabels):
-        first = first[0] if isinstance(first, Pipeline) else first.estimator
-    for name, values in unseen_categories(first, X) if isinstance(first, Prepare) else ():
+    members = [each for each in _preparations(model) if set(each.kinds_ or ()) <= set(X.columns)]
+    for name, values in dict(pair for each in members for pair in unseen_categories(each, X)).items():
         yield (
             f"In {counted(len(values), 'row')}, {name!r} has a value that training never had, and that is "
             f"ignored: {listed(dict.fromkeys(values), 5)}. Check the spelling."

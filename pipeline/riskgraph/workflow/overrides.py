@@ -45,7 +45,7 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
                 f"{flag} must go with one data file, and the workflow has not just one. Leave it out."
             )
         # Replacing these lists would let a column that leaks back in.
-        for key in options.keys() & raw["data"].keys() & {"drop", "categorical", "segments"}:
+        for key in options.keys() & raw["data"].keys() & {"drop", "keep", "categorical", "segments"}:
             before = raw["data"][key]
             before = [] if before is None else before if isinstance(before, list) else [before]
             options[key] = [*before, *options[key]]

@@ -1,6 +1,5 @@
 """Gathers parsed blocks into columns. Plain numbers are converted block by block, to save memory."""
 
-import math
 import re
 from typing import Any
 
@@ -8,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riskgraph.reading.cells import from_arrow, plain_numbers, tidied
+from riskgraph.reading.cells import MAY_BE_GROUPED, MISSING, from_arrow, plain_numbers, tidied
 from riskgraph.reading.columns import LARGEST_EXACT_FLOAT
 from riskgraph.reading.format_options import FormatOptions
 
 _FALSE = pa.scalar(False)
-_MAY_BE_GROUPED = re.compile(r"\d{1,3}|[1-9]\d{0,2}\.\d{3}")
+_MAY_BE_GROUPED = re.compile("|".join([MAY_BE_GROUPED, *map(re.escape, MISSING)]))
 
 
 class _Numbers:
@@ -67,10 +66,14 @@ class ColumnBuilder:
         numbers = plain_numbers(column, self._options.decimal)
         if numbers is None or place in self.floats:
             return numbers
-        if _starts_with_a_fraction(column, numbers):
-            self.floats.update([place] * (self._options.decimal == "."))
-            return numbers
-        return None if _spelling_matters(column, numbers) else numbers
+        if not _has_fractions(numbers):
+            return None if _spelling_matters(column, numbers) else numbers
+        if self._options.decimal == ".":
+            # 1.250 may be thousands, unless a number such as 1.5 shows what the point is.
+            if not self.floats and _may_be_grouped(column):
+                return None
+            self.floats.add(place)
+        return numbers
 
     def arrays(self) -> list[Any]:
         return [
@@ -81,16 +84,18 @@ class ColumnBuilder:
         ]
 
 
-def _starts_with_a_fraction(texts: Any, numbers: np.ndarray) -> bool:
-    first = float(numbers[0]) if len(numbers) else 0.0
-    return math.isfinite(first) and not first.is_integer() and not _MAY_BE_GROUPED.fullmatch(texts[0].as_py())
-
-
 @np.errstate(invalid="ignore")
+def _has_fractions(numbers: np.ndarray) -> bool:
+    return bool(len(numbers) and (numbers[0] % 1 > 0 or (np.abs(np.rint(numbers) - numbers) > 0).any()))
+
+
+def _may_be_grouped(texts: Any) -> bool:
+    return all(_MAY_BE_GROUPED.fullmatch(text.strip()) for text in texts[:20].to_pylist() if text)
+
+
 def _spelling_matters(texts: Any, numbers: np.ndarray) -> bool:
-    """Whether these may be codes such as 007, too long for a float, or thousands such as 1.250 beside 950."""
-    if (np.abs(np.rint(numbers) - numbers) > 0).any():
-        may_be_grouped = all(map(_MAY_BE_GROUPED.fullmatch, filter(None, texts[:20].to_pylist())))
-        return may_be_grouped and not pc.all(pc.match_substring(texts, ".")).as_py()
+    """Whether these whole numbers may be codes such as 007, too long for a float, or thousands like 2.000."""
+    if pc.any(pc.ends_with(texts, ".000")).as_py() and _may_be_grouped(texts):
+        return True
     is_padded = np.asarray(pc.starts_with(texts, "0").fill_null(_FALSE)) & (numbers != 0)
     return bool(is_padded.any() or (np.abs(numbers) >= LARGEST_EXACT_FLOAT).any())

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Collection
 from typing import IO, NamedTuple
 
-from riskgraph.reading.cells import UNSEEN
+from riskgraph.reading.cells import MISSING, UNSEEN
 from riskgraph.reading.columns import NUMBER_LIKE
 from riskgraph.reading.delimited.records import Dialect, next_line, parsed, tightened
 from riskgraph.reading.header import TOP_ROWS, Row, places_named
@@ -35,6 +35,16 @@ class TrialParse(NamedTuple):
             columns = [column.to_pylist() for column in table.slice(0, TOP_ROWS).columns]
             rows |= dict(zip(numbers, map(list, zip(*columns, strict=True)), strict=False))
         return [(number, rows[number]) for number in range(len(widths))]
+
+    def quoted(self, first_row: int) -> list[int]:
+        """The columns that are in quotes from that row on, where some numbers are and others are not."""
+        if not self.dialect.quotes or not re.search('"[0-9]+"', self.block):
+            return []
+        marked = self._replace(block=re.sub('(?:"[^"]*")+', "'", self.block)).top()
+        rows = [cells for number, cells in marked if number >= first_row and len(cells) == self.width]
+        columns = [set(cells) - {None, *MISSING} for cells in zip(*rows, strict=True)]
+        has_bare_numbers = any(NUMBER_LIKE.fullmatch(str(cell)) for cells in columns for cell in cells)
+        return [place for place, cells in enumerate(columns) if cells == {"'"} and has_bare_numbers]
 
 
 def first_lines(line: str, text: IO[str], skip: int, budget: MemoryLimit) -> tuple[str, int, str | None]:

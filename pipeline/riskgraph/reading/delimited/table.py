@@ -17,7 +17,7 @@ from riskgraph.reading.delimited.column_builder import ColumnBuilder
 from riskgraph.reading.delimited.dialects import first_lines, likeliest_parse
 from riskgraph.reading.delimited.records import Dialect, blocks, opened_text, parsed, tightened
 from riskgraph.reading.format_options import FormatOptions
-from riskgraph.reading.header import find_header, named_arrays, places_named
+from riskgraph.reading.header import find_header, named_arrays, places_named, unnamed
 from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
 from riskgraph.reading.sources import Source
 
@@ -105,7 +105,9 @@ def _read(
     how += [f"a sep= line gives {stated!r} as the separator"] * bool(stated and not options.separator)
     how += ["quotes are plain text"] * (not dialect.quotes)
     places = places_in(name, np.concatenate([np.zeros(0, np.int32), *numbers]))
-    return Cells(named_arrays(header.names, columns.arrays(), name, options.header), places, header.how + how)
+    arrays = named_arrays(header.names, columns.arrays(), name, options.header)
+    quoted = [header.names[place] or unnamed(place) for place in trial.quoted(header.first_row - skipped - 1)]
+    return Cells(arrays, places, header.how + how, quoted=tuple(quoted))
 
 
 def _ahead(items: Iterator[Any], count: int) -> Iterator[Any]:

@@ -1,6 +1,7 @@
-"""The rows of a file that have no target yet. Only the nightly job looks at them."""
+"""What a file holds beside its `Data`: rows that have no target yet, and columns as they were written."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,28 @@ from riskgraph.data.features import column_kind
 from riskgraph.data.spelling import as_text
 from riskgraph.errors import InputError
 from riskgraph.reading.cells import Cells
-from riskgraph.reading.columns import as_categories, parsed_numbers
+from riskgraph.reading.columns import as_categories, parsed_numbers, typed_columns
 from riskgraph.reading.format_options import FormatOptions
 from riskgraph.reading.roles import as_time
+
+
+@dataclass(frozen=True, eq=False)
+class AsWritten:
+    """The ids that were left out, and the features that came as text, which other rows may type otherwise."""
+
+    cells: Cells
+    options: FormatOptions
+
+    def typed(self, name: str, kind: str) -> Any:
+        """None if there is no such column, or it is not of that kind."""
+        try:
+            return (
+                typed_columns(self.cells, {name: kind}, self.options)[name]
+                if name in self.cells.arrays
+                else None
+            )
+        except InputError:  # the caller reports the column
+            return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +45,11 @@ class Unlabelled:
 
     def typed(self, data: Data) -> tuple[pd.DataFrame, np.ndarray | None, np.ndarray]:
         """Their features, in which what is no number is missing; their times, if whole; and `rows_before`."""
-        columns = {}
+        columns, decimal = {}, self.options.decimal
         for name, known in data.X.items():
             cells, kind = self.cells[name].reset_index(drop=True), column_kind(known)
             if kind == "numeric":
-                columns[name] = parsed_numbers(as_text(cells, self.options.decimal), self.options.decimal)
+                columns[name] = parsed_numbers(as_text(cells, decimal), decimal, self.options.thousands)
             else:  # of a date, only its presence is judged
                 columns[name] = as_categories(cells)
         return pd.DataFrame(columns), self._times(data), self.rows_before
