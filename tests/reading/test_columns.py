@@ -124,7 +124,7 @@ ROWS = np.arange(40)
         ("source_index", ROWS, True),
         ("price_index", 900 + ROWS * 7, False),
         ("index", ROWS + 0.5, False),
-        ("key", [f"{row}%" for row in ROWS], False),
+        ("key", ROWS / 4, False),
         ("shop_id", ROWS // 2, False),
         ("paid", ROWS, False),
         ("date_key", pd.date_range("2024", periods=40), False),

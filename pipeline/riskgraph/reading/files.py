@@ -12,7 +12,8 @@ import pyarrow as pa
 from riskgraph.credentials import shown_path
 from riskgraph.data.frames import INDEX
 from riskgraph.data.spelling import as_text
-from riskgraph.errors import InputError, listed
+from riskgraph.errors import InputError, RunError, listed
+from riskgraph.outages import outage
 from riskgraph.reading import formats
 from riskgraph.reading.cells import Cells, from_arrow, is_text, places_in, tidied, to_arrow
 from riskgraph.reading.columns import ungrouped
@@ -151,12 +152,17 @@ def _explained(path: str, shown: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
-    except FileNotFoundError:
-        way_out = "Check the address and your access to it." if is_url(path) else "Check the path."
-        raise InputError(f"The data file {shown!r} does not exist. {way_out}") from None
     except ImportError as error:
         raise InputError(f"Reading {shown!r} needs a package that is not installed: {error}") from None
     except Exception as error:  # each file system and each format has errors of its own
+        if fault := outage(error):  # first, since fsspec gives a web server's 503 as a missing file
+            raise RunError(
+                f"The data file {shown!r} could not be read. This may pass ({fault}): try again, and check "
+                "the address if it does not."
+            ) from None
+        if isinstance(error, FileNotFoundError):
+            way_out = "Check the address and your access to it." if is_url(path) else "Check the path."
+            raise InputError(f"The data file {shown!r} does not exist. {way_out}") from None
         # Those about a URL tend to quote it, credentials and all.
         cause = type(error).__name__ if is_url(path) else f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(

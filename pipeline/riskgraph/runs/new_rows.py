@@ -157,7 +157,7 @@ def _texts_of(model: Any) -> dict[str, Any]:
 
 
 def _cautions(model: Any, X: pd.DataFrame) -> Iterator[str]:
-    if empty := X.columns[X.isna().all()].tolist():
+    if len(X) > 1 and (empty := X.columns[X.isna().all()].tolist()):
         yield f"Every row lacks {listed(empty)}, so the predictions may be poor."
     members = [each for each in _preparations(model) if set(each.kinds_ or ()) <= set(X.columns)]
     for name, values in dict(pair for each in members for pair in unseen_categories(each, X)).items():
