@@ -122,5 +122,5 @@ def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:
 
 def fresh(sharing: SharingPlan, estimator: Any, seed: int) -> Any:
     if (template := sharing.templates.get(id(estimator))) is None:
-        template = sharing.templates[id(estimator)] = Template(estimator)
+        template = sharing.templates[id(estimator)] = Template(estimator, sharing.as_in_sklearn)
     return template.copy(seed)
