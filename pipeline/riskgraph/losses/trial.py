@@ -23,8 +23,8 @@ def check_tells_apart(loss: Loss, truth: Truth, given: str | None = None, reads_
     A sound score may rate perfect and opposite predictions alike, as mutual information does, or count only
     a few rows. So it is refused only if no other predictions move it either, on all the rows.
     """
-    if truth.task not in loss.tasks:
-        return
+    if truth.task not in loss.tasks or (len(truth) <= 2 and not truth.class_count):
+        return  # two numbers, which stand for a simulated problem's target, prove nothing
     some = np.random.default_rng(0).permutation(len(truth))[:_FEW_ROWS]
     for values in truth.values[some], truth.values:
         values = np.concatenate([np.arange(truth.class_count, dtype=values.dtype), values])
