@@ -53,7 +53,9 @@ def _of_costs(plan: Plan) -> Iterator[Notice]:
         if isinstance(loss, RowLoss) and loss.name == "cost" and loss.facts.lowest is not None
     ]
     others = {*candidates.baselines, *study.derived.given}
-    names = [name for name in candidates.models if name not in others]
+    others |= {name for name, each in study.derived.learnt.items() if each.costs is not None}
+    at_half = [each.model for each in candidates.all if candidates.recipes[each.recipe].costs is None]
+    names = [name for name in dict.fromkeys(at_half) if name not in others]
     if not (costs and names and truth.class_count == 2) or any(
         m.cut_loss for m in study.derived.learnt.values()
     ):
