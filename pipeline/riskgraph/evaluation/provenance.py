@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from riskgraph.credentials import without_credentials
 from riskgraph.data.features import column_kinds
-from riskgraph.data.frames import column_names, is_frame
+from riskgraph.data.layout import layout_of
 from riskgraph.errors import refuse
 from riskgraph.evaluation.running import FittedPlan
 from riskgraph.models.candidates import Candidates
 from riskgraph.models.keying.fingerprint import Fingerprints
+from riskgraph.models.keying.libraries import own_digest
 from riskgraph.models.labels import as_json, as_text
-from riskgraph.planning.study import Study
 from riskgraph.results.metadata import EVALUATION, ModelDescription, RunMetadata
 
 
@@ -23,6 +23,7 @@ class RunSource(NamedTuple):
     batch: str | None = None
     workflow: str | None = None
     run_name: str | None = None
+    is_nightly: bool | None = None
 
 
 def checked_run_name(name: Any) -> str | None:
@@ -35,6 +36,7 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
     """The metadata that runs and diagnostics have in common."""
     study, table, candidates = done.plan.study, done.plan.study.table, done.plan.study.candidates
     truth, baselines = table.truth, set(candidates.baselines)
+    layout = layout_of(table.X)
     versions = {
         ("scikit-learn" if name == "sklearn" else name): v for name, v in candidates.prints.libraries.items()
     }
@@ -47,7 +49,8 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
         data_digest=done.plan.index.digests.of(table.all_rows).hex(),
         origin=as_json(study.origin),
         target=study.origin.get("target", ""),
-        columns=_columns(study),
+        columns=None if layout is None else {str(name): kind for name, kind in column_kinds(table.X).items()},
+        layout=layout,
         held_out=table.held_out,
         select=None if study.select is None else repr(study.pruning or study.select),
         estimate=None if study.estimate is None else repr(study.estimate),
@@ -67,6 +70,7 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
             for name in candidates.models
         ],
         versions={"python": platform.python_version(), **versions},
+        build=own_digest(),
         counts=done.ledger.counts,
         segments=done.segments,
     )
@@ -79,11 +83,3 @@ def _search_digest(candidates: Candidates, model: str) -> str | None:
     searches = (maker.search, maker.search.stages or maker.search)
     asked = [(type(each), {**vars(each), "estimator": None}) for each in searches]
     return Fingerprints(portable=True).of(asked).hex()
-
-
-def _columns(study: Study) -> dict[str, str] | None:
-    """Each feature's name and kind, if they have names."""
-    X = study.table.X
-    if not is_frame(X) or not all(isinstance(name, str) for name in column_names(X)):
-        return None
-    return column_kinds(X)

@@ -5,6 +5,7 @@ from typing import Any
 
 from riskgraph.data.copies import with_copies
 from riskgraph.data.data import Data
+from riskgraph.data.held_out import matched_test_set
 from riskgraph.data.table import Table, has_dated_index, make_table
 from riskgraph.errors import InputError, check_choice, is_whole, refuse
 from riskgraph.losses.base import Loss
@@ -102,6 +103,9 @@ def make_study(
         )
     outermost = estimate or select
     test_set = outermost.data if isinstance(outermost, Holdout) else None
+    if test_set is not None:
+        test_set, said = matched_test_set(data, test_set)
+        notices += said
     table = make_table(data, task, test_set, rows_are_times)
     losses = as_losses(loss, table.truth)
     searches, derived, table = set_apart(searches, data, table, losses)
@@ -120,7 +124,7 @@ def make_study(
     candidates = expand(searches, fit_params, table, int(seed), conditions)
     _check_outputs(candidates, losses, table)
     derived = with_members(derived, candidates, table, losses)
-    notices += derived_notices(derived, candidates)
+    notices += [*candidates.notices, *derived_notices(derived, candidates)]
     if rows_are_times:
         how = "put in the order of their index" if has_dated_index(table.X) else "taken to be in time order"
         message = f"The data has no time, so its rows were {how}. If that is wrong, give the time."

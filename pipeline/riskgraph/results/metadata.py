@@ -83,6 +83,7 @@ class RunSummary:
     `risks` are the rows of the default estimate, with None for what is not finite. `segments` are the files
     of the cache that the run used. `name` is its data set's, and `batch` is shared by the runs that one
     workflow made on several. `run_name` is the user's name for it; the store gives `run` and `created`.
+    A run that `is_nightly` was made by the nightly job, which may prune it.
     """
 
     kind: str = EVALUATION
@@ -101,6 +102,7 @@ class RunSummary:
     run_name: str | None = None
     name: str | None = None
     batch: str | None = None
+    is_nightly: bool | None = None
     holdout: HoldoutUse | None = None
     diagnostic: DiagnosticDetails | None = None
 
@@ -123,7 +125,8 @@ class RunMetadata(RunSummary):
     `origin` is the data's own record of its file and of the columns that had a role. `columns` gives each
     feature's kind, if the features have names. `select`, `estimate` and `rule` are texts. `chosen` gives each
     model's winning parameters as text. `workflow` is the content of the workflow file, as JSON.
-    `layout` is what `data/layout.py` needs to give new rows the form of the training frame.
+    `layout` is what `data/layout.py` needs to give new rows the form of the training frame. `build` is a
+    digest of riskgraph's own files.
     """
 
     positive: Any = None
@@ -140,6 +143,7 @@ class RunMetadata(RunSummary):
     losses: list[Facts]
     models: list[ModelDescription] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
+    build: str | None = None
     chosen: dict[str, str] | None = None
     workflow: str | None = None
 
@@ -162,7 +166,18 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 
 # The keys of the root's attributes that the marker repeats.
 SUMMARY_KEYS = (*(each.name for each in fields(RunSummary)), "title")
-_ONLY_IF_SET = ("run_name", "name", "batch", "holdout", "chosen", "workflow", "layout", "positive_is_default")
+_ONLY_IF_SET = (
+    "run_name",
+    "name",
+    "batch",
+    "holdout",
+    "chosen",
+    "workflow",
+    "layout",
+    "is_nightly",
+    "build",
+    "positive_is_default",
+)
 
 
 def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -310,7 +310,8 @@ class Run:
         Parameters
         ----------
         X : frame, array, sparse matrix, list or Data
-            Rows in the form that the study was given. A frame's other columns are ignored.
+            Rows with the columns that the study was given, by name, in a frame of any library. Others are
+            ignored.
         interval : float, optional
             The share of rows to cover, such as 0.9. The intervals are conformal, from the errors on the
             `estimate` splits, and assume that new rows are like those.
