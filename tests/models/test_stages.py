@@ -179,3 +179,46 @@ def test_senseless_studies_are_refused(options, schemes, message):
 def test_a_tie_that_rounding_splits_does_not_renew_patience():
     risks = np.array([0.5, 0.1 + 0.2, 0.4, 0.3, 0.4, 0.4, 0.1])
     assert count_to_stop(Steps(1, 7), 3, risks[:, None]) == 5
+
+
+def test_patience_lasts_while_any_loss_improves():
+    flat, smooth = [1, 1, 1, 1, 1, 0.5, 0.6, 0.6, 0.6], [9, 8, 7, 6, 7, 8, 9, 9, 9]
+    assert count_to_stop(Steps(1, 20), 2, np.column_stack([flat, smooth])) == 8
+
+
+class Unpicklable:
+    def __call__(self, truth, prediction):
+        return (truth != prediction) * 1.0
+
+    def __reduce__(self):
+        raise TypeError("it holds a connection")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"loss": "f1"},
+        {"loss": "f1", "average": "rows"},
+        {"loss": Unpicklable(), "estimate": rg.Holdout()},
+    ],
+    ids=["the default", "a score", "pooled", "scored by the driver"],
+)
+def test_patience_outlasts_the_flat_start_of_a_loss_of_labels(evaluate, options):
+    x = np.random.default_rng(0).normal(size=(300, 1))
+    slow = rg.Stages(LGBMClassifier(learning_rate=0.02, min_child_samples=3), 90, every=3, patience=6)
+    run = evaluate(rg.Data(x, x[:, 0] > 1.2), slow, select=rg.KFold(2), **options)
+    # From a share of 0.12, pure leaves need over six such rounds to reach one half.
+    assert run.best.params["n_estimators"] > 9
+    assert (run.estimate() if "estimate" in options else run.selection_risk).pipe(
+        lambda found: float(found["risk"].max() if "estimate" in options else found.mean("split").min())
+    ) < 0.1
+
+
+def test_a_cap_far_beyond_the_stop_costs_nothing(evaluate):
+    near, far = (
+        evaluate(DATA, rg.Stages(LGBMRegressor(learning_rate=0.5), cap, patience=3), select=rg.Holdout())
+        for cap in (100, 10**9)
+    )
+    assert far.best.params == near.best.params
+    assert far.selection_risk.sizes["candidate"] == 1000
