@@ -105,7 +105,7 @@ def test_linear_quantiles_are_as_good_as_the_linear_programmes(matrix):
 )
 def test_the_baseline_is_the_best_constant(evaluate, loss, expected):
     model = evaluate(rg.Data(X, COUNTS), "baseline", select=rg.Holdout(), loss=loss).load_model()
-    assert model.predict(X[:1]) == pytest.approx(expected, rel=1e-4)
+    assert model.predict(X[:1]).item() == pytest.approx(float(expected), rel=1e-4)
     assert b"riskgraph" not in pickle.dumps(model)
 
 

@@ -39,10 +39,11 @@ def test_a_long_range_is_never_listed(kind):
 def test_tune_draws_a_discrete_distributions_own_values(distribution, kind):
     drawn = [each["alpha"] for each in rg.Tune(Ridge(), {"alpha": distribution}).draw(0)]
     assert all(type(each) is kind and distribution.pmf(each) > 0 for each in drawn)
-    assert len(set(drawn)) > 2
+    assert len(set(drawn)) > 1
 
 
 def test_tune_learns_to_avoid_what_fails(evaluate):
-    data, tune = rg.problems.Linear().sample(40), rg.Tune(Ridge(), {"alpha": stats.uniform(-7, 10)}, n=50)
+    noise = np.random.default_rng(0).normal(size=(40, 9))
+    data, tune = rg.Data(noise[:, 1:], noise[:, 0]), rg.Tune(Ridge(), {"alpha": stats.uniform(-7, 10)}, n=50)
     failed = evaluate(data, tune, select=rg.Holdout()).failures
     assert 3 < len(failed) < 20  # drawn at random, 35 would

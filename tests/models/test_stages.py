@@ -210,9 +210,8 @@ def test_patience_outlasts_the_flat_start_of_a_loss_of_labels(evaluate, options)
     run = evaluate(rg.Data(x, x[:, 0] > 1.2), slow, select=rg.KFold(2), **options)
     # From a share of 0.12, pure leaves need over six such rounds to reach one half.
     assert run.best.params["n_estimators"] > 9
-    assert (run.estimate() if "estimate" in options else run.selection_risk).pipe(
-        lambda found: float(found["risk"].max() if "estimate" in options else found.mean("split").min())
-    ) < 0.1
+    assert run.selection_risk.mean("split").min() < 0.1
+    assert "estimate" not in options or run.risk.max() < 0.05
 
 
 def test_a_cap_far_beyond_the_stop_costs_nothing(evaluate):

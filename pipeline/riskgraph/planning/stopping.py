@@ -36,7 +36,8 @@ def check_stopping(study: Study, final: list[Split], kind: Kind | None) -> bool:
 
 def as_validated(study: Study, outer: list[Split], inner: list[list[Split]]) -> tuple[Study, list[Split]]:
     """The study with its notice, and outer splits that train on the rows of their one inner split."""
-    if others := [name for name in study.candidates.models if name not in _stages(study.candidates)]:
+    staged = _stages(study.candidates)
+    if others := [name for name in study.candidates.models if name not in staged]:
         message = (
             f"All models share their training rows, so with refit=False {listed(others)} too were fitted "
             "without the validation rows. Evaluate them apart to have them refitted."
