@@ -127,7 +127,7 @@ def test_a_quantile_of_noise_does_not_beat_the_baseline(evaluate, others):
 def test_under_costs_presets_cut_where_bayes_does(evaluate, name):
     model = name if name == "linear" else preset(name)
     run = evaluate(rg.Data(X, LABELS), model, select=rg.KFold(2), estimate=rg.Holdout(), loss=COSTS)
-    fitted, tested = run.load_model(), run.predictions()
+    fitted, tested = run.load_model(), run.predictions(output="probability")
     is_cut = np.abs((chances := fitted.predict_proba(X)[:, 0]) - 0.1) > 1e-9
     assert ((fitted.predict(X) == "fraud") == (chances > 0.1))[is_cut].all()
     assert ((tested["prediction"] == "fraud") == (tested["probability_fraud"] > 0.1)).all()
