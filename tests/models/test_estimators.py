@@ -7,15 +7,16 @@ import pytest
 import sklearn
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler, TargetEncoder
 from xgboost import XGBClassifier
 
 import riskgraph as rg
@@ -196,3 +197,33 @@ def test_models_may_be_pairs_of_a_name_and_a_model(client):
     assert run.risk["model"].values.tolist() == ["a", "b"]
     with pytest.raises(rg.InputError, match="named differently"):
         rg.plan(rg.Data(X, y), [("a", LINEAR), ("a", "baseline")])
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler(), RobustScaler(), MaxAbsScaler()])
+def test_a_scaler_does_not_change_the_units_of_a_density(evaluate, scaler):
+    data = rg.Data(np.random.default_rng(0).normal(50, [20, 3], size=(60, 2)))
+    gaussian = GaussianMixture(reg_covar=0)
+    run = evaluate(data, {"plain": gaussian, "scaled": make_pipeline(scaler, gaussian)}, estimate=rg.KFold(2))
+    np.testing.assert_allclose(*run.risk.transpose("model", ...))
+    assert "transformed_density" not in set(run.notices["code"])
+
+
+def test_pytorch_is_seeded_and_left_as_it_was(evaluate):
+    torch = pytest.importorskip("torch")
+
+    class Draws(RegressorMixin, BaseEstimator):
+        def fit(self, X, y):
+            self.value_ = float(torch.randn(1))
+            return self
+
+        def predict(self, X):
+            return np.full(len(X), self.value_)
+
+    def risks(seed):
+        return evaluate(
+            rg.problems.Linear().sample(20), Draws(), estimate=rg.KFold(2), seed=seed
+        ).risk.to_numpy()
+
+    first, state = risks(0), (torch.randn(1), torch.get_rng_state())[1]
+    assert (risks(0) == first).all()
+    assert (torch.get_rng_state() == state).all()

@@ -1,11 +1,12 @@
-"""Scaling for density estimators."""
+"""Scaling for density estimators. A density in scaled units could not be compared with others."""
 
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin, clone
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 
 def has_mixed_names(X: Any) -> bool:
@@ -18,10 +19,7 @@ def _acceptable(X: Any) -> Any:
 
 
 class Standardised(DensityMixin, BaseEstimator):
-    """Fits a density to standardised columns, and reports it in the original units.
-
-    A scaler in a pipeline would leave the density in scaled units, where it cannot be compared with others.
-    """
+    """Fits a density to standardised columns, and reports it in the original units."""
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -38,3 +36,28 @@ class Standardised(DensityMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean())
+
+
+class ScaledDensity(Pipeline):
+    """Scalers and then a density, which it reports in the units of the columns that it was given."""
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        log_slopes = (
+            np.log(step.scale_).sum() * (1 if isinstance(step, MinMaxScaler) else -1)
+            for _, step in self.steps[:-1]
+            if getattr(step, "scale_", None) is not None
+        )
+        return Pipeline(self.steps).score_samples(X) + sum(log_slopes)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        return float(self.score_samples(X).mean())
+
+
+def in_original_units(estimator: Any) -> Any:
+    """A pipeline that only scales the columns gets the correction for it. Any other is left as it is."""
+    if type(estimator) is not Pipeline:
+        return estimator
+    steps = [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
+    scalers = StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler
+    only_scales = all(type(step) in scalers and not getattr(step, "clip", False) for step in steps)
+    return ScaledDensity(**estimator.get_params(deep=False)) if only_scales else estimator

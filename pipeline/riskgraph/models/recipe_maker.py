@@ -16,6 +16,7 @@ from riskgraph.models.anatomy import innermost, layers, parameters
 from riskgraph.models.boosters.parameters import boosters_in, check_booster, set_searched, settle_keywords
 from riskgraph.models.boosters.positive_class import turn_to_first_class
 from riskgraph.models.copies import expose_shuffles, unfitted_copy
+from riskgraph.models.density import in_original_units
 from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.recipe import CurveSpec, Iteration, Recipe, make_recipe, split_fit_params
 from riskgraph.models.search import Params, Search
@@ -76,6 +77,7 @@ class RecipeMaker:
             params = self.at(params, -1 if iteration is None else iteration.place)
         estimator = self._builder.build(params)
         expose_shuffles(estimator, self._table.task)
+        estimator = in_original_units(estimator) if self._table.task == "density" else estimator
         truth, as_in_sklearn = self._table.truth, self.search.as_in_sklearn
         if truth.class_count == 2 and truth.positive == 0 and not as_in_sklearn:
             for booster in boosters_in(estimator).values():
