@@ -27,6 +27,8 @@ RISKS = {
     "rmse": metrics.root_mean_squared_error,
     "r2": lambda y, given: 1 - metrics.r2_score(y, given),
     "f1": lambda y, given: 1 - metrics.f1_score(y, given),
+    "f1_macro": lambda y, given: 1 - metrics.f1_score(y, given, average="macro"),
+    "average_precision": lambda y, given: 1 - metrics.average_precision_score(y, given),
     "roc_auc": lambda y, given: 1 - metrics.roc_auc_score(y, given),
     "log": metrics.log_loss,
 }
@@ -52,20 +54,22 @@ def risk_on_new_rows(problem, X, y, train, seed):
         X, y, _ = problem.draw(np.random.default_rng([0, seed]), problem.rows, rest=True)
     else:
         X, y, _ = problem.draw(np.random.default_rng([1, seed]), NEW_ROWS)
-    X = np.hstack(X)
-    given = model.predict_proba(X)[:, 1] if problem.loss in ("log", "roc_auc") else model.predict(X)
-    return RISKS[problem.loss](y, given)
+    return risk_of(problem, model, np.hstack(X), y)
+
+
+def risk_of(problem, model, X, y):
+    ranks = problem.loss in ("log", "roc_auc", "average_precision")
+    return RISKS[problem.loss](y, model.predict_proba(X)[:, 1] if ranks else model.predict(X))
 
 
 def study(problem, seed):
     """A run on a new data set, and the risk of one model that it fitted."""
     X, y, structure = problem.draw(np.random.default_rng([0, seed]), problem.rows)
     run = evaluate(problem, X, y, structure, seed, estimate=problem.estimate, select=problem.select)
-    if "time" in structure:  # the same backtest of another series
+    if "time" in structure and not isinstance(problem.estimate, rg.Holdout):  # this backtest of another series
         X, y, _ = problem.draw(np.random.default_rng([1, seed]), problem.rows)
         X, model = np.hstack(X), problem.model(0)
-        risks = [np.mean((model.fit(X[a], y[a]).predict(X[b]) - y[b]) ** 2) for a, b in run.splits()]
-        return run, np.mean(risks)
+        return run, np.mean([risk_of(problem, model.fit(X[a], y[a]), X[b], y[b]) for a, b in run.splits()])
     train = (
         slice(None) if isinstance(problem.estimate, rg.Bates) else run.splits()[seed % len(run.splits())][0]
     )

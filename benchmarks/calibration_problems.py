@@ -96,6 +96,11 @@ def grouped(random, rows, sizes=lambda random, rows: np.full(rows, 10)):
     return _linear((shared + random.normal(size=shared.shape)) / np.sqrt(2), groups=groups)
 
 
+def grouped_classes(random, rows):
+    X, y, structure = grouped(random, rows)
+    return X, (y > 1).astype(int), structure
+
+
 def unequal_sizes(random, rows):
     return np.ceil(5 * random.lognormal(size=rows)).clip(max=rows // 3)
 
@@ -107,6 +112,11 @@ def three_large(random, rows):
 def series(random, rows, memory):
     shocks = random.normal(size=(rows + 100, 1 + 3 * WIDTH)) * np.sqrt(1 - memory**2)
     return _linear(signal.lfilter([1], [1, -memory], shocks, axis=0)[100:], time=np.arange(rows))
+
+
+def series_of_classes(random, rows, memory):
+    X, y, structure = series(random, rows, memory)
+    return X, (y + 2 * random.normal(size=rows) > 0).astype(int), structure
 
 
 @cache
@@ -157,7 +167,8 @@ _separated = partial(classes, shifts=(1.7, 1.7, 2.6))
 _nearly_apart = partial(classes, shifts=(2.7, 2.7, 4))
 _unequal = partial(grouped, sizes=unequal_sizes)
 _HOLDOUT, _BLOCKS, _BATES = rg.Holdout(0.25), rg.Sequential(10), rg.Bates(5, repeats=4)
-_SAME = rg.SameFolds()
+_SAME, _ONE_PASS = rg.SameFolds(), rg.KFold(5)
+_persistent = partial(series, memory=0.97)
 
 
 def _real(name, file, target, model, loss, rows, **schemes):
@@ -182,12 +193,19 @@ PROBLEMS = [
     Problem("three groups hold half", partial(grouped, sizes=three_large), LeastSquares, "squared", 300),
     Problem("series, AR 0.5", partial(series, memory=0.5), LeastSquares, "squared", 400, _BLOCKS),
     Problem("series, AR 0.8", partial(series, memory=0.8), LeastSquares, "squared", 400, _BLOCKS),
+    Problem("series, AR 0.97", _persistent, LeastSquares, "squared", 400, _BLOCKS),
+    Problem("series, AR 0.97, hold-out", _persistent, LeastSquares, "squared", 800, _HOLDOUT),
+    Problem("series, AR 0.97, F1", partial(series_of_classes, memory=0.97), Discriminant, "f1", 800, _BLOCKS),
+    Problem("series, AR 0.5, R²", partial(series, memory=0.5), LeastSquares, "r2", 400, _BLOCKS),
     Problem("AUC of 0.98", _separated, Discriminant, "roc_auc"),
     Problem("AUC, 8% class", _rare, Discriminant, "roc_auc", 300),
     Problem("F1, 20% class", _imbalanced, Discriminant, "f1", 300),
     Problem("log loss", _separated, Discriminant, "log"),
     Problem("R²", quantities, LeastSquares, "r2"),
-    Problem("one pass of 5 folds", classes, Nearest, "zero_one", estimate=rg.KFold(5)),
+    Problem("AUC, 30 groups of 10", grouped_classes, Discriminant, "roc_auc", 300),
+    Problem("one pass of 5 folds", classes, Nearest, "zero_one", estimate=_ONE_PASS),
+    Problem("one pass, macro F1 of 1-NN", _imbalanced, Nearest, "f1_macro", 300, _ONE_PASS),
+    Problem("one pass, average precision", _imbalanced, Discriminant, "average_precision", 400, _ONE_PASS),
     Problem("subsamples", quantities, LeastSquares, "squared", estimate=rg.Subsample(25, test=0.1)),
     Problem("selected by grid, error rate", classes, tuned(rg.Grid), "zero_one", select=_SAME),
     Problem("selected by grid, AUC", _imbalanced, tuned(rg.Grid), "roc_auc", select=_SAME),
@@ -204,6 +222,7 @@ PROBLEMS = [
     Problem("Bates, log-normal target", skewed_target, LeastSquares, "squared", 500, _BATES),
     Problem("ConservativeZ, 1-NN", classes, Nearest, "zero_one", estimate=rg.ConservativeZ(5)),
     _real("bank, AUC", "bank.csv", "y", Discriminant, "roc_auc", 400),
+    _real("bank, AUC, one pass", "bank.csv", "y", Discriminant, "roc_auc", 400, estimate=_ONE_PASS),
     _real("bank, log loss", "bank.csv", "y", Discriminant, "log", 400),
     _real("credit, error rate", "crx.data", 15, Discriminant, "zero_one", 150),
     _real("wine, selected", "winequality-white.csv", "quality", penalised, "squared", 300, select=_SAME),
