@@ -66,7 +66,9 @@ def study(problem, seed):
     """A run on a new data set, and the risk of one model that it fitted."""
     X, y, structure = problem.draw(np.random.default_rng([0, seed]), problem.rows)
     run = evaluate(problem, X, y, structure, seed, estimate=problem.estimate, select=problem.select)
-    if "time" in structure and not isinstance(problem.estimate, rg.Holdout):  # this backtest of another series
+    if "time" in structure and not isinstance(
+        problem.estimate, rg.Holdout
+    ):  # this backtest of another series
         X, y, _ = problem.draw(np.random.default_rng([1, seed]), problem.rows)
         X, model = np.hstack(X), problem.model(0)
         return run, np.mean([risk_of(problem, model.fit(X[a], y[a]), X[b], y[b]) for a, b in run.splits()])

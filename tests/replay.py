@@ -56,8 +56,10 @@ def replayer():
 def replay(evaluate, replayer):
     """A run of models a, b, c... that predict the given columns. Whole-numbered targets are classes."""
 
-    def run(columns, y, *, groups=None, time=None, weights=None, **options):
-        data = rg.Data(np.asarray(columns, dtype=float), y, groups=groups, time=time, weights=weights)
+    def run(columns, y, *, groups=None, time=None, weights=None, copies="independent", **options):
+        data = rg.Data(
+            np.asarray(columns, dtype=float), y, groups=groups, time=time, weights=weights, copies=copies
+        )
         model = replayer(data.y.dtype.kind != "f")
         return evaluate(data, {"abcdef"[j]: model(j) for j in range(data.X.shape[1])}, **options)
 

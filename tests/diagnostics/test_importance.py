@@ -102,8 +102,11 @@ def test_dropping_tunes_again_inside_each_split_as_scikit_learn_would(client):
     found = rg.importance(rg.Data(X, y), model, ["dose", "noise"], "drop", **options, client=client)
     rises = np.array([risks(X.drop(columns=name)) for name in ("dose", "noise")]) - risks(X)
     assert found.dataset["split_importance"][0].to_numpy() == pytest.approx(rises)
-    reach = stats.t.ppf(0.975, 2) * np.sqrt((1 / 3 + 1 / 2) * rises.var(axis=1, ddof=1))
-    assert by_column(found, "high", ["dose", "noise"]) == pytest.approx(rises.mean(axis=1) + reach)
+    pair = [
+        rg.evaluate(rg.Data(each, y), {"knn": model}, **options, client=client)
+        for each in (X.drop(columns="dose"), X)
+    ]
+    assert by_column(found, "high", ["dose"]) == pytest.approx(pair[0].compare(against=pair[1])["high"][0])
 
 
 @pytest.mark.parametrize("picked", [NAMES[:2], [0, 1]])
@@ -214,13 +217,20 @@ def test_categories_and_dummies_that_stand_in_for_each_other_are_named(client):
     assert "noise" not in message
 
 
-def test_with_a_time_a_slow_column_gets_a_notice_and_dropping_finds_it(client):
+def test_with_a_time_a_slow_column_is_shuffled_among_all_rows(client):
     X, y = linear(400)
     season = np.arange(400) // 40 % 2
     data = rg.Data(X.assign(season=season)[::-1], (y + 5 * season)[::-1], time=np.arange(400)[::-1])
     options = {"columns": ["dose", "season"], "estimate": rg.Sequential(every=40, start=80), "client": client}
     shuffled = rg.importance(data, Ridge(), **options)
-    assert shuffled.table().set_index("column")["matters"].to_dict() == {"dose": True, "season": False}
+    assert shuffled.table()["matters"].all()
+    # Half of the rows get the other season, and so an error of 5.
+    assert by_column(shuffled, "importance", ["season"]) == pytest.approx(12.5, rel=0.2)
+    within = rg.importance(data, Ridge(), shuffle_among="split", **options)
+    assert by_column(within, "importance", ["dose", "season"]).tolist() == [
+        by_column(shuffled, "importance", ["dose"])[0],
+        0,
+    ]
     assert "columns 'season' vary" in shuffled.notices.set_index("code")["message"]["steady_columns"]
     assert rg.importance(data, Ridge(), method="drop", **options).table()["matters"].all()
 
@@ -231,7 +241,10 @@ def test_copies_within_groups_do_not_narrow_a_holdouts_interval(client, loss):
     X, y, halves = X.to_numpy(), y > 0, [(np.arange(600), np.arange(600, 1200))]
 
     def error(**groups):
-        data, options = rg.Data(X[rows], y[rows], **groups), {"estimate": halves, "loss": loss}
+        data, options = (
+            rg.Data(X[rows], y[rows], copies="independent", **groups),
+            {"estimate": halves, "loss": loss},
+        )
         return (
             rg.importance(data, LogisticRegression(), [0], "drop", **options, client=client)
             .table()["se"]
@@ -306,6 +319,8 @@ def test_a_workflow_makes_it_for_the_report(client, tmp_path):
         ({"columns": [["dose", "noise"]]}, "a dict of such lists"),
         ({"columns": {"none": []}}, "a list of columns"),
         ({"method": "permutation"}, "Did you mean 'permute'"),
+        ({"shuffle_among": "rows"}, "'auto'"),
+        ({"method": "drop", "shuffle_among": "all"}, "left out"),
         ({"shuffles": 0}, "at least 1"),
         ({"method": "drop", "shuffles": 3}, "left out"),
         ({"method": "drop", "max_fits": 35}, "about 40"),

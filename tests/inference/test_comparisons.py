@@ -25,11 +25,15 @@ def test_scikit_learns_comparison(evaluate, reference):
     run = evaluate(
         rg.Data(moons[["x0", "x1"]].to_numpy(), moons["y"]), models, estimate=scheme, loss="roc_auc"
     )
-    row = only(run.compare())
+    row = only(run.compare(method="corrected_t"))
     assert row["p"] == approx(reference("sklearn_moons", "corrected_p_two_sided"))
     assert [-row["high"], -row["low"]] == approx(reference("sklearn_moons", "interval_95"))
     assert (row["better"], row["method"]) == (None, "corrected_t")
-    masses = run.compare(margin=0.01)[["p_a_better", "p_equivalent", "p_b_better"]].iloc[0].tolist()
+    masses = (
+        run.compare(margin=0.01, method="bayes")[["p_a_better", "p_equivalent", "p_b_better"]]
+        .iloc[0]
+        .tolist()
+    )
     assert masses == approx(reference("sklearn_moons", "first_better_rope_first_worse_rope0.01_baycomp")[0])
 
 
@@ -103,13 +107,18 @@ def test_twins_failures_and_holm(evaluate, quantities):
         run.compare(against="twins")
 
 
-def test_a_users_score_on_a_holdout_must_be_given_again(replay, classes):
+@pytest.mark.parametrize("keep", ["predictions", "risks"])
+def test_a_users_score_on_a_holdout_is_compared_without_its_function(replay, classes, keep):
     cheap = rg.Score(lambda y, p: np.mean(y == p), greater_is_better=True)
-    run = replay(*classes, estimate=rg.Holdout(0.5), loss=cheap)
-    with pytest.raises(rg.InputError, match="again as loss="):
-        run.compare()
-    by_rows = only(run.compare(loss="zero_one", method="t"))
-    assert only(run.compare(loss=cheap))["low"] == approx(by_rows["low"], abs=0.015)
+    run = replay(*classes, estimate=rg.Holdout(0.5), loss=["zero_one", cheap], keep=keep)
+    by_rows = only(run.compare(method="t"))
+    assert only(run.compare(loss="custom"))["low"] == approx(by_rows["low"], abs=0.015)
+
+
+def test_runs_with_other_seeds_are_resampled_on_the_same_rows(replay, classes):
+    (columns, y), options = classes, {"estimate": [(np.arange(100), np.arange(100, 200))], "loss": "f1"}
+    a, b = (replay(columns[:, [j]], y, seed=j, **options) for j in (0, 1))
+    assert only(a.compare(against=b))["p"] == approx(only(replay(columns, y, **options).compare())["p"])
 
 
 def test_two_runs_are_compared_as_two_models_would_be(replay, quantities):

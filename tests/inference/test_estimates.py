@@ -99,7 +99,8 @@ def test_a_baseline_is_as_uncertain_as_the_classes_shares(evaluate):
 def test_so_is_its_average_precision_and_its_strict_interval(evaluate):
     data, binomial = rg.Data(np.zeros((400, 1)), np.arange(400) < 40), np.sqrt(0.09 / 400)
     run = evaluate(data, DummyClassifier(), estimate=rg.KFold(5), loss="average_precision")
-    assert run.estimate()["se"].iloc[0] == approx(binomial, rel=0.01)
+    assert run.estimate(method="stratified_t")["se"].item() == approx(binomial, rel=0.01)
+    assert run.estimate()["se"].item() == approx(1.5 * binomial, rel=0.01)
     run = evaluate(data, DummyClassifier(), estimate=rg.ConservativeZ(2, halvings=2))
     assert run.estimate()["se"].iloc[0] == approx(binomial, rel=0.01)
 

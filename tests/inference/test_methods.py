@@ -13,13 +13,14 @@ from scipy import stats
 
 import riskgraph as rg
 from riskgraph.data.truth import Truth
-from riskgraph.inference import comparison, contrast, formulas, methods
+from riskgraph.inference import comparison, contrast, methods
 from riskgraph.inference.design import Design
 from riskgraph.inference.formulas import Inference
 from riskgraph.inference.methods import METHODS, choose_methods
 from riskgraph.inference.stratification import _of_shares
 from riskgraph.losses.base import Facts
 from riskgraph.report.methods import methods_of_run
+from riskgraph.results import score_variation
 from riskgraph.runs.figures import figure
 from riskgraph.runs.run import contents_of
 from riskgraph.stats import among_many, intervals, paired
@@ -91,8 +92,8 @@ def test_all_pairs_at_once_are_the_corrected_t_of_each(folds):
     ],
 )
 def test_pairs_together_equal_pairs_one_at_a_time(monkeypatch, replay, y, structure, scheme, asked):
+    monkeypatch.setattr(score_variation, "MOST_DRAWS", 20)
     run = replay(COLUMNS[:, 1:], y, **structure, estimate=scheme)
-    monkeypatch.setattr(formulas, "MOST_DRAWS", 20)
     together = [run.compare(**options) for options in asked]
     for module in (methods, contrast):
         monkeypatch.setattr(module, "CELLS_IN_BATCH", 1)

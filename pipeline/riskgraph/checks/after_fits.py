@@ -9,11 +9,12 @@ import numpy as np
 from riskgraph.checks.baselines import baseline_notices
 from riskgraph.checks.grid_edges import grid_notices
 from riskgraph.checks.losses import risk_notices
+from riskgraph.checks.uncached import uncached_notices
 from riskgraph.credentials import without_credentials
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import counted, listed
 from riskgraph.inference.autocorrelation import few_independent_times
-from riskgraph.inference.by_unit.concentration import concentration
+from riskgraph.inference.by_unit.concentration import concentration_notices
 from riskgraph.models.labels import SELECTED
 from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
@@ -49,39 +50,13 @@ def _of_leader(plan: Plan, run: RunContents) -> Iterator[Notice]:
         yield Notice(
             "persistent_losses",
             f"The losses of {names[leader]!r} stay alike from one time to the next, so {counts[0]:,} tested "
-            f"times are worth about {counts[1]:,} independent ones, and the interval may be too narrow. "
-            "Under Sequential, method='corrected_t' gives a cautious one; or test a longer period.",
+            f"times are worth about {counts[1]:,} independent ones. The intervals allow for that, but so "
+            "few cannot show whether the losses drift. Test a longer period.",
         )
     if plan.outer:
         quoted = results.names.index(SELECTED) if by_model else leader
-        yield from _concentration_notices(plan, results, scored, quoted)
-
-
-def _concentration_notices(
-    plan: Plan, results: SchemeResults, scored: Scored, column: int
-) -> Iterator[Notice]:
-    if (found := concentration(results, scored, column)) is None:
-        return
-    unit, labels = "group" if "group" in results.data else "row", found.labels
-    if (names := plan.study.table.group_names if unit == "group" else results.data.get("id")) is not None:
-        labels = np.asarray(names)[labels].tolist()
-    if found.of == "loss":
-        what = f"the loss of {results.names[column]!r}"
-        milder = {"classification": "brier", "regression": "absolute"}.get(results.metadata.task)
-        other = f", or judge by {milder!r}, which they sway less" * (milder not in (None, scored.facts.name))
-        way_out = f"Check them for mistakes. If they are real, get more {unit}s{other}."
-    elif unit == "group":
-        what, way_out = (
-            "the test rows' weight",
-            "Get more groups, or give each row the weight 1 / its group's size.",
-        )
-    else:
-        what, way_out = "the test rows' weight", "Cap the weights, or get more rows like these."
-    yield Notice(
-        "concentrated_loss",
-        f"{found.share:.0%} of {what} falls on {len(labels)} of the {found.among:,} tested {unit}s "
-        f"({listed(labels)}), so the risk may be higher than its interval allows. {way_out}",
-    )
+        reported = (results.score(facts.name) for facts in results.metadata.losses)
+        yield from concentration_notices(results, reported, quoted, plan.study.table.group_names)
 
 
 def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iterator[Notice]:
@@ -115,3 +90,4 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
         )
         logging.getLogger("riskgraph").warning("%s", message)
         yield Notice("path_failed", message)
+    yield from uncached_notices(plan, ledger)

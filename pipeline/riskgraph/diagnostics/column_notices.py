@@ -1,4 +1,4 @@
-"""Columns whose importance is understated: those that others stand in for, and those that barely move."""
+"""Columns whose importance needs care: those that others stand in for, and those that barely move."""
 
 from collections.abc import Iterator
 
@@ -98,23 +98,20 @@ class ColumnSample:
             found |= dict.fromkeys(shares.index[shares >= _EXPLAINED].tolist())
         return list(found)
 
-    def steady(self, splits: list[Split]) -> Iterator[Notice]:
+    def steady(self, splits: list[Split]) -> dict[int, str]:
+        """By place, the columns that vary far less within a test set than over all rows."""
         tests = [np.flatnonzero(np.isin(self._rows, split.scored_rows.positions())) for split in splits]
         if not (tests := [test for test in tests if len(test) > 1]):
-            return
-        names, sizes = [], [len(test) - 1 for test in tests]
+            return {}
+        found, sizes = {}, [len(test) - 1 for test in tests]
         for place, encoded in self._encoded.items():
             if place in self._asked:
                 within = np.average(
                     [encoded[test].var(axis=0, ddof=1).sum() for test in tests], weights=sizes
                 )
-                names += [self._labels[place]] * bool(within < _WITHIN * encoded.var(axis=0, ddof=1).sum())
-        if names:
-            yield Notice(
-                "steady_columns",
-                f"The columns {listed(names, 5)} vary far less within a test set than over all rows, so "
-                "shuffling them there understates their importance. Use method='drop', or larger test sets.",
-            )
+                if within < _WITHIN * encoded.var(axis=0, ddof=1).sum():
+                    found[place] = self._labels[place]
+        return found
 
 
 def _encoded(column: pd.Series) -> np.ndarray:

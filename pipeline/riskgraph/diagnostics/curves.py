@@ -18,12 +18,13 @@ from riskgraph.inference.design import Design
 from riskgraph.inference.formulas import Inference
 from riskgraph.inference.methods import choose_methods, infer
 from riskgraph.inference.stratification import hidden_variance
-from riskgraph.losses.base import Facts, RowLoss
+from riskgraph.losses.base import RowLoss
 from riskgraph.losses.class_effects import class_effects
 from riskgraph.losses.outputs import Outputs
 from riskgraph.planning.plan import Plan
 from riskgraph.planning.selections import tested_by
 from riskgraph.planning.study import Study
+from riskgraph.results.scheme_writer import variation_of
 from riskgraph.schemes.base import Kind, Split
 from riskgraph.schemes.folds import KFold
 from riskgraph.schemes.sequential import Sequential
@@ -32,7 +33,6 @@ from riskgraph.stats.spread import Spread
 
 # A difference below this share of the risk counts as none.
 SLIGHT = 0.05
-_DRAWS = 100
 
 
 def default_scheme(data: Any) -> Any:
@@ -50,19 +50,6 @@ def plain_splits(study: Study) -> tuple[list[Split], Kind]:
         names = [loss.name for loss in study.losses]
         raise refuse("loss", "a single loss here", names, "Ask for one at a time, which reuses the cache.")
     return splits, kind
-
-
-def _design(table: Table, kind: str, facts: Facts, is_pooled: bool = False) -> Design:
-    return Design(
-        kind=kind,
-        loss=facts,
-        is_pooled=is_pooled,
-        has_rows=facts.by_row,
-        has_time=table.time is not None,
-        has_groups=table.groups is not None,
-        has_weights=table.truth.weights is not None,
-        has_classes=bool(table.truth.class_count),
-    )
 
 
 @dataclass(frozen=True)
@@ -100,34 +87,31 @@ class _CurveContrasts:
 
     @property
     def times(self) -> np.ndarray:
-        return np.asarray(self.table.time)[self.positions]
+        return self.positions if self.table.time is None else self.table.time[self.positions]
 
     @property
     def groups(self) -> np.ndarray:
-        return np.asarray(self.table.groups)[self.positions]
+        return np.asarray(self.table.units)[self.positions]
 
     def infer(self, for_test: bool) -> Inference:
-        """As floats: by the default of `run.estimate`, or by the scheme's textbook test."""
-        methods = choose_methods(self.design, "estimate", needs_posterior=for_test, textbook=for_test)
+        """As floats: by the default of `run.estimate`, or that of `run.compare`."""
+        methods = choose_methods(self.design, "compare" if for_test else "estimate", needs_posterior=for_test)
         return Inference(*(each.item() for each in infer(self, methods, LEVEL)[0]))
 
 
 def spread_of_rows(table: Table, positions: np.ndarray, values: np.ndarray, shares: Any) -> Spread:
     """The mean of a value for each of some rows, which may be related by time or by group."""
-    design = _design(table, "holdout", Facts(name="value"))
-    return _CurveContrasts(design, table, positions, rows=values[None], row_shares=shares).infer(True).spread
+    if table.time is not None:
+        return intervals.persistent_t(values, table.time[positions], shares)
+    return intervals.cluster_t(values, positions if table.units is None else table.units[positions], shares)
 
 
 class Point(NamedTuple):
-    """One column's risks by split. `rows`, if an interval needs them, average to each split's risk.
-
-    `draws`, if an interval needs them, are the score on all test rows and then on resamples of those.
-    """
+    """One column's risks by split. `rows`, its losses or a score's pseudo-values, average to each risk."""
 
     risks: np.ndarray
     rows: np.ndarray | None
     class_effects: np.ndarray | None
-    draws: np.ndarray | None
     train_risks: np.ndarray = np.empty(0)
 
 
@@ -135,19 +119,32 @@ class Point(NamedTuple):
 class Gauge:
     """Measures points on the test rows of `splits`, which every point of a curve shares.
 
-    A score of one hold-out, or a pooled one, gets an interval only if the gauge `resamples`.
+    A score that is costly to jackknife goes by the splits' risks, unless the gauge `always_uses_rows`.
     """
 
     plan: Plan
     splits: list[Split]
     kind: Kind
-    resamples: bool = False
+    always_uses_rows: bool = False
 
     def __post_init__(self) -> None:
         self._loss = self.plan.study.losses[0]
         self.tested = tested_by(self.plan.study, self.splits, self.kind)
         self._is_pooled = self.tested.needs_pooling(self._loss)
-        self._design = _design(self.plan.study.table, self.kind, self._loss.facts, self._is_pooled)
+        study, facts = self.plan.study, self._loss.facts
+        self._variation = variation_of(study, self.splits, self.kind, self.tested)
+        self._design = Design(
+            kind=self.kind,
+            loss=facts,
+            is_pooled=self._is_pooled,
+            has_rows=facts.by_row
+            or self.always_uses_rows
+            or self._variation.can_jackknife(facts, self._is_pooled, len(study.candidates)),
+            has_time=self._variation.times is not None,
+            has_groups=study.table.units is not None,
+            has_weights=study.table.truth.weights is not None,
+            has_classes=bool(study.table.truth.class_count),
+        )
         self.positions = np.concatenate([split.scored_rows.positions() for split in self.splits])
 
     def points(self, ledger: Ledger, part: slice, recipes: np.ndarray) -> list[Point]:
@@ -159,36 +156,23 @@ class Gauge:
         pools_training, points = trained.needs_pooling(loss), []
         for column in recipes.T[:, :, None]:
             fitted = trained.risks(loss, ledger.outputs(training.split_numbers[part], column), pools_training)
-            point = self.point(ledger.outputs(outer.split_numbers[part], column), with_rows=True)
+            point = self.point(ledger.outputs(outer.split_numbers[part], column))
             points.append(point._replace(train_risks=fitted[:, 0]))
         return points
 
-    def point(self, outputs: Outputs, with_rows: bool = False) -> Point:
+    def point(self, outputs: Outputs) -> Point:
         """From one column's outputs on the test rows."""
-        loss, tested, rows, draws = self._loss, self.tested, None, None
+        loss, tested, rows = self._loss, self.tested, None
         risks = tested.risks(loss, outputs, self._is_pooled)[:, 0]
-        if isinstance(loss, RowLoss) and (with_rows or self._design.goes_by_rows):
+        if isinstance(loss, RowLoss):
             rows = tested.row_losses(loss, outputs)[0]
             if loss.facts.rooted:  # the root's tangent at each split's mean square
                 roots = np.repeat(risks, np.diff(tested.edges))
                 rows = np.divide(rows, 2 * roots, out=np.zeros_like(rows), where=roots != 0) + roots / 2
-        elif self.resamples and (self._is_pooled or self.kind == "holdout"):
-            score, seed = partial(self._drawn_risk, outputs), self.plan.study.seed
-            draws = intervals.resampled_scores(score, self._units, seed, _DRAWS)
+        elif self._design.has_rows:
+            rows = self._variation.pseudo_values(loss, outputs, risks[:, None], self._is_pooled)[0]
         effects = class_effects(tested, loss, outputs)[0] if self._design.has_strata else None
-        return Point(risks, rows, effects, draws)
-
-    def _drawn_risk(self, outputs: Outputs, places: np.ndarray) -> float:
-        truth = self.tested.truth.take(places)
-        return self._loss.risks(truth, outputs[:, places])[0] if self._loss.defined_on(truth) else math.nan
-
-    @cached_property
-    def _units(self) -> np.ndarray:
-        """For each test row, a code for those that are drawn with it: its row, group or block of time."""
-        table = self.plan.study.table
-        if table.time is not None:
-            return intervals.blocks_of_time(table.time[self.positions])
-        return self.positions if table.groups is None else table.groups[self.positions]
+        return Point(risks, rows, effects)
 
     def spread(self, point: Point, less: Point | None = None) -> Spread:
         """Of a point's risk, or of its paired difference from another's."""
@@ -202,7 +186,7 @@ class Gauge:
 
     @cached_property
     def _independent_units(self) -> IndependentUnits:
-        groups, splits = self.plan.study.table.groups, np.arange(len(self.splits))
+        groups, splits = self.plan.study.table.units, np.arange(len(self.splits))
         repeats = np.array([split.repeat for split in self.splits]) if self.kind == "folds" else None
         labels = self.positions if groups is None else groups[self.positions]
         return IndependentUnits(
@@ -214,13 +198,7 @@ class Gauge:
         table, tested = self.plan.study.table, self.tested
         risks = point.risks if less is None else point.risks - less.risks
         centre = float(risks.mean())
-        if point.draws is not None and math.isfinite(centre):
-            draws = point.draws if less is None else point.draws - less.draws
-            _, se, df = intervals.spread_of_draws(draws, len(np.unique(self._units)))
-            # Resampling rows misses how the fits vary, which is allowed for as in `run.compare`.
-            spread = Spread(centre, se * (1 if self.kind == "holdout" else math.sqrt(2)), df)
-            return Inference(*spread, *spread.limits(LEVEL))
-        if not math.isfinite(centre) or (point.rows is None and (self._is_pooled or self.kind == "holdout")):
+        if not math.isfinite(centre) or (point.rows is None and not self._design.has_split_risks):
             return Inference(centre, df=0)
         ratio = sum(len(s.test) for s in self.splits) / sum(len(s.train) for s in self.splits)
         known: dict[str, Any] = {"means": np.array([centre]), "risks": risks[None], "test_over_train": ratio}
@@ -228,13 +206,18 @@ class Gauge:
             effects = effects if less is None else effects - less.class_effects
             of_splits = partial(intervals.corrected_t, test_over_train=ratio)
             known["hidden_variance"] = hidden_variance(
-                effects[None], table.truth, table.groups, tested, of_splits
+                effects[None], table.truth, table.units, tested, of_splits
             )
         if (rows := point.rows) is not None:
             rows = rows if less is None else rows - less.rows
             known |= {"rows": np.where(self._row_shares > 0, rows, 0)[None], "row_shares": self._row_shares}
         contrasts = _CurveContrasts(
-            self._design, table, self.positions, units=self._independent_units, **known
+            self._design,
+            table,
+            self.positions,
+            units=self._independent_units,
+            is_paired=less is not None,
+            **known,
         )
         return contrasts.infer(for_test)._replace(centre=centre)
 

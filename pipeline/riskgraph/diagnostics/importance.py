@@ -1,10 +1,11 @@
 """Which columns matter: the rise in risk when they are shuffled, or when the model is fitted without them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,10 +21,11 @@ from riskgraph.diagnostics.rises import Rises, mean_point, with_donors_parts
 from riskgraph.diagnostics.running import Findings, Pending, Variants, carry_out, tuned_study
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
-from riskgraph.errors import InputError, check_choice, check_count, refuse
+from riskgraph.errors import InputError, check_choice, check_count, listed, refuse
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.running import FittedPlan
 from riskgraph.models.anatomy import takes_kernel
+from riskgraph.notices import Notice
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import Plan, make_plan
 from riskgraph.planning.study import Study
@@ -32,7 +34,7 @@ from riskgraph.results.metadata import DiagnosticDetails
 # By default, rows are shuffled until so many have been, for each column.
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 20_000, 5
 # By model, what one plan gives: its own point, and then any for its shuffled sets.
-_Points = dict[str, list[Point]]
+_Points = dict[str, Iterable[Point]]
 
 
 def importance(
@@ -42,6 +44,7 @@ def importance(
     method: str = "permute",
     *,
     shuffles: int | None = None,
+    shuffle_among: str = "auto",
     select: Any = None,
     estimate: Any = None,
     loss: Any = None,
@@ -73,6 +76,9 @@ def importance(
         on. "drop" tunes and fits again without it, and shows what the other columns cannot make up for.
     shuffles : int, optional
         How often "permute" shuffles each column in each split. By default 5, or fewer with many rows.
+    shuffle_among : {"auto", "split", "all"}, default "auto"
+        Where a shuffled column gets its values: from the split's other test rows, or from all rows. "auto"
+        takes all rows for a column that barely varies within a test set, such as the month within a week.
     select : scheme, optional
         Tunes the models that have several candidates. By default `SameFolds()`; or if you give `estimate`,
         `KFold(3)`, or `Holdout()` if the data has a time.
@@ -103,9 +109,21 @@ def importance(
 
 
 def plan_importance(
-    data: Data, models: Any, *, columns: Any, method: str, shuffles: int | None, **options: Any
+    data: Data,
+    models: Any,
+    *,
+    columns: Any,
+    method: str,
+    shuffles: int | None,
+    shuffle_among: str = "auto",
+    **options: Any,
 ) -> Pending:
     check_choice("method", method, ("permute", "drop"), "'permute' or 'drop'")
+    check_choice("shuffle_among", shuffle_among, ("auto", "split", "all"))
+    if method == "drop" and shuffle_among != "auto":
+        raise refuse(
+            "shuffle_among", "left out, beside method='drop'", shuffle_among, "Nothing is shuffled then."
+        )
     if shuffles is not None:
         check_count("shuffles", shuffles, 1, "shuffles=5")
         if method == "drop":
@@ -115,19 +133,29 @@ def plan_importance(
     sets, (_, kind) = column_sets(study.table.X, columns), curves.plain_splits(study)
     plan = make_plan(study)
     assert plan.outer is not None
-    gauge, sample = Gauge(plan, plan.outer.splits, kind, resamples=True), ColumnSample(study.table, sets)
+    gauge, sample = (
+        Gauge(plan, plan.outer.splits, kind, always_uses_rows=True),
+        ColumnSample(study.table, sets),
+    )
     notices, facts = list(sample.correlated()), study.losses[0].facts
     changes: _Shuffles | _Drops
     if method == "permute":
-        changes = _Shuffles(gauge, sets, shuffles)
-        notices += sample.steady(gauge.splits)
+        steady = sample.steady(gauge.splits) if shuffle_among == "auto" else {}
+        among_all = [shuffle_among == "all" or not steady.keys().isdisjoint(each) for each in sets.values()]
+        changes = _Shuffles(gauge, sets, shuffles, among_all)
+        if steady:
+            message = (
+                f"The columns {listed(steady.values(), 5)} vary far less within a test set than over all "
+                "rows, so they were shuffled among all rows. shuffle_among='split' keeps to the test set."
+            )
+            notices.append(Notice("steady_columns", message))
     else:
         changes = _Drops(gauge, sets, options["max_fits"])
 
     def conclude(ledger: Ledger, outcome: Outcome | None, *measures: _Points) -> Findings:
         names = list(measures[0])
-        by_model = [[point for each in measures for point in each[name]] for name in names]
-        intact, changed = [points[0] for points in by_model], [points[1:] for points in by_model]
+        changed = [chain.from_iterable([each[name] for each in measures]) for name in names]
+        intact = [next(points) for points in changed]
         variables, reading = Rises(gauge, intact, changed).variables(), []
         for place, name in enumerate(names):
             figures = pd.DataFrame({each: variables[each][1][place] for each in FIGURES}, list(sets))
@@ -166,49 +194,66 @@ def _winners(gauge: Gauge, done: FittedPlan) -> Iterator[tuple[str, np.ndarray, 
 class _Shuffles:
     """In its `plan`, each split's winners also predict the split's test rows with each set shuffled."""
 
-    def __init__(self, gauge: Gauge, sets: ColumnSets, count: int | None) -> None:
+    def __init__(self, gauge: Gauge, sets: ColumnSets, count: int | None, among_all: list[bool]) -> None:
         plan, tested = gauge.plan, gauge.tested
         assert plan.outer is not None
         count = count or min(_MOST_SHUFFLES, math.ceil(_SHUFFLED_ROWS / len(tested.truth)))
-        self._gauge, self._donors = gauge, np.array([_donors(gauge, number) for number in range(count)])
+        draws = {False: _donors_in_split, True: _donors_among_all}
+        self._gauge, self._among_all = gauge, among_all
+        self._donors = {
+            kind: [draws[kind](gauge, number) for number in range(count)] for kind in set(among_all)
+        }
         numbers = []
         for split, span in zip(gauge.splits, tested.spans(), strict=True):
-            rows, donors = split.scored_rows, [Rows.of(gauge.positions[each[span]]) for each in self._donors]
+            rows = split.scored_rows
+            donors = {
+                kind: [Rows.of(each.rows[span]) for each in drawn] for kind, drawn in self._donors.items()
+            }
             shuffled = partial(ShuffledRows, rows.packed, rows.size)
             # The intact rows go to the very same fit, so a column that it ignores has exactly no importance.
-            tests = [
-                shuffled(rows, ()),
-                *(shuffled(each, places) for places in sets.values() for each in donors),
-            ]
+            tests = [shuffled(rows, ())]
+            for places, kind in zip(sets.values(), among_all, strict=True):
+                tests += [shuffled(each, places) for each in donors[kind]]
             numbers.append(plan.index.add_shuffles(split.train, tests))
         intact, *others = np.array(numbers).T
         self._numbers = np.reshape(others, (len(sets), count, -1))
         self.plan = replace(plan, outer=replace(plan.outer, split_numbers=intact))
         self.variants = Variants([], self._points)
         often = f"{count} times" if count > 1 else "once"
+        where = (
+            "all rows" if all(among_all) else "the test rows of each split" + ", or all rows" * any(among_all)
+        )
         self.caveat = (
-            f"Each was shuffled {often} among the test rows of each split. That shows what "
-            "a model uses, though it might do as well if fitted without."
+            f"Each was shuffled {often} among {where}. That shows what a model uses, though it might do as "
+            "well if fitted without."
         )
 
     def _points(self, done: FittedPlan) -> _Points:
         return {
-            name: [intact, *self._shuffled(done.ledger, recipes, intact)]
+            name: chain([intact], self._shuffled(done.ledger, recipes, intact))
             for name, recipes, intact in _winners(self._gauge, done)
         }
 
-    def _shuffled(self, ledger: Ledger, recipes: np.ndarray, intact: Point) -> list[Point]:
-        """One model's, for each set."""
+    def _shuffled(self, ledger: Ledger, recipes: np.ndarray, intact: Point) -> Iterator[Point]:
+        """One model's, for each set in turn, since each has a value for every tested row."""
 
-        def point(split_numbers: np.ndarray, donors: np.ndarray) -> Point:
+        def point(split_numbers: np.ndarray, donors: _Donors) -> Point:
             shuffled = self._gauge.point(ledger.outputs(split_numbers, recipes))
-            return with_donors_parts(self._gauge, shuffled, intact, donors)
+            return with_donors_parts(self._gauge, shuffled, intact, donors.samples)
 
-        return [mean_point(list(map(point, numbers, self._donors)), intact) for numbers in self._numbers]
+        for numbers, kind in zip(self._numbers, self._among_all, strict=True):
+            yield mean_point(list(map(point, numbers, self._donors[kind])), intact)
 
 
-def _donors(gauge: Gauge, shuffle: int) -> np.ndarray:
-    """For each tested row, another of its split that gives it values. Rows of no weight take no part.
+class _Donors(NamedTuple):
+    """For each tested row, the row that gives it values: in the table, and among the tested rows or −1."""
+
+    rows: np.ndarray
+    samples: np.ndarray
+
+
+def _donors_in_split(gauge: Gauge, shuffle: int) -> _Donors:
+    """Rows of no weight take no part.
 
     No row keeps its own values, which would make importances too low in small test sets.
     """
@@ -221,8 +266,21 @@ def _donors(gauge: Gauge, shuffle: int) -> np.ndarray:
         alone += len(order) < 2
     if alone > len(tested) / 10:
         rule = "a scheme whose test sets have two or more rows to shuffle"
-        raise refuse("estimate", rule, gauge.plan.study.estimate, "Use larger ones, or method='drop'.")
-    return donors
+        way_out = "Use larger ones, shuffle_among='all' or method='drop'."
+        raise refuse("estimate", rule, gauge.plan.study.estimate, way_out)
+    return _Donors(gauge.positions[donors], donors)
+
+
+def _donors_among_all(gauge: Gauge, shuffle: int) -> _Donors:
+    study = gauge.plan.study
+    donors, weights = np.arange(len(study.table)), study.table.truth.weights
+    order = np.random.default_rng([study.seed, shuffle, 5]).permutation(
+        donors if weights is None else donors[weights > 0]
+    )
+    donors[order] = np.roll(order, 1)
+    samples = np.full(len(donors), -1)
+    samples[gauge.positions] = np.arange(len(gauge.positions))
+    return _Donors(donors[gauge.positions], samples[donors[gauge.positions]])
 
 
 class _Drops:

@@ -1,5 +1,6 @@
 """How much a model's risk rises when columns are shuffled or dropped, and how sure that is."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,18 +24,19 @@ def mean_point(points: list[Point], intact: Point) -> Point:
 
 @np.errstate(invalid="ignore")
 def with_donors_parts(gauge: Gauge, shuffled: Point, intact: Point, donors: np.ndarray) -> Point:
-    """Credits each row with the rise that its value caused in another row, too. No split's risk changes.
+    """Credits each row with the rise that its value caused in another row, too.
 
     A row acts twice in a shuffle, and an interval from the rows' own losses alone is up to half too narrow.
-    `donors` gives places among the tested rows.
+    `donors` gives places among the tested rows, or −1 for a row that is not tested.
     """
     if shuffled.rows is None or intact.rows is None:
         return shuffled
     tested = gauge.tested
     weights = np.ones(len(donors)) if tested.truth.weights is None else tested.truth.weights
     rises = shuffled.rows - intact.rows - np.repeat(shuffled.risks - intact.risks, np.diff(tested.edges))
-    counted, parts = weights > 0, np.zeros(len(donors))
-    parts[donors[counted]] = rises[counted] * weights[counted] / weights[donors[counted]]
+    counted = (weights > 0) & (donors >= 0)
+    parts = rises[counted] * weights[counted] / weights[donors[counted]]
+    parts = np.bincount(donors[counted], parts, len(donors))
     return shuffled._replace(rows=shuffled.rows + parts)
 
 
@@ -44,15 +46,17 @@ class Rises:
 
     gauge: Gauge
     intact: list[Point]
-    changed: list[list[Point]]
+    changed: Sequence[Iterable[Point]]
 
     @np.errstate(invalid="ignore")
     def variables(self) -> dict[str, Any]:
-        pairs = [
-            [(each, intact) for each in row] for intact, row in zip(self.intact, self.changed, strict=True)
+        found = [
+            [(each.risks - intact.risks, self.gauge.spread(each, intact)) for each in row]
+            for intact, row in zip(self.intact, self.changed, strict=True)
         ]
-        by_split = np.array([[each.risks - intact.risks for each, intact in row] for row in pairs])
-        spreads = np.array([[self.gauge.spread(*pair) for pair in row] for row in pairs], dtype=float)
+        by_split, spreads = (
+            np.array([[each[part] for each in row] for row in found], float) for part in (0, 1)
+        )
         spread = Spread(*np.moveaxis(spreads, -1, 0))
         # A model that ignores a column has no variance to estimate, and no importance.
         is_ignored = (by_split == 0).all(axis=-1) & np.isnan(spread.se)

@@ -100,12 +100,14 @@ def fresh(
         return sample.X, sample.y
 
     inputs, targets = zip(*map(draw, range(samples + 1)), strict=True)
-    data = Data(_stacked(inputs), np.concatenate(targets), task=problem.task)
+    data = Data(_stacked(inputs), np.concatenate(targets), task=problem.task, copies="independent")
     study = make_study(data, models, estimate=Holdout(), **options)
     # Presets suit their grids to the number of rows, which is that of one sample.
     one_sample = replace(study.table, order=study.table.order[:rows])
     searches = named_models(default_models(problem.task) if models is None else models)
-    candidates = expand(searches, options.get("fit_params"), one_sample, study.seed, Conditions())
+    candidates = expand(
+        searches, options.get("fit_params"), one_sample, study.seed, Conditions(aim=study.losses[0])
+    )
     study = replace(study, candidates=candidates)
     check_fits(study, samples, options)
     test = Rows.between(0, test_rows)

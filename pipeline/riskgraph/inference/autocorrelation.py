@@ -1,4 +1,4 @@
-"""Whether losses stay alike for so long that the long-run interval is too narrow."""
+"""Whether losses stay alike for so long that the tested period cannot show how they vary."""
 
 import numpy as np
 
@@ -6,8 +6,7 @@ from riskgraph.inference.contrast import RunContrasts
 from riskgraph.inference.design import design_of
 from riskgraph.results.scheme_results import SchemeResults, Scored
 
-# Below this, simulated intervals for squared losses covered less than 92%.
-_ENOUGH_POINTS = 150
+_ENOUGH_POINTS = 40
 _LEAST_CORRELATION = 0.35
 
 

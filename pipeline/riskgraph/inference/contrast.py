@@ -187,19 +187,19 @@ class RunContrasts:
 
     @property
     def groups(self) -> np.ndarray:
-        return self.results.of_samples("group")
+        return self.results.sample_units
 
     @cached_property
     def hidden_variance(self) -> np.ndarray:
         results = self.results
         effects = self.combine(np.vstack([results.class_effects(self.scored, slab) for slab in self.slabs()]))
-        groups = results.data.get("group")
+        groups = results.data.units
         return hidden_variance(effects, results.data.truth, groups, results.tested, self.spread_of_splits)
 
     @cached_property
     def units(self) -> IndependentUnits:
         results, shares = self.results, self.row_shares
-        labels = self.groups if self.design.has_groups else results["sample_row"][results.main_samples]
+        labels = results.sample_units
         sizes = results["n_test"][results.main]
         repeats = results["repeat"][results.main] if results.kind == "folds" else None
         weights = np.ones(len(labels)) if shares is None else shares[results.main_samples]
@@ -255,10 +255,4 @@ def rarest_class(truth: Truth, tested: np.ndarray) -> float:
 
 def resampling_units(results: SchemeResults) -> np.ndarray:
     """For each main sample, a code for those that must be drawn with it: its row, group or block of time."""
-    if "time" in results.data or results.kind == "sequential":
-        return intervals.blocks_of_time(results.sample_times)
-    return (
-        results.of_samples("group")
-        if "group" in results.data
-        else results["sample_row"][results.main_samples]
-    )
+    return results.variation.drawn_together

@@ -10,7 +10,7 @@ from riskgraph.results.scheme_results import SchemeResults, Scored
 class Design:
     """`kind` is the scheme's. `is_pooled` says that the splits share one risk, from all their test rows.
 
-    `has_rows` says that the loss of each tested row is at hand.
+    `has_rows` says that the loss of each tested row is at hand, or for a score its pseudo-value.
     """
 
     kind: str
@@ -32,7 +32,7 @@ class Design:
     @property
     def goes_by_rows(self) -> bool:
         """Whether the tested rows' losses can be taken for a sample, as they cannot when folds swap roles."""
-        return self.loss.by_row and self.kind in ("holdout", "sequential")
+        return (self.loss.by_row or self.has_rows) and self.kind in ("holdout", "sequential")
 
     @property
     def is_series(self) -> bool:
@@ -64,7 +64,7 @@ def design_of(results: SchemeResults, scored: Scored) -> Design:
         has_target=results.metadata.task != "density",
         # Splits that move forward through data with no time take its rows to be in time order.
         has_time="time" in data or results.kind == "sequential",
-        has_groups="group" in data,
+        has_groups=data.units is not None,
         has_weights="weight" in data,
         has_classes="class" in data,
         is_one_pass=is_folds and not results["repeat"].any(),

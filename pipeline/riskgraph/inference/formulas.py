@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskgraph.errors import InputError
-from riskgraph.inference.contrast import Contrasts, RunContrasts, resampling_units
+from riskgraph.inference.contrast import Contrasts, RunContrasts
 from riskgraph.inference.stratification import with_hidden
 from riskgraph.losses.no_information import no_information
-from riskgraph.losses.outputs import Outputs
 from riskgraph.results.scheme_results import SchemeResults
 from riskgraph.stats import intervals, out_of_bag, paired, strict
 from riskgraph.stats.spread import Spread
 
-MOST_DRAWS = 400
-_ROWS_RESAMPLED = 10_000_000
 _FEWEST_OF_A_CLASS = 5
 
 
@@ -54,6 +50,15 @@ def in_time_order(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray, np.ndar
     times, shares = contrasts.times, contrasts.row_shares
     order = np.argsort(times, kind="stable")
     return contrasts.rows[:, order], times[order], None if shares is None else shares[order]
+
+
+def persistent_t(contrasts: Contrasts) -> Spread:
+    return intervals.persistent_t(*in_time_order(contrasts))
+
+
+def outlasts_cosines(contrasts: Contrasts, found: Inference) -> np.ndarray:
+    """Whether the losses stay alike for longer than the usual number of cosines allows."""
+    return (persistent_t(contrasts).df < found.df) & ~np.isnan(found.se)
 
 
 def wilson(contrasts: Contrasts, level: float) -> Inference:
@@ -95,9 +100,8 @@ def conservative_z(contrasts: RunContrasts) -> Spread:
 def bates(contrasts: RunContrasts) -> Spread:
     results, rows = contrasts.results, contrasts.all_rows
     weights = np.ones(rows.shape[1]) if results.tested.truth.weights is None else results.tested.truth.weights
-    groups = (
-        results.data["group"][results["sample_row"]] if "group" in results.data else np.arange(len(weights))
-    )
+    linked = results.data.units
+    groups = np.arange(len(weights)) if linked is None else linked[results["sample_row"]]
     spans = list(results.tested.spans())[results.main]
     # With groups or weights, the variance of a mean is the cluster estimate, restated per independent unit.
     units = np.array([len(np.unique(groups[span])) for span in spans])
@@ -121,25 +125,19 @@ def bates(contrasts: RunContrasts) -> Spread:
 
 
 def resampled(contrasts: RunContrasts) -> Spread:
-    results, loss = contrasts.results, contrasts.scored.loss
-    truth, units = results.tested.truth, resampling_units(results)
-    draws = int(np.clip(_ROWS_RESAMPLED // len(truth), 100, MOST_DRAWS))
-    on_draws = partial(intervals.resampled_scores, units=units, seed=results.metadata.seed, draws=draws)
+    results, variation = contrasts.results, contrasts.results.variation
+    truth, units = results.tested.truth, variation.drawn_together
     if contrasts.design.loss.by_row:
-        scores = on_draws(lambda positions: truth.take(positions).mean(contrasts.rows[:, positions]))
-    elif loss is None or "prediction" not in results.group:
-        return _as_first_found(contrasts, len(np.unique(units)))
+        rows = contrasts.rows
+        scores = intervals.resampled_scores(
+            lambda drawn: truth.take(drawn).mean(rows[:, drawn]), units, variation.seed, variation.draw_count
+        )
     else:
-
-        def score(outputs: Outputs, positions: np.ndarray) -> np.ndarray:
-            drawn = truth.take(positions)
-            if not loss.defined_on(drawn):
-                return np.full(len(outputs), math.nan)
-            return loss.risks(drawn, outputs[:, positions])
-
         # All columns meet the same draws, so each is scored once however many pairs it is in.
-        by_column = [on_draws(partial(score, results.outputs(slab))) for slab in contrasts.slabs()]
-        scores = contrasts.combine(np.vstack(by_column))
+        by_column = [results.drawn_risks(contrasts.scored, slab) for slab in contrasts.slabs()]
+        if any(each is None for each in by_column):
+            return _as_first_found(contrasts, len(np.unique(units)))
+        scores = contrasts.combine(np.vstack(by_column))  # type: ignore[arg-type]
     spread = intervals.spread_of_draws(scores, len(np.unique(units)))
     # Resampling rows misses how the fits vary. This is the corrected t's allowance for one pass of k-fold.
     return spread if results.kind == "holdout" else spread._replace(se=spread.se * math.sqrt(2))
@@ -152,7 +150,7 @@ def resampled_by_class(contrasts: RunContrasts) -> Spread:
 
 
 def _as_first_found(contrasts: RunContrasts, units: int) -> Spread:
-    """A run holds no user's function, and perhaps no predictions; but it may hold the error itself."""
+    """A run that holds no draws, and not the means to make them, may still hold the error itself."""
     metadata, name = contrasts.results.metadata, contrasts.design.loss.name
     if contrasts.is_paired:
         raise InputError(

@@ -17,6 +17,7 @@ from riskgraph.inference.formulas import Inference, in_time_order, student
 from riskgraph.inference.rescaling import rescaled
 from riskgraph.inference.stratification import hides_more_than_shown
 from riskgraph.results.scheme_results import SchemeResults
+from riskgraph.results.score_variation import MOST_DRAWS
 from riskgraph.stats import intervals, out_of_bag, paired
 
 Purpose = Literal["estimate", "compare"]
@@ -51,10 +52,12 @@ class Method:
     can_rescale: bool = False
     # Whether it reads each column's rows once, so that a pair costs no more memory than its splits do.
     sums_rows: bool = False
+    # Whether it may set a nightly job's limit, which must be the same in every release.
+    is_textbook: bool = True
 
 
 _ERROR_COUNT = "one hold-out of independent, unweighted rows, and the 0-1 loss"
-_SERIES = "rows in time order, and a loss of rows"
+_SERIES = "rows in time order, and each row's loss or its part in a score"
 _SPLITS = "several splits, each with a risk of its own"
 _BLENDS = "Bootstrap(n), and a loss of rows with a target"
 _FIVE_BY_TWO = "KFold(2, repeats=5)"
@@ -62,6 +65,13 @@ _FIVE_BY_TWO = "KFold(2, repeats=5)"
 
 def _can_blend(design: Design) -> bool:
     return design.kind == "out_of_bag" and design.loss.by_row and design.has_target
+
+
+def _can_jackknife(design: Design) -> bool:
+    is_plain = design.kind in ("holdout", "folds", "subsample") or (
+        design.kind == "bates" and not design.loss.by_row
+    )
+    return design.has_rows and is_plain and not design.is_series
 
 
 # The default is the first row that applies. A rescaled method stands just before its plain one.
@@ -127,14 +137,15 @@ _TABLE = (
     ),
     Method(
         "jackknife_t",
-        applies=lambda d: d.has_rows and d.kind in ("holdout", "folds", "subsample") and not d.is_series,
-        needs="a hold-out, folds or subsamples, and a loss of rows that the run kept",
+        applies=_can_jackknife,
+        needs="folds or subsamples, or a hold-out and a loss of rows; and the rows' part in the risk at hand",
         compute=student(jackknife.jackknife_t),
         citation="a t statistic with a jackknife variance over the tested rows or groups (see Bayle et al., "
         "2020), widened for shared training rows by at most Nadeau and Bengio's (2003) correction",
         gives_way=("corrected_t", jackknife.splits_differ_more),
         can_rescale=True,
         sums_rows=True,
+        is_textbook=False,
     ),
     Method(
         "t",
@@ -158,6 +169,7 @@ _TABLE = (
         needs=_SERIES,
         compute=student(lambda c: intervals.long_run_t(*in_time_order(c))),
         citation="a t statistic with an equal-weighted cosine estimate of the long-run variance",
+        gives_way=("persistent_t", formulas.outlasts_cosines),
         can_rescale=True,
         only_for="estimate",
         reads_rows=True,
@@ -168,8 +180,20 @@ _TABLE = (
         needs=_SERIES,
         compute=student(lambda c: intervals.over_time(paired.diebold_mariano, *in_time_order(c))),
         citation="Diebold and Mariano's (1995) test with a cosine estimate of long-run variance",
+        gives_way=("persistent_t", formulas.outlasts_cosines),
         only_for="compare",
         reads_rows=True,
+    ),
+    Method(
+        "persistent_t",
+        applies=lambda d: d.is_series,
+        needs=_SERIES,
+        compute=student(formulas.persistent_t),
+        citation="a t statistic with a cosine estimate of the long-run variance, on as few cosines as the "
+        "losses' fitted autocorrelation requires",
+        can_rescale=True,
+        reads_rows=True,
+        is_textbook=False,
     ),
     Method(
         "bartlett",
@@ -282,7 +306,7 @@ def _with_rescaled(method: Method) -> list[Method]:
         "skew, or for a rate Jeffreys' limits on the effective number of rows (Korn and Graubard, 1998)",
         "gives_way": method.gives_way and (f"{method.gives_way[0]}+", method.gives_way[1]),
     }
-    return [replace(method, only_for="estimate", sums_rows=True, **changes), method]
+    return [replace(method, only_for="estimate", sums_rows=True, is_textbook=False, **changes), method]
 
 
 METHODS = {each.name: each for method in _TABLE for each in _with_rescaled(method)}
@@ -299,8 +323,8 @@ def choose_methods(
 ) -> list[Method]:
     """The method of that name; or else the default, and then the one that it may give way to.
 
-    `scheme` is its text, for the refusal of a method that does not apply. A `textbook` default is neither
-    rescaled nor the jackknife.
+    `scheme` is its text, for the refusal of a method that does not apply. A `textbook` default is one of the
+    methods that are `is_textbook`.
     """
     offered = [method for method in METHODS.values() if method.only_for in (None, purpose)]
     valid = [each for each in offered if each.applies(design) and (each.has_posterior or not needs_posterior)]
@@ -312,7 +336,8 @@ def choose_methods(
     if name is None:
         # On a hold-out of plain rows the jackknife is Student's t, which is known by that name.
         textbook |= purpose == "compare" and METHODS["t"].applies(design)
-        default = next(each for each in valid if not (textbook and each.sums_rows))
+        valid = [each for each in valid if each.is_textbook or not textbook]
+        default = valid[0]
         if needs_posterior and purpose == "compare" and default.with_margin:
             default = replace(METHODS[default.with_margin], gives_way=default.gives_way)
         other = METHODS[default.gives_way[0]] if default.gives_way else None
@@ -354,7 +379,7 @@ def cells_of_a_contrast(
     if not design.is_pooled and not reads_rows:
         return len(results["n_test"])
     # A score is computed for each column, and only its draws are held for each contrast.
-    return int(results["n_test"].sum()) if design.loss.by_row else formulas.MOST_DRAWS
+    return int(results["n_test"].sum()) if design.loss.by_row or design.has_rows else MOST_DRAWS
 
 
 def batches(

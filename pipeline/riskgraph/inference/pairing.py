@@ -47,6 +47,12 @@ class SideBySide(SchemeResults):
     def row_losses(self, scored: Scored, columns: Any) -> np.ndarray:
         return np.vstack([results.row_losses(by, own) for results, by, own in self._sides(scored, columns)])
 
+    def drawn_risks(self, scored: Scored, columns: list[int]) -> np.ndarray | None:
+        if self._first.metadata.seed != self._second.metadata.seed:  # their own draws are of other rows
+            return super().drawn_risks(replace(scored, is_stored=False), columns)
+        drawn = [results.drawn_risks(by, own) for results, by, own in self._sides(scored, columns)]
+        return None if any(each is None for each in drawn) else np.vstack(drawn)  # type: ignore[arg-type]
+
     def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
         return np.vstack(
             [results.class_effects(by, own) for results, by, own in self._sides(scored, columns)]

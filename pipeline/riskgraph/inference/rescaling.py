@@ -9,6 +9,7 @@ from riskgraph.inference.by_unit.units import FEWEST_DF
 from riskgraph.inference.contrast import Contrasts
 from riskgraph.inference.formulas import Inference
 from riskgraph.losses.names import facts_named
+from riskgraph.stats import intervals
 from riskgraph.stats.rescaled import farthest_reach, jeffreys_limits, rescaled_limits
 from riskgraph.stats.spread import ROUNDING, Spread
 
@@ -34,10 +35,12 @@ def _of_means(
     spread: Spread, contrasts: Contrasts, lowest: np.ndarray, highest: np.ndarray, level: float
 ) -> np.ndarray:
     design, skews = contrasts.design, np.zeros(1)
-    if design.has_rows:
+    # Outside a series, the logit or log scale is enough for a score.
+    if design.has_rows and (design.loss.by_row or design.is_series):
         skews = contrasts.units.skews(contrasts.rows)
-        if design.is_series:  # its rows are not independent, so their skewness says less
-            skews /= 2
+        if design.is_series:  # it is worth fewer independent rows, whose mean is more skewed
+            of_rows = intervals.row_t(contrasts.rows, contrasts.units.weights).se
+            skews = np.nan_to_num(np.clip(skews * spread.se / of_rows, -1, 1))
         elif design.kind == "holdout":
             # Nothing widens a hold-out's interval, and with heavy tails its error rests on a few rows.
             spread = spread._replace(df=np.fmin(spread.df, _df_of_tails(contrasts)))
@@ -65,6 +68,6 @@ def _range(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray]:
     known = facts_named(facts.name.removesuffix("_score")) if facts.name.endswith("_score") else None
     if known is not None and known.flipped and facts.flipped:
         lowest, highest = 0.0, math.inf if known.highest is None else known.highest
-    seen = contrasts.rows if contrasts.design.has_rows else contrasts.risks
+    seen = contrasts.rows if contrasts.design.has_rows and facts.by_row else contrasts.risks
     is_within = ((seen >= lowest) & (seen <= highest)).all(axis=1)
     return np.where(is_within, lowest, -math.inf), np.where(is_within, highest, math.inf)

@@ -183,8 +183,8 @@ class Segments:
             )
         if design.has_time and np.ptp(self._blocks[samples]) == 0:
             return "that takes a longer stretch of time"
-        is_grouped = design.has_groups and not design.has_time
-        if is_grouped and len(np.unique(results.data["group"][rows])) < _FEWEST_GROUPS:
+        units = None if design.has_time else results.data.units
+        if units is not None and len(np.unique(units[rows])) < _FEWEST_GROUPS:
             return f"that takes {_FEWEST_GROUPS} groups"
         if design.has_classes and not design.loss.by_row:
             truth = results.data.truth.take(rows)

@@ -5,16 +5,25 @@ the mean over classes. They are computed here because scikit-learn's checks of t
 than a small fit does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 
 from riskgraph.data.truth import Truth
-from riskgraph.losses.base import CLASSIFICATION, REGRESSION, Facts, SetScore
+from riskgraph.losses.base import CLASSIFICATION, REGRESSION, Facts, Requirement, SetScore
 from riskgraph.losses.outputs import Outputs
 from riskgraph.losses.row_losses import brier_losses, log_losses
-from riskgraph.losses.scores import classes_scored, has_both_sides, has_several_rows, score_facts, varies
+from riskgraph.losses.scores import (
+    classes_scored,
+    has_all_classes,
+    has_both_sides,
+    has_several_rows,
+    score_facts,
+    varies,
+)
+
+AUC_AVERAGES = ("ovo", "ovo_weighted", "ovr", "ovr_weighted")
 
 
 def _r2(truth: Truth, outputs: Outputs) -> np.ndarray:
@@ -27,13 +36,17 @@ def _max_error(truth: Truth, outputs: Outputs) -> np.ndarray:
     return np.abs(outputs.prediction - truth.values).max(axis=1, where=counted, initial=0)
 
 
+def class_shares(truth: Truth) -> Outputs:
+    """The outputs of a model that gives every row the shares of the classes among these rows."""
+    shares = np.tile(truth.class_weights() / truth.total_weight, (1, len(truth), 1))
+    return Outputs(shares.argmax(axis=2), shares)
+
+
 def _share_explained(
     losses: Callable[[Truth, Outputs], np.ndarray], truth: Truth, outputs: Outputs
 ) -> np.ndarray:
     """D²: the share of a loss that is saved against predicting the test rows' own class shares."""
-    shares = np.tile(truth.class_weights() / truth.total_weight, (1, len(truth), 1))
-    constant = Outputs(outputs.prediction[:1], shares)
-    return 1 - truth.mean(losses(truth, outputs)) / truth.mean(losses(truth, constant))
+    return 1 - truth.mean(losses(truth, outputs)) / truth.mean(losses(truth, class_shares(truth)))
 
 
 def ranking_values(outputs: Outputs, candidate: int, towards: int) -> np.ndarray:
@@ -66,15 +79,43 @@ def _average_precision(hits: np.ndarray, false_alarms: np.ndarray) -> float:
     return float(precision @ np.diff(hits)[gained - 1] / hits[-1])
 
 
-def _ranking(area: Callable[[np.ndarray, np.ndarray], float], truth: Truth, outputs: Outputs) -> np.ndarray:
-    def of_class(candidate: int, code: int) -> float:
-        return area(
-            *counts_above(ranking_values(outputs, candidate, code), truth.values == code, truth.weights)
-        )
+def one_against_the_rest(
+    average: str, truth: Truth, outputs: Outputs, candidate: int
+) -> Iterator[tuple[float, np.ndarray, np.ndarray, np.ndarray | None]]:
+    """For each class that is scored: its share in the score, and the arguments of `counts_above`.
 
+    The mean of a class's AUCs against each other one is its AUC against the rest with those weighted alike.
+    """
     scored = classes_scored(truth)
-    return np.array([np.mean([of_class(c, code) for code in scored]) for c in range(len(outputs))])
+    if average != "positive":
+        scored = [1] if truth.class_count == 2 else list(range(truth.class_count))
+        outputs = Outputs(outputs.prediction, outputs.probability)
+    totals = truth.class_weights()
+    shares = {"ovr_weighted": totals, "ovo_weighted": (len(totals) - 2) * totals + totals.sum()}
+    own = shares.get(average, np.ones(len(totals)))[scored]
+    for code, share in zip(scored, own / own.sum(), strict=True):
+        weights = truth.weights
+        if average.startswith("ovo"):
+            of_pairs = totals + totals[code] if average == "ovo_weighted" else 1
+            weights = (of_pairs / totals)[truth.values] * (1 if weights is None else weights)
+        yield share, ranking_values(outputs, candidate, code), truth.values == code, weights
 
+
+def _ranking(
+    area: Callable[[np.ndarray, np.ndarray], float], truth: Truth, outputs: Outputs, average: str = "positive"
+) -> np.ndarray:
+    by_class = (one_against_the_rest(average, truth, outputs, candidate) for candidate in range(len(outputs)))
+    return np.array(
+        [sum(share * area(*counts_above(*ranked)) for share, *ranked in each) for each in by_class]
+    )
+
+
+def _has_two_classes_or_no_weights(truth: Truth) -> bool:
+    return truth.class_count == 2 or truth.weights is None
+
+
+# As in scikit-learn.
+_BY_PAIRS = Requirement(_has_two_classes_or_no_weights, "no weights, or two classes", "Use 'roc_auc_ovr'.")
 
 NUMERIC_SCORES = (
     SetScore(score_facts("r2", highest=None), REGRESSION, _r2, varies),
@@ -88,6 +129,16 @@ NUMERIC_SCORES = (
             follows_shares=name == "average_precision",
         )
         for name, area in (("roc_auc", _area_under_roc), ("average_precision", _average_precision))
+    ),
+    *(
+        SetScore(
+            score_facts(f"roc_auc_{average}", needs="probability"),
+            CLASSIFICATION,
+            partial(_ranking, _area_under_roc, average=average),
+            has_all_classes,
+            requires=_BY_PAIRS if average.startswith("ovo") else None,
+        )
+        for average in AUC_AVERAGES
     ),
     *(
         SetScore(

@@ -42,7 +42,7 @@ def score_facts(name: str, lowest: float | None = 0, highest: float | None = 1, 
     return Facts(name=name, lowest=lowest, highest=highest, by_row=False, flipped=True, **facts)
 
 
-class _Tally(NamedTuple):
+class Tally(NamedTuple):
     """Shaped (candidate, class): the weight of rows that are of a class, are predicted to be, and both."""
 
     actual: np.ndarray
@@ -50,65 +50,72 @@ class _Tally(NamedTuple):
     hits: np.ndarray
 
 
-def _tally(truth: Truth, outputs: Outputs) -> _Tally:
+def tally_of(truth: Truth, outputs: Outputs | Tally) -> Tally:
+    """These scores read outputs only through their tally, so they take one in their place."""
+    if isinstance(outputs, Tally):
+        return outputs
     weights, classes = 1.0 if truth.weights is None else truth.weights, truth.class_count
     predicted = np.array([np.bincount(row, truth.weights, classes) for row in outputs.prediction], float)
     hits = [np.bincount(truth.values, (row == truth.values) * weights, classes) for row in outputs.prediction]
-    return _Tally(np.broadcast_to(truth.class_weights(), predicted.shape), predicted, np.array(hits))
+    return Tally(np.broadcast_to(truth.class_weights(), predicted.shape), predicted, np.array(hits))
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, if_undefined: float = 0.0) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(top.shape, if_undefined), where=bottom > 0)
 
 
-def _precision(tally: _Tally) -> np.ndarray:
+def _precision(tally: Tally) -> np.ndarray:
     return _ratio(tally.hits, tally.predicted)
 
 
-def _recall(tally: _Tally) -> np.ndarray:
+def _recall(tally: Tally) -> np.ndarray:
     return _ratio(tally.hits, tally.actual)
 
 
-def _f_measure(tally: _Tally) -> np.ndarray:
+def _f_measure(tally: Tally) -> np.ndarray:
     return _ratio(2 * tally.hits, tally.actual + tally.predicted)
 
 
-def _jaccard(tally: _Tally) -> np.ndarray:
+def _jaccard(tally: Tally) -> np.ndarray:
     return _ratio(tally.hits, tally.actual + tally.predicted - tally.hits)
 
 
 def _averaged(
-    by_class: Callable[[_Tally], np.ndarray], average: str, truth: Truth, outputs: Outputs
+    by_class: Callable[[Tally], np.ndarray], average: str, truth: Truth, outputs: Outputs
 ) -> np.ndarray:
     """With no positive class, the average "positive" is "macro": over the classes that occur at all."""
-    tally = _tally(truth, outputs)
+    tally = tally_of(truth, outputs)
     if average == "micro":
-        return by_class(_Tally(*(counts.sum(axis=1) for counts in tally)))
+        return by_class(Tally(*(counts.sum(axis=1) for counts in tally)))
     if average == "positive" and truth.positive is not None:
         return by_class(tally)[:, truth.positive]
     shares = tally.actual if average == "weighted" else tally.actual + tally.predicted > 0
     if average == "macro" and truth.weights is not None:  # scikit-learn counts a class of no weight too
-        unweighted = _tally(Truth(truth.task, truth.values, None, truth.classes), outputs)
+        unweighted = tally_of(Truth(truth.task, truth.values, None, truth.classes), outputs)
         shares = unweighted.actual + unweighted.predicted > 0
     return _ratio((by_class(tally) * shares).sum(axis=1), shares.sum(axis=1))
 
 
 def _balanced_accuracy(truth: Truth, outputs: Outputs) -> np.ndarray:
-    return _recall(_tally(truth, outputs))[:, truth.class_weights() > 0].mean(axis=1)
+    tally = tally_of(truth, outputs)
+    return _recall(tally).sum(axis=1) / np.count_nonzero(tally.actual, axis=1)
 
 
 def _matthews(truth: Truth, outputs: Outputs) -> np.ndarray:
-    tally = _tally(truth, outputs)
+    tally = tally_of(truth, outputs)
     actual, predicted = (counts / counts.sum(axis=1, keepdims=True) for counts in tally[:2])
-    covariance = tally.hits.sum(axis=1) / truth.total_weight - (actual * predicted).sum(axis=1)
+    covariance = tally.hits.sum(axis=1) / tally.actual.sum(axis=1) - (actual * predicted).sum(axis=1)
     spreads = [1 - np.square(shares).sum(axis=1) for shares in (actual, predicted)]
     return _ratio(covariance, np.sqrt(spreads[0] * spreads[1]))
 
 
 def _likelihood_ratio(of_positive: bool, truth: Truth, outputs: Outputs) -> np.ndarray:
     """How much likelier a prediction is for a positive row than for another; 1 if no other gets it."""
-    is_positive, given = truth.values == truth.positive, (outputs.prediction == truth.positive) == of_positive
-    top, bottom = (truth.mean(given & side) / truth.mean(side) for side in (is_positive, ~is_positive))
+    tally = tally_of(truth, outputs)
+    actual, predicted, hits = (counts[:, truth.positive] for counts in tally)
+    top, bottom = hits / actual, (predicted - hits) / (tally.actual.sum(axis=1) - actual)
+    top, bottom = (top, bottom) if of_positive else (1 - top, 1 - bottom)
+    bottom[bottom < 1e-12] = 0  # all that is left of it is the rounding of weights
     return _ratio(top, bottom, if_undefined=1.0)
 
 
@@ -120,7 +127,7 @@ def _needs_positive(other: str) -> Requirement:
     return Requirement(_has_positive, "two classes, or a positive one", f"Set positive, or use {other!r}.")
 
 
-def _family(name: str, by_class: Callable[[_Tally], np.ndarray]) -> list[SetScore]:
+def _family(name: str, by_class: Callable[[Tally], np.ndarray]) -> list[SetScore]:
     of_positive = SetScore(
         score_facts(name, about_positive=True),
         CLASSIFICATION,

@@ -1,6 +1,5 @@
 """One scheme's stored results, scored by a loss of the run or by another."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,10 +14,10 @@ from riskgraph.losses.base import Facts, Loss, RowLoss
 from riskgraph.losses.class_effects import class_effects, mean_by_class
 from riskgraph.losses.names import find_stored, is_built_in
 from riskgraph.losses.outputs import OUTPUTS, Outputs
-from riskgraph.losses.positive_class import default_positive_warning
 from riskgraph.losses.resolve import as_list, as_losses
 from riskgraph.losses.splits import Tested
 from riskgraph.results.metadata import metadata_of
+from riskgraph.results.score_variation import ScoreVariation
 from riskgraph.store.stored_run import StoredRun
 
 _SLAB_CELLS = 4_000_000
@@ -44,6 +43,11 @@ class StoredData:
 
     def get(self, name: str) -> np.ndarray | None:
         return self[name] if name in self._group else None
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """A code for rows that are not independent: a group, or copies of a row."""
+        return self.get("unit" if "unit" in self else "group")
 
     @cached_property
     def truth(self) -> Truth:
@@ -149,9 +153,6 @@ class SchemeResults:
             risks = self["risk"][names.index(facts.name)]
             return Scored(facts, risks, facts.name in self.group.attrs["pooled"], loss, True)
         (loss,) = as_losses([given], self.data.truth)
-        warning = default_positive_warning([loss.facts], self.data.truth)
-        if warning and self.metadata.positive_is_default:  # the run's notices cover only its own losses
-            warnings.warn(warning, stacklevel=1)
         is_pooled = self.tested.needs_pooling(loss)
         risks = np.full((len(self.tested), self.group.sizes[self.dim]), np.nan)
         for slab in self.slabs():
@@ -161,23 +162,51 @@ class SchemeResults:
             raise refuse("loss", rule, loss.name, "Use a loss of predictions, or other estimators.")
         return Scored(loss.facts, risks, is_pooled, loss, False)
 
+    @cached_property
+    def variation(self) -> ScoreVariation:
+        times = self.sample_times if "time" in self.data or self.kind == "sequential" else None
+        return ScoreVariation(self.tested, self.kind, self.sample_units, times, self.metadata.seed)
+
+    def _place_in(self, name: str, scored: Scored) -> int | None:
+        """Of a loss in an array that the run holds for some of its losses."""
+        kept = self[f"{name}_name"].tolist() if scored.is_stored and name in self.group else []
+        return kept.index(scored.facts.name) if scored.facts.name in kept else None
+
     def has_rows(self, scored: Scored) -> bool:
-        return scored.facts.by_row and ("prediction" in self.group or "row_loss" in self.group)
+        if self._place_in("row_loss", scored) is not None:
+            return True
+        return (
+            scored.loss is not None
+            and "prediction" in self.group
+            and (
+                scored.facts.by_row
+                or self.variation.has_pseudo_values(scored.facts, scored.is_pooled, len(self.names))
+            )
+        )
 
     def row_losses(self, scored: Scored, columns: Any) -> np.ndarray:
-        """Shaped (column, sample). Those of the RMSE are squared errors."""
-        kept = self["row_loss_name"].tolist() if "row_loss" in self.group else []
-        if scored.is_stored and scored.facts.name in kept:
-            return self._load_columns("row_loss", columns, row_loss_name=kept.index(scored.facts.name))
+        """Shaped (column, sample). Those of the RMSE are squared errors, and of a score its pseudo-values."""
+        if (place := self._place_in("row_loss", scored)) is not None:
+            return self._load_columns("row_loss", columns, row_loss_name=place)
         outputs = self.outputs(columns)
-        assert isinstance(scored.loss, RowLoss)
-        return self.tested.row_losses(scored.loss, outputs)
+        assert scored.loss is not None
+        if isinstance(scored.loss, RowLoss):
+            return self.tested.row_losses(scored.loss, outputs)
+        return self.variation.pseudo_values(scored.loss, outputs, scored.risks[:, columns], scored.is_pooled)
+
+    def drawn_risks(self, scored: Scored, columns: list[int]) -> np.ndarray | None:
+        """A score's `ScoreVariation.draws`; None if the run kept too little."""
+        if (place := self._place_in("drawn_risk", scored)) is not None:
+            return self._load_columns("drawn_risk", columns, drawn_risk_name=place)
+        if scored.loss is None or "prediction" not in self.group:
+            return None
+        return self.variation.draws(scored.loss, self.outputs(columns))
 
     def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
         """Shaped (column, class); zero where the run kept too little to tell."""
         if scored.is_stored and "class_effect" in self.group:
             return self["class_effect"][self["loss"].tolist().index(scored.facts.name), columns]
-        if self.has_rows(scored):
+        if scored.facts.by_row and self.has_rows(scored):
             return mean_by_class(self.tested, self.row_losses(scored, columns))
         if scored.loss is not None and "prediction" in self.group:
             return class_effects(self.tested, scored.loss, self.outputs(columns))
@@ -192,6 +221,12 @@ class SchemeResults:
     def of_samples(self, name: str) -> np.ndarray:
         """The main samples' groups or times."""
         return self.data[name][self["sample_row"][self.main_samples]]
+
+    @property
+    def sample_units(self) -> np.ndarray:
+        """A code for each main sample's independent unit, which is its row if it has no other."""
+        rows, units = self["sample_row"][self.main_samples], self.data.units
+        return rows if units is None else units[rows]
 
     @property
     def sample_times(self) -> np.ndarray:

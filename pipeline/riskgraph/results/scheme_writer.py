@@ -1,18 +1,23 @@
 """Writes one scheme's splits, risks and predictions, a few columns at a time to bound memory."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskgraph.driver.ledger import Ledger
-from riskgraph.losses.base import RowLoss
+from riskgraph.losses.base import Loss, RowLoss
 from riskgraph.losses.class_effects import class_effects
 from riskgraph.losses.names import is_built_in
 from riskgraph.losses.no_information import no_information
 from riskgraph.losses.outputs import record_type
+from riskgraph.losses.splits import Tested
 from riskgraph.planning.plan import KeptSplits, Plan
 from riskgraph.planning.selections import tested_by
+from riskgraph.planning.study import Study
 from riskgraph.results.scheme_results import PREDICTED
+from riskgraph.results.score_variation import ScoreVariation
+from riskgraph.schemes.base import Split
 from riskgraph.store.writer import RunWriter
 
 # Beyond this, keep="risks" saves the space, and intervals go by the splits' risks alone.
@@ -50,17 +55,24 @@ def write_series(
     count, samples, classes = len(predicted), len(tested.truth), tested.truth.class_count
     record = record_type(ledger.output_mask(series.split_numbers), 1, classes)
     width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))
+    variation = variation_of(study, series.splits, series.kind, tested)
+    scores = [(loss, loss.name in series.pooled) for loss in losses if group == "estimate"]
+    by_rows = [loss for loss, pooled in scores if variation.has_pseudo_values(loss.facts, pooled, count)]
+    drawn = [
+        loss for loss, pooled in scores if variation.is_resampled(loss.facts, pooled) and loss not in by_rows
+    ]
     kept_losses = [
         loss
         for loss in losses
-        if isinstance(loss, RowLoss) and _keeps_rows(loss, group, series, keep, count * samples)
+        if (loss.facts.by_row or loss in by_rows) and _keeps_rows(loss, group, series, keep, count * samples)
     ]
 
     coordinates = _coordinates(plan, series, columns, keep != "nothing")
     if columns.predicted is not None:
         coordinates[PREDICTED] = (PREDICTED, predicted)
-    if kept_losses:
-        coordinates["row_loss_name"] = ("row_loss_name", [loss.name for loss in kept_losses])
+    for name, kept in (("row_loss_name", kept_losses), ("drawn_risk_name", drawn)):
+        if kept:
+            coordinates[name] = (name, [loss.name for loss in kept])
     variables = {**(extra or {}), **(_splits(series) if keep != "nothing" else {})}
     writer.group(group, variables, coordinates, kind=series.kind, pooled=sorted(series.pooled))
 
@@ -74,6 +86,7 @@ def write_series(
 
     risks = np.full((len(losses), len(series.splits), len(columns.names)), np.nan)
     chance = np.empty((len(losses), count))
+    drawn_risks = np.empty((len(drawn), count, 1 + variation.draw_count))
     effects = np.empty((len(losses), count, classes * (group == "estimate")))
     for start in range(0, count, width):
         slab = slice(start, start + width)
@@ -89,17 +102,36 @@ def write_series(
             if group == "apparent":
                 chance[number, slab] = no_information(loss, tested.truth, outputs)
         for number, loss in enumerate(kept_losses):
-            writer.fill(f"{group}/row_loss", (number, slab), tested.row_losses(loss, outputs))
+            if isinstance(loss, RowLoss):
+                rows = tested.row_losses(loss, outputs)
+            else:
+                own = risks[losses.index(loss)][:, predicted[slab]]
+                rows = variation.pseudo_values(loss, outputs, own, loss.name in series.pooled)
+            writer.fill(f"{group}/row_loss", (number, slab), rows)
+        for number, loss in enumerate(drawn):
+            drawn_risks[number, slab] = variation.draws(loss, outputs)
     if columns.risks is not None:
         risks[0] = np.where(np.isnan(columns.risks), risks[0], columns.risks)
     writer.put(f"{group}/risk", ("loss", "split", columns.dim), risks)
+    if drawn:
+        writer.put(f"{group}/drawn_risk", ("drawn_risk_name", dims[0], "draw"), drawn_risks)
     if effects.size:
         writer.put(f"{group}/class_effect", ("loss", columns.dim, "class"), effects)
     if group == "apparent":
         writer.put(f"{group}/no_information", ("loss", columns.dim), chance)
 
 
-def _keeps_rows(loss: RowLoss, group: str, series: KeptSplits, keep: str, size: int) -> bool:
+def variation_of(study: Study, splits: Sequence[Split], kind: str, tested: Tested) -> ScoreVariation:
+    """The same as that of the stored results."""
+    table = study.table
+    places = np.concatenate([split.scored_rows.positions() for split in splits if not split.auxiliary])
+    rows = table.order[places]
+    units = rows if table.units is None else table.units[places]
+    times = table.time[places] if table.time is not None else rows if kind == "sequential" else None
+    return ScoreVariation(tested, kind, units, times, study.seed)
+
+
+def _keeps_rows(loss: Loss, group: str, series: KeptSplits, keep: str, size: int) -> bool:
     """Losses by row are kept where an interval needs them, or where they could not be worked out again."""
     if keep == "predictions":
         return group == "estimate" or not is_built_in(loss.facts)

@@ -87,11 +87,10 @@ class SegmentResults(SchemeResults):
         return self._outputs[columns]
 
     def has_rows(self, scored: Scored) -> bool:
-        return self._losses is not None
+        return self._losses is not None or super().has_rows(scored)
 
     def row_losses(self, scored: Scored, columns: Any) -> np.ndarray:
-        assert self._losses is not None
-        return self._losses[columns]
+        return super().row_losses(scored, columns) if self._losses is None else self._losses[columns]
 
     def rescore(self, scored: Scored) -> Scored:
         """Scores of labels and values are pooled over the splits, and others are averaged."""

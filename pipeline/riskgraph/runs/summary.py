@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskgraph.errors import counted
+from riskgraph.inference.by_unit.concentration import concentration_notices
 from riskgraph.inference.estimates import Estimates, estimate_arrays, estimate_frame
 from riskgraph.models.labels import SELECTED
 from riskgraph.results.contents import RunContents
@@ -54,8 +55,13 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
     scored, found, conclusion = _conclude(run, loss)
     tables = [_table(run, loss, scored, found, is_first=True)]
     tables += [_table(run, name, *_measure(run, name), is_first=False) for name in _further_losses(run, loss)]
-    notices = [(notice.code, notice.message) for notice in metadata.notices]
-    return Summary(heading, tables, conclusion, notices)
+    notices = list(metadata.notices)
+    # The run's own notices cover only the losses that it was made with.
+    if found is not None and not scored.is_stored and (quoted := headline(run, found)) is not None:
+        notices += concentration_notices(run.estimate, [scored], quoted)
+    return Summary(
+        heading, tables, conclusion, [(each.code, each.message) for each in dict.fromkeys(notices)]
+    )
 
 
 def _further_losses(run: RunContents, loss: Any) -> list[str]:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from riskgraph.stats.long_run import allowing_for_persistence
 from riskgraph.stats.paired import diebold_mariano
 from riskgraph.stats.shares import relative_weights
 from riskgraph.stats.spread import Spread, check_level, spread_from_variance, unboxed
@@ -124,6 +125,11 @@ def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = N
     good part of the series.
     """
     return over_time(diebold_mariano, losses, times, shares)
+
+
+def persistent_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """As `long_run_t`, on only those cosines that are slower than the losses' memory."""
+    return over_time(allowing_for_persistence, losses, times, shares)
 
 
 def bartlett_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from riskgraph.errors import check_choice, check_count, refuse
+from riskgraph.stats.long_run import cosine_count, cosine_squares
 from riskgraph.stats.spread import Spread, check_level, spread_from_variance, unboxed
 
 
@@ -91,14 +92,10 @@ def diebold_mariano(
     centre = differences.sum(axis=-1) / points
     deviations = differences - centre[..., None]
     if lags is None:
-        # The nudge keeps a whole number, such as the 40 of 1000 points, from being rounded down.
-        cosines = math.floor(0.4 * points ** (2 / 3) + 1e-9)
-        if not cosines:
+        if not (cosines := cosine_count(points)):
             return spread_from_variance(centre, math.nan, 0, differences)
-        from scipy import fft  # slow to import, and only losses in time order need it
-
-        slowest = fft.dct(deviations, norm="ortho")[..., 1 : cosines + 1]
-        return spread_from_variance(centre, np.square(slowest).mean(axis=-1) / points, cosines, differences)
+        variance = cosine_squares(deviations, cosines).mean(axis=-1) / points
+        return spread_from_variance(centre, variance, cosines, differences)
 
     check_count("lags", lags, 0, "lags=0")
     if points <= max(lags + 1, horizon):

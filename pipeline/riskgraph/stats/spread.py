@@ -53,7 +53,7 @@ def unboxed(values: ArrayLike) -> Any:
 
 
 @np.errstate(invalid="ignore")
-def spread_from_variance(centre: ArrayLike, variance: ArrayLike, df: float, values: ArrayLike) -> Spread:
+def spread_from_variance(centre: ArrayLike, variance: ArrayLike, df: Any, values: ArrayLike) -> Spread:
     """A Spread whose `se` is NaN unless `variance` is finite and more than the rounding in `values`.
 
     `values` has the shape of `centre`, and any further axes after those.
@@ -62,7 +62,7 @@ def spread_from_variance(centre: ArrayLike, variance: ArrayLike, df: float, valu
     size = sizes.max(axis=tuple(range(np.ndim(centre), sizes.ndim)), initial=0.0)
     se = np.sqrt(variance)
     is_estimable = (df > 0) & np.isfinite(centre) & (ROUNDING * size < se) & (se < math.inf)
-    return Spread(unboxed(centre), unboxed(np.where(is_estimable, se, math.nan)), float(max(df, 0)))
+    return Spread(unboxed(centre), unboxed(np.where(is_estimable, se, math.nan)), unboxed(np.maximum(df, 0)))
 
 
 def check_level(level: float) -> None:

@@ -31,6 +31,7 @@ class _ImportanceSection(Section):
     columns: Any = None
     method: str = "permute"
     shuffles: int | None = None
+    shuffle_among: str = "auto"
     select: Any = None
     estimate: Any = None
     loss: Any = None

@@ -46,7 +46,10 @@ def jackknife_t(contrasts: Contrasts) -> Spread:
 def splits_differ_more(contrasts: Contrasts, found: Inference) -> np.ndarray:
     """Whether the splits' risks vary more than their rows explain, as when fits or whole folds differ."""
     of_splits = corrected_t(contrasts)
-    # With no repeats there is no other sign of such a difference, so a milder excess counts.
-    has_repeats = contrasts.jackknife.repeats > 1 or contrasts.design.kind != "folds"
-    chance = special.chdtri(of_splits.df, 0.05 if has_repeats else 0.2) / of_splits.df
+    level = 0.05
+    if contrasts.jackknife.repeats == 1 and contrasts.design.kind == "folds":
+        # No repeats show how the fits vary, so a milder excess counts. A score's pseudo-values overstate its
+        # variance on small folds, which covers that.
+        level = 0.2 if contrasts.design.loss.by_row else 0.01
+    chance = special.chdtri(of_splits.df, level) / of_splits.df
     return np.square(of_splits.se) > chance * np.where(np.isnan(found.se), 0, _variances(contrasts).corrected)
