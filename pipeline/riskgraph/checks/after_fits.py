@@ -9,6 +9,7 @@ import numpy as np
 from riskgraph.checks.baselines import baseline_notices
 from riskgraph.checks.grid_edges import grid_notices
 from riskgraph.checks.losses import risk_notices
+from riskgraph.checks.no_effect import no_effect_notices
 from riskgraph.checks.uncached import uncached_notices
 from riskgraph.credentials import without_credentials
 from riskgraph.driver.ledger import Ledger
@@ -24,7 +25,7 @@ from riskgraph.results.scheme_results import SchemeResults, Scored
 
 def result_notices(plan: Plan, run: RunContents) -> list[Notice]:
     """`run` is written, but not yet visible in its store."""
-    notices = [*_of_leader(plan, run), *risk_notices(plan, run)]
+    notices = [*_of_leader(plan, run), *risk_notices(plan, run), *no_effect_notices(plan, run)]
     if plan.selection_splits:
         notices += grid_notices(run, first_score(plan, run.selection))
     return notices
