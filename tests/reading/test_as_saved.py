@@ -34,6 +34,7 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": CLEAN.replace(",Paris", ', "Paris"'),
     "missing markers": CLEAN.replace("\n,", "\n?,").replace(",,", ",NA,"),
+    "a failed formula": CLEAN.replace("\n,", "\n#DIV/0!,"),
     "full-width digits": CLEAN.replace("1200", "\uff11\uff12\uff10\uff10"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
     "other numbers": CLEAN.replace("1200", "1 200").replace("-4.5", "−45e-1").replace(",3,", ",+3.0,"),

@@ -115,11 +115,14 @@ def test_a_separate_test_set_is_checked_against_the_training_rows(save):
         holdout = rg.Holdout(data=rg.read(save(text, "test.csv"), target="label"))
         return " ".join(rg.plan(train, "baseline", estimate=holdout).notices["message"])
 
-    with pytest.raises(rg.InputError, match=r"'yes', 'no'; got 'yes\.', 'no'"):
-        notices(CLEAN.replace("yes", "yes."))
+    assert "'PARIS' as 'Paris', 'yes.' as 'yes'" in notices(
+        CLEAN.replace("yes", "yes.").replace("aris", "ARIS")
+    )
+    with pytest.raises(rg.InputError, match=r"'yes', 'no'; got 'yes\.', 'no', 'yes'"):
+        notices(CLEAN.replace("yes", "yes.", 1))
     with pytest.raises(rg.InputError, match="'town' is categorical there and numeric here"):
         notices(CLEAN.replace("Orléans", "45").replace("Paris", "75"))
-    assert "'PARIS' where the training rows have 'Paris'" in notices(CLEAN.replace("Paris", "PARIS"))
+    assert "'PARIS' where the training rows have 'Paris'" in notices(CLEAN.replace("Paris", "PARIS", 1))
     assert "never see" not in notices(CLEAN.replace("Orléans", "").replace("Paris", ""))
 
 

@@ -105,7 +105,8 @@ def test_what_is_hidden_is_passed_over_unless_the_path_names_it(save, tmp_path):
     for name in ("a/t.csv", "a/t.csv~", "a/.ipynb_checkpoints/t.csv", "_temporary/0/t.csv", "b/_raw/t.csv"):
         save(CLEAN, f".data/{name}")
     for ending in ("a", "**/*.csv*", "*/_raw/*.csv", "_temporary/**/*.csv"):
-        assert_is_sample(read(tmp_path / ".data" / ending, target="label"))
+        assert_is_sample(data := read(tmp_path / ".data" / ending, target="label"))
+        assert ("skipped" in data._origin) == ending.startswith("**")
 
 
 def test_parts_are_joined_in_the_order_of_their_numbers(save, tmp_path):

@@ -13,10 +13,27 @@ import pyarrow.compute as pc
 
 from riskgraph.data.spelling import TEXT
 
-MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N", "None")
+MISSING: tuple[str, ...] = (
+    "?",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NaT",
+    "null",
+    "NULL",
+    "\\N",
+    "None",
+)
+MISSING += ("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")  # as a workbook's failed formulas are
 UNSEEN = " \t\r\n\0\ufeff\u200b\u3000"
 # What a number may be, whether a point marks decimals or thousands.
 MAY_BE_GROUPED = r"[+−-]?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3})"
+# Words for `how` that a run's origin also notes, by these keys, since they change which rows there are.
+MENDED = {"filled": "a merged cell holds for all that it covers", "skipped": "hidden folders are passed over"}
 _MARKERS, _EMPTY = pa.array(["", *MISSING]), pa.scalar("", pa.large_string())
 _MAY_BE_NUMBER = re.compile(r"\s*[+-]?(?:[0-9.,]+(?:e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 

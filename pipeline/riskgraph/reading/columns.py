@@ -91,9 +91,8 @@ def has_levels(column: Any, is_quoted: bool) -> bool:
 
     So it is with 0, 1, 2, 3+; with "0", "1", "a" where quotes mark text; and with 0, a, b.
     """
-    if not any(
-        cell and cell[0].isdecimal() for cell in to_arrow(column)[:_SAMPLE_VALUES].unique().to_pylist()
-    ):
+    firsts = to_arrow(column)[:_SAMPLE_VALUES].unique()
+    if len(firsts) > _MOST_LEVELS or not any(cell and cell[0].isdecimal() for cell in firsts.to_pylist()):
         return False
     if len(distinct := to_arrow(column).unique()) > _MOST_LEVELS:
         return False

@@ -15,7 +15,7 @@ from riskgraph.data.spelling import as_text
 from riskgraph.errors import InputError, RunError, listed
 from riskgraph.outages import outage
 from riskgraph.reading import formats
-from riskgraph.reading.cells import Cells, from_arrow, is_text, places_in, tidied, to_arrow
+from riskgraph.reading.cells import MENDED, Cells, from_arrow, is_text, places_in, tidied, to_arrow
 from riskgraph.reading.columns import ungrouped
 from riskgraph.reading.delimited.table import delimited_cells
 from riskgraph.reading.format_options import FormatOptions
@@ -64,7 +64,7 @@ def load_cells(
     """
     budget = MemoryLimit(max_gb, shown_name(path))
     with _explained(path, shown_path(path)):
-        sources = find_sources(path)
+        sources, has_hidden_folders = find_sources(path)
     budget.expect(sum(source.size for source in sources))
     parts: list[Cells] = []
     is_confirmed = options.header is not None
@@ -93,7 +93,7 @@ def load_cells(
         return load_cells(path, options, max_gb, named, [*as_written, *mixed])
     cells = _joined(parts, options.decimal)
     check_repeated_names(cells)
-    return cells
+    return replace(cells, how=[*cells.how, MENDED["skipped"]]) if has_hidden_folders else cells
 
 
 def _load_file(

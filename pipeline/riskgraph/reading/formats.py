@@ -21,6 +21,7 @@ from riskgraph.data.spelling import TEXT, as_text, spelled
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.reading.cells import (
     MAY_BE_GROUPED,
+    MENDED,
     Cells,
     from_arrow,
     is_scalar_column,
@@ -77,7 +78,7 @@ def workbook_cells(
         _fill_across(rows, merged, [bool(each) or options.header is False for each in header.names])
         or is_filled
     ):
-        how.append("a merged cell holds for all that it covers")
+        how.append(MENDED["filled"])
     columns = [
         pa.array([cells[place] for cells in rows.values()], pa.large_string()) for place in range(width)
     ]

@@ -10,7 +10,16 @@ import pandas as pd
 
 from riskgraph.data.spelling import TEXT, as_text, is_untyped
 from riskgraph.errors import InputError, listed
-from riskgraph.reading.cells import MAY_BE_GROUPED, Cells, first_of, is_text, matches, without_markers
+from riskgraph.reading.cells import (
+    MAY_BE_GROUPED,
+    Cells,
+    first_of,
+    is_text,
+    matches,
+    plain_numbers,
+    to_arrow,
+    without_markers,
+)
 from riskgraph.reading.columns import NotNumbersError, guess_kind, proven_marks, split_amounts
 from riskgraph.reading.format_options import FormatOptions
 
@@ -55,7 +64,11 @@ def checked_spelling(cells: Cells, typed: Mapping[str, Any], options: FormatOpti
     units, bare, how = {}, [], []
     for name, values in typed.items():
         if values.dtype.kind in "iuf" and not cells.is_plain(name) and is_text(cells.arrays[name]):
-            texts = without_markers(as_text(cells[name])).dropna()
+            texts = as_text(cells[name])
+            if plain_numbers(to_arrow(texts), options.decimal) is not None:
+                bare.append(texts)
+                continue
+            texts = without_markers(texts).dropna()
             numbers, units[name] = split_amounts(texts)
             bare.append(numbers)
             if (is_odd := matches(texts, r".*[0-9].*[)+-].{0,2}") & ~matches(texts, ".*[0-9]")).any():
@@ -74,9 +87,11 @@ def checked_spelling(cells: Cells, typed: Mapping[str, Any], options: FormatOpti
 def _check_points(cells: Cells, columns: list[pd.Series]) -> None:
     unclear = None
     for column in columns:
-        has_point = column.str.contains(".", regex=False)
-        if not has_point.any():
+        if not (has_point := column.str.contains(".", regex=False, na=False)).any():
             continue
+        # With a point in every cell it cannot be unclear, and a few cells will do to settle the others.
+        column = column.head(1000) if has_point.all() else without_markers(column).dropna()
+        has_point = column.str.contains(".", regex=False)
         if not (fits := matches(column, MAY_BE_GROUPED))[has_point].all():
             return
         if unclear is None and fits.all() and not has_point.all():

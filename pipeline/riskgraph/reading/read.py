@@ -14,7 +14,7 @@ from riskgraph.data.data import Data
 from riskgraph.data.spelling import as_text, is_untyped
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.notices import Notice
-from riskgraph.reading.cells import Cells, matches
+from riskgraph.reading.cells import MENDED, Cells, matches
 from riskgraph.reading.columns import has_levels, typed_columns
 from riskgraph.reading.dates import proven_format
 from riskgraph.reading.files import SVMLIGHT, load_cells
@@ -260,6 +260,7 @@ def _read(
     data._origin = {"file": file, **roles, "drop": list(dict.fromkeys(dropped)), "format": used}
     data._origin |= {"rows_left_out": len(all_cells) - len(cells)}
     extras = {
+        **{key: words in cells.how for key, words in MENDED.items()},
         "keeps_zones": has_zones,
         "ids": ids,
         "added": [n for n in added if n in features],
@@ -267,7 +268,9 @@ def _read(
     }
     data._origin |= {key: value for key, value in extras.items() if value}
     texts = [
-        name for name, values in features.items() if values.dtype.kind != "M" and not cells.is_plain(name)
+        name
+        for name, values in features.items()
+        if (values.dtype.kind not in "Mf" or name in units) and not cells.is_plain(name)
     ]
     data._as_written = AsWritten(replace(cells, arrays={n: cells.arrays[n] for n in (*ids, *texts)}), options)
     if len(cells) < len(all_cells):

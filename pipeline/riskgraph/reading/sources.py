@@ -94,11 +94,14 @@ def shown_name(path: str) -> str:
     return PurePosixPath(shown_path(path).partition("::")[0].replace("\\", "/")).name or path[:1]
 
 
-def find_sources(path: str) -> list[Source]:
-    """The file at `path`, or the files of a folder or a pattern, in the order of their names and numbers."""
+def find_sources(path: str) -> tuple[list[Source], bool]:
+    """The file at `path`, or the files of a folder or a pattern, in the order of their names and numbers.
+
+    Also whether the pattern reached into hidden folders, which are passed over.
+    """
     filesystem, inner = fsspec.url_to_fs(path)
     if _is_web(filesystem):
-        return [Source(filesystem, inner, shown_name(path))]
+        return [Source(filesystem, inner, shown_name(path))], False
     filesystem.invalidate_cache()  # fsspec keeps a bucket's listing for the life of the process
     try:
         details = filesystem.info(inner)
@@ -109,7 +112,7 @@ def find_sources(path: str) -> list[Source]:
         root = _parts(_PATTERN.split(inner)[0].rpartition("/")[0])
     else:
         if details["type"] != "directory":
-            return [Source(filesystem, inner, shown_name(path), details["size"] or 0)]
+            return [Source(filesystem, inner, shown_name(path), details["size"] or 0)], False
         entries, root = filesystem.ls(inner, detail=True), _parts(inner)
         if logs := [name for entry in entries if (name := PurePosixPath(entry["name"]).name) in _LOGS]:
             raise InputError(
@@ -118,12 +121,16 @@ def find_sources(path: str) -> list[Source]:
                 "were only ever added, end path in **/*.parquet."
             )
     asked = [part for part in _parts(inner)[len(root) :] if _HIDDEN.search(part)]
-    sources, seen = {}, {root}
+    sources, seen, has_hidden_folders = {}, {root}, False
     while entries:
         entry = entries.pop()
         parts = _parts(entry["name"])
-        hidden = filter(_HIDDEN.search, own := parts[len(root) :])
-        if parts in seen or not all(any(fnmatchcase(part, each) for each in asked) for part in hidden):
+        own = parts[len(root) :]
+        hidden = [
+            part for part in filter(_HIDDEN.search, own) if not any(fnmatchcase(part, p) for p in asked)
+        ]
+        has_hidden_folders |= not set(hidden).isdisjoint(own[:-1])
+        if hidden or parts in seen:
             continue
         seen.add(parts)
         if entry["type"] == "file" or not filesystem.isdir(entry["name"]):
@@ -140,7 +147,7 @@ def find_sources(path: str) -> list[Source]:
             )
     if not sources:
         raise InputError(f"path must name at least one file; {shown_path(path)!r} has none. Check the path.")
-    return [sources[key] for key in sorted(sources)]
+    return [sources[key] for key in sorted(sources)], has_hidden_folders
 
 
 def _parts(path: str) -> tuple[str, ...]:
