@@ -66,7 +66,7 @@ class Layout:
         """The trained columns alone, in their order and library. `typed` reads those that came as text."""
         is_rows = isinstance(X, list) and all(isinstance(row, list | tuple) for row in X)
         X = np.array(X, dtype=object) if is_rows else as_features(X)
-        if isinstance(X, np.ndarray) and X.shape[1:] == (len(self.columns),):
+        if isinstance(X, np.ndarray) and X.shape[1:] == (len(self.columns),) and None not in self.names:
             X = pd.DataFrame(X, columns=list(self.columns)).infer_objects()
         if not is_frame(X):
             return X

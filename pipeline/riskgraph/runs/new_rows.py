@@ -133,16 +133,19 @@ def _as_trained(X: Any, metadata: RunMetadata, model: Any) -> Any:
 
 def _preparations(model: Any) -> Iterator[Prepare]:
     """The presets' preprocessing that takes the raw rows, in a model or in its members."""
-    if isinstance(model, Prepare):
-        yield from [model] if getattr(model, "kinds_", None) else []
-    elif isinstance(model, Pipeline):
-        yield from _preparations(model[0])
-    elif isinstance(model, BaseEstimator):
-        for held in (value for name, value in vars(model).items() if name.endswith("_")):
-            for member in (
-                held.values() if isinstance(held, dict) else held if isinstance(held, list) else [held]
-            ):
-                yield from _preparations(member)
+    pending, seen = [model], set()
+    while pending:
+        if id(each := pending.pop()) in seen:
+            continue
+        seen.add(id(each))
+        if isinstance(each, Prepare):
+            yield from [each] if getattr(each, "kinds_", None) else []
+        elif isinstance(each, Pipeline):
+            pending.append(each[0])
+        elif isinstance(each, BaseEstimator):
+            pending += vars(each).values()
+        elif isinstance(each, dict | list):
+            pending += each.values() if isinstance(each, dict) else each
 
 
 def _texts_of(model: Any) -> dict[str, Any]:
