@@ -38,7 +38,7 @@ class _Given(SchemeResults):
         return self._outputs
 
     def has_rows(self, scored: Scored) -> bool:
-        return scored.facts.by_row
+        return scored.facts.by_row or super().has_rows(scored)
 
     def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
         assert scored.loss is not None
