@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PowerTransformer, StandardScaler
 
 import riskgraph as rg
 from learners import Shrunk
@@ -140,7 +140,7 @@ def test_the_public_tables_known_faults(shared):
 def test_notices_of_splits_and_models(frame):
     X, y = frame
     rows, boosting = np.arange(300), HistGradientBoostingClassifier(early_stopping=True)
-    scaled = make_pipeline(StandardScaler(), GaussianMixture())
+    scaled = make_pipeline(PowerTransformer(), GaussianMixture())
     cases = {
         "few_groups": planned(X, y, groups=rows % 6),
         "time_over_groups": planned(X, y, estimate=rg.Sequential(3), groups=rows % 30, time=rows),
@@ -155,6 +155,7 @@ def test_notices_of_splits_and_models(frame):
         "pooled_score": rg.plan(rg.Data(X, y), "baseline", estimate=rg.LeaveOneOut(), loss="r2"),
         "order_assumed": rg.plan(rg.Data(X, y), rg.Grid(Ridge(), {"alpha": [1, 2]}), rule="one_se"),
     }
+    assert not codes(planned(X, None, make_pipeline(StandardScaler(), GaussianMixture())))
     assert {code: codes(plan) for code, plan in cases.items()} == {code: {code} for code in cases}
 
 

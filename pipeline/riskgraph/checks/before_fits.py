@@ -12,6 +12,7 @@ from riskgraph.checks.losses import loss_notices
 from riskgraph.data.held_out import unlike_categories
 from riskgraph.errors import listed
 from riskgraph.models.anatomy import holds_frozen, splits_by_itself
+from riskgraph.models.density import ScaledDensity
 from riskgraph.models.recipe import Recipe
 from riskgraph.models.tune import Tune
 from riskgraph.notices import Notice
@@ -132,6 +133,10 @@ def _of_classes(plan: Plan) -> Iterator[Notice]:
         )
 
 
+def _transforms_density(recipe: Recipe) -> bool:
+    return isinstance(recipe.estimator, Pipeline) and not isinstance(recipe.estimator, ScaledDensity)
+
+
 def _of_models(plan: Plan) -> Iterator[Notice]:
     study, table, candidates = plan.study, plan.study.table, plan.study.candidates
 
@@ -168,11 +173,11 @@ def _of_models(plan: Plan) -> Iterator[Notice]:
             "copies of a row. The risk is still honest, but they may be badly tuned. Turn their early "
             "stopping or inner search off, and put the setting in a Grid.",
         )
-    if table.task == "density" and (names := models_where(lambda r: isinstance(r.estimator, Pipeline))):
+    if table.task == "density" and (names := models_where(_transforms_density)):
         yield Notice(
             "transformed_density",
             f"{listed(names)} give the density of transformed columns, which cannot be compared with one in "
-            "other units. To scale, use rg.prepared(estimator), which corrects for it.",
+            "other units. To scale, use only scalers, or rg.prepared(estimator): those are corrected for.",
         )
     unordered = [n for n, search in candidates.searches.items() if search.count() > 1 and not search.simplest]
     if prefers_simple(study.rule) and unordered:
