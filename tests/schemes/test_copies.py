@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import model_selection
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
@@ -145,3 +146,21 @@ def test_refusals():
         planned(rg.Data(X, Y), rg.KFold(70))
     with pytest.raises(rg.InputError, match="every row of the other groups is a copy"):
         planned(rg.Data(np.tile(DISTINCT, (3, 1)), np.tile(COIN, 3), groups=np.arange(180) // 60))
+
+
+@pytest.mark.parametrize(("scheme", "loss"), [(rg.LeaveOneOut(), "brier"), (rg.KFold(5), "roc_auc")])
+def test_copies_do_not_narrow_an_interval(scheme, loss, client):
+    y = DISTINCT[:, 0] + COIN > 0.5
+    once, often = (
+        rg.evaluate(
+            rg.Data(np.tile(DISTINCT, (n, 1)), np.tile(y, n)),
+            GaussianNB(),
+            estimate=scheme,
+            loss=loss,
+            client=client,
+        )
+        .estimate()["se"]
+        .item()
+        for n in (1, 4)
+    )
+    assert often == pytest.approx(once, rel=0.15)

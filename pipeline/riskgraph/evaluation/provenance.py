@@ -45,7 +45,6 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
         rows=len(table),
         task=table.task,
         positive=None if truth.positive is None else as_json(truth.class_names[truth.positive]),
-        positive_is_default=None if truth.positive is None else not table.positive_is_given,
         data_digest=done.plan.index.digests.of(table.all_rows).hex(),
         origin=as_json(study.origin),
         target=study.origin.get("target", ""),

@@ -146,10 +146,6 @@ def _has_no_weights(truth: Truth) -> bool:
     return truth.weights is None
 
 
-def _has_two_classes_or_no_weights(truth: Truth) -> bool:
-    return truth.class_count == 2 or truth.weights is None
-
-
 def _delegated(
     facts: Facts,
     tasks: tuple[str, ...],
@@ -161,7 +157,6 @@ def _delegated(
 
 
 _UNWEIGHTED = Requirement(_has_no_weights, "no weights", "Leave them out, or use 'matthews_corrcoef'.")
-_BY_PAIRS = Requirement(_has_two_classes_or_no_weights, "no weights, or two classes", "Use 'roc_auc_ovr'.")
 _OF_CLUSTERINGS = (
     *(score_facts(f"{name}_score") for name in ("completeness", "fowlkes_mallows", "homogeneity")),
     *(score_facts(f"{name}_score") for name in ("normalized_mutual_info", "rand", "v_measure")),
@@ -171,15 +166,6 @@ _OF_CLUSTERINGS = (
 
 # The scorers' names that are left to scikit-learn to compute.
 DELEGATED_SCORES = (
-    *(
-        _delegated(
-            score_facts(f"roc_auc_{kind}", needs="probability"),
-            CLASSIFICATION,
-            has_all_classes,
-            _BY_PAIRS if kind.startswith("ovo") else None,
-        )
-        for kind in ("ovo", "ovo_weighted", "ovr", "ovr_weighted")
-    ),
     _delegated(score_facts("top_k_accuracy", needs="ranking"), CLASSIFICATION, has_all_classes),
     *(_delegated(facts, CLASSIFICATION, varies, _UNWEIGHTED) for facts in _OF_CLUSTERINGS),
     _delegated(score_facts("explained_variance", highest=None), REGRESSION, varies),

@@ -130,7 +130,6 @@ class RunMetadata(RunSummary):
     """
 
     positive: Any = None
-    positive_is_default: bool | None = None
     origin: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, str] | None = None
     layout: dict[str, Any] | None = None
@@ -166,18 +165,7 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 
 # The keys of the root's attributes that the marker repeats.
 SUMMARY_KEYS = (*(each.name for each in fields(RunSummary)), "title")
-_ONLY_IF_SET = (
-    "run_name",
-    "name",
-    "batch",
-    "holdout",
-    "chosen",
-    "workflow",
-    "layout",
-    "is_nightly",
-    "build",
-    "positive_is_default",
-)
+_ONLY_IF_SET = ("run_name", "name", "batch", "holdout", "chosen", "workflow", "layout", "is_nightly", "build")
 
 
 def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
