@@ -84,7 +84,7 @@ ARFF = """% a comment
 @attribute size integer
 @attribute count numeric
 @attribute town string
-@attribute day string
+@attribute 'day' DATE "yyyy-MM-dd"
 @attribute label {yes,no}
 @data
 """
@@ -217,6 +217,7 @@ def test_saved_row_numbers_are_left_out(save, options):
     assert_is_sample(data := read(path, target="label"))
     assert "unnamed_column" in codes(data)
     assert read(path, target="label", id=1).ids.tolist() == ["0", "1", "2", "3"]
+    assert len(read(save(TABLE[:1].to_csv(**options), "one.csv"), target="label").X.columns) == 4
     assert read(path, target="label", keep=1).X["column 1"].tolist() == [0, 1, 2, 3]
 
 
@@ -224,6 +225,11 @@ def test_saved_row_numbers_are_left_out(save, options):
 def test_a_header_that_lacks_its_last_name_is_not_shifted(save, firsts):
     with pytest.raises(InputError, match="must name each of its 3 columns"):
         read(save("x,y\n" + "".join(f"{first},2,3\n" for first in firsts)), target="y")
+
+
+def test_one_column_with_decimal_commas_has_no_row_names(save):
+    with pytest.raises(InputError, match="must name each"):
+        read(save("x\n1,5\n2,7\n3,1\n"))
 
 
 def test_an_unnamed_index_of_dates_is_a_column(save):

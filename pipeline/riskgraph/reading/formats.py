@@ -36,6 +36,9 @@ from riskgraph.reading.memory import BYTES_A_CELL, MemoryLimit
 from riskgraph.reading.roles import folded
 
 _CHUNK = 2**20
+_ARFF_KIND = re.compile(
+    r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|[^\s'"]+)\s+)(?:(integer)|date\b.*)\s*$""", re.I
+)
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 # The first row and column, and the last.
 _Range = tuple[tuple[int, int], tuple[int, int]]
@@ -205,9 +208,9 @@ def svmlight_frame(file: IO[bytes], name: str, options: FormatOptions, budget: M
 
 
 def arff_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
-    # The library truncates the fractions of an `integer`, which the format defines as any number.
+    # The library truncates the fractions of an `integer`, which may be any number, and refuses a `date`.
     lines = (
-        line.rstrip()[:-7] + "numeric" if _declares_integer(line) else line
+        _ARFF_KIND.sub(lambda found: found[1] + ("numeric" if found[2] else "string"), line)
         for line in text_lines(file, name, options.encoding, budget)
     )
     content = arff.load(lines, return_type=arff.DENSE_GEN)
@@ -218,10 +221,6 @@ def arff_frame(file: IO[bytes], name: str, options: FormatOptions, budget: Memor
     frame = pd.DataFrame(rows, columns=[attribute for attribute, _ in content["attributes"]], dtype=object)
     kinds = {key: float if kind in ("NUMERIC", "REAL") else TEXT for key, kind in content["attributes"]}
     return _declared(frame.astype(kinds))
-
-
-def _declares_integer(line: str) -> bool:
-    return line.lstrip().lower().startswith("@attribute") and line.split()[-1].lower() == "integer"
 
 
 def _record(line: str, where: str) -> dict[str, Any]:

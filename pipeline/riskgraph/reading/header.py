@@ -72,11 +72,11 @@ def find_header(
         above = is_comment.index(False) if width > 1 and False in is_comment else 0
         return Header([""] * width, numbers[above], _passed_over(above))
     first_rows = _FirstRows(rows, width, named)
-    start = first_rows.place_of_names(bool(header))
+    start, how = first_rows.place_of_names(bool(header)), []
     if start is None and _begin_with_row_names([cells for cells in rows if len(cells) == width]):
         shifted = [["", *cells] if len(cells) == width - 1 else cells for cells in rows]
         if (start := _FirstRows(shifted, width, named).place_of_names(bool(header))) is not None:
-            rows = shifted
+            rows, how = shifted, ["the header has no cell for the first column, which holds row names"]
     if start is None:
         likely = next((n for n in numbers if first_rows.is_full(stripped[n])), numbers[0] + 1)
         raise InputError(
@@ -85,14 +85,15 @@ def find_header(
             "title; set header to false if it is data; or set separator if the cells were not told apart."
         )
     names = [*map(tidied_name, rows[start]), *[""] * width][:width]
-    return Header(names, numbers[start] + 1, _passed_over(start))
+    return Header(names, numbers[start] + 1, _passed_over(start) + how)
 
 
 def _begin_with_row_names(rows: list[list[str]]) -> bool:
     """R gives those no cell in the header. They differ in every row, and are no measurements."""
     firsts = [cells[0] for cells in rows]
     is_measured = any(_is_value(cell) and not (cell.isdecimal() or DATE.fullmatch(cell)) for cell in firsts)
-    return all(firsts) and len(set(firsts)) == len(firsts) and not is_measured
+    may_be_one_column = all(len(cells) == 2 and "".join(cells).isdecimal() for cells in rows)  # as 1,5 is
+    return all(firsts) and len(set(firsts)) == len(firsts) and not (is_measured or may_be_one_column)
 
 
 class _FirstRows:

@@ -79,7 +79,9 @@ def checked_spelling(cells: Cells, typed: Mapping[str, Any], options: FormatOpti
     for unit in dict.fromkeys(units.values()):
         names = listed([name for name in units if units[name] == unit], 5)
         how.append(
-            f"percentages in {names} are fractions" if unit == "%" else f"{names} holds numbers in {unit}"
+            f"percentages in {names} are fractions"
+            if unit == "%"
+            else f"amounts in {names} are numbers in {unit}"
         )
     return Spelling(units, how[-5:])
 

@@ -301,7 +301,7 @@ def _row_number_notice(column: pd.Series) -> Notice:
     """pandas and R save their row names under no name. In a sorted file, these give the target away."""
     message = (
         f"The first column has no name, like saved row numbers, and was left out (it starts with "
-        f"{listed(column.head(3))}). To use it as a feature, set keep to 1."
+        f"{listed(as_text(column.head(3)))}). To use it as a feature, set keep to 1."
     )
     return Notice("unnamed_column", message)
 

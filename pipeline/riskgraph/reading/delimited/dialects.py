@@ -82,7 +82,8 @@ def likeliest_parse(
         [each for each in named if isinstance(each, str) and " " in each], sample.split("\n")[:1]
     ):
         has_numbers = any(NUMBER_LIKE.fullmatch(word) for word in spaced.block.split()[-spaced.width :])
-        if spaced.evenness == 1 or (has_numbers and spaced.evenness > 0.7):
+        is_from_r = sample.startswith('"') and spaced.widths[0] == spaced.width - 1
+        if spaced.evenness == 1 or is_from_r or (has_numbers and spaced.evenness > 0.7):
             return spaced
     return _parse_by(sample, Dialect(",", quotes))
 
