@@ -19,7 +19,7 @@ def flagged(table, days, promoted):
 
 
 def healthy(random, days):
-    """Fifteen columns with long tails, gaps, rare categories, a trend, a season and one value a day."""
+    """Seventeen columns with long tails, gaps, rare categories, a trend, a season and one value a day."""
     count, year = len(days), 2 * np.pi * (days + random.integers(365)) / 365
     weather = signal.lfilter([0.6], [1, -0.8], random.normal(size=days[-1] + 1))[days]
     return pd.DataFrame(
@@ -39,6 +39,8 @@ def healthy(random, days):
             "colour": random.choice(["red", "green", "blue"], count),
             "product": random.zipf(1.7, count).astype(str),
             "label": random.choice(["yes", "no"], count, p=[0.1, 0.9]),
+            "weekend gaps": np.where(random.random(count) < 0.6 * (days % 7 > 4), np.nan, np.arange(count)),
+            "some gaps": np.where(random.random(count) < 0.05, np.nan, random.normal(size=count)),
         }
     )
 

@@ -63,3 +63,9 @@ class Site:
 def site(tmp_path, client):
     with client.as_current():
         yield Site(tmp_path)
+
+
+@pytest.fixture
+def no_chart(monkeypatch):
+    """Drawing it takes most of a small night."""
+    monkeypatch.setattr("riskgraph.nightly.page._chart", lambda *_: "")

@@ -3,11 +3,12 @@ import json
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
 import riskgraph as rg
-from riskgraph.nightly import night
+from riskgraph.nightly import night, notify
 
 FEATURES = ["x", "count"]
 UNTIMED = {"path": "rows.csv", "target": "y", "drop": ["day"]}
@@ -50,6 +51,49 @@ def test_an_alarm_is_new_then_standing_and_promote_resets_it(site):
     assert site.json("promote", "--run", first["run"])["cleared"] == ["deployed_worse"]
     after = site.night(site.table(61, shift=4))
     assert (after["alarms"], after["deployed"]["run"], after["deployed"]["rows"]) == ([], first["run"], 10)
+
+
+def test_a_mended_label_counts_as_if_it_had_always_been_right(site, no_chart):
+    table = site.table(26)
+    wrong = table[:240].assign(y=table["y"].mask(table.index.isin([205, 231]), 12))
+    ends = []
+    for store, second in (("mended", wrong), ("right", table[:240])):
+        ends.append([site.night(each, store=store) for each in (table[:200], second, table)][-1]["deployed"])
+    for name in ("risk", "rows", "log10_evidence", "new_risk"):
+        assert ends[0][name] == pytest.approx(ends[1][name])
+
+
+@pytest.mark.parametrize("has_ended", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_call_of_a_night_that_was_killed_is_made_by_the_next(site, no_chart, monkeypatch, has_ended):
+    script = "import os; print(os.environ['RISKGRAPH_NEW_ALARMS'], file=open('told', 'a'))"
+    table = site.table(20)
+    site.night(table, nightly={"on_alarm": [sys.executable, "-S", "-c", script]})
+    site.write(table[:160])
+    with monkeypatch.context() as patch:
+        patch.setattr(notify, "notify", lambda *_: sys.exit(137))
+        assert site.invoke("nightly").exit_code == 137
+    following = site.night(table if has_ended else None)
+    assert [each["new"] for each in following["alarms"]] == [True] * (not has_ended)
+    assert ("missed_alarm" in following["noted"]) == has_ended
+    site.night()
+    assert (site.folder / "told").read_text() == "data_shrunk\n" + "\n" * (not has_ended)
+
+
+def test_an_id_that_is_left_out_still_tells_a_revised_row_from_a_new_one(site, no_chart):
+    table = site.table(6).rename_axis("id").reset_index()
+    site.night(table[:50], data=UNTIMED, estimate={"kfold": 3})
+    table.loc[3, ["x", "y"]] = 0
+    counts = site.night(table[::-1])["data"]
+    assert (counts["new"], counts["revised"], counts["gone"]) == (10, 1, 0)
+
+
+@pytest.mark.slow
+def test_copies_of_one_badly_predicted_row_are_one_observation(site, no_chart):
+    table = site.table(6).iloc[np.arange(60).repeat(3)]
+    site.night(table, data=UNTIMED, estimate={"kfold": 3})
+    table = pd.concat([table, table.iloc[[0] * 40].assign(x=0.5, y=6)])
+    allowed = {"may_shift": ["x", "count", "y"]}
+    assert site.night(table, nightly=allowed)["codes"] == []
 
 
 def test_a_change_that_hurts_is_named_and_clears_when_undone(site):
@@ -121,10 +165,13 @@ def test_a_missed_night_gives_the_same_evidence(site):
 
 
 @pytest.mark.slow
-def test_retention_spares_pinned_runs_and_the_users_own(site):
+def test_retention_spares_pinned_runs_and_the_users_own(site, monkeypatch):
     table = site.table(20)
     deployed = site.night(table, nightly={"keep_runs": 1, "cache_gb": 0})["run"]
     own = site.json("run")["run"]
+    with monkeypatch.context() as patch:  # a night that is killed leaves a run of no record
+        patch.setattr(night, "commit", lambda *_: sys.exit(137))
+        assert site.invoke("nightly").exit_code == 137
     table.loc[0, "y"] = 0
     revised = site.night(table)
     assert (revised["codes"], revised["noted"]) == ([], ["rows_revised"])

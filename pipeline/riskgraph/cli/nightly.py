@@ -19,7 +19,7 @@ def command(
     """Check the deployed model, the study and the data. Exits with 3 on an alarm."""
     from riskgraph.errors import RunError, refuse
     from riskgraph.nightly.night import run_night
-    from riskgraph.nightly.notify import notify
+    from riskgraph.nightly.notify import mark_told, notify
     from riskgraph.nightly.page import PAGE, write_page
     from riskgraph.nightly.retention import prune
     from riskgraph.nightly.state import read_records
@@ -40,11 +40,15 @@ def command(
         else f"{as_text(summary)}\n{'History':<10}{printable(summary['page'])}"
     )
     # The alarm goes out first: nothing that comes after it may keep it back.
-    if summary["alarms"] and job.settings.on_alarm:
-        for line in filter(None, notify(job, summary, text)):
+    fault = None
+    if (summary["alarms"] or night.untold) and job.settings.on_alarm:
+        printed, fault = notify(job, summary, night.untold, text)
+        for line in filter(None, (printed, fault)):
             tell(line)
     say(text)
     try:
+        if night.untold and not fault:
+            mark_told(location, night.number)
         records = read_records(location)
         write_page(location, records, workflow.path.stem)
         prune(location, records, job.settings)

@@ -59,9 +59,9 @@ def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray
     if not np.isfinite(new).all():
         return None
     if data.time is not None:
-        spread = intervals.long_run_t(new - old, data.time[rows], weights[rows])
-    elif data.groups is not None:
-        spread = intervals.cluster_t(new - old, data.groups[rows], weights[rows])
+        spread = intervals.persistent_t(new - old, data.time[rows], weights[rows])
+    elif (units := run.data.get("unit") if "unit" in run.data else data.groups) is not None:
+        spread = intervals.cluster_t(new - old, units[rows], weights[rows])
     else:
         spread = intervals.row_t(new - old, weights[rows])
     if not (spread.centre < 0 and spread.p_value() < _LEVEL):

@@ -10,12 +10,14 @@ from riskgraph.data.data import Data
 from riskgraph.data.digests import digest
 from riskgraph.errors import InputError, RunError, counted, listed
 from riskgraph.models.labels import SELECTED
+from riskgraph.nightly.continuity import as_baseline
 from riskgraph.nightly.job import Finding, NightlyJob
 from riskgraph.nightly.wording import figure
 from riskgraph.results.contents import RunContents
 from riskgraph.runs.run import Run, contents_of
+from riskgraph.runs.run import open as open_run
 from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import remove_run
+from riskgraph.store.reader import remove_run, run_ids
 
 KIND = "baseline_check"
 _SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive")
@@ -50,6 +52,8 @@ def changes(baseline: RunContents, run: RunContents) -> list[str]:
         ]
         for part in ("versions", "settings", "columns")
     )
+    if is_upgraded(baseline, run) and old["versions"].get("riskgraph") == new["versions"].get("riskgraph"):
+        libraries.append("riskgraph's own code")
     found = [*libraries, *settings, *(f"feature {change}" for change in kinds)]
     for part, noun in (("columns", "feature"), ("models", "model")):
         for verb, these, those in (("added", new, old), ("removed", old, new)):
@@ -67,26 +71,61 @@ def changes(baseline: RunContents, run: RunContents) -> list[str]:
     return found
 
 
+def is_upgraded(baseline: RunContents, run: RunContents) -> bool:
+    return baseline.metadata.build != run.metadata.build
+
+
 def check_study(
-    job: NightlyJob, run: Run, baseline: Run, data: Data, rows: np.ndarray | None, last: dict[str, Any] | None
+    job: NightlyJob, run: Run, baseline: Run, data: Data, rows: np.ndarray | None, record: dict[str, Any]
 ) -> dict[str, Any]:
-    """`rows` are the baseline's in `data`, if it still has them. `last` is the last night's answer.
+    """`rows` are the baseline's in `data`, if it still has them. `record` is the last night's.
 
     Each version of the study is tested once, so the chance of a false alarm does not grow with the nights.
     """
-    found = changes(contents_of(baseline), contents_of(run))
-    study = digest(json.dumps([baseline.id, _description(contents_of(run))], sort_keys=True).encode()).hex()
+    old, new, last = contents_of(baseline), contents_of(run), record["study"]
+    found = changes(old, new)
+    study = digest(json.dumps([baseline.id, _description(new)], sort_keys=True).encode()).hex()
     answer = {"baseline": baseline.id, "study": study, "changes": found, "verdict": "unchanged"}
     if not found:
         return answer
     if last and last["study"] == study and last["verdict"] != "unchecked":
         return last
-    if rows is None:
-        return answer | {"verdict": "unchecked", "reason": "Some of its rows are gone or revised."}
     try:
-        return answer | _compare(job, contents_of(run), baseline, data._take(rows))
+        if rows is None:
+            raise RunError("Some of its rows are gone or revised.")
+        answer |= _compare(job, new, baseline, as_baseline(job, data, old)._take(rows))
     except (InputError, RunError) as error:
-        return answer | {"verdict": "unchecked", "reason": str(error)}
+        answer |= {"verdict": "unchecked", "reason": str(error)}
+    if is_upgraded(old, new) and _asks_the_same(_last_accepted(job, record) or old, new):
+        # Every key changes with riskgraph, so an edit to the user's code can show only in its results.
+        worse = answer.get("worse_models", ()) if answer["verdict"] == "worse" else ()
+        if not worse or _with_own_code(job, data).isdisjoint(worse):
+            answer["verdict"] = "upgraded"
+    return answer
+
+
+def _last_accepted(job: NightlyJob, record: dict[str, Any]) -> RunContents | None:
+    """The last night's run, if it differed from the baseline and was found no worse."""
+    run, store = record.get("summary", {}).get("run"), job.execution.store
+    is_accepted = record["study"] and record["study"]["verdict"] == "not_worse"
+    return (
+        contents_of(open_run(store, run=run))
+        if is_accepted and run in run_ids(StoreLocation(store))
+        else None
+    )
+
+
+def _asks_the_same(before: RunContents, now: RunContents) -> bool:
+    """By the same workflow, of the same libraries but riskgraph."""
+    old, new = (json.loads(each.metadata.workflow or "{}") | {"nightly": None} for each in (before, now))
+    versions = before.metadata.versions
+    changed = {name for name, each in now.metadata.versions.items() if versions.get(name, each) != each}
+    return old == new and changed <= {"riskgraph", "python"}
+
+
+def _with_own_code(job: NightlyJob, data: Data) -> set[str]:
+    candidates = job.plan(data).study.candidates
+    return {each.model for each in candidates.all if candidates.recipes[each.recipe].reach}
 
 
 def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> dict[str, Any]:
@@ -128,6 +167,30 @@ def findings(answer: dict[str, Any]) -> list[Finding]:
     if verdict == "unchecked":
         message = f"{changed} It could not be compared. {answer['reason']} Promote a run for a new baseline."
         return [Finding("note", "study_unchecked", message)]
+    if verdict == "upgraded":
+        message = (
+            f"{changed} That comes of upgrading riskgraph, so later nights are compared with this study."
+        )
+        return [
+            Finding(
+                "note",
+                "study_upgraded",
+                message + (f" {_evidence(answer)}" if answer.get("difference") else ""),
+            )
+        ]
+    if verdict == "worse":
+        way_out = "Undo the change, or promote to accept it."
+        return [
+            Finding(
+                "alarm", "study_worse", f"The study has got worse. {changed} {_evidence(answer)} {way_out}"
+            )
+        ]
+    return [
+        Finding("note", "study_changed", f"{changed} {_evidence(answer)} The study is not shown to be worse.")
+    ]
+
+
+def _evidence(answer: dict[str, Any]) -> str:
     low, high = figure(answer["low"]), figure(answer["high"])
     evidence = (
         f"On its {counted(answer['rows'], 'row')} and splits, the {answer['loss']} risk moves by "
@@ -135,7 +198,4 @@ def findings(answer: dict[str, Any]) -> list[Finding]:
     )
     if answer["worse_models"]:
         evidence += f" Worse than before: {listed(answer['worse_models'])}."
-    if verdict == "worse":
-        message = f"The study has got worse. {changed} {evidence} Undo the change, or promote to accept it."
-        return [Finding("alarm", "study_worse", message)]
-    return [Finding("note", "study_changed", f"{changed} {evidence} The study is not shown to be worse.")]
+    return evidence

@@ -35,7 +35,10 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class NightlyJob:
-    """`load` reads the data afresh, with any options of `read` replaced. `source` goes into each run."""
+    """`load(defaults, **replaced)` reads the data afresh, by options of `read`.
+
+    `source` goes into each run.
+    """
 
     load: Callable[..., Data]
     models: Any
@@ -49,7 +52,7 @@ class NightlyJob:
         return make_plan(make_study(data, self.models, **{**self.options, **replaced}))
 
     def run(self, plan: Plan, kind: str = EVALUATION) -> Run:
-        return run_plans([plan], self.execution, [self.source._replace(kind=kind)])[0]
+        return run_plans([plan], self.execution, [self.source._replace(kind=kind, is_nightly=True)])[0]
 
 
 class Finding(NamedTuple):

@@ -8,14 +8,16 @@ import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, RunError, counted, refuse
-from riskgraph.nightly import baseline, soundness, watch
+from riskgraph.nightly import baseline, watch
 from riskgraph.nightly.advice import advise, advise_mending
-from riskgraph.nightly.broken_data import shifts
+from riskgraph.nightly.broken_data import shifts, soundness
+from riskgraph.nightly.continuity import as_deployed, as_read_now, load_tonight
 from riskgraph.nightly.job import Finding, NightlyJob
+from riskgraph.nightly.notify import untold_alarms
 from riskgraph.nightly.promotion import pinned
 from riskgraph.nightly.reference import check_settings, make_reference
 from riskgraph.nightly.rows import match, rows_of_data
-from riskgraph.nightly.scoring import as_deployed, deployed_features, row_losses
+from riskgraph.nightly.scoring import deployed_features, row_losses
 from riskgraph.nightly.state import State, attempts, commit, now
 from riskgraph.runs.run import Run, contents_of
 from riskgraph.runs.run import open as open_run
@@ -25,10 +27,15 @@ from riskgraph.store.reader import run_ids
 
 @dataclass(frozen=True)
 class Night:
-    """`failure` is why the study could not be run, if the other questions were answered without it."""
+    """`failure` is why the study could not be run, if the other questions were answered without it.
+
+    `number` is that of its record, and `untold` has the codes that `on_alarm` has yet to hear of.
+    """
 
     summary: dict[str, Any]
     failure: Exception | None
+    number: int
+    untold: list[str]
 
 
 def run_night(job: NightlyJob) -> Night:
@@ -36,17 +43,17 @@ def run_night(job: NightlyJob) -> Night:
     location.check_writable()
     for state in attempts(location):
         # The data is read after the state, so it is never older than what an overlapping job recorded.
-        data = job.load()
         deployed = _open_pinned(job, state.record["deployed"]["run"]) if state.record else None
+        data, found = (job.load({}), []) if deployed is None else load_tonight(job, contents_of(deployed))
         if deployed is not None:
             _check_same_question(deployed, data._origin.get("target"), "target")
         run, failure = _study(job, data, deployed)
-        record, rows = _answers(job, state, data, run, deployed)
+        record, rows = _answers(job, state, data, run, deployed, found)
         if failure:
             record["summary"]["notes"].append({"code": "study_failed", "message": f"No study: {failure}"})
         if commit(location, state, record, rows):
             break
-    return Night(record["summary"], failure)
+    return Night(record["summary"], failure, state.number + 1, [each["code"] for each in record["untold"]])
 
 
 def _open_pinned(job: NightlyJob, run: str) -> Run:
@@ -76,9 +83,9 @@ def _study(job: NightlyJob, data: Data, deployed: Run | None) -> tuple[Run | Non
 
 
 def _answers(
-    job: NightlyJob, state: State, data: Data, run: Run | None, deployed: Run | None
+    job: NightlyJob, state: State, data: Data, run: Run | None, deployed: Run | None, found: list[Finding]
 ) -> tuple[dict[str, Any], pd.DataFrame]:
-    record, known, found, settings, time = dict(state.record), state.rows, [], job.settings, now()
+    record, known, settings, time = dict(state.record), state.rows, job.settings, now()
     if deployed is None:
         assert run is not None
         deployed, (record, known) = run, pinned(run)
@@ -87,7 +94,14 @@ def _answers(
     pinned_run = contents_of(deployed)
     reference, seen = make_reference(pinned_run, settings), as_deployed(job, data, pinned_run)
     features = deployed_features(seen, pinned_run)
-    matched = match(known, rows_of_data(seen, features))
+    matched = as_read = match(known, rows_of_data(seen, features))
+    if "data_shifted" in record["alarms"] and features is not None:
+        # To mend or remove rows is what that alarm asks for, and so raises no other.
+        matched = matched.accepting(matched.is_revised & ~matched.recalled("promoted", False))
+        record["most_rows"] -= matched.withdrawn
+    if pinned_run.metadata.build is None and "untold" not in record:  # the first release saw them last
+        matched, record["most_rows"], said = as_read_now(data, matched, record["most_rows"])
+        found += said
     counts = soundness.count_rows(data, matched)
     found += soundness.column_findings(data, seen, pinned_run)
     found += soundness.row_findings(counts, record, settings, time)
@@ -103,44 +117,59 @@ def _answers(
         except RunError as error:
             message = f"{error} New rows wait until that is mended, or another run is promoted."
             found.append(Finding("alarm", "deployed_unusable", message))
-    new = matched.new if is_scored else matched.new[:0]
-    record["watch"] = watch.observe(record["watch"], reference, settings, data, losses, new, broken.rows)
-    found += watch.findings(record["watch"], reference, deployed.id, bool(broken.columns))
 
-    moves_on = False
+    moves_on, of_study = False, []
     if run is not None:
         old = deployed if record["baseline"] == deployed.id else _open_pinned(job, record["baseline"])
         rows = matched.baseline_rows()
-        record["study"] = baseline.check_study(job, run, old, data, rows, record["study"])
-        # A baseline whose rows have changed can never be paired again, so a study as good takes its place.
+        record["study"] = baseline.check_study(job, run, old, data, rows, record)
+        # A baseline of other rows or defaults cannot be paired again, so a study as good takes its place.
         moves_on = (
-            rows is None
+            (rows is None or baseline.is_upgraded(contents_of(old), contents_of(run)))
             and is_scored
             and not broken.columns
-            and record["study"]["verdict"] in ("unchanged", "not_worse")
+            and record["study"]["verdict"] in ("unchanged", "not_worse", "upgraded")
         )
         record["baseline"] = run.id if moves_on else old.id
         if broken.columns:
-            found += advise_mending(broken.columns)
+            of_study += advise_mending(broken.columns)
         elif is_scored:
-            found += advise(contents_of(run), pinned_run, reference, data, losses)
+            of_study += advise(contents_of(run), pinned_run, reference, data, losses)
         if failed := run.counts.failed:
             message = f"The study had {counted(failed, 'failed fit')}; the first: {run.failures['error'][0]}"
-            found.append(Finding("note", "fits_failed", message))
+            of_study.append(Finding("note", "fits_failed", message))
+    record["watch"] = watch.resumed(record["watch"], reference)
+    if is_scored:
+        record["watch"], known = watch.observe(
+            record["watch"],
+            reference,
+            settings,
+            data,
+            losses,
+            matched.remembered(moves_on),
+            as_read,
+            broken.rows,
+        )
+    found += watch.findings(record["watch"], reference) + of_study
     found += baseline.findings(record["study"]) if record["study"] else []
 
     before, stamp = record["alarms"], time.isoformat()
     alarms = {each.code: before.get(each.code, stamp) for each in found if each.level == "alarm"}
+    raised = [each | {"since": alarms[each["code"]]} for each in _at_level(found, "alarm")]
+    # An alarm is new until the command that is to tell of it has done so, even if it has ended meanwhile.
+    untold = {each["code"]: each for each in untold_alarms(job, state)}
+    for code in untold.keys() - alarms.keys():
+        message = f"An alarm of {untold[code]['since'][:10]} has ended untold: {untold[code]['message']}"
+        found.append(Finding("note", "missed_alarm", message))
+    untold |= {each["code"]: each for each in raised if each["code"] not in before}
     record |= {"event": "night", "time": stamp, "alarms": alarms}
+    record["untold"] = list(untold.values()) if settings.on_alarm else []
     record["most_rows"] = max(record["most_rows"], len(data))
     record["last_new_rows"] = stamp if counts["new"] else record["last_new_rows"]
     record["summary"] = {
         "time": stamp,
         **_of_run(run),
-        "alarms": [
-            each | {"new": each["code"] not in before, "since": alarms[each["code"]]}
-            for each in _at_level(found, "alarm")
-        ],
+        "alarms": [each | {"new": each["code"] in untold} for each in raised],
         "cleared": [code for code in before if code not in alarms],
         "advice": _at_level(found, "advice"),
         "notes": _at_level(found, "note"),
@@ -148,7 +177,7 @@ def _answers(
         "study": record["study"],
         "data": counts,
     }
-    return record, matched.remembered(moves_on) if is_scored else known
+    return record, known
 
 
 def _at_level(found: list[Finding], level: str) -> list[dict[str, Any]]:

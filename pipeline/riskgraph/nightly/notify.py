@@ -5,17 +5,30 @@ import subprocess
 from typing import Any
 
 from riskgraph.nightly.job import NightlyJob
+from riskgraph.nightly.state import State
+from riskgraph.store.location import StoreLocation
 
 _SECONDS = 300
+# Holds the number of the latest record whose new alarms the command was told of.
+_TOLD = "nightly/told"
 
 
-def notify(job: NightlyJob, summary: dict[str, Any], text: str) -> tuple[str, str | None]:
+def untold_alarms(job: NightlyJob, state: State) -> list[dict[str, Any]]:
+    """Those of the last night, if it was killed before its call or the call failed."""
+    if not job.settings.on_alarm or not state.record.get("untold"):
+        return []
+    was_told = StoreLocation(job.execution.store).read(_TOLD) == str(state.number).encode()
+    return [] if was_told else state.record["untold"]
+
+
+def mark_told(location: StoreLocation, number: int) -> None:
+    location.publish(_TOLD, str(number).encode())
+
+
+def notify(job: NightlyJob, summary: dict[str, Any], new: list[str], text: str) -> tuple[str, str | None]:
     """Returns what the command printed, and what went wrong. No shell reads the command or the text."""
-    command, alarms = job.settings.on_alarm, summary["alarms"]
-    facts = {
-        "RISKGRAPH_ALARMS": ",".join(alarm["code"] for alarm in alarms),
-        "RISKGRAPH_NEW_ALARMS": ",".join(alarm["code"] for alarm in alarms if alarm["new"]),
-    }
+    command, codes = job.settings.on_alarm, [alarm["code"] for alarm in summary["alarms"]]
+    facts = {"RISKGRAPH_ALARMS": ",".join(dict.fromkeys(codes + new)), "RISKGRAPH_NEW_ALARMS": ",".join(new)}
     try:
         done = subprocess.run(
             command,

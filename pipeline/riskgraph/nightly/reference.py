@@ -119,6 +119,8 @@ def _independent(run: RunContents, settings: Settings, losses: np.ndarray, rows:
         return settings.independent
     if "group" in run.data:
         return "groups"
+    if "unit" in run.data:
+        return "copies"
     if "time" in run.metadata.origin and len(losses) == len(rows):
         return "times" if monitoring.move_together(losses, run.data["time"][rows]) else "rows"
     return "rows"

@@ -16,12 +16,18 @@ _ABANDONED_AFTER = datetime.timedelta(days=1)
 
 def prune(location: StoreLocation, records: list[dict[str, Any]], settings: Settings) -> None:
     """A run that no night made is the user's own, and is never removed."""
-    nightly = [run for record in records if (run := record.get("summary", {}).get("run"))]
+    recorded = {run for record in records if (run := record.get("summary", {}).get("run"))}
     present = set(run_ids(location))
+    # A night that was killed or overtaken leaves a run that no record names. A later one may be in use.
+    others = read_summaries(location, sorted(present - recorded))
+    latest = max(recorded, default="")
+    left = {each.run for each in others if each.is_nightly and each.kind != KIND and each.run < latest}
+    nightly = sorted(recorded | left)
     unwanted = present.intersection(nightly[: -settings.keep_runs] if settings.keep_runs else ())
     # A night that is killed while it compares leaves its check behind.
-    old = [run for run in sorted(present.difference(nightly)) if now() - time_of(run) > _ABANDONED_AFTER]
-    unwanted |= {each.run for each in read_summaries(location, old) if each.kind == KIND}
+    unwanted |= {
+        each.run for each in others if each.kind == KIND and now() - time_of(each.run) > _ABANDONED_AFTER
+    }
     for run in sorted(unwanted):
         record = latest_record(location)  # afresh, since a promotion may come at any time
         if run not in (record["deployed"]["run"], record["baseline"]):

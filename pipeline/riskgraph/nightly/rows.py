@@ -3,7 +3,7 @@
 The known rows are a table of hashes, as each row was first seen; docs/nightly.md lists its columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from riskgraph.data.features import column_kind
 from riskgraph.results.contents import RunContents
 
 _UNKNOWN = np.uint64(0)
-_ROLES = ("id", "time")
+_ROLES, _SLOT = ("id", "time"), "slot"
+# Each row's part in the test of the deployed model, as it is before the row is scored.
+SCORES = {"step": -1, "unit": 0, "loss": np.nan, "weight": 0.0, "scored": _UNKNOWN, "flagged": False}
 
 
 def rows_of_run(run: RunContents) -> pd.DataFrame:
@@ -45,6 +47,10 @@ def rows_of_data(data: Data, features: Any) -> pd.DataFrame:
         "label": _hashed(np.zeros(len(data)) if data.y is None else data.y),
         "position": np.arange(len(data)),
     }
+    # An id that nobody named may be numbered anew each night, so it only stands in for the position.
+    for name in data._origin.get("ids", ())[:1]:
+        if (ids := data._as_written.typed(name, "categorical")) is not None:
+            columns[f"{_SLOT} {name}"] = _hashed(pd.Series(ids).astype(object).fillna("").to_numpy(str))
     if features is not None:
         columns["digest"] = RowDigests(features, data.y, data.weights).hashes[:, 0]
         columns["features"] = RowDigests(_untyped(features), data.weights).hashes[:, 0]
@@ -100,6 +106,19 @@ class Match:
     def content(self) -> np.ndarray:
         return (self.tonight["features"] ^ self.tonight["label"]).to_numpy()
 
+    @property
+    def withdrawn(self) -> int:
+        """How many of those that have gone looked broken."""
+        was_flagged = (self.known["position"] >= 0) & self.known.get("flagged", False)
+        return int(np.setdiff1d(np.flatnonzero(was_flagged), self.place).size)
+
+    def accepting(self, is_mended: np.ndarray) -> "Match":
+        """With these of tonight's rows as if they had always been as they are."""
+        known = self.known.copy()
+        for name in ("digest", "features", "label"):
+            known.loc[self.place[is_mended], name] = self.tonight[name].to_numpy()[is_mended]
+        return replace(self, known=known, is_revised=self.is_revised & ~is_mended)
+
     def baseline_rows(self) -> np.ndarray | None:
         """Where the baseline run's rows are tonight, in its order; None if any is gone or revised."""
         places, was = self.recalled("baseline", -1), self.recalled("baseline_content", _UNKNOWN)
@@ -113,7 +132,7 @@ class Match:
         rows = self.known.drop(columns=_anchor_names(self.known)).assign(position=-1)
         rows = rows.assign(**{name: self.known.get(name, _UNKNOWN) for name in anchors})
         added = self.tonight.iloc[self.new].assign(
-            promoted=False, night=self.next_night, baseline=-1, baseline_content=_UNKNOWN
+            promoted=False, night=self.next_night, baseline=-1, baseline_content=_UNKNOWN, **SCORES
         )
         columns = {name: np.concatenate([rows[name], added[name]]) for name in rows}
         place = self.place.copy()
@@ -130,15 +149,16 @@ class Match:
 
 
 def _anchor_names(rows: pd.DataFrame) -> list[str]:
-    return [name for name in rows if name.partition(" ")[0] in _ROLES]
+    return [name for name in rows if name.partition(" ")[0] in (*_ROLES, _SLOT)]
 
 
 def match(known: pd.DataFrame, tonight: pd.DataFrame) -> Match:
     """Pairs rows that are equal, and then those that are left and stand where a known row stood."""
     if "night" not in known:  # format 1
         known = known.assign(night=0)
-    anchors = [name for name in _anchor_names(tonight) if name in known]
-    slot = anchors or ["position"]
+    names = [name for name in _anchor_names(tonight) if name in known]
+    anchors = [name for name in names if not name.startswith(_SLOT)]
+    slot = anchors or names or ["position"]
     stages = [[*anchors, "digest"], [*anchors, "features", "label"], [*anchors, "features"]]
     stages += [[*slot, "label"], slot]
     stages += [

@@ -1,7 +1,5 @@
 """The deployed model's losses on tonight's rows."""
 
-import contextlib
-import json
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from riskgraph.data.data import Data
 from riskgraph.data.features import column_kind, take
 from riskgraph.data.table import make_table
 from riskgraph.data.truth import Truth
-from riskgraph.errors import InputError, RunError
+from riskgraph.errors import RunError
 from riskgraph.fitting.answers import METHODS, AnswerReader
 from riskgraph.losses.base import Facts, RowLoss
 from riskgraph.losses.names import is_built_in
@@ -24,22 +22,6 @@ from riskgraph.runs.run import Run, contents_of
 
 def kinds_of(data: Data) -> dict[str, str]:
     return {name: column_kind(data.X[name]) for name in data.X} if isinstance(data.X, pd.DataFrame) else {}
-
-
-def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:
-    """The data with the columns that the deployed model takes, if only the workflow has changed."""
-    if kinds_of(data) != (deployed.metadata.columns or {}) and deployed.metadata.workflow:
-        before, now = (
-            json.loads(each)["data"] for each in (deployed.metadata.workflow, job.source.workflow or "")
-        )
-        before, now = (each[0] if isinstance(each, list) else each for each in (before, now))
-        options = {name: before.get(name, ()) for name in ("drop", "categorical")}
-        if options != {name: now.get(name, ()) for name in options}:
-            with contextlib.suppress(InputError):
-                again = job.load(**options)
-                if np.array_equal(again.y, data.y):  # type: ignore[arg-type]
-                    return again
-    return data
 
 
 def deployed_features(data: Data, deployed: RunContents) -> Any:

@@ -10,6 +10,7 @@ from riskgraph.runs.verdict import spelled_out
 _VERDICTS = {
     "unchanged": "unchanged since",
     "not_worse": "changed, and not shown to be worse than",
+    "upgraded": "changed only by riskgraph's upgrade since",
     "worse": "worse than",
     "unchecked": "changed, and not compared with",
 }

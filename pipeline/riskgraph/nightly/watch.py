@@ -4,12 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from riskgraph.data.data import Data
 from riskgraph.data.zones import to_clock
 from riskgraph.errors import counted
 from riskgraph.nightly.job import Finding, Settings
 from riskgraph.nightly.reference import Reference, no_such_units
+from riskgraph.nightly.rows import SCORES, Match
 from riskgraph.nightly.wording import figure
 from riskgraph.runs.verdict import spelled_out
 from riskgraph.stats import monitoring
@@ -20,63 +22,121 @@ def weights_of(data: Data) -> np.ndarray:
 
 
 def observe(
-    watch: dict[str, Any] | None,
+    watch: dict[str, Any],
     reference: Reference,
     settings: Settings,
     data: Data,
     losses: np.ndarray,
-    new: np.ndarray,
+    rows: pd.DataFrame,
+    matched: Match,
     flagged: np.ndarray,
-) -> dict[str, Any]:
-    """The test's state once it has seen the `new` rows, whose losses are among `losses`.
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The test's state once it has seen tonight's data, and the known `rows` with their parts in it.
 
-    The `flagged` rows look broken. They count too, since the model in use did meet them.
+    `losses` has one for each row of the data. The `flagged` rows look broken. They count too, until they are
+    mended or removed: the test is run again from its start when a row that it has counted changes.
     """
+    weights, units = weights_of(data), _units(data, matched, reference.independent)
+    position, here = rows["position"].to_numpy(), rows["position"] >= 0
+    tonight = pd.DataFrame({"loss": losses, "weight": weights, "scored": matched.content}).take(position)
+    tonight = tonight.set_axis(rows.index).assign(flagged=here & np.isin(position, flagged))
+    is_new = rows.index >= len(matched.known)
+    if not watch["steps"]:
+        rows = rows.assign(**SCORES)
+    elif "step" not in rows:
+        rows = _with_earlier_scores(rows, watch["rows"], matched.known, tonight, data, units)
+
+    is_counted = rows["step"] >= 0
+    is_changed = is_counted & here & (rows["scored"] != tonight["scored"])
+    is_withdrawn = is_counted & ~here & rows["flagged"]
+    for name in tonight:
+        rows[name] = rows[name].mask(here if name == "flagged" else is_changed | is_new, tonight[name])
+    rows.loc[is_withdrawn, "step"] = -1
+    if is_changed.any() or is_withdrawn.any():
+        start = _start(watch["loss"], watch["was_alarmed"]) | {"steps": watch["steps"]}
+        watch = _advanced(start, rows[rows["step"] >= 0], reference, settings)
+
+    is_new &= rows["weight"].to_numpy() > 0
+    _number(rows, rows.index[is_new], watch["steps"], data, units)
+    new, scale = rows[is_new], reference.scale
+    watch = _advanced(watch, new, reference, settings)
+    clipped = int(((new["loss"] > scale.cap) | (new["loss"] < scale.floor)).sum())
+    risk = watch["latest_risk"] if len(new) else None
+    return watch | {"tonight": {"rows": len(new), "risk": risk, "clipped": clipped}}, rows
+
+
+def resumed(watch: dict[str, Any] | None, reference: Reference) -> dict[str, Any]:
+    """The test's state before tonight's rows. It starts again if another loss is watched."""
     if watch is None or watch["loss"] != reference.facts.name:
-        has_alarmed = bool(watch and watch["has_alarmed"])
-        watch = {"steps": 0, "log_wealth": None, "has_alarmed": has_alarmed, "rows": 0, "weight": 0, "sum": 0}
+        watch = _start(reference.facts.name, bool(watch and watch["has_alarmed"]))
+    return _start(watch["loss"], False) | watch | {"tonight": {"rows": 0, "risk": None, "clipped": 0}}
+
+
+def _start(loss: str, was_alarmed: bool) -> dict[str, Any]:
+    """It `was_alarmed` if a test by another loss had been."""
+    marks = {"has_alarmed": was_alarmed, "was_alarmed": was_alarmed, "met_flagged": False}
+    totals = dict.fromkeys(("steps", "rows", "weight", "sum"), 0)
+    return {"loss": loss, "log_wealth": None, "latest_risk": None, **marks, **totals}
+
+
+def _advanced(
+    watch: dict[str, Any], rows: pd.DataFrame, reference: Reference, settings: Settings
+) -> dict[str, Any]:
+    scale = reference.scale
+    if not (rows := rows[rows["weight"] > 0]).size:
+        return watch
     wealth = monitoring.no_wealth() if watch["log_wealth"] is None else np.array(watch["log_wealth"])
-    steps, has_alarmed, scale = watch["steps"], watch["has_alarmed"], reference.scale
-    weights, units = weights_of(data), _units(data, reference.independent)
-    level = monitoring.alarm_level(settings.false_alarms)
-    new = new[weights[new] > 0]
-    for rows in _steps(data, new):
-        excess = monitoring.excesses(losses[rows], scale)
-        observations = monitoring.by_unit(excess, weights[rows], units[rows], reference.heaviest)
-        wealth = monitoring.advance(wealth, steps, observations)
-        steps += 1
+    has_alarmed, level = watch["has_alarmed"], monitoring.alarm_level(settings.false_alarms)
+    losses, weights, units, nights = (rows[name].to_numpy() for name in ("loss", "weight", "unit", "night"))
+    for step, own in sorted(rows.groupby("step").indices.items()):
+        excess = monitoring.excesses(losses[own], scale)
+        observations = monitoring.by_unit(excess, weights[own], units[own], reference.heaviest)
+        wealth = monitoring.advance(wealth, step, observations)
         has_alarmed |= bool(monitoring.log_evidence(wealth) >= level)
-    finite = np.nan_to_num(losses[new], posinf=scale.cap, neginf=scale.floor)
-    total, weight = float(finite @ weights[new]), float(weights[new].sum())
-    return {
-        "loss": reference.facts.name,
-        "steps": steps,
-        "log_wealth": wealth.tolist() if steps else None,
+    finite, is_latest = np.nan_to_num(losses, posinf=scale.cap, neginf=scale.floor), nights == nights.max()
+    return watch | {
+        "steps": max(watch["steps"], int(step) + 1),
+        "log_wealth": wealth.tolist(),
         "has_alarmed": has_alarmed,
-        "met_flagged": watch.get("met_flagged", False) or bool(np.isin(new, flagged).any()),
+        "met_flagged": watch["met_flagged"] or bool(rows["flagged"].any()),
         # Kept over a night with no new rows, so that a rerun does not read as all clear.
-        "latest_risk": reference.as_risk(total / weight) if weight else watch.get("latest_risk"),
-        "rows": watch["rows"] + len(new),
-        "weight": watch["weight"] + weight,
-        "sum": watch["sum"] + total,
-        "tonight": {
-            "rows": len(new),
-            "risk": reference.as_risk(total / weight) if weight else None,
-            "clipped": int(((losses[new] > scale.cap) | (losses[new] < scale.floor)).sum()),
-        },
+        "latest_risk": reference.as_risk(float(np.average(finite[is_latest], weights=weights[is_latest]))),
+        "rows": watch["rows"] + len(rows),
+        "weight": watch["weight"] + float(weights.sum()),
+        "sum": watch["sum"] + float(finite @ weights),
     }
 
 
-def _steps(data: Data, new: np.ndarray) -> list[np.ndarray]:
-    """Dated rows are taken a day at a time, so a missed night changes nothing."""
-    if data.time is None or data.time.dtype.kind != "M" or not len(new):
-        return [new] if len(new) else []
-    new = new[np.argsort(data.time[new], kind="stable")]
-    days = to_clock(data.time[new], data._zone).astype("datetime64[D]")
-    return np.split(new, np.flatnonzero(days[1:] != days[:-1]) + 1)
+def _number(rows: pd.DataFrame, some: pd.Index, first: int, data: Data, units: np.ndarray) -> int:
+    """Gives some rows of one night their steps and units, and returns the next step."""
+    position = rows.loc[some, "position"].to_numpy()
+    steps = np.zeros(len(some), dtype=np.int64)
+    # Dated rows are taken a day at a time, so a missed night changes nothing.
+    if data.time is not None and data.time.dtype.kind == "M":
+        days = to_clock(data.time[position], data._zone).astype("datetime64[D]")
+        steps = np.unique(days, return_inverse=True)[1]
+    rows.loc[some, "step"], rows.loc[some, "unit"] = first + steps, pd.factorize(units[position])[0]
+    return first + int(steps.max(initial=-1)) + 1
 
 
-def _units(data: Data, independent: str) -> np.ndarray:
+def _with_earlier_scores(
+    rows: pd.DataFrame, count: int, known: pd.DataFrame, tonight: pd.DataFrame, data: Data, units: np.ndarray
+) -> pd.DataFrame:
+    """For a state that has only the test's totals: its `count` rows were the last to come."""
+    is_scored = (rows.index < len(known)) & ~rows["promoted"]
+    is_scored &= (tonight["weight"] > 0) | (rows["position"] < 0)
+    rows, step = rows.assign(**SCORES), 0
+    scored = rows[is_scored].tail(count).query("position >= 0")
+    for _, night in scored.groupby("night"):
+        step = _number(rows, night.index, step, data, units)
+    rows.loc[scored.index, ["loss", "weight"]] = tonight.loc[scored.index, ["loss", "weight"]]
+    rows.loc[known.index, "scored"] = known["features"] ^ known["label"]
+    return rows
+
+
+def _units(data: Data, matched: Match, independent: str) -> np.ndarray:
+    if independent == "copies":
+        return matched.content
     places = np.arange(len(data))
     units = {"rows": places, "groups": data.groups, "times": data.time, "nights": places * 0}[independent]
     if units is None:
@@ -109,7 +169,7 @@ def describe(watch: dict[str, Any], reference: Reference, settings: Settings) ->
     }
 
 
-def findings(watch: dict[str, Any], reference: Reference, run: str, is_broken: bool) -> list[Finding]:
+def findings(watch: dict[str, Any], reference: Reference) -> list[Finding]:
     found, facts, scale = [], reference.facts, reference.scale
     limit = figure(reference.as_risk(scale.limit), facts)
     if watch["has_alarmed"]:
@@ -119,10 +179,9 @@ def findings(watch: dict[str, Any], reference: Reference, run: str, is_broken: b
         )
         message = f"The deployed model has got worse: {beyond}. Replace it, and promote the run."
         if watch["met_flagged"]:
-            first = "Mend the data, and then start" if is_broken else "Start"
             message = (
-                f"The deployed model was given broken rows, and {beyond}. The model may be sound. {first} "
-                f"its test again with `riskgraph promote --run {run}`."
+                f"The deployed model was given broken rows, and {beyond}. The model may be sound. Mend or "
+                "remove those rows, and they no longer count against it."
             )
         found.append(Finding("alarm", "deployed_worse", message))
     if clipped := watch["tonight"]["clipped"]:

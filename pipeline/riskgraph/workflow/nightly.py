@@ -39,7 +39,9 @@ def parse_nightly(raw: Any, key_path: str) -> Settings:
     given = parse(_NightlySection, raw, key_path).model_dump(exclude_unset=True)
     if given.get("independent") is not None:
         check_choice(
-            below(key_path, "independent"), given["independent"], ("rows", "groups", "times", "nights")
+            below(key_path, "independent"),
+            given["independent"],
+            ("rows", "copies", "groups", "times", "nights"),
         )
     for key, read in (("stale_after", _duration), ("keep_cache", _duration), ("on_alarm", _command)):
         if key in given:
@@ -90,8 +92,8 @@ def nightly_job(workflow: WorkflowStudy, settings: Settings) -> NightlyJob:
         )
     (source,) = workflow.sources
 
-    def load(**options: Any) -> Data:
-        return replace(source, options={**source.options, **options}, _data=None).load()
+    def load(defaults: dict[str, Any], **options: Any) -> Data:
+        return replace(source, options=defaults | source.options | options, _data=None).load()
 
     return NightlyJob(
         load=load,

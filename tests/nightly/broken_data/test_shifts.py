@@ -28,6 +28,9 @@ def flagged(before, now, rows_a_night=50):
         (NORMAL, NORMAL[:1] * 41, "and is now 7"),
         (NORMAL, [-999.0] * 3, "and is now -999"),
         (NORMAL, [np.nan] * 4, "missing in 0 of 400"),
+        (NORMAL, NORMAL[:21].mask(np.arange(21) % 3 == 0), "is now missing in 33%"),
+        (NORMAL.mask(np.arange(400) % 20 == 0), NORMAL[:80].mask(np.arange(80) % 3 == 0), "20 of 400"),
+        (NORMAL, NORMAL[:50].mask(np.arange(50) % 3 == 0, -999), "and is now -999"),
         (NORMAL, [20.0] * 5, "stuck at 20"),
         (COLOURS, ["red"] * 50, "stuck at 'red'"),
         (COLOURS, COLOURS[:10].str.upper(), "new ones: '"),
@@ -61,6 +64,12 @@ def test_trends_and_seasons_are_sound(daily, rows_a_night):
     assert flagged(column[: 60 * rows_a_night], column[60 * rows_a_night :], rows_a_night) is None
 
 
+def test_gaps_that_come_every_weekend_are_sound():
+    days = np.arange(60).repeat(50)
+    column = pd.Series(RANDOM.normal(size=3000)).mask(RANDOM.random(3000) < 0.6 * (days % 7 > 4))
+    assert [flagged(column[:950], column[950:end]) for end in (1000, 1050, 3000)] == [None] * 3
+
+
 def test_one_wild_row_among_many_is_no_broken_column():
     assert flagged(NORMAL, [*NORMAL[:49], 1e6]) is None
 
@@ -86,10 +95,20 @@ def test_broken_data_is_named_and_is_not_promoted_unawares(site):
         assert refused.exit_code == 2
         assert "--force" in refused.output
     mended = site.night(site.table(26))
-    assert "data_shifted" in mended["cleared"]
+    assert (mended["codes"], mended["cleared"]) == ([], ["data_shifted", "deployed_worse"])
     assert site.json("promote")["replaced"]["run"] == first["run"]
     assert site.night(site.table(27))["codes"] == []
     assert site.invoke("promote", "--run", later["run"]).exit_code == 2
+
+
+@pytest.mark.slow
+def test_broken_rows_that_are_removed_no_longer_count(site, no_chart):
+    site.night(site.table(20))
+    table = site.table(27)
+    broken = table.assign(x=table["x"].mask(table.index >= 210, table["x"] + 4100))
+    assert site.night(broken)["codes"] == ["data_shifted", "deployed_worse"]
+    after = site.night(broken[:210])
+    assert (after["codes"], after["deployed"]["rows"]) == ([], 10)
 
 
 def test_a_real_change_can_be_accepted_or_allowed(site):

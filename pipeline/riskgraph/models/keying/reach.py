@@ -68,6 +68,6 @@ def name_of(code: Any) -> str:
 def _existing_files(paths: frozenset[str]) -> frozenset[str]:
     """Code often joins a file's name to a folder that it names too, or to one in the working folder."""
     names = {each for each in paths if _FILE_NAME.fullmatch(each)}
-    folders = [*filter(os.path.isdir, paths - names), *Path().glob("*/")] if names else []
+    folders = [*filter(os.path.isdir, paths - names), *map(str, Path().glob("*/"))] if names else []
     joined = (str(Path(folder, name.lstrip(os.sep))) for folder in folders for name in names)
     return frozenset(filter(os.path.isfile, (*paths, *joined)))

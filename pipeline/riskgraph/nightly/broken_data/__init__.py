@@ -1,1 +1,1 @@
-"""The alarm for a column that is plainly broken."""
+"""The alarms for data that is stale, lost, revised or plainly broken."""

@@ -24,6 +24,10 @@ _SEVERAL, _REACH_OF_SEVERAL, _REACH_OF_ONE = 5, 3, 5
 # The range of a hundred normal values is about this many times that from the first decile to the last.
 _NORMAL_TAILS, _HEAVIEST_TAILS = 1.8, 100
 _CHANCE = 1e-4
+# Missing values are counted in every stretch of so many rows, and of twice, four times... as many.
+_SHORTEST_STRETCH = 10
+# How far their share there must lie above the highest that was seen.
+_MORE_MISSING = 0.15
 _MOST_CATEGORIES = 2000
 _FEWEST_CATEGORY_ROWS = 10
 
@@ -48,6 +52,7 @@ def profile_of(column: pd.Series) -> Profile:
         "missing": missing,
         "longest_gap": int(gaps.max(initial=0)),
         "gap_goes_on": max((missing + 3) / (len(column) + 3), (missing - len(gaps)) / (missing + 1)),
+        "most_missing": [float(counts.max() / size) for size, counts in _stretches(is_missing)],
         "distinct": len(distinct),
     }
     if profile["kind"] == "date" or not len(known):
@@ -92,6 +97,8 @@ def shifts_of(profile: Profile, column: pd.Series, batches: np.ndarray) -> Itera
     """`column` holds the rows since the promotion in order, and `batches` numbers them from 0."""
     edges = np.append(_runs(batches)[0], len(batches))
     yield from _gaps(profile, column)
+    if "most_missing" in profile:
+        yield from _often_missing(profile, column.isna().to_numpy())
     if "low" in profile:
         yield from _far_values(profile, column.to_numpy(float), edges)
     if profile.get("categories"):
@@ -122,6 +129,30 @@ def _gaps(profile: Profile, column: pd.Series) -> Iterator[Shift]:
     if is_gap.any():
         before = f"{profile['missing']:,} of {profile['rows']:,} rows"
         yield Shift(np.flatnonzero(is_gap), f"was missing in {before}, and is now missing in rows on end")
+
+
+def _stretches(is_missing: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each length of stretch, up to that of all the rows, with the missing values in each such stretch."""
+    totals, size = np.cumulative_sum(is_missing, include_initial=True), _SHORTEST_STRETCH
+    while size < len(is_missing):
+        yield size, totals[size:] - totals[:-size]
+        size *= 2
+    yield len(is_missing), totals[-1:]
+
+
+def _often_missing(profile: Profile, is_missing: np.ndarray) -> Iterator[Shift]:
+    """Against the worst stretch as long before, since gaps may come in bursts or at weekends."""
+    is_within, most = np.zeros(len(is_missing), dtype=bool), profile["most_missing"]
+    for size, counts in _stretches(is_missing) if is_missing.any() else ():
+        seen = most[min(int(math.log2(max(1, size / _SHORTEST_STRETCH))), len(most) - 1)]
+        chance = max(seen, (profile["missing"] + 3) / (profile["rows"] + 3))
+        is_high = counts >= size * (seen + _MORE_MISSING)
+        is_high[is_high] = special.bdtrc(counts[is_high] - 1, size, chance) < _CHANCE / 1000
+        begun = np.cumsum(np.pad(is_high, (0, size - 1)))
+        is_within |= begun > np.pad(begun, (size, 0))[: len(begun)]
+    if len(rows := np.flatnonzero(is_within & is_missing)):
+        before, share = f"{profile['missing']:,} of {profile['rows']:,} rows", is_missing[rows[0] :].mean()
+        yield Shift(rows, f"was missing in {before}, and is now missing in {share:.0%}")
 
 
 def _stuck_values(profile: Profile, column: pd.Series, batches: np.ndarray) -> Iterator[Shift]:
@@ -156,7 +187,9 @@ def _far_values(profile: Profile, values: np.ndarray, edges: np.ndarray) -> Iter
             and np.mean(beyond > _REACH_OF_SEVERAL) >= 0.1
         ):
             is_far[places] = beyond > 0
-        elif 2 * (beyond > _REACH_OF_ONE * profile["tails"]).sum() >= max(len(batch), 1):
+        elif (beyond > _REACH_OF_ONE * profile["tails"]).sum() >= min(
+            max(len(batch), 1) / 2, max(_SEVERAL, len(batch) / 5)
+        ):
             is_far[places] = beyond > _REACH_OF_SEVERAL
         elif len(np.unique(batch)) >= _SEVERAL and 0 < np.median(batch) < min(
             low / 3, profile["median"] / 20

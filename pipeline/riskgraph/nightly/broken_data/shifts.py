@@ -81,16 +81,17 @@ def _profiles(
 ) -> dict[str, Profile]:
     """A run keeps no features, so they are described when its rows are first read."""
     name = f"{PROFILES}/{deployed.metadata.run}.json"
-    if stored := location.read(name):
-        try:
-            return json.loads(stored)
-        except ValueError:
-            raise RunError(f"{location.url(name)!r} is damaged. Delete it, and it is made again.") from None
+    try:
+        stored = json.loads(location.read(name) or "{}")
+    except ValueError:
+        raise RunError(f"{location.url(name)!r} is damaged. Delete it, and it is made again.") from None
     rows = np.flatnonzero(is_sound)
-    if not len(rows):
-        return {}
+    if not len(rows) or (stored and all("most_missing" in each for each in stored.values())):
+        return stored
     rows = rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
     profiles = {str(column): profile_of(values) for column, values in table.iloc[rows].items()}
+    if stored:  # it lacks only what came later to the format
+        profiles = {column: profiles.get(column, {}) | each for column, each in stored.items()}
     location.publish(name, json.dumps(profiles, allow_nan=False).encode())
     return profiles
 

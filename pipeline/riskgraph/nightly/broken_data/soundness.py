@@ -39,7 +39,7 @@ def row_findings(
     elif counts["gone"]:
         found.append(Finding("note", "rows_gone", f"The data has lost {counted(counts['gone'], 'row')}."))
     if revised := counts["revised"]:
-        message = f"Revised since first seen, and not scored again: {counted(revised, 'row')}."
+        message = f"Revised since first seen: {counted(revised, 'row')}."
         if revised > settings.data_tolerance * (rows - counts["new"]):
             message += " Restore them, or promote to accept it. If they are new, name an id or time column."
             found.append(Finding("alarm", "data_revised", message))
