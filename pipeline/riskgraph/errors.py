@@ -1,10 +1,14 @@
 """The two ways a study goes wrong, and the wording that their messages share."""
 
+import contextlib
 import difflib
 import numbers
+import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+from riskgraph.credentials import masked, secrets_of, without
 
 
 class InputError(ValueError):
@@ -45,7 +49,25 @@ _brief.maxstring = _brief.maxother = 80
 
 def refuse(argument: str, rule: str, received: Any, way_out: str) -> InputError:
     """The error for `argument`, which must be `rule` and is `received`."""
-    return InputError(f"{argument} must be {rule}; got {_brief.repr(received)}. {way_out}")
+    name = re.findall(r"\w+|^", argument)[-1]
+    shown, way_out = _brief.repr(masked(received, name)), without(way_out, secrets_of(received, name))
+    return InputError(f"{argument} must be {rule}; got {shown}. {way_out}")
+
+
+def explained(error: Exception) -> str:
+    is_known = isinstance(error, InputError | RunError)
+    return str(error) if is_known else f"{error!r}. For a traceback, set RISKGRAPH_DEBUG=1."
+
+
+@contextlib.contextmanager
+def kept_in(errors: dict[Any, Exception] | None, key: Any) -> Iterator[None]:
+    """For one of several things, of which the others go on. With no `errors`, an error is raised as usual."""
+    try:
+        yield
+    except Exception as error:
+        if errors is None:
+            raise
+        errors[key] = error
 
 
 def listed(names: Iterable[Any], most: int = 12) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
+from riskgraph.credentials import secrets_of
 from riskgraph.fitting.pickled_plan import PickledPlan
 from riskgraph.fitting.sharing import FitGroup, SharingPlan, plan_sharing
 from riskgraph.fitting.workload import Workload, make_workload
@@ -30,6 +31,7 @@ class RecipeSet:
         self.sharing, self.prints = sharing, prints
         self.crashers: set[int] = set()
         self.suspects: set[int] = set()
+        self._secrets: dict[int, list[str]] = {}
         self._latest: dict[int, float] = {}
         self._seconds_by_kind: dict[str, float] = earlier._seconds_by_kind if earlier else {}
         self._fits_by_kind: Counter[str] = earlier._fits_by_kind if earlier else Counter()
@@ -38,6 +40,13 @@ class RecipeSet:
     @cached_property
     def pickled(self) -> PickledPlan:
         return PickledPlan(self.sharing, self.prints, self._study)
+
+    def secrets(self, recipe: int) -> list[str]:
+        """Those among its settings, which its errors and warnings may quote."""
+        if recipe not in self._secrets:
+            own = self.sharing.entries[recipe].recipe
+            self._secrets[recipe] = secrets_of([own.estimator, own.arguments])
+        return self._secrets[recipe]
 
     def kind(self, group: FitGroup) -> str:
         return self.sharing.entries[group[0]].kind

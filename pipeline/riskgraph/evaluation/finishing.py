@@ -1,20 +1,22 @@
 """From a plan whose fits are done to a stored run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from riskgraph.checks.after_fits import first_score, fit_notices, result_notices
 from riskgraph.checks.before_fits import plan_notices
 from riskgraph.checks.holdout_reuse import holdout_notices, holdout_use
 from riskgraph.checks.searches import search_notices
+from riskgraph.credentials import secrets_of
 from riskgraph.driver.driver import Execution
 from riskgraph.driver.judging import Outcome
 from riskgraph.errors import RunError
 from riskgraph.evaluation.provenance import RunSource, describe
-from riskgraph.evaluation.recording import record
+from riskgraph.evaluation.recording import record, shown_params
 from riskgraph.evaluation.running import FittedPlan
 from riskgraph.inference.estimates import estimate_records
 from riskgraph.models.labels import as_json, label
+from riskgraph.notices import Notice
 from riskgraph.planning.plan import Plan
 from riskgraph.results.contents import RunContents
 from riskgraph.results.metadata import SUMMARY_KEYS, Choice, RunMetadata
@@ -33,6 +35,7 @@ def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredR
         draft = RunContents(writer.draft(metadata.as_json()))
         notices = [*plan_notices(plan), *fit_notices(plan, done.ledger), *result_notices(plan, draft)]
         notices += search_notices(plan, done.outcome)
+        notices += _secret_notices(plan, done.outcome) if location and done.outcome else []
         holdout, risks = holdout_use(plan), []
         if plan.outer:
             notices += holdout_notices(holdout, location) if holdout and location else []
@@ -85,10 +88,24 @@ def _with_choices(metadata: RunMetadata, plan: Plan, outcome: Outcome | None) ->
     if outcome is None:
         return metadata
     candidates = plan.study.candidates
-    best = candidates.all[outcome.best]
-    winners = [candidates.all[number] for number in outcome.winners[-1, :-1] if number >= 0]
+    best, params = candidates.all[outcome.best], shown_params(candidates)
+    winners = [number for number in outcome.winners[-1, :-1] if number >= 0]
     return replace(
         metadata,
-        best=Choice(best.model, as_json(best.params), best.label, outcome.best),
-        chosen={each.model: label("", each.params)[1:-1] for each in winners},
+        best=Choice(best.model, as_json(params[outcome.best]), best.label, outcome.best),
+        chosen={candidates.all[number].model: label("", params[number])[1:-1] for number in winners},
     )
+
+
+def _secret_notices(plan: Plan, outcome: Outcome) -> Iterator[Notice]:
+    """Whether a model needs its secret to predict cannot be known, so its pickle is left whole."""
+    candidates = plan.study.candidates
+    kept = [outcome.best, *(outcome.other_winners(candidates) if plan.study.refit == "all" else ())]
+    for each in (candidates.all[number] for number in dict.fromkeys(kept)):
+        if secrets_of(candidates.recipes[each.recipe].estimator):
+            yield Notice(
+                "secret_in_model",
+                f"A setting of {each.model!r} looks like a secret. It is hidden everywhere but in the fitted "
+                "model, whose pickle anyone who reads the store can open. To keep it out, have the estimator "
+                "read it from an environment variable when it needs it.",
+            )

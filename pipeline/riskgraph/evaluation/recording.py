@@ -9,7 +9,7 @@ import numpy as np
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.models.candidates import Candidates
-from riskgraph.models.labels import SELECTED, as_json
+from riskgraph.models.labels import SELECTED, as_json, shown_settings
 from riskgraph.planning.plan import Plan
 from riskgraph.planning.split_index import SplitIndex
 from riskgraph.planning.status import Status
@@ -105,13 +105,22 @@ def write_data(writer: RunWriter, index: SplitIndex) -> None:
     writer.group("data", variables, {} if truth.classes is None else {"class": ("class", truth.classes)})
 
 
+def shown_params(candidates: Candidates) -> list[dict[str, Any]]:
+    """Each candidate's, with its secrets hidden as they are in its label."""
+    by_model: dict[str, list[dict[str, Any]]] = {}
+    for candidate in candidates.all:
+        by_model.setdefault(candidate.model, []).append(candidate.params)
+    shown = {model: iter(shown_settings(settings)) for model, settings in by_model.items()}
+    return [next(shown[candidate.model]) for candidate in candidates.all]
+
+
 def write_candidates(writer: RunWriter, candidates: Candidates, ledger: Ledger) -> None:
-    each = candidates.all
+    each, params = candidates.all, shown_params(candidates)
     variables = {
         "model": [candidate.model for candidate in each],
         "label": [candidate.label for candidate in each],
-        "params": [json.dumps(as_json(candidate.params)) for candidate in each],
-        "literals": [json.dumps(_literals(candidate.params)) for candidate in each],
+        "params": [json.dumps(as_json(own)) for own in params],
+        "literals": [json.dumps(_literals(own)) for own in params],
         "simplicity": [candidate.simplicity for candidate in each],
         "key": [candidates.recipes[candidate.recipe].key.hex() for candidate in each],
         "failed": ledger.has_failed[candidates.recipe_of],

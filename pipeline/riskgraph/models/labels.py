@@ -1,4 +1,4 @@
-"""Candidates' parameters as text and as JSON."""
+"""Candidates' parameters as text and as JSON, without their secrets."""
 
 import math
 import re
@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from riskgraph.credentials import HIDDEN, masked, without_credentials
 
 SELECTED = "(selected)"
 
@@ -29,16 +31,32 @@ def as_text(value: Any, digits: int = 4) -> str:
     if isinstance(value, float):
         rounded = float(f"{value:.{digits}g}")
         return repr(value if value.is_integer() else rounded)
-    text = getattr(value, "__name__", None) or repr(value)
+    if isinstance(value, int | None):
+        return repr(value)
+    text = getattr(value, "__name__", None) or without_credentials(repr(masked(value)))
     return re.sub(r" at 0x[0-9a-f]+", "", " ".join(text.split()))
 
 
 def label(model: str, params: Mapping[str, Any], digits: int = 4) -> str:
-    shown = ", ".join(f"{name}={as_text(value, digits)}" for name, value in params.items())
+    shown = ", ".join(f"{name}={as_text(value, digits)}" for name, value in masked(params).items())
     return f"{model}[{shown}]" if shown else model
 
 
+def shown_settings(settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One model's. Where a parameter has several secrets, they are numbered in the order of the settings."""
+    secrets: dict[str, dict[str, int]] = {}
+
+    def mask(name: str, secret: str) -> str:
+        numbers = secrets.setdefault(name, {})
+        number = numbers.setdefault(secret, len(numbers) + 1)
+        return f"{HIDDEN}{number}" if len(numbers) > 1 else HIDDEN
+
+    masked(settings, mask=mask)  # a first pass, to count them
+    return masked(settings, mask=mask) if secrets else settings
+
+
 def distinct_labels(model: str, settings: list[dict[str, Any]]) -> list[str]:
+    settings = shown_settings(settings)
     labels = [label(model, params) for params in settings]
     if len(set(labels)) < len(labels):
         labels = [label(model, params, 17) for params in settings]
