@@ -4,8 +4,7 @@ FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY pipeline pipeline
-# dask.yaml requires encryption, so a local cluster makes certificates of its own with cryptography.
-RUN python -m venv /opt/riskgraph && /opt/riskgraph/bin/pip install --no-cache-dir ".[s3,tls]"
+RUN python -m venv /opt/riskgraph && /opt/riskgraph/bin/pip install --no-cache-dir ".[s3]"
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/riskgraph /opt/riskgraph

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from riskgraph import forks as _forks  # noqa: F401 (it must be loaded before any fork)
 from riskgraph.version import __version__ as __version__
 
 if TYPE_CHECKING:

@@ -136,4 +136,6 @@ def judge_ports(found: dict[str, list[tuple[str, int]]]) -> Iterator[CheckResult
         message = f"Other machines can reach {listed(pages, 3)}. Use --dashboard-address 127.0.0.1:0."
         yield CheckResult("warning", "open_dashboard", message)
     if not plain and not pages:
-        yield CheckResult("ok", "ports", "Every port is on loopback or behind TLS.")
+        is_keyed = all(urlsplit(address).scheme in ("tls", "wss") for address in found)
+        local = " Without TLS, any user of the same machine can run code there." * (not is_keyed)
+        yield CheckResult("ok", "ports", f"Every port is on loopback or behind TLS.{local}")

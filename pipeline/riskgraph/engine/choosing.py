@@ -1,18 +1,22 @@
 """Which executor a study gets."""
 
-import random
+import functools
+import logging
+import multiprocessing
+import os
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 from riskgraph.engine.automatic import AutomaticExecutor, is_safe_here
 from riskgraph.engine.backlog import Backlog
-from riskgraph.engine.cluster import ThisProcess, seconds_to_wait
+from riskgraph.engine.cluster import ClusterSettings, ThisProcess, seconds_to_wait
 from riskgraph.engine.executor import Executor
 from riskgraph.engine.in_process import InProcessExecutor
+from riskgraph.engine.process_state import random_state_kept
 from riskgraph.engine.runnable import RunnablePlan
+from riskgraph.forks import was_forked_after_dask
 
 
 @contextmanager
@@ -20,15 +24,9 @@ def open_executor(
     client: Any, timeout: float | None, plans: Sequence[RunnablePlan], fits: int
 ) -> Iterator[Executor]:
     """For at most `fits` fits of these plans."""
-    # Dask's threads draw from Python's generator, and importing it changes the warning filters.
-    rng_state, filters = random.getstate(), list(warnings.filters)
-    try:
-        with closing(_choose(_current() if client is None else client, timeout, plans, fits)) as executor:
-            yield executor
-    finally:
-        random.setstate(rng_state)
-        if warnings.filters != filters:
-            warnings.filters[:] = filters  # type: ignore[index]
+    client = _current() if client is None else client
+    with random_state_kept, closing(_choose(client, timeout, plans, fits)) as executor:
+        yield executor
 
 
 def _current() -> Any:
@@ -49,10 +47,25 @@ def _choose(client: Any, timeout: float | None, plans: Sequence[RunnablePlan], f
         return InProcessExecutor(Backlog(), timeout)
     # Plans that share their recipes also share the size of their data.
     distinct = {plan.recipes: plan for plan in plans}.values()
-    if client is None and timeout is None and all(map(is_safe_here, distinct)):
+    is_small = timeout is None and all(map(is_safe_here, distinct))
+    starts_cluster = client is None or (isinstance(client, ClusterSettings) and not client.is_running)
+    # A daemon, such as a worker of a `multiprocessing.Pool`, may have no children by `multiprocessing`.
+    if starts_cluster and (was_forked_after_dask() or multiprocessing.current_process().daemon):
+        _say_once_why_on_one_core(os.getpid())
+        return InProcessExecutor(Backlog(), timeout, is_isolated=not is_small)
+    if client is None and is_small:
         return AutomaticExecutor(fits, wait)
     for plan in distinct:
         _ = plan.recipes.pickled  # what cannot be pickled is refused before a cluster starts
     from riskgraph.engine.on_dask.dispatch import DaskExecutor
 
     return DaskExecutor(Backlog(), client, fits, wait, timeout)
+
+
+@functools.cache
+def _say_once_why_on_one_core(process: int) -> None:
+    logging.getLogger("riskgraph").warning(
+        "Process %s fits on one core: a pool's worker, or a fork made after Dask was loaded, cannot start a "
+        "cluster. For more, pass client=ADDRESS, or use a ProcessPoolExecutor that spawns.",
+        process,
+    )

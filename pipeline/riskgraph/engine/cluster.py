@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from riskgraph.credentials import without_credentials
+from riskgraph.credentials import secrets_of, without_credentials
 from riskgraph.engine.kept_cluster import KeptCluster, lease
-from riskgraph.errors import RunError, refuse
+from riskgraph.engine.process_state import SharedContext
+from riskgraph.errors import InputError, RunError, refuse
+from riskgraph.forks import was_forked_after_dask
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -25,8 +27,16 @@ WAIT_SECONDS = 60
 LOCAL_SECONDS = 300
 # The workers of a cluster that we start may first have to wait in a queue.
 QUEUE_SECONDS = 3600
-# Dask drops a worker for good unless it is back in 15 s, which is too soon on a busy machine.
-_PATIENT_WITH_RESTARTS = {"distributed.deploy.lost-worker-timeout": "5 minutes"}
+
+
+def _lost_worker_timeout() -> Any:
+    """Dask drops a worker for good unless it is back in 15 s, which is too soon on a busy machine."""
+    import dask
+
+    return dask.config.set({"distributed.deploy.lost-worker-timeout": "5 minutes"})
+
+
+_patient_with_restarts = SharedContext(_lost_worker_timeout)
 
 
 class ThisProcess:
@@ -48,17 +58,23 @@ class ClusterSettings:
     """A cluster to reach or to start, only once there is work for it.
 
     `tls` holds the paths `ca`, `cert` and `key`. `make` is a Dask cluster class, called with `arguments` and
-    scaled to `workers`, or adaptively between the two counts in `adapt`.
+    scaled to `workers`, or adaptively between the two counts in `adapt`. Without `tls` it gets throwaway
+    keys, unless it `may_be_open`.
     """
 
     address: str | None = None
     scheduler_file: str | None = None
     tls: dict[str, str] | None = None
+    may_be_open: bool = False
     make: Callable[..., Any] | None = None
     arguments: dict[str, Any] = field(default_factory=dict, repr=False)
     workers: int | None = None
     adapt: tuple[int, int] | None = None
     wait: float | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self.address is not None or self.scheduler_file is not None
 
 
 def check_client(given: Any) -> None:
@@ -77,7 +93,7 @@ def seconds_to_wait(given: Any) -> float:
             return settings.wait
         if settings.make is not None:
             usual = QUEUE_SECONDS
-        elif settings.address is None and settings.scheduler_file is None:
+        elif not settings.is_running:
             usual = LOCAL_SECONDS
     text = os.environ.get("RISKGRAPH_WAIT") or str(usual)
     with contextlib.suppress(ValueError):
@@ -89,22 +105,24 @@ def seconds_to_wait(given: Any) -> float:
 def connect(given: Any, fits: int, stack: ExitStack) -> tuple["Client", KeptCluster | None]:
     """A client, and its cluster if that is the local one, as it is for None. `stack` closes the rest."""
     # Importing Dask takes longer than a small study.
-    import dask
     from distributed import Client
 
     if getattr(given, "asynchronous", False):
         return _beside_event_loop(given, stack), None
+    if was_forked_after_dask() and hasattr(given, "security"):  # its event loop may have stayed behind
+        address = given.scheduler.address if isinstance(given, Client) else given.scheduler_address
+        return _reach(address, given.security, stack), None
     if isinstance(given, Client):
         return given, None
     if given is None or isinstance(given, str):
         given = ClusterSettings(address=given)
     if not isinstance(given, ClusterSettings):
         return _reach(given, None, stack), None
-    if given.address is not None or given.scheduler_file is not None:
+    if given.is_running:
         return _reach(_address(given), _security(given), stack), None
-    stack.enter_context(dask.config.set(_PATIENT_WITH_RESTARTS))
+    stack.enter_context(_patient_with_restarts)
     if given.make is not None:
-        return _reach(_start(given, stack), None, stack), None
+        return _start(given, stack), None
     kept = lease(given.workers, fits, stack)
     return kept.client, kept
 
@@ -148,34 +166,41 @@ def _security(settings: ClusterSettings) -> Any:
     return Security(require_encryption=True, tls_ca_file=settings.tls["ca"], **files)
 
 
-def _start(settings: ClusterSettings, stack: ExitStack) -> Any:
-    from distributed import LocalCluster
+def _start(settings: ClusterSettings, stack: ExitStack) -> "Client":
+    from distributed import Security
 
-    from riskgraph.engine.local import LOOPBACK, closing_quietly, encryption, spawning_safely
+    from riskgraph.engine.cluster_class import close_web_pages, start_cluster
 
     assert settings.make is not None
-    stack.enter_context(spawning_safely())
-    defaults: dict[str, Any] = {} if settings.tls is None else {"security": _security(settings)}
-    if settings.make is LocalCluster:  # whose dashboard would listen on every interface
-        defaults = {**LOOPBACK, "threads_per_worker": 1, **(defaults or encryption())}
-        if settings.workers or settings.adapt:
-            defaults["n_workers"] = settings.adapt[0] if settings.adapt else settings.workers
+    security = None if settings.may_be_open else _security(settings) or Security.temporary()
+    workers = settings.adapt[0] if settings.adapt else settings.workers
     try:
-        cluster = stack.enter_context(closing_quietly(settings.make(**defaults | settings.arguments)))
+        cluster = start_cluster(settings.make, settings.arguments, security, workers, stack)
+        client = _reach(cluster, getattr(cluster, "security", security), stack)
+        if security is not None:
+            close_web_pages(client, settings.arguments)
         if settings.adapt is not None:
             cluster.adapt(minimum=settings.adapt[0], maximum=settings.adapt[1])
         elif settings.workers is not None:
             cluster.scale(settings.workers)
+    except (InputError, RunError):
+        raise
     except Exception as error:
-        raise RunError(
-            f"The cluster could not be started ({without_credentials(repr(error))}). Check its params."
-        ) from None
-    return cluster
+        cause = without_credentials(repr(error), secrets_of(settings.arguments))
+        way_out = (
+            "" if security is None else " If it cannot use TLS, add `tls: false` to the cluster section."
+        )
+        raise RunError(f"The cluster could not be started ({cause}). Check its params.{way_out}") from None
+    return client
 
 
 def _reach(target: Any, security: Any, stack: ExitStack) -> "Client":
+    import distributed.comm.utils
     from distributed import Client
 
+    if was_forked_after_dask():
+        # The setting distributed.comm.offload, read only on import. The thread for large messages is gone.
+        distributed.comm.utils.OFFLOAD_THRESHOLD = False
     try:
         client = Client(target, security=security, timeout=CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # an address can be wrong in many ways, and each has its own

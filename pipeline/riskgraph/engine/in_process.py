@@ -1,5 +1,6 @@
 """The executor that fits in the caller's own process, and leaves it as it was."""
 
+import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -20,14 +21,15 @@ _TASK_SECONDS = 0.1
 # Python does not show these unless it is asked to.
 _QUIET = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 # Warning filters and the global random generators belong to the whole process.
-_one_at_a_time = threading.RLock()
+_one_at_a_time: "dict[int, threading.RLock]" = {}
 
 
 class InProcessExecutor:
-    """With a `timeout` it fits in a child process, which can be stopped."""
+    """With a `timeout`, or if it `is_isolated`, it fits in a child process, which may be stopped or crash."""
 
-    def __init__(self, backlog: Backlog, timeout: float | None = None) -> None:
+    def __init__(self, backlog: Backlog, timeout: float | None = None, is_isolated: bool = False) -> None:
         self._backlog, self._timeout = backlog, timeout
+        self._is_isolated = is_isolated or timeout is not None
         self._last: tuple[RunnablePlan, int, GroupFitter] | None = None
 
     def submit(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
@@ -47,7 +49,7 @@ class InProcessExecutor:
         """The last one is kept, with its prepared rows, for a job that takes several tasks."""
         if self._last is None or self._last[:2] != (plan, rows.number):
             fitter: GroupFitter = Fitter(plan.workload, rows, {})
-            if self._timeout is not None:
+            if self._is_isolated:
                 from riskgraph.fitting.processes.isolation import IsolatedFitter
 
                 fitter = IsolatedFitter(plan.workload, plan.token, plan.recipes.pickled, rows, self._timeout)
@@ -59,7 +61,9 @@ class InProcessExecutor:
 def _as_on_a_worker() -> Iterator[None]:
     """A caller who has turned warnings into errors, or off, must get the same fits and notices."""
     numpy_defaults = np.errstate(divide="warn", over="warn", invalid="warn", under="ignore")
-    with _one_at_a_time, warnings.catch_warnings(action="always"), numpy_defaults:
+    # By process, since a fork may have copied a lock that another thread held.
+    lock = _one_at_a_time.setdefault(os.getpid(), threading.RLock())
+    with lock, warnings.catch_warnings(action="always"), numpy_defaults:
         for category in _QUIET:
             warnings.simplefilter("ignore", category)
         yield

@@ -1,4 +1,4 @@
-"""A cluster on this machine, reachable from it alone, that leaves no trace in the calling process."""
+"""A cluster on this machine, reachable only with its keys, that leaves no trace in the calling process."""
 
 import asyncio
 import functools
@@ -18,7 +18,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny
 
 from riskgraph.engine.signals import interrupts_deferred
-from riskgraph.errors import RunError
+from riskgraph.fitting.processes.lifetime import resume_when_stopped
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -29,8 +29,11 @@ _FEWER_TIMERS = {
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.worker.profile.enabled": False,
 }
+# A long fit that holds the interpreter's lock also stops its worker's heartbeat.
+NO_DEADLINE = {"distributed.scheduler.worker-ttl": None}
 _WORKER_SETTINGS = {
     **_FEWER_TIMERS,
+    "distributed.worker.http.routes": [],
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.target": False,
@@ -38,8 +41,9 @@ _WORKER_SETTINGS = {
 _SCHEDULER_SETTINGS = {
     **_FEWER_TIMERS,
     "distributed.scheduler.active-memory-manager.start": False,
-    # A long fit that holds the interpreter's lock also stops its worker's heartbeat.
-    "distributed.scheduler.worker-ttl": None,
+    **NO_DEADLINE,
+    # Dask's web server cannot be turned off and asks for no key, so it is given nothing to serve.
+    "distributed.scheduler.http.routes": [],
     # On one machine a task arrives at once, so none need wait behind another's long fit.
     "distributed.scheduler.worker-saturation": 1.0,
     "distributed.scheduler.work-stealing-interval": "50ms",
@@ -47,7 +51,7 @@ _SCHEDULER_SETTINGS = {
 _SPAWN_SECONDS = 10
 
 
-class _QuietNanny(Nanny):
+class QuietNanny(Nanny):
     """It changes the calling process only for the moment in which it spawns its worker, now or later."""
 
     spawning = 0
@@ -64,17 +68,19 @@ class _QuietNanny(Nanny):
             sys.path.remove(self.local_directory)
 
     async def instantiate(self) -> Any:
-        if not _QuietNanny.spawning:
+        if not QuietNanny.spawning:
             self._changes.enter_context(spawning_safely())
-        _QuietNanny.spawning += 1
+        QuietNanny.spawning += 1
         try:
             starting = asyncio.ensure_future(super().instantiate())
             while not (starting.done() or self.pid):
                 await asyncio.sleep(0.005)
-            _QuietNanny.spawned = [*(each for each in self.spawned if each.pid and each is not self), self]
+            QuietNanny.spawned = [*(each for each in self.spawned if each.pid and each is not self), self]
+            if self.pid:
+                resume_when_stopped(self.pid)
         finally:
-            _QuietNanny.spawning -= 1
-            if not _QuietNanny.spawning:
+            QuietNanny.spawning -= 1
+            if not QuietNanny.spawning:
                 self._changes.close()
         return await starting
 
@@ -89,11 +95,13 @@ def local_client(stack: ExitStack) -> Client:
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
             preload=["riskgraph.engine.worker_setup"],
-            worker_class=_QuietNanny,
+            worker_class=QuietNanny,
             config=_WORKER_SETTINGS,
+            security=True,  # mutual TLS, with a key that is made for this cluster and held in memory
             **LOOPBACK,
-            **encryption(),
         )
+        # Dask's own exit hook would wait for ever in a forked child.
+        cluster.shutdown_on_close = False
         stack.enter_context(closing_quietly(cluster))
         return stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
 
@@ -123,24 +131,10 @@ def grow(client: Client, workers: int) -> None:
         cluster.scale(workers)
         address, deadline = cluster.scheduler_address, time.monotonic() + _SPAWN_SECONDS
         while time.monotonic() < deadline:
-            spawned = sum(bool(each.pid) for each in _QuietNanny.spawned if each.scheduler_addr == address)
-            if spawned >= workers and not _QuietNanny.spawning:
+            spawned = sum(bool(each.pid) for each in QuietNanny.spawned if each.scheduler_addr == address)
+            if spawned >= workers and not QuietNanny.spawning:
                 return
             time.sleep(0.005)
-
-
-def encryption() -> dict[str, Any]:
-    """Where Dask is set to require it, a cluster on this machine gets certificates of its own."""
-    if not dask.config.get("distributed.comm.require-encryption"):
-        return {}
-    try:
-        import cryptography  # noqa: F401
-    except ImportError:
-        raise RunError(
-            "Dask's setting distributed.comm.require-encryption is on, so the local cluster needs "
-            "certificates. Install the package cryptography to make them, or turn the setting off."
-        ) from None
-    return {"security": True}
 
 
 @contextmanager

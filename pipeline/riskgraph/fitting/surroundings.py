@@ -11,34 +11,35 @@ from typing import Any
 import sklearn
 from threadpoolctl import ThreadpoolController
 
-from riskgraph.fitting.seeding import get_rng_state, set_rng_state
+from riskgraph.fitting.seeding import RngState, get_rng_state, set_rng_state
 from riskgraph.fitting.sharing import SharingPlan
 
 _here = threading.local()
 _lock = threading.Lock()
-_limits: list[Any] = []
+# The thread limits and the generators' state, as each call that is inside found them.
+_found: list[tuple[Any, RngState]] = []
 
 
 @contextmanager
 def surroundings(sharing: SharingPlan) -> Iterator[None]:
-    """Several threads of one worker may be inside at once; the last to leave lifts the limit."""
+    """Several threads of one worker may be inside at once; the last out restores what the first found."""
     with _lock:
-        _limits.append(_thread_pools(len(sys.modules)).limit(limits=1))
+        _found.append((_thread_pools(len(sys.modules)).limit(limits=1), get_rng_state()))
         # `catch_warnings` is not safe among threads.
         if getattr(warnings.showwarning, "func", None) is not _hear:
             warnings.showwarning = functools.partial(_hear, warnings.showwarning)
     # A fit may hold a study of its own.
     outer = _here.heard if is_inside_a_fit() else None
-    rng_state, _here.heard = get_rng_state(), []
+    _here.heard = []
     try:
         with sklearn.config_context(**sharing.settings):
             yield
     finally:
         _here.heard = outer
-        set_rng_state(rng_state)
         with _lock:
-            limit = _limits.pop()
-            if not _limits:
+            limit, rng_state = _found.pop()
+            set_rng_state(rng_state)
+            if not _found:
                 limit.restore_original_limits()
 
 

@@ -40,11 +40,12 @@ def build_cluster(raw: Any, folder: Path, key_path: str) -> ClusterSettings | No
         return None
     section = parse(_Cluster, {"address": raw} if isinstance(raw, str) else raw, key_path)
     _check_together(section, key_path)
-    file = section.scheduler_file
+    file, tls = section.scheduler_file, section.tls
     return ClusterSettings(
         address=section.address,
         scheduler_file=None if file is None else resolve(file, folder, below(key_path, "scheduler_file")),
-        tls=None if section.tls is None else _tls_files(section.tls, folder, below(key_path, "tls")),
+        tls=None if isinstance(tls, bool | None) else _tls_files(tls, folder, below(key_path, "tls")),
+        may_be_open=tls is False,
         make=None if section.kind is None else _cluster_class(section.kind, below(key_path, "class")),
         arguments=build_value(section.params, below(key_path, "params")),
         workers=section.workers,
@@ -67,13 +68,15 @@ def _check_together(section: _Cluster, key_path: str) -> None:
         "workers": (not reached, "class, or alone for this machine"),
         "tls": (bool(reached) or "class" in given, "address, scheduler_file or class"),
     }
+    if section.tls is True:
+        needs["tls"] = ("class" in given, "class, unless it names files")
     for key, (is_met, partner) in needs.items():
         if key in given and not is_met:
             raise InputError(f"{below(key_path, key)} must go with {partner}. Add that, or remove {key}.")
     if (address := section.address) is not None:
         if not address.strip():
             raise refuse(below(key_path, "address"), "a scheduler's address", address, "Try tls://host:8786.")
-        if "tls" in given and address.startswith(("tcp://", "ws://")):
+        if section.tls and address.startswith(("tcp://", "ws://")):
             rule = "a tls:// address, as tls is given"
             raise refuse(below(key_path, "address"), rule, safe_url(address), "Begin it with tls://.")
 

@@ -21,6 +21,7 @@ from riskgraph.data.pickling import pickled_rows
 from riskgraph.errors import RunError
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.pickled_plan import PickledPlan
+from riskgraph.fitting.processes.lifetime import resume_when_stopped
 from riskgraph.fitting.sharing import FitGroup
 from riskgraph.fitting.workload import Workload
 from riskgraph.planning.split_index import TrainingRows
@@ -103,6 +104,7 @@ class _Child:
             stdout=subprocess.PIPE,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
         )
+        resume_when_stopped(self.process.pid)
         self.holds: dict[str, Any] = {}
         self._replies: queue.SimpleQueue = queue.SimpleQueue()
         threading.Thread(target=_relay, args=(self.process.stdout, self._replies), daemon=True).start()
