@@ -49,7 +49,8 @@ def command(
     """
     from riskgraph.report.export import export_table
     from riskgraph.results.records import as_records
-    from riskgraph.runs.batches import open_batches
+    from riskgraph.runs.batches import missing_data_sets, open_batches
+    from riskgraph.runs.ranking import missing_words
 
     options = {"loss": loss, "margin": margin, "method": method, "level": level}
     if len(stores) > 2 and with_run is not None:
@@ -69,6 +70,9 @@ def command(
         answer = _paired(runs[0], runs[1], options)
     else:
         answer = _paired(runs[0], against, options) if len(runs) == 1 else _ranked(runs, options)
+    if len(runs) == 1 and run is None and (missing := missing_data_sets(runs)):
+        text = f"{answer.text}\n{missing_words(missing)}"
+        answer = _Answer(answer.pairs, text, answer.facts | {"missing": missing})
     if export is not None:
         check_not_data("--export", export, runs)
         tell(f"Wrote {export_table(answer.pairs, export)}")
@@ -141,6 +145,7 @@ def _ranked(runs: "list[Run]", options: dict[str, Any]) -> _Answer:
         "tests": as_records(ranking.tests),
         "critical_difference": ranking.critical_difference,
         "left_out": ranking.left_out,
+        "missing": ranking.missing,
         "notices": as_records(ranking.notices),
         "verdict": ranking_verdict(ranking),
     }

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from riskgraph.cli.output import say, tell
-from riskgraph.errors import InputError, RunError
+from riskgraph.errors import InputError, explained
 from riskgraph.version import __version__
 
 _COMMANDS = (
@@ -59,12 +59,7 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
         except Exception as error:
             if os.environ.get("RISKGRAPH_DEBUG"):
                 raise
-            is_known = isinstance(error, InputError | RunError)
-            tell(
-                f"Error: {error}"
-                if is_known
-                else f"Error: {error!r}. For a traceback, set RISKGRAPH_DEBUG=1."
-            )
+            tell(f"Error: {explained(error)}")
             raise typer.Exit(_BAD_INPUT if isinstance(error, InputError) else _FAILED) from None
 
     return guarded

@@ -1,15 +1,16 @@
 """`riskgraph run`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from riskgraph.cli.options import Json, takes_a_study
 from riskgraph.cli.output import say, say_json, tell
+from riskgraph.errors import explained, kept_in
 
 if TYPE_CHECKING:
-    from riskgraph.workflow.loading import Workflow
+    from riskgraph.workflow.loading import Failures, Workflow
 
 
 @takes_a_study
@@ -24,9 +25,14 @@ def command(
     from riskgraph.runs.summary import as_object, printable
     from riskgraph.store.location import without_credentials
 
+    # One data set of many costs only itself.
+    failures: Failures = {} if len(workflow.sources) > 1 else None
     for source in workflow.sources:
-        tell("\n".join(map(printable, describe_reading(source.load()))))
-    plans = workflow.plans()
+        with kept_in(failures, source):
+            tell("\n".join(map(printable, describe_reading(source.load()))))
+    plans = workflow.plans(failures)
+    for source, error in (failures or {}).items():
+        tell(f"Going on without {source.name!r}: {explained(error)}")
     if detach:
         from riskgraph.cli.detach import detach as start_detached
 
@@ -35,11 +41,13 @@ def command(
     fits = sum(plan.count_fits()[1] for plan in plans)
     more = f", and then {workflow.diagnostics.count_fits():,} for diagnostics" if workflow.diagnostics else ""
     tell(f"Running up to {fits:,} fits{more}\n")
-    runs, objects = workflow.run(plans), []
-    for source, run in zip(workflow.sources, runs, strict=True):
+    runs, objects = workflow.run(plans, failures), []
+    for source, run in zip(workflow.sound(failures), runs, strict=True):
         if not as_json:
-            say(f"{printable(source.name)}\n{run!r}\n" if len(runs) > 1 else repr(run))
-        diagnostics = workflow.diagnostics.run(workflow, source) if workflow.diagnostics else []
+            say(repr(run) if failures is None else f"{printable(source.name)}\n{run!r}\n")
+        diagnostics: list[Any] = []
+        with kept_in(failures, source):
+            diagnostics = workflow.diagnostics.run(workflow, source) if workflow.diagnostics else []
         if as_json:
             objects.append(
                 {**as_object(contents_of(run)), "diagnostics": [d._as_object() for d in diagnostics]}
@@ -47,5 +55,10 @@ def command(
         for diagnostic in () if as_json else diagnostics:
             say(f"\n{diagnostic!r}")
     if as_json:
-        say_json(objects[0] if len(runs) == 1 else {"runs": objects})
-    tell(f"\nStored in {printable(without_credentials(workflow.execution.store))}")
+        failed = [
+            {"data_set": each.name, "error": explained(error)} for each, error in (failures or {}).items()
+        ]
+        say_json(objects[0] if failures is None else {"runs": objects, "failed": failed})
+    if runs:
+        tell(f"\nStored in {printable(without_credentials(workflow.execution.store))}")
+    workflow.raise_for(failures)

@@ -16,7 +16,8 @@ from riskgraph.driver.supervision import Supervisor, supervised
 from riskgraph.engine.choosing import open_executor
 from riskgraph.engine.cluster import check_client
 from riskgraph.engine.executor import Executor
-from riskgraph.errors import check_choice, is_number, refuse
+from riskgraph.engine.runnable import RunnablePlan
+from riskgraph.errors import check_choice, is_number, kept_in, refuse
 from riskgraph.fitting.job_result import JobResult
 from riskgraph.planning.status import Failure
 from riskgraph.store.location import StoreLocation
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from riskgraph.store.cache import FitCache
 
 _LEADER_SECONDS = 1.0
+Errors = dict[Procedure, Exception] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +55,11 @@ class Execution:
         return None if self.store is None else StoreLocation(self.store)
 
 
-def conduct(procedures: Sequence[Procedure], execution: Execution) -> list[str]:
-    """Runs them all to their results. Returns the names of the cache's files that they used."""
+def conduct(procedures: Sequence[Procedure], execution: Execution, errors: Errors = None) -> list[str]:
+    """Runs them all to their results. Returns the names of the cache's files that they used.
+
+    With `errors`, a procedure that raises is entered there, and the others go on.
+    """
     location = execution.location()
     if location is not None:
         location.check_writable()
@@ -65,7 +70,7 @@ def conduct(procedures: Sequence[Procedure], execution: Execution) -> list[str]:
         supervisor.follow(_study_key(procedures), progress, cache)
         try:
             with ExitStack() as stack, supervisor.saving():
-                _drive(procedures, execution, stack, cache, progress, supervisor)
+                _drive(procedures, execution, stack, cache, progress, supervisor, errors)
         except BaseException:
             progress.close(finished=False)
             raise
@@ -84,14 +89,19 @@ def open_cache(execution: Execution) -> "FitCache | None":
     return FitCache(location)
 
 
-def left_to_do(procedures: Sequence[Procedure], cache: "FitCache | None", progress: Progress) -> list[Batch]:
+def left_to_do(
+    procedures: Sequence[Procedure], cache: "FitCache | None", progress: Progress, errors: Errors = None
+) -> list[Batch]:
     """Takes each procedure as far as the cache allows. Returns the jobs that the cache lacks."""
     left = []
-    while ready := [procedure for procedure in procedures if procedure.is_ready]:
-        asked = [Batch(procedure, *each) for procedure in ready for each in procedure.next_jobs()]
-        rest = asked if cache is None else recall(cache, asked)
-        progress.skip(_count_fits(asked) - _count_fits(rest))
-        left += [batch for batch in rest if batch.jobs]
+    while ready := [each for each in procedures if each.is_ready and each not in (errors or ())]:
+        # One search of the cache serves them all, unless an error must be traced to one.
+        for together in [ready] if errors is None else [[each] for each in ready]:
+            with kept_in(errors, together[0]):
+                asked = [Batch(procedure, *each) for procedure in together for each in procedure.next_jobs()]
+                rest = asked if cache is None else recall(cache, asked)
+                progress.skip(_count_fits(asked) - _count_fits(rest))
+                left += [batch for batch in rest if batch.jobs]
     return left
 
 
@@ -102,14 +112,15 @@ def _drive(
     cache: "FitCache | None",
     progress: Progress,
     supervisor: Supervisor,
+    errors: Errors,
 ) -> None:
     by_plan = {procedure.runnable: procedure for procedure in procedures}
     executor: Executor | None = None
     leader_due = time.monotonic() + _LEADER_SECONDS
     while True:
         with supervisor.cache_lock:
-            left = left_to_do(procedures, cache, progress)
-        if all(procedure.is_done for procedure in procedures):
+            left = left_to_do(procedures, cache, progress, errors)
+        if all(procedure.is_done or procedure in (errors or ()) for procedure in procedures):
             return
         if executor is None:  # only now, so that a run that is wholly cached starts nothing
             supervisor.start()
@@ -124,13 +135,15 @@ def _drive(
             progress.leader, leader_due = procedures[0].leader(), time.monotonic() + _LEADER_SECONDS
         progress.advance(0, 0)
         for plan, result in executor.collect():
-            if result.failures or result.warnings:
-                _hide_credentials(result)
+            if result.failures or result.warnings or result.path_errors:
+                _hide_credentials(result, plan)
                 supervisor.note_failures(result)
             if cache is not None:
                 with supervisor.cache_lock:
                     remember(cache, plan, result)
-            progress.advance(by_plan[plan].enter(result), len(result.failures))
+            if (procedure := by_plan[plan]) not in (errors or ()):
+                with kept_in(errors, procedure):
+                    progress.advance(procedure.enter(result), len(result.failures))
         supervisor.save()
 
 
@@ -145,9 +158,13 @@ def _study_key(procedures: Sequence[Procedure]) -> str:
     return digest(*rows, *(recipe.key for index in indexes for recipe in index.recipes)).hex()
 
 
-def _hide_credentials(result: JobResult) -> None:
-    result.warnings = {recipe: without_credentials(text) for recipe, text in result.warnings.items()}
+def _hide_credentials(result: JobResult, plan: RunnablePlan) -> None:
+    def hidden(recipe: int, text: str) -> str:
+        return without_credentials(text, plan.recipes.secrets(recipe))
+
+    result.warnings = {recipe: hidden(recipe, text) for recipe, text in result.warnings.items()}
+    result.path_errors = {recipe: hidden(recipe, text) for recipe, text in result.path_errors.items()}
     result.failures = {
-        recipe: Failure(status, without_credentials(error), without_credentials(traceback))
+        recipe: Failure(status, hidden(recipe, error), hidden(recipe, traceback))
         for recipe, (status, error, traceback) in result.failures.items()
     }

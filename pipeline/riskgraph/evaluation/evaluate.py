@@ -1,11 +1,14 @@
 """The main job: from data and models to a stored run."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
+from riskgraph.credentials import hiding_in_errors
 from riskgraph.data.data import Data
 from riskgraph.driver.driver import Execution
-from riskgraph.errors import InputError
+from riskgraph.engine.process_state import warning_filters_kept
+from riskgraph.errors import InputError, kept_in
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.finishing import finish
 from riskgraph.evaluation.provenance import RunSource, checked_run_name
@@ -110,17 +113,25 @@ def evaluate(
     """
     execution, arguments = split_arguments(locals())
     source = RunSource(run_name=checked_run_name(arguments.pop("name")))
-    return run_plans([make_plan(make_study(**arguments))], execution, [source])[0]
+    with warning_filters_kept, hiding_in_errors([models, fit_params]):
+        return run_plans([make_plan(make_study(**arguments))], execution, [source])[0]
 
 
-def run_plans(plans: Sequence[Plan], execution: Execution, sources: Sequence[RunSource] = ()) -> list[Run]:
-    """Runs the plans together. `sources`, if given, has one for each."""
+def run_plans(
+    plans: Sequence[Plan],
+    execution: Execution,
+    sources: Sequence[RunSource],
+    errors: dict[int, Exception] | None = None,
+) -> list[Run]:
+    """Runs the plans together. With `errors`, one that fails has no run, and is entered by its place."""
     _check_room(plans, execution)
-    with fitted(plans, execution) as done:
-        return [
-            Run(finish(each, execution, source))
-            for each, source in zip(done, sources or [RunSource()] * len(plans), strict=True)
-        ]
+    runs = []
+    with fitted(plans, execution, errors=errors) as done:
+        places = [place for place in range(len(plans)) if place not in (errors or ())]
+        for place, each in zip(places, done, strict=True):
+            with kept_in(errors, place):
+                runs.append(Run(finish(each, execution, sources[place])))
+    return runs
 
 
 def result_bytes(plan: Plan, keep: str) -> int:
@@ -130,7 +141,7 @@ def result_bytes(plan: Plan, keep: str) -> int:
     counts = [1 if study.budget else maker.count for maker in makers]
     # With patience, a curve ends long before a high cap.
     curves = (maker.curve for maker in makers)
-    steps = [len(each.steps[: 1000 if each.patience else None]) if each else 0 for each in curves]
+    steps = [min(len(each.steps), 1000 if each.patience else sys.maxsize) if each else 0 for each in curves]
     candidates = sum(min(n, MOST_PREDICTED) if each else n for n, each in zip(counts, steps, strict=True))
     classes = study.table.truth.class_count
     a_row = 4 + 8 * classes + 8 * (classes if classes > 2 else 1) if classes else 8

@@ -11,6 +11,7 @@ from riskgraph.driver.ledger import Ledger
 from riskgraph.driver.procedure import Procedure
 from riskgraph.driver.progress import Progress
 from riskgraph.driver.supervision import supervised
+from riskgraph.engine.process_state import warning_filters_kept
 from riskgraph.planning.plan import Plan
 
 
@@ -28,20 +29,29 @@ class FittedPlan(NamedTuple):
 
 @contextmanager
 def fitted(
-    plans: Sequence[Plan], execution: Execution, *, same_candidates: bool = False
+    plans: Sequence[Plan],
+    execution: Execution,
+    *,
+    same_candidates: bool = False,
+    errors: dict[int, Exception] | None = None,
 ) -> Iterator[list[FittedPlan]]:
     """Makes the fits of all the plans together.
 
-    Until the block ends, their predictions can be read, and `riskgraph status` shows them as running.
+    Until the block ends, their predictions can be read, and `riskgraph status` shows them as running. With
+    `errors`, a plan that raises is entered there by its place, and left out.
     """
-    with supervised(execution.location()), ExitStack() as stack:
+    with warning_filters_kept, supervised(execution.location()), ExitStack() as stack:
         procedures: list[Procedure] = []
         for plan in plans:
             like = procedures[0] if same_candidates and procedures else None
             procedures.append(stack.enter_context(closing(Procedure(plan, execution.share, like))))
-        segments = conduct(procedures, execution)
+        failed: dict[Procedure, Exception] = {}
+        segments = conduct(procedures, execution, None if errors is None else failed)
         done = []
-        for plan, each in zip(plans, procedures, strict=True):
+        for place, (plan, each) in enumerate(zip(plans, procedures, strict=True)):
+            if errors is not None and each in failed:
+                errors[place] = failed[each]
+                continue
             candidates, outcome = each.result
             tried = replace(plan, study=replace(plan.study, candidates=candidates))
             done.append(FittedPlan(tried, each.ledger, outcome, segments))

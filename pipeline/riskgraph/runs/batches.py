@@ -1,5 +1,7 @@
 """The runs that one workflow made on several data sets."""
 
+import json
+from pathlib import PurePosixPath
 from typing import Any
 
 from riskgraph.errors import InputError, refuse
@@ -17,9 +19,27 @@ def open_batch(store: Any, run: str | None = None) -> list[Run]:
     return [open(store, run=each.run) for each in found]
 
 
+def missing_data_sets(runs: list[Run]) -> list[str]:
+    """Those that the runs' workflows list, and that have no run among them: they failed, or were cut off."""
+    recorded = [contents_of(run).metadata for run in runs]
+    workflows = {each.batch: each.workflow for each in recorded if each.batch and each.workflow}
+    names = (_name_of(entry) for text in workflows.values() for entry in json.loads(text)["data"])
+    present = {each.name for each in recorded}
+    return [name for name in dict.fromkeys(names) if name not in present]
+
+
+def _name_of(entry: dict[str, Any]) -> str:
+    """As `workflow/sources.py` names an item of `data`."""
+    if name := entry.get("name"):
+        return str(name)
+    if (problem := entry.get("problem")) is not None:
+        return problem if isinstance(problem, str) else next(iter(problem))
+    return PurePosixPath(entry["path"]).name.partition(".")[0]
+
+
 def open_data_sets(store: Any) -> list[Run]:
     """The latest batch if the store's latest run is of one, and else the latest run on each data set."""
-    if len(runs := open_batch(store)) > 1:
+    if contents_of((runs := open_batch(store))[0]).metadata.batch is not None:
         return runs
     runs = []
     seen: set[str | None] = set()

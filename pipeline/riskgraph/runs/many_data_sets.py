@@ -13,7 +13,7 @@ from riskgraph.errors import InputError, check_choice, check_count, listed, refu
 from riskgraph.inference.estimates import estimate_arrays
 from riskgraph.losses.base import Facts
 from riskgraph.models.labels import SELECTED
-from riskgraph.runs.batches import open_batch, open_data_sets
+from riskgraph.runs.batches import missing_data_sets, open_batch, open_data_sets
 from riskgraph.runs.ranking import Ranking
 from riskgraph.runs.run import Run, contents_of
 from riskgraph.stats import many_data_sets as kernels
@@ -110,6 +110,7 @@ def compare_runs(
         left_out,
         pd.DataFrame(notices, columns=["data_set", "code", "message"]),
         level,
+        missing=missing_data_sets(list(named.values())),
         _facts=facts,
         _margin=margin,
     )
@@ -124,6 +125,8 @@ def _opened(runs: Any) -> Any:
     if isinstance(runs, str | os.PathLike):
         if len(found := open_data_sets(runs)) < 2:
             way_out = "To compare models on one data set, use rg.open(store).compare()."
+            if missing := missing_data_sets(found):
+                way_out = f"Its latest workflow has no run of {listed(missing)}. {way_out}"
             raise refuse("runs", "a store with runs on two or more data sets", os.fspath(runs), way_out)
         return found
     if isinstance(runs, list | tuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from riskgraph.errors import listed
 from riskgraph.losses.base import Facts
 from riskgraph.runs.summary import text_table, wrapped
 from riskgraph.runs.verdict import in_words, spelled_out
@@ -39,6 +40,8 @@ class Ranking:
         The notices of the runs, by data set.
     level : float
         The confidence level of the tests.
+    missing : list of str
+        The data sets that the runs' workflow lists, and that are not ranked because they have no run here.
     """
 
     risks: pd.DataFrame
@@ -49,6 +52,7 @@ class Ranking:
     left_out: list[str]
     notices: pd.DataFrame
     level: float
+    missing: list[str] = field(kw_only=True)
     _facts: Facts = field(kw_only=True)
     _margin: float | None = field(kw_only=True)
 
@@ -121,7 +125,15 @@ def ranking_verdict(ranking: Ranking) -> str:
         )
     if ranking.left_out:
         sentences.append(f"Left out, for want of a risk on every data set: {in_words(ranking.left_out)}.")
+    if ranking.missing:
+        sentences.append(missing_words(ranking.missing))
     return " ".join(sentences)
+
+
+def missing_words(names: list[str]) -> str:
+    return (
+        f"Missing, for want of a run: {len(names)} of the workflow's data sets ({listed(names, len(names))})."
+    )
 
 
 def ranking_text(ranking: Ranking) -> str:

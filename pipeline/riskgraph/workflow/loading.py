@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from riskgraph.credentials import hiding_in_errors
 from riskgraph.data.data import Data
 from riskgraph.driver.driver import Execution
+from riskgraph.errors import InputError, RunError, explained, kept_in, listed
 from riskgraph.evaluation.evaluate import run_plans
 from riskgraph.evaluation.provenance import checked_run_name
 from riskgraph.models.labels import as_json
@@ -24,8 +26,10 @@ from riskgraph.workflow.nightly import nightly_job, parse_nightly
 from riskgraph.workflow.paths import add_to_import_path, resolve, store_named
 from riskgraph.workflow.schemes import build_losses, build_rule, build_scheme
 from riskgraph.workflow.sections import Section, parse
-from riskgraph.workflow.sources import build_sources
+from riskgraph.workflow.sources import DataSource, build_sources
 from riskgraph.workflow.study import WorkflowStudy
+
+Failures = dict[DataSource, Exception] | None
 
 
 class _Top(Section):
@@ -57,16 +61,46 @@ class Workflow(WorkflowStudy):
     diagnostics: Any
     nightly: Settings | None
 
-    def plans(self) -> list[Plan]:
-        plans = [make_plan(self.study_of(source)) for source in self.sources]
-        for source in self.sources if self.diagnostics else ():
-            self.diagnostics.check(self, source)
+    def plans(self, failures: Failures = None) -> list[Plan]:
+        """Of the data sets that are not among `failures`, where those that cannot be planned are entered."""
+        errors = {} if failures is None and len(self.sources) > 1 else failures
+        plans = []
+        for source in self.sound(errors):
+            with kept_in(errors, source), hiding_in_errors([self.models, self.options["fit_params"]]):
+                plan = make_plan(self.study_of(source))
+                if self.diagnostics:
+                    self.diagnostics.check(self, source)
+                plans.append(plan)
+        if failures is None or not plans:
+            self.raise_for(errors)
         return plans
 
-    def run(self, plans: list[Plan] | None = None) -> list[Run]:
+    def run(self, plans: list[Plan] | None = None, failures: Failures = None) -> list[Run]:
+        """With `failures`, a data set that fails is entered there, and the others have their runs."""
+        plans = plans or self.plans(failures)
         batch = secrets.token_hex(8) if len(self.sources) > 1 else None
-        sources = [self.run_source(source, batch) for source in self.sources]
-        return run_plans(plans or self.plans(), self.execution, sources)
+        sources = self.sound(failures)
+        errors: dict[int, Exception] = {}
+        named = [self.run_source(source, batch) for source in sources]
+        runs = run_plans(plans, self.execution, named, None if failures is None else errors)
+        if failures is not None:
+            failures |= {sources[place]: error for place, error in errors.items()}
+        return runs
+
+    def sound(self, failures: Failures) -> list[DataSource]:
+        return [source for source in self.sources if source not in (failures or ())]
+
+    def raise_for(self, failures: Failures) -> None:
+        """It is bad input only if none of them could go well on a retry."""
+        if not failures:
+            return
+        by_reason: dict[str, list[str]] = {}
+        for source in filter(failures.__contains__, self.sources):
+            by_reason.setdefault(explained(failures[source]), []).append(source.name)
+        lines = [f"  {listed(names, len(names))}: {reason}" for reason, names in by_reason.items()]
+        kind = InputError if all(isinstance(each, InputError) for each in failures.values()) else RunError
+        heading = f"{len(failures)} of {len(self.sources)} data sets failed."
+        raise kind("\n".join([heading, *lines])) from next(iter(failures.values()))
 
     def nightly_job(self) -> NightlyJob:
         return nightly_job(self, self.nightly or Settings())
@@ -87,7 +121,8 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
         return replace(sources[0], key_path=key_path, options=options, _data=None).load()
 
     reader = read_test_set if len(sources) == 1 and sources[0].problem is None else None
-    models, fit_params = build_models(top.models, "models", folder, sources[0].options)
+    with hiding_in_errors(top.models):
+        models, fit_params = build_models(top.models, "models", folder, sources[0].options)
     options = {
         "select": build_scheme(top.select, "select", reader),
         "estimate": build_scheme(top.estimate, "estimate", reader),
