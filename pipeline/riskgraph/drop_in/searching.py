@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from sklearn.metrics import check_scoring
 
-from riskgraph.credentials import without_credentials
+from riskgraph.credentials import hiding_in_errors, without_credentials
 from riskgraph.driver.driver import Execution
 from riskgraph.drop_in.finished_fits import FinishedFits, add_test_sets
 from riskgraph.drop_in.planning import plan_search
@@ -18,6 +18,7 @@ from riskgraph.drop_in.rehearsal import rehearse
 from riskgraph.drop_in.request import SearchRequest, UnsupportedSearchError
 from riskgraph.drop_in.stand_ins import StandInSearch
 from riskgraph.drop_in.workers import client_for, is_connection
+from riskgraph.engine.process_state import warning_filters_kept
 from riskgraph.errors import InputError, RunError
 from riskgraph.evaluation.finishing import check_some_fit_worked, finish
 from riskgraph.evaluation.provenance import RunSource
@@ -66,12 +67,13 @@ class SearchingMixin:
         self._run_in_store: tuple[Any, str] | None = None
         drawn: dict[str, Any] = {}
         try:
-            with _unsupported_if_it_raises():
-                request = SearchRequest(self, lambda: self._draw_settings(drawn), X, y, params)
-            drawn["cv"] = request.splits
-            # As a fit of another study, it must not report to that study's supervisor.
-            context = contextvars.Context() if is_inside_a_fit() else contextvars.copy_context()
-            context.run(self._search, request, drawn, execution)
+            with warning_filters_kept, hiding_in_errors([self, params]):
+                with _unsupported_if_it_raises():
+                    request = SearchRequest(self, lambda: self._draw_settings(drawn), X, y, params)
+                drawn["cv"] = request.splits
+                # As a fit of another study, it must not report to that study's supervisor.
+                context = contextvars.Context() if is_inside_a_fit() else contextvars.copy_context()
+                context.run(self._search, request, drawn, execution)
             return self
         except UnsupportedSearchError as error:
             # After an error, the input may be at fault, and then scikit-learn's own error says enough.
