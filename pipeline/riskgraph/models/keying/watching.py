@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import weakref
+import zoneinfo
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
@@ -54,6 +55,7 @@ _COMPILED_READERS = ("pyarrow", "polars", "xgboost")
 _HOUSEKEEPING = re.compile(
     r"importlib\.(_bootstrap|metadata)|(linecache|logging|platform|ctypes|threadpoolctl|tempfile)\b"
 )
+_OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/localtime", *zoneinfo.TZPATH)
 _MOST_READS = 10_000
 _USER = ""
 
@@ -181,7 +183,7 @@ class _Watch:
             self.reads[kind, name] = state_of((kind, name))
 
     def _is_input(self, path: str) -> bool:
-        is_systems = path.startswith(("/proc/", "/sys/", "/dev/")) and not path.startswith("/dev/shm/")
+        is_systems = path.startswith(_OF_THE_SYSTEM) and not path.startswith("/dev/shm/")
         if is_systems or "__pycache__" in path or library_at(os.path.dirname(path) + "/_") is not None:
             return False
         while path not in self._own and path != (parent := os.path.dirname(path)):
