@@ -34,7 +34,7 @@ def build_predictions(raw: Any, key_path: str, folder: Path, data: dict[str, Any
         cells = load_cells(path, options, None, wanted, [id])
         for name in wanted:
             check_choice("column", name, list(cells.arrays), "a column of the file")
-        names = wanted or [name for name in cells.arrays if name != id]
+        names = wanted or [name for name in cells.arrays if name not in (id, *cells.added)]
         kinds = {name: as_kind(cells[name], guess_kind(cells[name]), options) for name in names}
         frame = pd.DataFrame(kinds).reset_index(drop=True)
     return Predictions(frame.set_axis(pd.Index(as_text(cells[id]), name=id)) if id in cells.arrays else frame)
