@@ -52,6 +52,14 @@ def test_daily_files_are_read_in_the_order_of_their_names(save, tmp_path, patter
     assert_is_sample(read(f"{tmp_path}/{pattern}", target="label"))
 
 
+@pytest.mark.parametrize(("later", "expected"), [("7.0", ["7", "7", "8"]), ("7.1", ["7", "7.1", "8.0"])])
+def test_a_code_that_one_file_has_as_a_float_is_the_same_code(save, tmp_path, later, expected):
+    save("code,group,y\n7,7,a\n", "1.csv")
+    save(f"code,group,y\n{later},{later},a\n8.0,8.0,b\n", "2.csv")
+    data = read(tmp_path, target="y", group="group", categorical="code")
+    assert data.X["code"].tolist() == data.groups.tolist() == expected
+
+
 def test_daily_parquet_files_keep_their_declared_text(save, tmp_path):
     for day, code in enumerate(["007", "12"]):
         save(pd.DataFrame({"code": [code], "y": [day]}).to_parquet(), f"{day}.parquet")

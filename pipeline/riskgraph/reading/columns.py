@@ -198,11 +198,23 @@ def as_categories(column: pd.Series) -> pd.Series:
 
 def categories_of(cells: Any) -> Any:
     """Of an array of text."""
+    cells = with_one_spelling(cells)
     if not pc.any(pc.is_in(texts := to_arrow(cells), _RESPELT)).as_py():
         return cells
     texts = emptied(texts, pc.is_in(texts, _NO_CATEGORY))
     # Each program spells these its own way.
     return from_arrow(pc.if_else(pc.is_in(texts, _BOOLEANS), pc.ascii_capitalize(texts), texts))
+
+
+def with_one_spelling(cells: Any) -> Any:
+    """2.0 beside 2 is that code, from a file that pandas saved with a gap; but not beside 2.1 as well."""
+    if not pc.any(pc.ends_with(texts := to_arrow(cells), ".0")).as_py():
+        return cells
+    respelt = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0$", r"\1")
+    has_fractions = pc.any(
+        pc.match_substring_regex(distinct := respelt.unique(), r"^-?[0-9]+\.[0-9]+$")
+    ).as_py()
+    return cells if has_fractions or len(distinct) == len(texts.unique()) else from_arrow(respelt)
 
 
 def as_numbers(column: pd.Series, options: FormatOptions) -> pd.Series:

@@ -35,6 +35,7 @@ from riskgraph.reading.set_aside import AsWritten, Unlabelled
 from riskgraph.reading.sources import as_path, shown_name
 
 _WIDE = 50
+_SAVED_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T].*)?"
 
 
 def read(
@@ -181,20 +182,21 @@ def _read(
         options = replace(options, missing=by_column)
     cells = without_missing(cells, options, [*dropped, roles.get("id"), roles.get("group")])
 
-    notices: list[Notice] = []
-    taken, added = {*roles.values(), *dropped, *kept, *codes}, list(cells.added)
-    if options.header is not False and names[0] == unnamed(0) and names[0] not in taken:
-        if matches(as_text(cells[names[0]].head()), r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T].*)?").all():
-            added.append(names[0])
-        else:
-            notices.append(_row_number_notice(cells[names[0]]))
-            dropped.append(names[0])
     if both := [name for name in kept if name in (*roles.values(), *dropped)]:
         raise refuse("keep", "columns that are not dropped and have no role", both[0], "Name it only once.")
     if "target" in roles and [*roles.values(), *dropped].count(roles["target"]) > 1:
         raise refuse(
             "target", "a column with no other role", given["target"], "Take it out of the other options."
         )
+    notices: list[Notice] = []
+    chosen, added = {*roles.values(), *dropped, *kept, *codes}, list(cells.added)
+    if options.header is not False and names[0] == unnamed(0) and names[0] not in chosen:
+        firsts = as_text(cells[names[0]].head())
+        if matches(firsts, _SAVED_DATE).all():
+            added.append(names[0])
+        else:
+            notices.append(_row_number_notice(firsts))
+            dropped.append(names[0])
     no_features = {*roles.values(), *dropped}
     if no_features.issuperset(names):
         raise InputError(
@@ -202,18 +204,13 @@ def _read(
             "dropped. Drop fewer, or set separator if the columns were not told apart."
         )
     free = [name for name in names if name not in no_features]
-    ids = [name for name in free if name not in taken and name not in divided_by and holds_ids(cells, name)]
+    ids = [name for name in free if name not in chosen and name not in divided_by and holds_ids(cells, name)]
     if ids := ids if len(ids) < len(free) else []:
         notices.append(_id_notice(ids))
     no_features.update(ids)
-    levels = [
-        name
-        for name in names
-        if (name not in no_features or (name == roles.get("target") and settings["task"] != "regression"))
-        and name not in codes
-        and is_untyped(cells.arrays[name])
-        and has_levels(cells.arrays[name], name in cells.quoted)
-    ]
+    may_be_labels = [roles["target"]] if "target" in roles and settings["task"] != "regression" else []
+    texts = [n for n in (*free, *may_be_labels) if n not in (*codes, *ids) and is_untyped(cells.arrays[n])]
+    levels = [name for name in texts if has_levels(cells.arrays[name], name in cells.quoted)]
     codes += levels
     not_quantities = {*dropped, *ids, *codes, roles.get("id"), roles.get("group")}
     all_cells, columns, is_labelled = cells, {}, np.ones(len(cells), dtype=bool)
@@ -259,20 +256,15 @@ def _read(
     used = asdict(options) | {"header": options.header is not False, "decimal": decimal}
     data._origin = {"file": file, **roles, "drop": list(dict.fromkeys(dropped)), "format": used}
     data._origin |= {"rows_left_out": len(all_cells) - len(cells)}
-    extras = {
-        **{key: words in cells.how for key, words in MENDED.items()},
+    inferred = {
         "keeps_zones": has_zones,
         "ids": ids,
         "added": [n for n in added if n in features],
         "units": units,
     }
-    data._origin |= {key: value for key, value in extras.items() if value}
-    texts = [
-        name
-        for name, values in features.items()
-        if (values.dtype.kind not in "Mf" or name in units) and not cells.is_plain(name)
-    ]
-    data._as_written = AsWritten(replace(cells, arrays={n: cells.arrays[n] for n in (*ids, *texts)}), options)
+    inferred |= {key: words in cells.how for key, words in MENDED.items()}
+    data._origin |= {key: value for key, value in inferred.items() if value}
+    data._as_written = AsWritten.of(cells, features, [*ids, *units], options)
     if len(cells) < len(all_cells):
         data._unlabelled = Unlabelled(
             all_cells.take(~is_labelled), is_labelled.cumsum()[~is_labelled], options
@@ -301,7 +293,7 @@ def _row_number_notice(column: pd.Series) -> Notice:
     """pandas and R save their row names under no name. In a sorted file, these give the target away."""
     message = (
         f"The first column has no name, like saved row numbers, and was left out (it starts with "
-        f"{listed(as_text(column.head(3)))}). To use it as a feature, set keep to 1."
+        f"{listed(column.head(3))}). To use it as a feature, set keep to 1."
     )
     return Notice("unnamed_column", message)
 

@@ -12,7 +12,7 @@ from riskgraph.data.spelling import as_text, is_untyped
 from riskgraph.errors import InputError, is_whole, listed, nearest, refuse
 from riskgraph.notices import Notice
 from riskgraph.reading.cells import Cells, first_of, is_text, matches, place, without_markers
-from riskgraph.reading.columns import as_numbers, check_scalars, guess_kind, split_amounts
+from riskgraph.reading.columns import as_numbers, check_scalars, guess_kind, split_amounts, with_one_spelling
 from riskgraph.reading.dates import as_dates, follows_format
 from riskgraph.reading.format_options import FormatOptions
 
@@ -84,7 +84,7 @@ def labelled_target(
 
 def as_groups(column: pd.Series) -> pd.Series:
     check_scalars(column)
-    cells = as_text(column)
+    cells = pd.Series(with_one_spelling(as_text(column).array), column.index, name=column.name)
     return _complete("group", without_markers(cells, ("?",)))
 
 

@@ -1,7 +1,7 @@
 """What a file holds beside its `Data`: rows that have no target yet, and columns as they were written."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,16 @@ class AsWritten:
 
     cells: Cells
     options: FormatOptions
+
+    @classmethod
+    def of(cls, cells: Cells, features: dict[str, Any], also: list[str], options: FormatOptions) -> Self:
+        """Dates and plain fractions have no other reading, and their text would only take memory."""
+        texts = [
+            name
+            for name, each in features.items()
+            if each.dtype.kind not in "Mf" and not cells.is_plain(name)
+        ]
+        return cls(replace(cells, arrays={name: cells.arrays[name] for name in (*also, *texts)}), options)
 
     def typed(self, name: str, kind: str) -> Any:
         """None if there is no such column, or it is not of that kind."""

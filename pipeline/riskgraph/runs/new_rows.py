@@ -104,10 +104,10 @@ def trained_layout(metadata: RunMetadata, model: Any) -> Layout | None:
     known: dict[str, Any] = metadata.layout or {"texts": _texts_of(model)}
     if "file" not in metadata.origin:
         return Layout(list(metadata.columns), **known)
-    codes = _carried_format(metadata).get("missing", {})
+    known, codes = known | {"library": "pandas"}, _carried_format(metadata).get("missing", {})
     return Layout(
         list(metadata.columns),
-        **dict(known, library="pandas"),
+        **known,
         missing=codes if isinstance(codes, dict) else dict.fromkeys(metadata.columns, codes),
         markers=["", *(marker for marker in MISSING if marker != "None")],
     )
