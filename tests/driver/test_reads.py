@@ -196,7 +196,7 @@ def test_reads_of_a_shared_step_reach_the_driver(study, folder, put, place, requ
 
 def test_a_curve_follows_what_its_loss_reads(study, folder, put):
     def scaled(y_true, y_pred):
-        return text(folder) + 0 * y_pred
+        return text(folder) + np.abs(y_true - y_pred)
 
     stages = rg.Stages(GradientBoostingRegressor(), 4, patience=2)
     for value in (1, 2):
