@@ -9,6 +9,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from riskgraph.credentials import hiding_in_errors
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError, nearest, refuse
 from riskgraph.losses.row_losses import smooth_loss_beside
@@ -146,7 +147,10 @@ class _Builder:
             valid = {*self._known, *parameters(innermost(self._base))}
             unknown = [name for name in params if self.path(name) not in self._known]
             if not unknown or not valid:
-                raise InputError(f"models[{self._model!r}] could not be given {params}: {error}") from error
+                with hiding_in_errors([params, self._base]):
+                    raise InputError(
+                        f"models[{self._model!r}] could not be given {params}: {error}"
+                    ) from error
             rule = "a parameter of its estimator"
             way_out = nearest(unknown[0], sorted(valid))
             raise refuse(f"each name in the grid of {self._model!r}", rule, unknown[0], way_out) from None

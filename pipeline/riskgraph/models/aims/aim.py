@@ -27,7 +27,11 @@ class Aim(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "quantile":
             return "the median" if self.quantile == 0.5 else f"the {self.quantile:g} quantile"
-        return "the class of least expected cost" if self.kind == "costs" else f"the {self.kind.title()} deviance"
+        return (
+            "the class of least expected cost"
+            if self.kind == "costs"
+            else f"the {self.kind.title()} deviance"
+        )
 
 
 def aim_of(loss: Loss | None, truth: Truth) -> Aim | None:
