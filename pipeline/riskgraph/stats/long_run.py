@@ -9,6 +9,10 @@ from riskgraph.stats.spread import Spread, spread_from_variance
 # With this many independent points to each, the cosines hold nine tenths of the long-run variance.
 _POINTS_A_COSINE = 3
 _FEWEST_COSINES = 2
+# The spectrum is fitted to this many times the usual cosines.
+_FITTED = 8
+# Levels of white noise beside the spectrum's peak, and the gain in log-likelihood that admits any.
+_NOISES, _GAIN_FOR_NOISE = (0, 0.02, 0.1), 3
 
 
 def cosine_count(points: int) -> int:
@@ -27,12 +31,13 @@ def cosine_squares(deviations: np.ndarray, count: int) -> np.ndarray:
 def _independent_points(squares: np.ndarray) -> np.ndarray:
     """How many a series is worth, by Whittle's fit of an AR(1) spectrum to its `cosine_squares`.
 
-    Unlike a lag-one correlation, slow cosines show a lasting part of the series through quick noise.
+    The fit may add white noise, which would hide a lasting part of the series from a lag-one correlation.
     """
     count = squares.shape[-1]
-    worths = np.geomspace(1, 10 * count, 80)
-    falls = 1 + np.square(np.pi / 2 * np.arange(1, count + 1)[:, None] / worths)
-    return worths[(np.log(squares @ falls) - np.log(falls).mean(axis=0)).argmin(axis=-1)]
+    worths, noises = (each.ravel() for each in np.meshgrid(np.geomspace(1, 10 * count, 80), _NOISES))
+    spectra = noises + 1 / (1 + np.square(np.pi / 2 * np.arange(1, count + 1)[:, None] / worths))
+    misfits = count / 2 * (np.log(squares @ (1 / spectra)) + np.log(spectra).mean(axis=0))
+    return worths[(misfits + _GAIN_FOR_NOISE * (noises > 0)).argmin(axis=-1)]
 
 
 @np.errstate(all="ignore")
@@ -41,7 +46,7 @@ def allowing_for_persistence(series: np.ndarray) -> Spread:
     points, centre = series.shape[-1], series.mean(axis=-1)
     if not (most := cosine_count(points)):
         return spread_from_variance(centre, math.nan, 0, series)
-    squares = cosine_squares(series - centre[..., None], 3 * most)
+    squares = cosine_squares(series - centre[..., None], _FITTED * most)
     count = np.minimum(np.maximum(_independent_points(squares) // _POINTS_A_COSINE, _FEWEST_COSINES), most)
     usual = squares[..., :most]
     of_slowest = usual.mean(axis=-1, where=np.arange(most) < count[..., None])

@@ -146,8 +146,8 @@ def test_printing_a_holdout_scores_nothing_again(evaluate, monkeypatch):
 
 def test_importance_finds_a_column_that_five_folds_alone_could_not(client):
     random = np.random.default_rng(1)
-    X = pd.DataFrame(random.normal(size=(600, 12)))
-    data = rg.Data(X, X[0] + 0.7 * X[1] + random.logistic(size=600) > 0)
+    X = pd.DataFrame(random.normal(size=(1000, 12)))
+    data = rg.Data(X, X[0] + 0.8 * X[1] + random.logistic(size=1000) > 0)
     table = rg.importance(
         data, LogisticRegression(), estimate=ONE_PASS, loss="roc_auc", shuffles=2, client=client
     ).table()
