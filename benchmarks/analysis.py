@@ -5,22 +5,29 @@
 The peer is a plain loop of scipy's paired t-test over the same pairs. It does less: no correction for shared
 training rows, no adjustment for the number of pairs and, beside `contenders`, no resampling. It is timed on a
 sample of the pairs, and scaled to all of them. Times are CPU seconds, and leave out the fits.
+
+The case "scores" times each score of five classes instead: `print(run)`, and the same estimates and tests
+made afresh from the predictions.
 """
 
 import argparse
 import math
 import time
+from functools import partial
 from itertools import combinations, islice
 
 import numpy as np
 from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.datasets import make_classification
+from sklearn.naive_bayes import GaussianNB
 from threadpoolctl import threadpool_limits
 
 import riskgraph as rg
 
 ROWS = 400
 PAIRS_TIMED = 1_000
+SCORES = ("roc_auc", "roc_auc_ovr", "roc_auc_ovr_weighted", "roc_auc_ovo", "average_precision", "f1_macro")
 
 
 class Noisy(RegressorMixin, BaseEstimator):
@@ -64,6 +71,22 @@ def peer_seconds(candidates):
     return seconds(lambda: [stats.ttest_rel(a, b) for a, b in pairs]) * math.comb(candidates, 2) / len(pairs)
 
 
+def time_scores():
+    data = rg.Data(*make_classification(10_000, n_informative=6, n_classes=5, random_state=0))
+    models = rg.Grid(GaussianNB(), {"var_smoothing": [1e-9, 1, 10]})
+    print("\n| Scheme | Score | `print(run)` | Afresh |\n" + "|---" * 4 + "|")
+    for scheme in (rg.Holdout(), rg.KFold(5)):
+        by_log = rg.evaluate(data, models, estimate=scheme, loss="log")
+        for score in SCORES:
+            run = rg.evaluate(data, models, estimate=scheme, loss=score)
+            with threadpool_limits(1):
+                printed = seconds(str, run)
+                afresh = seconds(partial(by_log.estimate, loss=score)) + seconds(
+                    partial(by_log.compare, loss=score)
+                )
+            print(f"| {scheme} | {score} | {printed:.3f} s | {afresh:.3f} s |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=[""], help="run the cases whose name has one of these")
@@ -77,6 +100,8 @@ def main():
                 ours, theirs = seconds(question, run), peer_seconds(candidates)
             cells = f"{candidates:,} | {math.comb(candidates, 2):,} | {ours:.3f} s | {theirs:,.1f} s"
             print(f"| {name} | {cells} | {theirs / ours:,.0f} |", flush=True)
+    if any(part in "scores" for part in names):
+        time_scores()
 
 
 if __name__ == "__main__":

@@ -40,6 +40,16 @@ def test_the_default_changes_by_itself_but_a_named_method_and_a_nightly_limit_do
     assert plain["se"]["a"] < run.estimate()["se"]["a"]
 
 
+def test_a_score_goes_by_its_rows_unless_its_splits_differ_more(replay):
+    y, errors = series(0, 400, seed=1), np.column_stack([series(0.97, 400), series(0, 400, seed=2)])
+    run = replay(y[:, None] + errors, y, time=np.arange(400), estimate=rg.Sequential(10), loss="r2")
+    ours, of_rows, of_splits = (
+        run.estimate(method=name)["se"] for name in (None, "persistent_t", "corrected_t")
+    )
+    assert ours["a"] == pytest.approx(max(of_rows["a"], of_splits["a"]))
+    assert ours["b"] == of_rows["b"] < of_splits["b"]
+
+
 @pytest.mark.slow
 def test_the_default_covers_the_squares_of_a_persistent_error(replay):
     y, covered = np.random.default_rng(1).normal(size=400), []

@@ -4,6 +4,7 @@ import numpy as np
 
 from riskgraph.inference.contrast import RunContrasts
 from riskgraph.inference.design import design_of
+from riskgraph.losses.influences import influence_of
 from riskgraph.results.scheme_results import SchemeResults, Scored
 
 _ENOUGH_POINTS = 40
@@ -13,7 +14,8 @@ _LEAST_CORRELATION = 0.35
 def few_independent_times(results: SchemeResults, scored: Scored, column: int) -> tuple[int, int] | None:
     """The tested time points and how many independent ones they are worth, if that is too few."""
     design = design_of(results, scored)
-    if not design.is_series:
+    # Other scores have one pseudo-value for each block of time, which would look like persistence.
+    if not design.is_series or not (scored.facts.by_row or influence_of(scored.facts)):
         return None
     points = np.unique(results.sample_times, return_inverse=True)[1]
     (rows,), shares = RunContrasts(results, scored, design, np.array([[column]])).rows, results.row_shares()

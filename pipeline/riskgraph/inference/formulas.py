@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from riskgraph.errors import InputError
 from riskgraph.inference.contrast import Contrasts, RunContrasts
@@ -59,6 +60,21 @@ def persistent_t(contrasts: Contrasts) -> Spread:
 def outlasts_cosines(contrasts: Contrasts, found: Inference) -> np.ndarray:
     """Whether the losses stay alike for longer than the usual number of cosines allows."""
     return (persistent_t(contrasts).df < found.df) & ~np.isnan(found.se)
+
+
+def backtest_t(contrasts: Contrasts) -> Spread:
+    """A split's score is blind to what lasts through the split, so its rows can miss a long memory.
+
+    The splits then differ more than independent rows would explain, and the more cautious of both is taken.
+    """
+    of_rows, of_splits = persistent_t(contrasts), corrected_t(contrasts)
+    seen = intervals.row_t(contrasts.risks, contrasts.split_shares).se
+    explained = intervals.row_t(contrasts.rows, contrasts.row_shares).se
+    is_lasting = np.square(seen / explained) > special.chdtri(of_splits.df, 0.05) / of_splits.df
+    cautious = of_splits.centre, np.fmax(of_rows.se, of_splits.se), np.clip(of_rows.df, 1, of_splits.df)
+    return Spread(
+        *(np.where(is_lasting | np.isnan(of_rows.se), *pair) for pair in zip(cautious, of_rows, strict=True))
+    )
 
 
 def wilson(contrasts: Contrasts, level: float) -> Inference:

@@ -164,6 +164,17 @@ _TABLE = (
         reads_rows=True,
     ),
     Method(
+        "backtest_t",
+        applies=lambda d: d.is_series and d.has_split_risks and not d.loss.by_row,
+        needs="Sequential, and a score of each split",
+        compute=student(formulas.backtest_t),
+        citation="a t statistic with a cosine estimate of the long-run variance of the jackknife's "
+        "pseudo-values, or where the splits differ more, Nadeau and Bengio's (2003) variance",
+        can_rescale=True,
+        reads_rows=True,
+        is_textbook=False,
+    ),
+    Method(
         "long_run",
         applies=lambda d: d.is_series,
         needs=_SERIES,

@@ -10,6 +10,7 @@ from riskgraph.errors import counted
 from riskgraph.inference.by_unit.concentration import concentration_notices
 from riskgraph.inference.estimates import Estimates, estimate_arrays, estimate_frame
 from riskgraph.models.labels import SELECTED
+from riskgraph.notices import Notice
 from riskgraph.results.contents import RunContents
 from riskgraph.results.records import as_records
 from riskgraph.results.scheme_results import Scored
@@ -36,7 +37,7 @@ class Summary(NamedTuple):
     heading: list[str]
     tables: list[LossTable]
     verdict: str
-    notices: list[tuple[str, str]]
+    notices: list[Notice]
 
 
 def summarise(run: RunContents, loss: Any = None) -> Summary:
@@ -55,13 +56,15 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
     scored, found, conclusion = _conclude(run, loss)
     tables = [_table(run, loss, scored, found, is_first=True)]
     tables += [_table(run, name, *_measure(run, name), is_first=False) for name in _further_losses(run, loss)]
-    notices = list(metadata.notices)
-    # The run's own notices cover only the losses that it was made with.
+    return Summary(heading, tables, conclusion, _notices(run, scored, found))
+
+
+def _notices(run: RunContents, scored: Scored, found: Estimates | None) -> list[Notice]:
+    """Those that the run holds cover only the losses that it was made with."""
+    notices = list(run.metadata.notices)
     if found is not None and not scored.is_stored and (quoted := headline(run, found)) is not None:
         notices += concentration_notices(run.estimate, [scored], quoted)
-    return Summary(
-        heading, tables, conclusion, [(each.code, each.message) for each in dict.fromkeys(notices)]
-    )
+    return list(dict.fromkeys(notices))
 
 
 def _further_losses(run: RunContents, loss: Any) -> list[str]:
@@ -179,7 +182,8 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
         for by, each in measured
     }
     return {
-        **run.metadata.as_json("run", "rows", "task", "best", "counts", "notices"),
+        **run.metadata.as_json("run", "rows", "task", "best", "counts"),
+        "notices": [notice._asdict() for notice in _notices(run, scored, found)],
         "name": run.metadata.run_name,
         "estimate": tables.pop(scored.facts.name),
         "loss": scored.facts.name,
