@@ -58,6 +58,8 @@ def risk_on_new_rows(problem, X, y, train, seed):
 
 
 def risk_of(problem, model, X, y):
+    if isinstance(problem.loss, rg.Score):
+        return 1 - problem.loss.function(y, model.predict(X))
     ranks = problem.loss in ("log", "roc_auc", "average_precision")
     return RISKS[problem.loss](y, model.predict_proba(X)[:, 1] if ranks else model.predict(X))
 
@@ -66,9 +68,7 @@ def study(problem, seed):
     """A run on a new data set, and the risk of one model that it fitted."""
     X, y, structure = problem.draw(np.random.default_rng([0, seed]), problem.rows)
     run = evaluate(problem, X, y, structure, seed, estimate=problem.estimate, select=problem.select)
-    if "time" in structure and not isinstance(
-        problem.estimate, rg.Holdout
-    ):  # this backtest of another series
+    if isinstance(problem.estimate, rg.Sequential):  # the same backtest of another series
         X, y, _ = problem.draw(np.random.default_rng([1, seed]), problem.rows)
         X, model = np.hstack(X), problem.model(0)
         return run, np.mean([risk_of(problem, model.fit(X[a], y[a]), X[b], y[b]) for a, b in run.splits()])

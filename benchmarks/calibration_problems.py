@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     name: str
     draw: Callable
     model: Callable
-    loss: str
+    loss: Any
     rows: int = 200
     estimate: Any = FOLDS
     select: Any = None
@@ -151,6 +151,11 @@ def baseline_or_sign(block):
     return Sign(block) if block else Majority(block)
 
 
+def youden(y, predicted):
+    """Sensitivity plus specificity, less 1."""
+    return predicted[y == 1].mean() - predicted[y == 0].mean()
+
+
 def tuned(search, **options):
     return lambda block: search(
         Discriminant(block), {"columns": [1, 2, 3], "offset": [-0.5, 0, 0.5]}, **options
@@ -168,6 +173,7 @@ _nearly_apart = partial(classes, shifts=(2.7, 2.7, 4))
 _unequal = partial(grouped, sizes=unequal_sizes)
 _HOLDOUT, _BLOCKS, _BATES = rg.Holdout(0.25), rg.Sequential(10), rg.Bates(5, repeats=4)
 _SAME, _ONE_PASS = rg.SameFolds(), rg.KFold(5)
+_OWN = rg.Score(youden, greater_is_better=True)
 _persistent = partial(series, memory=0.97)
 
 
@@ -206,6 +212,7 @@ PROBLEMS = [
     Problem("one pass of 5 folds", classes, Nearest, "zero_one", estimate=_ONE_PASS),
     Problem("one pass, macro F1 of 1-NN", _imbalanced, Nearest, "f1_macro", 300, _ONE_PASS),
     Problem("one pass, average precision", _imbalanced, Discriminant, "average_precision", 400, _ONE_PASS),
+    Problem("one pass, a score of your own", _imbalanced, Discriminant, _OWN, 300, _ONE_PASS),
     Problem("subsamples", quantities, LeastSquares, "squared", estimate=rg.Subsample(25, test=0.1)),
     Problem("selected by grid, error rate", classes, tuned(rg.Grid), "zero_one", select=_SAME),
     Problem("selected by grid, AUC", _imbalanced, tuned(rg.Grid), "roc_auc", select=_SAME),

@@ -69,7 +69,7 @@ def _can_blend(design: Design) -> bool:
 
 def _can_jackknife(design: Design) -> bool:
     is_plain = design.kind in ("holdout", "folds", "subsample") or (
-        design.kind == "bates" and not design.loss.by_row
+        design.kind == "bates" and (design.loss.rooted or not design.loss.by_row)
     )
     return design.has_rows and is_plain and not design.is_series
 
