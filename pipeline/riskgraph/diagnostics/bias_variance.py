@@ -9,12 +9,11 @@ from riskgraph.data.data import Data
 from riskgraph.diagnostics.curves import spread_of_rows
 from riskgraph.diagnostics.diagnostic import figure
 from riskgraph.diagnostics.kinds import TERM_WORDS, BiasVariance
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, unselected
+from riskgraph.diagnostics.running import Findings, Pending, diagnose, unselected
 from riskgraph.diagnostics.samples import Samples, fresh, resampled
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import check_choice, check_count, refuse
-from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.study import Study
 from riskgraph.problems.base import Problem
@@ -91,8 +90,7 @@ def bias_variance(
     >>> bool(np.isclose(terms["bias_plus_noise"] + terms["variance"], terms["risk"]))
     True
     """
-    execution, arguments = split_arguments(locals())
-    return carry_out([plan_bias_variance(**arguments)], execution)[0]
+    return diagnose(plan_bias_variance, locals())
 
 
 def plan_bias_variance(

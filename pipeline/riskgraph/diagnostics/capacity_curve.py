@@ -12,14 +12,13 @@ from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import figure
 from riskgraph.diagnostics.kinds import LEVEL, CapacityCurve, measure_name
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, unselected
+from riskgraph.diagnostics.running import Findings, Pending, diagnose, unselected
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import InputError, is_number, is_whole, refuse
-from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.models.anatomy import takes_kernel
 from riskgraph.models.first_inputs import FirstInputs
-from riskgraph.models.labels import as_text
+from riskgraph.models.labels import as_text, shown_settings
 from riskgraph.models.search import Grid, Search
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.plan import make_plan
@@ -81,8 +80,7 @@ def capacity_curve(
     >>> curve.table()["verdict"].tolist()
     ['underfits', 'best']
     """
-    execution, arguments = split_arguments(locals())
-    return carry_out([plan_capacity_curve(**arguments)], execution)[0]
+    return diagnose(plan_capacity_curve, locals())
 
 
 def plan_capacity_curve(
@@ -164,7 +162,7 @@ def _varied(study: Study) -> str:
 
 def _labels(study: Study, parameter: str) -> list[Any]:
     """The values if they are all finite numbers, and otherwise their texts."""
-    values = [candidate.params[parameter] for candidate in study.candidates.all]
+    values = [params[parameter] for params in shown_settings([each.params for each in study.candidates.all])]
     if all(is_number(value) and np.isfinite(value) for value in values) and len(set(values)) == len(values):
         return values
     texts = [as_text(value) for value in values]

@@ -18,11 +18,10 @@ from riskgraph.diagnostics.column_sets import ColumnSets, column_sets, takes_any
 from riskgraph.diagnostics.curves import Gauge, Point
 from riskgraph.diagnostics.importance_kind import FIGURES, Importance, model_reading
 from riskgraph.diagnostics.rises import Rises, mean_point, with_donors_parts
-from riskgraph.diagnostics.running import Findings, Pending, Variants, carry_out, tuned_study
+from riskgraph.diagnostics.running import Findings, Pending, Variants, diagnose, tuned_study
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import InputError, check_choice, check_count, listed, refuse
-from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.running import FittedPlan
 from riskgraph.models.anatomy import takes_kernel
 from riskgraph.notices import Notice
@@ -104,8 +103,7 @@ def importance(
     0   dose     True
     1  noise    False
     """
-    execution, arguments = split_arguments(locals())
-    return carry_out([plan_importance(**arguments)], execution)[0]
+    return diagnose(plan_importance, locals())
 
 
 def plan_importance(

@@ -13,11 +13,10 @@ from riskgraph.diagnostics import curves
 from riskgraph.diagnostics.curves import SLIGHT, Gauge, Point
 from riskgraph.diagnostics.diagnostic import figure
 from riskgraph.diagnostics.kinds import LEVEL, LearningCurve, measure_name
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, check_fits, plan_on, tuned_study
+from riskgraph.diagnostics.running import Findings, Pending, check_fits, diagnose, plan_on, tuned_study
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import is_number, is_whole, refuse
-from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.study import Study
 from riskgraph.results.metadata import DiagnosticDetails
@@ -83,8 +82,7 @@ def learning_curve(
     >>> curve.table()["n_train"].tolist()
     [50, 100]
     """
-    execution, arguments = split_arguments(locals())
-    return carry_out([plan_learning_curve(**arguments)], execution)[0]
+    return diagnose(plan_learning_curve, locals())
 
 
 def plan_learning_curve(

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 from riskgraph.checks.after_fits import fit_notices
 from riskgraph.checks.before_fits import plan_notices
+from riskgraph.credentials import hiding_in_errors
 from riskgraph.data.data import Data
 from riskgraph.data.rows import Rows
 from riskgraph.data.table import Table
 from riskgraph.diagnostics.curves import default_scheme
 from riskgraph.diagnostics.diagnostic import GROUP, Diagnostic
 from riskgraph.driver.driver import Execution
+from riskgraph.engine.process_state import warning_filters_kept
 from riskgraph.errors import InputError
+from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.finishing import check_some_fit_worked, store_run
 from riskgraph.evaluation.provenance import RunSource
 from riskgraph.evaluation.running import FittedPlan, fitted
@@ -132,6 +135,16 @@ def _impatient(search: Any) -> Any:
     if isinstance(search, Stages):
         return replace(search, patience=None, refit=True)
     return replace(search, estimator=_impatient(search.estimator)) if search.stages else search
+
+
+def diagnose(plan: Callable[..., Pending], given: dict[str, Any]) -> Any:
+    """Plans and runs one diagnostic. Pass `locals()`, in its public function's first statement."""
+    execution, arguments = split_arguments(given)
+    with (
+        warning_filters_kept,
+        hiding_in_errors([given.get(name) for name in ("model", "models", "fit_params")]),
+    ):
+        return carry_out([plan(**arguments)], execution)[0]
 
 
 def carry_out(pendings: Sequence[Pending], execution: Execution) -> list[Any]:

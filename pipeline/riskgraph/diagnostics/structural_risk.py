@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from riskgraph.credentials import masked
 from riskgraph.data.data import Data
 from riskgraph.data.frames import as_pandas
 from riskgraph.diagnostics.kinds import StructuralRisk
-from riskgraph.diagnostics.running import Findings, Pending, carry_out, plan_on, unselected
+from riskgraph.diagnostics.running import Findings, Pending, diagnose, plan_on, unselected
 from riskgraph.driver.judging import Outcome
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import check_count, refuse
-from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.models.labels import as_json
 from riskgraph.planning.limits import MAX_FITS
 from riskgraph.planning.study import Study, make_study
@@ -76,8 +76,7 @@ def structural_risk(
     >>> rg.structural_risk(rg.Data(X, X[:, 0] > 0.5), trees).best.params
     {'max_depth': 1}
     """
-    execution, arguments = split_arguments(locals())
-    return carry_out([plan_structural_risk(**arguments)], execution)[0]
+    return diagnose(plan_structural_risk, locals())
 
 
 def plan_structural_risk(
@@ -114,7 +113,9 @@ def plan_structural_risk(
             _reading(labels, risks, bounds, eta),
         )
 
-    described = [{"model": c.model, "params": as_json(c.params), "label": c.label} for c in candidates]
+    described = [
+        {"model": c.model, "params": as_json(masked(c.params)), "label": c.label} for c in candidates
+    ]
     details = DiagnosticDetails(title="Selection by the VC bound", eta=float(eta), candidates=described)
     return Pending(StructuralRisk, details, plan, conclude, holds_out=False)
 
