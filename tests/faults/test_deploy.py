@@ -96,9 +96,11 @@ def test_a_workflow_starts_its_own_slurm_jobs(rig, undisturbed):
     params = {
         "cores": 1,
         "memory": "2GB",
-        "scheduler_options": {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"},
-        "worker_extra_args": ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"],
+        "scheduler_options": {"host": "127.0.0.1"},
+        "worker_extra_args": ["--host", "127.0.0.1"],
     }
-    cluster = {"class": "dask_jobqueue.SLURMCluster", "params": params, "tls": rig.certificates()}
+    cluster = {"class": "dask_jobqueue.SLURMCluster", "params": params}
     rig.workflow(cluster=cluster | {"adapt": {"minimum": 0, "maximum": 1}})
     assert on_slurm(rig, "riskgraph", "run", "study.yaml") == undisturbed
+    assert any("tls://127.0.0.1" in log.read_text() for log in rig.home.glob("slurm-*.out"))
+    assert list(rig.home.glob(".riskgraph-*")) == []

@@ -38,7 +38,11 @@ def as_text(value: Any, digits: int = 4) -> str:
 
 
 def label(model: str, params: Mapping[str, Any], digits: int = 4) -> str:
-    shown = ", ".join(f"{name}={as_text(value, digits)}" for name, value in masked(params).items())
+    return _label(model, masked(params), digits)
+
+
+def _label(model: str, params: Mapping[str, Any], digits: int = 4) -> str:
+    shown = ", ".join(f"{name}={as_text(value, digits)}" for name, value in params.items())
     return f"{model}[{shown}]" if shown else model
 
 
@@ -57,9 +61,9 @@ def shown_settings(settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def distinct_labels(model: str, settings: list[dict[str, Any]]) -> list[str]:
     settings = shown_settings(settings)
-    labels = [label(model, params) for params in settings]
+    labels = [_label(model, params) for params in settings]
     if len(set(labels)) < len(labels):
-        labels = [label(model, params, 17) for params in settings]
+        labels = [_label(model, params, 17) for params in settings]
     seen: dict[str, int] = {}
     for place, text in enumerate(labels):
         seen[text] = seen.get(text, 0) + 1
