@@ -99,3 +99,25 @@ def test_runs_are_aligned_by_name_and_a_missing_model_is_named(client):
 def test_mistakes_are_explained(runs, message):
     with pytest.raises(rg.InputError, match=message):
         rg.compare_runs(runs)
+
+
+def own(y_true, y_pred):
+    return abs(y_true - y_pred)
+
+
+def test_wins_are_only_counted_where_their_sizes_cannot_be_compared(client):
+    risks = pd.DataFrame({"a": np.arange(7.0), "b": [*np.arange(6.0) + 1, np.inf]})
+    assert rg.compare_runs(risks).pairs["p"][0] == pytest.approx(2 / 2**7)
+    runs = [run_with({"a": 1, "b": 2}, client, own, number) for number in (0, 10)]
+    assert rg.compare_runs(runs).pairs["method"][0] == "sign"
+
+
+def test_data_sets_that_share_rows_are_named(client):
+    rows, models = np.arange(200.0), {"a": DummyRegressor(), "b": DummyRegressor(strategy="median")}
+    runs = {
+        name: rg.evaluate(rg.Data(each[:, None], each**0.5), models, estimate=rg.Holdout(), client=client)
+        for name, each in {"early": rows[:100], "part": rows[80:120], "late": rows[150:]}.items()
+    }
+    found = rg.compare_runs(runs).notices.query("code == 'shared_rows'")
+    assert found["data_set"].tolist() == ["part"]
+    assert "50% of its rows are also in 'early'" in found["message"].item()

@@ -1,7 +1,7 @@
 """Which model ranks best over many data sets, from one run on each."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -12,6 +12,7 @@ from scipy import stats
 from riskgraph.errors import InputError, check_choice, check_count, listed, refuse
 from riskgraph.inference.estimates import estimate_arrays
 from riskgraph.losses.base import Facts
+from riskgraph.losses.names import is_built_in
 from riskgraph.models.labels import SELECTED
 from riskgraph.runs.batches import missing_data_sets, open_batch, open_data_sets
 from riskgraph.runs.ranking import Ranking
@@ -22,6 +23,8 @@ from riskgraph.stats.spread import check_level, check_margin
 
 METHODS = ("wilcoxon", "sign", "nemenyi")
 _IN_THE_TARGETS_UNITS = ("squared", "absolute", "rmse", "poisson", "max_error", "median_absolute_error")
+# With fewer distinct rows than this, two tables may well share most by chance.
+_FEWEST_ROWS, _SAMPLED_ROWS = 30, 1000
 _MASSES = ("p_a_better", "p_equivalent", "p_b_better")
 
 
@@ -44,9 +47,9 @@ def compare_runs(
     loss : str, callable or Score, optional
         The loss to rank by. By default the runs' first loss, which must be the same in all of them.
     method : {"wilcoxon", "sign", "nemenyi"}, optional
-        The test of each pair of models. The default is `"wilcoxon"`, or `"sign"` for a loss in the target's
-        units, whose differences cannot be ranked across data sets. Both get Holm's adjustment for the number
-        of pairs; `"nemenyi"` needs none.
+        The test of each pair of models. The default is `"wilcoxon"`, or `"sign"` if differences cannot be
+        ranked across data sets: for a loss in the target's units, your own loss of numbers, or an infinite
+        risk. Both get Holm's adjustment for the number of pairs; `"nemenyi"` needs none.
     margin : float, optional
         The largest difference in risk that does not matter. It adds the Bayesian signed-rank test's
         probabilities that a is better, that b is, and that they are within the margin of each other. A model
@@ -82,7 +85,9 @@ def compare_runs(
         risks, facts = _estimated_risks(named, loss)
     if method is None:
         has_units = facts.name in _IN_THE_TARGETS_UNITS or facts.name.startswith("pinball_")
-        method = "sign" if has_units else "wilcoxon"
+        of_numbers = any(contents_of(run).metadata.task == "regression" for run in named.values())
+        may_have_units = has_units or (of_numbers and not is_built_in(facts))
+        method = "sign" if may_have_units or np.isinf(risks.to_numpy()).any() else "wilcoxon"
     check_choice("method", method, METHODS)
     left_out = risks.columns[risks.isna().any()].tolist()
     risks = risks.drop(columns=left_out).rename_axis(index="data_set", columns="model")
@@ -101,6 +106,7 @@ def compare_runs(
     # With two models, the test of the pair is the whole question.
     may_differ = len(ranks) == 2 or tests.loc["iman_davenport", "p"] < 1 - level
     notices = [(name, *row) for name, run in named.items() for row in run.notices.to_numpy()]
+    notices += _overlaps(named)
     return Ranking(
         risks,
         ranks.sort_index().sort_values(kind="stable"),
@@ -160,6 +166,21 @@ def _named(runs: Any) -> dict[str, Run]:
                 f"and {name!r} are on the same data. Keep one, or compare the two with run.compare(against=)."
             )
     return dict(zip(names, each, strict=True))
+
+
+def _overlaps(runs: dict[str, Run]) -> Iterator[tuple[str, str, str]]:
+    """Which of two such data sets to keep is the user's choice."""
+    digests = {name: np.unique(contents_of(run).data["digest"][:, 0]) for name, run in runs.items()}
+    for small, large in combinations(sorted(digests, key=lambda name: len(digests[name])), 2):
+        # The lowest digests are a random sample of the rows.
+        sample, pool = digests[small][:_SAMPLED_ROWS], digests[large]
+        share = np.mean(pool[np.searchsorted(pool, sample).clip(max=len(pool) - 1)] == sample)
+        if len(sample) >= _FEWEST_ROWS and share > 0.25:
+            message = (
+                f"About {share:.0%} of its rows are also in {large!r}. The tests count the two as "
+                "independent, so their p-values are too small. Keep one."
+            )
+            yield small, "shared_rows", message
 
 
 def _estimated_risks(runs: dict[str, Run], loss: Any) -> tuple[pd.DataFrame, Facts]:
