@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from sklearn.base import BaseEstimator, RegressorMixin
 
 
@@ -44,7 +43,9 @@ class Gated(RegressorMixin, BaseEstimator):
 
     def _is_shut(self, folder):
         def read(name):  # by compiled code alone, or the cache would take these files for the fit's inputs
-            with pa.OSFile(str(folder / name)) as file:
+            if (descriptor := ctypes.CDLL(None).open(bytes(folder / name), os.O_RDONLY)) < 0:
+                raise FileNotFoundError(name)
+            with os.fdopen(descriptor) as file:
                 return file.read()
 
         try:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from riskgraph.cli.compare import Loss, RunOrName
-from riskgraph.cli.output import say
+from riskgraph.cli.output import say, tell
 from riskgraph.cli.stores import store_of
 
 
@@ -23,10 +23,13 @@ def command(
 ) -> None:
     """Write a stored run as one HTML file."""
     from riskgraph.report.page import write_report
-    from riskgraph.runs.batches import open_batches
+    from riskgraph.runs.batches import missing_data_sets, open_batches
     from riskgraph.runs.many_data_sets import compare_runs
+    from riskgraph.runs.ranking import missing_words
 
     runs = open_batches([store_of(each) for each in stores], run)
+    if run is None and (missing := missing_data_sets(runs)):
+        tell(missing_words(missing))
     if len(runs) == 1:
         say(str(write_report(runs[0], output, loss=loss, title=title)))
     else:

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from riskgraph.checks.before_fits import plan_notices
+from riskgraph.credentials import hiding_in_errors
 from riskgraph.data.data import Data
 from riskgraph.driver.driver import Execution
+from riskgraph.engine.process_state import warning_filters_kept
 from riskgraph.errors import counted
 from riskgraph.evaluation.arguments import split_arguments
 from riskgraph.evaluation.evaluate import result_bytes
@@ -115,7 +117,8 @@ def plan(
     """
     execution, arguments = split_arguments(locals())
     checked_run_name(arguments.pop("name"))
-    return preview(make_plan(make_study(**arguments)), execution)
+    with warning_filters_kept, hiding_in_errors([models, fit_params]):
+        return preview(make_plan(make_study(**arguments)), execution)
 
 
 def preview(planned: Plan, execution: Execution) -> PlanPreview:
