@@ -1,6 +1,7 @@
 """The cache follows what a fit reads besides its rows."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import socket
@@ -83,6 +84,11 @@ def from_sqlite(folder):
         return database.execute("select value from t").fetchone()[0]
 
 
+def by_compiled_code(folder):
+    with os.fdopen(ctypes.CDLL(None).open(bytes(folder / "value.txt"), os.O_RDONLY)) as file:
+        return file.read()
+
+
 def with_scratch_and_log(folder):
     with tempfile.NamedTemporaryFile(dir=folder) as file, tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "own").write_text(Path(file.name).read_text())
@@ -105,7 +111,7 @@ READERS = {
     "variable": lambda folder: os.getenv("_".join(["TEST", "VALUE"])),
     "pyarrow folder": lambda folder: pq.read_table(folder / "tables")["value"][0].as_py(),
     "polars pattern": lambda folder: pl.scan_parquet(f"{folder}/tables/*").collect().item(),
-    "compiled alone": lambda folder: pa.OSFile(f"{folder}/value.txt").read(),
+    "compiled alone": by_compiled_code,
     "scratch and log": with_scratch_and_log,
 }
 
