@@ -84,8 +84,8 @@ def from_sqlite(folder):
         return database.execute("select value from t").fetchone()[0]
 
 
-def by_compiled_code(folder):
-    with os.fdopen(ctypes.CDLL(None).open(bytes(folder / "value.txt"), os.O_RDONLY)) as file:
+def by_compiled_code(folder, name="value.txt"):
+    with os.fdopen(ctypes.CDLL(None).open(bytes(folder / name), os.O_RDONLY)) as file:
         return file.read()
 
 
@@ -219,6 +219,20 @@ def test_a_vectorizer_of_file_names_follows_the_files(study, folder):
         for file, label in zip(files, y, strict=True):
             file.write_text(words[label])
         assert (study(model, rg.Data(list(map(str, files)), y * 1.5)).risk == 0).all() == is_right
+
+
+@pytest.mark.parametrize("many", [5, 1000])
+def test_a_column_may_name_the_files_that_compiled_code_reads(study, folder, monkeypatch, many):
+    def load(X):
+        return [[float(by_compiled_code(folder, name))] for name in X["name"]]
+
+    monkeypatch.setattr(watching, "_MANY_READS", many)
+    data = rg.Data(ROWS.assign(name=[f"{row}.txt" for row in range(12)]), np.zeros(12))
+    for value in (1, 2):
+        for name in data.X["name"]:
+            (folder / name).write_text("1" * value)
+        runs = [study(make_pipeline(FunctionTransformer(load), Echo()), data) for _ in range(2)]
+        assert (runs[0].risk.max(), runs[1].counts.computed) == (int("1" * value), 0)
 
 
 @pytest.mark.parametrize("step", [lambda X: X.index.to_frame(), pd.DataFrame.reset_index])

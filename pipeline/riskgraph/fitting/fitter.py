@@ -1,5 +1,7 @@
 """Fits groups of recipes on one training set, and each pipeline step that they share only once."""
 
+from functools import partial
+
 from riskgraph.fitting.cross_split_fits import fit_across_splits
 from riskgraph.fitting.curves.curve import answer_from_curve, fit_curve
 from riskgraph.fitting.fits import fit_by_path, fit_plainly
@@ -7,6 +9,7 @@ from riskgraph.fitting.job_result import JobResult
 from riskgraph.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
 from riskgraph.fitting.sharing import FitGroup, RecipeSteps
 from riskgraph.fitting.workload import Workload
+from riskgraph.models.keying.reach import with_files_of
 from riskgraph.models.keying.watching import watching
 from riskgraph.planning.split_index import TrainingRows
 
@@ -40,9 +43,10 @@ class Fitter:
 
         A recipe that asks for a curve is a group of its own, and gets at least so many `steps`.
         """
-        entries = self._workload.sharing.entries
+        entries, X = self._workload.sharing.entries, self._workload.table.X
         # A family's recipes differ in one value, so the first stands for all.
-        with watching(entries[group[0]].recipe.reach) as reads:
+        reach = entries[group[0]].recipe.reach
+        with watching(reach and self._workload.memo.once(reach, partial(with_files_of, reach, X))) as reads:
             result = self._fit(group, keep_model, steps)
             if given := self._given.get(_steps(entries[group[0]])[-1]):
                 reads |= given.reads

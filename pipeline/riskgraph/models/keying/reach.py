@@ -7,6 +7,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
+from riskgraph.data.features import count_rows, take
+from riskgraph.data.frames import as_pandas, is_frame
+
 CODE, LIBRARY, PATH = "code", "library", "path"
 # One of those three kinds, and a name.
 Reference = tuple[str, str]
@@ -18,6 +24,7 @@ _SELF_CONTAINED = {
 }
 # With these alone, every file that a fit reads is seen when it is opened.
 _TRANSPARENT = _SELF_CONTAINED - {"lightgbm", "xgboost", "catboost"} | {"pandas", "operator"}
+_ROWS_TRIED = 100
 _FILE_NAME = re.compile(r".*\.[A-Za-z]\w{0,7}")
 
 # The functions of `functools.cache` that this process has met in candidates.
@@ -27,18 +34,19 @@ memoised: "weakref.WeakSet[Any]" = weakref.WeakSet()
 class Reach(NamedTuple):
     """`code` names the user's functions, classes and containers, any of which may hold on to what it read.
 
-    `files` exist and are named by the candidate, whose compiled `libraries` may read them unseen.
-    `keyed_at` is when the study's code was read for its keys.
+    `files` exist and are named by the candidate, whose compiled `libraries` may read them unseen, or
+    others in the `folders`. `keyed_at` is when the study's code was read for its keys.
     """
 
     code: frozenset[str]
     libraries: frozenset[str]
-    files: frozenset[str]
     keyed_at: float
+    files: frozenset[str] = frozenset()
+    folders: frozenset[str] = frozenset()
 
     def shared_with(self, other: "Reach") -> "Reach":
-        code, libraries = self.code & other.code, self.libraries & other.libraries
-        return Reach(code, libraries, self.files & other.files, self.keyed_at)
+        """That of a step which both have. Their own fits answer for the files."""
+        return Reach(self.code & other.code, self.libraries & other.libraries, self.keyed_at)
 
 
 def reach_of(references: Collection[Reference], keyed_at: float) -> Reach | None:
@@ -46,9 +54,15 @@ def reach_of(references: Collection[Reference], keyed_at: float) -> Reach | None
     code, libraries, paths = (
         frozenset(name for kind, name in references if kind == wanted) for wanted in (CODE, LIBRARY, PATH)
     )
-    files = _existing_files(paths) if libraries - _TRANSPARENT else frozenset()
+    files = folders = frozenset[str]()
+    if libraries - _TRANSPARENT:
+        # Code often joins a file's name to a folder that it names too, or to one in the working folder.
+        names = set(filter(_FILE_NAME.fullmatch, paths))
+        folders = frozenset([os.curdir, *filter(os.path.isdir, paths - names), *map(str, Path().glob("*/"))])
+        joined = (str(Path(folder, name.lstrip(os.sep))) for folder in folders for name in names)
+        files = frozenset(filter(os.path.isfile, (*paths, *joined)))
     libraries -= _SELF_CONTAINED
-    return Reach(code, libraries, files, keyed_at) if code or libraries or files else None
+    return Reach(code, libraries, keyed_at, files, folders) if code or libraries or files else None
 
 
 def references_in(text: str) -> list[Reference]:
@@ -65,9 +79,23 @@ def name_of(code: Any) -> str:
     return f"{getattr(code, '__module__', '')}.{getattr(code, '__qualname__', '')}:{line}"
 
 
-def _existing_files(paths: frozenset[str]) -> frozenset[str]:
-    """Code often joins a file's name to a folder that it names too, or to one in the working folder."""
-    names = {each for each in paths if _FILE_NAME.fullmatch(each)}
-    folders = [*filter(os.path.isdir, paths - names), *map(str, Path().glob("*/"))] if names else []
-    joined = (str(Path(folder, name.lstrip(os.sep))) for folder in folders for name in names)
-    return frozenset(filter(os.path.isfile, (*paths, *joined)))
+def with_files_of(reach: Reach, X: Any) -> Reach:
+    """With the files that a column names, as of images, if a compiled library may be what reads them."""
+    if not reach.folders or (isinstance(getattr(X, "dtype", None), np.dtype) and X.dtype.kind not in "OUT"):
+        return reach
+    first_rows = take(X, np.arange(min(count_rows(X), _ROWS_TRIED)))
+    if not _files_in(first_rows, reach.folders):
+        return reach
+    return reach._replace(files=reach.files | _files_in(X, reach.folders))
+
+
+def _files_in(X: Any, folders: frozenset[str]) -> set[str]:
+    if not is_frame(X):
+        X = pd.DataFrame(pd.Series(X, dtype=object) if isinstance(X, list) else X.reshape(len(X), -1))
+    files: set[str] = set()
+    for _, column in as_pandas(X).select_dtypes(exclude="number").items():
+        first = next(iter(names := column.dropna()), None)
+        if isinstance(first, str | os.PathLike) and _FILE_NAME.fullmatch(str(first)):
+            homes = [each for each in folders if os.path.isfile(Path(each, first))]  # noqa: PTH113
+            files.update(str(Path(each, str(name))) for each in homes for name in names)
+    return files

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from riskgraph.data.digests import digest
 
-FILE, PATTERN, VARIABLE, UNKEYABLE = "file", "pattern", "variable", "unkeyable"
+FILE, FOLDER, PATTERN, VARIABLE, UNKEYABLE = "file", "folder", "pattern", "variable", "unkeyable"
 MISSING, STREAM = "missing", "stream"
-# One of the four kinds, and a name: of something unkeyable, the words for it.
+# One of those kinds, and a name: of something unkeyable, the words for it. A folder stands for its files.
 Read = tuple[str, str]
 # With the `state_of` each when it was read, or None where a worker's may differ from the driver's.
 Reads = dict[Read, str | None]
@@ -27,6 +27,9 @@ def state_of(read: Read) -> str:
         return digest(ascii(os.environ.get(name)).encode()).hex()
     if kind == PATTERN:
         return digest(*map(os.fsencode, matches(name))).hex()
+    if kind == FOLDER:
+        files = matches(str(Path(glob.escape(name), "*")))
+        return digest(*(os.fsencode(f"{each} {state_of((FILE, each))}") for each in files)).hex()
     try:
         status = Path(name).stat()
     except (OSError, ValueError):

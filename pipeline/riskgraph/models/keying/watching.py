@@ -25,6 +25,7 @@ from riskgraph.models.keying.libraries import STANDARD_LIBRARY, library_at, libr
 from riskgraph.models.keying.reach import Reach, memoised, name_of
 from riskgraph.models.keying.reads import (
     FILE,
+    FOLDER,
     MISSING,
     PATTERN,
     UNKEYABLE,
@@ -56,7 +57,8 @@ _HOUSEKEEPING = re.compile(
     r"importlib\.(_bootstrap|metadata)|(linecache|logging|platform|ctypes|threadpoolctl|tempfile)\b"
 )
 _OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/localtime", *zoneinfo.TZPATH)
-_MOST_READS = 10_000
+# Beyond so many reads, as of images, a file counts by its folder.
+_MANY_READS = 1000
 _USER = ""
 
 _lock, _here = threading.Lock(), threading.local()
@@ -113,7 +115,13 @@ def _with_earlier(reach: Reach, reads: Reads, since: float) -> Reads:
         log = _earlier.setdefault(name, {})
         log |= {read: (state, now) for read, state in reads.items()}
         found |= {read: state for read, (state, when) in log.items() if when >= since}
-    return found if len(found) <= _MOST_READS else {(UNKEYABLE, f"over {_MOST_READS:,} files"): None}
+    return {
+        read: state for read, state in found.items() if read[0] != FILE or _folder_of(read[1]) not in found
+    }
+
+
+def _folder_of(file: str) -> Read:
+    return FOLDER, os.path.dirname(file) or os.curdir
 
 
 class _Watch:
@@ -177,10 +185,11 @@ class _Watch:
                 self._add(FILE, each)
 
     def _add(self, kind: str, name: str) -> None:
-        if (kind, name) in self.reads or len(self.reads) > _MOST_READS:
+        read = _folder_of(name) if kind == FILE and len(self.reads) >= _MANY_READS else (kind, name)
+        if (kind, name) in self.reads or read in self.reads:
             return
         if kind == VARIABLE or self._is_input(os.path.abspath(name)):
-            self.reads[kind, name] = state_of((kind, name))
+            self.reads[read] = state_of(read)
 
     def _is_input(self, path: str) -> bool:
         is_systems = path.startswith(_OF_THE_SYSTEM) and not path.startswith("/dev/shm/")
