@@ -344,3 +344,10 @@ def test_workers_give_the_same_numbers(client, dask_client):
         for each in (client, dask_client)
     )
     pd.testing.assert_frame_equal(here, there)
+
+
+def test_leave_one_out_can_shuffle_among_all_rows(client):
+    X = np.random.default_rng(0).normal(size=(30, 1))
+    options = {"estimate": rg.LeaveOneOut(), "shuffle_among": "all", "client": client}
+    found = rg.importance(rg.Data(X, X[:, 0]), Ridge(1e-9), **options)
+    assert found.table()["importance"].item() == pytest.approx(2 * X.var(ddof=1), rel=0.2)

@@ -54,7 +54,8 @@ def in_time_order(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 def persistent_t(contrasts: Contrasts) -> Spread:
-    return intervals.persistent_t(*in_time_order(contrasts))
+    # Differences are less skewed than losses, so a test holds its level on more cosines.
+    return intervals.persistent_t(*in_time_order(contrasts), fewest=4 if contrasts.is_paired else 2)
 
 
 def outlasts_cosines(contrasts: Contrasts, found: Inference) -> np.ndarray:

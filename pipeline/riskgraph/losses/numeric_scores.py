@@ -104,10 +104,13 @@ def one_against_the_rest(
 def _ranking(
     area: Callable[[np.ndarray, np.ndarray], float], truth: Truth, outputs: Outputs, average: str = "positive"
 ) -> np.ndarray:
-    by_class = (one_against_the_rest(average, truth, outputs, candidate) for candidate in range(len(outputs)))
-    return np.array(
-        [sum(share * area(*counts_above(*ranked)) for share, *ranked in each) for each in by_class]
-    )
+    def of_candidate(candidate: int) -> float:
+        by_class = one_against_the_rest(average, truth, outputs, candidate)
+        return sum(
+            share * area(*counts_above(values, side, weights)) for share, values, side, weights in by_class
+        )
+
+    return np.array([of_candidate(candidate) for candidate in range(len(outputs))])
 
 
 def _has_two_classes_or_no_weights(truth: Truth) -> bool:

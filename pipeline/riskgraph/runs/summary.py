@@ -37,7 +37,7 @@ class Summary(NamedTuple):
     heading: list[str]
     tables: list[LossTable]
     verdict: str
-    notices: list[Notice]
+    notices: list[tuple[str, str]]
 
 
 def summarise(run: RunContents, loss: Any = None) -> Summary:
@@ -56,7 +56,7 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
     scored, found, conclusion = _conclude(run, loss)
     tables = [_table(run, loss, scored, found, is_first=True)]
     tables += [_table(run, name, *_measure(run, name), is_first=False) for name in _further_losses(run, loss)]
-    return Summary(heading, tables, conclusion, _notices(run, scored, found))
+    return Summary(heading, tables, conclusion, [*_notices(run, scored, found)])
 
 
 def _notices(run: RunContents, scored: Scored, found: Estimates | None) -> list[Notice]:

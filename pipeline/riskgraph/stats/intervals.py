@@ -10,6 +10,7 @@ arguments and get a result each.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,9 +128,11 @@ def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = N
     return over_time(diebold_mariano, losses, times, shares)
 
 
-def persistent_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
-    """As `long_run_t`, on only those cosines that are slower than the losses' memory."""
-    return over_time(allowing_for_persistence, losses, times, shares)
+def persistent_t(
+    losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None, fewest: int = 2
+) -> Spread:
+    """As `long_run_t`, on only those cosines that are slower than the losses' memory, or the `fewest`."""
+    return over_time(partial(allowing_for_persistence, fewest=fewest), losses, times, shares)
 
 
 def bartlett_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:

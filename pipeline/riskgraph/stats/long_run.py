@@ -8,7 +8,6 @@ from riskgraph.stats.spread import Spread, spread_from_variance
 
 # With this many independent points to each, the cosines hold nine tenths of the long-run variance.
 _POINTS_A_COSINE = 3
-_FEWEST_COSINES = 2
 # The spectrum is fitted to this many times the usual cosines.
 _FITTED = 8
 # Levels of white noise beside the spectrum's peak, and the gain in log-likelihood that admits any.
@@ -41,13 +40,13 @@ def _independent_points(squares: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def allowing_for_persistence(series: np.ndarray) -> Spread:
+def allowing_for_persistence(series: np.ndarray, fewest: int) -> Spread:
     """The mean, with the cosine estimator cut down to the cosines that the series' memory leaves whole."""
     points, centre = series.shape[-1], series.mean(axis=-1)
     if not (most := cosine_count(points)):
         return spread_from_variance(centre, math.nan, 0, series)
     squares = cosine_squares(series - centre[..., None], _FITTED * most)
-    count = np.minimum(np.maximum(_independent_points(squares) // _POINTS_A_COSINE, _FEWEST_COSINES), most)
+    count = np.minimum(np.maximum(_independent_points(squares) // _POINTS_A_COSINE, fewest), most)
     usual = squares[..., :most]
     of_slowest = usual.mean(axis=-1, where=np.arange(most) < count[..., None])
     # A few cosines can be small by chance, and persistence never lowers the variance.

@@ -40,8 +40,8 @@ def concentration_notices(
     unit = "group" if "group" in results.data else "row"
     found: dict[frozenset[int], tuple[Concentration, str]] = {}
     for scored in losses:
-        if each := _concentration(results, scored, column):
-            found.setdefault(frozenset(each.rows), (each, scored.facts.name))
+        if few := _concentration(results, scored, column):
+            found.setdefault(frozenset(few.rows), (few, scored.facts.name))
     if not found:
         return
     facts = []
