@@ -159,7 +159,7 @@ def test_curves_and_rankings_do_not_take_an_infinite_risk_for_a_close_one(replay
 
     assert verdicts([1, 1e200]) == ["best", "underfits"]
     assert "best" not in verdicts(1e200)
-    ranking = rg.compare_runs(pd.DataFrame({"a": [1, 2, np.inf], "b": [2, 3, np.inf]}))
+    ranking = rg.compare_runs(pd.DataFrame({"a": [1, 2, np.inf], "b": [2, 3, np.inf]}), method="wilcoxon")
     assert "could not be tested" in " ".join(repr(ranking).split())
 
 
