@@ -28,3 +28,16 @@ def test_a_cluster_is_silent_until_its_event_loop_has_stopped(start):
     finally:
         log.removeHandler(handler)
     assert [line for line in heard.getvalue().splitlines() if "from the" in line] == ["from the caller"]
+
+
+@pytest.mark.slow
+def test_a_class_closes_quietly_in_the_middle_of_a_heartbeat(capfd):
+    def beat_all_the_time(dask_worker):
+        from tornado.ioloop import PeriodicCallback
+
+        PeriodicCallback(dask_worker.heartbeat, 1).start()
+
+    with ExitStack() as stack:
+        client, _ = connect(ClusterSettings(make=LocalCluster, workers=1), 1, stack)
+        assert len(client.run(beat_all_the_time)) == 1
+    assert "Traceback" not in capfd.readouterr().err

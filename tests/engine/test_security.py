@@ -66,9 +66,15 @@ def test_each_port_of_the_local_cluster_asks_for_its_key_or_serves_nothing():
                     _DIRECT.open(f"http://127.0.0.1:{port}/{page}")
 
 
-def test_a_class_gets_tls_and_no_web_pages():
+class Settled(LocalCluster):
+    def __init__(self, **options):
+        super().__init__(n_workers=0, **LOOPBACK, **options)
+
+
+@pytest.mark.parametrize("make", [LocalCluster, Settled])
+def test_a_class_gets_tls_and_no_web_pages(make):
     with ExitStack() as stack:
-        client, _ = connect(ClusterSettings(make=LocalCluster, arguments=THREADS, workers=1), 1, stack)
+        client, _ = connect(ClusterSettings(make=make, arguments=THREADS, workers=1), 1, stack)
         client.wait_for_workers(1)
         assert all(
             each.startswith("tls://127.0.0.1") for each in (client.scheduler.address, *client.nthreads())

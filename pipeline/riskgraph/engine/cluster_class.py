@@ -14,7 +14,14 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, Security, SpecCluster, SSHCluster, SubprocessCluster
 
-from riskgraph.engine.local import LOOPBACK, NO_DEADLINE, QuietNanny, closing_quietly, spawning_safely
+from riskgraph.engine.local import (
+    LOOPBACK,
+    NO_DEADLINE,
+    WORKER_SETUP,
+    QuietNanny,
+    closing_quietly,
+    spawning_safely,
+)
 from riskgraph.errors import InputError
 
 # These take `security` for their own connection, and start a scheduler without it.
@@ -37,17 +44,16 @@ def start_cluster(
         arguments.setdefault("security", security)
     stack.enter_context(spawning_safely())
     with ExitStack() as starting:
-        if inspect.isclass(make) and issubclass(make, LocalCluster):
+        if make is LocalCluster:
             starting.enter_context(dask.config.set(NO_DEADLINE))
-            ours = _of_local_cluster(arguments, workers)
-            arguments = {name: each for name, each in ours.items() if _takes(make, name)} | arguments
+            arguments = _of_local_cluster(arguments, workers)
         elif _takes(make, "job_cls", by_name=True):
             arguments |= _of_job_queue(make, arguments, stack)
         elif _takes(make, "scheduler_options", by_name=True):
             arguments["scheduler_options"] = _DASHBOARD | (given.get("scheduler_options") or {})
         elif _takes(make, "dashboard_address", by_name=security is None):
             arguments = _DASHBOARD | arguments
-        cluster = stack.enter_context(closing_quietly(make(**arguments)))
+        cluster = stack.enter_context(closing_quietly(_made(make, arguments, given)))
     if security is not None and not cluster.scheduler_address.startswith(("tls://", "wss://")):
         raise _cannot_be_secured(make, "its scheduler started without it")
     return cluster
@@ -75,12 +81,27 @@ def _takes(make: Any, name: str, by_name: bool = False) -> bool:
     return not by_name
 
 
-def _of_local_cluster(given: Mapping[str, Any], workers: int | None) -> dict[str, Any]:
-    # At Dask's own level, a worker that closes in the middle of a heartbeat prints a traceback.
+def _made(make: Callable[..., Any], arguments: dict[str, Any], given: Mapping[str, Any]) -> Any:
+    """A subclass may itself settle one of our arguments, which its signature does not show."""
+    try:
+        return make(**arguments)
+    except TypeError as error:
+        settled = [name for name in arguments if f"values for keyword argument {name!r}" in str(error)]
+        if not settled or settled[0] in given:
+            raise
+    return _made(make, {name: each for name, each in arguments.items() if name not in settled}, given)
+
+
+def _of_local_cluster(given: dict[str, Any], workers: int | None) -> dict[str, Any]:
+    """Like the local cluster's, its workers are quiet, and end before a last heartbeat can fail aloud."""
     ours: dict[str, Any] = {**LOOPBACK, "threads_per_worker": 1, "silence_logs": logging.CRITICAL}
     if workers is not None:
         ours["n_workers"] = workers
-    return ours if given.get("processes") is False else ours | {"worker_class": QuietNanny}
+    if given.get("processes") is False or "worker_class" in given:
+        return ours | given
+    preload = dask.config.get("distributed.worker.preload", override_with=given.get("preload"))
+    preload = [*([preload] if isinstance(preload, str) else preload), WORKER_SETUP]
+    return ours | given | {"worker_class": QuietNanny, "preload": preload}
 
 
 def _of_job_queue(make: Any, given: Mapping[str, Any], stack: ExitStack) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from riskgraph.engine.signals import interrupts_deferred
 from riskgraph.fitting.processes.lifetime import resume_when_stopped
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
+WORKER_SETUP = "riskgraph.engine.worker_setup"
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 # These feed only the dashboard, which is off. At Dask's own rates they take a fifteenth of two cores.
 _FEWER_TIMERS = {
@@ -94,7 +95,7 @@ def local_client(stack: ExitStack) -> Client:
             memory_limit=0.8,  # of the machine: one large fit may need far more than an equal share
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
-            preload=["riskgraph.engine.worker_setup"],
+            preload=[WORKER_SETUP],
             worker_class=QuietNanny,
             config=_WORKER_SETTINGS,
             security=True,  # mutual TLS, with a key that is made for this cluster and held in memory
