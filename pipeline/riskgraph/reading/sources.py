@@ -113,7 +113,7 @@ def find_sources(path: str) -> tuple[list[Source], bool]:
     else:
         if details["type"] != "directory":
             return [Source(filesystem, inner, shown_name(path), details["size"] or 0)], False
-        entries, root = filesystem.ls(inner, detail=True), _parts(inner)
+        entries, root = list(filesystem.ls(inner, detail=True)), _parts(inner)
         if logs := [name for entry in entries if (name := PurePosixPath(entry["name"]).name) in _LOGS]:
             raise InputError(
                 f"path must be a folder of plain files; {shown_path(path)!r} has the log {logs[0]!r}, so "
