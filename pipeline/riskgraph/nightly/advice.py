@@ -59,7 +59,8 @@ def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray
     if not np.isfinite(new).all():
         return None
     if data.time is not None:
-        spread = intervals.persistent_t(new - old, data.time[rows], weights[rows])
+        # Not `persistent_t`, which takes a lead that grows, as after a real change, for persistence.
+        spread = intervals.long_run_t(new - old, data.time[rows], weights[rows])
     elif (units := run.data.get("unit") if "unit" in run.data else data.groups) is not None:
         spread = intervals.cluster_t(new - old, units[rows], weights[rows])
     else:
