@@ -14,6 +14,7 @@ from riskgraph.inference.estimates import estimate_arrays
 from riskgraph.losses.base import Facts
 from riskgraph.losses.names import is_built_in
 from riskgraph.models.labels import SELECTED
+from riskgraph.notices import Notice
 from riskgraph.runs.batches import missing_data_sets, open_batch, open_data_sets
 from riskgraph.runs.ranking import Ranking
 from riskgraph.runs.run import Run, contents_of
@@ -180,7 +181,7 @@ def _overlaps(runs: dict[str, Run]) -> Iterator[tuple[str, str, str]]:
                 f"About {share:.0%} of its rows are also in {large!r}. The tests count the two as "
                 "independent, so their p-values are too small. Keep one."
             )
-            yield small, "shared_rows", message
+            yield small, *Notice("shared_rows", message)
 
 
 def _estimated_risks(runs: dict[str, Run], loss: Any) -> tuple[pd.DataFrame, Facts]:
