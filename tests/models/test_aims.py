@@ -73,15 +73,18 @@ def test_presets_find_means_that_multiply(evaluate, name, loss):
     assert mean_poisson_deviance(MEANS, run.load_model().predict(X)) < 0.05 * MEANS.mean()
 
 
-def test_the_curve_of_a_deviance_is_that_of_plain_fits(evaluate):
-    pytest.importorskip("catboost")
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "absolute"])
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "catboost"])
+def test_the_curve_of_an_aim_is_that_of_plain_fits(evaluate, name, loss):
+    pytest.importorskip(name)
     stages, options = (
-        rg.Stages("catboost", 9, every=4, patience=8),
-        {"select": rg.Holdout(), "loss": "poisson"},
+        rg.Stages(name, 9, every=4, patience=8),
+        {"select": rg.Holdout(), "loss": loss},
     )
     shared, plain = (evaluate(rg.Data(X, COUNTS), stages, share=each, **options) for each in (True, False))
     np.testing.assert_allclose(shared.selection_risk, plain.selection_risk, rtol=1e-7)
     assert "path_failed" not in set(shared.notices["code"])
+    assert shared.fits["by_path"].any()
 
 
 @pytest.mark.parametrize("matrix", [np.asarray, sparse.csr_matrix])

@@ -127,6 +127,7 @@ ROWS = np.arange(40)
         ("key", ROWS / 4, False),
         ("shop_id", ROWS // 2, False),
         ("paid", ROWS, False),
+        ("CUSTOMERID", ROWS * 3, True),
         ("date_key", pd.date_range("2024", periods=40), False),
         ("answer key", [f"it is number {row} here" for row in ROWS], False),
     ],

@@ -77,13 +77,14 @@ def test_no_split_at_any_level_parts_copies_or_groups(select, estimate, groups):
     "features",
     [
         pd.DataFrame(X, index=[f"row {n}" for n in range(110)]).assign(kind="a"),
+        pd.DataFrame(X, index=pd.date_range("2024-01-01", periods=110)),
         X.astype(np.float16),
         X.astype(object),
         X.reshape(110, 3, 1),
         sparse.csr_array(X),
         [f"text {n}" for n in ORIGIN],
     ],
-    ids=["named rows", "half floats", "objects", "images", "sparse", "texts"],
+    ids=["named rows", "dated rows", "half floats", "objects", "images", "sparse", "texts"],
 )
 def test_copies_are_found_in_any_container_whatever_their_weights(features):
     assert not any(parted(planned(rg.Data(features, Y, weights=np.arange(1, 111)))))

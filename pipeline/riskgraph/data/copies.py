@@ -10,7 +10,7 @@ from scipy import sparse
 from riskgraph.data.digests import RowDigests
 from riskgraph.data.features import count_rows, take
 from riskgraph.data.frames import as_pandas, first_columns, is_frame
-from riskgraph.data.table import Table, has_dated_index
+from riskgraph.data.table import Table
 from riskgraph.errors import refuse
 
 LEAST_SHARE = 0.01
@@ -85,7 +85,7 @@ def _equal_rows(X: Any) -> np.ndarray:
     if not len(suspects):
         return codes
     part = X if len(suspects) == len(codes) else take(X, suspects)
-    if isinstance(part, pd.DataFrame) and not has_dated_index(part):
+    if isinstance(part, pd.DataFrame):
         part = part.set_axis(np.zeros(len(part), dtype=int))  # a copy may have a name of its own
     equal = pd.factorize(RowDigests(part).hashes[:, 0])[0]
     codes[suspects] = suspects[_firsts(equal)][equal]

@@ -123,8 +123,8 @@ def _turning_notices(makers: dict[str, RecipeMaker], table: Table) -> Iterator[N
         first, last = table.truth.class_names
         yield Notice(
             "positive_weight",
-            f"In {listed(names)}, scale_pos_weight and its like apply to the positive class {first!r}, where "
-            f"the library would take {last!r}. To have that, set positive to {last!r}.",
+            f"In {listed(names)}, settings such as scale_pos_weight and monotone_constraints refer to the "
+            f"positive class {first!r}, where the library would take {last!r}. For that, set positive to it.",
         )
 
 

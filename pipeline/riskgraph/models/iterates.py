@@ -22,6 +22,14 @@ LIGHTGBM_ROUNDS = frozenset(
 OWN_STOPPING = frozenset(
     {"early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"}
 )
+# With these, later iterations rescale earlier trees, or there are no callbacks.
+_CATBOOST_IN_FULL = (
+    "model_shrink_rate",
+    "monotone_constraints",
+    "langevin",
+    "posterior_sampling",
+    "task_type",
+)
 
 
 def _offered(method: str) -> Callable[[Any], Any]:
@@ -85,8 +93,16 @@ class Epochs(Iterate):
             yield epoch
 
 
+class _StopAfter:
+    def __init__(self, iterations: int) -> None:
+        self._iterations = iterations
+
+    def after_iteration(self, info: Any) -> bool:
+        return info.iteration < self._iterations
+
+
 class Staged(Iterate):
-    """A learner that is fitted in full, and answers as at one `stage`, or at its last if it has fewer."""
+    """A learner that answers as at one `stage`, or at its last if it has fewer. Most are fitted in full."""
 
     prefix = "staged_"
 
@@ -96,8 +112,16 @@ class Staged(Iterate):
 
     def fit(self, X: Any, y: Any, **arguments: Any) -> Self:
         self.estimator_ = clone(self.estimator, safe=False)
+        if self.stops_at_stage(arguments):
+            arguments["callbacks"] = [_StopAfter(self.stage)]
         self.estimator_.fit(X, y, **arguments)
         return self
+
+    def stops_at_stage(self, arguments: dict[str, Any]) -> bool:
+        """CatBoost can, by a callback. Fewer `iterations` would change the defaults that it picks by them."""
+        if type(self.estimator).__module__ != "catboost.core" or arguments.keys() & {"callbacks", "eval_set"}:
+            return False
+        return not any(map(self.estimator.get_params().get, _CATBOOST_IN_FULL))
 
     def _answer(self, method: str, X: Any) -> np.ndarray:
         return deque(islice(getattr(self.estimator_, self.prefix + method)(X), self.stage), maxlen=1)[0]

@@ -13,7 +13,7 @@ from riskgraph.credentials import hiding_in_errors
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError, nearest, refuse
 from riskgraph.losses.row_losses import smooth_loss_beside
-from riskgraph.models.anatomy import innermost, layers, parameters
+from riskgraph.models.anatomy import innermost, layers, parameters, task_of
 from riskgraph.models.boosters.parameters import boosters_in, check_booster, set_searched, settle_keywords
 from riskgraph.models.boosters.positive_class import turn_to_first_class
 from riskgraph.models.copies import expose_shuffles, unfitted_copy
@@ -82,7 +82,7 @@ class RecipeMaker:
         truth, as_in_sklearn = self._table.truth, self.search.as_in_sklearn
         if truth.class_count == 2 and truth.positive == 0 and not as_in_sklearn:
             for booster in boosters_in(estimator).values():
-                self.has_turned |= turn_to_first_class(booster)
+                self.has_turned |= task_of(booster) != "regression" and turn_to_first_class(booster)
         curve = self.curve if iteration is None else None
         recipe = make_recipe(
             estimator,

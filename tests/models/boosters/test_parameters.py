@@ -95,12 +95,17 @@ def test_refusals_come_before_any_fit(model, words):
         rg.plan(DATA, model)
 
 
-def test_the_libraries_rarer_names_are_taken():
+def frank(truth, prediction):
+    return prediction - truth, np.ones(len(truth))
+
+
+def test_the_libraries_rarer_settings_are_taken():
     models = {
+        "no ranker": LGBMRegressor(objective=frank),
         "a": XGBRegressor(tweedie_variance_power=1.2, rate_drop=0.1, huber_slope=2, use_label_encoder=False),
         "b": LGBMRegressor(extra_trees=True, linear_lambda=1, device="cpu", silent=True),
     }
-    assert "2 candidates" in str(rg.plan(DATA, models))
+    assert "3 candidates" in str(rg.plan(DATA, models))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +134,10 @@ def test_a_parameter_that_changes_no_prediction_is_named(evaluate, model, idle):
     "estimator",
     [
         LGBMClassifier(n_estimators=8, scale_pos_weight=6, reg_lambda=4, min_split_gain=1),
+        LGBMClassifier(n_estimators=8, mc=[1, 0, -1]),
         XGBClassifier(n_estimators=8, scale_pos_weight=6, reg_alpha=1),
+        XGBClassifier(n_estimators=8, base_score=0.2, monotone_constraints="(1, 0,-1)"),
+        XGBClassifier(n_estimators=8, scale_pos_weight=6, booster="gblinear", reg_lambda=0.1),
         CatBoostClassifier(
             iterations=8, learning_rate=0.2, scale_pos_weight=6, random_strength=0, bootstrap_type="No"
         ),
@@ -176,3 +184,15 @@ def test_a_drop_in_search_leaves_an_unseeded_booster_as_it_is(estimator):
 def test_a_drop_in_search_warns_of_an_alias_that_the_library_overrides():
     with pytest.warns(UserWarning, match="No prediction changes with eta"):
         rg.GridSearchCV(LGBMRegressor(n_estimators=2), {"eta": [0.1, 0.3]}, cv=2, n_jobs=1).fit(X, y)
+
+
+def test_patience_stops_ones_own_catboost(evaluate):
+    own = CatBoostRegressor(iterations=150, depth=2, learning_rate=0.03, random_seed=0, **QUIET)
+    curve = [
+        np.mean((each - y[160:]) ** 2) for each in own.copy().fit(X[:160], y[:160]).staged_predict(X[160:])
+    ]
+    run = evaluate(DATA, rg.Stages(own, 150, patience=15), select=ONE_SPLIT)
+    found = run.selection_risk.dropna("candidate").to_numpy().ravel()
+    assert len(found) > 64  # so it began again
+    assert found == pytest.approx(curve[: len(found)])
+    assert run.load_model().estimator_.tree_count_ == run.best.params["stage"]

@@ -1,4 +1,4 @@
-"""A learner with `partial_fit`, epoch by epoch; and one with `staged_predict`, which is fitted in full."""
+"""A learner with `partial_fit`, epoch by epoch; and one with `staged_predict`, stage by stage."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -10,6 +10,8 @@ from riskgraph.fitting.paths.iterates import EpochsPath, StagedPath, by_epoch, b
 from riskgraph.models.shared_path import Answers
 
 _MOST_HISTORY_BYTES = 64 * 2**20
+# A staged learner that can be stopped cannot go on, so it starts again, larger.
+_FIRST_SIZE, _GROWTH = 64, 3
 
 
 class EpochsTraining(Training):
@@ -42,9 +44,15 @@ class StagedTraining(Training):
         return isinstance(start.path, StagedPath)
 
     def passes(self) -> Iterator[list[Answers]]:
-        start = self.start
-        start.estimator.fit(*deepcopy((start.X, start.y)), **start.arguments)
-        yield from by_stage(start.estimator, start.steps, start.tests)
+        start, steps, done = self.start, self.start.steps, 0
+        size = (
+            _FIRST_SIZE if start.may_stop and start.estimator.stops_at_stage(start.arguments) else steps.last
+        )
+        while done < len(steps):
+            stages = steps.first(steps.count_to(size))[done:].tolist()
+            start.estimator.set_params(stage=stages[-1]).fit(*deepcopy((start.X, start.y)), **start.arguments)
+            yield from by_stage(start.estimator, stages, start.tests)
+            done, size = done + len(stages), _GROWTH * stages[-1]
 
     def answers_at(self, step: int) -> list[Answers]:
         return next(by_stage(self.start.estimator, [step], self.start.tests))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from riskgraph.data.features import count_rows
 from riskgraph.errors import is_whole
 from riskgraph.fitting.curves.training import Start, Training
 from riskgraph.fitting.paths.eligibility import is_one_of
@@ -84,7 +85,8 @@ class XGBoostTraining(Training):
 
         start, estimator = self.start, self.start.estimator
         options = {name: getattr(estimator, name) for name in _OF_MATRIX} | {"nthread": estimator.n_jobs}
-        tests = [xgboost.DMatrix(test, **options) for test in start.tests]
+        # The quantile objective checks the labels' shape on every matrix that the booster holds.
+        tests = [xgboost.DMatrix(test, np.zeros(count_rows(test)), **options) for test in start.tests]
         options |= {"label": start.y, "weight": start.arguments.get("sample_weight")}
         with suppress(TypeError):  # it takes fewer kinds of container
             return xgboost.QuantileDMatrix(start.X, max_bin=estimator.max_bin, **options), tests

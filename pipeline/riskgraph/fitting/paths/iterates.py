@@ -1,6 +1,6 @@
 """Every epoch of a `partial_fit` learner, and every stage of a staged one, from one pass of training."""
 
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -50,7 +50,7 @@ class StagedPath(SharedPath):
         self, estimator: Any, values: Sequence[Any], X: Any, y: Any, tests: Sequence[Any], weights: Any
     ) -> list[list[Answers] | None]:
         stages = sorted(set(values))
-        estimator.fit(*deepcopy((X, y)), **_weighted(weights))
+        estimator.set_params(stage=stages[-1]).fit(*deepcopy((X, y)), **_weighted(weights))
         found = dict(zip(stages, by_stage(estimator, stages, tests), strict=True))
         return [found[value] for value in values]
 
@@ -73,7 +73,7 @@ def by_epoch(
             yield answers
 
 
-def by_stage(fitted: Staged, stages: Collection[int], tests: Sequence[Any]) -> Iterator[list[Answers]]:
+def by_stage(fitted: Staged, stages: Sequence[int], tests: Sequence[Any]) -> Iterator[list[Answers]]:
     """The answers for each test set at each of `stages`, which ascend."""
     names = [name for name in _SUPERVISED if hasattr(fitted, name)]
     series = [

@@ -14,8 +14,9 @@ from riskgraph.notices import Notice
 
 # Whoever searches one of these has taken the aim into their own hands.
 _SETS_THE_AIM = frozenset(
-    {"objective", "loss", "loss_function", "criterion", "strategy", "quantile", "class_weight"}
-    | {"class_weights", "auto_class_weights", "scale_pos_weight", "is_unbalance"}
+    {"objective", "objective_type", "app", "application", "loss", "loss_function", "criterion", "strategy"}
+    | {"class_weight", "class_weights", "auto_class_weights", "scale_pos_weight"}
+    | {"is_unbalance", "unbalance", "unbalanced_sets"}
 )
 
 
@@ -39,8 +40,11 @@ class Aims:
             if costs is not None
             else aimed(name, preset, searched, aim, if_picklable(loss), self._truth)
         )
+        has_own_level = searched & {"quantile", "quantile_alpha"} or (
+            name == "lightgbm" and "alpha" in searched
+        )
         # The mean is the best constant under a deviance.
-        if aim.kind != "other" and (found is not None or name != "baseline"):
+        if aim.kind != "other" and not has_own_level and (found is not None or name != "baseline"):
             self._towards, self._is_aimed[model] = str(aim), found is not None
         return found or preset, costs
 

@@ -107,7 +107,7 @@ def check_booster(model: str, booster: Any) -> None:
         if name not in own and name not in _RETIRED and name not in _native_names(library):
             way_out = nearest(name, [*own, *sorted(_native_names(library))])
             raise refuse(f"each parameter of {model!r}", f"one of {type(booster).__name__}'s", name, way_out)
-    objective = str(value_of(booster, "objective", "")).lower()
+    objective = given.lower() if isinstance(given := value_of(booster, "objective"), str) else ""
     is_ranker = any(base.__name__.endswith("Ranker") for base in type(booster).__mro__)
     if is_ranker or any(word in objective for word in ("rank", "xendcg", "xe_ndcg", "pairlogit", "query")):
         rule = "a classifier or a regressor, since a ranker's scores are no predictions of the target"
