@@ -18,16 +18,17 @@ _SHORTEST = 8
 _DEEPEST = 12
 # What these name is a secret, whatever it looks like.
 _SURE_WORDS = (
-    "secret|password|passwd|pwd|passphrase|credentials?|authorization|connection_?string"
-    "|(?:api|access|secret|account|private|license)[_-]?keys?(?:_?id)?"
-    "|(?:api|access|auth|bearer|refresh|session)[_-]?token"
+    "secrets?|passwords?|passwd|pwd|(?:db|pg|sql|user|admin|login|smtp|mail|proxy)[_-]?pass"
+    "|passphrase|credentials?|authorization|connection_?string"
+    "|(?:api|access|secret|account|private|license)[_-]?keys?(?:_?id|_base)?"
+    "|(?:api|access|auth|bearer|refresh|session)[_-]?tokens?"
 )
 _WORDS = f"{_SURE_WORDS}|token|auth|signature|cookie|key(?:_?id)?"
 # A name that ends in one of the words: `api_key`, `sessionToken` and `PGPASSWORD`, but not `monkey`.
 _START = "(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
-_ENDING = rf"(?:{_START}(?i:{_WORDS})|(?i:password))"
-_SECRET_NAME = re.compile(rf"(?!^PWD$){_ENDING}$")
-_SURE_NAME = re.compile(rf"(?:{_START}(?i:{_SURE_WORDS})|(?i:password))$")
+_ENDING = rf"(?:{_START}(?i:(?:{_SURE_WORDS})_?\d*|{_WORDS})|(?i:password))"
+_SECRET_NAME = re.compile(rf"{_ENDING}$")
+_SURE_NAME = re.compile(rf"(?:{_START}(?i:{_SURE_WORDS})_?\d*|(?i:password))$")
 # The other words also name columns and the marks of a tokenizer: `sort_key`, `key="age"`, `token="[PAD]"`.
 _ORDINARY_NAME = re.compile(
     rf"{_START}(?i:sort|group|partition|primary|foreign|join|merge|cache|batch|feature|column|label|target|time"
@@ -240,7 +241,7 @@ class _Masking:
 
 
 def _of_environment() -> list[str]:
-    values = (os.environ.get(name, "") for name in os.environ if _may_be_secret(name))
+    values = (os.environ.get(name, "") for name in os.environ if _may_be_secret(name) and name != "PWD")
     return [value for value in values if len(value) >= _SHORTEST]
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import datetime
 import functools
 import os
 import socket
@@ -9,6 +10,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -106,6 +108,7 @@ READERS = {
     "in a thread": in_a_thread,
     "missing": if_it_opens,
     "looked for": lambda folder: 1 + (folder / "parts/2").exists(),
+    "accessible": lambda folder: 1 + os.access(folder / "parts/2", os.F_OK),
     "listed": lambda folder: len(list(folder.glob("parts/*"))),
     "sqlite": from_sqlite,
     "variable": lambda folder: os.getenv("_".join(["TEST", "VALUE"])),
@@ -295,3 +298,21 @@ def test_a_step_that_another_worker_fitted_brings_its_reads_along(folder, put, m
         monkeypatch.setattr(watching, "_earlier", {})
         result = Fitter(workload, rows, {0: prepared}).fit((0,), False)
     assert list(result.reads[0]) == [("file", str(folder / "value"))]
+
+
+def test_a_fit_that_asks_for_the_date_is_reused_only_that_day(study, folder, monkeypatch):
+    model = Reader(lambda _: datetime.date.today().year, str(folder))
+    counts = []
+    for day in "2031-01-01", "2031-01-01", "2031-01-02":
+        monkeypatch.setattr(time, "strftime", lambda form, *moment, day=day: day)
+        counts.append(study(model).counts.computed)
+    assert counts == [2, 0, 2]
+
+
+def test_a_frames_attrs_and_the_whole_environment_are_not_served_stale(study, folder):
+    model = make_pipeline(FunctionTransformer(lambda X: X * 0 + X.attrs["value"]), Echo())
+    for value in 1, 2:
+        (rows := ROWS.copy()).attrs["value"] = value
+        assert np.allclose(study(model, rg.Data(rows, np.zeros(12))).risk, value)
+    run = study(Reader(lambda _: len(list(os.environ)), str(folder)))
+    assert "not_cached" in run.notices["code"].tolist()

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 import riskgraph as rg
 
 STUDIES = """
-import ctypes, multiprocessing, os, pathlib, signal
+import ctypes, joblib, multiprocessing, os, pathlib, signal
 from concurrent.futures import ProcessPoolExecutor
 from sklearn.linear_model import Ridge
 import riskgraph as rg
@@ -41,8 +41,9 @@ with fork.Pool(1) as pool:
 risks += [study(1), study(2)]
 with ProcessPoolExecutor(1, fork) as pool:
     risks += pool.map(study, [0])
+risks += joblib.Parallel(2)([joblib.delayed(study)(0)])
 assert len(set(risks)) == 1
-assert pathlib.Path("fits").read_text().split() == ["1", "1", "2", "0"]
+assert pathlib.Path("fits").read_text().split() == ["1", "1", "2", "0", "0"]
 """
 
 
@@ -51,7 +52,7 @@ def test_children_and_stopped_workers_give_the_same_risk_with_no_fit_made_twice(
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", STUDIES]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=250)
     assert ended.returncode == 0, ended.stderr
-    assert [ended.stderr.count(words) for words in ("has been resumed", "fits on one core")] == [2, 2]
+    assert [ended.stderr.count(words) for words in ("has been resumed", "fits on one core")] == [2, 3]
 
 
 def state():

@@ -71,7 +71,7 @@ def test_an_odd_feature_gets_a_notice_that_names_it(save, cells, code):
         (["R$ 5,5", "R$ 6"], [5.5, 6], "numbers in R$"),
         (["CHF 1'200.50", "CHF 6"], [1200.5, 6], "numbers in CHF"),
         (["(3.5)", "2", "(1,200.5)"], [-3.5, 2, -1200.5], "'(3.5)' in 'x' is -3.5"),
-        (["3.5-", "2", "4+"], [-3.5, 2, 4], "'3.5-' in 'x' is -3.5"),
+        (["3.5-", "2", "4"], [-3.5, 2, 4], "'3.5-' in 'x' is -3.5"),
         (["1.234.567", "950"], [1234567, 950], "'.' marks the thousands"),
         ([f"{size} mm" for size in range(30, 42)], list(range(30, 42)), "numbers in mm"),
         ([*map(str, range(40, 90)), "90+"], list(range(40, 91)), "'90+' in 'x' is 90"),
@@ -250,3 +250,29 @@ def test_public_tables_have_the_numbers_that_pandas_finds(shared, file, options,
     names = [f"column {place}" for place in range(1, 17)] if "header" in options else None
     expected = pd.read_csv(path, sep=separator, names=names, na_values="?")
     np.testing.assert_array_equal(numbers, expected[numbers.columns])
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"), [(["1+", "1-", "2+", "2"], "'1\\+' in row 2"), (["1.200 €", "12.000 €"], "thousands")]
+)
+def test_grades_and_money_with_three_decimals_are_not_guessed(save, cells, words):
+    with pytest.raises(InputError, match=words):
+        read(save(column_text(cells)), target="y")
+
+
+@pytest.mark.parametrize("cells", [["CAD001", "CAD002"], ["INR-1", "INR-2"], ["a", "#REF!"]])
+def test_codes_that_look_like_amounts_or_errors_stay_text(save, cells):
+    assert read(save(column_text(cells)), target="y").X["x"].tolist() == cells
+
+
+def test_a_code_for_missing_values_may_carry_the_columns_unit(save):
+    assert read(save(column_text(["5%", "-999%"])), target="y", missing=[-999]).X["x"].isna().tolist() == [
+        0,
+        1,
+    ]
+
+
+def test_unsorted_numbers_are_row_names_only_in_quotes(save):
+    assert read(save('"x","y"\n"27",5,1\n"11",6,0\n"35",7,1\n'), target="y").X["x"].tolist() == [5, 6, 7]
+    with pytest.raises(InputError, match="must name each"):
+        read(save("x,y\n27,5,1\n11,6,0\n35,7,1\n"), target="y")

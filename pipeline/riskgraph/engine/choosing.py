@@ -50,7 +50,9 @@ def _choose(client: Any, timeout: float | None, plans: Sequence[RunnablePlan], f
     is_small = timeout is None and all(map(is_safe_here, distinct))
     starts_cluster = client is None or (isinstance(client, ClusterSettings) and not client.is_running)
     # A daemon, such as a worker of a `multiprocessing.Pool`, may have no children by `multiprocessing`.
-    if starts_cluster and (was_forked_after_dask() or multiprocessing.current_process().daemon):
+    # The children of joblib's workers would look for a way of starting that only joblib knows.
+    is_in_pool = multiprocessing.current_process().daemon or multiprocessing.get_start_method(True) == "loky"
+    if starts_cluster and (was_forked_after_dask() or is_in_pool):
         _say_once_why_on_one_core(os.getpid())
         return InProcessExecutor(Backlog(), timeout, is_isolated=not is_small)
     if client is None and is_small:

@@ -60,10 +60,10 @@ def as_baseline(job: NightlyJob, data: Data, baseline: RunContents) -> Data:
 
 
 def as_read_now(data: Data, matched: Match, most_rows: int) -> tuple[Match, int, list[Finding]]:
-    """Rows that were known with blanks for merged cells, or from hidden folders, are not revised or lost."""
-    causes = []
-    if data._origin.get("filled") and matched.is_revised.any():
-        matched, causes = matched.accepting(matched.is_revised), ["merged cells as missing"]
+    """Rows that were known as a release misread them, or from hidden folders, are not revised or lost."""
+    formerly = {"filled": "merged cells as missing", "respelt": "2 and 2.0 as two codes"}
+    causes = [words for key, words in formerly.items() if data._origin.get(key) and matched.is_revised.any()]
+    matched = matched.accepting(matched.is_revised) if causes else matched
     if data._origin.get("skipped") and matched.gone:
         most_rows, causes = most_rows - matched.gone, [*causes, "files in hidden folders"]
     message = (

@@ -11,6 +11,7 @@ from riskgraph.data.digests import RowDigests, digest, has_telling_index
 from riskgraph.data.rows import Rows, ShuffledRows
 from riskgraph.data.table import Table
 from riskgraph.errors import InputError
+from riskgraph.models.keying.fingerprint import Fingerprints
 from riskgraph.models.recipe import Recipe
 from riskgraph.schemes.base import Split
 
@@ -145,9 +146,11 @@ class SplitIndex:
         return key
 
     def index_key(self, rows: Rows) -> bytes:
-        """Of a frame's row numbers, which the rows' own keys leave out, but the user's code can read."""
+        """Of a frame's row numbers and `attrs`, which the rows' own keys leave out, but code can read."""
         if rows not in self._index_keys:
-            self._index_keys[rows] = self._index_digests.of(rows) if self._index_digests else b""
+            attrs = getattr(self.table.X, "attrs", None)
+            of_index = self._index_digests.of(rows) if self._index_digests else b""
+            self._index_keys[rows] = of_index + (Fingerprints().of(attrs) if attrs else b"")
         return self._index_keys[rows]
 
     @cached_property

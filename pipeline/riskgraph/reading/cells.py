@@ -13,27 +13,18 @@ import pyarrow.compute as pc
 
 from riskgraph.data.spelling import TEXT
 
-MISSING: tuple[str, ...] = (
-    "?",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "NaN",
-    "nan",
-    "NaT",
-    "null",
-    "NULL",
-    "\\N",
-    "None",
-)
-MISSING += ("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")  # as a workbook's failed formulas are
+NO_CATEGORY = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
+# "None" is as often an answer as the lack of one, and a failed formula may tell something too.
+MISSING = (*NO_CATEGORY, "None", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")
 UNSEEN = " \t\r\n\0\ufeff\u200b\u3000"
 # What a number may be, whether a point marks decimals or thousands.
 MAY_BE_GROUPED = r"[+−-]?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3})"
-# Words for `how` that a run's origin also notes, by these keys, since they change which rows there are.
-MENDED = {"filled": "a merged cell holds for all that it covers", "skipped": "hidden folders are passed over"}
+# Words for `how` that a run's origin also notes, by these keys, since they change what the rows are.
+MENDED = {
+    "filled": "a merged cell holds for all that it covers",
+    "skipped": "hidden folders are passed over",
+    "respelt": "a code such as 2.0 is the code 2",
+}
 _MARKERS, _EMPTY = pa.array(["", *MISSING]), pa.scalar("", pa.large_string())
 _MAY_BE_NUMBER = re.compile(r"\s*[+-]?(?:[0-9.,]+(?:e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 

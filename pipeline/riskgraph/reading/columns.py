@@ -14,6 +14,7 @@ from riskgraph.data.spelling import TEXT, as_text, is_untyped
 from riskgraph.errors import InputError
 from riskgraph.reading.cells import (
     MISSING,
+    NO_CATEGORY,
     Cells,
     emptied,
     first_of,
@@ -31,18 +32,20 @@ from riskgraph.reading.format_options import FormatOptions
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _WHOLE = "-?[0-9]{1,18}"
 _SPACED = r"[+-]?[1-9][0-9]{0,2}(?:[ '’][0-9]{3})+(?:\.[0-9]*)?"
-_CURRENCY = "(?:[A-Z]{0,2}[$¢-¥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN)"
+_SYMBOL, _LETTERS = "[A-Z]{0,2}[$¢-¥₠-₿]", "(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN)"
+CURRENCY = f"(?:{_SYMBOL}|{_LETTERS})"
 # Also what a spreadsheet makes of a number, which must be reported rather than taken for a category.
 NUMBER_LIKE = re.compile(
     r"[(+−-]?[$€£¥₹]? *[(+−-]?(?:[.,]?[0-9][0-9.,'’ ]*(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity)) ?[$€£¥₹%]?[)-]?"
 )
 # A number with its unit and its signs, as in ($3.50), 7%, 39 mm or 3.5-. Accountants write 0 as $ -.
+# With no space, CAD001 is a code.
 _AMOUNT = (
-    rf"^(?P<sign1>[(+−-]?)(?P<unit1>{_CURRENCY}?) *(?P<sign2>[(+−-]?)"
+    rf"^(?P<sign1>[(+−-]?)(?P<unit1>{_SYMBOL}|{_LETTERS} |) *(?P<sign2>[(+−-]?)"
     r"(?P<number>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?|-)(?P<sign3>[)-]?) ?"
-    rf"(?P<unit2>{_CURRENCY}|%|[A-Za-zµμ°Ωł][A-Za-zµμ°Ωłč/²³]{{0,5}}|)(?P<sign4>[)+-]?)$"
+    rf"(?P<unit2>{CURRENCY}|%|[A-Za-zµμ°Ωł][A-Za-zµμ°Ωłč/²³]{{0,5}}|)(?P<sign4>[)+-]?)$"
 )
-_MONEY_OR_PERCENT = re.compile(f"{_CURRENCY}|%")
+_MONEY_OR_PERCENT = re.compile(f"{CURRENCY} ?|%")
 _BAND = re.compile(r"[0-9]+ ?(?:\+|or more)|[<>≤≥]=? ?[0-9]+")
 LARGEST_EXACT_FLOAT = 2**53
 _ASCII_DIGITS = str.maketrans("−０１２３４５６７８９．－", "-0123456789.-")
@@ -53,8 +56,7 @@ _CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).*")
 CLOCK = re.compile(r"(?:[01]?\d|2[0-3])([.:])[0-5]\d(?:\1[0-5]\d)?")
 _DECIMAL_COMMA = r"[+−-]?(?:[0-9]*|[1-9][0-9]{0,2}(?:[. ][0-9]{3})+),[0-9]+(?:[eE][+-]?[0-9]+)?"
 _EITHER = r"[+−-]?[1-9][0-9]{0,2},[0-9]{3}"
-# "None" is as often an answer as the lack of one.
-_NO_CATEGORY = pa.array([marker for marker in MISSING if marker != "None"])
+_NO_CATEGORY = pa.array(NO_CATEGORY)
 _BOOLEANS = pa.array(["true", "TRUE", "false", "FALSE"])
 _RESPELT = pa.concat_arrays([_NO_CATEGORY, _BOOLEANS]).cast(pa.large_string())
 
@@ -283,10 +285,10 @@ def split_amounts(cells: pd.Series) -> tuple[pd.Series, str]:
         parts = [pc.struct_field(found, name) for name in names]
         return pd.Series(from_arrow(pc.binary_join_element_wise(*parts, pa.scalar("", parts[0].type))))
 
-    numbers, units = joined("number"), joined("unit1", "unit2")
+    numbers, units = joined("number"), joined("unit1", "unit2").str.strip()
     signs = joined("sign1", "sign2", "sign3", "sign4")
     unit = next(iter(units[units != ""].value_counts().index), "")
-    is_money, has_unit = bool(re.fullmatch(_CURRENCY, unit)), units == unit
+    is_money, has_unit = bool(re.fullmatch(CURRENCY, unit)), units == unit
     is_zero = matches(numbers, "0(?:[.,]0+)?")
     if not is_money and 2 * has_unit.sum() <= (~is_zero & numbers.notna()).sum():
         unit, has_unit = "", units == ""
@@ -294,6 +296,8 @@ def split_amounts(cells: pd.Series) -> tuple[pd.Series, str]:
     is_negative = signs.isin(["-", "−", "()"])
     is_read = (has_unit | is_bare & (is_money | is_zero)) & (is_negative | signs.isin(["", "+"]))
     is_read &= ~is_dash | has_unit & is_money
+    if ((last := joined("sign3", "sign4")) == "-").any():  # 2+ beside 2- is a grade
+        is_read &= last != "+"
     numbers = numbers.mask(is_dash, "0")
     numbers = numbers.mask(is_negative, "-" + numbers).where(is_read, cells.array)
     # No number has a question mark, so a cell that lacks the unit is refused.

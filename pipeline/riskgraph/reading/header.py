@@ -58,9 +58,17 @@ def _is_value(cell: str) -> bool:
 
 
 def find_header(
-    top: list[Row], width: int, file: str, header: bool | None, named: Collection[object]
+    top: list[Row],
+    width: int,
+    file: str,
+    header: bool | None,
+    named: Collection[object],
+    quotes_numbers: bool = False,
 ) -> Header:
-    """Passes over a title or comments, if what follows them can only be the names."""
+    """Passes over a title or comments, if what follows them can only be the names.
+
+    A file `quotes_numbers` if some line begins with a whole number in quotes.
+    """
     stripped = {number: [(cell or "").strip(UNSEEN) for cell in cells] for number, cells in top}
     numbers = [number for number, cells in stripped.items() if any(cells)]
     if not (rows := [stripped[number] for number in numbers]):
@@ -73,7 +81,9 @@ def find_header(
         return Header([""] * width, numbers[above], _passed_over(above))
     first_rows = _FirstRows(rows, width, named)
     start, how = first_rows.place_of_names(bool(header)), []
-    if start is None and _begin_with_row_names([cells for cells in rows if len(cells) == width]):
+    if start is None and _begin_with_row_names(
+        [cells for cells in rows if len(cells) == width], quotes_numbers
+    ):
         shifted = [["", *cells] if len(cells) == width - 1 else cells for cells in rows]
         if (start := _FirstRows(shifted, width, named).place_of_names(bool(header))) is not None:
             rows, how = shifted, ["the header has no cell for the first column, which holds row names"]
@@ -88,10 +98,13 @@ def find_header(
     return Header(names, numbers[start] + 1, _passed_over(start) + how)
 
 
-def _begin_with_row_names(rows: list[list[str]]) -> bool:
+def _begin_with_row_names(rows: list[list[str]], quotes_numbers: bool) -> bool:
     """R gives those no cell in the header. They differ in every row, and are no measurements."""
     firsts = [cells[0] for cells in rows]
     is_measured = any(_is_value(cell) and not (cell.isdecimal() or DATE.fullmatch(cell)) for cell in firsts)
+    # Row numbers rise, unless the rows were shuffled, and then only R's quotes tell them from quantities.
+    numbers = [int(cell) for cell in firsts if cell.isdecimal()]
+    is_measured |= len(numbers) == len(firsts) and numbers != sorted(numbers) and not quotes_numbers
     may_be_one_column = all(len(cells) == 2 and "".join(cells).isdecimal() for cells in rows)  # as 1,5 is
     return all(firsts) and len(set(firsts)) == len(firsts) and not (is_measured or may_be_one_column)
 

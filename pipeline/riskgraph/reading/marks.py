@@ -1,5 +1,6 @@
 """The marks and units of a table's numbers: reads it again if they prove other marks, or asks."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,7 +21,7 @@ from riskgraph.reading.cells import (
     to_arrow,
     without_markers,
 )
-from riskgraph.reading.columns import NotNumbersError, guess_kind, proven_marks, split_amounts
+from riskgraph.reading.columns import CURRENCY, NotNumbersError, guess_kind, proven_marks, split_amounts
 from riskgraph.reading.format_options import FormatOptions
 
 _Read = TypeVar("_Read")
@@ -66,11 +67,11 @@ def checked_spelling(cells: Cells, typed: Mapping[str, Any], options: FormatOpti
         if values.dtype.kind in "iuf" and not cells.is_plain(name) and is_text(cells.arrays[name]):
             texts = as_text(cells[name])
             if plain_numbers(to_arrow(texts), options.decimal) is not None:
-                bare.append(texts)
+                bare.append((texts, False))
                 continue
             texts = without_markers(texts).dropna()
             numbers, units[name] = split_amounts(texts)
-            bare.append(numbers)
+            bare.append((numbers, bool(re.fullmatch(CURRENCY, units[name]))))
             if (is_odd := matches(texts, r".*[0-9].*[)+-].{0,2}") & ~matches(texts, ".*[0-9]")).any():
                 how.append(f"{texts[is_odd].iloc[0]!r} in {name!r} is {numbers[is_odd].iloc[0]}")
     if not (options.states_marks or cells.has_typed_numbers):
@@ -86,20 +87,20 @@ def checked_spelling(cells: Cells, typed: Mapping[str, Any], options: FormatOpti
     return Spelling(units, how[-5:])
 
 
-def _check_points(cells: Cells, columns: list[pd.Series]) -> None:
+def _check_points(cells: Cells, columns: list[tuple[pd.Series, bool]]) -> None:
+    """Each column comes with whether it is of money, which seldom has three decimals."""
     unclear = None
-    for column in columns:
+    for column, is_money in columns:
         if not (has_point := column.str.contains(".", regex=False, na=False)).any():
             continue
-        # With a point in every cell it cannot be unclear, and a few cells will do to settle the others.
+        # With a point in every cell, a few cells will do.
         column = column.head(1000) if has_point.all() else without_markers(column).dropna()
         has_point = column.str.contains(".", regex=False)
         if not (fits := matches(column, MAY_BE_GROUPED))[has_point].all():
             return
-        if unclear is None and fits.all() and not has_point.all():
-            unclear = (
-                f"{column.name!r} has {first_of(column, has_point)} beside {column[~has_point].iloc[0]!r}"
-            )
+        if unclear is None and fits.all() and (is_money or not has_point.all()):
+            unclear = f"{column.name!r} has {first_of(column, has_point)}"
+            unclear += "" if has_point.all() else f" beside {column[~has_point].iloc[0]!r}"
     if unclear and not has_fractions(cells.arrays[name] for name in cells.arrays if cells.is_plain(name)):
         raise InputError(
             f"decimal must be given, since a point may mark decimals or thousands: column {unclear}. Set "

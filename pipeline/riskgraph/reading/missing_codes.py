@@ -42,7 +42,9 @@ def _without_codes(cells: Cells, codes_of: dict[str, list[Any]], decimal: str) -
         elif column.dtype != object:
             written = as_text(column, decimal)
             arrays[name] = column.mask(
-                written.isin(texts) | parsed_numbers(written, decimal).isin(numbers)
+                written.isin(texts)
+                | parsed_numbers(written, decimal).isin(numbers)
+                | written.str.rstrip(" %").isin(texts)
             ).array
     return replace(cells, arrays=arrays)
 

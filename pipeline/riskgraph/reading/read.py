@@ -15,7 +15,7 @@ from riskgraph.data.spelling import as_text, is_untyped
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.notices import Notice
 from riskgraph.reading.cells import MENDED, Cells, matches
-from riskgraph.reading.columns import has_levels, typed_columns
+from riskgraph.reading.columns import has_levels, typed_columns, with_one_spelling
 from riskgraph.reading.dates import proven_format
 from riskgraph.reading.files import SVMLIGHT, load_cells
 from riskgraph.reading.format_options import POINT_UNLESS_UNCLEAR, FormatOptions
@@ -226,6 +226,11 @@ def _read(
         columns |= _role_columns(cells, roles, options)
     typed = features | {str(column.name): column for column in columns.values()}
     units, spelt = checked_spelling(cells, typed, options)
+    texts = [
+        each for name in features if is_untyped(features[name]) and is_untyped(each := cells.arrays[name])
+    ]
+    if any(with_one_spelling(each) is not each for each in texts):
+        spelt.append(MENDED["respelt"])
     if how := cells.how + how + spelt + [f"the values of {listed(levels, 5)} are categories"] * bool(levels):
         notices.insert(0, Notice("read_as", f"In {file!r}, {'; '.join(how)}."))
     # Groups are names, however they are spelled.
@@ -262,7 +267,7 @@ def _read(
         "added": [n for n in added if n in features],
         "units": units,
     }
-    inferred |= {key: words in cells.how for key, words in MENDED.items()}
+    inferred |= {key: words in how for key, words in MENDED.items()}
     data._origin |= {key: value for key, value in inferred.items() if value}
     data._as_written = AsWritten.of(cells, features, [*ids, *units], options)
     if len(cells) < len(all_cells):

@@ -21,7 +21,7 @@ _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|identifier|key)$|^id[\W_]|^(?:index|row[\W_]?(?:id|names?|number|index)"
     r"|unnamed: \d+)$)|[a-z](?:Id|ID|Key)$"
     # Run together, "id" may end any word, as in "paid".
-    r"|(?i:(?:account|case|client|customer|employee|item|member|order|patient|product|record|sample|session"
+    r"|(?i:(?:account|case|client|customer|employee|item|member|object|order|patient|product|record|sample|session"
     r"|subject|transaction|user)id$)"
 )
 # Among fewer rows, a code such as a shop's id may differ in each by chance.

@@ -97,7 +97,7 @@ def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> New
 
 def trained_layout(metadata: RunMetadata, model: Any) -> Layout | None:
     """None if the features had no names."""
-    from riskgraph.reading.cells import MISSING
+    from riskgraph.reading.cells import NO_CATEGORY
 
     if metadata.columns is None:
         return None
@@ -109,7 +109,7 @@ def trained_layout(metadata: RunMetadata, model: Any) -> Layout | None:
         list(metadata.columns),
         **known,
         missing=codes if isinstance(codes, dict) else dict.fromkeys(metadata.columns, codes),
-        markers=["", *(marker for marker in MISSING if marker != "None")],
+        markers=["", *NO_CATEGORY],
     )
 
 

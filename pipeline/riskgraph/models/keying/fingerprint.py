@@ -44,6 +44,7 @@ from riskgraph.models.keying.reach import (
     PATH,
     Reach,
     Reference,
+    clock_in,
     memoised,
     name_of,
     reach_of,
@@ -227,6 +228,7 @@ class Fingerprints:
         used = {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
         holders = (name for name, value in used.items() if isinstance(value, dict | list | None))
         self._referred.update((CODE, f"{home}.{name}") for name in holders)
+        self._referred.update(clock_in(code))
         if "__file__" in code.co_names and (file := function.__globals__.get("__file__")):
             self._referred.add((PATH, str(Path(file).parent)))
         package = function.__globals__.get("__package__")

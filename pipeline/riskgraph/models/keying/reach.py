@@ -2,6 +2,7 @@
 
 import os
 import re
+import types
 import weakref
 from collections.abc import Collection
 from pathlib import Path
@@ -13,8 +14,8 @@ import pandas as pd
 from riskgraph.data.features import count_rows, take
 from riskgraph.data.frames import as_pandas, is_frame
 
-CODE, LIBRARY, PATH = "code", "library", "path"
-# One of those three kinds, and a name.
+CODE, LIBRARY, PATH, CLOCK = "code", "library", "path", "clock"
+# One of those kinds, and a name.
 Reference = tuple[str, str]
 
 # These read no index, no variable of the user's, and no file but one that a parameter names.
@@ -43,9 +44,10 @@ class Reach(NamedTuple):
     keyed_at: float
     files: frozenset[str] = frozenset()
     folders: frozenset[str] = frozenset()
+    asks_date: bool = False
 
     def shared_with(self, other: "Reach") -> "Reach":
-        """That of a step which both have. Their own fits answer for the files."""
+        """That of a step which both have. Their own fits answer for the files and the date."""
         return Reach(self.code & other.code, self.libraries & other.libraries, self.keyed_at)
 
 
@@ -62,7 +64,8 @@ def reach_of(references: Collection[Reference], keyed_at: float) -> Reach | None
         joined = (str(Path(folder, name.lstrip(os.sep))) for folder in folders for name in names)
         files = frozenset(filter(os.path.isfile, (*paths, *joined)))
     libraries -= _SELF_CONTAINED
-    return Reach(code, libraries, keyed_at, files, folders) if code or libraries or files else None
+    asks_date = any(kind == CLOCK for kind, _ in references)
+    return Reach(code, libraries, keyed_at, files, folders, asks_date) if code or libraries or files else None
 
 
 def references_in(text: str) -> list[Reference]:
@@ -72,6 +75,15 @@ def references_in(text: str) -> list[Reference]:
         return []
     # SQL names a file in quotes.
     return [(PATH, each) for each in (text, *text.split("'")[1::2]) if "\n" not in each and "\0" not in each]
+
+
+def clock_in(code: types.CodeType) -> list[Reference]:
+    """No hook sees `date.today()` or `Timestamp("now")`, but the code names them."""
+    inner = [
+        each for const in code.co_consts if isinstance(const, types.CodeType) for each in clock_in(const)
+    ]
+    names = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
+    return inner + [(CLOCK, name) for name in names & {"today", "now", "utcnow"}]
 
 
 def name_of(code: Any) -> str:

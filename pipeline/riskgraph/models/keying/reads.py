@@ -5,11 +5,13 @@ import glob
 import hashlib
 import os
 import stat
+import time
 from pathlib import Path
 
 from riskgraph.data.digests import digest
 
 FILE, FOLDER, PATTERN, VARIABLE, UNKEYABLE = "file", "folder", "pattern", "variable", "unkeyable"
+DATE = "date"
 MISSING, STREAM = "missing", "stream"
 # One of those kinds, and a name: of something unkeyable, the words for it. A folder stands for its files.
 Read = tuple[str, str]
@@ -23,6 +25,8 @@ _MOST_BYTES_HASHED = 2**28
 def state_of(read: Read) -> str:
     """Quick to find, and the same on machines that share their files."""
     kind, name = read
+    if kind == DATE:
+        return time.strftime("%Y-%m-%d")
     if kind == VARIABLE:
         return digest(ascii(os.environ.get(name)).encode()).hex()
     if kind == PATTERN:

@@ -24,6 +24,7 @@ import joblib
 from riskgraph.models.keying.libraries import STANDARD_LIBRARY, library_at, library_of
 from riskgraph.models.keying.reach import Reach, memoised, name_of
 from riskgraph.models.keying.reads import (
+    DATE,
     FILE,
     FOLDER,
     MISSING,
@@ -43,7 +44,15 @@ _UNKEYABLE_EVENTS = {
 }
 _EVENTS = {
     *("open", "os.listdir", "os.scandir", "os.mkdir", "os.rename", "sqlite3.connect"),
-    *("riskgraph.stat", "riskgraph.expanduser", "riskgraph.getenv", "riskgraph.start", *_UNKEYABLE_EVENTS),
+    *(
+        "riskgraph.stat",
+        "riskgraph.expanduser",
+        "riskgraph.getenv",
+        "riskgraph.start",
+        "riskgraph.readlink",
+        "riskgraph.environ",
+    ),
+    *_UNKEYABLE_EVENTS,
 }
 # These connect from compiled code, or from a thread that was there before the fit.
 _CONNECTORS = {
@@ -132,6 +141,8 @@ class _Watch:
         self.reads: Reads = {(UNKEYABLE, _CONNECTION): None} if reach.libraries & _CONNECTORS else {}
         self._opened: set[str] = set()
         self._own: set[str] = set()
+        if reach.asks_date:
+            self.reads[DATE, "the date"] = state_of((DATE, ""))
         for name in reach.files:
             self._add(FILE, name)
 
@@ -155,6 +166,9 @@ class _Watch:
         elif event in _UNKEYABLE_EVENTS:
             if caller != "joblib":  # it asks the system for the number of cores
                 self.reads[UNKEYABLE, _UNKEYABLE_EVENTS[event]] = None
+        elif event in ("riskgraph.readlink", "riskgraph.environ"):
+            if caller == _USER and not {"posixpath", "ntpath"} & set(modules):  # as in resolving a path
+                self.reads[UNKEYABLE, "a link" if path else "the whole environment"] = None
         elif path is not None:
             self._hear_of(event, path, caller)
 
@@ -252,6 +266,9 @@ def _wrap_silent_functions() -> None:
     for owner, name, event, place in (
         (os, "stat", "stat", 0),
         (os, "lstat", "stat", 0),
+        (os, "access", "stat", 0),
+        (os, "readlink", "readlink", 0),
+        (type(os.environ), "__iter__", "environ", 1),
         (os.path, "expanduser", "expanduser", 0),
         (type(os.environ), "__getitem__", "getenv", 1),
         (threading.Thread, "start", "start", 0),

@@ -1,5 +1,6 @@
 """From delimited text to cells."""
 
+import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -73,7 +74,9 @@ def _read(
         top = [(skipped + 1 + number, cells) for number, cells in trial.top()]
         if not trial.evenness or not top:
             _check_quotes(*tightened(sample, dialect), dialect, name, skipped, texts)
-        header = find_header(top, width, name, options.header, named)
+        header = find_header(
+            top, width, name, options.header, named, bool(re.search(r'(?m)^"[0-9]+"', sample))
+        )
         columns = ColumnBuilder(width, texts | places_named(as_written, header.names), options)
         size = max(_BLOCK_SIZE, _BLOCK_SIZE_A_COLUMN * width)
         parses = (
