@@ -10,9 +10,9 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ from fitting.whole_plan import WholePlan
 from riskgraph.fitting.fitter import Fitter
 from riskgraph.fitting.prepared_rows import advance, cut
 from riskgraph.fitting.surroundings import surroundings
-from riskgraph.models.keying import watching
+from riskgraph.models.keying import reads, watching
 from riskgraph.planning.study import make_study
 
 ROWS = pd.DataFrame({"x": np.arange(12.0)})
@@ -304,7 +304,7 @@ def test_a_fit_that_asks_for_the_date_is_reused_only_that_day(study, folder, mon
     model = Reader(lambda _: datetime.date.today().year, str(folder))
     counts = []
     for day in "2031-01-01", "2031-01-01", "2031-01-02":
-        monkeypatch.setattr(time, "strftime", lambda form, *moment, day=day: day)
+        monkeypatch.setattr(reads, "time", SimpleNamespace(strftime=lambda form, day=day: day))
         counts.append(study(model).counts.computed)
     assert counts == [2, 0, 2]
 
