@@ -253,7 +253,8 @@ def test_public_tables_have_the_numbers_that_pandas_finds(shared, file, options,
 
 
 @pytest.mark.parametrize(
-    ("cells", "words"), [(["1+", "1-", "2+", "2-", "1", "2"], "'1\\+' in row 2"), (["1.200 €", "12.000 €"], "thousands")]
+    ("cells", "words"),
+    [(["1+", "1-", "2+", "2-", "1", "2"], "'1\\+' in row 2"), (["1.200 €", "12.000 €"], "thousands")],
 )
 def test_grades_and_money_with_three_decimals_are_not_guessed(save, cells, words):
     with pytest.raises(InputError, match=words):
