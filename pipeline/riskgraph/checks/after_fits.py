@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from riskgraph.checks.uncached import uncached_notices
 from riskgraph.credentials import without_credentials
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import counted, listed
+from riskgraph.fitting.surroundings import is_harmless
 from riskgraph.inference.autocorrelation import few_independent_times
 from riskgraph.inference.by_unit.concentration import concentration_notices
 from riskgraph.models.labels import SELECTED
@@ -76,7 +78,7 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
         )
     by_warning: dict[str, list[str]] = {}
     for candidate in candidates.all:
-        for warning in sorted(ledger.warnings.get(candidate.recipe, ()))[:1]:
+        for warning in sorted(filterfalse(is_harmless, ledger.warnings.get(candidate.recipe, ())))[:1]:
             by_warning.setdefault(warning, []).append(candidate.label)
     if by_warning:
         found = [f"{listed(labels, 3)}: {warning.rstrip('.:')}." for warning, labels in by_warning.items()]

@@ -54,15 +54,19 @@ def _thread_pools(modules: int) -> ThreadpoolController:
 
 
 def take_warning() -> str:
-    """The first warning since this was last called, if any."""
+    """The first warning since this was last called, if any. One that is harmless hides no other."""
     heard, _here.heard = _here.heard, []
-    return heard[0] if heard else ""
+    return min(heard, key=is_harmless, default="")
+
+
+def is_harmless(warning: str) -> bool:
+    """An estimator says so when it flattens a target of one column."""
+    return "column-vector" in warning
 
 
 def _hear(show: Any, message: Any, category: type[Warning], *where: Any) -> None:
     if is_inside_a_fit():
         first_line = str(message).strip().partition("\n")[0]
-        if "column-vector" not in first_line:  # an estimator that flattens its target has done no harm
-            _here.heard.append(f"{category.__name__}: {first_line[:200]}")
+        _here.heard.append(f"{category.__name__}: {first_line[:200]}")
     else:
         show(message, category, *where)
