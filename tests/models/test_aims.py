@@ -24,7 +24,8 @@ ONE_SETTING = {
     "linear": {"alpha": [0.01]},
     "boosting": {"max_iter": [60], "max_leaf_nodes": [4]},
     "lightgbm": {"n_estimators": [60]},
-    "xgboost": {"n_estimators": [60]},
+    # Otherwise each tree draws one of the two columns, and the fit's quality follows the seed.
+    "xgboost": {"n_estimators": [60], "colsample_bytree": [1.0]},
     "catboost": {"iterations": [60]},
 }
 
@@ -71,6 +72,7 @@ def test_presets_predict_the_quantile_that_is_scored(evaluate, name):
 def test_presets_find_means_that_multiply(evaluate, name, loss):
     run = evaluate(rg.Data(X, COUNTS), preset(name), select=rg.Holdout(), loss=loss)
     assert mean_poisson_deviance(MEANS, run.load_model().predict(X)) < 0.05 * MEANS.mean()
+    assert loss in run.notices.set_index("code").loc["aimed_at_loss", "message"].lower()
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "absolute"])
