@@ -147,9 +147,8 @@ def without(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, HIDDEN).replace(repr(secret)[1:-1], HIDDEN)
-            if len(secret) >= 2 * _SHORTEST and secret.split() == [
-                secret
-            ]:  # a long text may have been cut short
+            # A long text may have been cut short.
+            if len(secret) >= 2 * _SHORTEST and secret.split() == [secret]:
                 text = re.sub(re.escape(secret[: 2 * _SHORTEST]) + r"[\w+/=.~-]*", HIDDEN, text)
         elif len(secret) > 3:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)

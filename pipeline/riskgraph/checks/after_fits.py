@@ -11,7 +11,6 @@ from riskgraph.checks.baselines import baseline_notices
 from riskgraph.checks.grid_edges import grid_notices
 from riskgraph.checks.losses import risk_notices
 from riskgraph.checks.no_effect import no_effect_notices
-from riskgraph.checks.uncached import uncached_notices
 from riskgraph.credentials import without_credentials
 from riskgraph.driver.ledger import Ledger
 from riskgraph.errors import counted, listed
@@ -93,4 +92,11 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
         )
         logging.getLogger("riskgraph").warning("%s", message)
         yield Notice("path_failed", message)
-    yield from uncached_notices(plan, ledger)
+    if ledger.uncached:
+        names = dict.fromkeys(each.model for each in candidates.all if each.recipe in ledger.uncached)
+        obstacles = without_credentials("; ".join(sorted(set(ledger.uncached.values()))[:3]))
+        yield Notice(
+            "not_cached",
+            f"Fits of {listed(list(names))} were not cached, since they read what cannot be checked "
+            f"later: {obstacles}. To cache them, read it beforehand and pass the content as a parameter.",
+        )

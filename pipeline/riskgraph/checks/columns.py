@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.data.features import dtype_kind, take
-from riskgraph.data.frames import as_pandas, first_columns, is_frame
+from riskgraph.data.features import SAMPLE_ROWS, dtype_kind, sample_frame
+from riskgraph.data.frames import is_frame
 from riskgraph.data.table import Table
 from riskgraph.errors import listed
 from riskgraph.notices import Notice
 from riskgraph.reading.roles import is_named_like_id
 
-SAMPLE_ROWS = 2000
-_MOST_COLUMNS = 5000
 _COLUMNS_AT_ONCE = 250
 _MOST_TERMS = 200
 _FEWEST_ROWS = 30
@@ -48,14 +46,6 @@ def column_notices(table: Table) -> Iterator[Notice]:
         )
 
 
-def sample_frame(X: Any, rows: np.ndarray) -> pd.DataFrame:
-    """Some rows of a frame or a matrix, with any cell that is no number or date as text."""
-    part = as_pandas(take(first_columns(X, _MOST_COLUMNS), rows))
-    frame = pd.DataFrame(part).infer_objects()
-    texts = {name: str for name, kind in frame.dtypes.items() if kind.kind not in "biufM"}
-    return frame.astype(texts) if texts else frame
-
-
 def _as_numbers(sample: pd.DataFrame, is_numeric: np.ndarray) -> np.ndarray:
     """Shaped (column, row), with a code for each distinct text or date."""
     values = np.empty(sample.shape[::-1])
@@ -87,9 +77,8 @@ def _leaks(table: Table, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     def roughness(orders: np.ndarray) -> np.ndarray:
         steps = np.diff(target[orders])
         counted = np.ones(steps.shape, dtype=bool)
-        if (
-            table.units is not None
-        ):  # rows of a group, and copies, are alike in every column, and that is no leak
+        # Rows of a group, and copies, are alike in every column, and that is no leak.
+        if table.units is not None:
             counted = np.diff(table.units[rows][orders]) != 0
         steps, counts = steps * counted, counted.sum(axis=1)
         change = np.count_nonzero(steps, axis=1) - (classes - 1) if classes else np.square(steps).sum(axis=1)

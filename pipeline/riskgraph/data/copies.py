@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from riskgraph.data.digests import RowDigests
-from riskgraph.data.features import count_rows, take
+from riskgraph.data.features import SAMPLE_ROWS, count_rows, sample_frame, take
 from riskgraph.data.frames import as_pandas, first_columns, is_frame
 from riskgraph.data.table import Table
 from riskgraph.errors import refuse
@@ -18,9 +18,7 @@ _FEWEST_COPIES = 3
 # A row that would fill one of five folds by itself is more likely a common value than a copy.
 _COMMON = 1 / 5
 _LARGEST_JOINED = 1 / 3
-_SAMPLE_ROWS = 2000
 _QUICK_COLUMNS = 32
-_MOST_COLUMNS = 5000
 _WIDE = 1000
 
 
@@ -41,22 +39,25 @@ def with_copies(table: Table, asked: str | None) -> Table:
         is_common = np.bincount(copies)[copies] > _COMMON * len(table)
         copies = pd.factorize(np.where(is_common, len(table) + rows, copies))[0]
     groups = rows if table.groups is None else table.groups
-    crosses = np.bincount(copies, groups != groups[_firsts(copies)][copies])[copies] > 0
+    originals = _firsts(copies)[copies]
+    crosses = np.bincount(copies, groups != groups[originals])[copies] > 0
     if not crosses.any() or (crosses.mean() < LEAST_SHARE and not is_forced):
         return table
-    return replace(table, joined=copies) if table.groups is None else _joined_groups(table, groups, copies)
+    if table.groups is None:
+        return replace(table, joined=copies)
+    return _joined_groups(table, groups, copies, originals)
 
 
-def _joined_groups(table: Table, groups: np.ndarray, copies: np.ndarray) -> Table:
+def _joined_groups(table: Table, groups: np.ndarray, copies: np.ndarray, originals: np.ndarray) -> Table:
     """Groups that share a row become one unit, unless a chain of them would take in much of the table."""
     from scipy.sparse.csgraph import connected_components  # few studies need it
 
-    links = np.ones(len(table)), (groups, groups[_firsts(copies)][copies])
+    links = np.ones(len(table)), (groups, groups[originals])
     graph = sparse.coo_matrix(links, shape=(groups.max() + 1,) * 2)
     units = connected_components(graph, directed=False)[1][groups]
     is_chained = np.bincount(units)[units] > _LARGEST_JOINED * len(table)
     joined = pd.factorize(np.where(is_chained, len(table) + groups, units))[0]
-    is_whole = (joined == joined[_firsts(copies)][copies]).all()
+    is_whole = (joined == joined[originals]).all()
     return replace(table, joined=joined, chained=None if is_whole else copies)
 
 
@@ -104,13 +105,12 @@ def _is_beyond_chance(X: Any, codes: np.ndarray, targets: np.ndarray | None) -> 
 def _pairs_by_chance(X: Any, codes: np.ndarray, targets: np.ndarray | None) -> float:
     """A generous guess at the pairs of equal rows that discrete columns would give by themselves."""
     firsts = _firsts(codes)
-    rows = np.random.default_rng(0).permutation(firsts)[:_SAMPLE_ROWS]
+    rows = np.random.default_rng(0).permutation(firsts)[:SAMPLE_ROWS]
     X = as_pandas(take(X, rows))
     if isinstance(X, list) or X.ndim == 1 or (sparse.issparse(X) and X.shape[1] > _WIDE):
         return 0.0 if len(firsts) > len(codes) / 10 else np.inf  # texts, unless they are a few stock phrases
     X = X.toarray() if sparse.issparse(X) else X if X.ndim == 2 else X.reshape(len(X), -1)
-    frame = pd.DataFrame(first_columns(X, _MOST_COLUMNS)).infer_objects()
-    columns = [each if each.dtype.kind in "biufM" else each.astype(str) for _, each in frame.items()]
+    columns = [column for _, column in sample_frame(X, np.arange(len(rows))).items()]
     columns += [] if targets is None else [pd.Series(targets[rows])]
     matches = np.sort([np.square(each.value_counts(normalize=True, dropna=False)).sum() for each in columns])
     # Columns go together, so beyond the richest a discrete one counts by half, and a coarse one not at all.

@@ -11,6 +11,7 @@ from scipy import sparse
 from riskgraph.data.frames import (
     as_pandas,
     column_names,
+    first_columns,
     is_arrow,
     is_frame,
     is_polars,
@@ -18,6 +19,9 @@ from riskgraph.data.frames import (
 )
 from riskgraph.data.zones import in_own_zone
 from riskgraph.errors import listed, refuse
+
+SAMPLE_ROWS = 2000
+_MOST_COLUMNS = 5000
 
 
 def as_features(X: Any) -> Any:
@@ -85,6 +89,14 @@ def copied(values: Any) -> Any:
 def _holds_containers(cells: np.ndarray) -> bool:
     """Whether there are cells, such as lists, that an estimator could change in place."""
     return cells.dtype == object and not all(map(pd.api.types.is_scalar, cells.flat))
+
+
+def sample_frame(X: Any, rows: np.ndarray) -> pd.DataFrame:
+    """Some rows of a frame or a matrix, with any cell that is no number or date as text."""
+    part = as_pandas(take(first_columns(X, _MOST_COLUMNS), rows))
+    frame = pd.DataFrame(part).infer_objects()
+    texts = {name: str for name, kind in frame.dtypes.items() if kind.kind not in "biufM"}
+    return frame.astype(texts) if texts else frame
 
 
 def stack(top: Any, bottom: Any) -> Any:

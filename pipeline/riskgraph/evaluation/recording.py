@@ -107,10 +107,10 @@ def write_data(writer: RunWriter, index: SplitIndex) -> None:
 
 def shown_params(candidates: Candidates) -> list[dict[str, Any]]:
     """Each candidate's, with its secrets hidden as they are in its label."""
-    by_model: dict[str, list[dict[str, Any]]] = {}
-    for candidate in candidates.all:
-        by_model.setdefault(candidate.model, []).append(candidate.params)
-    shown = {model: iter(shown_settings(settings)) for model, settings in by_model.items()}
+    shown = {
+        model: iter(shown_settings([candidates.all[number].params for number in candidates.of_model(model)]))
+        for model in candidates.models
+    }
     return [next(shown[candidate.model]) for candidate in candidates.all]
 
 

@@ -1,7 +1,6 @@
 """A training set's rows, as they are after some steps of a pipeline."""
 
 import time
-import weakref
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +14,6 @@ from riskgraph.fitting.seeding import RngState, Template, get_rng_state, seed_rn
 from riskgraph.fitting.sharing import SharingPlan
 from riskgraph.fitting.shuffled_tests import ShuffledTests
 from riskgraph.fitting.surroundings import take_warning
-from riskgraph.models.keying.reach import Reach
 from riskgraph.models.keying.reads import Reads
 from riskgraph.models.keying.watching import watching
 from riskgraph.planning.split_index import TrainingRows
@@ -23,8 +21,6 @@ from riskgraph.planning.status import Failure
 
 # The steps that come before any transformer: cutting the rows as they are, or from a precomputed kernel.
 ROWS, KERNEL = -1, -2
-
-_step_reaches: "weakref.WeakKeyDictionary[SharingPlan, dict[int, Reach | None]]" = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +70,7 @@ def advance(sharing: SharingPlan, prepared: PreparedRows, step: int) -> Prepared
     started = time.perf_counter()
     set_rng_state(prepared.rng_state)
     try:
-        with watching(_reach_of_step(sharing, step)) as reads:
+        with watching(sharing.step_reaches[step]) as reads:
             advanced = _after(fresh(sharing, sharing.transformers[step], prepared.seed), prepared)
     except (Exception, SystemExit) as error:
         return replace(prepared, X=None, tests=[], failure=failure_of(error))
@@ -84,18 +80,6 @@ def advance(sharing: SharingPlan, prepared: PreparedRows, step: int) -> Prepared
         seconds=prepared.seconds + (time.perf_counter() - started) / sharing.step_users[step],
         warning=take_warning() or prepared.warning,
     )
-
-
-def _reach_of_step(sharing: SharingPlan, step: int) -> Reach | None:
-    """What is common to the recipes that share it."""
-    if sharing not in _step_reaches:
-        found: dict[int, Reach | None] = {}
-        for entry in sharing.entries.values():
-            for each in entry.steps:
-                own, others = entry.recipe.reach, found.get(each, entry.recipe.reach)
-                found[each] = own and others and own.shared_with(others)
-        _step_reaches[sharing] = found
-    return _step_reaches[sharing][step]
 
 
 def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:

@@ -17,6 +17,7 @@ from riskgraph.fitting.paths.across_splits.base import Family
 from riskgraph.fitting.paths.feature_scores import with_scoring
 from riskgraph.models.anatomy import innermost, routes_metadata
 from riskgraph.models.keying.fingerprint import Fingerprints
+from riskgraph.models.keying.reach import Reach
 from riskgraph.models.recipe import Recipe
 from riskgraph.models.shared_path import SharedPath, registered_paths
 
@@ -74,6 +75,16 @@ class SharingPlan:
     @cached_property
     def as_in_sklearn(self) -> bool:
         return any(entry.recipe.as_in_sklearn for entry in self.entries.values())
+
+    @cached_property
+    def step_reaches(self) -> dict[int, Reach | None]:
+        """For each step, what is common to the recipes that share it."""
+        found: dict[int, Reach | None] = {}
+        for entry in self.entries.values():
+            for step in entry.steps:
+                own, others = entry.recipe.reach, found.get(step, entry.recipe.reach)
+                found[step] = own and others and own.shared_with(others)
+        return found
 
     def groups(self, recipes: Iterable[int], alone: frozenset[int], most: int) -> list[FitGroup]:
         """Groups of at most `most` recipes, with those that share steps side by side."""

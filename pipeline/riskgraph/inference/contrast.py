@@ -251,8 +251,3 @@ def rarest_class(truth: Truth, tested: np.ndarray) -> float:
     if not truth.class_count:
         return math.inf
     return float(np.unique(truth.values[np.unique(tested)], return_counts=True)[1].min())
-
-
-def resampling_units(results: SchemeResults) -> np.ndarray:
-    """For each main sample, a code for those that must be drawn with it: its row, group or block of time."""
-    return results.variation.drawn_together

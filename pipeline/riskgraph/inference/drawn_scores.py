@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from riskgraph.errors import refuse
-from riskgraph.inference.contrast import resampling_units
 from riskgraph.results.scheme_results import SchemeResults, Scored
 from riskgraph.stats.among_many import times_drawn
 
@@ -24,7 +23,7 @@ class DrawnScores:
         self._shares = (
             np.ones(len(self._spans)) if scored.is_pooled or results.shares is None else results.shares
         )
-        distinct, self._codes = np.unique(resampling_units(results), return_inverse=True)
+        distinct, self._codes = np.unique(results.variation.drawn_together, return_inverse=True)
         self.units = len(distinct)
 
     def risks(self, left_out: bool) -> np.ndarray:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from riskgraph.data.segments import name_of, segment_column
 from riskgraph.errors import InputError, check_choice, listed, refuse
-from riskgraph.inference.contrast import resampling_units
 from riskgraph.inference.design import design_of
 from riskgraph.inference.segmentation import FEWEST_ROWS, segmentation
 from riskgraph.results.scheme_results import SchemeResults, Scored
@@ -110,7 +109,7 @@ class Segments:
 
     def _draw_blocks(self) -> np.ndarray:
         """A block for each main sample. A row's repeats, a group or a stretch of time is never divided."""
-        units = np.unique(resampling_units(self.results), return_inverse=True)[1]
+        units = np.unique(self.results.variation.drawn_together, return_inverse=True)[1]
         count = units.max() + 1
         most = min(count, _MOST_BLOCKS_OF_SCORES if self._losses is None else _MOST_BLOCKS_OF_ROWS)
         if not self._design.has_time:

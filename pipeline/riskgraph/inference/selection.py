@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.errors import InputError, refuse
-from riskgraph.inference.contrast import resampling_units
 from riskgraph.inference.drawn_scores import DrawnScores
 from riskgraph.planning.choice import count_folds
 from riskgraph.results.contents import Choice, RunContents
@@ -65,7 +64,9 @@ def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
     means, p = results.mean(scored), np.full(len(run.labels), np.nan)
     if scored.facts.by_row:
         losses = results.row_losses(scored, among.tolist())
-        p[among] = confidence_set(losses, resampling_units(results), results.row_shares(), run.metadata.seed)
+        p[among] = confidence_set(
+            losses, results.variation.drawn_together, results.row_shares(), run.metadata.seed
+        )
     else:
         check_candidate_count(len(among))
         scores = DrawnScores(results, scored, among)
@@ -81,7 +82,7 @@ def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
     results, (scored, among) = run.selection, _complete_field(run, loss, "corrected_risk")
     facts, means = scored.facts, results.mean(scored)[among]
     if facts.by_row:
-        losses, units = results.row_losses(scored, among.tolist()), resampling_units(results)
+        losses, units = results.row_losses(scored, among.tolist()), results.variation.drawn_together
         found = bias_corrected_risk(losses, units, results.row_shares(), level, run.metadata.seed)
     else:
         scores = DrawnScores(results, scored, among)

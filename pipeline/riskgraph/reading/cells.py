@@ -111,6 +111,14 @@ def without_markers(cells: pd.Series, markers: tuple[str, ...] = MISSING) -> pd.
     return cells.mask(is_marker) if (is_marker := cells.isin(markers)).any() else cells
 
 
+def has_fractions(column: Any) -> bool:
+    if column.dtype.kind != "f":
+        return False
+    numbers = np.asarray(column)
+    # The first number settles most columns.
+    return any((np.floor(some) < some).any() for some in (numbers[:1], numbers))
+
+
 def plain_numbers(texts: Any, decimal: str) -> np.ndarray | None:
     """Arrow's text as floats, if its parser takes every cell that is not missing."""
     # A cast that fails takes far longer than one that works.

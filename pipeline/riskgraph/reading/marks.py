@@ -1,12 +1,11 @@
 """The marks and units of a table's numbers: reads it again if they prove other marks, or asks."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from riskgraph.data.spelling import TEXT, as_text, is_untyped
@@ -15,6 +14,7 @@ from riskgraph.reading.cells import (
     MAY_BE_GROUPED,
     Cells,
     first_of,
+    has_fractions,
     is_text,
     matches,
     plain_numbers,
@@ -101,16 +101,13 @@ def _check_points(cells: Cells, columns: list[tuple[pd.Series, bool]]) -> None:
         if unclear is None and fits.all() and (is_money or not has_point.all()):
             unclear = f"{column.name!r} has {first_of(column, has_point)}"
             unclear += "" if has_point.all() else f" beside {column[~has_point].iloc[0]!r}"
-    if unclear and not has_fractions(cells.arrays[name] for name in cells.arrays if cells.is_plain(name)):
+    if unclear and not any(
+        has_fractions(cells.arrays[name]) for name in filter(cells.is_plain, cells.arrays)
+    ):
         raise InputError(
             f"decimal must be given, since a point may mark decimals or thousands: column {unclear}. Set "
             "decimal to '.' for decimals; for thousands, set thousands to '.' and decimal to ','."
         )
-
-
-def has_fractions(columns: Iterable[Any]) -> bool:
-    floats = (np.asarray(each) for each in columns if each.dtype.kind == "f")
-    return any((np.floor(each) < each).any() for each in floats)
 
 
 def _with_three_decimals(numbers: pd.Series) -> pd.Series:

@@ -14,13 +14,13 @@ from riskgraph.data.data import Data
 from riskgraph.data.spelling import as_text, is_untyped
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.notices import Notice
-from riskgraph.reading.cells import MENDED, Cells, matches
+from riskgraph.reading.cells import MENDED, Cells, has_fractions, matches
 from riskgraph.reading.columns import has_levels, typed_columns, with_one_spelling
 from riskgraph.reading.dates import proven_format
 from riskgraph.reading.files import SVMLIGHT, load_cells
 from riskgraph.reading.format_options import POINT_UNLESS_UNCLEAR, FormatOptions
 from riskgraph.reading.header import unnamed
-from riskgraph.reading.marks import checked_spelling, has_fractions, showing_numbers, with_proven_marks
+from riskgraph.reading.marks import checked_spelling, showing_numbers, with_proven_marks
 from riskgraph.reading.missing_codes import without_missing
 from riskgraph.reading.oddities import column_notices
 from riskgraph.reading.roles import (
@@ -257,7 +257,8 @@ def _read(
         **settings,
     )
     # Whole numbers show nothing of what a point would mean in new rows.
-    decimal = str(options.decimal) if options.states_marks or has_fractions(typed.values()) else None
+    is_shown = options.states_marks or any(map(has_fractions, typed.values()))
+    decimal = str(options.decimal) if is_shown else None
     used = asdict(options) | {"header": options.header is not False, "decimal": decimal}
     data._origin = {"file": file, **roles, "drop": list(dict.fromkeys(dropped)), "format": used}
     data._origin |= {"rows_left_out": len(all_cells) - len(cells)}

@@ -4,6 +4,7 @@ import json
 from pathlib import PurePosixPath
 from typing import Any
 
+from riskgraph.credentials import without_credentials
 from riskgraph.errors import InputError, refuse
 from riskgraph.results.summaries import evaluations, find_runs
 from riskgraph.runs.run import Run, contents_of, open
@@ -23,18 +24,18 @@ def missing_data_sets(runs: list[Run]) -> list[str]:
     """Those that the runs' workflows list, and that have no run among them: they failed, or were cut off."""
     recorded = [contents_of(run).metadata for run in runs]
     workflows = {each.batch: each.workflow for each in recorded if each.batch and each.workflow}
-    names = (_name_of(entry) for text in workflows.values() for entry in json.loads(text)["data"])
+    names = (data_set_name(entry) for text in workflows.values() for entry in json.loads(text)["data"])
     present = {each.name for each in recorded}
     return [name for name in dict.fromkeys(names) if name not in present]
 
 
-def _name_of(entry: dict[str, Any]) -> str:
-    """As `workflow/sources.py` names an item of `data`."""
+def data_set_name(entry: dict[str, Any]) -> str:
+    """Of a valid item of a workflow's `data`."""
     if name := entry.get("name"):
         return str(name)
     if (problem := entry.get("problem")) is not None:
         return problem if isinstance(problem, str) else next(iter(problem))
-    return PurePosixPath(entry["path"]).name.partition(".")[0]
+    return PurePosixPath(without_credentials(entry["path"])).name.partition(".")[0]
 
 
 def open_data_sets(store: Any) -> list[Run]:

@@ -2,14 +2,14 @@
 
 import inspect
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from riskgraph.data.data import Data
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.problems import NAMED, Problem
 from riskgraph.reading.read import has_own_target, read
-from riskgraph.store.location import without_credentials
+from riskgraph.runs.batches import data_set_name
 from riskgraph.workflow.objects import argument_names
 from riskgraph.workflow.paths import resolve
 from riskgraph.workflow.sections import Section, at, below, check_keys, parse
@@ -66,8 +66,8 @@ def _source(raw: Any, folder: Path, key_path: str) -> DataSource:
             f"{key_path}.target. To fit a density instead, set the task to density."
         )
     options = {**raw, "path": resolve(raw["path"], folder, below(key_path, "path"))}
-    name = options.pop("name", None) or PurePosixPath(without_credentials(raw["path"])).name.partition(".")[0]
-    return DataSource(str(name), key_path, options)
+    options.pop("name", None)
+    return DataSource(data_set_name(raw), key_path, options)
 
 
 def _problem(section: _ProblemSection, key_path: str) -> DataSource:
@@ -83,4 +83,5 @@ def _problem(section: _ProblemSection, key_path: str) -> DataSource:
         raise InputError(f"{below(path, name)} is incomplete: {error}. Add it.") from None
     with at(path):
         problem = NAMED[name](**arguments)
-    return DataSource(section.name or name, key_path, {"n": section.rows, "seed": section.seed}, problem)
+    options = {"n": section.rows, "seed": section.seed}
+    return DataSource(data_set_name(dict(section)), key_path, options, problem)

@@ -63,10 +63,14 @@ def version_of(library: Library) -> str:
 
 
 @functools.cache
-def core_digest() -> bytes:
+def _core_files_digest(name: str) -> bytes:
     """Found once, since these libraries cannot be loaded again within a process."""
-    modules = map(importlib.import_module, CORE_LIBRARIES)
-    return digest(*(files_digest(Path(module.__path__[0])) for module in modules))
+    return files_digest(Path(importlib.import_module(name).__path__[0]))
+
+
+@functools.cache
+def core_digest() -> bytes:
+    return digest(*map(_core_files_digest, CORE_LIBRARIES))
 
 
 def installed_digest(package: Path) -> bytes | None:
@@ -75,7 +79,6 @@ def installed_digest(package: Path) -> bytes | None:
     return now if _first_digests.setdefault(package, now) == now else None
 
 
-@functools.cache
 def own_digest() -> str:
     """Tells two builds of riskgraph apart, though they may have one version."""
-    return files_digest(Path(importlib.import_module("riskgraph").__path__[0])).hex()
+    return _core_files_digest("riskgraph").hex()

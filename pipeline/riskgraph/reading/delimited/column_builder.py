@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riskgraph.reading.cells import MAY_BE_GROUPED, MISSING, from_arrow, plain_numbers, tidied
+from riskgraph.reading.cells import MAY_BE_GROUPED, MISSING, from_arrow, has_fractions, plain_numbers, tidied
 from riskgraph.reading.columns import LARGEST_EXACT_FLOAT
 from riskgraph.reading.format_options import FormatOptions
 
@@ -66,7 +66,7 @@ class ColumnBuilder:
         numbers = plain_numbers(column, self._options.decimal)
         if numbers is None or place in self.floats:
             return numbers
-        if not _has_fractions(numbers):
+        if not has_fractions(numbers):
             return None if _spelling_matters(column, numbers) else numbers
         if self._options.decimal == ".":
             # 1.250 may be thousands, unless a number such as 1.5 shows what the point is.
@@ -82,11 +82,6 @@ class ColumnBuilder:
             else numbers.filled()
             for place, numbers in enumerate(self._numbers)
         ]
-
-
-@np.errstate(invalid="ignore")
-def _has_fractions(numbers: np.ndarray) -> bool:
-    return bool(len(numbers) and (numbers[0] % 1 > 0 or (np.abs(np.rint(numbers) - numbers) > 0).any()))
 
 
 def _may_be_grouped(texts: Any) -> bool:

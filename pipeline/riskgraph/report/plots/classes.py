@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from riskgraph.errors import check_count
-from riskgraph.inference.contrast import resampling_units
 from riskgraph.report.plots.canvas import PALE, axes_for, describe, legend, short
 from riskgraph.report.plots.class_curves import ClassCurve, class_curves, line_style
 from riskgraph.report.plots.subjects import checked_contents, column_of
@@ -150,7 +149,7 @@ def _calibration_points(run: RunContents, curve: ClassCurve, bins: int) -> np.nd
     assert curve.outputs.probability is not None
     chances, occurred = curve.outputs.probability[0, main, curve.code], truth.values == curve.code
     members = np.searchsorted(np.quantile(chances, np.linspace(0, 1, bins + 1)[1:-1]), chances)
-    rows, units, points = results["sample_row"][main], resampling_units(results), []
+    rows, units, points = results["sample_row"][main], results.variation.drawn_together, []
     for member in np.flatnonzero(np.bincount(members, weights)):
         inside = members == member
         shares = weights[inside] / weights[inside].sum()
