@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
 from riskgraph.checks.before_fits import plan_notices
+from riskgraph.driver.deriving import _parts
 from riskgraph.evaluation.permutation import _shuffled, _way_to_shuffle
 from riskgraph.planning.plan import make_plan
 from riskgraph.planning.study import make_study
@@ -136,6 +137,13 @@ def test_memory_earns_nothing(client):
         for each in (None, "independent")
     ]
     assert risks[0] > 0.35 > 0.25 > risks[1]
+
+
+def test_a_threshold_or_blend_is_cross_fitted_with_copies_in_one_part():
+    table = make_study(rg.Data(X, Y), "baseline", estimate=rg.Holdout()).table
+    parts = _parts(table, np.arange(110), np.zeros(110, int))
+    assert len(set(parts)) > 1
+    assert pd.Series(parts).groupby(ORIGIN).nunique().max() == 1
 
 
 def test_refusals():

@@ -143,11 +143,11 @@ class Derivation:
 
 
 def _parts(table: Table, positions: np.ndarray, splits: np.ndarray) -> np.ndarray:
-    """For cross-fitting. A row or group goes with the first split that tests it, so repeats cannot leak it.
+    """For cross-fitting. A unit goes with the first split that tests it, so repeats cannot leak it.
 
-    One split alone is cut into stretches of its rows, groups or times.
+    One split alone is cut into stretches of its units or times.
     """
-    units = table.time if table.time is not None else table.groups
+    units = table.time if table.time is not None else table.units
     _, firsts, unit_of = np.unique(
         positions if units is None else units[positions], return_index=True, return_inverse=True
     )
