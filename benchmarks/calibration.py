@@ -14,7 +14,7 @@ from sklearn import metrics
 
 import riskgraph as rg
 from calibration_problems import PROBLEMS, TABLES
-from riskgraph.engine.cluster import ThisProcess
+from riskgraph.compute.engine.cluster import ThisProcess
 
 NEW_ROWS = 4000
 NOTICES = {"persistent_losses", "concentrated_loss"}

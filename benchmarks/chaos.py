@@ -19,8 +19,8 @@ import psutil
 from distributed import Client, Status
 
 import riskgraph as rg
-from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import run_ids
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.reader import run_ids
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from faults.rig import PATIENCE, Rig, numbers, until
@@ -35,16 +35,16 @@ SETTINGS = {
 }
 # Drivers are forked with the libraries loaded, or most of the time would go in importing them.
 LOADED = [
-    "riskgraph.cli.main",
-    "riskgraph.workflow.overrides",
-    "riskgraph.engine.on_dask.dispatch",
+    "riskgraph.use.cli.main",
+    "riskgraph.use.workflow.overrides",
+    "riskgraph.compute.engine.on_dask.dispatch",
     "faults.rig",
 ]
 FORKS = multiprocessing.get_context("forkserver")
 
 
 def command_line(home, store):
-    from riskgraph.cli.main import main
+    from riskgraph.use.cli.main import main
 
     os.chdir(home)
     log = os.open(f"{store}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)

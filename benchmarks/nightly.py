@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import riskgraph as rg
 from nightly_shifts import replay_shifts, simulate_shifts
 from nightly_simulation import errors, false_alarm_share, median_delay, squared_errors
-from riskgraph.cli.main import app
+from riskgraph.use.cli.main import app
 
 YEARS = 300
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from riskgraph.stats import monitoring
-from riskgraph.stats.intervals import corrected_t
+from riskgraph.conclude.stats import monitoring
+from riskgraph.conclude.stats.intervals import corrected_t
 
 FALSE_ALARMS = 0.05
 

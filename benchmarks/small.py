@@ -97,8 +97,8 @@ def penguins(options):
     import pickle
 
     import riskgraph as rg
-    from riskgraph.planning.plan import make_plan
-    from riskgraph.planning.study import make_study
+    from riskgraph.compute.planning.plan import make_plan
+    from riskgraph.compute.planning.study import make_study
 
     data = rg.read(options.table, target="species")
     plan = make_plan(make_study(data, None))

@@ -34,7 +34,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 import riskgraph as rg
-from riskgraph.engine.kept_cluster import lease
+from riskgraph.compute.engine.kept_cluster import lease
 
 WORKERS = 2
 
@@ -214,7 +214,7 @@ def compare(name, work, client, options):
         with_search(make_search, small)
     # So small a study may reach only one worker, and reads back none of what it stores.
     client.run(warm_up, work.estimator, small.rows)
-    importlib.import_module("riskgraph.store.zarr_reader")
+    importlib.import_module("riskgraph.keep.store.zarr_reader")
     with tempfile.TemporaryDirectory() as store:
         with_riskgraph(small, client, store)
     heats = [heat(name, work, client, options) for _ in range(options.heats)]

@@ -22,7 +22,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import riskgraph as rg
-from riskgraph.engine.kept_cluster import lease
+from riskgraph.compute.engine.kept_cluster import lease
 
 WORKERS, ROUNDS, PATIENCE = 2, 500, 20
 FIXED = {"subsample_freq": 1, "random_state": 0, "n_jobs": 1, "force_col_wise": True, "verbose": -1}

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 
-from riskgraph.engine.cluster import ThisProcess
+from riskgraph.compute.engine.cluster import ThisProcess
 
 # Tests run side by side, and threads that spin while they wait for a core make a small fit take minutes.
 for variable in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS":

@@ -26,7 +26,7 @@ def released(tmp_path):
 
 
 def test_showing_a_run_imports_nothing_that_fits_and_no_xarray(released):
-    script = "from riskgraph.cli.main import app; app(['show', 'nightly.yaml', '--fits'])"
+    script = "from riskgraph.use.cli.main import app; app(['show', 'nightly.yaml', '--fits'])"
     modules = imported_by(script, released)
     assert "zarr" in modules
     assert modules & {*FOR_FITTING, "xarray"} == set()

@@ -7,105 +7,105 @@ from riskgraph import forks as _forks  # noqa: F401 (it must be loaded before an
 from riskgraph.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from riskgraph import problems as problems
-    from riskgraph.data.data import Data as Data
-    from riskgraph.diagnostics.bias_variance import bias_variance as bias_variance
-    from riskgraph.diagnostics.capacity_curve import capacity_curve as capacity_curve
-    from riskgraph.diagnostics.importance import importance as importance
-    from riskgraph.diagnostics.learning_curve import learning_curve as learning_curve
-    from riskgraph.diagnostics.stored import open_diagnostic as open_diagnostic
-    from riskgraph.diagnostics.structural_risk import structural_risk as structural_risk
-    from riskgraph.drop_in.search_cv import GridSearchCV as GridSearchCV
-    from riskgraph.drop_in.search_cv import RandomizedSearchCV as RandomizedSearchCV
+    from riskgraph.conclude.runs.many_data_sets import compare_runs as compare_runs
+    from riskgraph.conclude.runs.run import Run as Run
+    from riskgraph.conclude.runs.run import open as open
+    from riskgraph.describe import problems as problems
+    from riskgraph.describe.data.data import Data as Data
+    from riskgraph.describe.losses.bounded import Bounded as Bounded
+    from riskgraph.describe.losses.custom import Score as Score
+    from riskgraph.describe.models.blend import Blend as Blend
+    from riskgraph.describe.models.predictions import Predictions as Predictions
+    from riskgraph.describe.models.presets import prepared as prepared
+    from riskgraph.describe.models.search import Grid as Grid
+    from riskgraph.describe.models.search import Sample as Sample
+    from riskgraph.describe.models.shared_path import SharedPath as SharedPath
+    from riskgraph.describe.models.shared_path import register_path as register_path
+    from riskgraph.describe.models.stages import Stages as Stages
+    from riskgraph.describe.models.threshold import Threshold as Threshold
+    from riskgraph.describe.models.tune import Tune as Tune
+    from riskgraph.describe.problems.vc import vc_bound as vc_bound
+    from riskgraph.describe.reading.read import read as read
+    from riskgraph.describe.schemes.bootstrap import Bootstrap as Bootstrap
+    from riskgraph.describe.schemes.folds import KFold as KFold
+    from riskgraph.describe.schemes.folds import LeaveOneOut as LeaveOneOut
+    from riskgraph.describe.schemes.halving import Halving as Halving
+    from riskgraph.describe.schemes.holdout import Holdout as Holdout
+    from riskgraph.describe.schemes.holdout import Subsample as Subsample
+    from riskgraph.describe.schemes.race import Race as Race
+    from riskgraph.describe.schemes.rules import Tolerance as Tolerance
+    from riskgraph.describe.schemes.same_folds import SameFolds as SameFolds
+    from riskgraph.describe.schemes.sequential import Sequential as Sequential
+    from riskgraph.describe.schemes.strict import Bates as Bates
+    from riskgraph.describe.schemes.strict import ConservativeZ as ConservativeZ
     from riskgraph.errors import InputError as InputError
     from riskgraph.errors import RunError as RunError
-    from riskgraph.evaluation.evaluate import evaluate as evaluate
-    from riskgraph.evaluation.permutation import permutation_test as permutation_test
-    from riskgraph.evaluation.preview import plan as plan
-    from riskgraph.losses.bounded import Bounded as Bounded
-    from riskgraph.losses.custom import Score as Score
-    from riskgraph.models.presets import prepared as prepared
-    from riskgraph.models.search import Grid as Grid
-    from riskgraph.models.search import Sample as Sample
-    from riskgraph.models.shared_path import SharedPath as SharedPath
-    from riskgraph.models.shared_path import register_path as register_path
-    from riskgraph.models.stages import Stages as Stages
-    from riskgraph.models.tune import Tune as Tune
-    from riskgraph.nightly.history import history as history
-    from riskgraph.planning.blend import Blend as Blend
-    from riskgraph.planning.predictions import Predictions as Predictions
-    from riskgraph.planning.threshold import Threshold as Threshold
-    from riskgraph.reading.read import read as read
-    from riskgraph.report import plots as plots
-    from riskgraph.report.export import export_table as export_table
-    from riskgraph.report.page import write_report as write_report
-    from riskgraph.runs.many_data_sets import compare_runs as compare_runs
-    from riskgraph.runs.run import Run as Run
-    from riskgraph.runs.run import open as open
-    from riskgraph.schemes.bootstrap import Bootstrap as Bootstrap
-    from riskgraph.schemes.folds import KFold as KFold
-    from riskgraph.schemes.folds import LeaveOneOut as LeaveOneOut
-    from riskgraph.schemes.halving import Halving as Halving
-    from riskgraph.schemes.holdout import Holdout as Holdout
-    from riskgraph.schemes.holdout import Subsample as Subsample
-    from riskgraph.schemes.race import Race as Race
-    from riskgraph.schemes.same_folds import SameFolds as SameFolds
-    from riskgraph.schemes.sequential import Sequential as Sequential
-    from riskgraph.schemes.strict import Bates as Bates
-    from riskgraph.schemes.strict import ConservativeZ as ConservativeZ
-    from riskgraph.stats.rules import Tolerance as Tolerance
-    from riskgraph.stats.vc import vc_bound as vc_bound
+    from riskgraph.use.diagnostics.bias_variance import bias_variance as bias_variance
+    from riskgraph.use.diagnostics.capacity_curve import capacity_curve as capacity_curve
+    from riskgraph.use.diagnostics.importance import importance as importance
+    from riskgraph.use.diagnostics.learning_curve import learning_curve as learning_curve
+    from riskgraph.use.diagnostics.stored import open_diagnostic as open_diagnostic
+    from riskgraph.use.diagnostics.structural_risk import structural_risk as structural_risk
+    from riskgraph.use.drop_in.search_cv import GridSearchCV as GridSearchCV
+    from riskgraph.use.drop_in.search_cv import RandomizedSearchCV as RandomizedSearchCV
+    from riskgraph.use.evaluation.evaluate import evaluate as evaluate
+    from riskgraph.use.evaluation.permutation import permutation_test as permutation_test
+    from riskgraph.use.evaluation.preview import plan as plan
+    from riskgraph.use.nightly.history import history as history
+    from riskgraph.use.report import plots as plots
+    from riskgraph.use.report.export import export_table as export_table
+    from riskgraph.use.report.page import write_report as write_report
 
 # Each is imported on first use, so that the command line starts at once.
 _HOMES = {
-    "Bates": "schemes.strict",
-    "Blend": "planning.blend",
-    "Bootstrap": "schemes.bootstrap",
-    "Bounded": "losses.bounded",
-    "ConservativeZ": "schemes.strict",
-    "Data": "data.data",
-    "Grid": "models.search",
-    "GridSearchCV": "drop_in.search_cv",
-    "Halving": "schemes.halving",
-    "Holdout": "schemes.holdout",
+    "Bates": "describe.schemes.strict",
+    "Blend": "describe.models.blend",
+    "Bootstrap": "describe.schemes.bootstrap",
+    "Bounded": "describe.losses.bounded",
+    "ConservativeZ": "describe.schemes.strict",
+    "Data": "describe.data.data",
+    "Grid": "describe.models.search",
+    "GridSearchCV": "use.drop_in.search_cv",
+    "Halving": "describe.schemes.halving",
+    "Holdout": "describe.schemes.holdout",
     "InputError": "errors",
-    "KFold": "schemes.folds",
-    "LeaveOneOut": "schemes.folds",
-    "Predictions": "planning.predictions",
-    "Race": "schemes.race",
-    "RandomizedSearchCV": "drop_in.search_cv",
-    "Run": "runs.run",
+    "KFold": "describe.schemes.folds",
+    "LeaveOneOut": "describe.schemes.folds",
+    "Predictions": "describe.models.predictions",
+    "Race": "describe.schemes.race",
+    "RandomizedSearchCV": "use.drop_in.search_cv",
+    "Run": "conclude.runs.run",
     "RunError": "errors",
-    "SameFolds": "schemes.same_folds",
-    "Sample": "models.search",
-    "Score": "losses.custom",
-    "Sequential": "schemes.sequential",
-    "SharedPath": "models.shared_path",
-    "Stages": "models.stages",
-    "Subsample": "schemes.holdout",
-    "Threshold": "planning.threshold",
-    "Tolerance": "stats.rules",
-    "Tune": "models.tune",
-    "bias_variance": "diagnostics.bias_variance",
-    "capacity_curve": "diagnostics.capacity_curve",
-    "compare_runs": "runs.many_data_sets",
-    "evaluate": "evaluation.evaluate",
-    "export_table": "report.export",
-    "history": "nightly.history",
-    "importance": "diagnostics.importance",
-    "learning_curve": "diagnostics.learning_curve",
-    "open": "runs.run",
-    "open_diagnostic": "diagnostics.stored",
-    "permutation_test": "evaluation.permutation",
-    "plan": "evaluation.preview",
-    "plots": "report.plots",
-    "prepared": "models.presets",
-    "problems": "problems",
-    "read": "reading.read",
-    "register_path": "models.shared_path",
-    "structural_risk": "diagnostics.structural_risk",
-    "vc_bound": "stats.vc",
-    "write_report": "report.page",
+    "SameFolds": "describe.schemes.same_folds",
+    "Sample": "describe.models.search",
+    "Score": "describe.losses.custom",
+    "Sequential": "describe.schemes.sequential",
+    "SharedPath": "describe.models.shared_path",
+    "Stages": "describe.models.stages",
+    "Subsample": "describe.schemes.holdout",
+    "Threshold": "describe.models.threshold",
+    "Tolerance": "describe.schemes.rules",
+    "Tune": "describe.models.tune",
+    "bias_variance": "use.diagnostics.bias_variance",
+    "capacity_curve": "use.diagnostics.capacity_curve",
+    "compare_runs": "conclude.runs.many_data_sets",
+    "evaluate": "use.evaluation.evaluate",
+    "export_table": "use.report.export",
+    "history": "use.nightly.history",
+    "importance": "use.diagnostics.importance",
+    "learning_curve": "use.diagnostics.learning_curve",
+    "open": "conclude.runs.run",
+    "open_diagnostic": "use.diagnostics.stored",
+    "permutation_test": "use.evaluation.permutation",
+    "plan": "use.evaluation.preview",
+    "plots": "use.report.plots",
+    "prepared": "describe.models.presets",
+    "problems": "describe.problems",
+    "read": "describe.reading.read",
+    "register_path": "describe.models.shared_path",
+    "structural_risk": "use.diagnostics.structural_risk",
+    "vc_bound": "describe.problems.vc",
+    "write_report": "use.report.page",
 }
 __all__ = list(_HOMES)
 

@@ -1,6 +1,6 @@
 """`python -m riskgraph`."""
 
-from riskgraph.cli.main import main
+from riskgraph.use.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -19,7 +19,7 @@ from sklearn.preprocessing import PowerTransformer, StandardScaler
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.reading import oddities
+from riskgraph.describe.reading import oddities
 
 ROOT = Path(__file__).parents[2]
 

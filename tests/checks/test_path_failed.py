@@ -6,8 +6,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
-from riskgraph.models.shared_path import registered_paths
+from riskgraph.describe.models.shared_path import registered_paths
+from riskgraph.use.cli.main import app
 
 X = np.random.default_rng(0).normal(size=(60, 2))
 DATA = rg.Data(X, X[:, 0] + np.sin(9 * X[:, 1]))

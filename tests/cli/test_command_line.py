@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from conftest import ROOT
-from riskgraph.cli.main import app
+from riskgraph.use.cli.main import app
 
 LOANS = ["loans.csv", "--target", "outcome", "--id", "loan", "--models", "baseline,tree"]
 DEMO = "classification.yaml"
@@ -155,7 +155,8 @@ def test_init_writes_a_sound_workflow_and_never_overwrites(riskgraph):
 
 @pytest.mark.slow
 def test_help_loads_no_heavy_library():
-    code = "import sys, riskgraph.cli.main; print({'numpy', 'pandas', 'dask', 'pydantic'} & set(sys.modules))"
+    heavy = {"numpy", "pandas", "dask", "pydantic"}
+    code = f"import sys, riskgraph.use.cli.main; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

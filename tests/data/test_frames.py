@@ -15,10 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import riskgraph as rg
-from riskgraph.data.digests import RowDigests
-from riskgraph.data.features import column_kinds
-from riskgraph.data.rows import Rows
-from riskgraph.models.prepare import Prepare
+from riskgraph.describe.data.digests import RowDigests
+from riskgraph.describe.data.features import column_kinds
+from riskgraph.describe.data.rows import Rows
+from riskgraph.estimators.prepare import Prepare
 
 random = np.random.default_rng(0)
 FRAME = pd.DataFrame(

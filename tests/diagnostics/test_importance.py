@@ -21,8 +21,8 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
-from riskgraph.diagnostics.stored import diagnostics_of
-from riskgraph.workflow.loading import build_workflow
+from riskgraph.use.diagnostics.stored import diagnostics_of
+from riskgraph.use.workflow.loading import build_workflow
 
 BETAS, SCALES = np.array([2.0, 0.5, 0.0]), np.array([1.0, 3.0, 1.0])
 NAMES = ["dose", r"$\age$", "noise"]

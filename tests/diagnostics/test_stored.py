@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from sklearn.tree import DecisionTreeClassifier
 
 import riskgraph as rg
-from riskgraph.diagnostics.stored import diagnostics_of
-from riskgraph.workflow.loading import build_workflow
+from riskgraph.use.diagnostics.stored import diagnostics_of
+from riskgraph.use.workflow.loading import build_workflow
 
 NAME = r"_$\bad$"
 WORKFLOW = {

@@ -6,7 +6,7 @@ import runpy
 import pytest
 
 from conftest import ROOT
-from riskgraph.workflow.loading import load_workflow
+from riskgraph.use.workflow.loading import load_workflow
 
 examples = runpy.run_path(str(ROOT / "docs" / "tools" / "examples.py"))
 PAGES = examples["PAGES"]

@@ -14,7 +14,7 @@ import pytest
 
 import riskgraph as rg
 from conftest import ROOT
-from riskgraph.models import shared_path
+from riskgraph.describe.models import shared_path
 
 ENTRY = re.compile(r"^::: (\S+)(\n    options:\n      members: false)?", re.MULTILINE)
 SHOWS_MEMBERS = {

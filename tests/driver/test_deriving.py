@@ -13,9 +13,9 @@ from sklearn.neighbors import KernelDensity, KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
-from riskgraph.data.truth import Truth
-from riskgraph.losses.cuts import best_threshold
-from riskgraph.losses.resolve import as_loss
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.cuts import best_threshold
+from riskgraph.describe.losses.resolve import as_loss
 
 COSTS = [[0, 1], [4.3, 0]]
 X, Y = make_classification(150, 5, weights=[0.75], flip_y=0.2, random_state=0)

@@ -30,11 +30,11 @@ from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
 from fitting.whole_plan import WholePlan
-from riskgraph.fitting.fitter import Fitter
-from riskgraph.fitting.prepared_rows import advance, cut
-from riskgraph.fitting.surroundings import surroundings
-from riskgraph.models.keying import reads, watching
-from riskgraph.planning.study import make_study
+from riskgraph.compute.fitting.fitter import Fitter
+from riskgraph.compute.fitting.prepared_rows import advance, cut
+from riskgraph.compute.fitting.surroundings import surroundings
+from riskgraph.compute.planning.study import make_study
+from riskgraph.describe.models.keying import reads, watching
 
 ROWS = pd.DataFrame({"x": np.arange(12.0)})
 ZEROS = rg.Data(ROWS, np.zeros(12))

@@ -11,17 +11,17 @@ from sklearn.linear_model import Ridge, SGDRegressor
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
-from riskgraph.driver import driver, progress
-from riskgraph.nightly.baseline import changes
+from riskgraph.compute.driver import driver, progress
+from riskgraph.use.cli.main import app
+from riskgraph.use.nightly.baseline import changes
 
 SCRIPT = """
 import os, sys, time
 from lightgbm import LGBMRegressor
 from scipy.stats import randint, uniform
 import riskgraph as rg
-from riskgraph.driver.procedure import Procedure
-from riskgraph.engine.cluster import ThisProcess
+from riskgraph.compute.driver.procedure import Procedure
+from riskgraph.compute.engine.cluster import ThisProcess
 
 def evaluate(store):
     lgbm = LGBMRegressor(learning_rate=0.3, min_child_samples=5, subsample_freq=1)
@@ -76,7 +76,7 @@ def test_the_leader_so_far_is_shown_in_the_log_and_the_status(client, tmp_path, 
 
 
 def test_the_manuals_workflow_is_the_search_that_it_reads_as(tmp_path):
-    from riskgraph.workflow.overrides import workflow_from
+    from riskgraph.use.workflow.overrides import workflow_from
 
     page = (Path(__file__).parents[2] / "docs/tuning.md").read_text()
     (tmp_path / "study.yaml").write_text(page.split("```yaml")[1].split("```")[0])

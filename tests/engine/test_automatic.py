@@ -18,11 +18,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.driver.procedure import Procedure
-from riskgraph.engine import automatic
-from riskgraph.engine.on_dask import dispatch
-from riskgraph.planning.plan import make_plan
-from riskgraph.planning.study import make_study
+from riskgraph.compute.driver.procedure import Procedure
+from riskgraph.compute.engine import automatic
+from riskgraph.compute.engine.on_dask import dispatch
+from riskgraph.compute.planning.plan import make_plan
+from riskgraph.compute.planning.study import make_study
 
 DATA = rg.Data(*make_classification(120, 5, random_state=0))
 
@@ -161,7 +161,7 @@ assert [said("code"), said("variable"), said("file")] == [22, 3, 4]
 run = rg.evaluate(data, {"crash": says.Says("crash"), "sound": says.Says("code")}, estimate=rg.Holdout())
 assert list(run.failures.model) == ["crash"]
 
-from riskgraph.engine import kept_cluster
+from riskgraph.compute.engine import kept_cluster
 kept_cluster.IDLE_SECONDS = 0.1
 worker = said("process")
 while psutil.pid_exists(int(worker)):
@@ -188,7 +188,7 @@ def test_the_local_cluster_is_kept_follows_the_caller_and_closes_when_idle(tmp_p
 ENDS_WHILE_CLOSING = """
 import threading, time
 from contextlib import ExitStack
-from riskgraph.engine import kept_cluster, local
+from riskgraph.compute.engine import kept_cluster, local
 
 has_begun = threading.Event()
 

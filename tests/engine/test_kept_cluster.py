@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from riskgraph.engine.kept_cluster import _caller_state, _code_has_changed
+from riskgraph.compute.engine.kept_cluster import _caller_state, _code_has_changed
 
 
 def test_each_change_of_the_caller_is_seen(tmp_path, monkeypatch):
@@ -30,7 +30,7 @@ def test_an_edit_of_a_loaded_module_is_seen(tmp_path, monkeypatch):
 
 STARTING = """
 import contextlib, math, os, pathlib, psutil
-from riskgraph.engine import kept_cluster, local
+from riskgraph.compute.engine import kept_cluster, local
 local._SPAWN_SECONDS = math.inf
 before = dict(os.environ)
 with contextlib.ExitStack() as stack:

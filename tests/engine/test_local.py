@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 from distributed import LocalCluster
 
-from riskgraph.engine.cluster import ClusterSettings, connect
-from riskgraph.engine.local import local_client
+from riskgraph.compute.engine.cluster import ClusterSettings, connect
+from riskgraph.compute.engine.local import local_client
 
 DESCRIBED = ClusterSettings(make=LocalCluster, arguments={"n_workers": 0, "silence_logs": logging.ERROR})
 

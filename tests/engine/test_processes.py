@@ -18,7 +18,7 @@ import ctypes, joblib, multiprocessing, os, pathlib, signal
 from concurrent.futures import ProcessPoolExecutor
 from sklearn.linear_model import Ridge
 import riskgraph as rg
-from riskgraph.fitting.processes import lifetime
+from riskgraph.compute.fitting.processes import lifetime
 
 class Own(Ridge):
     def fit(self, X, y):

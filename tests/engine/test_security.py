@@ -16,9 +16,9 @@ from distributed import LocalCluster, Security
 from distributed.core import rpc
 
 import riskgraph as rg
-from riskgraph.engine.cluster import ClusterSettings, connect
-from riskgraph.engine.local import LOOPBACK, grow, local_client
-from riskgraph.workflow.cluster import build_cluster
+from riskgraph.compute.engine.cluster import ClusterSettings, connect
+from riskgraph.compute.engine.local import LOOPBACK, grow, local_client
+from riskgraph.use.workflow.cluster import build_cluster
 
 THREADS = {"processes": False, "scheduler_kwargs": {"dashboard": False}}
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

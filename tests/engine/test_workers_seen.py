@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import riskgraph as rg
-from riskgraph.engine.on_dask import workers
+from riskgraph.compute.engine.on_dask import workers
 
 RUNNING = {"status": "running", "nthreads": 1}
 

@@ -4,8 +4,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.data.table import make_table
-from riskgraph.evaluation import permutation
+from riskgraph.describe.data.table import make_table
+from riskgraph.use.evaluation import permutation
 
 
 def test_a_signal_beats_every_shuffle_and_a_constant_none(client, replayer, classes, monkeypatch):

@@ -17,8 +17,8 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import riskgraph as rg
 from learners import Guesser, Shrunk, noted
-from riskgraph.data.rows import Rows
-from riskgraph.data.table import make_table
+from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.data.table import make_table
 
 X, y = make_regression(60, 4, noise=40, random_state=0)
 MODELS = {

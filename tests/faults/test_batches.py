@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from faults.rig import table
-from riskgraph.cli.main import app
+from riskgraph.use.cli.main import app
 
 LOSSES = """
 def fussy(y_true, y_pred):

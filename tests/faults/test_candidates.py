@@ -5,7 +5,7 @@ from distributed import Client
 
 import riskgraph as rg
 from faults.rig import numbers, until
-from riskgraph.fitting.processes import child
+from riskgraph.compute.fitting.processes import child
 
 pytestmark = pytest.mark.slow
 

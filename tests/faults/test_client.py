@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from faults.rig import numbers, until
-from riskgraph.store.cache import FOLDER, SEGMENT_PATTERN
-from riskgraph.store.heartbeat import read_heartbeats
-from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import run_ids
+from riskgraph.keep.store.cache import FOLDER, SEGMENT_PATTERN
+from riskgraph.keep.store.heartbeat import read_heartbeats
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.reader import run_ids
 
 pytestmark = pytest.mark.slow
 

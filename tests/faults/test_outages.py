@@ -9,9 +9,9 @@ import pytest
 from typer.testing import CliRunner
 
 from faults.rig import table
-from riskgraph.cli.main import app
+from riskgraph.keep.store.location import StoreLocation
 from riskgraph.outages import outage
-from riskgraph.store.location import StoreLocation
+from riskgraph.use.cli.main import app
 
 CODES = {503: "SlowDown", 500: "InternalError", 403: "AccessDenied", 404: "NoSuchBucket"}
 

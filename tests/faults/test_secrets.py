@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from faults.rig import table
-from riskgraph.cli.main import app
 from riskgraph.credentials import without_credentials
-from riskgraph.models.labels import distinct_labels
+from riskgraph.describe.models.labels import distinct_labels
+from riskgraph.use.cli.main import app
 
 GOOD, POOR, BAD = (f"hunter2-{word}" for word in ("good", "poor", "bad"))
 

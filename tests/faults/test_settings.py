@@ -9,11 +9,11 @@ import pytest
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
-from riskgraph.engine.checkup import judge_ports
-from riskgraph.engine.cluster import ClusterSettings, seconds_to_wait
-from riskgraph.engine.signals import interrupts_deferred, terminating_as_interrupt
-from riskgraph.workflow.cluster import build_cluster
+from riskgraph.compute.engine.checkup import judge_ports
+from riskgraph.compute.engine.cluster import ClusterSettings, seconds_to_wait
+from riskgraph.compute.engine.signals import interrupts_deferred, terminating_as_interrupt
+from riskgraph.use.cli.main import app
+from riskgraph.use.workflow.cluster import build_cluster
 
 TLS = {"ca": "ca.pem", "cert": "cert.pem", "key": "key.pem"}
 LOCAL = {"class": "distributed.LocalCluster"}

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from faults.rig import PROGRAMS, need, numbers, until
-from riskgraph.cli.main import app
-from riskgraph.store.format import checksum
+from riskgraph.keep.store.format import checksum
+from riskgraph.use.cli.main import app
 
 
 @pytest.fixture(scope="module")

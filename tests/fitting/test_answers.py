@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import riskgraph as rg
-from riskgraph.models import shared_path
+from riskgraph.describe.models import shared_path
 
 X, y = make_classification(60, 4, random_state=0)
 

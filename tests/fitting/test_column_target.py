@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import riskgraph as rg
-from riskgraph.models.shared_path import registered_paths
+from riskgraph.describe.models.shared_path import registered_paths
 
 X = np.random.default_rng(0).normal(size=(60, 2))
 AMOUNT = X[:, 0] + np.random.default_rng(1).normal(size=60)

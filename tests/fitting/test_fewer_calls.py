@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from fitting.paths.oracle import METHODS, make_problem
-from riskgraph.fitting.fewer_calls import ask
+from riskgraph.compute.fitting.fewer_calls import ask
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

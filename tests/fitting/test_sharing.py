@@ -20,7 +20,7 @@ from xgboost import XGBClassifier
 
 import riskgraph as rg
 from learners import Centre, Shrunk, noted
-from riskgraph.models import shared_path
+from riskgraph.describe.models import shared_path
 
 X, y = make_regression(60, 3, noise=10, random_state=0)
 LINE = rg.Data(X, y)

@@ -5,15 +5,15 @@ import pickle
 import numpy as np
 from sklearn.base import clone
 
-from riskgraph.data.features import take
-from riskgraph.fitting.fitter import Fitter
-from riskgraph.fitting.job_result import JobResult
-from riskgraph.fitting.sharing import plan_sharing
-from riskgraph.fitting.surroundings import surroundings
-from riskgraph.fitting.workload import make_workload
-from riskgraph.models.keying.fingerprint import Fingerprints
-from riskgraph.planning.plan import make_plan
-from riskgraph.planning.study import make_study
+from riskgraph.compute.fitting.fitter import Fitter
+from riskgraph.compute.fitting.job_result import JobResult
+from riskgraph.compute.fitting.sharing import plan_sharing
+from riskgraph.compute.fitting.surroundings import surroundings
+from riskgraph.compute.fitting.workload import make_workload
+from riskgraph.compute.planning.plan import make_plan
+from riskgraph.compute.planning.study import make_study
+from riskgraph.describe.data.features import take
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
 
 METHODS = {"prediction": "predict", "probability": "predict_proba", "decision": "decision_function"}
 

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.runs.verdict import verdict
+from riskgraph.conclude.runs.verdict import verdict
 
 
 def only(table):

@@ -12,18 +12,18 @@ from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import riskgraph as rg
-from riskgraph.data.truth import Truth
-from riskgraph.inference import comparison, contrast, methods
-from riskgraph.inference.design import Design
-from riskgraph.inference.formulas import Inference
-from riskgraph.inference.methods import METHODS, choose_methods
-from riskgraph.inference.stratification import _of_shares
-from riskgraph.losses.base import Facts
-from riskgraph.report.methods import methods_of_run
-from riskgraph.results import score_variation
-from riskgraph.runs.figures import figure
-from riskgraph.runs.run import contents_of
-from riskgraph.stats import among_many, intervals, paired
+from riskgraph.conclude.inference import comparison, contrast, methods
+from riskgraph.conclude.inference.design import Design
+from riskgraph.conclude.inference.formulas import Inference
+from riskgraph.conclude.inference.methods import METHODS, choose_methods
+from riskgraph.conclude.inference.stratification import _of_shares
+from riskgraph.conclude.runs.figures import figure
+from riskgraph.conclude.runs.run import contents_of
+from riskgraph.conclude.stats import among_many, intervals, paired
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import Facts
+from riskgraph.keep.results import score_variation
+from riskgraph.use.report.methods import methods_of_run
 
 RANDOM = np.random.default_rng(0)
 Y = RANDOM.normal(size=60)

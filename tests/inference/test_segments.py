@@ -6,11 +6,11 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
-from riskgraph.data.segments import segment_column
-from riskgraph.inference.segmentation import segmentation
-from riskgraph.inference.segments import Segments
-from riskgraph.stats.paired import holm
-from riskgraph.stats.segments import p_against_the_rest
+from riskgraph.conclude.inference.segmentation import segmentation
+from riskgraph.conclude.inference.segments import Segments
+from riskgraph.conclude.stats.paired import holm
+from riskgraph.conclude.stats.segments import p_against_the_rest
+from riskgraph.describe.data.segments import segment_column
 
 approx = pytest.approx
 THIRDS = np.array(["x", "y", "z"])[np.arange(120) % 3]

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import riskgraph as rg
-from riskgraph.runs.verdict import verdict
+from riskgraph.conclude.runs.verdict import verdict
 
 # Absolute losses by (fold, candidate). The last is best, at 1 with a standard error of 0.1.
 LOSSES = np.array([[2, 1.15, 1.08, 1 - 0.03**0.5], [2, 1.15, 1.08, 1], [2, 1.15, 1.08, 1 + 0.03**0.5]])

@@ -5,8 +5,8 @@ import pytest
 from scipy import signal
 
 import riskgraph as rg
-from riskgraph.inference.estimates import estimate_arrays
-from riskgraph.stats.intervals import long_run_t, persistent_t
+from riskgraph.conclude.inference.estimates import estimate_arrays
+from riskgraph.conclude.stats.intervals import long_run_t, persistent_t
 
 
 def series(memory, *shape, seed=0):

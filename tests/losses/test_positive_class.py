@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 import riskgraph as rg
-from riskgraph.data.table import make_table
+from riskgraph.describe.data.table import make_table
 
 X = np.random.default_rng(0).normal(size=(90, 2))
 IS_COMMON = X[:, 0] + np.random.default_rng(1).normal(size=90) > -0.8

@@ -18,12 +18,12 @@ from sklearn.neighbors import KernelDensity
 from sklearn.tree import DecisionTreeClassifier
 
 import riskgraph as rg
-from riskgraph.data.table import make_table
-from riskgraph.losses.base import RowLoss
-from riskgraph.losses.names import losses_named
-from riskgraph.losses.outputs import Outputs
-from riskgraph.losses.resolve import as_loss, as_losses
-from riskgraph.workflow.schemes import build_losses
+from riskgraph.describe.data.table import make_table
+from riskgraph.describe.losses.base import RowLoss
+from riskgraph.describe.losses.names import losses_named
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.resolve import as_loss, as_losses
+from riskgraph.use.workflow.schemes import build_losses
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 
@@ -273,7 +273,7 @@ def test_clipped_rows_that_move_a_risk_get_a_notice(client):
 @pytest.mark.slow
 def test_named_losses_need_neither_scikit_learn_nor_scipy():
     code = (
-        "import sys, numpy as np; from riskgraph.losses.resolve import as_losses, Truth\n"
+        "import sys, numpy as np; from riskgraph.describe.losses.resolve import as_losses, Truth\n"
         "as_losses(['f1_macro', 'roc_auc_ovr'], Truth('classification', np.arange(2), None, np.arange(2)))\n"
         "assert not {'sklearn', 'scipy'} & set(sys.modules)"
     )

@@ -7,8 +7,8 @@ from sklearn import metrics
 from sklearn.naive_bayes import GaussianNB
 
 import riskgraph as rg
-from riskgraph.data.table import make_table
-from riskgraph.losses.resolve import as_loss
+from riskgraph.describe.data.table import make_table
+from riskgraph.describe.losses.resolve import as_loss
 
 X = np.random.default_rng(0).normal(size=(1000, 2))
 TWO = np.where(X[:, 0] > 0.5, "yes", "no")

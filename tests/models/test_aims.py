@@ -8,10 +8,10 @@ from sklearn.linear_model import LogisticRegression, QuantileRegressor
 from sklearn.metrics import make_scorer, mean_pinball_loss, mean_poisson_deviance
 
 import riskgraph as rg
-from riskgraph.data.truth import Truth
-from riskgraph.losses.resolve import as_loss
-from riskgraph.models.aims.aim import aim_of
-from riskgraph.models.aims.linear_quantile import LinearQuantile
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.resolve import as_loss
+from riskgraph.describe.models.aims.aim import aim_of
+from riskgraph.estimators.linear_quantile import LinearQuantile
 
 random = np.random.default_rng(0)
 X = random.normal(size=(400, 2))

@@ -23,7 +23,7 @@ from xgboost import XGBClassifier
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.models.presets import SUPERVISED
+from riskgraph.describe.models.presets import SUPERVISED
 
 X, y = make_classification(90, 5, flip_y=0.1, random_state=0)
 LABELS = np.array(["no", "yes"], dtype=object)[y]

@@ -1,4 +1,3 @@
-import pickle
 import shutil
 
 import numpy as np
@@ -12,7 +11,8 @@ from sklearn.linear_model import Ridge
 import riskgraph as rg
 from conftest import ROOT
 from fixtures.make_estimators import features
-from riskgraph.models.prepare import Prepare
+from riskgraph.compute.fitting import unpickling
+from riskgraph.estimators.prepare import Prepare
 
 RANDOM, ROWS = np.random.default_rng(0), 240
 FRAME = pd.DataFrame(
@@ -80,5 +80,5 @@ def test_texts_stay_sparse_where_frames_are_the_default_output():
 
 def test_a_model_stored_by_the_release_has_names(tmp_path):
     shutil.unpack_archive(ROOT / "tests/fixtures/estimators-1.tar.gz", tmp_path, filter="data")
-    stored, X = pickle.loads((tmp_path / "prepare_frame.pickle").read_bytes())[0], features()["frame"]
+    stored, X = unpickling.loads((tmp_path / "prepare_frame.pickle").read_bytes())[0], features()["frame"]
     assert list(named(stored, X)) == list(named(Prepare().fit(X), X))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from riskgraph.cli.main import app
+from riskgraph.use.cli.main import app
 
 RIDGE = {"class": "sklearn.linear_model.Ridge"}
 
@@ -68,4 +68,4 @@ def site(tmp_path, client):
 @pytest.fixture
 def no_chart(monkeypatch):
     """Drawing it takes most of a small night."""
-    monkeypatch.setattr("riskgraph.nightly.page._chart", lambda *_: "")
+    monkeypatch.setattr("riskgraph.use.nightly.page._chart", lambda *_: "")

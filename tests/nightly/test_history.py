@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
+from riskgraph.use.cli.main import app
 
 
 def test_runs_are_aligned_by_name_and_other_kinds_ignored(tmp_path, client):

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from riskgraph.stats import monitoring
+from riskgraph.conclude.stats import monitoring
 
 _spec = importlib.util.spec_from_file_location(
     "nightly_simulation", Path(__file__).parents[2] / "benchmarks" / "nightly_simulation.py"

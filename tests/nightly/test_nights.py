@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import riskgraph as rg
-from riskgraph.nightly import night, notify
+from riskgraph.use.nightly import night, notify
 
 FEATURES = ["x", "count"]
 UNTIMED = {"path": "rows.csv", "target": "y", "drop": ["day"]}

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import riskgraph as rg
-from riskgraph.nightly.rows import match, rows_of_data
+from riskgraph.use.nightly.rows import match, rows_of_data
 
 TABLE = pd.DataFrame(
     {"id": range(30), "day": np.arange(30) // 5, "x": range(100, 130), "y": np.arange(30) % 2}

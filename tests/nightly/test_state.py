@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from riskgraph.errors import RunError
-from riskgraph.nightly import night, state
-from riskgraph.store.location import StoreLocation
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.use.nightly import night, state
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_damage_is_reported_and_not_taken_for_a_first_night(tmp_path, pattern):
 def test_a_job_that_is_overtaken_counts_no_row_twice(site, store, monkeypatch):
     site.night(site.table(20), store=store)
     site.write(site.table(21))
-    from riskgraph.workflow.loading import load_workflow
+    from riskgraph.use.workflow.loading import load_workflow
 
     def overtaken(*arguments):
         monkeypatch.setattr(night, "commit", state.commit)
@@ -86,7 +86,7 @@ def test_a_job_that_is_overtaken_counts_no_row_twice(site, store, monkeypatch):
 KILLED = """
 import os, signal, sys
 from distributed import Client
-from riskgraph.cli.main import main
+from riskgraph.use.cli.main import main
 link = os.link
 def die(*paths):
     if paths[1].endswith(".json"):

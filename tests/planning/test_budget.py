@@ -6,9 +6,9 @@ from scipy.stats import loguniform
 from sklearn.linear_model import Ridge
 
 import riskgraph as rg
-from riskgraph.driver import order
-from riskgraph.planning import budget
-from riskgraph.planning.budget import Budget, Costs, Pace, start_budget
+from riskgraph.compute.driver import order
+from riskgraph.compute.planning import budget
+from riskgraph.compute.planning.budget import Budget, Costs, Pace, start_budget
 
 DATA = rg.problems.Friedman(inputs=5).sample(60)
 

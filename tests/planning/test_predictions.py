@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 
 import riskgraph as rg
-from riskgraph.workflow.loading import load_workflow
+from riskgraph.use.workflow.loading import load_workflow
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame(RANDOM.normal(size=(90, 2)), RANDOM.permutation(90), ["a", "b"])

@@ -3,9 +3,9 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import riskgraph as rg
-from riskgraph.planning.plan import make_plan
-from riskgraph.planning.split_index import SplitIndex
-from riskgraph.planning.study import make_study
+from riskgraph.compute.planning.plan import make_plan
+from riskgraph.compute.planning.split_index import SplitIndex
+from riskgraph.compute.planning.study import make_study
 
 
 def sequential_plan(rows, scheme, **options):

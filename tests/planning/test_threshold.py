@@ -8,7 +8,7 @@ from sklearn.model_selection import TunedThresholdClassifierCV, cross_val_predic
 from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
-from riskgraph.data.table import make_table
+from riskgraph.describe.data.table import make_table
 
 
 class Suspicious(ClassifierMixin, BaseEstimator):

@@ -13,8 +13,8 @@ from sklearn.preprocessing import PolynomialFeatures, SplineTransformer, Standar
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from riskgraph.describe.problems import find_shattered, vc_dimension
 from riskgraph.errors import InputError
-from riskgraph.problems import find_shattered, vc_dimension
 
 THROUGH_ORIGIN = LogisticRegression(fit_intercept=False)
 

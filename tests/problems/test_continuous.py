@@ -11,9 +11,8 @@ from sklearn.neighbors import KernelDensity, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from riskgraph import problems
-from riskgraph.errors import InputError
-from riskgraph.problems import (
+from riskgraph.describe import problems
+from riskgraph.describe.problems import (
     Custom,
     Friedman,
     GaussianClasses,
@@ -22,6 +21,7 @@ from riskgraph.problems import (
     MixtureDensity,
     Polynomial,
 )
+from riskgraph.errors import InputError
 
 ZERO = SimpleNamespace(predict=lambda X: np.zeros(len(X)))
 

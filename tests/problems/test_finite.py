@@ -8,8 +8,8 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
+from riskgraph.describe.problems import Finite, TableLearner
 from riskgraph.errors import InputError
-from riskgraph.problems import Finite, TableLearner
 
 TABLE = [[0.4, 0.1], [0.2, 0.3]]
 WEATHER = Finite(TABLE, inputs={"sky": ["clear", "cloudy"]}, targets=["dry", "wet"])

@@ -5,8 +5,8 @@ import pytest
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
-from riskgraph.problems import Linear, LogisticThreshold, Polynomial
-from riskgraph.stats.bias_variance import squared_known
+from riskgraph.conclude.stats.bias_variance import squared_known
+from riskgraph.describe.problems import Linear, LogisticThreshold, Polynomial
 
 
 def test_least_squares_on_a_fixed_design_has_no_bias_and_variance_sigma2_d_over_n():

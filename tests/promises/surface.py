@@ -10,10 +10,10 @@ from pathlib import Path
 import typer
 
 import riskgraph as rg
-import riskgraph.workflow
-from riskgraph.cli.main import app
-from riskgraph.workflow.schemes import SCHEMES
-from riskgraph.workflow.sections import Section
+import riskgraph.use.workflow
+from riskgraph.use.cli.main import app
+from riskgraph.use.workflow.schemes import SCHEMES
+from riskgraph.use.workflow.sections import Section
 
 RELEASED = Path(__file__).parent.parent / "fixtures" / "surface.json"
 
@@ -72,8 +72,8 @@ def flags():
 
 def workflow_keys():
     """The keys of each section. Those of `data` are `read`'s arguments, and a scheme's are its class's."""
-    for module in pkgutil.iter_modules(riskgraph.workflow.__path__):
-        importlib.import_module(f"riskgraph.workflow.{module.name}")
+    for module in pkgutil.iter_modules(riskgraph.use.workflow.__path__):
+        importlib.import_module(f"riskgraph.use.workflow.{module.name}")
     sections = [
         sorted(field.alias or name for name, field in section.model_fields.items())
         for section in Section.__subclasses__()

@@ -17,8 +17,9 @@ import riskgraph as rg
 from conftest import ROOT
 from fixtures.make_estimators import BOOSTERS, features
 from fixtures.make_store import facts_of_tuned
-from riskgraph.cli.main import app
-from riskgraph.store.format import FORMAT_VERSION
+from riskgraph.compute.fitting import unpickling
+from riskgraph.keep.store.format import FORMAT_VERSION
+from riskgraph.use.cli.main import app
 
 # These hold a function's bytecode, which only the Python that wrote it can load.
 WITH_BYTECODE = {"staged", "threshold_costs"}
@@ -71,7 +72,7 @@ def test_each_of_our_estimators_answers_as_it_did(unpack, tmp_path):
     absent = tuple(library for library in BOOSTERS if not importlib.util.find_spec(library))
     loadable = {name for name in estimators if not name.startswith(absent)}
     for name in loadable - (set() if sys.version_info[:2] == WRITTEN_BY else WITH_BYTECODE):
-        model = pickle.loads((tmp_path / f"{name}.pickle").read_bytes())
+        model = unpickling.loads((tmp_path / f"{name}.pickle").read_bytes())
         for method, expected in estimators[name]["answers"].items():
             answers = np.asarray(getattr(model, method)(X[estimators[name]["features"]]))
             if answers.dtype.kind == "f":
@@ -100,4 +101,4 @@ def test_the_nightly_job_goes_on_as_it_would_have(unpack, tmp_path, client):
 def test_a_new_threshold_names_one_module_of_ours(loss):
     X = features()["numbers"]
     pickled = pickle.dumps(rg.Threshold(LogisticRegression(), loss=loss).fit(X, X[:, 0] > X[:, 1]))
-    assert set(re.findall(rb"riskgraph[a-z_.]*", pickled)) == {b"riskgraph.planning.threshold"}
+    assert set(re.findall(rb"riskgraph[a-z_.]*", pickled)) == {b"riskgraph.describe.models.threshold"}

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reading.sample import CLEAN, FEATURES, TABLE, assert_is_sample, codes
+from riskgraph.describe.reading.read import read
 from riskgraph.errors import InputError
-from riskgraph.reading.read import read
 
 HEADER, BODY = CLEAN.split("\n", 1)
 SAME = {

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from reading.sample import CLEAN, codes, column_text
-from riskgraph.cli.main import app
-from riskgraph.reading.delimited import dialects
-from riskgraph.reading.delimited import table as delimited
+from riskgraph.describe.reading.delimited import dialects
+from riskgraph.describe.reading.delimited import table as delimited
+from riskgraph.use.cli.main import app
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from reading.sample import CLEAN, codes, column_text
-from riskgraph.data.data import Data
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.reading.read import read
+from riskgraph.describe.reading.summary import describe_reading
 from riskgraph.errors import InputError
-from riskgraph.reading.read import read
-from riskgraph.reading.summary import describe_reading
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import pandas as pd
 import pytest
 
 from reading.sample import CLEAN, FEATURES, TABLE
-from riskgraph.data.features import feature_schema
+from riskgraph.describe.data.features import feature_schema
+from riskgraph.describe.reading.new_rows import read_new_rows
+from riskgraph.describe.reading.read import read
 from riskgraph.errors import InputError
-from riskgraph.reading.new_rows import read_new_rows
-from riskgraph.reading.read import read
 
 
 def new_rows(data, path, id=None):

@@ -13,8 +13,8 @@ import pytest
 
 from reading.sample import CLEAN, TABLE, assert_is_sample
 from riskgraph.credentials import shown_path
+from riskgraph.describe.reading.read import read
 from riskgraph.errors import InputError
-from riskgraph.reading.read import read
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
+from riskgraph.use.cli.main import app
 
 
 def riskgraph(*arguments, status=0):

@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import riskgraph as rg
-from riskgraph.report.export import as_latex, as_markdown, safe_csv
+from riskgraph.use.report.export import as_latex, as_markdown, safe_csv
 
 NAMES = ["<script>", "=1+1", "a_b$", "a|b", "*x* `y` [z](w)", "back\\", "&amp; ~~s~~"]
 

@@ -9,8 +9,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
-from riskgraph.engine.cluster import ThisProcess
-from riskgraph.report.sections import _tuning
+from riskgraph.compute.engine.cluster import ThisProcess
+from riskgraph.use.report.sections import _tuning
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(size=(150, 2))

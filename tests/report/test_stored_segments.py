@@ -10,7 +10,7 @@ from sklearn.dummy import DummyRegressor
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
+from riskgraph.use.cli.main import app
 
 
 @pytest.fixture(scope="module")

@@ -20,8 +20,8 @@ import riskgraph as rg
 from conftest import ROOT
 from fixtures.make_estimators import METHODS, features
 from promises.test_stored import WITH_BYTECODE, WRITTEN_BY
-from riskgraph.fitting.standalone.excerpts import excerpts
-from riskgraph.fitting.standalone.pickling import dump
+from riskgraph.conclude.runs.standalone.excerpts import excerpts
+from riskgraph.conclude.runs.standalone.pickling import dump
 
 PACKAGE = ROOT / "pipeline" / "riskgraph"
 WITHOUT_RISKGRAPH = """
@@ -79,7 +79,7 @@ def test_code_of_the_users_own_is_warned_of(evaluate, replayer, quantities, tmp_
 def test_no_estimator_of_ours_brings_a_library_that_only_riskgraph_needs():
     estimators = [
         (".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts), node.name)
-        for folder in ("models", "planning", "fitting", "problems")
+        for folder in ("estimators", "describe/models", "describe/problems")
         for file in (PACKAGE / folder).glob("*.py")
         for node in ast.parse(file.read_text()).body
         if isinstance(node, ast.ClassDef) and "BaseEstimator" in map(ast.unparse, node.bases)

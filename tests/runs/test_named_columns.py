@@ -15,8 +15,8 @@ from sklearn.preprocessing import OneHotEncoder
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
-from riskgraph.data.held_out import read_as_trained
+from riskgraph.describe.data.held_out import read_as_trained
+from riskgraph.use.cli.main import app
 
 ROWS = np.arange(40)
 A, B = ROWS % 7 + 0.5, ROWS % 5 * 2.0

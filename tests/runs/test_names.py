@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
+from riskgraph.use.cli.main import app
 
 FOLDS = {"select": rg.SameFolds(), "estimate": rg.KFold(3)}
 WORKFLOW = """

@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 import riskgraph as rg
-from riskgraph.runs.figures import digits_of
-from riskgraph.runs.summary import as_object, summarise
+from riskgraph.conclude.runs.figures import digits_of
+from riskgraph.conclude.runs.summary import as_object, summarise
 
 
 def with_squares(a, b):

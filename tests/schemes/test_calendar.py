@@ -8,9 +8,9 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import riskgraph as rg
-from riskgraph.data.table import make_table
-from riskgraph.models.prepare import Prepare
-from riskgraph.reading.new_rows import zoned_as_trained
+from riskgraph.describe.data.table import make_table
+from riskgraph.describe.reading.new_rows import zoned_as_trained
+from riskgraph.estimators.prepare import Prepare
 
 DAYS = pd.date_range("2024-01-01", "2024-11-30", tz="Europe/Berlin")
 

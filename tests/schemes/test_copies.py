@@ -9,11 +9,11 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
-from riskgraph.checks.before_fits import plan_notices
-from riskgraph.driver.deriving import _parts
-from riskgraph.evaluation.permutation import _shuffled, _way_to_shuffle
-from riskgraph.planning.plan import make_plan
-from riskgraph.planning.study import make_study
+from riskgraph.compute.driver.deriving import _parts
+from riskgraph.compute.planning.plan import make_plan
+from riskgraph.compute.planning.study import make_study
+from riskgraph.conclude.checks.before_fits import plan_notices
+from riskgraph.use.evaluation.permutation import _shuffled, _way_to_shuffle
 
 random = np.random.default_rng(0)
 DISTINCT, COIN = random.normal(size=(60, 3)), random.integers(2, size=60)

@@ -9,10 +9,10 @@ from sklearn import model_selection
 from sklearn.dummy import DummyClassifier
 
 import riskgraph as rg
-from riskgraph.data.digests import RowDigests
-from riskgraph.data.rows import Rows
-from riskgraph.planning.plan import make_plan
-from riskgraph.planning.study import make_study
+from riskgraph.compute.planning.plan import make_plan
+from riskgraph.compute.planning.study import make_study
+from riskgraph.describe.data.digests import RowDigests
+from riskgraph.describe.data.rows import Rows
 
 SHUFFLING = [rg.Holdout(0.3), rg.KFold(3), rg.KFold(3, repeats=2), rg.Subsample(2, test=0.3), rg.Bootstrap(2)]
 OUTER_ONLY = [

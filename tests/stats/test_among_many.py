@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from riskgraph.stats import among_many
-from riskgraph.stats.among_many import bias_corrected_risk, confidence_set
+from riskgraph.conclude.stats import among_many
+from riskgraph.conclude.stats.among_many import bias_corrected_risk, confidence_set
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from riskgraph.conclude.stats import bias_variance as bv
 from riskgraph.errors import InputError
-from riskgraph.stats import bias_variance as bv
 
 random = np.random.default_rng(0)
 VALUES, MEAN, NOISE = random.normal(size=(9, 20)), random.normal(size=20), random.random(20)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from riskgraph.errors import InputError
-from riskgraph.stats.intervals import (
+from riskgraph.conclude.stats.intervals import (
     cluster_t,
     corrected_t,
     long_run_t,
@@ -15,6 +14,7 @@ from riskgraph.stats.intervals import (
     wald,
     wilson,
 )
+from riskgraph.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

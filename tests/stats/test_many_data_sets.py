@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from riskgraph.errors import InputError
-from riskgraph.stats.many_data_sets import (
+from riskgraph.conclude.stats.many_data_sets import (
     bayesian_signed_rank,
     friedman,
     iman_davenport,
@@ -13,6 +12,7 @@ from riskgraph.stats.many_data_sets import (
     nemenyi_critical_difference,
     wilcoxon,
 )
+from riskgraph.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from riskgraph.stats.out_of_bag import out_of_bag, point_632, point_632_plus
+from riskgraph.conclude.stats.out_of_bag import out_of_bag, point_632, point_632_plus
 
 pytestmark = pytest.mark.filterwarnings("error")
 

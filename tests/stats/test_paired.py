@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from riskgraph.errors import InputError
-from riskgraph.stats.paired import (
+from riskgraph.conclude.stats.paired import (
     diebold_mariano,
     five_by_two_f,
     five_by_two_t,
@@ -13,6 +12,7 @@ from riskgraph.stats.paired import (
     mcnemar,
     paired_proportion_limits,
 )
+from riskgraph.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

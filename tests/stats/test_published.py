@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riskgraph.stats import many_data_sets
-from riskgraph.stats.intervals import corrected_t, row_t, wald, wilson
-from riskgraph.stats.paired import diebold_mariano, holm
+from riskgraph.conclude.stats import many_data_sets
+from riskgraph.conclude.stats.intervals import corrected_t, row_t, wald, wilson
+from riskgraph.conclude.stats.paired import diebold_mariano, holm
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from riskgraph.conclude.stats.spread import Spread
 from riskgraph.errors import InputError
-from riskgraph.stats.spread import Spread
 
 
 def test_infinite_df_is_the_normal_distribution():

@@ -2,12 +2,12 @@
 
 import pytest
 
-from riskgraph.data.digests import digest
-from riskgraph.store import cache_index
-from riskgraph.store.cache import FOLDER, FitCache
-from riskgraph.store.cache_entry import MODEL, CacheEntry
-from riskgraph.store.location import StoreLocation
-from riskgraph.store.pruning import prune_cache
+from riskgraph.describe.data.digests import digest
+from riskgraph.keep.store import cache_index
+from riskgraph.keep.store.cache import FOLDER, FitCache
+from riskgraph.keep.store.cache_entry import MODEL, CacheEntry
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.pruning import prune_cache
 
 
 def entry(train, fit, test=b"test", packed=b"outputs"):

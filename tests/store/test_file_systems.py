@@ -8,7 +8,7 @@ from pyarrow.fs import LocalFileSystem
 from sklearn.linear_model import Ridge
 
 import riskgraph as rg
-from riskgraph.store.location import StoreLocation
+from riskgraph.keep.store.location import StoreLocation
 
 X = np.random.default_rng(0).normal(size=(40, 2))
 DATA = rg.Data(X, X[:, 0] + np.sin(9 * X[:, 1]))

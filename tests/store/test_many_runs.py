@@ -9,8 +9,8 @@ from sklearn.linear_model import Ridge
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.cli.main import app
-from riskgraph.store.location import StoreLocation
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.use.cli.main import app
 
 X = np.random.default_rng(0).normal(size=(40, 2))
 DATA = rg.Data(X, X[:, 0] + np.sin(9 * X[:, 1]))

@@ -8,11 +8,11 @@ import pytest
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from riskgraph.store import writer as writer_module
-from riskgraph.store import zarr_writer
-from riskgraph.store.location import StoreLocation
-from riskgraph.store.reader import open_run
-from riskgraph.store.writer import RunWriter
+from riskgraph.keep.store import writer as writer_module
+from riskgraph.keep.store import zarr_writer
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.reader import open_run
+from riskgraph.keep.store.writer import RunWriter
 
 LARGE = np.random.default_rng(0).normal(size=(4, 10_000))
 ARRAYS = {

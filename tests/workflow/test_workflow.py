@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_classification
 
 import riskgraph as rg
-from riskgraph.workflow.document import parse_document
-from riskgraph.workflow.loading import build_workflow, load_workflow
+from riskgraph.use.workflow.document import parse_document
+from riskgraph.use.workflow.loading import build_workflow, load_workflow
 
 FULL = b"""
 data: {path: table.csv, target: label, drop: [d], positive: no}

@@ -17,8 +17,14 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import riskgraph as rg
-from riskgraph.fitting.curves import catboost_snapshots, ensembles, lightgbm_booster, paused, xgboost_booster
-from riskgraph.models.boosters.catboost_estimators import CatBoostClassifier, CatBoostRegressor
+from riskgraph.compute.fitting.curves import (
+    catboost_snapshots,
+    ensembles,
+    lightgbm_booster,
+    paused,
+    xgboost_booster,
+)
+from riskgraph.estimators.catboost_estimators import CatBoostClassifier, CatBoostRegressor
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(240, 4))

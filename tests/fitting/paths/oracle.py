@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
 
-from riskgraph.fitting.paths import BUILT_IN_PATHS
+from riskgraph.compute.fitting.paths import BUILT_IN_PATHS
 
 METHODS = ("predict", "predict_proba", "decision_function")
 LABELS = np.array(["pear", "apple", "quince", "fig"], dtype=object)

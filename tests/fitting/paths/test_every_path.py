@@ -137,5 +137,5 @@ def test_several_targets_are_declined(estimator):
 @pytest.mark.slow
 def test_importing_the_paths_loads_no_estimators():
     heavy = {"lightgbm", "xgboost", "sklearn.ensemble", "sklearn.svm", "sklearn.neighbors"}
-    script = f"import sys, riskgraph.fitting.paths; print(sorted({heavy} & set(sys.modules)))"
+    script = f"import sys, riskgraph.compute.fitting.paths; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -9,11 +9,11 @@ from sklearn.pipeline import make_pipeline
 import riskgraph as rg
 from fitting.paths.oracle import make_problem
 from fitting.whole_plan import WholePlan
-from riskgraph.fitting.fitter import Fitter
-from riskgraph.fitting.sharing import plan_sharing
-from riskgraph.fitting.surroundings import surroundings
-from riskgraph.fitting.workload import make_workload
-from riskgraph.models.keying.fingerprint import Fingerprints
+from riskgraph.compute.fitting.fitter import Fitter
+from riskgraph.compute.fitting.sharing import plan_sharing
+from riskgraph.compute.fitting.surroundings import surroundings
+from riskgraph.compute.fitting.workload import make_workload
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
 
 SCORED = []
 

@@ -13,8 +13,8 @@ from fitting.paths.oracle import (
     problems,
     taken_values,
 )
-from riskgraph.fitting.paths import svm
-from riskgraph.fitting.paths.rbf_kernel import RBFKernel
+from riskgraph.compute.fitting.paths import svm
+from riskgraph.compute.fitting.paths.rbf_kernel import RBFKernel
 
 GAMMAS = st.sampled_from(["scale", "auto", 0.05])
 classifiers = st.builds(

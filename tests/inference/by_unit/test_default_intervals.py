@@ -8,9 +8,9 @@ from sklearn.metrics import f1_score, mean_absolute_percentage_error
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.inference.by_unit import units
-from riskgraph.stats.rescaled import rescaled_limits
-from riskgraph.stats.spread import Spread
+from riskgraph.conclude.inference.by_unit import units
+from riskgraph.conclude.stats.rescaled import rescaled_limits
+from riskgraph.conclude.stats.spread import Spread
 
 FOLDS = rg.KFold(5, repeats=2)
 

@@ -8,13 +8,13 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 import riskgraph as rg
-from riskgraph.data.truth import Truth
-from riskgraph.losses.influences import influence_of
-from riskgraph.losses.outputs import Outputs
-from riskgraph.losses.resolve import as_loss
-from riskgraph.losses.scores import LABEL_SCORES
-from riskgraph.results import score_variation
-from riskgraph.runs.summary import as_text
+from riskgraph.conclude.runs.summary import as_text
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.influences import influence_of
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.resolve import as_loss
+from riskgraph.describe.losses.scores import LABEL_SCORES
+from riskgraph.keep.results import score_variation
 
 ONE_PASS = rg.KFold(5)
 OWN_AUC = rg.Score(metrics.roc_auc_score, greater_is_better=True, name="own")

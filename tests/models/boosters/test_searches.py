@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import riskgraph as rg
-from riskgraph.models.boosters import searches
-from riskgraph.models.keying.fingerprint import Fingerprints
+from riskgraph.describe.models.boosters import searches
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
 
 NAMES = ["lightgbm", "xgboost", "catboost"]
 RANDOM = np.random.default_rng(0)
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.fixture(autouse=True)
 def _short_searches(monkeypatch):
     monkeypatch.setattr(searches, "_SETTINGS", 2)
-    monkeypatch.setattr("riskgraph.models.stages._MOST_BOOSTER_ROUNDS", 40)
+    monkeypatch.setattr("riskgraph.describe.models.stages._MOST_BOOSTER_ROUNDS", 40)
 
 
 @every_preset

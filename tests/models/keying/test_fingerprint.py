@@ -24,8 +24,8 @@ from sklearn.svm import SVC
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.models.keying import libraries
-from riskgraph.models.keying.fingerprint import Fingerprints
+from riskgraph.describe.models.keying import libraries
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
 
 X = np.random.default_rng(0).normal(size=(30, 2))
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riskgraph.nightly.broken_data.column_profile import profile_of, shifts_of
-from riskgraph.nightly.summary import headline
+from riskgraph.use.nightly.broken_data.column_profile import profile_of, shifts_of
+from riskgraph.use.nightly.summary import headline
 
 RANDOM = np.random.default_rng(0)
 COLOURS = pd.Series(RANDOM.choice(["red", "green", "blue"], 400))

@@ -4,7 +4,7 @@ from sklearn.linear_model import Ridge
 import riskgraph as rg
 from fitting.paths.oracle import make_problem
 from fitting.whole_plan import WholePlan
-from riskgraph.fitting.paths.ridge import RidgePath
+from riskgraph.compute.fitting.paths.ridge import RidgePath
 
 
 def wide_plan():

@@ -1,0 +1,272 @@
+"""The executor that keeps a Dask cluster supplied with tasks, and sends again whatever is lost."""
+
+import concurrent.futures
+import itertools
+import logging
+import queue
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from distributed import Future, KilledWorker
+
+from riskgraph.compute.engine.backlog import Backlog
+from riskgraph.compute.engine.cluster import connect
+from riskgraph.compute.engine.executor import Finished
+from riskgraph.compute.engine.on_dask.graph import Graph, Submitted
+from riskgraph.compute.engine.on_dask.on_worker import received
+from riskgraph.compute.engine.on_dask.scheduler import TICK, SchedulerLink
+from riskgraph.compute.engine.on_dask.workers import Workers
+from riskgraph.compute.engine.runnable import RunnablePlan
+from riskgraph.compute.engine.task import Task
+from riskgraph.compute.fitting.job_result import JobResult
+from riskgraph.compute.planning.split_index import Job
+from riskgraph.compute.planning.status import Failure, Status
+from riskgraph.errors import RunError
+
+_TASK_SECONDS = 1.0
+# The look-ahead for each thread. An adaptive cluster grows while it sees over 5 s of work a thread.
+_FEWEST_AHEAD, _MOST_AHEAD, _SECONDS_AHEAD = 3, 20, 10.0
+# Beyond the fewest tasks, no more results than this may wait on the workers for a slow driver.
+_BYTES_AHEAD = 256 * 2**20
+_MOST_LOST_WORKERS = 10
+_MOST_SETBACKS = 20
+_log = logging.getLogger("riskgraph")
+
+
+class DaskExecutor:
+    """`given` is as for `connect`. `wait` is how long the cluster may be silent, or have no workers."""
+
+    def __init__(
+        self, backlog: Backlog, given: Any, fits: int, wait: float, timeout: float | None = None
+    ) -> None:
+        with ExitStack() as stack:
+            client, self._lease = connect(given, fits, stack)
+            self._stack = stack.pop_all()
+        self._backlog, self._link = backlog, SchedulerLink(client, wait)
+        self._workers = Workers(self._link, wait, is_local=self._lease is not None)
+        self._graph = Graph(self._link, self._workers, timeout)
+        self._submitted: dict[Future, Submitted] = {}
+        self._seconds_ahead, self._bytes_ahead = 0.0, 0
+        # A future that has ended, a gathering that has ended with its futures, or None to wake up.
+        self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._finished: list[Finished] = []
+        self._calls_for_workers: list[Future] = []
+        self._setbacks = 0
+
+    def submit(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
+        self._workers.libraries |= plan.recipes.prints.libraries
+        self._backlog.add(plan, jobs)
+
+    def collect(self) -> list[Finished]:
+        self._watch_workers()
+        self._top_up()
+        self._take_events()
+        self._top_up()
+        finished, self._finished = self._finished, []
+        return finished
+
+    def close(self) -> None:
+        with self._stack:
+            if self._lease is not None and self._submitted:
+                self._lease.retire()  # Dask cannot stop a fit that is running
+            for future in [*self._submitted, *self._calls_for_workers]:
+                future.release()
+            self._submitted.clear()
+            self._graph.forget()
+
+    def has_workers(self) -> bool:
+        self._workers.refresh()
+        return bool(self._workers.threads)
+
+    def wake(self) -> None:
+        """Ends the wait of a `collect` in another thread."""
+        self._events.put(None)
+
+    def _top_up(self) -> None:
+        if not (threads := sum(self._workers.threads.values())):
+            self._call_for_workers()
+            return
+        # A submission costs more than a task, so a large cluster is topped up several tasks at a time.
+        if not self._has_room(threads, spare=threads // 8):
+            return
+        copies, tasks = self._backlog.groups, deque[Task]()
+        while self._has_room(threads, len(tasks)) and (task := self._backlog.take(threads, _TASK_SECONDS)):
+            tasks.append(task)
+            self._count_ahead(task, 1)
+        unsent = set(tasks)
+        try:
+            for _, of_plan in itertools.groupby(tasks, lambda task: task.plan):
+                for each in self._graph.submit(list(of_plan), copies):
+                    unsent.remove(each.task)
+                    self._submitted[each.future] = each
+                    each.future.add_done_callback(self._events.put)
+        except (OSError, KeyError, concurrent.futures.CancelledError) as error:  # a worker has just left
+            for task in reversed([task for task in tasks if task in unsent]):
+                self._count_ahead(task, -1)
+                self._backlog.put_back(task)
+            self._set_back(error)
+
+    def _has_room(self, threads: int, taken: int = 0, spare: int = 0) -> bool:
+        tasks = len(self._submitted) + taken + spare
+        if tasks < _FEWEST_AHEAD * threads:
+            return True
+        # Until some fit has been timed, a look-ahead in seconds means nothing.
+        is_short = 1e-6 < self._seconds_ahead < _SECONDS_AHEAD * (threads - spare / 4)
+        is_small = tasks < _MOST_AHEAD * threads and self._bytes_ahead < _BYTES_AHEAD
+        return self._lease is None and is_short and is_small
+
+    def _count_ahead(self, task: Task, sign: int) -> None:
+        self._seconds_ahead += sign * task.seconds
+        self._bytes_ahead += sign * task.result_bytes
+
+    def _call_for_workers(self) -> None:
+        """Data can be scattered only to a worker, and an adaptive cluster starts one only for a task."""
+        if self._lease is None:
+            calls = self._calls_for_workers = [each for each in self._calls_for_workers if not each.done()]
+            calls += [self._link.client.submit(time.sleep, TICK, pure=False) for _ in range(2 - len(calls))]
+
+    def _take_events(self) -> None:
+        try:
+            events = [self._events.get(timeout=TICK if self._workers.threads else TICK / 5)]
+        except queue.Empty:
+            return
+        while not self._events.empty():
+            events.append(self._events.get())
+        ended = [event for event in events if isinstance(event, Future)]
+        for call, futures in (event for event in events if isinstance(event, tuple)):
+            ended += self._accept(call, futures)
+        ended = [future for future in ended if future in self._submitted]
+        if ready := [future for future in ended if future.status == "finished"]:
+            gathering = self._link.begin(self._link.client.gather, ready)
+            gathering.add_done_callback(lambda call: self._events.put((call, ready)))
+        if others := set(ended).difference(ready):
+            self._recover(others)
+
+    def _accept(self, call: concurrent.futures.Future, futures: list[Future]) -> list[Future]:
+        """Returns the futures that must be looked at again, as one of them was lost on its way."""
+        try:
+            answers = call.result()
+        except (Exception, concurrent.futures.CancelledError) as error:
+            self._set_back(error)
+            return futures
+        self._setbacks = 0
+        for future, answer in zip(futures, answers, strict=True):
+            if future in self._submitted:
+                task, results = self._withdraw(future), received(answer)
+                self._finished += self._backlog.settle(task, results)
+                self._judge(task, results)
+        return []
+
+    def _judge(self, task: Task, results: list[JobResult]) -> None:
+        recipes = task.plan.recipes
+        crashed = {r for each in results for r, f in each.failures.items() if f.status == Status.CRASHED}
+        if task.lost_workers:
+            recipes.suspects.difference_update(*(result.seconds for result in results))
+        if new := crashed - recipes.crashers:
+            recipes.crashers |= new
+            self._send_again(
+                lambda each: (
+                    each.task.plan.recipes is recipes
+                    and not each.is_isolated
+                    and not each.future.done()
+                    and not new.isdisjoint(each.task.recipes)
+                )
+            )
+
+    def _recover(self, futures: set[Future]) -> None:
+        """From futures that raised, lost their inputs, or are being computed again."""
+        self._watch_workers(now=True)
+        error: BaseException | None = None
+        for future in filter(self._submitted.__contains__, futures):
+            if future.status not in ("error", "cancelled"):
+                future.add_done_callback(self._events.put)
+                continue
+            error = self._error_of(future)
+            if isinstance(error, KilledWorker):
+                self._suspect(self._withdraw(future))
+                continue
+            if self._graph.drop_missing_input(error):
+                self._submitted[future].task.inputs.clear()
+                self._backlog.put_back(self._withdraw(future))
+                continue
+            is_explained = isinstance(error, concurrent.futures.CancelledError) or (
+                self._submitted[future].allowed is None and self._workers.distrust_unchecked()
+            )
+            if isinstance(error, RunError) and not is_explained:
+                raise error
+            if not is_explained:
+                raise RunError(
+                    f"The cluster could not run a task ({type(error).__name__}: {error}). Check that its "
+                    "workers have the same riskgraph as this machine: riskgraph doctor."
+                ) from error
+            self._backlog.put_back(self._withdraw(future))
+        if error is not None:
+            self._set_back(error)
+
+    def _error_of(self, future: Future) -> BaseException:
+        if future.status == "error":
+            return self._link.ask(future.exception) or concurrent.futures.CancelledError()
+        return concurrent.futures.CancelledError()
+
+    def _watch_workers(self, now: bool = False) -> None:
+        client, workers = self._link.client, self._workers
+        stuck_before = workers.stuck
+        for address in workers.refresh(now) if self._submitted or self._backlog.groups else ():
+            _log.info("The worker %s has gone.", address)
+            # Dask passes a lost worker's tasks on, where one that crashes would take more workers down.
+            held = {
+                key
+                for _, event in self._link.ask(client.get_events, address)
+                if isinstance(event, dict) and not event.get("expected")
+                for key in event.get("processing-tasks", ())
+            }
+            for future in [f for f, each in self._submitted.items() if not held.isdisjoint(each.keys)]:
+                if future.status != "finished":
+                    self._suspect(self._withdraw(future))
+            self._send_again(
+                lambda each: each.allowed is not None and not workers.threads.keys() & each.allowed
+            )
+        if stuck := workers.stuck - stuck_before:
+            processing = self._link.ask(client.processing, list(stuck))
+            held = {key for keys in processing.values() for key in keys}
+            self._send_again(lambda each: not held.isdisjoint(each.keys))
+
+    def _send_again(self, is_wanted: Callable[[Submitted], bool]) -> None:
+        for future in [future for future, each in self._submitted.items() if is_wanted(each)][::-1]:
+            task = self._withdraw(future)
+            task.inputs.clear()
+            self._backlog.put_back(replace(task, worker=None))
+
+    def _withdraw(self, future: Future) -> Task:
+        task = self._submitted.pop(future).task
+        future.release()
+        self._count_ahead(task, -1)
+        return task
+
+    def _suspect(self, task: Task) -> None:
+        """It may be what ended its worker, so it runs again in a child process."""
+        task.inputs.clear()
+        lost = task.lost_workers + 1
+        if lost > _MOST_LOST_WORKERS:
+            failure = Failure(Status.CRASHED, f"Its worker was lost {lost} times as it ran.")
+            for rows, groups, *_ in task.jobs:
+                failures = {recipe: failure for group in groups for recipe in group}
+                self._finished.append(Finished(task.plan, JobResult(rows.number, failures=failures)))
+            return
+        task.plan.recipes.suspects.update(task.recipes)
+        # From the second loss on, groups go one by one, so that none is blamed for another.
+        singles = [job._replace(groups=deque([group])) for job in task.jobs for group in job.groups]
+        self._backlog.put_back(replace(task, jobs=singles if lost > 1 else task.jobs, lost_workers=lost))
+
+    def _set_back(self, error: BaseException) -> None:
+        _log.info("Work is sent again after %r.", error)
+        self._setbacks += 1
+        if self._setbacks > _MOST_SETBACKS + 2 * sum(self._workers.threads.values()):
+            raise RunError(
+                f"The cluster keeps losing work ({error!r}). Look at its workers' logs."
+            ) from error
+        self._watch_workers(now=True)

@@ -1,0 +1,208 @@
+"""Tasks as a Dask graph: scattered data feeds shared pipeline steps, and those feed fits."""
+
+import itertools
+import pickle
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import Future
+
+from riskgraph.compute.engine.backlog import LARGE_ROWS
+from riskgraph.compute.engine.on_dask import on_worker
+from riskgraph.compute.engine.on_dask.on_worker import SentRecipes, SentTask, SentWorkload
+from riskgraph.compute.engine.on_dask.packing import pack
+from riskgraph.compute.engine.on_dask.scheduler import SchedulerLink
+from riskgraph.compute.engine.on_dask.workers import Workers
+from riskgraph.compute.engine.runnable import RunnablePlan
+from riskgraph.compute.engine.task import Task
+from riskgraph.compute.fitting.fitter import steps_before
+
+# Dask warns of a graph of 10 MB.
+_TASKS_AT_ONCE_BYTES = 4 * 2**20
+# One worker may have to send this much to all the others together.
+_FETCHED_BYTES = 64 * 2**20
+_SCATTER_SECONDS, _SLOWEST_BYTES_A_SECOND = 10.0, 10e6
+
+
+class Submitted(NamedTuple):
+    """`keys` are the task's own, and those of the steps before it. `allowed` is None for any worker."""
+
+    task: Task
+    future: Future
+    keys: set[Any]
+    is_isolated: bool
+    allowed: list[str] | None
+
+
+class Graph:
+    def __init__(self, link: SchedulerLink, workers: Workers, timeout: float | None) -> None:
+        self._link, self._workers, self._timeout = link, workers, timeout
+        self._scattered: dict[int, tuple[Any, Future]] = {}
+        self._scattered_keys: set[Any] = set()
+        # A key that is still live would return its old result, so every one is new.
+        self._numbers, self._name = itertools.count(), uuid.uuid4().hex
+        self._turn = 0
+        self._scatter_seconds = _SCATTER_SECONDS
+
+    def submit(self, tasks: list[Task], copies: int) -> Iterator[Submitted]:
+        """Of one plan, whose data is first copied to as many as `copies` workers."""
+        # Dask queues such tasks if they are over twice its threads, and then ignores where their data is.
+        are_queued = sum(map(_needs_only_shared_data, tasks)) > 2 * sum(self._workers.threads.values())
+        shared = self._shared(tasks[0].plan, copies, are_queued and self._workers.allowed is None)
+        plain: list[tuple[Task, SentTask, bytes]] = []
+        size = 0
+        for task in tasks:
+            sent, inputs, step_keys = self._describe(task, shared)
+            pickled = pickle.dumps(sent, protocol=5)
+            is_urgent = bool(task.lost_workers or task.jobs[0].models)
+            is_tied = task.worker in self._workers.threads and not task.lost_workers
+            if is_urgent or is_tied or inputs != [None]:
+                allowed = [str(task.worker)] if is_tied else self._workers.allowed
+                future = self._one("fit", shared, pickled, *inputs, workers=allowed, priority=int(is_urgent))
+                yield Submitted(task, future, {future.key, *step_keys}, sent.is_isolated, allowed)
+                continue
+            plain.append((task, sent, pickled))
+            if (size := size + len(pickled)) > _TASKS_AT_ONCE_BYTES:
+                yield from self._many(plain, shared)
+                plain, size = [], 0
+        yield from self._many(plain, shared)
+
+    def forget(self) -> None:
+        for _, future in self._scattered.values():
+            future.release()
+        self._scattered.clear()
+
+    def drop_missing_input(self, error: BaseException) -> bool:
+        """Whether `error` is Dask's own, for scattered data that a worker was wrongly thought to hold.
+
+        That data is then scattered anew when a task next needs it.
+        """
+        key = error.args[0] if type(error) is KeyError and error.args else None
+        if not isinstance(key, str) or key not in self._scattered_keys:
+            return False
+        self._scattered = {each: sent for each, sent in self._scattered.items() if sent[1].key != key}
+        return True
+
+    def _describe(self, task: Task, shared: list[Future]) -> tuple[SentTask, list[Future | None], set[Any]]:
+        """The task as it is sent, its inputs, and the keys of all the steps before it."""
+        recipes, first = task.plan.recipes, task.jobs[0]
+        risky = recipes.crashers | recipes.suspects
+        is_isolated = bool(self._timeout or task.lost_workers or (risky and risky.intersection(task.recipes)))
+        steps: dict[int, Future] = {}
+        keys: set[Any] = set()
+        if task.is_part and not (is_isolated or first.models or task.worker):
+            for group in first.groups:
+                if len(path := steps_before(task.plan.workload, group)) > 1:
+                    steps[path[-1]] = self._step(task, path, shared)
+                    keys.update(task.inputs[step].key for step in path[1:] if step in task.inputs)
+                    # Groups come in the order of their steps, so no later one needs the others.
+                    for step in task.inputs.keys() - {"rows", *path}:
+                        del task.inputs[step]
+        rows = self._large_rows(task)
+        jobs = task.jobs if rows is None else [first._replace(rows=None)]  # type: ignore[arg-type]
+        return SentTask(jobs, list(steps), is_isolated, self._timeout), [rows, *steps.values()], keys
+
+    def _step(self, task: Task, path: tuple[int, ...], shared: list[Future]) -> Future:
+        if not _is_live(task.inputs.get(path[-1])):
+            if len(path) > 2:
+                before: Future | bytes = self._step(task, path[:-1], shared)
+            else:
+                before = self._large_rows(task) or pickle.dumps(task.jobs[0].rows)
+            task.inputs[path[-1]] = self._one("prepare", shared, path, before)
+        return task.inputs[path[-1]]
+
+    def _large_rows(self, task: Task) -> Future | None:
+        if task.jobs[0].rows_bytes <= LARGE_ROWS:
+            return None
+        if not _is_live(task.inputs.get("rows")):
+            (task.inputs["rows"],) = self._scatter([task.jobs[0].rows])
+        return task.inputs["rows"]
+
+    def _one(self, name: str, shared: list[Future], *arguments: Any, **placement: Any) -> Future:
+        key = f"{name}-{self._name}", next(self._numbers)
+        return self._link.client.submit(
+            _calling(name), *arguments, shared=shared, key=key, **self._placement() | placement
+        )
+
+    def _many(self, tasks: list[tuple[Task, SentTask, bytes]], shared: list[Future]) -> Iterator[Submitted]:
+        """Dask queues many tasks of one name with the same few inputs, and gives them to any free worker."""
+        if not tasks:
+            return
+        name = f"fit-{uuid.uuid5(uuid.NAMESPACE_OID, str([each.key for each in shared])).hex}"
+        futures = self._link.client.map(
+            _calling("fit"),
+            # Dask hashes what it maps: an array directly, but bytes by way of their text, which is slow.
+            [np.frombuffer(pickled, np.uint8) for _, _, pickled in tasks],
+            [None] * len(tasks),
+            shared=shared,
+            key=[(name, next(self._numbers)) for _ in tasks],
+            **self._placement(),
+        )
+        allowed = self._workers.allowed
+        for (task, sent, _), future in zip(tasks, futures, strict=True):
+            yield Submitted(task, future, {future.key}, sent.is_isolated, allowed)
+
+    def _placement(self) -> dict[str, Any]:
+        return {"workers": self._workers.allowed, "fifo_timeout": "0 ms"}
+
+    def _shared(self, plan: RunnablePlan, copies: int, are_queued: bool) -> list[Future]:
+        workload, recipes = plan.workload, plan.recipes
+        sources = {
+            id(workload.table.X): workload.table.X,
+            id(workload.paused): (replace(workload.table, X=None), workload.paused),
+            id(plan): SentWorkload(workload.without("table", "paused", "sharing"), plan.token, plan.loss),
+            id(recipes): SentRecipes(recipes.pickled, recipes.prints.libraries, on_worker.THIS_PROCESS),
+        }
+        known = self._scattered
+        if missing := [each for each in sources if each not in known or not _is_live(known[each][1])]:
+            futures = self._scatter([sources[each] for each in missing], copies, are_queued)
+            known |= {each: (plan, future) for each, future in zip(missing, futures, strict=True)}
+        return [known[each][1] for each in sources]
+
+    def _scatter(self, values: list[Any], copies: int = 1, are_queued: bool = False) -> list[Future]:
+        """Raises OSError if the worker leaves or does not answer. The next try goes to another."""
+        link, packed, workers = self._link, list(map(pack, values)), list(self._workers.threads)
+        size = sum(part.nbytes for each in packed for part in each)
+        patience = self._scatter_seconds + size / _SLOWEST_BYTES_A_SECOND
+        self._turn += 1
+        to = workers[self._turn % len(workers)]
+        call = link.begin(link.client.scatter, packed, workers=[to], hash=False, timeout=_SCATTER_SECONDS)
+        if not link.has_ended(call, patience):
+            call.cancel()
+            self._scatter_seconds *= 1.5
+            raise TimeoutError(f"The worker {to} did not take the data within {patience:.0f} s.")
+        futures = call.result()
+        self._scattered_keys.update(future.key for future in futures)
+        if (copies := min(copies, len(workers))) > 1 and not (are_queued and size * copies < _FETCHED_BYTES):
+            # Dask gives the first tasks only to workers that hold their data. The rest fetch it themselves.
+            link.has_ended(
+                link.begin(link.client.replicate, futures, n=copies, workers=workers), patience / 3
+            )
+        return futures
+
+
+def _needs_only_shared_data(task: Task) -> bool:
+    first = task.jobs[0]
+    has_steps = task.is_part and any(len(steps_before(task.plan.workload, each)) > 1 for each in first.groups)
+    return not (
+        has_steps or task.lost_workers or task.worker or first.models or first.rows_bytes > LARGE_ROWS
+    )
+
+
+def _is_live(future: Future | None) -> bool:
+    return future is not None and future.status in ("pending", "finished")
+
+
+def _calling(name: str) -> Callable[..., Any]:
+    """A worker that cannot unpickle a task closes. This travels by value, so it fails as any task does."""
+    module = on_worker.__name__
+
+    def call(*arguments: Any, shared: list[Any]) -> Any:
+        import importlib
+
+        return getattr(importlib.import_module(module), name)(shared, *arguments)
+
+    return call

@@ -1,0 +1,131 @@
+"""From what an estimator's methods return to outputs, with classes in the data's order."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.models.anatomy import innermost, is_a
+from riskgraph.describe.models.shared_path import Answers
+
+METHODS = {
+    "classification": ("predict", "predict_proba", "decision_function"),
+    "regression": ("predict",),
+    "density": ("score_samples",),
+}
+# Well above what float32 loses, even in probabilities that were worked out from large logarithms.
+_ROUNDING = 1e-3
+
+
+class AnswerReader:
+    """Reads the answers of fits that saw the labels `seen`, or with `coded` their positions in `seen`."""
+
+    def __init__(self, truth: Truth, estimator: Any, seen: Any, coded: bool = False) -> None:
+        self._truth, self._estimator, self._coded = truth, estimator, coded
+        if truth.classes is not None:
+            self._columns = self._codes(np.asarray(seen))
+            self._has_all = np.array_equal(self._columns, np.arange(truth.class_count))
+
+    def outputs(self, answers: Answers, rows: int) -> Outputs:
+        """Shaped for one candidate. Raises if the predictions cannot be scored."""
+        method = METHODS[self._truth.task][0]
+        values = np.asarray(answers[method])
+        if values.shape not in ((rows,), (rows, 1)):
+            raise ValueError(
+                f"{method} must return one value for each of {rows} rows; got shape {values.shape}"
+            )
+        values = values.reshape(rows)
+        if self._truth.classes is None:
+            values = values.astype(float)
+            # A density may be zero, and its logarithm minus infinity.
+            if not (values < np.inf if method == "score_samples" else np.isfinite(values)).all():
+                raise ValueError(f"{method} returned NaN or infinity")
+            return Outputs(values[None])
+        codes = self._columns[values.astype(int)] if self._coded else self._codes(values)
+        probability = self._by_class(answers.get("predict_proba"), rows, 0.0)
+        if probability is not None:
+            probability = _checked_probabilities(probability)
+        return Outputs(codes[None], probability, self._decision(answers.get("decision_function"), rows))
+
+    def _codes(self, labels: np.ndarray) -> np.ndarray:
+        classes = self._truth.classes
+        assert classes is not None
+        if classes.dtype.kind in "biuf" and labels.dtype.kind in "biuf":
+            codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+            unknown = classes[codes] != labels
+        else:
+            codes = pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+            unknown = codes < 0
+        if unknown.any():
+            raise ValueError(
+                f"predict must return classes of the target; got {labels[unknown].tolist()[0]!r}"
+            )
+        return codes.astype(np.int32)
+
+    def _by_class(self, values: Any, rows: int, if_unseen: float) -> np.ndarray | None:
+        if values is None or np.shape(values) != (rows, len(self._columns)):
+            return None
+        if self._has_all:
+            return np.asarray(values, dtype=float)[None]
+        aligned = np.full((1, rows, self._truth.class_count), if_unseen)
+        aligned[0][:, self._columns] = values
+        return aligned
+
+    def _decision(self, values: Any, rows: int) -> np.ndarray | None:
+        if values is None or len(self._columns) < 2:
+            return None
+        values = np.asarray(values, dtype=float)
+        # Three pairs of classes would pass for three classes.
+        if len(self._columns) > 2 and decides_by_pairs(decider := _decider(self._estimator)):
+            if not is_a(decider, "sklearn.svm", "SVC", "NuSVC"):
+                return None
+            values = _from_pairs(values, len(self._columns))
+        if values.shape in ((rows,), (rows, 1)):
+            values = values.reshape(rows)
+            if self._truth.class_count == 2:
+                return (values if self._has_all else -values)[None]
+            values = np.column_stack([-values, values])
+        aligned = self._by_class(values, rows, -np.inf)
+        if aligned is not None and self._truth.class_count == 2:
+            return aligned[..., 1] - aligned[..., 0]
+        return aligned
+
+
+def _checked_probabilities(values: np.ndarray) -> np.ndarray:
+    """Larger numbers, such as counts, would have a lower log loss than any honest model.
+
+    Some of scikit-learn's classifiers give NaN or zeros for a row of which they know nothing. Those rows
+    become NaN, which fails the fit only if a loss needs probabilities.
+    """
+    totals = values @ np.ones(values.shape[-1])  # many times quicker than a sum along so short an axis
+    if (np.abs(totals - 1) <= _ROUNDING).all() and values.min(initial=0) >= -_ROUNDING:
+        return values
+    is_unknown = np.isnan(totals) | ~values.any(axis=-1)
+    is_sound = is_unknown | ((np.abs(totals - 1) <= _ROUNDING) & (values.min(axis=-1) >= -_ROUNDING))
+    if not is_sound.all():
+        row = np.array2string(values[~is_sound][0], precision=4, threshold=8, separator=", ")
+        raise ValueError(f"predict_proba must return rows of probabilities that sum to 1; got {row}")
+    return np.where(is_unknown[..., None], np.nan, values) if is_unknown.any() else values
+
+
+def decides_by_pairs(estimator: Any) -> bool:
+    """Whether it, or an estimator that it wraps, decides between pairs of classes."""
+    if getattr(estimator, "decision_function_shape", None) == "ovo":
+        return True
+    wrapped = (getattr(estimator, name, None) for name in ("estimator", "final_estimator"))
+    return any(decides_by_pairs(innermost(each)) for each in wrapped if each is not None)
+
+
+def _decider(estimator: Any) -> Any:
+    inner = innermost(estimator)
+    return _decider(inner.best_estimator_) if hasattr(inner, "best_estimator_") else inner
+
+
+def _from_pairs(values: np.ndarray, classes: int) -> np.ndarray:
+    """As scikit-learn scores each class: its votes, with its margins to break their ties."""
+    firsts, seconds = (np.eye(classes)[each] for each in np.triu_indices(classes, 1))
+    votes = (values >= 0) @ firsts + (values < 0) @ seconds
+    margins = values @ (firsts - seconds)
+    return votes + margins / (3 * (np.abs(margins) + 1))

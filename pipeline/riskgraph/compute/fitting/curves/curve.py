@@ -1,0 +1,210 @@
+"""Fits the recipes that ask for a curve, and answers for an iteration from the fit that passed it."""
+
+import logging
+import time
+from collections.abc import Callable, Hashable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from riskgraph.compute.fitting.answers import AnswerReader
+from riskgraph.compute.fitting.curves.catboost_snapshots import CatBoostTraining
+from riskgraph.compute.fitting.curves.ensembles import EnsembleTraining
+from riskgraph.compute.fitting.curves.iterates import EpochsTraining, StagedTraining
+from riskgraph.compute.fitting.curves.lightgbm_booster import LightGBMTraining
+from riskgraph.compute.fitting.curves.training import Start, Training
+from riskgraph.compute.fitting.curves.xgboost_booster import XGBoostTraining
+from riskgraph.compute.fitting.fits import (
+    RecipeReader,
+    fit_arguments,
+    fit_plainly,
+    labels_to_fit,
+    path_failed,
+)
+from riskgraph.compute.fitting.job_result import JobResult
+from riskgraph.compute.fitting.paths import runs_own_code
+from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
+from riskgraph.compute.fitting.seeding import get_rng_state, set_rng_state
+from riskgraph.compute.fitting.surroundings import take_warning
+from riskgraph.compute.fitting.workload import Workload
+from riskgraph.compute.planning.split_index import TrainingRows
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.models.patience import count_to_stop
+from riskgraph.describe.models.recipe import CurveSpec
+
+# The first that accepts a fit makes it.
+TRAININGS: tuple[type[Training], ...] = (
+    LightGBMTraining,
+    XGBoostTraining,
+    CatBoostTraining,
+    EnsembleTraining,
+    EpochsTraining,
+    StagedTraining,
+)
+# Steps are scored together, up to so many and so many predictions.
+_STEPS_AT_ONCE, _CELLS_AT_ONCE = 32, 1_000_000
+
+
+class Curve:
+    """One fit's risks so far on each scored split, and the `training` that can add to them, if it has one.
+
+    The risks are shaped (step, loss).
+    """
+
+    def __init__(self, spec: CurveSpec, rows: TrainingRows, truth: Truth) -> None:
+        self.spec, self.done, self.seconds, self.warning = spec, 0, 0.0, ""
+        self.risks = {number: np.empty((0, len(spec.losses))) for number, _, _ in rows.scored}
+        self.training: Training | None = None
+        self.has_failed = False
+        self._truth, self._sizes = truth, [len(test) for test in rows.tests]
+        self._scored = [
+            (number, test, truth.take(rows.tests[test].positions()[:count]))
+            for number, test, count in rows.scored
+        ]
+
+    @property
+    def to_own_stop(self) -> int:
+        """How many steps it takes for patience to run out on every one of its splits."""
+        return max(count_to_stop(self.spec.steps, self.spec.patience, each) for each in self.risks.values())
+
+    def begin(self, training: Training, reader: AnswerReader) -> None:
+        self.training, self._reader, self._passes = training, reader, training.passes()
+        self._rng_state = get_rng_state()
+
+    def train_to(self, count: int) -> None:
+        most = min(_STEPS_AT_ONCE, _CELLS_AT_ONCE // (sum(self._sizes) * max(1, self._truth.class_count)) + 1)
+        set_rng_state(self._rng_state)
+        while self.done < count:
+            by_step = list(islice(self._passes, min(most, count - self.done)))
+            self.add(
+                [self._read(*each) for each in zip(zip(*by_step, strict=True), self._sizes, strict=True)]
+            )
+        self._rng_state = get_rng_state()
+
+    def add(self, outputs: list[Outputs]) -> None:
+        """Of further steps, for each test set."""
+        for number, test, truth in self._scored:
+            risks = [loss.risks(truth, outputs[test][:, : len(truth)]) for loss in self.spec.losses]
+            self.risks[number] = np.vstack([self.risks[number], np.column_stack(risks)])
+        self.done += len(outputs[0])
+
+    def skip_to(self, count: int) -> None:
+        """The steps after a failure have no risk."""
+        missing, self.done = np.full((count - self.done, len(self.spec.losses)), np.nan), count
+        self.risks = {number: np.vstack([each, missing]) for number, each in self.risks.items()}
+
+    def outputs_at(self, place: int) -> list[Outputs] | None:
+        assert self.training is not None
+        if place >= self.done:
+            if not self.training.can_go_on:
+                return None
+            self.train_to(place + 1)
+        if (by_test := self.training.answers_at(self.spec.steps[place])) is None:
+            return None
+        return [self._reader.outputs(*each) for each in zip(by_test, self._sizes, strict=True)]
+
+    def _read(self, by_step: tuple[Any, ...], rows: int) -> Outputs:
+        """Several steps are read as one long test set, since reading costs about as much as a round."""
+        joined = {name: np.concatenate([each[name] for each in by_step]) for name in by_step[0]}
+        outputs = self._reader.outputs(joined, rows * len(by_step))
+        return Outputs(**{name: each.reshape(-1, rows, *each.shape[2:]) for name, each in outputs.items()})
+
+
+def fit_curve(
+    workload: Workload, rows: TrainingRows, recipe: int, steps: int, prepare: Callable[[], PreparedRows]
+) -> JobResult:
+    """To at least so many `steps`, and on while the risk on any of its splits may still improve.
+
+    How far it goes changes no choice: a selection reads only its own splits, and only up to its own stop.
+    """
+    spec = workload.sharing.entries[recipe].recipe.curve
+    assert spec is not None
+    curve: Curve | None = workload.paused.take((rows.number, recipe))
+    if curve is not None and curve.training is not None and not curve.training.can_go_on:
+        curve = None
+    if is_new := curve is None:
+        if (prepared := prepare()).failure is not None:
+            return JobResult.failed(rows.number, [recipe], prepared.failure, prepared.seconds)
+        curve = Curve(spec, rows, workload.table.truth)
+        curve.seconds, curve.warning = prepared.seconds, prepared.warning
+        # If it has been begun before, it may be again, and doubling bounds what that costs.
+        steps = min(2 * steps - 1, len(spec.steps))
+    assert curve is not None
+    result, started = JobResult(rows.number), time.perf_counter()
+    try:
+        if is_new:
+            _begin(curve, workload, rows, recipe, prepared)
+        while curve.training is not None and (wanted := max(steps, curve.to_own_stop)) > curve.done:
+            curve.train_to(wanted)
+    except (Exception, SystemExit) as error:
+        result, curve.training = path_failed(rows, type(curve.training or curve), (recipe,), error), None
+    while (wanted := max(steps, curve.to_own_stop)) > curve.done:
+        if curve.has_failed:
+            curve.skip_to(wanted)
+            continue
+        step = spec.steps[curve.done]
+        plain = fit_plainly(workload, rows, prepare(), recipe, False, {spec.parameter: step})
+        curve.warning = curve.warning or plain.warnings.get(recipe, "")
+        if plain.failures and not curve.done:
+            return plain
+        if plain.failures:
+            curve.warning = f"It failed at iteration {step}: {plain.failures[recipe].error[:200]}"
+            curve.has_failed = True
+            result.path_errors.clear()
+        else:
+            curve.add(plain.outputs)
+    curve.seconds += time.perf_counter() - started
+    curve.warning = take_warning() or curve.warning
+    workload.paused.keep(
+        (rows.number, recipe), curve, curve.training.size if curve.training else 16 * curve.done
+    )
+    result.curves, result.seconds = {recipe: dict(curve.risks)}, {recipe: curve.seconds}
+    result.warnings = {recipe: curve.warning} if curve.warning else {}
+    result.by_path = set() if curve.training is None else {recipe}
+    return result
+
+
+def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> JobResult | None:
+    """The outputs of an iteration, if this process still has the training of its curve."""
+    iteration, started = workload.sharing.entries[recipe].recipe.iteration, time.perf_counter()
+    if iteration is None:
+        return None
+    curve: Curve | None = workload.paused.take((rows.number, iteration.curve))
+    if curve is None or curve.training is None:
+        return None
+    try:
+        outputs = curve.outputs_at(iteration.place)
+    except (Exception, SystemExit) as error:
+        logging.getLogger("riskgraph").info("A paused fit raised %r, so a new one is made.", error)
+        return None
+    finally:
+        take_warning()
+    workload.paused.keep((rows.number, iteration.curve), curve, curve.training.size)
+    seconds = {recipe: time.perf_counter() - started}
+    return None if outputs is None else JobResult(rows.number, [recipe], outputs, seconds, by_path={recipe})
+
+
+def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, prepared: PreparedRows) -> None:
+    entry, table, paused, spec = workload.sharing.entries[recipe], workload.table, workload.paused, curve.spec
+    if entry.path is None:
+        return
+
+    def once(key: Hashable, compute: Callable[[], Any], size: int) -> Any:
+        return paused.once((rows.number, entry.inputs_key, key), compute, size)
+
+    set_rng_state(prepared.rng_state)
+    estimator = fresh(workload.sharing, entry.last, prepared.seed)
+    y, seen = labels_to_fit(entry, prepared)
+    y = prepared.as_given(y) if runs_own_code(entry.path) else y
+    start = Start(
+        *(estimator, entry.path, spec.steps, prepared.X, y, prepared.tests),
+        arguments=fit_arguments(table, entry, prepared),
+        needs=spec.loss.facts.needs,
+        may_stop=spec.patience is not None,
+        once=once,
+    )
+    if kind := next((each for each in TRAININGS if each.accepts(start)), None):
+        seen = np.unique(y) if seen is None and table.truth.class_count else seen
+        curve.begin(kind(start), RecipeReader(table.truth, entry.recipe, estimator, seen))

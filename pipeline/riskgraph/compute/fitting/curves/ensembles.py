@@ -1,0 +1,54 @@
+"""An ensemble that is grown by a warm start where it has one, and is otherwise fitted again, larger."""
+
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from riskgraph.compute.fitting.curves.training import Start, Training
+from riskgraph.compute.fitting.paths.ensemble import EnsemblePath
+from riskgraph.compute.fitting.seeding import get_rng_state, set_rng_state
+from riskgraph.describe.models.shared_path import Answers
+
+# A warm start predicts all the training rows again, and a cold one repeats the training too.
+_FIRST_SIZE, _WARM_GROWTH, _COLD_GROWTH = 32, 1.4, 3
+
+
+class EnsembleTraining(Training):
+    _fitted: Any
+
+    @staticmethod
+    def accepts(start: Start) -> bool:
+        has_one_class = is_classifier(start.estimator) and len(np.unique(start.y)) < 2
+        is_plain = start.arguments.keys() <= {"sample_weight"} and not has_one_class
+        return isinstance(start.path, EnsemblePath) and is_plain
+
+    def passes(self) -> Iterator[list[Answers]]:
+        start, rng_state = self.start, get_rng_state()
+        path, estimator, steps = start.path, start.estimator, start.steps
+        assert isinstance(path, EnsemblePath)
+        if is_warm := "warm_start" in estimator.get_params(deep=False):
+            estimator.set_params(warm_start=True)
+        size = max(_FIRST_SIZE, steps[0]) if start.may_stop else steps[-1]
+        done = 0
+        while done < len(steps):
+            sizes = [step for step in steps.first(steps.count_to(size))[done:].tolist() if step <= size]
+            if not is_warm:
+                set_rng_state(rng_state)
+            estimator.set_params(**{path.parameter: sizes[-1]})
+            self._fitted = path.fit(
+                estimator, *deepcopy((start.X, start.y)), start.arguments.get("sample_weight")
+            )
+            yield from map(list, zip(*(self._answers(sizes, test) for test in start.tests), strict=True))
+            done += len(sizes)
+            size = max(math.ceil(size * (_WARM_GROWTH if is_warm else _COLD_GROWTH)), size + steps.every)
+
+    def answers_at(self, step: int) -> list[Answers]:
+        return [answers for test in self.start.tests for answers in self._answers([step], test)]
+
+    def _answers(self, sizes: list[int], test: Any) -> Iterator[Answers]:
+        assert isinstance(self.start.path, EnsemblePath)
+        return iter(self.start.path.answer(self._fitted, sizes, deepcopy(test)))

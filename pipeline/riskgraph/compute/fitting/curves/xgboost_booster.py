@@ -1,0 +1,93 @@
+"""XGBoost round by round, on rows that are binned once for all the settings that bin them alike."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from riskgraph.compute.fitting.curves.training import Start, Training
+from riskgraph.compute.fitting.paths.eligibility import is_one_of
+from riskgraph.compute.fitting.paths.xgboost_rounds import XGBoostPath
+from riskgraph.describe.data.features import count_rows
+from riskgraph.describe.models.shared_path import Answers
+from riskgraph.errors import is_whole
+
+_SHARES_DRAWN = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
+_OF_MATRIX = ("missing", "enable_categorical", "feature_types")
+
+
+class XGBoostTraining(Training):
+    @staticmethod
+    def accepts(start: Start) -> bool:
+        if not isinstance(start.path, XGBoostPath) or start.arguments.keys() - {"sample_weight"}:
+            return False
+        settings = start.estimator.get_params()
+        is_binned = is_one_of(settings["tree_method"], None, "auto", "hist")
+        if not (
+            is_binned and is_one_of(settings["device"], None, "cpu") and is_whole(settings["random_state"])
+        ):
+            return False
+        if any(settings.get(name) is not None for name in ("feature_weights", "updater")):
+            return False
+        if not is_classifier(start.estimator):
+            return True
+        classes = len(np.unique(start.y))
+        objectives = ("binary:logistic",) if classes == 2 else ("binary:logistic", "multi:softprob")
+        return classes > 1 and is_one_of(settings["objective"], *objectives)
+
+    def __init__(self, start: Start) -> None:
+        import xgboost
+
+        super().__init__(start)
+        estimator, params = start.estimator, start.estimator.get_xgb_params()
+        self._classifies = is_classifier(estimator)
+        if self._classifies and (classes := len(np.unique(start.y))) > 2:
+            params |= {"objective": "multi:softprob", "num_class": classes}
+        # All the boosters of a thread draw from one generator, which this setting seeds anew in each round.
+        draws = any(params.get(name) not in (None, 1) for name in _SHARES_DRAWN)
+        self.can_go_on = not draws or params.get("seed_per_iteration") in (True, "true")
+        binning = repr(["xgboost", *(getattr(estimator, name) for name in ("max_bin", *_OF_MATRIX))])
+        self._train, self._tests = start.once(binning, self._matrices, self.size // 2)
+        self._booster = xgboost.Booster(params, [self._train, *self._tests])
+        self.size += 40 * len(start.y) * params.get("num_class", 1)
+
+    def passes(self) -> Iterator[list[Answers]]:
+        import xgboost
+
+        done = 0
+        for step in self.start.steps:
+            # A booster would leave its verbosity to the whole thread.
+            with xgboost.config_context(verbosity=self.start.estimator.verbosity):
+                for iteration in range(done, step):
+                    self._booster.update(self._train, iteration)
+            done = step
+            yield self.answers_at(step)
+
+    def answers_at(self, step: int) -> list[Answers]:
+        """The booster keeps its latest predictions for each test set, and adds only the newer trees."""
+        predict, rounds = self._booster.predict, (0, step)
+        return [
+            self._answers(predict(each, iteration_range=rounds, validate_features=False))
+            for each in self._tests
+        ]
+
+    def _answers(self, values: np.ndarray) -> Answers:
+        if not self._classifies:
+            return {"predict": values}
+        probabilities = values if values.ndim == 2 else np.column_stack([1 - values, values])
+        return {"predict": probabilities.argmax(axis=1), "predict_proba": probabilities}
+
+    def _matrices(self) -> tuple[Any, list[Any]]:
+        """As the wrapper makes them. Test rows are not binned, as a plain fit does not bin them."""
+        import xgboost
+
+        start, estimator = self.start, self.start.estimator
+        options = {name: getattr(estimator, name) for name in _OF_MATRIX} | {"nthread": estimator.n_jobs}
+        # The quantile objective checks the labels' shape on every matrix that the booster holds.
+        tests = [xgboost.DMatrix(test, np.zeros(count_rows(test)), **options) for test in start.tests]
+        options |= {"label": start.y, "weight": start.arguments.get("sample_weight")}
+        with suppress(TypeError):  # it takes fewer kinds of container
+            return xgboost.QuantileDMatrix(start.X, max_bin=estimator.max_bin, **options), tests
+        return xgboost.DMatrix(start.X, **options), tests

@@ -1,0 +1,35 @@
+"""The built-in shared paths."""
+
+from riskgraph.compute.fitting.paths.ada_boost import AdaBoostPath
+from riskgraph.compute.fitting.paths.catboost_rounds import CatBoostPath
+from riskgraph.compute.fitting.paths.forest import ForestPath
+from riskgraph.compute.fitting.paths.gradient_boosting import GradientBoostingPath, HistogramBoostingPath
+from riskgraph.compute.fitting.paths.iterates import EpochsPath, StagedPath
+from riskgraph.compute.fitting.paths.lightgbm_rounds import LightGBMPath
+from riskgraph.compute.fitting.paths.naive_bayes import GaussianNBPath
+from riskgraph.compute.fitting.paths.neighbours import NeighboursPath
+from riskgraph.compute.fitting.paths.ridge import RidgePath
+from riskgraph.compute.fitting.paths.svm import SVMPath
+from riskgraph.compute.fitting.paths.xgboost_rounds import XGBoostPath
+from riskgraph.describe.models.shared_path import SharedPath
+
+BUILT_IN_PATHS: tuple[SharedPath, ...] = (
+    RidgePath(),
+    NeighboursPath(),
+    GradientBoostingPath(),
+    HistogramBoostingPath(),
+    AdaBoostPath(),
+    LightGBMPath(),
+    XGBoostPath(),
+    CatBoostPath(),
+    ForestPath(),
+    SVMPath(),
+    GaussianNBPath(),
+    EpochsPath(),
+    StagedPath(),
+)
+
+
+def runs_own_code(path: SharedPath) -> bool:
+    """Whether the user's code gets the target. The libraries' estimators flatten a column themselves."""
+    return isinstance(path, EpochsPath | StagedPath) or type(path) not in map(type, BUILT_IN_PATHS)

@@ -1,0 +1,205 @@
+"""Nearest neighbours in every training set from one query of the whole table, filtered."""
+
+import math
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo
+from riskgraph.compute.fitting.paths.across_splits.euclidean_search import EuclideanSearch
+from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview, as_doubles
+from riskgraph.compute.fitting.paths.eligibility import is_count
+from riskgraph.compute.fitting.paths.labels import winning_margins
+from riskgraph.compute.fitting.paths.neighbour_query import (
+    SPARE_NEIGHBOURS,
+    TREE_TOLERANCE,
+    doubtful_rows,
+    rows_are_independent,
+)
+from riskgraph.compute.fitting.paths.neighbours import (
+    SAFE_MARGIN,
+    NeighboursPath,
+    has_exact_means,
+    running_means,
+    uses_tree,
+    vote_shares,
+)
+from riskgraph.compute.planning.split_index import TrainingRows
+from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.data.table import Table
+from riskgraph.describe.models.shared_path import Answers
+
+# A training set with a smaller share of the table would need too wide a query.
+MIN_SHARE = 0.4
+# The query pays if rows are tested twice each, or once each by this many training sets.
+MANY_SETS = 20
+MAX_KEPT_BYTES = 2**28
+# Fewer rows than this are queried together with the table's rows around them.
+MIN_QUERY_ROWS = 128
+
+
+class WideQueryPath(CrossSplitPath):
+    @staticmethod
+    def accepts(family: Family) -> bool:
+        is_bare = type(family.path) is NeighboursPath and not family.transformers and not family.is_weighted
+        return is_bare and family.estimator.metric != "cosine"
+
+    @staticmethod
+    def suits(family: Family, table: Table, overview: PlanOverview) -> bool:
+        # In time, most of a row's neighbours come after its training set.
+        if not overview.has_doubles or table.time is not None or table.y is None:
+            return False
+        estimator, sizes = family.estimator, overview.training_sizes
+        classifies = is_classifier(estimator)
+        return (
+            table.task == ("classification" if classifies else "regression")
+            and (classifies or has_exact_means(table.y))
+            # Brute force rounds a small distance by too much for its inverse to be a weight.
+            and (estimator.weights == "uniform" or uses_tree(estimator, table.X.shape, 1))
+            and overview.tested_rows >= len(table) * (1 if len(sizes) >= MANY_SETS else 2)
+            and 0 < 16 * len(table) * _width(family, len(table), sizes) <= MAX_KEPT_BYTES
+        )
+
+    def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
+        self._family, self._table = family, table
+        self._X = memo.once("doubles", lambda: as_doubles(table.X))
+        self._uses_tree = uses_tree(family.estimator, self._X.shape, 1)
+        self._estimator = family.estimator.set_params(n_neighbors=1)
+        clone(self._estimator).fit(table.X, table.y)  # for what it raises about names and labels
+        self._search = search = clone(self._estimator).fit(self._X, table.truth.values)
+        shape = len(table), _width(family, len(table), overview.training_sizes)
+        self._distances, self._neighbours = np.empty(shape), np.empty(shape, dtype=np.intp)
+        self._nearest_in_table = lambda rows: search.kneighbors(rows, shape[1])
+        if not self._uses_tree and search.effective_metric_ == "euclidean" and EuclideanSearch.suits(self._X):
+            self._nearest_in_table = EuclideanSearch(self._X, shape[1]).nearest
+        self._is_queried = np.zeros(len(table), dtype=bool)
+        self._querying = threading.Lock()
+
+    def predict(self, rows: TrainingRows, members: Sequence[int]) -> list[list[Answers] | None]:
+        train, truth = rows.train.positions(), self._table.truth
+        copies = np.bincount(train, minlength=len(truth))
+        lacks_a_class = truth.class_count and len(np.unique(truth.values[train])) < truth.class_count
+        if len(train) < MIN_SHARE * len(truth) or copies.max() > 1 or lacks_a_class:
+            return [None] * len(members)
+        values = [self._family.values[member] for member in members]
+        found: dict[int, list[Answers]] = {
+            int(k): []
+            for k in sorted(filter(is_count, values))
+            if k + SPARE_NEIGHBOURS <= len(train)
+            and uses_tree(self._estimator, (len(train), self._X.shape[1]), k) == self._uses_tree
+        }
+        for test in rows.tests:
+            answers = self._answers(train, copies > 0, test, sorted(found)) if found else {}
+            found = {k: [*found[k], each] for k, each in answers.items()}
+        return [found.get(value) if is_count(value) else None for value in values]
+
+    def _answers(
+        self, train: np.ndarray, is_training: np.ndarray, test_rows: Rows, counts: list[int]
+    ) -> dict[int, Answers]:
+        test, truth, weights = test_rows.positions(), self._table.truth, self._estimator.weights
+        distances, neighbours = self._nearest(train, is_training, test, counts[-1] + SPARE_NEIGHBOURS)
+        if not np.isfinite(distances).all():
+            return {}
+        if not self._uses_tree:
+            _level_near_ties(distances, self._X[test])
+        targets, tolerance = truth.values[neighbours], TREE_TOLERANCE if self._uses_tree else 0
+        # Looking equally far past each k keeps its doubts from depending on the other values.
+        doubts = {
+            k: doubtful_rows(
+                distances[:, : k + SPARE_NEIGHBOURS], targets[:, : k + SPARE_NEIGHBOURS], k, tolerance
+            )
+            for k in counts
+        }
+        answers: dict[int, dict[str, np.ndarray]] = {}
+        if truth.class_count:
+            by_count = vote_shares(weights, distances, targets, counts, truth.class_count)
+            for k, shares in zip(counts, by_count, strict=True):
+                answers[k] = {"predict": shares.argmax(axis=1), "predict_proba": shares}
+                if weights == "distance":
+                    doubts[k] = np.union1d(doubts[k], np.flatnonzero(winning_margins(shares) < SAFE_MARGIN))
+        else:
+            means = running_means(weights, distances, targets)
+            answers = {k: {"predict": means[:, k - 1].copy()} for k in counts}
+        return self._settled(answers, {k: rows for k, rows in doubts.items() if len(rows)}, train, test)
+
+    def _nearest(
+        self, train: np.ndarray, is_training: np.ndarray, test: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The distances and positions of each test row's `count` nearest training rows."""
+        self._query(test)
+        candidates = self._neighbours[test]
+        is_kept = is_training[candidates]
+        ranks = is_kept.cumsum(axis=1, dtype=np.int32)
+        is_short = ranks[:, -1] < count
+        is_kept &= (ranks <= count) & ~is_short[:, None]
+        kept = np.flatnonzero(is_kept).reshape(-1, count)
+        distances, neighbours = np.empty((len(test), count)), np.empty((len(test), count), dtype=np.intp)
+        distances[~is_short], neighbours[~is_short] = self._distances[test].take(kept), candidates.take(kept)
+        if is_short.any():
+            plain = clone(self._estimator).fit(self._X[train], self._table.truth.values[train])
+            distances[is_short], places = plain.kneighbors(self._X[test[is_short]], count)
+            neighbours[is_short] = train[places]
+        return distances, neighbours
+
+    def _query(self, test: np.ndarray) -> None:
+        """Only the rows that this process is asked about, so that many workers do not each query all."""
+        with self._querying:
+            missing = np.unique(test[~self._is_queried[test]])
+            if not len(missing):
+                return
+            if len(missing) < MIN_QUERY_ROWS:
+                around = missing[0] // MIN_QUERY_ROWS * MIN_QUERY_ROWS + np.arange(MIN_QUERY_ROWS)
+                around = around[around < len(self._X)]
+                missing = np.union1d(missing, around[~self._is_queried[around]])
+            self._distances[missing], self._neighbours[missing] = self._nearest_in_table(self._X[missing])
+            self._is_queried[missing] = True
+
+    def _settled(
+        self,
+        answers: dict[int, dict[str, np.ndarray]],
+        doubts: dict[int, np.ndarray],
+        train: np.ndarray,
+        test: np.ndarray,
+    ) -> dict[int, Answers]:
+        """Rows in doubt are asked of the training set itself. Where that is inexact, their k is left out."""
+        settled: dict[int, Answers] = {k: each for k, each in answers.items() if k not in doubts}
+        if not doubts:
+            return settled
+        if not rows_are_independent(self._search, self._X[train], self._X[test], self._uses_tree):
+            return settled
+        asked, y = np.unique(np.concatenate(list(doubts.values()))), self._table.truth.values[train]
+        # In their own type, since brute force breaks ties in one way for integers and another for floats.
+        X, in_doubt = self._table.features(train), self._table.features(test[asked])
+        plain = NeighboursPath().predict(clone(self._estimator), list(doubts), X, y, [in_doubt], None)
+        for (k, rows), by_test in zip(doubts.items(), plain, strict=True):
+            if by_test is not None:
+                for method, values in answers[k].items():
+                    values[rows] = by_test[0][method][np.searchsorted(asked, rows)]
+                settled[k] = answers[k]
+        return settled
+
+
+def _width(family: Family, rows: int, training_sizes: np.ndarray) -> int:
+    """Enough neighbours that hardly any row runs short in the smallest training set, or 0 if none will do."""
+    sizes = training_sizes[training_sizes >= MIN_SHARE * rows]
+    counts = [int(k) for k in family.values if is_count(k) and k < rows]
+    if not counts or not len(sizes):
+        return 0
+    # The row itself is among them. The number to look at is negative binomial; allow four deviations.
+    needed, share = max(counts) + SPARE_NEIGHBOURS, min(1, sizes.min() / rows)
+    return min(rows, 1 + math.ceil((needed + 4 * math.sqrt(needed * (1 - share))) / share))
+
+
+def _level_near_ties(distances: np.ndarray, test: np.ndarray) -> None:
+    """Makes equal, in place, the distances that brute force might rank otherwise in a query of another shape.
+
+    It expands a squared distance into three products, whose rounding grows with the rows' own lengths.
+    """
+    lengths = np.linalg.norm(test, axis=1, keepdims=True)
+    error = 4 * (test.shape[1] + 4) * np.finfo(float).eps * np.square(2 * lengths + distances[:, 1:])
+    is_tied = np.diff(np.square(distances), axis=1) <= error
+    rows = np.flatnonzero(is_tied.any(axis=1))
+    first_of_tie = np.maximum.accumulate(np.where(is_tied[rows], 0, np.arange(1, distances.shape[1])), axis=1)
+    distances[rows, 1:] = np.take_along_axis(distances[rows], first_of_tie, axis=1)

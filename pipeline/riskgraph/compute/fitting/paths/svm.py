@@ -1,0 +1,158 @@
+"""All C of a support vector machine from one kernel matrix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import validate_data
+
+from riskgraph.compute.fitting.paths.eligibility import is_exactly, is_finite_number, is_one_of
+from riskgraph.compute.fitting.paths.labels import winning_labels
+from riskgraph.compute.fitting.paths.rbf_kernel import RBFKernel
+from riskgraph.describe.models.shared_path import Answers, SharedPath
+
+# Below this, a kernel costs less than the checks around a fit.
+MIN_ROWS = 400
+# The kernel then takes 200 MB, as much as libsvm's own cache may.
+MAX_ROWS = 5000
+# Test rows are predicted in blocks of this many kernel entries (16 MB).
+TEST_BLOCK_ENTRIES = 2**21
+MAX_RELATIVE_ERROR = 1e-7
+TRIAL_ROWS = 150
+MIN_SUPPORT_SHARE = 0.4
+
+
+class SVMPath(SharedPath):
+    parameter = "C"
+
+    def accepts(self, estimator: Any) -> bool:
+        if not is_exactly(estimator, "sklearn.svm", "SVC", "SVR"):
+            return False
+        settings, gamma = estimator.get_params(), estimator.gamma
+        probability = settings.get("probability", False)
+        return (
+            is_one_of(estimator.kernel, "rbf")
+            and (is_one_of(gamma, "scale", "auto") or (is_finite_number(gamma) and bool(gamma > 0)))
+            and (probability is False or is_one_of(probability, "deprecated"))
+            and settings.get("break_ties", False) is False
+        )
+
+    def predict(
+        self,
+        estimator: Any,
+        values: Sequence[Any],
+        X: Any,
+        y: Any,
+        tests: Sequence[Any],
+        weights: np.ndarray | None,
+    ) -> list[list[Answers] | None]:
+        declined: list[list[Answers] | None] = [None] * len(values)
+        if sparse.issparse(X) or np.ndim(y) != 1 or not MIN_ROWS <= len(y) <= MAX_ROWS:
+            return declined
+        # libsvm drops rows of no weight, and then misreads the columns of a given kernel.
+        if weights is not None and not (np.isfinite(weights).all() and np.min(weights) > 0):
+            return declined
+        X, y = validate_data(estimator, X, y, dtype=np.float64, order="C")
+        tests = [validate_data(estimator, test, dtype=np.float64, order="C", reset=False) for test in tests]
+        gamma = _gamma(estimator.gamma, X)
+        if not _kernel_pays(estimator, gamma, X, y):
+            return declined
+        kernel = RBFKernel(X, gamma)
+        costs = {value for value in values if _is_cost(value)}
+        with config_context(assume_finite=True):  # or every call would scan the whole kernel
+            machines = _fit_each(estimator, costs, kernel, y, weights)
+            by_test = [_answer_each(machines, kernel, test) for test in tests]
+        by_cost = {
+            cost: [answers[cost] for answers in by_test]
+            for cost in machines
+            if all(cost in answers for answers in by_test)
+        }
+        return [by_cost.get(value) if _is_cost(value) else None for value in values]
+
+
+def _is_cost(value: Any) -> bool:
+    return is_finite_number(value) and bool(value > 0)
+
+
+def _gamma(setting: Any, X: np.ndarray) -> float:
+    if not isinstance(setting, str):
+        return float(setting)
+    spread = X.var() if setting == "scale" else 1.0
+    return float(1 / (X.shape[1] * spread)) if spread else 1.0
+
+
+def _kernel_pays(estimator: Any, gamma: float, X: np.ndarray, y: np.ndarray) -> bool:
+    """libsvm computes little more than the kernel rows of its support vectors, so they must be many.
+
+    The trial ignores which values of C are asked for, so that one's numbers never depend on the others.
+    """
+    rows = np.random.default_rng(0).choice(len(X), TRIAL_ROWS, replace=False)
+    trial = clone(estimator).set_params(C=1.0, gamma=gamma)
+    if is_classifier(trial):
+        if len(np.unique(y[rows])) < 2:
+            return False
+        trial.set_params(class_weight=None)  # it may name a class that the trial lacks
+    try:
+        trial.fit(X[rows], y[rows])
+    except ValueError:  # libsvm overflows far from the origin; the plain fits will say if they do too
+        return False
+    return len(trial.support_) >= MIN_SUPPORT_SHARE * TRIAL_ROWS
+
+
+def _fit_each(
+    estimator: Any, costs: set[float], kernel: RBFKernel, y: np.ndarray, weights: np.ndarray | None
+) -> dict[float, Any]:
+    matrix = kernel.for_training() if costs else None
+    if matrix is None:
+        return {}
+    return {
+        cost: clone(estimator).set_params(kernel="precomputed", C=cost).fit(matrix, y, sample_weight=weights)
+        for cost in costs
+    }
+
+
+def _answer_each(machines: dict[float, Any], kernel: RBFKernel, test: np.ndarray) -> dict[float, Answers]:
+    """The answers of those machines that rounding cannot have moved."""
+    parts: dict[float, list[Answers]] = {cost: [] for cost in machines}
+    error = kernel.error(test)
+    step = TEST_BLOCK_ENTRIES // len(kernel.X)
+    for start in range(0, len(test), step):
+        if not parts:
+            break
+        block = kernel.for_prediction(test[start : start + step])
+        for cost in list(parts):
+            if (answers := _answer(machines[cost], block, error)) is None:
+                del parts[cost]
+            else:
+                parts[cost].append(answers)
+    return {
+        cost: {method: np.concatenate([part[method] for part in blocks]) for method in blocks[0]}
+        for cost, blocks in parts.items()
+    }
+
+
+def _answer(machine: Any, block: np.ndarray, kernel_error: float) -> Answers | None:
+    # The errors of the terms are independent, so they add in squares.
+    error = kernel_error * np.linalg.norm(machine.dual_coef_)
+    scores = _pairwise_scores(machine, block) if is_classifier(machine) else machine.predict(block)
+    if not error <= MAX_RELATIVE_ERROR * np.abs(scores).max() / 10:
+        return None
+    if not is_classifier(machine):
+        return {"predict": scores}
+    if np.abs(scores).min() <= 10 * error:
+        return None
+    if scores.ndim == 1:
+        return {"predict": winning_labels(machine.classes_, scores), "decision_function": scores}
+    return {"predict": machine.predict(block), "decision_function": machine.decision_function(block)}
+
+
+def _pairwise_scores(machine: Any, block: np.ndarray) -> np.ndarray:
+    """The scores whose signs decide the vote, whichever shape the user asked for."""
+    shape = machine.decision_function_shape
+    machine.decision_function_shape = "ovo"
+    scores = machine.decision_function(block)
+    machine.decision_function_shape = shape
+    return scores

@@ -1,0 +1,134 @@
+"""A sharing plan as bytes that a scheduler need not understand, and that give a worker the client's code."""
+
+import importlib
+import logging
+import os
+import pickle
+import sys
+import threading
+import uuid
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from riskgraph.compute.fitting import unpickling
+from riskgraph.compute.fitting.sharing import SharingPlan
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
+from riskgraph.errors import InputError, RunError, listed
+
+_log = logging.getLogger(__name__)
+_opening = threading.Lock()
+# Process ids repeat between machines.
+_IMPORT_ID = uuid.uuid4().hex
+
+
+class PickledPlan:
+    """A worker uses its own copy of the user's modules if that is the same code, and else the client's.
+
+    A worker may have served earlier studies, and so hold older versions of those modules and classes.
+    `study` is common to the plans of one study's recipes, which may come in several batches.
+    """
+
+    def __init__(self, sharing: SharingPlan, prints: Fingerprints, study: str = "") -> None:
+        self.token = uuid.uuid4().hex
+        self.study = study or self.token
+        self._made_in = _IMPORT_ID, os.getpid()
+        self._modules = sorted(name for name in prints.user_modules - {"__main__"} if name in sys.modules)
+        late = {name: sys.modules[name] for name in sorted(prints.late_imports)}
+        in_modules = [each for each in prints.user_code if getattr(each, "__module__", "") in self._modules]
+        code = [in_modules, prints.whole_modules]
+        self._digest = self._digest_of(code)
+        members = [(each, list(vars(each))) for each in prints.user_code if isinstance(each, type)]
+        self._sharing: SharingPlan | None = None
+        try:
+            self._by_name = cloudpickle.dumps((sharing, members, code))
+        except Exception as error:
+            raise InputError(
+                f"Every estimator must be one that can be pickled, to reach the workers; pickling raised "
+                f"{error!r}. Open files, locks and connections inside fit, not before it."
+            ) from error
+        self._by_value = _with_modules((sharing, members, late), self._modules) if self._modules else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_sharing": None}
+
+    def open(self) -> SharingPlan:
+        with _opening:
+            if self._sharing is None:
+                self._sharing = self._load()
+        return self._sharing
+
+    def _digest_of(self, code: Any) -> bytes:
+        return Fingerprints(portable=True, as_user_code=self._modules).of(code) if self._modules else b""
+
+    def _load(self) -> SharingPlan:
+        if self._made_in == (_IMPORT_ID, os.getpid()):
+            return unpickling.loads(self._by_name)[0]
+        for load in (self._with_own_modules, self._with_clients_modules, self._with_modules_read_again):
+            try:
+                return load()
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                _log.debug("Loading the models by %s raised %s", load.__name__, cause)
+        needed = f" and the modules {listed(self._modules)}" if self._modules else ""
+        raise RunError(
+            f"A worker could not load the models ({cause}). Install the client's libraries{needed} on the "
+            "workers, and restart them."
+        )
+
+    def _with_own_modules(self) -> SharingPlan:
+        sharing, members, code = pickle.loads(self._by_name)
+        if self._digest_of(code) != self._digest:
+            raise ImportError("its copy of the code differs from the client's")
+        _drop_deleted(members)
+        return sharing
+
+    def _with_clients_modules(self) -> SharingPlan:
+        if self._by_value is None:
+            raise pickle.PicklingError("the client's modules cannot be sent")
+        sharing, members, late = pickle.loads(self._by_value)
+        _drop_deleted(members)
+        for name, module in late.items():
+            _install(name, module)
+        return sharing
+
+    def _with_modules_read_again(self) -> SharingPlan:
+        for name in self._modules:
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        return self._with_own_modules()
+
+
+def _drop_deleted(members: list[tuple[type, list[str]]]) -> None:
+    """cloudpickle updates a class that it has loaded before, but leaves it what the client has deleted."""
+    for kind, names in members:
+        for name in vars(kind).keys() - names:
+            if not name.startswith("__"):
+                delattr(kind, name)
+
+
+def _install(name: str, module: ModuleType) -> None:
+    """Makes it what an import inside a fit gives, with an empty package above it if the worker has none."""
+    sys.modules[name] = module
+    parent, _, leaf = name.rpartition(".")
+    if parent:
+        try:
+            importlib.import_module(parent)
+        except Exception:
+            _install(parent, ModuleType(parent))
+        setattr(sys.modules[parent], leaf, module)
+
+
+def _with_modules(value: Any, names: list[str]) -> bytes | None:
+    """`value` pickled with the code of some modules inside, or None if they hold what cannot be pickled."""
+    modules = [sys.modules[name] for name in set(names) - cloudpickle.list_registry_pickle_by_value()]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(value)
+    except Exception:
+        return None
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)

@@ -1,0 +1,209 @@
+"""A study's recipes, with the work that they can share: pipeline prefixes and paths."""
+
+import copy
+import importlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import sklearn
+from sklearn.pipeline import Pipeline
+
+from riskgraph.compute.fitting.paths import BUILT_IN_PATHS
+from riskgraph.compute.fitting.paths.across_splits import CROSS_SPLIT_PATHS
+from riskgraph.compute.fitting.paths.across_splits.base import Family
+from riskgraph.compute.fitting.paths.feature_scores import with_scoring
+from riskgraph.describe.models.anatomy import innermost, routes_metadata
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
+from riskgraph.describe.models.keying.reach import Reach
+from riskgraph.describe.models.recipe import Recipe
+from riskgraph.describe.models.shared_path import SharedPath, registered_paths
+
+# Recipes that are fitted by one computation: a family on a path, or one alone.
+FitGroup = tuple[int, ...]
+
+# The fit arguments that a pipeline passes through its steps, unasked, from scikit-learn 1.10 on.
+_TRANSFORMED_BY_DEFAULT = tuple(Pipeline([]).transform_input or ())
+
+
+@dataclass(frozen=True, eq=False)
+class RecipeSteps:
+    """`last` is fitted on the output of `steps`, and takes the fit arguments that begin with `lead`.
+
+    Entries of one `family` differ only in the parameter of their `path`; `member` is the place of this one's
+    `value` among the family's. What a path gives is cached under `path_key`, so that a study that asks for
+    plain fits is never served it. Curves with the same `inputs_key` give `last` the same rows and arguments.
+    """
+
+    recipe: Recipe
+    last: Any
+    kind: str
+    steps: tuple[int, ...] = ()
+    lead: str = ""
+    path: SharedPath | None = None
+    path_key: bytes | None = None
+    family: int | None = None
+    member: int = 0
+    value: Any = None
+    inputs_key: bytes = b""
+
+
+@dataclass(eq=False)
+class SharingPlan:
+    """`entries` are by the recipe's number. A step's stands for its transformer and all those before it."""
+
+    entries: dict[int, RecipeSteps]
+    transformers: list[Any]
+    step_users: Counter[int]
+    settings: dict[str, Any]
+    families: dict[int, Family] = field(default_factory=dict)
+    # What a process has learnt of each estimator, by its id, in order to copy it quickly.
+    templates: dict[int, Any] = field(default_factory=dict)
+
+    uses_torch: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "templates": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.uses_torch:  # a fit that imported it by itself would find it unseeded
+            importlib.import_module("torch")
+
+    @cached_property
+    def as_in_sklearn(self) -> bool:
+        return any(entry.recipe.as_in_sklearn for entry in self.entries.values())
+
+    @cached_property
+    def step_reaches(self) -> dict[int, Reach | None]:
+        """For each step, what is common to the recipes that share it."""
+        found: dict[int, Reach | None] = {}
+        for entry in self.entries.values():
+            for step in entry.steps:
+                own, others = entry.recipe.reach, found.get(step, entry.recipe.reach)
+                found[step] = own and others and own.shared_with(others)
+        return found
+
+    def groups(self, recipes: Iterable[int], alone: frozenset[int], most: int) -> list[FitGroup]:
+        """Groups of at most `most` recipes, with those that share steps side by side."""
+        groups: dict[Any, list[int]] = {}
+        for number in recipes:
+            family = None if number in alone else self.entries[number].family
+            groups.setdefault(("alone", number) if family is None else family, []).append(number)
+        parts = [tuple(g[start : start + most]) for g in groups.values() for start in range(0, len(g), most)]
+        return sorted(parts, key=lambda group: self.entries[group[0]].steps)
+
+
+def plan_sharing(recipes: Mapping[int, Recipe], prints: Fingerprints, share: bool) -> SharingPlan:
+    plain = {
+        number: RecipeSteps(recipe, recipe.estimator, type(innermost(recipe.estimator)).__name__)
+        for number, recipe in recipes.items()
+    }
+    uses_torch = "torch" in prints.libraries
+    if not share:
+        return SharingPlan(plain, [], Counter(), sklearn.get_config(), uses_torch=uses_torch)
+    step_numbers: dict[tuple[Any, bytes], int] = {}
+    transformers: list[Any] = []
+    by_likeness: dict[Any, tuple[int, Family]] = {}
+    entries = {}
+    for number, entry in plain.items():
+        steps: list[int] = []
+        before, last, lead = _take_apart(entry.recipe)
+        for transformer in (step for each in before for step in with_scoring(each)):
+            steps.append(step_numbers.setdefault((tuple(steps), prints.of(transformer)), len(transformers)))
+            if steps[-1] == len(transformers):
+                transformers.append(transformer)
+        entry = replace(entry, last=last, steps=tuple(steps), lead=lead)
+        is_curve = entry.recipe.curve is not None
+        entry = (
+            _as_curve(entry, before, prints) if is_curve else _in_family(entry, before, by_likeness, prints)
+        )
+        if entry.path_key is None and entry.recipe.iteration is not None:  # a paused fit may answer for it
+            entry = replace(entry, path_key=prints.of((entry.recipe.key, "paused")))
+        entries[number] = entry
+
+    step_users = Counter(step for entry in entries.values() for step in entry.steps)
+    families = {
+        n: each for n, each in by_likeness.values() if len(each.values) > 1 or _may_cross_splits(each)
+    }
+    for number, entry in entries.items():
+        if entry.family not in families:
+            entry = replace(entry, family=None)
+        is_alone = entry.family is None and not (entry.steps and step_users[entry.steps[0]] > 1)
+        if is_alone and entry.recipe.curve is None:
+            entry = replace(plain[number], path_key=entry.path_key)
+        entries[number] = entry
+    return SharingPlan(
+        entries, transformers, step_users, sklearn.get_config(), families, uses_torch=uses_torch
+    )
+
+
+def _as_curve(entry: RecipeSteps, before: list[Any], prints: Fingerprints) -> RecipeSteps:
+    """With the built-in path along its iterations, if one accepts it."""
+    recipe = entry.recipe
+    assert recipe.curve is not None
+    name = recipe.curve.parameter.removeprefix(entry.lead)
+    path = next(
+        (path for path in BUILT_IN_PATHS if path.parameter == name and path.accepts(entry.last)), None
+    )
+    if path is None or recipe.takes_kernel:
+        return entry
+    inputs = prints.of((before, recipe.arguments, recipe.weight_argument, recipe.row_identity))
+    return replace(entry, path=path, path_key=prints.of((recipe.key, path)), inputs_key=inputs)
+
+
+def _in_family(
+    entry: RecipeSteps, before: list[Any], by_likeness: dict[Any, tuple[int, Family]], prints: Fingerprints
+) -> RecipeSteps:
+    """The entry as a member of one of the numbered families, or of a new one, if any path may serve it."""
+    recipe, last = entry.recipe, entry.last
+    if recipe.arguments or recipe.row_arguments or recipe.takes_kernel:
+        return entry
+    path = next((path for path in (*registered_paths, *BUILT_IN_PATHS) if path.accepts(last)), None)
+    family = Family(last, before, path, is_weighted=recipe.weight_argument is not None)
+    if path is not None:
+        name = path.parameter
+        value = getattr(last, name) if hasattr(last, name) else last.get_params()[name]
+        others = copy.deepcopy(last).set_params(**{name: 1})
+    elif _may_cross_splits(family):
+        value, others = None, recipe.key
+    else:
+        return entry
+    likeness = entry.steps, prints.of(others), family.is_weighted, recipe.costs is None
+    number, family = by_likeness.setdefault(likeness, (len(by_likeness), family))
+    family.values.append(value)
+    path_key, member = prints.of((recipe.key, path)), len(family.values) - 1
+    return replace(entry, path=path, path_key=path_key, family=number, member=member, value=value)
+
+
+def _may_cross_splits(family: Family) -> bool:
+    return any(path.accepts(family) for path in CROSS_SPLIT_PATHS)
+
+
+def is_open(estimator: Any) -> bool:
+    """A subclass of Pipeline may treat its steps differently, as imbalanced-learn's does."""
+    return (
+        type(estimator) is Pipeline
+        and bool(estimator.steps)
+        and hasattr(estimator.steps[-1][1], "fit")
+        and estimator.transform_input in (None, [], (), _TRANSFORMED_BY_DEFAULT)
+    )
+
+
+def is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def _take_apart(recipe: Recipe) -> tuple[list[Any], Any, str]:
+    """The transformers, the estimator after them, and the prefix of that one's fit arguments."""
+    before, last, lead = [], recipe.estimator, ""
+    while is_open(last) and not recipe.takes_kernel and not routes_metadata():
+        *leading, (name, last) = last.steps
+        before += [step for _, step in leading if not is_skipped(step)]
+        lead += f"{name}__"
+    names = (*recipe.arguments, *recipe.row_arguments)
+    if all(name.startswith(lead) and not name.endswith(_TRANSFORMED_BY_DEFAULT) for name in names):
+        return before, last, lead
+    return [], recipe.estimator, ""

@@ -1,0 +1,239 @@
+"""A study's splits at every level, merged in one index."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from riskgraph.compute.planning.halving import for_halving
+from riskgraph.compute.planning.policies import field_sizes
+from riskgraph.compute.planning.selections import Selection, SelectionSplits, make_selections, tested_by
+from riskgraph.compute.planning.split_index import SplitIndex
+from riskgraph.compute.planning.stopping import as_validated, check_stopping
+from riskgraph.compute.planning.study import Study
+from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.models.predictions import check_predicted
+from riskgraph.describe.models.tune import Tune
+from riskgraph.describe.schemes.base import Kind, Scheme, Split
+from riskgraph.describe.schemes.bootstrap import Bootstrap
+from riskgraph.describe.schemes.halving import Halving
+from riskgraph.describe.schemes.race import Race
+from riskgraph.describe.schemes.same_folds import SameFolds, earlier_splits, other_folds
+from riskgraph.errors import InputError, refuse
+
+# Of a model whose fits give curves, a run keeps the predictions of so many settings, from the best.
+MOST_PREDICTED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class KeptSplits:
+    """Splits whose results a run keeps, and the names of the losses that are pooled over them."""
+
+    splits: list[Split]
+    split_numbers: np.ndarray
+    kind: Kind
+    pooled: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`inner` has a selection for each outer split. `apparent` fits and tests all rows, for the .632 rule."""
+
+    study: Study
+    index: SplitIndex
+    outer: KeptSplits | None
+    training: KeptSplits | None
+    apparent: KeptSplits | None
+    inner: list[Selection]
+    selection_splits: KeptSplits | None
+    final_selection: Selection | None
+    final_train: int | None
+
+    @property
+    def selections(self) -> list[Selection]:
+        return [*self.inner, self.final_selection] if self.final_selection else []
+
+    def trains(self, split_numbers: np.ndarray) -> list[int]:
+        return self.train_of[split_numbers].tolist()
+
+    @cached_property
+    def selection_trains(self) -> list[int]:
+        """The training sets that any selection needs."""
+        is_needed = np.zeros(len(self.index.splits), dtype=bool)
+        for selection in self.selections:
+            is_needed[selection.split_numbers] = True
+        return np.unique(self.train_of[is_needed]).tolist()
+
+    @cached_property
+    def train_of(self) -> np.ndarray:
+        return np.array([split.train for split in self.index.splits], dtype=np.intp)
+
+    @property
+    def smaller_trains(self) -> set[int]:
+        """The training sets that serve only the early steps of a halving."""
+        smaller = {int(self.train_of[number]) for each in self.selections for number in each.smaller}
+        return smaller and smaller - {*self.selection_trains, *self.tested_trains}
+
+    @property
+    def tested_trains(self) -> list[int]:
+        """The training set of each split whose winners are tested, or whose candidates are if none win."""
+        return [t for each in (self.outer, self.apparent) if each for t in self.trains(each.split_numbers)]
+
+    def count_fits(self) -> tuple[int, int]:
+        """The fits that separate loops would make, and an upper bound on the distinct ones."""
+        candidates, tested = self.study.candidates, self.tested_trains
+        makers = candidates.makers
+        counts = {
+            m: len(candidates.of_model(m)) if m in candidates.drawn else makers[m].count for m in makers
+        }
+        settings, repeated = sum(counts.values()), len(candidates) - len(candidates.recipes)
+        if not self.selections:
+            return len(tested) * settings, len(set(tested)) * (settings - repeated)
+        winners = len(makers) + (self.study.rule != "best" and len(makers) > 1)
+        asked = sum(len(each.split_numbers) for each in self.selections) * settings + len(tested) * winners
+        finals = len(makers) if self.study.refit == "all" or self.study.derived.blends else 1
+        fits = sum(self._most_fits(model, count) for model, count in counts.items())
+        if len(candidates.drawn) == len(makers) and not any(maker.curve for maker in makers.values()):
+            most = settings - repeated
+            fits = np.minimum(
+                fits + np.bincount(tested, minlength=len(self.index.training_sets)) * winners, most
+            )
+            return asked + finals, int(fits.sum()) + finals * int(not fits[self.final_train])
+        predicted = sum(min(counts[m], MOST_PREDICTED + 1) for m in makers if makers[m].curve)
+        final_splits = len(self.selections[-1].split_numbers)
+        if self.study.derived.learnt:  # they learn from each curve's winner in the inner selections too
+            curves = sum(maker.curve is not None for maker in makers.values())
+            fits = np.sum(fits) + curves * sum(len(each.split_numbers) for each in self.inner)
+        return asked + finals, int(np.sum(fits)) + len(tested) * winners + predicted * final_splits + finals
+
+    def _most_fits(self, model: str, settings: int) -> np.ndarray:
+        """An upper bound on a model's fits in all the selections, for each training set."""
+        study, fits = self.study, np.zeros(len(self.index.training_sets), dtype=np.int64)
+        is_tuned = isinstance(study.candidates.makers[model].search, Tune)
+        if not is_tuned and not isinstance(study.pruning, Halving):
+            fits[self.selection_trains] = settings
+            return fits
+        # Settings that come in batches may each be the best so far.
+        is_halved = isinstance(study.pruning, Halving) and model in study.candidates.drawn
+        sizes = field_sizes(settings, study.pruning.factor) if is_halved else []  # type: ignore[union-attr]
+        for selection in self.selections:
+            smaller = selection.smaller[: max(0, len(sizes) - 1)] if is_halved else selection.smaller
+            own = selection.split_numbers[slice(None) if selection.order is None else selection.order]
+            splits = np.concatenate([smaller[::-1], own]).astype(np.intp)
+            by_step = [*[settings] * (selection.fewest_splits - 1), *sizes][: len(splits)]
+            rest = [1 if is_halved else settings] * (len(splits) - len(by_step))
+            np.add.at(fits, self.train_of[splits], [*by_step, *rest])
+        return fits if is_tuned else np.minimum(fits, settings)
+
+
+def make_plan(study: Study) -> Plan:
+    table, select, estimate = study.table, study.select, study.estimate
+    index = SplitIndex(table, study.candidates.recipes, study.seed)
+    outer = estimate.split(table, table.all_rows, study.seed) if estimate else []
+    kind = estimate.kind_of(outer) if estimate else None
+    final_rows = outer[0].train if kind == "holdout" else table.all_rows
+    inner: list[SelectionSplits] = []
+    final: list[Split] = []
+    if isinstance(select, SameFolds) and estimate:
+        inner, final, select_kind = _same_folds(study, estimate, outer)
+        outer = [split for split, each in zip(outer, inner, strict=True) if len(each.places)]
+        inner = [each for each in inner if len(each.places)]
+    elif select:
+        inner = [SelectionSplits.all_of(_split_within(study, select, split.train)) for split in outer]
+        final = inner[0].splits if kind == "holdout" else select.split(table, table.all_rows, study.seed)
+        select_kind = select.kind_of(final)
+    if not check_stopping(study, final, kind):
+        study, outer = as_validated(study, outer, [each.chosen() for each in inner])
+        final_rows = final[0].train
+
+    everything = Split(table.all_rows, table.all_rows)
+    on_training_rows = [replace(split, test=split.train) for split in outer if not split.auxiliary]
+    plan = Plan(
+        study,
+        index,
+        outer=_series(study, index, outer, kind) if kind else None,
+        training=_series(study, index, on_training_rows, kind) if kind and study.train_risk else None,
+        apparent=_series(study, index, [everything], "holdout") if kind == "out_of_bag" else None,
+        inner=make_selections(study, index, inner),
+        selection_splits=_series(study, index, final, select_kind) if final else None,
+        final_selection=make_selections(study, index, [SelectionSplits.all_of(final)])[0] if final else None,
+        final_train=index.training_set(final_rows) if final else None,
+    )
+    _check_selections(plan)
+    if isinstance(study.pruning, Halving):
+        wanted = [*inner, SelectionSplits.all_of(final)]
+        *halved, last = for_halving(study.pruning, study, index, plan.selections, wanted)
+        plan = replace(plan, inner=halved, final_selection=last)
+    _prepare_derived(plan, [*inner, SelectionSplits.all_of(final)])
+    return plan
+
+
+def _prepare_derived(plan: Plan, selections: list[SelectionSplits]) -> None:
+    study, derived = plan.study, plan.study.derived
+    for name, outputs in derived.given.items() if plan.outer else ():
+        tested = np.concatenate([split.test.positions() for split in plan.outer.splits])  # type: ignore[union-attr]
+        check_predicted(f"models[{name!r}]", outputs, tested, study.table)
+    driver_scores = any(each.curve and each.curve.loss is None for each in study.candidates.makers.values())
+    for split in plan.index.splits if derived.learnt or driver_scores else ():
+        split.is_kept = True
+    for name, loss in derived.search_losses.items():
+        for tested_rows in (
+            () if loss.facts.by_row else (tested_by(study, s.chosen(), None) for s in selections)
+        ):
+            if not all(loss.defined_on(tested_rows.truth.take(span)) for span in tested_rows.spans()):
+                rule = f"a scheme whose test sets have both classes, since {name!r} is tuned by {loss.name!r}"
+                raise refuse("select", rule, study.select, "Try KFold(3).")
+
+
+def _split_within(study: Study, select: Scheme, rows: Rows) -> list[Split]:
+    try:
+        return select.split(study.table, Rows.of(np.sort(rows.positions())), study.seed)
+    except InputError as error:
+        raise InputError(f"Inside the {len(rows)} training rows of an estimate split: {error}") from None
+
+
+def _same_folds(
+    study: Study, estimate: Scheme, outer: list[Split]
+) -> tuple[list[SelectionSplits], list[Split], Kind]:
+    """The inner splits of each outer one, and the splits of the final selection with their kind."""
+    folded = estimate.scheme if isinstance(estimate, Bootstrap) and estimate.scheme else estimate
+    final = outer if folded is estimate else folded.split(study.table, study.table.all_rows, study.seed)
+    kind = folded.kind_of(final)
+    inner = []
+    if kind == "sequential":
+        splits, places = earlier_splits(outer)
+        inner = [SelectionSplits(splits, each) for each in places]
+    elif kind == "folds" and min(np.bincount([split.repeat for split in final])) >= 3:
+        inner = [SelectionSplits.all_of(splits) for splits in other_folds(outer)]
+    if not any(len(each.places) for each in inner):
+        rule = "KFold(k ≥ 3), LeaveOneOut, Sequential(k ≥ 3) or three or more folds that partition the rows"
+        raise refuse("estimate, beside select=SameFolds(),", rule, estimate, "Or try select=KFold(5).")
+    return inner, final, kind
+
+
+def _series(study: Study, index: SplitIndex, splits: list[Split], kind: Kind) -> KeptSplits:
+    split_numbers = np.array([index.add(split, kept=True) for split in splits])
+    tested = tested_by(study, splits, kind)
+    pooled = frozenset(loss.name for loss in study.losses if tested.needs_pooling(loss))
+    if pooled and kind in ("conservative_z", "bates"):
+        rule = f"one that can be computed on each split of {study.estimate}"
+        raise refuse("loss", rule, min(pooled), "Use larger test sets and average='splits', or KFold(5).")
+    return KeptSplits(splits, split_numbers, kind, pooled)
+
+
+def _check_selections(plan: Plan) -> None:
+    study, final = plan.study, plan.final_selection
+    if final is None or not (
+        len(final.split_numbers) == 1 or any(selection.pooled for selection in plan.selections)
+    ):
+        return
+    rule = "a scheme with two or more splits, each large enough for the loss"
+    needs_spread = study.rule == "one_se" or isinstance(study.pruning, Race)
+    if needs_spread and len(final.split_numbers) > 1 and study.average == "rows":
+        rule = "'splits' beside Race or rule='one_se', which need this loss for each split"
+        raise refuse("average", rule, "rows", "Leave it out, or select by Halving.")
+    if study.rule == "one_se":
+        way_out = "Try select=KFold(5), or rule=rg.Tolerance(0.02)."
+        raise refuse("select, beside rule='one_se',", rule, study.select, way_out)
+    if isinstance(study.pruning, Race):
+        raise refuse("Race's scheme", rule, study.select, "Try Race(KFold(10)).")

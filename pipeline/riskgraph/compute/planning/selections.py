@@ -1,0 +1,101 @@
+"""The splits on which candidates compete, for each choice that a study makes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from riskgraph.compute.planning.choice import count_folds
+from riskgraph.compute.planning.split_index import SplitIndex
+from riskgraph.compute.planning.study import Study
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import RowLoss
+from riskgraph.describe.losses.splits import Tested
+from riskgraph.describe.schemes.base import Kind, Split
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Its splits, by their numbers in the index. `pooled` is set if their outputs are scored together.
+
+    Halving takes the splits in `order`, and judges on no fewer than `fewest_splits`. If there is only one,
+    it has `smaller` versions of it, from the largest.
+    """
+
+    split_numbers: np.ndarray
+    shares: np.ndarray | None
+    folds: float
+    pooled: Tested | None
+    order: np.ndarray | None = None
+    fewest_splits: int = 1
+    smaller: tuple[int, ...] = ()
+
+    def mean(self, risks: np.ndarray, places: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Over the first axis, which holds the splits at `places`."""
+        weights = None if self.shares is None or len(risks) == 1 else self.shares[places]
+        return np.average(risks, axis=0, weights=weights) if risks.size else np.empty(0)
+
+    def pooled_truth(self, places: np.ndarray) -> Truth:
+        """The test rows of the splits at `places`, which ascend."""
+        assert self.pooled is not None
+        is_wanted = np.isin(np.arange(len(self.pooled)), places)
+        return self.pooled.truth.take(np.flatnonzero(np.repeat(is_wanted, np.diff(self.pooled.edges))))
+
+
+class SelectionSplits(NamedTuple):
+    """A selection's splits as `places` in a list, which other selections may share."""
+
+    splits: list[Split]
+    places: np.ndarray
+
+    @classmethod
+    def all_of(cls, splits: list[Split]) -> "SelectionSplits":
+        return cls(splits, np.arange(len(splits)))
+
+    def chosen(self) -> list[Split]:
+        return [self.splits[place] for place in self.places.tolist()]
+
+
+def tested_by(study: Study, splits: Sequence[Split], kind: Kind | None) -> Tested:
+    rows = [split.scored_rows.positions() for split in splits]
+    edges = np.cumulative_sum([len(each) for each in rows], include_initial=True)
+    pools = np.array([split.replicate * (kind == "replicates") for split in splits])
+    return Tested(study.table.truth.take(np.concatenate(rows)), edges, pools, study.average)
+
+
+def make_selections(study: Study, index: SplitIndex, wanted: list[SelectionSplits]) -> list[Selection]:
+    """Adds their splits to the index."""
+    sharing_a_list = groupby(wanted, lambda each: id(each.splits))
+    return [
+        selection for _, group in sharing_a_list for selection in _from_one_list(study, index, list(group))
+    ]
+
+
+def _from_one_list(study: Study, index: SplitIndex, wanted: list[SelectionSplits]) -> list[Selection]:
+    """Each split is looked at once, however many selections have it."""
+    splits, loss = wanted[0].splits, study.losses[0]
+    is_mean_of_rows = isinstance(loss, RowLoss) and not loss.facts.rooted
+    may_pool, shares = np.zeros(len(splits), dtype=bool), None
+    if not (is_mean_of_rows and study.average == "splits"):
+        everything = tested_by(study, splits, None)
+        shares = everything.shares
+        if not is_mean_of_rows:
+            is_defined = [loss.defined_on(everything.truth.take(span)) for span in everything.spans()]
+            may_pool = ~np.array(is_defined) | (study.average == "rows")
+    train_sizes, test_sizes = np.array([(len(split.train), len(split.test)) for split in splits]).T
+    # Each split's number in the index, once it has been added to be scored (first row) or pooled (second).
+    numbers = np.full((2, len(splits)), -1)
+    selections = []
+    for each in wanted:
+        places = each.places
+        tested = tested_by(study, each.chosen(), None) if may_pool[places].any() else None
+        pooled = tested is not None and tested.needs_pooling(loss)
+        known = numbers[int(pooled)]
+        for place in places[known[places] < 0].tolist():
+            known[place] = index.add(splits[place], scored=not pooled, kept=pooled)
+        folds = count_folds(train_sizes[places], test_sizes[places])
+        own_shares = None if shares is None else shares[places]
+        selections.append(Selection(known[places], own_shares, folds, tested if pooled else None))
+    return selections

@@ -1,0 +1,194 @@
+"""Data, models and schemes, checked against each other."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from riskgraph.compute.planning.budget import Budget, start_budget
+from riskgraph.compute.planning.derived import (
+    Derived,
+    check_schemes,
+    derived_notices,
+    set_apart,
+    with_members,
+)
+from riskgraph.compute.planning.limits import MAX_FITS, check_size
+from riskgraph.compute.planning.task import settle_task
+from riskgraph.describe.data.copies import with_copies
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.held_out import matched_test_set
+from riskgraph.describe.data.table import Table, has_dated_index, make_table
+from riskgraph.describe.losses.base import Loss
+from riskgraph.describe.losses.resolve import as_losses
+from riskgraph.describe.models.anatomy import may_offer, takes_kernel
+from riskgraph.describe.models.candidates import Candidates
+from riskgraph.describe.models.expansion import Conditions, count_settings, expand, named_models
+from riskgraph.describe.models.presets import default_models
+from riskgraph.describe.models.threshold import with_threshold_arguments
+from riskgraph.describe.schemes.base import Scheme
+from riskgraph.describe.schemes.bootstrap import Bootstrap
+from riskgraph.describe.schemes.folds import KFold
+from riskgraph.describe.schemes.foreign import Listed, as_scheme
+from riskgraph.describe.schemes.halving import Halving
+from riskgraph.describe.schemes.holdout import Holdout
+from riskgraph.describe.schemes.race import Race
+from riskgraph.describe.schemes.rules import check_rule
+from riskgraph.describe.schemes.same_folds import SameFolds
+from riskgraph.describe.schemes.sequential import Sequential
+from riskgraph.describe.schemes.strict import Bates, ConservativeZ
+from riskgraph.errors import InputError, check_choice, is_whole, refuse
+from riskgraph.notices import Notice
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """With `pruning`, `select` is the scheme that it runs on. `origin` says how the data was read.
+
+    Until a run has ended, `candidates` lack the blends and the predictions, which are among the `derived`.
+    """
+
+    table: Table
+    candidates: Candidates
+    select: Scheme | None
+    pruning: Race | Halving | None
+    estimate: Scheme | None
+    losses: tuple[Loss, ...]
+    rule: Any
+    seed: int
+    average: str
+    train_risk: bool
+    origin: dict[str, Any]
+    notices: tuple[Notice, ...]
+    budget: Budget | None = None
+    refit: str = "best"
+    derived: Derived = field(default_factory=Derived)
+
+
+def make_study(
+    data: Data,
+    models: Any = None,
+    *,
+    select: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    rule: Any = "best",
+    seed: int = 0,
+    average: str = "splits",
+    train_risk: bool = False,
+    fit_params: Any = None,
+    max_fits: int = MAX_FITS,
+    budget: Any = None,
+    refit: str = "best",
+) -> Study:
+    budget = start_budget(budget)
+    if not isinstance(data, Data):
+        way_out = "Pass rg.Data(X, y), or rg.read(path, target=...)."
+        raise refuse("data", "an rg.Data", type(data).__name__, way_out)
+    if not is_whole(seed) or not 0 <= seed < 2**31:
+        raise refuse("seed", "a whole number from 0 to 2**31 - 1", seed, "Try seed=0.")
+    check_choice("average", average, ("splits", "rows"), "'splits' or 'rows'")
+    check_choice("train_risk", train_risk, (True, False), "True or False")
+    check_choice("refit", refit, ("best", "all"), "'best' or 'all'")
+    check_rule(rule)
+    pruning = select if isinstance(select, Race | Halving) else None
+    select, estimate = _schemes(pruning.scheme if pruning else select, estimate, data)
+    if select is None and rule != "best":
+        raise refuse("rule", "left out when nothing is selected", rule, "Pass select= too.")
+    if select is None and refit != "best":
+        raise refuse("refit", "left out when nothing is selected", refit, "Pass select= too.")
+    if train_risk and estimate is None:
+        raise refuse("train_risk", "False when there is no estimate", train_risk, "Pass estimate= too.")
+
+    searches = None if models is None else named_models(models)
+    task, notices = settle_task(data, searches or {}, loss)
+    searches = searches or named_models(default_models(task))
+    rows_are_times = data.time is None and any(isinstance(s, Sequential) for s in (select, estimate))
+    if rows_are_times and data.groups is not None:
+        raise InputError(
+            "Sequential needs data with a time when there are groups, since the rows' order would split "
+            "them; this has none. Name the time column, or use KFold."
+        )
+    outermost = estimate or select
+    test_set = outermost.data if isinstance(outermost, Holdout) else None
+    if test_set is not None:
+        test_set, said = matched_test_set(data, test_set)
+        notices += said
+    table = make_table(data, task, test_set, rows_are_times)
+    losses = as_losses(loss, table.truth)
+    searches, derived, table = set_apart(searches, data, table, losses)
+    table = with_copies(table, data.copies)
+    check_schemes(derived, select, estimate)
+    conditions = Conditions(
+        is_halved=isinstance(pruning, Halving), has_budget=budget is not None, aim=losses[0]
+    )
+    check_size(
+        table, count_settings(searches, table, select is not None, conditions), select, estimate, max_fits
+    )
+    conditions = conditions._replace(
+        loss=None if select is None else losses[0], own_losses=derived.search_losses
+    )
+    fit_params = with_threshold_arguments(fit_params, searches, table)
+    candidates = expand(searches, fit_params, table, int(seed), conditions)
+    _check_outputs(candidates, losses, table)
+    derived = with_members(derived, candidates, table, losses)
+    notices += [*candidates.notices, *derived_notices(derived, candidates)]
+    if rows_are_times:
+        how = "put in the order of their index" if has_dated_index(table.X) else "taken to be in time order"
+        message = f"The data has no time, so its rows were {how}. If that is wrong, give the time."
+        notices.append(Notice("row_order_as_time", message))
+    return Study(
+        *(table, candidates, select, pruning, estimate, losses, rule, int(seed), average, bool(train_risk)),
+        origin=data._origin,
+        notices=(*data._notices, *notices),
+        budget=budget,
+        refit=refit,
+        derived=derived,
+    )
+
+
+def _schemes(select: Any, estimate: Any, data: Data) -> tuple[Scheme | None, Scheme | None]:
+    if select is None and estimate is None:
+        return SameFolds(), KFold(5, repeats=2) if data.time is None else Sequential(10)
+    if isinstance(estimate, Race | Halving):
+        kind = "A race" if isinstance(estimate, Race) else "Halving"
+        raise refuse("estimate", "a scheme", estimate, f"{kind} only selects: pass it as select=.")
+    select = None if select is None else as_scheme("select", select)
+    estimate = None if estimate is None else as_scheme("estimate", estimate)
+    if isinstance(select, ConservativeZ | Bates) or (isinstance(select, Bootstrap) and select.scheme):
+        raise refuse("select", "a scheme that selects", select, "Pass this one as estimate=; try KFold(5).")
+    if estimate is not None and (isinstance(select, Listed) or getattr(select, "data", None) is not None):
+        rule = "a scheme that can split the training rows of each estimate split"
+        raise refuse("select", rule, select, "Try KFold(5), Holdout() or SameFolds().")
+    return select, estimate
+
+
+def _check_outputs(candidates: Candidates, losses: tuple[Loss, ...], table: Table) -> None:
+    for candidate in candidates.all:
+        recipe = candidates.recipes[candidate.recipe]
+        argument = f"models[{candidate.model!r}]"
+        for methods, reason in _methods_needed(losses, table.task):
+            if not any(may_offer(recipe.estimator, method) for method in methods):
+                rule = f"an estimator with {' or '.join(methods)}, {reason}"
+                way_out = "Choose another loss, or wrap it in sklearn.calibration.CalibratedClassifierCV."
+                way_out = way_out if "predict_proba" in methods else "Use another estimator."
+                raise refuse(argument, rule, candidate.label, way_out)
+    for model in candidates.models:
+        recipe = candidates.first_recipe(model)
+        if takes_kernel(recipe.estimator) and not recipe.takes_kernel:
+            rule = f"a square matrix, since {model!r} takes a precomputed kernel or distances"
+            raise refuse(
+                "X", rule, getattr(table.X, "shape", "a list"), "Pass the matrix of all pairs of rows."
+            )
+
+
+def _methods_needed(losses: tuple[Loss, ...], task: str) -> list[tuple[tuple[str, ...], str]]:
+    by_need = {
+        "probability": ("predict_proba",),
+        "decision": ("decision_function",),
+        "ranking": ("predict_proba", "decision_function"),
+    }
+    needed = [
+        (by_need[need], f"for the loss {loss.name!r}")
+        for loss in losses
+        if (need := loss.facts.needs) in by_need
+    ]
+    return [(("score_samples",) if task == "density" else ("predict",), f"for {task}"), *needed]

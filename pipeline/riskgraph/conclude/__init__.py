@@ -1,0 +1,1 @@
+"""What a run shows: statistics, notices, `Run` and its words."""

@@ -1,0 +1,153 @@
+"""Whether the leading model beats predictions that need no model."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.compute.planning.plan import KeptSplits, Plan
+from riskgraph.conclude.inference.comparison import pair_tests
+from riskgraph.conclude.inference.pairing import SideBySide
+from riskgraph.conclude.runs.figures import figure
+from riskgraph.describe.data.table import Table
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import Loss
+from riskgraph.describe.losses.best_constant import best_constant
+from riskgraph.describe.losses.class_effects import class_effects
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.models.aims.aim import Aim, aim_of
+from riskgraph.errors import InputError
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+from riskgraph.notices import Notice
+
+_MOST_SPLITS = 200
+
+
+class _Given(SchemeResults):
+    """One column of outputs that no fit made, on the samples of some results."""
+
+    def __init__(self, like: SchemeResults, outputs: Outputs) -> None:
+        vars(self).update(vars(like))
+        self._outputs = outputs
+
+    def outputs(self, columns: Any) -> Outputs:
+        return self._outputs
+
+    def has_rows(self, scored: Scored) -> bool:
+        return scored.facts.by_row or super().has_rows(scored)
+
+    def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
+        assert scored.loss is not None
+        return class_effects(self.tested, scored.loss, self._outputs)
+
+
+def baseline_notices(
+    plan: Plan, results: SchemeResults, scored: Scored, leader: int, name: str, baselines: list[int]
+) -> Iterator[Notice]:
+    """`leader` and `baselines` are columns. Where those may not be the best constant, that is tried too."""
+    table, series = plan.study.table, plan.outer or plan.selection_splits
+    assert series is not None
+    found, loss = None, plan.study.losses[0]
+    aim = aim_of(loss, table.truth)
+    if baselines:
+        found = _shortfall(results, scored, leader, min(baselines, key=results.mean(scored).__getitem__))
+    has_best = "baseline" in plan.study.candidates.presets.values() or (baselines and aim is None)
+    if not found and not has_best and table.y is not None:
+        found = _shortfall_from(results, scored, leader, lambda: _constant(table, series, loss, aim))
+    if found:
+        if_rare = "; with a rare class, try the loss 'log' or 'roc_auc'" * (table.task == "classification")
+        yield Notice(
+            "no_better_than_baseline",
+            f"{name} is not clearly better than a baseline that ignores the features ({found}). Look for "
+            f"better features or more rows{if_rare}.",
+        )
+    has_last_value = table.time is not None and table.y is not None and scored.facts.needs == "prediction"
+    if has_last_value and (
+        found := _shortfall_from(results, scored, leader, lambda: _last_known(table, series))
+    ):
+        yield Notice(
+            "no_better_than_last_value",
+            f"{name} is not clearly better than repeating the target's last known value ({found}). Give the "
+            "models that value as a feature, or predict the change from it; if it is not known in time, "
+            "set Sequential's gap to the delay.",
+        )
+
+
+def gain_is_doubtful(
+    results: SchemeResults, scored: Scored, leader: int, rival: int, one_sided: float
+) -> bool:
+    """Where there is no test, the risks alone decide."""
+    ours, theirs = results.mean(scored)[[leader, rival]]
+    if math.isnan(theirs) or 0 <= ours < theirs / 2:
+        return False
+    with contextlib.suppress(InputError):
+        if ours < theirs:
+            return bool(pair_tests(results, scored, [(leader, rival)]).p[0] / 2 >= one_sided)
+    return bool(ours >= theirs)
+
+
+def _shortfall(results: SchemeResults, scored: Scored, leader: int, rival: int) -> str | None:
+    if not gain_is_doubtful(results, scored, leader, rival, 0.05):
+        return None
+    ours, theirs = map(figure, scored.facts.shown(results.mean(scored)[[leader, rival]]))
+    return f"{scored.facts.name} {ours} against {theirs}"
+
+
+def _shortfall_from(
+    results: SchemeResults, scored: Scored, leader: int, predict: Callable[[], Outputs]
+) -> str | None:
+    assert scored.loss is not None
+    try:
+        with np.errstate(all="ignore"):
+            outputs = predict()
+            risks = results.tested.risks(scored.loss, outputs, scored.is_pooled)
+    except InputError:  # a user's loss need not be defined for these predictions
+        return None
+    theirs = replace(scored, risks=risks, is_stored=False)
+    both = SideBySide(results, _Given(results, outputs), theirs, [*results.names, "no model"])
+    return _shortfall(
+        both, replace(scored, risks=np.hstack([scored.risks, risks])), leader, len(results.names)
+    )
+
+
+def _constant(table: Table, series: KeptSplits, loss: Loss, aim: Aim | None) -> Outputs:
+    """The training rows' best constant and class shares; with very many splits, all rows stand for them."""
+
+    def best(truth: Truth) -> Any:
+        if aim is None or aim.kind in ("poisson", "gamma"):
+            return truth.class_weights().argmax() if truth.class_count else truth.mean(truth.values)
+        if aim.kind == "quantile":
+            return np.quantile(truth.values, aim.quantile, weights=truth.weights, method="inverted_cdf")
+        return best_constant(loss, truth)
+
+    is_few = len(series.splits) <= _MOST_SPLITS
+    truths = [table.truth.take(each.train.positions()) for each in series.splits] if is_few else [table.truth]
+    sizes = np.array([len(each.test) for each in series.splits])
+    sizes = sizes if is_few else sizes.sum()
+    predictions = np.repeat([best(each) for each in truths], sizes)[None]
+    if not table.truth.class_count:
+        return Outputs(predictions)
+    shares = np.repeat([each.class_weights() / each.total_weight for each in truths], sizes, axis=0)
+    return Outputs(predictions, shares[None])
+
+
+def _last_known(table: Table, series: KeptSplits) -> Outputs:
+    """The target, of the same group if there is one, at the last time before the row and the split's gap."""
+    assert table.time is not None
+    points = np.unique(table.time, return_inverse=True)[1]
+    groups = np.zeros(len(table), dtype=np.int64) if table.groups is None else table.groups
+    count = points[-1] + 1
+    by_key = pd.Series(table.truth.values).groupby(groups * count + points)
+    known = by_key.last() if table.truth.class_count else by_key.mean()
+    keys, values, found = known.index.to_numpy(), known.to_numpy(), []
+    for split in series.splits:
+        rows, last_trained = split.test.positions(), split.train.ranges.max() - 1
+        delay = points[rows].min() - points[last_trained]
+        places = np.searchsorted(keys, groups[rows] * count + points[rows] - delay, side="right") - 1
+        is_known = (places >= 0) & (keys[places] // count == groups[rows])
+        found.append(np.where(is_known, values[places], table.truth.values[last_trained]))
+    return Outputs(np.concatenate(found)[None])

@@ -1,0 +1,195 @@
+"""Notices about a study's method that can be given before any fit."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from riskgraph.compute.planning.plan import Plan
+from riskgraph.conclude.checks.columns import column_notices
+from riskgraph.conclude.checks.duplicates import duplicate_notices
+from riskgraph.conclude.checks.losses import loss_notices
+from riskgraph.describe.data.held_out import unlike_categories
+from riskgraph.describe.models.anatomy import holds_frozen, splits_by_itself
+from riskgraph.describe.models.recipe import Recipe
+from riskgraph.describe.models.tune import Tune
+from riskgraph.describe.schemes.bootstrap import Bootstrap
+from riskgraph.describe.schemes.rules import prefers_simple
+from riskgraph.errors import listed
+from riskgraph.estimators.density import ScaledDensity
+from riskgraph.notices import Notice
+
+_FEW_GROUPS = 20
+_UNEQUAL = 2
+_UNTESTED = 0.01
+
+
+def plan_notices(plan: Plan) -> list[Notice]:
+    checks = (duplicate_notices, _of_rows, _of_splits, _of_classes, loss_notices, _of_models)
+    return [
+        *plan.study.notices,
+        *column_notices(plan.study.table),
+        *(n for check in checks for n in check(plan)),
+    ]
+
+
+def _of_rows(plan: Plan) -> Iterator[Notice]:
+    table = plan.study.table
+    if table.held_out and isinstance(table.X, pd.DataFrame):
+        is_tested = table.order >= len(table) - table.held_out
+        if unlike := unlike_categories(table.X[~is_tested], table.X[is_tested]):
+            yield Notice(
+                "test_categories",
+                f"The test set has categories that the models never see: {'; '.join(unlike[:3])}. If they "
+                "are only spelt otherwise, rename them.",
+            )
+    if table.groups is not None and table.time is not None:
+        yield Notice(
+            "time_over_groups",
+            "The data has groups and a time, and time decided the splits, so the risk is that for known "
+            "groups in the future. For the risk on new groups, leave the time out.",
+        )
+    if table.split_groups is not None and table.units is not None and plan.outer is not None:
+        is_holdout = plan.outer.kind == "holdout"
+        rows = plan.outer.splits[0].test if is_holdout else table.all_rows
+        if (count := len(np.unique(table.units[rows.positions()]))) < _FEW_GROUPS:
+            yield Notice(
+                "few_groups",
+                f"Only {count} groups are tested; below about {_FEW_GROUPS}, intervals and tests are rough. "
+                + (
+                    "Use KFold, which tests every group."
+                    if is_holdout
+                    else "More groups help; more rows do not."
+                ),
+            )
+
+
+def _of_splits(plan: Plan) -> Iterator[Notice]:
+    study, series = plan.study, plan.outer or plan.selection_splits
+    assert series is not None
+    pooled = set(series.pooled) | {study.losses[0].name for selection in plan.selections if selection.pooled}
+    if plan.apparent is not None:
+        is_tested = np.zeros(len(study.table), dtype=bool)
+        for split in series.splits:
+            is_tested[split.test.positions()] = True
+        if (share := 1 - is_tested.mean()) > _UNTESTED:
+            yield Notice(
+                "never_left_out",
+                f"{(~is_tested).sum():,} rows ({share:.0%}) were in every replicate, so the out-of-bag risk "
+                "leaves them out. Use more replicates.",
+            )
+    if study.average == "rows":
+        return
+    if pooled:
+        yield Notice(
+            "pooled_score",
+            f"Some test sets are too small for {listed(sorted(pooled))}, so it was computed on all their "
+            "predictions together. For a value on each split, use fewer and larger splits.",
+        )
+    sizes = [len(split.test) for split in series.splits]
+    if max(sizes) > _UNEQUAL * min(sizes) + 1 and series.kind not in ("out_of_bag", "replicates"):
+        yield Notice(
+            "unequal_splits",
+            f"Test sets have from {min(sizes)} to {max(sizes)} rows, and each counts equally in the risk. "
+            "To count each row equally, set average to 'rows'.",
+        )
+    elif (weights := study.table.truth.weights) is not None and not isinstance(study.estimate, Bootstrap):
+        totals = [weights[split.test.positions()].sum() for split in series.splits if not split.auxiliary]
+        # On a test set of one row, a weight cancels out.
+        if max(totals) > (_UNEQUAL if max(sizes) > 1 else 1) * min(totals):
+            yield Notice(
+                "unequal_splits",
+                f"Test sets weigh from {min(totals):.3g} to {max(totals):.3g}, and each counts equally in "
+                "the risk. To count each row by its weight, set average to 'rows'.",
+            )
+
+
+def _of_classes(plan: Plan) -> Iterator[Notice]:
+    truth, series = plan.study.table.truth, plan.outer or plan.selection_splits
+    if not truth.class_count or series is None:
+        return
+    sizes = np.bincount(truth.values)
+    unseen = np.zeros(len(sizes), dtype=bool)
+    smaller = plan.smaller_trains
+    for training_set in (each for n, each in enumerate(plan.index.training_sets) if n not in smaller):
+        left_out = len(truth) - len(training_set.rows)
+        # Leaving out fewer rows than the rarest class has cannot lose one, unless rows repeat.
+        if left_out >= sizes.min() or isinstance(plan.study.estimate, Bootstrap):
+            unseen |= np.bincount(truth.values[training_set.rows.positions()], minlength=len(sizes)) == 0
+    folds, units = max(split.fold for split in series.splits) + 1, plan.study.table.units
+    is_k_fold = series.kind == "folds" and folds < (len(truth) if units is None else units.max() + 1)
+    if unseen.any():
+        yield Notice(
+            "class_missing",
+            f"Some training sets have no row of the classes {listed(truth.labels(unseen).tolist())}, so "
+            "those fits give them a probability of 0. Merge rare classes, or collect more rows of them.",
+        )
+    elif (rare := sizes < (folds if is_k_fold else 5)).any():
+        yield Notice(
+            "rare_class",
+            f"The classes {listed(truth.labels(rare).tolist())} have as few as {sizes.min()} rows, too "
+            "few to be tested in every split. Use fewer folds, merge rare classes, or collect more of them.",
+        )
+
+
+def _transforms_density(recipe: Recipe) -> bool:
+    return isinstance(recipe.estimator, Pipeline) and not isinstance(recipe.estimator, ScaledDensity)
+
+
+def _of_models(plan: Plan) -> Iterator[Notice]:
+    study, table, candidates = plan.study, plan.study.table, plan.study.candidates
+
+    def models_where(test: Callable[[Recipe], bool]) -> list[str]:
+        found = [test(recipe) for recipe in candidates.recipes]
+        return list(dict.fromkeys(each.model for each in candidates.all if found[each.recipe]))
+
+    if table.truth.weights is not None and (names := models_where(lambda r: r.weight_argument is None)):
+        yield Notice(
+            "unweighted_fit",
+            f"{listed(names)} cannot take weights, so they were fitted without and scored with them. "
+            "If the weights should shape the fit, use estimators whose fit takes sample_weight, or turn on "
+            "scikit-learn's metadata routing and request them with set_fit_request.",
+        )
+    if names := models_where(lambda r: holds_frozen(r.estimator)):
+        yield Notice(
+            "frozen_estimator",
+            f"{listed(names)} hold a frozen estimator, which is not fitted again on each split. If it was "
+            "trained on any of these rows, the risk is too low. Pass it unfrozen, or use rows it never saw.",
+        )
+    if names := models_where(lambda r: not r.is_cacheable):
+        obstacles = sorted({recipe.obstacle for recipe in candidates.recipes if recipe.obstacle})
+        yield Notice(
+            "not_cached",
+            f"{listed(names)} refer to objects whose state cannot be read ({listed(obstacles)}), so their "
+            "fits are never cached. To cache them, pass what they need as plain values or arrays.",
+        )
+    has_copies = isinstance(study.estimate, Bootstrap) or isinstance(study.select, Bootstrap)
+    is_structured = has_copies or table.units is not None or table.time is not None
+    if is_structured and (names := models_where(lambda r: splits_by_itself(r.estimator, len(table)))):
+        yield Notice(
+            "own_split",
+            f"{listed(names)} split their training rows by themselves, with no regard for groups, time or "
+            "copies of a row. The risk is still honest, but they may be badly tuned. Turn their early "
+            "stopping or inner search off, and put the setting in a Grid.",
+        )
+    if table.task == "density" and (names := models_where(_transforms_density)):
+        yield Notice(
+            "transformed_density",
+            f"{listed(names)} give the density of transformed columns, which cannot be compared with one in "
+            "other units. To scale, use only scalers, or rg.prepared(estimator): those are corrected for.",
+        )
+    unordered = [n for n, search in candidates.searches.items() if search.count() > 1 and not search.simplest]
+    if prefers_simple(study.rule) and unordered:
+        yield Notice(
+            "order_assumed",
+            f"The rule prefers simple candidates, and those of {listed(unordered)} were taken to be listed "
+            "from the simplest. Say which are simpler with simplest=, as in {'alpha': 'high'}.",
+        )
+    tuned = {name: search for name, search in candidates.searches.items() if isinstance(search, Tune)}
+    if names := [name for name, each in tuned.items() if each.sampler and not each.is_repeatable(study.seed)]:
+        yield Notice(
+            "unseeded_sampler",
+            f"The samplers of {listed(names)} have no seed, so each run tries other settings, and the cache "
+            "cannot serve it. Give them one, as in TPESampler(seed=0).",
+        )

@@ -1,0 +1,135 @@
+"""Columns that give the target away or name the rows, found on a sample so that any size is cheap."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.data.features import SAMPLE_ROWS, dtype_kind, sample_frame
+from riskgraph.describe.data.frames import is_frame
+from riskgraph.describe.data.table import Table
+from riskgraph.describe.reading.roles import is_named_like_id
+from riskgraph.errors import listed
+from riskgraph.notices import Notice
+
+_COLUMNS_AT_ONCE = 250
+_MOST_TERMS = 200
+_FEWEST_ROWS = 30
+# Sorted by a column that gives it away, the target changes by at most this share of what chance gives.
+_LEAK = {"classification": 0.02, "regression": 0.002}
+
+
+def column_notices(table: Table) -> Iterator[Notice]:
+    X = table.X
+    # A single column is all that there is to learn from, and a square matrix may be a kernel.
+    is_table = is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2)
+    if not is_table or len(table) < _FEWEST_ROWS or X.shape[1] in (1, len(table)):
+        return
+    rows = _sample(table)
+    sample = sample_frame(X, rows)
+    is_numeric = np.array([dtype_kind(dtype) == "numeric" for dtype in sample.dtypes.tolist()])
+    values = _as_numbers(sample, is_numeric)
+    if table.y is not None and (
+        names := sample.columns[_leaks(table, rows, values)].tolist() or _terms_of_target(table, rows, sample)
+    ):
+        yield Notice(
+            "leaking_column",
+            f"The target can be read almost exactly from the columns {listed(names, 5)}. Drop any that is "
+            "made from the target, or is not known at the time of predicting.",
+        )
+    if names := _ids(table, rows, sample, values, is_numeric):
+        yield Notice(
+            "id_column",
+            f"The columns {listed(names, 5)} differ in every row and look like ids, from which a model "
+            "learns only how the rows were collected. Drop them, or give one as the id.",
+        )
+
+
+def _as_numbers(sample: pd.DataFrame, is_numeric: np.ndarray) -> np.ndarray:
+    """Shaped (column, row), with a code for each distinct text or date."""
+    values = np.empty(sample.shape[::-1])
+    values[is_numeric] = sample.loc[:, is_numeric].to_numpy(float, na_value=np.nan).T
+    for place in np.flatnonzero(~is_numeric):
+        values[place] = pd.factorize(sample.iloc[:, place])[0]
+    return values
+
+
+def _sample(table: Table) -> np.ndarray:
+    """Shuffled, and with as many rows of rare classes as of common ones where there are so many."""
+    rows, classes = np.random.default_rng(0).permutation(len(table)), table.truth.class_count
+    if not classes or len(rows) <= SAMPLE_ROWS:
+        return rows[:SAMPLE_ROWS]
+    values = table.truth.values[rows]
+    chances = max(2, SAMPLE_ROWS / classes) / np.bincount(values)
+    return rows[np.random.default_rng(1).random(len(rows)) < chances[values]]
+
+
+def _leaks(table: Table, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each column, whether the target hardly changes between rows that are next to each other in it."""
+    target, classes = table.truth.values[rows], table.truth.class_count
+    if classes:
+        by_chance = 1 - np.square(np.bincount(target) / len(target)).sum()
+    else:
+        target = pd.Series(target).rank().to_numpy()
+        by_chance = 2 * target.var()
+
+    def roughness(orders: np.ndarray) -> np.ndarray:
+        steps = np.diff(target[orders])
+        counted = np.ones(steps.shape, dtype=bool)
+        # Rows of a group, and copies, are alike in every column, and that is no leak.
+        if table.units is not None:
+            counted = np.diff(table.units[rows][orders]) != 0
+        steps, counts = steps * counted, counted.sum(axis=1)
+        change = np.count_nonzero(steps, axis=1) - (classes - 1) if classes else np.square(steps).sum(axis=1)
+        is_enough = (counts >= _FEWEST_ROWS) & (counts * by_chance >= 10 * max(1, classes - 1))
+        return np.divide(change, counts * by_chance, out=np.full(len(orders), np.inf), where=is_enough)
+
+    limit = _LEAK[table.task]
+    if table.time is not None:  # a smooth series can be read from its last value, which is no leak either
+        by_time = roughness(np.argsort(table.time[rows], kind="stable")[None])[0]
+        limit = min(limit, by_time / 20)
+    parts = np.split(values, range(_COLUMNS_AT_ONCE, len(values), _COLUMNS_AT_ONCE))
+    return np.concatenate([roughness(np.argsort(part)) for part in parts]) < limit
+
+
+def _terms_of_target(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> list[Any]:
+    """The two or three columns whose sum or difference is the target, if there are such."""
+    if table.task != "regression":
+        return []
+    numbers = sample.select_dtypes("number")
+    if not 1 < numbers.shape[1] <= min(_MOST_TERMS, len(rows) // 2):
+        return []
+    values, target = numbers.to_numpy(float, na_value=np.nan), table.truth.values[rows]
+    is_whole = (np.abs(values) < 1e100).all(axis=0)
+    values = values[:, is_whole]
+    if not is_whole.any():
+        return []
+    # An exact sum shows in a few rows, and is then checked on all.
+    few = max(200, 2 * values.shape[1])
+    signs = np.linalg.lstsq(values[:few], target[:few], rcond=np.finfo(float).eps)[0].round()
+    is_sum = np.abs(signs).max(initial=0) == 1 and np.abs(signs).sum() <= 3
+    is_exact = is_sum and np.abs(values @ signs - target).max() < 1e-9 * np.ptp(target)
+    return numbers.columns[is_whole][signs != 0].tolist() if is_exact else []
+
+
+def _ids(
+    table: Table, rows: np.ndarray, sample: pd.DataFrame, values: np.ndarray, is_numeric: np.ndarray
+) -> list[Any]:
+    names = []
+    is_whole = (np.isfinite(values) & (values == values.round())).all(axis=1)
+    # Floats cannot tell the largest integers apart, so those are left to pandas.
+    may_differ = is_whole & (np.abs(values).max(axis=1) >= 2**53)
+    may_differ[is_whole] |= np.diff(np.sort(values[is_whole])).all(axis=1)
+    for place in np.flatnonzero(may_differ):
+        name, column = sample.columns.tolist()[place], sample.iloc[:, place]
+        if column.dtype.kind == "M" or not column.is_unique:
+            continue
+        if is_numeric[place]:
+            is_trend = table.time is not None and (np.diff(values[place, np.argsort(rows)]) > 0).all()
+            looks_like_id = np.ptp(values[place]) < 2 * len(table) and not is_trend
+        else:
+            looks_like_id = not column.str.contains(r"\s").any()
+        if looks_like_id or is_named_like_id(name):
+            names.append(name)
+    return names

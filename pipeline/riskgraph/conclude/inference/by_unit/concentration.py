@@ -1,0 +1,106 @@
+"""Whether so few rows or groups carry a risk that no interval can be trusted."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from riskgraph.conclude.inference.contrast import RunContrasts
+from riskgraph.conclude.inference.design import design_of
+from riskgraph.describe.losses.names import is_built_in
+from riskgraph.errors import listed
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+from riskgraph.notices import Notice
+
+_FEW = 5
+# With normal errors, half of a squared loss falls on one row in eight, and on one group in four or so.
+_RARE_AMONG_ROWS, _RARE_AMONG_GROUPS = 1 / 30, 1 / 6
+# These scores are the share of a loss that a model saves, so the same rows decide both.
+_SAVED_LOSSES = {
+    "r2": "squared",
+    "explained_variance": "squared",
+    "d2_absolute_error_score": "absolute",
+    "d2_log_loss_score": "log",
+}
+
+
+class Concentration(NamedTuple):
+    """One of the `rows` of each of the few units, which hold a `share` of the "loss" or of the "weight"."""
+
+    rows: list[int]
+    share: float
+    of: str
+    among: int
+
+
+def concentration_notices(
+    results: SchemeResults, losses: Iterable[Scored], column: int, group_names: np.ndarray | None = None
+) -> Iterator[Notice]:
+    """At most one, which names each set of rows once, by the first of the `losses` that they decide."""
+    unit = "group" if "group" in results.data else "row"
+    found: dict[frozenset[int], tuple[Concentration, str]] = {}
+    for scored in losses:
+        if few := _concentration(results, scored, column):
+            found.setdefault(frozenset(few.rows), (few, scored.facts.name))
+    if not found:
+        return
+    facts = []
+    for each, name in found.values():
+        loss = (
+            "loss"
+            if len(results.metadata.losses) == 1 and name == results.metadata.losses[0].name
+            else f"loss {name!r}"
+        )
+        what = f"the {loss} of {results.names[column]!r}" if each.of == "loss" else "the test rows' weight"
+        which = f"{len(each.rows)} of the {each.among:,} tested {unit}s"
+        facts.append(
+            f"{each.share:.0%} of {what} falls on {which} ({_named(results, each.rows, group_names)})"
+        )
+    if each.of == "loss":
+        milder = {"classification": "brier", "regression": "absolute"}.get(results.metadata.task)
+        is_other = milder is not None and all(name != milder for _, name in found.values())
+        other = f", or judge by {milder!r}, which they sway less" * is_other
+        way_out = f"Check them for mistakes. If they are real, get more {unit}s{other}."
+    elif unit == "group":
+        way_out = "Get more groups, or give each row the weight 1 / its group's size."
+    else:
+        way_out = "Cap the weights, or get more rows like these."
+    yield Notice(
+        "concentrated_loss",
+        f"{', and '.join(facts)}, so the risk may be higher than its interval allows. {way_out}",
+    )
+
+
+def _named(results: SchemeResults, rows: list[int], group_names: np.ndarray | None) -> str:
+    """A run does not hold its groups' names."""
+    data = results.data
+    if "group" in data and group_names is not None:
+        return listed(np.asarray(group_names)[data["group"][rows]].tolist())
+    return "those of the rows " * ("group" in data) + listed(
+        data["id"][rows].tolist() if "id" in data else rows
+    )
+
+
+@np.errstate(all="ignore")
+def _concentration(results: SchemeResults, scored: Scored, column: int) -> Concentration | None:
+    if scored.facts.name in _SAVED_LOSSES and "prediction" in results.group and is_built_in(scored.facts):
+        scored = results.score(_SAVED_LOSSES[scored.facts.name])
+    design = design_of(results, scored)
+    if design.is_bootstrap:
+        return None
+    contrasts = RunContrasts(results, scored, design, np.array([[column]]))
+    units = contrasts.units
+    parts = {"weight": units.shares}
+    # A bounded loss cannot surprise by much, and a few errors are what the interval of a rate is made for.
+    if design.has_rows and design.loss.by_row and design.loss.highest is None and (contrasts.rows >= 0).all():
+        parts["loss"] = units.totals(contrasts.rows[0])
+    most = min(_FEW, int(units.count * (_RARE_AMONG_GROUPS if design.has_groups else _RARE_AMONG_ROWS)))
+    for of, values in parts.items():
+        largest = np.argsort(-values, kind="stable")[:most]
+        if (is_enough := (shares := values[largest].cumsum() / values.sum()) > 0.5).any():
+            last = int(is_enough.argmax())
+            samples = np.unique(units.labels, return_index=True)[1][largest[: last + 1]]
+            return Concentration(
+                results["sample_row"][samples].tolist(), float(shares[last]), of, units.count
+            )
+    return None

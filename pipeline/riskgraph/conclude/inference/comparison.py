@@ -1,0 +1,190 @@
+"""Whether the differences between models are real."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from riskgraph.conclude.inference.contrast import RunContrasts
+from riskgraph.conclude.inference.design import design_of
+from riskgraph.conclude.inference.estimates import score_column
+from riskgraph.conclude.inference.methods import batches, cells_of_a_contrast, choose_methods, infer
+from riskgraph.conclude.stats.paired import holm
+from riskgraph.conclude.stats.spread import check_level, check_margin
+from riskgraph.describe.losses.base import Facts
+from riskgraph.describe.models.labels import SELECTED
+from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.errors import InputError, check_choice
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+
+# The table of so many pairs takes about 400 MB, and so many differences take some minutes.
+MOST_PAIRS = 2_000_000
+MOST_DIFFERENCES = 10_000_000_000
+_FEWER_PAIRS = (
+    "Pass against= a model's name to test each against that one, or run the study with select=, which "
+    "compares each model's winner only."
+)
+_POWER = 0.8
+_MASSES = ("p_a_better", "p_equivalent", "p_b_better")
+# The difference, its limits, the p-value and the three masses, of two models with the same losses.
+_OF_TWINS = np.array([0, 0, 0, 1, 0, 1, 0])[:, None]
+
+
+class PairTests(NamedTuple):
+    """Arrays shaped (pair,). `a`, `b` and `better` are columns, and `better` is −1 if neither clearly is."""
+
+    a: np.ndarray
+    b: np.ndarray
+    difference: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    p: np.ndarray
+    p_adjusted: np.ndarray
+    better: np.ndarray
+    method: np.ndarray
+    masses: np.ndarray  # (3, pair), or (0, pair) if they were not asked for
+
+
+def choose_pairs(names: list[str], against: Any) -> np.ndarray:
+    """Columns shaped (pair, 2)."""
+    columns = np.flatnonzero([name != SELECTED for name in names])
+    if against is None:
+        check_pair_count(math.comb(len(columns), 2))
+        return columns[np.column_stack(np.triu_indices(len(columns), 1))]
+    check_choice("against", against, [names[place] for place in columns], "a model's name, or another run")
+    others = columns[columns != names.index(against)]
+    return np.column_stack([others, np.full_like(others, names.index(against))])
+
+
+def check_pair_count(count: int, way_out: str = _FEWER_PAIRS) -> None:
+    if count > MOST_PAIRS:
+        raise InputError(f"compare must have at most {MOST_PAIRS:,} pairs to test; got {count:,}. {way_out}")
+
+
+def comparisons(
+    results: SchemeResults,
+    scored: Scored,
+    pairs: ArrayLike,
+    margin: float | None = None,
+    method: str | None = None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    tests = pair_tests(results, scored, pairs, margin, method, level)
+    frame = pair_frame(tests, results.names, scored.facts)
+    return frame.assign(rows_needed=rows_needed(tests, results.metadata.rows, level))
+
+
+@np.errstate(all="ignore")
+def rows_needed(tests: PairTests, rows: int, level: float) -> np.ndarray:
+    """For each open pair, the rows that would show a difference of the size seen four times in five."""
+    is_open = (tests.p_adjusted >= 1 - level) & (tests.difference != 0)
+    error = (tests.high - tests.low) / 2 / special.ndtri((1 + level) / 2)
+    # Holm's threshold, once the pairs that are settled are out of the way.
+    steps = special.ndtri(1 - (1 - level) / 2 / max(is_open.sum(), 1)) + special.ndtri(_POWER)
+    needed = rows * np.square(steps * error / tests.difference)
+    unit = 10 ** (np.floor(np.log10(needed)) - 1)
+    return np.where(is_open, np.ceil(needed / unit) * unit, math.nan)
+
+
+def pair_frame(tests: PairTests, names: list[str], facts: Facts) -> pd.DataFrame:
+    columns = tests._asdict() | {
+        "a": pd.Index(names).take(tests.a),
+        "b": pd.Index(names).take(tests.b),
+        "better": pd.Series(np.array([*names, None], dtype=object)[tests.better], dtype=object),
+        "method": pd.Series(tests.method, dtype=str),
+    }
+    columns |= dict(zip(_MASSES, columns.pop("masses"), strict=False))
+    if facts.flipped:
+        turned = {"difference": tests.difference, "low": tests.high, "high": tests.low}
+        columns |= {f"{score_column(facts)}_{name}": 0 - values for name, values in turned.items()}
+    return pd.DataFrame(columns)
+
+
+@np.errstate(all="ignore")
+def pair_tests(
+    results: SchemeResults,
+    scored: Scored,
+    pairs: ArrayLike,
+    margin: float | None = None,
+    method: str | None = None,
+    level: float = 0.95,
+) -> PairTests:
+    check_level(level)
+    if margin is not None:
+        check_margin(margin)
+    design, terms = design_of(results, scored), np.asarray(pairs, dtype=np.intp).reshape(-1, 2)
+    methods = choose_methods(
+        design, "compare", method, needs_posterior=margin is not None, scheme=results.metadata.estimate
+    )
+    if len(terms) * (cells := cells_of_a_contrast(results, design, methods, True)) > MOST_DIFFERENCES:
+        raise InputError(
+            f"compare must have at most {MOST_DIFFERENCES:,} differences in loss to look at; got "
+            f"{len(terms):,} pairs with {cells:,} each. {_FEWER_PAIRS}"
+        )
+    (a, b), means = terms.T, results.mean(scored)
+    has_masses = margin is not None or method == "bayes"
+    table, used = np.full((7 if has_masses else 4, len(terms)), math.nan), np.zeros(len(terms), dtype=int)
+    table[0] = means[a] - means[b]
+    # A failed fit leaves no risk, and nothing can be said of the gap between two infinite ones.
+    is_testable = ~np.isnan(scored.risks).any(axis=0)[terms].any(axis=1) & ~np.isnan(table[0])
+    for batch in batches(np.flatnonzero(is_testable), results, design, methods, is_paired=True):
+        is_twin = _are_identical(RunContrasts(results, scored, design, terms[batch]))
+        table[:, batch[is_twin]] = _OF_TWINS[: len(table)]
+        if len(distinct := batch[~is_twin]):
+            found, used[distinct] = infer(
+                RunContrasts(results, scored, design, terms[distinct]), methods, level
+            )
+            table[1:4, distinct] = found.low, found.high, found.p
+            if methods[0].corrects_risk:
+                table[0, distinct] = found.centre
+            if has_masses:
+                table[4:, distinct] = found.spread.masses(margin or 0)
+    if scored.facts.lowest is not None and scored.facts.highest is not None:
+        span = scored.facts.highest - scored.facts.lowest
+        table[1:3] = table[1:3].clip(-span, span)
+    (difference, low, high, p), masses = table[:4], table[4:]
+    adjusted, better = decide(a, b, difference, p, masses if margin is not None else None, level)
+    names = np.array([each.name for each in methods], dtype=object)[used]
+    return PairTests(a, b, difference, low, high, p, adjusted, better, names, masses)
+
+
+def decide(
+    a: np.ndarray,
+    b: np.ndarray,
+    difference: np.ndarray,
+    p: np.ndarray,
+    masses: np.ndarray | None,
+    level: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Holm's p-values over all these pairs, and the column that is clearly better, or −1."""
+    adjusted = holm(p)
+    is_real = adjusted < 1 - level
+    if masses is not None:
+        is_real &= np.fmax(masses[0], masses[2]) >= level
+    return adjusted, np.where(is_real, np.where(difference < 0, a, b), -1)
+
+
+def _are_identical(contrasts: RunContrasts) -> np.ndarray:
+    """For each pair, whether its two models have the same losses."""
+    results, scored = contrasts.results, contrasts.scored
+    are_same = _are_close(*contrasts.sides(scored.risks.T[contrasts.columns]))
+    if not are_same.any() or (len(scored.risks) > 1 and not scored.is_pooled):
+        return are_same
+    # On one split, equal risks may still come from different rows.
+    tied = RunContrasts(results, scored, contrasts.design, contrasts.terms[are_same])
+    if results.has_rows(scored):
+        are_same[are_same] = _are_close(*tied.sides(results.row_losses(scored, tied.columns)))
+    elif "prediction" in results.group:
+        outputs = [array for _, array in results.outputs(tied.columns).items()]
+        are_same[are_same] = [
+            all(np.array_equal(array[a], array[b], equal_nan=True) for array in outputs)
+            for a, b in np.searchsorted(tied.columns, tied.terms)
+        ]
+    return are_same
+
+
+def _are_close(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.isclose(a, b, rtol=ROUNDING, atol=0).all(axis=1)

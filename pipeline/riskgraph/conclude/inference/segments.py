@@ -1,0 +1,214 @@
+"""A run's tested rows divided into segments, and the test of each against the rest."""
+
+import math
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.conclude.inference.design import design_of
+from riskgraph.conclude.inference.segmentation import FEWEST_ROWS, segmentation
+from riskgraph.conclude.stats.segments import mean_of_others, p_against_the_rest, step_down
+from riskgraph.describe.data.segments import name_of, segment_column
+from riskgraph.errors import InputError, check_choice, listed, refuse
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+from riskgraph.keep.results.segments import SegmentResults, read_segment, segment_names
+
+_FEWEST_GROUPS = _FEWEST_OF_A_CLASS = 5
+# A score is computed afresh for each block that is left out, and a mean is not.
+_MOST_BLOCKS_OF_ROWS, _MOST_BLOCKS_OF_SCORES = 400, 40
+_ENOUGH_TIMES = 150
+_BRIEF = (
+    f"A segment with fewer than {_ENOUGH_TIMES} points in time has too narrow an interval if errors stay "
+    "alike for long, so go by the test against the rest."
+)
+
+
+class Segments:
+    """`risks` is shaped (segment, column), and NaN where the loss is undefined on a segment's rows.
+
+    `is_judged` says which segments are large enough for an interval and a test. `warnings` are those of the
+    `notes` that the labels do not make plain.
+    """
+
+    def __init__(self, results: SchemeResults, scored: Scored, by: Any) -> None:
+        self.results, self.scored, self._design = results, scored, design_of(results, scored)
+        self.name, column = _column_of(results, by)
+        columns = list(range(len(results.names)))
+        if scored.loss is None and not scored.facts.by_row:
+            rule = "given again to score segments, since a run does not hold your functions"
+            raise refuse("loss", rule, scored.facts.name, "Pass the score itself as loss=.")
+        self._losses = results.row_losses(scored, columns) if scored.facts.by_row else None
+        self._outputs = (
+            results.outputs(columns) if "prediction" in results.group or self._losses is None else None
+        )
+
+        weights = results.tested.truth.take(results.main_samples).weights
+        self._weights = np.ones(results.main_samples.stop) if weights is None else weights
+        samples = np.flatnonzero(self._weights > 0)
+        rows, places = np.unique(results["sample_row"][samples], return_inverse=True)
+        found = segmentation(column.iloc[rows], self.name)
+        self.labels, self.rows = found.labels, np.bincount(found.codes)
+        self._samples = [samples[found.codes[places] == code] for code in range(len(self.labels))]
+        self._blocks = self._draw_blocks()
+        self.risks = np.array([self._risks(each) for each in self._samples])
+
+        lacks = pd.Series([self._lack(each) for each in self._samples], self.labels)
+        self.is_judged = lacks.isna().to_numpy()
+        self.warnings = [found.merged] * bool(found.merged) + [
+            f"No interval or test is given where {self.name!r} is {listed(labels.index, 5)}: {lack}."
+            for lack, labels in lacks.groupby(lacks, sort=False)
+        ]
+        if len(self.labels) == 1:
+            self.warnings.append(f"{self.name!r} leaves one segment, and so no rest to compare it with.")
+        self.notes = [found.cut] * bool(found.cut) + self.warnings
+        if self._design.has_time and any(map(self._is_brief, self._samples)):
+            self.notes.append(_BRIEF)
+
+    def part(self, place: int) -> tuple[SegmentResults, Scored]:
+        """The results of a segment that `is_judged`."""
+        samples = np.concatenate(self._scorable(self._samples[place]))
+        part = SegmentResults(self.results, samples, self._losses, self._outputs)
+        return part, part.rescore(self.scored)
+
+    @np.errstate(invalid="ignore")
+    def against_the_rest(self, terms: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The rest's value and the adjusted p, shaped (contrast, segment).
+
+        `terms` is shaped (contrast, 1) for columns, or (contrast, 2) for the differences of pairs.
+        """
+        rest, p = np.full((2, len(terms), len(self.labels)), math.nan)
+        among = np.flatnonzero(~np.isnan(self.risks).all(axis=1))
+        if len(among) < 2:
+            return rest, p
+        weights = np.array([self._by_block(self._samples[place]) for place in among])
+        rows = np.array([self._worth(self._samples[place]) for place in among])
+        without = np.array([self._without_each_block(place) for place in among.tolist()])
+        signs = np.array([1, -1])[: terms.shape[1]]
+
+        def test(values: np.ndarray, left_out: np.ndarray, some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            plain = p_against_the_rest(
+                values[some], left_out[some], weights[some], rows[some], self._inflation
+            )
+            others = mean_of_others(values[some], weights[some].sum(axis=1))
+            return others, np.where(self.is_judged[among[some]], plain, math.nan)
+
+        for place, columns in enumerate(terms):
+            of_contrast = partial(test, self.risks[among][:, columns] @ signs, without[..., columns] @ signs)
+            rest[place, among], p[place, among] = step_down(of_contrast, len(among), level)
+        return rest, p
+
+    @property
+    def _inflation(self) -> float:
+        """An allowance for what the jackknife cannot see, set by simulation."""
+        if self.results.kind not in ("holdout", "sequential"):
+            return 2.0  # rows train the fits that test their neighbours, which makes their losses alike
+        # Neighbouring blocks of time are still alike, and the score of a few rows is skewed.
+        return 1.5 if self._design.has_time or self._losses is None else 1.0
+
+    def _draw_blocks(self) -> np.ndarray:
+        """A block for each main sample. A row's repeats, a group or a stretch of time is never divided."""
+        units = np.unique(self.results.variation.drawn_together, return_inverse=True)[1]
+        count = units.max() + 1
+        most = min(count, _MOST_BLOCKS_OF_SCORES if self._losses is None else _MOST_BLOCKS_OF_ROWS)
+        if not self._design.has_time:
+            units = np.random.default_rng(self.results.metadata.seed).permutation(count)[units]
+        return units * most // count
+
+    @cached_property
+    def _block_count(self) -> int:
+        return int(self._blocks.max()) + 1
+
+    def _is_brief(self, samples: np.ndarray) -> bool:
+        return len(np.unique(self.results.sample_times[samples])) < _ENOUGH_TIMES
+
+    def _by_block(self, samples: np.ndarray, values: Any = 1.0) -> np.ndarray:
+        return np.bincount(self._blocks[samples], self._weights[samples] * values, self._block_count)
+
+    def _worth(self, samples: np.ndarray) -> float:
+        """How many equally weighted rows would give a mean as precise."""
+        by_row = np.bincount(self.results["sample_row"][samples], self._weights[samples])
+        return float(by_row.sum() ** 2 / np.square(by_row).sum())
+
+    def _scorable(self, samples: np.ndarray) -> list[np.ndarray]:
+        """The samples in the parts that are scored as one, without those on which the score is undefined."""
+        loss, results = self.scored.loss, self.results
+        if loss is None or self._losses is not None:
+            return [samples]
+        splits = results["sample_split"][samples]
+        owners = results.tested.pool[splits] if loss.facts.needs == "prediction" else splits
+        parts = np.split(samples, np.flatnonzero(np.diff(owners)) + 1)
+        return [each for each in parts if len(each) and loss.defined_on(results.tested.truth.take(each))]
+
+    def _risks(self, samples: np.ndarray) -> np.ndarray:
+        if self._losses is not None:
+            return self._rooted(np.average(self._losses[:, samples], axis=1, weights=self._weights[samples]))
+        if not (parts := self._scorable(samples)):
+            return np.full(len(self.results.names), math.nan)
+        assert self.scored.loss is not None
+        assert self._outputs is not None
+        truth = self.results.tested.truth
+        risks = [self.scored.loss.risks(truth.take(each), self._outputs[:, each]) for each in parts]
+        return np.average(risks, axis=0, weights=[self._weights[each].sum() for each in parts])
+
+    def _rooted(self, means: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(means, 0)) if self.scored.facts.rooted else means
+
+    @np.errstate(all="ignore")
+    def _without_each_block(self, place: int) -> np.ndarray:
+        """Shaped (block, column)."""
+        samples = self._samples[place]
+        if self._losses is None:
+            without, blocks = np.tile(self.risks[place], (self._block_count, 1)), self._blocks[samples]
+            for block in np.unique(blocks):
+                without[block] = self._risks(samples[blocks != block])
+            return without
+        weights = self._by_block(samples)[:, None]
+        sums = np.column_stack([self._by_block(samples, losses) for losses in self._losses[:, samples]])
+        left = weights.sum() - weights
+        return self._rooted(np.where(left > 0, (sums.sum(axis=0) - sums) / left, math.nan))
+
+    def _lack(self, samples: np.ndarray) -> str | None:
+        """Why a segment cannot be judged, if so."""
+        results, design = self.results, self._design
+        if not (parts := self._scorable(samples)):
+            return f"{design.loss.name!r} is undefined on such rows"
+        rows = np.unique(results["sample_row"][np.concatenate(parts)])
+        if len(rows) < FEWEST_ROWS:
+            is_whole = sum(map(len, parts)) == len(samples)
+            return f"that takes {FEWEST_ROWS} tested rows" + " in splits that have each class" * (
+                not is_whole
+            )
+        if design.has_time and np.ptp(self._blocks[samples]) == 0:
+            return "that takes a longer stretch of time"
+        units = None if design.has_time else results.data.units
+        if units is not None and len(np.unique(units[rows])) < _FEWEST_GROUPS:
+            return f"that takes {_FEWEST_GROUPS} groups"
+        if design.has_classes and not design.loss.by_row:
+            truth = results.data.truth.take(rows)
+            is_of_one = truth.values == (
+                np.bincount(truth.values).argmax() if truth.positive is None else truth.positive
+            )
+            if min(is_of_one.sum(), (~is_of_one).sum()) < _FEWEST_OF_A_CLASS:
+                return f"that takes {_FEWEST_OF_A_CLASS} rows of the class, and as many of the others"
+        return None
+
+
+def _column_of(results: SchemeResults, by: Any) -> tuple[str, pd.Series]:
+    names = segment_names(results.stored)
+    if (
+        isinstance(by, list | tuple)
+        and len(by) != results.metadata.rows
+        and any(each in by for each in names)
+    ):
+        raise refuse("by", "one segment", by, "Ask for one at a time, or join their values into one column.")
+    if not isinstance(by, str | int):
+        return name_of(by), segment_column("by", by, results.metadata.rows)
+    if not names:
+        raise InputError(
+            f"by must be a stored segment, or one value a row; got {by!r}, and this run stores none. Pass "
+            "the column itself, or run the study with segments= or --segment, which reuses the cache."
+        )
+    check_choice("by", str(by), names, "a stored segment, or one value a row")
+    return str(by), read_segment(results.stored, str(by))

@@ -1,0 +1,125 @@
+"""Questions about a run's choice, answered from its stored risks and predictions."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.compute.planning.choice import count_folds
+from riskgraph.conclude.inference.drawn_scores import DrawnScores
+from riskgraph.conclude.stats.among_many import (
+    bias_corrected_risk,
+    bias_corrected_score,
+    check_candidate_count,
+    confidence_set,
+    eliminate,
+)
+from riskgraph.conclude.stats.spread import check_level
+from riskgraph.describe.schemes.rules import check_rule
+from riskgraph.errors import InputError, refuse
+from riskgraph.keep.results.contents import Choice, RunContents
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+
+
+def choose_again(run: RunContents, rule: Any, loss: Any) -> Choice:
+    check_rule(rule)
+    results = run.selection
+    scored = results.score(loss)
+    if scored.facts.name != run.metadata.losses[0].name:
+        _check_complete(run, "Selection by another loss")
+        _warn_of_unpredicted(results, "Selection by another loss")
+    if rule == "one_se" and (len(scored.risks) < 2 or scored.is_pooled):
+        way_out = "Try rg.Tolerance(0.02), or run with select=KFold(5)."
+        raise refuse(
+            "rule", "one that needs no spread, since there is only one risk a candidate", rule, way_out
+        )
+    among = _able_to_win(results, scored)
+    folds = count_folds(results["n_train"].tolist(), results["n_test"].tolist())
+    return run.choice(run.candidates.pick(rule, scored.risks, among, results.shares, folds))
+
+
+def stability(run: RunContents) -> pd.DataFrame:
+    _ = run.selection
+    winners = run.estimate["winner"][run.estimate.main]
+
+    def share(chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(chosen[chosen >= 0], minlength=len(run.labels)) / len(winners)
+
+    table = pd.DataFrame(
+        {
+            "model": run.candidates.models,
+            "label": run.labels,
+            "within_model": share(winners[:, :-1]),
+            "among_all": share(winners[:, -1]),
+        }
+    ).rename_axis("candidate")
+    won = table[(table["within_model"] > 0) | (table["among_all"] > 0)]
+    return won.sort_values(["among_all", "within_model"], ascending=False, kind="stable")
+
+
+def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
+    check_level(level)
+    results, (scored, among) = run.selection, _complete_field(run, loss, "contenders")
+    means, p = results.mean(scored), np.full(len(run.labels), np.nan)
+    if scored.facts.by_row:
+        losses = results.row_losses(scored, among.tolist())
+        p[among] = confidence_set(
+            losses, results.variation.drawn_together, results.row_shares(), run.metadata.seed
+        )
+    else:
+        check_candidate_count(len(among))
+        scores = DrawnScores(results, scored, among)
+        drawn = scores.risks(left_out=False)
+        drawn = drawn[np.isfinite(drawn).all(axis=1)]
+        p[among] = eliminate(means[among], drawn.T, scores.units) if len(drawn) and scores.units > 1 else 1
+    table = pd.DataFrame({"model": run.candidates.models, "label": run.labels, "risk": means, "p": p})
+    return table.rename_axis("candidate")[p >= 1 - level].sort_values("risk", kind="stable")
+
+
+def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
+    check_level(level)
+    results, (scored, among) = run.selection, _complete_field(run, loss, "corrected_risk")
+    facts, means = scored.facts, results.mean(scored)[among]
+    if facts.by_row:
+        losses, units = results.row_losses(scored, among.tolist()), results.variation.drawn_together
+        found = bias_corrected_risk(losses, units, results.row_shares(), level, run.metadata.seed)
+    else:
+        scores = DrawnScores(results, scored, among)
+        found = bias_corrected_score(means, scores.risks(left_out=False), scores.risks(left_out=True), level)
+    risk, low, high = np.clip(np.sqrt(found) if facts.rooted else found, facts.lowest, facts.highest)
+    return pd.Series({"risk": risk, "low": low, "high": high, "uncorrected": means.min()}, name=facts.name)
+
+
+def _complete_field(run: RunContents, loss: Any, purpose: str) -> tuple[Scored, np.ndarray]:
+    _check_complete(run, purpose)
+    _warn_of_unpredicted(run.selection, purpose)
+    scored = run.selection.score(loss)
+    return scored, np.intersect1d(_able_to_win(run.selection, scored), run.selection.predicted)
+
+
+def _warn_of_unpredicted(results: SchemeResults, purpose: str) -> None:
+    able = np.flatnonzero(results["can_win"])
+    if (kept := len(np.intersect1d(able, results.predicted))) < len(able):
+        warnings.warn(
+            f"{purpose} looks at only {kept:,} of the {len(able):,} candidates: of Stages, it keeps the "
+            "predictions of the best iterations alone. To have them all, use Stages with no patience, and "
+            "raise every= until the iterations are few.",
+            stacklevel=1,
+        )
+
+
+def _check_complete(run: RunContents, purpose: str) -> None:
+    if not (run.selection["can_win"] | run.of_candidates("failed"))[run.entered].all():
+        raise InputError(
+            f"{purpose} needs every candidate's loss on every split, but some were stopped early. Run the "
+            "study without Race, Halving or patience, which reuses the cache, or pass estimate= for an "
+            "honest risk."
+        )
+
+
+def _able_to_win(results: SchemeResults, scored: Scored) -> np.ndarray:
+    among = np.flatnonzero(results["can_win"] & ~np.isnan(scored.risks).any(axis=0))
+    if not len(among):
+        raise refuse("loss", "one that some candidate can be scored by", scored.facts.name, "Use another.")
+    return among

@@ -1,0 +1,412 @@
+"""A finished study, read from its store."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.compute.planning.status import Counts
+from riskgraph.conclude.inference import selection
+from riskgraph.conclude.inference.comparison import choose_pairs, comparisons
+from riskgraph.conclude.inference.estimates import estimates
+from riskgraph.conclude.inference.pairing import compare_with
+from riskgraph.conclude.inference.prediction_intervals import backtest_coverage
+from riskgraph.conclude.runs.final_models import final_choice, load_final_model
+from riskgraph.conclude.runs.frames import with_measure, with_score, with_ties
+from riskgraph.conclude.runs.segments import comparisons_by, estimates_by, warned
+from riskgraph.conclude.runs.summary import as_html, as_text
+from riskgraph.errors import InputError
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.metadata import EVALUATION, Choice, metadata_of
+from riskgraph.keep.results.predictions import prediction_table
+from riskgraph.keep.results.summaries import find_one_run
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.reader import open_run
+from riskgraph.keep.store.stored_run import StoredRun
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Run:
+    """A finished study. Get one from `evaluate` or `open`, and print it for a summary.
+
+    Every risk is lower-is-better: a score is held as 1 − score, and tables add it under its own name.
+
+    Parameters
+    ----------
+    stored : StoredRun
+        Its arrays and metadata, which `evaluate` and `open` supply.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, ["baseline", "linear"], select=rg.SameFolds(), estimate=rg.KFold(3))
+    >>> run.best.model
+    'linear'
+    >>> run.estimate().columns.tolist()
+    ['risk', 'se', 'low', 'high', 'method']
+    """
+
+    def __init__(self, stored: StoredRun) -> None:
+        self._contents = RunContents(stored)
+
+    def __repr__(self) -> str:
+        return as_text(self._contents)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._contents)
+
+    @property
+    def id(self) -> str:
+        """What tells it from its store's other runs: the time in UTC, and four random characters."""
+        return self._contents.metadata.run
+
+    @property
+    def name(self) -> str | None:
+        """The `name` that it was given, if any."""
+        return self._contents.metadata.run_name
+
+    @property
+    def path(self) -> str | None:
+        """The Zarr hierarchy, for `xarray.open_datatree`; None for a run that is only in memory."""
+        return self._contents.stored.path
+
+    @property
+    def risk(self) -> "xr.DataArray":
+        """Test risk by (split, model). A failed fit is NaN, which xarray's means skip unless told not to."""
+        return self._contents.labelled(self._contents.estimate)
+
+    @property
+    def train_risk(self) -> "xr.DataArray":
+        """As `risk`, but on the training rows. It needs `train_risk=True`."""
+        return self._contents.labelled(self._contents.training)
+
+    @property
+    def selection_risk(self) -> "xr.DataArray":
+        """Risk by (split, candidate) in the final selection. The winner's is optimistic."""
+        contents = self._contents
+        risks = contents.labelled(contents.selection).assign_coords(contents.candidate_coordinates)
+        return risks[:, : contents.entered.sum()]
+
+    @property
+    def best(self) -> Choice:
+        """The candidate that won the final selection. It needs `select=`."""
+        return self._contents.best
+
+    @property
+    def counts(self) -> Counts:
+        """How many `fits` the study took, and how many of those were `computed`, `reused` and `failed`."""
+        return self._contents.metadata.counts
+
+    @property
+    def fits(self) -> pd.DataFrame:
+        """A row for each candidate and training set: its `status`, its `seconds`, and `by_path`.
+
+        `by_path` is True where a shared path made the fit in this run. Older runs lack that column.
+        """
+        return self._contents.fits()
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """A row for each fit that raised, crashed or timed out."""
+        return self._contents.failures()
+
+    @property
+    def notices(self) -> pd.DataFrame:
+        """The `code` and `message` of each warning about the method."""
+        return pd.DataFrame(self._contents.metadata.notices, columns=["code", "message"])
+
+    def estimate(
+        self, *, loss: Any = None, level: float = 0.95, method: str | None = None, by: Any = None
+    ) -> pd.DataFrame:
+        """Say how good each model is, with a confidence interval.
+
+        A hold-out gives the risk of the one fitted model. Other schemes give, roughly, the risk of the
+        procedure that fits it. Another `loss` scores the same winners again; it does not select afresh.
+
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        level : float, default 0.95
+            The confidence level.
+        method : str, optional
+            How the interval is made. Each scheme has a default.
+        by : str or array-like, optional
+            A stored segment's name, or one value for each row, to get a row for each model and segment.
+            Numbers are cut at their quartiles, and segments of under 20 rows are merged, with a warning.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each model: `risk`, `se`, `low`, `high` and `method`. What cannot be estimated is NaN.
+            A score is added in its own direction, as in `roc_auc`, `roc_auc_low` and `roc_auc_high`.
+            `by` adds the segment's `rows`, the risk of the `rest`, and whether it `differs` from that:
+            whether `p_rest`, which allows for the number of segments, is below 1 − `level`.
+        """
+        if by is not None:
+            return warned(estimates_by(self._contents, by, loss, level, method))
+        run, scored = self._contents, self._contents.estimate.score(loss)
+        table = with_ties(estimates(run.estimate, scored, level, method), run, scored, level)
+        return with_measure(table, run, scored.facts, level)
+
+    def compare(
+        self,
+        *,
+        loss: Any = None,
+        against: "str | Run | None" = None,
+        margin: float | None = None,
+        method: str | None = None,
+        level: float = 0.95,
+        by: Any = None,
+    ) -> pd.DataFrame:
+        """Test whether the differences between models are real, by a paired test of each two.
+
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        against : str or Run, optional
+            A model's name tests only the pairs with that model. Another run, on the same rows and splits,
+            tests each model against itself there, and one that only one run has against the other's winner.
+        margin : float, optional
+            A difference too small to matter. It adds the probabilities that a is better, that b is, and that
+            they are within the margin. `better` then also needs one of the first two to reach `level`.
+        method : str, optional
+            The test. Each scheme has a default.
+        level : float, default 0.95
+            The confidence level.
+        by : str or array-like, optional
+            As in `estimate`, to test each pair within each `segment`. `p_adjusted` then allows for the
+            segments too, and `differs` says whether the pair's difference is unlike that in the `rest`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each pair `a`, `b`. `difference` is a − b, and its limits are not adjusted for the
+            number of pairs. `better` is None unless Holm's `p_adjusted` is below 1 − `level`. Two infinite
+            risks have no difference and no p. A score's own difference is added, as in `roc_auc_difference`,
+            `roc_auc_low` and `roc_auc_high`. For a pair that cannot be told apart, `rows_needed` is about how
+            many rows in all would show a difference of the size seen.
+        """
+        run, scored = self._contents, self._contents.estimate.score(loss)
+        tabulate: Any = comparisons if by is None else partial(comparisons_by, by)
+        if isinstance(against, Run):
+            table = compare_with(run, against._contents, loss, margin, method, level, tabulate)
+        else:
+            pairs = choose_pairs(run.estimate.names, against)
+            table = tabulate(run.estimate, scored, pairs, margin, method, level)
+        return warned(with_measure(table, run, scored.facts, level))
+
+    def select(self, *, rule: Any = "best", loss: Any = None) -> Choice:
+        """Find the candidate that another rule or loss would choose. The run's `best` stays as it is.
+
+        Parameters
+        ----------
+        rule : "best", "one_se", Tolerance or function, default "best"
+            As in `evaluate`.
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+
+        Returns
+        -------
+        Choice
+            That candidate.
+        """
+        return selection.choose_again(self._contents, rule, loss)
+
+    def stability(self) -> pd.DataFrame:
+        """Count how often each candidate won on the `estimate` splits.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each candidate that ever won: its share of the splits `within_model` and `among_all`.
+        """
+        return selection.stability(self._contents)
+
+    def contenders(self, *, loss: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """List the candidates that the final selection cannot tell from the best (a model confidence set).
+
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Their `model`, `label`, `risk` and `p`, from the lowest risk. A score is added under its name.
+        """
+        table = selection.contenders(self._contents, loss, level)
+        return with_score(table, self._contents.selection.score(loss).facts)
+
+    def corrected_risk(self, *, loss: Any = None, level: float = 0.95) -> pd.Series:
+        """Estimate the risk of picking the best candidate, with the winner's optimism taken out (BBC-CV).
+
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.Series
+            `risk`, `low` and `high`, and the winner's `uncorrected` risk.
+        """
+        return selection.corrected_risk(self._contents, loss, level)
+
+    def predictions(self, *, output: str = "prediction") -> pd.DataFrame:
+        """List what each model predicted for each tested row.
+
+        Parameters
+        ----------
+        output : "prediction", "probability" or "decision", default "prediction"
+            The last two add a column for each class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `split`, `row`, any `id`, `model`, `truth`, `prediction` and `loss`. A failed fit has no rows.
+        """
+        return prediction_table(self._contents.estimate, output)
+
+    def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Give the `estimate` splits, in the form that scikit-learn takes as `cv`.
+
+        Returns
+        -------
+        list of (array, array)
+            The positions in the data of each split's training rows and test rows.
+        """
+        return self._contents.estimate.splits()
+
+    def load_model(self, name: str | None = None) -> Any:
+        """Load `best`, fitted. This unpickles, which can run any code: use it only on a store that you trust.
+
+        Parameters
+        ----------
+        name : str, optional
+            Another model, whose own winner is wanted. It needs `refit="all"`.
+
+        Returns
+        -------
+        estimator
+            The fitted model. It takes rows in the form that the study was given.
+        """
+        return load_final_model(self._contents, final_choice(self._contents, name))
+
+    def predict(self, X: Any, *, interval: float | None = None, model: str | None = None) -> pd.DataFrame:
+        """Predict new rows with `best`. This unpickles it, as `load_model` does.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, list or Data
+            Rows with the columns that the study was given, by name, in a frame of any library. Others are
+            ignored.
+        interval : float, optional
+            The share of rows to cover, such as 0.9. The intervals are conformal, from the errors on the
+            `estimate` splits, and assume that new rows are like those.
+        model : str, optional
+            Another model than the best. It needs `refit="all"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `prediction` and any `probability_<class>`, or `log_density`. `interval` adds `low` and `high`,
+            or `in_set_<class>`, and says in `attrs["note"]` what they assume.
+        """
+        from riskgraph.conclude.runs.new_rows import predict_rows  # reading a run needs none of its imports
+
+        table, note, cautions = predict_rows(self._contents, final_choice(self._contents, model), X, interval)
+        for caution in cautions:
+            warnings.warn(caution, stacklevel=2)
+        table.attrs |= {"note": note} if note else {}
+        return table
+
+    def coverage(self, *, interval: float = 0.9, model: str | None = None) -> pd.DataFrame:
+        """Try the intervals of `predict` on a backtest, giving each split only the errors known before it.
+
+        Parameters
+        ----------
+        interval : float, default 0.9
+            The share of rows that they should cover.
+        model : str, optional
+            Another model than the best.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each split and for `(all)`: its `rows`, the `bound` on the error, and the `coverage`. `low`
+            and `high` are a 95% interval for the coverage of all.
+        """
+        return backtest_coverage(self._contents, model, interval)
+
+    def export_model(self, path: Any, *, model: str | None = None) -> Path:
+        """Write `best` as a pickle that loads without riskgraph. This unpickles it, as `load_model` does.
+
+        The versions of the libraries that it needs go beside it: for model.pkl, in model.requirements.txt.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, ending in `.pkl`, `.pickle` or `.joblib`. Its folder is made if needed.
+        model : str, optional
+            Another model than the best. It needs `refit="all"`.
+
+        Returns
+        -------
+        pathlib.Path
+            The file that was written, for `pickle.load` or `joblib.load`.
+        """
+        from riskgraph.conclude.runs.model_export import (
+            export_model,  # reading a run needs none of its imports
+        )
+
+        made = export_model(self._contents, final_choice(self._contents, model), path)
+        for caution in made.cautions:
+            warnings.warn(caution, stacklevel=2)
+        return made.path
+
+
+def contents_of(run: Run) -> RunContents:
+    """For riskgraph's own front ends, which are given a Run and work on what it holds."""
+    return run._contents
+
+
+def open(store: Any, *, run: str | None = None) -> Run:
+    """Open a run that was made with `store=`. This needs neither the data nor the models.
+
+    Parameters
+    ----------
+    store : str or path
+        The store's folder or URL.
+    run : str, optional
+        The run's id or the start of it, its name, or the name of its data set in a workflow. Of runs that
+        share a name, the latest is opened. By default, the latest of all.
+
+    Returns
+    -------
+    Run
+        What `evaluate` returned.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.KFold(3), store="results")
+    >>> rg.open("results").id == run.id
+    True
+    """
+    location = StoreLocation(store)
+    stored = open_run(location, find_one_run(location, run))
+    if (kind := metadata_of(stored).kind) != EVALUATION:
+        raise InputError(f"run must be an evaluation; {run!r} is a {kind}. Use rg.open_diagnostic.")
+    return Run(stored)

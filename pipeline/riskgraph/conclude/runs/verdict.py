@@ -1,0 +1,220 @@
+"""A run's conclusion in plain words, in the score that was asked for."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.conclude.inference.comparison import choose_pairs, pair_tests
+from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays
+from riskgraph.conclude.runs.figures import Digits, digits_of, figure
+from riskgraph.describe.losses.base import Facts
+from riskgraph.describe.models.labels import SELECTED
+from riskgraph.errors import InputError
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.scheme_results import Scored
+
+_LOSS_WORDS = {
+    "zero_one": "error rate",
+    "squared": "squared loss",
+    "absolute": "absolute loss",
+    "log": "log loss",
+    "brier": "Brier loss",
+    "rmse": "RMSE",
+    "rmsle": "RMSLE",
+    "mape": "MAPE",
+    "poisson": "Poisson deviance",
+    "gamma": "gamma deviance",
+    "squared_log": "squared log loss",
+    "roc_auc": "ROC AUC",
+    "f1": "F1",
+    "r2": "R²",
+    "average_precision": "average precision",
+    "balanced_accuracy": "balanced accuracy",
+}
+MOST_RIVALS = 30
+_ALL_INFINITE = (
+    "No model has a finite risk, so none can be called the best. Look for predictions that have diverged, or "
+    "for rows on which the loss is infinite."
+)
+
+
+def spelled_out(loss: str) -> str:
+    return _LOSS_WORDS.get(loss, loss)
+
+
+def loss_words(run: RunContents, facts: Facts) -> str:
+    words, positive = spelled_out(facts.name), run.metadata.positive
+    return f"{words} for {positive!r}" if facts.about_positive and positive is not None else words
+
+
+def as_shown(table: pd.DataFrame, facts: Facts) -> pd.DataFrame:
+    """A table of `risk`, `low` and `high` with a score turned back from 1 − score."""
+    if not facts.flipped:
+        return table
+    return table.assign(risk=1 - table["risk"], low=1 - table["high"], high=1 - table["low"])
+
+
+def table_leader(names: list[str], risks: np.ndarray) -> int | None:
+    """The model with the lowest risk, if any has a finite one."""
+    risks = np.where([name == SELECTED for name in names] | np.isnan(risks), math.inf, risks)
+    return int(risks.argmin()) if risks.min() < math.inf else None
+
+
+def headline(run: RunContents, found: Estimates) -> int | None:
+    """The row whose figure the verdict quotes."""
+    names = run.estimate.names
+    return names.index(SELECTED) if "selection" in run.stored else table_leader(names, found.risk)
+
+
+def estimate_digits(run: RunContents, facts: Facts, found: Estimates) -> Digits:
+    """The verdict and its table round alike."""
+    return digits_of(found.shown(facts).risk, found.se, headline(run, found))
+
+
+def verdict(run: RunContents, loss: Any = None) -> str:
+    if "estimate" in run.stored:
+        scored = run.estimate.score(loss)
+        return verdict_of_estimates(run, scored, estimate_arrays(run.estimate, scored))
+    scored = run.selection.score(loss)
+    risks = run.selection.mean(scored)
+    if np.fmin.reduce(risks) == math.inf:
+        return _ALL_INFINITE
+    return (
+        f"The best candidate is {run.best.label}; its {loss_words(run, scored.facts)} in selection, "
+        f"{figure(scored.facts.shown(risks[run.best.candidate]))}, is optimistic because it won there, "
+        "so add an estimate for an honest figure."
+    )
+
+
+def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> str:
+    names, has_risk = run.estimate.names, ~np.isnan(found.risk)
+    if not has_risk.any():
+        return "No model has a risk, since each had a fit that failed."
+    if found.risk[has_risk].min() == math.inf:
+        return _ALL_INFINITE
+    if is_selected := "selection" in run.stored:
+        leader, expected = names.index(run.best.model), names.index(SELECTED)
+        opening = f"The best model is {run.best.label}: expect"
+    else:
+        leader = expected = int(np.nanargmin(found.risk))
+        name = names[leader]
+        opening = f"The best model here is {name}: it has" if len(names) > 1 else f"For {name}, expect"
+    shown, digits = found.shown(scored.facts), estimate_digits(run, scored.facts, found)
+    spread = f"95% interval {digits.interval(shown.low[expected], shown.high[expected])}"
+    spread = "no interval can be given" if math.isnan(shown.low[expected]) else spread
+    figures = [digits.figure(risk) for risk in shown.risk]
+    measure = f"{loss_words(run, scored.facts)} of about {figures[expected]} on {_new_rows(run)}"
+    article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
+    rivals = rivals_of(run, scored, leader, has_risk)
+    standing, is_clear = _standing(names, leader, rivals)
+    caution = ""
+    if not is_selected and (count := has_risk.sum()) > 2 and not is_clear:
+        caution = f"; as the best of {count} its figure is optimistic, so add select= for an honest one"
+    sentences = [f"{opening} {article} {measure} ({spread}){standing}{caution}."]
+    sentences += _still_possible(names, rivals, digits)
+    if is_selected and has_risk[leader]:
+        if has_risk[expected] and figures[expected] != figures[leader]:
+            sentences.append(_why_not_its_row(run, leader, expected, figures))
+        first = table_leader(names, found.risk)
+        if first is not None and figures[first] != figures[leader]:
+            sentences.append(_why_not_the_first(run, scored.facts, names[first]))
+    return " ".join(sentences)
+
+
+def _why_not_its_row(run: RunContents, leader: int, expected: int, figures: list[str]) -> str:
+    winners = run.estimate["winner"][run.estimate.main]
+    count = int((winners[:, leader] != winners[:, expected]).sum())
+    where = f" on {count:,} of the {len(winners):,} splits" if len(winners) > 1 else ""
+    return (
+        f"That {figures[expected]} is the row {SELECTED}, not {run.best.model}'s own {figures[leader]}: "
+        f"without the test rows the selection chose otherwise{where}, and an honest figure includes that."
+    )
+
+
+def _why_not_the_first(run: RunContents, facts: Facts, first: str) -> str:
+    if first not in (run.metadata.chosen or {first: ""}):
+        return f"Although {first} leads the table, it had no part in the final selection."
+    chosen_by, rule = run.metadata.losses[0], run.metadata.rule
+    how = f" by {loss_words(run, chosen_by)}" * (facts != chosen_by) + f" under the rule {rule}" * (
+        rule.strip("'") != "best"
+    )
+    return (
+        f"Although {first} leads the table, {run.best.model} won the final selection{how}, which makes the "
+        "choice; the table only tests it."
+    )
+
+
+def _new_rows(run: RunContents) -> str:
+    return "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
+
+
+class Rivals(NamedTuple):
+    """`better` is the better of each pair, or −1. The limits are of the rival's risk less the leader's."""
+
+    columns: np.ndarray
+    better: np.ndarray
+    p: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def rivals_of(
+    run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray, level: float = 0.95
+) -> Rivals:
+    """They are empty if there is no test.
+
+    All pairs are tested and allowed for, since the leader was picked after seeing them all.
+    """
+    names, nobody = run.estimate.names, Rivals(*np.zeros((5, 0), dtype=int))
+    if len(names) > MOST_RIVALS:
+        return nobody
+    try:
+        tests = pair_tests(run.estimate, scored, choose_pairs(names, None), level=level)
+    except InputError:  # the scheme has no test, or the run kept too little for one
+        return nobody
+    is_own = ((tests.a == leader) | (tests.b == leader)) & has_risk[tests.a] & has_risk[tests.b]
+    low, high = np.where(tests.b == leader, [tests.low, tests.high], [-tests.high, -tests.low])
+    return Rivals(*(each[is_own] for each in (tests.a + tests.b - leader, tests.better, tests.p, low, high)))
+
+
+def _still_possible(names: list[str], rivals: Rivals, digits: Digits) -> list[str]:
+    """How far ahead the likeliest of the rivals that cannot be told from the leader might be."""
+    if not len(tied := np.flatnonzero((rivals.better < 0) & (rivals.low < rivals.high))):
+        return []
+    one = tied[rivals.low[tied].argmin()]
+    name, low, high = names[rivals.columns[one]], rivals.low[one], rivals.high[one]
+    ways = [
+        f"{word} by up to {digits.figure(gap)}"
+        for word, gap in (("better", -low), ("worse", high))
+        if gap > 0
+    ]
+    return [f"On this evidence {name} could still be {', or '.join(ways)}."]
+
+
+def _standing(names: list[str], leader: int, found: Rivals) -> tuple[str, bool]:
+    """How the leader fares against its rivals, and whether it clearly beats them all."""
+    rivals, better, p, *_ = found
+    if not len(rivals):
+        return "", False
+    groups = {
+        "is clearly better than": better == leader,
+        "cannot be told from": (better < 0) & ~np.isnan(p),
+        "could not be tested against": np.isnan(p),
+        "did clearly worse on the test splits than": better == rivals,
+    }
+    parts = [
+        f"{words} {in_words([names[rival] for rival in rivals[among]])}"
+        for words, among in groups.items()
+        if among.any()
+    ]
+    is_close = (groups["cannot be told from"] & (p < 0.05)).any()
+    hint = ", once the number of pairs compared is allowed for" * bool(is_close)
+    return f"; it {', but '.join(parts)}{hint}" if parts else "", bool((better == leader).all())
+
+
+def in_words(names: list[str]) -> str:
+    if len(names) > 4:
+        names = [*names[:3], f"{len(names) - 3} others"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

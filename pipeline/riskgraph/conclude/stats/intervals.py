@@ -1,0 +1,224 @@
+"""The uncertainty of a risk. Given paired differences in place of losses, each method is a paired test.
+
+`shares` are optional non-negative weights, one for each value, on any scale. They say how much a value
+matters, not how often it was seen, and a value whose share is zero adds no degree of freedom. When a few
+values hold most of the weight, every interval here is too narrow.
+
+The values lie along the last axis. Any axes before it hold further models or pairs, which share the other
+arguments and get a result each.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from riskgraph.conclude.stats.long_run import allowing_for_persistence
+from riskgraph.conclude.stats.paired import diebold_mariano
+from riskgraph.conclude.stats.shares import relative_weights
+from riskgraph.conclude.stats.spread import Spread, check_level, spread_from_variance, unboxed
+
+
+class _Mean(NamedTuple):
+    """A weighted mean, and each counted value's part in its error: share × (value − mean)."""
+
+    centre: Any
+    influences: np.ndarray
+    values: np.ndarray
+    is_counted: np.ndarray
+
+
+def _weighted_mean(values: ArrayLike, shares: ArrayLike | None) -> _Mean:
+    values = np.asarray(values, dtype=float)
+    weights = relative_weights(shares, values.shape[-1])
+    total = weights.sum()
+    # Taken before weightless values are dropped, so that a zero share cannot hide a failure.
+    centre = (weights * values).sum(axis=-1) / total
+    is_counted = weights != 0
+    if not is_counted.all():
+        weights, values = weights[is_counted], values[..., is_counted]
+    return _Mean(centre, weights / total * (values - centre[..., None]), values, is_counted)
+
+
+def _independent_t(mean: _Mean, influences: np.ndarray, inflation: float = 1.0) -> Spread:
+    count = influences.shape[-1]
+    variance = count / (count - 1) * np.square(influences).sum(axis=-1) if count > 1 else math.nan
+    return spread_from_variance(mean.centre, inflation * variance, count - 1, mean.values)
+
+
+def sums_by(labels: ArrayLike, values: np.ndarray) -> np.ndarray:
+    """The sum along the last axis of the values of each label, in the labels' sorted order."""
+    order = np.argsort(labels, kind="stable")
+    return _sums_of_runs(np.asarray(labels)[order], values[..., order])
+
+
+def _sums_of_runs(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    if not len(labels):
+        return values
+    return np.add.reduceat(values, np.flatnonzero(np.append(True, labels[1:] != labels[:-1])), axis=-1)
+
+
+@np.errstate(all="ignore")
+def corrected_t(risks: ArrayLike, test_over_train: float, shares: ArrayLike | None = None) -> Spread:
+    """The risk of a learning procedure, from `risks` shaped (split,), repeats not averaged (Nadeau-Bengio).
+
+    The variance of the risks is multiplied by 1/splits + `test_over_train`, the ratio of test to training
+    rows, because training sets overlap. That is a heuristic: cautious for one pass of k-fold, and too bold
+    for many repeats of an unstable learner.
+    """
+    mean = _weighted_mean(risks, shares)
+    return _independent_t(mean, mean.influences, inflation=1 + mean.values.shape[-1] * test_over_train)
+
+
+@np.errstate(all="ignore")
+def row_t(losses: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """The risk of one fitted model, from `losses` shaped (row,) on independent rows that it never saw.
+
+    It ignores how the model would change with other training rows, and is too narrow for a few heavily
+    skewed losses.
+    """
+    mean = _weighted_mean(losses, shares)
+    return _independent_t(mean, mean.influences)
+
+
+@np.errstate(all="ignore")
+def wald(losses: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """The average risk of the models fitted in one pass of k-fold, from `losses` shaped (row,) (Bayle).
+
+    It needs a stable learner and each row once. It is too narrow for the risk of the procedure, and for
+    the difference of two models that nearly coincide.
+    """
+    mean = _weighted_mean(losses, shares)
+    return spread_from_variance(mean.centre, np.square(mean.influences).sum(axis=-1), math.inf, mean.values)
+
+
+@np.errstate(all="ignore")
+def cluster_t(losses: ArrayLike, groups: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """The risk of one fitted model when only whole groups are independent. Arrays are shaped (row,).
+
+    Rows weigh equally, not groups. Distrust it below about 20 groups, or when one group dwarfs the rest.
+    """
+    mean = _weighted_mean(losses, shares)
+    return _independent_t(mean, sums_by(np.asarray(groups)[mean.is_counted], mean.influences))
+
+
+@np.errstate(all="ignore")
+def over_time(
+    of_series: Callable[[np.ndarray], Spread], losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None
+) -> Spread:
+    """Applies `of_series`, which takes one unweighted value for each time point, to rows in time order."""
+    mean = _weighted_mean(losses, shares)
+    influences = _sums_of_runs(np.asarray(times)[mean.is_counted], mean.influences)
+    spread = of_series(mean.centre[..., None] + influences.shape[-1] * influences)
+    # Losses that cancel at every time leave a series of mere rounding, which only their own size reveals.
+    return spread_from_variance(mean.centre, np.square(spread.se), spread.df, mean.values)
+
+
+def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """The mean of autocorrelated losses, by the cosine estimator of long-run variance (Lazarus et al.).
+
+    Arrays are shaped (row,) and in time order. Rows of equal time form one time point, and it takes four
+    points to estimate anything. Distrust it when the losses drift, or when they stay correlated over a
+    good part of the series.
+    """
+    return over_time(diebold_mariano, losses, times, shares)
+
+
+def persistent_t(
+    losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None, fewest: int = 2
+) -> Spread:
+    """As `long_run_t`, on only those cosines that are slower than the losses' memory, or the `fewest`."""
+    return over_time(partial(allowing_for_persistence, fewest=fewest), losses, times, shares)
+
+
+def bartlett_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """As `long_run_t`, by Bartlett's kernel on the cube root of the time points. It is the bolder of them."""
+
+    def of_series(series: np.ndarray) -> Spread:
+        return diebold_mariano(series, lags=math.ceil(series.shape[-1] ** (1 / 3) - 1e-9))
+
+    return over_time(of_series, losses, times, shares)
+
+
+@np.errstate(all="ignore")
+def replicate_spread(risks: ArrayLike) -> Spread:
+    """The accuracy of a risk estimate, from its value in each bootstrap replicate, shaped (replicate,).
+
+    Their standard deviation is itself the standard error: more replicates do not shrink it. A replicate
+    holds only about 63% of the distinct rows, so the centre is pessimistic for a learner short of data.
+    """
+    mean = _weighted_mean(risks, None)
+    return _independent_t(mean, mean.influences, inflation=mean.values.shape[-1])
+
+
+def wilson(errors: ArrayLike, rows: int, level: float) -> tuple[Any, Any]:
+    """Limits for the error rate of one fitted model on independent, equally weighted rows.
+
+    They stay within [0, 1], and keep a width when there are no errors.
+    """
+    check_level(level)
+    if rows == 0:
+        return math.nan, math.nan
+    errors, z = np.asarray(errors, dtype=float), special.ndtri((1 + level) / 2)
+    middle = (errors + z**2 / 2) / (rows + z**2)
+    reach = z * np.sqrt(errors * (1 - errors / rows) + z**2 / 4) / (rows + z**2)
+    low, high = np.where(errors == 0, 0, middle - reach), np.where(errors == rows, 1, middle + reach)
+    return unboxed(low), unboxed(high)
+
+
+def blocks_of_time(times: ArrayLike) -> np.ndarray:
+    """A code for each row's block. The blocks are about as many as the distinct times in each."""
+    points = np.unique(times, return_inverse=True)[1]
+    return points // max(1, round(math.sqrt(points.max() + 1)))
+
+
+def resampled_spread(
+    score: Callable[[np.ndarray], Any], units: ArrayLike, seed: int, draws: int = 400
+) -> Spread:
+    """The bootstrap spread of one fitted model's score, for a score that is not a mean loss.
+
+    `units`, shaped (row,), codes the rows that are drawn together. `score` takes row positions, and may
+    return NaN where it is undefined. Such draws are left out, and if they are the majority nothing is
+    estimated. Distrust it with few units, few rows of a class, or a score close to its bound.
+    """
+    return spread_of_draws(resampled_scores(score, units, seed, draws), len(np.unique(units)))
+
+
+@np.errstate(all="ignore")
+def resampled_scores(
+    score: Callable[[np.ndarray], Any], units: ArrayLike, seed: int, draws: int
+) -> np.ndarray:
+    """Shaped (..., 1 + draw): the score on all rows, and then on each draw. A seed fixes the rows drawn."""
+    units = np.asarray(units)
+    whole = score(np.arange(len(units)))
+    scores = np.full((*np.shape(whole), 1 + draws), math.nan)
+    scores[..., 0] = whole
+    rows_by_unit = np.argsort(units, kind="stable")
+    _, starts, sizes = np.unique(units[rows_by_unit], return_index=True, return_counts=True)
+    count = len(sizes)
+    if count < 2 or not np.isfinite(whole).any():
+        return scores
+
+    random = np.random.default_rng(seed)
+    for draw in range(draws):
+        drawn = random.integers(count, size=count)
+        ends = np.cumsum(sizes[drawn])
+        shifts = np.repeat(starts[drawn] - (ends - sizes[drawn]), sizes[drawn])
+        scores[..., 1 + draw] = score(rows_by_unit[np.arange(ends[-1]) + shifts])
+    return scores
+
+
+@np.errstate(all="ignore")
+def spread_of_draws(scores: np.ndarray, units: int) -> Spread:
+    """From `resampled_scores`, or the differences of two models' on the same draws of so many `units`."""
+    is_defined = ~np.isnan(scores[..., 1:])
+    drawn, count = np.where(is_defined, scores[..., 1:], 0), is_defined.sum(axis=-1)
+    deviations = drawn - (drawn.sum(axis=-1) / count)[..., None]
+    # The bootstrap's variance is short by the same factor as a sample variance with divisor `units`.
+    variance = np.square(deviations).sum(axis=-1, where=is_defined) / (count - 1) * units / (units - 1)
+    is_enough = count >= max(2, drawn.shape[-1] / 2)
+    return spread_from_variance(scores[..., 0], np.where(is_enough, variance, math.nan), units - 1, drawn)

@@ -1,0 +1,1 @@
+"""What the user says: data, schemes, losses and models."""

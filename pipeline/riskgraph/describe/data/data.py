@@ -1,0 +1,197 @@
+"""The user's data, checked once."""
+
+import copy
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.data.features import as_features, count_rows, take
+from riskgraph.describe.data.frames import as_pandas, dimensions
+from riskgraph.describe.data.segments import segment_frame
+from riskgraph.describe.data.zones import Zone, zone_of
+from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.notices import Notice
+
+TASKS = ("classification", "regression", "density")
+
+
+class Data:
+    """Features and a target, with what is known of how the rows relate.
+
+    Everything is matched by position, not by a pandas index.
+
+    Parameters
+    ----------
+    X : frame, array, sparse matrix or list
+        The features, one row for each example: a pandas or polars frame, an Arrow table, an array, a
+        sparse matrix, a list of texts or a precomputed kernel. Estimators get the same kind of container.
+    y : array-like, optional
+        The target. Leave it out for density estimation. If it is shaped (rows, 1), estimators get it so.
+    groups : array-like, optional
+        A group for each row, such as its patient. No group is split between training and test.
+    time : array-like, optional
+        A number or date for each row. Training rows then always precede test rows. Dates with a time
+        zone follow that zone's calendar.
+    weights : array-like, optional
+        A weight for each row, which counts in fitting and in scoring.
+    positive : label, optional
+        The class that scores such as F1 are about. Of two, it is by default 1 or `True`, or else the rarer.
+    task : {"classification", "regression", "density"}, optional
+        By default it follows from the estimators, and then from the target.
+    ids : array-like, optional
+        A name for each row, kept with the predictions.
+    segments : frame, dict, array-like or column names, optional
+        Columns by which to break the results down, such as a region, or the names of such columns of `X`.
+        They are stored with the run for `Run.estimate(by=)` and the report, and change no fit or split.
+    copies : {"together", "independent"}, optional
+        Whether copies of a row stay on one side of each split, and count as one in intervals. By default
+        they do, if chance does not explain them. Say "independent" if new rows will repeat old ones as often.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"dose": [1.0, 2.0, 1.5, 3.0], "age": [61, 61, 47, 47]})
+    >>> rg.Data(X, ["ill", "well", "ill", "well"], groups=["ann", "ann", "bo", "bo"])
+    <Data: 4 rows × 2 features; with y, groups>
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        weights: Any = None,
+        positive: Any = None,
+        task: str | None = None,
+        ids: Any = None,
+        segments: Any = None,
+        copies: str | None = None,
+    ) -> None:
+        self.X = as_features(X)
+        rows = count_rows(self.X)
+        if rows == 0 or 0 in getattr(self.X, "shape", ()):
+            shape = getattr(self.X, "shape", (0,))
+            raise refuse("X", "at least one row and one column", shape, "Check what was loaded or dropped.")
+        if task is not None:
+            check_choice("task", task, TASKS)
+            if (task == "density") != (y is None):
+                rule = "'density' when there is no target, and only then"
+                raise refuse("task", rule, task, "Give a target to predict, or drop it to fit a density.")
+        if copies is not None:
+            check_choice("copies", copies, ("together", "independent"))
+        y = as_pandas(y)
+        self.y = None if y is None else _target(_column("y", y, rows))
+        self._y_is_column = y is not None and np.ndim(y) == 2
+        self._has_categories = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        self.groups = None if groups is None else _column("groups", groups, rows).to_numpy()
+        self.time: np.ndarray | None
+        self._zone: Zone
+        self.time, self._zone = (
+            (None, None) if time is None else as_times("time", _column("time", time, rows))
+        )
+        self.weights = None if weights is None else _weights(_column("weights", weights, rows))
+        self.ids = None if ids is None else _column("ids", ids, rows, complete=False).fillna("").to_numpy(str)
+        self.segments = None if segments is None else segment_frame(segments, self.X, rows)
+        self.positive = positive
+        self.task = task
+        self.copies = copies
+        # `read` records here how the file was read, so that new rows can be read the same way.
+        self._origin: dict[str, Any] = {}
+        self._notices: list[Notice] = []
+        self._unlabelled: Any = None
+        self._as_written: Any = None
+
+    def __len__(self) -> int:
+        return count_rows(self.X)
+
+    def __repr__(self) -> str:
+        columns = f" × {self.X.shape[1]} features" if dimensions(self.X) > 1 else ""
+        known = [
+            name for name in ("y", "groups", "time", "weights", "segments") if getattr(self, name) is not None
+        ]
+        return f"<Data: {len(self):,} rows{columns}{'; with ' + ', '.join(known) if known else ''}>"
+
+    def _take(self, rows: np.ndarray) -> "Data":
+        """Some of the rows, with all that is known of the whole, such as its time zone."""
+        subset = copy.copy(self)
+        for name in ("X", "y", "groups", "time", "weights", "ids", "segments"):
+            if (values := getattr(self, name)) is not None:
+                setattr(subset, name, take(values, rows))
+        subset._notices, subset._unlabelled, subset._as_written = [], None, None
+        return subset
+
+
+def _column(argument: str, values: Any, rows: int, complete: bool = True) -> pd.Series:
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        raise refuse(argument, "one value a row", values, "Pass the column itself, not its name.")
+    values = as_pandas(values)
+    shape = np.shape(values)
+    if shape not in ((rows,), (rows, 1)):
+        raise refuse(
+            f"{argument}'s shape", f"({rows},), one value for each row of X", shape, "Pass a single column."
+        )
+    if len(shape) == 2:
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
+    column = pd.Series(values).reset_index(drop=True)
+    missing = np.flatnonzero(column.isna())
+    if complete and len(missing):
+        raise InputError(
+            f"{argument} must have no missing values; got {len(missing)}, the first in row {missing[0]}. "
+            "Fill them in, or leave those rows out."
+        )
+    return column if complete else column.astype(object)
+
+
+def _target(column: pd.Series) -> np.ndarray:
+    if isinstance(column.dtype, pd.StringDtype):  # rows then share each label's text
+        codes, labels = pd.factorize(column)
+        return labels.to_numpy(object)[codes]
+    values = pd.Series(column.to_numpy()).infer_objects()
+    if values.dtype.kind in "biuf":
+        _check_finite("y", values.to_numpy())
+        return values.to_numpy(copy=True)
+    if pd.api.types.infer_dtype(values) != "string":
+        kinds = sorted({type(value).__name__ for value in values})
+        raise refuse("y", "all numbers or all text", kinds, "Convert it, for instance with y.astype(str).")
+    return values.to_numpy(object)
+
+
+def _weights(column: pd.Series) -> np.ndarray:
+    weights = pd.to_numeric(column, errors="coerce").to_numpy(float)
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if len(bad) or not weights.any():
+        row = bad[0] if len(bad) else 0
+        rule = "finite numbers, none negative and not all zero"
+        raise refuse("weights", rule, column.tolist()[row], f"Mend row {row} and any like it.")
+    return weights
+
+
+def _check_finite(argument: str, values: np.ndarray) -> None:
+    bad = np.flatnonzero(~np.isfinite(values))
+    if len(bad):
+        raise refuse(argument, "finite", values[bad[0]].item(), f"Mend row {bad[0]} and any like it.")
+
+
+def as_times(argument: str, column: pd.Series) -> tuple[np.ndarray, Zone]:
+    """Numbers as they are, or dates in UTC without a zone; and the zone that the dates had."""
+    if not isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = pd.Series(column.to_numpy()).infer_objects()
+    if column.dtype.kind in "iuf":
+        _check_finite(argument, column.to_numpy())
+        return column.to_numpy(float if column.dtype.kind == "f" else np.int64), None
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    # Only year-first dates are read, since 01/02/2024 has two meanings.
+    dates = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce")
+    if (is_bad := ~dates.dt.year.between(1678, 2261)).any():  # nanoseconds would wrap round
+        value, is_read = column[is_bad].iloc[0], dates[is_bad].notna().iloc[0]
+        year = re.match(r"(\d{4})-\d\d", str(value))  # pandas 2 reads no date beyond those years
+        if is_read or (year and not 1678 <= int(year[1]) <= 2261):
+            way_out = "Mend it, or give the times as numbers, such as years or days."
+            raise refuse(argument, "dates in the years 1678 to 2261", str(value), way_out)
+        way_out = "Write dates year first, or parse them with pandas.to_datetime and their format."
+        raise refuse(argument, "numbers, or dates like 2024-01-31", value, way_out)
+    return dates.dt.tz_localize(None).to_numpy("datetime64[ns]"), zone_of(column, dates)

@@ -1,0 +1,259 @@
+"""The user's own losses: a function of rows, a score, or a cost matrix."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import CLASSIFICATION, Facts, RowLoss, SetScore
+from riskgraph.describe.losses.numeric_scores import ranking_values
+from riskgraph.describe.losses.outputs import OUTPUTS, Outputs
+from riskgraph.describe.losses.scores import has_both_sides, varies
+from riskgraph.describe.losses.trial import check_tells_apart
+from riskgraph.errors import InputError, check_choice, listed, refuse
+
+_SUPERVISED = ("classification", "regression")
+# What a function asks for, by the name of its second argument, as scikit-learn's metrics spell it.
+_ASKED_BY_NAME = {
+    **dict.fromkeys(("y_score", "y_scores"), "ranking"),
+    **dict.fromkeys(("y_proba", "y_prob", "y_pred_proba", "probas_pred"), "probability"),
+    "pred_decision": "decision",
+}
+# Before scikit-learn 1.9, these call their probabilities y_pred.
+_OF_PROBABILITIES = ("log_loss", "d2_log_loss_score")
+
+
+@dataclass(frozen=True)
+class Score:
+    """A metric of your own, or of scikit-learn's, that gives one number for a whole test set.
+
+    The function gets what its signature asks for. A second argument called `y_score` gets decision values
+    or probabilities, and one called `y_proba` gets probabilities. An argument `pos_label` gets the
+    data's positive class, and `sample_weight` its weights. To state its range, see `Bounded`.
+
+    Parameters
+    ----------
+    function : callable
+        Called as `function(truth, prediction)`, like the metrics of `sklearn.metrics`.
+    greater_is_better : bool
+        True for a score, whose risk is 1 − score. False for an error, which is its own risk.
+    output : {"prediction", "probability", "decision"}, default "prediction"
+        What to pass as the second argument, where its name does not say. When there is a positive class,
+        probabilities and decision values are that class's, and the truth is 1 for it and 0 for the rest.
+        Otherwise they have a column for each class, in sorted order. A model without decision values
+        gives its probabilities instead.
+    name : str, optional
+        What tables call it. By default it is the function's name.
+
+    Examples
+    --------
+    >>> from sklearn.metrics import cohen_kappa_score
+    >>> kappa = rg.Score(cohen_kappa_score, greater_is_better=True, name="kappa")
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.KFold(3), loss=kappa)
+    >>> float(run.risk.mean())  # 1 − kappa
+    1.0
+    """
+
+    function: Callable[..., float]
+    _: KW_ONLY
+    greater_is_better: bool
+    output: str = "prediction"
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise refuse("Score's function", "callable", self.function, "Pass the function itself.")
+        if not isinstance(self.greater_is_better, bool):
+            raise refuse("greater_is_better", "True or False", self.greater_is_better, "Say which it is.")
+        check_choice("Score's output", self.output, OUTPUTS)
+
+
+def from_score(score: Score, truth: Truth) -> SetScore:
+    name, defaults = score.name or name_of(score.function), _defaults(score.function)
+    if truth.weights is not None and "sample_weight" not in defaults:
+        rule = "a function that takes sample_weight, since the data has weights"
+        raise refuse("Score's function", rule, name, "Add that argument, or give no weights.")
+    is_stated = score.output != "prediction"
+    needs = score.output.replace("decision", "ranking") if is_stated else _asked_for(score.function, truth)
+    of_labels = needs == "prediction"
+    fixed = getattr(score.function, "keywords", {})  # by functools.partial
+    keywords: dict[str, Any] = {}
+    positive = truth.positive
+    if of_labels:
+        is_binary = defaults.get("average", "binary") == "binary"
+        positive = positive if "pos_label" in defaults and "pos_label" not in fixed and is_binary else None
+    elif not is_stated and fixed.get("pos_label") in truth.class_names:
+        keywords, positive = {"pos_label": 1}, truth.class_names.index(fixed["pos_label"])
+    elif positive is None and defaults.get("multi_class") == "raise":
+        keywords = {"multi_class": "ovr"}
+    if "labels" in fixed and not (of_labels or is_stated or positive is None):
+        keywords["labels"] = [0, 1]  # as the truth is then coded
+    facts = Facts(
+        name=name,
+        needs=needs,
+        by_row=False,
+        flipped=score.greater_is_better,
+        about_positive=positive == truth.positive and (positive is not None or not of_labels),
+    )
+    function = partial(score.function, **keywords)
+    is_defined = varies if of_labels and positive is None else has_both_sides
+    tasks = _SUPERVISED if of_labels else CLASSIFICATION
+    loss = SetScore(facts, tasks, partial(_scores, function, facts, positive), is_defined)
+    if of_labels and (positive is None or truth.class_count == 2):
+        check_tells_apart(loss, truth)
+    elif truth.class_count:
+        is_recoded = positive is not None and not of_labels
+        given = _arguments_in_words(list(defaults), needs, truth, positive)
+        check_tells_apart(loss, truth, given, is_recoded and _reads_truth(function, truth))
+    return loss
+
+
+def _arguments_in_words(names: list[str], needs: str, truth: Truth, positive: int | None) -> str:
+    first, second = names[:2] if len(names) > 1 else ("the truth", "the prediction")
+    kind = "probabilities" if needs == "probability" else "decision values or probabilities"
+    if positive is None:
+        return (
+            f"as {first} the labels {listed(truth.class_names)}, and as {second} the {kind}, with a column "
+            "for each class. Check what it compares them with"
+        )
+    values = "the same for the predicted labels" if needs == "prediction" else f"that class's {kind}"
+    return (
+        f"as {first} 1 for {truth.class_names[positive]!r} and 0 for the rest, and as {second} {values}. "
+        f"Compare {first} with 1, not with a label"
+    )
+
+
+class _Unreadable:
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("the truth was read")
+
+
+def _reads_truth(function: Callable[..., Any], truth: Truth) -> bool:
+    """A score may describe the predictions alone on purpose, as the share of rows that are flagged does."""
+    weights = {} if truth.weights is None else {"sample_weight": np.ones(100)}
+    try:
+        function(np.full(100, _Unreadable()), np.linspace(0.01, 0.99, 100), **weights)
+    except Exception:
+        return True
+    return False
+
+
+def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
+    """Each argument's default, in order."""
+    try:
+        return {name: each.default for name, each in inspect.signature(function).parameters.items()}
+    except ValueError:  # a compiled function need not have a signature
+        return {}
+
+
+def _asked_for(function: Callable[..., Any], truth: Truth) -> str:
+    if not truth.class_count:
+        return "prediction"
+    if name_of(function) in _OF_PROBABILITIES:
+        return "probability"
+    return _ASKED_BY_NAME.get([*_defaults(function), "", ""][1], "prediction")
+
+
+def _scores(
+    function: Callable[..., Any], facts: Facts, positive: int | None, truth: Truth, outputs: Outputs
+) -> np.ndarray:
+    keywords: dict[str, Any] = {} if truth.weights is None else {"sample_weight": truth.weights}
+    if facts.needs == "prediction":
+        labels = truth.classes
+        if positive is not None:  # with more classes than two, it stands against the rest
+            labels = labels if truth.class_count == 2 else np.eye(truth.class_count, dtype=int)[positive]
+            keywords["pos_label"] = truth.class_names[positive] if truth.class_count == 2 else 1
+        actual = truth.values if labels is None else labels[truth.values]
+        given = list(outputs.prediction if labels is None else labels[outputs.prediction])
+    else:
+        if facts.needs != "ranking":
+            outputs = Outputs(outputs.prediction, **{facts.needs: getattr(outputs, facts.needs)})
+        actual = truth.labels(truth.values) if positive is None else (truth.values == positive).astype(int)
+        given = [_by_class(truth, outputs, candidate, positive) for candidate in range(len(outputs))]
+    return np.array([_called(facts.name, (), function, actual, each, **keywords) for each in given])
+
+
+def _by_class(truth: Truth, outputs: Outputs, candidate: int, positive: int | None) -> np.ndarray:
+    if positive is not None:
+        return ranking_values(outputs, candidate, positive)
+    return np.column_stack([ranking_values(outputs, candidate, code) for code in range(truth.class_count)])
+
+
+def from_function(function: Callable[..., Any], truth: Truth) -> RowLoss:
+    name = name_of(function)
+    loss = RowLoss(Facts(name=name), _SUPERVISED, partial(_row_losses, function, name))
+    if truth.task in loss.tasks:
+        # Trying it on perfect predictions finds a scalar before any fit.
+        _called(name, (len(truth),), function, *[truth.labels(truth.values)] * 2, trial=True)
+        check_tells_apart(loss, truth)
+    return loss
+
+
+def _row_losses(function: Callable[..., Any], name: str, truth: Truth, outputs: Outputs) -> np.ndarray:
+    actual = truth.labels(truth.values)
+    return np.array(
+        [_called(name, (len(truth),), function, actual, truth.labels(row)) for row in outputs.prediction]
+    )
+
+
+def _called(
+    name: str,
+    shape: tuple[int, ...],
+    function: Callable[..., Any],
+    *arrays: np.ndarray,
+    trial: bool = False,
+    **more: Any,
+) -> np.ndarray:
+    try:
+        result = np.asarray(function(*(array.copy() for array in arrays), **more), dtype=float)
+    except Exception as error:
+        raise InputError(
+            f"The loss {name!r} must take (truth, prediction) and return numbers; it raised "
+            f"{type(error).__name__}: {error}. {_mend(arrays)}"
+        ) from error
+    if result.shape != shape:
+        way_out = "Pass a function of rows as it is, and a score as rg.Score(function, greater_is_better=)."
+        raise refuse(f"the shape that the loss {name!r} returns", str(shape), result.shape, way_out)
+    if np.isnan(result).any() and not trial:
+        raise InputError(f"The loss {name!r} must return numbers; it returned NaN. {_mend(arrays)}")
+    return result
+
+
+def _mend(arrays: tuple[np.ndarray, ...]) -> str:
+    truth, prediction = (listed(np.unique(each)[:4].tolist(), 3) for each in arrays)
+    return f"Mend the function: its truth held {truth}, and its prediction {prediction}."
+
+
+def from_costs(costs: Any, truth: Truth) -> RowLoss:
+    """Rows are true classes and columns predicted ones: by label in a frame or dict, else in sorted order."""
+    classes = truth.class_names
+    rule = f"finite costs, with a row for each true class of {classes} and a column for each predicted one"
+    error = refuse("the cost matrix", rule, costs, "For two classes, try [[0, 1], [5, 0]].")
+    try:
+        if isinstance(costs, Mapping):
+            costs = pd.DataFrame.from_dict(dict(costs), orient="index")
+        if isinstance(costs, pd.DataFrame):
+            names = [str(label) for label in classes]
+            costs = costs.rename(index=str, columns=str).loc[names, names]
+        matrix = np.array(costs, dtype=float)
+    except (KeyError, ValueError, TypeError, AttributeError):
+        raise error from None
+    if matrix.shape != (len(classes),) * 2 or not np.isfinite(matrix).all():
+        raise error
+    facts = Facts(name="cost", lowest=float(matrix.min()), highest=float(matrix.max()))
+    return RowLoss(facts, CLASSIFICATION, partial(_costs, matrix))
+
+
+def _costs(matrix: np.ndarray, truth: Truth, outputs: Outputs) -> np.ndarray:
+    return matrix[truth.values, outputs.prediction]
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return "custom" if name == "<lambda>" else name

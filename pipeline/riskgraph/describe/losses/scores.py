@@ -1,0 +1,178 @@
+"""The built-in scores of predicted classes, and the test sets on which scores are defined.
+
+They are computed here because scikit-learn's checks of their input cost more than a small fit does. As
+there, a share of nothing is 0.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import CLASSIFICATION, Facts, Requirement, SetScore
+from riskgraph.describe.losses.outputs import Outputs
+
+
+def classes_scored(truth: Truth) -> list[int]:
+    return list(range(truth.class_count)) if truth.positive is None else [truth.positive]
+
+
+def has_both_sides(truth: Truth) -> bool:
+    present = truth.class_weights() > 0
+    return bool(present[classes_scored(truth)].all() and present.sum() > 1)
+
+
+def has_all_classes(truth: Truth) -> bool:
+    return bool(truth.class_weights().all())
+
+
+def varies(truth: Truth) -> bool:
+    counted = truth.values if truth.weights is None else truth.values[truth.weights > 0]
+    return bool(len(counted) and np.ptp(counted) > 0)
+
+
+def has_several_rows(truth: Truth) -> bool:
+    return len(truth) > 1 and truth.total_weight > 0
+
+
+def score_facts(name: str, lowest: float | None = 0, highest: float | None = 1, **facts: Any) -> Facts:
+    """Of a score that is greater when better. The bounds are those of 1 − score."""
+    return Facts(name=name, lowest=lowest, highest=highest, by_row=False, flipped=True, **facts)
+
+
+class Tally(NamedTuple):
+    """Shaped (candidate, class): the weight of rows that are of a class, are predicted to be, and both."""
+
+    actual: np.ndarray
+    predicted: np.ndarray
+    hits: np.ndarray
+
+
+def tally_of(truth: Truth, outputs: Outputs | Tally) -> Tally:
+    """These scores read outputs only through their tally, so they take one in their place."""
+    if isinstance(outputs, Tally):
+        return outputs
+    weights, classes = 1.0 if truth.weights is None else truth.weights, truth.class_count
+    predicted = np.array([np.bincount(row, truth.weights, classes) for row in outputs.prediction], float)
+    hits = [np.bincount(truth.values, (row == truth.values) * weights, classes) for row in outputs.prediction]
+    return Tally(np.broadcast_to(truth.class_weights(), predicted.shape), predicted, np.array(hits))
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray, if_undefined: float = 0.0) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(top.shape, if_undefined), where=bottom > 0)
+
+
+def _precision(tally: Tally) -> np.ndarray:
+    return _ratio(tally.hits, tally.predicted)
+
+
+def _recall(tally: Tally) -> np.ndarray:
+    return _ratio(tally.hits, tally.actual)
+
+
+def _f_measure(tally: Tally) -> np.ndarray:
+    return _ratio(2 * tally.hits, tally.actual + tally.predicted)
+
+
+def _jaccard(tally: Tally) -> np.ndarray:
+    return _ratio(tally.hits, tally.actual + tally.predicted - tally.hits)
+
+
+def _averaged(
+    by_class: Callable[[Tally], np.ndarray], average: str, truth: Truth, outputs: Outputs
+) -> np.ndarray:
+    """With no positive class, the average "positive" is "macro": over the classes that occur at all."""
+    tally = tally_of(truth, outputs)
+    if average == "micro":
+        return by_class(Tally(*(counts.sum(axis=1) for counts in tally)))
+    if average == "positive" and truth.positive is not None:
+        return by_class(tally)[:, truth.positive]
+    shares = tally.actual if average == "weighted" else tally.actual + tally.predicted > 0
+    if average == "macro" and truth.weights is not None:  # scikit-learn counts a class of no weight too
+        unweighted = tally_of(Truth(truth.task, truth.values, None, truth.classes), outputs)
+        shares = unweighted.actual + unweighted.predicted > 0
+    return _ratio((by_class(tally) * shares).sum(axis=1), shares.sum(axis=1))
+
+
+def _balanced_accuracy(truth: Truth, outputs: Outputs) -> np.ndarray:
+    tally = tally_of(truth, outputs)
+    return _recall(tally).sum(axis=1) / np.count_nonzero(tally.actual, axis=1)
+
+
+def _matthews(truth: Truth, outputs: Outputs) -> np.ndarray:
+    tally = tally_of(truth, outputs)
+    actual, predicted = (counts / counts.sum(axis=1, keepdims=True) for counts in tally[:2])
+    covariance = tally.hits.sum(axis=1) / tally.actual.sum(axis=1) - (actual * predicted).sum(axis=1)
+    spreads = [1 - np.square(shares).sum(axis=1) for shares in (actual, predicted)]
+    return _ratio(covariance, np.sqrt(spreads[0] * spreads[1]))
+
+
+def _likelihood_ratio(of_positive: bool, truth: Truth, outputs: Outputs) -> np.ndarray:
+    """How much likelier a prediction is for a positive row than for another; 1 if no other gets it."""
+    tally = tally_of(truth, outputs)
+    actual, predicted, hits = (counts[:, truth.positive] for counts in tally)
+    top, bottom = hits / actual, (predicted - hits) / (tally.actual.sum(axis=1) - actual)
+    top, bottom = (top, bottom) if of_positive else (1 - top, 1 - bottom)
+    bottom[bottom < 1e-12] = 0  # all that is left of it is the rounding of weights
+    return _ratio(top, bottom, if_undefined=1.0)
+
+
+def _has_positive(truth: Truth) -> bool:
+    return truth.positive is not None
+
+
+def _needs_positive(other: str) -> Requirement:
+    return Requirement(_has_positive, "two classes, or a positive one", f"Set positive, or use {other!r}.")
+
+
+def _family(name: str, by_class: Callable[[Tally], np.ndarray]) -> list[SetScore]:
+    of_positive = SetScore(
+        score_facts(name, about_positive=True),
+        CLASSIFICATION,
+        partial(_averaged, by_class, "positive"),
+        has_both_sides,
+        follows_shares=name != "recall",
+        requires=None if name == "f1" else _needs_positive(f"{name}_macro"),
+    )
+    averages = [
+        SetScore(
+            score_facts(f"{name}_{average}"),
+            CLASSIFICATION,
+            partial(_averaged, by_class, average),
+            varies,
+            follows_shares=True,
+        )
+        for average in ("macro", "micro", "weighted")
+    ]
+    return [of_positive, *averages]
+
+
+LABEL_SCORES = (
+    *_family("f1", _f_measure),
+    *_family("precision", _precision),
+    *_family("recall", _recall),
+    *_family("jaccard", _jaccard),
+    SetScore(score_facts("balanced_accuracy"), CLASSIFICATION, _balanced_accuracy, has_all_classes),
+    SetScore(
+        score_facts("matthews_corrcoef", highest=2), CLASSIFICATION, _matthews, varies, follows_shares=True
+    ),
+    *(
+        SetScore(
+            facts,
+            CLASSIFICATION,
+            partial(_likelihood_ratio, facts.flipped),
+            has_both_sides,
+            requires=_needs_positive("matthews_corrcoef"),
+        )
+        for facts in (
+            score_facts("positive_likelihood_ratio", lowest=None, about_positive=True),
+            Facts(name="negative_likelihood_ratio", lowest=0, by_row=False, about_positive=True),
+        )
+    ),
+)
+
+# Stored Threshold models refer to these names, and to `_balanced_accuracy`, in this module.
+_f1 = partial(_averaged, _f_measure, "positive")
+_has_all_classes = has_all_classes

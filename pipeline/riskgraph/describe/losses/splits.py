@@ -1,0 +1,99 @@
+"""Risks on each of a scheme's splits, from outputs on all their test rows end to end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import Loss, RowLoss
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.errors import InputError
+
+
+@dataclass(frozen=True)
+class Tested:
+    """`truth` holds the splits' test rows end to end, cut at `edges`. Splits of one `pool` may be pooled."""
+
+    truth: Truth
+    edges: np.ndarray
+    pool: np.ndarray
+    average: str
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def spans(self) -> Iterator[slice]:
+        return (slice(start, stop) for start, stop in pairwise(self.edges.tolist()))
+
+    @property
+    def totals(self) -> np.ndarray:
+        """Each split's weight of test rows."""
+        weights = self.truth.weights
+        return (
+            np.diff(self.edges).astype(float)
+            if weights is None
+            else np.add.reduceat(weights, self.edges[:-1])
+        )
+
+    @property
+    def shares(self) -> np.ndarray | None:
+        """How much each split counts in the mean, or None for equally."""
+        return self.totals if self.average == "rows" else None
+
+    @cached_property
+    def class_shares(self) -> np.ndarray:
+        """Shaped (split, class): each class's share of the test rows' weight."""
+        weights = np.array([self.truth.take(span).class_weights() for span in self.spans()])
+        return weights / self.totals[:, None]
+
+    def needs_pooling(self, loss: Loss) -> bool:
+        """Raises if the loss can be computed neither on each split nor on them together."""
+        if isinstance(loss, RowLoss) and not loss.facts.rooted:
+            return False
+        ranks = not loss.facts.by_row and loss.facts.needs != "prediction"
+        too_small = [span for span in self.spans() if not loss.defined_on(self.truth.take(span))]
+        if not too_small:
+            return self.average == "rows" and len(self) > 1 and not ranks
+        rows = too_small[0].stop - too_small[0].start
+        found = f"{len(too_small)} of {len(self)} do not, the first of {rows} rows"
+        if ranks:
+            raise InputError(
+                f"The loss {loss.name!r} must have rows of each class in every test set, since rankings by "
+                f"different fits cannot be pooled; {found}. Use a scheme with larger test sets, such as "
+                "KFold(3) or Holdout(0.3), or the loss 'log' or 'brier'."
+            )
+        if not all(loss.defined_on(self.truth.take(span)) for _, span in self._pool_spans()):
+            raise InputError(
+                f"The loss {loss.name!r} must have test sets whose targets vary, with every class that it "
+                f"scores; {found}. Use larger test sets, or another loss."
+            )
+        return True
+
+    def _pool_spans(self) -> Iterator[tuple[slice, slice]]:
+        """The splits and the rows of each pool."""
+        cuts = [0, *(np.flatnonzero(np.diff(self.pool)) + 1), len(self)]
+        return ((slice(a, b), slice(self.edges[a], self.edges[b])) for a, b in pairwise(cuts))
+
+    def risks(self, loss: Loss, outputs: Outputs, pooled: bool) -> np.ndarray:
+        """Shaped (split, candidate). Pooled splits all get the risk of their pool."""
+        risks = np.empty((len(self), len(outputs)))
+        if not pooled and isinstance(loss, RowLoss):
+            return self.means(loss, self.row_losses(loss, outputs))
+        for splits, span in self._pool_spans() if pooled else enumerate(self.spans()):
+            risks[splits] = loss.risks(self.truth.take(span), outputs[:, span])
+        return risks
+
+    def row_losses(self, loss: RowLoss, outputs: Outputs) -> np.ndarray:
+        """Shaped (candidate, row); NaN on the splits where a candidate lacks the output."""
+        if loss.can_score(self.truth, outputs).all():
+            return loss.rows(self.truth, outputs)
+        return np.hstack([loss.rows(self.truth.take(span), outputs[:, span]) for span in self.spans()])
+
+    def means(self, loss: Loss, row_losses: np.ndarray) -> np.ndarray:
+        if (weights := self.truth.weights) is not None:
+            row_losses = np.where(weights > 0, row_losses, 0) * weights
+        means = (np.add.reduceat(row_losses, self.edges[:-1], axis=1) / self.totals).T
+        return np.sqrt(means) if loss.facts.rooted else means

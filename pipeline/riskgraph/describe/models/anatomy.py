@@ -1,0 +1,208 @@
+"""What can be told of an unfitted estimator, be it a pipeline, a wrapper or duck-typed."""
+
+import dis
+import inspect
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import sklearn
+from sklearn.base import DensityMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from riskgraph.estimators.density import Standardised
+from riskgraph.estimators.iterates import Iterate
+
+_TASKS = {"classifier": "classification", "regressor": "regression", "density_estimator": "density"}
+
+
+def is_a(value: Any, module: str, *classes: str) -> bool:
+    """`isinstance`, without the time that importing the module takes: if it is not loaded, nothing is one."""
+    loaded = sys.modules.get(module)
+    return any(isinstance(value, getattr(loaded, name, ())) for name in classes)
+
+
+def _transforms_target(estimator: Any) -> bool:
+    return is_a(estimator, "sklearn.compose", "TransformedTargetRegressor")
+
+
+def is_frozen(estimator: Any) -> bool:
+    return is_a(estimator, "sklearn.frozen", "FrozenEstimator")
+
+
+def holds_frozen(estimator: Any) -> bool:
+    return "sklearn.frozen" in sys.modules and any(map(is_frozen, parts(estimator).values()))
+
+
+def is_baseline(estimator: Any) -> bool:
+    return is_a(innermost(estimator), "sklearn.dummy", "DummyClassifier", "DummyRegressor")
+
+
+def layers(estimator: Any) -> Iterator[tuple[str, Any]]:
+    """The estimator, and each that does the predicting inside it, with the prefix of its parameters."""
+    prefix = ""
+    while True:
+        yield prefix, estimator
+        if isinstance(estimator, Pipeline) and estimator.steps:
+            name, estimator = estimator.steps[-1]
+        elif _transforms_target(estimator) and estimator.regressor is not None:
+            name, estimator = "regressor", estimator.regressor
+        elif isinstance(estimator, Standardised | Iterate):
+            name, estimator = "estimator", estimator.estimator
+        else:
+            return
+        prefix += f"{name}__"
+
+
+def innermost(estimator: Any) -> Any:
+    return list(layers(estimator))[-1][1]
+
+
+def parameters(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
+
+
+def parts(estimator: Any) -> dict[str, Any]:
+    """The estimator, under "", and each one inside it under its parameter's name. Frozen ones stay shut."""
+    found = {"": estimator} | {name: each for name, each in parameters(estimator).items() if _can_fit(each)}
+    shut = tuple(name and f"{name}__" for name, each in found.items() if is_frozen(each))
+    return {name: each for name, each in found.items() if not (name and name.startswith(shut))}
+
+
+def _can_fit(value: Any) -> bool:
+    return hasattr(value, "fit") and not isinstance(value, type)
+
+
+def may_offer(estimator: Any, method: str) -> bool:
+    """Whether it has the method, or may once its `fit` has chosen a default estimator, as a stack's does."""
+    if hasattr(estimator, method):
+        return True
+    inner = innermost(estimator)
+    return hasattr(type(inner), method) and any(
+        name.endswith("estimator") and value is None for name, value in parameters(inner).items()
+    )
+
+
+def _tags(estimator: Any) -> Any:
+    try:
+        return get_tags(estimator)
+    except (AttributeError, TypeError):  # duck-typed estimators have none
+        return None
+
+
+def task_of(estimator: Any) -> str | None:
+    inner = innermost(estimator)
+    if isinstance(inner, DensityMixin) or is_a(inner, "sklearn.neighbors", "KernelDensity"):
+        return "density"
+    tags = _tags(inner)
+    return _TASKS.get(getattr(tags, "estimator_type", None) or getattr(inner, "_estimator_type", ""))
+
+
+def takes_kernel(estimator: Any) -> bool:
+    tags = _tags(estimator)
+    return tags is not None and bool(tags.input_tags.pairwise)
+
+
+def routes_metadata() -> bool:
+    return bool(sklearn.get_config()["enable_metadata_routing"])
+
+
+def weight_argument(estimator: Any) -> str | None:
+    """The argument of `fit` that takes the rows' weights to the estimator that predicts, if one does."""
+    if not routes_metadata() and (members := _members(estimator)):
+        return "sample_weight" if all(weight_argument(each) == "sample_weight" for each in members) else None
+    if is_a(estimator, "riskgraph.describe.models.threshold", "Threshold"):
+        return weight_argument(estimator.estimator) and "sample_weight"
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    if routes_metadata() and isinstance(routing := get_routing_for_object(estimator), MetadataRouter):
+        return "sample_weight" if routing.consumes("fit", ["sample_weight"]) else None
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        # After a sampler, the weights would no longer match the rows.
+        resamples = any(hasattr(step, "fit_resample") for _, step in estimator.steps)
+        inner = None if resamples or not hasattr(last, "fit") else weight_argument(last)
+        return inner and f"{name}__{inner}"
+    if _transforms_target(estimator):
+        return "sample_weight" if estimator.regressor is None else weight_argument(estimator.regressor)
+    if _hands_arguments_on(estimator):
+        return weight_argument(estimator.estimator)
+    return _weight_argument_in_keywords(estimator)
+
+
+def _members(estimator: Any) -> list[Any]:
+    """The estimators of a vote or a stack, each of which would be given the weights."""
+    names = "VotingClassifier", "VotingRegressor", "StackingClassifier", "StackingRegressor"
+    if not is_a(estimator, "sklearn.ensemble", *names):
+        return []
+    members = [member for _, member in estimator.estimators] + [getattr(estimator, "final_estimator", None)]
+    return list(filter(_can_fit, members))
+
+
+def _hands_arguments_on(estimator: Any) -> bool:
+    """scikit-learn's other wrappers take `**params` too, but refuse any unless metadata is routed."""
+    if is_a(estimator, "sklearn.feature_selection", "RFE"):
+        return not is_a(estimator, "sklearn.feature_selection", "RFECV")
+    is_search = any(base.__name__ == "BaseSearchCV" for base in type(estimator).__mro__)
+    return is_search or isinstance(estimator, Standardised | Iterate)
+
+
+def _weight_argument_in_keywords(estimator: Any) -> str | None:
+    """For a `fit(X, y, **keywords)` that passes them to its base class, or to the estimators it holds."""
+    for fit in (vars(base)["fit"] for base in type(estimator).__mro__ if "fit" in vars(base)):
+        if not inspect.isfunction(fit := inspect.unwrap(fit)):
+            return None
+        if "sample_weight" in inspect.signature(fit).parameters:
+            return "sample_weight"
+        if fit.__module__.partition(".")[0] in ("sklearn", "imblearn") or not _reads_keywords(fit):
+            return None
+    held = [each for name, each in parts(estimator).items() if name and "__" not in name]
+    arguments = {weight_argument(each) for each in held if hasattr(each, "predict")}
+    return arguments.pop() if len(arguments) == 1 else None
+
+
+def _reads_keywords(function: Any) -> bool:
+    """One that takes them only to ignore them would be fitted without weights, and with no notice."""
+    keywords = inspect.getfullargspec(function).varkw
+    # Newer Pythons load two variables in one instruction.
+    read = (step.argval for step in dis.get_instructions(function) if step.opname.startswith("LOAD_"))
+    return keywords is not None and any(
+        keywords in (names if isinstance(names, tuple) else (names,)) for names in read
+    )
+
+
+def fit_argument(estimator: Any, name: str) -> str:
+    """`name` as the estimator's `fit` takes it: a bare one is meant for a pipeline's last step."""
+    if not isinstance(estimator, Pipeline) or routes_metadata():
+        return name
+    if "__" in name and name.partition("__")[0] in estimator.named_steps:
+        return name
+    step, last = estimator.steps[-1]
+    return f"{step}__{fit_argument(last, name)}"
+
+
+def package_of(value: Any) -> set[str]:
+    return {str(base.__module__).partition(".")[0] for base in type(value).__mro__}
+
+
+def needs_codes(classifier: Any) -> bool:
+    """XGBoost takes only the labels 0, 1, 2, ..."""
+    return "xgboost" in package_of(innermost(classifier))
+
+
+def splits_by_itself(estimator: Any, rows: int) -> bool:
+    """Whether some part of it draws its own validation rows, knowing nothing of groups, time or copies."""
+    for name, value in parameters(estimator).items():
+        last = name.rpartition("__")[2]
+        if last == "cv" and not (isinstance(value, str) and value == "prefit"):
+            return True
+        if last in ("early_stopping", "probability") and value is True:
+            return True
+        # Histogram boosting stops early by default on this many rows.
+        if last == "early_stopping" and isinstance(value, str) and rows > 10_000:
+            return True
+    inner = innermost(estimator)
+    return type(inner).__name__.startswith("GradientBoosting") and inner.n_iter_no_change is not None

@@ -1,0 +1,239 @@
+"""Predictions that were made elsewhere, matched to a study's rows and classes."""
+
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.frames import as_pandas, column_names, is_frame
+from riskgraph.describe.data.table import Table
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.errors import InputError, counted, listed, nearest, refuse
+
+# Files often hold probabilities to two or three decimals.
+_ROUNDING = 0.02
+
+
+class Predictions(BaseEstimator):
+    """Predictions that were made elsewhere, to be compared with a study's models on its splits.
+
+    They are never chosen or blended. riskgraph cannot check that each came from a model that had not seen
+    its row. Rows that the study never tests may be missing.
+
+    Parameters
+    ----------
+    out_of_fold : array, Series, frame or str
+        One for each row of the data: a value, a label, the probability of the positive class, or a column
+        of probabilities for each class. Rows are matched by the index of `X` or by the data's ids where
+        they have those, and otherwise by position. Text names a column of `X`, which is then no feature.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.model_selection import cross_val_predict
+    >>> data = rg.problems.Linear().sample(100)
+    >>> theirs = rg.Predictions(cross_val_predict(Ridge(), data.X, data.y))
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "theirs": theirs}, estimate=rg.KFold(5))
+    >>> run.compare()["better"].tolist()
+    ['theirs']
+    """
+
+    def __init__(self, out_of_fold: Any) -> None:
+        self.out_of_fold = out_of_fold
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        given = self.out_of_fold
+        return f"Predictions({repr(given) if isinstance(given, str) else '...'})"
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:
+        """Refuse, since there is nothing to fit.
+
+        Parameters
+        ----------
+        X, y, sample_weight : Any
+            As in scikit-learn.
+        """
+        raise InputError(
+            "Predictions must be one of a study's models, with nothing around them. Pass them to rg.evaluate."
+        )
+
+
+def columns_named(models: Any) -> list[str]:
+    each = (model.out_of_fold for model in models if isinstance(model, Predictions))
+    return list(dict.fromkeys(given for given in each if isinstance(given, str)))
+
+
+def without_columns(X: Any, names: list[str]) -> Any:
+    if not (names and is_frame(X)):
+        return X
+    if not (rest := [name for name in column_names(X) if name not in names]):
+        raise refuse("X", "more than columns of predictions", names, "Add the features.")
+    return X[rest] if isinstance(X, pd.DataFrame) else X.select(rest)
+
+
+def as_outputs(argument: str, given: Any, data: Data, table: Table) -> Outputs:
+    """Of one candidate, in the table's order. Those of a row that was not predicted are absent."""
+    if isinstance(given, str):
+        names = column_names(table.X) if is_frame(table.X) else []
+        if given not in names:
+            way_out = nearest(given, names) if names else "Pass the predictions themselves."
+            raise refuse(argument, "predictions, or the name of a column of X", given, way_out)
+        frame = as_pandas(table.X)[[given]]
+    else:
+        frame = _in_data_order(argument, given, data, table).iloc[table.order]
+    frame = frame.reset_index(drop=True)
+    is_predicted = frame.notna().all(axis=1).to_numpy()
+    known = frame[is_predicted]
+    if frame.shape[1] > 1:
+        found = _from_probabilities(_by_class(argument, known, table))
+    elif table.truth.classes is None:
+        found = Outputs(_numbers(argument, known).T)
+    else:
+        found = _from_one_column(argument, known, table)
+    whole = {}
+    for name, values in found.items():
+        absent = np.nan if values.dtype.kind == "f" else -1
+        whole[name] = np.full((1, len(frame), *values.shape[2:]), absent, values.dtype)
+        whole[name][:, is_predicted] = values
+    return replace(found, **whole)
+
+
+def check_predicted(argument: str, outputs: Outputs, tested: np.ndarray, table: Table) -> None:
+    """Scoring only the rows that have predictions would not compare like with like."""
+    predictions = outputs.prediction[0, tested]
+    is_absent = np.isnan(predictions) if predictions.dtype.kind == "f" else predictions < 0
+    if len(lacking := np.unique(table.order[tested[is_absent]])):
+        raise InputError(
+            f"{argument} must have a prediction for every row that estimate tests; it lacks "
+            f"{counted(len(lacking), 'row')}, the first being row {lacking[0]}. Leave those rows out of the "
+            "data, or pass the splits that the predictions were made on as estimate=."
+        )
+
+
+def _as_frame(argument: str, given: Any) -> pd.DataFrame:
+    try:
+        frame = pd.DataFrame(as_pandas(given))
+    except (ValueError, TypeError):
+        frame = pd.DataFrame()
+    if frame.empty:
+        raise refuse(argument, "a prediction for each row", given, "Pass an array, a Series or a frame.")
+    return frame
+
+
+def _in_data_order(argument: str, given: Any, data: Data, table: Table) -> pd.DataFrame:
+    frame = _as_frame(argument, given)
+    index, own = frame.index, data.X.index if isinstance(data.X, pd.DataFrame) else None
+    if table.ids is not None:
+        ids = pd.Index(table.ids[np.argsort(table.order)])
+        is_named = index.name is not None and index.name == data._origin.get("id")
+        if is_named or _means_ids(argument, index, ids, None if table.held_out else own):
+            return _matched(argument, frame.set_axis(index.astype(str)), ids, "the data's ids")
+    if not _is_plain(index) and own is not None and not table.held_out and not index.equals(own):
+        if _is_plain(own) and not (index.isin(own).all() or own.isin(index).all()):
+            rule = f"made of the index of X, which runs from 0 to {len(own) - 1}"
+            way_out = "If these are ids, give them to rg.Data as ids."
+            raise refuse(f"the index of {argument}", rule, index.difference(own)[:3].tolist(), way_out)
+        return _matched(argument, frame, own, "the index of X")
+    if len(frame) != len(table):
+        rule = f"one for each of the {len(table):,} rows" + ", those of Holdout's data last" * bool(
+            table.held_out
+        )
+        raise refuse(
+            f"the rows of {argument}", rule, len(frame), "Give NaN for a row that was not predicted."
+        )
+    if own is None or table.held_out:
+        is_doubtful = not index.is_monotonic_increasing
+    else:
+        is_doubtful = not index.equals(own) and own.is_unique and bool(own.isin(index).all())
+    if is_doubtful and isinstance(given, pd.Series | pd.DataFrame):
+        raise InputError(
+            f"{argument} must be in the data's order, and its index suggests that it may not be. Give it and "
+            "X the same index, or pass .to_numpy() if its rows are in that order."
+        )
+    return frame
+
+
+def _is_plain(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+def _means_ids(argument: str, index: pd.Index, ids: pd.Index, own: pd.Index | None) -> bool:
+    """Rather than labels of X's `own` index, or positions. Small whole numbers could be either."""
+    is_default = isinstance(index, pd.RangeIndex) and index.name is None and _is_plain(index)
+    if is_default or isinstance(index, pd.MultiIndex):
+        return False
+    # With no index of its own, X has only positions, and those need a prediction for every row.
+    positions = pd.RangeIndex(len(ids) if len(index) == len(ids) else 0)
+    texts, rival = index.astype(str), positions if own is None else own
+    as_ids, as_own = texts.isin(ids).sum(), index.isin(rival).sum()
+    if as_ids != as_own or not as_ids:
+        return bool(as_ids > as_own)
+    if texts.equals(ids) or index.name not in (None, rival.name):
+        return True
+    if index.name is None and not ids.equals(rival.astype(str)):
+        raise InputError(
+            f"The index of {argument} must fit either the data's ids or the index of X; it fits both, and "
+            "they name other rows. For ids, name it with .rename_axis('id'). Or give one prediction for each "
+            "row in the data's order, as with .to_numpy()."
+        )
+    return False
+
+
+def _matched(argument: str, frame: pd.DataFrame, labels: pd.Index, what: str) -> pd.DataFrame:
+    if frame.index.equals(labels):
+        return frame
+    if not (frame.index.is_unique and labels.is_unique and frame.index.isin(labels).any()):
+        rule = f"made of {what}, with none repeated in either"
+        way_out = "Or give one for each row in the data's order, as with .to_numpy()."
+        raise refuse(f"the index of {argument}", rule, frame.index[:3].tolist(), way_out)
+    return frame.reindex(labels)
+
+
+def _numbers(argument: str, frame: pd.DataFrame) -> np.ndarray:
+    values = frame.astype(object).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    if (is_bad := ~np.isfinite(values)).any():
+        first = frame.astype(object).to_numpy()[is_bad][0]
+        raise refuse(argument, "finite numbers", first, "Give NaN for a row that was not predicted.")
+    return values
+
+
+def _from_one_column(argument: str, frame: pd.DataFrame, table: Table) -> Outputs:
+    truth, column = table.truth, frame.iloc[:, 0].astype(object)
+    codes = {label: code for code, each in enumerate(truth.class_names) for label in (each, str(each))}
+    if (found := column.map(codes)).notna().all():
+        return Outputs(found.to_numpy(np.int32)[None])
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float)
+    if truth.class_count != 2 or not ((values >= 0) & (values <= 1)).all():
+        others = "the probability of the positive class" if truth.class_count == 2 else "a column a class"
+        rule = f"labels among {listed(truth.class_names)}, or {others}"
+        raise refuse(argument, rule, column[found.isna()].iloc[0], "Check which column was taken.")
+    if truth.positive == 0 and not table.positive_is_given:
+        first, second = truth.class_names
+        raise InputError(
+            f"{argument} must say whose probabilities it holds: the positive class is by default {first!r}, "
+            f"but scikit-learn's second column is that of {second!r}. Pass a column for each class, or "
+            "name the class with the data's positive."
+        )
+    return _from_probabilities(np.column_stack([1 - values, values][:: 1 if truth.positive else -1]))
+
+
+def _by_class(argument: str, frame: pd.DataFrame, table: Table) -> np.ndarray:
+    classes = [str(label) for label in table.truth.class_names]
+    names = [str(name).removeprefix("probability_") for name in frame.columns]
+    is_unnamed = isinstance(frame.columns, pd.RangeIndex) and len(names) == len(classes)
+    if not is_unnamed and sorted(names) != sorted(classes):
+        rule = f"one, or one named for each class of {listed(classes)}" if classes else "one"
+        raise refuse(f"the columns of {argument}", rule, frame.columns.tolist(), "Select or rename them.")
+    values = _numbers(argument, frame if is_unnamed else frame.set_axis(names, axis="columns")[classes])
+    totals = values.sum(axis=1, keepdims=True)
+    if (is_bad := (values < 0).any(axis=1) | (np.abs(totals[:, 0] - 1) > _ROUNDING)).any():
+        rule = "rows of probabilities that sum to 1"
+        raise refuse(argument, rule, values[is_bad][0].tolist(), "Pass what predict_proba gives.")
+    return values / totals
+
+
+def _from_probabilities(values: np.ndarray) -> Outputs:
+    return Outputs(values.argmax(axis=1).astype(np.int32)[None], values[None])

@@ -1,0 +1,97 @@
+"""Named models: the task's estimator with a sensible grid, behind preprocessing."""
+
+import dataclasses
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+
+from riskgraph.describe.data.features import column_kind
+from riskgraph.describe.data.frames import as_pandas, dimensions
+from riskgraph.describe.data.table import Table
+from riskgraph.describe.models.anatomy import task_of
+from riskgraph.describe.models.search import Grid, Search
+from riskgraph.describe.models.stages import BOOSTER_ROUNDS
+from riskgraph.errors import check_choice, listed, refuse
+from riskgraph.estimators.density import Standardised, has_mixed_names
+
+SUPERVISED = ("baseline", "linear", "neighbours", "svm", "tree", "forest", "boosting", "mlp", *BOOSTER_ROUNDS)
+DENSITIES = ("baseline", "gaussian", "mixture", "kde")
+PRESET_NAMES = tuple(dict.fromkeys(SUPERVISED + DENSITIES))
+
+
+def default_models(task: str) -> tuple[str, ...]:
+    return DENSITIES if task == "density" else ("baseline", "linear", "forest", "boosting")
+
+
+def prepared(estimator: Any) -> Any:
+    """Put an estimator behind the presets' preprocessing, so that it takes a raw table.
+
+    Numbers are imputed and standardised, categories are one-hot encoded, and dates and text become
+    numbers. All of that is fitted inside each split. A density estimator is only standardised.
+
+    Parameters
+    ----------
+    estimator : estimator, Grid, Sample, Tune or Stages
+        In a grid, the estimator's parameters keep their own names, with no prefix.
+
+    Returns
+    -------
+    estimator, Grid, Sample, Tune or Stages
+        A scikit-learn pipeline, or the same search over that pipeline.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X = pd.DataFrame({"colour": ["red", "blue"] * 5, "size": [1.0, None] * 5})
+    >>> model = rg.prepared(LogisticRegression()).fit(X, [1, 0] * 5)
+    >>> model.predict(X[:2]).tolist()
+    [1, 0]
+    """
+    if isinstance(estimator, Search) and dataclasses.is_dataclass(estimator):
+        return dataclasses.replace(estimator, estimator=prepared(estimator.estimator))
+    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+        raise refuse("prepared's estimator", "an estimator", estimator, "Try rg.prepared(SVC()).")
+    if task_of(estimator) == "density":
+        return Standardised(estimator)
+    from riskgraph.estimators.prepare import Prepare  # slow to import, and many studies never need it
+
+    return Pipeline([("prepare", Prepare()), ("model", estimator)])
+
+
+def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> Search:
+    check_choice(argument, name, PRESET_NAMES, "an estimator, a Grid, a Sample or a preset's name")
+    suitable = DENSITIES if table.task == "density" else SUPERVISED
+    if name not in suitable:
+        raise refuse(argument, f"a preset for {table.task}", name, f"Use {listed(suitable)}.")
+    # These import much of scikit-learn.
+    if name in BOOSTER_ROUNDS:
+        from riskgraph.describe.models.boosters.searches import booster_search
+
+        return booster_search(argument, name, table.task == "classification", len(table), has_budget)
+    from riskgraph.describe.models.preset_grids import densities, supervised
+
+    if table.task == "density":
+        _check_numbers(table.X)
+        estimator, grid = densities()[name]
+    else:
+        estimator, grid = supervised(table.task == "classification", len(table))[name]
+    # A dummy reads no column, yet refuses names of mixed types.
+    if name != "baseline" or table.task == "density" or has_mixed_names(table.X):
+        estimator = prepared(estimator)
+    is_sparse = sparse.issparse(table.X) or dimensions(table.X) == 1
+    if name == "boosting" and is_sparse:
+        estimator.set_params(prepare__dense=True)
+    # Each list runs from the simplest value.
+    simplest = {key: "low" if values[0] <= values[-1] else "high" for key, values in grid.items()}
+    return Grid(estimator, grid, simplest=simplest)
+
+
+def _check_numbers(X: Any) -> None:
+    argument, rule = "the features of a density preset", "dense numeric columns with no missing value"
+    if sparse.issparse(X) or isinstance(X, list):
+        raise refuse(argument, rule, type(X).__name__, "Pass an array or a frame.")
+    frame = pd.DataFrame(as_pandas(X)).infer_objects()
+    if bad := [name for name in frame if column_kind(frame[name]) != "numeric" or frame[name].isna().any()]:
+        raise refuse(argument, rule, bad, "Drop those columns, or name a target to predict.")

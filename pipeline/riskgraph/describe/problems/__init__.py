@@ -1,0 +1,40 @@
+"""Problems whose truth is known, and the capacity of model families."""
+
+from riskgraph.describe.problems.base import Problem
+from riskgraph.describe.problems.capacity import vc_dimension
+from riskgraph.describe.problems.custom import Custom
+from riskgraph.describe.problems.finite import Finite
+from riskgraph.describe.problems.gaussian import GaussianClasses, MixtureDensity
+from riskgraph.describe.problems.regression import Friedman, Linear, Polynomial
+from riskgraph.describe.problems.shattering import find_shattered
+from riskgraph.describe.problems.table_learner import TableLearner
+from riskgraph.describe.problems.threshold import LogisticThreshold
+from riskgraph.describe.problems.vc import vc_sample_size
+
+__all__ = [
+    "Custom",
+    "Finite",
+    "Friedman",
+    "GaussianClasses",
+    "Linear",
+    "LogisticThreshold",
+    "MixtureDensity",
+    "Polynomial",
+    "Problem",
+    "TableLearner",
+    "find_shattered",
+    "vc_dimension",
+    "vc_sample_size",
+]
+
+# What a workflow can name as its data.
+NAMED: dict[str, type[Problem]] = {
+    "custom": Custom,
+    "finite": Finite,
+    "friedman": Friedman,
+    "gaussian_classes": GaussianClasses,
+    "linear": Linear,
+    "logistic_threshold": LogisticThreshold,
+    "mixture_density": MixtureDensity,
+    "polynomial": Polynomial,
+}

@@ -1,0 +1,158 @@
+"""A table before its columns are typed, and where in a file each cell came from."""
+
+import datetime
+import numbers
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riskgraph.describe.data.spelling import TEXT
+
+NO_CATEGORY = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
+# "None" is as often an answer as the lack of one, and a failed formula may tell something too.
+MISSING = (*NO_CATEGORY, "None", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")
+UNSEEN = " \t\r\n\0\ufeff\u200b\u3000"
+# What a number may be, whether a point marks decimals or thousands.
+MAY_BE_GROUPED = r"[+−-]?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3})"
+# Words for `how` that a run's origin also notes, by these keys, since they change what the rows are.
+MENDED = {
+    "filled": "a merged cell holds for all that it covers",
+    "skipped": "hidden folders are passed over",
+    "respelt": "a code such as 2.0 is the code 2",
+}
+_MARKERS, _EMPTY = pa.array(["", *MISSING]), pa.scalar("", pa.large_string())
+_MAY_BE_NUMBER = re.compile(r"\s*[+-]?(?:[0-9.,]+(?:e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Each column is a NumPy array of floats if it holds plain numbers, and otherwise an array of pandas.
+
+    That is `TEXT` where the file gave no type, `category` where it declared text, and numbers, booleans or
+    dates where it declared those. `places` is each row's (file, row). `how` says what was inferred.
+    The `added` columns come last: they are partitions or an index, which the file has no position for.
+    The `quoted` ones are in quotes where other columns' numbers are not. With `has_typed_numbers`, it is
+    we who spelled the numbers, so a point in one is a decimal point.
+    """
+
+    arrays: dict[str, Any]
+    places: pd.MultiIndex
+    how: list[str] = field(default_factory=list)
+    added: tuple[str, ...] = ()
+    quoted: tuple[str, ...] = ()
+    has_typed_numbers: bool = False
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, name: str) -> pd.Series:
+        return pd.Series(self.arrays[name], self.places, name=name, copy=False)
+
+    def is_plain(self, name: str) -> bool:
+        return isinstance(self.arrays[name], np.ndarray) and self.arrays[name].dtype == float
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        return replace(self, arrays=arrays, places=self.places[rows])
+
+
+def places_in(file: str, rows: np.ndarray) -> pd.MultiIndex:
+    levels = [[file], pd.RangeIndex(rows.max(initial=0) + 1)]
+    return pd.MultiIndex(levels, [np.zeros(len(rows), np.int8), rows], verify_integrity=False)
+
+
+def is_text(column: Any) -> bool:
+    return isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
+
+
+def to_arrow(cells: Any) -> Any:
+    """Of a column or array of text."""
+    array = cells.array if isinstance(cells, pd.Series) else cells
+    return pa.array(array if array.dtype == TEXT else array.astype(TEXT))
+
+
+def from_arrow(texts: Any) -> Any:
+    return TEXT.__from_arrow__(texts)
+
+
+def matches(cells: pd.Series, pattern: str) -> pd.Series:
+    """Whether each whole cell matches. Old pandas' `fullmatch` is wrong for "a|b" and missing cells."""
+    return cells.str.contains(f"^(?:{pattern})$", na=False)
+
+
+def tidied(texts: Any) -> Any:
+    """Arrow's text without the differences that nobody can see; an empty cell is missing."""
+    if (lowest := _lowest_byte(texts)) < 0:
+        composed = pd.Series(from_arrow(texts)).str.normalize("NFC")
+        texts = pc.replace_substring_regex(
+            pa.array(composed.to_numpy(object, na_value=None), texts.type), "[\u00a0\u202f]", " "
+        )
+    if lowest <= ord(" "):
+        texts = pc.utf8_trim(texts, UNSEEN)
+    return emptied(texts, pc.equal(texts, _EMPTY))
+
+
+def _lowest_byte(texts: Any) -> int:
+    """Signed, so negative beyond ASCII. It is found many times faster than any look at the cells."""
+    buffers = (chunk.buffers()[2] or b"" for chunk in getattr(texts, "chunks", [texts]))
+    return min((int(np.frombuffer(each, np.int8).min(initial=127)) for each in buffers), default=127)
+
+
+def emptied(texts: Any, where: Any) -> Any:
+    return pc.if_else(where, pa.scalar(None, texts.type), texts) if pc.any(where).as_py() else texts
+
+
+def without_markers(cells: pd.Series, markers: tuple[str, ...] = MISSING) -> pd.Series:
+    return cells.mask(is_marker) if (is_marker := cells.isin(markers)).any() else cells
+
+
+def has_fractions(column: Any) -> bool:
+    if column.dtype.kind != "f":
+        return False
+    numbers = np.asarray(column)
+    # The first number settles most columns.
+    return any((np.floor(some) < some).any() for some in (numbers[:1], numbers))
+
+
+def plain_numbers(texts: Any, decimal: str) -> np.ndarray | None:
+    """Arrow's text as floats, if its parser takes every cell that is not missing."""
+    # A cast that fails takes far longer than one that works.
+    first = (texts[0].as_py() if len(texts) else None) or ""
+    if first.strip(UNSEEN) not in ("", *MISSING) and not _MAY_BE_NUMBER.fullmatch(first):
+        return None
+    if decimal == ",":
+        if pc.any(pc.match_substring(texts, ".")).as_py():
+            return None
+        texts = pc.replace_substring(texts, ",", ".")
+    if (floats := _floats(texts)) is None:
+        trimmed = pc.utf8_trim(texts, UNSEEN)
+        return _floats(emptied(trimmed, pc.is_in(trimmed, _MARKERS)))
+    return floats
+
+
+def _floats(texts: Any) -> np.ndarray | None:
+    try:
+        return np.asarray(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def is_scalar_column(column: pd.Series) -> bool:
+    simple = str | numbers.Number | datetime.date | datetime.time | None
+    return column.dtype != object or all(isinstance(value, simple) for value in column.dropna())
+
+
+def place(index: pd.Index, position: int) -> str:
+    file, line = index[position]
+    return f"row {line} of {file!r}"
+
+
+def first_of(column: pd.Series, chosen: pd.Series) -> str:
+    """The first chosen cell and its place, for a message."""
+    position = int(np.argmax(chosen.to_numpy()))
+    return f"{str(column.iloc[position])[:60]!r} in {place(column.index, position)}"

@@ -1,0 +1,146 @@
+"""The parts of a stored run, and the errors for those that it lacks."""
+
+import ast
+import json
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.compute.planning.choice import CandidateFacts
+from riskgraph.errors import InputError
+from riskgraph.keep.results.metadata import Choice as Choice
+from riskgraph.keep.results.scheme_results import SchemeResults, StoredData
+from riskgraph.keep.store.stored_run import StoredRun
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_SPLIT_COORDINATES = ("split", "repeat", "fold", "replicate", "n_train", "n_test")
+
+
+class RunContents:
+    def __init__(self, stored: StoredRun) -> None:
+        self.stored, self.data = stored, StoredData(stored)
+        self.metadata = self.data.metadata
+
+    @cached_property
+    def estimate(self) -> SchemeResults:
+        return self._results(
+            "estimate", "estimate of risk", "estimate=rg.KFold(5), or `estimate: {kfold: 5}`"
+        )
+
+    @cached_property
+    def selection(self) -> SchemeResults:
+        return self._results(
+            "selection", "selection and no best model", "select=rg.KFold(5), or `select: {kfold: 5}`"
+        )
+
+    @cached_property
+    def training(self) -> SchemeResults:
+        return self._results("training", "training risk", "train_risk=True and estimate=")
+
+    def _results(self, name: str, what: str, argument: str) -> SchemeResults:
+        if name not in self.stored:
+            raise InputError(f"This run has no {what}. Run it with {argument}.")
+        return SchemeResults(self.stored, name, self.data)
+
+    def labelled(self, results: SchemeResults) -> "xr.DataArray":
+        """The risks by the run's first loss."""
+        import xarray as xr  # slow to import, and most scripts never ask for labelled data
+
+        coordinates = {name: ("split", results[name][results.main]) for name in _SPLIT_COORDINATES}
+        coordinates[results.dim] = (results.dim, results[results.dim])
+        risks = results["risk"][0, results.main].copy()
+        loss = {"loss": self.metadata.loss}
+        return xr.DataArray(risks, coordinates, ("split", results.dim), name="risk", attrs=loss)
+
+    @property
+    def entered(self) -> np.ndarray:
+        """Which candidates took part in the final selection. Any others come after them."""
+        results = self.selection
+        return results["entered"] if "entered" in results.group else np.ones(len(self.labels), dtype=bool)
+
+    def of_candidates(self, name: str) -> np.ndarray:
+        return self.stored.groups["candidates"].load(name)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.of_candidates("label")
+
+    @cached_property
+    def candidates(self) -> CandidateFacts:
+        params = [
+            json.loads(plain) | {name: ast.literal_eval(text) for name, text in json.loads(literals).items()}
+            for plain, literals in zip(
+                self.of_candidates("params"), self.of_candidates("literals"), strict=True
+            )
+        ]
+        return CandidateFacts(self.of_candidates("model").tolist(), params, self.of_candidates("simplicity"))
+
+    @property
+    def candidate_coordinates(self) -> dict[str, Any]:
+        return {**self.candidates.coordinates, "params": ("candidate", self.of_candidates("params"))}
+
+    def choice(self, candidate: int) -> Choice:
+        candidates = self.candidates
+        return Choice(
+            candidates.models[candidate],
+            dict(candidates.params[candidate]),
+            self.labels[candidate],
+            candidate,
+        )
+
+    @property
+    def best(self) -> Choice:
+        _ = self.selection
+        assert self.metadata.best is not None
+        return self.choice(self.metadata.best.candidate)
+
+    @property
+    def baselines(self) -> list[str]:
+        """The names of the estimate's columns that ignore the features."""
+        models = {model.name for model in self.metadata.models if model.is_baseline}
+        if "selection" in self.stored:
+            return [name for name in self.estimate.names if name in models]
+        return [
+            label for label, model in zip(self.labels, self.candidates.models, strict=True) if model in models
+        ]
+
+    def fits(self) -> pd.DataFrame:
+        group = self.stored.groups["fits"]
+        status = group.load("status")
+        candidate, training_set = np.nonzero(status.T)
+        made = training_set, candidate
+        table = {
+            "model": self.of_candidates("model")[candidate],
+            "candidate": candidate,
+            "training_set": training_set,
+            "n_train": group.load("n_train")[training_set],
+            "status": np.array(group.attrs["statuses"], dtype=object)[status[made]],
+            "seconds": group.load("seconds")[made],
+        }
+        return pd.DataFrame(table | ({"by_path": group.load("by_path")[made]} if "by_path" in group else {}))
+
+    @property
+    def other_winners(self) -> list[Choice]:
+        """The winners besides `best` that are kept fitted."""
+        names = self.stored.groups["other_models"].arrays if "other_models" in self.stored else ()
+        return [self.choice(int(name.removeprefix("pickle_"))) for name in names]
+
+    def pickled_model(self, candidate: int | None = None) -> memoryview:
+        """By default that of `best`. Without a copy, since a model can be large."""
+        is_best = candidate in (None, self.best.candidate)
+        group, name = ("final_model", "pickle") if is_best else ("other_models", f"pickle_{candidate}")
+        return self.stored.groups[group].arrays[name].read(slice(None)).data
+
+    def failures(self) -> pd.DataFrame:
+        columns = ["model", "params", "candidate", "training_set", "status", "error", "traceback"]
+        if "failures" not in self.stored:
+            return pd.DataFrame(columns=columns)
+        group = self.stored.groups["failures"]
+        frame = pd.DataFrame({name: group.load(name) for name in columns[2:]})
+        frame["model"] = [self.candidates.models[candidate] for candidate in frame["candidate"]]
+        frame["params"] = [self.candidates.params[candidate] for candidate in frame["candidate"]]
+        return frame[columns]

@@ -1,0 +1,208 @@
+"""What a run records besides its arrays, and how that is spelled in a store (see docs/store.md)."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, NamedTuple, Self
+
+from riskgraph.compute.planning.status import Counts
+from riskgraph.describe.losses.base import Facts
+from riskgraph.keep.store.stored_run import StoredRun
+from riskgraph.notices import Notice
+
+EVALUATION = "evaluation"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One candidate: a model with one setting of its parameters.
+
+    Parameters
+    ----------
+    model : str
+        The model's name.
+    params : dict
+        The candidate's parameters. One that is no plain value, such as an estimator, is given as its text.
+    label : str
+        The name and the parameters together, as tables show them.
+    candidate : int
+        Its position among the study's candidates.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.arange(20.0)[:, None]
+    >>> models = {"ridge": rg.Grid(Ridge(), {"alpha": [0.1, 100]})}
+    >>> best = rg.evaluate(rg.Data(X, X[:, 0] / 3), models, select=rg.KFold(3)).best
+    >>> best.model, best.params
+    ('ridge', {'alpha': 0.1})
+    """
+
+    model: str
+    params: dict[str, Any]
+    label: str
+    candidate: int
+
+
+class ModelDescription(NamedTuple):
+    """`estimator` is the text of the model's first candidate.
+
+    Where the candidates depend on the data or on a budget, `search` is a digest of what was asked for.
+    """
+
+    name: str
+    preset: str | None
+    estimator: str
+    is_baseline: bool
+    search: str | None = None
+
+
+class HoldoutUse(NamedTuple):
+    """`rows` are digests of the hold-out, any of which identifies it. `study` is one of what was tried."""
+
+    rows: list[str]
+    study: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiagnosticDetails:
+    """What only a diagnostic records. The fields after `reading` each belong to one kind."""
+
+    title: str
+    reading: str = ""
+    parameter: str | None = None  # capacity_curve
+    method: str | None = None  # bias_variance, importance
+    samples: int | None = None  # bias_variance
+    eta: float | None = None  # structural_risk
+    candidates: list[dict[str, Any]] | None = None  # structural_risk: each one's model, params and label
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    """The part of the metadata that a run's marker repeats, so that runs can be listed unopened.
+
+    `risks` are the rows of the default estimate, with None for what is not finite. `segments` are the files
+    of the cache that the run used. `name` is its data set's, and `batch` is shared by the runs that one
+    workflow made on several. `run_name` is the user's name for it; the store gives `run` and `created`.
+    A run that `is_nightly` was made by the nightly job, which may prune it.
+    """
+
+    kind: str = EVALUATION
+    run: str = ""
+    created: str = ""
+    rows: int = 0
+    task: str
+    data_digest: str = ""
+    loss: str = ""
+    target: str = ""
+    best: Choice | None = None
+    counts: Counts = Counts(0, 0, 0, 0)  # noqa: RUF009
+    notices: list[Notice] = field(default_factory=list)
+    risks: list[dict[str, Any]] = field(default_factory=list)
+    segments: list[str] = field(default_factory=list)
+    run_name: str | None = None
+    name: str | None = None
+    batch: str | None = None
+    is_nightly: bool | None = None
+    holdout: HoldoutUse | None = None
+    diagnostic: DiagnosticDetails | None = None
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Keys that a later release has added are passed over."""
+        found = _known(cls, stored)
+        for name, read in _READERS.items():
+            if found.get(name) is not None:
+                found[name] = read(found[name])
+        if "title" in stored:
+            found["diagnostic"] = DiagnosticDetails(**_known(DiagnosticDetails, stored))
+        return cls(**found)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunMetadata(RunSummary):
+    """All that a run or a diagnostic records.
+
+    `origin` is the data's own record of its file and of the columns that had a role. `columns` gives each
+    feature's kind, if the features have names. `select`, `estimate` and `rule` are texts. `chosen` gives each
+    model's winning parameters as text. `workflow` is the content of the workflow file, as JSON.
+    `layout` is what `data/layout.py` needs to give new rows the form of the training frame. `build` is a
+    digest of riskgraph's own files.
+    """
+
+    positive: Any = None
+    origin: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, str] | None = None
+    layout: dict[str, Any] | None = None
+    held_out: int = 0
+    select: str | None = None
+    estimate: str | None = None
+    rule: str = "best"
+    seed: int
+    average: str
+    losses: list[Facts]
+    models: list[ModelDescription] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    build: str | None = None
+    chosen: dict[str, str] | None = None
+    workflow: str | None = None
+
+    def as_json(self, *keys: str) -> dict[str, Any]:
+        """The attributes of the run's root: those named, or else all."""
+        found = {each.name: getattr(self, each.name) for each in fields(self)}
+        for name, write in _WRITERS.items():
+            if found[name] is not None:
+                found[name] = write(found[name])
+        absent = {name for name in _ONLY_IF_SET if found[name] is None} | {"diagnostic"}
+        if self.diagnostic is not None:
+            found |= {name: value for name, value in asdict(self.diagnostic).items() if value is not None}
+            absent |= {"best", "risks", "target"}
+        return {name: found[name] for name in keys or found if name not in absent}
+
+
+def metadata_of(stored: StoredRun) -> RunMetadata:
+    return RunMetadata.from_json(stored.attrs)
+
+
+# The keys of the root's attributes that the marker repeats.
+SUMMARY_KEYS = (*(each.name for each in fields(RunSummary)), "title")
+_ONLY_IF_SET = ("run_name", "name", "batch", "holdout", "chosen", "workflow", "layout", "is_nightly", "build")
+
+
+def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    names = getattr(kind, "_fields", None) or [each.name for each in fields(kind)]
+    return {name: stored[name] for name in names if name in stored}
+
+
+def _one(kind: Any) -> Any:
+    return lambda stored: kind(**_known(kind, stored))
+
+
+def _many(kind: Any) -> Any:
+    return lambda stored: [kind(**_known(kind, each)) for each in stored]
+
+
+def _risk_rows(stored: Any) -> list[dict[str, Any]]:
+    if not all(dict(row).keys() >= {"model", "risk", "se", "low", "high"} for row in stored):
+        raise KeyError("a row of risks lacks a figure")
+    return list(stored)
+
+
+_READERS: dict[str, Any] = {
+    "best": _one(Choice),
+    "counts": _one(Counts),
+    "notices": _many(Notice),
+    "holdout": _one(HoldoutUse),
+    "risks": _risk_rows,
+    "columns": dict,
+    "losses": _many(Facts),
+    "models": _many(ModelDescription),
+}
+_WRITERS: dict[str, Any] = {
+    "best": asdict,
+    "counts": Counts._asdict,
+    "notices": lambda notices: [each._asdict() for each in notices],
+    "holdout": HoldoutUse._asdict,
+    "columns": lambda columns: [list(pair) for pair in columns.items()],
+    "losses": lambda losses: [asdict(each) for each in losses],
+    "models": lambda models: [each._asdict() for each in models],
+}

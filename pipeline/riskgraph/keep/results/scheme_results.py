@@ -1,0 +1,246 @@
+"""One scheme's stored results, scored by a loss of the run or by another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import Facts, Loss, RowLoss
+from riskgraph.describe.losses.class_effects import class_effects, mean_by_class
+from riskgraph.describe.losses.names import find_stored, is_built_in
+from riskgraph.describe.losses.outputs import OUTPUTS, Outputs
+from riskgraph.describe.losses.resolve import as_list, as_losses
+from riskgraph.describe.losses.splits import Tested
+from riskgraph.errors import InputError, refuse
+from riskgraph.keep.results.metadata import metadata_of
+from riskgraph.keep.results.score_variation import ScoreVariation
+from riskgraph.keep.store.stored_run import StoredRun
+
+_SLAB_CELLS = 4_000_000
+# The dimension of the outputs, and its coordinate, where only some of the candidates have any.
+PREDICTED = "predicted"
+
+
+class StoredData:
+    """What a run keeps of its rows, in the data's own order."""
+
+    def __init__(self, stored: StoredRun) -> None:
+        self._group = stored.groups["data"]
+        self.metadata = metadata_of(stored)
+        self._loaded: dict[str, np.ndarray] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._group
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._loaded:
+            self._loaded[name] = self._group.load(name)
+        return self._loaded[name]
+
+    def get(self, name: str) -> np.ndarray | None:
+        return self[name] if name in self._group else None
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """A code for rows that are not independent: a group, or copies of a row."""
+        return self.get("unit" if "unit" in self else "group")
+
+    @cached_property
+    def truth(self) -> Truth:
+        classes, positive = self.get("class"), self.metadata.positive
+        code = None if classes is None or positive is None else classes.tolist().index(positive)
+        return Truth(self.metadata.task, self["truth"], self.get("weight"), classes, code)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """`risks` is shaped (split, column), auxiliary splits included. A stored user's loss has no `loss`."""
+
+    facts: Facts
+    risks: np.ndarray
+    is_pooled: bool
+    loss: Loss | None
+    is_stored: bool
+
+
+class SchemeResults:
+    """Samples are the splits' test rows end to end. Columns are models, or candidates."""
+
+    def __init__(self, stored: StoredRun, name: str, data: StoredData) -> None:
+        self.stored, self.data, self.group = stored, data, stored.groups[name]
+        self.metadata = data.metadata
+        self.kind: str = self.group.attrs["kind"]
+        self.dim = "candidate" if name == "selection" else "model"
+        self._loaded: dict[str, np.ndarray] = {}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._loaded:
+            self._loaded[name] = self.group.load(name)
+        return self._loaded[name]
+
+    @property
+    def names(self) -> list[Any]:
+        return self[self.dim].tolist()
+
+    @cached_property
+    def main(self) -> slice:
+        """The splits that make up the risk."""
+        return slice(int((~self["auxiliary"]).sum()) if "auxiliary" in self.group else len(self["n_test"]))
+
+    @property
+    def main_samples(self) -> slice:
+        return slice(int(self["n_test"][self.main].sum()))
+
+    @cached_property
+    def tested(self) -> Tested:
+        edges = np.cumulative_sum(self["n_test"], include_initial=True)
+        pools = self["replicate"] * (self.kind == "replicates")
+        return Tested(self.data.truth.take(self["sample_row"]), edges, pools, self.metadata.average)
+
+    @property
+    def shares(self) -> np.ndarray | None:
+        """How much each main split counts, or None for equally."""
+        return self.tested.totals[self.main] if self.metadata.average == "rows" else None
+
+    def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        ranges = np.split(self["train_ranges"], np.cumsum(self["n_ranges"])[:-1])[self.main]
+        tests = np.split(self["sample_row"], np.cumsum(self["n_test"])[:-1])[self.main]
+        trains = [self.data["order"][Rows.from_ranges(*each.T).positions()] for each in ranges]
+        return [(train, test.copy()) for train, test in zip(trains, tests, strict=True)]
+
+    def outputs(self, columns: Any) -> Outputs:
+        """`columns` is a slice or a list of positions."""
+        if "prediction" not in self.group:
+            raise InputError(
+                "This needs the run's predictions, and it was made with keep='risks'. Run it again with "
+                "keep='predictions', which reuses the cache."
+            )
+        present = [name for name in OUTPUTS if name in self.group]
+        return Outputs(**{name: self._load_columns(name, columns) for name in present})
+
+    @property
+    def predicted(self) -> np.ndarray:
+        """The columns that may have outputs."""
+        return self[PREDICTED] if PREDICTED in self.group else np.arange(self.group.sizes[self.dim])
+
+    def slabs(self) -> Iterator[Any]:
+        """The `predicted` columns, a few at a time."""
+        width = max(1, _SLAB_CELLS // (self.group.sizes["sample"] * max(1, self.group.sizes.get("class", 1))))
+        slices = (slice(start, start + width) for start in range(0, len(self.predicted), width))
+        return (self.predicted[each].tolist() for each in slices) if PREDICTED in self.group else slices
+
+    def _load_columns(self, name: str, columns: Any, **where: Any) -> np.ndarray:
+        if PREDICTED not in self.group:
+            return self.group.load(name, **where, **{self.dim: columns})
+        wanted = np.arange(self.group.sizes[self.dim])[columns]
+        places = np.minimum(np.searchsorted(self.predicted, wanted), len(self.predicted) - 1)
+        values = self.group.load(name, **where, **{PREDICTED: places.tolist()})
+        values[self.predicted[places] != wanted] = np.nan if values.dtype.kind == "f" else -1
+        return values
+
+    def score(self, given: Any = None) -> Scored:
+        stored = self.metadata.losses
+        names = [facts.name for facts in stored]
+        if len(as_list(given)) > 1:
+            raise refuse("loss", "a single loss here", given, "Ask for one at a time.")
+        given = next(iter(as_list(given)), names[0])
+        if isinstance(given, str) and (facts := find_stored(given, stored)):
+            loss = as_losses(facts.name, self.data.truth)[0] if is_built_in(facts) else None
+            risks = self["risk"][names.index(facts.name)]
+            return Scored(facts, risks, facts.name in self.group.attrs["pooled"], loss, True)
+        (loss,) = as_losses([given], self.data.truth)
+        is_pooled = self.tested.needs_pooling(loss)
+        risks = np.full((len(self.tested), self.group.sizes[self.dim]), np.nan)
+        for slab in self.slabs():
+            risks[:, slab] = self.tested.risks(loss, self.outputs(slab), is_pooled)
+        if np.isnan(risks).all():
+            rule = f"one that some model's outputs allow, and none gave {loss.facts.needs} values"
+            raise refuse("loss", rule, loss.name, "Use a loss of predictions, or other estimators.")
+        return Scored(loss.facts, risks, is_pooled, loss, False)
+
+    @cached_property
+    def variation(self) -> ScoreVariation:
+        times = self.sample_times if "time" in self.data or self.kind == "sequential" else None
+        return ScoreVariation(self.tested, self.kind, self.sample_units, times, self.metadata.seed)
+
+    def _place_in(self, name: str, scored: Scored) -> int | None:
+        """Of a loss in an array that the run holds for some of its losses."""
+        kept = self[f"{name}_name"].tolist() if scored.is_stored and name in self.group else []
+        return kept.index(scored.facts.name) if scored.facts.name in kept else None
+
+    def has_rows(self, scored: Scored) -> bool:
+        if self._place_in("row_loss", scored) is not None:
+            return True
+        return (
+            scored.loss is not None
+            and "prediction" in self.group
+            and (
+                scored.facts.by_row
+                or self.variation.has_pseudo_values(scored.facts, scored.is_pooled, len(self.names))
+            )
+        )
+
+    def row_losses(self, scored: Scored, columns: Any) -> np.ndarray:
+        """Shaped (column, sample). Those of the RMSE are squared errors, and of a score its pseudo-values."""
+        if (place := self._place_in("row_loss", scored)) is not None:
+            return self._load_columns("row_loss", columns, row_loss_name=place)
+        outputs = self.outputs(columns)
+        assert scored.loss is not None
+        if isinstance(scored.loss, RowLoss):
+            return self.tested.row_losses(scored.loss, outputs)
+        return self.variation.pseudo_values(scored.loss, outputs, scored.risks[:, columns], scored.is_pooled)
+
+    def drawn_risks(self, scored: Scored, columns: list[int]) -> np.ndarray | None:
+        """A score's `ScoreVariation.draws`; None if the run kept too little."""
+        if (place := self._place_in("drawn_risk", scored)) is not None:
+            return self._load_columns("drawn_risk", columns, drawn_risk_name=place)
+        if scored.loss is None or "prediction" not in self.group:
+            return None
+        return self.variation.draws(scored.loss, self.outputs(columns))
+
+    def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
+        """Shaped (column, class); zero where the run kept too little to tell."""
+        if scored.is_stored and "class_effect" in self.group:
+            return self["class_effect"][self["loss"].tolist().index(scored.facts.name), columns]
+        if scored.facts.by_row and self.has_rows(scored):
+            return mean_by_class(self.tested, self.row_losses(scored, columns))
+        if scored.loss is not None and "prediction" in self.group:
+            return class_effects(self.tested, scored.loss, self.outputs(columns))
+        return np.zeros((len(columns), self.data.truth.class_count))
+
+    def row_shares(self) -> np.ndarray:
+        """Each main sample's weight in the risk."""
+        weights, sizes = self.tested.truth.weights, self["n_test"][self.main]
+        shares = np.ones(sizes.sum()) if weights is None else weights[self.main_samples]
+        return shares if self.shares is not None else shares / np.repeat(self.tested.totals[self.main], sizes)
+
+    def of_samples(self, name: str) -> np.ndarray:
+        """The main samples' groups or times."""
+        return self.data[name][self["sample_row"][self.main_samples]]
+
+    @property
+    def sample_units(self) -> np.ndarray:
+        """A code for each main sample's independent unit, which is its row if it has no other."""
+        rows, units = self["sample_row"][self.main_samples], self.data.units
+        return rows if units is None else units[rows]
+
+    @property
+    def sample_times(self) -> np.ndarray:
+        """Splits that move forward through data with no time take its rows to be in time order."""
+        return self.of_samples("time") if "time" in self.data else self["sample_row"]
+
+    def mean(self, scored: Scored) -> np.ndarray:
+        """Each column's risk; NaN if any of its splits has none."""
+        if self.kind == "replicates":
+            return self.by_replicate(scored.risks).mean(axis=0)
+        return np.average(scored.risks[self.main], axis=0, weights=self.shares)
+
+    def by_replicate(self, risks: np.ndarray) -> np.ndarray:
+        starts = np.flatnonzero(np.diff(self["replicate"], prepend=-1))
+        weights = self.tested.totals if self.shares is not None else np.ones(len(risks))
+        weights = weights.reshape(-1, *[1] * (risks.ndim - 1))
+        return np.add.reduceat(risks * weights, starts) / np.add.reduceat(weights, starts)

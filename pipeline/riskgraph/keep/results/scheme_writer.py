@@ -1,0 +1,168 @@
+"""Writes one scheme's splits, risks and predictions, a few columns at a time to bound memory."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.planning.plan import KeptSplits, Plan
+from riskgraph.compute.planning.selections import tested_by
+from riskgraph.compute.planning.study import Study
+from riskgraph.describe.losses.base import Loss, RowLoss
+from riskgraph.describe.losses.class_effects import class_effects
+from riskgraph.describe.losses.names import is_built_in
+from riskgraph.describe.losses.no_information import no_information
+from riskgraph.describe.losses.outputs import record_type
+from riskgraph.describe.losses.splits import Tested
+from riskgraph.describe.schemes.base import Split
+from riskgraph.keep.results.scheme_results import PREDICTED
+from riskgraph.keep.results.score_variation import ScoreVariation
+from riskgraph.keep.store.writer import RunWriter
+
+# Beyond this, keep="risks" saves the space, and intervals go by the splits' risks alone.
+_MOST_ROW_LOSSES = 2_000_000
+_SLAB_BYTES = 48 * 2**20
+
+
+class Columns(NamedTuple):
+    """`recipes`, shaped (split, column), says whose outputs fill each column; −1 is nobody's.
+
+    If only the `predicted` columns have outputs, `risks` gives those of all columns by the first loss.
+    """
+
+    dim: str
+    names: np.ndarray
+    recipes: np.ndarray
+    predicted: np.ndarray | None = None
+    risks: np.ndarray | None = None
+
+
+def write_series(
+    writer: RunWriter,
+    group: str,
+    plan: Plan,
+    series: KeptSplits,
+    ledger: Ledger,
+    columns: Columns,
+    keep: str,
+    extra: dict[str, Any] | None = None,
+) -> None:
+    """`keep` is "predictions", "risks" (with the splits), or "nothing" but the risks."""
+    study, losses = plan.study, plan.study.losses
+    tested = tested_by(study, series.splits, series.kind)
+    predicted = np.arange(len(columns.names)) if columns.predicted is None else columns.predicted
+    count, samples, classes = len(predicted), len(tested.truth), tested.truth.class_count
+    record = record_type(ledger.output_mask(series.split_numbers), 1, classes)
+    width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))
+    variation = variation_of(study, series.splits, series.kind, tested)
+    scores = [(loss, loss.name in series.pooled) for loss in losses if group == "estimate"]
+    by_rows = [loss for loss, pooled in scores if variation.has_pseudo_values(loss.facts, pooled, count)]
+    drawn = [
+        loss for loss, pooled in scores if variation.is_resampled(loss.facts, pooled) and loss not in by_rows
+    ]
+    kept_losses = [
+        loss
+        for loss in losses
+        if (loss.facts.by_row or loss in by_rows) and _keeps_rows(loss, group, series, keep, count * samples)
+    ]
+
+    coordinates = _coordinates(plan, series, columns, keep != "nothing")
+    if columns.predicted is not None:
+        coordinates[PREDICTED] = (PREDICTED, predicted)
+    for name, kept in (("row_loss_name", kept_losses), ("drawn_risk_name", drawn)):
+        if kept:
+            coordinates[name] = (name, [loss.name for loss in kept])
+    variables = {**(extra or {}), **(_splits(series) if keep != "nothing" else {})}
+    writer.group(group, variables, coordinates, kind=series.kind, pooled=sorted(series.pooled))
+
+    dims, shapes = (columns.dim if columns.predicted is None else PREDICTED, "sample", "class"), {}
+    for name in (record.names or ()) if keep == "predictions" else ():
+        shapes[name] = shape = (count, samples, *record[name].shape[1:])
+        writer.create(f"{group}/{name}", dims[: len(shape)], shape, record[name].base, (width,))
+    if kept_losses:
+        shape = (len(kept_losses), count, samples)
+        writer.create(f"{group}/row_loss", ("row_loss_name", *dims[:2]), shape, float, (1, width))
+
+    risks = np.full((len(losses), len(series.splits), len(columns.names)), np.nan)
+    chance = np.empty((len(losses), count))
+    drawn_risks = np.empty((len(drawn), count, 1 + variation.draw_count))
+    effects = np.empty((len(losses), count, classes * (group == "estimate")))
+    for start in range(0, count, width):
+        slab = slice(start, start + width)
+        outputs = ledger.outputs(series.split_numbers, columns.recipes[:, predicted[slab]])
+        for name, shape in shapes.items():
+            values = getattr(outputs, name)
+            values = np.full((len(outputs), *shape[1:]), np.nan) if values is None else values
+            writer.fill(f"{group}/{name}", slab, values)
+        for number, loss in enumerate(losses):
+            risks[number][:, predicted[slab]] = tested.risks(loss, outputs, loss.name in series.pooled)
+            if effects.size:
+                effects[number, slab] = class_effects(tested, loss, outputs)
+            if group == "apparent":
+                chance[number, slab] = no_information(loss, tested.truth, outputs)
+        for number, loss in enumerate(kept_losses):
+            if isinstance(loss, RowLoss):
+                rows = tested.row_losses(loss, outputs)
+            else:
+                own = risks[losses.index(loss)][:, predicted[slab]]
+                rows = variation.pseudo_values(loss, outputs, own, loss.name in series.pooled)
+            writer.fill(f"{group}/row_loss", (number, slab), rows)
+        for number, loss in enumerate(drawn):
+            drawn_risks[number, slab] = variation.draws(loss, outputs)
+    if columns.risks is not None:
+        risks[0] = np.where(np.isnan(columns.risks), risks[0], columns.risks)
+    writer.put(f"{group}/risk", ("loss", "split", columns.dim), risks)
+    if drawn:
+        writer.put(f"{group}/drawn_risk", ("drawn_risk_name", dims[0], "draw"), drawn_risks)
+    if effects.size:
+        writer.put(f"{group}/class_effect", ("loss", columns.dim, "class"), effects)
+    if group == "apparent":
+        writer.put(f"{group}/no_information", ("loss", columns.dim), chance)
+
+
+def variation_of(study: Study, splits: Sequence[Split], kind: str, tested: Tested) -> ScoreVariation:
+    """The same as that of the stored results."""
+    table = study.table
+    places = np.concatenate([split.scored_rows.positions() for split in splits if not split.auxiliary])
+    rows = table.order[places]
+    units = rows if table.units is None else table.units[places]
+    times = table.time[places] if table.time is not None else rows if kind == "sequential" else None
+    return ScoreVariation(tested, kind, units, times, study.seed)
+
+
+def _keeps_rows(loss: Loss, group: str, series: KeptSplits, keep: str, size: int) -> bool:
+    """Losses by row are kept where an interval needs them, or where they could not be worked out again."""
+    if keep == "predictions":
+        return group == "estimate" or not is_built_in(loss.facts)
+    is_needed = loss.name in series.pooled or series.kind in ("holdout", "sequential", "out_of_bag", "bates")
+    return group == "estimate" and (is_needed or (keep == "risks" and size <= _MOST_ROW_LOSSES))
+
+
+def _coordinates(plan: Plan, series: KeptSplits, columns: Columns, has_samples: bool) -> dict[str, Any]:
+    table, splits = plan.study.table, series.splits
+    by_split: dict[str, Any] = {
+        "split": np.arange(len(splits)),
+        **{name: [getattr(split, name) for split in splits] for name in ("repeat", "fold", "replicate")},
+        "n_train": [len(split.train) for split in splits],
+        "n_test": [len(split.test) for split in splits],
+    }
+    if splits[-1].auxiliary:
+        by_split["auxiliary"] = [split.auxiliary for split in splits]
+    found: dict[str, Any] = {name: ("split", values) for name, values in by_split.items()}
+    found["loss"] = ("loss", [loss.name for loss in plan.study.losses])
+    found[columns.dim] = (columns.dim, columns.names)
+    if has_samples:
+        found["sample_row"] = ("sample", table.order[np.concatenate([s.test.positions() for s in splits])])
+        found["sample_split"] = ("sample", np.repeat(by_split["split"], by_split["n_test"]))
+        if table.truth.classes is not None:
+            found["class"] = ("class", table.truth.classes)
+    return found
+
+
+def _splits(series: KeptSplits) -> dict[str, Any]:
+    ranges = [split.train.ranges for split in series.splits]
+    return {
+        "train_ranges": (("range", "bound"), np.concatenate(ranges)),
+        "n_ranges": ("split", [len(each) for each in ranges]),
+    }

@@ -1,0 +1,125 @@
+"""Lists and opens a store's runs. Nothing here unpickles."""
+
+import json
+import logging
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from riskgraph.errors import InputError, counted, listed, nearest, refuse
+from riskgraph.keep.store.format import METADATA, RUN_PATTERN, UnreadableError, check_format, checksum
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.stored_run import StoredRun
+
+_REQUESTS_AT_ONCE = 32
+T = TypeVar("T")
+
+
+def run_ids(location: StoreLocation) -> list[str]:
+    """From the earliest."""
+    return [name.removesuffix(".json") for name in location.names("runs", RUN_PATTERN + r"\.json")]
+
+
+def read_marker(location: StoreLocation, run: str, parse: Callable[[dict[str, Any]], T]) -> T:
+    """A marker is damaged if `parse` trips on it."""
+    path = location.url(f"runs/{run}.zarr")
+    try:
+        marker = json.loads(location.read(f"runs/{run}.json") or "")
+        check_format(marker, f"The run {path!r}")
+        _ = marker["kind"], dict(marker["files"])
+        return parse(marker)
+    except (ValueError, KeyError, TypeError) as error:
+        raise UnreadableError.damaged(path, f"its marker {run}.json cannot be read") from error
+
+
+def read_each(
+    location: StoreLocation, read: Callable[[StoreLocation, str], T], names: Iterable[str], noun: str = "run"
+) -> dict[str, T]:
+    """Those that can be read, in order. One warning tells of the others, so that they stop nothing."""
+
+    def attempt(name: str) -> T | UnreadableError:
+        try:
+            return read(location, name)
+        except UnreadableError as error:
+            return error
+
+    names = list(names)
+    if location.is_local:
+        found = dict(zip(names, map(attempt, names), strict=True))
+    else:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            found = dict(zip(names, pool.map(attempt, names), strict=True))
+    if unreadable := [name for name, each in found.items() if isinstance(each, UnreadableError)]:
+        warn_unreadable(noun, unreadable, found[unreadable[0]])
+    return {name: each for name, each in found.items() if not isinstance(each, UnreadableError)}
+
+
+def warn_unreadable(noun: str, names: list[str], first_error: Any) -> None:
+    logging.getLogger("riskgraph").warning(
+        "Left out %s that cannot be read: %s. %s", counted(len(names), noun), listed(names, 5), first_error
+    )
+
+
+def find_run(location: StoreLocation, run: str | None, kind: str = "evaluation") -> str:
+    """The id of the latest run of a kind, or of the one that `run` begins."""
+    ids = run_ids(location)
+    run = _latest(location, ids, kind) if run is None else run
+    if not ids or run is None:
+        raise InputError(
+            f"store must hold a finished run; {location.shown!r} has none. {_stores_near(location)}"
+        )
+    matches = [each for each in ids if isinstance(run, str) and each.startswith(run)]
+    if len(matches) != 1:
+        raise refuse(
+            "run", f"the id of one run in {location.shown!r}", run, nearest(run, matches or ids[::-1])
+        )
+    return matches[0]
+
+
+def _latest(location: StoreLocation, ids: list[str], kind: str) -> str | None:
+    """An unreadable run is not passed over here, since an earlier one would be taken for the latest."""
+    for run in reversed(ids):
+        try:
+            if read_marker(location, run, dict)["kind"] == kind:
+                return run
+        except UnreadableError as error:
+            hint = " To open an earlier run, give its id; `riskgraph history` lists them." * (run != ids[0])
+            raise UnreadableError(f"{error}{hint}") from error
+    return None
+
+
+def _stores_near(location: StoreLocation) -> str:
+    given = Path(location.shown)
+    found = [
+        str(runs.parent)
+        for folder in ((given, given.parent) if location.is_local else ())
+        for runs in sorted(folder.glob("*/runs"))
+        if runs.parent != given and any(runs.glob("*.zarr"))
+    ]
+    return f"These have runs: {listed(found)}." if found else "Give a study's store, or finish a run there."
+
+
+def open_run(location: StoreLocation, run: str) -> StoredRun:
+    from riskgraph.keep.store.zarr_reader import read_groups
+
+    folder, marker = f"runs/{run}.zarr", read_marker(location, run, dict)
+    path, found = location.url(folder), location.sizes(folder, deep=True)
+    for name, size in marker["files"].items():
+        if found.get(name) != size:
+            fault = "has the wrong size" if name in found else "is missing"
+            raise UnreadableError.damaged(path, f"{name} {fault}")
+    # Chunks carry checksums of their own, and all metadata is read from this one file.
+    content = location.read(f"{folder}/{METADATA}") or b""
+    if checksum(content) != marker.get("checksum"):
+        raise UnreadableError.damaged(path, f"{METADATA} has been changed")
+    try:
+        root = json.loads(content)
+        return StoredRun(root["attributes"], read_groups(location, folder, root), path, location)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UnreadableError.damaged(path, f"it cannot be opened ({error})") from error
+
+
+def remove_run(location: StoreLocation, run: str) -> None:
+    location.remove(f"runs/{run}.json")  # first, so that no reader meets half a run
+    location.remove(f"runs/{run}.zarr")

@@ -1,0 +1,1 @@
+"""`evaluate`, and all that is built on it."""

@@ -1,0 +1,96 @@
+"""The `riskgraph` command."""
+
+import atexit
+import functools
+import gc
+import importlib
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from riskgraph.errors import InputError, explained
+from riskgraph.use.cli.output import say, tell
+from riskgraph.version import __version__
+
+_COMMANDS = (
+    *("init", "run", "plan", "show", "compare", "report", "predict", "export"),
+    *("history", "promote", "nightly", "status", "cache", "doctor"),
+)
+# Each other command is the function `command` of the module of its name.
+_HOMES = {"export": ("predict", "export_command")}
+# These end within moments, so collecting garbage among their imports would only take time.
+_BRIEF = ("show", "history", "status")
+_FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"riskgraph {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Which model is best, how good is it really, and is the difference real?
+
+    Start with `riskgraph run DATA.csv --target COLUMN`, or with `riskgraph init`.
+    """
+
+
+def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except (typer.Exit, typer.BadParameter, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            tell("Interrupted. The same command resumes from the fits that had finished.")
+            raise typer.Exit(_INTERRUPTED) from None
+        except Exception as error:
+            if os.environ.get("RISKGRAPH_DEBUG"):
+                raise
+            tell(f"Error: {explained(error)}")
+            raise typer.Exit(_BAD_INPUT if isinstance(error, InputError) else _FAILED) from None
+
+    return guarded
+
+
+def _make_app(commands: Sequence[str]) -> typer.Typer:
+    made = typer.Typer(
+        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    made.callback()(_root)
+    for name in commands:
+        module, function = _HOMES.get(name, (name, "command"))
+        command = getattr(importlib.import_module(f"riskgraph.use.cli.{module}"), function)
+        made.command(name)(_without_tracebacks(command))
+    return made
+
+
+app = _make_app(_COMMANDS)
+
+
+def main() -> None:
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # cron's locale may have no × or ²
+    # Typer is slow to build a command's options, so only the one that is asked for is built.
+    asked = [name for name in _COMMANDS if sys.argv[1:2] == [name]]
+    if asked and asked[0] in _BRIEF:
+        gc.disable()
+    # At Python's own rate, collections add a tenth to the imports, and as much again at exit.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
+    _make_app(asked or _COMMANDS)(prog_name="riskgraph")

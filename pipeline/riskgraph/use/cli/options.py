@@ -1,0 +1,94 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from riskgraph.use.workflow.loading import Workflow
+
+Store = Annotated[str, Argument(help="A store's folder or URL, or its workflow.", show_default=False)]
+RunId = Annotated[
+    str | None, Option("--run", metavar="ID", help="A run's id or name; by default the latest.")
+]
+By = Annotated[str | None, Option(metavar="COL", help="Break it down by a segment that the run stores.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help)
+
+
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row holds names.")]
+Skip = Annotated[int | None, _text("N", "Lines above the table.")]
+Separator = Annotated[str | None, _text("CHAR", "Between cells; ' ' for runs of spaces.")]
+Decimal = Annotated[str | None, _text("CHAR", "'.' or ','.")]
+Thousands = Annotated[str | None, _text("CHAR", "The mark between thousands.")]
+Encoding = Annotated[str | None, _text("NAME", "Such as cp1252; by default utf-8.")]
+DateFormat = Annotated[str | None, _text("FORMAT", "Such as %d/%m/%Y.")]
+Sheet = Annotated[str | None, _text("NAME", "The sheet of a workbook.")]
+Missing = Annotated[list[str] | None, _text("[COL=]VALUE", "Stands for a missing value; may be repeated.")]
+MaxGb = Annotated[float | None, _text("GB", "The most data to read.")]
+
+
+def _study(
+    file: Annotated[str, Argument(help="A workflow (.yaml), or a data file.", show_default=False)],
+    target: Annotated[str | None, _text("COL", "The column to predict.")] = None,
+    group: Annotated[str | None, _text("COL", "Rows of one group are never split.")] = None,
+    time: Annotated[str | None, _text("COL", "The past always precedes the future.")] = None,
+    weight: Annotated[str | None, _text("COL", "Counts in fitting and scoring.")] = None,
+    id: Annotated[str | None, _text("COL", "Names the rows.")] = None,
+    drop: Annotated[list[str] | None, _text("COL", "Not a feature; may be repeated.")] = None,
+    keep: Annotated[list[str] | None, _text("COL", "A feature, though like an id; may be repeated.")] = None,
+    categorical: Annotated[list[str] | None, _text("COL", "Numbers that are codes; may be repeated.")] = None,
+    segments: Annotated[
+        list[str] | None, Option("--segment", metavar="COL", help="Breaks the report down; may be repeated.")
+    ] = None,
+    positive: Annotated[str | None, _text("LABEL", "The class that scores are about.")] = None,
+    task: Annotated[str | None, _text("KIND", "classification, regression or density.")] = None,
+    copies: Annotated[str | None, _text("HOW", "together or independent, for copies of a row.")] = None,
+    models: Annotated[str | None, _text("NAME,...", "Presets; by default a quick set.")] = None,
+    loss: Annotated[list[str] | None, _text("NAME", "May be repeated; the first selects.")] = None,
+    seed: Annotated[int | None, _text("N", "For the splits and the fits.")] = None,
+    store: Annotated[str | None, _text("DIR", "By default results/<the file's name>.")] = None,
+    name: Annotated[str | None, _text("TEXT", "For the run; --run accepts it later.")] = None,
+    scheduler: Annotated[str | None, _text("ADDRESS", "A Dask scheduler; by default it runs here.")] = None,
+    timeout: Annotated[float | None, _text("SECONDS", "The longest that a fit may take.")] = None,
+    budget: Annotated[str | None, _text("TIME", "For the whole study, such as 90 or 10min.")] = None,
+    max_fits: Annotated[int | None, _text("N", "A larger plan is refused.")] = None,
+    refit: Annotated[str | None, _text("WHICH", "best, or all to keep each model's winner.")] = None,
+    header: Header = None,
+    skip: Skip = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
+    encoding: Encoding = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+    max_gb: MaxGb = None,
+) -> "Workflow":
+    """The workflow that the options describe. Beside a workflow file, they amend its keys."""
+    given = {name: value for name, value in locals().items() if value is not None and name != "file"}
+    from riskgraph.use.workflow.overrides import workflow_from
+
+    return workflow_from(file, given, Path.cwd())
+
+
+def takes_a_study(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces a command's first parameter, a workflow, by the options that describe one."""
+    shared = list(inspect.signature(_study).parameters.values())
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    def with_options(**arguments: Any) -> None:
+        command(_study(**{each.name: arguments.pop(each.name) for each in shared}), **arguments)
+
+    functools.update_wrapper(with_options, command, assigned=("__name__", "__doc__"))
+    with_options.__signature__ = inspect.Signature([*shared, *own])  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in (*shared, *own)}
+    del with_options.__wrapped__  # type: ignore[attr-defined]
+    return with_options

@@ -1,0 +1,203 @@
+"""Finished curves, decompositions and bounds: their tables and plots. Reading one needs no scikit-learn."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.losses.base import Facts
+from riskgraph.errors import InputError
+from riskgraph.keep.results.metadata import Choice
+from riskgraph.use.diagnostics.diagnostic import Diagnostic
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+LEVEL = 0.95
+FIGURES = ("train_risk", "risk", "se", "low", "high", "gap")
+TERM_WORDS = {
+    "residual_error": "residual error",
+    "bias2": "bias²",
+    "bias2_plus_noise": "bias² + noise",
+    "bias_plus_noise": "bias + noise",
+}
+_COLOURS = {"underfits": "C1", "overfits": "C3"}
+
+
+class LearningCurve(Diagnostic):
+    """Training and test risk against the number of rows. Get one from `learning_curve`."""
+
+    kind = "learning_curve"
+
+    def table(self) -> pd.DataFrame:
+        """Tabulate the curve.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `model` and `n_train`: `train_risk`, the test `risk` with its `se`, `low` and
+            `high`, and `gap`, the test risk less the training risk.
+        """
+        table = self.dataset[list(FIGURES)].to_dataframe(["model", "n_train"]).reset_index()
+        return self._with_score(table)
+
+    def _draw(self, ax: Any) -> None:
+        dataset = self.dataset
+        names, sizes = dataset["model"].to_numpy().tolist(), dataset["n_train"].to_numpy()
+        lines = [
+            _draw_curve(ax, sizes, dataset.isel(model=n), self._facts, f"C{n}") for n in range(len(names))
+        ]
+        ax.set_xlabel("training rows (solid: test; dashed: training)")
+        ax.legend([test for test, _ in lines], names, frameon=False)
+
+
+class CapacityCurve(Diagnostic):
+    """Training and test risk against one parameter. Get one from `capacity_curve`."""
+
+    kind = "capacity_curve"
+
+    def table(self) -> pd.DataFrame:
+        """Tabulate the curve.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each value: `train_risk`, the test `risk` with its `se`, `low` and `high`, their `gap`,
+            and a `verdict` such as "underfits".
+        """
+        table = self.dataset[[*FIGURES, "verdict"]].to_dataframe().reset_index()
+        name = str(self._details.parameter)
+        return self._with_score(table if name in table else table.rename(columns={"value": name}))
+
+    def _draw(self, ax: Any) -> None:
+        curve = self.dataset
+        if curve["value"].dtype.kind in "if":
+            curve = curve.sortby("value")
+            x = curve["value"].to_numpy()
+            # Values that grow by factors, not by steps.
+            if x[0] > 0 and x[-1] >= 20 * x[0] and np.median(x) < x[-1] / 4:
+                ax.set_xscale("log")
+            elif x.dtype.kind == "i":
+                ax.locator_params(axis="x", integer=True)
+        else:
+            x = np.arange(curve.sizes["value"])
+            ax.set_xticks(x, curve["value"].to_numpy().tolist())
+        test, train = _draw_curve(ax, x, curve, self._facts, "C0")
+        handles, shown = {"test": test, "training": train}, self._facts.shown(curve["risk"].to_numpy())
+        for verdict, colour in (*_COLOURS.items(), ("best", "black")):
+            if (marked := curve["verdict"].to_numpy() == verdict).any():
+                size = 40 if len(x) <= 30 or verdict == "best" else 8
+                handles[verdict] = ax.scatter(x[marked], shown[marked], size, color=colour, zorder=3)
+        ax.set_xlabel(str(self._details.parameter))
+        ax.legend(handles.values(), handles.keys(), frameon=False)
+
+
+class BiasVariance(Diagnostic):
+    """Each candidate's risk, split into its terms. Get one from `bias_variance`."""
+
+    kind = "bias_variance"
+
+    def table(self) -> pd.DataFrame:
+        """Tabulate the terms.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each candidate: the terms, which add up to `risk`, and their Monte Carlo errors.
+        """
+        dataset = self._load("row")
+        values, errors = dataset["value"].to_pandas(), dataset["se"].to_pandas()
+        table = values.join(errors.iloc[:, -3:].add_suffix("_se"))
+        return table.rename_axis(columns=None).reset_index()
+
+    def rows(self) -> pd.DataFrame:
+        """Tabulate the terms row by row, to see where a model is biased or unstable.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The terms for each candidate and tested row. On data, `row` is the row's position there.
+        """
+        by_row = self.dataset["by_row"].to_dataset("term")
+        return by_row.to_dataframe(["model", "row"]).reset_index()
+
+    def _draw(self, ax: Any) -> None:
+        dataset = self._load("row")
+        values, places = dataset["value"].to_numpy(), np.arange(dataset.sizes["model"])
+        terms, reached = dataset["term"].to_numpy()[:-1], np.zeros(len(places))
+        for number, (term, colour) in enumerate(zip(terms, ("0.75", "C0", "C1")[-len(terms) :], strict=True)):
+            # A negative variance is drawn back over the bias, and hatched.
+            bars = ax.barh(
+                places, values[:, number], 0.7, reached, color=colour, label=TERM_WORDS.get(term, term)
+            )
+            for bar, value in zip(bars, values[:, number], strict=True):
+                bar.set_hatch("///" if value < 0 else None)
+            reached = reached + values[:, number]
+        errors = 2 * dataset["se"].to_numpy()[:, -1]
+        ax.errorbar(values[:, -1], places, xerr=errors, fmt="o", color="black", ms=3, label="risk ± 2 se")
+        model, labels = self._shortened(dataset["model"].to_numpy().tolist())
+        ax.set_yticks(places, labels)
+        ax.set_ylabel(model)
+        ax.locator_params(axis="x", nbins=6)
+        ax.set_ylim(len(places) - 0.5, -0.5)
+        ax.set_xlabel(measure_name(self._facts))
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+class StructuralRisk(Diagnostic):
+    """Each candidate's VC bound on its risk. Get one from `structural_risk`."""
+
+    kind = "structural_risk"
+
+    @property
+    def best(self) -> Choice:
+        """The candidate with the lowest bound."""
+        bounds = self.dataset["bound"].to_numpy()
+        if not np.isfinite(bounds).any():
+            raise InputError("There is no best candidate, since every one that has a bound failed.")
+        number = int(np.nanargmin(bounds))
+        return Choice(**(self._details.candidates or [])[number], candidate=number)
+
+    def table(self) -> pd.DataFrame:
+        """Tabulate the bounds.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each candidate, with its `capacity`. `bound` is `train_risk` + `width`, and is `vacuous`
+            from 1 up.
+        """
+        columns = ["capacity", "train_risk", "width", "bound", "vacuous"]
+        return self.dataset[columns].to_dataframe().reset_index()
+
+    def _draw(self, ax: Any) -> None:
+        table = self.table().replace(math.inf, math.nan)
+        for name, label, style in (
+            ("bound", "bound", "o-"),
+            ("width", "width", ":"),
+            ("train_risk", "training", "--"),
+        ):
+            ax.plot(table.index, table[name], style, label=label, markersize=4)
+        if table["vacuous"].any():
+            ax.axhline(1, color="0.6", linewidth=1, label="vacuous from here")
+        model, labels = self._shortened(table["model"].tolist())
+        ax.set_xticks(table.index, labels, rotation=30, ha="right")
+        ax.set_xlabel(model)
+        ax.set_ylabel("zero_one loss")
+        ax.legend(frameon=False)
+
+
+def measure_name(facts: Facts) -> str:
+    return facts.name if facts.flipped or facts.rooted else f"{facts.name} loss"
+
+
+def _draw_curve(ax: Any, x: Any, curve: "xr.Dataset", facts: Facts, colour: str) -> tuple[Any, Any]:
+    """The test line in its band, and the training line."""
+    shown = {name: facts.shown(curve[name].to_numpy()) for name in ("risk", "train_risk", "low", "high")}
+    marker = "o" if len(x) <= 30 else None
+    ax.fill_between(x, shown["low"], shown["high"], color=colour, alpha=0.15, linewidth=0)
+    (test,) = ax.plot(x, shown["risk"], color=colour, marker=marker, markersize=4)
+    (train,) = ax.plot(x, shown["train_risk"], color=colour, linestyle="--", linewidth=1.2)
+    ax.set_ylabel(f"{measure_name(facts)}, with {LEVEL:.0%} band")
+    return test, train

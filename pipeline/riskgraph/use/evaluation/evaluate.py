@@ -1,0 +1,168 @@
+"""The main job: from data and models to a stored run."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from riskgraph.compute.driver.driver import Execution
+from riskgraph.compute.engine.process_state import warning_filters_kept
+from riskgraph.compute.planning.limits import MAX_FITS
+from riskgraph.compute.planning.plan import MOST_PREDICTED, Plan, make_plan
+from riskgraph.compute.planning.study import make_study
+from riskgraph.conclude.runs.run import Run
+from riskgraph.credentials import hiding_in_errors
+from riskgraph.describe.data.data import Data
+from riskgraph.errors import InputError, kept_in
+from riskgraph.use.evaluation.arguments import split_arguments
+from riskgraph.use.evaluation.finishing import finish
+from riskgraph.use.evaluation.provenance import RunSource, checked_run_name
+from riskgraph.use.evaluation.running import fitted
+
+
+def evaluate(
+    data: Data,
+    models: Any = None,
+    *,
+    select: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    rule: Any = "best",
+    seed: int = 0,
+    average: str = "splits",
+    train_risk: bool = False,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    budget: float | str | None = None,
+    refit: str = "best",
+    name: str | None = None,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    keep: str = "predictions",
+    progress: bool | None = None,
+) -> Run:
+    """Select the best candidate, estimate each model's risk, or both.
+
+    Parameters
+    ----------
+    data : Data
+        The rows, from `Data` or `read`.
+    models : estimator, str, list or dict, optional
+        The models by name. Each is an estimator, a `Grid`, a `Sample`, a `Tune`, `Stages` or a preset's
+        name. By default, a few quick presets.
+    select : scheme, optional
+        How to choose among the candidates. If `estimate` is given too, the choice is made afresh inside
+        each of its splits. Wrap it in `Halving` or `Race` to stop poor candidates early.
+    estimate : scheme, optional
+        How to estimate the risks. With neither scheme, `SameFolds()` selects inside
+        `KFold(5, repeats=2)`, or inside `Sequential(10)` if the data has a time.
+    loss : str, function, Score, cost matrix or list, optional
+        What to measure. Of a list, the first selects and the others are reported.
+    rule : "best", "one_se", Tolerance or function, default "best"
+        How the winner follows from the candidates' risks. A function is given them and returns a candidate.
+    seed : int, default 0
+        Decides the splits, and the `random_state` of estimators that have none.
+    average : "splits" or "rows", default "splits"
+        Whether a risk is the mean of the splits' risks, or pools their rows.
+    train_risk : bool, default False
+        Also score each fit on its own training rows.
+    fit_params : dict, optional
+        Further arguments of `fit`, by model. Those with a value for each row are split with the rows.
+    max_fits : int, optional
+        A study with more fits than this is refused before it starts.
+    budget : float or str, optional
+        The time for the whole study, in seconds or as in "10min". Candidates are added while there is time.
+        With a `store`, running again goes on from there.
+    refit : "best" or "all", default "best"
+        "all" fits and keeps each model's winner, not only the best, for `Run.load_model(name)`.
+    name : str, optional
+        A name for the run. It is shown in history and comparisons, and accepted wherever the run's id is.
+    store : str or path, optional
+        A folder or URL for the run and the fit cache. Without one, the run stays in memory.
+    client : Dask Client, cluster or address, optional
+        Where the fits run. By default, the current client if there is one, and otherwise this machine.
+    timeout : float, optional
+        The seconds that one fit may take. A fit that takes longer is stopped, and counts as failed.
+    share : bool, default True
+        Let candidates share work where the results are the same. False calls `fit` once for every fit.
+    cache : bool, default True
+        Reuse the fits that the store already holds, and add the new ones to it.
+    keep : "predictions" or "risks", default "predictions"
+        "risks" stores no predictions, which saves space in very large studies.
+    progress : bool, optional
+        By default, a bar is shown in a terminal or notebook. True also reports progress to a log file.
+
+    Returns
+    -------
+    Run
+        The finished study. Print it for a summary.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> data = rg.Data(*load_iris(return_X_y=True))
+    >>> models = {"knn": rg.Grid(KNeighborsClassifier(), {"n_neighbors": [5, 75]})}
+    >>> run = rg.evaluate(data, models, select=rg.SameFolds(), estimate=rg.KFold(5))
+    >>> run.best.params
+    {'n_neighbors': 5}
+    >>> run.estimate().index.tolist()
+    ['knn', '(selected)']
+    """
+    execution, arguments = split_arguments(locals())
+    source = RunSource(run_name=checked_run_name(arguments.pop("name")))
+    with warning_filters_kept, hiding_in_errors([models, fit_params]):
+        return run_plans([make_plan(make_study(**arguments))], execution, [source])[0]
+
+
+def run_plans(
+    plans: Sequence[Plan],
+    execution: Execution,
+    sources: Sequence[RunSource],
+    errors: dict[int, Exception] | None = None,
+) -> list[Run]:
+    """Runs the plans together. With `errors`, one that fails has no run, and is entered by its place."""
+    _check_room(plans, execution)
+    runs = []
+    with fitted(plans, execution, errors=errors) as done:
+        places = [place for place in range(len(plans)) if place not in (errors or ())]
+        for place, each in zip(places, done, strict=True):
+            with kept_in(errors, place):
+                runs.append(Run(finish(each, execution, sources[place])))
+    return runs
+
+
+def result_bytes(plan: Plan, keep: str) -> int:
+    """About what the run takes in a store, before compression and without its model."""
+    study, makers = plan.study, plan.study.candidates.makers.values()
+    # Under a budget, how many there will be is not known.
+    counts = [1 if study.budget else maker.count for maker in makers]
+    # With patience, a curve ends long before a high cap.
+    curves = (maker.curve for maker in makers)
+    steps = [min(len(each.steps), 1000 if each.patience else sys.maxsize) if each else 0 for each in curves]
+    candidates = sum(min(n, MOST_PREDICTED) if each else n for n, each in zip(counts, steps, strict=True))
+    classes = study.table.truth.class_count
+    a_row = 4 + 8 * classes + 8 * (classes if classes > 2 else 1) if classes else 8
+    total = 40 * len(study.table) + 5 * len(plan.index.training_sets) * candidates
+    total += 8 * len(plan.index.training_sets) * sum(n * each for n, each in zip(counts, steps, strict=True))
+    columns = len(study.candidates.models) + 1 if plan.selection_splits else candidates
+    for series, width in ((plan.outer, columns), (plan.selection_splits, candidates)):
+        for split in series.splits if series else ():
+            kept = (a_row + 8 * (series is plan.outer)) * width if keep == "predictions" else 0
+            total += len(split.test) * (16 + kept) + len(split.train.packed) + 8 * width * len(study.losses)
+    return total
+
+
+def _check_room(plans: Sequence[Plan], execution: Execution) -> None:
+    if (location := execution.location()) is None:
+        return
+    location.check_writable()
+    needed, free = sum(result_bytes(plan, execution.keep) for plan in plans), location.free_bytes()
+    # Predictions may compress several times over, so only a clear shortfall is refused.
+    if free is not None and needed > 4 * free:
+        raise InputError(
+            f"store must have room for the run, about {needed / 1e6:,.0f} MB; {location.shown!r} has "
+            f"{free / 1e6:,.0f} MB free. Free some space, choose another store, or set keep to 'risks'."
+        )

@@ -1,0 +1,127 @@
+"""What a study would cost, without fitting anything."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from riskgraph.compute.driver.driver import Execution
+from riskgraph.compute.engine.process_state import warning_filters_kept
+from riskgraph.compute.planning.limits import MAX_FITS
+from riskgraph.compute.planning.plan import Plan, make_plan
+from riskgraph.compute.planning.study import make_study
+from riskgraph.conclude.checks.before_fits import plan_notices
+from riskgraph.conclude.runs.summary import wrapped
+from riskgraph.credentials import hiding_in_errors
+from riskgraph.describe.data.data import Data
+from riskgraph.errors import counted
+from riskgraph.use.evaluation.arguments import split_arguments
+from riskgraph.use.evaluation.evaluate import result_bytes
+from riskgraph.use.evaluation.provenance import checked_run_name
+from riskgraph.use.evaluation.running import count_cached
+
+
+class PlanCounts(NamedTuple):
+    """`asked` is what separate loops would fit, and `fits` an upper bound on the distinct ones.
+
+    `cached` counts up to the first round that the cache cannot complete, since later ones depend on it.
+    """
+
+    asked: int
+    fits: int
+    cached: int
+
+
+@dataclass(frozen=True, eq=False)
+class PlanPreview:
+    """What a study would cost. Get one from `plan`, and print it for a summary.
+
+    Attributes
+    ----------
+    counts : PlanCounts
+        The fits `asked` for, the distinct `fits` among them, and those already `cached`.
+    size : int
+        About how many bytes the stored run would take.
+    notices : pandas.DataFrame
+        The `code` and `message` of each notice that is known before any fit.
+    """
+
+    counts: PlanCounts
+    size: int
+    notices: pd.DataFrame
+    _plan: Plan = field(repr=False)
+
+    def __repr__(self) -> str:
+        study, counts = self._plan.study, self.counts
+        roles = {"select": study.pruning or study.select, "estimate": study.estimate}
+        schemes = ", ".join(f"{role} by {scheme}" for role, scheme in roles.items() if scheme)
+        lines = [
+            f"Plan: {study.table.task} on {len(study.table):,} rows; {schemes}",
+            f"{counted(len(study.derived.order), 'model')}, "
+            f"{counted(len(study.candidates), 'candidate')}, "
+            f"{len(self._plan.index.training_sets):,} training sets",
+            f"Fits: {counts.asked:,} asked for, at most {counts.fits:,} distinct, {counts.cached:,} cached",
+            f"Result: about {max(self.size / 1e6, 0.1):,.1f} MB",
+            *(f"Notice ({code}): {message}" for code, message in self.notices.itertuples(index=False)),
+        ]
+        return "\n".join(wrapped(line, "  ") for line in lines)
+
+
+def plan(
+    data: Data,
+    models: Any = None,
+    *,
+    select: Any = None,
+    estimate: Any = None,
+    loss: Any = None,
+    rule: Any = "best",
+    seed: int = 0,
+    average: str = "splits",
+    train_risk: bool = False,
+    fit_params: dict[str, dict[str, Any]] | None = None,
+    max_fits: int = MAX_FITS,
+    budget: float | str | None = None,
+    refit: str = "best",
+    name: str | None = None,
+    store: Any = None,
+    client: Any = None,
+    timeout: float | None = None,
+    share: bool = True,
+    cache: bool = True,
+    keep: str = "predictions",
+    progress: bool | None = None,
+) -> PlanPreview:
+    """Count the fits that `evaluate` would make with the same arguments, without making any.
+
+    It refuses whatever `evaluate` would refuse, and writes nothing.
+
+    Parameters
+    ----------
+    data, models, select, estimate, loss, rule, seed, average, train_risk, fit_params, max_fits, budget : Any
+        The study, as in `evaluate`.
+    refit, name, store, client, timeout, share, cache, keep, progress : Any
+        How it would run, as in `evaluate`. With a `store`, the fits that its cache holds are counted.
+
+    Returns
+    -------
+    PlanPreview
+        The counts of fits, the size of the result, and the notices that are known in advance.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> data = rg.Data(*load_iris(return_X_y=True))
+    >>> rg.plan(data, {"svm": rg.Grid(SVC(), {"C": [0.1, 1, 10]})}, estimate=rg.KFold(5)).counts
+    PlanCounts(asked=15, fits=15, cached=0)
+    """
+    execution, arguments = split_arguments(locals())
+    checked_run_name(arguments.pop("name"))
+    with warning_filters_kept, hiding_in_errors([models, fit_params]):
+        return preview(make_plan(make_study(**arguments)), execution)
+
+
+def preview(planned: Plan, execution: Execution) -> PlanPreview:
+    counts = PlanCounts(planned.count_fits()[0], *count_cached(planned, execution))
+    notices = pd.DataFrame(plan_notices(planned), columns=["code", "message"])
+    return PlanPreview(counts, result_bytes(planned, execution.keep), notices, planned)

@@ -1,0 +1,74 @@
+"""Is there a better model now?"""
+
+import numpy as np
+
+from riskgraph.conclude.stats import intervals
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.losses.names import is_built_in
+from riskgraph.describe.models.labels import SELECTED
+from riskgraph.errors import InputError, counted, listed
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.use.nightly.job import Finding
+from riskgraph.use.nightly.reference import Reference
+from riskgraph.use.nightly.watch import weights_of
+from riskgraph.use.nightly.wording import figure
+
+_LEVEL = 0.05
+
+
+def advise(
+    run: RunContents, deployed: RunContents, reference: Reference, data: Data, losses: np.ndarray
+) -> list[Finding]:
+    """Pairs the deployed model's `losses` with tonight's study on the rows that both predicted unseen."""
+    best = run.best.label
+    if lead := _lead(run, reference, data, losses):
+        message = f"{lead} Its winner is {best}; once that is in use, promote run {run.metadata.run}."
+        return [Finding("advice", "better_model", message)]
+    if best != deployed.best.label:
+        message = (
+            f"Tonight's winner is {best}, but the new rows do not show that it beats the deployed model."
+        )
+        return [Finding("note", "other_winner", message)]
+    return []
+
+
+def advise_mending(columns: list[str]) -> list[Finding]:
+    """A refit on broken rows beats the deployed model on them, which says nothing of which is better."""
+    message = (
+        f"Mend {listed(columns)} first, and promote nothing until then: on broken rows, neither the deployed "
+        "model nor tonight's refits can be judged."
+    )
+    return [Finding("advice", "mend_data", message)]
+
+
+def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:
+    results, facts, weights = run.estimate, reference.facts, weights_of(data)
+    if not is_built_in(facts) and facts.name not in (each.name for each in run.metadata.losses):
+        return None
+    try:
+        refitted = results.row_losses(results.score(facts.name), [results.names.index(SELECTED)])
+    except InputError:  # the run kept no predictions
+        return None
+    tested = results["sample_row"][results.main_samples]
+    times = np.bincount(tested, minlength=len(data))[: len(data)]
+    rows = np.flatnonzero((times > 0) & np.isfinite(losses) & (weights > 0))
+    if len(rows) < 2:
+        return None
+    rows = rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
+    new, old = np.bincount(tested, refitted[0, results.main_samples])[rows] / times[rows], losses[rows]
+    if not np.isfinite(new).all():
+        return None
+    if data.time is not None:
+        # Not `persistent_t`, which takes a lead that grows, as after a real change, for persistence.
+        spread = intervals.long_run_t(new - old, data.time[rows], weights[rows])
+    elif (units := run.data.get("unit") if "unit" in run.data else data.groups) is not None:
+        spread = intervals.cluster_t(new - old, units[rows], weights[rows])
+    else:
+        spread = intervals.row_t(new - old, weights[rows])
+    if not (spread.centre < 0 and spread.p_value() < _LEVEL):
+        return None
+    a, b = (figure(reference.as_risk(np.average(each, weights=weights[rows])), facts) for each in (new, old))
+    return (
+        f"On {counted(len(rows), 'row')} since the promotion, the study's refits have {facts.name} {a}, "
+        f"against {b} for the deployed model (p = {spread.p_value():.2g})."
+    )

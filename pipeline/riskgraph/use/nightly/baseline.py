@@ -1,0 +1,201 @@
+"""Did a change of code, settings or libraries make the study worse?"""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.conclude.runs.run import Run, contents_of
+from riskgraph.conclude.runs.run import open as open_run
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.digests import digest
+from riskgraph.describe.models.labels import SELECTED
+from riskgraph.errors import InputError, RunError, counted, listed
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.reader import remove_run, run_ids
+from riskgraph.use.nightly.continuity import as_baseline
+from riskgraph.use.nightly.job import Finding, NightlyJob
+from riskgraph.use.nightly.wording import figure
+
+KIND = "baseline_check"
+_SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive")
+_LEVEL = 0.05
+
+
+def _description(run: RunContents) -> dict[str, Any]:
+    metadata = run.metadata
+    models: dict[str, dict[str, str]] = {}
+    for model, label, key in zip(*map(run.of_candidates, ("model", "label", "key")), strict=True):
+        models.setdefault(model, {})[label] = key
+    # Such a search's candidates differ from night to night, but for the first.
+    for each in filter(lambda each: each.search, metadata.models):
+        models[each.name] = {str(each.search): next(iter(models[each.name].values()))}
+    settings = {name: getattr(metadata, name) for name in _SETTINGS} | {"loss": metadata.losses[0].name}
+    settings |= {role: metadata.origin.get(role) for role in ("weight", "group", "time")}
+    return {
+        "versions": {name: version for name, version in metadata.versions.items() if name != "python"},
+        "settings": settings,
+        "columns": (metadata.columns or {}),
+        "models": models,
+    }
+
+
+def changes(baseline: RunContents, run: RunContents) -> list[str]:
+    old, new = _description(baseline), _description(run)
+    libraries, settings, kinds = (
+        [
+            f"{name} {old[part][name]} -> {now}"
+            for name, now in new[part].items()
+            if old[part].get(name, now) != now
+        ]
+        for part in ("versions", "settings", "columns")
+    )
+    if is_upgraded(baseline, run) and old["versions"].get("riskgraph") == new["versions"].get("riskgraph"):
+        libraries.append("riskgraph's own code")
+    found = [*libraries, *settings, *(f"feature {change}" for change in kinds)]
+    for part, noun in (("columns", "feature"), ("models", "model")):
+        for verb, these, those in (("added", new, old), ("removed", old, new)):
+            if names := [name for name in these[part] if name not in those[part]]:
+                found.append(f"{noun} {listed(names)} {verb}")
+    texts = [{model.name: model.estimator for model in each.metadata.models} for each in (baseline, run)]
+    for name in [name for name in new["models"] if name in old["models"]]:
+        before, now = old["models"][name], new["models"][name]
+        if before.keys() != now.keys():
+            found.append(f"the grid of {name!r}")
+        elif texts[0][name] != texts[1][name]:
+            found.append(f"the settings of {name!r}")
+        elif before != now and not libraries:  # a library's version is part of every key
+            found.append(f"the code or settings of {name!r}")
+    return found
+
+
+def is_upgraded(baseline: RunContents, run: RunContents) -> bool:
+    return baseline.metadata.build != run.metadata.build
+
+
+def check_study(
+    job: NightlyJob, run: Run, baseline: Run, data: Data, rows: np.ndarray | None, record: dict[str, Any]
+) -> dict[str, Any]:
+    """`rows` are the baseline's in `data`, if it still has them. `record` is the last night's.
+
+    Each version of the study is tested once, so the chance of a false alarm does not grow with the nights.
+    """
+    old, new, last = contents_of(baseline), contents_of(run), record["study"]
+    found = changes(old, new)
+    study = digest(json.dumps([baseline.id, _description(new)], sort_keys=True).encode()).hex()
+    answer = {"baseline": baseline.id, "study": study, "changes": found, "verdict": "unchanged"}
+    if not found:
+        return answer
+    if last and last["study"] == study and last["verdict"] != "unchecked":
+        return last
+    try:
+        if rows is None:
+            raise RunError("Some of its rows are gone or revised.")
+        answer |= _compare(job, new, baseline, as_baseline(job, data, old)._take(rows))
+    except (InputError, RunError) as error:
+        answer |= {"verdict": "unchecked", "reason": str(error)}
+    if is_upgraded(old, new) and _asks_the_same(_last_accepted(job, record) or old, new):
+        # Every key changes with riskgraph, so an edit to the user's code can show only in its results.
+        worse = answer.get("worse_models", ()) if answer["verdict"] == "worse" else ()
+        if not worse or _with_own_code(job, data).isdisjoint(worse):
+            answer["verdict"] = "upgraded"
+    return answer
+
+
+def _last_accepted(job: NightlyJob, record: dict[str, Any]) -> RunContents | None:
+    """The last night's run, if it differed from the baseline and was found no worse."""
+    run, store = record.get("summary", {}).get("run"), job.execution.store
+    is_accepted = record["study"] and record["study"]["verdict"] == "not_worse"
+    return (
+        contents_of(open_run(store, run=run))
+        if is_accepted and run in run_ids(StoreLocation(store))
+        else None
+    )
+
+
+def _asks_the_same(before: RunContents, now: RunContents) -> bool:
+    """By the same workflow, of the same libraries but riskgraph."""
+    old, new = (json.loads(each.metadata.workflow or "{}") | {"nightly": None} for each in (before, now))
+    versions = before.metadata.versions
+    changed = {name for name, each in now.metadata.versions.items() if versions.get(name, each) != each}
+    return old == new and changed <= {"riskgraph", "python"}
+
+
+def _with_own_code(job: NightlyJob, data: Data) -> set[str]:
+    candidates = job.plan(data).study.candidates
+    return {each.model for each in candidates.all if candidates.recipes[each.recipe].reach}
+
+
+def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> dict[str, Any]:
+    old, replaced = contents_of(baseline), {}
+    if old.metadata.estimate != run.metadata.estimate or old.metadata.seed != run.metadata.seed:
+        # Under SameFolds the first split may only select, and so be absent from the estimate.
+        both_same_folds = old.metadata.select == run.metadata.select == "SameFolds()"
+        replaced["estimate"] = (old.selection if both_same_folds else old.estimate).splits()
+    check = job.run(job.plan(data, **replaced, average=old.metadata.average), KIND)
+    try:
+        # A preset's grid can grow with the rows, which is no change to the study.
+        if (
+            not replaced
+            and not changes(old, contents_of(check))
+            and old.metadata.average == run.metadata.average
+        ):
+            return {"changes": []}
+        pairs = check.compare(against=baseline).set_index("a")
+    finally:
+        remove_run(StoreLocation(job.execution.store), check.id)
+    whole, others = pairs.loc[SELECTED], pairs.drop(SELECTED)
+    is_worse = whole["difference"] > 0 and whole["p"] < _LEVEL
+    if pd.isna(whole["p"]):
+        return {"verdict": "unchecked", "reason": f"The difference, {whole['difference']:.3g}, has no test."}
+    numbers = {name: float(whole[name]) for name in ("difference", "low", "high", "p")}
+    return {
+        "verdict": "worse" if is_worse else "not_worse",
+        "rows": len(data),
+        "loss": run.metadata.losses[0].name,
+        **numbers,
+        "worse_models": others.index[(others["difference"] > 0) & (others["p_adjusted"] < _LEVEL)].tolist(),
+    }
+
+
+def findings(answer: dict[str, Any]) -> list[Finding]:
+    changed, verdict = f"Changed since the baseline run: {'; '.join(answer['changes'])}.", answer["verdict"]
+    if verdict == "unchanged":
+        return []
+    if verdict == "unchecked":
+        message = f"{changed} It could not be compared. {answer['reason']} Promote a run for a new baseline."
+        return [Finding("note", "study_unchecked", message)]
+    if verdict == "upgraded":
+        message = (
+            f"{changed} That comes of upgrading riskgraph, so later nights are compared with this study."
+        )
+        return [
+            Finding(
+                "note",
+                "study_upgraded",
+                message + (f" {_evidence(answer)}" if answer.get("difference") else ""),
+            )
+        ]
+    if verdict == "worse":
+        way_out = "Undo the change, or promote to accept it."
+        return [
+            Finding(
+                "alarm", "study_worse", f"The study has got worse. {changed} {_evidence(answer)} {way_out}"
+            )
+        ]
+    return [
+        Finding("note", "study_changed", f"{changed} {_evidence(answer)} The study is not shown to be worse.")
+    ]
+
+
+def _evidence(answer: dict[str, Any]) -> str:
+    low, high = figure(answer["low"]), figure(answer["high"])
+    evidence = (
+        f"On its {counted(answer['rows'], 'row')} and splits, the {answer['loss']} risk moves by "
+        f"{figure(answer['difference'])} ({low} to {high}, p = {answer['p']:.2g})."
+    )
+    if answer["worse_models"]:
+        evidence += f" Worse than before: {listed(answer['worse_models'])}."
+    return evidence

@@ -1,0 +1,150 @@
+"""Is a column, or the target, plainly broken in the rows that have come since the promotion?"""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.digests import RowDigests
+from riskgraph.describe.data.features import column_kind
+from riskgraph.describe.data.spelling import as_text
+from riskgraph.describe.data.zones import to_clock
+from riskgraph.describe.reading.roles import matching_names
+from riskgraph.errors import RunError, counted, listed, refuse
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.use.nightly.broken_data.column_profile import Profile, profile_of, shifts_of
+from riskgraph.use.nightly.job import Finding, Settings
+from riskgraph.use.nightly.rows import Match
+
+PROFILES = "nightly/profiles"
+_MOST_COLUMNS_NAMED = 5
+_DIGESTS_KEPT = 20
+
+
+class Shifts(NamedTuple):
+    """`rows` are the labelled ones that are flagged, in any of the `columns`."""
+
+    columns: list[str]
+    rows: np.ndarray
+    findings: list[Finding]
+
+
+def check_shifts(
+    location: StoreLocation, deployed: RunContents, data: Data, matched: Match, settings: Settings
+) -> Shifts:
+    """Every row since the promotion is judged again each night, so the alarm lasts until they are mended."""
+    table, is_promoted = _columns_of(data, deployed), matched.recalled("promoted", False)
+    profiles = _profiles(location, deployed, table, data, is_promoted & ~matched.is_revised)
+    since, batches = _since(table, data, is_promoted, matched.recalled("night", matched.next_night))
+    names = [name for name in table if isinstance(name, str)]
+    allowed = {name: matching_names(name, names) for name in settings.may_shift}
+    faults, columns, rows = [], [], [np.zeros(0, dtype=int)]
+    for name, profile in profiles.items():
+        if name not in table or column_kind(table[name]) != profile["kind"] or [name] in allowed.values():
+            continue
+        is_there = (since.index >= 0) | (name != data._origin.get("target"))
+        own = since[name][is_there]
+        if shift := next(shifts_of(profile, own, batches[is_there]), None):
+            faults.append(f"{name!r} {shift.words} ({counted(len(shift.rows), 'row')})")
+            columns.append(name)
+            rows.append(own.index[shift.rows].to_numpy())
+    flagged, found = np.unique(np.concatenate(rows)), []
+    if faults:
+        more = f"; and so on for {listed(columns[_MOST_COLUMNS_NAMED:])}" * (
+            len(columns) > _MOST_COLUMNS_NAMED
+        )
+        message = (
+            f"The data looks broken: {'; '.join(faults[:_MOST_COLUMNS_NAMED])}{more}. Mend or remove "
+            "those rows. If the change is real, list the column under nightly.may_shift, or promote with "
+            "--force."
+        )
+        found.append(Finding("alarm", "data_shifted", message))
+    if unknown := [name for name, matches in allowed.items() if len(matches) != 1]:
+        message = f"nightly.may_shift names {listed(unknown)}, but the columns are {listed(names)}."
+        found.append(Finding("note", "unknown_column", message))
+    return Shifts(columns, flagged[flagged >= 0], found)
+
+
+def _columns_of(data: Data, deployed: RunContents) -> pd.DataFrame:
+    table = data.X.reset_index(drop=True) if isinstance(data.X, pd.DataFrame) else pd.DataFrame()
+    if data.y is None or (target := data._origin.get("target")) is None:
+        return table
+    y = pd.Series(data.y)
+    return table.assign(**{target: as_text(y) if deployed.metadata.task == "classification" else y})
+
+
+def _profiles(
+    location: StoreLocation, deployed: RunContents, table: pd.DataFrame, data: Data, is_sound: np.ndarray
+) -> dict[str, Profile]:
+    """A run keeps no features, so they are described when its rows are first read."""
+    name = f"{PROFILES}/{deployed.metadata.run}.json"
+    try:
+        stored = json.loads(location.read(name) or "{}")
+    except ValueError:
+        raise RunError(f"{location.url(name)!r} is damaged. Delete it, and it is made again.") from None
+    rows = np.flatnonzero(is_sound)
+    if not len(rows) or (stored and all("most_missing" in each for each in stored.values())):
+        return stored
+    rows = rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
+    profiles = {str(column): profile_of(values) for column, values in table.iloc[rows].items()}
+    if stored:  # it lacks only what came later to the format
+        profiles = {column: profiles.get(column, {}) | each for column, each in stored.items()}
+    location.publish(name, json.dumps(profiles, allow_nan=False).encode())
+    return profiles
+
+
+def _since(
+    table: pd.DataFrame, data: Data, is_promoted: np.ndarray, nights: np.ndarray
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows in order, and their batches. Each is indexed by its place, or by −1 if it has no label."""
+    rows = np.flatnonzero(~is_promoted)
+    since, nights = table.iloc[rows], nights[rows]
+    times = None if data.time is None else data.time[rows]
+    if data._unlabelled is not None and is_promoted.any():
+        features, waiting_times, rows_before = data._unlabelled.typed(data)
+        # Older rows that never got a label are no news.
+        if times is None or waiting_times is None or data.time is None:
+            is_recent, times = rows_before > np.flatnonzero(is_promoted)[-1], None
+        else:
+            is_recent = waiting_times > data.time[is_promoted].max()
+            times = np.concatenate([times, waiting_times[is_recent]])
+        features = features[is_recent].set_axis(np.full(is_recent.sum(), -1))
+        since = pd.concat([since, features])
+        nights = np.append(nights, np.full(len(features), nights.max(initial=0) + 1))
+    if times is not None and times.dtype.kind == "M":
+        nights = to_clock(times, data._zone).astype("datetime64[D]")
+    order = np.lexsort([nights] if times is None else [times, nights])
+    return since.iloc[order], np.unique(nights, return_inverse=True)[1][order]
+
+
+def with_flagged(
+    before: dict[str, Any] | None, shifts: Shifts, data: Data, run: str | None
+) -> dict[str, Any] | None:
+    """The record of the runs, and of a sample of the rows, that must not be promoted unawares."""
+    used = {*getattr(data.X, "columns", ()), data._origin.get("target")}
+    if not len(shifts.rows) or used.isdisjoint(shifts.columns):
+        return before
+    rows = shifts.rows[np.linspace(0, len(shifts.rows) - 1, _DIGESTS_KEPT).astype(int)]
+    digests = RowDigests(data.X, data.y, data.weights).hashes[rows, 0].tolist()
+    tonight: dict[str, list[str]] = {
+        "columns": shifts.columns,
+        "runs": [run] if run else [],
+        "digests": [f"{each:x}" for each in digests],
+    }
+    return {key: list(dict.fromkeys([*(before or {}).get(key, ()), *new])) for key, new in tonight.items()}
+
+
+def is_trained_on_flagged(run: RunContents, flagged: dict[str, Any] | None) -> bool:
+    if not flagged:
+        return False
+    digests = np.array([int(each, 16) for each in flagged["digests"]], dtype=np.uint64)
+    return run.metadata.run in flagged["runs"] or bool(np.isin(digests, run.data["digest"][:, 0]).any())
+
+
+def flagged_error(run: RunContents, flagged: dict[str, Any]) -> Exception:
+    rule = f"one that was not trained on rows in which {listed(flagged['columns'])} looked broken"
+    way_out = "Mend the data, run it again and promote that run; or pass --force if the change is real."
+    return refuse("The run to promote", rule, run.metadata.run, way_out)

@@ -1,0 +1,89 @@
+"""Reads tonight's data as a pinned run's was read, where a default would decide otherwise tonight."""
+
+import contextlib
+import copy
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.held_out import read_as_trained
+from riskgraph.describe.data.table import make_table
+from riskgraph.errors import InputError
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.use.nightly.job import Finding, NightlyJob
+from riskgraph.use.nightly.rows import Match
+
+_CHOOSE_COLUMNS = ("drop", "keep", "categorical")
+
+
+def load_tonight(job: NightlyJob, deployed: RunContents) -> tuple[Data, list[Finding]]:
+    """For tonight's study. The deployed run settles the decimal mark, the ids and the positive class."""
+    data, metadata = job.load(_usual(deployed)), deployed.metadata
+    # One repeat among tonight's ids must not make them a feature.
+    ids = [name for name in metadata.origin.get("ids", ()) if name in getattr(data.X, "columns", ())]
+    if ids and not _other_options(job, deployed):
+        data.X = data.X.drop(columns=ids)
+        data._origin["ids"] = [*data._origin.get("ids", ()), *ids]
+    classes = deployed.data.truth.classes
+    if data.positive is not None or data.y is None or classes is None or len(classes) != 2:
+        return data, []
+    if set(pd.unique(data.y).tolist()) != set(classes.tolist()):
+        return data, []
+    truth = make_table(Data(np.zeros((len(data), 1)), data.y), metadata.task, None, False).truth
+    if truth.positive == deployed.data.truth.positive:
+        return data, []
+    data.positive = metadata.positive
+    message = f"The positive class stays {metadata.positive!r}, the deployed model's. To change it, set"
+    return data, [Finding("note", "positive_kept", f"{message} data.positive.")]
+
+
+def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:
+    """The data with the columns that the deployed model takes, if only the workflow has changed."""
+    if options := _other_options(job, deployed):
+        with contextlib.suppress(InputError):
+            again = job.load(_usual(deployed), **options)
+            data = again if np.array_equal(again.y, data.y) else data  # type: ignore[arg-type]
+    return read_as_trained(data, deployed.metadata)
+
+
+def as_baseline(job: NightlyJob, data: Data, baseline: RunContents) -> Data:
+    """With the baseline's columns and handling of copies, so that only what the user changed is tested."""
+    data = copy.copy(data if _other_options(job, baseline) else read_as_trained(data, baseline.metadata))
+    if (columns := baseline.metadata.columns) and columns.keys() == set(getattr(data.X, "columns", ())):
+        data.X = data.X[list(columns)]
+    if "unit" not in baseline.data:
+        data.copies = "independent"
+    return data
+
+
+def as_read_now(data: Data, matched: Match, most_rows: int) -> tuple[Match, int, list[Finding]]:
+    """Rows that were known as a release misread them, or from hidden folders, are not revised or lost."""
+    formerly = {"filled": "merged cells as missing", "respelt": "2 and 2.0 as two codes"}
+    causes = [words for key, words in formerly.items() if data._origin.get(key) and matched.is_revised.any()]
+    matched = matched.accepting(matched.is_revised) if causes else matched
+    if data._origin.get("skipped") and matched.gone:
+        most_rows, causes = most_rows - matched.gone, [*causes, "files in hidden folders"]
+    message = (
+        f"The deployed model was trained when riskgraph read {' and '.join(causes)}. Promote a later run."
+    )
+    return matched, most_rows, [Finding("note", "read_otherwise", message)] if causes else []
+
+
+def _usual(deployed: RunContents) -> dict[str, Any]:
+    """Tonight's rows alone may leave it open what a point means."""
+    return {"decimal": "."} if deployed.metadata.origin.get("format", {}).get("decimal") == "." else {}
+
+
+def _other_options(job: NightlyJob, run: RunContents) -> dict[str, Any]:
+    """Those by which the run's workflow chose its columns, if tonight's are others."""
+    if not run.metadata.workflow:
+        return {}
+    sections = (json.loads(each)["data"] for each in (run.metadata.workflow, job.source.workflow or ""))
+    before, now = (
+        {name: (each[0] if isinstance(each, list) else each).get(name, ()) for name in _CHOOSE_COLUMNS}
+        for each in sections
+    )
+    return {} if before == now else before

@@ -1,0 +1,74 @@
+"""Every run of a store side by side, from their markers alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from riskgraph.errors import InputError
+from riskgraph.keep.results.metadata import RunSummary
+from riskgraph.keep.results.summaries import evaluations
+from riskgraph.keep.store.location import StoreLocation, time_of
+
+
+def history(store: Any) -> xr.Dataset:
+    """Set the estimates of all a store's runs side by side.
+
+    Only each run's short summary is read, so this is quick. A damaged run is left out, with a warning.
+
+    Parameters
+    ----------
+    store : str or path
+        A store's folder or URL.
+
+    Returns
+    -------
+    xarray.Dataset
+        `risk`, `se`, `low` and `high` by (run, model), from the earliest run. Models are aligned by name,
+        and are NaN in a run that lacks them. Each run also has its `name`, `created` time in UTC, `rows`,
+        `best`, and the fits `computed` and `reused`. Risks are comparable only where `loss` and `target` are
+        equal.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> for models in (["baseline"], ["baseline", "linear"]):
+    ...     run = rg.evaluate(data, models, select=rg.SameFolds(), estimate=rg.KFold(3), store="results")
+    >>> rg.history("results")["risk"].sel(model="linear").isnull().values.tolist()
+    [True, False]
+    """
+    location = StoreLocation(store)
+    if not (runs := evaluations(location)):
+        raise InputError(
+            f"store must hold a finished evaluation; {location.shown!r} has none. Check the path."
+        )
+    models = list(dict.fromkeys(row["model"] for run in runs for row in run.risks))
+    columns = {model: column for column, model in enumerate(models)}
+    tables = {name: np.full((len(runs), len(models)), np.nan) for name in ("risk", "se", "low", "high")}
+    for number, run in enumerate(runs):
+        for row in run.risks:
+            for name, table in tables.items():
+                table[number, columns[row["model"]]] = row[name]
+
+    def by_run(value: Callable[[RunSummary], Any], dtype: Any) -> tuple[str, np.ndarray]:
+        return "run", np.array([value(run) for run in runs], dtype)
+
+    return xr.Dataset(
+        {
+            **{name: (("run", "model"), table) for name, table in tables.items()},
+            "rows": by_run(lambda run: run.rows, int),
+            "best": by_run(lambda run: run.best.label if run.best else "", object),
+            "computed": by_run(lambda run: run.counts.computed, int),
+            "reused": by_run(lambda run: run.counts.reused, int),
+        },
+        {
+            "run": by_run(lambda run: run.run, object),
+            "model": np.array(models, object),
+            "created": by_run(lambda run: time_of(run.run).replace(tzinfo=None), "datetime64[ns]"),
+            "loss": by_run(lambda run: run.loss, object),
+            "target": by_run(lambda run: run.target, object),
+            "name": by_run(lambda run: run.run_name or "", object),
+            "data": by_run(lambda run: run.name or "", object),
+        },
+    )

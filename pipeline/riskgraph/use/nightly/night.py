@@ -1,0 +1,196 @@
+"""One night: read the data, run the study, answer the four questions, and record the answers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.conclude.runs.run import Run, contents_of
+from riskgraph.conclude.runs.run import open as open_run
+from riskgraph.describe.data.data import Data
+from riskgraph.errors import InputError, RunError, counted, refuse
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.reader import run_ids
+from riskgraph.use.nightly import baseline, watch
+from riskgraph.use.nightly.advice import advise, advise_mending
+from riskgraph.use.nightly.broken_data import shifts, soundness
+from riskgraph.use.nightly.continuity import as_deployed, as_read_now, load_tonight
+from riskgraph.use.nightly.job import Finding, NightlyJob
+from riskgraph.use.nightly.notify import untold_alarms
+from riskgraph.use.nightly.promotion import pinned
+from riskgraph.use.nightly.reference import check_settings, make_reference
+from riskgraph.use.nightly.rows import match, rows_of_data
+from riskgraph.use.nightly.scoring import deployed_features, row_losses
+from riskgraph.use.nightly.state import State, attempts, commit, now
+
+
+@dataclass(frozen=True)
+class Night:
+    """`failure` is why the study could not be run, if the other questions were answered without it.
+
+    `number` is that of its record, and `untold` has the codes that `on_alarm` has yet to hear of.
+    """
+
+    summary: dict[str, Any]
+    failure: Exception | None
+    number: int
+    untold: list[str]
+
+
+def run_night(job: NightlyJob) -> Night:
+    location = StoreLocation(job.execution.store)
+    location.check_writable()
+    for state in attempts(location):
+        # The data is read after the state, so it is never older than what an overlapping job recorded.
+        deployed = _open_pinned(job, state.record["deployed"]["run"]) if state.record else None
+        data, found = (job.load({}), []) if deployed is None else load_tonight(job, contents_of(deployed))
+        if deployed is not None:
+            _check_same_question(deployed, data._origin.get("target"), "target")
+        run, failure = _study(job, data, deployed)
+        record, rows = _answers(job, state, data, run, deployed, found)
+        if failure:
+            record["summary"]["notes"].append({"code": "study_failed", "message": f"No study: {failure}"})
+        if commit(location, state, record, rows):
+            break
+    return Night(record["summary"], failure, state.number + 1, [each["code"] for each in record["untold"]])
+
+
+def _open_pinned(job: NightlyJob, run: str) -> Run:
+    if run not in run_ids(StoreLocation(job.execution.store)):
+        raise RunError(f"The pinned run {run} is no longer in the store. Restore it, or promote another.")
+    return open_run(job.execution.store, run=run)
+
+
+def _check_same_question(deployed: Run, now: Any, what: str) -> None:
+    metadata = contents_of(deployed).metadata
+    if now != (before := metadata.task if what == "task" else metadata.origin.get(what)):
+        way_out = "Give this workflow a store of its own, or `riskgraph run` it and promote that run."
+        raise refuse(f"The {what}", f"that of the deployed model, {before!r}", now, way_out)
+
+
+def _study(job: NightlyJob, data: Data, deployed: Run | None) -> tuple[Run | None, Exception | None]:
+    try:
+        plan = job.plan(data)
+        check_settings(job.settings, plan.study)
+        if deployed is not None:
+            _check_same_question(deployed, plan.study.table.task, "task")
+        return job.run(plan), None
+    except (InputError, RunError) as error:
+        if deployed is None:
+            raise
+        return None, error
+
+
+def _answers(
+    job: NightlyJob, state: State, data: Data, run: Run | None, deployed: Run | None, found: list[Finding]
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    record, known, settings, time = dict(state.record), state.rows, job.settings, now()
+    if deployed is None:
+        assert run is not None
+        deployed, (record, known) = run, pinned(run)
+        message = f"Nothing was deployed, so tonight's winner, {run.best.label}, is pinned as deployed."
+        found.append(Finding("note", "pinned", f"{message} To pin another, use `riskgraph promote`."))
+    pinned_run = contents_of(deployed)
+    reference, seen = make_reference(pinned_run, settings), as_deployed(job, data, pinned_run)
+    features = deployed_features(seen, pinned_run)
+    matched = as_read = match(known, rows_of_data(seen, features))
+    if "data_shifted" in record["alarms"] and features is not None:
+        # To mend or remove rows is what that alarm asks for, and so raises no other.
+        matched = matched.accepting(matched.is_revised & ~matched.recalled("promoted", False))
+        record["most_rows"] -= matched.withdrawn
+    if pinned_run.metadata.build is None and "untold" not in record:  # the first release saw them last
+        matched, record["most_rows"], said = as_read_now(data, matched, record["most_rows"])
+        found += said
+    counts = soundness.count_rows(data, matched)
+    found += soundness.column_findings(data, seen, pinned_run)
+    found += soundness.row_findings(counts, record, settings, time)
+    broken = shifts.check_shifts(StoreLocation(job.execution.store), pinned_run, seen, matched, settings)
+    found += broken.findings
+    record["flagged"] = shifts.with_flagged(record.get("flagged"), broken, data, run.id if run else None)
+
+    losses, is_scored = np.full(len(data), np.nan), False
+    if features is not None:
+        unseen = np.flatnonzero(~matched.recalled("promoted", False))
+        try:
+            losses, is_scored = row_losses(job, deployed, reference.facts, data, features, unseen), True
+        except RunError as error:
+            message = f"{error} New rows wait until that is mended, or another run is promoted."
+            found.append(Finding("alarm", "deployed_unusable", message))
+
+    moves_on, of_study = False, []
+    if run is not None:
+        old = deployed if record["baseline"] == deployed.id else _open_pinned(job, record["baseline"])
+        rows = matched.baseline_rows()
+        record["study"] = baseline.check_study(job, run, old, data, rows, record)
+        # A baseline of other rows or defaults cannot be paired again, so a study as good takes its place.
+        moves_on = (
+            (rows is None or baseline.is_upgraded(contents_of(old), contents_of(run)))
+            and is_scored
+            and not broken.columns
+            and record["study"]["verdict"] in ("unchanged", "not_worse", "upgraded")
+        )
+        record["baseline"] = run.id if moves_on else old.id
+        if broken.columns:
+            of_study += advise_mending(broken.columns)
+        elif is_scored:
+            of_study += advise(contents_of(run), pinned_run, reference, data, losses)
+        if failed := run.counts.failed:
+            message = f"The study had {counted(failed, 'failed fit')}; the first: {run.failures['error'][0]}"
+            of_study.append(Finding("note", "fits_failed", message))
+    record["watch"] = watch.resumed(record["watch"], reference)
+    if is_scored:
+        record["watch"], known = watch.observe(
+            record["watch"],
+            reference,
+            settings,
+            data,
+            losses,
+            matched.remembered(moves_on),
+            as_read,
+            broken.rows,
+        )
+    found += watch.findings(record["watch"], reference) + of_study
+    found += baseline.findings(record["study"]) if record["study"] else []
+
+    before, stamp = record["alarms"], time.isoformat()
+    alarms = {each.code: before.get(each.code, stamp) for each in found if each.level == "alarm"}
+    raised = [each | {"since": alarms[each["code"]]} for each in _at_level(found, "alarm")]
+    # An alarm is new until the command that is to tell of it has done so, even if it has ended meanwhile.
+    untold = {each["code"]: each for each in untold_alarms(job, state)}
+    for code in untold.keys() - alarms.keys():
+        message = f"An alarm of {untold[code]['since'][:10]} has ended untold: {untold[code]['message']}"
+        found.append(Finding("note", "missed_alarm", message))
+    untold |= {each["code"]: each for each in raised if each["code"] not in before}
+    record |= {"event": "night", "time": stamp, "alarms": alarms}
+    record["untold"] = list(untold.values()) if settings.on_alarm else []
+    record["most_rows"] = max(record["most_rows"], len(data))
+    record["last_new_rows"] = stamp if counts["new"] else record["last_new_rows"]
+    record["summary"] = {
+        "time": stamp,
+        **_of_run(run),
+        "alarms": [each | {"new": each["code"] in untold} for each in raised],
+        "cleared": [code for code in before if code not in alarms],
+        "advice": _at_level(found, "advice"),
+        "notes": _at_level(found, "note"),
+        "deployed": record["deployed"] | watch.describe(record["watch"], reference, settings),
+        "study": record["study"],
+        "data": counts,
+    }
+    return record, known
+
+
+def _at_level(found: list[Finding], level: str) -> list[dict[str, Any]]:
+    return [{"code": each.code, "message": each.message} for each in found if each.level == level]
+
+
+def _of_run(run: Run | None) -> dict[str, Any]:
+    if run is None:
+        return {"run": None, "best": None, "counts": None, "estimate": [], "loss": None, "notices": []}
+    metadata = contents_of(run).metadata
+    return {
+        "run": run.id,
+        **metadata.as_json("best", "counts", "notices"),
+        "estimate": metadata.risks,
+        "loss": metadata.losses[0].name,
+    }

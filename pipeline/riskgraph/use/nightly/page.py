@@ -1,0 +1,109 @@
+"""The history page: one file with no scripts, which loads nothing."""
+
+import base64
+import io
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from riskgraph.describe.losses.names import BUILT_IN
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.use.nightly.summary import answers, headline, shown
+from riskgraph.use.report.plots.canvas import BLUE, COLOURS, GREY, PALE, RED, describe, legend, short
+
+PAGE = "nightly/history.html"
+_MOST_NIGHTS = 1000
+_SCORES = {loss.name for loss in BUILT_IN if loss.facts.flipped}
+
+
+def write_page(location: StoreLocation, records: list[dict[str, Any]], title: str) -> None:
+    nights = [record["summary"] for record in records if record["event"] == "night"]
+    numbers = np.arange(1, len(nights) + 1)[-_MOST_NIGHTS:]
+    nights = nights[-_MOST_NIGHTS:]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("riskgraph.use.nightly", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("history.html.jinja").render(
+        title=title,
+        headline=headline(nights[-1]),
+        latest=nights[-1],
+        answers=answers(nights[-1]),
+        nights=list(zip(numbers.tolist(), nights, strict=True))[::-1],
+        chart=_chart(numbers, nights),
+        shown=shown,
+    )
+    location.publish(PAGE, page.encode(errors="backslashreplace"))
+
+
+def _chart(numbers: np.ndarray, nights: list[dict[str, Any]]) -> str:
+    figure = Figure(figsize=(9, 7.5))
+    figure.subplots_adjust(left=0.1, right=0.75, top=0.95, bottom=0.07, hspace=0.35)
+    axes = figure.subplots(3, sharex=True)
+    for draw, ax in zip((_draw_deployed, _draw_evidence, _draw_study), axes, strict=True):
+        draw(ax, numbers, nights)
+        ax.spines[["top", "right"]].set_visible(False)
+        promotions = [night["deployed"]["promoted"] + night["deployed"]["run"] for night in nights]
+        for number, before, after in zip(numbers[1:], promotions, promotions[1:], strict=False):
+            if before != after:
+                ax.axvline(number - 0.5, color=PALE, linewidth=1)
+    axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes[-1].set_xlim(numbers[0] - 0.5, numbers[-1] + 0.5)
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", metadata={"Date": None})
+    return base64.b64encode(image.getvalue()).decode()
+
+
+def _series(nights: list[dict[str, Any]], name: str) -> np.ndarray:
+    """Nights that were watched by another loss than the latest are left blank."""
+    watched = [night["deployed"] for night in nights]
+    return np.array([each[name] if each["loss"] == watched[-1]["loss"] else None for each in watched], float)
+
+
+def _draw_deployed(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> None:
+    latest = nights[-1]["deployed"]
+    styles: dict[str, tuple[str, dict[str, Any]]] = {
+        "new_risk": ("that night's rows", {"color": BLUE, "marker": ".", "linestyle": "", "alpha": 0.6}),
+        "risk": ("since promotion", {"color": BLUE}),
+        "limit": ("limit", {"color": RED, "linestyle": "--", "drawstyle": "steps-mid"}),
+        "promoted_risk": ("promoted with", {"color": GREY, "linestyle": ":", "drawstyle": "steps-mid"}),
+    }
+    for name, (_, style) in styles.items():
+        risks = _series(nights, name)
+        ax.plot(
+            numbers,
+            1 - risks if latest["is_score"] else risks,
+            **{"marker": "_" * (len(nights) == 1), **style},
+        )
+    legend(ax, list(ax.lines), [label for label, _ in styles.values()])
+    describe(ax, "The deployed model, on rows that it has never seen", y=latest["loss"])
+
+
+def _draw_evidence(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> None:
+    ax.plot(numbers, _series(nights, "log10_evidence"), color=BLUE, marker=".", markersize=3)
+    ax.axhline(nights[-1]["deployed"]["log10_threshold"], color=RED, linestyle="--")
+    ax.set_yscale("symlog", linthresh=3)
+    ax.yaxis.set_major_formatter("{x:g}")
+    legend(ax, list(ax.lines), ["evidence", "alarm"])
+    describe(ax, "Evidence that it is beyond the limit", y="powers of ten")
+
+
+def _draw_study(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> None:
+    latest = next((night for night in reversed(nights) if night["run"]), None)
+    if latest is None:
+        return
+    by_name = [{row["model"]: row for row in n["estimate"] if n["loss"] == latest["loss"]} for n in nights]
+    ranked = sorted(latest["estimate"], key=lambda row: np.inf if row["risk"] is None else row["risk"])
+    models = [row["model"] for row in ranked[: len(COLOURS)]]
+    for model, colour in zip(models, COLOURS, strict=False):
+        risks = np.array([rows.get(model, {}).get("risk") for rows in by_name], float)
+        ax.plot(
+            numbers, 1 - risks if latest["loss"] in _SCORES else risks, color=colour, marker=".", markersize=3
+        )
+    legend(ax, list(ax.lines), map(short, models))
+    describe(ax, "The study, refitted each night", "night", latest["loss"])

@@ -1,0 +1,191 @@
+"""Recognises rows from night to night, however they are reordered, retyped, revised or removed.
+
+The known rows are a table of hashes, as each row was first seen; docs/nightly.md lists its columns.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.digests import RowDigests
+from riskgraph.describe.data.features import column_kind
+from riskgraph.keep.results.contents import RunContents
+
+_UNKNOWN = np.uint64(0)
+_ROLES, _SLOT = ("id", "time"), "slot"
+# Each row's part in the test of the deployed model, as it is before the row is scored.
+SCORES = {"step": -1, "unit": 0, "loss": np.nan, "weight": 0.0, "scored": _UNKNOWN, "flagged": False}
+
+
+def rows_of_run(run: RunContents) -> pd.DataFrame:
+    """A run keeps no features, so those are filled in when the rows are next read."""
+    data, count = run.data, run.metadata.rows - run.metadata.held_out
+    truth, places = data.truth, np.arange(run.metadata.rows)
+    columns = {
+        **_anchors(run.metadata.origin, data.get("id"), data.get("time")),
+        "digest": data["digest"][:, 0],
+        "features": _UNKNOWN,
+        "label": _hashed(truth.labels(truth.values)),
+        "position": places,
+        "promoted": True,
+        "night": 0,
+        "baseline": places,
+        "baseline_content": _UNKNOWN,
+    }
+    return pd.DataFrame(columns).head(count)
+
+
+def rows_of_data(data: Data, features: Any) -> pd.DataFrame:
+    """`features` are those that the deployed model takes, or None if the data no longer has them."""
+    columns: dict[str, Any] = {
+        **_anchors(data._origin, data.ids, data.time),
+        "digest": _UNKNOWN,
+        "features": _UNKNOWN,
+        "label": _hashed(np.zeros(len(data)) if data.y is None else data.y),
+        "position": np.arange(len(data)),
+    }
+    # An id that nobody named may be numbered anew each night, so it only stands in for the position.
+    for name in data._origin.get("ids", ())[:1]:
+        if (ids := data._as_written.typed(name, "categorical")) is not None:
+            columns[f"{_SLOT} {name}"] = _hashed(pd.Series(ids).astype(object).fillna("").to_numpy(str))
+    if features is not None:
+        columns["digest"] = RowDigests(features, data.y, data.weights).hashes[:, 0]
+        columns["features"] = RowDigests(_untyped(features), data.weights).hashes[:, 0]
+    return pd.DataFrame(columns)
+
+
+def _anchors(origin: dict[str, Any], ids: Any, time: Any) -> dict[str, np.ndarray]:
+    """Named after their columns, so that ids from different columns are never compared."""
+    given = zip(_ROLES, (ids, time), strict=True)
+    return {f"{role} {origin[role]}": _hashed(values) for role, values in given if role in origin}
+
+
+def _hashed(values: np.ndarray) -> np.ndarray:
+    codes, distinct = pd.factorize(values)
+    return RowDigests(_untyped(pd.DataFrame({"value": distinct}))).hashes[codes, 0]
+
+
+def _untyped(features: Any) -> Any:
+    """One missing cell turns a column of integers into floats, which must not make its rows look new."""
+    if not isinstance(features, pd.DataFrame):
+        return features
+    types = {"numeric": float, "categorical": str}
+    return features.astype({name: types.get(column_kind(c), c.dtype) for name, c in features.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """For each of tonight's rows, its `place` among the known ones or −1, and whether it was revised."""
+
+    known: pd.DataFrame
+    tonight: pd.DataFrame
+    place: np.ndarray
+    is_revised: np.ndarray
+
+    @property
+    def new(self) -> np.ndarray:
+        return np.flatnonzero(self.place < 0)
+
+    @property
+    def next_night(self) -> int:
+        """The number that tonight's new rows get."""
+        return int(self.known["night"].max()) + 1
+
+    @property
+    def gone(self) -> int:
+        """How many rows of the last night are not here."""
+        return int(np.setdiff1d(np.flatnonzero(self.known["position"] >= 0), self.place).size)
+
+    def recalled(self, column: str, if_new: Any) -> np.ndarray:
+        return np.where(self.place < 0, if_new, self.known[column].to_numpy()[self.place])
+
+    @property
+    def content(self) -> np.ndarray:
+        return (self.tonight["features"] ^ self.tonight["label"]).to_numpy()
+
+    @property
+    def withdrawn(self) -> int:
+        """How many of those that have gone looked broken."""
+        was_flagged = (self.known["position"] >= 0) & self.known.get("flagged", False)
+        return int(np.setdiff1d(np.flatnonzero(was_flagged), self.place).size)
+
+    def accepting(self, is_mended: np.ndarray) -> "Match":
+        """With these of tonight's rows as if they had always been as they are."""
+        known = self.known.copy()
+        for name in ("digest", "features", "label"):
+            known.loc[self.place[is_mended], name] = self.tonight[name].to_numpy()[is_mended]
+        return replace(self, known=known, is_revised=self.is_revised & ~is_mended)
+
+    def baseline_rows(self) -> np.ndarray | None:
+        """Where the baseline run's rows are tonight, in its order; None if any is gone or revised."""
+        places, was = self.recalled("baseline", -1), self.recalled("baseline_content", _UNKNOWN)
+        is_comparable = (was != _UNKNOWN) & (self.tonight["features"].to_numpy() != _UNKNOWN)
+        here = np.flatnonzero((places >= 0) & np.where(is_comparable, was == self.content, ~self.is_revised))
+        return here[np.argsort(places[here])] if len(here) == (self.known["baseline"] >= 0).sum() else None
+
+    def remembered(self, as_baseline: bool) -> pd.DataFrame:
+        """The known rows, with tonight's new ones. `as_baseline` makes tonight's the baseline's rows."""
+        anchors = _anchor_names(self.tonight)
+        rows = self.known.drop(columns=_anchor_names(self.known)).assign(position=-1)
+        rows = rows.assign(**{name: self.known.get(name, _UNKNOWN) for name in anchors})
+        added = self.tonight.iloc[self.new].assign(
+            promoted=False, night=self.next_night, baseline=-1, baseline_content=_UNKNOWN, **SCORES
+        )
+        columns = {name: np.concatenate([rows[name], added[name]]) for name in rows}
+        place = self.place.copy()
+        place[self.new] = len(rows) + np.arange(len(added))
+        for name in (*anchors, "position"):
+            columns[name][place] = self.tonight[name]
+        for name, values in (("features", self.tonight["features"]), ("baseline_content", self.content)):
+            blank = (columns[name][place] == _UNKNOWN) & ~self.is_revised
+            columns[name][place[blank]] = np.asarray(values)[blank]
+        if as_baseline:
+            columns["baseline"] = columns["position"]
+            columns["baseline_content"][place] = self.content
+        return pd.DataFrame(columns)
+
+
+def _anchor_names(rows: pd.DataFrame) -> list[str]:
+    return [name for name in rows if name.partition(" ")[0] in (*_ROLES, _SLOT)]
+
+
+def match(known: pd.DataFrame, tonight: pd.DataFrame) -> Match:
+    """Pairs rows that are equal, and then those that are left and stand where a known row stood."""
+    if "night" not in known:  # format 1
+        known = known.assign(night=0)
+    names = [name for name in _anchor_names(tonight) if name in known]
+    anchors = [name for name in names if not name.startswith(_SLOT)]
+    slot = anchors or names or ["position"]
+    stages = [[*anchors, "digest"], [*anchors, "features", "label"], [*anchors, "features"]]
+    stages += [[*slot, "label"], slot]
+    stages += [
+        [name]
+        for name in anchors
+        if name.startswith("id ") and known[name].is_unique and tonight[name].is_unique
+    ]
+    place, is_free = np.full(len(tonight), -1), np.ones(len(known), dtype=bool)
+    for keys in stages:
+        pairs = _numbered(tonight[place < 0], keys).merge(
+            _numbered(known[is_free], keys), on=[*keys, "copy"], suffixes=("", "_known")
+        )
+        place[pairs["index"]] = pairs["index_known"]
+        is_free[pairs["index_known"]] = False
+
+    def equal(name: str) -> np.ndarray:
+        return (place >= 0) & (known[name].to_numpy()[place] == tonight[name].to_numpy())
+
+    has_features = (known["features"].to_numpy()[place] != _UNKNOWN) & (tonight["features"] != _UNKNOWN)
+    # A digest depends on the columns' types too, so if none at all is equal, it tells nothing.
+    features_stand = np.where(has_features, equal("features"), equal("digest") | ~equal("digest").any())
+    return Match(known, tonight, place, (place >= 0) & ~(features_stand & equal("label")))
+
+
+def _numbered(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Equal rows are told apart by which copy they are."""
+    rows = rows[keys]
+    for name in {"digest", "features"}.intersection(keys):
+        rows = rows[rows[name] != _UNKNOWN]
+    return rows.assign(copy=rows.groupby(keys, sort=False).cumcount()).reset_index()

@@ -1,0 +1,87 @@
+"""A night in a few lines."""
+
+from typing import Any
+
+from riskgraph.conclude.runs.summary import wrapped
+from riskgraph.conclude.runs.verdict import spelled_out
+from riskgraph.errors import counted
+from riskgraph.use.nightly.wording import figure
+
+_VERDICTS = {
+    "unchanged": "unchanged since",
+    "not_worse": "changed, and not shown to be worse than",
+    "upgraded": "changed only by riskgraph's upgrade since",
+    "worse": "worse than",
+    "unchecked": "changed, and not compared with",
+}
+
+
+def headline(summary: dict[str, Any]) -> str:
+    new = sum(alarm["new"] for alarm in summary["alarms"])
+    if summary["alarms"]:
+        counts = {"new": new, "standing": len(summary["alarms"]) - new}
+        return "ALARM: " + ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+    if summary["deployed"].get("is_building"):
+        failed = ", and the study failed" * (not summary["run"])
+        return f"WATCH: the latest losses are past the limit, and evidence is building{failed}"
+    return "No alarms" if summary["run"] else "No alarms, but the study failed"
+
+
+def shown(risk: float | None, deployed: dict[str, Any]) -> str:
+    return "" if risk is None else figure(1 - risk if deployed["is_score"] else risk)
+
+
+def answers(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """A label and a sentence for each alarm, each question and each note."""
+    lines = [
+        (
+            "NEW" if each["new"] else "STANDING",
+            each["message"] + f" Since {each['since'][:10]}." * (not each["new"]),
+        )
+        for each in summary["alarms"]
+    ]
+    lines += [("Deployed", _deployed(summary["deployed"])), ("Data", _data(summary["data"]))]
+    if summary["run"]:
+        counts, study = summary["counts"], summary["study"]
+        text = (
+            f"Run {summary['run']}, {_VERDICTS[study['verdict']]} the baseline. Best: "
+            f"{summary['best']['label']}. {counted(counts['computed'], 'fit')} made, "
+            f"{counts['reused']:,} reused."
+        )
+        lines.append(("Study", text))
+    lines += [("Advice", each["message"]) for each in summary["advice"]]
+    lines += [("Cleared", code) for code in summary["cleared"]]
+    lines += [("Note", each["message"]) for each in summary["notes"]]
+    if codes := [notice["code"] for notice in summary["notices"] if notice["code"] != "missing_target"]:
+        lines.append(
+            ("Note", f"The run has notices ({', '.join(dict.fromkeys(codes))}); see `riskgraph show`.")
+        )
+    return lines
+
+
+def _deployed(deployed: dict[str, Any]) -> str:
+    promoted, limit, risk, new_risk = (
+        shown(deployed[name], deployed) for name in ("promoted_risk", "limit", "risk", "new_risk")
+    )
+    measure = spelled_out(deployed["loss"])
+    text = (
+        f"{deployed['model']}, promoted on {deployed['promoted'][:10]} with {measure} "
+        f"{promoted} (limit {limit})."
+    )
+    if deployed["new_rows"]:
+        text += f" Tonight {new_risk} on {counted(deployed['new_rows'], 'row')}."
+    if deployed["rows"] > deployed["new_rows"]:
+        text += f" Since promotion {risk} on {counted(deployed['rows'], 'row')}."
+    return text
+
+
+def _data(counts: dict[str, int]) -> str:
+    waiting = f", and {counts['waiting']:,} waiting for a label" if counts["waiting"] else ""
+    return f"{counted(counts['rows'], 'row')}, {counts['new']:,} of them new{waiting}."
+
+
+def as_text(summary: dict[str, Any]) -> str:
+    lines = [f"{headline(summary)} ({summary['time'][:16].replace('T', ' ')} UTC)"]
+    for label, text in answers(summary):
+        lines.append(wrapped(f"{label:<10}{text}", " " * 10))
+    return "\n".join(lines)

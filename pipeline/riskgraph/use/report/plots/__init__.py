@@ -1,0 +1,34 @@
+"""Plots of a stored run. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from riskgraph.use.report.plots.by_segment import segments
+from riskgraph.use.report.plots.classes import calibration, confusion
+from riskgraph.use.report.plots.costs import cost
+from riskgraph.use.report.plots.intervals import differences, risks
+from riskgraph.use.report.plots.landscape import parameters
+from riskgraph.use.report.plots.plan_graph import graph
+from riskgraph.use.report.plots.ranked_rows import lift, precision_recall, roc
+from riskgraph.use.report.plots.ranks import critical_difference
+from riskgraph.use.report.plots.rows import over_time, residuals, splits
+from riskgraph.use.report.plots.searches import each_parameter, parameter_ranking, progress, validation_curves
+
+__all__ = [
+    "calibration",
+    "confusion",
+    "cost",
+    "critical_difference",
+    "differences",
+    "each_parameter",
+    "graph",
+    "lift",
+    "over_time",
+    "parameter_ranking",
+    "parameters",
+    "precision_recall",
+    "progress",
+    "residuals",
+    "risks",
+    "roc",
+    "segments",
+    "splits",
+    "validation_curves",
+]

@@ -1,0 +1,201 @@
+"""How well a classifier puts the rows of one class above the rest: ROC, precision-recall and lift."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from riskgraph.conclude.runs.run import Run
+from riskgraph.describe.losses.numeric_scores import counts_above, ranking_values
+from riskgraph.errors import InputError
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.use.report.plots.canvas import PALE, axes_for, describe, legend
+from riskgraph.use.report.plots.class_curves import ClassCurve, class_curves, line_style
+from riskgraph.use.report.plots.subjects import checked_contents
+
+_RATES = np.linspace(0, 1, 501)
+# The first few rows of a split say too little to be drawn.
+_SHARES_TAKEN = np.arange(2, 101) / 100
+_SHARE_QUOTED = 0.1
+_RANKINGS = ("probability", "decision")
+
+
+def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot the ROC curve of each model, averaged over the splits.
+
+    Each split gets its own curve first, because the outputs of different fits cannot be ranked together. So
+    every split must test both the class and another.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str or list of str, optional
+        The models to draw. By default, the best eight.
+    positive : label, optional
+        The class to draw against the rest. With two classes it is the data's positive class by default. With
+        more, leave it out to draw one model with a curve for each class.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.roc(run, model="bayes").get_ylabel()
+    'true positive rate'
+    """
+    contents = checked_contents(run, "classification")
+    curves, subject = class_curves(contents, model, positive, _RANKINGS)
+    found = [_mean_roc(contents, curve) for curve in curves]
+    ax = axes_for(ax, 4.2)
+    ax.axline((0, 0), (1, 1), color=PALE, linestyle=":", zorder=0)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    _draw(ax, np.append(0, _RATES), curves, found, "AUC {:.3f}")
+    return describe(ax, f"ROC of {subject}", "false positive rate", "true positive rate")
+
+
+def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot each model's precision against its recall, averaged over the splits.
+
+    With a rare class it says more than a ROC curve. The legend gives the area under each line, which is the
+    average precision. Every split must test both the class and another.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str or list of str, optional
+        The models to draw. By default, the best eight.
+    positive : label, optional
+        The class to draw against the rest. With two classes it is the data's positive class by default. With
+        more, leave it out to draw one model with a curve for each class.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.precision_recall(run, model="bayes").get_ylabel()
+    'precision'
+    """
+    contents = checked_contents(run, "classification")
+    curves, subject = class_curves(contents, model, positive, _RANKINGS)
+    found = [_mean_precision(contents, curve) for curve in curves]
+    ax = axes_for(ax, 4.2)
+    if len({curve.code for curve in curves}) == 1:  # the precision of guessing
+        shares = contents.estimate.tested.class_shares[contents.estimate.main, curves[0].code]
+        ax.axhline(_mean(contents, list(shares)), color=PALE, linestyle=":", zorder=0)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    _draw(ax, _RATES, curves, found, "AP {:.3f}")
+    return describe(ax, f"Precision and recall of {subject}", "recall", "precision")
+
+
+def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot how many times more common a class is among the rows that a model ranks highest.
+
+    A lift of 4 at 10% means that the top tenth of the rows holds 40% of the class. The lines are averaged
+    over the splits, each of which must test both the class and another.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str or list of str, optional
+        The models to draw. By default, the best eight.
+    positive : label, optional
+        The class to draw against the rest. With two classes it is the data's positive class by default. With
+        more, leave it out to draw one model with a curve for each class.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"baseline": "baseline", "bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.lift(run, model="bayes").get_ylabel()
+    'lift'
+    """
+    contents = checked_contents(run, "classification")
+    curves, subject = class_curves(contents, model, positive, _RANKINGS)
+    found = [_mean_lift(contents, curve) for curve in curves]
+    ax = axes_for(ax, 4.2)
+    ax.axhline(1, color=PALE, linestyle=":", zorder=0)
+    _draw(ax, _SHARES_TAKEN, curves, found, f"{{:.2f}} at {_SHARE_QUOTED:.0%}")
+    ax.set(xlim=(0, 1.02), ylim=(0, None))
+    ax.xaxis.set_major_formatter("{x:.0%}")
+    return describe(ax, f"Lift of {subject}", "share of the rows taken, from the highest ranked", "lift")
+
+
+def _draw(ax: Axes, x: np.ndarray, curves: list[ClassCurve], found: list[tuple[Any, Any]], note: str) -> None:
+    lines = [ax.plot(x, y, **line_style(place))[0] for place, (y, _) in enumerate(found)]
+    labels = (f"{curve.label} ({note.format(each)})" for curve, (_, each) in zip(curves, found, strict=True))
+    legend(ax, lines, labels)
+
+
+def _counts(run: RunContents, curve: ClassCurve) -> Iterator[np.ndarray]:
+    """For each split, the hits and the false alarms as the threshold falls, from none of either."""
+    results = run.estimate
+    for span in list(results.tested.spans())[results.main]:
+        truth = results.tested.truth.take(span)
+        if not 0 < truth.mean(truth.values == curve.code) < 1 - 1e-12:
+            raise InputError(
+                f"This plot needs rows of {truth.class_names[curve.code]!r} and of another class in every "
+                "test split, and one has not. Use fewer, larger splits, such as KFold(5)."
+            )
+        values = np.nan_to_num(ranking_values(curve.outputs[:, span], 0, curve.code))
+        yield counts_above(values, truth.values == curve.code, truth.weights)
+
+
+def _mean(run: RunContents, by_split: list[Any]) -> Any:
+    return np.average(by_split, axis=0, weights=run.estimate.shares)
+
+
+def _mean_roc(run: RunContents, curve: ClassCurve) -> tuple[np.ndarray, float]:
+    rates, areas = [], []
+    for counts in _counts(run, curve):
+        true, false = counts / counts[:, -1:]
+        rates.append(np.append(0, np.interp(_RATES, false, true)))
+        areas.append(np.trapezoid(true, false))
+    return _mean(run, rates), _mean(run, areas)
+
+
+def _mean_precision(run: RunContents, curve: ClassCurve) -> tuple[np.ndarray, float]:
+    """In steps, since a straight line between two thresholds would promise a precision that none gives."""
+    lines, areas = [], []
+    for hits, false_alarms in _counts(run, curve):
+        gained = np.flatnonzero(np.diff(hits)) + 1
+        recall, precision = hits[gained] / hits[-1], hits[gained] / (hits + false_alarms)[gained]
+        lines.append(precision[np.searchsorted(recall, _RATES)])
+        areas.append(precision @ np.diff(recall, prepend=0))
+    return _mean(run, lines), _mean(run, areas)
+
+
+def _mean_lift(run: RunContents, curve: ClassCurve) -> tuple[np.ndarray, float]:
+    """Rows that tie are taken in proportion, as they would be at random."""
+    lines = []
+    for hits, false_alarms in _counts(run, curve):
+        taken = hits + false_alarms
+        lines.append(np.interp(_SHARES_TAKEN, taken / taken[-1], hits / hits[-1]) / _SHARES_TAKEN)
+    line = _mean(run, lines)
+    return line, float(np.interp(_SHARE_QUOTED, _SHARES_TAKEN, line))

@@ -1,0 +1,179 @@
+"""Plots along the data's rows: the splits, risk over time, and residuals."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
+
+from riskgraph.conclude.runs.run import Run
+from riskgraph.describe.data.rows import Rows
+from riskgraph.errors import InputError, refuse
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+from riskgraph.use.report.plots.canvas import BLUE, COLOURS, ORANGE, axes_for, describe, legend, short
+from riskgraph.use.report.plots.subjects import checked_contents, column_of, columns_of, measure
+
+_ROLES = {"unused": "#EEEEEE", "train": BLUE, "test": ORANGE}
+_MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS, _PERIODS = 50, 1000, 5000, 20
+
+
+def splits(run: Run, *, ax: Axes | None = None) -> Axes:
+    """Plot which rows train and which test in each split.
+
+    The first 50 splits of `estimate` are drawn, or those of `select` if the run only selected. Rows are
+    ordered by time or by group, if the data has either.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> run = rg.evaluate(rg.problems.Linear().sample(60), "baseline", estimate=rg.KFold(3))
+    >>> rg.plots.splits(run).get_ylabel()
+    'split'
+    """
+    contents = checked_contents(run)
+    role = "estimate" if "estimate" in contents.stored else "select"
+    results, data = contents.estimate if role == "estimate" else contents.selection, contents.data
+    order, count = data["order"], min(results.main.stop, _MOST_SPLITS)
+    is_grouped = "group" in data and "time" not in data
+    across = np.argsort(data["group"], kind="stable") if is_grouped else order
+    step = -(-len(across) // _MOST_ROWS_ACROSS)
+    ranges = np.split(results["train_ranges"], np.cumsum(results["n_ranges"][:count]))
+    cells = []
+    for bounds, span in zip(ranges[:count], results.tested.spans(), strict=False):
+        roles = np.zeros(len(order), dtype=np.uint8)
+        roles[order[Rows.from_ranges(*bounds.T).positions()]] = 1
+        roles[results["sample_row"][span]] = 2
+        cells.append(roles[across[::step]])
+    ax = axes_for(ax, min(1.6 + 0.2 * count, 5))
+    extent = (0, len(order), count - 0.5, -0.5)
+    colours = ListedColormap(list(_ROLES.values()))
+    ax.imshow(cells, colours, vmin=0, vmax=2, aspect="auto", interpolation="nearest", extent=extent)
+    ax.hlines(np.arange(count - 1) + 0.5, 0, len(order), "white", linewidth=1)
+    ax.locator_params(integer=True, min_n_ticks=1)
+    legend(ax, [Patch(color=colour) for colour in _ROLES.values()], _ROLES)
+    title = getattr(contents.metadata, role)[:80] + f"; the first {count} of {results.main.stop:,}" * (
+        count < results.main.stop
+    )
+    label = "rows, in time order" if "time" in data else "rows, by group" if is_grouped else "rows"
+    return describe(ax, title, label + f" (one in {step:,} is drawn)" * (step > 1), "split")
+
+
+def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot each split's risk at the last time that it tests, to show whether the models get worse.
+
+    The data must have a time. A single hold-out is cut into up to 20 periods.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str or list of str, optional
+        The models to draw. By default, the best eight.
+    loss : str, callable, Score or cost matrix, optional
+        Another loss by which to score the stored predictions. By default, the run's first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> rows = rg.problems.Linear().sample(100)
+    >>> data = rg.Data(rows.X, rows.y, time=pd.date_range("2024-01-01", periods=100))
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.Sequential(4))
+    >>> rg.plots.over_time(run).get_xlabel()
+    'time'
+    """
+    contents = checked_contents(run)
+    results = contents.estimate
+    if "time" not in contents.data:
+        raise InputError("run must be on data with a time for this plot. Name the time column of the data.")
+    scored = results.score(loss)
+    columns = columns_of(contents, model)[: None if model is not None else len(COLOURS)]
+    times = results.of_samples("time")
+    if results.main.stop > 1 and not scored.is_pooled:
+        ends = np.array([times[span].max() for span in list(results.tested.spans())[results.main]])
+        risks, title = scored.risks[results.main][:, columns], "Each test split, at its last time"
+    else:
+        (ends, risks), title = (
+            _by_period(results, scored, columns),
+            "The test rows by period, at its last time",
+        )
+    ax, order = axes_for(ax), np.argsort(ends, kind="stable")
+    ax.set_prop_cycle(color=COLOURS)
+    lines = ax.plot(ends[order], scored.facts.shown(risks[order]), marker="o", markersize=3)
+    if ends.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    legend(ax, lines, (short(results.names[column]) for column in columns))
+    return describe(ax, title, "time", measure(contents, scored.facts))
+
+
+def _by_period(results: SchemeResults, scored: Scored, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    if not scored.facts.by_row:
+        rule = "one with a value for each row, since the splits have no scores of their own"
+        raise refuse("loss", rule, scored.facts.name, "Try 'zero_one' or 'absolute'.")
+    distinct, points = np.unique(results.of_samples("time"), return_inverse=True)
+    periods = points * min(_PERIODS, len(distinct)) // len(distinct)
+    truth, losses = results.tested.truth, results.row_losses(scored, columns)
+    members = [np.flatnonzero(periods == period) for period in range(periods.max() + 1)]
+    with np.errstate(invalid="ignore"):
+        risks = np.array([truth.take(rows).mean(losses[:, rows]) for rows in members])
+    ends = distinct[[points[rows].max() for rows in members]]
+    return ends, np.sqrt(risks) if scored.facts.rooted else risks
+
+
+def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot a regression's errors against its predictions, over the test rows of all splits.
+
+    An error is the truth minus the prediction. A curve or a funnel shows something that the model misses.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str, optional
+        The model to draw. By default `"(selected)"` if the run has that row, or else the best model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> run = rg.evaluate(rg.problems.Linear().sample(100), {"ridge": Ridge()}, estimate=rg.KFold(3))
+    >>> rg.plots.residuals(run).get_ylabel()
+    'truth − prediction'
+    """
+    contents = checked_contents(run, "regression")
+    results, column = contents.estimate, column_of(contents, model)
+    predicted = results.outputs([column]).prediction[0, results.main_samples]
+    errors = results.tested.truth.values[results.main_samples] - predicted
+    ax, title = axes_for(ax), f"Residuals of {results.names[column]} on the test rows"
+    if len(errors) > _MOST_POINTS:
+        # Counting in cells keeps every outlier in sight, which a sample of the points would not.
+        cells = ax.hexbin(predicted, errors, gridsize=60, bins="log", mincnt=1, linewidths=0, rasterized=True)
+        ax.figure.colorbar(cells, ax=ax, label="predictions")
+    else:
+        ax.scatter(predicted, errors, s=10, alpha=0.45, color=BLUE, linewidths=0, rasterized=True)
+    ax.axhline(0, color="black", linewidth=0.8)
+    return describe(ax, title, "prediction", "truth − prediction")

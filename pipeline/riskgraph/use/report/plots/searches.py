@@ -1,0 +1,248 @@
+"""A search of many settings: each parameter's effect, their ranking, its progress and its curves."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from riskgraph.conclude.runs.run import Run
+from riskgraph.conclude.stats.explained import explained_ranks
+from riskgraph.errors import InputError, check_choice
+from riskgraph.use.report.plots.canvas import BLUE, COLOURS, PALE, RED, axes_for, describe, legend, short
+from riskgraph.use.report.plots.landscape import AxisScale
+from riskgraph.use.report.plots.subjects import checked_contents, measure
+from riskgraph.use.report.plots.tried import Tried, TriedSetting
+
+_COLUMNS, _MOST_PANELS, _MOST_CURVES = 3, 12, 50
+_VARIES = "whose parameters vary", "Pass an rg.Grid or an rg.Sample."
+
+
+def each_parameter(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the risk of a model's settings against each parameter, beginning with the one that matters most.
+
+    A point is a setting, at its best iteration if it has `Stages`. A hollow one was stopped by `Halving` or
+    `Race`, and lies as far from the leader as it was behind it then. At most 12 parameters are drawn.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str, optional
+        The model to draw. By default, the best one whose parameters vary.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> trees = rg.Grid("tree", {"max_depth": [1, 3, 6], "min_samples_leaf": [1, 2]})
+    >>> run = rg.evaluate(rg.problems.Friedman().sample(200), trees, select=rg.Holdout())
+    >>> len(rg.plots.each_parameter(run).child_axes)
+    2
+    """
+    tried = _tried(run, model, lambda each: bool(each.names), *_VARIES)
+    names, settings = list(_ranking(tried))[:_MOST_PANELS], tried.scored_settings
+    rows, columns = math.ceil(len(names) / _COLUMNS), min(len(names), _COLUMNS)
+    ax, best, shown = axes_for(ax, 0.8 + 2.2 * rows), _best(settings), tried.scored.facts.shown
+    ax.set(xticks=[], yticks=[], frame_on=False)
+    for number, name in enumerate(names):
+        row, column = divmod(number, columns)
+        box = (column / columns, 1 - (row + 0.74) / rows, 0.92 / columns, 0.74 / rows)
+        panel = ax.inset_axes(box, sharey=ax.child_axes[0] if number else None)
+        own = [each for each in settings if name in each.params]
+        scale = AxisScale.of([each.params[name] for each in own], as_levels=False)
+        faces = [BLUE if each.is_complete else "none" for each in own]
+        risks = shown(np.array([each.risk for each in own]))
+        panel.scatter(scale.places, risks, 16, facecolors=faces, edgecolors=BLUE, linewidths=0.8)
+        if best in own:
+            panel.plot(
+                scale.places[own.index(best)], shown(best.risk), "o", ms=11, mfc="none", color=RED, mew=1.5
+            )
+        scale.apply(panel, "x", room=20)
+        panel.margins(0.1)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(which="both", labelsize="small", labelleft=not column)
+        panel.set_xlabel(short(name), fontsize="small")
+    title = f"{_subject(tried)}: {len(settings):,} settings; the best is ringed"
+    if stopped := sum(not each.is_complete for each in settings):
+        title += f"; {stopped:,} that were stopped (hollow) are placed by their gap to the leader"
+    if failed := sum(each.has_failed for each in tried.settings):
+        title += f"; {failed:,} failed"
+    describe(ax, title, y=measure(tried.run, tried.scored.facts))
+    ax.yaxis.labelpad = 40  # clear of the panels' numbers
+    return ax
+
+
+def parameter_ranking(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot how much of the order of a model's settings each parameter explains by itself.
+
+    That is the adjusted R² of the settings' ranks, on a parabola in the parameter's rank or on its levels.
+    A bar is grey if chance could explain it (p > 0.05). It misses parameters that matter only together.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str, optional
+        The model to draw. By default, the best one whose parameters vary.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> trees = rg.Grid("tree", {"max_depth": [1, 3, 6], "min_samples_leaf": [1, 2]})
+    >>> run = rg.evaluate(rg.problems.Friedman().sample(200), trees, select=rg.Holdout())
+    >>> rg.plots.parameter_ranking(run).get_yticklabels()[0].get_text()
+    'max_depth'
+    """
+    tried = _tried(run, model, lambda each: bool(each.names), *_VARIES)
+    ranking = _ranking(tried)
+    ax = axes_for(ax, 1.3 + 0.32 * len(ranking))
+    colours = [BLUE if p <= 0.05 else PALE for _, p in ranking.values()]
+    bars = ax.barh(range(len(ranking)), [share for share, _ in ranking.values()], color=colours)
+    ax.bar_label(bars, fmt="{:.0%}", padding=3, fontsize="small")
+    ax.set_yticks(range(len(ranking)), map(short, ranking))
+    ax.set(xlim=(0, 1.08), ylim=(len(ranking) - 0.4, -0.6))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    title = f"{_subject(tried)}, from {len(tried.scored_settings):,} settings; grey could be chance"
+    return describe(ax, title, "share of the variation in the settings' ranks that it explains alone")
+
+
+def progress(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the best risk so far against the time that a model's settings took, in the order of their trial.
+
+    The time is the sum of those settings' fits, on whichever workers or earlier runs made them. A line that
+    has long been flat suggests that more settings would gain little.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str, optional
+        The model to draw. By default, the best one whose parameters vary.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> trees = rg.Grid("tree", {"max_depth": [1, 3, 6], "min_samples_leaf": [1, 2]})
+    >>> run = rg.evaluate(rg.problems.Friedman().sample(200), trees, select=rg.Holdout())
+    >>> rg.plots.progress(run).get_xlabel()
+    'seconds of fitting'
+    """
+    tried = _tried(run, model, lambda each: bool(each.names), *_VARIES)
+    seconds, risks = np.cumsum(tried.seconds()), np.array([each.risk for each in tried.settings])
+    risks[np.isinf(risks)] = np.nan
+    ax, shown = axes_for(ax, 3.4), tried.scored.facts.shown
+    faces = [PALE if each.is_complete else "none" for each in tried.settings]
+    points = ax.scatter(seconds, shown(risks), 16, facecolors=faces, edgecolors=PALE)
+    (line,) = ax.step(seconds, shown(np.fmin.accumulate(risks)), where="post", color=BLUE)
+    ax.set_xlim(left=0)
+    stopped = any(not each.is_complete for each in tried.scored_settings)
+    legend(ax, [line, points], ["best so far", "a setting" + "\n(hollow if stopped)" * stopped])
+    title = f"{_subject(tried)}: the search's progress"
+    return describe(ax, title, "seconds of fitting", measure(tried.run, tried.scored.facts))
+
+
+def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the risk at each iteration of `Stages`, for a model's best 50 settings.
+
+    A curve ends where its training stopped, and a dot marks its best iteration. A dashed one was stopped by
+    `Halving` or `Race`. It is a mean over fewer splits, so its height is not comparable with the others'.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    model : str, optional
+        The model to draw. By default, the best one that has iterations.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, rg.Stages("boosting", 20, patience=5), select=rg.Holdout())
+    >>> rg.plots.validation_curves(run).get_xlabel()
+    'max_iter'
+    """
+    tried = _tried(run, model, lambda each: bool(each.curves()), "that has iterations", "Pass rg.Stages.")
+    curves = sorted(tried.curves(), key=lambda each: (not each[0].is_complete, each[0].risk))
+    ax, shown = axes_for(ax), tried.scored.facts.shown
+    # A few settings of few parameters can be named.
+    is_named = len(curves) <= len(COLOURS) and len(tried.names) <= 2
+    lines: dict[str, Artist] = {}
+    for place, (setting, (iterations, risks)) in enumerate(curves[:_MOST_CURVES]):
+        label, colour = ("the best", RED) if not place else ("others", BLUE)
+        if not setting.is_complete:
+            label, colour = "stopped, on fewer splits", PALE
+        if is_named:
+            values = (f"{name}={setting.params[name]}" for name in tried.names if name in setting.params)
+            label, colour = short(", ".join(values) or tried.model), COLOURS[place]
+            label += "" if setting.is_complete else "\n(stopped, on fewer splits)"
+        style: dict[str, Any] = {"ls": "-" if setting.is_complete else "--", "lw": 1 if place else 2, "ms": 4}
+        style |= {"marker": "o", "markevery": [int(risks.argmin())], "zorder": 3 - place / len(curves)}
+        (line,) = ax.plot(iterations, shown(risks), color=colour, **style)
+        lines.setdefault(label, line)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if len(curves) > 1:
+        legend(ax, list(lines.values()), lines)
+    title = f"{_subject(tried)}: validation curves, with a dot at the best iteration"
+    title += f"; the best {_MOST_CURVES} of {len(curves):,}" * (len(curves) > _MOST_CURVES)
+    return describe(ax, title, str(tried.iteration), measure(tried.run, tried.scored.facts))
+
+
+def _tried(run: Run, model: Any, suits: Callable[[Tried], bool], rule: str, way_out: str) -> Tried:
+    contents = checked_contents(run)
+    names = [each.name for each in contents.metadata.models]
+    if isinstance(model, str) and model in names and suits(tried := Tried(contents, model)):
+        return tried
+    options = {name: tried for name in names if suits(tried := Tried(contents, name))}
+    if not options:
+        raise InputError(f"run must have a model {rule}; it has none. {way_out}")
+    if model is not None:
+        check_choice("model", model, options, f"one {rule}")
+    return min(options.values(), key=lambda each: _best(each.scored_settings).risk)
+
+
+def _best(settings: list[TriedSetting]) -> TriedSetting:
+    return min(settings, key=lambda each: (not each.is_complete, each.risk))
+
+
+def _subject(tried: Tried) -> str:
+    return tried.model + " in selection" * ("selection" in tried.run.stored)
+
+
+def _ranking(tried: Tried) -> dict[str, tuple[float, float]]:
+    """Each parameter's share and p-value, from the largest share."""
+    found = {}
+    for name in tried.names:
+        own = [each for each in tried.scored_settings if name in each.params]
+        scale = AxisScale.of([each.params[name] for each in own], as_levels=False)
+        found[name] = explained_ranks(
+            scale.places, np.array([each.risk for each in own]), scale.labels is None
+        )
+    return dict(sorted(found.items(), key=lambda each: -each[1][0]))

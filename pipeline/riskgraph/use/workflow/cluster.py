@@ -1,0 +1,106 @@
+"""A workflow's `cluster` section."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from riskgraph.compute.engine.cluster import ClusterSettings
+from riskgraph.credentials import safe_url
+from riskgraph.errors import InputError, refuse
+from riskgraph.use.workflow.objects import build_value, find
+from riskgraph.use.workflow.paths import resolve
+from riskgraph.use.workflow.sections import Section, below, parse
+
+
+class _Tls(Section):
+    ca: str
+    cert: str
+    key: str
+
+
+class _Adapt(Section):
+    minimum: int = Field(1, ge=0)
+    maximum: int = Field(ge=1)
+
+
+class _Cluster(Section):
+    address: str | None = None
+    scheduler_file: str | None = None
+    kind: str | None = Field(None, alias="class")
+    params: dict[str, Any] = Field(default_factory=dict)
+    tls: Any = None
+    workers: int | None = Field(None, ge=1)
+    adapt: Any = None
+    wait: float | None = Field(None, gt=0)
+
+
+def build_cluster(raw: Any, folder: Path, key_path: str) -> ClusterSettings | None:
+    if raw is None:
+        return None
+    section = parse(_Cluster, {"address": raw} if isinstance(raw, str) else raw, key_path)
+    _check_together(section, key_path)
+    file, tls = section.scheduler_file, section.tls
+    return ClusterSettings(
+        address=section.address,
+        scheduler_file=None if file is None else resolve(file, folder, below(key_path, "scheduler_file")),
+        tls=None if isinstance(tls, bool | None) else _tls_files(tls, folder, below(key_path, "tls")),
+        may_be_open=tls is False,
+        make=None if section.kind is None else _cluster_class(section.kind, below(key_path, "class")),
+        arguments=build_value(section.params, below(key_path, "params")),
+        workers=section.workers,
+        adapt=None if section.adapt is None else _bounds(section.adapt, below(key_path, "adapt")),
+        wait=section.wait,
+    )
+
+
+def _check_together(section: _Cluster, key_path: str) -> None:
+    """A key that would be ignored is refused."""
+    given = {key for key, value in section.model_dump(by_alias=True).items() if value not in (None, {})}
+    reached = given & {"address", "scheduler_file"}
+    if len(given & {"address", "scheduler_file", "class"}) > 1:
+        raise InputError(f"{key_path} must have at most one of address, scheduler_file and class. Keep one.")
+    if {"workers", "adapt"} <= given:
+        raise InputError(f"{key_path} must have at most one of workers and adapt. Keep one.")
+    needs = {
+        "params": ("class" in given, "class"),
+        "adapt": ("class" in given, "class"),
+        "workers": (not reached, "class, or alone for this machine"),
+        "tls": (bool(reached) or "class" in given, "address, scheduler_file or class"),
+    }
+    if section.tls is True:
+        needs["tls"] = ("class" in given, "class, unless it names files")
+    for key, (is_met, partner) in needs.items():
+        if key in given and not is_met:
+            raise InputError(f"{below(key_path, key)} must go with {partner}. Add that, or remove {key}.")
+    if (address := section.address) is not None:
+        if not address.strip():
+            raise refuse(below(key_path, "address"), "a scheduler's address", address, "Try tls://host:8786.")
+        if section.tls and address.startswith(("tcp://", "ws://")):
+            rule = "a tls:// address, as tls is given"
+            raise refuse(below(key_path, "address"), rule, safe_url(address), "Begin it with tls://.")
+
+
+def _tls_files(raw: Any, folder: Path, key_path: str) -> dict[str, str]:
+    files = parse(_Tls, raw, key_path).model_dump()
+    for name, path in files.items():
+        if "-----BEGIN" in path:  # and must not be repeated in a message
+            raise InputError(
+                f"{below(key_path, name)} must be a file's path, not its content. Give the path."
+            )
+    return {name: resolve(path, folder, below(key_path, name)) for name, path in files.items()}
+
+
+def _cluster_class(name: str, key_path: str) -> Any:
+    found = find(name, key_path)
+    if not callable(found) or (isinstance(found, type) and not hasattr(found, "scheduler_address")):
+        raise refuse(key_path, "a Dask cluster class", name, "Try dask_jobqueue.SLURMCluster.")
+    return found
+
+
+def _bounds(raw: Any, key_path: str) -> tuple[int, int]:
+    bounds = parse(_Adapt, raw, key_path)
+    if bounds.maximum < bounds.minimum:
+        rule = f"at least the minimum, {bounds.minimum}"
+        raise refuse(below(key_path, "maximum"), rule, bounds.maximum, "Raise it.")
+    return bounds.minimum, bounds.maximum

@@ -1,0 +1,187 @@
+"""Models as a workflow writes them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from scipy import stats
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from riskgraph.describe.models.blend import Blend
+from riskgraph.describe.models.presets import PRESET_NAMES, prepared
+from riskgraph.describe.models.search import Grid, Sample
+from riskgraph.describe.models.stages import Stages
+from riskgraph.describe.models.threshold import Threshold
+from riskgraph.describe.models.tune import Tune
+from riskgraph.errors import InputError, check_choice, is_number, is_whole, refuse
+from riskgraph.use.workflow.objects import build_value, construct
+from riskgraph.use.workflow.predictions import build_predictions
+from riskgraph.use.workflow.schemes import build_losses
+from riskgraph.use.workflow.sections import Section, at, below, check_keys, parse
+
+_MOST_VALUES = 100_000
+_SPACINGS = ("linspace", "geomspace")
+_DISTRIBUTIONS = {
+    "uniform": lambda low, high: stats.uniform(low, high - low),
+    "loguniform": stats.loguniform,
+    "randint": lambda low, high: stats.randint(low, high + 1),
+}
+
+
+class _Model(Section):
+    preset: str | None = None
+    kind: str | None = Field(None, alias="class")
+    pipeline: list[Any] | dict[str, Any] | None = None
+    params: dict[str, Any] | None = None
+    prepare: bool = False
+    grid: dict[str, Any] | list[Any] | None = None
+    sample: dict[str, Any] | list[Any] | None = None
+    tune: dict[str, Any] | None = None
+    sampler: Any = None
+    n: int = 20
+    stages: dict[str, Any] | None = None
+    simplest: dict[str, Any] | None = None
+    fit_params: dict[str, Any] | None = None
+    threshold: dict[str, Any] | None = None
+    blend: bool = False
+    predictions: Any = None
+
+
+def build_models(
+    raw: Any, key_path: str, folder: Path, data: dict[str, Any]
+) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The models by name, and their fit parameters. `data` holds the options by which the data is read."""
+    if raw is None:
+        return None, {}
+    names = [raw] if isinstance(raw, str) else raw
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        raw = {name.rpartition(".")[2]: name for name in names}
+    if not isinstance(raw, dict) or not raw:
+        raise refuse(
+            key_path, "a mapping of names to models, or a list of presets", raw, "Try [baseline, linear]."
+        )
+    models, fit_params = {}, {}
+    for name, given in raw.items():
+        path = below(key_path, name)
+        if isinstance(given, str):
+            given = {"blend": True} if given == "blend" else {"class" if "." in given else "preset": given}
+        section = parse(_Model, given, path)
+        if section.predictions is not None:
+            check_keys(given, ["predictions"], path)
+            model = build_predictions(section.predictions, below(path, "predictions"), folder, data)
+        elif section.blend:
+            check_keys(given, ["blend", "threshold"], path)
+            model = Blend()
+        else:
+            model = _search(section, _estimator(section, path), path)
+        models[str(name)] = _with_threshold(model, section.threshold, below(path, "threshold"))
+        if section.fit_params:
+            fit_params[str(name)] = build_value(section.fit_params, below(path, "fit_params"))
+    return models, fit_params
+
+
+def _with_threshold(model: Any, raw: dict[str, Any] | None, key_path: str) -> Any:
+    if raw is None:
+        return model
+    check_keys(raw, ["loss"], key_path)
+    losses = build_losses(raw.get("loss"), below(key_path, "loss")) or []
+    if len(losses) > 1:
+        raise refuse(
+            below(key_path, "loss"), "one loss", raw["loss"], "Try f1, or {costs: [[0, 1], [5, 0]]}."
+        )
+    return Threshold(model, loss=losses[0]) if losses else Threshold(model)
+
+
+def _estimator(section: _Model, key_path: str) -> Any:
+    if sum(source is not None for source in (section.preset, section.kind, section.pipeline)) != 1:
+        raise InputError(f"{key_path} must have exactly one of preset, class and pipeline. Keep or add one.")
+    if section.params is not None and section.kind is None:
+        raise InputError(
+            f"{key_path}.params must go with a class. Put them in `grid`, as lists of one value."
+        )
+    if section.preset is not None:
+        check_choice(key_path, section.preset, PRESET_NAMES, "a preset's name, or a class's dotted name")
+        return section.preset
+    if section.pipeline is None:
+        estimator = construct(section.kind, section.params, key_path)
+    else:
+        estimator = _pipeline(section.pipeline, below(key_path, "pipeline"))
+    with at(key_path):
+        return prepared(estimator) if section.prepare else estimator
+
+
+def _pipeline(raw: list[Any] | dict[str, Any], key_path: str) -> Pipeline:
+    steps = {}
+    for name, step in raw.items() if isinstance(raw, dict) else enumerate(raw):
+        path = below(key_path, name)
+        step = {"class": step} if isinstance(step, str) and step != "passthrough" else step
+        if step != "passthrough":
+            check_keys(step, ["class", "params"], path)
+            step = construct(step.get("class"), step.get("params"), path)
+        steps[name] = step
+    if not steps:
+        raise refuse(key_path, "one step or more", raw, "List its classes in order.")
+    return Pipeline(list(steps.items())) if isinstance(raw, dict) else make_pipeline(*steps.values())
+
+
+def _search(section: _Model, estimator: Any, key_path: str) -> Any:
+    given = section.model_fields_set
+    is_drawn = section.sample is not None or section.tune is not None
+    if len(given & {"grid", "sample", "tune"}) > 1 or ("n" in given and not is_drawn):
+        raise InputError(f"{key_path} must have either grid, or sample or tune with an optional n. Keep one.")
+    if "sampler" in given and section.tune is None:
+        raise InputError(f"{key_path}.sampler must go with tune; there is none. Remove it, or add tune.")
+    simplest = build_value(section.simplest, below(key_path, "simplest"))
+    sampler = build_value(section.sampler, below(key_path, "sampler"))
+    kind = next((name for name in ("sample", "tune") if getattr(section, name) is not None), "grid")
+    space = _spaces(getattr(section, kind) or {}, below(key_path, kind), samples=is_drawn)
+    if section.stages is not None:
+        check_keys(section.stages, ["iterations", "every", "patience", "refit"], below(key_path, "stages"))
+    with at(key_path):
+        if section.stages is not None:
+            if not is_drawn and simplest is None:
+                return Stages(estimator, grid=space or None, **section.stages)
+            estimator = Stages(estimator, **section.stages)
+        if kind == "tune":
+            return Tune(estimator, space, n=section.n, sampler=sampler, simplest=simplest)
+        if kind == "sample":
+            return Sample(estimator, space, n=section.n, simplest=simplest)
+        return Grid(estimator, space, simplest=simplest)
+
+
+def _spaces(raw: Any, key_path: str, samples: bool) -> Any:
+    if isinstance(raw, list):
+        return [_spaces(space, f"{key_path}[{place}]", samples) for place, space in enumerate(raw)]
+    if not isinstance(raw, dict):
+        raise refuse(key_path, "a mapping of parameters to values", raw, "Try {C: [1, 10]}.")
+    return {name: build_values(values, below(key_path, name), samples) for name, values in raw.items()}
+
+
+def build_values(raw: Any, key_path: str, samples: bool = False) -> Any:
+    """A list, evenly spaced numbers, or with `samples` a distribution. Bounds are always included."""
+    if isinstance(raw, list) or (samples and isinstance(raw, dict) and "class" in raw):
+        return build_value(raw, key_path)
+    if not isinstance(raw, dict) or len(raw) != 1:
+        raise refuse(key_path, "a list of values", raw, f"For one value, write [{raw}].")
+    ((name, bounds),) = raw.items()
+    check_keys(raw, [*_SPACINGS, *(_DISTRIBUTIONS if samples else ())], key_path)
+    key_path, is_spacing = below(key_path, name), name in _SPACINGS
+    is_sound = (
+        isinstance(bounds, list)
+        and len(bounds) == 2 + is_spacing
+        and all(is_number(each) and abs(each) < 1e18 for each in bounds)
+        and bounds[0] < bounds[1]
+        and (bounds[0] > 0 or name not in ("geomspace", "loguniform"))
+        and (name != "randint" or all(map(is_whole, bounds)))
+        and (not is_spacing or (is_whole(bounds[2]) and 1 <= bounds[2] <= _MOST_VALUES))
+    )
+    if not is_sound:
+        rule = "[low, high, count]" if is_spacing else "[low, high]"
+        way_out = "Low is below high, above 0 on a logarithmic scale, and whole for randint."
+        raise refuse(key_path, rule, bounds, way_out)
+    if not is_spacing:
+        return _DISTRIBUTIONS[name](*bounds)
+    values = [float(f"{value:.12g}") for value in getattr(np, name)(*bounds)]
+    are_whole = all(map(is_whole, bounds)) and all(value.is_integer() for value in values)
+    return [int(value) for value in values] if are_whole else values
