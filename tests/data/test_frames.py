@@ -16,8 +16,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 import riskgraph as rg
 from riskgraph.describe.data.digests import RowDigests
-from riskgraph.describe.data.features import column_kinds
 from riskgraph.describe.data.rows import Rows
+from riskgraph.estimators.inputs.frames import column_kinds
 from riskgraph.estimators.prepare import Prepare
 
 random = np.random.default_rng(0)

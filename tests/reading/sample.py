@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.spelling import TEXT
-from riskgraph.describe.data.zones import without_zones
+from riskgraph.estimators.inputs.spelling import TEXT
+from riskgraph.estimators.inputs.zones import without_zones
 
 CLEAN = """size,count,town,day,label
 1.5,3,Orléans,2024-01-31,yes

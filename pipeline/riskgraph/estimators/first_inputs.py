@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from riskgraph.describe.data.frames import first_columns
+from riskgraph.estimators.inputs.frames import first_columns
 
 
 class FirstInputs(TransformerMixin, BaseEstimator):

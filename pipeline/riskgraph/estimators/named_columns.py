@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from riskgraph.describe.data.layout import Layout
+from riskgraph.estimators.inputs.layout import Layout
 
 _TAKE_ROWS = ("predict", "decision_", "score", "staged_", "transform", "apply")
 

@@ -17,11 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from riskgraph.describe.data.features import column_kind, natively_typed
-from riskgraph.describe.data.frames import as_pandas, is_frame
-from riskgraph.describe.data.spelling import as_text
-from riskgraph.describe.data.zones import Zone, zone_of
 from riskgraph.errors import refuse
+from riskgraph.estimators.inputs.frames import as_pandas, column_kind, is_frame, natively_typed
+from riskgraph.estimators.inputs.spelling import as_text
+from riskgraph.estimators.inputs.zones import Zone, zone_of
 
 MOST_CATEGORIES = 50
 _WORDS_OF_A_COLUMN = 200

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.features import SAMPLE_ROWS, dtype_kind, sample_frame
-from riskgraph.describe.data.frames import is_frame
+from riskgraph.describe.data.features import SAMPLE_ROWS, sample_frame
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.reading.roles import is_named_like_id
 from riskgraph.errors import listed
+from riskgraph.estimators.inputs.frames import dtype_kind, is_frame
 from riskgraph.notices import Notice
 
 _COLUMNS_AT_ONCE = 250

@@ -13,11 +13,11 @@ from riskgraph.conclude.runs.final_models import load_final_model
 from riskgraph.conclude.runs.interval_words import interval_cautions, interval_note
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import as_features
-from riskgraph.describe.data.frames import as_pandas, is_frame
 from riskgraph.describe.data.held_out import read_as_trained
-from riskgraph.describe.data.layout import Layout
-from riskgraph.describe.data.spelling import TEXT, check_units, code_style
 from riskgraph.errors import InputError, counted, listed, refuse
+from riskgraph.estimators.inputs.frames import as_pandas, is_frame
+from riskgraph.estimators.inputs.layout import Layout
+from riskgraph.estimators.inputs.spelling import TEXT, check_units, code_style
 from riskgraph.estimators.prepare import Prepare, unseen_categories
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import Choice, RunMetadata

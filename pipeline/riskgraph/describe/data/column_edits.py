@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from riskgraph.describe.data.features import copied, take
-from riskgraph.describe.data.frames import column_names, is_arrow, is_frame, is_polars
+from riskgraph.estimators.inputs.frames import column_names, is_arrow, is_frame, is_polars
 
 
 def only_columns(X: Any, places: Sequence[int]) -> Any:

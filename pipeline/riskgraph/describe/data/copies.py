@@ -9,9 +9,9 @@ from scipy import sparse
 
 from riskgraph.describe.data.digests import RowDigests
 from riskgraph.describe.data.features import SAMPLE_ROWS, count_rows, sample_frame, take
-from riskgraph.describe.data.frames import as_pandas, first_columns, is_frame
 from riskgraph.describe.data.table import Table
 from riskgraph.errors import refuse
+from riskgraph.estimators.inputs.frames import as_pandas, first_columns, is_frame
 
 LEAST_SHARE = 0.01
 _FEWEST_COPIES = 3

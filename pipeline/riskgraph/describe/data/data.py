@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.features import as_features, count_rows, take
-from riskgraph.describe.data.frames import as_pandas, dimensions
 from riskgraph.describe.data.segments import segment_frame
-from riskgraph.describe.data.zones import Zone, zone_of
 from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.estimators.inputs.frames import as_pandas, dimensions
+from riskgraph.estimators.inputs.zones import Zone, zone_of
 from riskgraph.notices import Notice
 
 TASKS = ("classification", "regression", "density")

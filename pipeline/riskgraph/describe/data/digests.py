@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import sparse
 
 from riskgraph.describe.data.features import count_rows
-from riskgraph.describe.data.frames import is_arrow, is_polars
 from riskgraph.describe.data.rows import Rows
+from riskgraph.estimators.inputs.frames import is_arrow, is_polars
 
 _ROWS_AT_ONCE = 16_384
 # Sets with up to this many gaps are summed from running totals, so leave-one-out needs no pass a split.

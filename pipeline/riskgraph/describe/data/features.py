@@ -8,17 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from riskgraph.describe.data.frames import (
+from riskgraph.errors import listed, refuse
+from riskgraph.estimators.inputs.frames import (
     as_pandas,
+    column_kinds,
     column_names,
+    dtype_kind,
     first_columns,
     is_arrow,
     is_frame,
     is_polars,
     stack_polars_or_arrow,
+    widened,
 )
-from riskgraph.describe.data.zones import in_own_zone
-from riskgraph.errors import listed, refuse
 
 SAMPLE_ROWS = 2000
 _MOST_COLUMNS = 5000
@@ -112,59 +114,6 @@ def stack(top: Any, bottom: Any) -> Any:
     if sparse.issparse(top):
         return sparse.vstack([top, bottom], format="csr")
     return top + bottom if isinstance(top, list) else np.concatenate([top, bottom])
-
-
-def widened(kind: pd.CategoricalDtype, values: pd.Series) -> pd.CategoricalDtype:
-    """Concatenation would turn columns with different categories into plain ones."""
-    new = [value for value in values.dropna().unique() if value not in kind.categories]
-    return pd.CategoricalDtype([*kind.categories, *new], kind.ordered) if new else kind
-
-
-def natively_typed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Quantities and dates in the types of numbers and dates, though they came as objects or durations."""
-    odd = [name for name, kind in frame.dtypes.items() if kind.kind in "Om" and not _is_for_labels(kind)]
-    frame = frame.copy(deep=False) if odd else frame
-    for name in odd:
-        frame[name] = _natively_typed(frame[name])
-    return frame
-
-
-def _is_for_labels(kind: Any) -> bool:
-    return isinstance(kind, pd.StringDtype | pd.CategoricalDtype)
-
-
-def _natively_typed(column: pd.Series) -> pd.Series:
-    if isinstance(column.dtype, pd.PeriodDtype):
-        return column.dt.to_timestamp()
-    cells = column.astype(object).where(column.notna(), None)
-    match pd.api.types.infer_dtype(cells):
-        case "integer":
-            return pd.to_numeric(cells, dtype_backend="numpy_nullable")
-        case "floating" | "mixed-integer-float" | "decimal":
-            return cells.astype(float)
-        case "boolean":
-            return cells.astype("boolean")
-        case "date" | "datetime":
-            return in_own_zone(cells, pd.to_datetime(cells, utc=True))
-        case "timedelta":
-            return pd.to_timedelta(cells).dt.total_seconds()
-    return cells
-
-
-def column_kind(column: pd.Series) -> str:
-    return dtype_kind(column.dtype)
-
-
-def dtype_kind(dtype: Any) -> str:
-    if dtype.kind == "M":
-        return "date"
-    # pandas counts every type of boolean as numeric but Arrow's.
-    return "numeric" if dtype.kind in "biuf" or pd.api.types.is_numeric_dtype(dtype) else "categorical"
-
-
-def column_kinds(frame: Any) -> dict[Any, str]:
-    """Each column's kind, by its content, in a frame of any library."""
-    return {name: dtype_kind(dtype) for name, dtype in natively_typed(as_pandas(frame)).dtypes.items()}
 
 
 def feature_schema(X: Any) -> Any:

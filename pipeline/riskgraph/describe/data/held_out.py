@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import column_kind, feature_schema
-from riskgraph.describe.data.layout import layout_of
-from riskgraph.describe.data.spelling import as_text, check_units, in_code_style, is_untyped, loosely
+from riskgraph.describe.data.features import feature_schema
 from riskgraph.errors import InputError, listed
+from riskgraph.estimators.inputs.frames import column_kind
+from riskgraph.estimators.inputs.layout import layout_of
+from riskgraph.estimators.inputs.spelling import as_text, check_units, in_code_style, is_untyped, loosely
 from riskgraph.notices import Notice
 
 

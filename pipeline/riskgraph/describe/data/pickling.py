@@ -6,7 +6,7 @@ from typing import Any
 
 import cloudpickle
 
-from riskgraph.describe.data.frames import is_polars
+from riskgraph.estimators.inputs.frames import is_polars
 
 
 def pickled_rows(value: Any, buffer_callback: Callable[[Any], bool] | None = None) -> bytes:

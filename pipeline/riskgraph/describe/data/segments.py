@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.frames import as_pandas, column_names, is_frame
-from riskgraph.describe.data.spelling import as_text
 from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.estimators.inputs.frames import as_pandas, column_names, is_frame
+from riskgraph.estimators.inputs.spelling import as_text
 
 UNNAMED = "segment"
 

@@ -9,13 +9,13 @@ import pandas as pd
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import stack, take
-from riskgraph.describe.data.frames import as_matrix
 from riskgraph.describe.data.held_out import check_labels, checked_test_set
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.segments import joined_segments
 from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.data.zones import Zone
 from riskgraph.errors import InputError, nearest, refuse
+from riskgraph.estimators.inputs.frames import as_matrix
+from riskgraph.estimators.inputs.zones import Zone
 
 # Labels that are kept as text still mean 1 or True.
 _ONE = re.compile(r"\+?0*1([.,]0*)?|true")

@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.frames import as_pandas, column_names, is_frame
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.errors import InputError, counted, listed, nearest, refuse
+from riskgraph.estimators.inputs.frames import as_pandas, column_names, is_frame
 
 # Files often hold probabilities to two or three decimals.
 _ROUNDING = 0.02

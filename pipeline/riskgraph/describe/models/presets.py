@@ -7,14 +7,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from riskgraph.describe.data.features import column_kind
-from riskgraph.describe.data.frames import as_pandas, dimensions
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.anatomy import task_of
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.describe.models.stages import BOOSTER_ROUNDS
 from riskgraph.errors import check_choice, listed, refuse
 from riskgraph.estimators.density import Standardised, has_mixed_names
+from riskgraph.estimators.inputs.frames import as_pandas, column_kind, dimensions
 
 SUPERVISED = ("baseline", "linear", "neighbours", "svm", "tree", "forest", "boosting", "mlp", *BOOSTER_ROUNDS)
 DENSITIES = ("baseline", "gaussian", "mixture", "kde")

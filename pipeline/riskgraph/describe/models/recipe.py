@@ -11,7 +11,6 @@ import sklearn
 from scipy import sparse
 
 from riskgraph.describe.data.features import count_rows, take
-from riskgraph.describe.data.frames import as_pandas, dimensions, is_frame
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.anatomy import fit_argument, needs_codes, takes_kernel, weight_argument
 from riskgraph.describe.models.boosters.parameters import boosters_in
@@ -20,6 +19,7 @@ from riskgraph.describe.models.keying.libraries import CORE_LIBRARIES, core_dige
 from riskgraph.describe.models.keying.reach import Reach
 from riskgraph.describe.models.patience import Steps
 from riskgraph.errors import InputError
+from riskgraph.estimators.inputs.frames import as_pandas, dimensions, is_frame
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 

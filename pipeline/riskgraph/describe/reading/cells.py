@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riskgraph.describe.data.spelling import TEXT
+from riskgraph.estimators.inputs.spelling import TEXT
 
 NO_CATEGORY = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
 # "None" is as often an answer as the lack of one, and a failed formula may tell something too.

@@ -9,8 +9,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riskgraph.describe.data.features import column_kind
-from riskgraph.describe.data.spelling import TEXT, as_text, is_untyped
 from riskgraph.describe.reading.cells import (
     MISSING,
     NO_CATEGORY,
@@ -28,6 +26,8 @@ from riskgraph.describe.reading.cells import (
 from riskgraph.describe.reading.dates import DATE, as_dates, follows_format
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.errors import InputError
+from riskgraph.estimators.inputs.frames import column_kind
+from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped
 
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _WHOLE = "-?[0-9]{1,18}"

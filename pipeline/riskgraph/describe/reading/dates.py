@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from riskgraph.describe.data.spelling import as_text
-from riskgraph.describe.data.zones import in_own_zone
 from riskgraph.describe.reading.cells import first_of, to_arrow, without_markers
 from riskgraph.errors import InputError
+from riskgraph.estimators.inputs.spelling import as_text
+from riskgraph.estimators.inputs.zones import in_own_zone
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAY = (

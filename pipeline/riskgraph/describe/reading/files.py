@@ -10,8 +10,6 @@ import pandas as pd
 import pyarrow as pa
 
 from riskgraph.credentials import shown_path
-from riskgraph.describe.data.frames import INDEX
-from riskgraph.describe.data.spelling import as_text
 from riskgraph.describe.reading import formats
 from riskgraph.describe.reading.cells import MENDED, Cells, from_arrow, is_text, places_in, tidied, to_arrow
 from riskgraph.describe.reading.columns import ungrouped
@@ -23,6 +21,8 @@ from riskgraph.describe.reading.roles import folded, matching_names
 from riskgraph.describe.reading.sources import Source, find_sources, is_url, shown_name
 from riskgraph.describe.reading.totals import without_totals
 from riskgraph.errors import InputError, RunError, listed
+from riskgraph.estimators.inputs.frames import INDEX
+from riskgraph.estimators.inputs.spelling import as_text
 from riskgraph.outages import outage
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.spelling import spelled
 from riskgraph.errors import check_choice, check_count, is_number, refuse
+from riskgraph.estimators.inputs.spelling import spelled
 
 
 class _Unstated(str):

@@ -16,8 +16,6 @@ import pyarrow as pa
 from pyarrow import parquet
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
-from riskgraph.describe.data.frames import INDEX, index_dates
-from riskgraph.describe.data.spelling import TEXT, as_text, spelled
 from riskgraph.describe.reading.cells import (
     MAY_BE_GROUPED,
     MENDED,
@@ -34,6 +32,8 @@ from riskgraph.describe.reading.header import TOP_ROWS, find_header, named_array
 from riskgraph.describe.reading.memory import BYTES_A_CELL, MemoryLimit
 from riskgraph.describe.reading.roles import folded
 from riskgraph.errors import InputError, check_choice, listed, refuse
+from riskgraph.estimators.inputs.frames import INDEX, index_dates
+from riskgraph.estimators.inputs.spelling import TEXT, as_text, spelled
 
 _CHUNK = 2**20
 _ARFF_KIND = re.compile(

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
-from riskgraph.describe.data.spelling import TEXT, as_text, is_untyped
 from riskgraph.describe.reading.cells import (
     MAY_BE_GROUPED,
     Cells,
@@ -29,6 +28,7 @@ from riskgraph.describe.reading.columns import (
 )
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.errors import InputError, listed
+from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped
 
 _Read = TypeVar("_Read")
 

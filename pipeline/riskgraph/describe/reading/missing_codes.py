@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.spelling import TEXT, as_text, spelled
 from riskgraph.describe.reading.cells import Cells
 from riskgraph.describe.reading.columns import is_amount, parsed_numbers
 from riskgraph.describe.reading.format_options import FormatOptions
+from riskgraph.estimators.inputs.spelling import TEXT, as_text, spelled
 
 _USUAL_CODE = re.compile(r"-(?:9{2,}(?:\.9+)?|[1-9]00+)")
 _FEWEST_REPEATS, _SURE_REPEATS, _FEWEST_OTHERS = 3, 20, 5

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.spelling import as_text
-from riskgraph.describe.data.zones import without_zones
 from riskgraph.describe.reading.cells import Cells, places_in
 from riskgraph.describe.reading.columns import typed_columns
 from riskgraph.describe.reading.files import load_cells
@@ -20,6 +18,8 @@ from riskgraph.describe.reading.missing_codes import without_missing
 from riskgraph.describe.reading.roles import matching_names
 from riskgraph.describe.reading.sources import as_path, shown_name
 from riskgraph.errors import InputError, check_choice, listed
+from riskgraph.estimators.inputs.spelling import as_text
+from riskgraph.estimators.inputs.zones import without_zones
 
 
 def read_new_rows(

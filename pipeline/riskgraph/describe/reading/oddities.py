@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.spelling import is_untyped, loosely, spelled
 from riskgraph.describe.reading.cells import MISSING, Cells, matches, to_arrow
 from riskgraph.describe.reading.columns import CLOCK, FEWEST_MEASUREMENTS, NUMBER_LIKE, are_codes
 from riskgraph.describe.reading.missing_codes import likely_code
 from riskgraph.describe.reading.roles import ZERO_PADDED
 from riskgraph.errors import listed
+from riskgraph.estimators.inputs.spelling import is_untyped, loosely, spelled
 from riskgraph.notices import Notice
 
 MANY_CATEGORIES = 50

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.spelling import as_text, is_untyped
 from riskgraph.describe.reading.cells import MENDED, Cells, has_fractions, matches
 from riskgraph.describe.reading.columns import has_levels, typed_columns, with_one_spelling
 from riskgraph.describe.reading.dates import proven_format
@@ -32,6 +31,7 @@ from riskgraph.describe.reading.roles import (
 from riskgraph.describe.reading.set_aside import AsWritten, Unlabelled
 from riskgraph.describe.reading.sources import as_path, shown_name
 from riskgraph.errors import InputError, listed, refuse
+from riskgraph.estimators.inputs.spelling import as_text, is_untyped
 from riskgraph.notices import Notice
 
 _WIDE = 50

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.spelling import as_text, is_untyped
 from riskgraph.describe.reading.cells import Cells, first_of, is_text, matches, place, without_markers
 from riskgraph.describe.reading.columns import (
     as_numbers,
@@ -20,6 +19,7 @@ from riskgraph.describe.reading.columns import (
 from riskgraph.describe.reading.dates import as_dates, follows_format
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.errors import InputError, is_whole, listed, nearest, refuse
+from riskgraph.estimators.inputs.spelling import as_text, is_untyped
 from riskgraph.notices import Notice
 
 ZERO_PADDED = r"0[0-9]+"

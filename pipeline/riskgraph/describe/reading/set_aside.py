@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data, as_times
-from riskgraph.describe.data.features import column_kind
-from riskgraph.describe.data.spelling import as_text
 from riskgraph.describe.reading.cells import Cells
 from riskgraph.describe.reading.columns import as_categories, parsed_numbers, typed_columns
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.roles import as_time
 from riskgraph.errors import InputError
+from riskgraph.estimators.inputs.frames import column_kind
+from riskgraph.estimators.inputs.spelling import as_text
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import column_kind
 from riskgraph.errors import counted
+from riskgraph.estimators.inputs.frames import column_kind
 
 _MOST_NAMES = 8
 _ROLES = ("target", "group", "time", "weight", "id")

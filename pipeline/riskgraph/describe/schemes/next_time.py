@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.zones import Zone, from_clock, to_clock
+from riskgraph.estimators.inputs.zones import Zone, from_clock, to_clock
 
 _DAY = np.timedelta64(1, "D")
 _SHORTEST_DAY = np.timedelta64(23, "h")

@@ -8,7 +8,6 @@ import numpy as np
 
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.zones import Zone, to_clock
 from riskgraph.describe.schemes.base import Scheme, Split
 from riskgraph.describe.schemes.next_time import next_time
 from riskgraph.describe.schemes.times import (
@@ -20,6 +19,7 @@ from riskgraph.describe.schemes.times import (
     start_of_day,
 )
 from riskgraph.errors import InputError, check_count, is_whole, refuse
+from riskgraph.estimators.inputs.zones import Zone, to_clock
 
 _MOST_BLOCKS = 1_000_000
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from riskgraph.describe.data.data import as_times
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.zones import Zone, from_clock, to_clock
 from riskgraph.describe.schemes.base import Scheme
 from riskgraph.errors import InputError, is_number, refuse
+from riskgraph.estimators.inputs.zones import Zone, from_clock, to_clock
 
 
 def require_time(table: Table, scheme: Scheme) -> np.ndarray:

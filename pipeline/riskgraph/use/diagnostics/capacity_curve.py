@@ -12,12 +12,12 @@ from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import Study, make_study
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.frames import dimensions
 from riskgraph.describe.models.anatomy import takes_kernel
 from riskgraph.describe.models.labels import as_text, shown_settings
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.errors import InputError, is_number, is_whole, refuse
 from riskgraph.estimators.first_inputs import FirstInputs
+from riskgraph.estimators.inputs.frames import dimensions
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics import curves
 from riskgraph.use.diagnostics.curves import SLIGHT, Gauge, Point

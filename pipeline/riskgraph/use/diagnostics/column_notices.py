@@ -7,11 +7,11 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from riskgraph.describe.data.column_edits import only_columns
-from riskgraph.describe.data.features import column_kind, natively_typed, take
-from riskgraph.describe.data.frames import as_pandas
+from riskgraph.describe.data.features import take
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Split
 from riskgraph.errors import listed
+from riskgraph.estimators.inputs.frames import as_pandas, column_kind, natively_typed
 from riskgraph.notices import Notice
 from riskgraph.use.diagnostics.column_sets import ColumnSets, column_labels
 

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from riskgraph.describe.data.column_edits import only_columns, with_donated_columns
-from riskgraph.describe.data.frames import as_pandas, column_names, dimensions, is_frame
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.anatomy import is_a, parameters, parts
 from riskgraph.errors import is_whole, nearest, refuse
+from riskgraph.estimators.inputs.frames import as_pandas, column_names, dimensions, is_frame
 
 ColumnSets = dict[str, tuple[int, ...]]
 

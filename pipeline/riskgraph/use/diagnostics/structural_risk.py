@@ -14,13 +14,13 @@ from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.study import Study, make_study
 from riskgraph.credentials import masked
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.frames import as_pandas
 from riskgraph.describe.models.labels import as_json
 from riskgraph.describe.problems.capacity import vc_dimension
 from riskgraph.describe.problems.vc import vc_bound
 from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.errors import check_count, refuse
+from riskgraph.estimators.inputs.frames import as_pandas
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.kinds import StructuralRisk
 from riskgraph.use.diagnostics.running import Findings, Pending, diagnose, plan_on, unselected

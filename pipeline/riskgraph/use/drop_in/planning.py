@@ -12,13 +12,13 @@ from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import make_study
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import count_rows
-from riskgraph.describe.data.frames import is_frame, is_polars
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.anatomy import fit_argument, needs_codes, task_of, weight_argument
 from riskgraph.describe.models.search import Grid
 from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.foreign import Listed
 from riskgraph.errors import InputError
+from riskgraph.estimators.inputs.frames import is_frame, is_polars
 from riskgraph.notices import Notice
 from riskgraph.use.drop_in.request import SearchRequest, UnsupportedSearchError
 

@@ -4,13 +4,13 @@ import platform
 from typing import Any, NamedTuple
 
 from riskgraph.credentials import without_credentials
-from riskgraph.describe.data.features import column_kinds
-from riskgraph.describe.data.layout import layout_of
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.libraries import own_digest
 from riskgraph.describe.models.labels import as_json, as_text
 from riskgraph.errors import refuse
+from riskgraph.estimators.inputs.frames import column_kinds
+from riskgraph.estimators.inputs.layout import layout_of
 from riskgraph.keep.results.metadata import EVALUATION, ModelDescription, RunMetadata
 from riskgraph.use.evaluation.running import FittedPlan
 

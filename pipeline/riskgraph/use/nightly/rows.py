@@ -11,7 +11,7 @@ import pandas as pd
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.digests import RowDigests
-from riskgraph.describe.data.features import column_kind
+from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.keep.results.contents import RunContents
 
 _UNKNOWN = np.uint64(0)

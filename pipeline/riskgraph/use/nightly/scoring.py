@@ -8,7 +8,7 @@ import pandas as pd
 from riskgraph.compute.fitting.answers import METHODS, AnswerReader
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import column_kind, take
+from riskgraph.describe.data.features import take
 from riskgraph.describe.data.table import make_table
 from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.losses.base import Facts, RowLoss
@@ -16,6 +16,7 @@ from riskgraph.describe.losses.names import is_built_in
 from riskgraph.describe.losses.resolve import as_losses
 from riskgraph.describe.reading.new_rows import zoned_as_trained
 from riskgraph.errors import RunError
+from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.use.nightly.job import NightlyJob
 

@@ -9,8 +9,8 @@ import pandas as pd
 from riskgraph.conclude.runs.verdict import spelled_out
 from riskgraph.conclude.stats import monitoring
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.zones import to_clock
 from riskgraph.errors import counted
+from riskgraph.estimators.inputs.zones import to_clock
 from riskgraph.use.nightly.job import Finding, Settings
 from riskgraph.use.nightly.reference import Reference, no_such_units
 from riskgraph.use.nightly.rows import SCORES, Match

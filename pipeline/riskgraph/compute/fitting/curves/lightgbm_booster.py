@@ -11,9 +11,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Training, bytes_of
 from riskgraph.compute.fitting.paths.lightgbm_rounds import LightGBMPath
-from riskgraph.describe.data.frames import is_frame
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.errors import is_whole
+from riskgraph.estimators.inputs.frames import is_frame
 
 # What only its scikit-learn wrapper reads.
 _OF_WRAPPER = ("importance_type", "n_estimators", "class_weight")

@@ -26,7 +26,6 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.digests import RowDigests, digest
-from riskgraph.describe.data.frames import is_arrow, is_polars
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.models.keying.global_generators import global_generator_name
 from riskgraph.describe.models.keying.installations import files_digest
@@ -50,6 +49,7 @@ from riskgraph.describe.models.keying.reach import (
     reach_of,
     references_in,
 )
+from riskgraph.estimators.inputs.frames import is_arrow, is_polars
 
 _log = logging.getLogger(__name__)
 

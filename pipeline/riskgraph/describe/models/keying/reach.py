@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.features import count_rows, take
-from riskgraph.describe.data.frames import as_pandas, is_frame
+from riskgraph.estimators.inputs.frames import as_pandas, is_frame
 
 CODE, LIBRARY, PATH, CLOCK = "code", "library", "path", "clock"
 # One of those kinds, and a name.

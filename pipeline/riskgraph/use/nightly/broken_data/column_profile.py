@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from riskgraph.describe.data.features import column_kind
 from riskgraph.errors import listed
+from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.use.nightly.wording import figure
 
 Profile = dict[str, Any]

@@ -8,11 +8,11 @@ import pandas as pd
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.digests import RowDigests
-from riskgraph.describe.data.features import column_kind
-from riskgraph.describe.data.spelling import as_text
-from riskgraph.describe.data.zones import to_clock
 from riskgraph.describe.reading.roles import matching_names
 from riskgraph.errors import RunError, counted, listed, refuse
+from riskgraph.estimators.inputs.frames import column_kind
+from riskgraph.estimators.inputs.spelling import as_text
+from riskgraph.estimators.inputs.zones import to_clock
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.broken_data.column_profile import Profile, profile_of, shifts_of

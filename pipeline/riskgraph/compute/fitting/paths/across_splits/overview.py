@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.split_index import SplitIndex
-from riskgraph.describe.data.frames import as_pandas
 from riskgraph.describe.data.rows import Rows
+from riskgraph.estimators.inputs.frames import as_pandas
 
 # Rows in at most this many ranges are handled by their positions, and need no folds.
 FEW_RANGES = 8

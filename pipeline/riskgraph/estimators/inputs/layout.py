@@ -11,10 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.features import as_features, widened
-from riskgraph.describe.data.frames import INDEX, as_pandas, column_names, index_dates, is_frame, is_polars
-from riskgraph.describe.data.spelling import as_text, code_style, in_code_style, spelled
+from riskgraph.describe.data.features import as_features
 from riskgraph.errors import InputError, listed
+from riskgraph.estimators.inputs.frames import (
+    INDEX,
+    as_pandas,
+    column_names,
+    index_dates,
+    is_frame,
+    is_polars,
+    widened,
+)
+from riskgraph.estimators.inputs.spelling import as_text, code_style, in_code_style, spelled
 
 _MOST_CATEGORIES = 1000
 

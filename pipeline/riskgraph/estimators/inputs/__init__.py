@@ -1,0 +1,1 @@
+"""The columns that estimators are given: their containers, kinds, spellings and time zones."""
