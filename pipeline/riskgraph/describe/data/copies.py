@@ -1,24 +1,22 @@
 """Finds rows that repeat more than by chance, so that splits and intervals can take them as one."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from riskgraph.describe.data.digests import RowDigests
-from riskgraph.describe.data.features import SAMPLE_ROWS, count_rows, sample_frame, take
+from riskgraph.describe.data.features import SAMPLE_ROWS, sample_frame
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
 from riskgraph.errors import refuse
-from riskgraph.estimators.inputs.frames import as_pandas, first_columns, is_frame
+from riskgraph.estimators.inputs.frames import as_pandas
 
 LEAST_SHARE = 0.01
 _FEWEST_COPIES = 3
 # A row that would fill one of five folds by itself is more likely a common value than a copy.
 _COMMON = 1 / 5
 _LARGEST_JOINED = 1 / 3
-_QUICK_COLUMNS = 32
 _WIDE = 1000
 
 
@@ -62,51 +60,31 @@ def _joined_groups(table: Table, groups: np.ndarray, copies: np.ndarray, origina
 
 
 def _find(table: Table, is_forced: bool) -> np.ndarray | None:
-    by_features = _equal_rows(table.X)
+    by_features = table.source.distinct_rows()
     if by_features.max() + 1 == len(table):
         return None
     targets = pd.factorize(table.truth.values)[0]
     by_all = pd.factorize(by_features * len(table) + targets)[0]
-    if not (is_forced or _is_beyond_chance(table.X, by_all, targets)):
+    if not (is_forced or _is_beyond_chance(table.source, by_all, targets)):
         return None
     # To part equal features only where their targets differ would train each model on the wrong answers.
-    return by_features if _is_beyond_chance(table.X, by_features, None) else by_all
-
-
-def _equal_rows(X: Any) -> np.ndarray:
-    """A code for each distinct row, in the order of their first appearance."""
-    codes = suspects = np.arange(count_rows(X))
-    if is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2):
-        # A quick hash of a few columns clears most rows of most tables.
-        first = pd.DataFrame(as_pandas(first_columns(X, _QUICK_COLUMNS)), copy=False)
-        numbers = first.loc[:, [kind.kind in "biuf" and kind != np.longdouble for kind in first.dtypes]]
-        if numbers.shape[1]:
-            hashes = pd.util.hash_pandas_object(numbers, index=False)
-            suspects = np.flatnonzero(hashes.duplicated(keep=False))
-    if not len(suspects):
-        return codes
-    part = X if len(suspects) == len(codes) else take(X, suspects)
-    if isinstance(part, pd.DataFrame):
-        part = part.set_axis(np.zeros(len(part), dtype=int))  # a copy may have a name of its own
-    equal = pd.factorize(RowDigests(part).hashes[:, 0])[0]
-    codes[suspects] = suspects[_firsts(equal)][equal]
-    return pd.factorize(codes)[0]
+    return by_features if _is_beyond_chance(table.source, by_features, None) else by_all
 
 
 def _firsts(codes: np.ndarray) -> np.ndarray:
     return np.unique(codes, return_index=True)[1]
 
 
-def _is_beyond_chance(X: Any, codes: np.ndarray, targets: np.ndarray | None) -> bool:
+def _is_beyond_chance(source: FeatureSource, codes: np.ndarray, targets: np.ndarray | None) -> bool:
     repeats = len(codes) - codes.max() - 1
-    return bool(repeats >= _FEWEST_COPIES and repeats > 10 * _pairs_by_chance(X, codes, targets))
+    return bool(repeats >= _FEWEST_COPIES and repeats > 10 * _pairs_by_chance(source, codes, targets))
 
 
-def _pairs_by_chance(X: Any, codes: np.ndarray, targets: np.ndarray | None) -> float:
+def _pairs_by_chance(source: FeatureSource, codes: np.ndarray, targets: np.ndarray | None) -> float:
     """A generous guess at the pairs of equal rows that discrete columns would give by themselves."""
     firsts = _firsts(codes)
     rows = np.random.default_rng(0).permutation(firsts)[:SAMPLE_ROWS]
-    X = as_pandas(take(X, rows))
+    X = as_pandas(source.take(rows))
     if isinstance(X, list) or X.ndim == 1 or (sparse.issparse(X) and X.shape[1] > _WIDE):
         return 0.0 if len(firsts) > len(codes) / 10 else np.inf  # texts, unless they are a few stock phrases
     X = X.toarray() if sparse.issparse(X) else X if X.ndim == 2 else X.reshape(len(X), -1)

@@ -9,12 +9,11 @@ import pandas as pd
 
 from riskgraph.describe.data.features import as_features, count_rows, take
 from riskgraph.describe.data.segments import segment_frame
+from riskgraph.describe.data.truth import KINDS
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.estimators.inputs.frames import as_pandas, dimensions
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 from riskgraph.notices import Notice
-
-TASKS = ("classification", "regression", "density")
 
 
 class Data:
@@ -76,8 +75,8 @@ class Data:
             shape = getattr(self.X, "shape", (0,))
             raise refuse("X", "at least one row and one column", shape, "Check what was loaded or dropped.")
         if task is not None:
-            check_choice("task", task, TASKS)
-            if (task == "density") != (y is None):
+            check_choice("task", task, tuple(KINDS))
+            if KINDS[task].has_target != (y is not None):
                 rule = "'density' when there is no target, and only then"
                 raise refuse("task", rule, task, "Give a target to predict, or drop it to fit a density.")
         if copies is not None:

@@ -123,3 +123,14 @@ def feature_schema(X: Any) -> Any:
     if is_frame(X):
         return "polars" if is_polars(X) else "Arrow", column_kinds(X)
     return "list" if isinstance(X, list) else ("sparse" if sparse.issparse(X) else "array", *X.shape[1:])
+
+
+def has_dated_index(X: Any) -> bool:
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.hasnans
+
+
+def as_doubles(X: Any) -> np.ndarray:
+    """It may be a view of `X`."""
+    X = as_pandas(X)
+    return X.to_numpy(float, na_value=np.nan) if isinstance(X, pd.DataFrame) else np.asarray(X, dtype=float)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import feature_schema
+from riskgraph.describe.data.truth import respelt
 from riskgraph.errors import InputError, listed
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.estimators.inputs.layout import layout_of
@@ -103,28 +104,6 @@ def checked_test_set(data: Data, test_set: Data) -> Data:
         f"Holdout's data must have the features of the training data. {found}. Load both in the same way, "
         "and list a column of codes under categorical."
     )
-
-
-def respelt(known: pd.Index, tested: pd.Index) -> list[tuple[object, object]]:
-    """Each tested value that the training rows lack, with the one of theirs that differs only in spelling."""
-    spellings = {loosely(value): value for value in known}
-    return [
-        (value, spellings[loosely(value)])
-        for value in tested[~tested.isin(known)]
-        if loosely(value) in spellings
-    ]
-
-
-def check_labels(data: Data, test_set: Data) -> None:
-    """Every prediction of a label that is spelt otherwise would count as wrong."""
-    if data.y is None or test_set.y is None:
-        return
-    known, tested = (pd.Index(pd.unique(each.y).tolist(), dtype=object) for each in (data, test_set))
-    if respelt(known, tested) or not tested.isin(known).any():
-        raise InputError(
-            f"The labels of Holdout's data must be spelt as in the training data, {listed(known)}; got "
-            f"{listed(tested)}. Rename them in one of the two."
-        )
 
 
 def unlike_categories(training: pd.DataFrame, tested: pd.DataFrame) -> list[str]:

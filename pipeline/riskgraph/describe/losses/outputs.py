@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from riskgraph.describe.data.truth import KINDS, Truth
+
 OUTPUTS = ("prediction", "probability", "decision")
 
 
@@ -56,7 +58,7 @@ class Outputs:
 
     @classmethod
     def absent(cls, candidates: int, rows: int, task: str) -> "Outputs":
-        return cls(np.full((candidates, rows), np.int32(-1) if task == "classification" else np.nan))
+        return cls(np.full((candidates, rows), KINDS[task].absent))
 
     def pack(self) -> tuple[int, bytes]:
         """A code for the outputs that are present, and one record of equal length for each candidate."""
@@ -71,9 +73,24 @@ class Outputs:
         records = np.frombuffer(packed, record_type(output_mask, rows, classes))
         return cls(**{name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()})
 
+    @classmethod
+    def from_packed(cls, output_mask: int, packed: Any, rows: int, truth: Truth) -> "Outputs":
+        records = np.frombuffer(packed, packed_type(output_mask, rows, truth))
+        return cls(**{name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()})
+
     def _or_nan(self, name: str, tail: tuple[int, ...]) -> np.ndarray:
         array = getattr(self, name)
         return np.full(self.prediction.shape + tail, np.nan) if array is None else array
+
+
+def packed_type(output_mask: int, rows: int, truth: Truth) -> np.dtype:
+    """The type of one candidate's record, as `Outputs.pack` writes it."""
+    shapes = truth.kind.output_shapes(truth)
+    fields: list[Any] = [("prediction", truth.kind.absent.dtype, (rows, *shapes["prediction"]))]
+    for bit, name in enumerate(OUTPUTS[1:]):
+        if output_mask >> bit & 1:
+            fields.append((name, "<f8", (rows, *shapes[name])))
+    return np.dtype(fields)
 
 
 @functools.lru_cache(maxsize=256)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.describe.data.data import TASKS
 from riskgraph.describe.data.features import as_features, count_rows
+from riskgraph.describe.data.truth import KINDS
 from riskgraph.describe.problems.base import Problem
 from riskgraph.describe.problems.checks import as_array, as_distribution, as_labels
 from riskgraph.describe.problems.laws import ClassLaw, DensityLaw, Law, NormalLaw
@@ -45,7 +45,7 @@ class Custom(Problem):
     """
 
     def __init__(self, sampler: Any, conditional: Any, *, task: str, classes: Any = None) -> None:
-        check_choice("task", task, TASKS)
+        check_choice("task", task, tuple(KINDS))
         self.task = task
         self._sampler = _function("sampler", sampler)
         self._conditional = _function("conditional", conditional)
