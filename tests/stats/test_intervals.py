@@ -9,12 +9,13 @@ from riskgraph.conclude.stats.intervals import (
     corrected_t,
     long_run_t,
     replicate_spread,
-    resampled_spread,
     row_t,
+    spread_of_draws,
     wald,
     wilson,
 )
 from riskgraph.errors import InputError
+from riskgraph.keep.results.score_variation import resampled_scores
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -121,6 +122,10 @@ def test_replicates_give_their_standard_deviation():
 def test_wilson_keeps_a_width_without_errors():
     z_squared = stats.norm.isf(0.025) ** 2
     assert wilson(0, 20, 0.95) == pytest.approx((0, z_squared / (20 + z_squared)))
+
+
+def resampled_spread(score, units, seed, draws=400):
+    return spread_of_draws(resampled_scores(score, units, seed, draws), len(np.unique(units)))
 
 
 def test_a_resampled_mean_agrees_with_cluster_t():

@@ -187,7 +187,7 @@ class RunContrasts:
 
     @property
     def groups(self) -> np.ndarray:
-        return self.results.sample_units
+        return self.results.variation.units
 
     @cached_property
     def hidden_variance(self) -> np.ndarray:
@@ -199,7 +199,7 @@ class RunContrasts:
     @cached_property
     def units(self) -> IndependentUnits:
         results, shares = self.results, self.row_shares
-        labels = results.sample_units
+        labels = results.variation.units
         sizes = results["n_test"][results.main]
         repeats = results["repeat"][results.main] if results.kind == "folds" else None
         weights = np.ones(len(labels)) if shares is None else shares[results.main_samples]

@@ -14,6 +14,7 @@ from riskgraph.conclude.stats.spread import Spread
 from riskgraph.describe.losses.no_information import no_information
 from riskgraph.errors import InputError
 from riskgraph.keep.results.scheme_results import SchemeResults
+from riskgraph.keep.results.score_variation import resampled_scores
 
 _FEWEST_OF_A_CLASS = 5
 
@@ -146,7 +147,7 @@ def resampled(contrasts: RunContrasts) -> Spread:
     truth, units = results.tested.truth, variation.drawn_together
     if contrasts.design.loss.by_row:
         rows = contrasts.rows
-        scores = intervals.resampled_scores(
+        scores = resampled_scores(
             lambda drawn: truth.take(drawn).mean(rows[:, drawn]), units, variation.seed, variation.draw_count
         )
     else:

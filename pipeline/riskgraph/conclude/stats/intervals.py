@@ -170,51 +170,14 @@ def wilson(errors: ArrayLike, rows: int, level: float) -> tuple[Any, Any]:
     return unboxed(low), unboxed(high)
 
 
-def blocks_of_time(times: ArrayLike) -> np.ndarray:
-    """A code for each row's block. The blocks are about as many as the distinct times in each."""
-    points = np.unique(times, return_inverse=True)[1]
-    return points // max(1, round(math.sqrt(points.max() + 1)))
-
-
-def resampled_spread(
-    score: Callable[[np.ndarray], Any], units: ArrayLike, seed: int, draws: int = 400
-) -> Spread:
-    """The bootstrap spread of one fitted model's score, for a score that is not a mean loss.
-
-    `units`, shaped (row,), codes the rows that are drawn together. `score` takes row positions, and may
-    return NaN where it is undefined. Such draws are left out, and if they are the majority nothing is
-    estimated. Distrust it with few units, few rows of a class, or a score close to its bound.
-    """
-    return spread_of_draws(resampled_scores(score, units, seed, draws), len(np.unique(units)))
-
-
-@np.errstate(all="ignore")
-def resampled_scores(
-    score: Callable[[np.ndarray], Any], units: ArrayLike, seed: int, draws: int
-) -> np.ndarray:
-    """Shaped (..., 1 + draw): the score on all rows, and then on each draw. A seed fixes the rows drawn."""
-    units = np.asarray(units)
-    whole = score(np.arange(len(units)))
-    scores = np.full((*np.shape(whole), 1 + draws), math.nan)
-    scores[..., 0] = whole
-    rows_by_unit = np.argsort(units, kind="stable")
-    _, starts, sizes = np.unique(units[rows_by_unit], return_index=True, return_counts=True)
-    count = len(sizes)
-    if count < 2 or not np.isfinite(whole).any():
-        return scores
-
-    random = np.random.default_rng(seed)
-    for draw in range(draws):
-        drawn = random.integers(count, size=count)
-        ends = np.cumsum(sizes[drawn])
-        shifts = np.repeat(starts[drawn] - (ends - sizes[drawn]), sizes[drawn])
-        scores[..., 1 + draw] = score(rows_by_unit[np.arange(ends[-1]) + shifts])
-    return scores
-
-
 @np.errstate(all="ignore")
 def spread_of_draws(scores: np.ndarray, units: int) -> Spread:
-    """From `resampled_scores`, or the differences of two models' on the same draws of so many `units`."""
+    """The bootstrap spread of one fitted model's score, for a score that is not a mean loss.
+
+    `scores` are the `resampled_scores` of so many `units`, or the differences of two models' on the same
+    draws. Undefined draws are left out, and if they are the majority nothing is estimated. Distrust it with
+    few units, few rows of a class, or a score close to its bound.
+    """
     is_defined = ~np.isnan(scores[..., 1:])
     drawn, count = np.where(is_defined, scores[..., 1:], 0), is_defined.sum(axis=-1)
     deviations = drawn - (drawn.sum(axis=-1) / count)[..., None]

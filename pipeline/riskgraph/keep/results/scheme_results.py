@@ -164,8 +164,10 @@ class SchemeResults:
 
     @cached_property
     def variation(self) -> ScoreVariation:
-        times = self.sample_times if "time" in self.data or self.kind == "sequential" else None
-        return ScoreVariation(self.tested, self.kind, self.sample_units, times, self.metadata.seed)
+        rows = self["sample_row"][self.main_samples]
+        units = None if self.data.units is None else self.data.units[rows]
+        times = self.of_samples("time") if "time" in self.data else None
+        return ScoreVariation.of(self.tested, self.kind, rows, units, times, self.metadata.seed)
 
     def _place_in(self, name: str, scored: Scored) -> int | None:
         """Of a loss in an array that the run holds for some of its losses."""
@@ -223,15 +225,10 @@ class SchemeResults:
         return self.data[name][self["sample_row"][self.main_samples]]
 
     @property
-    def sample_units(self) -> np.ndarray:
-        """A code for each main sample's independent unit, which is its row if it has no other."""
-        rows, units = self["sample_row"][self.main_samples], self.data.units
-        return rows if units is None else units[rows]
-
-    @property
     def sample_times(self) -> np.ndarray:
-        """Splits that move forward through data with no time take its rows to be in time order."""
-        return self.of_samples("time") if "time" in self.data else self["sample_row"]
+        """Of the main samples, where the data has a time or the splits move forward through it."""
+        assert self.variation.times is not None
+        return self.variation.times
 
     def mean(self, scored: Scored) -> np.ndarray:
         """Each column's risk; NaN if any of its splits has none."""

@@ -2,12 +2,14 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from riskgraph.conclude.stats import intervals
 from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.losses.base import Facts, Loss
 from riskgraph.describe.losses.influences import influence_of
@@ -25,7 +27,12 @@ _MOST_CALLS, _MOST_ROWS_SCORED = 3000, 50_000_000
 
 @dataclass(frozen=True, eq=False)
 class ScoreVariation:
-    """`units`, and `times` if there are any, are those of the main samples. `kind` is the scheme's."""
+    """Shows how a score such as ROC AUC varies with the rows, by the jackknife or the bootstrap.
+
+    Such a score has no loss for each row to take a variance of. This is needed both when a run is written,
+    since it may not keep its predictions, and when it is read. `units`, and `times` if there are any, are
+    those of the main samples. `kind` is the scheme's.
+    """
 
     tested: Tested
     kind: str
@@ -33,10 +40,29 @@ class ScoreVariation:
     times: np.ndarray | None
     seed: int
 
+    @classmethod
+    def of(
+        cls,
+        tested: Tested,
+        kind: str,
+        rows: np.ndarray,
+        units: np.ndarray | None,
+        times: np.ndarray | None,
+        seed: int,
+    ) -> Self:
+        """From the main samples' rows in the data, and their units and times if the data has such."""
+        if times is None and kind == "sequential":
+            times = rows  # splits that move forward through data with no time take its rows to be in order
+        return cls(tested, kind, rows if units is None else units, times, seed)
+
     @cached_property
     def drawn_together(self) -> np.ndarray:
         """For each main sample, a code for its row, group or block of time."""
-        return self.units if self.times is None else intervals.blocks_of_time(self.times)
+        if self.times is None:
+            return self.units
+        # The blocks are about as many as the distinct times in each.
+        points = np.unique(self.times, return_inverse=True)[1]
+        return points // max(1, round(math.sqrt(points.max() + 1)))
 
     @property
     def _is_series(self) -> bool:
@@ -69,16 +95,23 @@ class ScoreVariation:
 
         They average to each split's `risks`, and vary as the losses of a mean that is as uncertain.
         """
+        influence, sign = influence_of(loss.facts), -1 if loss.facts.flipped else 1
         values = np.repeat(risks.T, np.diff(self.tested.edges), axis=1)
         for number, span in enumerate(self._spans(is_pooled)):
             truth, own = self.tested.truth.take(span), outputs[:, span]
-            blocks = None if influence_of(loss.facts) else self._blocks(number, span, is_pooled)
+            if influence:
+                factors = truth.total_weight / (1.0 if truth.weights is None else truth.weights) - 1
+            else:
+                blocks, factors = self._blocks(number, span, is_pooled)
             for column in np.flatnonzero(np.isfinite(risks[number])):
                 one = own[column : column + 1]
-                if blocks is None:
-                    deviations = _by_formula(loss.facts, truth, one)
+                if influence:
+                    effects = influence(truth, one) * sign * factors
                 else:
-                    deviations = blocks.deviations(loss, truth, one, risks[number, column])
+                    rests = (np.flatnonzero(blocks != block) for block in range(len(factors)))
+                    without = np.concatenate([_risks_of_some(loss, truth, one, rest) for rest in rests])
+                    effects = ((risks[number, column] - without) * factors)[blocks]
+                deviations = np.where(np.isfinite(effects), effects, 0)
                 values[column, span] += deviations - truth.mean(deviations)
         return values
 
@@ -88,7 +121,7 @@ class ScoreVariation:
         def risks(positions: np.ndarray) -> np.ndarray:
             return _risks_of_some(loss, self.tested.truth, outputs, positions)
 
-        return intervals.resampled_scores(risks, self.drawn_together, self.seed, self.draw_count)
+        return resampled_scores(risks, self.drawn_together, self.seed, self.draw_count)
 
     @property
     def draw_count(self) -> int:
@@ -108,45 +141,51 @@ class ScoreVariation:
         )
         return max(_FEWEST_BLOCKS_OF_A_SPLIT, math.ceil(in_all / len(self._spans(is_pooled))))
 
-    def _blocks(self, number: int, span: slice, is_pooled: bool) -> "_Blocks":
-        """They do not follow the seed, so that two runs on the same splits can be paired."""
+    def _blocks(self, number: int, span: slice, is_pooled: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's block, and for each block the factor from its effect on a risk to its rows' deviations.
+
+        They do not follow the seed, so that two runs on the same splits can be paired.
+        """
         labels = np.asarray(self.times if self._is_series else self.units)[span]
         units, weights = np.unique(labels, return_inverse=True)[1], self.tested.truth.take(span).weights
         by_unit = np.bincount(units, weights).astype(float)
         count = min(self._block_count(is_pooled), len(by_unit))
         order = np.arange(len(by_unit))
-        of_units = (
-            (order if self._is_series else np.random.default_rng(number).permutation(order))
-            * count
-            // len(order)
-        )
+        if not self._is_series:
+            order = np.random.default_rng(number).permutation(order)
+        of_units = order * count // len(order)
         totals = np.bincount(of_units, by_unit)
         # A series is judged by its sums over stretches of time, and others by the squares of their units.
         divisors = totals if self._is_series else np.sqrt(np.bincount(of_units, np.square(by_unit)))
-        return _Blocks(
-            of_units[units], (totals.sum() - totals) / divisors * np.sqrt(count / max(count - 1, 1))
-        )
+        return of_units[units], (totals.sum() - totals) / divisors * np.sqrt(count / max(count - 1, 1))
 
 
-@dataclass(frozen=True, eq=False)
-class _Blocks:
-    """Each row's block, and for each block the factor from its effect on a risk to its rows' deviations."""
+@np.errstate(all="ignore")
+def resampled_scores(
+    score: Callable[[np.ndarray], Any], units: ArrayLike, seed: int, draws: int
+) -> np.ndarray:
+    """A score on all rows, and then on each bootstrap sample of them, shaped (..., 1 + draw).
 
-    codes: np.ndarray
-    factors: np.ndarray
+    `units`, shaped (row,), codes the rows that are drawn together. `score` takes row positions, and may
+    return NaN where it is undefined. A seed fixes the rows drawn.
+    """
+    units = np.asarray(units)
+    whole = score(np.arange(len(units)))
+    scores = np.full((*np.shape(whole), 1 + draws), math.nan)
+    scores[..., 0] = whole
+    rows_by_unit = np.argsort(units, kind="stable")
+    _, starts, sizes = np.unique(units[rows_by_unit], return_index=True, return_counts=True)
+    count = len(sizes)
+    if count < 2 or not np.isfinite(whole).any():
+        return scores
 
-    def deviations(self, loss: Loss, truth: Truth, outputs: Outputs, risk: float) -> np.ndarray:
-        rest = (np.flatnonzero(self.codes != block) for block in range(len(self.factors)))
-        without = np.concatenate([_risks_of_some(loss, truth, outputs, positions) for positions in rest])
-        effects = (risk - without) * self.factors
-        return np.where(np.isfinite(effects), effects, 0)[self.codes]
-
-
-def _by_formula(facts: Facts, truth: Truth, outputs: Outputs) -> np.ndarray:
-    influence, weights = influence_of(facts), 1.0 if truth.weights is None else truth.weights
-    assert influence is not None
-    effects = influence(truth, outputs) * (-1 if facts.flipped else 1) * (truth.total_weight / weights - 1)
-    return np.where(np.isfinite(effects), effects, 0)
+    random = np.random.default_rng(seed)
+    for draw in range(draws):
+        drawn = random.integers(count, size=count)
+        ends = np.cumsum(sizes[drawn])
+        shifts = np.repeat(starts[drawn] - (ends - sizes[drawn]), sizes[drawn])
+        scores[..., 1 + draw] = score(rows_by_unit[np.arange(ends[-1]) + shifts])
+    return scores
 
 
 def _risks_of_some(loss: Loss, truth: Truth, outputs: Outputs, positions: np.ndarray) -> np.ndarray:
