@@ -7,9 +7,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
 from riskgraph.conclude.inference.segmentation import segmentation
-from riskgraph.conclude.inference.segments import Segments
+from riskgraph.conclude.inference.segments import Segments, p_against_the_rest
 from riskgraph.conclude.stats.paired import holm
-from riskgraph.conclude.stats.segments import p_against_the_rest
 from riskgraph.describe.data.segments import segment_column
 
 approx = pytest.approx

@@ -17,8 +17,8 @@ def corrected(losses, units=ROWS, weights=None):
     return bias_corrected_risk(losses, units, weights, 0.95, seed=0, draws=300)
 
 
-def p_values(losses, units=ROWS, weights=None, block=1):
-    return confidence_set(losses, units, weights, seed=0, block=block, draws=300)
+def p_values(losses, units=ROWS, weights=None):
+    return confidence_set(losses, units, weights, seed=0, draws=300)
 
 
 both_methods = pytest.mark.parametrize("method", [corrected, p_values])
@@ -64,7 +64,7 @@ def test_a_failed_candidate_takes_no_part(failure):
 def test_too_little_to_resample():
     assert np.isnan(corrected(LOSSES, np.zeros(100, dtype=int))).all()
     assert corrected(np.full((2, 100), 0.1)) == pytest.approx((0.1, math.nan, math.nan), nan_ok=True)
-    assert (p_values(LOSSES, block=60) == 1).all()
+    assert (p_values(LOSSES, np.zeros(100, dtype=int)) == 1).all()
 
 
 def test_a_set_of_two_is_the_paired_test():
@@ -107,7 +107,7 @@ def test_blocks_keep_equal_candidates_in_the_set_under_autocorrelation():
     studies = signal.lfilter([1], [1, -0.6], np.random.default_rng(4).normal(size=(100, 3, 400)))
 
     def false_exclusions(block):
-        return np.mean([p_values(losses, np.arange(400), block=block).min() < 0.05 for losses in studies])
+        return np.mean([p_values(losses, np.arange(400) // block).min() < 0.05 for losses in studies])
 
     assert false_exclusions(block=20) < 0.15
     assert false_exclusions(block=1) > 0.4

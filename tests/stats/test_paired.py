@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from riskgraph.conclude.stats.intervals import diebold_mariano
 from riskgraph.conclude.stats.paired import (
-    diebold_mariano,
     five_by_two_f,
     five_by_two_t,
     holm,

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from riskgraph.conclude.stats import many_data_sets
-from riskgraph.conclude.stats.intervals import corrected_t, row_t, wald, wilson
-from riskgraph.conclude.stats.paired import diebold_mariano, holm
+from riskgraph.conclude.stats.intervals import corrected_t, diebold_mariano, row_t, wald, wilson
+from riskgraph.conclude.stats.paired import holm
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from riskgraph.conclude.stats.strict import bates, conservative_z
+from riskgraph.conclude.stats.intervals import bates, conservative_z
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.plan import KeptSplits, Plan
-from riskgraph.conclude.inference.comparison import pair_tests
-from riskgraph.conclude.inference.pairing import SideBySide
+from riskgraph.conclude.inference.comparison import SideBySide, pair_tests
 from riskgraph.conclude.runs.figures import figure
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.truth import Truth

@@ -1,6 +1,8 @@
-"""Whether the differences between models are real."""
+"""Whether the differences between models are real, within a run or between two runs on the same splits."""
 
 import math
+from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +17,11 @@ from riskgraph.conclude.inference.methods import batches, cells_of_a_contrast, c
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.conclude.stats.spread import check_level, check_margin
 from riskgraph.describe.losses.base import Facts
+from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.describe.schemes.rules import ROUNDING
 from riskgraph.errors import InputError, check_choice
+from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 # The table of so many pairs takes about 400 MB, and so many differences take some minutes.
@@ -27,8 +31,9 @@ _FEWER_PAIRS = (
     "Pass against= a model's name to test each against that one, or run the study with select=, which "
     "compares each model's winner only."
 )
+# The chance that `rows_needed` rows would show a difference of the size seen.
 _POWER = 0.8
-_MASSES = ("p_a_better", "p_equivalent", "p_b_better")
+MASSES = ("p_a_better", "p_equivalent", "p_b_better")
 # The difference, its limits, the p-value and the three masses, of two models with the same losses.
 _OF_TWINS = np.array([0, 0, 0, 1, 0, 1, 0])[:, None]
 
@@ -64,29 +69,25 @@ def check_pair_count(count: int, way_out: str = _FEWER_PAIRS) -> None:
         raise InputError(f"compare must have at most {MOST_PAIRS:,} pairs to test; got {count:,}. {way_out}")
 
 
+@np.errstate(all="ignore")
 def comparisons(
     results: SchemeResults,
     scored: Scored,
     pairs: ArrayLike,
-    margin: float | None = None,
-    method: str | None = None,
-    level: float = 0.95,
+    margin: float | None,
+    method: str | None,
+    level: float,
 ) -> pd.DataFrame:
+    """The table of `Run.compare`: each pair's test, and for an open pair the rows that would settle it."""
     tests = pair_tests(results, scored, pairs, margin, method, level)
-    frame = pair_frame(tests, results.names, scored.facts)
-    return frame.assign(rows_needed=rows_needed(tests, results.metadata.rows, level))
-
-
-@np.errstate(all="ignore")
-def rows_needed(tests: PairTests, rows: int, level: float) -> np.ndarray:
-    """For each open pair, the rows that would show a difference of the size seen four times in five."""
     is_open = (tests.p_adjusted >= 1 - level) & (tests.difference != 0)
     error = (tests.high - tests.low) / 2 / special.ndtri((1 + level) / 2)
     # Holm's threshold, once the pairs that are settled are out of the way.
     steps = special.ndtri(1 - (1 - level) / 2 / max(is_open.sum(), 1)) + special.ndtri(_POWER)
-    needed = rows * np.square(steps * error / tests.difference)
+    needed = results.metadata.rows * np.square(steps * error / tests.difference)
     unit = 10 ** (np.floor(np.log10(needed)) - 1)
-    return np.where(is_open, np.ceil(needed / unit) * unit, math.nan)
+    frame = pair_frame(tests, results.names, scored.facts)
+    return frame.assign(rows_needed=np.where(is_open, np.ceil(needed / unit) * unit, math.nan))
 
 
 def pair_frame(tests: PairTests, names: list[str], facts: Facts) -> pd.DataFrame:
@@ -96,7 +97,7 @@ def pair_frame(tests: PairTests, names: list[str], facts: Facts) -> pd.DataFrame
         "better": pd.Series(np.array([*names, None], dtype=object)[tests.better], dtype=object),
         "method": pd.Series(tests.method, dtype=str),
     }
-    columns |= dict(zip(_MASSES, columns.pop("masses"), strict=False))
+    columns |= dict(zip(MASSES, columns.pop("masses"), strict=False))
     if facts.flipped:
         turned = {"difference": tests.difference, "low": tests.high, "high": tests.low}
         columns |= {f"{score_column(facts)}_{name}": 0 - values for name, values in turned.items()}
@@ -188,3 +189,124 @@ def _are_identical(contrasts: RunContrasts) -> np.ndarray:
 
 def _are_close(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.isclose(a, b, rtol=ROUNDING, atol=0).all(axis=1)
+
+
+class SideBySide(SchemeResults):
+    """The columns of one scheme's results and then another's. Ask for columns in ascending order."""
+
+    def __init__(
+        self, first: SchemeResults, second: SchemeResults, second_scored: Scored, names: list[Any]
+    ) -> None:
+        vars(self).update(vars(first))
+        self._first, self._second, self._second_scored, self._names = first, second, second_scored, names
+
+    @property
+    def names(self) -> list[Any]:
+        return self._names
+
+    def _sides(self, scored: Scored, columns: Any) -> list[tuple[SchemeResults, Scored, list[int]]]:
+        """Each side that has some of the columns, with its own numbers for them."""
+        count = len(self._first.names)
+        sides = [
+            (self._first, scored, [column for column in columns if column < count]),
+            (self._second, self._second_scored, [column - count for column in columns if column >= count]),
+        ]
+        return [side for side in sides if side[2]]
+
+    def outputs(self, columns: Any) -> Outputs:
+        sides = self._sides(self._second_scored, columns)
+        return Outputs.join([results.outputs(own) for results, _, own in sides], axis=0)
+
+    def has_rows(self, scored: Scored) -> bool:
+        return self._first.has_rows(scored) and self._second.has_rows(self._second_scored)
+
+    def row_losses(self, scored: Scored, columns: Any) -> np.ndarray:
+        return np.vstack([results.row_losses(by, own) for results, by, own in self._sides(scored, columns)])
+
+    def drawn_risks(self, scored: Scored, columns: list[int]) -> np.ndarray | None:
+        if self._first.metadata.seed != self._second.metadata.seed:  # their own draws are of other rows
+            return super().drawn_risks(replace(scored, is_stored=False), columns)
+        drawn = [results.drawn_risks(by, own) for results, by, own in self._sides(scored, columns)]
+        return None if any(each is None for each in drawn) else np.vstack(drawn)  # type: ignore[arg-type]
+
+    def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
+        return np.vstack(
+            [results.class_effects(by, own) for results, by, own in self._sides(scored, columns)]
+        )
+
+
+def pair_runs(a: RunContents, b: RunContents, loss: Any) -> tuple[SchemeResults, Scored, ArrayLike]:
+    """Joins two runs on the same rows and splits into one set of results, and gives the pairs to test.
+
+    Models are paired by name, `(selected)` included, and one with no namesake with the other's winner.
+    With no name in common, each is paired with each.
+    """
+    if reason := _mismatch(a, b):
+        raise InputError(
+            f"Runs to compare must have the same rows and splits; {reason}. Evaluate both with the same "
+            "data, estimate and seed, or in Python pass one's splits() as the other's estimate."
+        )
+    first, second = a.estimate, b.estimate
+    scored = first.score(loss)
+    other = second.score(scored.facts.name if loss is None else loss)
+    if scored.loss is None and not _is_same_loss(first, second, scored, other):
+        raise InputError(
+            f"Both runs must mean the same by the loss {scored.facts.name!r}; they scored the same "
+            "predictions differently, or in another range or direction. Pass the loss itself as loss=."
+        )
+    count = len(first.names)
+    places = {name: place for place, name in enumerate(second.names, count)}
+    pairs = [(place, places[name]) for place, name in enumerate(first.names) if name in places]
+    if pairs:
+        ours, theirs = _winner(a, scored), count + _winner(b, other)
+        pairs += [(place, theirs) for place, name in enumerate(first.names) if name not in places]
+        pairs += [(ours, place) for name, place in places.items() if name not in first.names]
+        pairs = list(dict.fromkeys(pairs))
+    else:
+        check_pair_count(count * len(second.names), "Give the models to compare the same names in both runs.")
+        pairs = list(product(range(count), range(count, count + len(second.names))))
+    label = b.metadata.run_name
+    if label in (None, a.metadata.run_name):
+        label = f"run {b.metadata.run}"
+    names = [*first.names, *(f"{name} ({label})" for name in second.names)]
+    both = replace(scored, risks=np.hstack([scored.risks, other.risks]))
+    return SideBySide(first, second, other, names), both, pairs
+
+
+def _mismatch(a: RunContents, b: RunContents) -> str | None:
+    """What keeps two runs from being paired. Their features may differ."""
+    if a.metadata.rows != b.metadata.rows:
+        return f"one has {a.metadata.rows:,} rows and the other {b.metadata.rows:,}"
+    for name in ("truth", "class", "weight", "group", "time", "id"):
+        first, second = a.data.get(name), b.data.get(name)
+        if not np.array_equal(first, second) and not (name == "id" and (first is None or second is None)):  # type: ignore[arg-type]
+            return f"their rows differ in {'target' if name in ('truth', 'class') else name}"
+    if a.metadata.task == "density" and not np.array_equal(a.data["digest"], b.data["digest"]):
+        return "they are densities of different rows or columns"
+    if not all(
+        np.array_equal(a.estimate[name], b.estimate[name])
+        for name in ("n_test", "sample_row", "train_ranges")
+    ):
+        return "their splits differ"
+    for name in ("average", "positive"):
+        if getattr(a.metadata, name) != getattr(b.metadata, name):
+            return f"they differ in {name}"
+    return None
+
+
+def _winner(run: RunContents, scored: Scored) -> int:
+    """The column of the selected model or, if the run selected none, that of the lowest risk."""
+    if run.metadata.best is not None:
+        return run.estimate.names.index(run.metadata.best.model)
+    return int(np.argsort(run.estimate.mean(scored), kind="stable")[0])
+
+
+def _is_same_loss(first: SchemeResults, second: SchemeResults, scored: Scored, other: Scored) -> bool:
+    """A user's loss is stored only by name, so this can but look for signs that two differ."""
+    if scored.facts != other.facts:
+        return False
+    if not scored.facts.by_row or "prediction" not in first.group or "prediction" not in second.group:
+        return True
+    agree = first.outputs([0]).prediction == second.outputs([0]).prediction
+    ours, theirs = first.row_losses(scored, [0])[agree], second.row_losses(other, [0])[agree]
+    return bool(np.allclose(ours, theirs, equal_nan=True))

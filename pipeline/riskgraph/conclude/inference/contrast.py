@@ -9,7 +9,8 @@ import numpy as np
 from riskgraph.conclude.inference.by_unit.units import IndependentUnits
 from riskgraph.conclude.inference.design import Design
 from riskgraph.conclude.inference.stratification import hidden_variance
-from riskgraph.conclude.stats import intervals, strict
+from riskgraph.conclude.stats import intervals
+from riskgraph.conclude.stats import intervals as strict
 from riskgraph.conclude.stats.spread import Spread
 from riskgraph.describe.data.truth import Truth
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored

@@ -9,14 +9,20 @@ from scipy import special
 
 from riskgraph.conclude.inference.contrast import Contrasts, RunContrasts
 from riskgraph.conclude.inference.stratification import with_hidden
-from riskgraph.conclude.stats import intervals, out_of_bag, paired, strict
-from riskgraph.conclude.stats.spread import Spread
+from riskgraph.conclude.stats import intervals, out_of_bag, paired
+from riskgraph.conclude.stats import intervals as strict
+from riskgraph.conclude.stats.spread import Spread, spread_from_variance
 from riskgraph.describe.losses.no_information import no_information
 from riskgraph.errors import InputError
 from riskgraph.keep.results.scheme_results import SchemeResults
 from riskgraph.keep.results.score_variation import resampled_scores
 
 _FEWEST_OF_A_CLASS = 5
+# The least multiple of the jackknife's variance that cross-validation gets, for what rows cannot show of how
+# the fits vary. These and the next are set by benchmarks/calibration.py.
+_LEAST_FOR_TESTS, _LEAST_OTHERWISE = 1.15, 1.5
+# The share of the variance between a row's repeats that counts, once scaled up to all the training rows.
+_INSTABILITY = 0.6
 
 
 class Inference(NamedTuple):
@@ -77,6 +83,45 @@ def backtest_t(contrasts: Contrasts) -> Spread:
     return Spread(
         *(np.where(is_lasting | np.isnan(of_rows.se), *pair) for pair in zip(cautious, of_rows, strict=True))
     )
+
+
+def jackknife_t(contrasts: Contrasts) -> Spread:
+    """The error of a risk from its rows or groups, of which there are many more than splits.
+
+    Only a learner whose losses change from one repeat to the next pays the corrected t's full price.
+    """
+    centres, units = contrasts.centres, contrasts.units
+    df = units.worth - 1 if contrasts.is_paired else units.cautious_df
+    variance, _ = _jackknife_variances(contrasts)
+    return spread_from_variance(centres, variance, df, contrasts.risks)
+
+
+def splits_differ_more(contrasts: Contrasts, found: Inference) -> np.ndarray:
+    """Whether the splits' risks vary more than their rows explain, as when fits or whole folds differ."""
+    of_splits = corrected_t(contrasts)
+    level = 0.05
+    if contrasts.jackknife.repeats == 1 and contrasts.design.kind == "folds":
+        # No repeats show how the fits vary, so a milder excess counts. A score's pseudo-values overstate its
+        # variance on small folds, which covers that.
+        level = 0.2 if contrasts.design.loss.by_row else 0.01
+    chance = special.chdtri(of_splits.df, level) / of_splits.df
+    _, explained = _jackknife_variances(contrasts)
+    return np.square(of_splits.se) > chance * np.where(np.isnan(found.se), 0, explained)
+
+
+def _jackknife_variances(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray]:
+    """The variance to use, and Nadeau and Bengio's if the splits' risks varied only as their rows explain."""
+    of_units, of_cells, repeats = contrasts.jackknife
+    if contrasts.design.kind == "holdout":
+        return of_units, of_units
+    ratio = contrasts.test_over_train
+    corrected = (1 + contrasts.risks.shape[1] * ratio) * of_cells
+    if repeats == 1:
+        return corrected, corrected
+    between_repeats = (repeats * of_cells - of_units) * repeats / (repeats - 1)
+    least = _LEAST_FOR_TESTS if contrasts.is_paired and not contrasts.design.has_groups else _LEAST_OTHERWISE
+    widened = np.maximum(least * of_units, of_units + _INSTABILITY * (1 + 1 / ratio) * between_repeats)
+    return np.minimum(widened, corrected), corrected
 
 
 def wilson(contrasts: Contrasts, level: float) -> Inference:
@@ -184,24 +229,20 @@ def left_out(
     blend: Callable[[float, float, float], float] | None, contrasts: RunContrasts, level: float
 ) -> Inference:
     """The out-of-bag risk, or its `blend` with the full fit's training risk and no-information risk."""
-    results, scored = contrasts.results, contrasts.scored
+    results, scored, columns = contrasts.results, contrasts.scored, contrasts.columns
     if not scored.facts.by_row:
         return Inference(contrasts.means)
     weights = results.tested.truth.weights
-    losses = results.row_losses(scored, contrasts.columns)
+    losses = results.row_losses(scored, columns)
     risks = [out_of_bag.out_of_bag(each, results["sample_row"], weights) for each in losses]
     if blend is not None:
-        apparent, chance = _of_full_fit(contrasts)
+        full = SchemeResults(results.stored, "apparent", results.data)
+        if scored.is_stored:
+            place = full["loss"].tolist().index(scored.facts.name)
+            apparent, chance = full["risk"][place, 0, columns], full["no_information"][place, columns]
+        else:
+            assert scored.loss is not None
+            truth, outputs = full.tested.truth, full.outputs(columns)
+            apparent, chance = scored.loss.risks(truth, outputs), no_information(scored.loss, truth, outputs)
         risks = list(map(blend, apparent ** (2 if scored.facts.rooted else 1), risks, chance))
     return Inference(contrasts.combine(np.sqrt(risks) if scored.facts.rooted else np.array(risks)))
-
-
-def _of_full_fit(contrasts: RunContrasts) -> tuple[np.ndarray, np.ndarray]:
-    results, scored, columns = contrasts.results, contrasts.scored, contrasts.columns
-    full = SchemeResults(results.stored, "apparent", results.data)
-    if scored.is_stored:
-        place = full["loss"].tolist().index(scored.facts.name)
-        return full["risk"][place, 0, columns], full["no_information"][place, columns]
-    assert scored.loss is not None
-    truth, outputs = full.tested.truth, full.outputs(columns)
-    return scored.loss.risks(truth, outputs), no_information(scored.loss, truth, outputs)

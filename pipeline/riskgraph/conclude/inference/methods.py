@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 
 from riskgraph.conclude.inference import formulas
-from riskgraph.conclude.inference.by_unit import jackknife
 from riskgraph.conclude.inference.contrast import CELLS_IN_BATCH, Contrasts
 from riskgraph.conclude.inference.design import Design
 from riskgraph.conclude.inference.formulas import Inference, in_time_order, student
@@ -139,10 +138,10 @@ _TABLE = (
         "jackknife_t",
         applies=_can_jackknife,
         needs="folds or subsamples, or a hold-out and a loss of rows; and the rows' part in the risk at hand",
-        compute=student(jackknife.jackknife_t),
+        compute=student(formulas.jackknife_t),
         citation="a t statistic with a jackknife variance over the tested rows or groups (see Bayle et al., "
         "2020), widened for shared training rows by at most Nadeau and Bengio's (2003) correction",
-        gives_way=("corrected_t", jackknife.splits_differ_more),
+        gives_way=("corrected_t", formulas.splits_differ_more),
         can_rescale=True,
         sums_rows=True,
         is_textbook=False,
@@ -189,7 +188,7 @@ _TABLE = (
         "diebold_mariano",
         applies=lambda d: d.is_series,
         needs=_SERIES,
-        compute=student(lambda c: intervals.over_time(paired.diebold_mariano, *in_time_order(c))),
+        compute=student(lambda c: intervals.long_run_t(*in_time_order(c))),
         citation="Diebold and Mariano's (1995) test with a cosine estimate of long-run variance",
         gives_way=("persistent_t", formulas.outlasts_cosines),
         only_for="compare",

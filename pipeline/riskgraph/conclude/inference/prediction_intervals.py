@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from riskgraph.conclude.stats.conformal import conformal_bound, fewest_rows
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted, is_number, refuse
 from riskgraph.keep.results.contents import RunContents
 
+# Keeps a product such as 0.9 × 20 from rounding up past a whole rank.
+_SLACK = 1 - 1e-12
 ALL_SPLITS = "(all)"
 
 
@@ -70,7 +72,7 @@ class Calibration:
         return 1 - outputs.probability[0, np.arange(len(truth)), truth]
 
     def _bound(self, which: Any) -> float:
-        return conformal_bound(self._errors[which], self._weights[which], self._units[which], self.level)
+        return _conformal_bound(self._errors[which], self._weights[which], self._units[which], self.level)
 
     @cached_property
     def bound(self) -> float:
@@ -134,12 +136,35 @@ def _column(run: RunContents, model: str | None, has_classes: bool) -> str:
 
 def _mean_and_limits(coverages: np.ndarray, totals: np.ndarray) -> tuple[float, float, float]:
     """The 95% limits go by the spread between splits, since the rows of one tend to miss together."""
-    from scipy.special import stdtrit
-
     count, shares = len(totals), totals / totals.sum()
     mean = float(shares @ coverages)
     if count < 3:
         return mean, math.nan, math.nan
     se = math.sqrt(np.square(shares * (coverages - mean)).sum() * count / (count - 1))
-    reach = stdtrit(count - 1, 0.975) * se
+    reach = special.stdtrit(count - 1, 0.975) * se
     return mean, max(mean - reach, 0), min(mean + reach, 1)
+
+
+def fewest_rows(level: float) -> int:
+    """With fewer, even the largest error is exceeded too often."""
+    return math.ceil(_SLACK * level / (1 - level))
+
+
+def _conformal_bound(errors: np.ndarray, weights: np.ndarray, units: np.ndarray, level: float) -> float:
+    """Of n independent rows of equal weight, the ⌈level (n + 1)⌉-th smallest error, or else the largest.
+
+    `errors` ascend, and `units` numbers their rows or groups. In general n is the effective number of rows:
+    Kish's for the weights, or less if the rows of a unit tend to miss together.
+    """
+    shares = weights / weights.sum()
+    below = np.cumsum(shares)
+
+    def quantile(share: float) -> float:
+        return float(errors[min(int(np.searchsorted(below, _SLACK * share)), len(errors) - 1)])
+
+    is_within = errors <= quantile(level)
+    within, inverse_count = shares @ is_within, shares @ shares
+    if not is_within.all() and np.bincount(units).max() > 1:
+        variance = np.square(np.bincount(units, shares * (is_within - within))).sum()
+        inverse_count = max(inverse_count, variance / (within * (1 - within)))
+    return quantile(level * (1 + inverse_count))

@@ -1,19 +1,22 @@
 """A run's tested rows divided into segments, and the test of each against the rest."""
 
 import math
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from riskgraph.conclude.inference.design import design_of
-from riskgraph.conclude.inference.segmentation import FEWEST_ROWS, segmentation
-from riskgraph.conclude.stats.segments import mean_of_others, p_against_the_rest, step_down
+from riskgraph.conclude.inference.segmentation import FEWEST_ROWS, SegmentResults, segmentation
+from riskgraph.conclude.stats.paired import holm
 from riskgraph.describe.data.segments import name_of, segment_column
+from riskgraph.describe.schemes.rules import ROUNDING
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
-from riskgraph.keep.results.segments import SegmentResults, read_segment, segment_names
+from riskgraph.keep.results.segments import read_segment, segment_names
 
 _FEWEST_GROUPS = _FEWEST_OF_A_CLASS = 5
 # A score is computed afresh for each block that is left out, and a mean is not.
@@ -52,6 +55,7 @@ class Segments:
         self.labels, self.rows = found.labels, np.bincount(found.codes)
         self._samples = [samples[found.codes[places] == code] for code in range(len(self.labels))]
         self._blocks = self._draw_blocks()
+        self._block_count = int(self._blocks.max()) + 1
         self.risks = np.array([self._risks(each) for each in self._samples])
 
         lacks = pd.Series([self._lack(each) for each in self._samples], self.labels)
@@ -63,8 +67,10 @@ class Segments:
         if len(self.labels) == 1:
             self.warnings.append(f"{self.name!r} leaves one segment, and so no rest to compare it with.")
         self.notes = [found.cut] * bool(found.cut) + self.warnings
-        if self._design.has_time and any(map(self._is_brief, self._samples)):
-            self.notes.append(_BRIEF)
+        if self._design.has_time:
+            points = (len(np.unique(results.sample_times[each])) for each in self._samples)
+            if any(count < _ENOUGH_TIMES for count in points):
+                self.notes.append(_BRIEF)
 
     def part(self, place: int) -> tuple[SegmentResults, Scored]:
         """The results of a segment that `is_judged`."""
@@ -91,12 +97,12 @@ class Segments:
             plain = p_against_the_rest(
                 values[some], left_out[some], weights[some], rows[some], self._inflation
             )
-            others = mean_of_others(values[some], weights[some].sum(axis=1))
+            others = _mean_of_others(values[some], weights[some].sum(axis=1))
             return others, np.where(self.is_judged[among[some]], plain, math.nan)
 
         for place, columns in enumerate(terms):
             of_contrast = partial(test, self.risks[among][:, columns] @ signs, without[..., columns] @ signs)
-            rest[place, among], p[place, among] = step_down(of_contrast, len(among), level)
+            rest[place, among], p[place, among] = _step_down(of_contrast, len(among), level)
         return rest, p
 
     @property
@@ -115,13 +121,6 @@ class Segments:
         if not self._design.has_time:
             units = np.random.default_rng(self.results.metadata.seed).permutation(count)[units]
         return units * most // count
-
-    @cached_property
-    def _block_count(self) -> int:
-        return int(self._blocks.max()) + 1
-
-    def _is_brief(self, samples: np.ndarray) -> bool:
-        return len(np.unique(self.results.sample_times[samples])) < _ENOUGH_TIMES
 
     def _by_block(self, samples: np.ndarray, values: Any = 1.0) -> np.ndarray:
         return np.bincount(self._blocks[samples], self._weights[samples] * values, self._block_count)
@@ -212,3 +211,68 @@ def _column_of(results: SchemeResults, by: Any) -> tuple[str, pd.Series]:
         )
     check_choice("by", str(by), names, "a stored segment, or one value a row")
     return str(by), read_segment(results.stored, str(by))
+
+
+@np.errstate(all="ignore")
+def _mean_of_others(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each segment along the first axis, the weighted mean of the others' values."""
+    others = (1 - np.eye(len(weights))) * weights
+    means = [np.tensordot(each[each > 0], values[each > 0], 1) / each.sum() for each in others]
+    return np.array(means).reshape(values.shape)
+
+
+@np.errstate(all="ignore")
+def p_against_the_rest(
+    risks: np.ndarray, without: np.ndarray, weights: np.ndarray, rows: np.ndarray, inflation: float = 1.0
+) -> np.ndarray:
+    """Two-sided p-values shaped (segment,), by a jackknife over independent blocks of rows.
+
+    `without` and `weights` are shaped (segment, block): the segment's risk when a block is left out, or NaN,
+    and the weight of its rows in that block. `rows` is how many equally weighted rows each segment is worth.
+
+    A small segment that happens to miss the rare large losses has a low risk and a low variance too, and
+    would be flagged far too often. So each side's variance is at least what it would be if all were alike.
+    """
+    totals = weights.sum(axis=1)
+    shares, parts = totals / totals.sum(), weights / totals[:, None]
+    # This scaling leaves the variance of a mean unbiased, however uneven the blocks are.
+    changes = np.where(np.isnan(without), 0, risks[:, None] - without)
+    own = changes * np.sqrt(np.maximum(1 - parts, 0))
+    rest = (shares @ own - shares[:, None] * own) / (1 - shares[:, None])
+    own_variance, rest_variance = np.square(own).sum(axis=1), np.square(rest).sum(axis=1)
+
+    blocks = 1 / np.square(parts).sum(axis=1)
+    has_variance = (weights > 0).sum(axis=1) > 1
+    of_one_row = (shares * own_variance * rows)[has_variance].sum() / shares[has_variance].sum()
+    over_rows = shares**2 / rows
+    own_least, rest_least = of_one_row / rows, of_one_row * (over_rows.sum() - over_rows) / (1 - shares) ** 2
+    own_se, rest_se = np.sqrt(np.fmax(own_variance, own_least)), np.sqrt(np.fmax(rest_variance, rest_least))
+    correlation = np.nan_to_num((own * rest).sum(axis=1) / np.sqrt(own_variance * rest_variance))
+    variance = np.fmax(
+        own_se**2 + rest_se**2 - 2 * correlation * own_se * rest_se, np.square(own - rest).sum(axis=1)
+    )
+
+    df = min((blocks - 1).sum(), totals.sum() ** 2 / np.square(weights.sum(axis=0)).sum() - 1)
+    se, gaps = np.sqrt(inflation * variance), risks - _mean_of_others(risks, totals)
+    is_testable = np.isfinite(se) & (se > ROUNDING * np.abs(risks).max())
+    return np.where(is_testable, 2 * special.stdtr(df, -np.abs(gaps) / se), np.nan)
+
+
+def _step_down(
+    test: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], count: int, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rest's risk, and a p-value that allows for the number of segments, each shaped (segment,).
+
+    `test` gives the rest's risk and the plain p-value of some segments, among themselves. The clearest
+    segment is set aside and the others are tested again, or one poor segment would make them all look good.
+    """
+    (rest, adjusted), left, least = np.full((2, count), np.nan), np.arange(count), 0.0
+    while len(left) > 1:
+        rest[left], p = test(left)
+        # Of two segments, each one's test is the other's.
+        adjusted[left] = np.maximum(holm(p) if len(left) > 2 else p, least)
+        if not (adjusted[left] < 1 - level).any():
+            break
+        clearest = np.nanargmin(p)
+        least, left = adjusted[left[clearest]], np.delete(left, clearest)
+    return rest, adjusted

@@ -1,25 +1,29 @@
 """Questions about a run's choice, answered from its stored risks and predictions."""
 
 import warnings
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.choice import count_folds
-from riskgraph.conclude.inference.drawn_scores import DrawnScores
 from riskgraph.conclude.stats.among_many import (
     bias_corrected_risk,
     bias_corrected_score,
     check_candidate_count,
     confidence_set,
     eliminate,
+    times_drawn,
 )
 from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.schemes.rules import check_rule
 from riskgraph.errors import InputError, refuse
-from riskgraph.keep.results.contents import Choice, RunContents
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.metadata import Choice
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+
+_DRAWS = 300
 
 
 def choose_again(run: RunContents, rule: Any, loss: Any) -> Choice:
@@ -60,7 +64,7 @@ def stability(run: RunContents) -> pd.DataFrame:
 
 def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
     check_level(level)
-    results, (scored, among) = run.selection, _complete_field(run, loss, "contenders")
+    results, (scored, among) = run.selection, _comparable_candidates(run, loss, "contenders")
     means, p = results.mean(scored), np.full(len(run.labels), np.nan)
     if scored.facts.by_row:
         losses = results.row_losses(scored, among.tolist())
@@ -69,29 +73,60 @@ def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
         )
     else:
         check_candidate_count(len(among))
-        scores = DrawnScores(results, scored, among)
-        drawn = scores.risks(left_out=False)
+        drawn, units = _drawn_scores(results, scored, among), len(np.unique(results.variation.drawn_together))
         drawn = drawn[np.isfinite(drawn).all(axis=1)]
-        p[among] = eliminate(means[among], drawn.T, scores.units) if len(drawn) and scores.units > 1 else 1
+        p[among] = eliminate(means[among], drawn.T, units) if len(drawn) and units > 1 else 1
     table = pd.DataFrame({"model": run.candidates.models, "label": run.labels, "risk": means, "p": p})
     return table.rename_axis("candidate")[p >= 1 - level].sort_values("risk", kind="stable")
 
 
 def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
     check_level(level)
-    results, (scored, among) = run.selection, _complete_field(run, loss, "corrected_risk")
+    results, (scored, among) = run.selection, _comparable_candidates(run, loss, "corrected_risk")
     facts, means = scored.facts, results.mean(scored)[among]
     if facts.by_row:
         losses, units = results.row_losses(scored, among.tolist()), results.variation.drawn_together
         found = bias_corrected_risk(losses, units, results.row_shares(), level, run.metadata.seed)
     else:
-        scores = DrawnScores(results, scored, among)
-        found = bias_corrected_score(means, scores.risks(left_out=False), scores.risks(left_out=True), level)
+        drawn = _drawn_scores(results, scored, among)
+        left_out = _drawn_scores(results, scored, among, left_out=True)
+        found = bias_corrected_score(means, drawn, left_out, level)
     risk, low, high = np.clip(np.sqrt(found) if facts.rooted else found, facts.lowest, facts.highest)
     return pd.Series({"risk": risk, "low": low, "high": high, "uncorrected": means.min()}, name=facts.name)
 
 
-def _complete_field(run: RunContents, loss: Any, purpose: str) -> tuple[Scored, np.ndarray]:
+def _drawn_scores(
+    results: SchemeResults, scored: Scored, columns: np.ndarray, left_out: bool = False
+) -> np.ndarray:
+    """For a score that is no mean of row losses, its risks on bootstrap samples, shaped (draw, column).
+
+    Those `left_out` are on the rows that each sample lacks, and the samples are the same each time. As in
+    the run, a score is computed within each split and then averaged, so fits are never mixed.
+    """
+    if (loss := scored.loss) is None:
+        rule = "given again, since a run does not hold your functions"
+        raise refuse("loss", rule, scored.facts.name, "Pass the rg.Score itself.")
+    outputs = results.outputs(columns.tolist())
+    spans = [results.main_samples] if scored.is_pooled else list(results.tested.spans())
+    shares = np.ones(len(spans)) if scored.is_pooled or results.shares is None else results.shares
+    units, codes = np.unique(results.variation.drawn_together, return_inverse=True)
+    drawn = np.full((_DRAWS, len(outputs)), np.nan)
+    batches = times_drawn(len(units), _DRAWS, results.metadata.seed)
+    for number, of_units in enumerate(chain.from_iterable(batches)):
+        copies = (of_units == 0 if left_out else of_units).astype(np.int64)[codes]
+        risks, weights = [], []
+        for span, share in zip(spans, shares, strict=True):
+            positions = np.repeat(np.arange(len(copies))[span], copies[span])
+            truth = results.tested.truth.take(positions)
+            if len(positions) and loss.defined_on(truth):
+                risks.append(loss.risks(truth, outputs[:, positions]))
+                weights.append(share)
+        if risks:
+            drawn[number] = np.average(risks, axis=0, weights=weights)
+    return drawn
+
+
+def _comparable_candidates(run: RunContents, loss: Any, purpose: str) -> tuple[Scored, np.ndarray]:
     _check_complete(run, purpose)
     _warn_of_unpredicted(run.selection, purpose)
     scored = run.selection.score(loss)

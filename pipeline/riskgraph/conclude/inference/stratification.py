@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from riskgraph.conclude.stats.shares import relative_weights
-from riskgraph.conclude.stats.spread import Spread, spread_from_variance
+from riskgraph.conclude.stats.spread import Spread, relative_weights, spread_from_variance
 from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.describe.schemes.rules import ROUNDING

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from riskgraph.conclude.inference.prediction_intervals import ALL_SPLITS, Calibration
+from riskgraph.conclude.inference.prediction_intervals import ALL_SPLITS, Calibration, fewest_rows
 from riskgraph.conclude.runs.figures import figure
-from riskgraph.conclude.stats.conformal import fewest_rows
 from riskgraph.errors import counted
 from riskgraph.keep.results.contents import RunContents
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from riskgraph.conclude.inference.comparison import MASSES
 from riskgraph.conclude.inference.estimates import estimate_arrays
 from riskgraph.conclude.runs.batches import missing_data_sets, open_batch, open_data_sets
 from riskgraph.conclude.runs.ranking import Ranking
@@ -26,7 +27,6 @@ METHODS = ("wilcoxon", "sign", "nemenyi")
 _IN_THE_TARGETS_UNITS = ("squared", "absolute", "rmse", "poisson", "max_error", "median_absolute_error")
 # With fewer distinct rows than this, two tables may well share most by chance.
 _FEWEST_ROWS, _SAMPLED_ROWS = 30, 1000
-_MASSES = ("p_a_better", "p_equivalent", "p_b_better")
 
 
 def compare_runs(
@@ -229,7 +229,7 @@ def _pairs(
         if margin is not None:
             # In the order of their names, so that the draws do not depend on that of the models.
             masses = kernels.bayesian_signed_rank(risks[min(a, b)], risks[max(a, b)], margin, seed)
-            row |= dict(zip(_MASSES, masses if a < b else masses[::-1], strict=True))
+            row |= dict(zip(MASSES, masses if a < b else masses[::-1], strict=True))
         rows.append(row)
     pairs = pd.DataFrame(rows)
     a_leads = pairs.pop("lead") > 0
@@ -239,7 +239,7 @@ def _pairs(
         is_real &= np.where(a_leads, pairs["p_a_better"], pairs["p_b_better"]) >= level
     better = np.where(is_real, np.where(a_leads, pairs["a"], pairs["b"]), np.array(None))
     pairs["better"], pairs["method"] = pd.Series(better, dtype=object), method
-    return pairs[sorted(pairs.columns, key=lambda name: name in _MASSES)]
+    return pairs[sorted(pairs.columns, key=lambda name: name in MASSES)]
 
 
 def _test(a: np.ndarray, b: np.ndarray, method: str, gap: float, shape: tuple[int, int]) -> dict[str, Any]:

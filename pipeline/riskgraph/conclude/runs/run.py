@@ -1,7 +1,6 @@
 """A finished study, read from its store."""
 
 import warnings
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +9,12 @@ import pandas as pd
 
 from riskgraph.compute.planning.status import Counts
 from riskgraph.conclude.inference import selection
-from riskgraph.conclude.inference.comparison import choose_pairs, comparisons
-from riskgraph.conclude.inference.estimates import estimates
-from riskgraph.conclude.inference.pairing import compare_with
+from riskgraph.conclude.inference.comparison import choose_pairs, comparisons, pair_runs
+from riskgraph.conclude.inference.estimates import estimate_arrays, estimate_frame
 from riskgraph.conclude.inference.prediction_intervals import backtest_coverage
 from riskgraph.conclude.runs.final_models import final_choice, load_final_model
 from riskgraph.conclude.runs.frames import with_measure, with_score, with_ties
-from riskgraph.conclude.runs.segments import comparisons_by, estimates_by, warned
+from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
 from riskgraph.conclude.runs.summary import as_html, as_text
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
@@ -149,9 +147,10 @@ class Run:
             whether `p_rest`, which allows for the number of segments, is below 1 − `level`.
         """
         if by is not None:
-            return warned(estimates_by(self._contents, by, loss, level, method))
+            return _warned(estimates_by(self._contents, by, loss, level, method))
         run, scored = self._contents, self._contents.estimate.score(loss)
-        table = with_ties(estimates(run.estimate, scored, level, method), run, scored, level)
+        found = estimate_arrays(run.estimate, scored, level, method)
+        table = with_ties(estimate_frame(found, run.estimate.names, scored.facts), run, scored, level)
         return with_measure(table, run, scored.facts, level)
 
     def compare(
@@ -194,13 +193,15 @@ class Run:
             many rows in all would show a difference of the size seen.
         """
         run, scored = self._contents, self._contents.estimate.score(loss)
-        tabulate: Any = comparisons if by is None else partial(comparisons_by, by)
         if isinstance(against, Run):
-            table = compare_with(run, against._contents, loss, margin, method, level, tabulate)
+            results, scored, pairs = pair_runs(run, against._contents, loss)
         else:
-            pairs = choose_pairs(run.estimate.names, against)
-            table = tabulate(run.estimate, scored, pairs, margin, method, level)
-        return warned(with_measure(table, run, scored.facts, level))
+            results, pairs = run.estimate, choose_pairs(run.estimate.names, against)
+        if by is None:
+            table = comparisons(results, scored, pairs, margin, method, level)
+        else:
+            table = _warned(comparisons_by(by, results, scored, pairs, margin, method, level))
+        return with_measure(table, run, scored.facts, level)
 
     def select(self, *, rule: Any = "best", loss: Any = None) -> Choice:
         """Find the candidate that another rule or loss would choose. The run's `best` stays as it is.
@@ -375,6 +376,13 @@ class Run:
         for caution in made.cautions:
             warnings.warn(caution, stacklevel=2)
         return made.path
+
+
+def _warned(frame: pd.DataFrame) -> pd.DataFrame:
+    """Tells the caller of a Run's method which segments were merged or left untested."""
+    for message in frame.attrs.pop("warnings"):
+        warnings.warn(message, stacklevel=3)
+    return frame
 
 
 def contents_of(run: Run) -> RunContents:

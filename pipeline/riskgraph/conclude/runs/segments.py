@@ -1,22 +1,34 @@
-"""A run by segment, as frames and in words."""
+"""A run's estimates and comparisons for each segment, made by the methods that serve a whole run."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from riskgraph.conclude.inference.by_segment import segment_comparisons, segment_estimates
+from riskgraph.conclude.inference.comparison import (
+    PairTests,
+    check_pair_count,
+    decide,
+    pair_frame,
+    pair_tests,
+)
+from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
 from riskgraph.conclude.inference.segments import Segments
 from riskgraph.conclude.runs.figures import digits_of
 from riskgraph.conclude.runs.frames import with_measure
 from riskgraph.conclude.runs.ranking import p_text
 from riskgraph.conclude.runs.summary import text_table, wrapped
 from riskgraph.conclude.runs.verdict import as_shown, in_words, loss_words, table_leader
+from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+
+_NO_METHOD = "none"
+NUMERIC_COLUMNS = (1, 2, 4, 5)
 
 
 class SegmentView(NamedTuple):
@@ -29,33 +41,91 @@ class SegmentView(NamedTuple):
     frame: pd.DataFrame
 
 
-NUMERIC_COLUMNS = (1, 2, 4, 5)
-
-
 def estimates_by(
     run: RunContents, by: Any, loss: Any, level: float = 0.95, method: str | None = None
 ) -> pd.DataFrame:
-    segments = Segments(run.estimate, run.estimate.score(loss), by)
-    frame = _with_notes(segment_estimates(segments, level, method), segments)
-    return with_measure(frame, run, segments.scored.facts, level)
+    """The table of `Run.estimate(by=)`, indexed by (model, segment)."""
+    results, scored = run.estimate, run.estimate.score(loss)
+    segments, names, facts = Segments(results, scored, by), results.names, scored.facts
+    check_level(level)
+    if results.kind == "out_of_bag":
+        method = method or "out_of_bag"  # the .632 estimates blend in figures that are kept only for all rows
+    nothing, frames = np.full(len(names), math.nan), []
+    for place, risks in enumerate(segments.risks):
+        found = Estimates(risks, nothing, nothing, nothing, [_NO_METHOD] * len(names))
+        if segments.is_judged[place]:
+            found = estimate_arrays(*segments.part(place), level, method)
+        frames.append(estimate_frame(found, names, facts))
+    terms = np.arange(len(names))[:, None]
+    table = _beside_the_rest(segments, pd.concat(frames), terms, level).drop(columns="segment")
+    if facts.flipped:
+        table[f"{score_column(facts)}_rest"] = 1 - table["rest"]
+    codes = np.divmod(np.arange(len(table)), len(segments.labels))
+    table.index = pd.MultiIndex([names, segments.labels], codes, names=["model", "segment"])
+    return with_measure(table, run, facts, level)
 
 
-def comparisons_by(by: Any, results: SchemeResults, scored: Scored, *options: Any) -> pd.DataFrame:
-    """After `by`, it takes what `comparisons` does."""
-    segments = Segments(results, scored, by)
-    return _with_notes(segment_comparisons(segments, *options), segments)
+@np.errstate(invalid="ignore")
+def comparisons_by(
+    by: Any,
+    results: SchemeResults,
+    scored: Scored,
+    pairs: ArrayLike,
+    margin: float | None,
+    method: str | None,
+    level: float,
+) -> pd.DataFrame:
+    """The table of `Run.compare(by=)`: a row for each pair and segment, with Holm's adjustment over all."""
+    segments, facts = Segments(results, scored, by), scored.facts
+    check_level(level)
+    terms = np.asarray(pairs, dtype=np.intp).reshape(-1, 2)
+    check_pair_count(len(terms) * len(segments.labels))
+    (a, b), nothing = terms.T, np.full(len(terms), math.nan)
+    untested = PairTests(
+        a,
+        b,
+        difference=nothing,
+        low=nothing,
+        high=nothing,
+        p=nothing,
+        p_adjusted=nothing,
+        better=-np.ones_like(a),
+        method=np.full(len(terms), _NO_METHOD, dtype=object),
+        masses=np.tile(nothing, (3 if margin is not None or method == "bayes" else 0, 1)),
+    )
+    parts = [
+        pair_tests(*segments.part(place), terms, margin, method, level)
+        if segments.is_judged[place]
+        else untested._replace(difference=risks[a] - risks[b])
+        for place, risks in enumerate(segments.risks)
+    ]
+    tests = PairTests(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
+    masses = None if margin is None else tests.masses
+    adjusted, better = decide(tests.a, tests.b, tests.difference, tests.p, masses, level)
+    frame = pair_frame(tests._replace(p_adjusted=adjusted, better=better), results.names, facts)
+    table = _beside_the_rest(segments, frame, terms, level)
+    if facts.flipped:
+        table[f"{score_column(facts)}_rest"] = 0 - table["rest"]
+    return table[list(dict.fromkeys(["a", "b", *table]))]
 
 
-def _with_notes(frame: pd.DataFrame, segments: Segments) -> pd.DataFrame:
-    frame.attrs |= {"by": segments.name, "notes": segments.notes, "warnings": segments.warnings}
-    return frame
+def _beside_the_rest(
+    segments: Segments, frame: pd.DataFrame, terms: np.ndarray, level: float
+) -> pd.DataFrame:
+    """Adds each segment's label and its test against the rest, and notes on the segments in `attrs`.
 
-
-def warned(frame: pd.DataFrame) -> pd.DataFrame:
-    """Tells the caller of a Run's method what was merged or left untested."""
-    for message in frame.attrs.pop("warnings", ()):
-        warnings.warn(message, stacklevel=3)
-    return frame
+    `frame` runs through the contrasts within each segment, and the result does the reverse.
+    """
+    rest, p = segments.against_the_rest(terms, level)
+    contrasts, count = p.shape
+    table = frame.iloc[np.arange(p.size).reshape(count, contrasts).T.ravel()].reset_index(drop=True)
+    table.insert(0, "segment", segments.labels * contrasts)
+    table.insert(1, "rows", np.tile(segments.rows, contrasts))
+    after = table.columns.tolist().index("method") + 1
+    for name, values in {"differs": p < 1 - level, "p_rest": p, "rest": rest}.items():
+        table.insert(after, name, values.ravel())
+    table.attrs |= {"by": segments.name, "notes": segments.notes, "warnings": segments.warnings}
+    return table
 
 
 def quoted_model(run: RunContents, loss: Any) -> str:

@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from riskgraph.conclude.stats.shares import relative_weights
-from riskgraph.conclude.stats.spread import check_level
+from riskgraph.conclude.stats.spread import check_level, relative_weights
 from riskgraph.describe.schemes.rules import ROUNDING
 from riskgraph.errors import InputError, check_count
 
@@ -49,16 +48,14 @@ def _total_by_unit(losses: ArrayLike, units: ArrayLike, weights: ArrayLike | Non
     return _Totals(totals[np.ix_(is_sound, is_counted)], unit_weights[is_counted], is_sound)
 
 
-def times_drawn(units: int, draws: int, seed: int, block: int = 1) -> Iterator[np.ndarray]:
-    """Batches shaped (draw, unit). Blocks wrap around the end, so that every unit is equally likely."""
+def times_drawn(units: int, draws: int, seed: int) -> Iterator[np.ndarray]:
+    """How often each unit is in each bootstrap sample, in batches shaped (draw, unit)."""
     check_count("draws", draws, 1, "draws=1000")
     random = np.random.default_rng(seed)
     batch_size = max(1, CELLS_IN_BATCH // units)
     for done in range(0, draws, batch_size):
         size = min(batch_size, draws - done)
-        starts = random.integers(units, size=(size, math.ceil(units / block), 1))
-        drawn = (starts + np.arange(block)).reshape(size, -1)[:, :units] % units
-        cells = drawn + units * np.arange(size)[:, None]
+        cells = random.integers(units, size=(size, units)) + units * np.arange(size)[:, None]
         yield np.bincount(cells.ravel(), minlength=size * units).reshape(size, units).astype(float)
 
 
@@ -112,24 +109,18 @@ def _mean_and_limits(risks: np.ndarray, level: float) -> tuple[float, float, flo
 
 
 def confidence_set(
-    losses: ArrayLike,
-    units: ArrayLike,
-    weights: ArrayLike | None,
-    seed: int,
-    block: int = 1,
-    draws: int = 1000,
+    losses: ArrayLike, units: ArrayLike, weights: ArrayLike | None, seed: int, draws: int = 1000
 ) -> np.ndarray:
     """P-values shaped (candidate,); those of at least α form the model confidence set (Hansen et al.).
 
-    With chance 1 − α the set holds every best candidate. For a time series, code the units in time order and
-    draw them `block` at a time. A candidate with a NaN or infinite loss gets NaN; with fewer than two blocks
-    the rest all get 1. Unlike the paper, gaps are read on Student's scale, or few units would give far too
-    small a set. A candidate whose poor risk comes from one or two huge losses is not excluded.
+    With chance 1 − α the set holds every best candidate. For a time series, let the units be blocks of
+    time. A candidate with a NaN or infinite loss gets NaN; with fewer than two units the rest all get 1.
+    Unlike the paper, gaps are read on Student's scale, or few units would give far too small a set. A
+    candidate whose poor risk comes from one or two huge losses is not excluded.
     """
-    check_count("block", block, 1, "block=1")
     totals = _total_by_unit(losses, units, weights)
     p_values = np.where(totals.is_sound, 1.0, math.nan)
-    if len(totals.weights) < 2 * block or len(totals.losses) < 2:
+    if len(totals.weights) < 2 or len(totals.losses) < 2:
         return p_values
 
     # Sorting by content merges identical candidates, and keeps their order from deciding any tie.
@@ -141,10 +132,10 @@ def confidence_set(
     drawn_risks = np.hstack(
         [
             unit_losses @ copies.T / (copies @ totals.weights)
-            for copies in times_drawn(len(totals.weights), draws, seed, block)
+            for copies in times_drawn(len(totals.weights), draws, seed)
         ]
     )
-    p_values[totals.is_sound] = eliminate(risks, drawn_risks, blocks=len(totals.weights) / block)[copy_of]
+    p_values[totals.is_sound] = eliminate(risks, drawn_risks, len(totals.weights))[copy_of]
     return p_values
 
 
@@ -157,7 +148,7 @@ def check_candidate_count(count: int) -> None:
         )
 
 
-def eliminate(risks: np.ndarray, drawn_risks: np.ndarray, blocks: float) -> np.ndarray:
+def eliminate(risks: np.ndarray, drawn_risks: np.ndarray, units: int) -> np.ndarray:
     """P-values of the range statistic, from risks shaped (candidate,) and (candidate, draw)."""
     errors = drawn_risks - risks[:, None]
     gap_errors = _gap_standard_errors(errors, sizes=np.abs(drawn_risks).max(axis=1))
@@ -178,17 +169,17 @@ def eliminate(risks: np.ndarray, drawn_risks: np.ndarray, blocks: float) -> np.n
             null_gaps = np.subtract(errors[part], errors[size], out=block[: part.stop - start])
             null_gaps *= scales[part]
             np.maximum(null_range, np.abs(null_gaps, out=null_gaps).max(axis=0), out=null_range)
-        as_extreme = np.count_nonzero(null_range >= _on_normal_scale(gaps[worst, rest].max(), blocks))
+        as_extreme = np.count_nonzero(null_range >= _on_normal_scale(gaps[worst, rest].max(), units))
         p_values[worst] = (1 + as_extreme) / (1 + draws)
     p_values[worst_first] = np.maximum.accumulate(p_values[worst_first])
     return p_values
 
 
-def _on_normal_scale(gap: float, blocks: float) -> float:
+def _on_normal_scale(gap: float, units: int) -> float:
     """The normal deviate as rare as this t statistic, since the draws treat standard errors as known."""
     # Less a hair, so that a gap of mere rounding ties with draws that show none.
-    t = gap * math.sqrt(1 - 1 / blocks) - 1e-4
-    return float(-special.ndtri(special.stdtr(blocks - 1, -t)))
+    t = gap * math.sqrt(1 - 1 / units) - 1e-4
+    return float(-special.ndtri(special.stdtr(units - 1, -t)))
 
 
 def _gap_standard_errors(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:

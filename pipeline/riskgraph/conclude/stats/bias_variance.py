@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskgraph.conclude.stats.shares import relative_weights
+from riskgraph.conclude.stats.spread import relative_weights
 from riskgraph.errors import refuse
 
 _HALVES = 200

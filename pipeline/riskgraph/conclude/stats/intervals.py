@@ -11,16 +11,27 @@ arguments and get a result each.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from riskgraph.conclude.stats.long_run import allowing_for_persistence
-from riskgraph.conclude.stats.paired import diebold_mariano
-from riskgraph.conclude.stats.shares import relative_weights
-from riskgraph.conclude.stats.spread import Spread, check_level, spread_from_variance, unboxed
+from riskgraph.conclude.stats.spread import (
+    Spread,
+    check_level,
+    relative_weights,
+    spread_from_variance,
+    unboxed,
+)
+from riskgraph.errors import check_choice, check_count
+
+# With this many independent points to each, the cosines hold nine tenths of the long-run variance.
+_POINTS_A_COSINE = 3
+# The spectrum is fitted to this many times the usual cosines.
+_FITTED = 8
+# Levels of white noise beside the spectrum's peak, and the gain in log-likelihood that admits any.
+_NOISES, _GAIN_FOR_NOISE = (0, 0.02, 0.1), 3
 
 
 class _Mean(NamedTuple):
@@ -107,44 +118,6 @@ def cluster_t(losses: ArrayLike, groups: ArrayLike, shares: ArrayLike | None = N
 
 
 @np.errstate(all="ignore")
-def over_time(
-    of_series: Callable[[np.ndarray], Spread], losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None
-) -> Spread:
-    """Applies `of_series`, which takes one unweighted value for each time point, to rows in time order."""
-    mean = _weighted_mean(losses, shares)
-    influences = _sums_of_runs(np.asarray(times)[mean.is_counted], mean.influences)
-    spread = of_series(mean.centre[..., None] + influences.shape[-1] * influences)
-    # Losses that cancel at every time leave a series of mere rounding, which only their own size reveals.
-    return spread_from_variance(mean.centre, np.square(spread.se), spread.df, mean.values)
-
-
-def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
-    """The mean of autocorrelated losses, by the cosine estimator of long-run variance (Lazarus et al.).
-
-    Arrays are shaped (row,) and in time order. Rows of equal time form one time point, and it takes four
-    points to estimate anything. Distrust it when the losses drift, or when they stay correlated over a
-    good part of the series.
-    """
-    return over_time(diebold_mariano, losses, times, shares)
-
-
-def persistent_t(
-    losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None, fewest: int = 2
-) -> Spread:
-    """As `long_run_t`, on only those cosines that are slower than the losses' memory, or the `fewest`."""
-    return over_time(partial(allowing_for_persistence, fewest=fewest), losses, times, shares)
-
-
-def bartlett_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
-    """As `long_run_t`, by Bartlett's kernel on the cube root of the time points. It is the bolder of them."""
-
-    def of_series(series: np.ndarray) -> Spread:
-        return diebold_mariano(series, lags=math.ceil(series.shape[-1] ** (1 / 3) - 1e-9))
-
-    return over_time(of_series, losses, times, shares)
-
-
-@np.errstate(all="ignore")
 def replicate_spread(risks: ArrayLike) -> Spread:
     """The accuracy of a risk estimate, from its value in each bootstrap replicate, shaped (replicate,).
 
@@ -185,3 +158,163 @@ def spread_of_draws(scores: np.ndarray, units: int) -> Spread:
     variance = np.square(deviations).sum(axis=-1, where=is_defined) / (count - 1) * units / (units - 1)
     is_enough = count >= max(2, drawn.shape[-1] / 2)
     return spread_from_variance(scores[..., 0], np.where(is_enough, variance, math.nan), units - 1, drawn)
+
+
+@np.errstate(all="ignore")
+def conservative_z(full: ArrayLike, halves: ArrayLike) -> Spread:
+    """The risk of a learning procedure, with a variance measured on disjoint halves (Nadeau-Bengio).
+
+    `full`, shaped (split,), holds subsampling risks on all rows and alone gives the centre. `halves`,
+    shaped (halving, 2), holds the mean risk of the same subsampling, at the same test size, within each
+    half. Half the rows vary more than all of them, so the interval errs wide; but with fewer than about
+    ten halvings its width is too noisy for the normal quantile.
+    """
+    full, halves = np.asarray(full, dtype=float), np.asarray(halves, dtype=float)
+    variance = np.square(halves[..., 0] - halves[..., 1]).sum(axis=-1) / (2 * halves.shape[-2])
+    return spread_from_variance(full.sum(axis=-1) / full.shape[-1], variance, math.inf, halves)
+
+
+@np.errstate(all="ignore")
+def bates(
+    inner_means: ArrayLike,
+    inner_sd: ArrayLike,
+    outer_means: ArrayLike,
+    outer_variances: ArrayLike,
+    fold_sizes: ArrayLike,
+    rows: int,
+) -> Spread:
+    """The risk of the model fitted on all `rows`, by nested cross-validation (Bates-Hastie-Tibshirani).
+
+    Arrays are shaped (repeat, fold), with at least three folds. For each outer fold they hold the mean loss
+    of cross-validating over the other folds, and the mean, sample variance and number of its own losses.
+    `inner_sd` is the standard deviation of all inner losses. With few repeats the variance is noisy, and
+    often rests on a bound: that of `rows` independent losses, or that of one fold. The centre is
+    extrapolated to the full training size, so it can leave the loss's range.
+    """
+    inner, outer = np.asarray(inner_means, dtype=float), np.asarray(outer_means, dtype=float)
+    folds, splits = inner.shape[-1], (-2, -1)
+    centre = inner.mean(splits) - (1 + (folds - 2) / folds) * (inner.mean(splits) - outer.mean(splits))
+    outer_noise = np.asarray(outer_variances, dtype=float) / np.asarray(fold_sizes)
+    squared_error = (folds - 1) / folds * (np.square(inner - outer) - outer_noise).mean(splits)
+    if_independent = np.square(inner_sd) / rows
+    variance = np.clip(squared_error, if_independent, folds * if_independent)
+    # The bounds would turn an infinite error into a finite one.
+    is_known = np.isfinite(squared_error) & (folds >= 3)
+    return spread_from_variance(centre, np.where(is_known, variance, math.nan), math.inf, inner)
+
+
+@np.errstate(all="ignore")
+def _over_time(
+    of_series: Callable[[np.ndarray], Spread], losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None
+) -> Spread:
+    """Applies `of_series`, which takes one unweighted value for each time point, to rows in time order."""
+    mean = _weighted_mean(losses, shares)
+    influences = _sums_of_runs(np.asarray(times)[mean.is_counted], mean.influences)
+    spread = of_series(mean.centre[..., None] + influences.shape[-1] * influences)
+    # Losses that cancel at every time leave a series of mere rounding, which only their own size reveals.
+    return spread_from_variance(mean.centre, np.square(spread.se), spread.df, mean.values)
+
+
+def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """The mean of autocorrelated losses, by the cosine estimator of long-run variance (Lazarus et al.).
+
+    Arrays are shaped (row,) and in time order. Rows of equal time form one time point, and it takes four
+    points to estimate anything. Distrust it when the losses drift, or when they stay correlated over a
+    good part of the series.
+    """
+    return _over_time(diebold_mariano, losses, times, shares)
+
+
+def persistent_t(
+    losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None, fewest: int = 2
+) -> Spread:
+    """As `long_run_t`, on only those cosines that are slower than the losses' memory, or the `fewest`."""
+    return _over_time(partial(_allowing_for_persistence, fewest=fewest), losses, times, shares)
+
+
+def bartlett_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
+    """As `long_run_t`, by Bartlett's kernel on the cube root of the time points. It is the bolder of them."""
+
+    def of_series(series: np.ndarray) -> Spread:
+        return diebold_mariano(series, lags=math.ceil(series.shape[-1] ** (1 / 3) - 1e-9))
+
+    return _over_time(of_series, losses, times, shares)
+
+
+@np.errstate(all="ignore")
+def diebold_mariano(
+    differences: ArrayLike,
+    lags: int | None = None,
+    kernel: Literal["bartlett", "rectangular"] = "bartlett",
+    horizon: int = 1,
+) -> Spread:
+    """The mean of `differences`, shaped (time point,), allowing for their autocorrelation.
+
+    By default the long-run variance is the cosine estimator's (Lazarus et al.), which needs four points.
+
+    With `lags`, it is a sum of the autocovariances up to that lag, weighted by `kernel`, and
+    Harvey's small-sample correction for forecasts `horizon` steps ahead is part of the standard error.
+    The classic test is the rectangular kernel with `horizon` − 1 lags; its variance can be negative, and
+    then nothing is estimated. It rejects too often when correlation outlasts the lags, and is doubtful for
+    drifting differences or nested models.
+    """
+    check_choice("kernel", kernel, ["bartlett", "rectangular"])
+    check_count("horizon", horizon, 1, "horizon=1")
+    differences = np.asarray(differences, dtype=float)
+    points = differences.shape[-1]
+    centre = differences.sum(axis=-1) / points
+    deviations = differences - centre[..., None]
+    if lags is None:
+        if not (cosines := _cosine_count(points)):
+            return spread_from_variance(centre, math.nan, 0, differences)
+        variance = _cosine_squares(deviations, cosines).mean(axis=-1) / points
+        return spread_from_variance(centre, variance, cosines, differences)
+
+    check_count("lags", lags, 0, "lags=0")
+    if points <= max(lags + 1, horizon):
+        return spread_from_variance(centre, math.nan, points - 1, differences)
+    products = [np.vecdot(deviations[..., lag:], deviations[..., : points - lag]) for lag in range(lags + 1)]
+    covariances = np.stack(products, axis=-1) / points
+    taper = 1 - np.arange(1, lags + 1) / (lags + 1) if kernel == "bartlett" else np.ones(lags)
+    long_run_variance = covariances[..., 0] + 2 * covariances[..., 1:] @ taper
+    harvey_points = points + 1 - 2 * horizon + horizon * (horizon - 1) / points
+    return spread_from_variance(centre, long_run_variance / harvey_points, points - 1, differences)
+
+
+@np.errstate(all="ignore")
+def _allowing_for_persistence(series: np.ndarray, fewest: int) -> Spread:
+    """The mean, with the cosine estimator cut down to the cosines that the series' memory leaves whole."""
+    points, centre = series.shape[-1], series.mean(axis=-1)
+    if not (most := _cosine_count(points)):
+        return spread_from_variance(centre, math.nan, 0, series)
+    squares = _cosine_squares(series - centre[..., None], _FITTED * most)
+    count = np.minimum(np.maximum(_independent_points(squares) // _POINTS_A_COSINE, fewest), most)
+    usual = squares[..., :most]
+    of_slowest = usual.mean(axis=-1, where=np.arange(most) < count[..., None])
+    # A few cosines can be small by chance, and persistence never lowers the variance.
+    return spread_from_variance(centre, np.maximum(of_slowest, usual.mean(axis=-1)) / points, count, series)
+
+
+def _cosine_count(points: int) -> int:
+    """The rule of Lazarus and others, which holds up to a lag-one correlation of about 0.7."""
+    # The nudge keeps a whole number, such as the 40 of 1000 points, from being rounded down.
+    return math.floor(0.4 * points ** (2 / 3) + 1e-9)
+
+
+def _cosine_squares(deviations: np.ndarray, count: int) -> np.ndarray:
+    """Each estimates the long-run variance, if its cosine is slow enough."""
+    from scipy import fft  # slow to import, and only losses in time order need it
+
+    return np.square(fft.dct(deviations, norm="ortho")[..., 1 : count + 1])
+
+
+def _independent_points(squares: np.ndarray) -> np.ndarray:
+    """How many a series is worth, by Whittle's fit of an AR(1) spectrum to its `_cosine_squares`.
+
+    The fit may add white noise, which would hide a lasting part of the series from a lag-one correlation.
+    """
+    count = squares.shape[-1]
+    worths, noises = (each.ravel() for each in np.meshgrid(np.geomspace(1, 10 * count, 80), _NOISES))
+    spectra = noises + 1 / (1 + np.square(np.pi / 2 * np.arange(1, count + 1)[:, None] / worths))
+    misfits = count / 2 * (np.log(squares @ (1 / spectra)) + np.log(spectra).mean(axis=0))
+    return worths[(misfits + _GAIN_FOR_NOISE * (noises > 0)).argmin(axis=-1)]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskgraph.conclude.stats.shares import relative_weights
+from riskgraph.conclude.stats.spread import relative_weights
 
 # The share of distinct rows in a large replicate, 1 − 1/e, to the digits that name the method.
 IN_BAG = 0.632

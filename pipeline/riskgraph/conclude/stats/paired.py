@@ -4,15 +4,14 @@ Each test also takes many pairs at once, along axes before those that it names.
 """
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from riskgraph.conclude.stats.long_run import cosine_count, cosine_squares
 from riskgraph.conclude.stats.spread import Spread, check_level, spread_from_variance, unboxed
-from riskgraph.errors import check_choice, check_count, refuse
+from riskgraph.errors import refuse
 
 
 def mcnemar(only_a: Any, only_b: Any) -> Any:
@@ -66,46 +65,6 @@ def five_by_two_f(differences: ArrayLike) -> Any:
     differences, se = np.asarray(differences), np.asarray(five_by_two_t(differences).se)
     statistic = np.square(differences / se[..., None, None]).mean(axis=(-2, -1))
     return unboxed(np.where(differences.any(axis=(-2, -1)), special.fdtrc(10, 5, statistic), 1.0))
-
-
-@np.errstate(all="ignore")
-def diebold_mariano(
-    differences: ArrayLike,
-    lags: int | None = None,
-    kernel: Literal["bartlett", "rectangular"] = "bartlett",
-    horizon: int = 1,
-) -> Spread:
-    """The mean of `differences`, shaped (time point,), allowing for their autocorrelation.
-
-    By default the long-run variance is the cosine estimator's (Lazarus et al.), which needs four points.
-
-    With `lags`, it is a sum of the autocovariances up to that lag, weighted by `kernel`, and
-    Harvey's small-sample correction for forecasts `horizon` steps ahead is part of the standard error.
-    The classic test is the rectangular kernel with `horizon` − 1 lags; its variance can be negative, and
-    then nothing is estimated. It rejects too often when correlation outlasts the lags, and is doubtful for
-    drifting differences or nested models.
-    """
-    check_choice("kernel", kernel, ["bartlett", "rectangular"])
-    check_count("horizon", horizon, 1, "horizon=1")
-    differences = np.asarray(differences, dtype=float)
-    points = differences.shape[-1]
-    centre = differences.sum(axis=-1) / points
-    deviations = differences - centre[..., None]
-    if lags is None:
-        if not (cosines := cosine_count(points)):
-            return spread_from_variance(centre, math.nan, 0, differences)
-        variance = cosine_squares(deviations, cosines).mean(axis=-1) / points
-        return spread_from_variance(centre, variance, cosines, differences)
-
-    check_count("lags", lags, 0, "lags=0")
-    if points <= max(lags + 1, horizon):
-        return spread_from_variance(centre, math.nan, points - 1, differences)
-    products = [np.vecdot(deviations[..., lag:], deviations[..., : points - lag]) for lag in range(lags + 1)]
-    covariances = np.stack(products, axis=-1) / points
-    taper = 1 - np.arange(1, lags + 1) / (lags + 1) if kernel == "bartlett" else np.ones(lags)
-    long_run_variance = covariances[..., 0] + 2 * covariances[..., 1:] @ taper
-    harvey_points = points + 1 - 2 * horizon + horizon * (horizon - 1) / points
-    return spread_from_variance(centre, long_run_variance / harvey_points, points - 1, differences)
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:

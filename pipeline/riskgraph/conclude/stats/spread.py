@@ -1,4 +1,4 @@
-"""An estimate with its uncertainty, from which intervals, p-values and posterior masses follow."""
+"""An estimate with its uncertainty, and the checks of arguments that all the statistics share."""
 
 import math
 from typing import Any, NamedTuple
@@ -71,3 +71,20 @@ def check_level(level: float) -> None:
 def check_margin(margin: float) -> None:
     if not is_number(margin) or not margin >= 0:
         raise refuse("margin", "a number of at least 0", margin, "Give it in the units of the loss.")
+
+
+def relative_weights(weights: ArrayLike | None, rows: int) -> np.ndarray:
+    """Checks the rows' weights, and scales the largest to 1 so that equal weights sum without rounding.
+
+    The result is shaped (rows,). None means equal weights. Weights that are all zero stay so.
+    """
+    if weights is None:
+        return np.ones(rows)
+    weights = np.asarray(weights, dtype=float)
+    if weights.shape != (rows,):
+        raise refuse("weights", f"shaped ({rows},)", weights.shape, "Give one weight for each loss.")
+    if (weights < 0).any():
+        raise refuse("weights", "at least 0", float(np.nanmin(weights)), "Give 0 to leave a row out.")
+    largest = weights.max(initial=0.0)
+    with np.errstate(invalid="ignore"):
+        return weights if largest == 0 else weights / largest

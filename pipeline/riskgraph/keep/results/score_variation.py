@@ -100,7 +100,8 @@ class ScoreVariation:
         for number, span in enumerate(self._spans(is_pooled)):
             truth, own = self.tested.truth.take(span), outputs[:, span]
             if influence:
-                factors = truth.total_weight / (1.0 if truth.weights is None else truth.weights) - 1
+                weights = np.ones(len(truth)) if truth.weights is None else truth.weights
+                factors = truth.total_weight / weights - 1
             else:
                 blocks, factors = self._blocks(number, span, is_pooled)
             for column in np.flatnonzero(np.isfinite(risks[number])):
