@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.conclude.runs.verdict import verdict
+from riskgraph.conclude.runs.summary import summarise
 
 
 def only(table):
@@ -148,7 +148,7 @@ def test_the_verdict_is_the_same_in_any_order_and_direction(evaluate, replayer, 
         run = evaluate(rg.Data(*classes), order, estimate=rg.KFold(10))
         risk = run.estimate().loc["good", "risk"]
         for loss, shown in (("zero_one", risk), ("accuracy", 1 - risk)):
-            words = verdict(run._contents, loss)
+            words = summarise(run._contents, loss).verdict
             assert words.startswith("The best model here is good")
             assert f"about {shown:.3f}" in words
             assert "clearly better than poor" in words
@@ -158,4 +158,4 @@ def test_no_variance_is_no_test_and_not_a_tie(replay, classes):
     y = classes[1]
     run = replay(np.column_stack([2 * y - 1, 0 * y]), y, estimate=rg.KFold(3), loss="roc_auc")
     assert np.isnan(only(run.compare())["p"])
-    assert "could not be tested against b" in verdict(run._contents)
+    assert "could not be tested against b" in summarise(run._contents).verdict

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import riskgraph as rg
-from riskgraph.conclude.runs.verdict import verdict
+from riskgraph.conclude.runs.summary import summarise
 
 # Absolute losses by (fold, candidate). The last is best, at 1 with a standard error of 0.1.
 LOSSES = np.array([[2, 1.15, 1.08, 1 - 0.03**0.5], [2, 1.15, 1.08, 1], [2, 1.15, 1.08, 1 + 0.03**0.5]])
@@ -104,9 +104,9 @@ def test_what_cannot_be_corrected_says_why(replay, quantities):
         run.select(rule="one_se")
     with pytest.raises(rg.InputError, match="with estimate="):
         run.stability()
-    assert "optimistic" in verdict(run._contents)
+    assert "optimistic" in summarise(run._contents).verdict
 
 
 def test_the_best_of_several_estimates_is_called_optimistic(replay):
     run = replay(np.random.default_rng(0).normal(size=(60, 5)), np.arange(60) % 2, estimate=rg.KFold(3))
-    assert "as the best of 5 its figure is optimistic" in verdict(run._contents)
+    assert "as the best of 5 its figure is optimistic" in summarise(run._contents).verdict

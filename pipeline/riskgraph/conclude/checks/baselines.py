@@ -76,21 +76,19 @@ def baseline_notices(
         )
 
 
-def gain_is_doubtful(
-    results: SchemeResults, scored: Scored, leader: int, rival: int, one_sided: float
-) -> bool:
-    """Where there is no test, the risks alone decide."""
+def gain_is_doubtful(results: SchemeResults, scored: Scored, leader: int, rival: int) -> bool:
+    """Whether a one-sided test at 5% leaves the leader's gain open. Where there is none, the risks decide."""
     ours, theirs = results.mean(scored)[[leader, rival]]
     if math.isnan(theirs) or 0 <= ours < theirs / 2:
         return False
     with contextlib.suppress(InputError):
         if ours < theirs:
-            return bool(pair_tests(results, scored, [(leader, rival)]).p[0] / 2 >= one_sided)
+            return bool(pair_tests(results, scored, [(leader, rival)]).p[0] / 2 >= 0.05)
     return bool(ours >= theirs)
 
 
 def _shortfall(results: SchemeResults, scored: Scored, leader: int, rival: int) -> str | None:
-    if not gain_is_doubtful(results, scored, leader, rival, 0.05):
+    if not gain_is_doubtful(results, scored, leader, rival):
         return None
     ours, theirs = map(figure, scored.facts.shown(results.mean(scored)[[leader, rival]]))
     return f"{scored.facts.name} {ours} against {theirs}"

@@ -1,37 +1,95 @@
 """Notices about a study's method that can be given before any fit."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from riskgraph.compute.planning.plan import Plan
+from riskgraph.compute.planning.plan import KeptSplits, Plan
 from riskgraph.conclude.checks.columns import column_notices
-from riskgraph.conclude.checks.duplicates import duplicate_notices
-from riskgraph.conclude.checks.losses import loss_notices
+from riskgraph.describe.data.copies import LEAST_SHARE
 from riskgraph.describe.data.held_out import unlike_categories
-from riskgraph.describe.models.anatomy import holds_frozen, splits_by_itself
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import RowLoss
+from riskgraph.describe.losses.names import is_built_in
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.models.anatomy import holds_frozen, is_a, parameters, parts, splits_by_itself
 from riskgraph.describe.models.recipe import Recipe
+from riskgraph.describe.models.threshold import Threshold
 from riskgraph.describe.models.tune import Tune
 from riskgraph.describe.schemes.bootstrap import Bootstrap
+from riskgraph.describe.schemes.foreign import Foreign
 from riskgraph.describe.schemes.rules import prefers_simple
-from riskgraph.errors import listed
+from riskgraph.errors import counted, listed
 from riskgraph.estimators.density import ScaledDensity
 from riskgraph.notices import Notice
 
 _FEW_GROUPS = 20
 _UNEQUAL = 2
 _UNTESTED = 0.01
+_ROWS_VISITED = 5_000_000
+_MOST_SPLITS = 500
+_OTHERWISE = "If new rows will repeat old ones as often, set copies to 'independent'."
+# A cut this close to one half costs little more than the best.
+_NEAR_HALF = 0.05
 
 
 def plan_notices(plan: Plan) -> list[Notice]:
-    checks = (duplicate_notices, _of_rows, _of_splits, _of_classes, loss_notices, _of_models)
-    return [
-        *plan.study.notices,
-        *column_notices(plan.study.table),
-        *(n for check in checks for n in check(plan)),
-    ]
+    notices = [*plan.study.notices, *column_notices(plan.study.table)]
+    for check in (_of_copies, _of_rows, _of_splits, _of_classes, _of_losses, _of_costs, _of_models):
+        notices += check(plan)
+    return notices
+
+
+def _of_copies(plan: Plan) -> Iterator[Notice]:
+    """Says what became of copies of a row: that they were kept together, or that some splits part them."""
+    study, table = plan.study, plan.study.table
+    if table.copies is None:
+        return
+    series = {"estimate": plan.outer, "select": plan.selection_splits}
+    shares = {name: _share_seen(each, table.copies) for name, each in series.items() if each}
+    parted = [name for name, share in shares.items() if share >= LEAST_SHARE]
+    if parted:
+        scheme = getattr(study, parted[0])
+        if table.time is not None:
+            way_out = "If they were recorded twice, remove them"
+        elif table.held_out and scheme is (study.estimate or study.select):
+            way_out = "Remove them from the training rows"
+        elif isinstance(getattr(scheme, "scheme", None) or scheme, Foreign):
+            way_out = "Use a scheme that keeps copies together, such as rg.KFold"
+        else:
+            way_out = "Remove them, or set copies to 'together'"
+        yield Notice(
+            "duplicate_rows",
+            f"About {shares[parted[0]]:.0%} of the rows that {parted[0]} tests have an exact copy among the "
+            f"training rows, which flatters models that memorise. {way_out}. {_OTHERWISE}",
+        )
+    own = table.copies[: len(table) - table.held_out]
+    whole = [name for name in shares if name not in parted]
+    if table.joined is not None and whole and (repeats := len(own) - len(np.unique(own))):
+        splits = f"each split of {whole[0]}" if parted else "each split"
+        if table.chained is not None:
+            splits += ", by leaving the tested rows' copies out of training"
+        elif table.groups is not None:
+            splits += ", with their groups"
+        yield Notice(
+            "copies_together",
+            f"{repeats:,} of {len(own):,} rows repeat another, so copies were kept on one side of {splits}. "
+            + _OTHERWISE,
+        )
+
+
+def _share_seen(series: KeptSplits, copies: np.ndarray) -> float:
+    """The share of the tested rows that have a copy among their training rows."""
+    seen = tested = 0
+    step = -(-len(series.splits) // int(np.clip(_ROWS_VISITED // len(copies), 1, _MOST_SPLITS)))
+    for split in series.splits[::step]:
+        in_train = np.zeros(len(copies), dtype=bool)
+        in_train[copies[split.train.positions()]] = True
+        seen, tested = seen + in_train[copies[split.test.positions()]].sum(), tested + len(split.test)
+    return seen / tested
 
 
 def _of_rows(plan: Plan) -> Iterator[Notice]:
@@ -133,8 +191,56 @@ def _of_classes(plan: Plan) -> Iterator[Notice]:
         )
 
 
-def _transforms_density(recipe: Recipe) -> bool:
-    return isinstance(recipe.estimator, Pipeline) and not isinstance(recipe.estimator, ScaledDensity)
+def _of_losses(plan: Plan) -> Iterator[Notice]:
+    truth, losses = plan.study.table.truth, plan.study.losses
+    if any(loss.name == "mape" and is_built_in(loss.facts) for loss in losses) and not truth.values.all():
+        yield Notice(
+            "zero_target",
+            f"The target is 0 in {counted(int((truth.values == 0).sum()), 'row')}, where 'mape' divides by "
+            "2e-16 as scikit-learn does, so those rows decide the risk. Use 'absolute' or 'squared_log'.",
+        )
+
+
+def _of_costs(plan: Plan) -> Iterator[Notice]:
+    """A study in which some model moves its cut has the others there for comparison."""
+    study, candidates, truth = plan.study, plan.study.candidates, plan.study.table.truth
+    costs = [
+        loss
+        for loss in study.losses
+        if isinstance(loss, RowLoss) and loss.name == "cost" and loss.facts.lowest is not None
+    ]
+    others = {*candidates.baselines, *study.derived.given}
+    others |= {name for name, each in study.derived.learnt.items() if each.costs is not None}
+    at_half = [each.model for each in candidates.all if candidates.recipes[each.recipe].costs is None]
+    names = [name for name in dict.fromkeys(at_half) if name not in others]
+    if not (costs and names and truth.class_count == 2):
+        return
+    if any(each.cut_loss for each in study.derived.learnt.values()):
+        return
+    if any(_moves_its_cut(recipe.estimator) for recipe in candidates.recipes):
+        return
+    assert truth.positive is not None
+    codes = np.array([1 - truth.positive, truth.positive])
+    right, wrong = costs[0].rows(Truth(truth.task, codes), Outputs(np.array([codes, codes[::-1]])))
+    false_alarm, miss = wrong - right
+    if min(false_alarm, miss) > 0 and abs((cut := false_alarm / (false_alarm + miss)) - 0.5) > _NEAR_HALF:
+        yield Notice(
+            "cut_at_half",
+            f"{listed(names, 5)} predict {truth.class_names[truth.positive]!r} from a probability of one "
+            f"half, but these costs call for a cut near {cut:.2g}, so they may cost more than they need. "
+            "Learn the cut with rg.Threshold(model, loss=costs), or `threshold:` in a workflow.",
+        )
+
+
+def _moves_its_cut(estimator: Any) -> bool:
+    tuners = "FixedThresholdClassifier", "TunedThresholdClassifierCV"
+    for part in parts(estimator).values():
+        if isinstance(part, Threshold) or is_a(part, "sklearn.model_selection", *tuners):
+            return True
+    return any(
+        name.endswith(("class_weight", "scale_pos_weight")) and value is not None
+        for name, value in parameters(estimator).items()
+    )
 
 
 def _of_models(plan: Plan) -> Iterator[Notice]:
@@ -193,3 +299,7 @@ def _of_models(plan: Plan) -> Iterator[Notice]:
             f"The samplers of {listed(names)} have no seed, so each run tries other settings, and the cache "
             "cannot serve it. Give them one, as in TPESampler(seed=0).",
         )
+
+
+def _transforms_density(recipe: Recipe) -> bool:
+    return isinstance(recipe.estimator, Pipeline) and not isinstance(recipe.estimator, ScaledDensity)

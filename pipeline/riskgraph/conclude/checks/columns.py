@@ -29,7 +29,11 @@ def column_notices(table: Table) -> Iterator[Notice]:
     rows = _sample(table)
     sample = sample_frame(X, rows)
     is_numeric = np.array([dtype_kind(dtype) == "numeric" for dtype in sample.dtypes.tolist()])
-    values = _as_numbers(sample, is_numeric)
+    # Shaped (column, row), with a code for each distinct text or date.
+    values = np.empty(sample.shape[::-1])
+    values[is_numeric] = sample.loc[:, is_numeric].to_numpy(float, na_value=np.nan).T
+    for place in np.flatnonzero(~is_numeric):
+        values[place] = pd.factorize(sample.iloc[:, place])[0]
     if table.y is not None and (
         names := sample.columns[_leaks(table, rows, values)].tolist() or _terms_of_target(table, rows, sample)
     ):
@@ -44,15 +48,6 @@ def column_notices(table: Table) -> Iterator[Notice]:
             f"The columns {listed(names, 5)} differ in every row and look like ids, from which a model "
             "learns only how the rows were collected. Drop them, or give one as the id.",
         )
-
-
-def _as_numbers(sample: pd.DataFrame, is_numeric: np.ndarray) -> np.ndarray:
-    """Shaped (column, row), with a code for each distinct text or date."""
-    values = np.empty(sample.shape[::-1])
-    values[is_numeric] = sample.loc[:, is_numeric].to_numpy(float, na_value=np.nan).T
-    for place in np.flatnonzero(~is_numeric):
-        values[place] = pd.factorize(sample.iloc[:, place])[0]
-    return values
 
 
 def _sample(table: Table) -> np.ndarray:

@@ -32,12 +32,9 @@ def grid_notices(run: RunContents, scored: Scored) -> Iterator[Notice]:
         # The best with any other value; one that a race dropped has no mean, and counts as the worst.
         others = [place for place, other in tried.items() if other != value and not failed[place]]
         inner = min(others, key=lambda place: np.nan_to_num(means[place], nan=np.inf), default=None)
-        is_flat = inner is None or means[inner] - means[best.candidate] <= _FLAT * abs(means[best.candidate])
-        if (
-            inner is not None
-            and not is_flat
-            and not gain_is_doubtful(results, scored, best.candidate, inner, 0.05)
-        ):
+        if inner is None or means[inner] - means[best.candidate] <= _FLAT * abs(means[best.candidate]):
+            continue
+        if not gain_is_doubtful(results, scored, best.candidate, inner):
             edges.append(f"{name}={value!r}")
     if edges and means[best.candidate] != scored.facts.lowest:
         yield Notice(

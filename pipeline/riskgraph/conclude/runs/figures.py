@@ -35,15 +35,14 @@ def digits_of(values: ArrayLike, errors: ArrayLike = math.nan, lead: int | None 
     for scales in (errors, values / 100):
         is_usable = np.isfinite(scales) & (scales > 0)
         if lead is not None and is_usable[lead]:
-            return _two_digits(scales[lead])
-        if len(usable := np.sort(scales[is_usable])):
+            scale = scales[lead]
+        elif len(usable := np.sort(scales[is_usable])):
             # One row that is far more precise than most must not stretch them all.
-            return _two_digits(usable[usable >= usable[(len(usable) - 1) // 2] / 10][0])
+            scale = usable[usable >= usable[(len(usable) - 1) // 2] / 10][0]
+        else:
+            continue
+        return Digits(1 - math.floor(math.log10(scale)))
     return Digits(3)
-
-
-def _two_digits(scale: float) -> Digits:
-    return Digits(1 - math.floor(math.log10(scale)))
 
 
 def figure(value: float, se: float = math.nan) -> str:

@@ -145,17 +145,16 @@ def _opened(runs: Any) -> Any:
     return runs
 
 
-def _name_in_ranking(run: Run) -> str:
-    return contents_of(run).metadata.name or run.name or data_set_name(run)
-
-
 def _named(runs: Any) -> dict[str, Run]:
     each = list(runs.values()) if isinstance(runs, Mapping) else runs
     if not isinstance(each, list | tuple) or len(each) < 2 or not all(isinstance(r, Run) for r in each):
         way_out = "Pass [rg.open(store), ...]. To compare models on one data set, use run.compare()."
         shown = [type(r).__name__ for r in each] if isinstance(each, list | tuple) else type(each).__name__
         raise refuse("runs", "a list or dict of two or more runs, one for each data set", shown, way_out)
-    names = [str(name) for name in runs] if isinstance(runs, Mapping) else [*map(_name_in_ranking, each)]
+    if isinstance(runs, Mapping):
+        names = [str(name) for name in runs]
+    else:
+        names = [contents_of(run).metadata.name or run.name or data_set_name(run) for run in each]
     names = [f"{name} #{place}" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
     first_with: dict[bytes, str] = {}
     for name, run in zip(names, each, strict=True):

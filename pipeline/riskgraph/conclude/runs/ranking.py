@@ -57,7 +57,18 @@ class Ranking:
     _margin: float | None = field(kw_only=True)
 
     def __repr__(self) -> str:
-        return ranking_text(self)
+        wins = win_rows(self)
+        notices = [
+            wrapped(f"Notice ({code}) on {in_words(list(dict.fromkeys(names)))}.", "  ")
+            for code, names in self.notices.groupby("code")["data_set"]
+        ]
+        blocks = [
+            text_table(rank_rows(self)),
+            [*text_table(wins, tuple(range(2, len(wins[0]) - 1))), wrapped(tests_text(self))],
+            notices,
+            [wrapped(ranking_verdict(self))],
+        ]
+        return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def p_text(p: float) -> str:
@@ -134,18 +145,3 @@ def missing_words(names: list[str]) -> str:
     return (
         f"Missing, for want of a run: {len(names)} of the workflow's data sets ({listed(names, len(names))})."
     )
-
-
-def ranking_text(ranking: Ranking) -> str:
-    wins = win_rows(ranking)
-    notices = [
-        wrapped(f"Notice ({code}) on {in_words(list(dict.fromkeys(names)))}.", "  ")
-        for code, names in ranking.notices.groupby("code")["data_set"]
-    ]
-    blocks = [
-        text_table(rank_rows(ranking)),
-        [*text_table(wins, tuple(range(2, len(wins[0]) - 1))), wrapped(tests_text(ranking))],
-        notices,
-        [wrapped(ranking_verdict(ranking))],
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)

@@ -19,7 +19,6 @@ from riskgraph.conclude.runs.summary import as_html, as_text
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import EVALUATION, Choice, metadata_of
-from riskgraph.keep.results.predictions import prediction_table
 from riskgraph.keep.results.summaries import find_one_run
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import open_run
@@ -278,7 +277,7 @@ class Run:
         pandas.DataFrame
             `split`, `row`, any `id`, `model`, `truth`, `prediction` and `loss`. A failed fit has no rows.
         """
-        return prediction_table(self._contents.estimate, output)
+        return self._contents.predictions(output)
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Give the `estimate` splits, in the form that scikit-learn takes as `cv`.

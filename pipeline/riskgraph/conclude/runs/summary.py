@@ -13,8 +13,8 @@ from riskgraph.conclude.runs.verdict import (
     estimate_digits,
     headline,
     loss_words,
-    verdict,
     verdict_of_estimates,
+    verdict_of_selection,
 )
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import counted
@@ -59,10 +59,10 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
     ]
     if names := segment_names(run.stored):
         heading.append(f"Segments, for the report and for estimate(by=) or show --by: {', '.join(names)}")
-    scored, found, conclusion = _conclude(run, loss)
+    scored, found = _measure(run, loss)
     tables = [_table(run, loss, scored, found, is_first=True)]
     tables += [_table(run, name, *_measure(run, name), is_first=False) for name in _further_losses(run, loss)]
-    return Summary(heading, tables, conclusion, [*_notices(run, scored, found)])
+    return Summary(heading, tables, _verdict(run, scored, found), [*_notices(run, scored, found)])
 
 
 def _notices(run: RunContents, scored: Scored, found: Estimates | None) -> list[Notice]:
@@ -85,9 +85,8 @@ def _measure(run: RunContents, loss: Any) -> tuple[Scored, Estimates | None]:
     return scored, estimate_arrays(run.estimate, scored)
 
 
-def _conclude(run: RunContents, loss: Any) -> tuple[Scored, Estimates | None, str]:
-    scored, found = _measure(run, loss)
-    return scored, found, verdict(run, loss) if found is None else verdict_of_estimates(run, scored, found)
+def _verdict(run: RunContents, scored: Scored, found: Estimates | None) -> str:
+    return verdict_of_selection(run, scored) if found is None else verdict_of_estimates(run, scored, found)
 
 
 def _table(run: RunContents, loss: Any, scored: Scored, found: Estimates | None, is_first: bool) -> LossTable:
@@ -181,7 +180,7 @@ def as_text(run: RunContents, loss: Any = None) -> str:
 
 def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     """For JSON, where risks stay lower-is-better, and a score stands under its own name."""
-    scored, found, conclusion = _conclude(run, loss)
+    scored, found = _measure(run, loss)
     measured = [(scored, found), *(_measure(run, name) for name in _further_losses(run, loss))]
     tables = {
         by.facts.name: [] if each is None else as_records(estimate_frame(each, run.estimate.names, by.facts))
@@ -194,7 +193,7 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
         "estimate": tables.pop(scored.facts.name),
         "loss": scored.facts.name,
         **({"other_losses": tables} if tables else {}),
-        "verdict": conclusion,
+        "verdict": _verdict(run, scored, found),
     }
 
 

@@ -1,13 +1,13 @@
 """A run's conclusion in plain words, in the score that was asked for."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.inference.comparison import choose_pairs, pair_tests
-from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays
+from riskgraph.conclude.inference.estimates import Estimates
 from riskgraph.conclude.runs.figures import Digits, digits_of, figure
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
@@ -73,11 +73,8 @@ def estimate_digits(run: RunContents, facts: Facts, found: Estimates) -> Digits:
     return digits_of(found.shown(facts).risk, found.se, headline(run, found))
 
 
-def verdict(run: RunContents, loss: Any = None) -> str:
-    if "estimate" in run.stored:
-        scored = run.estimate.score(loss)
-        return verdict_of_estimates(run, scored, estimate_arrays(run.estimate, scored))
-    scored = run.selection.score(loss)
+def verdict_of_selection(run: RunContents, scored: Scored) -> str:
+    """The conclusion of a run that has no estimate."""
     risks = run.selection.mean(scored)
     if np.fmin.reduce(risks) == math.inf:
         return _ALL_INFINITE
@@ -105,7 +102,8 @@ def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> 
     spread = f"95% interval {digits.interval(shown.low[expected], shown.high[expected])}"
     spread = "no interval can be given" if math.isnan(shown.low[expected]) else spread
     figures = [digits.figure(risk) for risk in shown.risk]
-    measure = f"{loss_words(run, scored.facts)} of about {figures[expected]} on {_new_rows(run)}"
+    rows = "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
+    measure = f"{loss_words(run, scored.facts)} of about {figures[expected]} on {rows}"
     article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
     rivals = rivals_of(run, scored, leader, has_risk)
     standing, is_clear = _standing(names, leader, rivals)
@@ -137,17 +135,13 @@ def _why_not_the_first(run: RunContents, facts: Facts, first: str) -> str:
     if first not in (run.metadata.chosen or {first: ""}):
         return f"Although {first} leads the table, it had no part in the final selection."
     chosen_by, rule = run.metadata.losses[0], run.metadata.rule
-    how = f" by {loss_words(run, chosen_by)}" * (facts != chosen_by) + f" under the rule {rule}" * (
-        rule.strip("'") != "best"
-    )
+    how = f" by {loss_words(run, chosen_by)}" if facts != chosen_by else ""
+    if rule.strip("'") != "best":
+        how += f" under the rule {rule}"
     return (
         f"Although {first} leads the table, {run.best.model} won the final selection{how}, which makes the "
         "choice; the table only tests it."
     )
-
-
-def _new_rows(run: RunContents) -> str:
-    return "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
 
 
 class Rivals(NamedTuple):

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.choice import CandidateFacts
-from riskgraph.errors import InputError
-from riskgraph.keep.results.metadata import Choice as Choice
+from riskgraph.describe.losses.outputs import OUTPUTS
+from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.keep.results.metadata import Choice
 from riskgraph.keep.results.scheme_results import SchemeResults, StoredData
 from riskgraph.keep.store.stored_run import StoredRun
 
@@ -107,6 +108,35 @@ class RunContents:
         return [
             label for label, model in zip(self.labels, self.candidates.models, strict=True) if model in models
         ]
+
+    def predictions(self, output: str) -> pd.DataFrame:
+        """The estimate's predictions as a long table. For a score, `loss` is the usual loss of rows."""
+        results = self.estimate
+        check_choice("output", output, OUTPUTS)
+        truth, main = results.tested.truth.take(results.main_samples), results.main_samples
+        outputs = results.outputs(slice(None))[:, main]
+        if (values := getattr(outputs, output)) is None:
+            raise refuse("output", "one that some model gives", output, "Use 'prediction'.")
+        scored = results.score()
+        if not scored.facts.by_row:
+            scored = results.score("zero_one" if truth.class_count else "squared")
+        predicted = outputs.prediction
+        columns, samples = np.nonzero(predicted >= 0 if truth.class_count else ~np.isnan(predicted))
+        rows = results["sample_row"][samples]
+        table = {
+            "split": results["sample_split"][samples],
+            "row": rows,
+            **({"id": results.data["id"][rows]} if "id" in results.data else {}),
+            "model": results[results.dim][columns],
+            "truth": np.nan if truth.task == "density" else truth.labels(truth.values[samples]),
+            "prediction": truth.labels(predicted[columns, samples]),
+            "loss": results.row_losses(scored, slice(None))[columns, samples],
+        }
+        if output != "prediction":
+            by_class = values[columns, samples]
+            by_class = np.column_stack([-by_class, by_class]) if by_class.ndim == 1 else by_class
+            table |= {f"{output}_{label}": by_class[:, code] for code, label in enumerate(truth.class_names)}
+        return pd.DataFrame(table)
 
     def fits(self) -> pd.DataFrame:
         group = self.stored.groups["fits"]

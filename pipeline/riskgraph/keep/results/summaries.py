@@ -1,15 +1,17 @@
-"""What the markers say of a store's runs, read without opening any."""
+"""Lists and finds a store's runs by what their markers say, without opening any."""
 
 import json
 import logging
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any
 
-from riskgraph.errors import RunError, listed, nearest, refuse
+from riskgraph.errors import InputError, RunError, listed, nearest, refuse
 from riskgraph.keep.results.metadata import EVALUATION, HoldoutUse, RunSummary
+from riskgraph.keep.store.format import UnreadableError
 from riskgraph.keep.store.location import StoreLocation
-from riskgraph.keep.store.reader import find_run, read_each, read_marker, run_ids
+from riskgraph.keep.store.reader import read_each, read_marker, run_ids
 
 _HOLDOUTS = "index/holdouts.json"
 # Up to this many markers are read afresh each time, which is cheaper than writing the index again.
@@ -35,24 +37,33 @@ def described(summary: RunSummary) -> str:
 
 
 def find_runs(location: StoreLocation, run: Any, kinds: Collection[str] = (EVALUATION,)) -> list[RunSummary]:
-    """The latest with this name, or of this data set; or else the one whose id it begins.
+    """The latest run with this name, or of this data set; or else the one whose id it begins.
 
-    There are several if the name is that of a workflow's runs on several data sets.
+    There are several if the name is that of a workflow's runs on several data sets. None stands for the
+    latest evaluation.
     """
     ids = run_ids(location)
+    run = _latest_evaluation(location, ids) if run is None else run
+    if not ids or run is None:
+        raise InputError(
+            f"store must hold a finished run; {location.shown!r} has none. {_stores_near(location)}"
+        )
     begun = [each for each in ids if isinstance(run, str) and each.startswith(run)]
-    if not ids or not isinstance(run, str) or (begun and re.match(r"\d{8}-", run)):
-        return [read_summary(location, find_run(location, run))]
-    summaries = [each for each in reversed(read_summaries(location)) if each.kind in kinds]
-    if latest := next((each for each in summaries if each.run_name == run), None):
-        return [each for each in summaries[::-1] if each.batch == latest.batch] if latest.batch else [latest]
-    if latest := next((each for each in summaries if run in _names_with_data_set(each)), None):
-        return [latest]
-    if not begun:
-        names = [name for each in summaries for name in (each.run_name, each.name) if name is not None]
-        rule = f"the id of one run in {location.shown!r}, its name, or that of its data set"
-        raise refuse("run", rule, run, nearest(run, [*names, *ids[::-1]]))
-    return [read_summary(location, find_run(location, run))]
+    if isinstance(run, str) and not (begun and re.match(r"\d{8}-", run)):
+        summaries = [each for each in reversed(read_summaries(location)) if each.kind in kinds]
+        if latest := next((each for each in summaries if each.run_name == run), None):
+            if not latest.batch:
+                return [latest]
+            return [each for each in reversed(summaries) if each.batch == latest.batch]
+        if latest := next((each for each in summaries if run in _names_with_data_set(each)), None):
+            return [latest]
+        if not begun:
+            names = [name for each in summaries for name in (each.run_name, each.name) if name is not None]
+            rule = f"the id of one run in {location.shown!r}, its name, or that of its data set"
+            raise refuse("run", rule, run, nearest(run, [*names, *ids[::-1]]))
+    if len(begun) != 1:
+        raise refuse("run", f"the id of one run in {location.shown!r}", run, nearest(run, begun or ids[::-1]))
+    return [read_summary(location, begun[0])]
 
 
 def find_one_run(location: StoreLocation, run: Any, kinds: Collection[str] = (EVALUATION,)) -> str:
@@ -61,6 +72,29 @@ def find_one_run(location: StoreLocation, run: Any, kinds: Collection[str] = (EV
         way_out = f"Add the data set: {listed(_names_with_data_set(each)[-1] for each in found)}."
         raise refuse("run", f"the name of one run, not of {len(found)}", run, way_out)
     return found[0].run
+
+
+def _latest_evaluation(location: StoreLocation, ids: list[str]) -> str | None:
+    """An unreadable run is not passed over here, since an earlier one would be taken for the latest."""
+    for run in reversed(ids):
+        try:
+            if read_marker(location, run, dict)["kind"] == EVALUATION:
+                return run
+        except UnreadableError as error:
+            hint = " To open an earlier run, give its id; `riskgraph history` lists them." * (run != ids[0])
+            raise UnreadableError(f"{error}{hint}") from error
+    return None
+
+
+def _stores_near(location: StoreLocation) -> str:
+    given = Path(location.shown)
+    found = [
+        str(runs.parent)
+        for folder in ((given, given.parent) if location.is_local else ())
+        for runs in sorted(folder.glob("*/runs"))
+        if runs.parent != given and any(runs.glob("*.zarr"))
+    ]
+    return f"These have runs: {listed(found)}." if found else "Give a study's store, or finish a run there."
 
 
 def _names_with_data_set(summary: RunSummary) -> list[str]:

@@ -4,10 +4,9 @@ import json
 import logging
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
-from riskgraph.errors import InputError, counted, listed, nearest, refuse
+from riskgraph.errors import counted, listed
 from riskgraph.keep.store.format import METADATA, RUN_PATTERN, UnreadableError, check_format, checksum
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import StoredRun
@@ -51,53 +50,13 @@ def read_each(
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             found = dict(zip(names, pool.map(attempt, names), strict=True))
     if unreadable := [name for name, each in found.items() if isinstance(each, UnreadableError)]:
-        warn_unreadable(noun, unreadable, found[unreadable[0]])
+        logging.getLogger("riskgraph").warning(
+            "Left out %s that cannot be read: %s. %s",
+            counted(len(unreadable), noun),
+            listed(unreadable, 5),
+            found[unreadable[0]],
+        )
     return {name: each for name, each in found.items() if not isinstance(each, UnreadableError)}
-
-
-def warn_unreadable(noun: str, names: list[str], first_error: Any) -> None:
-    logging.getLogger("riskgraph").warning(
-        "Left out %s that cannot be read: %s. %s", counted(len(names), noun), listed(names, 5), first_error
-    )
-
-
-def find_run(location: StoreLocation, run: str | None, kind: str = "evaluation") -> str:
-    """The id of the latest run of a kind, or of the one that `run` begins."""
-    ids = run_ids(location)
-    run = _latest(location, ids, kind) if run is None else run
-    if not ids or run is None:
-        raise InputError(
-            f"store must hold a finished run; {location.shown!r} has none. {_stores_near(location)}"
-        )
-    matches = [each for each in ids if isinstance(run, str) and each.startswith(run)]
-    if len(matches) != 1:
-        raise refuse(
-            "run", f"the id of one run in {location.shown!r}", run, nearest(run, matches or ids[::-1])
-        )
-    return matches[0]
-
-
-def _latest(location: StoreLocation, ids: list[str], kind: str) -> str | None:
-    """An unreadable run is not passed over here, since an earlier one would be taken for the latest."""
-    for run in reversed(ids):
-        try:
-            if read_marker(location, run, dict)["kind"] == kind:
-                return run
-        except UnreadableError as error:
-            hint = " To open an earlier run, give its id; `riskgraph history` lists them." * (run != ids[0])
-            raise UnreadableError(f"{error}{hint}") from error
-    return None
-
-
-def _stores_near(location: StoreLocation) -> str:
-    given = Path(location.shown)
-    found = [
-        str(runs.parent)
-        for folder in ((given, given.parent) if location.is_local else ())
-        for runs in sorted(folder.glob("*/runs"))
-        if runs.parent != given and any(runs.glob("*.zarr"))
-    ]
-    return f"These have runs: {listed(found)}." if found else "Give a study's store, or finish a run there."
 
 
 def open_run(location: StoreLocation, run: str) -> StoredRun:

@@ -51,10 +51,7 @@ class RunWriter:
         if self._zarr is not None:
             chunks = _chunk_shape(values.shape, values.dtype, ())
             self._zarr.create_array(name, dims, values.shape, values.dtype, chunks)
-            # A chunk at a time, since encoding makes copies and the final model can be large.
-            for start in range(0, len(values) if values.size else 0, chunks[0]):
-                part = slice(start, start + chunks[0])
-                self._zarr.fill(name, part, values[part])
+            self._zarr.fill(name, slice(None), values)
         self._add(name, dims, values if self._keeps(values.nbytes) else None)
 
     def create(
@@ -71,7 +68,7 @@ class RunWriter:
     def fill(self, name: str, where: Any, values: np.ndarray) -> None:
         if name in self._kept:
             self._kept[name][where] = values
-        if self._zarr is not None and values.size:
+        if self._zarr is not None:
             self._zarr.fill(name, where, values)
 
     def draft(self, attributes: dict[str, Any]) -> StoredRun:

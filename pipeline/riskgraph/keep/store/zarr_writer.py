@@ -21,6 +21,7 @@ from riskgraph.keep.store.stored_run import StoredArray
 # So few fill no more than a block of the disk, and are not worth compressing.
 _FEW_VALUES = 500
 _ZSTD = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
+_GROUP: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
 _FILL_VALUES = {"b": False, "i": 0, "u": 0, "f": "NaN"}
 
 
@@ -36,7 +37,7 @@ class ZarrWriter:
         self.sizes: dict[str, int] = {}
 
     def create_group(self, name: str, attributes: dict[str, Any]) -> None:
-        self._add(name, _group(attributes))
+        self._add(name, {"attributes": attributes} | _GROUP)
 
     def create_array(
         self,
@@ -73,7 +74,7 @@ class ZarrWriter:
         for corner in itertools.product(*starts):
             axes = list(zip(corner, spans, chunks, strict=True))
             part = values[tuple(slice(at - span.start, at - span.start + step) for at, span, step in axes)]
-            content = _encoded(_padded(part, chunks), _ZSTD in node["codecs"])
+            content = _encoded(part, chunks, _ZSTD in node["codecs"])
             self._waiting["/".join([name, "c", *(str(at // step) for at, _, step in axes)])] = content
             self._waiting_bytes += len(content)
             if self._waiting_bytes > CHUNK_BYTES / 2:
@@ -97,12 +98,12 @@ class ZarrWriter:
 
     def finish(self, attributes: dict[str, Any]) -> bytes:
         """Writes what is left. Returns the root's metadata, which repeats that of every group and array."""
-        files = {f"{name}/{METADATA}": _as_json(node) for name, node in self._nodes.items()}
+        files = {f"{name}/{METADATA}": json.dumps(node).encode() for name, node in self._nodes.items()}
         nodes = {
             name: node if "/" in name else node | _consolidated({})
             for name, node in sorted(self._nodes.items(), key=lambda item: (item[0].count("/"), item[0]))
         }
-        files[METADATA] = _as_json(_group(attributes) | _consolidated(nodes))
+        files[METADATA] = json.dumps({"attributes": attributes} | _GROUP | _consolidated(nodes)).encode()
         self.write_chunks()
         self._write(files)
         return files[METADATA]
@@ -117,16 +118,8 @@ class ZarrWriter:
         self._location.write({f"{self._folder}/{key}": content for key, content in files.items()})
 
 
-def _group(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
-
-
 def _consolidated(nodes: dict[str, Any]) -> dict[str, Any]:
     return {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": nodes}}
-
-
-def _as_json(node: dict[str, Any]) -> bytes:
-    return json.dumps(node).encode()
 
 
 @cache
@@ -155,19 +148,15 @@ def _spans(where: Any, shape: list[int], chunks: list[int]) -> list[range]:
     return spans
 
 
-def _padded(part: np.ndarray, chunks: list[int]) -> np.ndarray:
-    """A chunk at the array's edge is as large as the others."""
-    if list(part.shape) == chunks:
-        return np.ascontiguousarray(part)
-    whole = np.zeros(chunks, part.dtype)
-    if part.dtype.kind in "fO":
-        whole[...] = np.nan if part.dtype.kind == "f" else ""
-    whole[tuple(map(slice, part.shape))] = part
-    return whole
-
-
-def _encoded(chunk: np.ndarray, compresses: bool) -> bytes:
-    flat = chunk.reshape(-1)
+def _encoded(part: np.ndarray, chunks: list[int], compresses: bool) -> bytes:
+    """The content of one chunk's file. A chunk at the array's edge is padded to the size of the others."""
+    chunk = part
+    if list(part.shape) != chunks:
+        chunk = np.zeros(chunks, part.dtype)
+        if part.dtype.kind in "fO":
+            chunk[...] = np.nan if part.dtype.kind == "f" else ""
+        chunk[tuple(map(slice, part.shape))] = part
+    flat = chunk.ravel()
     # The text codec refuses an array that is read-only.
     raw = VLenUTF8().encode(flat.copy()) if flat.dtype.kind == "O" else flat.view(np.uint8)
     content = bytes(Zstd(level=1).encode(raw) if compresses else raw)

@@ -24,7 +24,7 @@ _SAVED_LOSSES = {
 }
 
 
-class Concentration(NamedTuple):
+class _Concentration(NamedTuple):
     """One of the `rows` of each of the few units, which hold a `share` of the "loss" or of the "weight"."""
 
     rows: list[int]
@@ -37,8 +37,9 @@ def concentration_notices(
     results: SchemeResults, losses: Iterable[Scored], column: int, group_names: np.ndarray | None = None
 ) -> Iterator[Notice]:
     """At most one, which names each set of rows once, by the first of the `losses` that they decide."""
-    unit = "group" if "group" in results.data else "row"
-    found: dict[frozenset[int], tuple[Concentration, str]] = {}
+    data = results.data
+    unit = "group" if "group" in data else "row"
+    found: dict[frozenset[int], tuple[_Concentration, str]] = {}
     for scored in losses:
         if few := _concentration(results, scored, column):
             found.setdefault(frozenset(few.rows), (few, scored.facts.name))
@@ -53,9 +54,12 @@ def concentration_notices(
         )
         what = f"the {loss} of {results.names[column]!r}" if each.of == "loss" else "the test rows' weight"
         which = f"{len(each.rows)} of the {each.among:,} tested {unit}s"
-        facts.append(
-            f"{each.share:.0%} of {what} falls on {which} ({_named(results, each.rows, group_names)})"
-        )
+        if unit == "group" and group_names is not None:
+            named = listed(np.asarray(group_names)[data["group"][each.rows]].tolist())
+        else:  # a run does not hold its groups' names
+            named = listed(data["id"][each.rows].tolist() if "id" in data else each.rows)
+            named = f"those of the rows {named}" if unit == "group" else named
+        facts.append(f"{each.share:.0%} of {what} falls on {which} ({named})")
     if each.of == "loss":
         milder = {"classification": "brier", "regression": "absolute"}.get(results.metadata.task)
         is_other = milder is not None and all(name != milder for _, name in found.values())
@@ -71,18 +75,8 @@ def concentration_notices(
     )
 
 
-def _named(results: SchemeResults, rows: list[int], group_names: np.ndarray | None) -> str:
-    """A run does not hold its groups' names."""
-    data = results.data
-    if "group" in data and group_names is not None:
-        return listed(np.asarray(group_names)[data["group"][rows]].tolist())
-    return "those of the rows " * ("group" in data) + listed(
-        data["id"][rows].tolist() if "id" in data else rows
-    )
-
-
 @np.errstate(all="ignore")
-def _concentration(results: SchemeResults, scored: Scored, column: int) -> Concentration | None:
+def _concentration(results: SchemeResults, scored: Scored, column: int) -> _Concentration | None:
     if scored.facts.name in _SAVED_LOSSES and "prediction" in results.group and is_built_in(scored.facts):
         scored = results.score(_SAVED_LOSSES[scored.facts.name])
     design = design_of(results, scored)
@@ -100,7 +94,7 @@ def _concentration(results: SchemeResults, scored: Scored, column: int) -> Conce
         if (is_enough := (shares := values[largest].cumsum() / values.sum()) > 0.5).any():
             last = int(is_enough.argmax())
             samples = np.unique(units.labels, return_index=True)[1][largest[: last + 1]]
-            return Concentration(
+            return _Concentration(
                 results["sample_row"][samples].tolist(), float(shares[last]), of, units.count
             )
     return None
