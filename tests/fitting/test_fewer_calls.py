@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-from lightgbm import LGBMClassifier
-from sklearn import discriminant_analysis, ensemble, linear_model, naive_bayes, neighbors, svm, tree
+from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm
 from sklearn.base import clone
-from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -13,31 +11,16 @@ from threadpoolctl import threadpool_limits
 from fitting.paths.oracle import METHODS, make_problem
 from riskgraph.compute.fitting.fewer_calls import ask
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
 CLASSIFIERS = [
     ensemble.RandomForestClassifier(4, random_state=0),
     ensemble.ExtraTreesClassifier(4, random_state=0),
-    ensemble.AdaBoostClassifier(n_estimators=4, random_state=0),
-    ensemble.GradientBoostingClassifier(n_estimators=3, random_state=0),
-    ensemble.HistGradientBoostingClassifier(max_iter=3, min_samples_leaf=3),
-    tree.DecisionTreeClassifier(max_depth=3, random_state=0),
-    tree.ExtraTreeClassifier(max_depth=3, random_state=0),
-    LGBMClassifier(n_estimators=3, min_child_samples=3, n_jobs=1, verbose=-1),
     naive_bayes.GaussianNB(),
     naive_bayes.MultinomialNB(),
     naive_bayes.BernoulliNB(),
     naive_bayes.ComplementNB(),
     naive_bayes.CategoricalNB(),
-    MLPClassifier((3,), max_iter=5, random_state=0),
     neighbors.KNeighborsClassifier(1, algorithm="brute"),
-    linear_model.LogisticRegression(),
-    linear_model.RidgeClassifier(),
-    linear_model.SGDClassifier(random_state=0),
-    linear_model.Perceptron(alpha=0.01, penalty="l2"),
-    discriminant_analysis.LinearDiscriminantAnalysis(),
-    svm.LinearSVC(),
-    make_pipeline(StandardScaler(), linear_model.LogisticRegression()),
+    make_pipeline(StandardScaler(), naive_bayes.GaussianNB()),
 ]
 
 
@@ -66,17 +49,8 @@ def test_labels_come_from_scores(estimator, classes):
     assert "predict" not in calls_made(estimator, problem)
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize(
-    "estimator", [ensemble.GradientBoostingClassifier(n_estimators=3), linear_model.LogisticRegression()]
-)
-def test_log_odds_give_the_probabilities_too(estimator, classes):
-    assert calls_made(estimator, make_problem(classes=classes)) == ["decision_function"]
-
-
-def test_another_loss_is_asked_for_its_probabilities():
-    estimator = ensemble.GradientBoostingClassifier(n_estimators=3, loss="exponential")
-    assert calls_made(estimator, make_problem(classes=2)) == ["decision_function", "predict_proba"]
+def test_any_other_classifier_is_asked_for_everything():
+    assert calls_made(linear_model.LogisticRegression(), make_problem(classes=2)) == list(METHODS)
 
 
 @pytest.mark.parametrize("estimator", [svm.SVC(), svm.NuSVC()])
@@ -87,18 +61,6 @@ def test_a_vote_by_pairs_is_asked_for(estimator):
 
 def test_a_tied_vote_is_asked_for():
     assert "predict" in calls_made(neighbors.KNeighborsClassifier(2), make_problem(classes=2))
-
-
-@pytest.mark.parametrize("kind", ["RandomForestClassifier", "RandomForestRegressor", "ExtraTreesRegressor"])
-def test_a_forest_answers_with_its_own_bits(kind):
-    problem = make_problem(classes=3)
-    problem.X[::7, 0] = problem.tests[0][::5, 0] = np.nan
-    forest = getattr(ensemble, kind)(7, min_samples_leaf=3).fit(problem.X, problem.y)
-    methods = [name for name in METHODS if hasattr(forest, name)]
-    for name, answer in ask(forest, methods, problem.tests[0]).items():
-        np.testing.assert_array_equal(answer, getattr(forest, name)(problem.tests[0]), strict=True)
-    with pytest.raises(ValueError, match="infinity"):
-        ask(forest, methods, np.full_like(problem.tests[0], np.inf))
 
 
 def test_a_fit_on_one_class_is_asked_for_its_labels():

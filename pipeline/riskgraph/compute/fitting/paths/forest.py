@@ -29,12 +29,6 @@ class ForestPath(EnsemblePath):
                 yield {"predict": mean}
 
 
-def mean_of_trees(forest: Any, test: Any) -> np.ndarray:
-    """A forest's probabilities or values. Its own methods spend longer on dispatch than on a small tree."""
-    size = len(forest.estimators_)
-    return next(at_sizes(_running_totals(forest, test), [size])) / size
-
-
 def _running_totals(forest: Any, test: Any) -> Iterator[np.ndarray]:
     rows = validate_data(
         forest, test, dtype=np.float32, accept_sparse="csr", ensure_all_finite=False, reset=False
