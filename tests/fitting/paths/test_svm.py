@@ -14,7 +14,7 @@ from fitting.paths.oracle import (
     taken_values,
 )
 from riskgraph.compute.fitting.paths import svm
-from riskgraph.compute.fitting.paths.rbf_kernel import RBFKernel
+from riskgraph.compute.fitting.paths.svm import RBFKernel
 
 GAMMAS = st.sampled_from(["scale", "auto", 0.05])
 classifiers = st.builds(
@@ -70,6 +70,14 @@ def test_the_kernel_rounds_to_single_precision_as_libsvm_does():
     kernel = RBFKernel(X, 0.125)
     assert (kernel.for_prediction(X).astype(np.float32) != expected).any()
     np.testing.assert_array_equal(kernel.for_training().astype(np.float32), expected)
+
+
+@pytest.mark.parametrize(("estimator", "classes", "seed"), [(SVC(), 2, 3), (SVR(), 0, 1)])
+def test_a_kernel_entry_next_to_a_rounding_boundary_does_not_move_the_fit(estimator, classes, seed):
+    # With a matrix product alone, these predictions are off by 1e-4.
+    problem = make_problem(seed=seed, rows=700, columns=8, classes=classes)
+    problem.X, problem.tests = problem.X + 50, [test + 50 for test in problem.tests]
+    assert_all_taken(estimator, [30], problem)
 
 
 def test_test_rows_are_predicted_in_blocks(monkeypatch):

@@ -9,7 +9,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import riskgraph as rg
 from fitting.paths.oracle import make_problem
 from fitting.whole_plan import WholePlan
-from riskgraph.compute.fitting.paths.across_splits.moments import BlockMoments
+from riskgraph.compute.fitting.paths.across_splits.cross_products import BlockMoments
 
 NESTED = {"select": rg.SameFolds(), "estimate": rg.KFold(3)}
 FOLDS = {"estimate": rg.KFold(3)}

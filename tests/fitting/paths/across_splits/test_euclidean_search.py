@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from riskgraph.compute.fitting.paths.across_splits.euclidean_search import EuclideanSearch
+from riskgraph.compute.fitting.paths.across_splits.wide_query import EuclideanSearch
 
 
 @pytest.mark.parametrize(("rows", "count"), [(1, 1), (37, 37), (101, 50), (997, 1), (997, 13)])

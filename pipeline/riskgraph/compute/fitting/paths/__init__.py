@@ -1,9 +1,12 @@
 """The built-in shared paths."""
 
-from riskgraph.compute.fitting.paths.ada_boost import AdaBoostPath
 from riskgraph.compute.fitting.paths.catboost_rounds import CatBoostPath
-from riskgraph.compute.fitting.paths.forest import ForestPath
-from riskgraph.compute.fitting.paths.gradient_boosting import GradientBoostingPath, HistogramBoostingPath
+from riskgraph.compute.fitting.paths.ensemble import (
+    AdaBoostPath,
+    ForestPath,
+    GradientBoostingPath,
+    HistogramBoostingPath,
+)
 from riskgraph.compute.fitting.paths.iterates import EpochsPath, StagedPath
 from riskgraph.compute.fitting.paths.lightgbm_rounds import LightGBMPath
 from riskgraph.compute.fitting.paths.naive_bayes import GaussianNBPath

@@ -1,4 +1,4 @@
-"""What the paths have in common whose smaller ensembles are prefixes of the largest."""
+"""All sizes of an ensemble from the largest: the common steps, and scikit-learn's forests and boosting."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.base import is_classifier
+from sklearn.utils.validation import validate_data
 
-from riskgraph.compute.fitting.paths.eligibility import is_count
+from riskgraph.compute.fitting.paths.eligibility import is_count, is_exactly
+from riskgraph.compute.fitting.paths.labels import logistic_probabilities, winning_labels
 from riskgraph.describe.models.shared_path import Answers, SharedPath
+
+FORESTS = ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor")
 
 
 class EnsemblePath(SharedPath):
@@ -37,11 +42,13 @@ class EnsemblePath(SharedPath):
         weights: np.ndarray | None,
     ) -> list[list[Answers] | None]:
         sizes = sorted({int(value) for value in values if is_count(value)})
-        if not sizes or np.ndim(y) != 1 or (is_classifier(estimator) and _has_one_class(y)):
+        labels = np.asarray(y)
+        if not sizes or labels.ndim != 1 or (is_classifier(estimator) and (labels == labels[0]).all()):
             return [None] * len(values)
         estimator.set_params(**{self.parameter: sizes[-1]})
         # Trees sort sparse indices in place, and a user's inner estimator may write anywhere.
-        if sparse.issparse(X) or _has_inner_estimator(estimator):
+        has_inner_estimator = any(hasattr(each, "fit") for each in estimator.get_params(deep=False).values())
+        if sparse.issparse(X) or has_inner_estimator:
             X, y, tests = deepcopy((X, y, tests))
         fitted = self.fit(estimator, X, y, weights)
         by_test = [dict(zip(sizes, self.answer(fitted, sizes, test), strict=True)) for test in tests]
@@ -59,10 +66,118 @@ def at_sizes(stages: Iterable[np.ndarray], sizes: Iterable[int]) -> Iterator[np.
         yield stage.copy()
 
 
-def _has_one_class(y: Any) -> bool:
-    labels = np.asarray(y)
-    return bool((labels == labels[0]).all())
+class ForestPath(EnsemblePath):
+    """All sizes of a forest, predicting each tree once."""
+
+    def accepts(self, estimator: Any) -> bool:
+        # A user's out-of-bag score might fail for the small sizes only.
+        return is_exactly(estimator, "sklearn.ensemble", *FORESTS) and not callable(estimator.oob_score)
+
+    def answer(self, fitted: Any, sizes: Sequence[int], test: Any) -> Iterator[Answers]:
+        for size, total in zip(sizes, at_sizes(_running_totals(fitted, test), sizes), strict=True):
+            mean = total / size
+            if is_classifier(fitted):
+                yield {"predict": winning_labels(fitted.classes_, mean), "predict_proba": mean}
+            else:
+                yield {"predict": mean}
 
 
-def _has_inner_estimator(estimator: Any) -> bool:
-    return any(hasattr(setting, "fit") for setting in estimator.get_params(deep=False).values())
+def _running_totals(forest: Any, test: Any) -> Iterator[np.ndarray]:
+    rows = validate_data(
+        forest, test, dtype=np.float32, accept_sparse="csr", ensure_all_finite=False, reset=False
+    )
+    method = "predict_proba" if is_classifier(forest) else "predict"
+    first, *others = forest.estimators_
+    # The first tree checks the rows for all, since it knows whether missing values are allowed.
+    total = getattr(first, method)(rows).copy()
+    yield total
+    for tree in others:
+        total += getattr(tree, method)(rows, check_input=False)
+        yield total
+
+
+class GradientBoostingPath(EnsemblePath):
+    """All sizes of gradient boosting, from its staged predictions."""
+
+    class_names = ("GradientBoostingClassifier", "GradientBoostingRegressor")
+
+    def accepts(self, estimator: Any) -> bool:
+        return is_exactly(estimator, "sklearn.ensemble", *self.class_names)
+
+    def answer(self, fitted: Any, sizes: Sequence[int], test: Any) -> Iterator[Answers]:
+        if not is_classifier(fitted):
+            yield from ({"predict": stage} for stage in at_sizes(fitted.staged_predict(test), sizes))
+            return
+        # One pass through the trees serves all three methods.
+        for stage in at_sizes(fitted.staged_decision_function(test), sizes):
+            scores = stage.ravel() if len(fitted.classes_) == 2 else stage
+            yield {
+                "predict": self.labels(fitted.classes_, scores),
+                "predict_proba": logistic_probabilities(
+                    2 * scores if fitted.loss == "exponential" else scores
+                ),
+                "decision_function": scores,
+            }
+
+    def labels(self, classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        # Unlike other classifiers, this one gives a score of zero to the second class.
+        return classes[(scores >= 0).astype(np.intp)] if scores.ndim == 1 else winning_labels(classes, scores)
+
+
+class HistogramBoostingPath(GradientBoostingPath):
+    parameter = "max_iter"
+    class_names = ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
+
+    def accepts(self, estimator: Any) -> bool:
+        # A loss object brings its own link from scores to probabilities.
+        return super().accepts(estimator) and isinstance(estimator.loss, str)
+
+    def labels(self, classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return winning_labels(classes, scores)
+
+
+class AdaBoostPath(EnsemblePath):
+    """All sizes of AdaBoost, predicting each member once.
+
+    Its own staged methods will not do: the regressor's predicts every earlier member again at each stage,
+    and the classifier's rounds differently from the plain fit, which can turn a tied vote.
+    """
+
+    def accepts(self, estimator: Any) -> bool:
+        return is_exactly(estimator, "sklearn.ensemble", "AdaBoostClassifier", "AdaBoostRegressor")
+
+    def answer(self, fitted: Any, sizes: Sequence[int], test: Any) -> Iterator[Answers]:
+        rows = validate_data(
+            fitted, test, accept_sparse=["csr", "csc"], allow_nd=True, dtype=None, reset=False
+        )
+        return (_votes if is_classifier(fitted) else _medians)(fitted, sizes, rows)
+
+
+def _votes(fitted: Any, sizes: Sequence[int], rows: Any) -> Iterator[Answers]:
+    rivals = len(fitted.classes_) - 1
+    for size, total in zip(sizes, at_sizes(_running_votes(fitted, rows), sizes), strict=True):
+        shares = total / fitted.estimator_weights_[:size].sum()
+        scores = shares[:, 1] - shares[:, 0] if rivals == 1 else shares
+        yield {
+            "predict": winning_labels(fitted.classes_, scores),
+            "predict_proba": softmax(shares / rivals, axis=1),
+            "decision_function": scores,
+        }
+
+
+def _running_votes(fitted: Any, rows: Any) -> Iterator[np.ndarray]:
+    vote_against = -1 / (len(fitted.classes_) - 1)
+    total = np.zeros((rows.shape[0], len(fitted.classes_)))
+    for member, say in zip(fitted.estimators_, fitted.estimator_weights_, strict=False):
+        total += say * np.where(member.predict(rows)[:, None] == fitted.classes_, 1.0, vote_against)
+        yield total
+
+
+def _medians(fitted: Any, sizes: Sequence[int], rows: Any) -> Iterator[Answers]:
+    by_member = np.column_stack([member.predict(rows) for member in fitted.estimators_])
+    each_row = np.arange(len(by_member))
+    for size in sizes:
+        order = by_member[:, :size].argsort(axis=1)
+        say_so_far = fitted.estimator_weights_[order].cumsum(axis=1)
+        middle = (say_so_far >= say_so_far[:, -1:] / 2).argmax(axis=1)
+        yield {"predict": by_member[each_row, order[each_row, middle]]}

@@ -1,6 +1,7 @@
-"""All k of nearest neighbours from one query."""
+"""All k of nearest neighbours from one query. Rows whose k-th neighbour is tied are asked again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.paths.eligibility import is_count, is_exactly, is_finite_number, is_one_of
 from riskgraph.compute.fitting.paths.labels import winning_labels, winning_margins
-from riskgraph.compute.fitting.paths.neighbour_query import NeighbourQuery
+from riskgraph.describe.data.features import take
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 # Trees find the true neighbours only under a true metric; cosine is always searched by brute force.
@@ -18,6 +19,74 @@ METRICS = ("minkowski", "euclidean", "l2", "manhattan", "cityblock", "l1", "cheb
 MAX_TREE_FEATURES = 15
 # A weighted vote won by less than this might be won by the order of summation.
 SAFE_MARGIN = 1e-8
+# Looking a little past the largest k shows where most ties end.
+SPARE_NEIGHBOURS = 4
+# Trees prune by rounded bounds, so they may swap neighbours that are this close, relatively.
+TREE_TOLERANCE = 1e-9
+# Whole numbers up to this size have exact squared distances.
+LARGEST_EXACT_NUMBER = 2**16
+
+
+class NeighbourQuery:
+    """One query for the neighbours of a test set, which serves every k up to `largest`.
+
+    `distances` and `targets` are those of each row's neighbours, nearest first, shaped (row, neighbour).
+    """
+
+    def __init__(self, fitted: Any, X: Any, y: np.ndarray, test: Any, largest: int, uses_tree: bool) -> None:
+        self.fitted, self.X, self.y, self.uses_tree = fitted, X, y, uses_tree
+        self.test = test
+        self.distances, neighbours = fitted.kneighbors(test, min(largest + SPARE_NEIGHBOURS, len(y)))
+        self.targets = y[neighbours]
+
+    def doubtful_rows(self, k: int) -> np.ndarray:
+        if k == len(self.y):
+            return np.empty(0, dtype=np.intp)
+        return doubtful_rows(self.distances, self.targets, k, TREE_TOLERANCE if self.uses_tree else 0)
+
+    def ask_again(self, method: Callable[[Any], np.ndarray], k: int, rows: np.ndarray) -> np.ndarray:
+        """What `method` of the plain fit with k neighbours gives for these rows of the test set."""
+        self.fitted.n_neighbors = k
+        if not self._rows_are_independent:
+            return method(self.test)[rows]
+        return method(take(self.test, rows))
+
+    @cached_property
+    def _rows_are_independent(self) -> bool:
+        return rows_are_independent(self.fitted, self.X, self.test, self.uses_tree)
+
+
+def doubtful_rows(distances: np.ndarray, targets: np.ndarray, k: int, tolerance: float) -> np.ndarray:
+    """The rows where it matters which of several equally distant neighbours are among the k nearest."""
+    slack = distances[:, k] * tolerance
+    rows = np.flatnonzero(distances[:, k] - distances[:, k - 1] <= slack)
+    if not len(rows):
+        return rows
+    is_tied = np.abs(distances[rows] - distances[rows, k, None]) <= slack[rows, None]
+    disagrees = targets[rows] != targets[rows, k, None]
+    may_go_on = is_tied[:, -1]
+    return rows[(is_tied & disagrees).any(axis=1) | may_go_on]
+
+
+def rows_are_independent(fitted: Any, X: Any, test: Any, uses_tree: bool) -> bool:
+    """Whether a test row's ties fall the same way whichever rows are queried with it.
+
+    Brute force rounds differently in blocks of another shape, and it splits the work among threads in
+    another way once the test rows outnumber the training rows.
+    """
+    return uses_tree or (
+        fitted.effective_metric_ == "euclidean"
+        and np.shape(test)[0] <= np.shape(X)[0]
+        and _is_dense_and_whole(X)
+        and _is_dense_and_whole(test)
+    )
+
+
+def _is_dense_and_whole(X: Any) -> bool:
+    if sparse.issparse(X):
+        return False
+    numbers = np.asarray(X, dtype=np.float64)
+    return bool(np.abs(numbers).max() <= LARGEST_EXACT_NUMBER and (numbers == np.rint(numbers)).all())
 
 
 class NeighboursPath(SharedPath):
@@ -78,7 +147,7 @@ def has_exact_means(targets: np.ndarray) -> bool:
 
 
 def uses_tree(estimator: Any, shape: tuple[int, ...], k: int) -> bool:
-    """For dense training rows of this shape."""
+    """Whether scikit-learn would search dense training rows of this shape by a tree."""
     if estimator.metric == "cosine":
         return False
     if estimator.algorithm != "auto":
@@ -90,7 +159,7 @@ def uses_tree(estimator: Any, shape: tuple[int, ...], k: int) -> bool:
 def vote_shares(
     weights: str, distances: np.ndarray, targets: np.ndarray, counts: Sequence[int], classes: int
 ) -> Iterator[np.ndarray]:
-    """Shaped (row, class), for each of the ascending `counts`."""
+    """Each class's share of the votes, shaped (row, class), for each of the ascending `counts`."""
     says = _says(weights, distances).T.copy()
     cells = (targets + classes * np.arange(len(targets))[:, None]).T.copy()
     votes, totals = np.zeros(len(targets) * classes), np.zeros(len(targets))

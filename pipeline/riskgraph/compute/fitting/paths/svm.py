@@ -1,17 +1,18 @@
 """All C of a support vector machine from one kernel matrix."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import ddot
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import validate_data
 
 from riskgraph.compute.fitting.paths.eligibility import is_exactly, is_finite_number, is_one_of
 from riskgraph.compute.fitting.paths.labels import winning_labels
-from riskgraph.compute.fitting.paths.rbf_kernel import RBFKernel
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 # Below this, a kernel costs less than the checks around a fit.
@@ -23,6 +24,64 @@ TEST_BLOCK_ENTRIES = 2**21
 MAX_RELATIVE_ERROR = 1e-7
 TRIAL_ROWS = 150
 MIN_SUPPORT_SHARE = 0.4
+# Kernel entries computed at a time: few enough to stay in the processor's cache.
+BLOCK_ENTRIES = 2**17
+# Beyond this relative error in the kernel, too many entries would have to be computed again.
+MAX_ERROR = 1e-11
+
+
+class RBFKernel:
+    """The RBF kernel by matrix products, such that libsvm takes the same steps as with its own.
+
+    libsvm keeps kernel values in single precision, which hides the rounding of a matrix product except in
+    entries next to a rounding boundary. On columns whose mean is 30 times their spread, about two in a
+    million round the other way. One such entry can move the predictions by 1e-4, since libsvm stops at a
+    tolerance of 1e-3. So the doubtful entries are computed again, as libsvm computes them.
+    """
+
+    def __init__(self, X: np.ndarray, gamma: float) -> None:
+        self.X, self.gamma = X, gamma
+        self.squares = np.array([ddot(row, row) for row in X])
+
+    def error(self, rows: np.ndarray) -> float:
+        """A generous estimate of the relative rounding error in the kernel values of `rows`."""
+        exponent = self.gamma * (self.squares.max() + np.einsum("ij,ij->i", rows, rows).max())
+        return float(np.finfo(np.float64).eps * (4 + (4 + math.sqrt(self.X.shape[1])) * exponent))
+
+    def for_prediction(self, rows: np.ndarray) -> np.ndarray:
+        """The kernel between `rows` and the training rows."""
+        return self._block(rows, np.einsum("ij,ij->i", rows, rows), len(self.X))
+
+    def for_training(self) -> np.ndarray | None:
+        """The kernel among the training rows, or None if rounding is too coarse to match libsvm."""
+        error = self.error(self.X)
+        if not error < MAX_ERROR:
+            return None
+        kernel = np.empty((len(self.X), len(self.X)))
+        step = max(1, BLOCK_ENTRIES // len(self.X))
+        for start in range(0, len(self.X), step):
+            stop = min(start + step, len(self.X))
+            block = self._block(self.X[start:stop], self.squares[start:stop], stop)
+            doubtful = (block * (1 - error)).astype(np.float32) != (block * (1 + error)).astype(np.float32)
+            for position in np.flatnonzero(doubtful):
+                row, column = divmod(int(position), stop)
+                block[row, column] = self._entry(start + row, column)
+            kernel[start:stop, :stop] = block
+            kernel[:start, start:stop] = block[:, :start].T
+        np.fill_diagonal(kernel, 1.0)  # libsvm keeps the diagonal in double precision
+        return kernel
+
+    def _block(self, rows: np.ndarray, squares: np.ndarray, n_columns: int) -> np.ndarray:
+        exponents = (2 * self.gamma * rows) @ self.X[:n_columns].T
+        exponents -= self.gamma * squares[:, None]
+        exponents -= self.gamma * self.squares[:n_columns]
+        return np.exp(exponents, out=exponents)
+
+    def _entry(self, first: int, second: int) -> float:
+        squared_distance = (
+            self.squares[first] + self.squares[second] - 2 * ddot(self.X[first], self.X[second])
+        )
+        return math.exp(-self.gamma * squared_distance)
 
 
 class SVMPath(SharedPath):

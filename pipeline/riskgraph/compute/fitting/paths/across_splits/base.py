@@ -16,8 +16,9 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Candidates: `estimator` behind `transformers`, with each of `values` for the parameter of `path`.
+    """Candidates that differ in one parameter only, and so may be served together.
 
+    They are `estimator` behind `transformers`, with each of `values` for the parameter of `path`.
     With no path, it is one candidate, whose value is None.
     """
 
@@ -46,8 +47,9 @@ class Memo:
 
 
 class CrossSplitPath(ABC):
-    """One is made for a family in each process, and is then asked about training sets, by several threads.
+    """Predicts for a family on many training sets, for less than their separate fits cost.
 
+    One is made for a family in each process, and is then asked about training sets, by several threads.
     It must match the plain fits as a `SharedPath` must. An answer must not depend, even in its last bit, on
     which training sets or values were asked about before it or with it.
     """

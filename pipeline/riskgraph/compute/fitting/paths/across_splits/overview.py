@@ -18,8 +18,9 @@ _CELLS_AT_ONCE = 2**22
 
 @dataclass(frozen=True, eq=False)
 class PlanOverview:
-    """`tested_rows` counts a row once for each training set whose fits predict it.
+    """The facts about a plan's splits and table by which a path decides whether it would save work.
 
+    `tested_rows` counts a row once for each training set whose fits predict it.
     `folds` gives, for a training set whose first test set is one of several that do not overlap, the fold
     of each of the table's rows: 1, 2, ... for those test sets, and 0 for the rest. Sets share these arrays.
     `has_numbers` says that the features are a dense table of finite numbers, and `has_doubles` that
