@@ -232,3 +232,29 @@ def studies():
 
 with warnings.catch_warnings(action="ignore"):  # of estimators that are deprecated
     STUDIES = studies()
+
+# imbalanced-learn's samplers cannot read polars' types.
+SAMPLERS = {"SMOTE", "undersampling"}
+UNFIT_TRANSFORMERS = {
+    *("CCA", "PLSCanonical", "PLSRegression", "PLSSVD"),  # they return the target too
+    *("LinearDiscriminantAnalysis", "NeighborhoodComponentsAnalysis"),  # they need classes
+    "MissingIndicator",  # it leaves no column
+    "OrdinalEncoder",  # the test rows have new values
+}
+# By study, the models that scikit-learn itself cannot fit. They must fail here too, and no other may.
+FAILING = {
+    "classes, polars": SAMPLERS,
+    "classes, polars, weighted": SAMPLERS,
+    "classes, sparse, weighted": {
+        *("CategoricalNB", "GaussianNB", "GaussianProcessClassifier", "HistGradientBoostingClassifier"),
+        *("LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"),
+    },
+    "amounts, sparse, weighted": {
+        *("ARDRegression", "BayesianRidge", "GaussianProcessRegressor", "HistGradientBoostingRegressor"),
+        *("Lars", "LarsCV", "LassoLars", "LassoLarsCV", "LassoLarsIC", "TheilSenRegressor"),
+        *("OrthogonalMatchingPursuit", "OrthogonalMatchingPursuitCV", "CCA", "PLSCanonical", "PLSRegression"),
+    },
+    "transformers, array": UNFIT_TRANSFORMERS,
+    "transformers, polars, weighted": UNFIT_TRANSFORMERS,
+    "columns, polars": {"selectors"},  # make_column_selector needs pandas
+}

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing as rows_of
 from threadpoolctl import threadpool_limits
 
-from conformance.cases import FOLDS, STUDIES
+from conformance.cases import FAILING, FOLDS, STUDIES
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
@@ -92,23 +92,23 @@ def test_each_split_equals_a_plain_loop(run_of, name):
     study, run = STUDIES[name], run_of(name)
     has_classes = study.y.dtype.kind != "f"
     stored = run.predictions(output="probability").set_index(["model", "row"]) if has_classes else None
-    unequal, compared = [], 0
+    unequal, failing = [], FAILING.get(name, set())
     for split, (train, test) in enumerate(FOLDS.split(study.y)):
         for model, got in zip(study.models, run.risk.values[split], strict=True):
-            try:
-                risk, probabilities = plain_split(study, model, train, test)
-            except Exception as error:  # such as one that takes no sparse data; it must fail here too
-                risk, probabilities = np.nan, None
-                print(f"The plain fit of {model} raised {error!r}")
-            compared += np.isfinite(risk)
-            if not np.isclose(got, risk, rtol=1e-7, equal_nan=True):
+            if model in failing:
+                with pytest.raises((TypeError, ValueError)):
+                    plain_split(study, model, train, test)
+                assert np.isnan(got), model
+                continue
+            risk, probabilities = plain_split(study, model, train, test)
+            if not np.isclose(got, risk, rtol=1e-7):
                 unequal.append((model, split, got, risk))
             elif probabilities is not None:
                 kept = stored.loc[model].loc[test].iloc[:, -probabilities.shape[1] :]
                 if not np.allclose(kept, probabilities, rtol=1e-7, atol=1e-12, equal_nan=True):
                     unequal.append((model, split, "probabilities"))
     assert not unequal, run.failures[["model", "error"]].to_string()
-    assert compared >= 0.6 * run.risk.size
+    assert set(run.failures["model"]) == failing
     assert "not_cached" not in run.notices["code"].tolist()
 
 

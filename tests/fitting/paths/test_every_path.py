@@ -1,5 +1,6 @@
 """What all built-in paths promise."""
 
+import re
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
+from lightgbm.basic import LightGBMError
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm
 from sklearn.base import clone, is_classifier
 from xgboost import XGBClassifier, XGBRegressor
@@ -55,14 +57,27 @@ def problem_for(estimator, **options):
     return problem
 
 
-def outcome(compute):
-    """The result, or None for an error: either way the caller turns to plain fits."""
+def refusal_of_plain_fit(estimator, problem):
     try:
-        return compute()
-    except AssertionError:
-        raise
-    except Exception:
-        return None
+        plain_answers(estimator, 2, problem)
+    except (ValueError, LightGBMError) as error:
+        return error
+    return None
+
+
+def assert_declines_or_raises(refusal, estimator, problem):
+    """Any other error would be the path's own fault, though plain fits follow it too."""
+    try:
+        answers = shared_answers(estimator, [2], problem)
+    except type(refusal) as error:
+        assert gist(error) == gist(refusal)  # noqa: PT017
+    else:
+        assert answers == [None]
+
+
+def gist(error):
+    """Its first line, without the time, and in no order, since a set of choices is listed in any."""
+    return sorted(re.findall(r"[A-Za-z]+", str(error).partition("\n")[0]))
 
 
 @every_estimator
@@ -87,8 +102,9 @@ def test_a_subclass_is_declined_even_under_the_same_name(estimator):
 @pytest.mark.parametrize(("estimator", "invalid"), CASES, ids=NAMES)
 def test_another_invalid_setting_never_succeeds(estimator, invalid):
     broken, problem = clone(estimator).set_params(**invalid), problem_for(estimator)
-    assert outcome(lambda: plain_answers(broken, 2, problem)) is None
-    assert outcome(lambda: shared_answers(broken, [2], problem)) in (None, [None])
+    refusal = refusal_of_plain_fit(broken, problem)
+    assert refusal is not None
+    assert_declines_or_raises(refusal, broken, problem)
 
 
 @every_estimator
@@ -100,8 +116,8 @@ def test_flawed_rows_succeed_only_as_the_plain_fit_does(estimator, flaw):
     else:
         flawed = problem.X if "training" in flaw else problem.tests[0]
         flawed.iloc[0, 0] = float(flaw[:3])
-    if outcome(lambda: plain_answers(estimator, 2, problem)) is None:
-        assert outcome(lambda: shared_answers(estimator, [2], problem)) in (None, [None])
+    if refusal := refusal_of_plain_fit(estimator, problem):
+        assert_declines_or_raises(refusal, estimator, problem)
     else:
         assert taken_values(estimator, [2], problem) == [2]
 
