@@ -19,8 +19,9 @@ Kind = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Split:
-    """`scored`, if set, counts only that many of the test rows, from the first.
+    """Rows to train on and rows to test, with their place among a scheme's splits.
 
+    `scored`, if set, counts only that many of the test rows, from the first.
     An `auxiliary` split serves an interval and is no part of the risk. Those come after all the others.
     """
 
@@ -38,11 +39,28 @@ class Split:
 
 
 class Scheme(ABC):
+    """A way to split rows into training and test sets."""
+
     kind: ClassVar[Kind]
+    # Whether each split is a few ranges of rows, so that its memory does not grow with the table.
+    is_compact: ClassVar[bool] = False
 
     @abstractmethod
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         """The splits of `rows`, which ascend and may repeat. The same arguments give the same splits."""
+
+    def count_splits(self, table: Table) -> int:
+        """About how many splits all the rows give. It makes none, since they may not fit in memory."""
+        return 1
+
+    def count_folds(self, table: Table) -> int:
+        """How many of its splits together test every row once, or 1 if none do."""
+        return 1
+
+    def count_as_select(self, table: Table, outer: "Scheme | None") -> int:
+        """About how many splits a study has that selects by this scheme, and estimates by `outer`."""
+        outer_splits = 0 if outer is None else outer.count_splits(table)
+        return outer_splits + (outer_splits + 1) * self.count_splits(table)
 
     def kind_of(self, splits: Sequence[Split]) -> Kind:
         return "holdout" if len(splits) == 1 and self.kind != "out_of_bag" else self.kind

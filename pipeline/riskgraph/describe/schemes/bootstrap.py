@@ -52,6 +52,12 @@ class Bootstrap(Scheme):
     def kind_of(self, splits: Sequence[Split]) -> Kind:
         return "out_of_bag" if self.scheme is None else "replicates"
 
+    def count_splits(self, table: Table) -> int:
+        return self.n * (1 if self.scheme is None else max(1, self.scheme.count_splits(table)))
+
+    def count_folds(self, table: Table) -> int:
+        return 1 if self.scheme is None else self.scheme.count_folds(table)
+
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         self.refuse_time(table)
         replicates = enumerate(self._replicates(table, rows, seed))

@@ -7,7 +7,7 @@ import numpy as np
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Scheme, Split
-from riskgraph.describe.schemes.units import Units, purged
+from riskgraph.describe.schemes.units import Units, count_units, purged
 from riskgraph.errors import check_count
 
 
@@ -41,6 +41,12 @@ class KFold(Scheme):
         check_count("KFold's k", self.k, 2, "KFold(5)")
         check_count("KFold's repeats", self.repeats, 1, "repeats=2")
 
+    def count_splits(self, table: Table) -> int:
+        return self.count_folds(table) * self.repeats
+
+    def count_folds(self, table: Table) -> int:
+        return min(self.k, count_units(table))
+
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         self.refuse_time(table)
         units = Units(table, rows)
@@ -64,6 +70,13 @@ class LeaveOneOut(Scheme):
     """
 
     kind = "folds"
+    is_compact = True
+
+    def count_splits(self, table: Table) -> int:
+        return count_units(table)
+
+    def count_folds(self, table: Table) -> int:
+        return count_units(table)
 
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         self.refuse_time(table)

@@ -14,10 +14,13 @@ from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.leaks import check_no_leak
+from riskgraph.describe.schemes.units import count_units
 from riskgraph.errors import InputError, counted, refuse
 
 
 class Foreign(Scheme):
+    """Splits that riskgraph did not draw. They are checked and labelled, but never altered."""
+
     def check(self, table: Table, split: Split, name: str) -> None:
         check_no_leak(table, split, name)
 
@@ -42,18 +45,24 @@ class Foreign(Scheme):
 
 
 class Splitter(Foreign):
+    """A scikit-learn splitter as a scheme."""
+
     def __init__(self, splitter: Any) -> None:
         self.splitter = splitter
 
     def __repr__(self) -> str:
         return " ".join(repr(self.splitter).split())
 
-    def count(self, units: int) -> int:
-        """About how many splits it makes of so many rows or groups; 1 if it cannot say beforehand."""
+    def count_splits(self, table: Table) -> int:
+        """It is 1 if the splitter cannot say beforehand."""
+        units = len(table) if table.split_groups is None else int(table.split_groups.max()) + 1
         try:
             return int(self.splitter.get_n_splits(np.empty((units, 0)), None, np.arange(units)))
         except (AttributeError, TypeError, ValueError):
             return 1
+
+    def count_folds(self, table: Table) -> int:
+        return min(self.count_splits(table) // getattr(self.splitter, "n_repeats", 1), count_units(table))
 
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         return self._checked(table, rows, self._pairs(table, rows, seed))
@@ -78,13 +87,16 @@ class Splitter(Foreign):
 
 
 class Listed(Foreign):
-    """Positions in the data as the user gave it, so it can only stand at the outermost level."""
+    """A list of splits as a scheme. They are positions in the user's data, so it cannot be nested."""
 
     def __init__(self, argument: str, pairs: Iterable[Any]) -> None:
         self.argument, self.pairs = argument, list(pairs)
 
     def __repr__(self) -> str:
         return f"a list of {counted(len(self.pairs), 'split')}"
+
+    def count_splits(self, table: Table) -> int:
+        return len(self.pairs)
 
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         place = np.argsort(table.order)

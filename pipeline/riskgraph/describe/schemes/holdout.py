@@ -107,6 +107,9 @@ class Subsample(Scheme):
         check_count("Subsample's n", self.n, 1, "Subsample(25)")
         check_test_size("Subsample's test", self.test)
 
+    def count_splits(self, table: Table) -> int:
+        return self.n
+
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         self.refuse_time(table)
         return _subsample(self, table, rows, seed, self.n)

@@ -29,6 +29,11 @@ class SameFolds(Scheme):
     31
     """
 
+    is_compact = True
+
+    def count_as_select(self, table: Table, outer: Scheme | None) -> int:
+        return 0 if outer is None else outer.count_splits(table) * (outer.count_folds(table) + 1) // 2
+
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         raise InputError(
             "SameFolds() must be `select`, beside an `estimate` whose folds it can use; it has none here. "

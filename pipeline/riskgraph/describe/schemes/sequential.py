@@ -62,6 +62,7 @@ class Sequential(Scheme):
     gap: Any = 0
     window: Any = None
     kind = "sequential"
+    is_compact = True
 
     def __post_init__(self) -> None:
         if (self.k is None) == (self.every is None) or (self.k is not None and self.start is not None):
@@ -104,8 +105,7 @@ class Sequential(Scheme):
             )
         return splits
 
-    def _count(self, table: Table) -> int:
-        """At most how many splits all the rows give, without making them."""
+    def count_splits(self, table: Table) -> int:
         if self.k:
             return min(self.k, len(table))
         distinct = np.unique(require_time(table, self))

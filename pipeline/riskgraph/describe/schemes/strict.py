@@ -1,5 +1,6 @@
 """Schemes that spend further fits on a more trustworthy interval."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
@@ -9,7 +10,7 @@ from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.folds import KFold
 from riskgraph.describe.schemes.holdout import Subsample
 from riskgraph.describe.schemes.same_folds import other_folds
-from riskgraph.describe.schemes.units import check_test_size, count_test_rows
+from riskgraph.describe.schemes.units import check_test_size, count_test_rows, count_units
 from riskgraph.errors import check_count, refuse
 
 
@@ -49,6 +50,9 @@ class ConservativeZ(Scheme):
 
     def kind_of(self, splits: Sequence[Split]) -> Kind:
         return "conservative_z"
+
+    def count_splits(self, table: Table) -> int:
+        return self.n * (2 * self.halvings + 1)
 
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         self.refuse_time(table)
@@ -95,6 +99,9 @@ class Bates(Scheme):
 
     def kind_of(self, splits: Sequence[Split]) -> Kind:
         return "bates"
+
+    def count_splits(self, table: Table) -> int:
+        return self.repeats * math.comb(min(self.k, count_units(table)) + 1, 2)
 
     def split(self, table: Table, rows: Rows, seed: int) -> list[Split]:
         self.refuse_time(table)

@@ -11,10 +11,16 @@ from riskgraph.describe.schemes.base import Scheme, Split
 from riskgraph.errors import InputError, is_number, is_whole, refuse
 
 
+def count_units(table: Table) -> int:
+    return len(table) if table.split_units is None else int(table.split_units.max()) + 1
+
+
 class Units:
+    """The units among some rows, each with its size and stratum, to be dealt into folds or drawn."""
+
     def __init__(self, table: Table, rows: Rows) -> None:
         self.table, self.positions = table, rows.positions()
-        groups = table.units if table.time is None else None
+        groups = table.split_units
         self.name = "rows" if table.split_groups is None else "groups"
         _, self.unit_of_row, self.sizes = np.unique(
             self.positions if groups is None else groups[self.positions],
@@ -22,13 +28,13 @@ class Units:
             return_counts=True,
         )
         self.strata = np.zeros(len(self), dtype=np.int64)
-        if classes := table.truth.class_count:
-            # A unit's stratum is its most common class.
-            pairs, counts = np.unique(
-                self.unit_of_row * classes + table.truth.values[self.positions], return_counts=True
-            )
-            ranked = pairs[np.lexsort((-counts, pairs // classes))]
-            self.strata = ranked[np.searchsorted(ranked // classes, np.arange(len(self)))] % classes
+        if (strata := table.kind.strata(table.truth)) is not None:
+            # A unit's stratum is that of most of its rows.
+            of_rows = strata[self.positions]
+            count = int(of_rows.max(initial=0)) + 1
+            pairs, sizes = np.unique(self.unit_of_row * count + of_rows, return_counts=True)
+            ranked = pairs[np.lexsort((-sizes, pairs // count))]
+            self.strata = ranked[np.searchsorted(ranked // count, np.arange(len(self)))] % count
 
     def __len__(self) -> int:
         return len(self.sizes)
