@@ -13,6 +13,8 @@ from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import make_study
 from riskgraph.describe.data.digests import RowDigests
 from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.data.table import make_table
+from riskgraph.describe.schemes.foreign import as_scheme
 
 SHUFFLING = [rg.Holdout(0.3), rg.KFold(3), rg.KFold(3, repeats=2), rg.Subsample(2, test=0.3), rg.Bootstrap(2)]
 OUTER_ONLY = [
@@ -159,3 +161,24 @@ def test_a_race_is_told_that_pooling_is_what_stops_it():
     data = rg.problems.Linear().sample(100)
     with pytest.raises(rg.InputError, match="average must be 'splits' beside Race"):
         rg.plan(data, "linear", select=rg.Race(rg.KFold(5)), loss="rmse", average="rows")
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        rg.KFold(4, repeats=2),
+        rg.LeaveOneOut(),
+        rg.Holdout(),
+        rg.Subsample(3),
+        rg.Bootstrap(3),
+        rg.Bootstrap(3, rg.KFold(2)),
+        rg.ConservativeZ(2, halvings=2),
+        model_selection.GroupKFold(3),
+    ],
+    ids=repr,
+)
+def test_a_scheme_counts_the_splits_that_it_makes(scheme):
+    rows = np.arange(40)
+    table = make_table(rg.Data(rows[:, None], rows, groups=rows // 2), "regression", None, False)
+    scheme = as_scheme("estimate", scheme)
+    assert scheme.count_splits(table) == len(scheme.split(table, table.all_rows, 0))

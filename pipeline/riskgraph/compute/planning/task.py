@@ -3,6 +3,7 @@
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.truth import CLASSES, DENSITY, NUMBERS
 from riskgraph.describe.losses.resolve import tasks_named_by
 from riskgraph.describe.models.anatomy import task_of
 from riskgraph.describe.models.search import Search
@@ -13,15 +14,16 @@ _FEW_VALUES = 10
 
 
 def settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[str, list[Notice]]:
+    """The name of the kind of target: as the data or the estimators state it, or else as it looks."""
     stated = {} if data.task is None else {data.task: "the data's task"}
     if data.y is None:
-        stated = {"density": "data with no target"}
+        stated = {DENSITY.name: "data with no target"}
     for name, model in models.items():
         if not isinstance(model.learner, str) and (task := task_of(model.learner)):
             stated.setdefault(task, f"models[{name!r}]")
-    if data.y is not None and "density" in stated:
+    if data.y is not None and DENSITY.name in stated:
         raise InputError(
-            f"{stated['density']} estimates a density, so the data must have no target; it has one. "
+            f"{stated[DENSITY.name]} estimates a density, so the data must have no target; it has one. "
             "Leave the target out, or use models that predict it."
         )
     if len(stated) > 1:
@@ -31,15 +33,15 @@ def settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[st
     if stated or data.y is None:
         return next(iter(stated)), []
     if data.y.dtype.kind in "Ob" or data._has_categories or data.positive is not None:
-        return "classification", []
-    if len(by_loss := tasks_named_by(loss) - {"density"}) == 1:
+        return CLASSES.name, []
+    if len(by_loss := tasks_named_by(loss) - {DENSITY.name}) == 1:
         return by_loss.pop(), []
     distinct = len(pd.unique(data.y))
     if (data.y % 1).any() or distinct > 3 * _FEW_VALUES:
-        return "regression", []
+        return NUMBERS.name, []
     if distinct <= 2:
-        return "classification", []
-    task, other = "classification", "regression"
+        return CLASSES.name, []
+    task, other = CLASSES.name, NUMBERS.name
     if distinct > _FEW_VALUES:
         task, other = other, task
     message = (

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import feature_schema
+from riskgraph.describe.data.features import feature_schema, stack
+from riskgraph.describe.data.segments import joined_segments
 from riskgraph.describe.data.truth import respelt
-from riskgraph.errors import InputError, listed
+from riskgraph.errors import InputError, listed, refuse
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.estimators.inputs.layout import layout_of
 from riskgraph.estimators.inputs.spelling import as_text, check_units, in_code_style, is_untyped, loosely
@@ -79,7 +80,34 @@ def _spelt_as(training: pd.Series, tested: pd.Series, found: dict[Any, Any]) -> 
     )
 
 
-def checked_test_set(data: Data, test_set: Data) -> Data:
+def with_test_set(data: Data, test_set: Data) -> Data:
+    """The training rows, and then those of a separate test set."""
+    test_set = _checked_test_set(data, test_set)
+    parts = {}
+    for name in ("y", "groups", "time", "weights", "ids"):
+        first, second = getattr(data, name), getattr(test_set, name)
+        if first is not None and second is not None:
+            parts[name] = pd.concat([pd.Series(first), pd.Series(second)])
+        elif name != "ids" and (first is not None or second is not None):
+            raise InputError(
+                f"Holdout's data and the training data must both have {name}, or neither; only one has. "
+                "Load both in the same way."
+            )
+    positive = test_set.positive if data.positive is None else data.positive
+    if test_set.positive is not None and str(test_set.positive) != str(positive):
+        rule = f"that of the training data, {positive!r}"
+        raise refuse("The positive class of Holdout's data", rule, test_set.positive, "Leave one out.")
+    joined = Data(
+        stack(data.X, test_set.X),
+        positive=positive,
+        segments=joined_segments(data.segments, test_set.segments, test_set.X),
+        **parts,
+    )
+    joined._zone, joined._y_is_column = data._zone, data._y_is_column
+    return joined
+
+
+def _checked_test_set(data: Data, test_set: Data) -> Data:
     """With its empty columns, which show no type, given that of the training rows."""
     ours, theirs = feature_schema(data.X), feature_schema(test_set.X)
     if ours == theirs:

@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import has_dated_index, stack, take
-from riskgraph.describe.data.held_out import checked_test_set
+from riskgraph.describe.data.features import has_dated_index, take
+from riskgraph.describe.data.held_out import with_test_set
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.data.segments import joined_segments
 from riskgraph.describe.data.source import FeatureSource, InMemory
 from riskgraph.describe.data.truth import KINDS, TargetKind, Truth
-from riskgraph.errors import InputError, refuse
 from riskgraph.estimators.inputs.zones import Zone
 
 
@@ -103,7 +101,7 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
     if test_set is not None:
         if data.y is not None and test_set.y is not None:
             kind.check_test_target(data.y, test_set.y)
-        data = _joined(data, test_set)
+        data = with_test_set(data, test_set)
     time = data.time
     if rows_are_times:
         time = pd.factorize(data.X.index, sort=True)[0] if has_dated_index(data.X) else np.arange(len(data))
@@ -130,29 +128,3 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         segments=data.segments,
         y_is_column=data._y_is_column,
     )
-
-
-def _joined(data: Data, test_set: Data) -> Data:
-    test_set = checked_test_set(data, test_set)
-    parts = {}
-    for name in ("y", "groups", "time", "weights", "ids"):
-        first, second = getattr(data, name), getattr(test_set, name)
-        if first is not None and second is not None:
-            parts[name] = pd.concat([pd.Series(first), pd.Series(second)])
-        elif name != "ids" and (first is not None or second is not None):
-            raise InputError(
-                f"Holdout's data and the training data must both have {name}, or neither; only one has. "
-                "Load both in the same way."
-            )
-    positive = test_set.positive if data.positive is None else data.positive
-    if test_set.positive is not None and str(test_set.positive) != str(positive):
-        rule = f"that of the training data, {positive!r}"
-        raise refuse("The positive class of Holdout's data", rule, test_set.positive, "Leave one out.")
-    joined = Data(
-        stack(data.X, test_set.X),
-        positive=positive,
-        segments=joined_segments(data.segments, test_set.segments, test_set.X),
-        **parts,
-    )
-    joined._zone, joined._y_is_column = data._zone, data._y_is_column
-    return joined

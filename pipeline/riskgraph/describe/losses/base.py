@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.truth import CLASSES, NUMBERS, Truth
 from riskgraph.describe.losses.outputs import Outputs
 
-CLASSIFICATION, REGRESSION = ("classification",), ("regression",)
+CLASSIFICATION, REGRESSION = (CLASSES.name,), (NUMBERS.name,)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """What reading a risk takes, stored with the run so that a user's function need not be.
+    """What must be known of a loss to read its risks. A run stores this, and not the loss's function.
 
     `needs` is an output's name, or "ranking" for decision values or else probabilities.
     A `flipped` risk is 1 − score. A `rooted` one is the root of the mean row loss.
@@ -45,7 +45,10 @@ class Requirement(NamedTuple):
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """Workers score, so a loss must be picklable: no lambda or closure of ours may go into one."""
+    """Scores predictions against the truth, as a risk: lower is better. It suits the kinds in `tasks`.
+
+    Workers score, so a loss must be picklable: no lambda or closure of ours may go into one.
+    """
 
     facts: Facts
     tasks: tuple[str, ...]
@@ -80,6 +83,8 @@ class Loss(ABC):
 
 @dataclass(frozen=True)
 class RowLoss(Loss):
+    """A loss with a value for each row, such as the squared error. Its risk is their weighted mean."""
+
     function: Callable[[Truth, Outputs], np.ndarray]
 
     def rows(self, truth: Truth, outputs: Outputs) -> np.ndarray:
@@ -101,7 +106,10 @@ class RowLoss(Loss):
 
 @dataclass(frozen=True)
 class SetScore(Loss):
-    """One that `follows_shares` changes with the classes' shares, as F1 does and ROC AUC does not."""
+    """A score of a whole test set, which is no mean over its rows.
+
+    One that `follows_shares` changes with the classes' shares, as F1 does and ROC AUC does not.
+    """
 
     function: Callable[[Truth, Outputs], np.ndarray]
     is_defined: Callable[[Truth], bool]

@@ -16,7 +16,7 @@ def no_information(loss: Loss, truth: Truth, outputs: Outputs) -> np.ndarray:
 
     Past 1,000 distinct truths, evenly spaced quantiles stand for them.
     """
-    if not isinstance(loss, RowLoss) or truth.task == "density":
+    if not isinstance(loss, RowLoss) or not truth.kind.has_target:
         return np.full(len(outputs), np.nan)
     values, codes = np.unique(truth.values, return_inverse=True)
     shares = np.bincount(codes, truth.weights) / truth.total_weight

@@ -14,8 +14,9 @@ OUTPUTS = ("prediction", "probability", "decision")
 
 @dataclass(frozen=True, slots=True)
 class Outputs:
-    """Arrays shaped (candidate, row), with a last axis of all the data's classes where they have one.
+    """Some candidates' predictions for some rows, with their probabilities and decision values.
 
+    Each is shaped (candidate, row), with a last axis of all the data's classes where it has one.
     `prediction` is a class's position (−1 if absent), a value, or a log density. With two classes,
     `decision` has no class axis and grows towards the second. What a candidate does not offer is NaN,
     or None if no candidate does.

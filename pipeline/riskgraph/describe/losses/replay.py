@@ -24,7 +24,7 @@ class NoFeatures:
 
 
 class _Replay(BaseEstimator):
-    """`outputs` are one candidate's. `asked` collects the names of those that the scorer reads."""
+    """Answers a scorer with one candidate's `outputs`. `asked` collects the names of those that it reads."""
 
     def __init__(self, truth: Truth, outputs: Outputs) -> None:
         self.truth, self.outputs = truth, outputs

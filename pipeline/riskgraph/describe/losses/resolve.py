@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.truth import CLASSES, Truth
 from riskgraph.describe.losses.base import Loss, RowLoss, SetScore
 from riskgraph.describe.losses.bounded import Bounded, with_range
 from riskgraph.describe.losses.custom import Score, from_costs, from_function, from_score
@@ -15,14 +15,14 @@ from riskgraph.describe.losses.names import check_name, losses_named
 from riskgraph.describe.losses.scorers import from_scorer, is_scorer
 from riskgraph.errors import InputError, is_number, listed, refuse
 
-_DEFAULTS = {"classification": "zero_one", "regression": "squared", "density": "log"}
+# For each kind of target, the losses that a refusal suggests.
 _USUAL = {
     "classification": ("zero_one", "accuracy", "log", "brier", "f1", "balanced_accuracy", "roc_auc"),
     "regression": ("squared", "rmse", "absolute", "r2"),
     "density": ("log",),
 }
 # Formulas are picked by these names, so a user's function never keeps one. It may keep any other.
-_RESERVED = {*_USUAL["classification"], *_USUAL["regression"], "average_precision"}
+_RESERVED = {name for names in _USUAL.values() for name in names} | {"average_precision"}
 
 
 def as_list(given: Any) -> list[Any]:
@@ -35,12 +35,12 @@ def tasks_named_by(given: Any) -> set[str]:
     """The tasks that the first loss can score, if it says."""
     first = next(iter(as_list(given)), None)
     if _is_matrix(first) and not _is_dict_of_scorers(first):
-        return {"classification"}
+        return {CLASSES.name}
     return {task for loss in losses_named(first) for task in loss.tasks} if isinstance(first, str) else set()
 
 
 def as_losses(given: Any, truth: Truth) -> tuple[Loss, ...]:
-    asked = [(each, as_loss(each, truth)) for each in as_list(given) or [_DEFAULTS[truth.task]]]
+    asked = [(each, as_loss(each, truth)) for each in as_list(given) or [truth.kind.default_loss]]
     taken = _RESERVED | {loss.name for each, loss in asked if isinstance(each, str)}
     losses: dict[str, Loss] = {}
     for each, loss in asked:
@@ -72,7 +72,7 @@ def as_loss(given: Any, truth: Truth) -> Loss:
     elif _is_matrix(given):
         loss = from_costs(given, truth) if truth.class_count else None
     elif is_scorer(given):
-        loss = None if truth.task == "density" else from_scorer(given, truth)
+        loss = from_scorer(given, truth) if truth.kind.has_target else None
     elif callable(given):
         loss = from_function(given, truth)
     else:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.truth import DENSITY, Truth
 from riskgraph.describe.losses.base import CLASSIFICATION, REGRESSION, Facts, Loss, Requirement, RowLoss
 from riskgraph.describe.losses.outputs import Outputs
 
@@ -119,5 +119,5 @@ ROW_LOSSES = (
     RowLoss(Facts(name="gamma", lowest=0), REGRESSION, _gamma, requires=_POSITIVE),
     RowLoss(Facts(name="squared_log", lowest=0), REGRESSION, _squared_log, requires=_ABOVE_MINUS_ONE),
     RowLoss(Facts(name="rmsle", lowest=0, rooted=True), REGRESSION, _squared_log, requires=_ABOVE_MINUS_ONE),
-    RowLoss(Facts(name="log"), ("density",), _minus_log_density),
+    RowLoss(Facts(name="log"), (DENSITY.name,), _minus_log_density),
 )

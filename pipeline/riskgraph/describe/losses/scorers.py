@@ -18,10 +18,9 @@ import numpy as np
 
 from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.losses.base import CLASSIFICATION, REGRESSION, Facts, Requirement, SetScore
-from riskgraph.describe.losses.custom import name_of
+from riskgraph.describe.losses.custom import check_tells_apart, name_of
 from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.losses.scores import has_all_classes, has_several_rows, score_facts, varies
-from riskgraph.describe.losses.trial import check_tells_apart
 from riskgraph.errors import InputError, listed
 
 Scorer = Callable[..., float] | str

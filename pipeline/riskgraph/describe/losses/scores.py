@@ -43,7 +43,7 @@ def score_facts(name: str, lowest: float | None = 0, highest: float | None = 1, 
 
 
 class Tally(NamedTuple):
-    """Shaped (candidate, class): the weight of rows that are of a class, are predicted to be, and both."""
+    """The weight of rows that are of a class, are predicted to be, and both. Shaped (candidate, class)."""
 
     actual: np.ndarray
     predicted: np.ndarray

@@ -15,7 +15,10 @@ from riskgraph.errors import InputError
 
 @dataclass(frozen=True)
 class Tested:
-    """`truth` holds the splits' test rows end to end, cut at `edges`. Splits of one `pool` may be pooled."""
+    """The test rows of all a scheme's splits, from which each split's risk is worked out.
+
+    `truth` holds them end to end, cut at `edges`. Splits of one `pool` may be pooled.
+    """
 
     truth: Truth
     edges: np.ndarray

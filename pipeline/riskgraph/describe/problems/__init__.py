@@ -1,14 +1,18 @@
 """Problems whose truth is known, and the capacity of model families."""
 
 from riskgraph.describe.problems.base import Problem
-from riskgraph.describe.problems.capacity import vc_dimension
+from riskgraph.describe.problems.capacity import find_shattered, vc_dimension
+from riskgraph.describe.problems.continuous import (
+    Friedman,
+    GaussianClasses,
+    Linear,
+    LogisticThreshold,
+    MixtureDensity,
+    Polynomial,
+)
 from riskgraph.describe.problems.custom import Custom
 from riskgraph.describe.problems.finite import Finite
-from riskgraph.describe.problems.gaussian import GaussianClasses, MixtureDensity
-from riskgraph.describe.problems.regression import Friedman, Linear, Polynomial
-from riskgraph.describe.problems.shattering import find_shattered
 from riskgraph.describe.problems.table_learner import TableLearner
-from riskgraph.describe.problems.threshold import LogisticThreshold
 from riskgraph.describe.problems.vc import vc_sample_size
 
 __all__ = [

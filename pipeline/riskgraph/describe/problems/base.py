@@ -10,6 +10,7 @@ from scipy.stats import qmc
 from sklearn.utils.metaestimators import available_if
 
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.truth import KINDS
 from riskgraph.describe.losses.base import RowLoss
 from riskgraph.describe.problems.checks import as_array
 from riskgraph.describe.problems.laws import Law, row_loss
@@ -91,7 +92,7 @@ class Problem(ABC):
         check_count("n", n, 1, "n=1000")
         random = _stream(seed, _SAMPLE)
         X = self._draw(int(n), random)
-        y = None if self.task == "density" else self._law(X).draw(random)
+        y = self._law(X).draw(random) if KINDS[self.task].has_target else None
         return Data(X, y, task=self.task, copies="independent")
 
     def sample_targets(self, X: Any, *, seed: int = 0) -> np.ndarray:
@@ -259,7 +260,7 @@ class BayesModel:
         """
         return self._problem._law(X).best(self._problem._loss(self._loss))
 
-    @available_if(lambda self: self._problem.task == "classification")
+    @available_if(lambda self: "predict_proba" in KINDS[self._problem.task].methods)
     def predict_proba(self, X: Any) -> np.ndarray:
         """The true probability of each class. Only classification problems have it.
 
@@ -275,7 +276,7 @@ class BayesModel:
         """
         return self._problem.conditional(X)
 
-    @available_if(lambda self: self._problem.task == "density")
+    @available_if(lambda self: "score_samples" in KINDS[self._problem.task].methods)
     def score_samples(self, X: Any) -> np.ndarray:
         """The true log density. Only density problems have it.
 

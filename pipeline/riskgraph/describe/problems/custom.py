@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskgraph.describe.data.features import as_features, count_rows
-from riskgraph.describe.data.truth import KINDS
+from riskgraph.describe.data.truth import CLASSES, DENSITY, NUMBERS
 from riskgraph.describe.problems.base import Problem
 from riskgraph.describe.problems.checks import as_array, as_distribution, as_labels
 from riskgraph.describe.problems.laws import ClassLaw, DensityLaw, Law, NormalLaw
@@ -45,11 +45,11 @@ class Custom(Problem):
     """
 
     def __init__(self, sampler: Any, conditional: Any, *, task: str, classes: Any = None) -> None:
-        check_choice("task", task, tuple(KINDS))
+        check_choice("task", task, (CLASSES.name, NUMBERS.name, DENSITY.name))
         self.task = task
         self._sampler = _function("sampler", sampler)
         self._conditional = _function("conditional", conditional)
-        if task == "classification":
+        if task == CLASSES.name:
             self.classes = as_labels("classes", [0, 1] if classes is None else classes)
         elif classes is not None:
             raise refuse("classes", f"absent for {task}", classes, "Leave it out, or change the task.")
@@ -74,7 +74,7 @@ class Custom(Problem):
             way_out = "Return a column for each class, and name them with classes=."
             probabilities = as_array(_RETURNED, answer, (rows, len(self.classes)), way_out)
             return ClassLaw(as_distribution(_RETURNED, probabilities, axis=1), self.classes)
-        if self.task == "density":
+        if self.task == DENSITY.name:
             return DensityLaw(as_array(_RETURNED, answer, (rows,), "Return one log density a row."))
         if not isinstance(answer, tuple) or len(answer) != 2:
             raise refuse(_RETURNED, "a pair (mean, variance)", answer, "Try `return X[:, 0], 1.0`.")

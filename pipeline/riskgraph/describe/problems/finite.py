@@ -92,7 +92,7 @@ class Finite(Problem):
 
     def _law(self, X: Any) -> Law:
         at = self._locate(X)
-        law = ClassLaw if self.task == "classification" else ValueLaw
+        law = ValueLaw if self.classes is None else ClassLaw
         return law(self._joint[at] / self._marginal[at, None], self._targets)
 
     def _locate(self, X: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What every scheme has in common."""
+"""What every scheme has in common: a split, and the check that it does not leak."""
 
 import dataclasses
 from abc import ABC, abstractmethod
@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from datetime import date
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
-from riskgraph.errors import refuse
+from riskgraph.errors import InputError, refuse
 
 # How a scheme's splits relate to each other, which decides the intervals that are valid for it.
 Kind = Literal[
@@ -80,3 +82,33 @@ class Scheme(ABC):
             if (value := getattr(self, field.name)) is not field.default and value != field.default
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def check_no_leak(table: Table, split: Split, name: str) -> None:
+    """For a split that was not made by dealing out whole units."""
+    train, test = split.train.positions(), split.test.positions()
+    if not len(train) or not len(test):
+        raise InputError(
+            f"{name} must have training rows and test rows; got {len(train)} and {len(test)}. Leave it out."
+        )
+    if (row := _first_shared(test, test, train)) is not None:
+        raise InputError(
+            f"{name} must not test on rows that it trains on; row {table.order[row]} is on both sides. "
+            "Mend the split, or pass train_risk=True for the training risk."
+        )
+    groups = table.split_groups
+    if groups is not None and (row := _first_shared(test, groups[test], groups[train])) is not None:
+        raise InputError(
+            f"{name} must keep each group on one side; the group of row {table.order[row]} is on both. "
+            "Use rg.KFold or another scheme that splits whole groups."
+        )
+    if table.time is not None and table.time[train].max() >= table.time[test].min():
+        raise InputError(
+            f"{name} must train only on times before those that it tests; it trains on "
+            f"{table.time[train].max()} and tests {table.time[test].min()}. Use rg.Sequential or rg.Holdout."
+        )
+
+
+def _first_shared(rows: np.ndarray, tested: np.ndarray, trained: np.ndarray) -> int | None:
+    shared = np.isin(tested, trained)
+    return int(rows[shared.argmax()]) if shared.any() else None

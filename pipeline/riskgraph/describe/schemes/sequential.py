@@ -9,11 +9,11 @@ import numpy as np
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Scheme, Split
-from riskgraph.describe.schemes.next_time import next_time
 from riskgraph.describe.schemes.times import (
     as_duration,
     as_moment,
     has_dates,
+    next_time,
     require_time,
     shifted,
     start_of_day,
