@@ -1,6 +1,5 @@
 """An exported model answers as the stored one does, where riskgraph cannot be imported."""
 
-import ast
 import copy
 import importlib.metadata
 import json
@@ -20,8 +19,8 @@ import riskgraph as rg
 from conftest import ROOT
 from fixtures.make_estimators import METHODS, features
 from promises.test_stored import WITH_BYTECODE, WRITTEN_BY
-from riskgraph.conclude.runs.standalone.excerpts import excerpts
-from riskgraph.conclude.runs.standalone.pickling import dump
+from riskgraph.compute.fitting import unpickling
+from riskgraph.conclude.runs.export_pickler import carried, dump
 
 PACKAGE = ROOT / "pipeline" / "riskgraph"
 WITHOUT_RISKGRAPH = """
@@ -60,6 +59,8 @@ def test_the_file_holds_the_model_and_its_libraries_are_pinned(evaluate, tmp_pat
     for same in (model, copy.copy(model), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(same.predict_proba(X), stored.predict_proba(X))
     assert clone(model).fit(X, y).threshold_ == clone(stored).fit(X, y).threshold_
+    other_threshold = clone(stored).fit(X[:50], y[:50]).threshold_
+    assert clone(model).fit(X[:50], y[:50]).threshold_ == other_threshold != stored.threshold_
     with pytest.raises(rg.InputError, match="ends in one of"):
         run.export_model(tmp_path / "data.csv")
     with pytest.raises(rg.InputError, match="can be written"):
@@ -77,17 +78,12 @@ def test_code_of_the_users_own_is_warned_of(evaluate, replayer, quantities, tmp_
 
 
 def test_no_estimator_of_ours_brings_a_library_that_only_riskgraph_needs():
-    estimators = [
-        (".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts), node.name)
-        for folder in ("estimators", "describe/models", "describe/problems")
-        for file in (PACKAGE / folder).glob("*.py")
-        for node in ast.parse(file.read_text()).body
-        if isinstance(node, ast.ClassDef) and "BaseEstimator" in map(ast.unparse, node.bases)
-    ]
-    assert len(estimators) >= 7
-    for estimator in estimators:
-        packages = excerpts([estimator]).packages - sys.stdlib_module_names
-        assert packages <= {"numpy", "pandas", "scipy", "sklearn"}, estimator
+    modules = {f"riskgraph.estimators.{file.stem}" for file in (PACKAGE / "estimators").glob("[a-z]*.py")}
+    modules.remove("riskgraph.estimators.catboost_estimators")
+    assert len(modules) >= 6
+    modules |= {each.__module__ for each in (rg.Threshold, rg.problems.TableLearner, rg.Score, rg.Bounded)}
+    _, packages = carried(modules)
+    assert packages - sys.stdlib_module_names == {"numpy", "pandas", "scipy", "sklearn"}
 
 
 def check_without_riskgraph(python, folder, models):
@@ -111,7 +107,7 @@ def test_each_estimator_loads_where_riskgraph_cannot_be_imported(tmp_path):
     shutil.unpack_archive(ROOT / "tests/fixtures/estimators-1.tar.gz", tmp_path, filter="data")
     estimators, X = json.loads((tmp_path / "expected.json").read_text())["estimators"], features()
     models = {
-        name: (pickle.loads((tmp_path / f"{name}.pickle").read_bytes()), X[each["features"]])
+        name: (unpickling.loads((tmp_path / f"{name}.pickle").read_bytes()), X[each["features"]])
         for name, each in estimators.items()
         if name not in WITH_BYTECODE or sys.version_info[:2] == WRITTEN_BY
     }
