@@ -3,9 +3,11 @@
 import importlib.util
 import json
 import pickle
+import pkgutil
 import re
 import shutil
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from conftest import ROOT
 from fixtures.make_estimators import BOOSTERS, features
 from fixtures.make_store import facts_of_tuned
 from riskgraph.compute.fitting import unpickling
+from riskgraph.compute.fitting.old_names import OLD_NAMES, OldRun, Unused
 from riskgraph.keep.store.format import FORMAT_VERSION
 from riskgraph.use.cli.main import app
 
@@ -79,6 +82,38 @@ def test_each_of_our_estimators_answers_as_it_did(unpack, tmp_path):
                 np.testing.assert_allclose(answers, expected, rtol=1e-6, err_msg=name)
             else:
                 assert answers.tolist() == expected, name
+
+
+def test_each_new_home_of_an_old_name_exists():
+    for home in set(OLD_NAMES.values()):
+        if "catboost" not in home or importlib.util.find_spec("catboost"):
+            assert pkgutil.resolve_name(home)
+
+
+def test_all_that_a_release_could_pickle_is_found():
+    """Each line has a module, and its estimators, public names and parts of a run or of a scorer."""
+    for line in (ROOT / "tests" / "fixtures" / "pickled_names.txt").read_text().splitlines():
+        module, *names = line.split()
+        for name in names if "catboost" not in module or importlib.util.find_spec("catboost") else ():
+            found = unpickling.loads(f"c{module}\n{name}\n.".encode())
+            is_replaced = found in (Unused, OldRun, SimpleNamespace)
+            assert found.__name__ == name or (is_replaced and name not in {*rg.__all__} - {"Run"}), line
+
+
+@pytest.mark.parametrize("module", ["riskgraph.problems", "riskgraph.data", "riskgraph.losses"])
+def test_a_users_function_may_name_a_package_that_has_moved(module):
+    found = unpickling.loads(f"ccloudpickle.cloudpickle\nsubimport\n(V{module}\ntR.".encode())
+    assert (found is rg.problems) == (module == "riskgraph.problems")
+
+
+def test_a_pickled_drop_in_search_still_has_its_run(tmp_path):
+    pytest.importorskip("sklearn", "1.9")
+    shutil.unpack_archive(ROOT / "tests" / "fixtures" / "estimators-2.tar.gz", tmp_path, filter="data")
+    search = unpickling.loads((tmp_path / "GridSearchCV.pickle").read_bytes())
+    assert type(search.run_) is rg.Run
+    assert search.run_.best.params == search.best_params_
+    scores = 1 - search.run_.selection_risk.mean("split")
+    np.testing.assert_allclose(scores, search.cv_results_["mean_test_score"])
 
 
 def test_each_kind_of_diagnostic_opens(unpack, tmp_path):

@@ -1,7 +1,4 @@
-"""CatBoost's estimators, which find a frame's categories by its types as LightGBM's do.
-
-Stored models refer to these classes by their module and name, so both must stay.
-"""
+"""CatBoost's estimators, which find a frame's categories by its types as LightGBM's do."""
 
 from typing import Any
 

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 
 class CodedLabels(ClassifierMixin, BaseEstimator):
-    """Stored models refer to this class by its module and name, so both must stay."""
+    """Predicts labels with a classifier, such as XGBoost's, that takes only the codes 0, 1, 2, ..."""
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator

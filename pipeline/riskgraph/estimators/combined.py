@@ -1,4 +1,4 @@
-"""Fitted models with a threshold, or blended. Stored models refer to these classes by module and name."""
+"""Fitted models with a threshold, or blended."""
 
 from typing import Any, Self
 
@@ -39,7 +39,7 @@ class ThresholdedClassifier(ClassifierMixin, BaseEstimator):
 
 
 class Blended(BaseEstimator):
-    """`estimators` and `weights` are by the models' names. Fitting again keeps the weights."""
+    """A weighted mean of several models, which both dicts have by name. Fitting again keeps the weights."""
 
     def __init__(self, estimators: dict[str, Any], weights: dict[str, float]) -> None:
         self.estimators, self.weights = estimators, weights

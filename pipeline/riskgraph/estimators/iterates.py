@@ -1,7 +1,4 @@
-"""Estimators that stop at one iteration, for learners that have no parameter to do so.
-
-Stored models refer to these classes by their module and name, so both must stay.
-"""
+"""Estimators that stop at one iteration, for learners that have no parameter to do so."""
 
 import inspect
 from collections import deque
@@ -37,7 +34,10 @@ def _offered(method: str) -> Callable[[Any], Any]:
 
 
 class Iterate(BaseEstimator):
-    """`estimator_` is the fitted learner. It answers by its methods whose names begin with `prefix`."""
+    """A learner as it is after some number of iterations.
+
+    `estimator_` is the fitted learner. It answers by its methods whose names begin with `prefix`.
+    """
 
     estimator: Any
     estimator_: Any

@@ -1,4 +1,4 @@
-"""Predicting the class of least expected cost. Stored models refer to this class by module and name."""
+"""Predicting the class of least expected cost."""
 
 from typing import Any, Self
 
@@ -8,14 +8,17 @@ from sklearn.utils.metaestimators import available_if
 
 
 def cheapest(probability: Any, costs: np.ndarray) -> np.ndarray:
-    """The classes' positions. Of those that only rounding tells apart, it is the first."""
+    """The position of each row's cheapest class. Of those that only rounding tells apart, the first."""
     expected = probability @ costs
     is_lowest = expected <= expected.min(axis=-1, keepdims=True) + 1e-12 * np.abs(costs).max()
     return is_lowest.argmax(axis=-1).astype(np.int32)
 
 
 class LeastCostClassifier(ClassifierMixin, BaseEstimator):
-    """`costs[true][predicted]` is by label. The probabilities are the estimator's own."""
+    """Predicts the class of least expected cost, going by an estimator's probabilities.
+
+    `costs[true][predicted]` is by label.
+    """
 
     def __init__(self, estimator: Any, costs: dict[Any, dict[Any, float]]) -> None:
         self.estimator, self.costs = estimator, costs

@@ -1,4 +1,4 @@
-"""Linear quantile regression. Stored models refer to this class by module and name."""
+"""Linear quantile regression."""
 
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ _WIDTHS = (0.5, 0.1, 0.02)
 
 
 class LinearQuantile(RegressorMixin, BaseEstimator):
-    """With ridge's penalty, on about ridge's scale.
+    """A linear model of a quantile, with ridge's penalty on about ridge's scale.
 
     scikit-learn's `QuantileRegressor` solves a linear programme, which is far too slow on a large table.
     """

@@ -6,8 +6,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from riskgraph.estimators.native_columns import NativeColumns
-from riskgraph.estimators.prepare import unseen_categories
+from riskgraph.estimators.prepare import NativeColumns, unseen_categories
 
 TRAIN = pd.DataFrame({"size": [1.5, None, np.inf, 4, 5, 6], "job": ["b", "a", "b", "a", None, "rare"]})
 NEW = pd.DataFrame({"job": ["a", "b", "new", None, "rare"], "size": 1.0})

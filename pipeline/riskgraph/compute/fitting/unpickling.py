@@ -1,17 +1,20 @@
-"""Loads what cloudpickle wrote, and leaves this process's own classes as they are.
+"""Loads what cloudpickle wrote, in this release or an earlier one, and leaves this process's classes alone.
 
 When a class that was pickled by value comes back to the process that defined it, cloudpickle replaces its
 methods by copies, which no longer see that process's globals. A later edit in a notebook would do nothing.
+cloudpickle has no setting against that, so the unpickler steps in where a pickle names its functions.
 """
 
 import functools
+import importlib
 import io
 import pickle
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
-from riskgraph.compute.fitting.old_names import OLD_NAMES
+from riskgraph.compute.fitting.old_names import current_name
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 
 
@@ -27,7 +30,7 @@ def loads(pickled: bytes | memoryview) -> Any:
 
 
 class _Unpickler(pickle.Unpickler):
-    """The two functions that it wraps are named in every such pickle, so cloudpickle cannot change them."""
+    """The functions that it wraps are named in pickles already written, so cloudpickle cannot change them."""
 
     def __init__(self, pickled: bytes | memoryview, copies_classes: bool) -> None:
         super().__init__(io.BytesIO(pickled))
@@ -35,12 +38,20 @@ class _Unpickler(pickle.Unpickler):
         self.copies: list[tuple[type, type]] = []
 
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(OLD_NAMES.get(module, module), name)
+        found = super().find_class(*current_name(module, name))
         if module.startswith("cloudpickle") and name == "_make_skeleton_class" and self._copies_classes:
             return functools.partial(_copy_if_own, self.copies, found)
         if module.startswith("cloudpickle") and name == "_class_setstate":
             return functools.partial(_fill_unless_own, found)
+        if module.startswith("cloudpickle") and name == "subimport":
+            return _import_module
         return found
+
+
+def _import_module(name: str) -> ModuleType:
+    """A user's function that reads `rg.problems`, or `rg` and any `.data`, names those modules too."""
+    home, _ = current_name(name, "")
+    return importlib.import_module(home)
 
 
 def _is_own(kind: type) -> bool:

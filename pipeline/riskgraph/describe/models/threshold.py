@@ -15,7 +15,6 @@ from riskgraph.describe.data.table import Table, make_table
 from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.cuts import best_threshold
-from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.models.anatomy import innermost, may_offer, needs_codes, weight_argument
 from riskgraph.describe.models.blend import Blend
@@ -56,7 +55,6 @@ class Threshold(ClassifierMixin, BaseEstimator):
     [False, True]
     """
 
-    # Stored models refer to this class by its module and name, so both must stay.
     def __init__(self, estimator: Any, *, loss: Any = "balanced_accuracy", folds: int = 5) -> None:
         self.estimator, self.loss, self.folds = estimator, loss, folds
 
@@ -121,13 +119,6 @@ def _towards(positive: int, fitted: Any, X: Any) -> np.ndarray:
     if hasattr(fitted, "predict_proba"):
         return np.asarray(fitted.predict_proba(X), dtype=float)[:, positive]
     return np.ravel(fitted.decision_function(X)).astype(float) * (1 if positive else -1)
-
-
-def _risk(loss: Loss, like: Truth, y: Any, predicted: Any, pos_label: Any = None) -> float:
-    """The thresholds in stores of format 1 hold a scorer that names this function."""
-    actual, guessed = ((np.asarray(each) == like.class_names[1]).astype(np.int32) for each in (y, predicted))
-    truth = Truth(like.task, actual, None, like.classes, like.positive)
-    return float(loss.risks(truth, Outputs(guessed[None]))[0])
 
 
 def _checked_loss(model: Threshold, truth: Truth) -> Loss:

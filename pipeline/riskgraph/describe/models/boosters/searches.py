@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from riskgraph.describe.models.search import Params, Sample
 from riskgraph.describe.models.stages import Stages
 from riskgraph.errors import InputError
-from riskgraph.estimators.native_columns import NativeColumns
+from riskgraph.estimators.prepare import NativeColumns
 
 _PATIENCE = 20
 _SETTINGS, _SETTINGS_UNDER_BUDGET = 20, 1000
