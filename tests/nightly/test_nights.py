@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import riskgraph as rg
-from riskgraph.use.nightly import night, notify
+from riskgraph.use.nightly import job, night
 
 FEATURES = ["x", "count"]
 UNTIMED = {"path": "rows.csv", "target": "y", "drop": ["day"]}
@@ -70,7 +70,7 @@ def test_the_call_of_a_night_that_was_killed_is_made_by_the_next(site, no_chart,
     site.night(table, nightly={"on_alarm": [sys.executable, "-S", "-c", script]})
     site.write(table[:160])
     with monkeypatch.context() as patch:
-        patch.setattr(notify, "notify", lambda *_: sys.exit(137))
+        patch.setattr(job, "notify", lambda *_: sys.exit(137))
         assert site.invoke("nightly").exit_code == 137
     following = site.night(table if has_ended else None)
     assert [each["new"] for each in following["alarms"]] == [True] * (not has_ended)

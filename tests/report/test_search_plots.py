@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
 from riskgraph.compute.engine.cluster import ThisProcess
-from riskgraph.use.report.sections import _tuning
+from riskgraph.use.report.page import _tuning
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(size=(150, 2))

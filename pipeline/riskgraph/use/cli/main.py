@@ -3,7 +3,6 @@
 import atexit
 import functools
 import gc
-import importlib
 import io
 import os
 import signal
@@ -15,17 +14,28 @@ from typing import Annotated, Any
 import typer
 
 from riskgraph.errors import InputError, explained
-from riskgraph.use.cli.output import say, tell
+from riskgraph.use.cli import nightly, predict, results, studies, upkeep
+from riskgraph.use.cli.common import say, tell
 from riskgraph.version import __version__
 
-_COMMANDS = (
-    *("init", "run", "plan", "show", "compare", "report", "predict", "export"),
-    *("history", "promote", "nightly", "status", "cache", "doctor"),
-)
-# Each other command is the function `command` of the module of its name.
-_HOMES = {"export": ("predict", "export_command")}
+_COMMANDS: list[Callable[..., None]] = [
+    studies.init,
+    studies.run,
+    studies.plan,
+    results.show,
+    results.compare,
+    results.report,
+    predict.predict,
+    predict.export,
+    nightly.history,
+    nightly.promote,
+    nightly.nightly,
+    upkeep.status,
+    upkeep.cache,
+    upkeep.doctor,
+]
 # These end within moments, so collecting garbage among their imports would only take time.
-_BRIEF = ("show", "history", "status")
+_BRIEF = (results.show, nightly.history, upkeep.status)
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 
@@ -65,15 +75,13 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-def _make_app(commands: Sequence[str]) -> typer.Typer:
+def _make_app(commands: Sequence[Callable[..., None]]) -> typer.Typer:
     made = typer.Typer(
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     made.callback()(_root)
-    for name in commands:
-        module, function = _HOMES.get(name, (name, "command"))
-        command = getattr(importlib.import_module(f"riskgraph.use.cli.{module}"), function)
-        made.command(name)(_without_tracebacks(command))
+    for command in commands:
+        made.command()(_without_tracebacks(command))
     return made
 
 
@@ -87,7 +95,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # cron's locale may have no × or ²
     # Typer is slow to build a command's options, so only the one that is asked for is built.
-    asked = [name for name in _COMMANDS if sys.argv[1:2] == [name]]
+    asked = [command for command in _COMMANDS if sys.argv[1:2] == [command.__name__]]
     if asked and asked[0] in _BRIEF:
         gc.disable()
     # At Python's own rate, collections add a tenth to the imports, and as much again at exit.

@@ -1,30 +1,29 @@
-"""`riskgraph nightly`."""
+"""`riskgraph nightly`, `promote` and `history`, which follow a model over time."""
 
 import json
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
-from riskgraph.use.cli.options import Json
-from riskgraph.use.cli.output import say, tell
-from riskgraph.use.workflow.naming import is_workflow
+from riskgraph.errors import RunError, refuse
+from riskgraph.use.cli.common import Json, RunId, Store, say, say_json, store_of, tell
+from riskgraph.use.workflow.paths import is_workflow
 
 _ALARM = 3
+Force = Annotated[bool, Option("--force", help="Even if the run was trained on rows that look broken.")]
 
 
-def command(
-    file: Annotated[str, typer.Argument(help="A workflow (.yaml).", show_default=False)],
+def nightly(
+    file: Annotated[str, Argument(help="A workflow (.yaml).", show_default=False)],
     as_json: Json = False,
 ) -> None:
     """Check the deployed model, the study and the data. Exits with 3 on an alarm."""
     from riskgraph.conclude.runs.summary import printable
-    from riskgraph.errors import RunError, refuse
     from riskgraph.keep.store.location import StoreLocation
-    from riskgraph.use.nightly.night import run_night
-    from riskgraph.use.nightly.notify import mark_told, notify
+    from riskgraph.use.nightly.job import notify
+    from riskgraph.use.nightly.night import prune, run_night
     from riskgraph.use.nightly.page import PAGE, write_page
-    from riskgraph.use.nightly.retention import prune
-    from riskgraph.use.nightly.state import read_records
+    from riskgraph.use.nightly.state import mark_told, read_records
     from riskgraph.use.nightly.summary import as_text
     from riskgraph.use.workflow.loading import load_workflow
 
@@ -58,6 +57,47 @@ def command(
     if summary["alarms"]:
         if failure:
             tell(f"Error: {failure}")
-        raise typer.Exit(_ALARM)
+        raise Exit(_ALARM)
     if failure:
         raise failure
+
+
+def promote(store: Store, run: RunId = None, as_json: Json = False, force: Force = False) -> None:
+    """Pin a run's best model as the deployed one for `nightly`, and reset the alarms."""
+    from riskgraph.conclude.runs.summary import printable
+    from riskgraph.use.nightly.promotion import promote
+    from riskgraph.use.workflow.loading import load_workflow
+
+    target = None
+    if is_workflow(store):
+        workflow = load_workflow(store)
+        store, target = workflow.execution.store, workflow.sources[0].load()._origin.get("target")
+    done = promote(store, run, target, force)
+    if as_json:
+        say_json(done)
+        return
+    for label in ("deployed", "replaced"):
+        if done[label]:
+            say(f"{label.capitalize()}: {printable(done[label]['model'])} of run {done[label]['run']}")
+    if done["cleared"]:
+        say(f"Alarms reset: {', '.join(done['cleared'])}")
+
+
+def history(
+    store: Store,
+    last: Annotated[int | None, Option(min=1, metavar="N", help="Only the latest runs.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List a store's runs, with each model's risk."""
+    from riskgraph.keep.store.location import StoreLocation
+    from riskgraph.use.nightly.history import as_objects, as_table, history
+    from riskgraph.use.nightly.state import latest_record
+
+    store = store_of(store)
+    runs = as_objects(history(store).isel(run=slice(-last if last else None, None)))
+    record = latest_record(StoreLocation(store))
+    pins = {"deployed": record["deployed"]["run"], "baseline": record["baseline"]} if record else {}
+    if as_json:
+        say_json({"runs": runs, "deployed": None, "baseline": None, **pins})
+    else:
+        say(as_table(runs, pins))

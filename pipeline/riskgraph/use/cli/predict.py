@@ -7,9 +7,23 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from riskgraph.errors import counted, refuse
-from riskgraph.use.cli import options
-from riskgraph.use.cli.output import say, tell
-from riskgraph.use.cli.stores import check_not_data, store_of
+from riskgraph.use.cli.common import (
+    DateFormat,
+    Decimal,
+    Encoding,
+    Header,
+    MaxGb,
+    RunId,
+    Separator,
+    Sheet,
+    Skip,
+    Store,
+    Thousands,
+    check_not_data,
+    say,
+    store_of,
+    tell,
+)
 
 _FORMAT = (
     "header",
@@ -27,8 +41,8 @@ Model = Annotated[
 ]
 
 
-def command(
-    store: options.Store,
+def predict(
+    store: Store,
     file: Annotated[
         str, Argument(help="New rows, with the columns of the training data.", show_default=False)
     ],
@@ -38,33 +52,32 @@ def command(
     id: Annotated[
         str | None, Option(metavar="COL", help="Names the rows; by default as in training.")
     ] = None,
-    run: options.RunId = None,
+    run: RunId = None,
     model: Model = None,
     interval: Annotated[
         float | None, Option(metavar="P", help="Add limits, or sets of classes, that cover this share.")
     ] = None,
-    header: options.Header = None,
-    skip: options.Skip = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    thousands: options.Thousands = None,
-    encoding: options.Encoding = None,
-    date_format: options.DateFormat = None,
-    sheet: options.Sheet = None,
-    max_gb: options.MaxGb = None,
+    header: Header = None,
+    skip: Skip = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
+    encoding: Encoding = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
+    max_gb: MaxGb = None,
 ) -> None:
     """Predict new rows with a run's best model. This unpickles it, so use only a store that you trust."""
     file_format = {name: value for name, value in locals().items() if name in _FORMAT and value is not None}
     from riskgraph.conclude.runs.final_models import final_choice
     from riskgraph.conclude.runs.new_rows import predict_file
     from riskgraph.conclude.runs.run import contents_of
-    from riskgraph.conclude.runs.run import open as open_store
+    from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.summary import printable, wrapped
-    from riskgraph.use.report.export import safe_csv
-    from riskgraph.use.report.files import checked_path, write_text
+    from riskgraph.use.report.export import checked_path, safe_csv, write_text
 
     store = store_of(store)
-    opened = open_store(store, run=run)
+    opened = open_run(store, run=run)
     if output is not None:
         check_not_data("--output", checked_path(output, [".csv"]), [opened])
         if output.resolve() == Path(file).resolve():
@@ -84,23 +97,23 @@ def command(
         tell(wrapped(f"Note: {caution}", "  "))
 
 
-def export_command(
-    store: options.Store,
+def export(
+    store: Store,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The pickle to write.")] = Path(
         "model.pkl"
     ),
-    run: options.RunId = None,
+    run: RunId = None,
     model: Model = None,
 ) -> None:
     """Write a run's model so that it loads without riskgraph. Use only a store that you trust."""
     from riskgraph.conclude.runs.final_models import final_choice
     from riskgraph.conclude.runs.model_export import export_model
     from riskgraph.conclude.runs.run import contents_of
-    from riskgraph.conclude.runs.run import open as open_store
+    from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.summary import printable, wrapped
 
     store = store_of(store)
-    opened = open_store(store, run=run)
+    opened = open_run(store, run=run)
     choice = final_choice(contents_of(opened), model)
     made = export_model(contents_of(opened), choice, output)
     tell(printable(f"Exported {choice.label} of run {opened.id}, and the versions that it needs:"))

@@ -68,7 +68,6 @@ class Pending:
     plan: Plan
     conclude: Callable[..., Findings]
     holds_out: bool = True
-    source: RunSource = RunSource()  # noqa: RUF009
     data_digest: str | None = None
     variants: Variants | None = None
 
@@ -144,17 +143,17 @@ def diagnose(plan: Callable[..., Pending], given: dict[str, Any]) -> Any:
         warning_filters_kept,
         hiding_in_errors([given.get(name) for name in ("model", "models", "fit_params")]),
     ):
-        return carry_out([plan(**arguments)], execution)[0]
+        return carry_out([plan(**arguments)], execution, RunSource())[0]
 
 
-def carry_out(pendings: Sequence[Pending], execution: Execution) -> list[Any]:
+def carry_out(pendings: Sequence[Pending], execution: Execution, source: RunSource) -> list[Any]:
     """Runs them all together, and returns their diagnostics."""
     with fitted([pending.plan for pending in pendings], execution) as done:
         made = []
         for pending, each in zip(pendings, done, strict=True):
             check_some_fit_worked(each)
             write = partial(_write, pending, each, list(_run_variants(pending, execution)))
-            made.append(pending.made(store_run(each, execution.location(), pending.source, write)))
+            made.append(pending.made(store_run(each, execution.location(), source, write)))
         return made
 
 

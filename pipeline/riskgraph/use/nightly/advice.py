@@ -6,12 +6,11 @@ from riskgraph.conclude.stats import intervals
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.losses.names import is_built_in
 from riskgraph.describe.models.labels import SELECTED
-from riskgraph.errors import InputError, counted, listed
+from riskgraph.errors import InputError, counted
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.use.nightly.job import Finding
 from riskgraph.use.nightly.reference import Reference
+from riskgraph.use.nightly.summary import Finding, figure
 from riskgraph.use.nightly.watch import weights_of
-from riskgraph.use.nightly.wording import figure
 
 _LEVEL = 0.05
 
@@ -30,15 +29,6 @@ def advise(
         )
         return [Finding("note", "other_winner", message)]
     return []
-
-
-def advise_mending(columns: list[str]) -> list[Finding]:
-    """A refit on broken rows beats the deployed model on them, which says nothing of which is better."""
-    message = (
-        f"Mend {listed(columns)} first, and promote nothing until then: on broken rows, neither the deployed "
-        "model nor tonight's refits can be judged."
-    )
-    return [Finding("advice", "mend_data", message)]
 
 
 def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:

@@ -16,10 +16,10 @@ from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import remove_run, run_ids
 from riskgraph.use.nightly.continuity import as_baseline
-from riskgraph.use.nightly.job import Finding, NightlyJob
-from riskgraph.use.nightly.wording import figure
+from riskgraph.use.nightly.job import NightlyJob
+from riskgraph.use.nightly.summary import Finding, figure
 
-KIND = "baseline_check"
+CHECK_KIND = "baseline_check"
 _SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive")
 _LEVEL = 0.05
 
@@ -43,6 +43,7 @@ def _description(run: RunContents) -> dict[str, Any]:
 
 
 def changes(baseline: RunContents, run: RunContents) -> list[str]:
+    """In words, what differs between the two runs' libraries, settings, features and models."""
     old, new = _description(baseline), _description(run)
     libraries, settings, kinds = (
         [
@@ -78,9 +79,10 @@ def is_upgraded(baseline: RunContents, run: RunContents) -> bool:
 def check_study(
     job: NightlyJob, run: Run, baseline: Run, data: Data, rows: np.ndarray | None, record: dict[str, Any]
 ) -> dict[str, Any]:
-    """`rows` are the baseline's in `data`, if it still has them. `record` is the last night's.
+    """Compares tonight's study with the baseline's, on the baseline's rows, if anything has changed.
 
-    Each version of the study is tested once, so the chance of a false alarm does not grow with the nights.
+    `rows` are the baseline's in `data`, if it still has them. `record` is the last night's. Each version of
+    the study is tested once, so the chance of a false alarm does not grow with the nights.
     """
     old, new, last = contents_of(baseline), contents_of(run), record["study"]
     found = changes(old, new)
@@ -99,8 +101,12 @@ def check_study(
     if is_upgraded(old, new) and _asks_the_same(_last_accepted(job, record) or old, new):
         # Every key changes with riskgraph, so an edit to the user's code can show only in its results.
         worse = answer.get("worse_models", ()) if answer["verdict"] == "worse" else ()
-        if not worse or _with_own_code(job, data).isdisjoint(worse):
-            answer["verdict"] = "upgraded"
+        if worse:
+            candidates = job.plan(data).study.candidates
+            with_own_code = {each.model for each in candidates.all if candidates.recipes[each.recipe].reach}
+            if with_own_code.intersection(worse):
+                return answer
+        answer["verdict"] = "upgraded"
     return answer
 
 
@@ -123,18 +129,13 @@ def _asks_the_same(before: RunContents, now: RunContents) -> bool:
     return old == new and changed <= {"riskgraph", "python"}
 
 
-def _with_own_code(job: NightlyJob, data: Data) -> set[str]:
-    candidates = job.plan(data).study.candidates
-    return {each.model for each in candidates.all if candidates.recipes[each.recipe].reach}
-
-
 def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> dict[str, Any]:
     old, replaced = contents_of(baseline), {}
     if old.metadata.estimate != run.metadata.estimate or old.metadata.seed != run.metadata.seed:
         # Under SameFolds the first split may only select, and so be absent from the estimate.
         both_same_folds = old.metadata.select == run.metadata.select == "SameFolds()"
         replaced["estimate"] = (old.selection if both_same_folds else old.estimate).splits()
-    check = job.run(job.plan(data, **replaced, average=old.metadata.average), KIND)
+    check = job.run(job.plan(data, **replaced, average=old.metadata.average), CHECK_KIND)
     try:
         # A preset's grid can grow with the rows, which is no change to the study.
         if (
@@ -161,6 +162,7 @@ def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> di
 
 
 def findings(answer: dict[str, Any]) -> list[Finding]:
+    """What to say of the answer of `check_study`."""
     changed, verdict = f"Changed since the baseline run: {'; '.join(answer['changes'])}.", answer["verdict"]
     if verdict == "unchanged":
         return []
@@ -171,23 +173,14 @@ def findings(answer: dict[str, Any]) -> list[Finding]:
         message = (
             f"{changed} That comes of upgrading riskgraph, so later nights are compared with this study."
         )
-        return [
-            Finding(
-                "note",
-                "study_upgraded",
-                message + (f" {_evidence(answer)}" if answer.get("difference") else ""),
-            )
-        ]
+        if answer.get("difference"):
+            message += f" {_evidence(answer)}"
+        return [Finding("note", "study_upgraded", message)]
+    measured = f"{changed} {_evidence(answer)}"
     if verdict == "worse":
-        way_out = "Undo the change, or promote to accept it."
-        return [
-            Finding(
-                "alarm", "study_worse", f"The study has got worse. {changed} {_evidence(answer)} {way_out}"
-            )
-        ]
-    return [
-        Finding("note", "study_changed", f"{changed} {_evidence(answer)} The study is not shown to be worse.")
-    ]
+        message = f"The study has got worse. {measured} Undo the change, or promote to accept it."
+        return [Finding("alarm", "study_worse", message)]
+    return [Finding("note", "study_changed", f"{measured} The study is not shown to be worse.")]
 
 
 def _evidence(answer: dict[str, Any]) -> str:

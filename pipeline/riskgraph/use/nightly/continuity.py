@@ -11,10 +11,13 @@ import pandas as pd
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
 from riskgraph.describe.data.table import make_table
+from riskgraph.describe.reading.new_rows import zoned_as_trained
 from riskgraph.errors import InputError
+from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.use.nightly.job import Finding, NightlyJob
-from riskgraph.use.nightly.rows import Match
+from riskgraph.use.nightly.job import NightlyJob
+from riskgraph.use.nightly.rows import RowMatch
+from riskgraph.use.nightly.summary import Finding
 
 _CHOOSE_COLUMNS = ("drop", "keep", "categorical")
 
@@ -59,7 +62,7 @@ def as_baseline(job: NightlyJob, data: Data, baseline: RunContents) -> Data:
     return data
 
 
-def as_read_now(data: Data, matched: Match, most_rows: int) -> tuple[Match, int, list[Finding]]:
+def as_read_now(data: Data, matched: RowMatch, most_rows: int) -> tuple[RowMatch, int, list[Finding]]:
     """Rows that were known as a release misread them, or from hidden folders, are not revised or lost."""
     formerly = {"filled": "merged cells as missing", "respelt": "2 and 2.0 as two codes"}
     causes = [words for key, words in formerly.items() if data._origin.get(key) and matched.is_revised.any()]
@@ -87,3 +90,17 @@ def _other_options(job: NightlyJob, run: RunContents) -> dict[str, Any]:
         for each in sections
     )
     return {} if before == now else before
+
+
+def kinds_of(data: Data) -> dict[str, str]:
+    return {name: column_kind(data.X[name]) for name in data.X} if isinstance(data.X, pd.DataFrame) else {}
+
+
+def deployed_features(data: Data, deployed: RunContents) -> Any:
+    """The features as the deployed model takes them; None if a column is missing or of another kind."""
+    needed = deployed.metadata.columns or {}
+    if not needed:
+        return data.X
+    if not needed.items() <= kinds_of(data).items():
+        return None
+    return zoned_as_trained(data.X[list(needed)], deployed.metadata.origin)

@@ -1,15 +1,18 @@
-"""Every run of a store side by side, from their markers alone."""
+"""Every run of a store side by side, from their summaries alone: as a dataset, as JSON and as text."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from riskgraph.describe.losses.names import facts_named
 from riskgraph.errors import InputError
 from riskgraph.keep.results.metadata import RunSummary
 from riskgraph.keep.results.summaries import evaluations
 from riskgraph.keep.store.location import StoreLocation, time_of
+from riskgraph.use.nightly.summary import figure
 
 
 def history(store: Any) -> xr.Dataset:
@@ -72,3 +75,43 @@ def history(store: Any) -> xr.Dataset:
             "data": by_run(lambda run: run.name or "", object),
         },
     )
+
+
+def as_objects(history: xr.Dataset) -> list[dict[str, Any]]:
+    facts = {
+        name: history[name].values.tolist()
+        for name in ("run", "name", "data", "target", "rows", "loss", "best")
+    }
+    facts["created"] = np.datetime_as_string(history["created"].values, "s", "UTC").tolist()
+    tables = {name: history[name].values for name in ("risk", "se", "low", "high")}
+
+    def estimate(run: int) -> list[dict[str, Any]]:
+        rows = []
+        for column, model in enumerate(history["model"].values):
+            figures = {name: float(table[run, column]) for name, table in tables.items()}
+            if not np.isnan(figures["risk"]):
+                known = {name: value if np.isfinite(value) else None for name, value in figures.items()}
+                rows.append({"model": model} | known)
+        return rows
+
+    return [
+        {name: values[run] for name, values in facts.items()} | {"estimate": estimate(run)}
+        for run in range(history.sizes["run"])
+    ]
+
+
+def as_table(runs: list[dict[str, Any]], pins: dict[str, str]) -> str:
+    """The runs of `as_objects` as text. `pins` gives the deployed and the baseline run."""
+    models = list(dict.fromkeys(row["model"] for run in runs for row in run["estimate"]))
+    named = [name for name in ("data", "target") if len({run[name] for run in runs}) > 1]
+    naming = ["run", "name"] if any(run["name"] for run in runs) else ["run"]
+    rows = [[*naming, "rows", *models, "loss", "best", *named, ""]]
+    for run in runs:
+        risks = {row["model"]: figure(row["risk"], facts_named(run["loss"])) for row in run["estimate"]}
+        roles = ", ".join(role for role, pinned in pins.items() if pinned == run["run"])
+        texts = [run[name] for name in ("loss", "best", *named)]
+        figures = [f"{run['rows']:,}", *(risks.get(model, "-") for model in models)]
+        rows.append([*(run[key] for key in naming), *figures, *texts, roles])
+    header, *cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    lines = pd.DataFrame(cells, columns=header).to_string(index=False).splitlines()
+    return "\n".join(line.rstrip() for line in lines)

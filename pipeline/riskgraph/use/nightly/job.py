@@ -1,10 +1,12 @@
-"""What a night is asked to do, and what it finds."""
+"""What a workflow asks of each night: its settings, its study and its alarm command."""
 
 import datetime
+import os
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from riskgraph.compute.driver.driver import Execution
 from riskgraph.compute.planning.plan import Plan, make_plan
@@ -14,6 +16,8 @@ from riskgraph.describe.data.data import Data
 from riskgraph.keep.results.metadata import EVALUATION
 from riskgraph.use.evaluation.evaluate import run_plans
 from riskgraph.use.evaluation.provenance import RunSource
+
+_ALARM_COMMAND_SECONDS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +39,10 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class NightlyJob:
-    """`load(defaults, **replaced)` reads the data afresh, by options of `read`.
+    """A workflow as a night needs it.
 
-    `source` goes into each run.
+    `load(defaults, **replaced)` reads the data afresh, by options of `read`. `source` goes into each run, and
+    `folder` is where the alarm command runs.
     """
 
     load: Callable[..., Data]
@@ -55,9 +60,26 @@ class NightlyJob:
         return run_plans([plan], self.execution, [self.source._replace(kind=kind, is_nightly=True)])[0]
 
 
-class Finding(NamedTuple):
-    """`level` is "alarm", "advice" or "note"."""
+def notify(job: NightlyJob, summary: dict[str, Any], new: list[str], text: str) -> tuple[str, str | None]:
+    """Runs the user's alarm command, and returns what it printed and what went wrong.
 
-    level: str
-    code: str
-    message: str
+    No shell reads the command or the text.
+    """
+    command, codes = job.settings.on_alarm, [alarm["code"] for alarm in summary["alarms"]]
+    facts = {"RISKGRAPH_ALARMS": ",".join(dict.fromkeys(codes + new)), "RISKGRAPH_NEW_ALARMS": ",".join(new)}
+    try:
+        done = subprocess.run(
+            command,
+            input=f"{text}\n".encode(errors="backslashreplace"),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=job.folder,
+            env=os.environ | facts,
+            timeout=_ALARM_COMMAND_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return "", f"The alarm command {command[0]!r} was stopped after {_ALARM_COMMAND_SECONDS} seconds."
+    except OSError as error:
+        return "", f"The alarm command {command[0]!r} could not be started ({error.strerror})."
+    fault = f"The alarm command {command[0]!r} exited with {done.returncode}." if done.returncode else None
+    return done.stdout.decode(errors="replace").rstrip(), fault

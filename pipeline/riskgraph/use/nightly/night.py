@@ -1,5 +1,6 @@
-"""One night: read the data, run the study, answer the four questions, and record the answers."""
+"""One night: read the data, run the study, answer the four questions, record the answers, and prune."""
 
+import datetime
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,27 +10,30 @@ import pandas as pd
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.describe.data.data import Data
-from riskgraph.errors import InputError, RunError, counted, refuse
-from riskgraph.keep.store.location import StoreLocation
-from riskgraph.keep.store.reader import run_ids
-from riskgraph.use.nightly import baseline, watch
-from riskgraph.use.nightly.advice import advise, advise_mending
-from riskgraph.use.nightly.broken_data import shifts, soundness
-from riskgraph.use.nightly.continuity import as_deployed, as_read_now, load_tonight
-from riskgraph.use.nightly.job import Finding, NightlyJob
-from riskgraph.use.nightly.notify import untold_alarms
+from riskgraph.errors import InputError, RunError, counted, listed, refuse
+from riskgraph.keep.results.summaries import read_summaries
+from riskgraph.keep.store.location import StoreLocation, time_of
+from riskgraph.keep.store.pruning import prune_cache
+from riskgraph.keep.store.reader import remove_run, run_ids
+from riskgraph.use.nightly import baseline, soundness, watch
+from riskgraph.use.nightly.advice import advise
+from riskgraph.use.nightly.continuity import as_deployed, as_read_now, deployed_features, load_tonight
+from riskgraph.use.nightly.job import NightlyJob, Settings
 from riskgraph.use.nightly.promotion import pinned
-from riskgraph.use.nightly.reference import check_settings, make_reference
+from riskgraph.use.nightly.reference import check_settings, deployed_losses, make_reference
 from riskgraph.use.nightly.rows import match, rows_of_data
-from riskgraph.use.nightly.scoring import deployed_features, row_losses
-from riskgraph.use.nightly.state import State, attempts, commit, now
+from riskgraph.use.nightly.state import State, attempts, commit, latest_record, now, untold_alarms
+from riskgraph.use.nightly.summary import Finding
+
+_ABANDONED_AFTER = datetime.timedelta(days=1)
 
 
 @dataclass(frozen=True)
 class Night:
-    """`failure` is why the study could not be run, if the other questions were answered without it.
+    """A night that is recorded, with the `summary` that is printed.
 
-    `number` is that of its record, and `untold` has the codes that `on_alarm` has yet to hear of.
+    `failure` is why the study could not be run, if the other questions were answered without it. `number` is
+    that of its record, and `untold` has the codes that `on_alarm` has yet to hear of.
     """
 
     summary: dict[str, Any]
@@ -39,6 +43,7 @@ class Night:
 
 
 def run_night(job: NightlyJob) -> Night:
+    """Runs and records one night. If another job records one first, it starts again from that."""
     location = StoreLocation(job.execution.store)
     location.check_writable()
     for state in attempts(location):
@@ -47,7 +52,19 @@ def run_night(job: NightlyJob) -> Night:
         data, found = (job.load({}), []) if deployed is None else load_tonight(job, contents_of(deployed))
         if deployed is not None:
             _check_same_question(deployed, data._origin.get("target"), "target")
-        run, failure = _study(job, data, deployed)
+
+        run, failure = None, None
+        try:
+            plan = job.plan(data)
+            check_settings(job.settings, plan.study)
+            if deployed is not None:
+                _check_same_question(deployed, plan.study.table.task, "task")
+            run = job.run(plan)
+        except (InputError, RunError) as error:
+            if deployed is None:
+                raise
+            failure = error  # the deployed model and the data can still be checked
+
         record, rows = _answers(job, state, data, run, deployed, found)
         if failure:
             record["summary"]["notes"].append({"code": "study_failed", "message": f"No study: {failure}"})
@@ -69,23 +86,12 @@ def _check_same_question(deployed: Run, now: Any, what: str) -> None:
         raise refuse(f"The {what}", f"that of the deployed model, {before!r}", now, way_out)
 
 
-def _study(job: NightlyJob, data: Data, deployed: Run | None) -> tuple[Run | None, Exception | None]:
-    try:
-        plan = job.plan(data)
-        check_settings(job.settings, plan.study)
-        if deployed is not None:
-            _check_same_question(deployed, plan.study.table.task, "task")
-        return job.run(plan), None
-    except (InputError, RunError) as error:
-        if deployed is None:
-            raise
-        return None, error
-
-
 def _answers(
     job: NightlyJob, state: State, data: Data, run: Run | None, deployed: Run | None, found: list[Finding]
 ) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Tonight's record, and the rows that are now known. `found` has what reading the data found."""
     record, known, settings, time = dict(state.record), state.rows, job.settings, now()
+    location = StoreLocation(job.execution.store)
     if deployed is None:
         assert run is not None
         deployed, (record, known) = run, pinned(run)
@@ -94,6 +100,8 @@ def _answers(
     pinned_run = contents_of(deployed)
     reference, seen = make_reference(pinned_run, settings), as_deployed(job, data, pinned_run)
     features = deployed_features(seen, pinned_run)
+
+    # Is the data sound?
     matched = as_read = match(known, rows_of_data(seen, features))
     if "data_shifted" in record["alarms"] and features is not None:
         # To mend or remove rows is what that alarm asks for, and so raises no other.
@@ -105,19 +113,20 @@ def _answers(
     counts = soundness.count_rows(data, matched)
     found += soundness.column_findings(data, seen, pinned_run)
     found += soundness.row_findings(counts, record, settings, time)
-    broken = shifts.check_shifts(StoreLocation(job.execution.store), pinned_run, seen, matched, settings)
+    broken = soundness.check_shifts(location, pinned_run, seen, matched, settings)
     found += broken.findings
-    record["flagged"] = shifts.with_flagged(record.get("flagged"), broken, data, run.id if run else None)
+    record["flagged"] = soundness.with_flagged(record.get("flagged"), broken, data, run.id if run else None)
 
     losses, is_scored = np.full(len(data), np.nan), False
     if features is not None:
         unseen = np.flatnonzero(~matched.recalled("promoted", False))
         try:
-            losses, is_scored = row_losses(job, deployed, reference.facts, data, features, unseen), True
+            losses, is_scored = deployed_losses(job, deployed, reference.facts, data, features, unseen), True
         except RunError as error:
             message = f"{error} New rows wait until that is mended, or another run is promoted."
             found.append(Finding("alarm", "deployed_unusable", message))
 
+    # Has the study got worse, and is there a better model?
     moves_on, of_study = False, []
     if run is not None:
         old = deployed if record["baseline"] == deployed.id else _open_pinned(job, record["baseline"])
@@ -132,12 +141,19 @@ def _answers(
         )
         record["baseline"] = run.id if moves_on else old.id
         if broken.columns:
-            of_study += advise_mending(broken.columns)
+            # A refit on broken rows beats the deployed model on them, which shows nothing.
+            message = (
+                f"Mend {listed(broken.columns)} first, and promote nothing until then: on broken rows, "
+                "neither the deployed model nor tonight's refits can be judged."
+            )
+            of_study.append(Finding("advice", "mend_data", message))
         elif is_scored:
             of_study += advise(contents_of(run), pinned_run, reference, data, losses)
         if failed := run.counts.failed:
             message = f"The study had {counted(failed, 'failed fit')}; the first: {run.failures['error'][0]}"
             of_study.append(Finding("note", "fits_failed", message))
+
+    # Has the deployed model got worse?
     record["watch"] = watch.resumed(record["watch"], reference)
     if is_scored:
         record["watch"], known = watch.observe(
@@ -153,26 +169,17 @@ def _answers(
     found += watch.findings(record["watch"], reference) + of_study
     found += baseline.findings(record["study"]) if record["study"] else []
 
-    before, stamp = record["alarms"], time.isoformat()
-    alarms = {each.code: before.get(each.code, stamp) for each in found if each.level == "alarm"}
-    raised = [each | {"since": alarms[each["code"]]} for each in _at_level(found, "alarm")]
-    # An alarm is new until the command that is to tell of it has done so, even if it has ended meanwhile.
-    untold = {each["code"]: each for each in untold_alarms(job, state)}
-    for code in untold.keys() - alarms.keys():
-        message = f"An alarm of {untold[code]['since'][:10]} has ended untold: {untold[code]['message']}"
-        found.append(Finding("note", "missed_alarm", message))
-    untold |= {each["code"]: each for each in raised if each["code"] not in before}
-    record |= {"event": "night", "time": stamp, "alarms": alarms}
-    record["untold"] = list(untold.values()) if settings.on_alarm else []
+    stamp = time.isoformat()
+    untold = untold_alarms(location, state) if settings.on_alarm else []
+    standing, untold, reported = _alarms(found, record["alarms"], untold, stamp)
+    record |= {"event": "night", "time": stamp, "alarms": standing}
+    record["untold"] = untold if settings.on_alarm else []
     record["most_rows"] = max(record["most_rows"], len(data))
     record["last_new_rows"] = stamp if counts["new"] else record["last_new_rows"]
     record["summary"] = {
         "time": stamp,
         **_of_run(run),
-        "alarms": [each | {"new": each["code"] in untold} for each in raised],
-        "cleared": [code for code in before if code not in alarms],
-        "advice": _at_level(found, "advice"),
-        "notes": _at_level(found, "note"),
+        **reported,
         "deployed": record["deployed"] | watch.describe(record["watch"], reference, settings),
         "study": record["study"],
         "data": counts,
@@ -180,8 +187,32 @@ def _answers(
     return record, known
 
 
-def _at_level(found: list[Finding], level: str) -> list[dict[str, Any]]:
-    return [{"code": each.code, "message": each.message} for each in found if each.level == level]
+def _alarms(
+    found: list[Finding], before: dict[str, str], earlier_untold: list[dict[str, Any]], stamp: str
+) -> tuple[dict[str, str], list[dict[str, Any]], dict[str, Any]]:
+    """Sets tonight's findings against the alarms that stood `before`.
+
+    Returns since when each alarm has stood, those that `on_alarm` has yet to hear of, and the findings as the
+    summary has them.
+    """
+    by_level: dict[str, list[dict[str, Any]]] = {"alarm": [], "advice": [], "note": []}
+    for each in found:
+        by_level[each.level].append({"code": each.code, "message": each.message})
+    raised = [each | {"since": before.get(each["code"], stamp)} for each in by_level["alarm"]]
+    standing = {each["code"]: each["since"] for each in raised}
+    # An alarm is new until the command that is to tell of it has done so, even if it has ended meanwhile.
+    untold = {each["code"]: each for each in earlier_untold}
+    for code in untold.keys() - standing.keys():
+        message = f"An alarm of {untold[code]['since'][:10]} has ended untold: {untold[code]['message']}"
+        by_level["note"].append({"code": "missed_alarm", "message": message})
+    untold |= {each["code"]: each for each in raised if each["code"] not in before}
+    reported = {
+        "alarms": [each | {"new": each["code"] in untold} for each in raised],
+        "cleared": [code for code in before if code not in standing],
+        "advice": by_level["advice"],
+        "notes": by_level["note"],
+    }
+    return standing, list(untold.values()), reported
 
 
 def _of_run(run: Run | None) -> dict[str, Any]:
@@ -194,3 +225,31 @@ def _of_run(run: Run | None) -> dict[str, Any]:
         "estimate": metadata.risks,
         "loss": metadata.losses[0].name,
     }
+
+
+def prune(location: StoreLocation, records: list[dict[str, Any]], settings: Settings) -> None:
+    """Removes the runs of old nights, and old fits. A run that no night made is the user's, and stays."""
+    recorded = {run for record in records if (run := record.get("summary", {}).get("run"))}
+    present = set(run_ids(location))
+    # A night that was killed or overtaken leaves a run that no record names. A later one may be in use.
+    others = read_summaries(location, sorted(present - recorded))
+    latest = max(recorded, default="")
+    left = {
+        each.run
+        for each in others
+        if each.is_nightly and each.kind != baseline.CHECK_KIND and each.run < latest
+    }
+    nightly = sorted(recorded | left)
+    unwanted = present.intersection(nightly[: -settings.keep_runs] if settings.keep_runs else ())
+    # A night that is killed while it compares leaves its check behind.
+    unwanted |= {
+        each.run
+        for each in others
+        if each.kind == baseline.CHECK_KIND and now() - time_of(each.run) > _ABANDONED_AFTER
+    }
+    for run in sorted(unwanted):
+        record = latest_record(location)  # afresh, since a promotion may come at any time
+        if run not in (record["deployed"]["run"], record["baseline"]):
+            remove_run(location, run)
+    max_bytes = None if settings.cache_gb is None else int(settings.cache_gb * 1e9)
+    prune_cache(location, older_than=settings.keep_cache, max_bytes=max_bytes)

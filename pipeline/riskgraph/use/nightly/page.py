@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from riskgraph.describe.losses.names import BUILT_IN
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.summary import answers, headline, shown
-from riskgraph.use.report.plots.canvas import BLUE, COLOURS, GREY, PALE, RED, describe, legend, short
+from riskgraph.use.report.plots.common import BLUE, COLOURS, GREY, PALE, RED, describe, legend, short
 
 PAGE = "nightly/history.html"
 _MOST_NIGHTS = 1000

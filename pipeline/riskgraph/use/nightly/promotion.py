@@ -2,23 +2,28 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from riskgraph.conclude.runs.final_models import latest_with_model
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.run import open as open_run
-from riskgraph.errors import RunError, refuse
+from riskgraph.errors import InputError, RunError, listed, refuse
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import run_ids
-from riskgraph.use.nightly.broken_data.shifts import flagged_error, is_trained_on_flagged
-from riskgraph.use.nightly.reference import check_promotable
 from riskgraph.use.nightly.rows import rows_of_run
 from riskgraph.use.nightly.state import attempts, commit, now
 
 
 def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
     """The record and the known rows with which the watch over a run's model starts."""
-    check_promotable(contents_of(run))
-    rows, time = rows_of_run(contents_of(run)), now().isoformat()
+    contents = contents_of(run)
+    if "selection" not in contents.stored or "estimate" not in contents.stored:
+        raise InputError(
+            f"The run {run.id} must have a best model and an estimate of its risk to be deployed; "
+            f"it lacks one. Give both `select` and `estimate`, or neither.{latest_with_model(contents)}"
+        )
+    rows, time = rows_of_run(contents), now().isoformat()
     record = {
         "event": "promotion",
         "time": time,
@@ -34,7 +39,10 @@ def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
 
 
 def promote(store: Any, run_id: str | None, target: str | None = None, force: bool = False) -> dict[str, Any]:
-    """Returns what is now `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`."""
+    """Pins a run's model as the deployed one, for `riskgraph promote`.
+
+    Returns what is now `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`.
+    """
     location, run = StoreLocation(store), open_run(store, run=run_id)
     if target is not None and (found := contents_of(run).metadata.origin.get("target")) != target:
         rule = f"that of the workflow, {target!r}"
@@ -43,9 +51,17 @@ def promote(store: Any, run_id: str | None, target: str | None = None, force: bo
     for state in attempts(location):
         before, known = state.record.get("deployed"), rows
         flagged = state.record.get("flagged")
-        if (is_flagged := is_trained_on_flagged(contents_of(run), flagged)) and not force:
-            raise flagged_error(contents_of(run), state.record["flagged"])
-        record["flagged"] = None if is_flagged else flagged
+        if flagged and _is_trained_on(run, flagged):
+            if not force:
+                raise refuse(
+                    "The run to promote",
+                    f"one that was not trained on rows in which {listed(flagged['columns'])} looked broken",
+                    run.id,
+                    "Mend the data, run it again and promote that run; or pass --force if the change is "
+                    "real.",
+                )
+            flagged = None
+        record["flagged"] = flagged
         if before and before["run"] == run.id:
             # The same model starts again, and the rows that it has been scored on stay counted.
             known, record = state.rows, {**record, "baseline": state.record["baseline"]}
@@ -58,3 +74,9 @@ def promote(store: Any, run_id: str | None, target: str | None = None, force: bo
         "replaced": before,
         "cleared": list(state.record.get("alarms", ())),
     }
+
+
+def _is_trained_on(run: Run, flagged: dict[str, Any]) -> bool:
+    """Whether the run's data had rows that a night flagged as broken."""
+    digests = np.array([int(each, 16) for each in flagged["digests"]], dtype=np.uint64)
+    return run.id in flagged["runs"] or bool(np.isin(digests, contents_of(run).data["digest"][:, 0]).any())

@@ -1,26 +1,37 @@
-"""What the deployed model is held to: the risk that it was promoted with, and the limit above that."""
+"""The risk that the deployed model was promoted with, its limit, and its losses on tonight's rows."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from riskgraph.compute.fitting.answers import METHODS, AnswerReader
 from riskgraph.compute.planning.study import Study
 from riskgraph.conclude.inference.estimates import estimate_arrays
-from riskgraph.conclude.runs.final_models import latest_with_model
+from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.stats import intervals, monitoring
-from riskgraph.describe.losses.base import Facts
-from riskgraph.describe.losses.resolve import as_loss
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.features import take
+from riskgraph.describe.data.table import make_table
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import Facts, RowLoss
+from riskgraph.describe.losses.names import is_built_in
+from riskgraph.describe.losses.resolve import as_loss, as_losses
 from riskgraph.describe.models.labels import SELECTED
-from riskgraph.errors import InputError, refuse
+from riskgraph.errors import InputError, RunError, refuse
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import Scored
-from riskgraph.use.nightly.job import Settings
+from riskgraph.use.nightly.job import NightlyJob, Settings
 
 
 @dataclass(frozen=True)
 class Reference:
-    """`scale` is in units of a row's loss, which for the RMSE are squared. `risk` is in the loss's own."""
+    """What the deployed model is held to: the `risk` that it was promoted with, and a limit above that.
+
+    `scale` has the limit in units of a row's loss, which for the RMSE are squared. `risk` is in the loss's
+    own. `independent` names the units of the test, and `heaviest` is the largest weight of a row.
+    """
 
     facts: Facts
     risk: float
@@ -30,14 +41,6 @@ class Reference:
 
     def as_risk(self, mean_loss: float) -> float:
         return math.sqrt(mean_loss) if self.facts.rooted else mean_loss
-
-
-def check_promotable(run: RunContents) -> None:
-    if "selection" not in run.stored or "estimate" not in run.stored:
-        raise InputError(
-            f"The run {run.metadata.run} must have a best model and an estimate of its risk to be deployed; "
-            f"it lacks one. Give both `select` and `estimate`, or neither.{latest_with_model(run)}"
-        )
 
 
 def check_settings(settings: Settings, study: Study) -> None:
@@ -65,7 +68,7 @@ def _check_by_row(facts: Facts) -> None:
 
 
 def make_reference(run: RunContents, settings: Settings) -> Reference:
-    """The risk is that of the whole selection, since the winner's own is optimistic."""
+    """From the deployed run. Its risk is that of the whole selection, as the winner's own is optimistic."""
     results, scored = run.estimate, _watched_loss(run, settings.loss)
     facts, level = scored.facts, monitoring.interval_level(settings.false_alarms)
     # The limit is worked out each night, and must stay what it was at the promotion in every release.
@@ -93,7 +96,18 @@ def make_reference(run: RunContents, settings: Settings) -> Reference:
         margin = (risk + margin) ** 2 - risk**2
     scale = monitoring.make_scale(losses, risk**power, high**power, margin, facts.lowest, facts.highest)
     heaviest = 1.0 if weights is None else float(weights.max())
-    return Reference(facts, risk, scale, _independent(run, settings, losses, rows), heaviest)
+
+    if settings.independent is not None:
+        independent = settings.independent
+    elif "group" in run.data:
+        independent = "groups"
+    elif "unit" in run.data:
+        independent = "copies"
+    elif "time" in run.metadata.origin and len(losses) == len(rows):
+        independent = "times" if monitoring.move_together(losses, run.data["time"][rows]) else "rows"
+    else:
+        independent = "rows"
+    return Reference(facts, risk, scale, independent, heaviest)
 
 
 def _watched_loss(run: RunContents, given: str | None) -> Scored:
@@ -114,13 +128,53 @@ def _watched_loss(run: RunContents, given: str | None) -> Scored:
     return results.score("zero_one")
 
 
-def _independent(run: RunContents, settings: Settings, losses: np.ndarray, rows: np.ndarray) -> str:
-    if settings.independent is not None:
-        return settings.independent
-    if "group" in run.data:
-        return "groups"
-    if "unit" in run.data:
-        return "copies"
-    if "time" in run.metadata.origin and len(losses) == len(rows):
-        return "times" if monitoring.move_together(losses, run.data["time"][rows]) else "rows"
-    return "rows"
+def deployed_losses(
+    job: NightlyJob, run: Run, facts: Facts, data: Data, features: Any, rows: np.ndarray
+) -> np.ndarray:
+    """The deployed model's loss on each row of the data, and NaN outside `rows`.
+
+    Raises a RunError if the model cannot be scored.
+    """
+    model, task = run.load_model(), contents_of(run).metadata.task
+    losses = np.full(len(data), np.nan)
+    if not len(rows):
+        return losses
+    try:
+        truth = _truth(data, contents_of(run))
+        methods = [METHODS[task][0], *["predict_proba"] * (facts.needs == "probability")]
+        answers = {method: getattr(model, method)(take(features, rows)) for method in methods}
+        reader = AnswerReader(truth, model, getattr(model, "classes_", contents_of(run).data.truth.classes))
+        loss = _loss(job, contents_of(run), facts, truth)
+        losses[rows] = loss.rows(truth.take(rows), reader.outputs(answers, len(rows)))[0]
+        if np.isnan(losses[rows]).any():
+            raise ValueError(f"its {facts.name} loss is NaN")
+    except Exception as error:  # the user's model may raise anything
+        raise RunError(f"{run.best.label} could not be scored ({type(error).__name__}: {error}).") from error
+    return losses
+
+
+def _truth(data: Data, deployed: RunContents) -> Truth:
+    """In the data's order, with every class that the model knows, even if no row has it now."""
+    task, known = deployed.metadata.task, deployed.data.truth.classes
+    if known is None or data.y is None:
+        table = make_table(data, task, None, False)
+        return table.truth.take(np.argsort(table.order))
+    classes = np.union1d(known, data.y)
+    return Truth(task, np.searchsorted(classes, data.y).astype(np.int32), data.weights, classes)
+
+
+def _loss(job: NightlyJob, deployed: RunContents, facts: Facts, truth: Truth) -> RowLoss:
+    """A user's loss is not stored, so the workflow's must be shown to be the same one."""
+    name = facts.name
+    given = name if is_built_in(facts) else job.options["loss"]
+    loss = next((each for each in as_losses(given, truth) if each.name == name), None)
+    if not isinstance(loss, RowLoss):
+        raise ValueError(f"the workflow no longer has the loss {name!r} that it was promoted with")
+    results = deployed.estimate
+    if not is_built_in(facts) and "prediction" in results.group:
+        (then,) = (each for each in as_losses(given, deployed.data.truth) if each.name == name)
+        assert isinstance(then, RowLoss)
+        again = results.tested.row_losses(then, results.outputs([-1]))
+        if not np.allclose(again, results.row_losses(results.score(name), [-1]), equal_nan=True):
+            raise ValueError(f"the loss {name!r} has been changed since it was promoted")
+    return loss

@@ -21,7 +21,7 @@ SCORES = {"step": -1, "unit": 0, "loss": np.nan, "weight": 0.0, "scored": _UNKNO
 
 
 def rows_of_run(run: RunContents) -> pd.DataFrame:
-    """A run keeps no features, so those are filled in when the rows are next read."""
+    """The known rows that a promotion starts with. Their features' hashes are filled in by the next night."""
     data, count = run.data, run.metadata.rows - run.metadata.held_out
     truth, places = data.truth, np.arange(run.metadata.rows)
     columns = {
@@ -39,7 +39,7 @@ def rows_of_run(run: RunContents) -> pd.DataFrame:
 
 
 def rows_of_data(data: Data, features: Any) -> pd.DataFrame:
-    """`features` are those that the deployed model takes, or None if the data no longer has them."""
+    """The hashes of tonight's rows. `features` are those of `deployed_features`, and may be None."""
     columns: dict[str, Any] = {
         **_anchors(data._origin, data.ids, data.time),
         "digest": _UNKNOWN,
@@ -77,8 +77,11 @@ def _untyped(features: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Match:
-    """For each of tonight's rows, its `place` among the known ones or −1, and whether it was revised."""
+class RowMatch:
+    """Tonight's rows set against those that earlier nights saw.
+
+    For each of tonight's, it has its `place` among the `known` ones or −1, and whether it was revised.
+    """
 
     known: pd.DataFrame
     tonight: pd.DataFrame
@@ -112,7 +115,7 @@ class Match:
         was_flagged = (self.known["position"] >= 0) & self.known.get("flagged", False)
         return int(np.setdiff1d(np.flatnonzero(was_flagged), self.place).size)
 
-    def accepting(self, is_mended: np.ndarray) -> "Match":
+    def accepting(self, is_mended: np.ndarray) -> "RowMatch":
         """With these of tonight's rows as if they had always been as they are."""
         known = self.known.copy()
         for name in ("digest", "features", "label"):
@@ -152,7 +155,7 @@ def _anchor_names(rows: pd.DataFrame) -> list[str]:
     return [name for name in rows if name.partition(" ")[0] in (*_ROLES, _SLOT)]
 
 
-def match(known: pd.DataFrame, tonight: pd.DataFrame) -> Match:
+def match(known: pd.DataFrame, tonight: pd.DataFrame) -> RowMatch:
     """Pairs rows that are equal, and then those that are left and stand where a known row stood."""
     if "night" not in known:  # format 1
         known = known.assign(night=0)
@@ -180,7 +183,7 @@ def match(known: pd.DataFrame, tonight: pd.DataFrame) -> Match:
     has_features = (known["features"].to_numpy()[place] != _UNKNOWN) & (tonight["features"] != _UNKNOWN)
     # A digest depends on the columns' types too, so if none at all is equal, it tells nothing.
     features_stand = np.where(has_features, equal("features"), equal("digest") | ~equal("digest").any())
-    return Match(known, tonight, place, (place >= 0) & ~(features_stand & equal("label")))
+    return RowMatch(known, tonight, place, (place >= 0) & ~(features_stand & equal("label")))
 
 
 def _numbered(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -24,11 +24,16 @@ _RECORDS, _ROWS = "nightly/state", "nightly/rows"
 _ATTEMPTS = 20
 # No job is this slow between writing its rows and writing its record.
 _ORPHAN_AGE = datetime.timedelta(days=1)
+# Holds the number of the latest record whose new alarms `on_alarm` was told of.
+_TOLD = "nightly/told"
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`record` is empty before the first night."""
+    """What the nights have recorded so far: the latest `record`, its `number`, and the `rows` seen.
+
+    `record` is empty before the first night.
+    """
 
     number: int
     record: dict[str, Any]
@@ -59,7 +64,7 @@ def attempts(location: StoreLocation) -> Iterator[State]:
 
 
 def commit(location: StoreLocation, before: State, record: dict[str, Any], rows: pd.DataFrame) -> bool:
-    """Whether the record became the successor of `before`."""
+    """Stores the record as the successor of `before`. False if another job has done so first."""
     file = f"{stamp()}-{secrets.token_hex(2)}.parquet"
     record = {**record, "format_version": FORMAT_VERSION, "rows_file": file}
     content = json.dumps(record, allow_nan=False, indent=1).encode()
@@ -101,3 +106,13 @@ def _damaged(location: StoreLocation, name: str) -> UnreadableError:
         f"The nightly state is damaged: {location.url(name)!r} cannot be read. Restore it from a copy, or "
         f"delete the folder {location.url('nightly')!r} and promote the deployed run again."
     )
+
+
+def mark_told(location: StoreLocation, number: int) -> None:
+    location.publish(_TOLD, str(number).encode())
+
+
+def untold_alarms(location: StoreLocation, state: State) -> list[dict[str, Any]]:
+    """The last night's new alarms, if it was killed before it called `on_alarm` or the call failed."""
+    untold = state.record.get("untold")
+    return untold if untold and location.read(_TOLD) != str(state.number).encode() else []

@@ -1,11 +1,11 @@
-"""A night in a few lines."""
+"""What a night finds, and how that is put in a few lines."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from riskgraph.conclude.runs.summary import wrapped
 from riskgraph.conclude.runs.verdict import spelled_out
+from riskgraph.describe.losses.base import Facts
 from riskgraph.errors import counted
-from riskgraph.use.nightly.wording import figure
 
 _VERDICTS = {
     "unchanged": "unchanged since",
@@ -14,6 +14,20 @@ _VERDICTS = {
     "worse": "worse than",
     "unchecked": "changed, and not compared with",
 }
+
+
+class Finding(NamedTuple):
+    """One thing that a night has to say. Its `level` is "alarm", "advice" or "note"."""
+
+    level: str
+    code: str
+    message: str
+
+
+def figure(risk: float, facts: Facts | None = None) -> str:
+    """A number for a message. With `facts`, a risk is given as the score that was asked for."""
+    value = risk if facts is None else facts.shown(risk)
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def headline(summary: dict[str, Any]) -> str:

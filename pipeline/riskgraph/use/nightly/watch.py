@@ -11,10 +11,10 @@ from riskgraph.conclude.stats import monitoring
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import counted
 from riskgraph.estimators.inputs.zones import to_clock
-from riskgraph.use.nightly.job import Finding, Settings
+from riskgraph.use.nightly.job import Settings
 from riskgraph.use.nightly.reference import Reference, no_such_units
-from riskgraph.use.nightly.rows import SCORES, Match
-from riskgraph.use.nightly.wording import figure
+from riskgraph.use.nightly.rows import SCORES, RowMatch
+from riskgraph.use.nightly.summary import Finding, figure
 
 
 def weights_of(data: Data) -> np.ndarray:
@@ -28,7 +28,7 @@ def observe(
     data: Data,
     losses: np.ndarray,
     rows: pd.DataFrame,
-    matched: Match,
+    matched: RowMatch,
     flagged: np.ndarray,
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """The test's state once it has seen tonight's data, and the known `rows` with their parts in it.
@@ -134,7 +134,7 @@ def _with_earlier_scores(
     return rows
 
 
-def _units(data: Data, matched: Match, independent: str) -> np.ndarray:
+def _units(data: Data, matched: RowMatch, independent: str) -> np.ndarray:
     if independent == "copies":
         return matched.content
     places = np.arange(len(data))

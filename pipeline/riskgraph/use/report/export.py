@@ -1,16 +1,20 @@
 """Tables as CSV, Markdown and LaTeX, in which users' text stays text."""
 
+import math
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from riskgraph.errors import refuse
-from riskgraph.use.report.files import checked_path, write_text
-from riskgraph.use.report.paper import PaperTable, flattened, paper_cells, plain_cells
+from riskgraph.conclude.runs.figures import Digits, digits_of
+from riskgraph.conclude.runs.ranking import p_text
+from riskgraph.errors import is_number, is_whole, listed, refuse
 
+_P_VALUES = {"p": "p", "p_adjusted": "adjusted p", "p_rest": "adjusted p against the rest"}
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _PLAIN_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FIGURES = re.compile(r"-?[\d.,]+(e[+-]\d+)?( to -?[\d.,]+(e[+-]\d+)?)?")
@@ -70,20 +74,58 @@ def export_table(frame: pd.DataFrame | pd.Series, path: Any) -> Path:
     return write_text(target, FORMATS[target.suffix.lower()](frame.to_frame() if frame.ndim == 1 else frame))
 
 
+def checked_path(path: Any, suffixes: Collection[str]) -> Path:
+    """The path to write to. Its ending is checked, so that a slip cannot overwrite the data."""
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in suffixes:
+        shown = os.fspath(path) if isinstance(path, os.PathLike) else path
+        way_out = f"Try 'results{next(iter(suffixes))}'."
+        raise refuse("path", f"a file name that ends in one of {listed(suffixes)}", shown, way_out)
+    return Path(path).expanduser()
+
+
+def write_text(path: Path, text: str) -> Path:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+    except OSError as error:
+        way_out = f"{error.strerror}; choose another place."
+        raise refuse("path", "a file that can be written", str(path), way_out) from None
+    return path
+
+
 def safe_csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers are left alone."""
-    table = flattened(frame)
+    """As CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe; numbers do not."""
+    table = _flattened(frame)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biufmM":
             cells = [_defused(cell) for cell in table.iloc[:, place]]
             table.isetitem(place, pd.Series(cells, table.index, dtype=object))
     # Only with this line ending does every Python quote a cell that holds a lone carriage return.
-    ending = "\r\n" if _has_carriage_return(table) else "\n"
+    cells = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().ravel()]
+    ending = "\r\n" if any(isinstance(cell, str) and "\r" in cell for cell in cells) else "\n"
     return table.to_csv(index=False, header=[_defused(name) for name in table], lineterminator=ending)
 
 
+def _defused(cell: Any) -> Any:
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
+
+
+class TableCells(NamedTuple):
+    """A table as text for reading, with marks for the best figure and for those that tie with it.
+
+    `rows` begins with the headings. `best` and `ties` are (row, column) places in it.
+    """
+
+    rows: list[list[str]]
+    is_numeric: list[bool]
+    notes: tuple[str, ...] = ()
+    best: tuple[tuple[int, int], ...] = ()
+    ties: tuple[tuple[int, int], ...] = ()
+
+
 def as_markdown(frame: pd.DataFrame) -> str:
-    cells = paper_cells(frame)
+    cells = _paper_cells(frame)
     rows = _marked(cells, _markdown_text, "**{}**", "{}†")
     rows.insert(1, ["---:" if numeric else "---" for numeric in cells.is_numeric])
     notes = f"\n{_markdown_text(' '.join(cells.notes))}\n" if cells.notes else ""
@@ -91,7 +133,7 @@ def as_markdown(frame: pd.DataFrame) -> str:
 
 
 def as_latex(frame: pd.DataFrame) -> str:
-    cells = paper_cells(frame)
+    cells = _paper_cells(frame)
     # The dagger takes no room, so that the digits stay in line.
     rows = _marked(cells, _latex_text, r"\textbf{{{}}}", r"{}\rlap{{$^\dagger$}}")
     heading, *body = (" & ".join(row) + r" \\" for row in rows)
@@ -106,27 +148,107 @@ def as_latex(frame: pd.DataFrame) -> str:
 FORMATS: dict[str, Callable[[pd.DataFrame], str]] = {".csv": safe_csv, ".md": as_markdown, ".tex": as_latex}
 
 
-def as_cells(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
-    """The headings and rows as text for reading, and which columns hold numbers."""
-    return plain_cells(frame)[:2]
+def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy with one line of headings, and with the index as columns unless it only counts rows."""
+    table = frame.copy()
+    table.columns = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame]
+    is_counter = frame.index.name is None and frame.index.dtype.kind in "iu"
+    return table.reset_index(drop=is_counter, allow_duplicates=True)
 
 
-def _marked(cells: PaperTable, escape: Callable[[str], str], best: str, tie: str) -> list[list[str]]:
+def plain_cells(frame: pd.DataFrame) -> TableCells:
+    table = _flattened(frame)
+    columns = [[name, *_texts(column)] for name, column in table.items()]
+    rows = [list(row) for row in zip(*columns, strict=True)] or [[]]
+    return TableCells(rows, [dtype.kind in "iuf" for dtype in table.dtypes])
+
+
+def _paper_cells(frame: pd.DataFrame) -> TableCells:
+    """The frames of `estimate` and `compare`, which are known by their `attrs`, get intervals and marks."""
+    table, about = _flattened(frame), frame.attrs
+    centre, score = "difference" if "difference" in table else "risk", about.get("score")
+    shown = [centre, "low", "high"]
+    if score:
+        shown = [score if centre == "risk" else f"{score}_difference", f"{score}_low", f"{score}_high"]
+    if not {"measure", "level"} <= about.keys() or not _has_figures(table, [centre, *shown]):
+        return plain_cells(frame)
+
+    is_best = table["model"].eq(about.get("best")).tolist() if "model" in table else []
+    values, lows, highs = table[shown].to_numpy(float).T
+    errors = table["se"].to_numpy(float) if _has_figures(table, ["se"]) else (highs - lows) / 4
+    digits = digits_of(values, errors, is_best.index(True) if any(is_best) else None)
+    digits = _no_more_than_held(digits, np.concatenate([values, lows, highs]))
+    methods = table["method"].dropna().unique().tolist() if "method" in table else []
+    rest = f"{score}_rest" if score else "rest"
+    left_out = {*shown, "se", "low", "high", "method", "rest", "rows_needed"}
+
+    columns: list[tuple[str, list[str], bool]] = []
+    for name, column in table.items():
+        if name == centre:
+            place = len(columns)
+            heading = about["measure"] if centre == "risk" else "a − b"
+            columns.append((heading, list(map(digits.figure, values)), True))
+            columns.append(
+                (f"{100 * about['level']:g}% interval", list(map(digits.interval, lows, highs)), True)
+            )
+            if score and centre == "risk":
+                columns.append(("risk", list(map(digits.figure, column)), True))
+        elif name == rest and _has_figures(table, [rest]):
+            columns.append(("the rest", list(map(digits.figure, column)), True))
+        elif name in _P_VALUES and _has_figures(table, [name]):
+            columns.append((_P_VALUES[name], list(map(p_text, column)), True))
+        elif name not in left_out:
+            columns.append((str(name), _texts(column), column.dtype.kind in "iuf"))
+
+    is_tied = table["model"].isin(about.get("ties", [])).tolist() if any(is_best) else []
+    best, ties = (
+        tuple((1 + row, place) for row in np.flatnonzero(each).tolist()) for each in (is_best, is_tied)
+    )
+    sense = f"{'Higher' if score else 'Lower'} is better."
+    notes = [
+        sense if centre == "risk" else f"Differences in {about['measure']}. {sense}",
+        *["Bold: the best figure."] * bool(best),
+        *[f"† A paired test at {100 * (1 - about['level']):g}% cannot tell it from the best."] * bool(ties),
+        *[f"Method: {', '.join(map(str, methods))}."] * bool(methods),
+    ]
+    rows = [list(row) for row in zip(*([heading, *texts] for heading, texts, _ in columns), strict=True)]
+    return TableCells(rows, [is_numeric for _, _, is_numeric in columns], tuple(notes), best, ties)
+
+
+def _has_figures(table: pd.DataFrame, names: list[str]) -> bool:
+    return table.columns.is_unique and all(name in table and table[name].dtype == float for name in names)
+
+
+def _texts(column: pd.Series) -> list[str]:
+    cells = column.tolist()
+    fractions = np.array([cell for cell in cells if is_number(cell) and not is_whole(cell)], dtype=float)
+    digits = _no_more_than_held(digits_of(fractions), fractions)
+    return [_text(cell, digits) for cell in cells]
+
+
+def _text(cell: Any, digits: Digits) -> str:
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return "–"
+    if not is_number(cell) or is_whole(cell):
+        return str(cell)
+    is_lost = cell != 0 and math.isfinite(cell) and round(cell, max(digits.decimals, 0)) == 0
+    return f"{cell:.1e}" if is_lost else digits.figure(cell).replace(",", "")
+
+
+def _no_more_than_held(digits: Digits, values: np.ndarray) -> Digits:
+    """Figures that were rounded already get no zeros added."""
+    values = values[np.isfinite(values)]
+    with np.errstate(all="ignore"):
+        held = (d for d in range(digits.decimals) if np.allclose(values.round(d), values, 1e-14, 0))
+        return Digits(next(held, digits.decimals))
+
+
+def _marked(cells: TableCells, escape: Callable[[str], str], best: str, tie: str) -> list[list[str]]:
     rows = [[escape(cell) for cell in row] for row in cells.rows]
     for places, template in ((cells.best, best), (cells.ties, tie)):
         for row, column in places:
             rows[row][column] = template.format(rows[row][column])
     return rows
-
-
-def _defused(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
-
-
-def _has_carriage_return(table: pd.DataFrame) -> bool:
-    texts = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().ravel()]
-    return any(isinstance(text, str) and "\r" in text for text in texts)
 
 
 def _one_line(text: str) -> str:

@@ -19,7 +19,7 @@ _RULES = {
 
 
 def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None, pairs: pd.DataFrame) -> str:
-    """`table` holds the estimates, if the run has any."""
+    """The paragraph for one run. `table` holds the estimates, if it has any."""
     metadata, count = run.metadata, len(run.metadata.models)
     names = ", ".join(model.name for model in metadata.models)
     sentences = [

@@ -1,18 +1,46 @@
-"""One HTML file that a colleague can read offline."""
+"""One HTML file that a colleague can read offline: the sections of a run, or of many data sets."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
+import pandas as pd
 
+from riskgraph.conclude.runs.frames import with_score
 from riskgraph.conclude.runs.many_data_sets import data_set_name
-from riskgraph.conclude.runs.ranking import Ranking, ranking_verdict
-from riskgraph.conclude.runs.run import Run
-from riskgraph.conclude.runs.summary import summarise
-from riskgraph.errors import refuse
-from riskgraph.use.report.files import checked_path, write_text
-from riskgraph.use.report.plots.subjects import checked_contents
-from riskgraph.use.report.sections import ranking_sections, run_sections
+from riskgraph.conclude.runs.ranking import (
+    Ranking,
+    measure_words,
+    rank_rows,
+    ranking_verdict,
+    tests_text,
+    win_rows,
+)
+from riskgraph.conclude.runs.run import Run, contents_of
+from riskgraph.conclude.runs.segments import NUMERIC_COLUMNS, segment_view
+from riskgraph.conclude.runs.summary import LossTable, Summary, summarise
+from riskgraph.conclude.runs.verdict import MOST_RIVALS
+from riskgraph.errors import InputError, refuse
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.segments import segment_names
+from riskgraph.use.diagnostics.diagnostic import Diagnostic
+from riskgraph.use.diagnostics.stored import diagnostics_of, is_made_with
+from riskgraph.use.report import plots
+from riskgraph.use.report.export import checked_path, plain_cells, write_text
+from riskgraph.use.report.interval_section import interval_sections
+from riskgraph.use.report.methods import methods_of_ranking, methods_of_run
+from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
+from riskgraph.use.report.parts import PageSection, TableView, pictures, table
+from riskgraph.use.report.plots.common import checked_contents
+from riskgraph.use.report.plots.intervals import draw_differences, draw_segments
+from riskgraph.use.report.plots.landscape import varied
+from riskgraph.use.report.plots.search_history import SearchHistory
+
+_MOST_TUNING_PLOTS = 8
+_MOST_PAIRS_IN_WORDS = 10
 
 
 def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str | None = None) -> Path:
@@ -47,12 +75,12 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         if loss is not None:
             raise refuse("loss", "left out for many data sets", loss, "Pass it to compare_runs.")
         subject, verdict, facts = f"{len(run.risks)} data sets", ranking_verdict(run), []
-        sections, notices, failed = ranking_sections(run), len(run.notices), 0
+        sections, notices, failed = _ranking_sections(run), len(run.notices), 0
     else:
         summary = summarise(checked_contents(run), loss)
         subject = data_set_name(run).replace(run.id, f"{checked_contents(run).metadata.rows:,} rows")
         verdict, facts = summary.verdict, summary.heading
-        sections, notices, failed = run_sections(run, summary, loss), len(summary.notices), run.counts.failed
+        sections, notices, failed = _run_sections(run, summary, loss), len(summary.notices), run.counts.failed
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("riskgraph.use.report", "."),
         autoescape=True,
@@ -69,3 +97,173 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         failed=failed,
     )
     return write_text(target, page)
+
+
+def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
+    contents = contents_of(run)
+    has_estimate = "estimate" in contents.stored
+    results = contents.estimate if has_estimate else contents.selection
+    scored = results.score(loss)
+    estimates = run.estimate(loss=loss) if has_estimate else None
+    first, *further = summary.tables
+    tables = [_of_loss(run, first, "risks", estimates)]
+    for number, each in enumerate(further, 2):
+        frame = run.estimate(loss=each.loss) if has_estimate else None
+        tables.append(_of_loss(run, each, f"risks-{number}", frame))
+    pairs, differences = _differences(run, loss) if has_estimate else (pd.DataFrame(), [])
+    return [
+        PageSection(
+            "How good is each model?",
+            pictures=pictures(partial(plots.risks, run, loss=loss)),
+            tables=tables,
+        ),
+        *differences,
+        *_segment_sections(contents, loss),
+        *_tuning(run, loss),
+        *_predictions(run, loss),
+        *interval_sections(contents),
+        *(_diagnostic(run, each) for each in diagnostics_of(run)),
+        _notices(summary.notices),
+        _failures(run),
+        PageSection(
+            "Methods",
+            methods_of_run(contents, scored, estimates, pairs),
+            pictures(partial(plots.splits, run)),
+        ),
+    ]
+
+
+def _ranking_sections(ranking: Ranking) -> list[PageSection]:
+    wins, facts = win_rows(ranking), ranking._facts
+    side = "higher" if facts.flipped else "lower"
+    return [
+        PageSection(
+            "Which model ranks best?",
+            pictures=pictures(partial(plots.critical_difference, ranking)),
+            tables=[table(rank_rows(ranking), [1], "Rank 1 is the best.", "ranks", ranking.ranks.to_frame())],
+        ),
+        PageSection(
+            "Are the differences real?",
+            tests_text(ranking),
+            tables=[table(wins, range(2, len(wins[0]) - 1), "Wins count data sets.", "pairs", ranking.pairs)],
+        ),
+        PageSection(
+            "Each data set",
+            tables=[
+                _of_frame(
+                    facts.shown(ranking.risks), f"By {measure_words(ranking)}; {side} is better.", "data-sets"
+                )
+            ],
+        ),
+        _notices([(code, f"{name}: {message}") for name, code, message in ranking.notices.to_numpy()]),
+        PageSection("Methods", methods_of_ranking(ranking)),
+    ]
+
+
+def _of_loss(run: Run, shown: LossTable, name: str, frame: pd.DataFrame | None) -> TableView:
+    """A run with no estimates offers its candidates' risks for download."""
+    if frame is None:
+        results, labels = contents_of(run).selection, pd.Index(contents_of(run).labels, name="candidate")
+        scored = results.score(shown.loss)
+        frame = with_score(pd.DataFrame({"risk": results.mean(scored)}, labels), scored.facts)
+    return table(shown.rows, [1], shown.caption, name, frame)
+
+
+def _diagnostic(run: Run, made: Diagnostic) -> PageSection:
+    apart = f"This was made apart from the run, as {made.id}, so its models may have other settings.\n"
+    text = made.reading if is_made_with(run, made) else apart + made.reading
+    return PageSection(made.title, text, pictures(made.plot), [_of_frame(made.table(), "", "diagnostic")])
+
+
+def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
+    contents, title = contents_of(run), "Are the differences real?"
+    if (count := len(contents.estimate.names)) > MOST_RIVALS:
+        text = f"{count:,} models make too many pairs to list. Use riskgraph compare with --against."
+        return pd.DataFrame(), [PageSection(title, text)]
+    try:
+        pairs = run.compare(loss=loss)
+    except InputError as error:
+        return pd.DataFrame(), [PageSection(title, f"They were not tested: {error}")]
+    if pairs.empty:
+        return pairs, []
+    facts, clearest = contents.estimate.score(loss).facts, pairs.sort_values("p", kind="stable")
+    rows = pair_rows(clearest, facts, 0.95)
+    caption = pair_caption(contents, pairs, facts)
+    text = pair_verdict(pairs, 0.95)
+    if len(pairs) > _MOST_PAIRS_IN_WORDS:
+        text = f"{pairs['better'].notna().sum()} of the {len(pairs)} pairs have a clear winner."
+    drawn = pictures(partial(draw_differences, contents, clearest, loss, None, 0.95))
+    return pairs, [PageSection(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
+
+
+def _tuning(run: Run, loss: Any) -> list[PageSection]:
+    contents = contents_of(run)
+    varying = varied(contents)
+    searches = (SearchHistory(contents, model.name) for model in contents.metadata.models)
+    tuned = [each for each in searches if each.model in varying or each.has_stages]
+    views: list[Callable[..., Any]] = []
+    for search in tuned[:_MOST_TUNING_PLOTS]:
+        model = search.model
+        if search.is_scattered:
+            for view in (plots.each_parameter, plots.parameter_ranking, plots.progress):
+                views.append(partial(view, run, model=model))
+        elif not search.has_stages:
+            views.append(partial(plots.parameters, run, model=model, loss=loss))
+        elif search.names:
+            views.append(partial(plots.parameters, run, *search.names, model=model, loss=loss))
+        if search.has_stages:
+            views.append(partial(plots.validation_curves, run, model=model))
+    drawn, tables = pictures(*views), []
+
+    if "selection" in contents.stored and "estimate" in contents.stored and contents.estimate.main.stop > 1:
+        shares = run.stability().drop(columns="model")
+        rows = [["candidate", "within its model", "among all"]]
+        rows += [[label, f"{own:.0%}", f"{among:.0%}"] for label, own, among in shares.to_numpy()]
+        caption = "The share of the splits on which each candidate was chosen."
+        tables.append(table(rows, [1, 2], caption, "stability", shares))
+    return [PageSection("Which settings matter?", "", drawn, tables)] if drawn or tables else []
+
+
+def _predictions(run: Run, loss: Any) -> list[PageSection]:
+    rankings = (plots.roc, plots.precision_recall, plots.lift)
+    views = (*rankings, plots.calibration, plots.cost, plots.confusion, plots.residuals)
+    drawn = pictures(partial(plots.over_time, run, loss=loss), *(partial(view, run) for view in views))
+    text = "Every prediction here is of a row that its model was not trained on."
+    return [PageSection("Where do the predictions go wrong?", text, drawn)] if drawn else []
+
+
+def _notices(notices: list[tuple[str, str]]) -> PageSection:
+    return PageSection(
+        "Notices", "" if notices else "None of the checks of the method found anything.", notes=notices
+    )
+
+
+def _failures(run: Run) -> PageSection:
+    failures = run.failures
+    if failures.empty:
+        return PageSection("Failures", "No fit failed.")
+    failures["candidate"] = contents_of(run).labels[failures["candidate"]]
+    counts = failures.groupby(["candidate", "status", "error"], sort=False).size().reset_index(name="fits")
+    text = "A candidate with a failed fit cannot win, and no mean skips a failure."
+    return PageSection("Failures", text, tables=[_of_frame(counts, "", "failures")])
+
+
+def _of_frame(frame: pd.DataFrame, caption: str, name: str) -> TableView:
+    cells = plain_cells(frame)
+    return table(cells.rows, np.flatnonzero(cells.is_numeric).tolist(), caption, name, frame)
+
+
+def _segment_sections(run: RunContents, loss: Any) -> list[PageSection]:
+    sections = []
+    for number, name in enumerate(segment_names(run.stored), 1):
+        title = f"Does it do worse in some segments of {name}?"
+        try:
+            view = segment_view(run, name, loss)
+        except InputError as error:
+            sections.append(PageSection(title, f"They were not scored: {error}"))
+            continue
+        drawn = pictures(partial(draw_segments, run, view.frame, view.model, loss))
+        caption = f"{view.caption} The downloads hold every model."
+        shown = table(view.rows, NUMERIC_COLUMNS, caption, f"segments-{number}", view.frame)
+        sections.append(PageSection(title, view.finding, drawn, [shown]))
+    return sections

@@ -12,7 +12,7 @@ import pandas as pd
 
 from riskgraph.errors import InputError
 from riskgraph.use.report.export import FORMATS
-from riskgraph.use.report.plots.canvas import OwnFigure
+from riskgraph.use.report.plots.common import OwnFigure
 
 MOST_ROWS = 60
 
@@ -25,7 +25,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class TableView:
-    """`rows` begins with the headings. `downloads` has an address for each file name."""
+    """A table on the page. `rows` begins with the headings; `downloads` has an address by file name."""
 
     rows: list[list[str]]
     numeric: Sequence[int]
@@ -63,7 +63,7 @@ def pictures(*plots: Callable[..., Any]) -> list[Picture]:
 def table(
     rows: list[list[str]], numeric: Sequence[int], caption: str, name: str, frame: pd.DataFrame
 ) -> TableView:
-    """`frame` holds the figures in full, for download."""
+    """A table of `rows`, cut short if it is long. `frame` holds the figures in full, for download."""
     if len(rows) > MOST_ROWS + 1:
         caption += f" The first {MOST_ROWS} of {len(rows) - 1:,} rows are shown."
     downloads = {

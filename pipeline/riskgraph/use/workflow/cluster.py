@@ -8,23 +8,22 @@ from pydantic import Field
 from riskgraph.compute.engine.cluster import ClusterSettings
 from riskgraph.credentials import safe_url
 from riskgraph.errors import InputError, refuse
-from riskgraph.use.workflow.objects import build_value, find
 from riskgraph.use.workflow.paths import resolve
-from riskgraph.use.workflow.sections import Section, below, parse
+from riskgraph.use.workflow.sections import Section, below, build_value, find, parse
 
 
-class _Tls(Section):
+class _TlsSection(Section):
     ca: str
     cert: str
     key: str
 
 
-class _Adapt(Section):
+class _AdaptSection(Section):
     minimum: int = Field(1, ge=0)
     maximum: int = Field(ge=1)
 
 
-class _Cluster(Section):
+class _ClusterSection(Section):
     address: str | None = None
     scheduler_file: str | None = None
     kind: str | None = Field(None, alias="class")
@@ -38,7 +37,7 @@ class _Cluster(Section):
 def build_cluster(raw: Any, folder: Path, key_path: str) -> ClusterSettings | None:
     if raw is None:
         return None
-    section = parse(_Cluster, {"address": raw} if isinstance(raw, str) else raw, key_path)
+    section = parse(_ClusterSection, {"address": raw} if isinstance(raw, str) else raw, key_path)
     _check_together(section, key_path)
     file, tls = section.scheduler_file, section.tls
     return ClusterSettings(
@@ -54,7 +53,7 @@ def build_cluster(raw: Any, folder: Path, key_path: str) -> ClusterSettings | No
     )
 
 
-def _check_together(section: _Cluster, key_path: str) -> None:
+def _check_together(section: _ClusterSection, key_path: str) -> None:
     """A key that would be ignored is refused."""
     given = {key for key, value in section.model_dump(by_alias=True).items() if value not in (None, {})}
     reached = given & {"address", "scheduler_file"}
@@ -82,7 +81,7 @@ def _check_together(section: _Cluster, key_path: str) -> None:
 
 
 def _tls_files(raw: Any, folder: Path, key_path: str) -> dict[str, str]:
-    files = parse(_Tls, raw, key_path).model_dump()
+    files = parse(_TlsSection, raw, key_path).model_dump()
     for name, path in files.items():
         if "-----BEGIN" in path:  # and must not be repeated in a message
             raise InputError(
@@ -99,7 +98,7 @@ def _cluster_class(name: str, key_path: str) -> Any:
 
 
 def _bounds(raw: Any, key_path: str) -> tuple[int, int]:
-    bounds = parse(_Adapt, raw, key_path)
+    bounds = parse(_AdaptSection, raw, key_path)
     if bounds.maximum < bounds.minimum:
         rule = f"at least the minimum, {bounds.minimum}"
         raise refuse(below(key_path, "maximum"), rule, bounds.maximum, "Raise it.")

@@ -3,36 +3,41 @@
 import json
 import os
 import secrets
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from riskgraph.compute.driver.driver import Execution
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan, make_plan
+from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.runs.run import Run
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.models.labels import as_json
-from riskgraph.errors import InputError, RunError, explained, kept_in, listed
+from riskgraph.errors import InputError, RunError, explained, listed, refuse
 from riskgraph.keep.store.location import without_credentials
 from riskgraph.use.evaluation.evaluate import run_plans
-from riskgraph.use.evaluation.provenance import checked_run_name
+from riskgraph.use.evaluation.provenance import RunSource, checked_run_name
 from riskgraph.use.nightly.job import NightlyJob, Settings
 from riskgraph.use.workflow.cluster import build_cluster
+from riskgraph.use.workflow.data_sets import DataSet, build_data_sets
 from riskgraph.use.workflow.document import read_document
 from riskgraph.use.workflow.models import build_models
-from riskgraph.use.workflow.nightly import nightly_job, parse_nightly
+from riskgraph.use.workflow.nightly import parse_nightly
 from riskgraph.use.workflow.paths import add_to_import_path, resolve, store_named
 from riskgraph.use.workflow.schemes import build_losses, build_rule, build_scheme
 from riskgraph.use.workflow.sections import Section, parse
-from riskgraph.use.workflow.sources import DataSource, build_sources
-from riskgraph.use.workflow.study import WorkflowStudy
 
-Failures = dict[DataSource, Exception] | None
+if TYPE_CHECKING:  # the diagnostics are slow to import, and most workflows have none
+    from riskgraph.use.diagnostics.diagnostic import Diagnostic
+    from riskgraph.use.diagnostics.running import Pending
+    from riskgraph.use.workflow.diagnostics import DiagnosticRequest
 
 
-class _Top(Section):
+class _WorkflowSection(Section):
     data: Any
     name: str | None = None
     models: Any = None
@@ -56,54 +61,123 @@ class _Top(Section):
     nightly: Any = None
 
 
-@dataclass(frozen=True, eq=False)
-class Workflow(WorkflowStudy):
-    diagnostics: Any
-    nightly: Settings | None
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Workflow:
+    """A study that a file describes, to be planned and run on each of its data sets.
 
-    def plans(self, failures: Failures = None) -> list[Plan]:
-        """Of the data sets that are not among `failures`, where those that cannot be planned are entered."""
-        errors = {} if failures is None and len(self.sources) > 1 else failures
-        plans = []
-        for source in self.sound(errors):
-            with kept_in(errors, source), hiding_in_errors([self.models, self.options["fit_params"]]):
-                plan = make_plan(self.study_of(source))
-                if self.diagnostics:
-                    self.diagnostics.check(self, source)
-                plans.append(plan)
-        if failures is None or not plans:
-            self.raise_for(errors)
-        return plans
+    `options` are those of `make_study`. `text` is the file as JSON, less the cluster and any secret.
 
-    def run(self, plans: list[Plan] | None = None, failures: Failures = None) -> list[Run]:
-        """With `failures`, a data set that fails is entered there, and the others have their runs."""
-        plans = plans or self.plans(failures)
-        batch = secrets.token_hex(8) if len(self.sources) > 1 else None
-        sources = self.sound(failures)
-        errors: dict[int, Exception] = {}
-        named = [self.run_source(source, batch) for source in sources]
-        runs = run_plans(plans, self.execution, named, None if failures is None else errors)
-        if failures is not None:
-            failures |= {sources[place]: error for place, error in errors.items()}
-        return runs
+    Of several data sets, one that fails costs only itself. Its error is kept in `failures`, by its name, and
+    later steps leave it out. So a caller ends with `raise_failures`.
+    """
 
-    def sound(self, failures: Failures) -> list[DataSource]:
-        return [source for source in self.sources if source not in (failures or ())]
+    path: Path
+    text: str
+    run_name: str | None
+    sources: list[DataSet]
+    models: dict[str, Any] | None
+    options: dict[str, Any]
+    execution: Execution
+    diagnostics: "list[DiagnosticRequest]"
+    nightly: Settings
+    failures: dict[str, Exception] = field(default_factory=dict)
+    _planned_diagnostics: "dict[str, list[Pending]]" = field(default_factory=dict)
 
-    def raise_for(self, failures: Failures) -> None:
-        """It is bad input only if none of them could go well on a retry."""
-        if not failures:
+    @property
+    def remaining(self) -> list[DataSet]:
+        """The data sets that have not failed."""
+        return [each for each in self.sources if each.name not in self.failures]
+
+    @contextmanager
+    def noting_failure(self, data_set: DataSet) -> Iterator[None]:
+        """For a step on one data set. If there is no other, its error is raised as usual."""
+        try:
+            yield
+        except Exception as error:
+            if len(self.sources) == 1:
+                raise
+            self.failures[data_set.name] = error
+
+    def raise_failures(self) -> None:
+        """Raises one error for all that failed. It is bad input only if none could go well on a retry."""
+        if not self.failures:
             return
         by_reason: dict[str, list[str]] = {}
-        for source in filter(failures.__contains__, self.sources):
-            by_reason.setdefault(explained(failures[source]), []).append(source.name)
+        for data_set in self.sources:
+            if data_set.name in self.failures:
+                by_reason.setdefault(explained(self.failures[data_set.name]), []).append(data_set.name)
         lines = [f"  {listed(names, len(names))}: {reason}" for reason, names in by_reason.items()]
-        kind = InputError if all(isinstance(each, InputError) for each in failures.values()) else RunError
-        heading = f"{len(failures)} of {len(self.sources)} data sets failed."
-        raise kind("\n".join([heading, *lines])) from next(iter(failures.values()))
+        errors = list(self.failures.values())
+        kind = InputError if all(isinstance(each, InputError) for each in errors) else RunError
+        heading = f"{len(errors)} of {len(self.sources)} data sets failed."
+        raise kind("\n".join([heading, *lines])) from errors[0]
+
+    def plans(self) -> list[Plan]:
+        """One for each remaining data set. Its diagnostics are planned too, so as to refuse them early."""
+        plans = []
+        for data_set in self.remaining:
+            with self.noting_failure(data_set), hiding_in_errors([self.models, self.options["fit_params"]]):
+                study = make_study(data_set.load(), self.models, **self.options)
+                plan = make_plan(study)
+                self._planned_diagnostics[data_set.name] = [
+                    request.plan(data_set, study, self.models, self.options) for request in self.diagnostics
+                ]
+                plans.append(plan)
+        if not plans:
+            self.raise_failures()
+        return plans
+
+    def run(self, plans: list[Plan] | None = None) -> list[Run]:
+        """Runs the plans together, and returns a run for each data set that then remains."""
+        plans = plans or self.plans()
+        data_sets, is_batch = self.remaining, len(self.sources) > 1
+        batch = secrets.token_hex(8) if is_batch else None
+        sources = [self._run_source(each, batch) for each in data_sets]
+        errors: dict[int, Exception] = {}
+        runs = run_plans(plans, self.execution, sources, errors if is_batch else None)
+        self.failures.update({data_sets[place].name: error for place, error in errors.items()})
+        return runs
+
+    def count_diagnostic_fits(self) -> int:
+        """At most, of the diagnostics that are planned and have not run."""
+        return sum(each.count_fits() for planned in self._planned_diagnostics.values() for each in planned)
+
+    def run_diagnostics(self, data_set: DataSet) -> "list[Diagnostic]":
+        """Those that `plans` planned for it."""
+        if not self.diagnostics:
+            return []
+        from riskgraph.use.diagnostics.running import carry_out
+
+        planned = self._planned_diagnostics.pop(data_set.name)
+        return carry_out(planned, self.execution, self._run_source(data_set))
 
     def nightly_job(self) -> NightlyJob:
-        return nightly_job(self, self.nightly or Settings())
+        if len(self.sources) > 1:
+            names = [data_set.name for data_set in self.sources]
+            raise refuse("data", "one data set for a nightly job", names, "Write a workflow for each.")
+        if (self.options["select"] is None) != (self.options["estimate"] is None):
+            raise InputError(
+                "A nightly workflow must both select a model and estimate its risk; this has only one of "
+                "`select` and `estimate`. Give both, or neither."
+            )
+        (data_set,) = self.sources
+
+        def load(defaults: dict[str, Any], **options: Any) -> Data:
+            return replace(data_set, options=defaults | data_set.options | options, _data=None).load()
+
+        return NightlyJob(
+            load=load,
+            models=self.models,
+            options=self.options,
+            # Cron mails whatever is printed, so progress is shown only in a terminal.
+            execution=replace(self.execution, progress=None),
+            settings=self.nightly,
+            source=self._run_source(data_set),
+            folder=self.path.parent,
+        )
+
+    def _run_source(self, data_set: DataSet, batch: str | None = None) -> RunSource:
+        return RunSource(name=data_set.name, batch=batch, workflow=self.text, run_name=self.run_name)
 
 
 def load_workflow(path: str | os.PathLike[str]) -> Workflow:
@@ -111,18 +185,19 @@ def load_workflow(path: str | os.PathLike[str]) -> Workflow:
 
 
 def build_workflow(raw: Any, path: Path) -> Workflow:
-    """Paths are relative to `path`, whose name is also that of the default store."""
-    top, folder = parse(_Top, raw, ""), path.parent
+    """The workflow whose content is `raw`. Paths are relative to `path`, which names the default store."""
+    top, folder = parse(_WorkflowSection, raw, ""), path.parent
     add_to_import_path(folder)
-    sources = build_sources(top.data, folder)
+    data_sets = build_data_sets(top.data, folder)
+    first = data_sets[0]
 
     def read_test_set(given: Any, key_path: str) -> Data:
-        options = {**sources[0].options, "path": resolve(given, folder, key_path)}
-        return replace(sources[0], key_path=key_path, options=options, _data=None).load()
+        options = {**first.options, "path": resolve(given, folder, key_path)}
+        return DataSet(first.name, key_path, options).load()
 
-    reader = read_test_set if len(sources) == 1 and sources[0].problem is None else None
+    reader = read_test_set if len(data_sets) == 1 and first.problem is None else None
     with hiding_in_errors(top.models):
-        models, fit_params = build_models(top.models, "models", folder, sources[0].options)
+        models, fit_params = build_models(top.models, "models", folder, first.options)
     options = {
         "select": build_scheme(top.select, "select", reader),
         "estimate": build_scheme(top.estimate, "estimate", reader),
@@ -137,15 +212,22 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
         progress=True,
         **top.model_dump(include={"timeout", "share", "cache", "keep"}),
     )
-    diagnostics = nightly = None
+    diagnostics = []
     if top.diagnostics is not None:
-        from riskgraph.use.workflow.diagnostics import parse_diagnostics  # slow to import
+        from riskgraph.use.workflow.diagnostics import parse_diagnostics
 
         diagnostics = parse_diagnostics(top.diagnostics, "diagnostics")
-    if top.nightly is not None:
-        nightly = parse_nightly(top.nightly, "nightly")
+    nightly = Settings() if top.nightly is None else parse_nightly(top.nightly, "nightly")
     recorded = {key: value for key, value in raw.items() if key not in ("cluster", "nightly")}
     text = without_credentials(json.dumps(as_json(recorded), ensure_ascii=False))
     return Workflow(
-        path, text, sources, models, options, execution, checked_run_name(top.name), diagnostics, nightly
+        path=path,
+        text=text,
+        run_name=checked_run_name(top.name),
+        sources=data_sets,
+        models=models,
+        options=options,
+        execution=execution,
+        diagnostics=diagnostics,
+        nightly=nightly,
     )

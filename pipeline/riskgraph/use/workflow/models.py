@@ -4,21 +4,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 from scipy import stats
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from riskgraph.describe.models.blend import Blend
+from riskgraph.describe.models.predictions import Predictions
 from riskgraph.describe.models.presets import PRESET_NAMES, prepared
 from riskgraph.describe.models.search import Grid, Sample
 from riskgraph.describe.models.stages import Stages
 from riskgraph.describe.models.threshold import Threshold
 from riskgraph.describe.models.tune import Tune
+from riskgraph.describe.reading.columns import as_kind, as_text, guess_kind
+from riskgraph.describe.reading.files import load_cells
+from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.errors import InputError, check_choice, is_number, is_whole, refuse
-from riskgraph.use.workflow.objects import build_value, construct
-from riskgraph.use.workflow.predictions import build_predictions
+from riskgraph.use.workflow.paths import resolve
 from riskgraph.use.workflow.schemes import build_losses
-from riskgraph.use.workflow.sections import Section, at, below, check_keys, parse
+from riskgraph.use.workflow.sections import Section, at, below, build_value, check_keys, construct, parse
 
 _MOST_VALUES = 100_000
 _SPACINGS = ("linspace", "geomspace")
@@ -29,7 +33,7 @@ _DISTRIBUTIONS = {
 }
 
 
-class _Model(Section):
+class _ModelSection(Section):
     preset: str | None = None
     kind: str | None = Field(None, alias="class")
     pipeline: list[Any] | dict[str, Any] | None = None
@@ -46,6 +50,32 @@ class _Model(Section):
     threshold: dict[str, Any] | None = None
     blend: bool = False
     predictions: Any = None
+
+
+class _PredictionsSection(Section):
+    path: str | None = None
+    column: str | list[str | int] | None = None
+
+
+def _predictions(raw: Any, key_path: str, folder: Path, data: dict[str, Any]) -> Predictions:
+    """Predictions made elsewhere: a column of the data, or a file, matched by its id column if it has one."""
+    section = parse(_PredictionsSection, {"path": raw} if isinstance(raw, str) else raw, key_path)
+    if section.path is None:
+        if not isinstance(section.column, str):
+            way_out = "Try {column: score}, or {path: theirs.csv}."
+            raise refuse(key_path, "a file, or one column of the data", raw, way_out)
+        return Predictions(section.column)
+    path, id = resolve(section.path, folder, below(key_path, "path")), data.get("id")
+    wanted = [section.column] if isinstance(section.column, str) else list(map(str, section.column or ()))
+    with at(key_path):
+        options = FormatOptions(header=True, decimal=data.get("decimal", "."))
+        cells = load_cells(path, options, None, wanted, [id])
+        for name in wanted:
+            check_choice("column", name, list(cells.arrays), "a column of the file")
+        names = wanted or [name for name in cells.arrays if name not in (id, *cells.added)]
+        kinds = {name: as_kind(cells[name], guess_kind(cells[name]), options) for name in names}
+        frame = pd.DataFrame(kinds).reset_index(drop=True)
+    return Predictions(frame.set_axis(pd.Index(as_text(cells[id]), name=id)) if id in cells.arrays else frame)
 
 
 def build_models(
@@ -66,10 +96,10 @@ def build_models(
         path = below(key_path, name)
         if isinstance(given, str):
             given = {"blend": True} if given == "blend" else {"class" if "." in given else "preset": given}
-        section = parse(_Model, given, path)
+        section = parse(_ModelSection, given, path)
         if section.predictions is not None:
             check_keys(given, ["predictions"], path)
-            model = build_predictions(section.predictions, below(path, "predictions"), folder, data)
+            model = _predictions(section.predictions, below(path, "predictions"), folder, data)
         elif section.blend:
             check_keys(given, ["blend", "threshold"], path)
             model = Blend()
@@ -93,7 +123,7 @@ def _with_threshold(model: Any, raw: dict[str, Any] | None, key_path: str) -> An
     return Threshold(model, loss=losses[0]) if losses else Threshold(model)
 
 
-def _estimator(section: _Model, key_path: str) -> Any:
+def _estimator(section: _ModelSection, key_path: str) -> Any:
     if sum(source is not None for source in (section.preset, section.kind, section.pipeline)) != 1:
         raise InputError(f"{key_path} must have exactly one of preset, class and pipeline. Keep or add one.")
     if section.params is not None and section.kind is None:
@@ -125,7 +155,7 @@ def _pipeline(raw: list[Any] | dict[str, Any], key_path: str) -> Pipeline:
     return Pipeline(list(steps.items())) if isinstance(raw, dict) else make_pipeline(*steps.values())
 
 
-def _search(section: _Model, estimator: Any, key_path: str) -> Any:
+def _search(section: _ModelSection, estimator: Any, key_path: str) -> Any:
     given = section.model_fields_set
     is_drawn = section.sample is not None or section.tune is not None
     if len(given & {"grid", "sample", "tune"}) > 1 or ("n" in given and not is_drawn):

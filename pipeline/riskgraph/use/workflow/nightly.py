@@ -1,18 +1,15 @@
-"""The workflow's `nightly` section, and the job that a workflow describes."""
+"""A workflow's `nightly` section."""
 
 import datetime
 import re
 import shlex
-from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from riskgraph.describe.data.data import Data
-from riskgraph.errors import InputError, check_choice, refuse
-from riskgraph.use.nightly.job import NightlyJob, Settings
+from riskgraph.errors import check_choice, refuse
+from riskgraph.use.nightly.job import Settings
 from riskgraph.use.workflow.sections import Section, below, parse
-from riskgraph.use.workflow.study import WorkflowStudy
 
 _UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "D": "days", "d": "days", "W": "weeks"}
 _SHELL_SIGNS = {"|", "||", "&", "&&", ";", "<", ">", ">>"}
@@ -79,29 +76,3 @@ def _command(raw: Any, key_path: str) -> tuple[str, ...]:
     if isinstance(raw, str) and _SHELL_SIGNS.intersection(words):
         raise error
     return tuple(words)
-
-
-def nightly_job(workflow: WorkflowStudy, settings: Settings) -> NightlyJob:
-    if len(workflow.sources) > 1:
-        names = [source.name for source in workflow.sources]
-        raise refuse("data", "one data set for a nightly job", names, "Write a workflow for each.")
-    if (workflow.options["select"] is None) != (workflow.options["estimate"] is None):
-        raise InputError(
-            "A nightly workflow must both select a model and estimate its risk; this has only one of "
-            "`select` and `estimate`. Give both, or neither."
-        )
-    (source,) = workflow.sources
-
-    def load(defaults: dict[str, Any], **options: Any) -> Data:
-        return replace(source, options=defaults | source.options | options, _data=None).load()
-
-    return NightlyJob(
-        load=load,
-        models=workflow.models,
-        options=workflow.options,
-        # Cron mails whatever is printed, so progress is shown only in a terminal.
-        execution=replace(workflow.execution, progress=None),
-        settings=settings,
-        source=workflow.run_source(source),
-        folder=workflow.path.parent,
-    )

@@ -9,8 +9,7 @@ from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.store.location import without_credentials
 from riskgraph.use.workflow.document import read_document
 from riskgraph.use.workflow.loading import Workflow, build_workflow
-from riskgraph.use.workflow.naming import is_workflow
-from riskgraph.use.workflow.paths import resolve
+from riskgraph.use.workflow.paths import is_workflow, resolve
 
 _TOP_KEYS = ("name", "loss", "seed", "timeout", "max_fits", "budget", "refit")
 

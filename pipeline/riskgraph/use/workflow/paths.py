@@ -1,10 +1,16 @@
-"""The paths that a workflow names. A command that only reads its store needs none of its models."""
+"""A workflow's file and the paths that it names. The command line imports this at start-up."""
 
 import sys
 from pathlib import Path
 from typing import Any
 
 from riskgraph.errors import refuse
+
+SUFFIXES = (".yaml", ".yml")
+
+
+def is_workflow(file: str) -> bool:
+    return file.lower().endswith(SUFFIXES)
 
 
 def resolve(path: Any, folder: Path, key_path: str) -> str:
@@ -16,13 +22,13 @@ def resolve(path: Any, folder: Path, key_path: str) -> str:
 
 
 def add_to_import_path(folder: Path) -> None:
-    """For the user's own modules."""
+    """Lets the user's own modules in `folder` be imported."""
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))
 
 
 def store_named(raw: Any, path: Path) -> str:
-    """`raw` is the content of the workflow file at `path`."""
+    """The store of the workflow file at `path`, whose content is `raw`."""
     if not isinstance(raw, dict):
         raise refuse("The workflow", "a mapping of keys to values", raw, "Write one with `riskgraph init`.")
     store = raw.get("store")

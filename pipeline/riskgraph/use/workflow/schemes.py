@@ -20,8 +20,7 @@ from riskgraph.describe.schemes.same_folds import SameFolds
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.describe.schemes.strict import Bates, ConservativeZ
 from riskgraph.errors import InputError, check_choice, refuse
-from riskgraph.use.workflow.objects import build_value, find
-from riskgraph.use.workflow.sections import Section, at, below, check_keys, parse
+from riskgraph.use.workflow.sections import Section, at, below, build_value, check_keys, find, parse
 
 SCHEMES: dict[str, Any] = {
     "holdout": Holdout,

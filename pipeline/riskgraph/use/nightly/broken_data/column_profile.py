@@ -15,7 +15,7 @@ from scipy import special
 
 from riskgraph.errors import listed
 from riskgraph.estimators.inputs.frames import column_kind
-from riskgraph.use.nightly.wording import figure
+from riskgraph.use.nightly.summary import figure
 
 Profile = dict[str, Any]
 
@@ -33,7 +33,10 @@ _FEWEST_CATEGORY_ROWS = 10
 
 
 class Shift(NamedTuple):
-    """`rows` are places among the rows that were examined. `words` follow the column's name."""
+    """One way in which a column is broken.
+
+    `rows` are places among the rows that were examined. `words` follow the column's name in a message.
+    """
 
     rows: np.ndarray
     words: str

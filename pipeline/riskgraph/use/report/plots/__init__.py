@@ -1,9 +1,7 @@
 """Plots of a stored run. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from riskgraph.use.report.plots.by_segment import segments
-from riskgraph.use.report.plots.classes import calibration, confusion
-from riskgraph.use.report.plots.costs import cost
-from riskgraph.use.report.plots.intervals import differences, risks
+from riskgraph.use.report.plots.classes import calibration, confusion, cost
+from riskgraph.use.report.plots.intervals import differences, risks, segments
 from riskgraph.use.report.plots.landscape import parameters
 from riskgraph.use.report.plots.plan_graph import graph
 from riskgraph.use.report.plots.ranked_rows import lift, precision_recall, roc

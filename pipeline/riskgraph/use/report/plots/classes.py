@@ -1,22 +1,92 @@
-"""How a classifier's stored predictions on the test rows fare against the truth."""
+"""A classifier's predictions against the truth: calibration, confusion, and the cost of thresholds."""
 
-from typing import Any
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from riskgraph.conclude.runs.run import Run
 from riskgraph.conclude.stats.intervals import sums_by, wilson
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.base import Facts, RowLoss
+from riskgraph.describe.losses.names import find_stored, is_built_in
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.schemes.rules import ROUNDING
-from riskgraph.errors import check_count
+from riskgraph.errors import InputError, check_choice, check_count, refuse
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.use.report.plots.canvas import PALE, axes_for, describe, legend, short
-from riskgraph.use.report.plots.class_curves import ClassCurve, class_curves, line_style
-from riskgraph.use.report.plots.subjects import checked_contents, column_of
+from riskgraph.use.report.plots.common import (
+    COLOURS,
+    GREY,
+    PALE,
+    axes_for,
+    checked_contents,
+    column_of,
+    columns_of,
+    describe,
+    legend,
+    measure,
+    short,
+)
 
 _MOST_CLASSES_WRITTEN = 12
 _MOST_CLASSES_NAMED = 40
 _LEVEL = 0.95
+_THRESHOLDS = np.linspace(0, 1, 201)
+_COSTS_WAY_OUT = "Pass a cost matrix, such as loss=[[0, 1], [5, 0]]."
+
+
+class ClassLine(NamedTuple):
+    """What one line of a plot stands for: a model's outputs, and the class that is set against the rest."""
+
+    label: str
+    outputs: Outputs
+    code: int
+
+
+def class_lines(
+    run: RunContents, model: Any, positive: Any, needs: tuple[str, ...]
+) -> tuple[list[ClassLine], str]:
+    """The lines of a plot of one class against the rest, and words for its title.
+
+    There is one for each model whose outputs offer any of `needs`, or else one for each class.
+    """
+    results, truth = run.estimate, run.data.truth
+    code = truth.positive
+    if positive is not None:
+        check_choice("positive", str(positive), map(str, truth.class_names), "one of the classes")
+        code = [str(name) for name in truth.class_names].index(str(positive))
+
+    def usable() -> Iterator[tuple[str, Outputs]]:
+        for column in columns_of(run, model):
+            outputs = results.outputs([column])
+            if any(outputs.offers(need)[0] for need in needs):
+                yield results.names[column], outputs
+            elif model is not None:
+                rule = f"one that gives {' or '.join(needs)} values"
+                raise refuse("model", rule, results.names[column], "Choose another, or leave it out.")
+
+    found = list(islice(usable(), None if model is not None else 1 if code is None else len(COLOURS)))
+    if not found:
+        raise InputError(
+            f"This plot needs {' or '.join(needs)} values, and no model gave any. Try rg.plots.confusion."
+        )
+    if code is not None:
+        lines = [ClassLine(short(name), outputs, code) for name, outputs in found]
+        return lines, f"{truth.class_names[code]!r} against the rest"
+    if len(found) > 1 or truth.class_count > 2 * len(COLOURS):
+        way_out = f"Try positive={truth.class_names[0]!r}."
+        raise refuse("positive", "a class, with this many curves to choose from", positive, way_out)
+    name, outputs = found[0]
+    lines = [ClassLine(short(label), outputs, code) for code, label in enumerate(truth.class_names)]
+    return lines, f"{name}, each class against the rest"
+
+
+def line_style(place: int) -> dict[str, Any]:
+    return {"color": COLOURS[place % len(COLOURS)], "linestyle": "-" if place < len(COLOURS) else "--"}
 
 
 def calibration(
@@ -56,20 +126,20 @@ def calibration(
     """
     contents = checked_contents(run, "classification")
     check_count("bins", bins, 2, "bins=10")
-    curves, subject = class_curves(contents, model, positive, ("probability",))
-    ax, lines, drawn = axes_for(ax, 4.2), [], []
+    lines, subject = class_lines(contents, model, positive, ("probability",))
+    ax, artists, drawn = axes_for(ax, 4.2), [], []
     ax.axline((0, 0), (1, 1), color=PALE, linestyle=":", zorder=0)
-    for place, curve in enumerate(curves):
-        predicted, observed, low, high = points = _calibration_points(contents, curve, bins)
+    for place, line in enumerate(lines):
+        predicted, observed, low, high = points = _calibration_points(contents, line, bins)
         style = line_style(place)
         ax.fill_between(predicted, low, high, color=style["color"], alpha=0.15, linewidth=0)
-        lines += ax.plot(predicted, observed, marker="o", markersize=4, **style)
+        artists += ax.plot(predicted, observed, marker="o", markersize=4, **style)
         drawn.append(points.ravel())
     # The probabilities of a rare class would otherwise huddle in a corner.
     least, most = np.min(values := np.concatenate(drawn)), np.max(values)
     margin = 0.04 * (most - least) or 0.02
     ax.set(xlim=(least - margin, most + margin), ylim=(least - margin, most + margin))
-    legend(ax, lines, (curve.label for curve in curves))
+    legend(ax, artists, (line.label for line in lines))
     title = f"Calibration of {subject}, with {_LEVEL:.0%} bands"
     return describe(ax, title, "predicted probability", "observed share")
 
@@ -135,19 +205,76 @@ def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     return describe(ax, title, "predicted class", "true class")
 
 
+def cost(run: Run, *, loss: Any = None, model: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot the mean cost of a row against the probability from which the positive class is predicted.
+
+    A dot marks each model's lowest cost. That is optimistic, since it was picked on the test rows; for an
+    honest figure, evaluate a `Threshold`. A dashed line marks where calibrated probabilities would do best.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns. It must have two classes.
+    loss : cost matrix, str or function, optional
+        What each pair of true and predicted class costs, as in `evaluate`. By default it is the run's
+        first loss of that kind, or else the error rate.
+    model : str or list of str, optional
+        The models to draw. By default, the best eight that give probabilities.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, {"bayes": GaussianNB()}, estimate=rg.KFold(3))
+    >>> rg.plots.cost(run, loss=[[0, 1], [5, 0]]).get_ylabel()
+    'cost (lower is better)'
+    """
+    contents = checked_contents(run, "classification")
+    truth = contents.data.truth
+    if truth.class_count != 2:
+        raise refuse("run", "one of two classes for this plot", truth.class_names, "Try rg.plots.confusion.")
+    lines, _ = class_lines(contents, model, None, ("probability",))
+    facts, costs = _costs(contents, loss)
+    positive = lines[0].code
+    # By true class, what predicting the positive class adds to the cost.
+    added = costs[:, positive] - costs[:, 1 - positive]
+    ax, labels = axes_for(ax, 4.2), []
+    artists: list[Artist] = []
+    for place, line in enumerate(lines):
+        thresholds, risks = _costs_by_threshold(contents, line, costs[:, 1 - positive], added)
+        shown, best = facts.shown(risks), int(risks.argmin())
+        artists += ax.plot(thresholds, shown, marker="o", markevery=[best], markersize=5, **line_style(place))
+        labels.append(f"{line.label} ({shown[best]:.3g} at {thresholds[best]:.2g})")
+    if added[1 - positive] > 0 > added[positive]:
+        even = added[1 - positive] / (added[1 - positive] - added[positive])
+        artists.append(ax.axvline(even, color=GREY, linestyle="--", linewidth=1, zorder=0))
+        labels.append(f"best if calibrated ({even:.2g})")
+    ax.set_xlim(-0.02, 1.02)
+    legend(ax, artists, labels)
+    title = f"Predicting {truth.class_names[positive]!r} from a threshold up"
+    return describe(ax, title, "threshold on the predicted probability", measure(contents, facts))
+
+
 def _cell_text(rows: float, share: float) -> str:
     percent = "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
     count = f"{rows:.1g}" if rows < 0.1 else f"{rows:,.1f}".removesuffix(".0")
     return count if np.isnan(share) else f"{count}\n{percent}"
 
 
-def _calibration_points(run: RunContents, curve: ClassCurve, bins: int) -> np.ndarray:
+def _calibration_points(run: RunContents, line: ClassLine, bins: int) -> np.ndarray:
     """Shaped (4, bin): the mean predicted probability, the observed share, and the limits of that."""
     results, main = run.estimate, run.estimate.main_samples
     truth = results.tested.truth.take(main)
     weights = np.ones(len(truth)) if truth.weights is None else truth.weights
-    assert curve.outputs.probability is not None
-    chances, occurred = curve.outputs.probability[0, main, curve.code], truth.values == curve.code
+    assert line.outputs.probability is not None
+    chances, occurred = line.outputs.probability[0, main, line.code], truth.values == line.code
     members = np.searchsorted(np.quantile(chances, np.linspace(0, 1, bins + 1)[1:-1]), chances)
     rows, units, points = results["sample_row"][main], results.variation.drawn_together, []
     for member in np.flatnonzero(np.bincount(members, weights)):
@@ -166,3 +293,54 @@ def _effective_rows(deviations: np.ndarray, shares: np.ndarray, rows: np.ndarray
         return round(1 / np.square(sums_by(units, shares)).sum())
     distinct = 1 / np.square(sums_by(rows, shares)).sum()
     return max(1, round(min(distinct, shares @ np.square(deviations) / variance)))
+
+
+def _costs_by_threshold(
+    run: RunContents, line: ClassLine, if_negative: np.ndarray, added: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Thresholds, which lie closer where the probabilities do, and the risk at each."""
+    results, main = run.estimate, run.estimate.main_samples
+    assert line.outputs.probability is not None
+    chances = line.outputs.probability[0, main, line.code]
+    order, shares = np.argsort(chances), results.row_shares()
+    classes, shares = results.tested.truth.values[main][order], shares[order] / shares.sum()
+    below = np.cumulative_sum(shares * added[classes], include_initial=True)
+    thresholds = np.union1d(_THRESHOLDS, np.quantile(chances, _THRESHOLDS, method="lower"))
+    above = below[-1] - below[np.searchsorted(chances[order], thresholds)]
+    return thresholds, shares @ if_negative[classes] + above
+
+
+def _is_of_labels(facts: Facts) -> bool:
+    return facts.by_row and facts.needs == "prediction"
+
+
+def _costs(run: RunContents, given: Any) -> tuple[Facts, np.ndarray]:
+    """The loss, and its value by true and predicted class."""
+    truth, stored = run.data.truth, run.metadata.losses
+    if given is None:
+        given = next((facts.name for facts in stored if _is_of_labels(facts)), "zero_one")
+    facts = find_stored(given, stored) if isinstance(given, str) else None
+    loss = as_loss(given, truth) if facts is None or is_built_in(facts) else None
+    facts = facts if loss is None else loss.facts
+    assert facts is not None
+    if not _is_of_labels(facts):
+        raise refuse("loss", "a cost for each pair of true and predicted class", given, _COSTS_WAY_OUT)
+    if not isinstance(loss, RowLoss):
+        return facts, _stored_costs(run, facts.name)
+    pairs = Truth(truth.task, np.array([0, 0, 1, 1]), None, truth.classes, truth.positive)
+    return facts, loss.rows(pairs, Outputs(np.array([[0, 1, 0, 1]]))).reshape(2, 2)
+
+
+def _stored_costs(run: RunContents, name: str) -> np.ndarray:
+    """A run keeps no loss of the user's, but it keeps what each prediction cost."""
+    results, costs = run.estimate, np.full((2, 2), np.nan)
+    scored = results.score(name)
+    for column in columns_of(run, None):
+        pairs = results.tested.truth.values, results.outputs([column]).prediction[0]
+        costs[pairs] = results.row_losses(scored, [column])[0]
+        if not np.isnan(costs).any():
+            return costs
+    raise InputError(
+        f"This plot needs all four costs of the loss {name!r}, and the run's predictions met only "
+        f"{np.isfinite(costs).sum()} of them. {_COSTS_WAY_OUT}"
+    )

@@ -1,4 +1,4 @@
-"""Risks and their differences, as points with intervals."""
+"""Risks, their differences and the risks in segments, as points with intervals."""
 
 from typing import Any
 
@@ -7,15 +7,30 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from riskgraph.conclude.runs.run import Run
+from riskgraph.conclude.runs.segments import estimates_by, quoted_model, sides
 from riskgraph.conclude.runs.verdict import as_shown, loss_words
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.use.report.plots.canvas import BLUE, GREEN, GREY, PALE, RED, axes_for, describe, short
-from riskgraph.use.report.plots.subjects import checked_contents, lowest, measure
-from riskgraph.use.report.tables import shown_differences
+from riskgraph.keep.results.segments import segment_names
+from riskgraph.use.report.pairs import shown_differences
+from riskgraph.use.report.plots.common import (
+    BLUE,
+    GREEN,
+    GREY,
+    PALE,
+    RED,
+    axes_for,
+    checked_contents,
+    column_of,
+    describe,
+    lowest,
+    measure,
+    short,
+)
 
 _MOST_ROWS = 30
+_SIDE_COLOURS = {"worse": RED, "better": GREEN, "": BLUE}
 
 
 def risks(
@@ -61,7 +76,7 @@ def risks(
     table = as_shown(table.loc[names], facts)
     baselines = contents.baselines
     colours = [GREEN if name == SELECTED else GREY if name in baselines else BLUE for name in names]
-    ax = points(ax, [short(name) for name in names], table[["risk", "low", "high"]], colours)
+    ax = _draw_intervals(ax, [short(name) for name in names], table[["risk", "low", "high"]], colours)
     title = f"Estimates with {100 * level:g}% intervals" if table["low"].notna().any() else "Estimates"
     title += f" ({', '.join(table['method'].unique())}){_part('best', len(names), count)}"
     return describe(ax, title, measure(contents, facts))
@@ -117,6 +132,55 @@ def differences(
     return draw_differences(contents, pairs, loss, margin, level, ax)
 
 
+def segments(
+    run: Run,
+    by: Any = None,
+    *,
+    model: str | None = None,
+    loss: Any = None,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot one model's estimate and interval in each segment, against a line for all rows.
+
+    Segments that are clearly worse than the rest are red, and those clearly better are green. Of more than
+    30, those that differ most clearly are drawn.
+
+    Parameters
+    ----------
+    run : Run
+        What `rg.evaluate` or `rg.open` returns.
+    by : str or array-like, optional
+        A stored segment's name, or one value for each row. By default, the first that the run stores.
+    model : str, optional
+        By default "(selected)", or the best model if the run has no such row.
+    loss : str, callable, Score or cost matrix, optional
+        Another loss by which to score the stored predictions. By default, the run's first.
+    level : float, default 0.95
+        The confidence level of the intervals and tests.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
+
+    Examples
+    --------
+    >>> data = rg.problems.Linear().sample(100)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.KFold(3))
+    >>> rg.plots.segments(run, ["north", "south"] * 50).figure.savefig("segments.png")
+    """
+    contents = checked_contents(run)
+    name = (
+        quoted_model(contents, loss) if model is None else contents.estimate.names[column_of(contents, model)]
+    )
+    if by is None:
+        by = next(iter(segment_names(contents.stored)), None)
+    return draw_segments(contents, estimates_by(contents, by, loss, level), name, loss, ax)
+
+
 def draw_differences(
     run: RunContents, pairs: pd.DataFrame, loss: Any, margin: float | None, level: float, ax: Axes | None
 ) -> Axes:
@@ -127,7 +191,7 @@ def draw_differences(
         for a, b in zip(shown["a"], shown["b"], strict=True)
     ]
     colours = [GREY if pd.isna(better) else RED for better in shown["better"]]
-    ax = points(ax, labels, shown[["difference", "low", "high"]], colours)
+    ax = _draw_intervals(ax, labels, shown[["difference", "low", "high"]], colours)
     ax.axvline(0, color="black", linewidth=0.8)
     if margin:
         ax.axvspan(-margin, margin, color=PALE, alpha=0.35, linewidth=0, zorder=0)
@@ -145,7 +209,7 @@ def _selection_risks(run: RunContents, loss: Any, ax: Axes | None) -> Axes:
     places = lowest(means, min(_MOST_ROWS, count))
     table = pd.DataFrame({"risk": scored.facts.shown(means[places]), "low": np.nan, "high": np.nan})
     colours = [GREEN if place == run.best.candidate else BLUE for place in places]
-    ax = points(ax, [short(label) for label in run.labels[places]], table, colours)
+    ax = _draw_intervals(ax, [short(label) for label in run.labels[places]], table, colours)
     title = f"In selection, where the winner (green) is flattered{_part('best', len(places), count)}"
     if left_out := int(run.entered.sum()) - count:
         title += f"; {left_out:,} others have no figure"
@@ -156,7 +220,7 @@ def _part(which: str, shown: int, count: int) -> str:
     return f"; the {which} {shown} of {count:,}" if shown < count else ""
 
 
-def points(ax: Axes | None, labels: list[str], table: pd.DataFrame, colours: list[str]) -> Axes:
+def _draw_intervals(ax: Axes | None, labels: list[str], table: pd.DataFrame, colours: list[str]) -> Axes:
     """`table` has a centre, a low and a high for each label."""
     row_height = 0.46 if any("\n" in label for label in labels) else 0.32
     ax = axes_for(ax, 1.2 + row_height * len(labels))
@@ -171,3 +235,25 @@ def points(ax: Axes | None, labels: list[str], table: pd.DataFrame, colours: lis
     ax.grid(axis="x", color="#EEEEEE")
     ax.set_axisbelow(True)
     return ax
+
+
+def draw_segments(run: RunContents, frame: pd.DataFrame, model: str, loss: Any, ax: Axes | None) -> Axes:
+    scored, every = run.estimate.score(loss), frame.loc[model]
+    own = every.iloc[np.sort(np.argsort(every["p_rest"].to_numpy(), kind="stable")[:_MOST_ROWS])]
+    labels = [
+        f"{short(label)} ({rows:,})" + f", {side}" * bool(side)
+        for label, rows, side in zip(own.index, own["rows"], sides(own), strict=True)
+    ]
+    ax = _draw_intervals(
+        ax,
+        labels,
+        as_shown(own, scored.facts)[["risk", "low", "high"]],
+        [_SIDE_COLOURS[side] for side in sides(own)],
+    )
+    whole = scored.facts.shown(run.estimate.mean(scored)[run.estimate.names.index(model)])
+    if np.isfinite(whole):
+        ax.axvline(whole, color=GREY, linewidth=0.8, linestyle="--")
+    by, level = frame.attrs["by"], frame.attrs["level"]
+    title = f"{model} by {by} (rows), with {100 * level:g}% intervals; dashed: all rows"
+    title += f"; the clearest {len(own)} of {len(every)}" * (len(own) < len(every))
+    return describe(ax, title, measure(run, scored.facts))

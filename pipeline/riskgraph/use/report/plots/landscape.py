@@ -11,9 +11,17 @@ from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.models.labels import as_text
 from riskgraph.errors import InputError, check_choice, is_number, refuse
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.use.report.plots.canvas import BLUE, RED, axes_for, describe, short
-from riskgraph.use.report.plots.subjects import checked_contents, lowest, measure
-from riskgraph.use.report.plots.tried import MOST_LEVELS, Tried, searched, standings
+from riskgraph.use.report.plots.common import (
+    BLUE,
+    RED,
+    axes_for,
+    checked_contents,
+    describe,
+    lowest,
+    measure,
+    short,
+)
+from riskgraph.use.report.plots.search_history import MOST_LEVELS, SearchHistory, candidate_risks, searched
 
 
 class AxisScale(NamedTuple):
@@ -88,7 +96,7 @@ def parameters(
     contents = checked_contents(run)
     results = searched(contents)
     scored = results.score(loss)
-    means, is_complete, has_failed, entered = standings(contents, scored)
+    means, is_complete, has_failed, entered = candidate_risks(contents, scored)
     model, names = _settle(contents, means, model, [name for name in (x, y) if name is not None])
     settings = contents.candidates.params
     members = [
@@ -164,9 +172,9 @@ def _settle(run: RunContents, means: np.ndarray, model: Any, names: list[str]) -
         for owner, params in zip(run.candidates.models, run.candidates.params, strict=True)
         if owner == model
     ]
-    tried = Tried(run, model)
+    search = SearchHistory(run, model)
     # A curve's best iteration is a result, and was not set.
-    first_two = ((tried.stored_curves and tried.names) or options[model])[:2]
+    first_two = ((search.stored_curves and search.names) or options[model])[:2]
     return model, first_two if any(set(first_two) <= set(params) for params in own) else first_two[:1]
 
 

@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.errors import refuse
 from riskgraph.use.evaluation.preview import PlanPreview
-from riskgraph.use.report.plots.canvas import GREY, axes_for, describe
+from riskgraph.use.report.plots.common import GREY, axes_for, describe
 
 _MOST_NODES_A_LAYER = 32
 _LAYERS = {
@@ -25,7 +25,7 @@ _LAYERS = {
 
 
 class _Node(NamedTuple):
-    """Nodes of one `layer` and `role` are drawn as one when there are many. `size` counts rows or fits."""
+    """A box of the graph, whose `size` counts rows or fits. Many of one `layer` and `role` share one."""
 
     layer: str
     role: str
@@ -75,10 +75,10 @@ def graph(plan: PlanPreview, *, ax: Axes | None = None) -> Axes:
     tallest = max(map(len, layers.values()))
     ax = axes_for(ax, max(3.2, 1.2 + tallest * (0.8 if is_large else 0.25)), 2 + 1.7 * len(layers))
     links = dict.fromkeys((box_of[start], box_of[end]) for start, end in edges)
-    curves = [_curve(places[start], places[end]) for start, end in links]
+    paths = [_link_path(places[start], places[end]) for start, end in links]
     # Rows that go straight to a refit pass behind boxes that they have nothing to do with.
     styles = ["--" if places[end][0] - places[start][0] > 1 else "-" for start, end in links]
-    ax.add_collection(LineCollection(curves, colors=GREY, linestyles=styles, linewidths=0.7, zorder=1))
+    ax.add_collection(LineCollection(paths, colors=GREY, linestyles=styles, linewidths=0.7, zorder=1))
     for box, (x, y) in places.items():
         frame = {"boxstyle": "round,pad=0.3", "facecolor": _LAYERS[box.layer], "edgecolor": GREY, "lw": 0.5}
         ax.text(x, y, _label(members[box], is_large), ha="center", va="center", size=8, bbox=frame)
@@ -145,8 +145,8 @@ def _label(nodes: list[_Node], is_large: bool) -> str:
     return rows if layer == "data" else role
 
 
-def _curve(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """It leaves and arrives level, clear of the boxes above and below."""
+def _link_path(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The points of a link. It leaves and arrives level, clear of the boxes above and below."""
     along = np.linspace(0, 1, 30)
     turned = np.clip((along - 0.2) / 0.6, 0, 1)
     points = start + (end - start) * np.column_stack([along, turned**2 * (3 - 2 * turned)])

@@ -10,9 +10,8 @@ from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.losses.numeric_scores import counts_above, ranking_values
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.use.report.plots.canvas import PALE, axes_for, describe, legend
-from riskgraph.use.report.plots.class_curves import ClassCurve, class_curves, line_style
-from riskgraph.use.report.plots.subjects import checked_contents
+from riskgraph.use.report.plots.classes import ClassLine, class_lines, line_style
+from riskgraph.use.report.plots.common import PALE, axes_for, checked_contents, describe, legend
 
 _RATES = np.linspace(0, 1, 501)
 # The first few rows of a split say too little to be drawn.
@@ -53,12 +52,12 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
     'true positive rate'
     """
     contents = checked_contents(run, "classification")
-    curves, subject = class_curves(contents, model, positive, _RANKINGS)
-    found = [_mean_roc(contents, curve) for curve in curves]
+    lines, subject = class_lines(contents, model, positive, _RANKINGS)
+    found = [_mean_roc(contents, line) for line in lines]
     ax = axes_for(ax, 4.2)
     ax.axline((0, 0), (1, 1), color=PALE, linestyle=":", zorder=0)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    _draw(ax, np.append(0, _RATES), curves, found, "AUC {:.3f}")
+    _draw(ax, np.append(0, _RATES), lines, found, "AUC {:.3f}")
     return describe(ax, f"ROC of {subject}", "false positive rate", "true positive rate")
 
 
@@ -94,14 +93,14 @@ def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: A
     'precision'
     """
     contents = checked_contents(run, "classification")
-    curves, subject = class_curves(contents, model, positive, _RANKINGS)
-    found = [_mean_precision(contents, curve) for curve in curves]
+    lines, subject = class_lines(contents, model, positive, _RANKINGS)
+    found = [_mean_precision(contents, line) for line in lines]
     ax = axes_for(ax, 4.2)
-    if len({curve.code for curve in curves}) == 1:  # the precision of guessing
-        shares = contents.estimate.tested.class_shares[contents.estimate.main, curves[0].code]
+    if len({line.code for line in lines}) == 1:  # the precision of guessing
+        shares = contents.estimate.tested.class_shares[contents.estimate.main, lines[0].code]
         ax.axhline(_mean(contents, list(shares)), color=PALE, linestyle=":", zorder=0)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    _draw(ax, _RATES, curves, found, "AP {:.3f}")
+    _draw(ax, _RATES, lines, found, "AP {:.3f}")
     return describe(ax, f"Precision and recall of {subject}", "recall", "precision")
 
 
@@ -137,65 +136,65 @@ def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None =
     'lift'
     """
     contents = checked_contents(run, "classification")
-    curves, subject = class_curves(contents, model, positive, _RANKINGS)
-    found = [_mean_lift(contents, curve) for curve in curves]
+    lines, subject = class_lines(contents, model, positive, _RANKINGS)
+    found = [_mean_lift(contents, line) for line in lines]
     ax = axes_for(ax, 4.2)
     ax.axhline(1, color=PALE, linestyle=":", zorder=0)
-    _draw(ax, _SHARES_TAKEN, curves, found, f"{{:.2f}} at {_SHARE_QUOTED:.0%}")
+    _draw(ax, _SHARES_TAKEN, lines, found, f"{{:.2f}} at {_SHARE_QUOTED:.0%}")
     ax.set(xlim=(0, 1.02), ylim=(0, None))
     ax.xaxis.set_major_formatter("{x:.0%}")
     return describe(ax, f"Lift of {subject}", "share of the rows taken, from the highest ranked", "lift")
 
 
-def _draw(ax: Axes, x: np.ndarray, curves: list[ClassCurve], found: list[tuple[Any, Any]], note: str) -> None:
-    lines = [ax.plot(x, y, **line_style(place))[0] for place, (y, _) in enumerate(found)]
-    labels = (f"{curve.label} ({note.format(each)})" for curve, (_, each) in zip(curves, found, strict=True))
-    legend(ax, lines, labels)
+def _draw(ax: Axes, x: np.ndarray, lines: list[ClassLine], found: list[tuple[Any, Any]], note: str) -> None:
+    artists = [ax.plot(x, y, **line_style(place))[0] for place, (y, _) in enumerate(found)]
+    labels = (f"{line.label} ({note.format(each)})" for line, (_, each) in zip(lines, found, strict=True))
+    legend(ax, artists, labels)
 
 
-def _counts(run: RunContents, curve: ClassCurve) -> Iterator[np.ndarray]:
+def _counts(run: RunContents, line: ClassLine) -> Iterator[np.ndarray]:
     """For each split, the hits and the false alarms as the threshold falls, from none of either."""
     results = run.estimate
     for span in list(results.tested.spans())[results.main]:
         truth = results.tested.truth.take(span)
-        if not 0 < truth.mean(truth.values == curve.code) < 1 - 1e-12:
+        if not 0 < truth.mean(truth.values == line.code) < 1 - 1e-12:
             raise InputError(
-                f"This plot needs rows of {truth.class_names[curve.code]!r} and of another class in every "
+                f"This plot needs rows of {truth.class_names[line.code]!r} and of another class in every "
                 "test split, and one has not. Use fewer, larger splits, such as KFold(5)."
             )
-        values = np.nan_to_num(ranking_values(curve.outputs[:, span], 0, curve.code))
-        yield counts_above(values, truth.values == curve.code, truth.weights)
+        values = np.nan_to_num(ranking_values(line.outputs[:, span], 0, line.code))
+        yield counts_above(values, truth.values == line.code, truth.weights)
 
 
 def _mean(run: RunContents, by_split: list[Any]) -> Any:
     return np.average(by_split, axis=0, weights=run.estimate.shares)
 
 
-def _mean_roc(run: RunContents, curve: ClassCurve) -> tuple[np.ndarray, float]:
+def _mean_roc(run: RunContents, line: ClassLine) -> tuple[np.ndarray, float]:
     rates, areas = [], []
-    for counts in _counts(run, curve):
+    for counts in _counts(run, line):
         true, false = counts / counts[:, -1:]
         rates.append(np.append(0, np.interp(_RATES, false, true)))
         areas.append(np.trapezoid(true, false))
     return _mean(run, rates), _mean(run, areas)
 
 
-def _mean_precision(run: RunContents, curve: ClassCurve) -> tuple[np.ndarray, float]:
+def _mean_precision(run: RunContents, line: ClassLine) -> tuple[np.ndarray, float]:
     """In steps, since a straight line between two thresholds would promise a precision that none gives."""
-    lines, areas = [], []
-    for hits, false_alarms in _counts(run, curve):
+    by_split, areas = [], []
+    for hits, false_alarms in _counts(run, line):
         gained = np.flatnonzero(np.diff(hits)) + 1
         recall, precision = hits[gained] / hits[-1], hits[gained] / (hits + false_alarms)[gained]
-        lines.append(precision[np.searchsorted(recall, _RATES)])
+        by_split.append(precision[np.searchsorted(recall, _RATES)])
         areas.append(precision @ np.diff(recall, prepend=0))
-    return _mean(run, lines), _mean(run, areas)
+    return _mean(run, by_split), _mean(run, areas)
 
 
-def _mean_lift(run: RunContents, curve: ClassCurve) -> tuple[np.ndarray, float]:
+def _mean_lift(run: RunContents, line: ClassLine) -> tuple[np.ndarray, float]:
     """Rows that tie are taken in proportion, as they would be at random."""
-    lines = []
-    for hits, false_alarms in _counts(run, curve):
+    by_split = []
+    for hits, false_alarms in _counts(run, line):
         taken = hits + false_alarms
-        lines.append(np.interp(_SHARES_TAKEN, taken / taken[-1], hits / hits[-1]) / _SHARES_TAKEN)
-    line = _mean(run, lines)
-    return line, float(np.interp(_SHARE_QUOTED, _SHARES_TAKEN, line))
+        by_split.append(np.interp(_SHARES_TAKEN, taken / taken[-1], hits / hits[-1]) / _SHARES_TAKEN)
+    mean = _mean(run, by_split)
+    return mean, float(np.interp(_SHARE_QUOTED, _SHARES_TAKEN, mean))

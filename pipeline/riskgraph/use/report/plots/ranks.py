@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, measure_words
 from riskgraph.errors import refuse
-from riskgraph.use.report.plots.canvas import BLUE, PALE, RED, axes_for, describe, short
+from riskgraph.use.report.plots.common import BLUE, PALE, RED, axes_for, describe, short
 
 
 def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:

@@ -12,8 +12,19 @@ from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.rows import Rows
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
-from riskgraph.use.report.plots.canvas import BLUE, COLOURS, ORANGE, axes_for, describe, legend, short
-from riskgraph.use.report.plots.subjects import checked_contents, column_of, columns_of, measure
+from riskgraph.use.report.plots.common import (
+    BLUE,
+    COLOURS,
+    ORANGE,
+    axes_for,
+    checked_contents,
+    column_of,
+    columns_of,
+    describe,
+    legend,
+    measure,
+    short,
+)
 
 _ROLES = {"unused": "#EEEEEE", "train": BLUE, "test": ORANGE}
 _MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS, _PERIODS = 50, 1000, 5000, 20

@@ -12,13 +12,22 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from riskgraph.conclude.runs.run import Run
 from riskgraph.conclude.stats.explained import explained_ranks
 from riskgraph.errors import InputError, check_choice
-from riskgraph.use.report.plots.canvas import BLUE, COLOURS, PALE, RED, axes_for, describe, legend, short
+from riskgraph.use.report.plots.common import (
+    BLUE,
+    COLOURS,
+    PALE,
+    RED,
+    axes_for,
+    checked_contents,
+    describe,
+    legend,
+    measure,
+    short,
+)
 from riskgraph.use.report.plots.landscape import AxisScale
-from riskgraph.use.report.plots.subjects import checked_contents, measure
-from riskgraph.use.report.plots.tried import Tried, TriedSetting
+from riskgraph.use.report.plots.search_history import SearchHistory, TriedSetting
 
 _COLUMNS, _MOST_PANELS, _MOST_CURVES = 3, 12, 50
-_VARIES = "whose parameters vary", "Pass an rg.Grid or an rg.Sample."
 
 
 def each_parameter(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
@@ -48,10 +57,10 @@ def each_parameter(run: Run, *, model: str | None = None, ax: Axes | None = None
     >>> len(rg.plots.each_parameter(run).child_axes)
     2
     """
-    tried = _tried(run, model, lambda each: bool(each.names), *_VARIES)
-    names, settings = list(_ranking(tried))[:_MOST_PANELS], tried.scored_settings
+    search = _varied_search(run, model)
+    names, settings = list(_ranking(search))[:_MOST_PANELS], search.scored_settings
     rows, columns = math.ceil(len(names) / _COLUMNS), min(len(names), _COLUMNS)
-    ax, best, shown = axes_for(ax, 0.8 + 2.2 * rows), _best(settings), tried.scored.facts.shown
+    ax, best, shown = axes_for(ax, 0.8 + 2.2 * rows), _best(settings), search.scored.facts.shown
     ax.set(xticks=[], yticks=[], frame_on=False)
     for number, name in enumerate(names):
         row, column = divmod(number, columns)
@@ -71,12 +80,12 @@ def each_parameter(run: Run, *, model: str | None = None, ax: Axes | None = None
         panel.spines[["top", "right"]].set_visible(False)
         panel.tick_params(which="both", labelsize="small", labelleft=not column)
         panel.set_xlabel(short(name), fontsize="small")
-    title = f"{_subject(tried)}: {len(settings):,} settings; the best is ringed"
+    title = f"{_subject(search)}: {len(settings):,} settings; the best is ringed"
     if stopped := sum(not each.is_complete for each in settings):
         title += f"; {stopped:,} that were stopped (hollow) are placed by their gap to the leader"
-    if failed := sum(each.has_failed for each in tried.settings):
+    if failed := sum(each.has_failed for each in search.settings):
         title += f"; {failed:,} failed"
-    describe(ax, title, y=measure(tried.run, tried.scored.facts))
+    describe(ax, title, y=measure(search.run, search.scored.facts))
     ax.yaxis.labelpad = 40  # clear of the panels' numbers
     return ax
 
@@ -108,8 +117,8 @@ def parameter_ranking(run: Run, *, model: str | None = None, ax: Axes | None = N
     >>> rg.plots.parameter_ranking(run).get_yticklabels()[0].get_text()
     'max_depth'
     """
-    tried = _tried(run, model, lambda each: bool(each.names), *_VARIES)
-    ranking = _ranking(tried)
+    search = _varied_search(run, model)
+    ranking = _ranking(search)
     ax = axes_for(ax, 1.3 + 0.32 * len(ranking))
     colours = [BLUE if p <= 0.05 else PALE for _, p in ranking.values()]
     bars = ax.barh(range(len(ranking)), [share for share, _ in ranking.values()], color=colours)
@@ -117,7 +126,7 @@ def parameter_ranking(run: Run, *, model: str | None = None, ax: Axes | None = N
     ax.set_yticks(range(len(ranking)), map(short, ranking))
     ax.set(xlim=(0, 1.08), ylim=(len(ranking) - 0.4, -0.6))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    title = f"{_subject(tried)}, from {len(tried.scored_settings):,} settings; grey could be chance"
+    title = f"{_subject(search)}, from {len(search.scored_settings):,} settings; grey could be chance"
     return describe(ax, title, "share of the variation in the settings' ranks that it explains alone")
 
 
@@ -148,18 +157,18 @@ def progress(run: Run, *, model: str | None = None, ax: Axes | None = None) -> A
     >>> rg.plots.progress(run).get_xlabel()
     'seconds of fitting'
     """
-    tried = _tried(run, model, lambda each: bool(each.names), *_VARIES)
-    seconds, risks = np.cumsum(tried.seconds()), np.array([each.risk for each in tried.settings])
+    search = _varied_search(run, model)
+    seconds, risks = np.cumsum(search.seconds()), np.array([each.risk for each in search.settings])
     risks[np.isinf(risks)] = np.nan
-    ax, shown = axes_for(ax, 3.4), tried.scored.facts.shown
-    faces = [PALE if each.is_complete else "none" for each in tried.settings]
+    ax, shown = axes_for(ax, 3.4), search.scored.facts.shown
+    faces = [PALE if each.is_complete else "none" for each in search.settings]
     points = ax.scatter(seconds, shown(risks), 16, facecolors=faces, edgecolors=PALE)
     (line,) = ax.step(seconds, shown(np.fmin.accumulate(risks)), where="post", color=BLUE)
     ax.set_xlim(left=0)
-    stopped = any(not each.is_complete for each in tried.scored_settings)
+    stopped = any(not each.is_complete for each in search.scored_settings)
     legend(ax, [line, points], ["best so far", "a setting" + "\n(hollow if stopped)" * stopped])
-    title = f"{_subject(tried)}: the search's progress"
-    return describe(ax, title, "seconds of fitting", measure(tried.run, tried.scored.facts))
+    title = f"{_subject(search)}: the search's progress"
+    return describe(ax, title, "seconds of fitting", measure(search.run, search.scored.facts))
 
 
 def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
@@ -189,19 +198,19 @@ def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = N
     >>> rg.plots.validation_curves(run).get_xlabel()
     'max_iter'
     """
-    tried = _tried(run, model, lambda each: bool(each.curves()), "that has iterations", "Pass rg.Stages.")
-    curves = sorted(tried.curves(), key=lambda each: (not each[0].is_complete, each[0].risk))
-    ax, shown = axes_for(ax), tried.scored.facts.shown
+    search = _search(run, model, lambda each: bool(each.curves()), "that has iterations", "Pass rg.Stages.")
+    curves = sorted(search.curves(), key=lambda each: (not each[0].is_complete, each[0].risk))
+    ax, shown = axes_for(ax), search.scored.facts.shown
     # A few settings of few parameters can be named.
-    is_named = len(curves) <= len(COLOURS) and len(tried.names) <= 2
+    is_named = len(curves) <= len(COLOURS) and len(search.names) <= 2
     lines: dict[str, Artist] = {}
     for place, (setting, (iterations, risks)) in enumerate(curves[:_MOST_CURVES]):
         label, colour = ("the best", RED) if not place else ("others", BLUE)
         if not setting.is_complete:
             label, colour = "stopped, on fewer splits", PALE
         if is_named:
-            values = (f"{name}={setting.params[name]}" for name in tried.names if name in setting.params)
-            label, colour = short(", ".join(values) or tried.model), COLOURS[place]
+            values = (f"{name}={setting.params[name]}" for name in search.names if name in setting.params)
+            label, colour = short(", ".join(values) or search.model), COLOURS[place]
             label += "" if setting.is_complete else "\n(stopped, on fewer splits)"
         style: dict[str, Any] = {"ls": "-" if setting.is_complete else "--", "lw": 1 if place else 2, "ms": 4}
         style |= {"marker": "o", "markevery": [int(risks.argmin())], "zorder": 3 - place / len(curves)}
@@ -210,17 +219,25 @@ def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = N
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if len(curves) > 1:
         legend(ax, list(lines.values()), lines)
-    title = f"{_subject(tried)}: validation curves, with a dot at the best iteration"
+    title = f"{_subject(search)}: validation curves, with a dot at the best iteration"
     title += f"; the best {_MOST_CURVES} of {len(curves):,}" * (len(curves) > _MOST_CURVES)
-    return describe(ax, title, str(tried.iteration), measure(tried.run, tried.scored.facts))
+    return describe(ax, title, str(search.iteration), measure(search.run, search.scored.facts))
 
 
-def _tried(run: Run, model: Any, suits: Callable[[Tried], bool], rule: str, way_out: str) -> Tried:
+def _varied_search(run: Run, model: Any) -> SearchHistory:
+    way_out = "Pass an rg.Grid or an rg.Sample."
+    return _search(run, model, lambda each: bool(each.names), "whose parameters vary", way_out)
+
+
+def _search(
+    run: Run, model: Any, suits: Callable[[SearchHistory], bool], rule: str, way_out: str
+) -> SearchHistory:
+    """That of the model named, or else of the best one that `suits` the plot, as `rule` says in words."""
     contents = checked_contents(run)
     names = [each.name for each in contents.metadata.models]
-    if isinstance(model, str) and model in names and suits(tried := Tried(contents, model)):
-        return tried
-    options = {name: tried for name in names if suits(tried := Tried(contents, name))}
+    if isinstance(model, str) and model in names and suits(search := SearchHistory(contents, model)):
+        return search
+    options = {name: search for name in names if suits(search := SearchHistory(contents, name))}
     if not options:
         raise InputError(f"run must have a model {rule}; it has none. {way_out}")
     if model is not None:
@@ -232,15 +249,15 @@ def _best(settings: list[TriedSetting]) -> TriedSetting:
     return min(settings, key=lambda each: (not each.is_complete, each.risk))
 
 
-def _subject(tried: Tried) -> str:
-    return tried.model + " in selection" * ("selection" in tried.run.stored)
+def _subject(search: SearchHistory) -> str:
+    return search.model + " in selection" * ("selection" in search.run.stored)
 
 
-def _ranking(tried: Tried) -> dict[str, tuple[float, float]]:
+def _ranking(search: SearchHistory) -> dict[str, tuple[float, float]]:
     """Each parameter's share and p-value, from the largest share."""
     found = {}
-    for name in tried.names:
-        own = [each for each in tried.scored_settings if name in each.params]
+    for name in search.names:
+        own = [each for each in search.scored_settings if name in each.params]
         scale = AxisScale.of([each.params[name] for each in own], as_levels=False)
         found[name] = explained_ranks(
             scale.places, np.array([each.risk for each in own]), scale.labels is None

@@ -1,21 +1,26 @@
-"""Options that several commands share."""
+"""What the commands share: their options, the stores that they are given, and where they print."""
 
 import functools
 import inspect
+import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from riskgraph.errors import refuse
+from riskgraph.use.workflow.paths import add_to_import_path, is_workflow, store_named
+
 if TYPE_CHECKING:
+    from riskgraph.conclude.runs.run import Run
     from riskgraph.use.workflow.loading import Workflow
 
 Store = Annotated[str, Argument(help="A store's folder or URL, or its workflow.", show_default=False)]
 RunId = Annotated[
     str | None, Option("--run", metavar="ID", help="A run's id or name; by default the latest.")
 ]
-By = Annotated[str | None, Option(metavar="COL", help="Break it down by a segment that the run stores.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
@@ -92,3 +97,37 @@ def takes_a_study(command: Callable[..., None]) -> Callable[..., None]:
     with_options.__annotations__ = {each.name: each.annotation for each in (*shared, *own)}
     del with_options.__wrapped__  # type: ignore[attr-defined]
     return with_options
+
+
+def store_of(given: str) -> Any:
+    """The store that a workflow names, or else `given` itself."""
+    if not is_workflow(given):
+        return given
+    from riskgraph.use.workflow.document import read_document
+
+    path = Path(given)
+    # A stored model may be of a class in a module beside the workflow.
+    add_to_import_path(path.parent)
+    return store_named(read_document(path), path)
+
+
+def check_not_data(option: str, output: Path, runs: "list[Run]") -> None:
+    """Refuses to write over a run's data. A run knows only the file's name, so any so named is spared."""
+    from riskgraph.conclude.runs.run import contents_of
+
+    if output.exists() and any(contents_of(run).metadata.origin.get("file") == output.name for run in runs):
+        raise refuse(option, "another file than the run's data", str(output), "Name a new one.")
+
+
+def say(text: str) -> None:
+    """Prints a result, on stdout."""
+    print(text, flush=True)
+
+
+def tell(text: str) -> None:
+    """Prints what is no result, such as progress or an error, on stderr."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def say_json(value: Any) -> None:
+    say(json.dumps(value, indent=2, allow_nan=False))

@@ -1,5 +1,6 @@
-"""Is a column, or the target, plainly broken in the rows that have come since the promotion?"""
+"""Is the data sound? The alarms for rows that are stale, lost or revised, and for broken columns."""
 
+import datetime
 import json
 from typing import Any, NamedTuple
 
@@ -9,33 +10,96 @@ import pandas as pd
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.digests import RowDigests
 from riskgraph.describe.reading.roles import matching_names
-from riskgraph.errors import RunError, counted, listed, refuse
+from riskgraph.errors import RunError, counted, listed
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.estimators.inputs.spelling import as_text
 from riskgraph.estimators.inputs.zones import to_clock
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.broken_data.column_profile import Profile, profile_of, shifts_of
-from riskgraph.use.nightly.job import Finding, Settings
-from riskgraph.use.nightly.rows import Match
+from riskgraph.use.nightly.continuity import kinds_of
+from riskgraph.use.nightly.job import Settings
+from riskgraph.use.nightly.rows import RowMatch
+from riskgraph.use.nightly.summary import Finding
 
-PROFILES = "nightly/profiles"
+_PROFILES = "nightly/profiles"
 _MOST_COLUMNS_NAMED = 5
 _DIGESTS_KEPT = 20
 
 
-class Shifts(NamedTuple):
-    """`rows` are the labelled ones that are flagged, in any of the `columns`."""
+class BrokenColumns(NamedTuple):
+    """The `columns` that look broken tonight, the labelled `rows` in which any does, and what to say."""
 
     columns: list[str]
     rows: np.ndarray
     findings: list[Finding]
 
 
+def count_rows(data: Data, matched: RowMatch) -> dict[str, int]:
+    return {
+        "rows": len(data),
+        "new": len(matched.new),
+        "waiting": data._origin.get("rows_left_out", 0),
+        "revised": int(matched.is_revised.sum()),
+        "gone": matched.gone,
+    }
+
+
+def row_findings(
+    counts: dict[str, int], record: dict[str, Any], settings: Settings, now: datetime.datetime
+) -> list[Finding]:
+    """The alarms for stale, lost and revised rows.
+
+    Each lasts until the data is mended or a run is promoted, so a rerun cannot hide one.
+    """
+    found, rows, most = [], counts["rows"], record["most_rows"]
+    age = now - datetime.datetime.fromisoformat(record["last_new_rows"])
+    if not counts["new"] and settings.stale_after is not None and age > settings.stale_after:
+        since = record["last_new_rows"][:16].replace("T", " ")
+        message = f"No new labelled row has come since {since} UTC. Check the feed, or nightly.stale_after."
+        found.append(Finding("alarm", "data_stale", message))
+    if rows < (1 - settings.data_tolerance) * most:
+        message = (
+            f"The data has shrunk from {most:,} rows to {rows:,}. Restore them, or promote to accept it."
+        )
+        found.append(Finding("alarm", "data_shrunk", message))
+    elif counts["gone"]:
+        found.append(Finding("note", "rows_gone", f"The data has lost {counted(counts['gone'], 'row')}."))
+    if revised := counts["revised"]:
+        message = f"Revised since first seen: {counted(revised, 'row')}."
+        if revised > settings.data_tolerance * (rows - counts["new"]):
+            message += " Restore them, or promote to accept it. If they are new, name an id or time column."
+            found.append(Finding("alarm", "data_revised", message))
+        else:
+            found.append(Finding("note", "rows_revised", message))
+    return found
+
+
+def column_findings(data: Data, as_deployed: Data, deployed: RunContents) -> list[Finding]:
+    before, now = (deployed.metadata.columns or {}), kinds_of(as_deployed)
+    faults = [
+        f"{name!r} was {kind} and is now {now[name]}"
+        for name, kind in before.items()
+        if now.get(name, kind) != kind
+    ]
+    if missing := [name for name in before if name not in now]:
+        faults.append(f"it lacks {listed(missing)}")
+    waiting = " New rows wait, since the deployed model cannot take them." if faults else ""
+    if added := [name for name in kinds_of(data) if name in now and name not in before]:
+        faults.append(f"it has gained {listed(added)}, which the study now uses")
+    if not faults or not before:
+        return []
+    message = f"The data's columns have changed: {'; '.join(faults)}.{waiting} Mend that, or promote."
+    return [Finding("alarm", "data_columns", message)]
+
+
 def check_shifts(
-    location: StoreLocation, deployed: RunContents, data: Data, matched: Match, settings: Settings
-) -> Shifts:
-    """Every row since the promotion is judged again each night, so the alarm lasts until they are mended."""
+    location: StoreLocation, deployed: RunContents, data: Data, matched: RowMatch, settings: Settings
+) -> BrokenColumns:
+    """Is a column, or the target, plainly broken in the rows that have come since the promotion?
+
+    Every such row is judged again each night, so the alarm lasts until they are mended.
+    """
     table, is_promoted = _columns_of(data, deployed), matched.recalled("promoted", False)
     profiles = _profiles(location, deployed, table, data, is_promoted & ~matched.is_revised)
     since, batches = _since(table, data, is_promoted, matched.recalled("night", matched.next_night))
@@ -65,7 +129,7 @@ def check_shifts(
     if unknown := [name for name, matches in allowed.items() if len(matches) != 1]:
         message = f"nightly.may_shift names {listed(unknown)}, but the columns are {listed(names)}."
         found.append(Finding("note", "unknown_column", message))
-    return Shifts(columns, flagged[flagged >= 0], found)
+    return BrokenColumns(columns, flagged[flagged >= 0], found)
 
 
 def _columns_of(data: Data, deployed: RunContents) -> pd.DataFrame:
@@ -79,8 +143,8 @@ def _columns_of(data: Data, deployed: RunContents) -> pd.DataFrame:
 def _profiles(
     location: StoreLocation, deployed: RunContents, table: pd.DataFrame, data: Data, is_sound: np.ndarray
 ) -> dict[str, Profile]:
-    """A run keeps no features, so they are described when its rows are first read."""
-    name = f"{PROFILES}/{deployed.metadata.run}.json"
+    """Each column's profile at the promotion. A run keeps no features, so the first night makes them."""
+    name = f"{_PROFILES}/{deployed.metadata.run}.json"
     try:
         stored = json.loads(location.read(name) or "{}")
     except ValueError:
@@ -121,30 +185,17 @@ def _since(
 
 
 def with_flagged(
-    before: dict[str, Any] | None, shifts: Shifts, data: Data, run: str | None
+    before: dict[str, Any] | None, broken: BrokenColumns, data: Data, run: str | None
 ) -> dict[str, Any] | None:
     """The record of the runs, and of a sample of the rows, that must not be promoted unawares."""
     used = {*getattr(data.X, "columns", ()), data._origin.get("target")}
-    if not len(shifts.rows) or used.isdisjoint(shifts.columns):
+    if not len(broken.rows) or used.isdisjoint(broken.columns):
         return before
-    rows = shifts.rows[np.linspace(0, len(shifts.rows) - 1, _DIGESTS_KEPT).astype(int)]
+    rows = broken.rows[np.linspace(0, len(broken.rows) - 1, _DIGESTS_KEPT).astype(int)]
     digests = RowDigests(data.X, data.y, data.weights).hashes[rows, 0].tolist()
     tonight: dict[str, list[str]] = {
-        "columns": shifts.columns,
+        "columns": broken.columns,
         "runs": [run] if run else [],
         "digests": [f"{each:x}" for each in digests],
     }
     return {key: list(dict.fromkeys([*(before or {}).get(key, ()), *new])) for key, new in tonight.items()}
-
-
-def is_trained_on_flagged(run: RunContents, flagged: dict[str, Any] | None) -> bool:
-    if not flagged:
-        return False
-    digests = np.array([int(each, 16) for each in flagged["digests"]], dtype=np.uint64)
-    return run.metadata.run in flagged["runs"] or bool(np.isin(digests, run.data["digest"][:, 0]).any())
-
-
-def flagged_error(run: RunContents, flagged: dict[str, Any]) -> Exception:
-    rule = f"one that was not trained on rows in which {listed(flagged['columns'])} looked broken"
-    way_out = "Mend the data, run it again and promote that run; or pass --force if the change is real."
-    return refuse("The run to promote", rule, run.metadata.run, way_out)

@@ -10,9 +10,8 @@ from riskgraph.describe.data.data import Data
 from riskgraph.describe.problems import NAMED, Problem
 from riskgraph.describe.reading.read import has_own_target, read
 from riskgraph.errors import InputError, check_choice, refuse
-from riskgraph.use.workflow.objects import argument_names
 from riskgraph.use.workflow.paths import resolve
-from riskgraph.use.workflow.sections import Section, at, below, check_keys, parse
+from riskgraph.use.workflow.sections import Section, argument_names, at, below, check_keys, parse
 
 _READ_OPTIONS = list(inspect.signature(read).parameters)
 
@@ -25,8 +24,11 @@ class _ProblemSection(Section):
 
 
 @dataclass(eq=False)
-class DataSource:
-    """`options` are those of `read`, or for a `problem` those of its `sample`."""
+class DataSet:
+    """One entry of a workflow's `data`, which is read only when it is needed.
+
+    `options` are those of `read`, or for a `problem` those of its `sample`.
+    """
 
     name: str
     key_path: str
@@ -44,17 +46,17 @@ class DataSource:
         return self._data
 
 
-def build_sources(raw: Any, folder: Path) -> list[DataSource]:
+def build_data_sets(raw: Any, folder: Path) -> list[DataSet]:
     if not isinstance(raw, list):
-        return [_source(raw, folder, "data")]
-    sources = [_source(item, folder, f"data[{place}]") for place, item in enumerate(raw)]
-    names = [source.name for source in sources]
+        return [_data_set(raw, folder, "data")]
+    data_sets = [_data_set(item, folder, f"data[{place}]") for place, item in enumerate(raw)]
+    names = [data_set.name for data_set in data_sets]
     if not names or len(set(names)) < len(names):
         raise refuse("data", "one data set or more, with distinct names", names, "Give each a `name`.")
-    return sources
+    return data_sets
 
 
-def _source(raw: Any, folder: Path, key_path: str) -> DataSource:
+def _data_set(raw: Any, folder: Path, key_path: str) -> DataSet:
     if isinstance(raw, dict) and "problem" in raw:
         return _problem(parse(_ProblemSection, raw, key_path), key_path)
     check_keys(raw, [*_READ_OPTIONS, "name", "problem"], key_path)
@@ -67,10 +69,10 @@ def _source(raw: Any, folder: Path, key_path: str) -> DataSource:
         )
     options = {**raw, "path": resolve(raw["path"], folder, below(key_path, "path"))}
     options.pop("name", None)
-    return DataSource(data_set_name(raw), key_path, options)
+    return DataSet(data_set_name(raw), key_path, options)
 
 
-def _problem(section: _ProblemSection, key_path: str) -> DataSource:
+def _problem(section: _ProblemSection, key_path: str) -> DataSet:
     path, given = below(key_path, "problem"), section.problem
     if isinstance(given, dict) and len(given) != 1:
         raise refuse(path, "one problem", given, "Try friedman, or {friedman: {noise: 1}}.")
@@ -84,4 +86,4 @@ def _problem(section: _ProblemSection, key_path: str) -> DataSource:
     with at(path):
         problem = NAMED[name](**arguments)
     options = {"n": section.rows, "seed": section.seed}
-    return DataSource(data_set_name(dict(section)), key_path, options, problem)
+    return DataSet(data_set_name(dict(section)), key_path, options, problem)

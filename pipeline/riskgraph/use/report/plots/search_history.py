@@ -14,8 +14,8 @@ _ITERATIONS = ("n_estimators", "max_iter", "iterations", "epochs", "stage")
 MOST_LEVELS = 15
 
 
-class Standings(NamedTuple):
-    """For each candidate. One that was stopped has as its risk the leader's plus its last gap, if known."""
+class CandidateRisks(NamedTuple):
+    """Where each candidate stood in a search. One that was stopped has the leader's risk plus its gap."""
 
     risks: np.ndarray
     is_complete: np.ndarray
@@ -27,14 +27,14 @@ def searched(run: RunContents) -> SchemeResults:
     return run.selection if "selection" in run.stored else run.estimate
 
 
-def standings(run: RunContents, scored: Scored) -> Standings:
+def candidate_risks(run: RunContents, scored: Scored) -> CandidateRisks:
     results, has_failed = searched(run), run.of_candidates("failed")
     risks = results.mean(scored)
     entered = run.entered if "selection" in run.stored else np.ones(len(risks), dtype=bool)
     is_complete = ~np.isnan(risks)
     if "expected_risk" in results.group and scored.facts == run.metadata.losses[0]:
         risks = np.where(is_complete | has_failed, risks, results["expected_risk"])
-    return Standings(risks, is_complete, has_failed, entered)
+    return CandidateRisks(risks, is_complete, has_failed, entered)
 
 
 class RiskCurve(NamedTuple):
@@ -44,7 +44,7 @@ class RiskCurve(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TriedSetting:
-    """`candidates` are its iterations, or it alone, and `best` is the one that it stands for."""
+    """One setting of a search. `candidates` are its iterations, or it alone; it stands for the `best`."""
 
     params: dict[str, Any]
     candidates: list[int]
@@ -54,14 +54,14 @@ class TriedSetting:
     has_failed: bool
 
 
-class Tried:
+class SearchHistory:
     """One model's settings in the final selection, in the order of their trial, by the run's first loss."""
 
     def __init__(self, run: RunContents, model: str) -> None:
         self.run, self.model, self.scored = run, model, searched(run).score()
-        self._standings = standings(run, self.scored)
+        self._candidate_risks = candidate_risks(run, self.scored)
         self._own = np.flatnonzero(
-            (np.array(run.candidates.models) == model) & self._standings.entered
+            (np.array(run.candidates.models) == model) & self._candidate_risks.entered
         ).tolist()
         self.stored_curves = self._stored_curves()
 
@@ -116,7 +116,7 @@ class Tried:
             curve = (
                 stored[0]
                 if stored
-                else RiskCurve(steps[order], self._standings.risks[setting.candidates][order])
+                else RiskCurve(steps[order], self._candidate_risks.risks[setting.candidates][order])
             )
             if (is_known := np.isfinite(curve.risks)).any() and not setting.has_failed:
                 found.append((setting, RiskCurve(curve.iterations[is_known], curve.risks[is_known])))
@@ -147,7 +147,7 @@ class Tried:
         return list(groups.values())
 
     def _settings(self, iteration: str | None) -> list[TriedSetting]:
-        risks, is_complete, has_failed, _ = self._standings
+        risks, is_complete, has_failed, _ = self._candidate_risks
         found = []
         for own in self._by_setting(iteration):
             best = own[int(np.argsort(risks[own], kind="stable")[0])]

@@ -1,4 +1,4 @@
-"""Comparisons as rows of text, in the score that was asked for."""
+"""Comparisons of pairs of models in words and rows of text, in the score that was asked for."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""`riskgraph compare`."""
+"""`riskgraph show`, `compare` and `report`, which present stored runs."""
 
 import warnings
 from pathlib import Path
@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Argument, Option
 
 from riskgraph.errors import InputError, listed, refuse
-from riskgraph.use.cli.options import By, Json
-from riskgraph.use.cli.output import say, say_json, tell
-from riskgraph.use.cli.stores import check_not_data, store_of
+from riskgraph.use.cli.common import Json, RunId, Store, check_not_data, say, say_json, store_of, tell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,15 +19,78 @@ RunOrName = Annotated[
     str | None,
     Option("--run", metavar="ID", help="A run's id or name, or its data set's; by default the latest."),
 ]
+By = Annotated[str | None, Option(metavar="COL", help="Break it down by a segment that the run stores.")]
 
 
-class _Answer(NamedTuple):
+def show(
+    store: Store,
+    run: RunId = None,
+    loss: Annotated[
+        str | None, Option(metavar="NAME", help="Score the same winners by another loss.")
+    ] = None,
+    by: By = None,
+    failures: Annotated[bool, Option("--failures", help="List the fits that failed.")] = False,
+    fits: Annotated[bool, Option("--fits", help="Count each model's fits, and how they were made.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a stored run."""
+    from riskgraph.conclude.runs.run import contents_of
+    from riskgraph.conclude.runs.run import open as open_run
+    from riskgraph.conclude.runs.segments import segment_text, segment_view
+    from riskgraph.conclude.runs.summary import as_object, as_text, text_table, wrapped
+    from riskgraph.keep.results.records import as_records
+    from riskgraph.use.diagnostics.stored import diagnostics_made_with
+
+    opened = open_run(store_of(store), run=run)
+    contents, diagnostics = contents_of(opened), diagnostics_made_with(opened)
+    view = None if by is None else segment_view(contents, by, loss)
+    if as_json:
+        segments = {}
+        if view is not None:
+            rows, notes = as_records(view.frame.reset_index()), view.frame.attrs["notes"]
+            segments["segments"] = {"by": by, "estimate": rows, "notes": notes, "verdict": view.finding}
+        say_json(
+            {
+                **as_object(contents, loss),
+                **segments,
+                "diagnostics": [each._as_object() for each in diagnostics],
+            }
+        )
+        return
+    say(as_text(contents, loss))
+    if view is not None:
+        say(f"\n{segment_text(view)}")
+    for diagnostic in diagnostics:
+        say(f"\n{diagnostic!r}")
+    if fits:
+        say("\n" + "\n".join(text_table(_fit_rows(opened.fits), right=(1, 2, 3, 4, 5))))
+    if failures:
+        counts = contents.failures().groupby(["candidate", "status", "error"]).size()
+        lines = [
+            wrapped(f"{contents.labels[candidate]}: {count} {status}. {error}", "  ")
+            for (candidate, status, error), count in counts.items()
+        ]
+        say("\n" + ("\n".join(lines) or "No fit failed."))
+
+
+def _fit_rows(fits: "pd.DataFrame") -> list[list[str]]:
+    rows = [["model", "fits", "computed", "by shared path", "reused", "seconds"]]
+    for model, own in fits.groupby("model", sort=False):
+        computed, reused = (f"{own['status'].eq(status).sum():,}" for status in ("computed", "reused"))
+        by_path = f"{own['by_path'].sum():,}" if "by_path" in own else "–"
+        rows.append([str(model), f"{len(own):,}", computed, by_path, reused, f"{own['seconds'].sum():,.2f}"])
+    return rows
+
+
+class _Comparison(NamedTuple):
+    """What `compare` prints: the pairs to export, the text, and the other `facts` of its JSON."""
+
     pairs: "pd.DataFrame"
     text: str
     facts: dict[str, Any]
 
 
-def command(
+def compare(
     stores: Annotated[list[str], Argument(help="The stores' folders or URLs.", show_default=False)],
     run: RunOrName = None,
     with_run: Annotated[str | None, Option(metavar="ID", help="The id or name of a second run.")] = None,
@@ -57,7 +118,7 @@ def command(
         raise refuse("--with-run", "left out with three or more stores", with_run, "Give one or two.")
     stores = [store_of(each) for each in stores]
     is_two = len(stores) == 2 or with_run is not None
-    runs = [_one(stores[0], run), _one(stores[-1], with_run)] if is_two else open_batches(stores, run)
+    runs = [_one_run(stores[0], run), _one_run(stores[-1], with_run)] if is_two else open_batches(stores, run)
     if len(runs) > 1 and against is not None:
         raise refuse(
             "--against", "left out when there are several runs", against, "It names one run's model."
@@ -67,22 +128,24 @@ def command(
             raise refuse("--by", "left out for many data sets", by, "Name one with --run.")
         options["by"] = by
     if is_two:
-        answer = _paired(runs[0], runs[1], options)
+        comparison = _compare_pairs(runs[0], runs[1], options)
     else:
-        answer = _paired(runs[0], against, options) if len(runs) == 1 else _ranked(runs, options)
+        comparison = (
+            _compare_pairs(runs[0], against, options) if len(runs) == 1 else _compare_ranks(runs, options)
+        )
     if len(runs) == 1 and run is None and (missing := missing_data_sets(runs)):
-        text = f"{answer.text}\n{missing_words(missing)}"
-        answer = _Answer(answer.pairs, text, answer.facts | {"missing": missing})
+        text = f"{comparison.text}\n{missing_words(missing)}"
+        comparison = _Comparison(comparison.pairs, text, comparison.facts | {"missing": missing})
     if export is not None:
         check_not_data("--export", export, runs)
-        tell(f"Wrote {export_table(answer.pairs, export)}")
+        tell(f"Wrote {export_table(comparison.pairs, export)}")
     if as_json:
-        say_json({**answer.facts, "level": level, "pairs": as_records(answer.pairs)})
+        say_json({**comparison.facts, "level": level, "pairs": as_records(comparison.pairs)})
     else:
-        say(answer.text)
+        say(comparison.text)
 
 
-def _one(store: str, run: str | None) -> "Run":
+def _one_run(store: str, run: str | None) -> "Run":
     from riskgraph.conclude.runs.batches import open_batch
     from riskgraph.conclude.runs.many_data_sets import data_set_name
 
@@ -95,11 +158,11 @@ def _one(store: str, run: str | None) -> "Run":
     return runs[0]
 
 
-def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) -> _Answer:
+def _compare_pairs(run: "Run", against: "str | Run | None", options: dict[str, Any]) -> _Comparison:
     from riskgraph.conclude.runs.run import Run, contents_of
     from riskgraph.conclude.runs.summary import text_table, wrapped
     from riskgraph.keep.results.summaries import described
-    from riskgraph.use.report.tables import pair_caption, pair_rows, pair_verdict
+    from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
 
     ids = {"run": run.id} | ({"with_run": against.id} if isinstance(against, Run) else {})
     if ids.get("with_run") == run.id:
@@ -129,10 +192,10 @@ def _paired(run: "Run", against: "str | Run | None", options: dict[str, Any]) ->
         wrapped(verdict),
     ]
     about = {"loss": facts.name, **contents_of(run).metadata.as_json("notices"), "verdict": verdict}
-    return _Answer(pairs, "\n".join(lines), ids | about)
+    return _Comparison(pairs, "\n".join(lines), ids | about)
 
 
-def _ranked(runs: "list[Run]", options: dict[str, Any]) -> _Answer:
+def _compare_ranks(runs: "list[Run]", options: dict[str, Any]) -> _Comparison:
     from riskgraph.conclude.runs.many_data_sets import compare_runs
     from riskgraph.conclude.runs.ranking import ranking_verdict
     from riskgraph.keep.results.records import as_records
@@ -149,4 +212,30 @@ def _ranked(runs: "list[Run]", options: dict[str, Any]) -> _Answer:
         "notices": as_records(ranking.notices),
         "verdict": ranking_verdict(ranking),
     }
-    return _Answer(ranking.pairs, repr(ranking), facts)
+    return _Comparison(ranking.pairs, repr(ranking), facts)
+
+
+def report(
+    stores: Annotated[
+        list[str], Argument(help="A store, or one for each of many data sets.", show_default=False)
+    ],
+    output: Annotated[
+        Path, Option("--output", "--out", "-o", metavar="FILE", help="The page to write.")
+    ] = Path("report.html"),
+    run: RunOrName = None,
+    loss: Loss = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+) -> None:
+    """Write a stored run as one HTML file."""
+    from riskgraph.conclude.runs.batches import missing_data_sets, open_batches
+    from riskgraph.conclude.runs.many_data_sets import compare_runs
+    from riskgraph.conclude.runs.ranking import missing_words
+    from riskgraph.use.report.page import write_report
+
+    runs = open_batches([store_of(each) for each in stores], run)
+    if run is None and (missing := missing_data_sets(runs)):
+        tell(missing_words(missing))
+    if len(runs) == 1:
+        say(str(write_report(runs[0], output, loss=loss, title=title)))
+    else:
+        say(str(write_report(compare_runs(runs, loss=loss), output, title=title)))

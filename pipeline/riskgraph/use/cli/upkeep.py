@@ -1,0 +1,181 @@
+"""`riskgraph status`, `cache` and `doctor`, which look after a store and a cluster."""
+
+import datetime
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from riskgraph.credentials import safe_url
+from riskgraph.errors import InputError, RunError, refuse
+from riskgraph.use.cli.common import Json, Store, say, say_json, store_of
+from riskgraph.use.workflow.paths import is_workflow
+
+if TYPE_CHECKING:
+    from riskgraph.compute.engine.checkup import CheckResult
+
+_ENDINGS = {
+    "failed": "Failed",
+    "interrupted": "Interrupted",
+    "lost": "Lost (killed, or cut off from the store)",
+}
+_LITTLE_ROOM = 1e9
+
+
+def status(store: Store, as_json: Json = False) -> None:
+    """Show the progress, time left and failures of a store's unfinished runs."""
+    from riskgraph.conclude.runs.summary import printable
+    from riskgraph.keep.results.summaries import read_summaries
+    from riskgraph.keep.store.heartbeat import read_heartbeats
+    from riskgraph.keep.store.location import StoreLocation, time_of
+    from riskgraph.keep.store.reader import run_ids
+
+    location = StoreLocation(store_of(store))
+    unfinished = [
+        {
+            **{
+                key: status.get(key)
+                for key in ("state", "host", "process", "error", "seconds_left", "leader")
+            },
+            **{key: status.get(key, 0) for key in ("done", "total", "failed")},
+            "failures": status.get("failures", []),
+            "started": time_of(name).isoformat(timespec="seconds"),
+            "updated": time_of(status["updated"]).isoformat(timespec="seconds"),
+        }
+        for name, status in read_heartbeats(location).items()
+    ]
+    ids = run_ids(location)
+    if not ids and not unfinished:
+        raise InputError(
+            f"store must hold a run, finished or not; {location.shown!r} has none. Give the workflow's store."
+        )
+    latest: dict[str, Any] | None = None
+    for summary in read_summaries(location, ids[-1:]):
+        latest = {"run": summary.run, "created": summary.created, "counts": summary.counts._asdict()}
+    if as_json:
+        say_json({"unfinished": unfinished, "finished": len(ids), "latest": latest})
+        return
+    lines = [line for status in unfinished for line in _status_lines(status)] or ["Nothing is running."]
+    if latest is not None:
+        failed = (latest["counts"] or {}).get("failed")
+        lines.append(
+            f"Finished runs: {len(ids):,}. The latest is {latest['run']}, from {_ago(latest['created'])}"
+            + (f", with failed fits: {failed:,}." if failed else ".")
+        )
+    say("\n".join(map(printable, lines)))
+
+
+def _status_lines(status: dict[str, Any]) -> list[str]:
+    from riskgraph.compute.driver.progress import describe_progress
+
+    progress = describe_progress(status["done"], status["total"], status["failed"], status["seconds_left"])
+    where = f"on {status['host']} (process {status['process']})"
+    details = [f"  Best so far: {status['leader']}"] if status["leader"] else []
+    details += [f"  A fit failed: {error}" for error in status["failures"]]
+    if status["state"] == "running":
+        return [f"Running {where}, started {_ago(status['started'])}", f"  {progress}", *details]
+    return [
+        f"{_ENDINGS.get(status['state'], 'Stopped')} {where}, {_ago(status['updated'])}",
+        f"  {progress.rpartition(', ')[0]}",
+        *details,
+        *([f"  {status['error']}"] if status["error"] else []),
+        "  The same command resumes it.",
+    ]
+
+
+def _ago(moment: str) -> str:
+    passed = datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(moment)
+    return f"{datetime.timedelta(seconds=max(0, round(passed.total_seconds())))} ago"
+
+
+def cache(
+    store: Store,
+    older_than: Annotated[
+        float | None, Option(min=0, max=1e6, metavar="DAYS", help="Remove what no run has used for so long.")
+    ] = None,
+    max_mb: Annotated[
+        int | None, Option(min=0, metavar="MB", help="Remove the least recently used, down to this size.")
+    ] = None,
+    clear: Annotated[bool, Option("--clear", help="Remove it all.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the size of a store's fit cache, or prune it. Runs are never touched."""
+    from riskgraph.keep.store.location import StoreLocation
+    from riskgraph.keep.store.pruning import list_segments, prune_cache
+    from riskgraph.keep.store.reader import run_ids
+
+    location = StoreLocation(store_of(store))
+    if not list_segments(location) and not run_ids(location):
+        raise refuse("store", "one with a run or a cache", location.shown, "Check the path.")
+    removed = prune_cache(
+        location,
+        older_than=None if older_than is None else datetime.timedelta(days=older_than),
+        max_bytes=0 if clear else None if max_mb is None else max_mb * 10**6,
+    )
+    left = list_segments(location)
+    size, freed = (sum(file.size for file in files) for files in (left, removed))
+    if as_json:
+        say_json({"bytes": size, "files": len(left), "removed_bytes": freed})
+        return
+    pruned = f"; removed {freed / 1e6:,.2f} MB" if removed else ""
+    say(f"The cache holds {size / 1e6:,.2f} MB in {len(left):,} files{pruned}.")
+
+
+def doctor(
+    workflow: Annotated[str | None, Argument(help="A workflow, for its cluster and store.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    store: Annotated[str | None, Option(metavar="DIR", help="A store's folder or URL.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check a cluster and a store, and warn of what slows fits or leaves a port open."""
+    from riskgraph.compute.engine.checkup import examine_cluster
+    from riskgraph.conclude.runs.summary import printable
+    from riskgraph.describe.models.keying.fingerprint import Fingerprints
+
+    prints = Fingerprints()
+    client: Any = scheduler
+    if workflow is not None:
+        from riskgraph.use.workflow.overrides import workflow_from
+
+        if not is_workflow(workflow):
+            way_out = "Give a store with --store, and an address with --scheduler."
+            raise refuse("WORKFLOW", "a .yaml file", safe_url(workflow), way_out)
+        options = {name: value for name, value in (("scheduler", scheduler), ("store", store)) if value}
+        loaded = workflow_from(workflow, options, Path.cwd())
+        client, store = loaded.execution.client, loaded.execution.store
+        prints.of(loaded.models)  # which notes their libraries
+    findings = []
+    for examination in (_examine_store(store), examine_cluster(client, prints.libraries)):
+        for finding in examination:
+            findings.append(finding)
+            if not as_json:
+                say(f"{finding.level:<8} {printable(finding.message)}")
+    if as_json:
+        say_json({"findings": [finding._asdict() for finding in findings]})
+    if any(finding.level == "problem" for finding in findings):
+        raise Exit(1)
+
+
+def _examine_store(store: str | None) -> Iterator["CheckResult"]:
+    from riskgraph.compute.engine.checkup import CheckResult
+    from riskgraph.keep.store.location import StoreLocation
+    from riskgraph.keep.store.reader import open_run, run_ids
+
+    if store is None:
+        return
+    try:
+        location = StoreLocation(store)
+        location.check_writable()
+        ids = run_ids(location)
+    except (InputError, RunError) as error:
+        yield CheckResult("problem", "store", str(error).removesuffix(" Nothing was fitted."))
+        return
+    yield CheckResult("ok", "store", f"The store {location.shown!r} can be written. Runs: {len(ids):,}.")
+    if (free := location.free_bytes()) is not None and free < _LITTLE_ROOM:
+        yield CheckResult("warning", "room", f"Its disk has only {free / 1e6:,.0f} MB free.")
+    for run in ids:
+        try:
+            open_run(location, run)
+        except RunError as error:
+            yield CheckResult("problem", "run", str(error))
