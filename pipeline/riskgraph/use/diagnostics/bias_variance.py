@@ -1,29 +1,43 @@
 """Each candidate's risk, split into bias, variance and what no model can remove."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.driver.judging import Outcome
-from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.planning.limits import MAX_FITS
-from riskgraph.compute.planning.study import Study
+from riskgraph.compute.planning.plan import Plan
+from riskgraph.compute.planning.study import Study, make_study
 from riskgraph.conclude.stats import bias_variance as kernels
 from riskgraph.conclude.stats.bias_variance import Term
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.features import as_features, count_rows, stack
+from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.models.expansion import Conditions, expand, named_models
+from riskgraph.describe.models.presets import default_models
 from riskgraph.describe.problems.base import Problem
-from riskgraph.errors import check_choice, check_count, refuse
+from riskgraph.describe.schemes.base import Split
+from riskgraph.describe.schemes.bootstrap import Bootstrap
+from riskgraph.describe.schemes.holdout import Holdout
+from riskgraph.errors import InputError, check_choice, check_count, refuse
 from riskgraph.keep.results.metadata import DiagnosticDetails
-from riskgraph.use.diagnostics.curves import spread_of_rows
 from riskgraph.use.diagnostics.diagnostic import figure
 from riskgraph.use.diagnostics.kinds import TERM_WORDS, BiasVariance
-from riskgraph.use.diagnostics.running import Findings, Pending, diagnose, unselected
-from riskgraph.use.diagnostics.samples import Samples, fresh, resampled
+from riskgraph.use.diagnostics.planning import (
+    check_fits,
+    plain_splits,
+    plan_on,
+    unselected,
+)
+from riskgraph.use.diagnostics.points import spread_of_rows
+from riskgraph.use.diagnostics.running import Conclusion, Fits, PlannedDiagnostic, diagnose
 
 Decompose = Callable[[np.ndarray], dict[str, Term]]
-
 _MOST_READ = 8
+_TEST_ROWS = 2000
+_MOST_ROWS = 20_000_000
 
 
 def bias_variance(
@@ -104,7 +118,7 @@ def plan_bias_variance(
     test_rows: Any = None,
     design: Any = None,
     **options: Any,
-) -> Pending:
+) -> PlannedDiagnostic:
     check_count("samples", samples, 3, "samples=50")
     if options.get("loss") is not None:
         check_choice("loss", options["loss"], ("squared", "zero_one"), "one that can be decomposed")
@@ -115,31 +129,133 @@ def plan_bias_variance(
             rule = f"left out on {'a problem' if problem else 'data'}"
             raise refuse(name, rule, value, "Data takes estimate; a problem takes rows or design.")
     if isinstance(data, Problem):
-        drawn = fresh(data, unselected(models), samples, rows, design, test_rows, options)
+        drawn = _fresh(data, unselected(models), samples, rows, design, test_rows, options)
     else:
-        drawn = resampled(data, unselected(models), samples, estimate, options)
+        drawn = _resampled(data, unselected(models), samples, estimate, options)
     plan, study = drawn.plan, drawn.plan.study
     method = _checked_method(study, method)
     decompose = _decomposer(drawn, problem, method)
 
-    def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
-        assert plan.outer is not None
+    def conclude(fits: Fits) -> Conclusion:
         found = {}
         for candidate in study.candidates.all:
-            if not ledger.has_failed[candidate.recipe]:
-                outputs = ledger.outputs(plan.outer.split_numbers, np.array([candidate.recipe]))
+            if not fits.has_failed(candidate.recipe):
+                outputs = fits.test_outputs(np.array([candidate.recipe]))
                 found[candidate.label] = decompose(outputs.prediction.reshape(samples, -1))
         terms = list(decompose(np.zeros((3, len(drawn.positions)), dtype=int)))
         labels = [candidate.label for candidate in study.candidates.all]
         coordinates = {"model": labels, "term": terms, "row": study.table.order[drawn.positions]}
-        return Findings(
+        return Conclusion(
             _variables(drawn, [found.get(label) for label in labels], len(terms), design is not None),
             {name: (name, values) for name, values in coordinates.items()},
             [*_reading(found), _caveat(drawn, problem, method)],
         )
 
     details = DiagnosticDetails(title="Bias and variance", method=method, samples=int(samples))
-    return Pending(BiasVariance, details, plan, conclude, holds_out=problem is None)
+    return PlannedDiagnostic(BiasVariance, details, plan, conclude, holds_out=problem is None)
+
+
+@dataclass(frozen=True, eq=False)
+class _TrainingSamples:
+    """A plan of many training samples with the same test rows: resampled from data, or fresh from a problem.
+
+    Its splits go sample by sample, and those of each test `positions` between them. `source` says in words
+    where the samples came from.
+    """
+
+    plan: Plan
+    positions: np.ndarray
+    source: str
+
+
+def _resampled(
+    data: Data, models: Any, samples: int, estimate: Any, options: dict[str, Any]
+) -> _TrainingSamples:
+    study = make_study(data, models, estimate=Holdout(0.3) if estimate is None else estimate, **options)
+    table, (splits, _) = study.table, plain_splits(study)
+    positions = np.concatenate([split.scored_rows.positions() for split in splits])
+    if len(np.unique(positions)) < len(positions):
+        raise refuse(
+            "estimate", "a scheme that tests no row twice", estimate, "Try Holdout(0.3) or KFold(3)."
+        )
+    check_fits(study, samples * len(splits), options)
+    units = "rows" if table.groups is None else "groups"
+    if table.time is not None:
+        # Neighbours in time are alike, so they are drawn together, as a group is.
+        moments = np.unique(table.time, return_inverse=True)[1]
+        blocks = moments // max(1, round(math.cbrt(moments.max() + 1)))
+        table, units = replace(table, time=None, groups=blocks), "blocks of time"
+    by_split = [
+        [
+            replace(split, train=drawn.train, replicate=drawn.replicate)
+            for drawn in Bootstrap(samples).split(table, split.train, study.seed + number)
+        ]
+        for number, split in enumerate(splits)
+    ]
+    drawn = [split for sample in zip(*by_split, strict=True) for split in sample]
+    source = f"{samples} bootstrap samples of the training {units} of {study.estimate}"
+    return _TrainingSamples(plan_on(study, drawn, source), positions, source)
+
+
+def _fresh(
+    problem: Problem,
+    models: Any,
+    samples: int,
+    rows: Any,
+    design: Any,
+    test_rows: Any,
+    options: dict[str, Any],
+) -> _TrainingSamples:
+    """The table holds the test rows, and then each training sample."""
+    if problem.task == "density":
+        raise refuse(
+            "the problem's task", "classification or regression", "density", "Use one with a target."
+        )
+    if (rows is None) == (design is None) or (design is not None and test_rows is not None):
+        raise InputError(
+            "On a problem, bias_variance takes either rows, with optional test_rows, or a fixed design; got "
+            f"{'neither' if design is None and rows is None else 'both'}. Try rows=200."
+        )
+    design = None if design is None else as_features(design)
+    rows = rows if design is None else count_rows(design)
+    test_rows = (_TEST_ROWS if test_rows is None else test_rows) if design is None else rows
+    check_count("rows", rows, 2, "rows=200")
+    check_count("test_rows", test_rows, 2, f"test_rows={_TEST_ROWS}")
+    check_count("seed", options["seed"], 0, "seed=0")
+    if (total := samples * rows + test_rows) > _MOST_ROWS:
+        raise refuse("samples × rows", f"at most {_MOST_ROWS:,}", total, "Use fewer of either.")
+
+    def draw(number: int) -> tuple[Any, Any]:
+        seed = int(np.random.SeedSequence([options["seed"], number]).generate_state(1, np.uint64)[0])
+        if design is not None:
+            return design, problem.sample_targets(design, seed=seed)
+        sample = problem.sample(rows if number else test_rows, seed=seed)
+        return sample.X, sample.y
+
+    inputs, targets = zip(*map(draw, range(samples + 1)), strict=True)
+    data = Data(_stacked(inputs), np.concatenate(targets), task=problem.task, copies="independent")
+    study = make_study(data, models, estimate=Holdout(), **options)
+    # Presets suit their grids to the number of rows, which is that of one sample.
+    one_sample = replace(study.table, order=study.table.order[:rows])
+    searches = named_models(default_models(problem.task) if models is None else models)
+    candidates = expand(
+        searches, options.get("fit_params"), one_sample, study.seed, Conditions(aim=study.losses[0])
+    )
+    study = replace(study, candidates=candidates)
+    check_fits(study, samples, options)
+    test = Rows.between(0, test_rows)
+    splits = [
+        Split(Rows.between(start, start + rows), test, replicate=number)
+        for number, start in enumerate(range(test_rows, total, rows))
+    ]
+    what = "samples of" if design is None else "sets of targets for a fixed design of"
+    source = f"{samples} fresh {what} {rows:,} rows from {type(problem).__name__}"
+    return _TrainingSamples(plan_on(study, splits, source), test.positions(), source)
+
+
+def _stacked(parts: tuple[Any, ...]) -> Any:
+    half = len(parts) // 2
+    return stack(_stacked(parts[:half]), _stacked(parts[half:])) if half else parts[0]
 
 
 def _checked_method(study: Study, method: str | None) -> str:
@@ -154,7 +270,7 @@ def _checked_method(study: Study, method: str | None) -> str:
     return method
 
 
-def _decomposer(drawn: Samples, problem: Problem | None, method: str) -> Decompose:
+def _decomposer(drawn: _TrainingSamples, problem: Problem | None, method: str) -> Decompose:
     table = drawn.plan.study.table
     truth = table.truth.take(drawn.positions)
     if problem is None:
@@ -170,7 +286,7 @@ def _decomposer(drawn: Samples, problem: Problem | None, method: str) -> Decompo
 
 
 def _variables(
-    drawn: Samples, found: list[dict[str, Term] | None], terms: int, is_fixed: bool
+    drawn: _TrainingSamples, found: list[dict[str, Term] | None], terms: int, is_fixed: bool
 ) -> dict[str, Any]:
     table, positions = drawn.plan.study.table, drawn.positions
     weights = table.truth.take(positions).weights
@@ -219,7 +335,7 @@ def _verdict(terms: dict[str, Term]) -> str:
     return f"{total} Variance is the smaller part; a richer model helps only if the rest is bias, not noise."
 
 
-def _caveat(drawn: Samples, problem: Problem | None, method: str) -> str:
+def _caveat(drawn: _TrainingSamples, problem: Problem | None, method: str) -> str:
     sentences = [f"From {drawn.source}, tested on {len(drawn.positions):,} rows."]
     if problem is None:
         sentences.append(

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from riskgraph.compute.driver.judging import Outcome
-from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import Study, make_study
@@ -19,11 +17,15 @@ from riskgraph.errors import InputError, is_number, is_whole, refuse
 from riskgraph.estimators.first_inputs import FirstInputs
 from riskgraph.estimators.inputs.frames import dimensions
 from riskgraph.keep.results.metadata import DiagnosticDetails
-from riskgraph.use.diagnostics import curves
-from riskgraph.use.diagnostics.curves import SLIGHT, Gauge, Point
 from riskgraph.use.diagnostics.diagnostic import figure
 from riskgraph.use.diagnostics.kinds import LEVEL, CapacityCurve, measure_name
-from riskgraph.use.diagnostics.running import Findings, Pending, diagnose, unselected
+from riskgraph.use.diagnostics.planning import (
+    default_scheme,
+    plain_splits,
+    unselected,
+)
+from riskgraph.use.diagnostics.points import SLIGHT, Point, PointMeasurer
+from riskgraph.use.diagnostics.running import Conclusion, Fits, PlannedDiagnostic, diagnose
 
 
 def capacity_curve(
@@ -85,7 +87,7 @@ def capacity_curve(
 
 def plan_capacity_curve(
     data: Data, model: Any, parameter: Any, values: Any, *, inputs: Any, estimate: Any, **options: Any
-) -> Pending:
+) -> PlannedDiagnostic:
     if len(models := unselected(model) or {}) != 1:
         raise refuse("model", "one model", model, "Make a curve for each.")
     if (parameter is None) != (values is None) or (parameter is not None and inputs is not None):
@@ -95,7 +97,7 @@ def plan_capacity_curve(
             "Try 'max_depth' and [1, 2, 4, 8]."
         )
     ((name, search),) = models.items()
-    estimate = curves.default_scheme(data) if estimate is None else estimate
+    estimate = default_scheme(data) if estimate is None else estimate
 
     def study_of(search: Search) -> Study:
         return make_study(data, {name: search}, estimate=estimate, train_risk=True, **options)
@@ -109,21 +111,23 @@ def plan_capacity_curve(
         study = study_of(_on_inputs(study, name, inputs))
     varied = _varied(study)
     parameter, labels = varied if inputs is None else "inputs", _labels(study, varied)
-    splits, kind = curves.plain_splits(study)
+    splits, kind = plain_splits(study)
     plan = make_plan(study)
-    gauge = Gauge(plan, splits, kind)
+    measurer = PointMeasurer(plan, splits, kind)
 
-    def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
-        points = gauge.points(ledger, slice(None), np.tile(study.candidates.recipe_of, (len(splits), 1)))
-        verdicts = _verdicts(gauge, points)
-        return Findings(
-            {**gauge.variables(points, ("value",), (len(points),)), "verdict": ("value", verdicts)},
+    def conclude(fits: Fits) -> Conclusion:
+        points = measurer.points(fits, slice(None), np.tile(study.candidates.recipe_of, (len(splits), 1)))
+        verdicts = _verdicts(measurer, points)
+        return Conclusion(
+            {**measurer.variables(points, ("value",), (len(points),)), "verdict": ("value", verdicts)},
             {"value": ("value", labels)},
-            _reading(gauge, points, verdicts, parameter, labels),
+            _reading(measurer, points, verdicts, parameter, labels),
         )
 
     title = f"Capacity curve of {name} against {parameter}"
-    return Pending(CapacityCurve, DiagnosticDetails(title=title, parameter=parameter), plan, conclude)
+    return PlannedDiagnostic(
+        CapacityCurve, DiagnosticDetails(title=title, parameter=parameter), plan, conclude
+    )
 
 
 def _fixed(search: Search) -> dict[str, list[Any]]:
@@ -169,7 +173,7 @@ def _labels(study: Study, parameter: str) -> list[Any]:
     return texts if len(set(texts)) == len(texts) else [f"{text} #{n}" for n, text in enumerate(texts, 1)]
 
 
-def _verdicts(gauge: Gauge, points: list[Point]) -> np.ndarray:
+def _verdicts(measurer: PointMeasurer, points: list[Point]) -> np.ndarray:
     """A value that is clearly worse than the best underfits if it also fits its training rows worse."""
     risks = np.array([point.risks.mean() for point in points])
     verdicts = np.where(np.isnan(risks), "failed", "unclear").astype(object)
@@ -177,9 +181,9 @@ def _verdicts(gauge: Gauge, points: list[Point]) -> np.ndarray:
         return verdicts
     best = int(np.nanargmin(risks))
     # Neighbouring values are so alike that a trifle can pass the test. A log density has no scale for one.
-    margin = 0 if gauge.plan.study.losses[0].facts.lowest is None else SLIGHT * risks[best]
+    margin = 0 if measurer.plan.study.losses[0].facts.lowest is None else SLIGHT * risks[best]
     for n in np.flatnonzero(risks > risks[best] + margin):
-        if risks[n] == np.inf or gauge.spread(points[n], points[best]).p_value() < 1 - LEVEL:
+        if risks[n] == np.inf or measurer.spread(points[n], points[best]).p_value() < 1 - LEVEL:
             fits_worse = points[n].train_risks.mean() > points[best].train_risks.mean()
             verdicts[n] = "underfits" if fits_worse else "overfits"
     verdicts[best] = "best"
@@ -187,11 +191,11 @@ def _verdicts(gauge: Gauge, points: list[Point]) -> np.ndarray:
 
 
 def _reading(
-    gauge: Gauge, points: list[Point], verdicts: np.ndarray, parameter: str, labels: list[Any]
+    measurer: PointMeasurer, points: list[Point], verdicts: np.ndarray, parameter: str, labels: list[Any]
 ) -> list[str]:
     if "best" not in verdicts:
         return ["No reading, since every value had a fit that failed or an infinite risk."]
-    facts, best = gauge.plan.study.losses[0].facts, verdicts.tolist().index("best")
+    facts, best = measurer.plan.study.losses[0].facts, verdicts.tolist().index("best")
     test, train = (facts.shown(risks.mean()) for risks in (points[best].risks, points[best].train_risks))
     lines = [
         f"The best test {measure_name(facts)} is {figure(test)}, at {parameter} = "
@@ -203,7 +207,7 @@ def _reading(
         "unclear": "It is not clearly worse, or only slightly, at {}.",
         "failed": "Fits failed at {}.",
     }
-    if all(np.isnan(gauge.spread(point).se) for point in points):
+    if all(np.isnan(measurer.spread(point).se) for point in points):
         sentences["unclear"] = "These splits give no interval for this loss, so {} cannot be judged."
     lines += [
         sentence.format(_spans(labels, verdicts == verdict))

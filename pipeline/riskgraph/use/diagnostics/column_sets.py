@@ -1,27 +1,37 @@
-"""The columns whose importance is asked for, and the data without them."""
+"""The columns whose importance is asked for, and those that need care: correlated ones and steady ones."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
-from riskgraph.describe.data.column_edits import only_columns, with_donated_columns
+from riskgraph.describe.data.column_edits import only_columns
+from riskgraph.describe.data.features import take
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.models.anatomy import is_a, parameters, parts
-from riskgraph.errors import is_whole, nearest, refuse
-from riskgraph.estimators.inputs.frames import as_pandas, column_names, dimensions, is_frame
+from riskgraph.describe.schemes.base import Split
+from riskgraph.errors import is_whole, listed, nearest, refuse
+from riskgraph.estimators.inputs.frames import (
+    as_pandas,
+    column_kind,
+    column_names,
+    dimensions,
+    is_frame,
+    natively_typed,
+)
+from riskgraph.notices import Notice
 
 ColumnSets = dict[str, tuple[int, ...]]
-
 _MOST_UNNAMED = 1000
 _WAY_OUT = "Try ['age', 'job'], or {'person': ['age', 'job']} to measure the two together."
-_KNOWN_PACKAGES = ("sklearn", "riskgraph", "lightgbm", "xgboost")
-# Parameters that may list columns, or hold a value for each.
-_BY_COLUMN = re.compile(r"feature|categor|monoton|mc$|interaction|length_scale|bin|_init|^w$")
+_SAMPLE_ROWS = 2000
+_MOST_CATEGORIES = 24
+_MOST_DIMENSIONS = 1500
+_MOST_PAIRS_NAMED = 5
+_CORRELATED = 0.7
+# The share of a column's variance that all the others may explain, and that must lie within test sets.
+_EXPLAINED, _WITHIN = 0.8, 0.5
 
 
 def column_labels(X: Any) -> list[str]:
@@ -62,41 +72,107 @@ def column_sets(X: Any, given: Any) -> ColumnSets:
     return {labels[place]: (place,) for place in (range(len(labels)) if given is None else places(given))}
 
 
-def takes_any_columns(estimator: Any, fit_arguments: dict[str, Any]) -> bool:
-    """Whether it is known to pick no column by name or place, which would fail or shift if one were gone."""
-    for part in parts(estimator).values():
-        if type(part).__module__.partition(".")[0] not in _KNOWN_PACKAGES:
-            return False
-        if is_a(part, "sklearn.compose", "ColumnTransformer") or is_a(
-            part, "sklearn.frozen", "FrozenEstimator"
-        ):
-            return False
-    if any(
-        not name.endswith("positive") for name in fit_arguments
-    ):  # such as eval_set, which has all the columns
-        return False
-    return not any(
-        _may_follow_columns(name.rpartition("__")[2], value) for name, value in parameters(estimator).items()
-    )
+class ColumnSample:
+    """A sample of the features, to find the columns that others stand in for and those that barely move.
+
+    It holds the columns in `sets`, and as many others as is cheap, as centred ranks or dummies.
+    """
+
+    def __init__(self, table: Table, sets: ColumnSets) -> None:
+        self._sets, self._labels = sets, column_labels(table.X)
+        self._asked = dict.fromkeys(place for places in sets.values() for place in places)
+        self._rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_SAMPLE_ROWS])
+        places = list(self._asked | dict.fromkeys(range(len(self._labels))))[:_MOST_DIMENSIONS]
+        part = as_pandas(only_columns(take(table.X, self._rows), places))
+        frame = pd.DataFrame(part.toarray() if sparse.issparse(part) else part).set_axis(places, axis=1)
+        self._encoded: dict[int, np.ndarray] = {}
+        room = _MOST_DIMENSIONS
+        for place, column in zip(places, (each for _, each in natively_typed(frame).items()), strict=True):
+            if room > 0 and (encoded := _encoded(column)).any():
+                self._encoded[place], room = encoded, room - encoded.shape[1]
+
+    def correlated(self) -> Iterator[Notice]:
+        if len(self._encoded) < 2:
+            return
+        bases = [linalg.orth(encoded, rcond=1e-8) for encoded in self._encoded.values()]
+        joined, sizes = np.hstack(bases), np.array([basis.shape[1] for basis in bases])
+        products, found = joined.T @ joined, []
+        pairs = self._pairs(products, sizes)
+        if pairs:
+            names = [f"{self._labels[a]!r} with {self._labels[b]!r} ({size:.2f})" for size, a, b in pairs]
+            more = f" and {len(names) - _MOST_PAIRS_NAMED} more pairs" * (len(names) > _MOST_PAIRS_NAMED)
+            found.append(f"Some columns are correlated: {', '.join(names[:_MOST_PAIRS_NAMED])}{more}.")
+        paired = {place for _, *pair in pairs for place in pair}
+        if names := [
+            self._labels[place] for place in self._explained(products, sizes) if place not in paired
+        ]:
+            found.append(f"Each of {listed(names, 5)} can almost be worked out from other columns.")
+        if found:
+            yield Notice(
+                "correlated_columns",
+                f"{' '.join(found)} Such columns stand in for each other, so each alone can look unimportant "
+                "or, when shuffled, make rows that never occur. Measure them together, "
+                "as a named set in columns=.",
+            )
+
+    def _pairs(self, products: np.ndarray, sizes: np.ndarray) -> list[tuple[float, int, int]]:
+        """From the strongest: Spearman's ρ, the correlation ratio or Cramér's V, less what chance gives."""
+        starts, places = np.cumsum(sizes) - sizes, list(self._encoded)
+        shared = np.add.reduceat(np.add.reduceat(np.square(products), starts), starts, axis=1)
+        chance = np.minimum(np.maximum.outer(sizes, sizes) / (len(self._rows) - 1), 0.99)
+        squares = (shared / np.minimum.outer(sizes, sizes) - chance) / (1 - chance)
+        pairs = [
+            (float(np.sqrt(squares[a, b])), places[a], places[b])
+            for a, b in np.argwhere(np.triu(squares >= _CORRELATED**2, 1))
+            if self._are_apart(places[a], places[b])
+        ]
+        return sorted(pairs, key=lambda pair: -round(pair[0], 6))
+
+    def _are_apart(self, a: int, b: int) -> bool:
+        """Whether either is measured, and never together with the other."""
+        return max((a in each) + (b in each) for each in self._sets.values()) == 1
+
+    def _explained(self, products: np.ndarray, sizes: np.ndarray) -> list[int]:
+        """The columns that a regression on all those outside their set nearly gives, as with dummies."""
+        rows, owners = len(self._rows), np.repeat(list(self._encoded), sizes)
+        if rows < 5 * len(owners):
+            return []
+        precision = np.linalg.inv(products + 1e-6 * np.eye(len(owners)))
+        found: dict[int, None] = {}
+        for places in self._sets.values():
+            inside = np.isin(owners, places)
+            left = np.diag(np.linalg.inv(precision[np.ix_(inside, inside)])) * rows / (rows - (~inside).sum())
+            shares = pd.Series(1 - left).groupby(owners[inside]).mean()
+            # A larger set that holds the column may be the user's answer to this very notice.
+            if len(places) == 1 and any(places[0] in each and len(each) > 1 for each in self._sets.values()):
+                continue
+            found |= dict.fromkeys(shares.index[shares >= _EXPLAINED].tolist())
+        return list(found)
+
+    def steady(self, splits: list[Split]) -> dict[int, str]:
+        """By place, the columns that vary far less within a test set than over all rows."""
+        tests = [np.flatnonzero(np.isin(self._rows, split.scored_rows.positions())) for split in splits]
+        if not (tests := [test for test in tests if len(test) > 1]):
+            return {}
+        found, sizes = {}, [len(test) - 1 for test in tests]
+        for place, encoded in self._encoded.items():
+            if place in self._asked:
+                within = np.average(
+                    [encoded[test].var(axis=0, ddof=1).sum() for test in tests], weights=sizes
+                )
+                if within < _WITHIN * encoded.var(axis=0, ddof=1).sum():
+                    found[place] = self._labels[place]
+        return found
 
 
-def _may_follow_columns(name: str, value: Any) -> bool:
-    if name in ("func", "metric_params") or name.endswith("_constraints"):
-        return value is not None
-    if name in ("k", "n_components", "max_features", "n_features_to_select"):
-        return is_whole(value)  # it may be more than the columns that are left
-    is_text_of_places = isinstance(value, str) and bool(re.search(r"\d,|name:|^\d+$", value))
-    return bool(_BY_COLUMN.search(name)) and (pd.api.types.is_list_like(value) or is_text_of_places)
-
-
-def without_columns(table: Table, places: tuple[int, ...], keeps_shape: bool) -> Table:
-    """If it `keeps_shape`, the columns stay, with one value in all rows."""
-    X = table.X
-    if not keeps_shape:
-        return replace(
-            table, X=only_columns(X, [place for place in range(X.shape[1]) if place not in places])
+def _encoded(column: pd.Series) -> np.ndarray:
+    """Shaped (row, dimension). A missing number gets the middle rank."""
+    if column_kind(column) == "categorical":
+        texts = column.astype(str).fillna("")
+        values = texts.to_numpy(object)[:, None] == texts.value_counts().index[:_MOST_CATEGORIES].to_numpy(
+            object
         )
-    donor = 0
-    if not sparse.issparse(X):  # an imputer would remove a column that is all missing
-        donor = int(np.asarray(pd.isna(as_pandas(only_columns(X, places)))).sum(axis=1).argmin())
-    return replace(table, X=with_donated_columns(X, X, np.full(len(table), donor), places))
+    else:
+        ranks = column.rank().astype(float)
+        values = ranks.fillna((ranks.count() + 1) / 2).to_numpy()[:, None]
+    return values - values.mean(axis=0)

@@ -1,20 +1,17 @@
-"""The finished diagnostic of importance: its table, plot and words. Reading one needs no scikit-learn."""
+"""The finished diagnostic of importance: its table and plot. Reading one needs no scikit-learn."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.describe.losses.base import Facts
-from riskgraph.errors import listed
-from riskgraph.use.diagnostics.diagnostic import Diagnostic, figure
+from riskgraph.use.diagnostics.diagnostic import Diagnostic
 from riskgraph.use.diagnostics.kinds import LEVEL, measure_name
 
-FIGURES = ("importance", "se", "low", "high", "p_adjusted", "matters")
+IMPORTANCE_FIGURES = ("importance", "se", "low", "high", "p_adjusted", "matters")
 _MOST_DRAWN = 16
-_MOST_NAMED = 6
 _LONGEST_LABEL = 32
 
 
@@ -34,7 +31,7 @@ class Importance(Diagnostic):
             significant by `p_adjusted`, which allows for the number of columns.
         """
         dataset = self.dataset
-        table = dataset[list(FIGURES)].to_dataframe(["model", "column"]).reset_index()
+        table = dataset[list(IMPORTANCE_FIGURES)].to_dataframe(["model", "column"]).reset_index()
         models = np.arange(len(table)) // dataset.sizes["column"]
         order = np.lexsort((-table["importance"], models, ~self._reads_columns()[models]))
         return table.iloc[order].reset_index(drop=True)
@@ -49,7 +46,7 @@ class Importance(Diagnostic):
         table = self.table()[: self._reads_columns().sum() * self.dataset.sizes["column"]]
         largest = np.nan_to_num(table["importance"].abs(), posinf=0).max()
         decimals = max(0, 2 - math.floor(math.log10(largest or 1)))
-        forms = dict.fromkeys(FIGURES[:4], f"{{:z,.{decimals}f}}") | {"p_adjusted": "{:.3f}"}
+        forms = dict.fromkeys(IMPORTANCE_FIGURES[:4], f"{{:z,.{decimals}f}}") | {"p_adjusted": "{:.3f}"}
         return table.assign(**{name: table[name].map(form.format, "ignore") for name, form in forms.items()})
 
     def _measured(self) -> str:
@@ -62,7 +59,7 @@ class Importance(Diagnostic):
         columns = np.argsort(-values[models].max(axis=0), kind="stable")[:_MOST_DRAWN]
         drawn, handles = dataset.isel(model=models, column=columns), []
         for number in range(len(models)):
-            own = {name: drawn[name].to_numpy()[number] for name in FIGURES}
+            own = {name: drawn[name].to_numpy()[number] for name in IMPORTANCE_FIGURES}
             places = np.arange(len(columns)) + 0.7 * ((number + 0.5) / len(models) - 0.5)
             colour, matters = f"C{number}", own["matters"]
             ax.hlines(places, own["low"], own["high"], color=colour, linewidth=1.2)
@@ -70,7 +67,7 @@ class Importance(Diagnostic):
             handles += ax.plot(own["importance"][matters], places[matters], **style)
             ax.plot(own["importance"][~matters], places[~matters], markerfacecolor="white", **style)
         ax.axvline(0, color="0.6", linewidth=1, zorder=0)
-        ax.set_yticks(range(len(columns)), map(_shortened, drawn["column"].to_numpy().tolist()))
+        ax.set_yticks(range(len(columns)), map(_short_label, drawn["column"].to_numpy().tolist()))
         ax.set_ylim(len(columns) - 0.5, -0.5)
         if len(columns) < dataset.sizes["column"]:
             ax.set_ylabel(f"the first {len(columns)} of {dataset.sizes['column']:,}")
@@ -84,50 +81,10 @@ class Importance(Diagnostic):
         )
 
 
-def _shortened(label: str) -> str:
+def _short_label(label: str) -> str:
     half = _LONGEST_LABEL // 2
     return label if len(label) <= _LONGEST_LABEL else f"{label[:half]}…{label[1 - half :]}"
 
 
 def _change(facts: Facts) -> str:
     return f"{'fall' if facts.flipped else 'rise'} in {measure_name(facts)}"
-
-
-def model_reading(figures: pd.DataFrame, risk: float, facts: Facts, method: str) -> str:
-    """`figures` are one model's, indexed by column."""
-    if not np.isfinite(risk):
-        return "no reading, since a fit failed or its risk is not finite."
-    if not figures[["importance", "se"]].to_numpy().any():
-        return "no column changes its risk."
-    return " ".join(_sentences(figures.sort_values("importance", ascending=False), risk, facts, method))
-
-
-def _sentences(figures: pd.DataFrame, risk: float, facts: Facts, method: str) -> Iterator[str]:
-    def names(chosen: pd.Series) -> str:
-        return listed(figures.index[chosen], _MOST_NAMED)
-
-    matters, is_unknown = figures["matters"], figures["p_adjusted"].isna()
-    is_harmful = (figures["importance"] < 0) & (figures["p_adjusted"] < 1 - LEVEL)
-    is_doubtful = (figures["low"] > 0) & ~matters
-    if matters.any():
-        first = figures[matters].iloc[0]
-        yield f"clearly {'relies on' if method == 'permute' else 'needs'} {names(matters)}."
-        yield (
-            f"{'Shuffling' if method == 'permute' else 'Dropping'} {first.name!r} takes "
-            f"{measure_name(facts)} from {figure(facts.shown(risk))} to "
-            f"{figure(facts.shown(risk + first['importance']))}."
-        )
-    else:
-        yield "no column clearly matters."
-    if is_doubtful.any():
-        yield f"Perhaps {names(is_doubtful)}, but among {len(figures):,} that may be chance."
-    if is_harmful.any():
-        yield f"It does better without {names(is_harmful)}."
-    if is_unknown.any():
-        yield f"No interval for {names(is_unknown)}: a fit failed, or these splits give none."
-    is_unclear = ~(matters | is_doubtful | is_harmful | is_unknown)
-    if is_unclear.any():
-        count = int(is_unclear.sum())
-        which = names(is_unclear) if count <= 3 else f"{'the' if is_unclear.all() else 'the other'} {count:,}"
-        most = figure(figures["high"][is_unclear].max(), 2)
-        yield f"No clear effect of {which}, whose importance may be up to {most}."

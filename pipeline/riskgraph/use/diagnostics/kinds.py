@@ -1,4 +1,4 @@
-"""Finished curves, decompositions and bounds: their tables and plots. Reading one needs no scikit-learn."""
+"""Each kind of finished diagnostic, with its table and its plot. Reading one needs no scikit-learn."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -31,7 +31,7 @@ class LearningCurve(Diagnostic):
     kind = "learning_curve"
 
     def table(self) -> pd.DataFrame:
-        """Tabulate the curve.
+        """Tabulate the learning curve.
 
         Returns
         -------
@@ -46,7 +46,7 @@ class LearningCurve(Diagnostic):
         dataset = self.dataset
         names, sizes = dataset["model"].to_numpy().tolist(), dataset["n_train"].to_numpy()
         lines = [
-            _draw_curve(ax, sizes, dataset.isel(model=n), self._facts, f"C{n}") for n in range(len(names))
+            _draw_risks(ax, sizes, dataset.isel(model=n), self._facts, f"C{n}") for n in range(len(names))
         ]
         ax.set_xlabel("training rows (solid: test; dashed: training)")
         ax.legend([test for test, _ in lines], names, frameon=False)
@@ -58,7 +58,7 @@ class CapacityCurve(Diagnostic):
     kind = "capacity_curve"
 
     def table(self) -> pd.DataFrame:
-        """Tabulate the curve.
+        """Tabulate the capacity curve.
 
         Returns
         -------
@@ -71,22 +71,22 @@ class CapacityCurve(Diagnostic):
         return self._with_score(table if name in table else table.rename(columns={"value": name}))
 
     def _draw(self, ax: Any) -> None:
-        curve = self.dataset
-        if curve["value"].dtype.kind in "if":
-            curve = curve.sortby("value")
-            x = curve["value"].to_numpy()
+        dataset = self.dataset
+        if dataset["value"].dtype.kind in "if":
+            dataset = dataset.sortby("value")
+            x = dataset["value"].to_numpy()
             # Values that grow by factors, not by steps.
             if x[0] > 0 and x[-1] >= 20 * x[0] and np.median(x) < x[-1] / 4:
                 ax.set_xscale("log")
             elif x.dtype.kind == "i":
                 ax.locator_params(axis="x", integer=True)
         else:
-            x = np.arange(curve.sizes["value"])
-            ax.set_xticks(x, curve["value"].to_numpy().tolist())
-        test, train = _draw_curve(ax, x, curve, self._facts, "C0")
-        handles, shown = {"test": test, "training": train}, self._facts.shown(curve["risk"].to_numpy())
+            x = np.arange(dataset.sizes["value"])
+            ax.set_xticks(x, dataset["value"].to_numpy().tolist())
+        test, train = _draw_risks(ax, x, dataset, self._facts, "C0")
+        handles, shown = {"test": test, "training": train}, self._facts.shown(dataset["risk"].to_numpy())
         for verdict, colour in (*_COLOURS.items(), ("best", "black")):
-            if (marked := curve["verdict"].to_numpy() == verdict).any():
+            if (marked := dataset["verdict"].to_numpy() == verdict).any():
                 size = 40 if len(x) <= 30 or verdict == "best" else 8
                 handles[verdict] = ax.scatter(x[marked], shown[marked], size, color=colour, zorder=3)
         ax.set_xlabel(str(self._details.parameter))
@@ -192,9 +192,9 @@ def measure_name(facts: Facts) -> str:
     return facts.name if facts.flipped or facts.rooted else f"{facts.name} loss"
 
 
-def _draw_curve(ax: Any, x: Any, curve: "xr.Dataset", facts: Facts, colour: str) -> tuple[Any, Any]:
+def _draw_risks(ax: Any, x: Any, dataset: "xr.Dataset", facts: Facts, colour: str) -> tuple[Any, Any]:
     """The test line in its band, and the training line."""
-    shown = {name: facts.shown(curve[name].to_numpy()) for name in ("risk", "train_risk", "low", "high")}
+    shown = {name: facts.shown(dataset[name].to_numpy()) for name in ("risk", "train_risk", "low", "high")}
     marker = "o" if len(x) <= 30 else None
     ax.fill_between(x, shown["low"], shown["high"], color=colour, alpha=0.15, linewidth=0)
     (test,) = ax.plot(x, shown["risk"], color=colour, marker=marker, markersize=4)

@@ -6,23 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.driver.judging import Outcome
-from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.planning.limits import MAX_FITS
-from riskgraph.compute.planning.study import Study
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.same_folds import SameFolds
 from riskgraph.describe.schemes.units import Units, part_of_rows
 from riskgraph.errors import is_number, is_whole, refuse
 from riskgraph.keep.results.metadata import DiagnosticDetails
-from riskgraph.use.diagnostics import curves
-from riskgraph.use.diagnostics.curves import SLIGHT, Gauge, Point
 from riskgraph.use.diagnostics.diagnostic import figure
 from riskgraph.use.diagnostics.kinds import LEVEL, LearningCurve, measure_name
-from riskgraph.use.diagnostics.running import Findings, Pending, check_fits, diagnose, plan_on, tuned_study
+from riskgraph.use.diagnostics.planning import (
+    check_fits,
+    plain_splits,
+    plan_on,
+    tuned_study,
+)
+from riskgraph.use.diagnostics.points import SLIGHT, Point, PointMeasurer
+from riskgraph.use.diagnostics.running import Conclusion, Fits, PlannedDiagnostic, diagnose
 
 _SHARES = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
 # The least that a default size below a half must hold: rows, and rows of each class or else groups.
@@ -87,42 +88,49 @@ def learning_curve(
 
 def plan_learning_curve(
     data: Data, models: Any, *, sizes: Any, select: Any, estimate: Any, **options: Any
-) -> Pending:
+) -> PlannedDiagnostic:
     if isinstance(select, SameFolds):
         raise refuse("select", "a scheme that can split any part of the rows", select, "Try KFold(3).")
     study = tuned_study(data, models, select=select, estimate=estimate, train_risk=True, **options)
-    splits, kind = curves.plain_splits(study)
+    splits, kind = plain_splits(study)
     sizes = _default_sizes(study.table, splits) if sizes is None else _checked_sizes(sizes, splits)
     check_fits(study, len(sizes) * len(splits), options)
     by_rows = {}
     for size in sizes:
-        parts = [replace(split, train=_part(study, split, n, size)) for n, split in enumerate(splits)]
+        parts = []
+        for number, split in enumerate(splits):
+            count = int(size) if size > 1 else max(1, round(size * len(split.train)))
+            train = part_of_rows(study.table, split.train, count, [study.seed, number, 3])
+            parts.append(replace(split, train=train))
         by_rows[round(float(np.mean([len(part.train) for part in parts])))] = parts
     if len(by_rows) < 2:
         raise refuse("sizes", "two or more that differ in their rows", sizes, "Try [0.25, 0.5, 1.0].")
     n_train = sorted(by_rows)
     thinned = [replace(part, replicate=n) for n, rows in enumerate(n_train) for part in by_rows[rows]]
     plan = plan_on(study, thinned, repr(study.estimate))
-    gauge, candidates = Gauge(plan, splits, kind), study.candidates
+    measurer, candidates = PointMeasurer(plan, splits, kind), study.candidates
 
-    def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
-        # Where nothing is selected, every model has one candidate.
-        winners = candidates.recipe_of[None] if outcome is None else outcome.recipes[:-1, :-1]
-        recipes = np.broadcast_to(winners, (len(thinned), winners.shape[1]))
+    def conclude(fits: Fits) -> Conclusion:
+        recipes = fits.winners()
         parts = [slice(start, start + len(splits)) for start in range(0, len(thinned), len(splits))]
-        by_model = list(zip(*(gauge.points(ledger, part, recipes[part]) for part in parts), strict=True))
-        points = [point for curve in by_model for point in curve]
+        by_model = list(zip(*(measurer.points(fits, part, recipes[part]) for part in parts), strict=True))
+        points = [point for by_size in by_model for point in by_size]
         reading = [
-            f"{name}: {_reading(gauge, curve, n_train)}"
-            for name, curve in zip(candidates.models, by_model, strict=True)
+            f"{name}: {_reading(measurer, by_size, n_train)}"
+            for name, by_size in zip(candidates.models, by_model, strict=True)
         ]
-        return Findings(
-            gauge.variables(points, ("model", "n_train"), (len(by_model), len(n_train))),
+        caveat = "Intervals are approximate, and a curve does not show what happens beyond its last size."
+        if study.table.time is not None:
+            caveat += " The rows added here are older ones."
+        elif study.table.groups is not None:
+            caveat += " The rows added here are those of further groups."
+        return Conclusion(
+            measurer.variables(points, ("model", "n_train"), (len(by_model), len(n_train))),
             {"model": ("model", candidates.models), "n_train": ("n_train", n_train)},
-            [*reading, _caveat(study.table)],
+            [*reading, caveat],
         )
 
-    return Pending(LearningCurve, DiagnosticDetails(title="Learning curve"), plan, conclude)
+    return PlannedDiagnostic(LearningCurve, DiagnosticDetails(title="Learning curve"), plan, conclude)
 
 
 def _default_sizes(table: Table, splits: list[Split]) -> list[float]:
@@ -144,16 +152,11 @@ def _checked_sizes(sizes: Any, splits: list[Split]) -> list[float]:
     return list(sizes)
 
 
-def _part(study: Study, split: Split, number: int, size: float) -> Rows:
-    count = int(size) if size > 1 else max(1, round(size * len(split.train)))
-    return part_of_rows(study.table, split.train, count, [study.seed, number, 3])
-
-
-def _reading(gauge: Gauge, curve: tuple[Point, ...], n_train: list[int]) -> str:
+def _reading(measurer: PointMeasurer, by_size: tuple[Point, ...], n_train: list[int]) -> str:
     """From the paired difference between the largest size and the one nearest to half of it."""
     half = int(np.abs(np.log(np.array(n_train[:-1]) * 2 / n_train[-1])).argmin())
-    facts, risk = gauge.plan.study.losses[0].facts, float(curve[-1].risks.mean())
-    gain = gauge.spread(curve[half], curve[-1])
+    facts, risk = measurer.plan.study.losses[0].facts, float(by_size[-1].risks.mean())
+    gain = measurer.spread(by_size[half], by_size[-1])
     if not math.isfinite(gain.centre):
         return "no reading, since a fit failed or a risk is not finite."
     low, high = gain.limits(LEVEL)
@@ -162,7 +165,7 @@ def _reading(gauge: Gauge, curve: tuple[Point, ...], n_train: list[int]) -> str:
         f"From {n_train[half]:,} to {n_train[-1]:,} rows, {measure_name(facts)} went from "
         f"{figure(before)} to {figure(after)}"
     )
-    if np.array_equal(curve[half].risks, curve[-1].risks):
+    if np.array_equal(by_size[half].risks, by_size[-1].risks):
         return f"no sign that more rows would help. {step}, with no change on any split."
     if math.isnan(gain.se):
         return f"cannot tell whether more rows would help. {step}, but these splits give no interval."
@@ -177,10 +180,3 @@ def _reading(gauge: Gauge, curve: tuple[Point, ...], n_train: list[int]) -> str:
     if low > 0:
         return f"still improving, so more rows would probably help. {step}"
     return f"cannot tell whether more rows would help. {step}"
-
-
-def _caveat(table: Table) -> str:
-    caveat = "Intervals are approximate, and a curve does not show what happens beyond its last size."
-    if table.time is not None:
-        return f"{caveat} The rows added here are older ones."
-    return caveat if table.groups is None else f"{caveat} The rows added here are those of further groups."

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from riskgraph.compute.driver.judging import Outcome
-from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.study import Study, make_study
 from riskgraph.credentials import masked
@@ -23,7 +21,11 @@ from riskgraph.errors import check_count, refuse
 from riskgraph.estimators.inputs.frames import as_pandas
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.kinds import StructuralRisk
-from riskgraph.use.diagnostics.running import Findings, Pending, diagnose, plan_on, unselected
+from riskgraph.use.diagnostics.planning import (
+    plan_on,
+    unselected,
+)
+from riskgraph.use.diagnostics.running import Conclusion, Fits, PlannedDiagnostic, diagnose
 
 Capacity = Callable[[dict[str, Any]], float] | None
 
@@ -81,7 +83,7 @@ def structural_risk(
 
 def plan_structural_risk(
     data: Data, models: Any, *, capacity: Capacity = None, eta: float, loss: Any = "zero_one", **options: Any
-) -> Pending:
+) -> PlannedDiagnostic:
     vc_bound(1, 2, eta=eta, loss=loss)  # refuses a bad eta, and an unbounded loss
     if loss != "zero_one":
         raise refuse("loss", "'zero_one', the loss that VC dimensions are of", loss, "Or use evaluate.")
@@ -101,13 +103,12 @@ def plan_structural_risk(
     plan = plan_on(study, [Split(table.all_rows, table.all_rows)], "the training rows")
     labels = [candidate.label for candidate in candidates]
 
-    def conclude(ledger: Ledger, outcome: Outcome | None) -> Findings:
-        assert plan.outer is not None
-        outputs = ledger.outputs(plan.outer.split_numbers, study.candidates.recipe_of)
+    def conclude(fits: Fits) -> Conclusion:
+        outputs = fits.test_outputs(study.candidates.recipe_of)
         risks = study.losses[0].risks(table.truth, outputs)
         bounds = risks + widths
         figures = {"capacity": capacities, "train_risk": risks, "width": widths, "bound": bounds}
-        return Findings(
+        return Conclusion(
             {name: ("model", values) for name, values in {**figures, "vacuous": bounds >= 1}.items()},
             {"model": ("model", labels)},
             _reading(labels, risks, bounds, eta),
@@ -117,7 +118,7 @@ def plan_structural_risk(
         {"model": c.model, "params": as_json(masked(c.params)), "label": c.label} for c in candidates
     ]
     details = DiagnosticDetails(title="Selection by the VC bound", eta=float(eta), candidates=described)
-    return Pending(StructuralRisk, details, plan, conclude, holds_out=False)
+    return PlannedDiagnostic(StructuralRisk, details, plan, conclude, holds_out=False)
 
 
 def _capacities(study: Study, capacity: Capacity) -> list[float]:

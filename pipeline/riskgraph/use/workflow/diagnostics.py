@@ -16,7 +16,7 @@ from riskgraph.use.diagnostics.bias_variance import plan_bias_variance
 from riskgraph.use.diagnostics.capacity_curve import plan_capacity_curve
 from riskgraph.use.diagnostics.importance import plan_importance
 from riskgraph.use.diagnostics.learning_curve import plan_learning_curve
-from riskgraph.use.diagnostics.running import Pending
+from riskgraph.use.diagnostics.running import PlannedDiagnostic
 from riskgraph.use.diagnostics.structural_risk import plan_structural_risk
 from riskgraph.use.workflow.data_sets import DataSet
 from riskgraph.use.workflow.models import build_values
@@ -92,7 +92,7 @@ class DiagnosticRequest:
 
     def plan(
         self, data_set: DataSet, study: Study, models: dict[str, Any] | None, options: dict[str, Any]
-    ) -> Pending:
+    ) -> PlannedDiagnostic:
         """Plans it beside the workflow's `study` of a data set, which has those `models` and `options`."""
         with at(self.key_path):
             arguments, data = dict(self.arguments), data_set.load()
@@ -118,7 +118,7 @@ class DiagnosticRequest:
 
     def _plan_like(
         self, study: Study, data: Data, models: dict[str, Any], arguments: dict[str, Any], losses: Any
-    ) -> Pending:
+    ) -> PlannedDiagnostic:
         """The kinds that follow the study where they can, and so reuse its fits."""
         inherited = {"loss": losses and losses[:1]}
         cannot_shuffle = arguments.get("method") == "permute" and isinstance(study.estimate, LeaveOneOut)

@@ -33,7 +33,7 @@ from riskgraph.use.workflow.sections import Section, parse
 
 if TYPE_CHECKING:  # the diagnostics are slow to import, and most workflows have none
     from riskgraph.use.diagnostics.diagnostic import Diagnostic
-    from riskgraph.use.diagnostics.running import Pending
+    from riskgraph.use.diagnostics.running import PlannedDiagnostic
     from riskgraph.use.workflow.diagnostics import DiagnosticRequest
 
 
@@ -81,7 +81,7 @@ class Workflow:
     diagnostics: "list[DiagnosticRequest]"
     nightly: Settings
     failures: dict[str, Exception] = field(default_factory=dict)
-    _planned_diagnostics: "dict[str, list[Pending]]" = field(default_factory=dict)
+    _planned_diagnostics: "dict[str, list[PlannedDiagnostic]]" = field(default_factory=dict)
 
     @property
     def remaining(self) -> list[DataSet]:

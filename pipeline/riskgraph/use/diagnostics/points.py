@@ -1,4 +1,4 @@
-"""What learning and capacity curves share: their points, the uncertainty of those, and how they are drawn."""
+"""The points of a diagnostic: risks on its test rows, with intervals and paired differences."""
 
 import math
 from dataclasses import dataclass
@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.selections import tested_by
-from riskgraph.compute.planning.study import Study
 from riskgraph.conclude.inference.by_unit.units import IndependentUnits
 from riskgraph.conclude.inference.contrast import Jackknife, rarest_class
 from riskgraph.conclude.inference.design import Design
@@ -19,41 +17,21 @@ from riskgraph.conclude.inference.methods import choose_methods, infer
 from riskgraph.conclude.inference.stratification import hidden_variance
 from riskgraph.conclude.stats import intervals
 from riskgraph.conclude.stats.spread import Spread
-from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.losses.base import RowLoss
 from riskgraph.describe.losses.class_effects import class_effects
 from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.schemes.base import Kind, Split
-from riskgraph.describe.schemes.folds import KFold
-from riskgraph.describe.schemes.sequential import Sequential
-from riskgraph.errors import refuse
 from riskgraph.keep.results.scheme_writer import variation_of
 from riskgraph.use.diagnostics.kinds import FIGURES, LEVEL
+from riskgraph.use.diagnostics.running import Fits
 
 # A difference below this share of the risk counts as none.
 SLIGHT = 0.05
 
 
-def default_scheme(data: Any) -> Any:
-    """That of `evaluate`, so that a curve reuses its fits."""
-    return Sequential(10) if isinstance(data, Data) and data.time is not None else KFold(5, repeats=2)
-
-
-def plain_splits(study: Study) -> tuple[list[Split], Kind]:
-    assert study.estimate is not None
-    splits = study.estimate.split(study.table, study.table.all_rows, study.seed)
-    if (kind := study.estimate.kind_of(splits)) not in ("holdout", "folds", "subsample", "sequential"):
-        rule = "a hold-out, folds, subsamples or a sequential scheme"
-        raise refuse("estimate", rule, study.estimate, "Try KFold(5), or leave it out.")
-    if len(study.losses) > 1:
-        names = [loss.name for loss in study.losses]
-        raise refuse("loss", "a single loss here", names, "Ask for one at a time, which reuses the cache.")
-    return splits, kind
-
-
 @dataclass(frozen=True)
-class _CurveContrasts:
+class _PointContrasts:
     """The `Contrasts` of values in hand, tested on `positions` of a table. What no method needs is None."""
 
     design: Design
@@ -107,7 +85,10 @@ def spread_of_rows(table: Table, positions: np.ndarray, values: np.ndarray, shar
 
 
 class Point(NamedTuple):
-    """One column's risks by split. `rows`, its losses or a score's pseudo-values, average to each risk."""
+    """How one model did at one point of a diagnostic, such as one training size.
+
+    `risks` are by split. `rows`, its losses or a score's pseudo-values, average to each of them.
+    """
 
     risks: np.ndarray
     rows: np.ndarray | None
@@ -116,10 +97,10 @@ class Point(NamedTuple):
 
 
 @dataclass(eq=False)
-class Gauge:
-    """Measures points on the test rows of `splits`, which every point of a curve shares.
+class PointMeasurer:
+    """Measures risks on the test rows of `splits`, which all points of a diagnostic share.
 
-    A score that is costly to jackknife goes by the splits' risks, unless the gauge `always_uses_rows`.
+    A score that is costly to jackknife goes by the splits' risks, unless it `always_uses_rows`.
     """
 
     plan: Plan
@@ -147,16 +128,15 @@ class Gauge:
         )
         self.positions = np.concatenate([split.scored_rows.positions() for split in self.splits])
 
-    def points(self, ledger: Ledger, part: slice, recipes: np.ndarray) -> list[Point]:
-        """On a part of the plan's splits. `recipes` is shaped (split, column)."""
-        outer, training, loss = self.plan.outer, self.plan.training, self._loss
-        assert outer is not None
+    def points(self, fits: Fits, part: slice, recipes: np.ndarray) -> list[Point]:
+        """With their training risks, on a part of the plan's splits. `recipes` is shaped (split, column)."""
+        training, loss = self.plan.training, self._loss
         assert training is not None
         trained = tested_by(self.plan.study, training.splits[part], self.kind)
         pools_training, points = trained.needs_pooling(loss), []
         for column in recipes.T[:, :, None]:
-            fitted = trained.risks(loss, ledger.outputs(training.split_numbers[part], column), pools_training)
-            point = self.point(ledger.outputs(outer.split_numbers[part], column))
+            fitted = trained.risks(loss, fits.train_outputs(column, part), pools_training)
+            point = self.point(fits.test_outputs(column, part))
             points.append(point._replace(train_risks=fitted[:, 0]))
         return points
 
@@ -211,7 +191,7 @@ class Gauge:
         if (rows := point.rows) is not None:
             rows = rows if less is None else rows - less.rows
             known |= {"rows": np.where(self._row_shares > 0, rows, 0)[None], "row_shares": self._row_shares}
-        contrasts = _CurveContrasts(
+        contrasts = _PointContrasts(
             self._design,
             table,
             self.positions,
@@ -223,7 +203,7 @@ class Gauge:
 
     @np.errstate(invalid="ignore")
     def variables(self, points: list[Point], dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:
-        """`points` fill `shape` in row-major order."""
+        """The figures to store. `points` fill `shape` in row-major order."""
         facts, found = self._loss.facts, [self._infer(point, None, for_test=False) for point in points]
         lowest = -np.inf if facts.lowest is None else facts.lowest
         low, high = np.clip([(each.low, each.high) for each in found], lowest, facts.highest).T
