@@ -55,16 +55,15 @@ def baseline_notices(
     if baselines:
         found = _shortfall(results, scored, leader, min(baselines, key=results.mean(scored).__getitem__))
     has_best = "baseline" in plan.study.candidates.presets.values() or (baselines and aim is None)
-    if not found and not has_best and table.y is not None:
+    if not found and not has_best and table.kind.has_target:
         found = _shortfall_from(results, scored, leader, lambda: _constant(table, series, loss, aim))
     if found:
-        if_rare = "; with a rare class, try the loss 'log' or 'roc_auc'" * (table.task == "classification")
         yield Notice(
             "no_better_than_baseline",
             f"{name} is not clearly better than a baseline that ignores the features ({found}). Look for "
-            f"better features or more rows{if_rare}.",
+            f"better features or more rows{table.kind.baseline_advice}.",
         )
-    has_last_value = table.time is not None and table.y is not None and scored.facts.needs == "prediction"
+    has_last_value = table.time is not None and table.kind.has_target and scored.facts.needs == "prediction"
     if has_last_value and (
         found := _shortfall_from(results, scored, leader, lambda: _last_known(table, series))
     ):

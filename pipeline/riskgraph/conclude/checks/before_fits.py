@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from riskgraph.compute.planning.plan import KeptSplits, Plan
@@ -94,9 +93,10 @@ def _share_seen(series: KeptSplits, copies: np.ndarray) -> float:
 
 def _of_rows(plan: Plan) -> Iterator[Notice]:
     table = plan.study.table
-    if table.held_out and isinstance(table.X, pd.DataFrame):
+    if table.held_out and table.source.container == "pandas":
         is_tested = table.order >= len(table) - table.held_out
-        if unlike := unlike_categories(table.X[~is_tested], table.X[is_tested]):
+        training, tested = (table.features(np.flatnonzero(rows)) for rows in (~is_tested, is_tested))
+        if unlike := unlike_categories(training, tested):
             yield Notice(
                 "test_categories",
                 f"The test set has categories that the models never see: {'; '.join(unlike[:3])}. If they "
@@ -279,7 +279,7 @@ def _of_models(plan: Plan) -> Iterator[Notice]:
             "copies of a row. The risk is still honest, but they may be badly tuned. Turn their early "
             "stopping or inner search off, and put the setting in a Grid.",
         )
-    if table.task == "density" and (names := models_where(_transforms_density)):
+    if not table.kind.has_target and (names := models_where(_transforms_density)):
         yield Notice(
             "transformed_density",
             f"{listed(names)} give the density of transformed columns, which cannot be compared with one in "

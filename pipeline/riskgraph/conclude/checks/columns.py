@@ -6,35 +6,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.features import SAMPLE_ROWS, sample_frame
+from riskgraph.describe.data.features import SAMPLE_ROWS
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.reading.roles import is_named_like_id
 from riskgraph.errors import listed
-from riskgraph.estimators.inputs.frames import dtype_kind, is_frame
+from riskgraph.estimators.inputs.frames import dtype_kind
 from riskgraph.notices import Notice
 
 _COLUMNS_AT_ONCE = 250
 _MOST_TERMS = 200
 _FEWEST_ROWS = 30
 # Sorted by a column that gives it away, the target changes by at most this share of what chance gives.
-_LEAK = {"classification": 0.02, "regression": 0.002}
+_LEAK_OF_CLASSES, _LEAK_OF_NUMBERS = 0.02, 0.002
 
 
 def column_notices(table: Table) -> Iterator[Notice]:
-    X = table.X
+    source = table.source
     # A single column is all that there is to learn from, and a square matrix may be a kernel.
-    is_table = is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2)
-    if not is_table or len(table) < _FEWEST_ROWS or X.shape[1] in (1, len(table)):
+    is_table = len(source.shape) == 2 and source.container != "sparse"
+    if not is_table or len(table) < _FEWEST_ROWS or source.shape[1] in (1, len(table)):
         return
     rows = _sample(table)
-    sample = sample_frame(X, rows)
+    sample = source.sample(rows)
     is_numeric = np.array([dtype_kind(dtype) == "numeric" for dtype in sample.dtypes.tolist()])
     # Shaped (column, row), with a code for each distinct text or date.
     values = np.empty(sample.shape[::-1])
     values[is_numeric] = sample.loc[:, is_numeric].to_numpy(float, na_value=np.nan).T
     for place in np.flatnonzero(~is_numeric):
         values[place] = pd.factorize(sample.iloc[:, place])[0]
-    if table.y is not None and (
+    if table.kind.has_target and (
         names := sample.columns[_leaks(table, rows, values)].tolist() or _terms_of_target(table, rows, sample)
     ):
         yield Notice(
@@ -80,7 +80,7 @@ def _leaks(table: Table, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         is_enough = (counts >= _FEWEST_ROWS) & (counts * by_chance >= 10 * max(1, classes - 1))
         return np.divide(change, counts * by_chance, out=np.full(len(orders), np.inf), where=is_enough)
 
-    limit = _LEAK[table.task]
+    limit = _LEAK_OF_CLASSES if classes else _LEAK_OF_NUMBERS
     if table.time is not None:  # a smooth series can be read from its last value, which is no leak either
         by_time = roughness(np.argsort(table.time[rows], kind="stable")[None])[0]
         limit = min(limit, by_time / 20)
@@ -90,7 +90,7 @@ def _leaks(table: Table, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _terms_of_target(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> list[Any]:
     """The two or three columns whose sum or difference is the target, if there are such."""
-    if table.task != "regression":
+    if not table.kind.has_residuals:
         return []
     numbers = sample.select_dtypes("number")
     if not 1 < numbers.shape[1] <= min(_MOST_TERMS, len(rows) // 2):

@@ -22,7 +22,7 @@ def holdout_use(plan: Plan) -> HoldoutUse | None:
     rows = split.test.positions()
     # Content survives another order of the rows, and places with their targets survive other features.
     marks = [digest(digests.hashes[rows].sum(axis=0).tobytes())]
-    if table.y is not None:
+    if table.kind.has_target:
         places = table.order[rows] - (len(table) - table.held_out if table.held_out else 0)
         marks.append(digest(places.astype(np.int64).tobytes(), table.truth.values[rows].tobytes()))
     settings = repr((study.pruning or study.select, study.seed, study.losses[0].name))

@@ -26,7 +26,7 @@ _NO_DENSITY = (
 
 def risk_notices(plan: Plan, run: RunContents) -> Iterator[Notice]:
     study, candidates = plan.study, plan.study.candidates
-    is_density = study.table.task == "density"
+    is_density = not study.table.kind.has_target
     labels = [each.label for each in candidates.all]
     for loss in study.losses:
         by_candidate = run.selection if plan.selection_splits else run.estimate

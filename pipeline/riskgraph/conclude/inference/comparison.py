@@ -281,7 +281,7 @@ def _mismatch(a: RunContents, b: RunContents) -> str | None:
         first, second = a.data.get(name), b.data.get(name)
         if not np.array_equal(first, second) and not (name == "id" and (first is None or second is None)):  # type: ignore[arg-type]
             return f"their rows differ in {'target' if name in ('truth', 'class') else name}"
-    if a.metadata.task == "density" and not np.array_equal(a.data["digest"], b.data["digest"]):
+    if not a.metadata.target_kind.has_target and not np.array_equal(a.data["digest"], b.data["digest"]):
         return "they are densities of different rows or columns"
     if not all(
         np.array_equal(a.estimate[name], b.estimate[name])

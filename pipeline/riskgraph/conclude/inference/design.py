@@ -61,7 +61,7 @@ def design_of(results: SchemeResults, scored: Scored) -> Design:
         loss=scored.facts,
         is_pooled=scored.is_pooled,
         has_rows=results.has_rows(scored),
-        has_target=results.metadata.task != "density",
+        has_target=results.metadata.target_kind.has_target,
         # Splits that move forward through data with no time take its rows to be in time order.
         has_time="time" in data or results.kind == "sequential",
         has_groups=data.units is not None,

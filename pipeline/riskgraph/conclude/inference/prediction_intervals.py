@@ -26,7 +26,7 @@ class Calibration:
     def __init__(self, run: RunContents, model: str | None, level: Any) -> None:
         if not is_number(level) or not 0 < level < 1:
             raise refuse("interval", "a share between 0 and 1", level, "For 90%, pass 0.9.")
-        if run.metadata.task == "density":
+        if not run.metadata.target_kind.has_target:
             raise refuse("interval", "left out for a density, which has no target", level, "Remove it.")
         if "estimate" not in run.stored:
             raise InputError(
@@ -34,7 +34,7 @@ class Calibration:
                 "Run it with estimate=rg.KFold(5), or `estimate: {kfold: 5}`."
             )
         self.level, self._results = float(level), run.estimate
-        self.has_classes = run.metadata.task == "classification"
+        self.has_classes = "class" in run.data
         self.column = _column(run, model, self.has_classes)
         errors, results = self._sample_errors(), self._results
         rows, truth = results["sample_row"][results.main_samples], results.data.truth

@@ -63,7 +63,7 @@ def _check_targets_differ(runs: list[Run]) -> None:
     for run in runs:
         contents = contents_of(run)
         first = first_with.setdefault(contents.data["truth"].tobytes(), run)
-        if first is not run and contents.metadata.task != "density":
+        if first is not run and contents.metadata.target_kind.has_target:
             names = f"{run.name or run.id!r} and {first.name or first.id!r}"
             raise InputError(
                 f"runs must each have its own data set; {names} have the same targets. Compare the two with "

@@ -66,15 +66,12 @@ def predict_file(
 def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> NewPredictions:
     calibration = None if interval is None else Calibration(run, choice.model, interval)
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    model, task = load_final_model(run, choice), run.metadata.task
+    model, kind = load_final_model(run, choice), run.metadata.target_kind
     X = _as_trained(read_as_trained(X, run.metadata).X if isinstance(X, Data) else X, run.metadata, model)
     try:
-        if task == "density":
-            table = {"log_density": model.score_samples(X)}
-        else:
-            table = {"prediction": np.ravel(model.predict(X))}
+        table = {kind.prediction_name: np.ravel(getattr(model, kind.methods[0])(X))}
         probabilities = {}
-        if task == "classification" and hasattr(model, "predict_proba"):
+        if "predict_proba" in kind.methods and hasattr(model, "predict_proba"):
             classes = getattr(model, "classes_", run.data["class"])
             probabilities = dict(zip(classes, model.predict_proba(X).T, strict=True))
     except (ValueError, TypeError, KeyError) as error:

@@ -119,7 +119,7 @@ class RunContents:
             raise refuse("output", "one that some model gives", output, "Use 'prediction'.")
         scored = results.score()
         if not scored.facts.by_row:
-            scored = results.score("zero_one" if truth.class_count else "squared")
+            scored = results.score(truth.kind.default_loss)
         predicted = outputs.prediction
         columns, samples = np.nonzero(predicted >= 0 if truth.class_count else ~np.isnan(predicted))
         rows = results["sample_row"][samples]
@@ -128,7 +128,7 @@ class RunContents:
             "row": rows,
             **({"id": results.data["id"][rows]} if "id" in results.data else {}),
             "model": results[results.dim][columns],
-            "truth": np.nan if truth.task == "density" else truth.labels(truth.values[samples]),
+            "truth": truth.labels(truth.values[samples]) if truth.kind.has_target else np.nan,
             "prediction": truth.labels(predicted[columns, samples]),
             "loss": results.row_losses(scored, slice(None))[columns, samples],
         }

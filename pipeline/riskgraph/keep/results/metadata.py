@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple, Self
 
 from riskgraph.compute.planning.status import Counts
+from riskgraph.describe.data.truth import KINDS, TargetKind
 from riskgraph.describe.losses.base import Facts
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.notices import Notice
@@ -105,6 +106,10 @@ class RunSummary:
     is_nightly: bool | None = None
     holdout: HoldoutUse | None = None
     diagnostic: DiagnosticDetails | None = None
+
+    @property
+    def target_kind(self) -> TargetKind:
+        return KINDS[self.task]
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

@@ -61,7 +61,7 @@ def concentration_notices(
             named = f"those of the rows {named}" if unit == "group" else named
         facts.append(f"{each.share:.0%} of {what} falls on {which} ({named})")
     if each.of == "loss":
-        milder = {"classification": "brier", "regression": "absolute"}.get(results.metadata.task)
+        milder = results.metadata.target_kind.robust_loss
         is_other = milder is not None and all(name != milder for _, name in found.values())
         other = f", or judge by {milder!r}, which they sway less" * is_other
         way_out = f"Check them for mistakes. If they are real, get more {unit}s{other}."
