@@ -47,7 +47,10 @@ class _Given(SchemeResults):
 def baseline_notices(
     plan: Plan, results: SchemeResults, scored: Scored, leader: int, name: str, baselines: list[int]
 ) -> Iterator[Notice]:
-    """`leader` and `baselines` are columns. Where those may not be the best constant, that is tried too."""
+    """Notices if the leading model does not clearly beat a constant, or the target's last known value.
+
+    `leader` and `baselines` are columns. Where those may not be the best constant, that is tried too.
+    """
     table, series = plan.study.table, plan.outer or plan.selection_splits
     assert series is not None
     found, loss = None, plan.study.losses[0]

@@ -14,7 +14,7 @@ from riskgraph.notices import Notice
 
 
 def holdout_use(plan: Plan) -> HoldoutUse | None:
-    """For a hold-out: two digests of its rows, either of which identifies it, and one of what was tried."""
+    """Identifies a study's hold-out, if it has one, and what was tried on it, for later runs to look up."""
     study, table, series = plan.study, plan.study.table, plan.outer or plan.selection_splits
     if series is None or series.kind != "holdout":
         return None

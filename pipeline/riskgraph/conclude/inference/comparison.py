@@ -39,7 +39,10 @@ _OF_TWINS = np.array([0, 0, 0, 1, 0, 1, 0])[:, None]
 
 
 class PairTests(NamedTuple):
-    """Arrays shaped (pair,). `a`, `b` and `better` are columns, and `better` is −1 if neither clearly is."""
+    """The findings of a paired test for each of some pairs of models, as arrays shaped (pair,).
+
+    `a`, `b` and `better` are columns, and `better` is −1 if neither clearly is.
+    """
 
     a: np.ndarray
     b: np.ndarray
@@ -54,7 +57,7 @@ class PairTests(NamedTuple):
 
 
 def choose_pairs(names: list[str], against: Any) -> np.ndarray:
-    """Columns shaped (pair, 2)."""
+    """The columns to test, shaped (pair, 2): every two models, or each with the one named `against`."""
     columns = np.flatnonzero([name != SELECTED for name in names])
     if against is None:
         check_pair_count(math.comb(len(columns), 2))
@@ -113,6 +116,7 @@ def pair_tests(
     method: str | None = None,
     level: float = 0.95,
 ) -> PairTests:
+    """Tests each pair of columns, by the method of that name or the default of `choose_methods`."""
     check_level(level)
     if margin is not None:
         check_margin(margin)
@@ -192,7 +196,10 @@ def _are_close(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 class SideBySide(SchemeResults):
-    """The columns of one scheme's results and then another's. Ask for columns in ascending order."""
+    """Two sets of results on the same splits as one, so that a column of each can be tested as a pair.
+
+    The first's columns come first. Ask for columns in ascending order.
+    """
 
     def __init__(
         self, first: SchemeResults, second: SchemeResults, second_scored: Scored, names: list[Any]

@@ -20,7 +20,7 @@ CELLS_IN_BATCH = 2_000_000
 
 
 class Jackknife(NamedTuple):
-    """Variances shaped (contrast,): from leaving out each unit, and each unit in each repeat by itself."""
+    """Each contrast's variance from leaving out each unit, and each unit in each repeat by itself."""
 
     of_units: np.ndarray
     of_cells: np.ndarray
@@ -35,7 +35,10 @@ class Jackknife(NamedTuple):
 
 
 class Contrasts(Protocol):
-    """A contrast is one model's loss, or one model's less another's. Runs and curves both have them."""
+    """What an interval method is given. Runs have them, and so do the points of a learning curve.
+
+    A contrast is one model's loss, or one model's less another's.
+    """
 
     @property
     def design(self) -> Design: ...
@@ -45,7 +48,7 @@ class Contrasts(Protocol):
 
     @property
     def means(self) -> np.ndarray:
-        """Shaped (contrast,): the risk, or the difference of two."""
+        """The risk, or the difference of two, shaped (contrast,)."""
 
     @property
     def centres(self) -> np.ndarray:
@@ -53,7 +56,7 @@ class Contrasts(Protocol):
 
     @property
     def risks(self) -> np.ndarray:
-        """Shaped (contrast, split)."""
+        """Each split's risk, shaped (contrast, split)."""
 
     @property
     def split_shares(self) -> np.ndarray | None:
@@ -65,7 +68,7 @@ class Contrasts(Protocol):
 
     @property
     def rows(self) -> np.ndarray:
-        """Shaped (contrast, tested row), for a loss of rows."""
+        """Each tested row's loss, shaped (contrast, tested row), if the design `has_rows`."""
 
     @property
     def row_count(self) -> int:
@@ -77,22 +80,22 @@ class Contrasts(Protocol):
 
     @property
     def times(self) -> np.ndarray:
-        """Of each tested row, if the design has a time."""
+        """Each tested row's time, if the design has a time."""
 
     @property
     def groups(self) -> np.ndarray:
-        """Of each tested row, if the design has groups."""
+        """Each tested row's group, if the design has groups."""
 
     @property
     def hidden_variance(self) -> np.ndarray:
-        """Shaped (contrast,): what the classes' shares add to the variance, less what the splits show."""
+        """What the classes' shares add to each contrast's variance, less what the splits show."""
 
     @property
     def units(self) -> IndependentUnits: ...
 
     @property
     def jackknife(self) -> Jackknife:
-        """If the design `has_rows`."""
+        """The variances from leaving out each unit, if the design `has_rows`."""
 
     @property
     def rarest_class(self) -> float:

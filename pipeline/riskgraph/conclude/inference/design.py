@@ -8,7 +8,9 @@ from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 @dataclass(frozen=True, kw_only=True)
 class Design:
-    """`kind` is the scheme's. `is_pooled` says that the splits share one risk, from all their test rows.
+    """How a risk was measured, as far as that decides which interval methods are valid.
+
+    `kind` is the scheme's. `is_pooled` says that the splits share one risk, from all their test rows.
 
     `has_rows` says that the loss of each tested row is at hand, or for a score its pseudo-value.
     """

@@ -18,7 +18,7 @@ _TAKEN = {"model", "segment", "rows", "risk", "se", "low", "high", "method", "re
 
 
 class Estimates(NamedTuple):
-    """Each field has a value for each column of the results. What cannot be estimated is NaN."""
+    """The risk and interval of each column of some results. What cannot be estimated is NaN."""
 
     risk: np.ndarray
     se: np.ndarray

@@ -365,7 +365,10 @@ def choose_methods(
 
 @np.errstate(all="ignore")
 def infer(contrasts: Contrasts, methods: list[Method], level: float) -> tuple[Inference, np.ndarray]:
-    """Arrays shaped (contrast,): the findings, and the place among `methods` of the one that gave them."""
+    """Applies the first of the `methods`, and the second to the contrasts where the first gives way.
+
+    It gives arrays shaped (contrast,): the findings, and the place of the method that gave them.
+    """
     found = methods[0].compute(contrasts, level)
     used = np.zeros(len(found.centre), dtype=int)
     found = Inference(*(np.full(len(used), each) for each in found))
@@ -395,6 +398,6 @@ def cells_of_a_contrast(
 def batches(
     places: np.ndarray, results: SchemeResults, design: Design, methods: list[Method], is_paired: bool
 ) -> list[np.ndarray]:
-    """`places` in parts whose contrasts fit in memory together."""
+    """Divides `places` into parts whose contrasts fit in memory together."""
     size = math.ceil(CELLS_IN_BATCH / cells_of_a_contrast(results, design, methods, is_paired))
     return [places[start : start + size] for start in range(0, len(places), size)]

@@ -18,7 +18,7 @@ ALL_SPLITS = "(all)"
 
 
 class Calibration:
-    """One column's errors on the `estimate` splits' test rows, from the smallest.
+    """Finds the error that new rows stay within, from one model's errors on the `estimate` splits.
 
     An error is the size of a residual, or 1 − the probability of the true class.
     """
@@ -81,7 +81,7 @@ class Calibration:
 
     @cached_property
     def backtest(self) -> pd.DataFrame:
-        """Each split that has enough errors before it, and then all of those; or no row, if none has."""
+        """The coverage of each split that has enough errors before it, and then of all those, if any."""
         results, table, totals = self._results, {}, []
         places = np.argsort(results.data["order"])[self._rows]
         starts = np.cumulative_sum(results["n_ranges"], include_initial=True)[:-1]
@@ -146,7 +146,7 @@ def _mean_and_limits(coverages: np.ndarray, totals: np.ndarray) -> tuple[float, 
 
 
 def fewest_rows(level: float) -> int:
-    """With fewer, even the largest error is exceeded too often."""
+    """The tested rows that a level needs. With fewer, even the largest error is exceeded too often."""
     return math.ceil(_SLACK * level / (1 - level))
 
 

@@ -79,9 +79,10 @@ def _range(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray]:
 
 @np.errstate(all="ignore")
 def rescaled_limits(spread: Spread, skew: Any, lowest: Any, highest: Any, level: float) -> tuple[Any, Any]:
-    """On the logit scale between two finite bounds, the log scale above one, and otherwise the loss's own.
+    """Limits that stay within the loss's range and allow for its skew.
 
-    The limit on the side of the estimate's `skew` is moved out by Hall's (1992) transformation.
+    They are on the logit scale between two finite bounds, the log scale above one, and otherwise the loss's
+    own. The limit on the side of the estimate's `skew` is moved out by Hall's (1992) transformation.
     """
     check_level(level)
     quantile = -special.stdtrit(spread.df, (1 - level) / 2)
@@ -107,7 +108,7 @@ def _hall(quantile: Any, skew: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def jeffreys_limits(spread: Spread, units: float, level: float) -> tuple[Any, Any]:
-    """For a rate, on the number of independent rows that would give its error (Korn and Graubard, 1998).
+    """Limits for a rate, on as many independent rows as would give its error (Korn and Graubard, 1998).
 
     That number is at most `units`, which also stands for it at a rate of 0 or 1, where no error is known.
     """

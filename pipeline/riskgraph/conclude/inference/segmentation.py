@@ -24,7 +24,10 @@ _PLAIN_KINDS = {"bates": "folds", "conservative_z": "subsample"}
 
 
 class Segmentation(NamedTuple):
-    """`codes` gives each row's place among the `labels`. `cut` and `merged` say what was done, or are ""."""
+    """The segment that each tested row is in.
+
+    `codes` gives each row's place among the `labels`. `cut` and `merged` say what was done, or are "".
+    """
 
     codes: np.ndarray
     labels: list[str]
@@ -33,7 +36,7 @@ class Segmentation(NamedTuple):
 
 
 def segmentation(column: pd.Series, name: str) -> Segmentation:
-    """`column` is as `segment_column` gives it, and holds the tested rows."""
+    """Divides the tested rows by their values in a column, which is as `segment_column` gives it."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         found = Segmentation(column.cat.codes.to_numpy(np.int64), column.cat.categories.tolist(), "", "")
     else:

@@ -29,7 +29,9 @@ _BRIEF = (
 
 
 class Segments:
-    """`risks` is shaped (segment, column), and NaN where the loss is undefined on a segment's rows.
+    """A run's tested rows divided by one column, with each segment's risks and its test against the rest.
+
+    `risks` is shaped (segment, column), and NaN where the loss is undefined on a segment's rows.
 
     `is_judged` says which segments are large enough for an interval and a test. `warnings` are those of the
     `notes` that the labels do not make plain.

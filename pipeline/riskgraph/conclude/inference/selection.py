@@ -27,6 +27,7 @@ _DRAWS = 300
 
 
 def choose_again(run: RunContents, rule: Any, loss: Any) -> Choice:
+    """The candidate that another rule or loss would have chosen."""
     check_rule(rule)
     results = run.selection
     scored = results.score(loss)
@@ -44,6 +45,7 @@ def choose_again(run: RunContents, rule: Any, loss: Any) -> Choice:
 
 
 def stability(run: RunContents) -> pd.DataFrame:
+    """The share of the `estimate` splits that each candidate won."""
     _ = run.selection
     winners = run.estimate["winner"][run.estimate.main]
 
@@ -63,6 +65,7 @@ def stability(run: RunContents) -> pd.DataFrame:
 
 
 def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
+    """The model confidence set of the final selection."""
     check_level(level)
     results, (scored, among) = run.selection, _comparable_candidates(run, loss, "contenders")
     means, p = results.mean(scored), np.full(len(run.labels), np.nan)
@@ -81,6 +84,7 @@ def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
 
 
 def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
+    """The winner's risk in the final selection, with the optimism of winning taken out."""
     check_level(level)
     results, (scored, among) = run.selection, _comparable_candidates(run, loss, "corrected_risk")
     facts, means = scored.facts, results.mean(scored)[among]

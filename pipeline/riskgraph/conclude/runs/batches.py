@@ -30,7 +30,7 @@ def missing_data_sets(runs: list[Run]) -> list[str]:
 
 
 def data_set_name(entry: dict[str, Any]) -> str:
-    """Of a valid item of a workflow's `data`."""
+    """The name of the data set that a valid item of a workflow's `data` describes."""
     if name := entry.get("name"):
         return str(name)
     if (problem := entry.get("problem")) is not None:

@@ -27,7 +27,10 @@ _CARRIED_OVER = ("decimal", "thousands", "date_format", "missing")
 
 
 class NewPredictions(NamedTuple):
-    """`note` says what any intervals assume, and `cautions` what was inferred and what to distrust."""
+    """Predictions for new rows, with what the user should be told of them.
+
+    `note` says what any intervals assume, and `cautions` what was inferred and what to distrust.
+    """
 
     table: pd.DataFrame
     note: str | None
@@ -37,7 +40,7 @@ class NewPredictions(NamedTuple):
 def predict_file(
     run: RunContents, choice: Choice, path: str, id: str | None, file_format: dict[str, Any], interval: Any
 ) -> NewPredictions:
-    """Rows are named by their ids, or else numbered from 0."""
+    """Predicts the rows of a file, which are named by their ids, or else numbered from 0."""
     from riskgraph.describe.reading.new_rows import read_new_rows
 
     metadata = run.metadata
@@ -93,7 +96,7 @@ def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> New
 
 
 def trained_layout(metadata: RunMetadata, model: Any) -> Layout | None:
-    """None if the features had no names."""
+    """The form of the training frame, for new rows to be put into. None if the features had no names."""
     from riskgraph.describe.reading.cells import NO_CATEGORY
 
     if metadata.columns is None:

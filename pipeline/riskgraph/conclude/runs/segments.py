@@ -32,7 +32,10 @@ NUMERIC_COLUMNS = (1, 2, 4, 5)
 
 
 class SegmentView(NamedTuple):
-    """One model by one column's segments. `rows` begins with the headings; `frame` has every model."""
+    """One model's results by segment, ready to print or to put in a report.
+
+    `rows` begins with the headings, and `frame` has every model.
+    """
 
     model: str
     rows: list[list[str]]

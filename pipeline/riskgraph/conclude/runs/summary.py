@@ -30,7 +30,10 @@ _WIDTH = 100
 
 
 class LossTable(NamedTuple):
-    """`rows` begins with the headings. The second column holds numbers. `loss` is as `score` takes it."""
+    """The models' figures by one loss, as text.
+
+    `rows` begins with the headings. The second column holds numbers. `loss` is as `score` takes it.
+    """
 
     loss: Any
     rows: list[list[str]]
@@ -38,7 +41,10 @@ class LossTable(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """The verdict is about the first of the `tables`."""
+    """What a run shows of itself, in a terminal, a notebook or a report.
+
+    The verdict is about the first of the `tables`.
+    """
 
     heading: list[str]
     tables: list[LossTable]
@@ -179,7 +185,7 @@ def as_text(run: RunContents, loss: Any = None) -> str:
 
 
 def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
-    """For JSON, where risks stay lower-is-better, and a score stands under its own name."""
+    """The summary for JSON, where risks stay lower-is-better, and a score stands under its own name."""
     scored, found = _measure(run, loss)
     measured = [(scored, found), *(_measure(run, name) for name in _further_losses(run, loss))]
     tables = {

@@ -86,6 +86,7 @@ def verdict_of_selection(run: RunContents, scored: Scored) -> str:
 
 
 def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> str:
+    """Says which model is best, what to expect of it on new rows, and whether its lead is clear."""
     names, has_risk = run.estimate.names, ~np.isnan(found.risk)
     if not has_risk.any():
         return "No model has a risk, since each had a fit that failed."
@@ -145,7 +146,10 @@ def _why_not_the_first(run: RunContents, facts: Facts, first: str) -> str:
 
 
 class Rivals(NamedTuple):
-    """`better` is the better of each pair, or −1. The limits are of the rival's risk less the leader's."""
+    """The tests of the leading model against each of the others.
+
+    `better` is the better of each pair, or −1. The limits are of the rival's risk less the leader's.
+    """
 
     columns: np.ndarray
     better: np.ndarray
@@ -157,7 +161,7 @@ class Rivals(NamedTuple):
 def rivals_of(
     run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray, level: float = 0.95
 ) -> Rivals:
-    """They are empty if there is no test.
+    """Tests the leader against the other models. The result is empty if there is no test.
 
     All pairs are tested and allowed for, since the leader was picked after seeing them all.
     """

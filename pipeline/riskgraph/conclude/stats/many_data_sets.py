@@ -26,7 +26,7 @@ class Significance(NamedTuple):
 
 
 def mean_ranks(scores: ArrayLike) -> np.ndarray:
-    """Shaped (model,). Rank 1 is the best, and scores equal up to rounding share their ranks."""
+    """Each model's mean rank. Rank 1 is the best, and scores equal up to rounding share their ranks."""
     return _ranks(scores).mean(axis=0)
 
 

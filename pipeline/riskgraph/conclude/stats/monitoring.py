@@ -25,7 +25,7 @@ _TINY = 1e-12
 
 
 class Scale(NamedTuple):
-    """Losses are clipped to [`floor`, `cap`], and their mean is tested against `limit`."""
+    """What the test bets on: losses are clipped to [`floor`, `cap`], and their mean is held to `limit`."""
 
     floor: float
     limit: float
@@ -50,7 +50,7 @@ def make_scale(
     lowest: float | None,
     highest: float | None,
 ) -> Scale:
-    """From the `losses`, shaped (row,), that gave the estimate `risk` and its upper limit `high`.
+    """Sets the limit, from the `losses` of rows that gave the estimate `risk` and its upper limit `high`.
 
     The limit is never below `high`: a year of rows would expose any luck in the estimate as a change.
     `lowest` and `highest` are the loss's own bounds, where it has them.

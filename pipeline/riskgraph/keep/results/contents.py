@@ -22,6 +22,11 @@ _SPLIT_COORDINATES = ("split", "repeat", "fold", "replicate", "n_train", "n_test
 
 
 class RunContents:
+    """A stored run's parts by name: its data, candidates, fits, and each scheme's results.
+
+    `Run` is the user's view of this.
+    """
+
     def __init__(self, stored: StoredRun) -> None:
         self.stored, self.data = stored, StoredData(stored)
         self.metadata = self.data.metadata
@@ -160,7 +165,7 @@ class RunContents:
         return [self.choice(int(name.removeprefix("pickle_"))) for name in names]
 
     def pickled_model(self, candidate: int | None = None) -> memoryview:
-        """By default that of `best`. Without a copy, since a model can be large."""
+        """A fitted winner's pickle, by default that of `best`. It is no copy, since a model can be large."""
         is_best = candidate in (None, self.best.candidate)
         group, name = ("final_model", "pickle") if is_best else ("other_models", f"pickle_{candidate}")
         return self.stored.groups[group].arrays[name].read(slice(None)).data

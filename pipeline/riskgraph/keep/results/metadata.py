@@ -45,9 +45,10 @@ class Choice:
 
 
 class ModelDescription(NamedTuple):
-    """`estimator` is the text of the model's first candidate.
+    """What a run records of a model, for reports and to tell whether it has changed.
 
-    Where the candidates depend on the data or on a budget, `search` is a digest of what was asked for.
+    `estimator` is the text of its first candidate. Where the candidates depend on the data or on a budget,
+    `search` is a digest of what was asked for.
     """
 
     name: str
@@ -58,7 +59,10 @@ class ModelDescription(NamedTuple):
 
 
 class HoldoutUse(NamedTuple):
-    """`rows` are digests of the hold-out, any of which identifies it. `study` is one of what was tried."""
+    """One study's look at a hold-out, recorded so that later studies can be warned of reusing it.
+
+    `rows` are digests of the hold-out, any of which identifies it. `study` is one of what was tried.
+    """
 
     rows: list[str]
     study: str
@@ -130,7 +134,7 @@ class RunMetadata(RunSummary):
     `origin` is the data's own record of its file and of the columns that had a role. `columns` gives each
     feature's kind, if the features have names. `select`, `estimate` and `rule` are texts. `chosen` gives each
     model's winning parameters as text. `workflow` is the content of the workflow file, as JSON.
-    `layout` is what `data/layout.py` needs to give new rows the form of the training frame. `build` is a
+    `layout` is what `Layout` needs to give new rows the form of the training frame. `build` is a
     digest of riskgraph's own files.
     """
 

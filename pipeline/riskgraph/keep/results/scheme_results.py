@@ -58,7 +58,10 @@ class StoredData:
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """`risks` is shaped (split, column), auxiliary splits included. A stored user's loss has no `loss`."""
+    """A scheme's risks by one loss.
+
+    `risks` is shaped (split, column), auxiliary splits included. A stored user's loss has no `loss`.
+    """
 
     facts: Facts
     risks: np.ndarray
@@ -68,7 +71,11 @@ class Scored:
 
 
 class SchemeResults:
-    """Samples are the splits' test rows end to end. Columns are models, or candidates."""
+    """The splits, risks and predictions of one scheme: a run's estimate, or its final selection.
+
+    Samples are the splits' test rows end to end. Columns are models, or candidates. The main splits make up
+    the risk, and a strict scheme has auxiliary ones after them.
+    """
 
     def __init__(self, stored: StoredRun, name: str, data: StoredData) -> None:
         self.stored, self.data, self.group = stored, data, stored.groups[name]
@@ -113,7 +120,7 @@ class SchemeResults:
         return [(train, test.copy()) for train, test in zip(trains, tests, strict=True)]
 
     def outputs(self, columns: Any) -> Outputs:
-        """`columns` is a slice or a list of positions."""
+        """The predictions of some columns, which are given as a slice or a list of positions."""
         if "prediction" not in self.group:
             raise InputError(
                 "This needs the run's predictions, and it was made with keep='risks'. Run it again with "
@@ -143,6 +150,7 @@ class SchemeResults:
         return values
 
     def score(self, given: Any = None) -> Scored:
+        """The risks by a loss: the stored ones if it is the run's, and else from the predictions."""
         stored = self.metadata.losses
         names = [facts.name for facts in stored]
         if len(as_list(given)) > 1:
@@ -187,7 +195,7 @@ class SchemeResults:
         )
 
     def row_losses(self, scored: Scored, columns: Any) -> np.ndarray:
-        """Shaped (column, sample). Those of the RMSE are squared errors, and of a score its pseudo-values."""
+        """Losses shaped (column, sample): for the RMSE squared errors, and for a score pseudo-values."""
         if (place := self._place_in("row_loss", scored)) is not None:
             return self._load_columns("row_loss", columns, row_loss_name=place)
         outputs = self.outputs(columns)
@@ -205,7 +213,7 @@ class SchemeResults:
         return self.variation.draws(scored.loss, self.outputs(columns))
 
     def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
-        """Shaped (column, class); zero where the run kept too little to tell."""
+        """Each class's mean loss, shaped (column, class); zero where the run kept too little to tell."""
         if scored.is_stored and "class_effect" in self.group:
             return self["class_effect"][self["loss"].tolist().index(scored.facts.name), columns]
         if scored.facts.by_row and self.has_rows(scored):
@@ -226,7 +234,7 @@ class SchemeResults:
 
     @property
     def sample_times(self) -> np.ndarray:
-        """Of the main samples, where the data has a time or the splits move forward through it."""
+        """The main samples' times, where the data has a time or the splits move forward through it."""
         assert self.variation.times is not None
         return self.variation.times
 

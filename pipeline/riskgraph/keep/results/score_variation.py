@@ -91,7 +91,7 @@ class ScoreVariation:
 
     @np.errstate(all="ignore")
     def pseudo_values(self, loss: Loss, outputs: Outputs, risks: np.ndarray, is_pooled: bool) -> np.ndarray:
-        """Shaped (column, sample): the jackknife's stand-ins for losses of rows (Tukey).
+        """The jackknife's stand-ins for losses of rows (Tukey), shaped (column, sample).
 
         They average to each split's `risks`, and vary as the losses of a mean that is as uncertain.
         """
@@ -117,7 +117,7 @@ class ScoreVariation:
         return values
 
     def draws(self, loss: Loss, outputs: Outputs) -> np.ndarray:
-        """Shaped (column, 1 + draw): the risk on all main samples, and then on bootstrap samples of them."""
+        """The risk on all main samples, and then on bootstrap samples, shaped (column, 1 + draw)."""
 
         def risks(positions: np.ndarray) -> np.ndarray:
             return _risks_of_some(loss, self.tested.truth, outputs, positions)

@@ -23,12 +23,12 @@ def read_summary(location: StoreLocation, run: str) -> RunSummary:
 
 
 def read_summaries(location: StoreLocation, runs: Iterable[str] | None = None) -> list[RunSummary]:
-    """By default of every run, from the earliest. Those that are damaged are left out, with a warning."""
+    """What some runs' markers say, by default all from the earliest. A warning tells of damaged ones."""
     return list(read_each(location, read_summary, run_ids(location) if runs is None else runs).values())
 
 
 def evaluations(location: StoreLocation) -> list[RunSummary]:
-    """From the earliest."""
+    """The store's runs that are no diagnostics, from the earliest."""
     return [summary for summary in read_summaries(location) if summary.kind == EVALUATION]
 
 

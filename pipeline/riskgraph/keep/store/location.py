@@ -32,7 +32,10 @@ def time_of(name: str) -> datetime.datetime:
 
 
 class StoreLocation:
-    """Names are relative to the store. Only names that riskgraph makes are ever written or removed."""
+    """Reads and writes a store's files, in a folder or a bucket, and explains what goes wrong.
+
+    Names are relative to the store. Only names that riskgraph makes are ever written or removed.
+    """
 
     def __init__(self, store: Any) -> None:
         if not isinstance(store, str | os.PathLike) or not os.fspath(store):

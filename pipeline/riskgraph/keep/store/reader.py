@@ -16,12 +16,12 @@ T = TypeVar("T")
 
 
 def run_ids(location: StoreLocation) -> list[str]:
-    """From the earliest."""
+    """The ids of the store's finished runs, from the earliest."""
     return [name.removesuffix(".json") for name in location.names("runs", RUN_PATTERN + r"\.json")]
 
 
 def read_marker(location: StoreLocation, run: str, parse: Callable[[dict[str, Any]], T]) -> T:
-    """A marker is damaged if `parse` trips on it."""
+    """Reads the small file that marks a run as finished. It counts as damaged if `parse` trips on it."""
     path = location.url(f"runs/{run}.zarr")
     try:
         marker = json.loads(location.read(f"runs/{run}.json") or "")
@@ -60,6 +60,7 @@ def read_each(
 
 
 def open_run(location: StoreLocation, run: str) -> StoredRun:
+    """Opens a run, after checking its files against its marker."""
     from riskgraph.keep.store.zarr_reader import read_groups
 
     folder, marker = f"runs/{run}.zarr", read_marker(location, run, dict)

@@ -11,7 +11,7 @@ from riskgraph.keep.store.location import StoreLocation
 
 @dataclass(frozen=True, eq=False)
 class StoredArray:
-    """`read` takes an index and returns those values, perhaps as a view."""
+    """An array that is read on demand. `read` takes an index and returns those values, perhaps as a view."""
 
     dims: tuple[str, ...]
     shape: tuple[int, ...]
@@ -48,7 +48,10 @@ class StoredGroup:
 
 @dataclass(frozen=True, eq=False)
 class StoredRun:
-    """`path` is that of the Zarr hierarchy. A run that is only in memory has no path and no location."""
+    """A run's attributes and groups of arrays, with no knowledge of what they mean.
+
+    `path` is that of the Zarr hierarchy. A run that is only in memory has no path and no location.
+    """
 
     attrs: dict[str, Any]
     groups: dict[str, StoredGroup]

@@ -18,7 +18,10 @@ Variables = Mapping[str, tuple[str | tuple[str, ...], Any]]
 
 
 class RunWriter:
-    """With no `location`, the run is plain arrays in memory. An array's name is "group/variable"."""
+    """Collects a run's arrays, and makes it visible in its store only once all are written.
+
+    With no `location`, the run is plain arrays in memory. An array's name is "group/variable".
+    """
 
     def __init__(self, location: StoreLocation | None) -> None:
         self.id = f"{stamp()}-{secrets.token_hex(2)}"

@@ -17,7 +17,7 @@ _CODECS = {"bytes", "vlen-utf8", "zstd", "crc32c"}
 
 
 def read_groups(location: StoreLocation, folder: str, root: dict[str, Any]) -> dict[str, StoredGroup]:
-    """From the root's metadata alone. An array is opened when it is first read."""
+    """A run's groups, from the root's metadata alone. An array is opened when it is first read."""
     nodes = root["consolidated_metadata"]["metadata"]
     for node in (root, *nodes.values()):
         # Metadata names the codecs that Zarr will run, and its format 2 has one that unpickles.

@@ -1,7 +1,7 @@
 """Writes a run's arrays as a Zarr v3 hierarchy.
 
 The files are those that the Zarr library would write. It takes 5 ms for each array, however small, which
-for a run's fifty arrays is longer than many studies.
+for a run's fifty arrays is longer than many studies, and its `create_hierarchy` still works array by array.
 """
 
 import itertools
@@ -26,7 +26,7 @@ _FILL_VALUES = {"b": False, "i": 0, "u": 0, "f": "NaN"}
 
 
 class ZarrWriter:
-    """Small files are written together. `sizes` notes the length of each."""
+    """Writes one Zarr hierarchy, with its small files together. `sizes` notes the length of each file."""
 
     def __init__(self, location: StoreLocation, folder: str) -> None:
         self._location, self._folder = location, folder
@@ -65,7 +65,7 @@ class ZarrWriter:
         self._add(name, node)
 
     def fill(self, name: str, where: Any, values: np.ndarray) -> None:
-        """`where` covers whole chunks. Every chunk is written, so one that is missing is known to be lost."""
+        """Writes values that cover whole chunks. None is skipped, so a missing one is known to be lost."""
         node = self._nodes[name]
         chunks = node["chunk_grid"]["configuration"]["chunk_shape"]
         spans = _spans(where, node["shape"], chunks)

@@ -25,7 +25,7 @@ _SAVED_LOSSES = {
 
 
 class _Concentration(NamedTuple):
-    """One of the `rows` of each of the few units, which hold a `share` of the "loss" or of the "weight"."""
+    """The few units that hold a `share` of the "loss" or of the "weight", each given by one of its `rows`."""
 
     rows: list[int]
     share: float
@@ -36,7 +36,10 @@ class _Concentration(NamedTuple):
 def concentration_notices(
     results: SchemeResults, losses: Iterable[Scored], column: int, group_names: np.ndarray | None = None
 ) -> Iterator[Notice]:
-    """At most one, which names each set of rows once, by the first of the `losses` that they decide."""
+    """A notice if a few rows or groups carry a column's risk.
+
+    There is at most one, which names each set of rows once, by the first of the `losses` that they decide.
+    """
     data = results.data
     unit = "group" if "group" in data else "row"
     found: dict[frozenset[int], tuple[_Concentration, str]] = {}

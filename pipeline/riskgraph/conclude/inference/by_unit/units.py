@@ -12,8 +12,9 @@ FEWEST_DF = 4
 
 @dataclass(frozen=True, eq=False)
 class IndependentUnits:
-    """Of each tested row: its unit's label, its weight in the risk, and its split.
+    """The rows or groups that a jackknife leaves out in turn, to find how a risk varies with the data.
 
+    `labels`, `weights` and `splits` give each tested row's unit, its weight in the risk, and its split.
     `repeats` is each split's repeat if every repeat tests every unit once, and otherwise None.
     """
 
@@ -51,7 +52,7 @@ class IndependentUnits:
         return np.bincount(self.codes, rows * self.weights) / self.weights.sum()
 
     def influences(self, rows: np.ndarray) -> np.ndarray:
-        """Shaped as `rows`. Summed over a unit, they are how far the risk falls when it is left out."""
+        """Each row's part in the error. Summed over a unit, it is how far the risk falls without the unit."""
         centres = rows @ self.weights / self.weights.sum()
         return (rows - centres[..., None]) * self._leverage
 
