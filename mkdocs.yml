@@ -57,28 +57,22 @@ nav:
       - docs/workflow.md
   - Draw conclusions:
       - docs/results.md
-      - docs/intervals.md
-      - docs/selection.md
       - docs/notices.md
       - docs/reports.md
       - docs/many-data-sets.md
-      - docs/outside-predictions.md
+      - docs/methods.md
   - Improve a model:
-      - docs/segments.md
-      - docs/importance.md
+      - docs/segments-and-importance.md
       - docs/thresholds-and-blends.md
       - docs/diagnostics.md
-      - docs/early-stopping.md
       - docs/problems.md
   - Operate:
       - docs/using-the-model.md
+      - docs/store.md
       - docs/clusters.md
-      - docs/faults.md
       - docs/nightly.md
       - docs/performance.md
       - docs/shared-paths.md
-      - docs/store.md
-      - docs/cache.md
   - API reference:
       - docs/reference/index.md
       - docs/reference/studies.md
