@@ -2,7 +2,10 @@
 
 import functools
 import importlib
+import itertools
+import os
 import re
+import shutil
 import sqlite3
 import sys
 import types
@@ -28,6 +31,7 @@ from riskgraph.describe.models.keying import libraries
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 
 X = np.random.default_rng(0).normal(size=(30, 2))
+SECONDS = itertools.count(1)
 
 
 def of(value):
@@ -146,3 +150,37 @@ def test_an_edit_to_an_installed_package_changes_the_key(tmp_path, monkeypatch, 
     assert key() == before
     (site / edited).write_text("FACTOR = 20\n")
     assert key() != before
+
+
+def install(site, distribution, package, content, requires=""):
+    """As an installer would, but that RECORD's hash is the content itself."""
+    metadata = site / f"{distribution}-1.dist-info"
+    shutil.rmtree(metadata, ignore_errors=True)
+    for folder in (site / package, metadata):
+        folder.mkdir(parents=True, exist_ok=True)
+    (site / package / "__init__.py").write_text(content)
+    (metadata / "METADATA").write_text(f"Name: {distribution}\nVersion: 1\n{requires}")
+    rows = f"{package}/__init__.py,sha256={content},{len(content)}\n{metadata.name}/RECORD,,\n"
+    (metadata / "RECORD").write_text(rows)
+    os.utime(site, ns=(0, next(SECONDS) * 10**9))  # the clock may not have moved since the last one
+
+
+def test_a_distribution_counts_by_its_record_and_by_those_that_it_requires(tmp_path):
+    def key(site):
+        libraries._first_digests.clear()
+        return libraries.installed_digest(site / "mine")
+
+    here, there = tmp_path / "here", tmp_path / "there"
+    for site in (here, there):
+        requires = "Requires-Dist: A.Helper>=1\nRequires-Dist: spare; extra == 'all'\n"
+        install(site, "named_otherwise", "mine", "a", requires)
+        install(site, "a_helper", "helper", "a", "Requires-Dist: named-otherwise\n")
+        install(site, "spare", "spare", "a")
+    (there / "mine" / "saved.log").write_text("it ran")
+    install(there, "spare", "spare", "b")
+    assert key(here) == key(there)
+    install(there, "a_helper", "helper", "b")
+    assert libraries.installed_digest(there / "mine") is None
+    assert key(there) != (before := key(here))
+    (here / "mine" / "__init__.py").write_text("edited")
+    assert key(here) != before

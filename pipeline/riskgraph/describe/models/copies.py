@@ -1,14 +1,17 @@
 """Unfitted copies of a user's estimators, which are the same in every process."""
 
 import copy
+import random
 import sys
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
+from riskgraph.describe.data.truth import CLASSES, KINDS
 from riskgraph.describe.models.anatomy import is_a, is_frozen, package_of, parts
-from riskgraph.describe.models.keying.global_generators import seeded_stand_ins
+from riskgraph.describe.models.keying.fingerprint import NUMPY_GENERATOR, PYTHON_GENERATOR
 from riskgraph.errors import is_whole
 
 
@@ -16,7 +19,8 @@ def unfitted_copy(value: Any, seed: int) -> Any:
     """As `clone` gives, but with seeded generators for global ones, which SciPy's distributions hold."""
     if value is None or isinstance(value, int | float | str):
         return value
-    return _cloned(copy.deepcopy(value, seeded_stand_ins(seed)))
+    seeded = {id(NUMPY_GENERATOR): np.random.RandomState(seed), id(PYTHON_GENERATOR): random.Random(seed)}
+    return _cloned(copy.deepcopy(value, memo=seeded))
 
 
 def _cloned(value: Any) -> Any:
@@ -45,5 +49,5 @@ def expose_shuffles(estimator: Any, task: str) -> None:
         if not is_a(part, "sklearn.preprocessing", "TargetEncoder") or not is_whole(part.cv):
             continue
         if getattr(part, "random_state", "deprecated") == "deprecated" and getattr(part, "shuffle", True):
-            has_classes = task == "classification" and part.target_type != "continuous"
+            has_classes = KINDS[task] is CLASSES and part.target_type != "continuous"
             part.cv = (StratifiedKFold if has_classes else KFold)(part.cv, shuffle=True)

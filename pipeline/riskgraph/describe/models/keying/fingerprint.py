@@ -12,6 +12,7 @@ import importlib
 import importlib.machinery
 import io
 import logging
+import random
 import sys
 import threading
 import time
@@ -20,19 +21,18 @@ import uuid
 import weakref
 from collections.abc import Collection, ItemsView, KeysView, ValuesView
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.digests import RowDigests, digest
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.models.keying.global_generators import global_generator_name
-from riskgraph.describe.models.keying.installations import files_digest
 from riskgraph.describe.models.keying.libraries import (
     CORE_LIBRARIES,
     STANDARD_LIBRARY,
     Library,
+    files_digest,
     installed_digest,
     library_of,
     version_of,
@@ -52,6 +52,9 @@ from riskgraph.describe.models.keying.reach import (
 from riskgraph.estimators.inputs.frames import is_arrow, is_polars
 
 _log = logging.getLogger(__name__)
+
+# NumPy's and Python's global generators, whose state is an accident of each process.
+NUMPY_GENERATOR, PYTHON_GENERATOR = (each.__self__ for each in cast(Any, (np.random.normal, random.seed)))
 
 _USED_BY_SKLEARN = ("joblib", "threadpoolctl", "narwhals")
 # Parts of the standard library that can reach an index, or a file unseen.
@@ -263,8 +266,8 @@ class Fingerprints:
 
     def _instance(self, value: Any) -> list[Any]:
         kind = type(value)
-        if generator := global_generator_name(value):
-            return ["global generator", generator]  # every fit seeds it anew
+        if value is NUMPY_GENERATOR or value is PYTHON_GENERATOR:
+            return ["global generator", kind.__name__]  # every fit seeds it anew
         if isinstance(value, staticmethod | classmethod):
             return [kind, value.__func__]
         if isinstance(value, types.MethodType):

@@ -33,8 +33,9 @@ memoised: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 class Reach(NamedTuple):
-    """`code` names the user's functions, classes and containers, any of which may hold on to what it read.
+    """What a candidate's fits may read besides their rows, and so what to watch them for.
 
+    `code` names the user's functions, classes and containers, any of which may hold on to what it read.
     `files` exist and are named by the candidate, whose compiled `libraries` may read them unseen, or
     others in the `folders`. `keyed_at` is when the study's code was read for its keys.
     """

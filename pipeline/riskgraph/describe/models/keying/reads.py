@@ -23,7 +23,7 @@ _MOST_BYTES_HASHED = 2**28
 
 
 def state_of(read: Read) -> str:
-    """Quick to find, and the same on machines that share their files."""
+    """A text that changes when what was read does. It is quick to find, and alike where files are shared."""
     kind, name = read
     if kind == DATE:
         return time.strftime("%Y-%m-%d")

@@ -42,16 +42,20 @@ _UNKEYABLE_EVENTS = {
     **dict.fromkeys(("socket.connect", "socket.sendto", "http.client.send"), _CONNECTION),
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"), _PROGRAM),
 }
+# The functions that raise no event: where each is, our name for its event, and its argument that matters.
+_SILENT = (
+    (os, "stat", "riskgraph.stat", 0),
+    (os, "lstat", "riskgraph.stat", 0),
+    (os, "access", "riskgraph.stat", 0),
+    (os, "readlink", "riskgraph.readlink", 0),
+    (type(os.environ), "__iter__", "riskgraph.environ", 1),
+    (os.path, "expanduser", "riskgraph.expanduser", 0),
+    (type(os.environ), "__getitem__", "riskgraph.getenv", 1),
+    (threading.Thread, "start", "riskgraph.start", 0),
+)
 _EVENTS = {
     *("open", "os.listdir", "os.scandir", "os.mkdir", "os.rename", "sqlite3.connect"),
-    *(
-        "riskgraph.stat",
-        "riskgraph.expanduser",
-        "riskgraph.getenv",
-        "riskgraph.start",
-        "riskgraph.readlink",
-        "riskgraph.environ",
-    ),
+    *(event for _, _, event, _ in _SILENT),
     *_UNKEYABLE_EVENTS,
 }
 # These connect from compiled code, or from a thread that was there before the fit.
@@ -82,7 +86,10 @@ _first_fits: dict[tuple[float, str], float] = {}
 
 @contextmanager
 def watching(reach: Reach | None) -> Iterator[Reads]:
-    """The reads are filled in as the block ends. Whatever it adds to them itself counts as read too."""
+    """Notes what the block reads.
+
+    The reads are filled in as it ends. Whatever it adds to them itself counts as read too.
+    """
     reads: Reads = {}
     if reach is None:
         yield reads
@@ -263,18 +270,9 @@ def _add_hook() -> None:
 
 def _wrap_silent_functions() -> None:
     _add_hook()
-    for owner, name, event, place in (
-        (os, "stat", "stat", 0),
-        (os, "lstat", "stat", 0),
-        (os, "access", "stat", 0),
-        (os, "readlink", "readlink", 0),
-        (type(os.environ), "__iter__", "environ", 1),
-        (os.path, "expanduser", "expanduser", 0),
-        (type(os.environ), "__getitem__", "getenv", 1),
-        (threading.Thread, "start", "start", 0),
-    ):
+    for owner, name, event, place in _SILENT:
         _wrapped.callback(setattr, owner, name, function := getattr(owner, name))
-        setattr(owner, name, _audited(function, f"riskgraph.{event}", place))
+        setattr(owner, name, _audited(function, event, place))
     os.supports_follow_symlinks.add(os.stat)  # shutil looks for it there
     _wrapped.callback(os.supports_follow_symlinks.discard, os.stat)
 
