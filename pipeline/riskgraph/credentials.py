@@ -1,4 +1,8 @@
-"""Keeps credentials out of whatever is stored or shown."""
+"""Keeps credentials out of whatever is stored or shown.
+
+`without_credentials` cleans a text, and `masked` a setting. Each needs the other: a setting's value may be a
+text with a URL in it, and a text may be settings in JSON.
+"""
 
 import contextlib
 import copy
@@ -56,6 +60,26 @@ _SETTINGS = (
 )
 
 
+def _is_secret(name: str, text: str) -> bool:
+    """Whether a setting of this name and value is a secret."""
+    if not _may_be_secret(name) or text in ("", "None", "True", "False") or re.fullmatch(r"\*\*\*\d*", text):
+        return False
+    if _SURE_NAME.search(name):
+        return True
+    is_column = name.lower().endswith("key") and _COLUMN.fullmatch(text)
+    return not (_ORDINARY_NAME.search(name) or _ORDINARY_VALUE.fullmatch(text) or is_column)
+
+
+@functools.lru_cache(maxsize=4096)
+def _may_be_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def _of_environment() -> list[str]:
+    values = (os.environ.get(name, "") for name in os.environ if _may_be_secret(name) and name != "PWD")
+    return [value for value in values if len(value) >= _SHORTEST]
+
+
 def shown_path(path: str) -> str:
     """`path` without the user, password and query of any URL in it."""
     if "://" not in path:
@@ -69,7 +93,7 @@ def shown_path(path: str) -> str:
 
 
 def safe_url(url: str) -> str:
-    """Without its user, password and query. An @ that can only be part of the path stays."""
+    """`url` without its user, password and query. An @ that can only be part of the path stays."""
     scheme, is_url, rest = url.partition("://")
     before = rest.rpartition("@")[0]
     has_user = "/" not in rest.partition("@")[0] and not scheme.startswith(("abfs", "wasb"))
@@ -89,7 +113,7 @@ def secrets_in(url: str) -> list[str]:
 
 
 def without_credentials(text: str, known: Iterable[str] = ()) -> str:
-    """Hides those in URLs, the values of settings with a secret's name, and those of the environment.
+    """`text` without the secrets in its URLs, in settings with a secret's name, or from the environment.
 
     JSON stays JSON. `known` are further secrets.
     """
@@ -99,9 +123,46 @@ def without_credentials(text: str, known: Iterable[str] = ()) -> str:
             value = json.loads(text)
         except (ValueError, RecursionError):
             return _in_text(text, secrets)
-        clean = masked(_in_value(value, secrets))
+        clean = masked(_in_json(value, secrets))
         return text if clean == value else json.dumps(clean, ensure_ascii=False)
     return _in_text(text, secrets)
+
+
+def without(text: str, secrets: Iterable[str]) -> str:
+    """`text` with these `secrets` hidden, however it quotes them."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST:
+            text = text.replace(secret, HIDDEN).replace(repr(secret)[1:-1], HIDDEN)
+            # A long text may have been cut short.
+            if len(secret) >= 2 * _SHORTEST and secret.split() == [secret]:
+                text = re.sub(re.escape(secret[: 2 * _SHORTEST]) + r"[\w+/=.~-]*", HIDDEN, text)
+        elif len(secret) > 3:
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
+    return text
+
+
+def _in_json(value: Any, secrets: tuple[str, ...]) -> Any:
+    if isinstance(value, dict):
+        return {_in_text(key, secrets): _in_json(each, secrets) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_in_json(each, secrets) for each in value]
+    return _in_text(value, secrets) if isinstance(value, str) else value
+
+
+@functools.lru_cache(maxsize=256)  # thousands of fits may give one warning
+def _in_text(text: str, secrets: tuple[str, ...]) -> str:
+    text = _ISSUED.sub(HIDDEN, without(_URL.sub(lambda match: safe_url(match[0]), text), secrets))
+    for pattern in _SETTINGS:
+        text = pattern.sub(_hidden_setting, text)
+    return text
+
+
+def _hidden_setting(match: re.Match[str]) -> str:
+    name, value = match["name"], match["value"]
+    if _is_secret(name, value.strip().strip("'\"")):
+        return match["lead"] + HIDDEN
+    # What follows an ordinary value may hold further settings.
+    return match["lead"] + match.re.sub(_hidden_setting, value)
 
 
 def masked(value: Any, name: str = "", mask: Callable[[str, str], str] = lambda name, secret: HIDDEN) -> Any:
@@ -113,12 +174,12 @@ def masked(value: Any, name: str = "", mask: Callable[[str, str], str] = lambda 
 
 
 def secrets_of(value: Any, name: str = "") -> list[str]:
-    """Those that `masked` hides, to be found in texts that do not name them."""
+    """The secrets that `masked` hides, to be found in texts that do not name them."""
     found: list[str] = []
 
     def note(name: str, secret: str) -> str:
         # An error may quote a URL's password, or a header's token, apart from the rest.
-        is_part_of = without_credentials(secret) != secret and not is_secret(name, secret)
+        is_part_of = without_credentials(secret) != secret and not _is_secret(name, secret)
         parts = secrets_in(secret) + [m["value"] for m in _SETTINGS[1].finditer(secret)] if is_part_of else []
         found.extend(parts or [secret, *(word for word in secret.split() if len(word) >= _SHORTEST)])
         return HIDDEN
@@ -143,41 +204,16 @@ def hiding_in_errors(value: Any) -> Iterator[None]:
         raise
 
 
-def without(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST:
-            text = text.replace(secret, HIDDEN).replace(repr(secret)[1:-1], HIDDEN)
-            # A long text may have been cut short.
-            if len(secret) >= 2 * _SHORTEST and secret.split() == [secret]:
-                text = re.sub(re.escape(secret[: 2 * _SHORTEST]) + r"[\w+/=.~-]*", HIDDEN, text)
-        elif len(secret) > 3:
-            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
-    return text
-
-
-def is_secret(name: str, text: str) -> bool:
-    """Whether a setting of this name and value is one."""
-    if not _may_be_secret(name) or text in ("", "None", "True", "False") or re.fullmatch(r"\*\*\*\d*", text):
-        return False
-    if _SURE_NAME.search(name):
-        return True
-    is_column = name.lower().endswith("key") and _COLUMN.fullmatch(text)
-    return not (_ORDINARY_NAME.search(name) or _ORDINARY_VALUE.fullmatch(text) or is_column)
-
-
-@functools.lru_cache(maxsize=4096)
-def _may_be_secret(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
-
-
 def _is_plain(value: Any, name: str) -> bool:
-    """Of numbers, only a long password can be a secret."""
+    """Whether it cannot hold a secret. Of numbers, only a long password can be one."""
     if isinstance(value, int) and abs(value) > 999:
         return not _SURE_NAME.search(name)
     return isinstance(value, int | float | type | ModuleType | None) or hasattr(type(value), "shape")
 
 
 class _Masking:
+    """One walk of `masked` through a setting. It copies only what holds a secret."""
+
     def __init__(self, mask: Callable[[str, str], str]) -> None:
         self._mask = mask
         self._seen: dict[tuple[int, str], tuple[Any, Any]] = {}
@@ -191,7 +227,7 @@ class _Masking:
             return value
         if isinstance(value, str | bytes | int):
             text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-            if is_secret(name, text):
+            if _is_secret(name, text):
                 return self._mask(name, text)
             is_word = len(text) < _SHORTEST or (text.isalpha() and text not in self._environment)
             if is_word or (clean := _in_text(text, self._environment)) == text:
@@ -237,32 +273,3 @@ class _Masking:
         except Exception as error:
             logging.getLogger("riskgraph").info("A setting cannot be copied (%s).", type(error).__name__)
         return f"{type(value).__name__}({HIDDEN})"
-
-
-def _of_environment() -> list[str]:
-    values = (os.environ.get(name, "") for name in os.environ if _may_be_secret(name) and name != "PWD")
-    return [value for value in values if len(value) >= _SHORTEST]
-
-
-def _in_value(value: Any, secrets: tuple[str, ...]) -> Any:
-    if isinstance(value, dict):
-        return {_in_text(key, secrets): _in_value(each, secrets) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_in_value(each, secrets) for each in value]
-    return _in_text(value, secrets) if isinstance(value, str) else value
-
-
-@functools.lru_cache(maxsize=256)  # thousands of fits may give one warning
-def _in_text(text: str, secrets: tuple[str, ...]) -> str:
-    text = _ISSUED.sub(HIDDEN, without(_URL.sub(lambda match: safe_url(match[0]), text), secrets))
-    for pattern in _SETTINGS:
-        text = pattern.sub(_setting, text)
-    return text
-
-
-def _setting(match: re.Match[str]) -> str:
-    name, value = match["name"], match["value"]
-    if is_secret(name, value.strip().strip("'\"")):
-        return match["lead"] + HIDDEN
-    # What follows an ordinary value may hold further settings.
-    return match["lead"] + match.re.sub(_setting, value)

@@ -1,5 +1,6 @@
 """Scaling for density estimators. A density in scaled units could not be compared with others."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 
-def has_mixed_names(X: Any) -> bool:
-    """scikit-learn refuses a frame in which only some columns are named by text."""
-    return isinstance(X, pd.DataFrame) and len({type(name) is str for name in X.columns}) > 1
+def are_mixed(names: Iterable[Any]) -> bool:
+    """Whether only some of a frame's columns are named by text, which scikit-learn refuses."""
+    return len({type(name) is str for name in names}) > 1
 
 
 def _acceptable(X: Any) -> Any:
-    return X.to_numpy() if has_mixed_names(X) else X
+    return X.to_numpy() if isinstance(X, pd.DataFrame) and are_mixed(X.columns) else X
 
 
 class Standardised(DensityMixin, BaseEstimator):

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import riskgraph as rg
-from riskgraph.describe.models.boosters import searches
+from riskgraph.describe.models import booster_presets
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 
 NAMES = ["lightgbm", "xgboost", "catboost"]
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 @pytest.fixture(autouse=True)
 def _short_searches(monkeypatch):
-    monkeypatch.setattr(searches, "_SETTINGS", 2)
+    monkeypatch.setattr(booster_presets, "_SETTINGS", 2)
     monkeypatch.setattr("riskgraph.describe.models.stages._MOST_BOOSTER_ROUNDS", 40)
 
 
@@ -71,7 +71,7 @@ def test_the_risk_of_a_tuned_preset_is_that_of_a_plain_fit(client, name):
 
 @every_preset
 def test_the_defaults_come_first_and_a_budget_has_many_more_settings(name):
-    search = searches.booster_search("models", name, True, 5000, has_budget=True)
+    search = booster_presets.booster_search("models", name, True, 5000, has_budget=True)
     settings = list(zip(range(3), search.draw(0), strict=False))
     assert search.count() == 1000 <= rg.Grid(name, search.distributions).count()
     assert settings[0][1] == next(search.draw(1)) != settings[1][1]
@@ -87,7 +87,7 @@ def test_a_missing_library_names_its_extra(monkeypatch, name):
 
 def test_the_key_of_the_catboost_preset_covers_catboost():
     prints = Fingerprints()
-    prints.of(searches.booster_search("models", "catboost", True, 100, has_budget=False).learner)
+    prints.of(booster_presets.booster_search("models", "catboost", True, 100, has_budget=False).learner)
     assert "catboost" in prints.libraries
 
 

@@ -13,10 +13,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from riskgraph.describe.data.truth import DENSITY, KINDS
 from riskgraph.estimators.density import Standardised
 from riskgraph.estimators.iterates import Iterate
-
-_TASKS = {"classifier": "classification", "regressor": "regression", "density_estimator": "density"}
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
@@ -94,11 +93,12 @@ def _tags(estimator: Any) -> Any:
 
 
 def task_of(estimator: Any) -> str | None:
+    """The name of the kind of target that it predicts, if it says."""
     inner = innermost(estimator)
     if isinstance(inner, DensityMixin) or is_a(inner, "sklearn.neighbors", "KernelDensity"):
-        return "density"
-    tags = _tags(inner)
-    return _TASKS.get(getattr(tags, "estimator_type", None) or getattr(inner, "_estimator_type", ""))
+        return DENSITY.name
+    tag = getattr(_tags(inner), "estimator_type", None) or getattr(inner, "_estimator_type", "")
+    return next((kind.name for kind in KINDS.values() if kind.estimator_type == tag), None)
 
 
 def takes_kernel(estimator: Any) -> bool:

@@ -4,16 +4,17 @@ import dataclasses
 from typing import Any
 
 import pandas as pd
-from scipy import sparse
 from sklearn.pipeline import Pipeline
 
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
+from riskgraph.describe.data.truth import CLASSES, DENSITY, KINDS
 from riskgraph.describe.models.anatomy import task_of
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.describe.models.stages import BOOSTER_ROUNDS
 from riskgraph.errors import check_choice, listed, refuse
-from riskgraph.estimators.density import Standardised, has_mixed_names
-from riskgraph.estimators.inputs.frames import as_pandas, column_kind, dimensions
+from riskgraph.estimators.density import Standardised, are_mixed
+from riskgraph.estimators.inputs.frames import as_pandas, column_kind
 
 SUPERVISED = ("baseline", "linear", "neighbours", "svm", "tree", "forest", "boosting", "mlp", *BOOSTER_ROUNDS)
 DENSITIES = ("baseline", "gaussian", "mixture", "kde")
@@ -21,7 +22,7 @@ PRESET_NAMES = tuple(dict.fromkeys(SUPERVISED + DENSITIES))
 
 
 def default_models(task: str) -> tuple[str, ...]:
-    return DENSITIES if task == "density" else ("baseline", "linear", "forest", "boosting")
+    return KINDS[task].default_models
 
 
 def prepared(estimator: Any) -> Any:
@@ -52,7 +53,7 @@ def prepared(estimator: Any) -> Any:
         return dataclasses.replace(estimator, estimator=prepared(estimator.estimator))
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):
         raise refuse("prepared's estimator", "an estimator", estimator, "Try rg.prepared(SVC()).")
-    if task_of(estimator) == "density":
+    if task_of(estimator) == DENSITY.name:
         return Standardised(estimator)
     from riskgraph.estimators.prepare import Prepare  # slow to import, and many studies never need it
 
@@ -60,26 +61,28 @@ def prepared(estimator: Any) -> Any:
 
 
 def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> Search:
+    """The search that a preset's `name` stands for, on this table. Errors call the name `argument`."""
     check_choice(argument, name, PRESET_NAMES, "an estimator, a Grid, a Sample or a preset's name")
-    suitable = DENSITIES if table.task == "density" else SUPERVISED
+    kind, source = table.kind, table.source
+    suitable = SUPERVISED if kind.has_target else DENSITIES
     if name not in suitable:
-        raise refuse(argument, f"a preset for {table.task}", name, f"Use {listed(suitable)}.")
+        raise refuse(argument, f"a preset for {kind.name}", name, f"Use {listed(suitable)}.")
     # These import much of scikit-learn.
     if name in BOOSTER_ROUNDS:
-        from riskgraph.describe.models.boosters.searches import booster_search
+        from riskgraph.describe.models.booster_presets import booster_search
 
-        return booster_search(argument, name, table.task == "classification", len(table), has_budget)
+        return booster_search(argument, name, kind is CLASSES, len(table), has_budget)
     from riskgraph.describe.models.preset_grids import densities, supervised
 
-    if table.task == "density":
-        _check_numbers(table.X)
-        estimator, grid = densities()[name]
+    if kind.has_target:
+        estimator, grid = supervised(kind is CLASSES, len(table))[name]
     else:
-        estimator, grid = supervised(table.task == "classification", len(table))[name]
+        _check_numbers(source)
+        estimator, grid = densities()[name]
     # A dummy reads no column, yet refuses names of mixed types.
-    if name != "baseline" or table.task == "density" or has_mixed_names(table.X):
+    if name != "baseline" or not kind.has_target or are_mixed(source.names or ()):
         estimator = prepared(estimator)
-    is_sparse = sparse.issparse(table.X) or dimensions(table.X) == 1
+    is_sparse = source.container == "sparse" or len(source.shape) == 1
     if name == "boosting" and is_sparse:
         estimator.set_params(prepare__dense=True)
     # Each list runs from the simplest value.
@@ -87,9 +90,12 @@ def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> 
     return Grid(estimator, grid, simplest=simplest)
 
 
-def _check_numbers(X: Any) -> None:
+def _check_numbers(source: FeatureSource) -> None:
+    if source.number_types():
+        return
+    X = source.take_all()  # to name the columns at fault, if any is
     argument, rule = "the features of a density preset", "dense numeric columns with no missing value"
-    if sparse.issparse(X) or isinstance(X, list):
+    if source.container in ("sparse", "list"):
         raise refuse(argument, rule, type(X).__name__, "Pass an array or a frame.")
     frame = pd.DataFrame(as_pandas(X)).infer_objects()
     if bad := [name for name in frame if column_kind(frame[name]) != "numeric" or frame[name].isna().any()]:

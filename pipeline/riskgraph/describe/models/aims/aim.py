@@ -15,8 +15,9 @@ _OF_THE_USUAL = ("zero_one", "accuracy", "squared", "rmse", "r2", "explained_var
 
 
 class Aim(NamedTuple):
-    """`kind` is "quantile", "poisson", "gamma" or "costs"; or "other" for a loss that no estimator knows.
+    """What a model should be trained to predict, to do well by some loss.
 
+    `kind` is "quantile", "poisson", "gamma" or "costs"; or "other" for a loss that no estimator knows.
     `costs` has a row for each true class, and a column for each predicted one.
     """
 
@@ -27,16 +28,14 @@ class Aim(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "quantile":
             return "the median" if self.quantile == 0.5 else f"the {self.quantile:g} quantile"
-        return (
-            "the class of least expected cost"
-            if self.kind == "costs"
-            else f"the {self.kind.title()} deviance"
-        )
+        if self.kind == "costs":
+            return "the class of least expected cost"
+        return f"the {self.kind.title()} deviance"
 
 
 def aim_of(loss: Loss | None, truth: Truth) -> Aim | None:
-    """A user's own loss is known by how it scores a few made-up predictions."""
-    if loss is None or truth.task == "density" or loss.facts.needs != "prediction":
+    """None for the usual aim. A user's own loss is known by how it scores a few made-up predictions."""
+    if loss is None or not truth.kind.has_target or loss.facts.needs != "prediction":
         return None
     name = loss.name if is_built_in(loss.facts) else ""
     if name in _OF_THE_USUAL:

@@ -1,15 +1,24 @@
-"""Aims a study's presets, and says which were."""
+"""Trains a study's presets towards the loss that is scored, where their estimators can be."""
 
+import copy
 from collections.abc import Collection, Iterator
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
 
 from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.models.aims.aim import aim_of
+from riskgraph.describe.losses.best_constant import best_constant
+from riskgraph.describe.models.aims.aim import Aim, aim_of
+from riskgraph.describe.models.anatomy import innermost
 from riskgraph.describe.models.recipe_maker import if_picklable
-from riskgraph.describe.models.search import Search
+from riskgraph.describe.models.search import Grid, Params, Search
 from riskgraph.errors import listed
+from riskgraph.estimators.least_cost import LeastCostClassifier
+from riskgraph.estimators.linear_quantile import LinearQuantile
 from riskgraph.notices import Notice
 
 # Whoever searches one of these has taken the aim into their own hands.
@@ -21,6 +30,8 @@ _SETS_THE_AIM = frozenset(
 
 
 class Aims:
+    """Aims each preset of one study at its loss, and then says in a notice which could be."""
+
     def __init__(self, truth: Truth) -> None:
         self._truth, self._towards = truth, ""
         self._is_aimed: dict[str, bool] = {}
@@ -32,14 +43,10 @@ class Aims:
         searched = {each.rpartition("__")[2] for each in searched}
         if searched & _SETS_THE_AIM or (aim := aim_of(loss, self._truth)) is None:
             return preset, None
-        from riskgraph.describe.models.aims.objectives import aimed  # it imports much of scikit-learn
-
         costs = None if name == "svm" else aim.costs  # that one has no probabilities
-        found = (
-            preset
-            if costs is not None
-            else aimed(name, preset, searched, aim, if_picklable(loss), self._truth)
-        )
+        found: Search | None = preset
+        if costs is None:
+            found = _aimed(name, preset, searched, aim, if_picklable(loss), self._truth)
         has_own_level = searched & {"quantile", "quantile_alpha"} or (
             name == "lightgbm" and "alpha" in searched
         )
@@ -55,3 +62,115 @@ class Aims:
         if said:
             way_out = "For another aim, pass your own estimator." if done else "Try 'linear' or 'boosting'."
             yield Notice("aimed_at_loss", f"The presets {'; '.join(said)}. {way_out}")
+
+
+def _aimed(
+    name: str, preset: Search, searched: set[str], aim: Aim, loss: Loss | None, truth: Truth
+) -> Search | None:
+    """The preset, trained towards the aim.
+
+    None if it cannot be, or if the estimator that could lacks a parameter that is `searched`.
+    """
+    if settings := _settings(name, aim, truth):
+        innermost(preset.learner).set_params(**settings)
+        if name == "mlp":  # a Poisson target must not be centred
+            preset.learner.set_params(model__transformer__with_mean=False)
+        return preset
+    estimator, grid = _replacement(name, aim, loss, truth)
+    if estimator is None:
+        return None
+    lacking = innermost(preset.learner).get_params().keys() - estimator.get_params()
+    if searched & lacking:
+        return None
+    if isinstance(preset.learner, Pipeline):
+        estimator = preset.learner.set_params(model=estimator)
+    return Grid(estimator, grid, simplest=dict.fromkeys(grid, "high"))
+
+
+def _settings(name: str, aim: Aim, truth: Truth) -> Params | None:
+    """Those that aim the preset's own estimator."""
+    if aim.costs is not None:
+        # Without probabilities, each class weighs what a mistake on it costs.
+        regrets = (aim.costs - aim.costs.min(axis=1, keepdims=True)).sum(axis=1)
+        weights = dict(zip(truth.class_names, (regrets / (regrets.mean() or 1)).tolist(), strict=True))
+        return {"class_weight": weights} if regrets.all() else None
+    level = aim.quantile
+    table: dict[str, dict[str, Params]] = {
+        "quantile": {
+            "baseline": {"strategy": "quantile", "quantile": level},
+            "boosting": {"loss": "quantile", "quantile": level},
+            "lightgbm": {"objective": "quantile", "alpha": level},
+            "xgboost": {"objective": "reg:quantileerror", "quantile_alpha": level},
+            "catboost": {"loss_function": f"Quantile:alpha={level}"},
+        },
+        "poisson": {
+            "tree": {"criterion": "poisson"},
+            "forest": {"criterion": "poisson"},
+            "mlp": {"loss": "poisson"},
+            "boosting": {"loss": "poisson"},
+            "lightgbm": {"objective": "poisson"},
+            "xgboost": {"objective": "count:poisson"},
+            "catboost": {"loss_function": "Poisson"},
+        },
+        "gamma": {
+            "boosting": {"loss": "gamma"},
+            "lightgbm": {"objective": "gamma"},
+            "xgboost": {"objective": "reg:gamma"},
+            "catboost": {"loss_function": "Tweedie:variance_power=1.99"},
+        },
+    }
+    return table.get(aim.kind, {}).get(name)
+
+
+def _replacement(name: str, aim: Aim, loss: Loss | None, truth: Truth) -> tuple[Any, dict[str, list]]:
+    """Another estimator, with its grid, for a preset whose own cannot be aimed."""
+    from sklearn.linear_model import GammaRegressor, PoissonRegressor  # slow to import, and seldom needed
+
+    if name == "baseline" and aim.kind == "other" and loss is not None:
+        return BestConstant(loss, truth.take(slice(0))), {}
+    if name == "linear" and aim.kind == "quantile":
+        return LinearQuantile(aim.quantile), {"alpha": [10_000, 1000, 100, 10, 1, 0.01]}
+    # These penalties are weighed against the mean deviance, and Poisson's grows with the counts.
+    if name == "linear" and aim.kind == "poisson":
+        return PoissonRegressor(max_iter=1000), {"alpha": [1000, 100, 10, 1, 0.1, 0.01, 0.001, 0.0001]}
+    if name == "linear" and aim.kind == "gamma":
+        return GammaRegressor(max_iter=1000), {"alpha": [10, 1, 0.1, 0.01, 0.001, 0.0001]}
+    return None, {}
+
+
+class BestConstant(BaseEstimator):
+    """The baseline, under a loss for which its constant must be searched. `like` has the study's classes."""
+
+    def __init__(self, loss: Loss, like: Truth) -> None:
+        self.loss, self.like = loss, like
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        from sklearn.dummy import DummyClassifier, DummyRegressor  # slow to import, and seldom needed
+
+        y, like = np.ravel(y), self.like
+        codes = {label: code for code, label in enumerate(like.class_names)}
+        values = (
+            np.array([codes[label] for label in y.tolist()], dtype=np.int32) if codes else y.astype(float)
+        )
+        best = best_constant(self.loss, Truth(like.task, values, sample_weight, like.classes, like.positive))
+        if codes:
+            costs = {label: {other: float(codes[other] != best) for other in codes} for label in codes}
+            self.estimator_: Any = LeastCostClassifier(DummyClassifier(), costs)
+            self.classes_ = np.unique(y)
+        else:
+            self.estimator_ = DummyRegressor(strategy="constant", constant=float(best))
+        self.estimator_.fit(X, y, sample_weight=sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.estimator_.predict(X)
+
+    @available_if(lambda self: self.like.class_count)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.estimator_.predict_proba(X)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Once fitted it is stored as the plain estimator that it found, which needs no loss's code."""
+        if hasattr(self, "estimator_"):
+            return copy.copy, (self.estimator_,)
+        return super().__reduce_ex__(protocol)

@@ -1,4 +1,4 @@
-"""Each library's estimator, the space that is sampled, and its early stopping."""
+"""The presets of LightGBM, XGBoost and CatBoost: each one's estimator, sampled space and early stopping."""
 
 import importlib
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _PENALTIES = [0.1, 0.3, 1, 3, 10, 30]
 
 @dataclass(frozen=True, eq=False)
 class DefaultsThenSample(Sample):
-    """The first setting is the estimator's own, since a short budget may try no other."""
+    """A random search whose first setting is the estimator's own, since a short budget may try no other."""
 
     def draw(self, seed: int) -> Iterator[Params]:
         own = self.learner[-1].get_params()
