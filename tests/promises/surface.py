@@ -1,10 +1,11 @@
-"""The public surface as plain data. Run this file at a release to record it."""
+"""The public surface as plain data. Run this file at a release to record what the manual shows of it."""
 
 import dataclasses
 import importlib
 import inspect
 import json
 import pkgutil
+import re
 from pathlib import Path
 
 import typer
@@ -16,6 +17,7 @@ from riskgraph.use.workflow.schemes import SCHEMES
 from riskgraph.use.workflow.sections import Section
 
 RELEASED = Path(__file__).parent.parent / "fixtures" / "surface.json"
+REFERENCE = Path(__file__).parents[2] / "docs" / "reference"
 
 
 def parameters(function):
@@ -51,11 +53,20 @@ def python_names():
         found[name] = None if is_error or value is rg.Run else parameters(value)
         if not inspect.isclass(value) and (made := inspect.signature(value).return_annotation) is not rg.Run:
             name, value = f"{name}()", made
-        # A scheme's and a search's methods serve the planner, and the manual does not offer them.
-        is_description = value is rg.Race or hasattr(value, "kind_of") or hasattr(value, "simplicity")
-        if inspect.isclass(value) and not is_description:
+        if inspect.isclass(value):
             found |= members(name, value)
     return found
+
+
+def shown(names, reference):
+    """Where the reference leaves out a class's members, it shows only fitted attributes, such as `run_`."""
+    text = "".join(page.read_text() for page in reference.glob("*.md"))
+    closed = re.findall(r"::: rg\.(\S+)\s+options:\s+members: false", text)
+    return {
+        name: value
+        for name, value in names.items()
+        if name.rpartition(".")[0] not in closed or name.endswith("_")
+    }
 
 
 def flags():
@@ -82,7 +93,7 @@ def workflow_keys():
 
 
 if __name__ == "__main__":
-    surface = {"python": python_names(), "flags": flags(), "workflow": workflow_keys()}
+    surface = {"python": shown(python_names(), REFERENCE), "flags": flags(), "workflow": workflow_keys()}
     lines = [
         f'"{part}": {{\n' + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in found.items()) + "\n}"
         for part, found in surface.items()
