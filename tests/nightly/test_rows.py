@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import riskgraph as rg
+from riskgraph.describe.data.digests import RowDigests
 from riskgraph.use.nightly.rows import match, rows_of_data
 
 TABLE = pd.DataFrame(
@@ -16,7 +17,7 @@ ROLES = pytest.mark.parametrize(
 def rows(table, roles):
     data = rg.Data(table[["x"]], table["y"], ids=table["id"], time=table["day"])
     data._origin = roles
-    return rows_of_data(data, data.X)
+    return rows_of_data(data, data.X.take)
 
 
 def after(first, second, roles):
@@ -24,6 +25,15 @@ def after(first, second, roles):
         promoted=True, baseline=np.arange(len(first)), baseline_content=np.uint64(0)
     )
     return match(known, rows(second, roles))
+
+
+def test_rows_that_are_hashed_in_parts_have_the_digests_of_the_whole(monkeypatch):
+    X = TABLE.assign(text=list("abc") * 10, date=pd.date_range("2024", periods=30, freq="5h"))
+    data = rg.Data(X.drop(columns="y"), X["y"], weights=X["x"])
+    whole = rows_of_data(data, data.X.take)
+    monkeypatch.setattr("riskgraph.use.nightly.rows._ROWS_AT_ONCE", 7)
+    pd.testing.assert_frame_equal(rows_of_data(data, data.X.take), whole)
+    assert (whole["digest"] == RowDigests(data.X, data.y, data.weights).hashes[:, 0]).all()
 
 
 @ROLES

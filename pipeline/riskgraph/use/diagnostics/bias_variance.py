@@ -9,12 +9,13 @@ import numpy as np
 
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan
-from riskgraph.compute.planning.study import Study, make_study
+from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.stats import bias_variance as kernels
 from riskgraph.conclude.stats.bias_variance import Term
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import as_features, count_rows, stack
 from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.data.truth import KINDS
 from riskgraph.describe.models.expansion import Conditions, expand, named_models
 from riskgraph.describe.models.presets import default_models
 from riskgraph.describe.problems.base import Problem
@@ -133,7 +134,15 @@ def plan_bias_variance(
     else:
         drawn = _resampled(data, unselected(models), samples, estimate, options)
     plan, study = drawn.plan, drawn.plan.study
-    method = _checked_method(study, method)
+    if study.table.kind.has_residuals:
+        if method is not None:
+            raise refuse("method", "left out for the squared loss", method, "It has only one decomposition.")
+        method = "squared"
+    elif study.table.truth.class_count:
+        method = "domingos" if method is None else method
+        check_choice("method", method, ("domingos", "kohavi_wolpert"))
+    else:
+        raise refuse("the task", "classification or regression", study.table.task, "Name a target.")
     decompose = _decomposer(drawn, problem, method)
 
     def conclude(fits: Fits) -> Conclusion:
@@ -207,9 +216,9 @@ def _fresh(
     options: dict[str, Any],
 ) -> _TrainingSamples:
     """The table holds the test rows, and then each training sample."""
-    if problem.task == "density":
+    if not KINDS[problem.task].has_target:
         raise refuse(
-            "the problem's task", "classification or regression", "density", "Use one with a target."
+            "the problem's task", "classification or regression", problem.task, "Use one with a target."
         )
     if (rows is None) == (design is None) or (design is not None and test_rows is not None):
         raise InputError(
@@ -256,18 +265,6 @@ def _fresh(
 def _stacked(parts: tuple[Any, ...]) -> Any:
     half = len(parts) // 2
     return stack(_stacked(parts[:half]), _stacked(parts[half:])) if half else parts[0]
-
-
-def _checked_method(study: Study, method: str | None) -> str:
-    if study.table.task == "density":
-        raise refuse("the task", "classification or regression", "density", "Name a target.")
-    if study.table.task == "regression":
-        if method is not None:
-            raise refuse("method", "left out for the squared loss", method, "It has only one decomposition.")
-        return "squared"
-    method = "domingos" if method is None else method
-    check_choice("method", method, ("domingos", "kohavi_wolpert"))
-    return method
 
 
 def _decomposer(drawn: _TrainingSamples, problem: Problem | None, method: str) -> Decompose:

@@ -15,7 +15,6 @@ from riskgraph.describe.models.labels import as_text, shown_settings
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.errors import InputError, is_number, is_whole, refuse
 from riskgraph.estimators.first_inputs import FirstInputs
-from riskgraph.estimators.inputs.frames import dimensions
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.diagnostic import figure
 from riskgraph.use.diagnostics.kinds import LEVEL, CapacityCurve, measure_name
@@ -139,16 +138,16 @@ def _fixed(search: Search) -> dict[str, list[Any]]:
 
 
 def _on_inputs(study: Study, name: str, inputs: Any) -> Grid:
-    candidates, X = study.candidates, study.table.X
+    candidates, shape = study.candidates, study.table.source.shape
     # A preset has brought its own grid, which is set aside.
     estimator = candidates.searches[name].learner if len(candidates) > 1 else candidates.recipes[0].estimator
-    if dimensions(X) != 2 or takes_kernel(estimator) or study.table.task == "density":
+    if len(shape) != 2 or takes_kernel(estimator) or not study.table.kind.has_target:
         rule = "left out for texts, precomputed kernels and densities"
         raise refuse("inputs", rule, inputs, "Vary a parameter instead.")
     is_list = isinstance(inputs, list | tuple | range | np.ndarray)
-    if not is_list or not len(inputs) or not all(is_whole(n) and 1 <= n <= X.shape[1] for n in inputs):
-        rule = f"a list of numbers of columns, from 1 to {X.shape[1]}"
-        raise refuse("inputs", rule, inputs, f"Try [1, {X.shape[1]}].")
+    if not is_list or not len(inputs) or not all(is_whole(n) and 1 <= n <= shape[1] for n in inputs):
+        rule = f"a list of numbers of columns, from 1 to {shape[1]}"
+        raise refuse("inputs", rule, inputs, f"Try [1, {shape[1]}].")
     return Grid(Pipeline([("first", FirstInputs()), ("then", estimator)]), {"first__inputs": list(inputs)})
 
 

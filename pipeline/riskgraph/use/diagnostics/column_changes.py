@@ -9,15 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from riskgraph.compute.planning.plan import Plan, make_plan
-from riskgraph.describe.data.column_edits import only_columns, with_donated_columns
 from riskgraph.describe.data.rows import Rows, ShuffledRows
-from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.anatomy import is_a, parameters, parts
 from riskgraph.errors import InputError, is_whole, refuse
-from riskgraph.estimators.inputs.frames import as_pandas
 from riskgraph.use.diagnostics.column_sets import ColumnSets
 from riskgraph.use.diagnostics.points import Point, PointMeasurer
 from riskgraph.use.diagnostics.running import Fits
@@ -169,7 +165,8 @@ class Drops:
                 f"A plan must have at most max_fits={max_fits:,} fits; this has about {fits:,}. Use "
                 "method='permute', fewer columns or fewer candidates, or raise max_fits."
             )
-        self._keeps_shape = any(len(places) == study.table.X.shape[1] for places in sets.values()) or not all(
+        leaves_none = any(len(places) == study.table.source.shape[1] for places in sets.values())
+        self._keeps_shape = leaves_none or not all(
             _takes_any_columns(recipe.estimator, recipe.arguments) for recipe in study.candidates.recipes
         )
         how = "with each held constant, so that the other columns keep their places"
@@ -188,25 +185,18 @@ class Drops:
         return [(intact, [each[model] for each in by_set]) for model, intact in enumerate(by_model(fits))]
 
     def _plan_without(self, places: tuple[int, ...]) -> Plan:
-        study = self.plan.study
-        plan = make_plan(replace(study, table=without_columns(study.table, places, self._keeps_shape)))
+        study, source = self.plan.study, self.plan.study.table.source
+        if self._keeps_shape:
+            # The columns stay, with one row's values in all rows. An imputer would remove them if missing.
+            donor = 0 if source.container == "sparse" else int(source.missing_by_row(places).argmin())
+            source = source.with_replaced(places, np.full(len(study.table), donor))
+        else:
+            source = source.without_columns(places)
+        plan = make_plan(replace(study, table=replace(study.table, source=source)))
         if plan.outer is None or plan.outer.splits != self._measurer.splits:
             rule = "a scheme that gives the same splits without a column"
             raise refuse("estimate", rule, study.estimate, "Pass its splits as a list of (train, test).")
         return plan
-
-
-def without_columns(table: Table, places: tuple[int, ...], keeps_shape: bool) -> Table:
-    """If it `keeps_shape`, the columns stay, with one value in all rows."""
-    X = table.X
-    if not keeps_shape:
-        return replace(
-            table, X=only_columns(X, [place for place in range(X.shape[1]) if place not in places])
-        )
-    donor = 0
-    if not sparse.issparse(X):  # an imputer would remove a column that is all missing
-        donor = int(np.asarray(pd.isna(as_pandas(only_columns(X, places)))).sum(axis=1).argmin())
-    return replace(table, X=with_donated_columns(X, X, np.full(len(table), donor), places))
 
 
 def _takes_any_columns(estimator: Any, fit_arguments: dict[str, Any]) -> bool:

@@ -8,16 +8,13 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from riskgraph.describe.data.column_edits import only_columns
-from riskgraph.describe.data.features import take
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Split
 from riskgraph.errors import is_whole, listed, nearest, refuse
 from riskgraph.estimators.inputs.frames import (
     as_pandas,
     column_kind,
-    column_names,
-    dimensions,
-    is_frame,
     natively_typed,
 )
 from riskgraph.notices import Notice
@@ -34,21 +31,22 @@ _CORRELATED = 0.7
 _EXPLAINED, _WITHIN = 0.8, 0.5
 
 
-def column_labels(X: Any) -> list[str]:
+def _column_labels(source: FeatureSource) -> list[str]:
     """A matrix's columns are named as scikit-learn names them."""
-    return list(map(str, column_names(X))) if is_frame(X) else [f"x{place}" for place in range(X.shape[1])]
+    if source.names is None:
+        return [f"x{place}" for place in range(source.shape[1])]
+    return list(map(str, source.names))
 
 
-def column_sets(X: Any, given: Any) -> ColumnSets:
+def column_sets(source: FeatureSource, given: Any) -> ColumnSets:
     """By each set's name, the places of its columns."""
-    if dimensions(X) != 2:
+    if len(source.shape) != 2:
+        container = type(source.take(np.arange(1))).__name__
         way_out = "Put the features in a frame, where a text can be one column."
-        raise refuse("X", "a table with columns, for their importance", type(X).__name__, way_out)
-    labels = column_labels(X)
+        raise refuse("X", "a table with columns, for their importance", container, way_out)
+    labels = _column_labels(source)
     known: dict[Any, int] = {name: place for place, name in enumerate(labels)}
-    known |= {
-        name: place for place, name in enumerate(column_names(X) if is_frame(X) else range(len(labels)))
-    }
+    known |= {name: place for place, name in enumerate(source.names or range(len(labels)))}
 
     def places(names: Any) -> tuple[int, ...]:
         is_several = pd.api.types.is_list_like(names) and not (isinstance(names, tuple) and names in known)
@@ -58,7 +56,7 @@ def column_sets(X: Any, given: Any) -> ColumnSets:
         for name in names:
             if name not in known or isinstance(name, bool | np.bool_):
                 way_out = nearest(name, labels)
-                way_out = "Give a frame's columns by name." if is_whole(name) and is_frame(X) else way_out
+                way_out = "Give a frame's columns by name." if is_whole(name) and source.names else way_out
                 raise refuse("each of columns", "a column of the features", name, way_out)
         return tuple(dict.fromkeys(known[name] for name in names))
 
@@ -79,11 +77,11 @@ class ColumnSample:
     """
 
     def __init__(self, table: Table, sets: ColumnSets) -> None:
-        self._sets, self._labels = sets, column_labels(table.X)
+        self._sets, self._labels = sets, _column_labels(table.source)
         self._asked = dict.fromkeys(place for places in sets.values() for place in places)
         self._rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_SAMPLE_ROWS])
         places = list(self._asked | dict.fromkeys(range(len(self._labels))))[:_MOST_DIMENSIONS]
-        part = as_pandas(only_columns(take(table.X, self._rows), places))
+        part = as_pandas(only_columns(table.source.take(self._rows), places))
         frame = pd.DataFrame(part.toarray() if sparse.issparse(part) else part).set_axis(places, axis=1)
         self._encoded: dict[int, np.ndarray] = {}
         room = _MOST_DIMENSIONS

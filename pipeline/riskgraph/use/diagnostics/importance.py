@@ -122,7 +122,7 @@ def plan_importance(
         if method == "drop":
             raise refuse("shuffles", "left out, beside method='drop'", shuffles, "Nothing is shuffled then.")
     study = tuned_study(data, models, on_same_folds=options["estimate"] is None, **options)
-    if study.table.task == "density":
+    if not study.table.kind.has_target:
         raise InputError("importance needs a target that the columns predict; the data has none. Name one.")
     if any(takes_kernel(recipe.estimator) for recipe in study.candidates.recipes):
         raise InputError(
@@ -130,7 +130,8 @@ def plan_importance(
             "rows. Pass the features, and an estimator that takes them."
         )
 
-    sets, (_, kind) = column_sets(study.table.X, columns), plain_splits(study)
+    sets = column_sets(study.table.source, columns)
+    _, kind = plain_splits(study)
     plan = make_plan(study)
     assert plan.outer is not None
     measurer = PointMeasurer(plan, plan.outer.splits, kind, always_uses_rows=True)

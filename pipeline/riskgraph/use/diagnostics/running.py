@@ -77,7 +77,7 @@ class Fits:
 
         Each of `plans` is made only when its turn comes, and only its `measure` is kept.
         """
-        together = max(1, _CELLS_TOGETHER // math.prod(self._done.plan.study.table.X.shape))
+        together = max(1, _CELLS_TOGETHER // math.prod(self._done.plan.study.table.source.shape))
         measures = []
         for start in range(0, len(plans), together):
             with fitted([make() for make in plans[start : start + together]], self._execution) as done:

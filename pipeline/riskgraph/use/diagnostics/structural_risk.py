@@ -5,8 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.study import Study, make_study
@@ -122,16 +120,16 @@ def plan_structural_risk(
 
 
 def _capacities(study: Study, capacity: Capacity) -> list[float]:
-    candidates, X = study.candidates, as_pandas(study.table.X)
+    candidates, source = study.candidates, study.table.source
     if capacity is None:
         # A tree can also split on whether a value is missing, which the known capacities leave out.
-        if getattr(X, "ndim", 1) != 2 or np.asarray(pd.isna(X.data if sparse.issparse(X) else X)).any():
+        if len(source.shape) != 2 or source.missing_by_row().any():
+            container = type(as_pandas(source.take(np.arange(1)))).__name__
             way_out = "Fill the gaps in, or pass capacity=."
-            raise refuse(
-                "X", "columns with no missing value, for a known capacity", type(X).__name__, way_out
-            )
+            raise refuse("X", "columns with no missing value, for a known capacity", container, way_out)
         return [
-            vc_dimension(candidates.recipes[each.recipe].estimator, X.shape[1]) for each in candidates.all
+            vc_dimension(candidates.recipes[each.recipe].estimator, source.shape[1])
+            for each in candidates.all
         ]
     if not callable(capacity):
         way_out = "Try lambda params: params['degree'] + 1."

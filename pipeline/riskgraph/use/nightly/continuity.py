@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import json
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,9 @@ import pandas as pd
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
-from riskgraph.describe.data.table import make_table
+from riskgraph.describe.data.source import FeatureSource, InMemory
 from riskgraph.describe.reading.new_rows import zoned_as_trained
 from riskgraph.errors import InputError
-from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.use.nightly.job import NightlyJob
 from riskgraph.use.nightly.rows import RowMatch
@@ -22,20 +22,37 @@ from riskgraph.use.nightly.summary import Finding
 _CHOOSE_COLUMNS = ("drop", "keep", "categorical")
 
 
+def features_of(data: Data) -> FeatureSource:
+    """A night reads features only through this, and changes them only through `_with_columns`."""
+    return InMemory(data.X)
+
+
+def only_named(source: FeatureSource, names: Iterable[Any]) -> FeatureSource:
+    places = {name: place for place, name in enumerate(source.names or ())}
+    return source.only_columns([places[name] for name in names])
+
+
+def _with_columns(data: Data, names: Iterable[Any]) -> Data:
+    data = copy.copy(data)
+    data.X = only_named(features_of(data), names).take_all()
+    return data
+
+
 def load_tonight(job: NightlyJob, deployed: RunContents) -> tuple[Data, list[Finding]]:
     """For tonight's study. The deployed run settles the decimal mark, the ids and the positive class."""
     data, metadata = job.load(_usual(deployed)), deployed.metadata
     # One repeat among tonight's ids must not make them a feature.
-    ids = [name for name in metadata.origin.get("ids", ()) if name in getattr(data.X, "columns", ())]
+    names = features_of(data).names or []
+    ids = [name for name in metadata.origin.get("ids", ()) if name in names]
     if ids and not _other_options(job, deployed):
-        data.X = data.X.drop(columns=ids)
+        data = _with_columns(data, [name for name in names if name not in ids])
         data._origin["ids"] = [*data._origin.get("ids", ()), *ids]
     classes = deployed.data.truth.classes
     if data.positive is not None or data.y is None or classes is None or len(classes) != 2:
         return data, []
     if set(pd.unique(data.y).tolist()) != set(classes.tolist()):
         return data, []
-    truth = make_table(Data(np.zeros((len(data), 1)), data.y), metadata.task, None, False).truth
+    truth = deployed.data.truth.kind.truth(data.y, None, None, len(data))
     if truth.positive == deployed.data.truth.positive:
         return data, []
     data.positive = metadata.positive
@@ -52,11 +69,25 @@ def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:
     return read_as_trained(data, deployed.metadata)
 
 
+def deployed_features(data: Data, deployed: RunContents) -> Callable[[np.ndarray], Any] | None:
+    """A function that gives some rows' features as the deployed model takes them.
+
+    None if a column is missing or of another kind.
+    """
+    source, needed = features_of(data), deployed.metadata.columns
+    if not needed:
+        return source.take
+    if not needed.items() <= source.kinds().items():
+        return None
+    source = only_named(source, needed)
+    return lambda rows: zoned_as_trained(source.take(rows), deployed.metadata.origin)
+
+
 def as_baseline(job: NightlyJob, data: Data, baseline: RunContents) -> Data:
     """With the baseline's columns and handling of copies, so that only what the user changed is tested."""
     data = copy.copy(data if _other_options(job, baseline) else read_as_trained(data, baseline.metadata))
-    if (columns := baseline.metadata.columns) and columns.keys() == set(getattr(data.X, "columns", ())):
-        data.X = data.X[list(columns)]
+    if (columns := baseline.metadata.columns) and columns.keys() == set(features_of(data).names or ()):
+        data = _with_columns(data, columns)
     if "unit" not in baseline.data:
         data.copies = "independent"
     return data
@@ -90,17 +121,3 @@ def _other_options(job: NightlyJob, run: RunContents) -> dict[str, Any]:
         for each in sections
     )
     return {} if before == now else before
-
-
-def kinds_of(data: Data) -> dict[str, str]:
-    return {name: column_kind(data.X[name]) for name in data.X} if isinstance(data.X, pd.DataFrame) else {}
-
-
-def deployed_features(data: Data, deployed: RunContents) -> Any:
-    """The features as the deployed model takes them; None if a column is missing or of another kind."""
-    needed = deployed.metadata.columns or {}
-    if not needed:
-        return data.X
-    if not needed.items() <= kinds_of(data).items():
-        return None
-    return zoned_as_trained(data.X[list(needed)], deployed.metadata.origin)

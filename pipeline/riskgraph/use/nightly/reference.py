@@ -1,20 +1,19 @@
 """The risk that the deployed model was promoted with, its limit, and its losses on tonight's rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.fitting.answers import METHODS, AnswerReader
+from riskgraph.compute.fitting.answers import AnswerReader
 from riskgraph.compute.planning.study import Study
 from riskgraph.conclude.inference.estimates import estimate_arrays
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.stats import intervals, monitoring
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import take
-from riskgraph.describe.data.table import make_table
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.truth import KINDS, Truth
 from riskgraph.describe.losses.base import Facts, RowLoss
 from riskgraph.describe.losses.names import is_built_in
 from riskgraph.describe.losses.resolve import as_loss, as_losses
@@ -119,48 +118,46 @@ def _watched_loss(run: RunContents, given: str | None) -> Scored:
         return scored
     if name := next((facts.name for facts in own if facts.by_row), None):
         return results.score(name)
-    if run.metadata.task == "regression":
-        return results.score("squared")
     if "probability" in results.group:
         scored = results.score("brier")
         if not np.isnan(scored.risks).any():
             return scored
-    return results.score("zero_one")
+    return results.score(KINDS[run.metadata.task].default_loss)
 
 
 def deployed_losses(
-    job: NightlyJob, run: Run, facts: Facts, data: Data, features: Any, rows: np.ndarray
+    job: NightlyJob,
+    run: Run,
+    facts: Facts,
+    data: Data,
+    features: Callable[[np.ndarray], Any],
+    rows: np.ndarray,
 ) -> np.ndarray:
     """The deployed model's loss on each row of the data, and NaN outside `rows`.
 
     Raises a RunError if the model cannot be scored.
     """
-    model, task = run.load_model(), contents_of(run).metadata.task
+    model, deployed = run.load_model(), contents_of(run)
     losses = np.full(len(data), np.nan)
     if not len(rows):
         return losses
     try:
-        truth = _truth(data, contents_of(run))
-        methods = [METHODS[task][0], *["predict_proba"] * (facts.needs == "probability")]
-        answers = {method: getattr(model, method)(take(features, rows)) for method in methods}
-        reader = AnswerReader(truth, model, getattr(model, "classes_", contents_of(run).data.truth.classes))
-        loss = _loss(job, contents_of(run), facts, truth)
+        kind, known = deployed.data.truth.kind, deployed.data.truth.classes
+        if known is None or data.y is None:
+            truth = kind.truth(data.y, data.weights, data.positive, len(data))
+        else:  # with every class that the model knows, even if no row has it now
+            classes = np.union1d(known, data.y)
+            truth = Truth(kind.name, np.searchsorted(classes, data.y).astype(np.int32), data.weights, classes)
+        methods = [kind.methods[0], *["predict_proba"] * (facts.needs == "probability")]
+        answers = {method: getattr(model, method)(features(rows)) for method in methods}
+        reader = AnswerReader(truth, model, getattr(model, "classes_", known))
+        loss = _loss(job, deployed, facts, truth)
         losses[rows] = loss.rows(truth.take(rows), reader.outputs(answers, len(rows)))[0]
         if np.isnan(losses[rows]).any():
             raise ValueError(f"its {facts.name} loss is NaN")
     except Exception as error:  # the user's model may raise anything
         raise RunError(f"{run.best.label} could not be scored ({type(error).__name__}: {error}).") from error
     return losses
-
-
-def _truth(data: Data, deployed: RunContents) -> Truth:
-    """In the data's order, with every class that the model knows, even if no row has it now."""
-    task, known = deployed.metadata.task, deployed.data.truth.classes
-    if known is None or data.y is None:
-        table = make_table(data, task, None, False)
-        return table.truth.take(np.argsort(table.order))
-    classes = np.union1d(known, data.y)
-    return Truth(task, np.searchsorted(classes, data.y).astype(np.int32), data.weights, classes)
 
 
 def _loss(job: NightlyJob, deployed: RunContents, facts: Facts, truth: Truth) -> RowLoss:

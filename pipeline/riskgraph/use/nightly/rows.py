@@ -3,6 +3,7 @@
 The known rows are a table of hashes, as each row was first seen; docs/nightly.md lists its columns.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.keep.results.contents import RunContents
 
 _UNKNOWN = np.uint64(0)
+_ROWS_AT_ONCE = 100_000
 _ROLES, _SLOT = ("id", "time"), "slot"
 # Each row's part in the test of the deployed model, as it is before the row is scored.
 SCORES = {"step": -1, "unit": 0, "loss": np.nan, "weight": 0.0, "scored": _UNKNOWN, "flagged": False}
@@ -38,8 +40,8 @@ def rows_of_run(run: RunContents) -> pd.DataFrame:
     return pd.DataFrame(columns).head(count)
 
 
-def rows_of_data(data: Data, features: Any) -> pd.DataFrame:
-    """The hashes of tonight's rows. `features` are those of `deployed_features`, and may be None."""
+def rows_of_data(data: Data, features: Callable[[np.ndarray], Any] | None) -> pd.DataFrame:
+    """The hashes of tonight's rows. `features` is what `deployed_features` returns."""
     columns: dict[str, Any] = {
         **_anchors(data._origin, data.ids, data.time),
         "digest": _UNKNOWN,
@@ -52,8 +54,13 @@ def rows_of_data(data: Data, features: Any) -> pd.DataFrame:
         if (ids := data._as_written.typed(name, "categorical")) is not None:
             columns[f"{_SLOT} {name}"] = _hashed(pd.Series(ids).astype(object).fillna("").to_numpy(str))
     if features is not None:
-        columns["digest"] = RowDigests(features, data.y, data.weights).hashes[:, 0]
-        columns["features"] = RowDigests(_untyped(features), data.weights).hashes[:, 0]
+        columns["digest"], columns["features"] = np.empty((2, len(data)), dtype=np.uint64)
+        for start in range(0, len(data), _ROWS_AT_ONCE):
+            rows = columns["position"][start : start + _ROWS_AT_ONCE]
+            y, weights = (None if each is None else each[rows] for each in (data.y, data.weights))
+            part = features(rows)
+            columns["digest"][rows] = RowDigests(part, y, weights).hashes[:, 0]
+            columns["features"][rows] = RowDigests(_untyped(part), weights).hashes[:, 0]
     return pd.DataFrame(columns)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.digests import RowDigests
 from riskgraph.describe.reading.roles import matching_names
 from riskgraph.errors import RunError, counted, listed
 from riskgraph.estimators.inputs.frames import column_kind
@@ -17,7 +16,7 @@ from riskgraph.estimators.inputs.zones import to_clock
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.broken_data.column_profile import Profile, profile_of, shifts_of
-from riskgraph.use.nightly.continuity import kinds_of
+from riskgraph.use.nightly.continuity import features_of, only_named
 from riskgraph.use.nightly.job import Settings
 from riskgraph.use.nightly.rows import RowMatch
 from riskgraph.use.nightly.summary import Finding
@@ -33,6 +32,24 @@ class BrokenColumns(NamedTuple):
     columns: list[str]
     rows: np.ndarray
     findings: list[Finding]
+
+
+class _WatchedColumns:
+    """The named features and the target, which is text if it has classes. Rows are indexed by position."""
+
+    def __init__(self, data: Data, deployed: RunContents) -> None:
+        self._source, self._target = features_of(data), data._origin.get("target")
+        self.kinds, self._y = self._source.kinds(), None
+        if data.y is not None and self._target is not None:
+            y = pd.Series(data.y)
+            self._y = as_text(y) if deployed.data.truth.class_count else y
+            self.kinds = self.kinds | {self._target: column_kind(self._y)}
+
+    def take(self, name: Any, rows: np.ndarray) -> pd.Series:
+        """One column at a time, so that a large table is never held whole."""
+        if self._y is not None and name == self._target:
+            return self._y.iloc[rows]
+        return only_named(self._source, [name]).take(rows)[name].set_axis(rows)
 
 
 def count_rows(data: Data, matched: RowMatch) -> dict[str, int]:
@@ -76,7 +93,7 @@ def row_findings(
 
 
 def column_findings(data: Data, as_deployed: Data, deployed: RunContents) -> list[Finding]:
-    before, now = (deployed.metadata.columns or {}), kinds_of(as_deployed)
+    before, now = (deployed.metadata.columns or {}), features_of(as_deployed).kinds()
     faults = [
         f"{name!r} was {kind} and is now {now[name]}"
         for name, kind in before.items()
@@ -85,7 +102,7 @@ def column_findings(data: Data, as_deployed: Data, deployed: RunContents) -> lis
     if missing := [name for name in before if name not in now]:
         faults.append(f"it lacks {listed(missing)}")
     waiting = " New rows wait, since the deployed model cannot take them." if faults else ""
-    if added := [name for name in kinds_of(data) if name in now and name not in before]:
+    if added := [name for name in features_of(data).kinds() if name in now and name not in before]:
         faults.append(f"it has gained {listed(added)}, which the study now uses")
     if not faults or not before:
         return []
@@ -100,14 +117,14 @@ def check_shifts(
 
     Every such row is judged again each night, so the alarm lasts until they are mended.
     """
-    table, is_promoted = _columns_of(data, deployed), matched.recalled("promoted", False)
+    table, is_promoted = _WatchedColumns(data, deployed), matched.recalled("promoted", False)
     profiles = _profiles(location, deployed, table, data, is_promoted & ~matched.is_revised)
     since, batches = _since(table, data, is_promoted, matched.recalled("night", matched.next_night))
-    names = [name for name in table if isinstance(name, str)]
+    names = [name for name in table.kinds if isinstance(name, str)]
     allowed = {name: matching_names(name, names) for name in settings.may_shift}
     faults, columns, rows = [], [], [np.zeros(0, dtype=int)]
     for name, profile in profiles.items():
-        if name not in table or column_kind(table[name]) != profile["kind"] or [name] in allowed.values():
+        if table.kinds.get(name) != profile["kind"] or [name] in allowed.values():
             continue
         is_there = (since.index >= 0) | (name != data._origin.get("target"))
         own = since[name][is_there]
@@ -132,16 +149,8 @@ def check_shifts(
     return BrokenColumns(columns, flagged[flagged >= 0], found)
 
 
-def _columns_of(data: Data, deployed: RunContents) -> pd.DataFrame:
-    table = data.X.reset_index(drop=True) if isinstance(data.X, pd.DataFrame) else pd.DataFrame()
-    if data.y is None or (target := data._origin.get("target")) is None:
-        return table
-    y = pd.Series(data.y)
-    return table.assign(**{target: as_text(y) if deployed.metadata.task == "classification" else y})
-
-
 def _profiles(
-    location: StoreLocation, deployed: RunContents, table: pd.DataFrame, data: Data, is_sound: np.ndarray
+    location: StoreLocation, deployed: RunContents, table: _WatchedColumns, data: Data, is_sound: np.ndarray
 ) -> dict[str, Profile]:
     """Each column's profile at the promotion. A run keeps no features, so the first night makes them."""
     name = f"{_PROFILES}/{deployed.metadata.run}.json"
@@ -153,7 +162,7 @@ def _profiles(
     if not len(rows) or (stored and all("most_missing" in each for each in stored.values())):
         return stored
     rows = rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
-    profiles = {str(column): profile_of(values) for column, values in table.iloc[rows].items()}
+    profiles = {str(column): profile_of(table.take(column, rows)) for column in table.kinds}
     if stored:  # it lacks only what came later to the format
         profiles = {column: profiles.get(column, {}) | each for column, each in stored.items()}
     location.publish(name, json.dumps(profiles, allow_nan=False).encode())
@@ -161,11 +170,11 @@ def _profiles(
 
 
 def _since(
-    table: pd.DataFrame, data: Data, is_promoted: np.ndarray, nights: np.ndarray
+    table: _WatchedColumns, data: Data, is_promoted: np.ndarray, nights: np.ndarray
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows in order, and their batches. Each is indexed by its place, or by −1 if it has no label."""
     rows = np.flatnonzero(~is_promoted)
-    since, nights = table.iloc[rows], nights[rows]
+    since, nights = pd.DataFrame({name: table.take(name, rows) for name in table.kinds}, rows), nights[rows]
     times = None if data.time is None else data.time[rows]
     if data._unlabelled is not None and is_promoted.any():
         features, waiting_times, rows_before = data._unlabelled.typed(data)
@@ -188,11 +197,11 @@ def with_flagged(
     before: dict[str, Any] | None, broken: BrokenColumns, data: Data, run: str | None
 ) -> dict[str, Any] | None:
     """The record of the runs, and of a sample of the rows, that must not be promoted unawares."""
-    used = {*getattr(data.X, "columns", ()), data._origin.get("target")}
+    used = {*(features_of(data).names or ()), data._origin.get("target")}
     if not len(broken.rows) or used.isdisjoint(broken.columns):
         return before
     rows = broken.rows[np.linspace(0, len(broken.rows) - 1, _DIGESTS_KEPT).astype(int)]
-    digests = RowDigests(data.X, data.y, data.weights).hashes[rows, 0].tolist()
+    digests = features_of(data).digests(data.y, data.weights).hashes[rows, 0].tolist()
     tonight: dict[str, list[str]] = {
         "columns": broken.columns,
         "runs": [run] if run else [],

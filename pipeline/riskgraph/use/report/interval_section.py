@@ -5,6 +5,7 @@ import numpy as np
 from riskgraph.conclude.inference.prediction_intervals import ALL_SPLITS, Calibration
 from riskgraph.conclude.runs.figures import figure
 from riskgraph.conclude.runs.interval_words import interval_cautions, interval_note
+from riskgraph.describe.data.truth import KINDS
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.use.report.parts import PageSection, table
@@ -14,9 +15,10 @@ _LEVEL = 0.9
 
 def interval_sections(run: RunContents) -> list[PageSection]:
     """None for a run with no model to predict by. Of classes, only a backtest has anything to add."""
-    if run.metadata.task == "density" or not all(name in run.stored for name in ("estimate", "selection")):
+    kind = KINDS[run.metadata.task]
+    if not kind.has_target or not all(name in run.stored for name in ("estimate", "selection")):
         return []
-    if run.metadata.task == "classification" and run.estimate.kind != "sequential":
+    if not kind.has_residuals and run.estimate.kind != "sequential":
         return []
     title = "How far off will a new prediction be?"
     try:

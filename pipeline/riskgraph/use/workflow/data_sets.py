@@ -7,6 +7,7 @@ from typing import Any
 
 from riskgraph.conclude.runs.batches import data_set_name
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.truth import KINDS
 from riskgraph.describe.problems import NAMED, Problem
 from riskgraph.describe.reading.read import has_own_target, read
 from riskgraph.errors import InputError, check_choice, refuse
@@ -62,7 +63,8 @@ def _data_set(raw: Any, folder: Path, key_path: str) -> DataSet:
     check_keys(raw, [*_READ_OPTIONS, "name", "problem"], key_path)
     if "path" not in raw:
         raise InputError(f"{key_path}.path must be given; it is missing. Name the data file.")
-    if raw.get("target") is None and raw.get("task") != "density" and not has_own_target(str(raw["path"])):
+    needs_target = all(kind.has_target for name, kind in KINDS.items() if name == raw.get("task"))
+    if raw.get("target") is None and needs_target and not has_own_target(str(raw["path"])):
         raise InputError(
             "The target must be given: name the column to predict with --target, or as the workflow's "
             f"{key_path}.target. To fit a density instead, set the task to density."

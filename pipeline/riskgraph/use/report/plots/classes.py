@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from riskgraph.conclude.runs.run import Run
 from riskgraph.conclude.stats.intervals import sums_by, wilson
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.truth import CLASSES, Truth
 from riskgraph.describe.losses.base import Facts, RowLoss
 from riskgraph.describe.losses.names import find_stored, is_built_in
 from riskgraph.describe.losses.outputs import Outputs
@@ -124,7 +124,7 @@ def calibration(
     >>> rg.plots.calibration(run, model="bayes", bins=4).get_ylabel()
     'observed share'
     """
-    contents = checked_contents(run, "classification")
+    contents = checked_contents(run, CLASSES)
     check_count("bins", bins, 2, "bins=10")
     lines, subject = class_lines(contents, model, positive, ("probability",))
     ax, artists, drawn = axes_for(ax, 4.2), [], []
@@ -173,7 +173,7 @@ def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     >>> rg.plots.confusion(run).get_title('left')
     'bayes: rows, and shares of each true class'
     """
-    contents = checked_contents(run, "classification")
+    contents = checked_contents(run, CLASSES)
     results, column = contents.estimate, column_of(contents, model)
     truth = results.tested.truth.take(results.main_samples)
     count, predicted = truth.class_count, results.outputs([column]).prediction[0, results.main_samples]
@@ -236,7 +236,7 @@ def cost(run: Run, *, loss: Any = None, model: Any = None, ax: Axes | None = Non
     >>> rg.plots.cost(run, loss=[[0, 1], [5, 0]]).get_ylabel()
     'cost (lower is better)'
     """
-    contents = checked_contents(run, "classification")
+    contents = checked_contents(run, CLASSES)
     truth = contents.data.truth
     if truth.class_count != 2:
         raise refuse("run", "one of two classes for this plot", truth.class_names, "Try rg.plots.confusion.")

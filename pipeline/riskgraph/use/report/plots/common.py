@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.summary import printable
 from riskgraph.conclude.runs.verdict import loss_words
+from riskgraph.describe.data.truth import KINDS, TargetKind
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, check_choice, refuse
@@ -63,11 +64,12 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[str]) -> None:
     ax.legend(handles, list(labels), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
 
 
-def checked_contents(run: Any, task: str | None = None) -> RunContents:
+def checked_contents(run: Any, kind: TargetKind | None = None) -> RunContents:
+    """Refuses what is no run, and with `kind` a run on another kind of target."""
     if not isinstance(run, Run):
         raise refuse("run", "an rg.Run", type(run).__name__, "Pass what rg.evaluate or rg.open returns.")
-    if task is not None and (found := contents_of(run).metadata.task) != task:
-        raise refuse("run", f"one of {task} for this plot", found, "Try rg.plots.risks.")
+    if kind is not None and KINDS[task := contents_of(run).metadata.task] is not kind:
+        raise refuse("run", f"one of {kind.name} for this plot", task, "Try rg.plots.risks.")
     return contents_of(run)
 
 

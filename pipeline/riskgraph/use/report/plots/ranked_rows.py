@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from riskgraph.conclude.runs.run import Run
+from riskgraph.describe.data.truth import CLASSES
 from riskgraph.describe.losses.numeric_scores import counts_above, ranking_values
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
@@ -51,7 +52,7 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
     >>> rg.plots.roc(run, model="bayes").get_ylabel()
     'true positive rate'
     """
-    contents = checked_contents(run, "classification")
+    contents = checked_contents(run, CLASSES)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
     found = [_mean_roc(contents, line) for line in lines]
     ax = axes_for(ax, 4.2)
@@ -92,7 +93,7 @@ def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: A
     >>> rg.plots.precision_recall(run, model="bayes").get_ylabel()
     'precision'
     """
-    contents = checked_contents(run, "classification")
+    contents = checked_contents(run, CLASSES)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
     found = [_mean_precision(contents, line) for line in lines]
     ax = axes_for(ax, 4.2)
@@ -135,7 +136,7 @@ def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None =
     >>> rg.plots.lift(run, model="bayes").get_ylabel()
     'lift'
     """
-    contents = checked_contents(run, "classification")
+    contents = checked_contents(run, CLASSES)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
     found = [_mean_lift(contents, line) for line in lines]
     ax = axes_for(ax, 4.2)

@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.data.truth import NUMBERS
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 from riskgraph.use.report.plots.common import (
@@ -175,7 +176,7 @@ def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     >>> rg.plots.residuals(run).get_ylabel()
     'truth − prediction'
     """
-    contents = checked_contents(run, "regression")
+    contents = checked_contents(run, NUMBERS)
     results, column = contents.estimate, column_of(contents, model)
     predicted = results.outputs([column]).prediction[0, results.main_samples]
     errors = results.tested.truth.values[results.main_samples] - predicted
