@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
+from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo
-from riskgraph.compute.fitting.paths.across_splits.overview import FEW_RANGES, PlanOverview, as_doubles
+from riskgraph.compute.fitting.paths.across_splits.overview import FEW_RANGES, PlanOverview
 from riskgraph.compute.fitting.paths.eligibility import is_exactly
 from riskgraph.compute.fitting.paths.ridge import (
     NormalEquations,
@@ -24,6 +25,7 @@ from riskgraph.compute.fitting.paths.ridge import (
     linear_answers,
 )
 from riskgraph.compute.planning.split_index import TrainingRows
+from riskgraph.describe.data.features import as_doubles
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.shared_path import Answers
 
@@ -164,14 +166,14 @@ class CrossProductsPath(CrossSplitPath):
         converts = any(map(_is_prepare, family.transformers))
         return (
             (overview.has_numbers if converts else overview.has_doubles)
-            and table.task == ("classification" if is_classifier(family.estimator) else "regression")
-            and _pays(overview.training_sizes.max(initial=0), table.X.shape[1])
+            and table.kind.estimator_type == get_tags(family.estimator).estimator_type
+            and _pays(overview.training_sizes.max(initial=0), table.source.shape[1])
         )
 
     def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
         self._family, truth = family, table.truth
         _check_settings(family, table)
-        self._X = X = memo.once("doubles", lambda: as_doubles(table.X))
+        self._X = X = memo.once("doubles", lambda: as_doubles(table.source.take_all()))
         self._classes = np.arange(truth.class_count) if truth.class_count else None
 
         def moments(weights: np.ndarray | None) -> BlockMoments:
@@ -242,7 +244,7 @@ def _pays(rows: int, columns: int) -> bool:
 
 def _check_settings(family: Family, table: Table) -> None:
     """Raises what a plain fit would for a bad setting or bad column names."""
-    some_rows = table.features(np.arange(2))
+    some_rows = table.source.take(np.arange(2))
     if not family.transformers:
         validate_data(family.estimator, some_rows)
     elif _is_scaler(scaler := family.transformers[0]):

@@ -9,6 +9,7 @@ from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, F
 from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.table import Table
+from riskgraph.describe.data.truth import NUMBERS
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 # A closed form pays once there are this many rows to leave out.
@@ -23,14 +24,16 @@ class LeaveOneOutPath(CrossSplitPath):
 
     @staticmethod
     def suits(family: Family, table: Table, overview: PlanOverview) -> bool:
-        return table.task == "regression" and (overview.training_sizes == len(table) - 1).sum() >= MIN_SPLITS
+        return table.kind is NUMBERS and (overview.training_sizes == len(table) - 1).sum() >= MIN_SPLITS
 
     def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
         assert family.path is not None
         self._all_rows = table.all_rows
         weights = table.truth.weights if family.is_weighted else None
         y = np.asarray(table.y)[:, None] if table.y_is_column and runs_own_code(family.path) else table.y
-        found = family.path.leave_one_out(family.estimator, family.values, table.X, y, weights)
+        found = family.path.leave_one_out(
+            family.estimator, family.values, table.source.take_all(), y, weights
+        )
         self._predictions = None if found is None else np.asarray(found, dtype=float)
         if self._predictions is not None and self._predictions.shape != (len(family.values), len(table)):
             raise ValueError(f"leave_one_out must return (value, row); got shape {self._predictions.shape}")

@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.describe.data.rows import Rows
-from riskgraph.estimators.inputs.frames import as_pandas
 
 # Rows in at most this many ranges are handled by their positions, and need no folds.
 FEW_RANGES = 8
-_CELLS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,34 +31,14 @@ class PlanOverview:
 
 
 def overview_of(index: SplitIndex) -> PlanOverview:
-    sets, X = index.training_sets, as_pandas(index.table.X)
-    kinds = _column_types(X)
-    has_numbers = bool(kinds) and all(kind.kind in "biuf" for kind in kinds) and _is_finite(X)
+    sets, types = index.training_sets, index.table.source.number_types()
     return PlanOverview(
         training_sizes=np.array([len(each.rows) for each in sets if each.tests], dtype=int),
         tested_rows=sum(len(test) for each in sets for test in each.tests),
-        folds=_folds(index) if has_numbers else {},
-        has_numbers=has_numbers,
-        has_doubles=has_numbers and all(kind.kind != "f" or kind == np.float64 for kind in kinds),
+        folds=_folds(index) if types else {},
+        has_numbers=bool(types),
+        has_doubles=bool(types) and all(dtype.kind != "f" or dtype == np.float64 for dtype in types),
     )
-
-
-def as_doubles(X: Any) -> np.ndarray:
-    """It may be a view of `X`."""
-    X = as_pandas(X)
-    return X.to_numpy(float, na_value=np.nan) if isinstance(X, pd.DataFrame) else np.asarray(X, dtype=float)
-
-
-def _column_types(X: Any) -> set[np.dtype]:
-    if isinstance(X, pd.DataFrame):
-        kinds = {getattr(kind, "numpy_dtype", kind) for kind in X.dtypes}
-        return {kind if isinstance(kind, np.dtype) else np.dtype(object) for kind in kinds}
-    return {X.dtype} if isinstance(X, np.ndarray) and X.ndim == 2 and X.size else set()
-
-
-def _is_finite(X: Any) -> bool:
-    rows, step = getattr(X, "iloc", X), max(1, _CELLS_AT_ONCE // X.shape[1])
-    return all(np.isfinite(as_doubles(rows[start : start + step])).all() for start in range(0, len(X), step))
 
 
 def _folds(index: SplitIndex) -> dict[int, np.ndarray]:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.utils import get_tags
 
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo
-from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview, as_doubles
+from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview
 from riskgraph.compute.fitting.paths.eligibility import is_count
 from riskgraph.compute.fitting.paths.labels import winning_margins
 from riskgraph.compute.fitting.paths.neighbours import (
@@ -24,6 +25,7 @@ from riskgraph.compute.fitting.paths.neighbours import (
     vote_shares,
 )
 from riskgraph.compute.planning.split_index import TrainingRows
+from riskgraph.describe.data.features import as_doubles
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.shared_path import Answers
@@ -95,22 +97,22 @@ class WideQueryPath(CrossSplitPath):
         if not overview.has_doubles or table.time is not None or table.y is None:
             return False
         estimator, sizes = family.estimator, overview.training_sizes
-        classifies = is_classifier(estimator)
         return (
-            table.task == ("classification" if classifies else "regression")
-            and (classifies or has_exact_means(table.y))
+            table.kind.estimator_type == get_tags(estimator).estimator_type
+            and (is_classifier(estimator) or has_exact_means(table.y))
             # Brute force rounds a small distance by too much for its inverse to be a weight.
-            and (estimator.weights == "uniform" or uses_tree(estimator, table.X.shape, 1))
+            and (estimator.weights == "uniform" or uses_tree(estimator, table.source.shape, 1))
             and overview.tested_rows >= len(table) * (1 if len(sizes) >= MANY_SETS else 2)
             and 0 < 16 * len(table) * _width(family, len(table), sizes) <= MAX_KEPT_BYTES
         )
 
     def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
         self._family, self._table = family, table
-        self._X = memo.once("doubles", lambda: as_doubles(table.X))
+        self._X = memo.once("doubles", lambda: as_doubles(table.source.take_all()))
         self._uses_tree = uses_tree(family.estimator, self._X.shape, 1)
         self._estimator = family.estimator.set_params(n_neighbors=1)
-        clone(self._estimator).fit(table.X, table.y)  # for what it raises about names and labels
+        # This is only for what it raises about names and labels.
+        clone(self._estimator).fit(table.source.take_all(), table.y)
         self._search = search = clone(self._estimator).fit(self._X, table.truth.values)
         shape = len(table), _width(family, len(table), overview.training_sizes)
         self._distances, self._neighbours = np.empty(shape), np.empty(shape, dtype=np.intp)
@@ -214,7 +216,7 @@ class WideQueryPath(CrossSplitPath):
             return settled
         asked, y = np.unique(np.concatenate(list(doubts.values()))), self._table.truth.values[train]
         # In their own type, since brute force breaks ties in one way for integers and another for floats.
-        X, in_doubt = self._table.features(train), self._table.features(test[asked])
+        X, in_doubt = self._table.source.take(train), self._table.source.take(test[asked])
         plain = NeighboursPath().predict(clone(self._estimator), list(doubts), X, y, [in_doubt], None)
         for (k, rows), by_test in zip(doubts.items(), plain, strict=True):
             if by_test is not None:
