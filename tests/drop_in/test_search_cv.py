@@ -31,7 +31,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import riskgraph as rg
 from riskgraph.compute.engine import kept_cluster
 from riskgraph.compute.engine.cluster import ClusterSettings, ThisProcess
-from riskgraph.use.drop_in.workers import client_for
+from riskgraph.use.drop_in.searching import client_for
 
 # Class 1 is the more common, so riskgraph by itself would take 0 for the positive one.
 X, y = make_classification(60, 5, weights=[0.35], flip_y=0.15, random_state=0)

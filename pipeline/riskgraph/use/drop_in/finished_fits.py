@@ -1,6 +1,7 @@
-"""A plan's finished fits, answering as the fitted estimators themselves would."""
+"""A search's finished fits, which answer as the fitted estimators would, and its refitted best candidate."""
 
 import logging
+import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,9 +18,11 @@ from riskgraph.compute.planning.status import Status
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.features import take
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.models.anatomy import innermost, may_offer
+from riskgraph.describe.models.anatomy import innermost, may_offer, parameters
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
+from riskgraph.describe.models.search import Params
 from riskgraph.errors import RunError
-from riskgraph.use.drop_in.request import BuiltCandidate, SearchRequest
+from riskgraph.use.drop_in.planning import BuiltCandidate, SearchRequest
 from riskgraph.use.drop_in.stand_ins import OUTPUT_OF
 
 _log = logging.getLogger("riskgraph")
@@ -36,7 +39,7 @@ def add_test_sets(plan: Plan, with_training_rows: bool) -> dict[Rows, dict[Rows,
 
 
 class FinishedFits:
-    """A source of fits for the stand-ins. It reads the ledger, so that must still be open."""
+    """All the fits that riskgraph made for a search. It reads the ledger, so that must still be open."""
 
     def __init__(
         self,
@@ -60,14 +63,14 @@ class FinishedFits:
         return self.ledger.index.training_set(rows)
 
     def seconds(self, settings: list[dict[str, Any]]) -> np.ndarray:
-        """Shaped (candidate, split). A fit from the cache has the time that it first took."""
+        """The fits' times, shaped (candidate, split). One from the cache has the time that it first took."""
         everything = np.arange(len(self.table))
         trains = [self.training_set(Rows.of(everything[train])) for train, _ in self.request.splits.pairs]
         recipes = self.recipe_of[[self.request.find(setting).number for setting in settings]]
         return np.nan_to_num(self.ledger.seconds[trains][:, recipes].T.astype(float))
 
     def repeat_warnings(self) -> None:
-        """Each once, and in its own category where that is known, so that the user's filters apply."""
+        """Gives each warning of the fits once, in its own category, so that the user's filters apply."""
         for text in sorted({text for heard in self.ledger.warnings.values() for text in heard}):
             name, _, message = text.partition(": ")
             category = next((each for each in _categories(Warning) if each.__name__ == name), UserWarning)
@@ -75,7 +78,7 @@ class FinishedFits:
 
     @cached_property
     def final_model(self) -> Any:
-        """The run's own, or None if it could not be kept."""
+        """The run's fit of its best candidate on all rows, or None if it could not be kept."""
         try:
             return self.run.load_model()
         except RunError as error:
@@ -84,9 +87,10 @@ class FinishedFits:
 
 
 class _Fit:
-    """Where the kept outputs are not what the estimator would say, the estimator is fitted here after all.
+    """One candidate on one training set, which answers from the outputs that were kept.
 
-    That is so for a fit that failed, which then raises its own error, and for one that missed a class.
+    Where those are not what the estimator would say, it is fitted here after all. That is so for a fit that
+    failed, which then raises its own error, and for one that missed a class.
     """
 
     def __init__(
@@ -97,13 +101,8 @@ class _Fit:
         y: Any,
         arguments: dict[str, Any],
     ) -> None:
-        self._fits, self._candidate, self._rows, self._y, self._arguments = (
-            fits,
-            candidate,
-            rows,
-            y,
-            arguments,
-        )
+        self._fits, self._candidate = fits, candidate
+        self._rows, self._y, self._arguments = rows, y, arguments
         train, truth = Rows.of(rows), fits.table.truth
         self._tests, self._recipe = fits.splits[train], fits.recipe_of[candidate.number]
         place = fits.training_set(train), int(self._recipe)
@@ -139,9 +138,10 @@ class _Fit:
         return getattr(outputs, OUTPUT_OF[method])[0] if outputs.offers(OUTPUT_OF[method])[0] else None
 
     def _precision(self, method: str, rows: np.ndarray, values: np.ndarray) -> np.dtype:
-        """Outputs are kept as doubles, but log loss clips a single's probabilities at 1e-7 and not 2e-16.
+        """The type in which the estimator would have given these values.
 
-        Where they could have been either, one fitted estimator of the same classes is asked.
+        They are kept as doubles, but log loss clips a single's probabilities at 1e-7 and not 2e-16. Where
+        they could have been either, one fitted estimator of the same classes is asked.
         """
         if not _fits_in(np.float32, values):
             return values.dtype
@@ -150,7 +150,7 @@ class _Fit:
             best, sample = fits.request.candidates[fits.run.best.candidate], None
             is_alike = best.types == self._candidate.types and not best.tags.input_tags.pairwise
             if is_alike and hasattr(fits.final_model, method):
-                sample = np.asarray(getattr(fits.final_model, method)(take(fits.table.X, rows)))
+                sample = np.asarray(getattr(fits.final_model, method)(fits.table.source.take(rows)))
             # The precision may depend on a setting, such as a solver.
             if sample is None or not (is_round or _fits_in(np.float32, sample)):
                 sample = np.asarray(getattr(self._estimator, method)(self._features(rows)))
@@ -165,12 +165,12 @@ class _Fit:
 
     def _features(self, rows: np.ndarray) -> Any:
         if self._candidate.tags.input_tags.pairwise:
-            return self._fits.table.features(rows, self._rows)
+            return self._fits.table.source.take(rows, self._rows)
         return take(self._fits.request.X, rows)
 
 
 def _categories(base: type[Warning]) -> Iterator[type[Warning]]:
-    """scikit-learn's come first among those of one name."""
+    """Every category of warning that is loaded. scikit-learn's come first among those of one name."""
     yield base
     for each in sorted(base.__subclasses__(), key=lambda each: not each.__module__.startswith("sklearn")):
         yield from _categories(each)
@@ -179,3 +179,36 @@ def _categories(base: type[Warning]) -> Iterator[type[Warning]]:
 def _fits_in(precision: type, values: np.ndarray) -> bool:
     with np.errstate(all="ignore"):
         return np.array_equal(values.astype(precision), values)
+
+
+def refit(fits: FinishedFits, setting: Params) -> tuple[Any, float]:
+    """A candidate fitted on all rows, and the seconds it took. The run's model serves if it is the same."""
+    request, estimator = fits.request, fits.request.build(setting)
+    recipe = fits.recipe_of[request.find(setting).number]
+    is_runs_best = recipe == fits.recipe_of[fits.run.best.candidate]
+    # A classifier predicts in the type of the labels that it was given.
+    has_same_labels = str(getattr(request.y, "dtype", "")) == str(np.asarray(fits.table.y).dtype)
+    if is_runs_best and has_same_labels and _restore(fits.final_model, estimator):
+        return fits.final_model, float(fits.ledger.seconds[fits.training_set(fits.table.all_rows), recipe])
+    started = time.perf_counter()
+    estimator.fit(request.X, request.y, **request.fit_params)
+    return estimator, time.perf_counter() - started
+
+
+def _restore(fitted: Any, wanted: Any) -> bool:
+    """Gives `fitted` the user's unset seeds and NumPy scalars back, if it then has the user's parameters."""
+    prints = Fingerprints()
+    expected = prints.of(clone(wanted))
+    # The user's own code comes back from a worker as a copy, which `pickle` would refuse to save.
+    if type(fitted) is not type(wanted) or not prints.has_only_core_code:
+        return False
+    originals = {
+        name: value
+        for name, value in parameters(wanted).items()
+        if isinstance(value, np.generic) or (value is None and name.endswith("random_state"))
+    }
+    if prints.of(clone(fitted).set_params(**originals)) != expected:
+        return False
+    if originals:
+        fitted.set_params(**originals)
+    return True

@@ -1,26 +1,142 @@
-"""The plan whose fits are those that scikit-learn would make for a search."""
+"""Reads what a search is asked to do, in scikit-learn's meaning, and plans the same fits."""
 
-import contextlib
+import copy
+import logging
 import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import make_study
+from riskgraph.credentials import without_credentials
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.models.anatomy import fit_argument, needs_codes, task_of, weight_argument
-from riskgraph.describe.models.search import Grid
+from riskgraph.describe.data.truth import CLASSES, NUMBERS, TargetKind
+from riskgraph.describe.models.anatomy import (
+    fit_argument,
+    needs_codes,
+    parts,
+    routes_metadata,
+    task_of,
+    weight_argument,
+)
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
+from riskgraph.describe.models.search import Grid, Params
 from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.foreign import Listed
 from riskgraph.errors import InputError
 from riskgraph.estimators.inputs.frames import is_frame, is_polars
 from riskgraph.notices import Notice
-from riskgraph.use.drop_in.request import SearchRequest, UnsupportedSearchError
+
+
+class UnsupportedSearchError(Exception):
+    """riskgraph could not give scikit-learn's results. The message says why."""
+
+
+class DrawnSplits:
+    """A splitter's splits, drawn once, since it may shuffle differently each time or be a generator."""
+
+    def __init__(self, given: Any, splitter: Any, X: Any, y: Any, arguments: dict[str, Any]) -> None:
+        self._given, self.splitter = given, splitter
+        self._count = self.splitter.get_n_splits(X, y, **arguments)
+        self.pairs = list(self.splitter.split(X, y, **arguments))
+
+    def __repr__(self) -> str:
+        return repr(self._given)
+
+    def replaced_by(self, pairs: list[Any]) -> "DrawnSplits":
+        """Other splits, for which the same arguments are routed."""
+        other = copy.copy(self)
+        other.pairs, other._count = pairs, len(pairs)
+        return other
+
+    def split(self, X: Any = None, y: Any = None, **arguments: Any) -> Iterator[Any]:
+        return iter(self.pairs)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, **arguments: Any) -> int:
+        return self._count
+
+    def get_metadata_routing(self) -> Any:
+        return get_routing_for_object(self._given)
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltCandidate:
+    """An unfitted estimator with one candidate's parameters set."""
+
+    number: int
+    estimator: Any
+
+    @cached_property
+    def tags(self) -> Tags:
+        return get_tags(self.estimator)
+
+    @cached_property
+    def types(self) -> tuple[type, ...]:
+        return tuple(map(type, parts(self.estimator).values()))
+
+
+class SearchRequest:
+    """One call of a search's `fit`, with its candidates and splits drawn.
+
+    `params` are the keywords of that call, and `fit_params` are those that reach the estimator.
+    """
+
+    def __init__(
+        self, search: Any, draw: Callable[[], list[Params]], X: Any, y: Any, params: dict[str, Any]
+    ) -> None:
+        self.search, self.params = search, params
+        self.X, self.y = indexable(X, y)
+        if routes_metadata():
+            routed = process_routing(search, "fit", **params)
+            self.fit_params, for_splitter = dict(routed.estimator.fit), routed.splitter.split
+            self.scores_with_weights = "sample_weight" in routed.scorer.score
+        else:
+            self.fit_params = {name: value for name, value in params.items() if name != "groups"}
+            for_splitter, self.scores_with_weights = {"groups": params.get("groups")}, True
+        # In scikit-learn's order, since all three may draw from one generator.
+        splitter = check_cv(search.cv, self.y, classifier=is_classifier(search.estimator))
+        self.settings = draw()
+        self.splits = DrawnSplits(search.cv, splitter, self.X, self.y, for_splitter)
+
+    def build(self, setting: Params) -> Any:
+        return clone(self.search.estimator).set_params(**clone(setting, safe=False))
+
+    @cached_property
+    def candidates(self) -> list[BuiltCandidate]:
+        return [BuiltCandidate(number, self.build(each)) for number, each in enumerate(self.settings)]
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.unique(np.asarray(self.y))
+
+    def find(self, setting: Params) -> BuiltCandidate:
+        """The candidate with this setting. It goes by content, since scikit-learn hands out copies."""
+        if (candidate := self._by_content.get(_content(setting))) is None:
+            raise UnsupportedSearchError(f"the candidate {setting} cannot be told from its values")
+        return candidate
+
+    @cached_property
+    def _by_content(self) -> dict[bytes, BuiltCandidate]:
+        return {
+            _content(clone(setting, safe=False)): candidate
+            for setting, candidate in zip(self.settings, self.candidates, strict=True)
+        }
+
+
+def _content(setting: Params) -> bytes:
+    return Fingerprints().of(dict(sorted(setting.items())))
 
 
 class GridAsInSklearn(Grid):
@@ -28,11 +144,12 @@ class GridAsInSklearn(Grid):
 
 
 class SearchSplits(Listed):
-    """As in scikit-learn, a split may test rows that it trains on."""
+    """A search's splits as a scheme. As in scikit-learn, a split may test rows that it trains on."""
 
     def __init__(self, request: SearchRequest) -> None:
         super().__init__("cv", request.splits.pairs)
-        self._splitter = request.splits.splitter if not _is_list_of_splits(request.search.cv) else None
+        is_list = hasattr(request.search.cv, "__iter__") and not hasattr(request.search.cv, "split")
+        self._splitter = None if is_list else request.splits.splitter
 
     def __repr__(self) -> str:
         return " ".join(repr(self._splitter).split()) if self._splitter else super().__repr__()
@@ -42,14 +159,14 @@ class SearchSplits(Listed):
             raise UnsupportedSearchError("a split has no training rows or no test rows")
 
 
-def _is_list_of_splits(cv: Any) -> bool:
-    return hasattr(cv, "__iter__") and not hasattr(cv, "split")
-
-
 def plan_search(request: SearchRequest) -> Plan:
-    """Its loss only serves the run. The search's scores come from scikit-learn's own scorers."""
-    task, fit_params = _task(request), _fit_params(request)
-    data = _data(request, task, fit_params.pop("sample_weight") if _weighs_rows(request) else None)
+    """The plan of the search's fits. Its loss only serves the run: scikit-learn computes the scores."""
+    tasks = {task_of(candidate.estimator) for candidate in request.candidates}
+    kind = next((each for each in (CLASSES, NUMBERS) if tasks == {each.name}), None)
+    if request.y is None or kind is None:
+        raise UnsupportedSearchError("riskgraph searches only classifiers or regressors, with a target")
+    fit_params = _fit_params(request)
+    data = _data(request, kind, fit_params.pop("sample_weight") if _weighs_rows(request) else None)
     name = type(request.search.estimator).__name__
     grid = [{key: [value] for key, value in setting.items()} for setting in request.settings]
 
@@ -59,24 +176,22 @@ def plan_search(request: SearchRequest) -> Plan:
         return make_plan(make_study(data, models, select=SearchSplits(request), **options))
 
     # A scorer that cannot be a loss leaves the run its default. Any other refusal comes again below.
-    with contextlib.suppress(InputError):
-        return plan_with(_deciding_scorer(request.search, task))
+    try:
+        scorer = _deciding_scorer(request.search)
+        return plan_with(kind.default_scorer if scorer is None else scorer)
+    except InputError as error:
+        # A scorer that cannot be a loss leaves the run its default. Any other refusal comes again below.
+        reason = without_credentials(str(error))
+        logging.getLogger("riskgraph").info("The search is planned again with the default loss: %s", reason)
     return plan_with(None)
 
 
-def _task(request: SearchRequest) -> str:
-    tasks = {task_of(candidate.estimator) for candidate in request.candidates}
-    if request.y is None or tasks not in ({"classification"}, {"regression"}):
-        raise UnsupportedSearchError("riskgraph searches only classifiers or regressors, with a target")
-    return str(tasks.pop())
-
-
-def _data(request: SearchRequest, task: str, weights: Any) -> Data:
+def _data(request: SearchRequest, kind: TargetKind, weights: Any) -> Data:
     X, y = request.X, np.asarray(request.y)
     if y.shape[1:] not in ((), (1,)):
         raise UnsupportedSearchError(f"y has the shape {y.shape}, and not one value a row")
     positive = None
-    if task == "classification":
+    if kind is CLASSES:
         labels = request.classes.tolist()
         positive = None if len(labels) != 2 else 1 if 1 in labels else labels[1]
         if labels != list(range(len(labels))) and any(needs_codes(c.estimator) for c in request.candidates):
@@ -84,7 +199,7 @@ def _data(request: SearchRequest, task: str, weights: Any) -> Data:
     is_known = type(X) in (np.ndarray, np.memmap, list, pd.Series) or is_frame(X) or is_polars(X, "Series")
     if not (is_known or sparse.issparse(X)):
         raise UnsupportedSearchError(f"X is a {type(X).__name__}, which riskgraph would turn into an array")
-    data = Data(X, request.y, groups=_groups(request), weights=weights, positive=positive, task=task)
+    data = Data(X, request.y, groups=_groups(request), weights=weights, positive=positive, task=kind.name)
     if callable(request.search.refit):
         message = (
             "The search's refit is a function, which may choose another candidate than the one that this run "
@@ -99,7 +214,7 @@ def _data(request: SearchRequest, task: str, weights: Any) -> Data:
 
 
 def _groups(request: SearchRequest) -> np.ndarray | None:
-    """For the run's intervals, if the splits keep each group on one side. They change no fit."""
+    """The groups for the run's intervals, if the splits keep each group on one side. They change no fit."""
     if (given := request.params.get("groups")) is None or np.shape(given) != (count_rows(request.X),):
         return None
     codes = pd.factorize(np.asarray(given), use_na_sentinel=False)[0]
@@ -108,7 +223,7 @@ def _groups(request: SearchRequest) -> np.ndarray | None:
 
 
 def _fit_params(request: SearchRequest) -> dict[str, Any]:
-    """scikit-learn splits anything that has a value for each row, and riskgraph only some containers."""
+    """The fit's arguments, with any that has a value for each row in a container that riskgraph splits."""
     found = {}
     for name, value in request.fit_params.items():
         if any(fit_argument(each.estimator, name) != name for each in request.candidates):
@@ -133,11 +248,10 @@ def _weighs_rows(request: SearchRequest) -> bool:
     )
 
 
-def _deciding_scorer(search: Any, task: str) -> Any:
+def _deciding_scorer(search: Any) -> Any:
+    """The one that `refit` names, or else the first. None stands for the estimator's own `score`."""
     scoring = search.scoring
-    if isinstance(scoring, list | tuple | set | dict):
-        name = search.refit if isinstance(search.refit, str) else next(iter(scoring), None)
-        scoring = scoring.get(name) if isinstance(scoring, dict) else name
-    if scoring is None:
-        return "accuracy" if task == "classification" else "r2"
-    return scoring
+    if not isinstance(scoring, list | tuple | set | dict):
+        return scoring
+    name = search.refit if isinstance(search.refit, str) else next(iter(scoring), None)
+    return scoring.get(name) if isinstance(scoring, dict) else name

@@ -1,11 +1,9 @@
 """The two search classes, with scikit-learn's signatures."""
 
-import copy
 from typing import Any
 
 import numpy as np
 from sklearn import model_selection
-from sklearn.utils import check_random_state
 
 from riskgraph.describe.models.search import Params
 from riskgraph.use.drop_in.searching import SearchingMixin
@@ -91,7 +89,7 @@ class GridSearchCV(SearchingMixin, model_selection.GridSearchCV):
         )
         self.store, self.client = store, client
 
-    def _draw_settings(self, drawn: dict[str, Any]) -> list[Params]:
+    def _draw_settings(self) -> list[Params]:
         return list(model_selection.ParameterGrid(self.param_grid))
 
 
@@ -182,9 +180,6 @@ class RandomizedSearchCV(SearchingMixin, model_selection.RandomizedSearchCV):
         )
         self.store, self.client = store, client
 
-    def _draw_settings(self, drawn: dict[str, Any]) -> list[Params]:
-        generator = check_random_state(self.random_state)
-        if self.random_state is None or generator is self.random_state:
-            drawn["random_state"] = copy.deepcopy(generator)
+    def _draw_settings(self) -> list[Params]:
         space = self.param_distributions
-        return list(model_selection.ParameterSampler(space, self.n_iter, random_state=generator))
+        return list(model_selection.ParameterSampler(space, self.n_iter, random_state=self.random_state))

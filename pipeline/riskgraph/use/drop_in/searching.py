@@ -1,48 +1,97 @@
-"""What riskgraph's two search classes add to scikit-learn's."""
+"""What riskgraph's two search classes add to scikit-learn's: the steps of `fit`, and where fits run."""
 
 import contextvars
 import copy
+import multiprocessing
+import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
+import joblib
+import numpy as np
 from sklearn.metrics import check_scoring
 
 from riskgraph.compute.driver.driver import Execution
+from riskgraph.compute.engine.cluster import ClusterSettings, ThisProcess
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.fitting.surroundings import is_inside_a_fit
 from riskgraph.conclude.runs.run import Run
 from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.credentials import hiding_in_errors, without_credentials
+from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.models.boosters.parameters import boosters_in
 from riskgraph.describe.models.search import Params
-from riskgraph.errors import InputError, RunError
-from riskgraph.use.drop_in.finished_fits import FinishedFits, add_test_sets
-from riskgraph.use.drop_in.planning import plan_search
-from riskgraph.use.drop_in.refitting import refit
-from riskgraph.use.drop_in.rehearsal import rehearse
-from riskgraph.use.drop_in.request import SearchRequest, UnsupportedSearchError
-from riskgraph.use.drop_in.stand_ins import StandInSearch
-from riskgraph.use.drop_in.workers import client_for, is_connection
+from riskgraph.errors import InputError, RunError, is_number, is_whole, refuse
+from riskgraph.use.drop_in.finished_fits import FinishedFits, add_test_sets, refit
+from riskgraph.use.drop_in.planning import SearchRequest, UnsupportedSearchError, plan_search
+from riskgraph.use.drop_in.stand_ins import MadeUpFit, StandInSearch
 from riskgraph.use.evaluation.finishing import check_some_fit_worked, finish
 from riskgraph.use.evaluation.provenance import RunSource
 from riskgraph.use.evaluation.running import fitted
 
 
+def client_for(client: Any, n_jobs: Any) -> Any:
+    """Where the fits run. A search inside parallel work starts no cluster, and never waits for its own."""
+    if is_inside_a_fit() or _is_on_a_dask_worker():
+        return ThisProcess()
+    if client is not None:
+        return client
+    if multiprocessing.parent_process() is not None:
+        return ThisProcess()
+    if not is_whole(n_jobs):
+        return None
+    cores = joblib.cpu_count()
+    workers = n_jobs if n_jobs > 0 else cores + 1 + n_jobs
+    if workers <= 1:
+        return ThisProcess()
+    return None if workers >= cores else ClusterSettings(workers=workers)
+
+
+def _is_connection(client: Any) -> bool:
+    """Whether it is a live client or cluster, which can be neither copied nor pickled."""
+    return not isinstance(client, str | ClusterSettings | ThisProcess | None)
+
+
+def _is_on_a_dask_worker() -> bool:
+    if (get_worker := getattr(sys.modules.get("distributed"), "get_worker", None)) is None:
+        return False
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
+
+
 class SearchingMixin:
-    """riskgraph makes the fits. scikit-learn then scores them, on a twin whose estimator is a stand-in."""
+    """Has riskgraph make a search's fits, and scikit-learn score them.
+
+    scikit-learn's `fit` runs on a twin of the search: a copy that has the candidates and splits as they were
+    drawn, and usually a stand-in for its estimator. The twin's results then become the search's own.
+    """
 
     store: Any
     client: Any
     n_jobs: Any
     refit: Any
     verbose: Any
+    error_score: Any
     return_train_score: Any
+    # Only a twin has them.
+    _drawn_settings: list[Params] | None = None
 
-    def _draw_settings(self, drawn: dict[str, Any]) -> list[Params]:
-        """The candidates. Adds to `drawn` the parameters with which a twin would draw them again."""
+    def _draw_settings(self) -> list[Params]:
+        """The candidates, as scikit-learn draws them."""
         raise NotImplementedError
+
+    def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any = None) -> None:
+        """scikit-learn's hook for subclasses. A second draw would give other candidates."""
+        if self._drawn_settings is not None:
+            evaluate_candidates(self._drawn_settings)
+        else:
+            context = {} if callback_ctx is None else {"callback_ctx": callback_ctx}  # new in 1.9
+            super()._run_search(evaluate_candidates, **context)  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, with the same arguments and results as scikit-learn's method.
@@ -67,13 +116,15 @@ class SearchingMixin:
         self._run_in_store: tuple[Any, str] | None = None
         drawn: dict[str, Any] = {}
         try:
+            if any("callbacks" in name and value for name, value in vars(self).items()):
+                raise UnsupportedSearchError("it has callbacks")
             with warning_filters_kept, hiding_in_errors([self, params]):
                 with _unsupported_if_it_raises():
-                    request = SearchRequest(self, lambda: self._draw_settings(drawn), X, y, params)
-                drawn["cv"] = request.splits
+                    request = SearchRequest(self, self._draw_settings, X, y, params)
+                drawn = {"_drawn_settings": request.settings, "cv": request.splits}
                 # As a fit of another study, it must not report to that study's supervisor.
                 context = contextvars.Context() if is_inside_a_fit() else contextvars.copy_context()
-                context.run(self._search, request, drawn, execution)
+                context.run(self._search, request, execution)
             return self
         except UnsupportedSearchError as error:
             # After an error, the input may be at fault, and then scikit-learn's own error says enough.
@@ -83,7 +134,7 @@ class SearchingMixin:
         )
         if is_sure:
             warnings.warn(message, stacklevel=2)
-        twin = self._twin(drawn)
+        twin = self._twin(**drawn)
         super(SearchingMixin, twin).fit(X, y, **params)  # type: ignore[misc]
         self._take_results(twin)
         if not is_sure:
@@ -100,23 +151,25 @@ class SearchingMixin:
         return self._run
 
     def __sklearn_clone__(self) -> Self:
-        other = super(SearchingMixin, self._twin({"client": None})).__sklearn_clone__()  # type: ignore[misc]
+        other = super(SearchingMixin, self._twin(client=None)).__sklearn_clone__()  # type: ignore[misc]
         other.client = self.client
         return other
 
     def __getstate__(self) -> dict[str, Any]:
         """A connection is left out. So is a stored run, which is opened again when it is asked for."""
         state = dict(super().__getstate__())  # type: ignore[call-overload]
-        if is_connection(state.get("client")):
+        if _is_connection(state.get("client")):
             state["client"] = None
         return state | ({"_run": None} if state.get("_run_in_store") else {})
 
-    def _search(self, request: SearchRequest, drawn: dict[str, Any], execution: Execution) -> None:
+    def _search(self, request: SearchRequest, execution: Execution) -> None:
         with ExitStack() as stack:
-            fits = _make_fits(request, execution, stack)
+            fits = self._make_fits(request, execution, stack)
             fits.repeat_warnings()
             stand_ins = StandInSearch(request, fits)
-            twin = self._twin(drawn | {"estimator": stand_ins.estimator})
+            twin = self._twin(
+                estimator=stand_ins.estimator, _drawn_settings=request.settings, cv=request.splits
+            )
             if callable(self.refit):
                 twin.refit = lambda results: self.refit(_with_fit_times(results, fits))
             stand_ins.run(super(SearchingMixin, twin).fit)  # type: ignore[misc]
@@ -136,34 +189,52 @@ class SearchingMixin:
         if (location := execution.location()) is not None:
             self._run_in_store = location.root if location.is_local else self.store, fits.run.id
 
-    def _twin(self, changes: dict[str, Any]) -> Any:
+    def _make_fits(self, request: SearchRequest, execution: Execution, stack: ExitStack) -> FinishedFits:
+        """Plans and makes the fits. They can be read until `stack` closes."""
+        # What a scorer warns of is heard once, when scikit-learn calls it on the real fits.
+        with warnings.catch_warnings(action="ignore"):
+            with _unsupported_if_it_raises():
+                plan = plan_search(request)
+                self._try_scorers(request, plan.study.table.truth)
+                splits = add_test_sets(plan, self.return_train_score)
+            with _unsupported_if_it_raises(but=RunError):
+                (done,) = stack.enter_context(fitted([plan], execution))
+            with _unsupported_if_it_raises():
+                check_some_fit_worked(done)
+            with _unsupported_if_it_raises(but=RunError):
+                run = Run(finish(done, execution, RunSource()))
+        return FinishedFits(request, plan, done.ledger, run, splits)
+
+    def _try_scorers(self, request: SearchRequest, truth: Truth) -> None:
+        """Raises if a scorer needs more than predictions, or if scikit-learn would refuse the arguments.
+
+        Afterwards, every fit would have been made in vain. Worse, scikit-learn would take the error of a
+        scorer that cannot use the stand-ins for a failed score, and go on with `error_score`.
+        """
+        if not is_number(self.error_score) and self.error_score != "raise":
+            raise refuse("error_score", "a number or 'raise'", self.error_score, "Try numpy.nan.")
+        for setting in request.settings:
+            request.find(setting)
+        fit, rows = MadeUpFit(truth, request.classes), np.arange(len(truth))
+        stand_ins = StandInSearch(request, lambda *_: fit)
+        one_of_each_kind = {each.types: request.settings[each.number] for each in request.candidates}
+        twin = self._twin(
+            estimator=stand_ins.estimator,
+            _drawn_settings=list(one_of_each_kind.values()),
+            cv=request.splits.replaced_by([(rows, rows)]),
+            refit=(lambda results: 0) if callable(self.refit) else self.refit,
+            error_score="raise",
+            verbose=0,
+        )
+        stand_ins.run(super(SearchingMixin, twin).fit)  # type: ignore[misc]
+
+    def _twin(self, **changes: Any) -> Any:
         twin = copy.copy(self)
         vars(twin).update(changes)
-        if "random_state" in changes:  # each twin draws from the same state
-            twin.random_state = copy.deepcopy(changes["random_state"])  # type: ignore[attr-defined]
         return twin
 
     def _take_results(self, twin: Any) -> None:
         vars(self).update({name: value for name, value in vars(twin).items() if name.endswith("_")})
-
-
-def _make_fits(request: SearchRequest, execution: Execution, stack: ExitStack) -> FinishedFits:
-    """They can be read until `stack` closes."""
-    if any("callbacks" in name and value for name, value in vars(request.search).items()):
-        raise UnsupportedSearchError("it has callbacks")
-    # What a scorer warns of is heard once, when scikit-learn calls it.
-    with warnings.catch_warnings(action="ignore"):
-        with _unsupported_if_it_raises():
-            plan = plan_search(request)
-            rehearse(request, plan.study.table.truth)
-            splits = add_test_sets(plan, request.search.return_train_score)
-        with _unsupported_if_it_raises(but=RunError):
-            (done,) = stack.enter_context(fitted([plan], execution))
-        with _unsupported_if_it_raises():
-            check_some_fit_worked(done)
-        with _unsupported_if_it_raises(but=RunError):
-            run = Run(finish(done, execution, RunSource()))
-    return FinishedFits(request, plan, done.ledger, run, splits)
 
 
 @contextmanager
@@ -185,7 +256,7 @@ def _with_fit_times(results: dict[str, Any], fits: FinishedFits) -> dict[str, An
 
 
 def _scorers_of(search: Any, found: Any) -> Any:
-    """Anew, since one that calls the estimator's `score` holds the stand-in."""
+    """The search's `scorer_`, made anew, since one that calls the estimator's `score` holds the stand-in."""
     if not isinstance(found, dict):
         return check_scoring(search.estimator, search.scoring)
     given = search.scoring if isinstance(search.scoring, dict) else {name: name for name in found}

@@ -1,6 +1,8 @@
 """Stand-ins for the estimator and for X, on which scikit-learn's own search runs without fitting anything.
 
-So the scores, ranks, warnings and errors are scikit-learn's by construction, in each of its versions.
+So the scores, ranks, warnings and errors are scikit-learn's by construction, in each of its versions. A
+scorer that asks for more than predictions stops the search, which is then made on the real things. With the
+real X that could not be seen: a scorer that changed X would get the predictions for the unchanged rows.
 """
 
 import copy
@@ -14,7 +16,9 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from riskgraph.describe.data.features import count_rows
-from riskgraph.use.drop_in.request import BuiltCandidate, SearchRequest, UnsupportedSearchError
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.losses.scorers import made_up_outputs
+from riskgraph.use.drop_in.planning import BuiltCandidate, SearchRequest, UnsupportedSearchError
 
 OUTPUT_OF = {"predict": "prediction", "predict_proba": "probability", "decision_function": "decision"}
 # The `score` methods that are known to be accuracy or R², and those that call their last step's.
@@ -27,7 +31,7 @@ _PIPELINES = {"sklearn.pipeline": ("Pipeline",), "imblearn.pipeline": ("Pipeline
 
 
 class AnsweringFit(Protocol):
-    """One candidate on one training set."""
+    """What a stand-in needs of one candidate's fit on one training set."""
 
     @property
     def classes(self) -> np.ndarray: ...
@@ -35,6 +39,20 @@ class AnsweringFit(Protocol):
     def offers(self, method: str) -> bool: ...
 
     def answer(self, method: str, rows: np.ndarray) -> np.ndarray: ...
+
+
+class MadeUpFit:
+    """Predictions of every kind for every row, on which a scorer is tried before any fit is made."""
+
+    def __init__(self, truth: Truth, classes: np.ndarray) -> None:
+        self.classes, self._outputs = classes, made_up_outputs(truth)
+
+    def offers(self, method: str) -> bool:
+        return getattr(self._outputs, OUTPUT_OF[method]) is not None
+
+    def answer(self, method: str, rows: np.ndarray) -> np.ndarray:
+        values = getattr(self._outputs, OUTPUT_OF[method])[0, rows]
+        return self.classes[values] if values.dtype.kind == "i" else values
 
 
 # From a candidate, its training rows, their targets and the fit's other arguments. It raises as `fit` would.
@@ -87,6 +105,8 @@ class _AllRows:
 
 
 class _SomeRows:
+    """Stands for one side of a split of X. A scorer may ask for its size, and pass it to the estimator."""
+
     def __init__(self, search: StandInSearch, rows: np.ndarray, shape: tuple[int, ...]) -> None:
         self._search, self._rows, self._shape = search, rows, shape
 
@@ -107,7 +127,7 @@ class _SomeRows:
 
 
 class EstimatorStandIn:
-    """Once fitted, it gives a scorer predictions and classes. Any other question stops the search."""
+    """Stands for the estimator. It gives a scorer predictions and classes, and stops at other questions."""
 
     def __init__(self, search: StandInSearch, candidate: BuiltCandidate) -> None:
         self._search, self._candidate = search, candidate
@@ -118,7 +138,7 @@ class EstimatorStandIn:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that a scorer's `isinstance`, and scikit-learn's messages, are of the real estimator."""
+        """The real one, or a scorer's `isinstance` would silently take the wrong branch."""
         return type(self if self._fit is None else self._candidate.estimator)
 
     def __sklearn_tags__(self) -> Tags:
