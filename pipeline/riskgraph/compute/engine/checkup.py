@@ -61,7 +61,7 @@ def examine_cluster(given: Any, libraries: dict[str, str]) -> Iterator[CheckResu
 
 
 def _try_task(client: Client, workers: list[str]) -> CheckResult:
-    """One that needs riskgraph. A worker that cannot unpickle it would close, so check versions first."""
+    """Runs a task that needs riskgraph. Check versions first: a worker that cannot unpickle it closes."""
     task = client.submit(own_difference, {}, pure=False, workers=workers)
     try:
         task.result(timeout=_TASK_SECONDS)
@@ -120,7 +120,7 @@ def _ports(client: Client, address: str, workers: list[str]) -> Iterator[CheckRe
 
 
 def judge_ports(found: dict[str, list[tuple[str, int]]]) -> Iterator[CheckResult]:
-    """`found` has what each process listens on, by its Dask address."""
+    """Warns of ports that others can reach. `found` has what each process listens on, by its address."""
     plain, pages = [], []
     for address, sockets in found.items():
         url = urlsplit(address)

@@ -30,7 +30,7 @@ QUEUE_SECONDS = 3600
 
 
 def _lost_worker_timeout() -> Any:
-    """Dask drops a worker for good unless it is back in 15 s, which is too soon on a busy machine."""
+    """Gives a worker longer to restart than Dask's 15 s, which are too few on a busy machine."""
     import dask
 
     return dask.config.set({"distributed.deploy.lost-worker-timeout": "5 minutes"})
@@ -40,7 +40,7 @@ _patient_with_restarts = SharedContext(_lost_worker_timeout)
 
 
 class ThisProcess:
-    """Stands for a client in riskgraph's own tests, and has every fit made in this process."""
+    """Given in place of a client, it has every fit made in this process."""
 
     current: ClassVar[ContextVar["ThisProcess | None"]] = ContextVar("this_process", default=None)
 
@@ -128,7 +128,7 @@ def connect(given: Any, fits: int, stack: ExitStack) -> tuple["Client", KeptClus
 
 
 def _beside_event_loop(given: Any, stack: ExitStack) -> "Client":
-    """A study blocks the event loop that it is called from, so it needs a connection of its own."""
+    """A new connection for an asynchronous client, since a study blocks the loop that it is called from."""
     if getattr(given, "cluster", given) is None:
         return _reach(given.scheduler.address, given.security, stack)
     rule = "one whose cluster does not run in the caller's event loop, which waits while a study runs"
@@ -216,12 +216,13 @@ def _reach(target: Any, security: Any, stack: ExitStack) -> "Client":
 
 
 def _leave(client: "Client") -> None:
-    """A scheduler that has died must not bury the error that says so under Dask's own."""
+    """Closes a client. If its scheduler has died, Dask's errors must not bury the one that says so."""
     log = logging.getLogger("distributed.client")
     was_disabled = log.disabled
     log.disabled = was_disabled or client.status != "running"
     try:
-        with contextlib.suppress(OSError):
-            client.close(timeout=CONNECT_SECONDS)
+        client.close(timeout=CONNECT_SECONDS)
+    except OSError as error:
+        logging.getLogger("riskgraph").info("The connection to the scheduler did not close: %r", error)
     finally:
         log.disabled = was_disabled

@@ -36,7 +36,7 @@ def start_cluster(
     workers: int | None,
     stack: ExitStack,
 ) -> Any:
-    """The arguments that are `given` overrule ours. With no `security`, it may be open to anyone."""
+    """Starts it with our arguments, which those `given` overrule. With no `security`, it may be open."""
     arguments = dict(given)
     if security is not None:
         if make in _CANNOT_BE_SECURED or not _takes(make, "security"):
@@ -60,7 +60,7 @@ def start_cluster(
 
 
 def close_web_pages(client: Client, given: Mapping[str, Any]) -> None:
-    """Dask serves logs and call stacks over plain HTTP even with no dashboard, and asks for no key."""
+    """Stops Dask's web servers, which show logs and call stacks to anyone, even with no dashboard."""
     options = (given, given.get("scheduler_options"), given.get("scheduler_kwargs"))
     if not any((each or {}).get("dashboard_address") for each in options):
         client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.http_server.stop())
@@ -70,7 +70,7 @@ def close_web_pages(client: Client, given: Mapping[str, Any]) -> None:
 
 
 def _takes(make: Any, name: str, by_name: bool = False) -> bool:
-    """Unless it must be taken `by_name`, keywords that go we cannot tell where count too."""
+    """Whether a class takes an argument. Unless it must do so `by_name`, `**keywords` count too."""
     for function in (
         [vars(each).get("__init__") for each in make.__mro__] if inspect.isclass(make) else [make]
     ):
@@ -82,7 +82,7 @@ def _takes(make: Any, name: str, by_name: bool = False) -> bool:
 
 
 def _made(make: Callable[..., Any], arguments: dict[str, Any], given: Mapping[str, Any]) -> Any:
-    """A subclass may itself settle one of our arguments, which its signature does not show."""
+    """Calls the class, without any argument of ours that a subclass turns out to set itself."""
     try:
         return make(**arguments)
     except TypeError as error:
@@ -93,7 +93,7 @@ def _made(make: Callable[..., Any], arguments: dict[str, Any], given: Mapping[st
 
 
 def _of_local_cluster(given: dict[str, Any], workers: int | None) -> dict[str, Any]:
-    """Like the local cluster's, its workers are quiet, and end before a last heartbeat can fail aloud."""
+    """A `LocalCluster`'s arguments. Its workers are quiet, and end before a heartbeat can fail aloud."""
     ours: dict[str, Any] = {**LOOPBACK, "threads_per_worker": 1, "silence_logs": logging.CRITICAL}
     if workers is not None:
         ours["n_workers"] = workers
@@ -105,7 +105,7 @@ def _of_local_cluster(given: dict[str, Any], workers: int | None) -> dict[str, A
 
 
 def _of_job_queue(make: Any, given: Mapping[str, Any], stack: ExitStack) -> dict[str, Any]:
-    """dask-jobqueue reads a setting only if its argument is left out, so ours must take the settings in."""
+    """Our arguments for dask-jobqueue. They include the site's settings, which an argument would hide."""
     section = given.get("config_name") or (given.get("job_cls") or make.job_cls).config_name
 
     def setting(name: str) -> Any:
@@ -127,7 +127,7 @@ def _of_job_queue(make: Any, given: Mapping[str, Any], stack: ExitStack) -> dict
 
 
 def _in_files(security: Security, folder: Path) -> Security:
-    """Only its owner can enter the folder, also if a crash leaves it behind."""
+    """The workers' keys as files, in a folder that only its owner can enter, even after a crash."""
     on_disk = copy.copy(security)
     for name in ("tls_ca_file", "tls_worker_cert", "tls_worker_key"):
         if "\n" in (content := getattr(security, name)):

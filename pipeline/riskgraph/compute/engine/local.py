@@ -2,11 +2,14 @@
 
 import asyncio
 import functools
+import gc
+import importlib
 import logging
 import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,11 +20,13 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny
 
+from riskgraph.compute.engine.process_state import SharedContext
 from riskgraph.compute.engine.signals import interrupts_deferred
-from riskgraph.compute.fitting.processes.lifetime import resume_when_stopped
+from riskgraph.compute.fitting.processes.lifetime import end_with_parent, resume_when_stopped
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
-WORKER_SETUP = "riskgraph.compute.engine.worker_setup"
+# Each worker loads this module, and Dask calls its `dask_setup` and `dask_teardown`.
+WORKER_SETUP = __name__
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 # These feed only the dashboard, which is off. At Dask's own rates they take a fifteenth of two cores.
 _FEWER_TIMERS = {
@@ -52,13 +57,43 @@ _SCHEDULER_SETTINGS = {
 _SPAWN_SECONDS = 10
 
 
-class QuietNanny(Nanny):
-    """It changes the calling process only for the moment in which it spawns its worker, now or later."""
+def _untrimmed() -> Any:
+    """Turns off a setting of Dask's that returns memory so eagerly that fits are a third slower."""
+    return dask.config.set({_ENVIRONMENT: {**dask.config.get(_ENVIRONMENT), "MALLOC_TRIM_THRESHOLD_": None}})
 
-    spawning = 0
+
+@contextmanager
+def spawning_safely() -> Iterator[None]:
+    """Keeps spawned workers from running the user's script again, and their settings out of this process."""
+    main = sys.modules["__main__"]
+    spec, environment = getattr(main, "__spec__", None), dict(os.environ)
+    # multiprocessing imports no main module of this name. The script's classes travel by value.
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        with _untrimmed():
+            yield
+    finally:
+        main.__spec__ = spec
+        # Other variables may be another thread's doing, and stay.
+        of_dask = [name for name in os.environ if "DASK" in name]
+        for name in (*dask.config.get(_ENVIRONMENT), "PYTHONHASHSEED", *of_dask):
+            if name in environment:
+                os.environ[name] = environment[name]
+            else:
+                os.environ.pop(name, None)
+
+
+_spawning = SharedContext(spawning_safely)
+
+
+class QuietNanny(Nanny):
+    """Starts and restarts a worker, and changes the calling process only for the moment of each spawn.
+
+    Dask has no hook before it restarts a crashed worker, so this wraps the method that spawns one.
+    """
+
     # A cluster lists a nanny only once its worker is ready.
     spawned: ClassVar[list[Nanny]] = []
-    _changes = ExitStack()
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         path = list(sys.path)
@@ -69,25 +104,19 @@ class QuietNanny(Nanny):
             sys.path.remove(self.local_directory)
 
     async def instantiate(self) -> Any:
-        if not QuietNanny.spawning:
-            self._changes.enter_context(spawning_safely())
-        QuietNanny.spawning += 1
-        try:
+        QuietNanny.spawned = [each for each in self.spawned if each.pid and each is not self]
+        with _spawning:
             starting = asyncio.ensure_future(super().instantiate())
             while not (starting.done() or self.pid):
                 await asyncio.sleep(0.005)
-            QuietNanny.spawned = [*(each for each in self.spawned if each.pid and each is not self), self]
-            if self.pid:
-                resume_when_stopped(self.pid)
-        finally:
-            QuietNanny.spawning -= 1
-            if not QuietNanny.spawning:
-                self._changes.close()
+        if self.pid:
+            QuietNanny.spawned = [*self.spawned, self]
+            resume_when_stopped(self.pid)
         return await starting
 
 
 def local_client(stack: ExitStack) -> Client:
-    """Of a cluster that has no workers yet. `stack` closes it."""
+    """Starts a cluster that has no workers yet, and returns its client. `stack` closes both."""
     with interrupts_deferred(), _deaf_to_ctrl_c(), dask.config.set(_SCHEDULER_SETTINGS):
         cluster = LocalCluster(
             n_workers=0,
@@ -109,7 +138,7 @@ def local_client(stack: ExitStack) -> Client:
 
 @contextmanager
 def closing_quietly(cluster: Any) -> Iterator[Any]:
-    """A cluster ends its `silence_logs` before its event loop, whose last message may be a traceback."""
+    """Closes a cluster without the traceback that its event loop may log once `silence_logs` has ended."""
     with ExitStack() as after_closing, cluster as started:
         try:
             yield started
@@ -125,7 +154,7 @@ def _reaches(level: int, record: logging.LogRecord) -> bool:
 
 
 def grow(client: Client, workers: int) -> None:
-    """To at most one worker a core. It returns once they are spawned, long before they are ready."""
+    """Adds workers, up to one a core. It returns once they are spawned, long before they are ready."""
     cluster = client.cluster
     workers = max(1, min(CPU_COUNT, workers), len(cluster.worker_spec))
     if len(cluster.workers) < workers:
@@ -133,14 +162,14 @@ def grow(client: Client, workers: int) -> None:
         address, deadline = cluster.scheduler_address, time.monotonic() + _SPAWN_SECONDS
         while time.monotonic() < deadline:
             spawned = sum(bool(each.pid) for each in QuietNanny.spawned if each.scheduler_addr == address)
-            if spawned >= workers and not QuietNanny.spawning:
+            if spawned >= workers:
                 return
             time.sleep(0.005)
 
 
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Threads and processes started inside inherit it. A worker that is starting would print a traceback."""
+    """Blocks Ctrl-C in threads and processes started inside, or a starting worker prints a traceback."""
     with ExitStack() as stack:
         if hasattr(signal, "pthread_sigmask"):
             # This starts multiprocessing's resource tracker now, as starting it lifts the mask.
@@ -150,25 +179,22 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         yield
 
 
-def _untrimmed() -> Any:
-    """Dask's setting makes the allocator return memory so eagerly that fits are a third slower."""
-    return dask.config.set({_ENVIRONMENT: {**dask.config.get(_ENVIRONMENT), "MALLOC_TRIM_THRESHOLD_": None}})
+def dask_setup(worker: Any) -> None:
+    end_with_parent()
+    # Results go to stdout, so what estimators print must not.
+    os.dup2(2, 1)
+    # Ctrl-C reaches the whole process group; the driver closes its workers itself.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A worker joins only when it is ready to fit.
+    gc.disable()
+    importlib.import_module("riskgraph.compute.engine.on_dask.on_worker")
+    # The libraries stay for good, so the collector need never look through them.
+    gc.freeze()
+    gc.enable()
 
 
-@contextmanager
-def spawning_safely() -> Iterator[None]:
-    """Keeps spawned workers from running the user's script again, and their settings out of this process."""
-    main = sys.modules["__main__"]
-    spec, environment = getattr(main, "__spec__", None), dict(os.environ)
-    # multiprocessing imports no main module of this name. The script's classes travel by value.
-    main.__spec__ = ModuleSpec("__main__", None)
-    try:
-        with _untrimmed():
-            yield
-    finally:
-        main.__spec__ = spec
-        for name in (*dask.config.get(_ENVIRONMENT), "PYTHONHASHSEED", "__DASK_PARENT_PID"):
-            if name in environment:
-                os.environ[name] = environment[name]
-            else:
-                os.environ.pop(name, None)
+def dask_teardown(worker: Any) -> None:
+    """Dask would wait for a fit that is running, and Python would take long to unload the libraries."""
+    sys.stdout.flush()
+    os._exit(0)

@@ -10,7 +10,7 @@ from typing import Any
 
 
 class SharedContext:
-    """The first thread in enters the context, and the last one out leaves it.
+    """One context for several users at once: the first one in enters it, and the last one out leaves it.
 
     If each saved and restored for itself, one would save another's changes, and put them back for good.
     """

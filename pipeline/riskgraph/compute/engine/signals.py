@@ -18,7 +18,7 @@ def terminating_as_interrupt() -> Iterator[None]:
 
 @contextmanager
 def interrupts_deferred() -> Iterator[None]:
-    """For a step that would leave processes behind if it were cut short. A second signal does not wait."""
+    """Holds back Ctrl-C and SIGTERM from a step that would leave processes behind. A second gets through."""
     received: list[int] = []
 
     def note(number: int, frame: Any) -> None:

@@ -13,7 +13,7 @@ TICK = 0.25
 
 
 class SchedulerLink:
-    """`wait` is how many seconds the scheduler may be silent."""
+    """Calls a client's scheduler, and raises if that dies or is silent for `wait` seconds."""
 
     def __init__(self, client: Client, wait: float) -> None:
         self.client, self._wait = client, wait
@@ -36,7 +36,7 @@ class SchedulerLink:
         return call.done()
 
     def ask(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """For what the scheduler answers itself, at once."""
+        """Calls a method that the scheduler answers itself, at once, and waits for its result."""
         call = self.begin(method, *arguments, **options)
         try:
             if not self.has_ended(call, self._wait):

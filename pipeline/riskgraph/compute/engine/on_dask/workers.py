@@ -25,9 +25,9 @@ _found_alike: weakref.WeakKeyDictionary[Client, dict[str, dict[str, str]]] = wea
 
 
 class Workers:
-    """`threads` holds the workers that can take work, and `stuck` those that are paused with nothing running.
+    """Keeps track of a cluster's workers, and checks their libraries unless it is the local one.
 
-    The workers of the local cluster need no check.
+    `threads` holds the workers that can take work, and `stuck` those that are paused with nothing running.
     """
 
     def __init__(self, link: SchedulerLink, wait: float, is_local: bool) -> None:
@@ -52,12 +52,12 @@ class Workers:
         return None if self.threads.keys() >= self._present.keys() - self._paused() else list(self.threads)
 
     def distrust_unchecked(self) -> bool:
-        """After a task has raised. Returns whether a worker with other libraries could be the cause."""
+        """Stops using unchecked workers after a task has raised. Returns whether one could be the cause."""
         self._is_wary = True
         return bool(self._unlike) or not all(map(self._is_alike, self._present))
 
     def refresh(self, now: bool = False) -> set[str]:
-        """Returns the workers that have gone since the last time."""
+        """Asks the scheduler for its workers, and returns those that have gone since the last time."""
         # The scheduler's answer grows with the cluster.
         interval = max(_REFRESH, len(self._present) / 200)
         if not now and self.threads and time.monotonic() - self._refreshed < interval:
@@ -142,7 +142,7 @@ class Workers:
 
 
 class _VersionCheck(threading.Thread):
-    """A new worker takes seconds to import the libraries, and the others must be kept busy meanwhile."""
+    """Asks new workers for their versions. That takes seconds, in which the others must be kept busy."""
 
     def __init__(self, client: Client, libraries: dict[str, str], addresses: set[str]) -> None:
         super().__init__(daemon=True)

@@ -15,7 +15,7 @@ _STOPPED_LOOKS, _LOOK_SECONDS = 5, 1.0
 
 
 def end_with_parent() -> None:
-    """A thread that watches the parent cannot act while a fit holds the interpreter's lock. Linux can."""
+    """Has Linux kill this process when its parent ends. A thread could not, while a fit holds the GIL."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError, AttributeError):
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
