@@ -215,7 +215,7 @@ def _fresh(
     test_rows: Any,
     options: dict[str, Any],
 ) -> _TrainingSamples:
-    """The table holds the test rows, and then each training sample."""
+    """Samples drawn from a problem. The table holds the test rows, and then each training sample."""
     if not KINDS[problem.task].has_target:
         raise refuse(
             "the problem's task", "classification or regression", problem.task, "Use one with a target."

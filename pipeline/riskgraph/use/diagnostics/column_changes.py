@@ -89,14 +89,17 @@ class Shuffles:
 
 
 class _Donors(NamedTuple):
-    """For each tested row, the row that gives it values: in the table, and among the tested rows or −1."""
+    """Where one shuffle takes each tested row's values from.
+
+    `rows` are places in the table. `samples` are the same rows' places among the tested rows, or −1.
+    """
 
     rows: np.ndarray
     samples: np.ndarray
 
 
 def _donors_in_split(measurer: PointMeasurer, shuffle: int) -> _Donors:
-    """Rows of no weight take no part.
+    """Each tested row gets the values of another in its split. Rows of no weight take no part.
 
     No row keeps its own values, which would make importances too low in small test sets.
     """

@@ -90,6 +90,7 @@ class ColumnSample:
                 self._encoded[place], room = encoded, room - encoded.shape[1]
 
     def correlated(self) -> Iterator[Notice]:
+        """The notice of columns that are correlated, or that the others explain, if there are any."""
         if len(self._encoded) < 2:
             return
         bases = [linalg.orth(encoded, rcond=1e-8) for encoded in self._encoded.values()]

@@ -39,7 +39,7 @@ def _with_columns(data: Data, names: Iterable[Any]) -> Data:
 
 
 def load_tonight(job: NightlyJob, deployed: RunContents) -> tuple[Data, list[Finding]]:
-    """For tonight's study. The deployed run settles the decimal mark, the ids and the positive class."""
+    """Reads tonight's data. The deployed run settles the decimal mark, the ids and the positive class."""
     data, metadata = job.load(_usual(deployed)), deployed.metadata
     # One repeat among tonight's ids must not make them a feature.
     names = features_of(data).names or []
@@ -84,7 +84,7 @@ def deployed_features(data: Data, deployed: RunContents) -> Callable[[np.ndarray
 
 
 def as_baseline(job: NightlyJob, data: Data, baseline: RunContents) -> Data:
-    """With the baseline's columns and handling of copies, so that only what the user changed is tested."""
+    """The data with the baseline's columns and copies, so that only what the user changed is tested."""
     data = copy.copy(data if _other_options(job, baseline) else read_as_trained(data, baseline.metadata))
     if (columns := baseline.metadata.columns) and columns.keys() == set(features_of(data).names or ()):
         data = _with_columns(data, columns)

@@ -234,19 +234,12 @@ def prune(location: StoreLocation, records: list[dict[str, Any]], settings: Sett
     # A night that was killed or overtaken leaves a run that no record names. A later one may be in use.
     others = read_summaries(location, sorted(present - recorded))
     latest = max(recorded, default="")
-    left = {
-        each.run
-        for each in others
-        if each.is_nightly and each.kind != baseline.CHECK_KIND and each.run < latest
-    }
+    checks = {each.run for each in others if each.kind == baseline.CHECK_KIND}
+    left = {each.run for each in others if each.is_nightly and each.run < latest} - checks
     nightly = sorted(recorded | left)
     unwanted = present.intersection(nightly[: -settings.keep_runs] if settings.keep_runs else ())
     # A night that is killed while it compares leaves its check behind.
-    unwanted |= {
-        each.run
-        for each in others
-        if each.kind == baseline.CHECK_KIND and now() - time_of(each.run) > _ABANDONED_AFTER
-    }
+    unwanted |= {run for run in checks if now() - time_of(run) > _ABANDONED_AFTER}
     for run in sorted(unwanted):
         record = latest_record(location)  # afresh, since a promotion may come at any time
         if run not in (record["deployed"]["run"], record["baseline"]):

@@ -60,7 +60,7 @@ def _chart(numbers: np.ndarray, nights: list[dict[str, Any]]) -> str:
 
 
 def _series(nights: list[dict[str, Any]], name: str) -> np.ndarray:
-    """Nights that were watched by another loss than the latest are left blank."""
+    """One of the deployed model's figures by night, blank where another loss was watched than now."""
     watched = [night["deployed"] for night in nights]
     return np.array([each[name] if each["loss"] == watched[-1]["loss"] else None for each in watched], float)
 

@@ -110,7 +110,7 @@ def make_reference(run: RunContents, settings: Settings) -> Reference:
 
 
 def _watched_loss(run: RunContents, given: str | None) -> Scored:
-    """A score such as the AUC has no value for a single row, so a loss of rows stands in for it."""
+    """The loss of rows that the deployed model is watched by. One stands in for a score such as the AUC."""
     results, own = run.estimate, run.metadata.losses
     if given is not None:
         scored = results.score(given)
@@ -161,7 +161,7 @@ def deployed_losses(
 
 
 def _loss(job: NightlyJob, deployed: RunContents, facts: Facts, truth: Truth) -> RowLoss:
-    """A user's loss is not stored, so the workflow's must be shown to be the same one."""
+    """The watched loss. A user's own is not stored, so the workflow's must be shown to be the same one."""
     name = facts.name
     given = name if is_built_in(facts) else job.options["loss"]
     loss = next((each for each in as_losses(given, truth) if each.name == name), None)

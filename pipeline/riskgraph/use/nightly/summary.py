@@ -54,7 +54,10 @@ def answers(summary: dict[str, Any]) -> list[tuple[str, str]]:
         )
         for each in summary["alarms"]
     ]
-    lines += [("Deployed", _deployed(summary["deployed"])), ("Data", _data(summary["data"]))]
+    lines.append(("Deployed", _deployed(summary["deployed"])))
+    data = summary["data"]
+    waiting = f", and {data['waiting']:,} waiting for a label" if data["waiting"] else ""
+    lines.append(("Data", f"{counted(data['rows'], 'row')}, {data['new']:,} of them new{waiting}."))
     if summary["run"]:
         counts, study = summary["counts"], summary["study"]
         text = (
@@ -87,11 +90,6 @@ def _deployed(deployed: dict[str, Any]) -> str:
     if deployed["rows"] > deployed["new_rows"]:
         text += f" Since promotion {risk} on {counted(deployed['rows'], 'row')}."
     return text
-
-
-def _data(counts: dict[str, int]) -> str:
-    waiting = f", and {counts['waiting']:,} waiting for a label" if counts["waiting"] else ""
-    return f"{counted(counts['rows'], 'row')}, {counts['new']:,} of them new{waiting}."
 
 
 def as_text(summary: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ _LEVEL = 0.9
 
 
 def interval_sections(run: RunContents) -> list[PageSection]:
-    """None for a run with no model to predict by. Of classes, only a backtest has anything to add."""
+    """One section, or none if the run has no model to predict by. Of classes, only a backtest says more."""
     kind = KINDS[run.metadata.task]
     if not kind.has_target or not all(name in run.stored for name in ("estimate", "selection")):
         return []

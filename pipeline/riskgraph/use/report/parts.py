@@ -43,7 +43,7 @@ class PageSection:
 
 
 def pictures(*plots: Callable[..., Any]) -> list[Picture]:
-    """Those of the plots that the run allows. Each is an image of its own, in which nothing can run."""
+    """Draws those of the plots that the run allows, each as an image in which nothing can run."""
     drawn = []
     for plot in plots:
         figure, svg = OwnFigure((7.5, 4), layout="constrained"), io.BytesIO()

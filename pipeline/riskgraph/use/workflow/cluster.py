@@ -39,16 +39,44 @@ def build_cluster(raw: Any, folder: Path, key_path: str) -> ClusterSettings | No
         return None
     section = parse(_ClusterSection, {"address": raw} if isinstance(raw, str) else raw, key_path)
     _check_together(section, key_path)
-    file, tls = section.scheduler_file, section.tls
+    scheduler_file = tls = make = adapt = None
+    if section.scheduler_file is not None:
+        scheduler_file = resolve(section.scheduler_file, folder, below(key_path, "scheduler_file"))
+
+    if not isinstance(section.tls, bool | None):
+        path = below(key_path, "tls")
+        files = parse(_TlsSection, section.tls, path).model_dump()
+        for name, file in files.items():
+            if "-----BEGIN" in file:  # and must not be repeated in a message
+                raise InputError(
+                    f"{below(path, name)} must be a file's path, not its content. Give the path."
+                )
+        tls = {name: resolve(file, folder, below(path, name)) for name, file in files.items()}
+
+    if section.kind is not None:
+        path = below(key_path, "class")
+        make = find(section.kind, path)
+        if not callable(make) or (isinstance(make, type) and not hasattr(make, "scheduler_address")):
+            raise refuse(path, "a Dask cluster class", section.kind, "Try dask_jobqueue.SLURMCluster.")
+    arguments = build_value(section.params, below(key_path, "params"))
+
+    if section.adapt is not None:
+        path = below(key_path, "adapt")
+        bounds = parse(_AdaptSection, section.adapt, path)
+        if bounds.maximum < bounds.minimum:
+            rule = f"at least the minimum, {bounds.minimum}"
+            raise refuse(below(path, "maximum"), rule, bounds.maximum, "Raise it.")
+        adapt = bounds.minimum, bounds.maximum
+
     return ClusterSettings(
         address=section.address,
-        scheduler_file=None if file is None else resolve(file, folder, below(key_path, "scheduler_file")),
-        tls=None if isinstance(tls, bool | None) else _tls_files(tls, folder, below(key_path, "tls")),
-        may_be_open=tls is False,
-        make=None if section.kind is None else _cluster_class(section.kind, below(key_path, "class")),
-        arguments=build_value(section.params, below(key_path, "params")),
+        scheduler_file=scheduler_file,
+        tls=tls,
+        may_be_open=section.tls is False,
+        make=make,
+        arguments=arguments,
         workers=section.workers,
-        adapt=None if section.adapt is None else _bounds(section.adapt, below(key_path, "adapt")),
+        adapt=adapt,
         wait=section.wait,
     )
 
@@ -78,28 +106,3 @@ def _check_together(section: _ClusterSection, key_path: str) -> None:
         if section.tls and address.startswith(("tcp://", "ws://")):
             rule = "a tls:// address, as tls is given"
             raise refuse(below(key_path, "address"), rule, safe_url(address), "Begin it with tls://.")
-
-
-def _tls_files(raw: Any, folder: Path, key_path: str) -> dict[str, str]:
-    files = parse(_TlsSection, raw, key_path).model_dump()
-    for name, path in files.items():
-        if "-----BEGIN" in path:  # and must not be repeated in a message
-            raise InputError(
-                f"{below(key_path, name)} must be a file's path, not its content. Give the path."
-            )
-    return {name: resolve(path, folder, below(key_path, name)) for name, path in files.items()}
-
-
-def _cluster_class(name: str, key_path: str) -> Any:
-    found = find(name, key_path)
-    if not callable(found) or (isinstance(found, type) and not hasattr(found, "scheduler_address")):
-        raise refuse(key_path, "a Dask cluster class", name, "Try dask_jobqueue.SLURMCluster.")
-    return found
-
-
-def _bounds(raw: Any, key_path: str) -> tuple[int, int]:
-    bounds = parse(_AdaptSection, raw, key_path)
-    if bounds.maximum < bounds.minimum:
-        rule = f"at least the minimum, {bounds.minimum}"
-        raise refuse(below(key_path, "maximum"), rule, bounds.maximum, "Raise it.")
-    return bounds.minimum, bounds.maximum

@@ -15,7 +15,7 @@ _TOP_KEYS = ("name", "loss", "seed", "timeout", "max_fits", "budget", "refit")
 
 
 def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
-    """Paths in `options` are relative to `folder`."""
+    """The workflow of a file and the command line's `options`, whose paths are relative to `folder`."""
     options = dict(options)
     if is_workflow(file):
         path, raw = Path(file), read_document(Path(file))

@@ -25,7 +25,7 @@ _MOST_CHARACTERS = 44
 
 
 class OwnFigure(Figure):
-    """Made for one plot, which may therefore size it. A user's figure is left as it is."""
+    """A figure made for one plot, which may therefore size it. A user's figure is left as it is."""
 
 
 def axes_for(ax: Axes | None, height: float = 4.0, width: float = WIDTH) -> Axes:
@@ -47,7 +47,7 @@ def plain(text: Any) -> str:
 
 
 def short(name: Any) -> str:
-    """Both ends are kept, since candidates' labels often differ only in their last value."""
+    """A name cut to fit. Both ends are kept, as candidates' labels often differ only in the last value."""
     text, half = str(name), _MOST_CHARACTERS // 2
     return plain(text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}…{text[1 - half :]}")
 
@@ -100,7 +100,7 @@ def columns_of(run: RunContents, model: Any) -> list[int]:
 
 
 def column_of(run: RunContents, model: Any) -> int:
-    """By default the whole procedure, which was not picked after the test; else the best."""
+    """The estimate's column for one name. By default the selection's, which is not flattered, or the best."""
     if isinstance(model, list | tuple):
         raise refuse("model", "a single name for this plot", model, "Draw one plot for each.")
     return columns_of(run, SELECTED if model is None and SELECTED in run.estimate.names else model)[0]
