@@ -1,4 +1,4 @@
-"""What docs/nightly.md claims.
+"""What the manual claims.
 
     python benchmarks/nightly.py [simulation] [shifts] [fits] [history] [replay DIR]
 

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from riskgraph.conclude.runs.run import open as open
     from riskgraph.describe import problems as problems
     from riskgraph.describe.data.data import Data as Data
+    from riskgraph.describe.derived.predictions import Predictions as Predictions
     from riskgraph.describe.losses.bounded import Bounded as Bounded
     from riskgraph.describe.losses.custom import Score as Score
     from riskgraph.describe.models.blend import Blend as Blend
-    from riskgraph.describe.models.predictions import Predictions as Predictions
     from riskgraph.describe.models.presets import prepared as prepared
     from riskgraph.describe.models.search import Grid as Grid
     from riskgraph.describe.models.search import Sample as Sample
@@ -71,7 +71,7 @@ _HOMES = {
     "InputError": "errors",
     "KFold": "describe.schemes.folds",
     "LeaveOneOut": "describe.schemes.folds",
-    "Predictions": "describe.models.predictions",
+    "Predictions": "describe.derived.predictions",
     "Race": "describe.schemes.race",
     "RandomizedSearchCV": "use.drop_in.search_cv",
     "Run": "conclude.runs.run",

@@ -1,4 +1,5 @@
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -157,6 +158,22 @@ def test_a_model_that_fails_is_left_out_of_a_blend_and_has_no_threshold(client):
     run = rg.evaluate(rg.Data(X, Y), models, select=rg.KFold(2), estimate=rg.KFold(2), client=client)
     assert run.estimate()["risk"].isna().tolist() == [True, False, False, False, False]
     assert set(run.failures["model"]) == {"bad"}
+
+
+class Locks(GaussianNB):
+    def fit(self, X, y):
+        self.lock_ = threading.Lock()
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("model", [Locks(), rg.Threshold(rg.Grid(Locks(), {}))])
+def test_a_run_says_why_its_model_could_not_be_pickled(client, tmp_path, model):
+    for computed in (3, 0):
+        run = rg.evaluate(rg.Data(X, Y), {"m": model}, select=rg.KFold(2), store=tmp_path, client=client)
+        assert run.counts.computed == computed
+        assert "cannot pickle '_thread.lock'" in run.notices.set_index("code")["message"]["model_not_kept"]
+        with pytest.raises(rg.RunError, match=r"cannot pickle '_thread\.lock'"):
+            run.load_model()
 
 
 @pytest.mark.parametrize("name", ["f1", "balanced_accuracy", "matthews_corrcoef"])

@@ -296,8 +296,8 @@ def test_a_step_that_another_worker_fitted_brings_its_reads_along(folder, put, m
     with surroundings(workload.sharing):
         prepared = advance(workload.sharing, cut(workload.table, rows, -1), 0)
         monkeypatch.setattr(watching, "_earlier", {})
-        result = Fitter(workload, rows, {0: prepared}).fit((0,), False)
-    assert list(result.reads[0]) == [("file", str(folder / "value"))]
+        (result,) = Fitter(workload, rows, {0: prepared}).fit((0,), False)
+    assert list(result.reads) == [("file", str(folder / "value"))]
 
 
 def test_a_fit_that_asks_for_the_date_is_reused_only_that_day(study, folder, monkeypatch):

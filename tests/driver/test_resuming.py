@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from riskgraph.compute.driver import driver, progress
+from riskgraph.keep.store.heartbeat import Heartbeat
 from riskgraph.use.cli.main import app
 from riskgraph.use.nightly.baseline import changes
 
@@ -20,7 +21,7 @@ import os, sys, time
 from lightgbm import LGBMRegressor
 from scipy.stats import randint, uniform
 import riskgraph as rg
-from riskgraph.compute.driver.procedure import Procedure
+from riskgraph.compute.driver.driver import PendingPlan
 from riskgraph.compute.engine.cluster import ThisProcess
 
 def evaluate(store):
@@ -31,17 +32,17 @@ def evaluate(store):
     return rg.evaluate(data, tune, **schemes, store=store, client=ThisProcess())
 
 if sys.argv[1] == "killed":
-    enter = Procedure.enter
+    enter = PendingPlan.enter
 
-    def enter_or_die(self, result):
+    def enter_or_die(self, results):
         while self.ledger.counts.fits > 45:
             if os.path.isdir("store/cache/1") and os.listdir("store/cache/1"):
                 time.sleep(0.5)
                 os.kill(os.getpid(), 9)
             time.sleep(0.1)
-        return enter(self, result)
+        return enter(self, results)
 
-    Procedure.enter = enter_or_die
+    PendingPlan.enter = enter_or_die
 resumed, whole = evaluate("store"), evaluate(None)
 assert resumed.counts.reused and resumed.counts.computed and resumed.counts.fits == whole.counts.fits
 assert resumed.risk.equals(whole.risk) and resumed.selection_risk.equals(whole.selection_risk)
@@ -65,9 +66,7 @@ def test_the_leader_so_far_is_shown_in_the_log_and_the_status(client, tmp_path, 
         (progress, "_REDRAW_SECONDS"),
     ):
         monkeypatch.setattr(module, name, 0)
-    monkeypatch.setattr(
-        driver.Supervisor, "end", lambda self, error: (self._has_ended.set(), self._beat("running"))
-    )
+    monkeypatch.setattr(Heartbeat, "end", lambda self, error: (self._has_ended.set(), self._beat("running")))
     data, ridge = rg.problems.Friedman().sample(60), rg.Grid(Ridge(), {"alpha": [1000, 0.1]})
     run = rg.evaluate(data, {"[b]r": ridge}, select=rg.KFold(3), store=tmp_path, client=client, progress=True)
     leader = f"squared {run.selection_risk[:, 1].mean().item():.4g} by [b]r[alpha=0.1]"

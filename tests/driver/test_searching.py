@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
 from learners import note, noted
+from riskgraph.compute.planning.budget import Allowance
 
 DATA = rg.problems.Friedman(inputs=5, noise=3).sample(200)
 X, y = DATA.X, DATA.y
@@ -324,7 +325,12 @@ def test_searches_compose_with_the_rows_roles(client, role, select):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*SEARCHES, "budget"])
-def test_on_noise_the_selected_error_is_one_half(client, name):
+def test_on_noise_the_selected_error_is_one_half(client, name, monkeypatch):
+    # The budget runs out at 9 settings of 12, however fast the machine is.
+    admit = Allowance.admit
+    monkeypatch.setattr(
+        Allowance, "admit", lambda self, *now: max(self.counts.values()) < 9 and admit(self, *now)
+    )
     _, wrap = SEARCHES.get(name, SEARCHES["halving"])
     knn, space = KNeighborsClassifier(), {"n_neighbors": randint(1, 25)}
     stages = rg.Stages(LGBMClassifier(min_child_samples=3, learning_rate=0.5, verbose=-1), 30, patience=5)
@@ -337,10 +343,11 @@ def test_on_noise_the_selected_error_is_one_half(client, name):
             searches.get(name, rg.Sample(knn, space, n=12)),
             select=wrap(rg.SameFolds()),
             estimate=list(KFold(4).split(np.arange(100))),
-            budget=0.3 if name == "budget" else None,
+            budget=1000 if name == "budget" else None,
             client=client,
         )
+        assert ("budget_spent" in run.notices["code"].tolist()) == (name == "budget")
         honest.append(float(run.risk[:, -1].mean()))
         flattered.append(float(run.selection_risk[:, run.best.candidate].mean()))
     assert abs(np.mean(honest) - 0.5) < 3 * np.std(honest, ddof=1) / 4
-    assert name == "budget" or np.mean(flattered) < 0.475
+    assert np.mean(flattered) < 0.475

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.compute.driver.procedure import Procedure
+from riskgraph.compute.driver.driver import PendingPlan
 from riskgraph.compute.engine import automatic
 from riskgraph.compute.engine.on_dask import dispatch
 from riskgraph.compute.planning.plan import make_plan
@@ -41,8 +41,9 @@ DATA = rg.Data(*make_classification(120, 5, random_state=0))
 def test_what_may_run_in_the_callers_process(shape, model, is_safe):
     data = rg.Data(np.zeros(shape), np.arange(shape[0]) % 2)
     plan = make_plan(make_study(data, model, estimate=rg.Holdout()))
-    with closing(Procedure(plan, share=True)) as procedure:
-        assert automatic.is_safe_here(procedure.runnable) == is_safe
+    pending = PendingPlan(plan, share=True)
+    with closing(pending.ledger):
+        assert automatic.is_safe_here(pending.workloads[0]) == is_safe
 
 
 @pytest.mark.parametrize("action", ["error", "ignore"])
@@ -66,31 +67,31 @@ def test_the_callers_settings_neither_change_nor_matter(action, monkeypatch):
     assert "fit_warnings" in set(run.notices.code)
 
 
-def test_a_study_moves_to_the_cluster_while_a_fit_runs_here(client, dask_client, monkeypatch):
-    """The one task that begins here lasts until the cluster has done all the others."""
-    rest_is_done, here = threading.Event(), []
-    do_jobs, collect = automatic.InProcessExecutor._fitter, dispatch.DaskExecutor.collect
+@pytest.mark.parametrize("can_start", [True, False])
+def test_a_study_moves_to_the_cluster_between_tasks_if_it_can(
+    client, dask_client, monkeypatch, caplog, can_start
+):
+    here, fitter = [], automatic.InProcessExecutor._fitter
 
-    def slow_fitter(self, plan, rows):
+    def noted_fitter(self, workload, rows):
         here.append(rows.number)
-        assert rest_is_done.wait(120)
-        return do_jobs(self, plan, rows)
+        return fitter(self, workload, rows)
 
-    def watched_collect(self):
-        finished = collect(self)
-        if not (self._submitted or self._backlog.groups):
-            rest_is_done.set()
-        return finished
+    def connect(*_):
+        if not can_start:
+            raise OSError("no ports")
+        return dask_client, None
 
     options = {"estimate": rg.KFold(4), "loss": "log", "share": False}
     expected = rg.evaluate(DATA, LogisticRegression(), **options, client=client)
-    monkeypatch.setattr(automatic.InProcessExecutor, "_fitter", slow_fitter)
-    monkeypatch.setattr(dispatch.DaskExecutor, "collect", watched_collect)
-    monkeypatch.setattr(dispatch, "connect", lambda *_: (dask_client, None))
+    monkeypatch.setattr(automatic.InProcessExecutor, "_fitter", noted_fitter)
+    monkeypatch.setattr(dispatch, "connect", connect)
     monkeypatch.setattr(automatic.joblib, "cpu_count", lambda: 2)
+    monkeypatch.setattr(automatic, "_LONG_TASK", 0)
     monkeypatch.setattr(automatic.AutomaticExecutor, "_pays", lambda self: bool(here))
     assert rg.evaluate(DATA, LogisticRegression(), **options).risk.equals(expected.risk)
-    assert len(here) == 1
+    assert len(here) == (1 if can_start else 4)
+    assert ("stays in this process, on one core: no ports" in caplog.text) != can_start
 
 
 @pytest.mark.parametrize(

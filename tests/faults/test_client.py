@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from faults.rig import numbers, until
-from riskgraph.keep.store.cache import FOLDER, SEGMENT_PATTERN
+from riskgraph.keep.cache.files import FILE_PATTERN, FOLDER
 from riskgraph.keep.store.heartbeat import read_heartbeats
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import run_ids
@@ -45,9 +45,7 @@ def test_a_stopped_run_resumes(rig, undisturbed, stop, status, state):
     # The first status that counts all twenty may be written just before they are saved; the next is not.
     seen = until(lambda: [each["updated"] for each in statuses(rig) if each["done"] == 20])
     until(
-        lambda: (
-            statuses(rig)[0]["updated"] > seen[0] and StoreLocation(rig.store).sizes(FOLDER, SEGMENT_PATTERN)
-        )
+        lambda: statuses(rig)[0]["updated"] > seen[0] and StoreLocation(rig.store).sizes(FOLDER, FILE_PATTERN)
     )
     later = statuses(rig)[0]["updated"]
     until(lambda: statuses(rig)[0]["updated"] > later)

@@ -184,3 +184,11 @@ def test_a_race_saves_fits_and_its_estimate_stays_that_of_its_winners(client):
     dropped = race.selection_risk.isnull().any("split")
     assert dropped[0]
     assert not dropped[race.select(rule=rg.Tolerance(1000)).candidate]
+
+
+def test_without_sharing_every_method_of_the_estimator_is_called(client, monkeypatch):
+    calls, predict = [], KNeighborsClassifier.predict
+    monkeypatch.setattr(KNeighborsClassifier, "predict", lambda self, X: calls.append(1) or predict(self, X))
+    data = rg.problems.GaussianClasses().sample(40)
+    rg.evaluate(data, KNeighborsClassifier(), estimate=rg.KFold(2), share=False, client=client)
+    assert len(calls) == 2

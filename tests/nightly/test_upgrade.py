@@ -12,7 +12,7 @@ import riskgraph as rg
 from conftest import ROOT
 from fixtures import make_nights
 from fixtures.make_nights import JOBS, NEIGHBOUR, night
-from riskgraph.use.evaluation import provenance
+from riskgraph.keep.results import provenance
 
 pytestmark = pytest.mark.usefixtures("no_chart")
 
@@ -32,7 +32,7 @@ def begun(tmp_path, monkeypatch):
         def with_their_versions(*arguments):  # so that riskgraph alone differs, whatever is installed
             return replace(described(*arguments), versions=then)
 
-        monkeypatch.setattr("riskgraph.use.evaluation.finishing.describe", with_their_versions)
+        monkeypatch.setattr("riskgraph.keep.results.recording.describe", with_their_versions)
         return tmp_path / name
 
     return unpacked

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 import riskgraph as rg
 from riskgraph.compute.driver import order
 from riskgraph.compute.planning import budget
-from riskgraph.compute.planning.budget import Budget, Costs, Pace, start_budget
+from riskgraph.compute.planning.budget import Allowance, Budget, Costs, start_budget
 
 DATA = rg.problems.Friedman(inputs=5).sample(60)
 
@@ -28,12 +28,12 @@ def test_other_budgets_are_refused(given):
 
 def simulate(seconds, costs, workers=1, start=0.0, overhead=0.0):
     """The time at the end, and the settings tried, where `costs` gives each model's settings' seconds."""
-    pace = Pace(Budget(seconds, 0.0), {model: len(each) for model, each in costs.items()}, 0.0)
+    allowance = Allowance(Budget(seconds, 0.0), {model: len(each) for model, each in costs.items()}, 0.0)
     while True:
-        by_model = {model: costs[model][:count].sum() for model, count in pace.counts.items()}
-        now = start + sum(by_model.values()) / workers + overhead * sum(pace.counts.values())
-        if not pace.admit(now, Costs(by_model, sum(by_model.values()), 0.05 * seconds * workers, 0)):
-            return now + 0.05 * seconds, pace.counts
+        by_model = {model: costs[model][:count].sum() for model, count in allowance.counts.items()}
+        now = start + sum(by_model.values()) / workers + overhead * sum(allowance.counts.values())
+        if not allowance.admit(now, Costs(by_model, sum(by_model.values()), 0.05 * seconds * workers, 0)):
+            return now + 0.05 * seconds, allowance.counts
 
 
 @pytest.mark.parametrize("options", [{}, {"workers": 16}, {"start": 20}, {"overhead": 1.0}])

@@ -9,10 +9,10 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
-from riskgraph.compute.driver.deriving import _parts
 from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.checks.before_fits import plan_notices
+from riskgraph.describe.derived.base import cross_fitting_parts
 from riskgraph.use.evaluation.permutation import _shuffled, _way_to_shuffle
 
 random = np.random.default_rng(0)
@@ -141,7 +141,7 @@ def test_memory_earns_nothing(client):
 
 def test_a_threshold_or_blend_is_cross_fitted_with_copies_in_one_part():
     table = make_study(rg.Data(X, Y), "baseline", estimate=rg.Holdout()).table
-    parts = _parts(table, np.arange(110), np.zeros(110, int))
+    parts = cross_fitting_parts(table, np.arange(110), np.zeros(110, int))
     assert len(set(parts)) > 1
     assert pd.Series(parts).groupby(ORIGIN).nunique().max() == 1
 

@@ -1,21 +1,21 @@
 """The fit cache's index, and the files of large models."""
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from riskgraph.describe.data.digests import digest
-from riskgraph.keep.store import cache_index
-from riskgraph.keep.store.cache import FOLDER, FitCache
-from riskgraph.keep.store.cache_entry import MODEL, CacheEntry
+from riskgraph.keep.cache.files import FOLDER, MODEL, CacheFiles, CacheRow, prune_cache
+from riskgraph.keep.cache.index import CacheIndex, write_checked
 from riskgraph.keep.store.location import StoreLocation
-from riskgraph.keep.store.pruning import prune_cache
 
 
 def entry(train, fit, test=b"test", packed=b"outputs"):
-    return CacheEntry(digest(b"%d" % train), test, [digest(b"%d" % fit)], [1.0], [""], 0, packed)
+    return CacheRow(digest(b"%d" % train), digest(b"%d" % fit), 1.0, "", b"", {test: (0, packed)})
 
 
 def write(location, *entries):
-    cache = FitCache(location)
+    cache = CacheFiles(location)
     for each in entries:
         cache.add(each)
     cache.flush(now=True)
@@ -23,20 +23,20 @@ def write(location, *entries):
 
 
 def found(location, wanted):
-    return [each for _, each in FitCache(location).find({wanted.train}, set(wanted.fits))]
+    return [row for rows in CacheFiles(location).find({wanted.train}, {wanted.fit}) for row, _ in rows]
 
 
 @pytest.mark.parametrize("damage", [None, b"", b"ARROW1 and no more"])
-def test_a_run_opens_few_of_many_segments_and_a_damaged_index_hides_none(tmp_path, monkeypatch, damage):
+def test_a_run_opens_few_of_many_files_and_a_damaged_index_hides_none(tmp_path, monkeypatch, damage):
     location, entries = StoreLocation(tmp_path), [entry(number % 2, number) for number in range(40)]
     for each in entries:
         write(location, each)
     (index,) = (tmp_path / FOLDER).glob("*.index")
     if damage is not None:
         index.write_bytes(damage)
-    opened, describe = [], cache_index.CacheIndex._describe
+    opened, describe = [], CacheIndex._describe
     monkeypatch.setattr(
-        cache_index.CacheIndex, "_describe", lambda self, name: opened.append(name) or describe(self, name)
+        CacheIndex, "_describe", lambda self, name: opened.append(name) or describe(self, name)
     )
     assert found(location, entries[3]) == [entries[3]]
     assert len(opened) == (8 if damage is None else 40)
@@ -50,6 +50,14 @@ def test_a_large_model_is_found_whole_or_not_at_all_and_can_be_pruned(tmp_path):
     assert found(location, model) == [model]
     (file,) = (tmp_path / FOLDER).glob("*.model")
     file.write_bytes(bytes(2**20))
-    assert found(location, model) == []
+    assert found(location, model) == [model._replace(parts={})]
     prune_cache(location, max_bytes=0)
     assert list((tmp_path / FOLDER).iterdir()) == []
+
+
+def test_a_file_of_an_earlier_release_is_passed_over_and_can_be_pruned(tmp_path):
+    location, row, sink = StoreLocation(tmp_path), entry(0, 0), pa.BufferOutputStream()
+    pq.write_table(pa.table({"train": [row.train], "fits": [[row.fit]]}), sink)
+    write_checked(location, FOLDER, sink.getvalue().to_pybytes(), "parquet")
+    assert found(location, row) == []
+    assert len(prune_cache(location, max_bytes=0)) == 1

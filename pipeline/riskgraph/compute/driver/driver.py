@@ -1,170 +1,194 @@
-"""Takes procedures to their ends: each fit comes from the cache, or else from an executor."""
+"""The loop that makes a plan's fits: each comes from the cache, or else from an executor."""
 
-import math
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any, Protocol
 
-from riskgraph.compute.driver.procedure import Procedure
+import numpy as np
+
+from riskgraph.compute.driver.fitted_plan import FittedPlan
+from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.order import all_fits
 from riskgraph.compute.driver.progress import Progress
-from riskgraph.compute.driver.reuse import Batch, recall, remember
-from riskgraph.compute.driver.supervision import Supervisor, supervised
-from riskgraph.compute.engine.choosing import open_executor
-from riskgraph.compute.engine.cluster import check_client
-from riskgraph.compute.engine.executor import Executor
-from riskgraph.compute.engine.runnable import RunnablePlan
-from riskgraph.compute.fitting.job_result import JobResult
-from riskgraph.compute.planning.status import Failure
+from riskgraph.compute.driver.requests import Requests
+from riskgraph.compute.engine.executor import Executor, open_executor
+from riskgraph.compute.fitting.result import FitResult
+from riskgraph.compute.fitting.sharing import SharingPlan, plan_sharing
+from riskgraph.compute.fitting.workload import Job, Workload, make_workload
+from riskgraph.compute.planning.plan import Plan
+from riskgraph.compute.planning.status import Failure, Status
 from riskgraph.credentials import without_credentials
-from riskgraph.describe.data.digests import digest
-from riskgraph.errors import check_choice, is_number, kept_in, refuse
-from riskgraph.keep.store.location import StoreLocation
-
-if TYPE_CHECKING:
-    from riskgraph.keep.store.cache import FitCache
+from riskgraph.describe.losses.names import is_built_in
+from riskgraph.describe.models.candidates import CandidatePool
+from riskgraph.describe.models.labels import label
+from riskgraph.errors import RunError, kept_in
 
 _LEADER_SECONDS = 1.0
-Errors = dict[Procedure, Exception] | None
+# Where several plans run together and the others are to go on, the error that ended each.
+Errors = dict[Plan, Exception] | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Execution:
-    """How a study is run and kept, none of which changes its numbers."""
+class Cache(Protocol):
+    """Where results outlive a study."""
 
-    store: Any = None
-    client: Any = None
-    timeout: float | None = None
-    share: bool = True
-    cache: bool = True
-    keep: str = "predictions"
-    progress: bool | None = None
+    def find(self, jobs: dict[Workload, list[Job]]) -> Iterator[tuple[Workload, list[FitResult]]]:
+        """The results that it has of these jobs, a job's together."""
 
-    def __post_init__(self) -> None:
-        check_client(self.client)
-        if self.timeout is not None and not (is_number(self.timeout) and 0 < self.timeout < math.inf):
-            raise refuse("timeout", "a positive number of seconds, or None", self.timeout, "Try timeout=600.")
-        check_choice("share", self.share, (True, False), "True or False")
-        check_choice("cache", self.cache, (True, False), "True or False")
-        check_choice("keep", self.keep, ("predictions", "risks"), "'predictions' or 'risks'")
-        if self.progress is not None:
-            check_choice("progress", self.progress, (True, False), "True, False or None")
+    def add(self, workload: Workload, results: list[FitResult]) -> None: ...
 
-    def location(self) -> StoreLocation | None:
-        return None if self.store is None else StoreLocation(self.store)
+    def flush(self, now: bool = False) -> None:
+        """Writes what has been added, if that is due."""
 
 
-def conduct(procedures: Sequence[Procedure], execution: Execution, errors: Errors = None) -> list[str]:
-    """Runs them all to their results. Returns the names of the cache's files that they used.
+class PendingPlan:
+    """A plan whose fits are being made: it gives out jobs, and takes in their results.
 
-    With `errors`, a procedure that raises is entered there, and the others go on.
+    `fits` is an upper bound on them. Plans of the very same candidates may have one `sharing`.
     """
-    location = execution.location()
-    if location is not None:
-        location.check_writable()
-    cache = open_cache(execution)
-    deadline = min(procedure.deadline for procedure in procedures)
-    progress = Progress(sum(procedure.fits for procedure in procedures), execution.progress, deadline)
-    with supervised(location) as supervisor:
-        supervisor.follow(_study_key(procedures), progress, cache)
+
+    def __init__(self, plan: Plan, share: bool, sharing: SharingPlan | None = None) -> None:
+        study, pool = plan.study, CandidatePool(plan.study.candidates)
+        self.plan, self.fits, self._pool = plan, plan.count_fits()[1], pool
+        self.ledger = Ledger(plan.index, pool.recipes, study.losses, plan.smaller_trains)
+        self.requests = Requests(all_fits(plan, pool, self.ledger), self.ledger)
+        sharing = sharing or plan_sharing(dict(enumerate(pool.recipes)), study.candidates.prints, share)
+        # A user's own loss stays in the driver, where its code is.
+        loss = study.losses[0] if is_built_in(study.losses[0].facts) else None
+        self.workloads = [make_workload(plan.index, sharing, loss)]
+        self._workload_of = np.zeros(len(pool.recipes), dtype=np.intp)
+
+    def next_jobs(self) -> dict[Workload, list[Job]]:
+        wanted, known = list(self.requests.take()), len(self._workload_of)
+        if any(recipes[-1] >= known for _, recipes, _, _ in wanted):
+            first, new = self.workloads[0], dict(enumerate(self._pool.recipes[known:], known))
+            sharing = plan_sharing(new, first.sharing.prints, first.sharing.share, first.sharing.study)
+            self._workload_of = np.append(self._workload_of, [len(self.workloads)] * len(new))
+            self.workloads.append(make_workload(first.index, sharing, first.loss, first.paused))
+        jobs: dict[Workload, list[Job]] = {}
+        for train, recipes, steps, models in wanted:
+            owners = self._workload_of[recipes]
+            for owner, count in sorted(set(zip(owners.tolist(), steps.tolist(), strict=True))):
+                workload, own = self.workloads[owner], recipes[(owners == owner) & (steps == count)].tolist()
+                jobs.setdefault(workload, []).append(
+                    workload.job(train, own, models.intersection(own), count)
+                )
+        return jobs
+
+    def enter(self, results: list[FitResult]) -> int:
+        """Returns how many of the fits are new. A curve that went on is not."""
+        train, recipes = results[0].train, [result.recipe for result in results]
+        new = int((self.ledger.status[train, recipes] == Status.NOT_RUN).sum())
+        self.ledger.enter(results)
+        self.requests.mark_finished(train, recipes)
+        return new
+
+    def leader(self) -> str | None:
+        """The best so far, of those that have the most splits of the final selection in."""
+        series, loss = self.plan.selection_splits, self.plan.study.losses[0]
+        settings = [each for each in self._pool.settings if each.recipe < len(self.ledger.has_failed)]
+        if series is None or len(settings) < 2:
+            return None
+        recipes = np.array([each.recipe for each in settings])
+        risks = self.ledger.risks[np.ix_(series.split_numbers, recipes)]
+        counts = (~np.isnan(risks)).sum(axis=0) * ~self.ledger.has_failed[recipes]
+        if not counts.any():
+            return None
+        rivals = np.flatnonzero(counts == counts.max())
+        means = np.nanmean(risks[:, rivals], axis=0)
+        model, params, _ = settings[rivals[means.argmin()]]
+        text = f"{loss.name} {loss.facts.shown(means.min()):.4g} by {label(model, params, 2)}"
+        return "".join(filter(str.isprintable, text))
+
+    def fitted(self, cache_files: list[str]) -> FittedPlan:
+        """Once it has all its fits."""
+        candidates, outcome = self.requests.result
+        tried = replace(self.plan, study=replace(self.plan.study, candidates=candidates))
+        return FittedPlan(tried, self.ledger, outcome, cache_files)
+
+
+def make_fits(
+    plans: Sequence[PendingPlan],
+    cache: Cache | None,
+    progress: Progress,
+    client: Any,
+    timeout: float | None,
+    errors: Errors = None,
+) -> None:
+    """Takes all the plans to their ends together."""
+    executor: Executor | None = None
+    owners: dict[Workload, PendingPlan] = {}
+    leader_due = time.monotonic() + _LEADER_SECONDS
+    with ExitStack() as stack:
         try:
-            with ExitStack() as stack, supervisor.saving():
-                _drive(procedures, execution, stack, cache, progress, supervisor, errors)
+            while True:
+                left = jobs_not_cached(plans, cache, progress, errors)
+                if all(each.requests.is_done or each.plan in (errors or ()) for each in plans):
+                    break
+                if executor is None:  # only now, so that a run that is wholly cached starts nothing
+                    progress.on_begin()
+                    workloads = [each.workloads[0] for each in plans]
+                    fits = max(1, progress.total - progress.done)
+                    executor = stack.enter_context(open_executor(client, timeout, workloads, fits))
+                for pending, workload, jobs in left:
+                    owners[workload] = pending
+                    executor.submit(workload, jobs)
+                if len(plans) == 1 and time.monotonic() > leader_due:
+                    progress.leader, leader_due = plans[0].leader(), time.monotonic() + _LEADER_SECONDS
+                progress.advance(0, [])
+                for workload, results in executor.collect():
+                    _hide_credentials(results, workload)
+                    if cache is not None:
+                        cache.add(workload, results)
+                    if (pending := owners[workload]).plan not in (errors or ()):
+                        with kept_in(errors, pending.plan):
+                            failures = [each.failure.error for each in results if each.failure]
+                            progress.advance(pending.enter(results), failures)
+                if cache is not None:
+                    cache.flush()
         except BaseException:
-            progress.close(finished=False)
+            # Before the cluster is closed, which an impatient user may not wait for.
+            with suppress(RunError):
+                if cache is not None:
+                    cache.flush(now=True)
             raise
-        progress.close(finished=True)
-        if cache is None:
-            return []
-        cache.compact()
-        return sorted(cache.used)
+        if cache is not None:
+            cache.flush(now=True)
 
 
-def open_cache(execution: Execution) -> "FitCache | None":
-    if (location := execution.location()) is None or not execution.cache:
-        return None
-    from riskgraph.keep.store.cache import FitCache  # a run without a store need not import Parquet
-
-    return FitCache(location)
-
-
-def left_to_do(
-    procedures: Sequence[Procedure], cache: "FitCache | None", progress: Progress, errors: Errors = None
-) -> list[Batch]:
-    """Takes each procedure as far as the cache allows. Returns the jobs that the cache lacks."""
+def jobs_not_cached(
+    plans: Sequence[PendingPlan], cache: Cache | None, progress: Progress, errors: Errors = None
+) -> list[tuple[PendingPlan, Workload, list[Job]]]:
+    """Takes each plan as far as the cache allows. Returns the jobs that the cache lacks."""
     left = []
-    while ready := [each for each in procedures if each.is_ready and each not in (errors or ())]:
+    while ready := [each for each in plans if each.requests.is_ready and each.plan not in (errors or ())]:
         # One search of the cache serves them all, unless an error must be traced to one.
         for together in [ready] if errors is None else [[each] for each in ready]:
-            with kept_in(errors, together[0]):
-                asked = [Batch(procedure, *each) for procedure in together for each in procedure.next_jobs()]
-                rest = asked if cache is None else recall(cache, asked)
-                progress.skip(_count_fits(asked) - _count_fits(rest))
-                left += [batch for batch in rest if batch.jobs]
+            with kept_in(errors, together[0].plan):
+                asked = {workload: jobs for each in together for workload, jobs in each.next_jobs().items()}
+                owners = {workload: each for each in together for workload in each.workloads}
+                found: dict[tuple[Workload, int], set[int]] = {}
+                for workload, results in cache.find(asked) if cache and asked else ():
+                    owners[workload].enter(results)
+                    progress.skip(len(results))
+                    found.setdefault((workload, results[0].train), set()).update(r.recipe for r in results)
+                for workload, jobs in asked.items():
+                    if found:
+                        jobs = [job.without(found.get((workload, job.rows.number), set())) for job in jobs]
+                    if jobs := [job for job in jobs if job.groups]:
+                        left.append((owners[workload], workload, jobs))
     return left
 
 
-def _drive(
-    procedures: Sequence[Procedure],
-    execution: Execution,
-    stack: ExitStack,
-    cache: "FitCache | None",
-    progress: Progress,
-    supervisor: Supervisor,
-    errors: Errors,
-) -> None:
-    by_plan = {procedure.runnable: procedure for procedure in procedures}
-    executor: Executor | None = None
-    leader_due = time.monotonic() + _LEADER_SECONDS
-    while True:
-        with supervisor.cache_lock:
-            left = left_to_do(procedures, cache, progress, errors)
-        if all(procedure.is_done or procedure in (errors or ()) for procedure in procedures):
-            return
-        if executor is None:  # only now, so that a run that is wholly cached starts nothing
-            supervisor.start()
-            fits = max(1, progress.total - progress.done)
-            executor = stack.enter_context(
-                open_executor(execution.client, execution.timeout, list(by_plan), fits)
-            )
-        for procedure, plan, jobs in left:
-            by_plan[plan] = procedure
-            executor.submit(plan, jobs)
-        if len(procedures) == 1 and time.monotonic() > leader_due:
-            progress.leader, leader_due = procedures[0].leader(), time.monotonic() + _LEADER_SECONDS
-        progress.advance(0, 0)
-        for plan, result in executor.collect():
-            if result.failures or result.warnings or result.path_errors:
-                _hide_credentials(result, plan)
-                supervisor.note_failures(result)
-            if cache is not None:
-                with supervisor.cache_lock:
-                    remember(cache, plan, result)
-            if (procedure := by_plan[plan]) not in (errors or ()):
-                with kept_in(errors, procedure):
-                    progress.advance(procedure.enter(result), len(result.failures))
-        supervisor.save()
-
-
-def _count_fits(batches: list[Batch]) -> int:
-    return sum(len(job.recipes) for batch in batches for job in batch.jobs)
-
-
-def _study_key(procedures: Sequence[Procedure]) -> str:
-    """The same when a study is resumed."""
-    indexes = [procedure.ledger.index for procedure in procedures]
-    rows = [first.key for index in indexes for first in index.training_sets[:1]]
-    return digest(*rows, *(recipe.key for index in indexes for recipe in index.recipes)).hex()
-
-
-def _hide_credentials(result: JobResult, plan: RunnablePlan) -> None:
-    def hidden(recipe: int, text: str) -> str:
-        return without_credentials(text, plan.recipes.secrets(recipe))
-
-    result.warnings = {recipe: hidden(recipe, text) for recipe, text in result.warnings.items()}
-    result.path_errors = {recipe: hidden(recipe, text) for recipe, text in result.path_errors.items()}
-    result.failures = {
-        recipe: Failure(status, hidden(recipe, error), hidden(recipe, traceback))
-        for recipe, (status, error, traceback) in result.failures.items()
-    }
+def _hide_credentials(results: list[FitResult], workload: Workload) -> None:
+    for result in results:
+        if result.warning or result.path_error or result.failure or isinstance(result.model, str):
+            secrets = workload.sharing.entries[result.recipe].secrets
+            result.warning = without_credentials(result.warning, secrets)
+            result.path_error = without_credentials(result.path_error, secrets)
+            if isinstance(result.model, str):
+                result.model = without_credentials(result.model, secrets)
+            if result.failure is not None:
+                status, *texts = result.failure
+                result.failure = Failure(status, *(without_credentials(text, secrets) for text in texts))

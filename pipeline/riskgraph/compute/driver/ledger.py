@@ -1,144 +1,122 @@
-"""What is known so far of a plan's fits."""
+"""What is known so far of a plan's fits: their status, risks and outputs."""
 
-from collections import Counter
-from collections.abc import Collection
+import os
+import tempfile
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from riskgraph.compute.driver.spool import Spool
-from riskgraph.compute.fitting.job_result import JobResult
+from riskgraph.compute.fitting.result import FitResult, PackedOutputs, score, unpacked
 from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.compute.planning.status import Counts, Failure, Status
+from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.outputs import Outputs, packed_type
 from riskgraph.describe.models.recipe import Recipe
+
+_SPOOLED_IN_MEMORY = 64 * 2**20
 
 
 class Ledger:
-    """Arrays have a row for each training set or split of the index, and a column for each recipe.
+    """Every result is entered here, whether an executor made it or the cache had it.
 
-    `curves` holds risks by step and loss, for a split and a recipe; `steps` counts them, and `risks` has
-    the lowest. An iteration's failures and warnings are held against its curve, which `setting_recipes`
-    gives. On the `smaller` training sets of a halving, a fit that raises has no risk, but has not failed.
+    Arrays have a row for each training set or split of the index, and a column for each of the `recipes`,
+    a list that may grow. On the `smaller` training sets of a halving, a fit that raises has no risk, but
+    has not failed.
     """
 
-    def __init__(self, index: SplitIndex, losses: tuple[Loss, ...], smaller: Collection[int] = ()) -> None:
-        self.index, self.losses, self._smaller = index, losses, smaller
+    def __init__(
+        self, index: SplitIndex, recipes: list[Recipe], losses: tuple[Loss, ...], smaller: Collection[int]
+    ) -> None:
+        self.index, self.losses, self._recipes, self._smaller = index, losses, recipes, smaller
         shape = len(index.training_sets), 0
-        self.setting_recipes = np.zeros(0, dtype=np.intp)
-        self.curves: dict[tuple[int, int], np.ndarray] = {}
-        self.steps = np.zeros(shape, dtype=np.int32)
         self.status = np.zeros(shape, dtype=np.int8)
         self.by_path = np.zeros(shape, dtype=bool)
+        self.seconds = np.full(shape, np.nan, dtype=np.float32)
+        self.risks = np.full((len(index.splits), 0), np.nan)
+        # Of a curve, `risks` has the lowest. These count its steps, and hold them by split and recipe.
+        self.steps = np.zeros(shape, dtype=np.int32)
+        self.curves: dict[tuple[int, int], np.ndarray] = {}
+        # By training set and recipe.
+        self.failures: dict[tuple[int, int], Failure] = {}
+        self.models: dict[tuple[int, int], bytes | str] = {}
+        # Each recipe's setting is itself, or for one iteration its whole curve. The rest is by that.
+        self.setting_recipes = np.zeros(0, dtype=np.intp)
+        self.has_failed = np.zeros(0, dtype=bool)
+        self.warnings: dict[int, set[str]] = {}
         self.path_errors: dict[int, str] = {}
         self.uncached: dict[int, str] = {}
-        self.seconds = np.full(shape, np.nan, dtype=np.float32)
-        self.risks = np.full((len(index.splits), shape[1]), np.nan)
-        self.has_failed = np.zeros(shape[1], dtype=bool)
-        self.failures: dict[tuple[int, int], Failure] = {}
-        self.warnings: dict[int, Counter[str]] = {}
-        self.models: dict[tuple[int, int], bytes] = {}
-        self._spool = Spool(len(index.splits), shape[1], index.table.truth)
-        self._demanding = [loss for loss in losses if loss.facts.needs != "prediction"]
+        self._spool = _Spool(len(index.splits), index.table.truth)
 
     def close(self) -> None:
-        self._spool.close()
+        self._spool.file.close()
 
     @property
     def counts(self) -> Counts:
         _, computed, reused, *failed = np.bincount(self.status.ravel(), minlength=len(Status)).tolist()
         return Counts(computed + reused + sum(failed), computed, reused, sum(failed))
 
-    def widen(self, recipes: list[Recipe]) -> None:
-        """Makes room for those of all the `recipes` that are new."""
+    def widen(self) -> None:
+        """Makes room for the recipes that are new."""
         known = len(self.has_failed)
-        if not (new := recipes[known:]):
+        if not (new := self._recipes[known:]):
             return
-
-        def wider(array: np.ndarray, empty: float = 0) -> np.ndarray:
-            return np.concatenate(
-                [array, np.full((*array.shape[:-1], len(new)), empty, array.dtype)], axis=-1
-            )
-
-        self.status, self.by_path, self.steps = wider(self.status), wider(self.by_path), wider(self.steps)
-        self.seconds, self.risks = wider(self.seconds, np.nan), wider(self.risks, np.nan)
-        self.has_failed = wider(self.has_failed)
+        width = len(self._recipes)
+        self.status, self.by_path = widened(self.status, width), widened(self.by_path, width)
+        self.seconds, self.risks = widened(self.seconds, width, np.nan), widened(self.risks, width, np.nan)
+        self.steps, self.has_failed = widened(self.steps, width), widened(self.has_failed, width)
         own = [each.iteration.curve if each.iteration else n for n, each in enumerate(new, known)]
         self.setting_recipes = np.append(self.setting_recipes, own)
-        self._spool.widen(len(new))
+        self._spool.widen(width)
 
-    def enter(self, result: JobResult) -> None:
-        recipes = np.array(result.recipes, dtype=np.intp)
-        self.by_path[result.train, list(result.by_path)] = True
-        for test, outputs in enumerate(result.outputs):
-            self.enter_outputs(result.train, test, recipes, outputs, result.risks)
-        for recipe, risks in result.curves.items():
-            self.enter_curve(result.train, recipe, risks)
-        fitted = np.array([*result.recipes, *result.curves], dtype=np.intp)
-        self.settle(result.train, fitted, Status.COMPUTED, result.warnings)
-        self.seconds[result.train, list(result.seconds)] = list(result.seconds.values())
-        if result.path_errors and not result.failures:  # otherwise the path only met a candidate's own error
-            self.path_errors |= {int(self.setting_recipes[r]): text for r, text in result.path_errors.items()}
-        self.uncached |= {int(self.setting_recipes[r]): text for r, text in result.uncached.items()}
-        for recipe, failure in result.failures.items():
-            self._fail(result.train, recipe, failure)
-        self.models.update({(result.train, recipe): model for recipe, model in result.models.items()})
-
-    def enter_outputs(
-        self, train: int, test: int, recipes: np.ndarray, outputs: Outputs, risks: dict[int, np.ndarray]
-    ) -> None:
-        """`risks` holds those that a worker has computed already, by the split's number."""
-        truth = self.index.table.truth
-        for loss in self._demanding:
-            if not (usable := loss.can_score(truth, outputs)).all():
-                error = (
-                    f"It gave no {loss.facts.needs} values, or NaN, and the loss {loss.name!r} needs them."
-                )
-                for recipe in recipes[~usable].tolist():
-                    self._fail(train, recipe, Failure(Status.FAILED, error))
-        for number in self.index.training_sets[train].split_numbers:
-            split = self.index.splits[number]
-            if split.test == test:
-                scored = outputs[:, : len(split.rows)]
-                if number in risks:
-                    self.risks[number, recipes] = risks[number]
-                elif split.is_scored:
-                    self.risks[number, recipes] = self.losses[0].risks(
-                        truth.take(split.rows.positions()), scored
-                    )
-                if split.is_kept:
-                    self._spool.put(number, recipes, scored)
-
-    def keep(self, split_number: int, recipe: int, outputs: Outputs) -> None:
-        """Outputs that no fit made, such as a blend's."""
-        self._spool.put(split_number, np.array([recipe]), outputs)
-
-    def enter_curve(self, train: int, recipe: int, risks: dict[int, np.ndarray]) -> None:
-        """`risks` are by the number of each of the training set's scored splits."""
-        self.steps[train, recipe] = min(map(len, risks.values()))
-        for number, curve in risks.items():
-            self.curves[number, recipe], self.risks[number, recipe] = curve, np.fmin.reduce(curve[:, 0])
-
-    def settle(self, train: int, recipes: np.ndarray, status: Status, warnings: dict[int, str]) -> None:
-        """Records fits whose outputs have all been entered."""
-        fresh = recipes[self.status[train, recipes] == Status.NOT_RUN]
-        self.status[train, fresh] = status
-        for recipe, warning in warnings.items():
-            self.warnings.setdefault(int(self.setting_recipes[recipe]), Counter())[warning] += 1
+    def enter(self, results: Sequence[FitResult]) -> None:
+        """All are of one training set. Those that no worker has scored are scored here."""
+        train, truth = results[0].train, self.index.table.truth
+        rows = self.index.training_rows(train)
+        score(results, rows, truth, self.losses[0])
+        if predicted := [result for result in results if result.outputs]:
+            self._enter_outputs(train, predicted)
+        numbers = np.array([number for number, _, _ in rows.scored], dtype=np.intp)
+        for result in results:
+            recipe, setting = result.recipe, int(self.setting_recipes[result.recipe])
+            self.seconds[train, recipe] = result.seconds
+            if result.failure is not None:
+                self._fail(train, recipe, result.failure)
+            elif self.status[train, recipe] == Status.NOT_RUN:
+                self.status[train, recipe] = Status.REUSED if result.is_reused else Status.COMPUTED
+            if result.by_path:
+                self.by_path[train, recipe] = True
+            if result.risks is not None and self._recipes[recipe].curve is None:
+                self.risks[numbers, recipe] = result.risks[:, 0, 0]
+            elif result.risks is not None:
+                self.risks[numbers, recipe] = np.fmin.reduce(result.risks[..., 0], axis=1)
+                self.steps[train, recipe] = result.risks.shape[1]
+                self.curves |= {
+                    (n, recipe): own for n, own in zip(numbers.tolist(), result.risks, strict=True)
+                }
+            if result.model is not None:
+                self.models[train, recipe] = result.model
+            if result.warning:
+                self.warnings.setdefault(setting, set()).add(result.warning)
+            if result.path_error:
+                self.path_errors[setting] = result.path_error
+            if result.uncached:
+                self.uncached[setting] = result.uncached
 
     def outputs(self, split_numbers: np.ndarray, recipes: np.ndarray) -> Outputs:
         """The splits' outputs end to end. `recipes` is shaped (column,), or (split, column); −1 is none."""
-        parts = []
-        for number, wanted in zip(
-            split_numbers.tolist(),
-            np.broadcast_to(recipes, (len(split_numbers), recipes.shape[-1])),
-            strict=True,
-        ):
+        by_split, parts = np.broadcast_to(recipes, (len(split_numbers), recipes.shape[-1])), []
+        for number, wanted in zip(split_numbers.tolist(), by_split, strict=True):
             split = self.index.splits[number]
             if self.failures:
                 wanted = np.where(self.status[split.train, wanted] >= Status.FAILED, -1, wanted)
-            parts.append(self._spool.get(number, wanted, len(split.rows)))
+            outputs = self._spool.get(number, wanted, split.tested)
+            parts.append(outputs if split.tested == len(split.rows) else outputs[:, : len(split.rows)])
         return Outputs.join(parts, axis=1)
+
+    def output_mask(self, split_numbers: np.ndarray) -> int:
+        """The outputs that some recipe has in some of `split_numbers`, coded as `Outputs.pack` does."""
+        return int(np.bitwise_or.reduce(self._spool.masks[split_numbers], axis=None))
 
     def failures_in_order(self, recipe_of: np.ndarray) -> list[tuple[tuple[int, int], Failure]]:
         """By candidate and then training set, whatever order the recipes appeared in."""
@@ -147,14 +125,77 @@ class Ledger:
             self.failures.items(), key=lambda item: (first_user[self.setting_recipes[item[0][1]]], item[0][0])
         )
 
-    def output_mask(self, split_numbers: np.ndarray) -> int:
-        return self._spool.output_mask(split_numbers)
+    def _enter_outputs(self, train: int, results: list[FitResult]) -> None:
+        """Spools those that are needed later, and fails the fits that lack one that a loss needs."""
+        training_set, truth = self.index.training_sets[train], self.index.table.truth
+        recipes = np.array([result.recipe for result in results])
+        demanding = [loss for loss in self.losses if loss.facts.needs != "prediction"]
+        for rows, test in training_set.tests.items() if demanding else ():
+            outputs = unpacked([result.outputs[test] for result in results], len(rows), truth)
+            for loss in demanding:
+                error = (
+                    f"It gave no {loss.facts.needs} values, or NaN, and the loss {loss.name!r} needs them."
+                )
+                for recipe in recipes[~loss.can_score(truth, outputs)].tolist():
+                    self._fail(train, recipe, Failure(Status.FAILED, error))
+        for number in training_set.split_numbers:
+            if (split := self.index.splits[number]).is_kept:
+                self._spool.put(number, recipes, [result.outputs[split.test] for result in results])
 
     def _fail(self, train: int, recipe: int, failure: Failure) -> None:
-        is_first = self.status[train, recipe] == Status.NOT_RUN
+        is_first, setting = self.status[train, recipe] == Status.NOT_RUN, int(self.setting_recipes[recipe])
         if is_first and train in self._smaller and failure.status == Status.FAILED:
+            self.status[train, recipe] = Status.COMPUTED
             warning = f"On a share of the rows, it failed with {failure.error[:200]}"
-            self.settle(train, np.array([recipe]), Status.COMPUTED, {recipe: warning})
-            return
-        self.status[train, recipe], self.failures[train, recipe] = failure.status, failure
-        self.has_failed[[recipe, self.setting_recipes[recipe]]] = True
+            self.warnings.setdefault(setting, set()).add(warning)
+        else:
+            self.status[train, recipe], self.failures[train, recipe] = failure.status, failure
+            self.has_failed[[recipe, setting]] = True
+
+
+def widened(array: np.ndarray, width: int, empty: float = 0) -> np.ndarray:
+    more = np.full((*array.shape[:-1], width - array.shape[-1]), empty, array.dtype)
+    return np.concatenate([array, more], axis=-1)
+
+
+class _Spool:
+    """Outputs that are needed later, by split and recipe. They go to a temporary file once they are many."""
+
+    def __init__(self, splits: int, truth: Truth) -> None:
+        self.file = tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY)  # noqa: SIM115
+        self.masks = np.zeros((splits, 0), dtype=np.int8)
+        self._offsets = np.zeros((splits, 0), dtype=np.int64)
+        self._truth = truth
+
+    def widen(self, width: int) -> None:
+        self._offsets, self.masks = widened(self._offsets, width, -1), widened(self.masks, width)
+
+    def put(self, split_number: int, recipes: np.ndarray, packed: list[PackedOutputs]) -> None:
+        offsets = [self.file.seek(0, os.SEEK_END)]
+        for _, content in packed:
+            offsets.append(offsets[-1] + self.file.write(content))
+        self._offsets[split_number, recipes] = offsets[:-1]
+        self.masks[split_number, recipes] = [mask for mask, _ in packed]
+
+    def get(self, split_number: int, recipes: np.ndarray, rows: int) -> Outputs:
+        """Absent for a recipe of −1, and for one that has no outputs here. Neighbours are read together."""
+        offsets = np.where(recipes < 0, -1, self._offsets[split_number, recipes]).tolist()
+        masks = self.masks[split_number, recipes].tolist()
+        truth, parts, first = self._truth, [], 0
+        while first < len(offsets):
+            if offsets[first] < 0:
+                parts.append(Outputs.absent(1, rows, truth.task))
+                first += 1
+                continue
+            size, stop = packed_type(masks[first], rows, truth).itemsize, first + 1
+            while stop < len(offsets) and (offsets[stop], masks[stop]) == (
+                offsets[stop - 1] + size,
+                masks[first],
+            ):
+                stop += 1
+            self.file.seek(offsets[first])
+            parts.append(
+                Outputs.from_packed(masks[first], self.file.read(size * (stop - first)), rows, truth)
+            )
+            first = stop
+        return Outputs.join(parts, axis=0)

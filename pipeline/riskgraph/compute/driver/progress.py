@@ -5,20 +5,26 @@ import html
 import math
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 _LOG_SECONDS = 30
 _REDRAW_SECONDS = 0.2
+_MOST_ERRORS = 5
 
 
 class Progress:
-    """`show` None draws a bar where someone is watching; True also writes lines to a log.
+    """Counts a run's fits, and shows them.
 
-    `deadline` is a budget's, by `time.monotonic`. `leader` describes the best candidate so far, if any.
+    `show` None draws a bar where someone is watching; True also writes lines to a log. `deadline` is a
+    budget's, by `time.monotonic`. `on_begin` is called when the first fit is about to be made. `leader`
+    describes the best candidate so far, and `errors` are the first few of the fits that failed.
     """
 
     def __init__(self, total: int, show: bool | None, deadline: float = math.inf) -> None:
         self.total, self.done, self.failed = total, 0, 0
+        self.on_begin: Callable[[], None] = lambda: None
+        self.errors: list[str] = []
         self.leader: str | None = None
         self._deadline = deadline
         self._computed = 0
@@ -31,11 +37,14 @@ class Progress:
     def skip(self, fits: int) -> None:
         self.done += fits
 
-    def advance(self, fits: int, failed: int) -> None:
+    def advance(self, fits: int, errors: list[str]) -> None:
         now = time.monotonic()
         if self._started is None:
             self._started = self._drawn = now
-        self.done, self._computed, self.failed = self.done + fits, self._computed + fits, self.failed + failed
+        self.done, self._computed = self.done + fits, self._computed + fits
+        if errors:
+            self.failed += len(errors)
+            self.errors = list(dict.fromkeys([*self.errors, *errors]))[:_MOST_ERRORS]
         self.total = max(self.total, self.done)
         if now - self._drawn < _REDRAW_SECONDS:  # so a study that is over at once shows nothing
             return

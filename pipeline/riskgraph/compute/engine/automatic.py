@@ -1,7 +1,6 @@
 """The executor for a study that names no cluster: it begins in this process, and moves on if that pays."""
 
 import logging
-import threading
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -9,11 +8,9 @@ from typing import TYPE_CHECKING
 import joblib
 
 from riskgraph.compute.engine import kept_cluster
-from riskgraph.compute.engine.backlog import Backlog
-from riskgraph.compute.engine.executor import Finished
+from riskgraph.compute.engine.backlog import Backlog, Finished
 from riskgraph.compute.engine.in_process import InProcessExecutor
-from riskgraph.compute.engine.runnable import RunnablePlan
-from riskgraph.compute.planning.split_index import Job
+from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.describe.models.anatomy import parameters
 
 if TYPE_CHECKING:
@@ -25,18 +22,17 @@ _MOST_ROWS, _MOST_CELLS = 10_000, 2_000_000
 _WORTH_A_START, _WORTH_SENDING = 4.0, 0.2
 # A first fit also imports and warms up, so no start is decided before this many seconds of fits.
 _WARM_UP = 0.5
-_LOOK_SECONDS = 0.03
+_LONG_TASK, _LOOK_SECONDS = 1.0, 0.03
 
 
-def is_safe_here(plan: RunnablePlan) -> bool:
+def is_safe_here(workload: Workload) -> bool:
     """Whether its fits can be trusted not to crash, fill or write to the caller's process."""
-    table = plan.index.table
-    cells = getattr(table.X, "nnz", None) or len(table) * getattr(table.X, "shape", (0, 100))[-1]
+    table, sharing = workload.table, workload.sharing
     return (
         len(table) <= _MOST_ROWS
-        and cells <= _MOST_CELLS
-        and plan.recipes.prints.has_only_core_code
-        and not any(_is_verbose(each.recipe.estimator) for each in plan.recipes.sharing.entries.values())
+        and table.source.cells <= _MOST_CELLS
+        and sharing.prints.has_only_core_code
+        and not any(_is_verbose(each.recipe.estimator) for each in sharing.entries.values())
     )
 
 
@@ -52,95 +48,63 @@ def _is_verbose(estimator: object) -> bool:
 
 
 class AutomaticExecutor:
-    """A thread watches the work that is left, so that one long fit here does not hold up the cluster.
-
-    That thread starts the cluster, and drives it until the caller's own fit has finished.
-    """
+    """Fits in this process, and between tasks decides whether the rest should move to the local cluster."""
 
     def __init__(self, fits: int, wait: float) -> None:
         self._fits, self._wait = fits, wait
         self._backlog = Backlog()
-        self._plans: set[RunnablePlan] = set()
+        self._workloads: set[Workload] = set()
         self._here = InProcessExecutor(self._backlog)
         self._there: DaskExecutor | None = None
-        self._finished: list[Finished] = []
-        self._error: Exception | None = None
-        self._began = self._task_began = time.monotonic()
-        self._processor_began = time.process_time()
-        self._starting = threading.Lock()
-        self._stop = threading.Event()
-        self._watcher = threading.Thread(target=self._watch, daemon=True)
-        self._watcher.start()
+        self._may_move, self._has_moved = True, False
+        self._began, self._processor_began = time.monotonic(), time.process_time()
+        self._last_task_seconds = 0.0
 
-    def submit(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
-        self._plans = self._plans | {plan}
-        self._backlog.add(plan, jobs)
+    def submit(self, workload: Workload, jobs: Sequence[Job]) -> None:
+        self._workloads.add(workload)
+        self._backlog.add(workload, jobs)
 
     def collect(self) -> list[Finished]:
-        # Importing Dask beside a busy thread takes many times as long as waiting for it.
-        with self._starting:
-            self._task_began = time.monotonic()
-        if self._there is None:
-            return self._here.collect()
-        self._end_watch()
-        if self._error is not None:
-            raise self._error
-        finished, self._finished = self._finished, []
-        return finished or self._there.collect()
+        if self._may_move and not self._has_moved:
+            try:
+                self._move_if_it_pays()
+            except Exception as error:
+                message = "The study stays in this process, on one core: %s"
+                logging.getLogger("riskgraph").warning(message, error)
+                self.close()
+                self._there, self._may_move = None, False
+        if self._there is not None and self._has_moved:
+            return self._there.collect()
+        began = time.monotonic()
+        finished = self._here.collect()
+        self._last_task_seconds = time.monotonic() - began
+        return finished
 
     def close(self) -> None:
-        self._end_watch()
         self._here.close()
         if self._there is not None:
             self._there.close()
 
-    def _end_watch(self) -> None:
-        if self._watcher.is_alive():
-            self._stop.set()
-            if self._there is not None:
-                self._there.wake()
-            self._watcher.join()
+    def _move_if_it_pays(self) -> None:
+        if self._there is None and self._pays():
+            self._may_move = joblib.cpu_count() > 1
+            if self._may_move:
+                for workload in self._workloads:
+                    _ = workload.sharing.pickled  # what cannot be pickled stays here
+                from riskgraph.compute.engine.on_dask.dispatch import DaskExecutor
 
-    def _watch(self) -> None:
-        try:
-            self._there = self._cluster_when_it_pays()
-        except Exception as error:
-            logging.getLogger("riskgraph").warning("The study stays in this process, on one core: %s", error)
-        try:
-            while self._there is not None and not self._stop.is_set():
-                self._finished += self._there.collect()
-        except Exception as error:
-            self._error = error
-
-    def _cluster_when_it_pays(self) -> "DaskExecutor | None":
-        while True:
-            if self._stop.wait(_LOOK_SECONDS):
-                return None
-            if self._pays():
-                break
-        if joblib.cpu_count() < 2:
-            return None
-        with self._starting:
-            for plan in self._plans:
-                _ = plan.recipes.pickled
-            from riskgraph.compute.engine.on_dask.dispatch import DaskExecutor
-
-            there = DaskExecutor(self._backlog, None, self._fits, self._wait)
-        try:
-            while not there.has_workers():
-                if self._stop.wait(_LOOK_SECONDS):
-                    there.close()
-                    return None
-        except BaseException:
-            there.close()
-            raise
-        return there
+                self._there = DaskExecutor(self._backlog, None, self._fits, self._wait)
+        if self._there is not None:
+            # While the workers start, short tasks go on here. A long one would keep them idle.
+            while not (has_workers := self._there.has_workers()) and self._last_task_seconds > _LONG_TASK:
+                time.sleep(_LOOK_SECONDS)
+            self._has_moved = has_workers
 
     def _pays(self) -> bool:
-        now, backlog = time.monotonic(), self._backlog
-        # The fit in hand is the only clue to those that have not been timed. A family is timed as a whole.
-        untimed = (now - self._task_began) * backlog.groups / max(1, backlog.fits)
+        backlog, passed = self._backlog, max(time.monotonic() - self._began, 1e-9)
+        # The last task is the only clue to fits that have not been timed. A family is timed as a whole.
+        untimed = self._last_task_seconds * backlog.groups / max(1, backlog.fits)
         # Time lost to other programs does not count, since more processes would not win it back.
-        spent = min(time.process_time() - self._processor_began, now - self._began)
-        left = backlog.seconds(untimed) * spent / (now - self._began)
+        spent = min(time.process_time() - self._processor_began, passed)
+        left = backlog.seconds(untimed) * spent / passed
         return backlog.groups > 0 and cluster_pays(spent, left, kept_cluster.is_running())

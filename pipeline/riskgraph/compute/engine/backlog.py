@@ -1,16 +1,13 @@
-"""The jobs that are waiting, and how they are cut and fused into tasks."""
+"""The jobs that are waiting, and how they are cut and fused into tasks by the times of the fits so far."""
 
-import threading
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from riskgraph.compute.engine.executor import Finished
-from riskgraph.compute.engine.runnable import RESULT_BYTES, RecipeSet, RunnablePlan
-from riskgraph.compute.engine.task import GroupedJob, Task
-from riskgraph.compute.fitting.job_result import JobResult
-from riskgraph.compute.fitting.sharing import FitGroup
-from riskgraph.compute.planning.split_index import Job
+from riskgraph.compute.fitting.result import FitResult
+from riskgraph.compute.fitting.sharing import FitGroup, SharingPlan
+from riskgraph.compute.fitting.workload import RESULT_BYTES, Job, Workload
 
 # A Dask task costs a few milliseconds, so none is made shorter than this.
 _SHORTEST = 0.03
@@ -21,86 +18,118 @@ _MOST_UNTIMED_GROUPS = 256
 LARGE_ROWS = 500_000
 
 
+# What an executor hands back: the results of a job, or of a part of one.
+Finished = tuple[Workload, list[FitResult]]
+
+
+@dataclass(eq=False)
+class Task:
+    """What a worker does in one go: several small jobs, one job, or a part of one.
+
+    `seconds` is a guess, and 0 for fits of a kind that has not been timed yet. A task that `is_part` holds
+    some groups of one job. `inputs` is one dict for all that job's tasks, in which an executor keeps what
+    they share. `lost_workers` counts those that were lost while they had it. It should run on its `worker`,
+    if it has one, where the fits that it goes on from are paused.
+    """
+
+    workload: Workload
+    jobs: list[Job]
+    seconds: float = 0.0
+    is_part: bool = False
+    inputs: dict[Any, Any] = field(default_factory=dict)
+    lost_workers: int = 0
+    worker: str | None = None
+
+    @property
+    def recipes(self) -> list[int]:
+        return [recipe for job in self.jobs for recipe in job.recipes]
+
+    @property
+    def result_bytes(self) -> int:
+        return sum(self.workload.result_bytes(job.rows) * sum(map(len, job.groups)) for job in self.jobs)
+
+
 class Backlog:
-    """Two executors may take from it at once. `groups` counts what is waiting."""
+    """The work that an executor has not begun. `groups` counts the fit groups in it."""
 
     def __init__(self) -> None:
         self.groups = 0
         self._waiting: deque[Task] = deque()
-        self._fits: Counter[tuple[RecipeSet, str]] = Counter()
-        self._lock = threading.RLock()
+        # By the study and the kind of estimator: the fits that wait, and the number and time of those made.
+        self._fits: Counter[tuple[str, str]] = Counter()
+        self._timed: dict[tuple[str, str], tuple[int, float]] = {}
+        self._latest_seconds: dict[tuple[SharingPlan, int], float] = {}
+        # The worker where a curve's training is paused, by the plan, the training set and the recipe.
+        self._holders: dict[tuple[str, int, int], str] = {}
 
     @property
     def fits(self) -> int:
-        with self._lock:
-            return self._fits.total()
+        return self._fits.total()
 
-    def add(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
+    def add(self, workload: Workload, jobs: Sequence[Job]) -> None:
+        tasks = []
         # Long fits go first, so that the last tasks are short ones. The final model's is the longest.
-        index, tasks = plan.index, []
-        for job in sorted(jobs, key=lambda job: -len(index.training_sets[job.train].rows)):
-            rows, by_worker = index.training_rows(job.train), dict[str | None, deque[FitGroup]]()
-            for group in plan.groups(job):
-                by_worker.setdefault(plan.holder(job, group), deque()).append(group)
+        for job in sorted(jobs, key=lambda job: -len(job.rows.train)):
+            by_worker: dict[str | None, deque[FitGroup]] = {}
+            for group in job.groups:
+                by_worker.setdefault(self._holder(workload, job, group), deque()).append(group)
             for worker, groups in by_worker.items():
-                tasks.append(Task(plan, [GroupedJob(rows, groups, job.models, job.steps)], worker=worker))
-        with self._lock:
-            # A paused fit goes on before new ones can crowd it out of memory.
-            for task in sorted(tasks, key=lambda task: task.worker or ""):
-                (grouped,) = task.jobs
-                self._push(task, first=bool(grouped.models or task.worker) or grouped.steps > 1)
+                tasks.append(Task(workload, [job._replace(groups=groups)], worker=worker))
+        # A paused fit goes on before new ones can crowd it out of memory.
+        for task in sorted(tasks, key=lambda task: task.worker or ""):
+            (job,) = task.jobs
+            self._push(task, first=bool(job.models or task.worker) or job.steps > 1)
 
     def put_back(self, task: Task) -> None:
-        with self._lock:
-            for job in reversed(task.jobs):
-                inputs = task.inputs if len(task.jobs) == 1 else {}
-                self._push(replace(task, jobs=[job], inputs=inputs), first=True)
+        for job in reversed(task.jobs):
+            inputs = task.inputs if len(task.jobs) == 1 else {}
+            self._push(replace(task, jobs=[job], inputs=inputs), first=True)
 
-    def settle(self, task: Task, results: list[JobResult]) -> list[Finished]:
-        """Learns from a task's results, and puts back what it had no time for."""
-        with self._lock:
-            left = []
-            for job, result in zip(task.jobs, results, strict=False):
-                task.plan.recipes.learn(result.seconds)
-                if result.worker is not None:
-                    task.plan.holders.update({(result.train, each): result.worker for each in result.curves})
-                if groups := deque(group for group in job.groups if group[0] not in result.seconds):
-                    left.append(job._replace(groups=groups))
-            self.put_back(replace(task, jobs=[*left, *task.jobs[len(results) :]]))
-        return [Finished(task.plan, result) for result in results]
+    def settle(self, task: Task, by_job: list[list[FitResult]], worker: str | None = None) -> list[Finished]:
+        """Learns from the results of a task that ran on `worker`, and puts back what it had no time for."""
+        sharing, left = task.workload.sharing, []
+        for job, results in zip(task.jobs, by_job, strict=False):
+            for result in results:
+                entry = sharing.entries[result.recipe]
+                fits, seconds = self._timed.get((sharing.study, entry.kind), (0, 0.0))
+                self._timed[sharing.study, entry.kind] = fits + 1, seconds + result.seconds
+                self._latest_seconds[sharing, result.recipe] = result.seconds
+                if worker is not None and entry.recipe.curve is not None and result.failure is None:
+                    self._holders[task.workload.paused.token, result.train, result.recipe] = worker
+            if (rest := job.without({result.recipe for result in results})).groups:
+                left.append(rest)
+        self.put_back(replace(task, jobs=[*left, *task.jobs[len(by_job) :]]))
+        return [(task.workload, results) for results in by_job]
 
     def seconds(self, untimed: float = 0.0) -> float:
         """A guess at the work that is waiting. A fit of a kind that has not been timed counts `untimed`."""
-        with self._lock:
-            return sum(
-                fits * (recipes.mean_seconds(kind) or untimed) for (recipes, kind), fits in self._fits.items()
-            )
+        return sum(fits * (self._mean_seconds(kind) or untimed) for kind, fits in self._fits.items())
 
     def take(self, threads: int, longest: float) -> Task | None:
         """A task of at most `longest` seconds, and less near the end, so that the threads finish together."""
-        with self._lock:
-            if not self._waiting:
-                return None
-            allowed = min(longest, max(_SHORTEST, self.seconds() / (2 * threads)))
-            # What has not been timed is shared out by count.
-            untimed = allowed / min(max(1.0, self.groups / (4 * threads)), _MOST_UNTIMED_GROUPS)
-            task = self._cut_first(allowed, untimed)
-            if task.plan.share and not (task.is_part or task.lost_workers):
-                self._fuse_more(task, allowed, untimed)
-            for job in task.jobs:
-                self._count(task.plan.recipes, job.groups, -1)
-                task.seconds += sum(task.plan.recipes.seconds(group) or 0.0 for group in job.groups)
-            return task
+        if not self._waiting:
+            return None
+        allowed = min(longest, max(_SHORTEST, self.seconds() / (2 * threads)))
+        # What has not been timed is shared out by count.
+        untimed = allowed / min(max(1.0, self.groups / (4 * threads)), _MOST_UNTIMED_GROUPS)
+        task = self._cut_first(allowed, untimed)
+        sharing = task.workload.sharing
+        if sharing.share and not (task.is_part or task.lost_workers):
+            self._fuse_more(task, allowed, untimed)
+        for job in task.jobs:
+            self._count(sharing, job, -1)
+            task.seconds += sum(self._group_seconds(sharing, group) for group in job.groups)
+        return task
 
     def _cut_first(self, allowed: float, untimed: float) -> Task:
         first = self._waiting[0]
-        plan, (job,) = first.plan, first.jobs
-        each_bytes, room = plan.result_bytes(job.rows.number), RESULT_BYTES
+        sharing, (job,) = first.workload.sharing, first.jobs
+        each_bytes, room = first.workload.result_bytes(job.rows), RESULT_BYTES
         groups: deque[FitGroup] = deque()
         while job.groups:
-            allowed -= plan.recipes.seconds(job.groups[0]) or untimed
+            allowed -= self._group_seconds(sharing, job.groups[0]) or untimed
             room -= each_bytes * len(job.groups[0])
-            if groups and (allowed < 0 or room < 0 or not plan.share):
+            if groups and (allowed < 0 or room < 0 or not sharing.share):
                 first.is_part = True
                 break
             groups.append(job.groups.popleft())
@@ -109,32 +138,46 @@ class Backlog:
         return replace(first, jobs=[job._replace(groups=groups)], seconds=0.0)
 
     def _fuse_more(self, task: Task, allowed: float, untimed: float) -> None:
-        def seconds(job: GroupedJob) -> float:
-            return _JOB_SECONDS + sum(task.plan.recipes.seconds(group) or untimed for group in job.groups)
+        def seconds(job: Job) -> float:
+            sharing = task.workload.sharing
+            return _JOB_SECONDS + sum(self._group_seconds(sharing, group) or untimed for group in job.groups)
 
         allowed -= seconds(task.jobs[0])
-        room, rows_room = RESULT_BYTES - task.result_bytes, LARGE_ROWS - task.jobs[0].rows_bytes
+        room, rows_room = RESULT_BYTES - task.result_bytes, LARGE_ROWS - task.jobs[0].rows.packed_bytes
         while self._waiting and allowed > 0:
             following = self._waiting[0]
-            is_alike = following.plan is task.plan and following.worker == task.worker
+            is_alike = following.workload is task.workload and following.worker == task.worker
             if not is_alike or following.is_part or following.lost_workers:
                 return
             allowed -= seconds(following.jobs[0])
             room -= following.result_bytes
-            rows_room -= following.jobs[0].rows_bytes
+            rows_room -= following.jobs[0].rows.packed_bytes
             if min(allowed, room, rows_room) < 0:
                 return
             task.jobs += self._waiting.popleft().jobs
 
+    def _holder(self, workload: Workload, job: Job, group: FitGroup) -> str | None:
+        """The worker that can do the group without training from the start, if there is one."""
+        if not self._holders or group[0] in job.models:
+            return None
+        iteration = workload.sharing.entries[group[0]].recipe.iteration
+        curve = group[0] if iteration is None else iteration.curve
+        return self._holders.get((workload.paused.token, job.rows.number, curve))
+
+    def _group_seconds(self, sharing: SharingPlan, group: FitGroup) -> float:
+        """What the group took last time, or else what its kind of estimator takes, or else 0."""
+        latest = self._latest_seconds.get((sharing, group[0]))
+        return len(group) * (latest or self._mean_seconds((sharing.study, sharing.entries[group[0]].kind)))
+
+    def _mean_seconds(self, kind: tuple[str, str]) -> float:
+        fits, seconds = self._timed.get(kind, (1, 0.0))
+        return seconds / fits
+
     def _push(self, task: Task, first: bool) -> None:
-        self._count(task.plan.recipes, task.jobs[0].groups, 1)
+        self._count(task.workload.sharing, task.jobs[0], 1)
         (self._waiting.appendleft if first else self._waiting.append)(task)
 
-    def _count(self, recipes: RecipeSet, groups: deque[FitGroup], sign: int) -> None:
-        self.groups += sign * len(groups)
-        for group in groups:
-            key = recipes, recipes.kind(group)
-            self._fits[key] += sign * len(group)
-            # A search can add recipes thousands of times, and each new task sums over what is here.
-            if not self._fits[key]:
-                del self._fits[key]
+    def _count(self, sharing: SharingPlan, job: Job, sign: int) -> None:
+        self.groups += sign * len(job.groups)
+        for group in job.groups:
+            self._fits[sharing.study, sharing.entries[group[0]].kind] += sign * len(group)

@@ -1,22 +1,27 @@
-"""What the driver needs of whatever runs its fits."""
+"""What the driver needs of whatever runs its fits, and which executor a study gets."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+import functools
+import logging
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, Protocol
 
-from riskgraph.compute.engine.runnable import RunnablePlan
-from riskgraph.compute.fitting.job_result import JobResult
-from riskgraph.compute.planning.split_index import Job
-
-
-class Finished(NamedTuple):
-    """A job may come back in several parts."""
-
-    plan: RunnablePlan
-    result: JobResult
+from riskgraph.compute.engine.automatic import AutomaticExecutor, is_safe_here
+from riskgraph.compute.engine.backlog import Backlog, Finished
+from riskgraph.compute.engine.cluster import ClusterSettings, ThisProcess, seconds_to_wait
+from riskgraph.compute.engine.in_process import InProcessExecutor
+from riskgraph.compute.engine.process_state import random_state_kept
+from riskgraph.compute.fitting.workload import Job, Workload
+from riskgraph.forks import was_forked_after_dask
 
 
 class Executor(Protocol):
-    def submit(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
+    """Takes jobs, and hands back their results as they finish. Every executor gives the same numbers."""
+
+    def submit(self, workload: Workload, jobs: Sequence[Job]) -> None:
         """Adds to the work that is waiting, without doing any."""
 
     def collect(self) -> list[Finished]:
@@ -27,3 +32,57 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Gives up the work that is left."""
+
+
+@contextmanager
+def open_executor(
+    client: Any, timeout: float | None, workloads: Sequence[Workload], fits: int
+) -> Iterator[Executor]:
+    """For at most `fits` fits of these workloads."""
+    client = _current() if client is None else client
+    with random_state_kept, closing(_choose(client, timeout, workloads, fits)) as executor:
+        yield executor
+
+
+def _current() -> Any:
+    if (here := ThisProcess.current.get()) is not None:
+        return here
+    # No client can be current unless Dask has been imported, which takes longer than a small study.
+    if (client_type := getattr(sys.modules.get("distributed"), "Client", None)) is None:
+        return None
+    try:
+        return client_type.current()
+    except ValueError:
+        return None
+
+
+def _choose(client: Any, timeout: float | None, workloads: Sequence[Workload], fits: int) -> Executor:
+    wait = seconds_to_wait(client)
+    if isinstance(client, ThisProcess):
+        return InProcessExecutor(Backlog(), timeout)
+    # Workloads that share their recipes also share the size of their data.
+    distinct = {each.sharing: each for each in workloads}.values()
+    is_small = timeout is None and all(map(is_safe_here, distinct))
+    starts_cluster = client is None or (isinstance(client, ClusterSettings) and not client.is_running)
+    # A daemon, such as a worker of a `multiprocessing.Pool`, may have no children by `multiprocessing`.
+    # The children of joblib's workers would look for a way of starting that only joblib knows.
+    is_in_pool = multiprocessing.current_process().daemon or multiprocessing.get_start_method(True) == "loky"
+    if starts_cluster and (was_forked_after_dask() or is_in_pool):
+        _say_once_why_on_one_core(os.getpid())
+        return InProcessExecutor(Backlog(), timeout, is_isolated=not is_small)
+    if client is None and is_small:
+        return AutomaticExecutor(fits, wait)
+    for workload in distinct:
+        _ = workload.sharing.pickled  # what cannot be pickled is refused before a cluster starts
+    from riskgraph.compute.engine.on_dask.dispatch import DaskExecutor
+
+    return DaskExecutor(Backlog(), client, fits, wait, timeout)
+
+
+@functools.cache
+def _say_once_why_on_one_core(process: int) -> None:
+    logging.getLogger("riskgraph").warning(
+        "Process %s fits on one core: a pool's worker, or a fork made after Dask was loaded, cannot start a "
+        "cluster. For more, pass client=ADDRESS, or use a ProcessPoolExecutor that spawns.",
+        process,
+    )

@@ -5,16 +5,14 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
-from riskgraph.compute.engine.backlog import Backlog
-from riskgraph.compute.engine.executor import Finished
-from riskgraph.compute.engine.runnable import RunnablePlan
-from riskgraph.compute.engine.task import GroupFitter, do_jobs
-from riskgraph.compute.fitting.fitter import Fitter
-from riskgraph.compute.fitting.surroundings import surroundings
-from riskgraph.compute.planning.split_index import Job, TrainingRows
+from riskgraph.compute.engine.backlog import Backlog, Finished
+from riskgraph.compute.fitting.fitter import Fitter, GroupFitter, do_jobs
+from riskgraph.compute.fitting.workload import Job, Workload
+from riskgraph.compute.planning.split_index import TrainingRows
 
 # Between tasks the driver saves, shows progress, and may move the rest to a cluster.
 _TASK_SECONDS = 0.1
@@ -25,35 +23,38 @@ _one_at_a_time: "dict[int, threading.RLock]" = {}
 
 
 class InProcessExecutor:
-    """With a `timeout`, or if it `is_isolated`, it fits in a child process, which may be stopped or crash."""
+    """Fits in the calling thread, a short task at a time.
+
+    With a `timeout`, or if it `is_isolated`, it fits in a child process, which may be stopped or crash.
+    """
 
     def __init__(self, backlog: Backlog, timeout: float | None = None, is_isolated: bool = False) -> None:
         self._backlog, self._timeout = backlog, timeout
         self._is_isolated = is_isolated or timeout is not None
-        self._last: tuple[RunnablePlan, int, GroupFitter] | None = None
+        self._last: tuple[Workload, int, GroupFitter] | None = None
 
-    def submit(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
-        self._backlog.add(plan, jobs)
+    def submit(self, workload: Workload, jobs: Sequence[Job]) -> None:
+        self._backlog.add(workload, jobs)
 
     def collect(self) -> list[Finished]:
         if (task := self._backlog.take(threads=1, longest=_TASK_SECONDS)) is None:
             return []
-        with _as_on_a_worker(), surroundings(task.plan.recipes.sharing):
-            results = do_jobs(task.jobs, lambda rows: self._fitter(task.plan, rows), _TASK_SECONDS)
-        return self._backlog.settle(task, results)
+        with _as_on_a_worker():
+            by_job = do_jobs(task.workload, task.jobs, partial(self._fitter, task.workload), _TASK_SECONDS)
+        return self._backlog.settle(task, by_job)
 
     def close(self) -> None:
         self._last = None
 
-    def _fitter(self, plan: RunnablePlan, rows: TrainingRows) -> GroupFitter:
+    def _fitter(self, workload: Workload, rows: TrainingRows) -> GroupFitter:
         """The last one is kept, with its prepared rows, for a job that takes several tasks."""
-        if self._last is None or self._last[:2] != (plan, rows.number):
-            fitter: GroupFitter = Fitter(plan.workload, rows, {})
+        if self._last is None or self._last[:2] != (workload, rows.number):
+            fitter: GroupFitter = Fitter(workload, rows, {})
             if self._is_isolated:
                 from riskgraph.compute.fitting.processes.isolation import IsolatedFitter
 
-                fitter = IsolatedFitter(plan.workload, plan.token, plan.recipes.pickled, rows, self._timeout)
-            self._last = plan, rows.number, fitter
+                fitter = IsolatedFitter(workload.parts(), rows, self._timeout)
+            self._last = workload, rows.number, fitter
         return self._last[2]
 
 

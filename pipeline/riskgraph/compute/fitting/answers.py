@@ -1,5 +1,6 @@
 """From what an estimator's methods return to outputs, with classes in the data's order."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.models.anatomy import innermost, is_a
 from riskgraph.describe.models.shared_path import Answers
+from riskgraph.estimators.least_cost import cheapest
 
 METHODS = {
     "classification": ("predict", "predict_proba", "decision_function"),
@@ -20,17 +22,22 @@ _ROUNDING = 1e-3
 
 
 class AnswerReader:
-    """Reads the answers of fits that saw the labels `seen`, or with `coded` their positions in `seen`."""
+    """Turns what an estimator's methods return into `Outputs`.
 
-    def __init__(self, truth: Truth, estimator: Any, seen: Any, coded: bool = False) -> None:
-        self._truth, self._estimator, self._coded = truth, estimator, coded
+    The fit saw the labels `seen`, or with `coded` their positions in `seen`. Any `costs` decide its labels.
+    """
+
+    def __init__(
+        self, truth: Truth, estimator: Any, seen: Any, coded: bool = False, costs: np.ndarray | None = None
+    ) -> None:
+        self._truth, self._estimator, self._coded, self._costs = truth, estimator, coded, costs
         if truth.classes is not None:
             self._columns = self._codes(np.asarray(seen))
             self._has_all = np.array_equal(self._columns, np.arange(truth.class_count))
 
     def outputs(self, answers: Answers, rows: int) -> Outputs:
         """Shaped for one candidate. Raises if the predictions cannot be scored."""
-        method = METHODS[self._truth.task][0]
+        method = self._truth.kind.methods[0]
         values = np.asarray(answers[method])
         if values.shape not in ((rows,), (rows, 1)):
             raise ValueError(
@@ -39,15 +46,19 @@ class AnswerReader:
         values = values.reshape(rows)
         if self._truth.classes is None:
             values = values.astype(float)
-            # A density may be zero, and its logarithm minus infinity.
-            if not (values < np.inf if method == "score_samples" else np.isfinite(values)).all():
+            if not self._truth.kind.are_valid(values):
                 raise ValueError(f"{method} returned NaN or infinity")
             return Outputs(values[None])
         codes = self._columns[values.astype(int)] if self._coded else self._codes(values)
         probability = self._by_class(answers.get("predict_proba"), rows, 0.0)
         if probability is not None:
             probability = _checked_probabilities(probability)
-        return Outputs(codes[None], probability, self._decision(answers.get("decision_function"), rows))
+        outputs = Outputs(codes[None], probability, self._decision(answers.get("decision_function"), rows))
+        if self._costs is None:
+            return outputs
+        if probability is None or not outputs.offers("probability").all():
+            raise ValueError("predict_proba must give each row's probabilities, from which the costs decide")
+        return replace(outputs, prediction=cheapest(probability, self._costs))
 
     def _codes(self, labels: np.ndarray) -> np.ndarray:
         classes = self._truth.classes

@@ -1,19 +1,19 @@
-"""Fits recipes on prepared rows: one plainly, or a group by its shared path."""
+"""The ways to fit recipes on one training set: plainly, by a shared path, or by a path across splits."""
 
 import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
-from riskgraph.compute.fitting.answers import METHODS, AnswerReader
+from riskgraph.compute.fitting.answers import AnswerReader
 from riskgraph.compute.fitting.fewer_calls import ask
-from riskgraph.compute.fitting.job_result import JobResult, failure_of
 from riskgraph.compute.fitting.paths import runs_own_code
+from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
+from riskgraph.compute.fitting.result import FitResult, PackedOutputs, failure_of, pickled_model
 from riskgraph.compute.fitting.seeding import set_rng_state
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
 from riskgraph.compute.fitting.surroundings import take_warning
@@ -22,27 +22,9 @@ from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.features import copied, take
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.outputs import Outputs
-from riskgraph.describe.models.recipe import Recipe
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.estimators.coded_labels import CodedLabels, with_coded_labels
-from riskgraph.estimators.least_cost import LeastCostClassifier, cheapest
-
-
-class RecipeReader(AnswerReader):
-    """Reads a recipe's answers. If it has costs, they decide its labels."""
-
-    def __init__(self, truth: Truth, recipe: Recipe, estimator: Any, seen: Any, coded: bool = False) -> None:
-        super().__init__(truth, estimator, seen, coded or recipe.needs_codes)
-        self._costs = recipe.costs
-
-    def outputs(self, answers: Answers, rows: int) -> Outputs:
-        outputs = super().outputs(answers, rows)
-        if self._costs is None:
-            return outputs
-        if not outputs.offers("probability").all():
-            raise ValueError("predict_proba must give each row's probabilities, from which the costs decide")
-        return replace(outputs, prediction=cheapest(outputs.probability, self._costs))
+from riskgraph.estimators.least_cost import LeastCostClassifier
 
 
 def fit_plainly(
@@ -52,10 +34,13 @@ def fit_plainly(
     recipe: int,
     keep_model: bool,
     changes: dict[str, Any] | None = None,
-) -> JobResult:
-    """`changes` are parameters to set first, named as the recipe's whole estimator takes them."""
+) -> FitResult:
+    """Calls the estimator's own `fit`, and has it predict each test set.
+
+    `changes` are parameters to set first, named as the recipe's whole estimator takes them.
+    """
     table, entry, started = workload.table, workload.sharing.entries[recipe], time.perf_counter()
-    result = JobResult(rows.number, [recipe])
+    result = FitResult(rows.number, recipe, prepared.seconds)
     set_rng_state(prepared.rng_state)
     try:
         estimator = fresh(workload.sharing, entry.last, prepared.seed)
@@ -70,60 +55,100 @@ def fit_plainly(
         if seen is None and table.truth.class_count:
             seen = getattr(estimator, "classes_", None)
             seen = np.unique(prepared.y) if seen is None else seen
-        reader = RecipeReader(table.truth, entry.recipe, estimator, seen)
-        methods = [name for name in METHODS[table.task] if hasattr(estimator, name)]
-        for test, test_rows in zip(prepared.tests, rows.tests, strict=True):
-            answers = ask(estimator, methods, test)
-            result.outputs.append(reader.outputs(answers, len(test_rows)))
+        reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes, entry.recipe.costs)
+        methods = [name for name in table.kind.methods if hasattr(estimator, name)]
+        answers = (
+            ask(estimator, methods, test)
+            if workload.sharing.share
+            else {name: getattr(estimator, name)(copied(test)) for name in methods}
+            for test in prepared.tests
+        )
+        outputs = packed(reader, answers, rows)
         if keep_model:
-            result.models[recipe] = _pickled(entry, prepared, estimator, seen, table.truth)
+            result.model = _pickled(entry, prepared, estimator, seen, table.truth)
+        result.outputs, result.warning = outputs, take_warning() or prepared.warning
     except (Exception, SystemExit) as error:
-        result = JobResult(rows.number, failures={recipe: failure_of(error)})
-    return _with_time_and_warning(result, prepared, (recipe,), time.perf_counter() - started)
+        result.failure = failure_of(error)
+        take_warning()  # or it would be held against the next fit
+    result.seconds += time.perf_counter() - started
+    return result
 
 
-def fit_by_path(workload: Workload, rows: TrainingRows, prepared: PreparedRows, group: FitGroup) -> JobResult:
-    """Of the recipes that the path serves. If it raises, that is none, and the result says why."""
+def fit_by_path(
+    workload: Workload, rows: TrainingRows, prepared: PreparedRows, group: FitGroup
+) -> list[FitResult]:
+    """The results of those recipes that their shared path serves. It raises whatever the path does."""
     table, entries, started = workload.table, workload.sharing.entries, time.perf_counter()
     entry = entries[group[0]]
     assert entry.path is not None
     set_rng_state(prepared.rng_state)
-    try:
-        y, seen = labels_to_fit(entry, prepared)
-        weights = fit_arguments(table, entry, prepared).get("sample_weight")
-        estimator = fresh(workload.sharing, entry.last, prepared.seed)
-        values = [entries[recipe].value for recipe in group]
-        y = prepared.as_given(y) if runs_own_code(entry.path) else y
-        answers = entry.path.predict(estimator, values, prepared.X, y, prepared.tests, weights)
-        if seen is None and table.truth.class_count:
-            seen = np.unique(prepared.y)
-        reader = RecipeReader(table.truth, entry.recipe, estimator, seen)
-        served = {
-            recipe: [reader.outputs(each, len(test)) for each, test in zip(by_test, rows.tests, strict=True)]
-            for recipe, by_test in zip(group, answers, strict=True)
-            if by_test is not None
-        }
-        outputs = [Outputs.join(parts, axis=0) for parts in zip(*served.values(), strict=True)]
-        result = JobResult(rows.number, list(served), outputs, by_path=set(served))
-    except Exception as error:
-        result = path_failed(rows, type(entry.path), group, error)
-    seconds = (time.perf_counter() - started) / len(group)
-    return _with_time_and_warning(result, prepared, tuple(result.recipes), seconds)
+    y, seen = labels_to_fit(entry, prepared)
+    weights = fit_arguments(table, entry, prepared).get("sample_weight")
+    estimator = fresh(workload.sharing, entry.last, prepared.seed)
+    values = [entries[recipe].value for recipe in group]
+    y = prepared.as_given(y) if runs_own_code(entry.path) else y
+    answers = entry.path.predict(estimator, values, prepared.X, y, prepared.tests, weights)
+    if seen is None and table.truth.class_count:
+        seen = np.unique(prepared.y)
+    reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes, entry.recipe.costs)
+    return _served(rows, group, answers, reader, started, prepared.seconds, prepared.warning)
 
 
-def path_failed(rows: TrainingRows, path: type, group: FitGroup, error: BaseException) -> JobResult:
-    """Plain fits follow. They show whether the fault was the path's, or that of one of the candidates."""
-    text = f"{path.__name__} raised {failure_of(error).error}"
-    return JobResult(rows.number, path_errors=dict.fromkeys(group, text))
+def fit_across_splits(
+    workload: Workload, rows: TrainingRows, kind: type[CrossSplitPath], group: FitGroup
+) -> list[FitResult]:
+    """As `fit_by_path`, by a path that sees the whole table, so that the training rows need not be cut."""
+    sharing, truth, started = workload.sharing, workload.table.truth, time.perf_counter()
+    entry = sharing.entries[group[0]]
+
+    def start() -> tuple[CrossSplitPath | Exception, str]:
+        """What it raises or warns of is kept, since that concerns every training set."""
+        assert entry.family is not None
+        assert workload.overview is not None
+        family = sharing.families[entry.family]
+        try:
+            family = replace(family, estimator=fresh(sharing, family.estimator, 0))
+            return kind(family, workload.table, workload.overview, workload.memo), take_warning()
+        except Exception as error:
+            return error, take_warning()
+
+    path, warning = workload.memo.once((kind, entry.family), start)
+    if isinstance(path, Exception):
+        raise path.with_traceback(None)
+    answers = path.predict(rows, [sharing.entries[recipe].member for recipe in group])
+    reader = AnswerReader(truth, entry.last, truth.classes, True, entry.recipe.costs)
+    return _served(rows, group, answers, reader, started, 0.0, warning)
 
 
-def _with_time_and_warning(
-    result: JobResult, prepared: PreparedRows, recipes: FitGroup, seconds: float
-) -> JobResult:
-    result.seconds = dict.fromkeys(recipes, prepared.seconds + seconds)
-    if warning := take_warning() or prepared.warning:
-        result.warnings = dict.fromkeys(result.recipes, warning)
-    return result
+def _served(
+    rows: TrainingRows,
+    group: FitGroup,
+    answers: Iterable[Iterable[Answers] | None],
+    reader: AnswerReader,
+    started: float,
+    seconds_before: float,
+    warning_before: str,
+) -> list[FitResult]:
+    """A path answers None for a recipe that it declines. Those that it serves share its time."""
+    outputs = {
+        recipe: packed(reader, by_test, rows)
+        for recipe, by_test in zip(group, answers, strict=True)
+        if by_test is not None
+    }
+    seconds = seconds_before + (time.perf_counter() - started) / len(group)
+    warning = take_warning() or warning_before
+    return [
+        FitResult(rows.number, recipe, seconds, own, warning=warning, by_path=True)
+        for recipe, own in outputs.items()
+    ]
+
+
+def packed(reader: AnswerReader, by_test: Iterable[Answers], rows: TrainingRows) -> list[PackedOutputs]:
+    return [reader.outputs(each, len(test)).pack() for each, test in zip(by_test, rows.tests, strict=True)]
+
+
+def path_error(path: type, error: BaseException) -> str:
+    return f"{path.__name__} raised {failure_of(error).error}"
 
 
 def labels_to_fit(entry: RecipeSteps, prepared: PreparedRows) -> tuple[Any, Any]:
@@ -143,7 +168,7 @@ def fit_arguments(table: Table, entry: RecipeSteps, prepared: PreparedRows) -> d
     return {name.removeprefix(entry.lead): value for name, value in arguments.items()}
 
 
-def _pickled(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any, truth: Truth) -> bytes:
+def _pickled(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any, truth: Truth) -> bytes | str:
     model = (
         _assembled(copy.deepcopy(entry.recipe.estimator), iter(prepared.fitted), last) if entry.lead else last
     )
@@ -153,10 +178,7 @@ def _pickled(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any, t
         model = CodedLabels.around(model, seen)
     if entry.recipe.costs is not None:
         model = LeastCostClassifier.around(model, entry.recipe.costs, truth.class_names)
-    try:
-        return cloudpickle.dumps(model)
-    except Exception:  # its risks still stand; `load_model` says why there is no model
-        return b""
+    return pickled_model(model)
 
 
 def _assembled(estimator: Any, transformers: Iterator[Any], last: Any) -> Any:

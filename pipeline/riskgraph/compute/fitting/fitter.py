@@ -1,17 +1,136 @@
-"""Fits groups of recipes on one training set, and each pipeline step that they share only once."""
+"""What a worker does with jobs: it fits each group of recipes in the quickest way that is exact."""
 
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Protocol
 
-from riskgraph.compute.fitting.cross_split_fits import fit_across_splits
 from riskgraph.compute.fitting.curves.curve import answer_from_curve, fit_curve
-from riskgraph.compute.fitting.fits import fit_by_path, fit_plainly
-from riskgraph.compute.fitting.job_result import JobResult
+from riskgraph.compute.fitting.fits import fit_across_splits, fit_by_path, fit_plainly, path_error
 from riskgraph.compute.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
+from riskgraph.compute.fitting.result import FitResult, score
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps
-from riskgraph.compute.fitting.workload import Workload
+from riskgraph.compute.fitting.surroundings import surroundings, take_warning
+from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.models.keying.reach import with_files_of
 from riskgraph.describe.models.keying.watching import watching
+
+
+class GroupFitter(Protocol):
+    """A `Fitter`, in this process or in a child."""
+
+    def fit(self, group: FitGroup, keep_model: bool, steps: int) -> list[FitResult]: ...
+
+
+def do_jobs(
+    workload: Workload, jobs: Sequence[Job], fitter_for: Callable[[TrainingRows], GroupFitter], seconds: float
+) -> list[list[FitResult]]:
+    """The results of each job that was begun. It stops after `seconds`, so a wrong guess costs little."""
+    deadline = time.monotonic() + seconds
+    by_job: list[list[FitResult]] = []
+    with surroundings(workload.sharing):
+        for job in jobs:
+            fitter, begun = fitter_for(job.rows), time.monotonic()
+            by_job.append([])
+            for place, group in enumerate(job.groups):
+                by_job[-1] += fitter.fit(group, group[0] in job.models, job.steps)
+                now = time.monotonic()
+                if place == 0:
+                    # The first group paid for the pipeline steps. Stopping now would have them fitted again.
+                    job_deadline = max(deadline, now + min(2 * (now - begun), 10 * seconds)) + seconds
+                if now > job_deadline:
+                    break
+            if time.monotonic() > deadline:
+                break
+        # Only now, so that a loss's warnings are held against no fit.
+        if workload.loss is not None:
+            for job, results in zip(jobs, by_job, strict=False):
+                score(results, job.rows, workload.table.truth, workload.loss)
+    return by_job
+
+
+class Fitter:
+    """Fits groups of recipes on one training set, and each pipeline step that they share only once.
+
+    `given` holds rows that were prepared elsewhere, by their last step. Those that it prepares itself are
+    held only while consecutive groups use them.
+    """
+
+    def __init__(self, workload: Workload, rows: TrainingRows, given: dict[int, PreparedRows]) -> None:
+        self._workload, self._rows, self._given = workload, rows, given
+        self._own: dict[int, PreparedRows] = {}
+
+    def fit(self, group: FitGroup, keep_model: bool, steps: int = 1) -> list[FitResult]:
+        """A recipe that asks for a curve is a group of its own, and gets at least so many `steps`."""
+        workload, X = self._workload, self._workload.table.source.take_all()
+        # A family's recipes differ in one value, so the first stands for all.
+        entry = workload.sharing.entries[group[0]]
+        reach = entry.recipe.reach
+        with watching(reach and workload.memo.once(reach, partial(with_files_of, reach, X))) as reads:
+            if entry.recipe.curve is not None:
+                results = [fit_curve(workload, self._rows, group[0], steps, lambda: self._prepared(group))]
+            elif keep_model:
+                results = self._fit_plainly(group, keep_model=True)
+            else:
+                results = self._fit_by_shortcuts(group)
+            if given := self._given.get(_steps(entry)[-1]):
+                reads |= given.reads
+        for result in results:
+            result.reads = reads
+        return results
+
+    def _fit_by_shortcuts(self, group: FitGroup) -> list[FitResult]:
+        """From paused fits, by paths across training sets, by this set's path, and plainly the rest."""
+        workload, rows = self._workload, self._rows
+        entry, raised = workload.sharing.entries[group[0]], ""
+        results = {recipe: own for recipe in group if (own := answer_from_curve(workload, rows, recipe))}
+
+        def left() -> FitGroup:
+            return tuple(recipe for recipe in group if recipe not in results)
+
+        def try_path(kind: type, fit: Callable[[FitGroup], list[FitResult]]) -> None:
+            nonlocal raised
+            try:
+                results.update((each.recipe, each) for each in fit(left()))
+            except Exception as error:
+                raised = path_error(kind, error)
+                take_warning()
+
+        # A path would read the test rows as they are in the table, or hold all the shuffles at once.
+        if entry.family is not None and not rows.has_shuffles:
+            for kind in workload.cross_split_paths.get(entry.family, ()):
+                if left():
+                    try_path(kind, partial(fit_across_splits, workload, rows, kind))
+            has_several = len(workload.sharing.families[entry.family].values) > 1
+            if left() and has_several and (prepared := self._prepared(group)).failure is None:
+                try_path(type(entry.path), partial(fit_by_path, workload, rows, prepared))
+        found = [*results.values(), *self._fit_plainly(left(), keep_model=False)]
+        # If a plain fit fails too, the path only met a candidate's own error.
+        if raised and not any(result.failure for result in found):
+            for result in found:
+                result.path_error = raised
+        return found
+
+    def _fit_plainly(self, group: FitGroup, keep_model: bool) -> list[FitResult]:
+        if not group:
+            return []
+        prepared, rows = self._prepared(group), self._rows
+        if prepared.failure is not None:
+            return [
+                FitResult(rows.number, each, prepared.seconds, failure=prepared.failure) for each in group
+            ]
+        return [fit_plainly(self._workload, rows, prepared, recipe, keep_model) for recipe in group]
+
+    def _prepared(self, group: FitGroup) -> PreparedRows:
+        first, *later = steps = _steps(self._workload.sharing.entries[group[0]])
+        if steps[-1] in self._given:
+            return self._given[steps[-1]]
+        own = self._own = {step: prepared for step, prepared in self._own.items() if step in steps}
+        prepared = own[first] = own.get(first) or cut(self._workload.table, self._rows, first)
+        for step in later:
+            prepared = own[step] = own.get(step) or advance(self._workload.sharing, prepared, step)
+        return prepared
 
 
 def steps_before(workload: Workload, group: FitGroup) -> tuple[int, ...]:
@@ -26,63 +145,3 @@ def steps_before(workload: Workload, group: FitGroup) -> tuple[int, ...]:
 
 def _steps(entry: RecipeSteps) -> tuple[int, ...]:
     return (KERNEL if entry.recipe.takes_kernel else ROWS, *entry.steps)
-
-
-class Fitter:
-    """`given` holds rows that were prepared elsewhere, by their last step.
-
-    Those that it prepares itself are held only while consecutive groups use them.
-    """
-
-    def __init__(self, workload: Workload, rows: TrainingRows, given: dict[int, PreparedRows]) -> None:
-        self._workload, self._rows, self._given = workload, rows, given
-        self._own: dict[int, PreparedRows] = {}
-
-    def fit(self, group: FitGroup, keep_model: bool, steps: int = 1) -> JobResult:
-        """From paused fits, by the paths that span training sets, by this set's path, and plainly the rest.
-
-        A recipe that asks for a curve is a group of its own, and gets at least so many `steps`.
-        """
-        entries, X = self._workload.sharing.entries, self._workload.table.X
-        # A family's recipes differ in one value, so the first stands for all.
-        reach = entries[group[0]].recipe.reach
-        with watching(reach and self._workload.memo.once(reach, partial(with_files_of, reach, X))) as reads:
-            result = self._fit(group, keep_model, steps)
-            if given := self._given.get(_steps(entries[group[0]])[-1]):
-                reads |= given.reads
-        result.reads = dict.fromkeys(group, reads) if reads else {}
-        return result
-
-    def _fit(self, group: FitGroup, keep_model: bool, steps: int) -> JobResult:
-        workload, rows = self._workload, self._rows
-        if workload.sharing.entries[group[0]].recipe.curve is not None:
-            return fit_curve(workload, rows, group[0], steps, lambda: self._prepared(group))
-        answered = () if keep_model else (answer_from_curve(workload, rows, recipe) for recipe in group)
-        parts = [part for part in answered if part is not None]
-
-        def left() -> FitGroup:
-            return tuple(recipe for recipe in group if not any(recipe in part.seconds for part in parts))
-
-        # A path would read the test rows as they are in the table, or hold all the shuffles at once.
-        family = None if keep_model or rows.has_shuffles else workload.sharing.entries[group[0]].family
-        for path in () if family is None else workload.cross_split_paths.get(family, ()):
-            if recipes := left():
-                parts.append(fit_across_splits(workload, rows, path, recipes))
-        if left():
-            prepared = self._prepared(group)
-            if prepared.failure is not None:
-                parts.append(JobResult.failed(rows.number, left(), prepared.failure, prepared.seconds))
-            elif family is not None and len(workload.sharing.families[family].values) > 1:
-                parts.append(fit_by_path(workload, rows, prepared, left()))
-            parts += [fit_plainly(workload, rows, prepared, recipe, keep_model) for recipe in left()]
-        return JobResult.join(parts)
-
-    def _prepared(self, group: FitGroup) -> PreparedRows:
-        first, *later = steps = _steps(self._workload.sharing.entries[group[0]])
-        if steps[-1] in self._given:
-            return self._given[steps[-1]]
-        own = self._own = {step: prepared for step, prepared in self._own.items() if step in steps}
-        prepared = own[first] = own.get(first) or cut(self._workload.table, self._rows, first)
-        for step in later:
-            prepared = own[step] = own.get(step) or advance(self._workload.sharing, prepared, step)
-        return prepared

@@ -1,20 +1,21 @@
 """A training set's rows, as they are after some steps of a pipeline."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.fitting.job_result import failure_of
 from riskgraph.compute.fitting.paths.feature_scores import FeatureScoring, fit_selector
+from riskgraph.compute.fitting.result import failure_of
 from riskgraph.compute.fitting.seeding import RngState, Template, get_rng_state, seed_rng, set_rng_state
 from riskgraph.compute.fitting.sharing import SharingPlan
-from riskgraph.compute.fitting.shuffled_tests import ShuffledTests
 from riskgraph.compute.fitting.surroundings import take_warning
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure
 from riskgraph.describe.data.features import copied
+from riskgraph.describe.data.rows import Rows, ShuffledRows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.keying.reads import Reads
 from riskgraph.describe.models.keying.watching import watching
@@ -25,8 +26,9 @@ ROWS, KERNEL = -1, -2
 
 @dataclass(frozen=True, eq=False)
 class PreparedRows:
-    """Shared between fits, so estimators get copies. `seconds` is one fit's part of the time it took.
+    """A training set and its test sets, ready for the next step of a pipeline.
 
+    Fits share them, so estimators get copies. `seconds` is one fit's part of the time that they took.
     `tests` is a list, or else `ShuffledTests`.
     `feature_scores` are there only between a `FeatureScoring` and the selector after it.
     """
@@ -48,6 +50,29 @@ class PreparedRows:
     def as_given(self, y: Any) -> Any:
         """These rows' targets or their codes, in the shape that the user gave, on which a model may rely."""
         return y[:, None] if self.y_is_column else y
+
+
+@dataclass(frozen=True, eq=False)
+class ShuffledTests:
+    """The features of test sets in which some columns are shuffled.
+
+    Each is made only when its turn comes, since together they may be hundreds of copies of the rows.
+    """
+
+    table: Table
+    tests: tuple[Rows, ...]
+    transformers: tuple[Any, ...] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        for test in self.tests:
+            assert isinstance(test, ShuffledRows)
+            X = self.table.source.take_replaced(test.positions(), test.columns, test.donors.positions())
+            for transformer in self.transformers:
+                X = transformer.transform(X)
+            yield X
+
+    def after(self, transformer: Any) -> "ShuffledTests":
+        return replace(self, transformers=(*self.transformers, transformer))
 
 
 def cut(table: Table, rows: TrainingRows, first_step: int) -> PreparedRows:

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,8 @@ from riskgraph.compute.fitting.paths import BUILT_IN_PATHS
 from riskgraph.compute.fitting.paths.across_splits import CROSS_SPLIT_PATHS
 from riskgraph.compute.fitting.paths.across_splits.base import Family
 from riskgraph.compute.fitting.paths.feature_scores import with_scoring
+from riskgraph.compute.fitting.pickling import PickledSharing
+from riskgraph.credentials import secrets_of
 from riskgraph.describe.models.anatomy import innermost, routes_metadata
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.reach import Reach
@@ -30,11 +33,12 @@ _TRANSFORMED_BY_DEFAULT = tuple(Pipeline([]).transform_input or ())
 
 @dataclass(frozen=True, eq=False)
 class RecipeSteps:
-    """`last` is fitted on the output of `steps`, and takes the fit arguments that begin with `lead`.
+    """How a recipe is fitted: `last` on the output of the shared `steps` before it, perhaps by a `path`.
 
-    Entries of one `family` differ only in the parameter of their `path`; `member` is the place of this one's
-    `value` among the family's. What a path gives is cached under `path_key`, so that a study that asks for
-    plain fits is never served it. Curves with the same `inputs_key` give `last` the same rows and arguments.
+    `last` takes the fit arguments that begin with `lead`. Recipes of one `family` differ only in the path's
+    parameter; `member` is the place of this one's `value` among the family's. What a path gives is cached
+    under `path_key`, so that a study that asks for plain fits is never served it. Curves with the same
+    `inputs_key` give `last` the same rows and arguments.
     """
 
     recipe: Recipe
@@ -49,23 +53,39 @@ class RecipeSteps:
     value: Any = None
     inputs_key: bytes = b""
 
+    @cached_property
+    def secrets(self) -> list[str]:
+        """Those among its settings, which its errors and warnings may quote."""
+        return secrets_of([self.recipe.estimator, self.recipe.arguments])
+
 
 @dataclass(eq=False)
 class SharingPlan:
-    """`entries` are by the recipe's number. A step's stands for its transformer and all those before it."""
+    """Which recipes have pipeline steps in common, and which form a family that one path can serve.
+
+    `entries` are by the recipe's number. A step's number stands for its transformer and all those before it.
+    Without `share`, no fit takes a shortcut of any kind. Recipes that appear during a run get a further
+    sharing plan, of the same `study`.
+    """
 
     entries: dict[int, RecipeSteps]
-    transformers: list[Any]
-    step_users: Counter[int]
-    settings: dict[str, Any]
+    share: bool
+    study: str
+    prints: Fingerprints
+    uses_torch: bool
+    transformers: list[Any] = field(default_factory=list)
+    step_users: Counter[int] = field(default_factory=Counter)
     families: dict[int, Family] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=sklearn.get_config)
     # What a process has learnt of each estimator, by its id, in order to copy it quickly.
     templates: dict[int, Any] = field(default_factory=dict)
 
-    uses_torch: bool = False
+    @cached_property
+    def pickled(self) -> PickledSharing:
+        return PickledSharing(self, self.prints)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "templates": {}}
+        return {**vars(self), "prints": None, "pickled": None, "templates": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -96,14 +116,16 @@ class SharingPlan:
         return sorted(parts, key=lambda group: self.entries[group[0]].steps)
 
 
-def plan_sharing(recipes: Mapping[int, Recipe], prints: Fingerprints, share: bool) -> SharingPlan:
+def plan_sharing(
+    recipes: Mapping[int, Recipe], prints: Fingerprints, share: bool, study: str = ""
+) -> SharingPlan:
     plain = {
         number: RecipeSteps(recipe, recipe.estimator, type(innermost(recipe.estimator)).__name__)
         for number, recipe in recipes.items()
     }
-    uses_torch = "torch" in prints.libraries
+    unshared = SharingPlan(plain, share, study or uuid.uuid4().hex, prints, "torch" in prints.libraries)
     if not share:
-        return SharingPlan(plain, [], Counter(), sklearn.get_config(), uses_torch=uses_torch)
+        return unshared
     step_numbers: dict[tuple[Any, bytes], int] = {}
     transformers: list[Any] = []
     by_likeness: dict[Any, tuple[int, Family]] = {}
@@ -135,8 +157,8 @@ def plan_sharing(recipes: Mapping[int, Recipe], prints: Fingerprints, share: boo
         if is_alone and entry.recipe.curve is None:
             entry = replace(plain[number], path_key=entry.path_key)
         entries[number] = entry
-    return SharingPlan(
-        entries, transformers, step_users, sklearn.get_config(), families, uses_torch=uses_torch
+    return replace(
+        unshared, entries=entries, transformers=transformers, step_users=step_users, families=families
     )
 
 

@@ -1,40 +1,105 @@
-"""All that a process needs to do a study's jobs."""
+"""What is given to an executor: a workload, which a worker gets once, and the jobs to do with it."""
 
+import uuid
+from collections import deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from riskgraph.compute.fitting.curves.paused import PausedFits
 from riskgraph.compute.fitting.paths.across_splits import CROSS_SPLIT_PATHS
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Memo
 from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview, overview_of
-from riskgraph.compute.fitting.sharing import SharingPlan
-from riskgraph.compute.planning.split_index import SplitIndex
+from riskgraph.compute.fitting.pickling import PickledSharing
+from riskgraph.compute.fitting.sharing import FitGroup, SharingPlan
+from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
+from riskgraph.describe.losses.base import Loss
+
+# The most that one task may send back, which bounds memory however many candidates there are.
+RESULT_BYTES = 32 * 2**20
+
+
+class Job(NamedTuple):
+    """Some recipes to fit on one training set, in groups that are each fitted by one computation.
+
+    The fitted model is wanted of those in `models`. A curve must have at least so many `steps`.
+    """
+
+    rows: TrainingRows
+    groups: deque[FitGroup]
+    models: frozenset[int] = frozenset()
+    steps: int = 1
+
+    @property
+    def recipes(self) -> list[int]:
+        return [recipe for group in self.groups for recipe in group]
+
+    def without(self, recipes: set[int]) -> "Job":
+        groups = (tuple(each for each in group if each not in recipes) for group in self.groups)
+        return self._replace(groups=deque(filter(None, groups)))
 
 
 @dataclass(frozen=True, eq=False)
 class Workload:
-    """It is made once, and sent once to each worker. Studies of the same candidates share one `sharing`.
+    """All that a process needs to do a plan's jobs: the table, the recipes, and any `loss` to score by.
 
-    `cross_split_paths` lists, for each family that has any, those to try in turn.
-    `memo` holds what a process has worked out from the table and may need again. It is not sent along.
-    Recipes that appear during a run have workloads of their own, with the same `table` and `paused`.
+    Recipes that appear during a run get a further workload, with the same `table` and `paused`.
     """
 
     table: Table
     sharing: SharingPlan
-    overview: PlanOverview | None = None
-    cross_split_paths: dict[int, list[type[CrossSplitPath]]] = field(default_factory=dict)
+    loss: Loss | None
+    # For the keys of the cache. It stays in the driver.
+    index: SplitIndex
+    # For each family of recipes that has any, the paths to try in turn, and what they are told of the plan.
+    cross_split_paths: dict[int, list[type[CrossSplitPath]]]
+    overview: PlanOverview | None
+    paused: PausedFits
+    # What a process has worked out from the table and may need again. It is not sent along.
     memo: Memo = field(default_factory=Memo)
-    paused: PausedFits = field(default_factory=PausedFits)
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def without(self, *names: str) -> "Workload":
-        """To send, where these parts are sent apart."""
-        absent: dict[str, Any] = dict.fromkeys(names)
-        return replace(self, **absent)
+    def job(self, train: int, recipes: list[int], models: frozenset[int], steps: int) -> Job:
+        rows = self.index.training_rows(train)
+        most = max(1, RESULT_BYTES // self.result_bytes(rows))
+        return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, steps)
+
+    def result_bytes(self, rows: TrainingRows) -> int:
+        """Of one fit, at most."""
+        return 8 * max(sum(map(len, rows.tests)), 1) * (1 + 2 * self.table.truth.class_count)
+
+    def parts(self) -> "WorkloadParts":
+        absent: Any = None
+        rest = replace(self, table=absent, paused=absent, sharing=absent, index=absent)
+        return WorkloadParts(
+            self.table.source, (replace(self.table, source=absent), self.paused), self.sharing.pickled, rest
+        )
 
 
-def make_workload(index: SplitIndex, sharing: SharingPlan, paused: PausedFits | None = None) -> Workload:
+class WorkloadParts(NamedTuple):
+    """A workload as it is sent to another process: in parts, since workloads may have some in common."""
+
+    features: FeatureSource
+    table_and_paused: tuple[Table, PausedFits]
+    sharing: PickledSharing
+    rest: Workload
+
+    @property
+    def keys(self) -> list[Hashable]:
+        """The same for parts that are the same, so that each need be sent only once."""
+        return [id(self.features), self.table_and_paused[1].token, self.sharing.token, self.rest.token]
+
+    def joined(self) -> Workload:
+        table, paused = self.table_and_paused
+        table = replace(table, source=self.features)
+        return replace(self.rest, table=table, paused=paused, sharing=self.sharing.open())
+
+
+def make_workload(
+    index: SplitIndex, sharing: SharingPlan, loss: Loss | None = None, paused: PausedFits | None = None
+) -> Workload:
     overview = None
     paths: dict[int, list[type[CrossSplitPath]]] = {}
     for number, family in sharing.families.items():
@@ -43,4 +108,6 @@ def make_workload(index: SplitIndex, sharing: SharingPlan, paused: PausedFits | 
                 overview = overview or overview_of(index)
                 if path.suits(family, index.table, overview):
                     paths.setdefault(number, []).append(path)
-    return Workload(index.table, sharing, overview if paths else None, paths, paused=paused or PausedFits())
+    return Workload(
+        index.table, sharing, loss, index, paths, overview if paths else None, paused or PausedFits()
+    )

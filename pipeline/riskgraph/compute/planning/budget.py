@@ -19,7 +19,7 @@ _GROWTH = 3
 
 
 class Budget(NamedTuple):
-    """`began` is by `time.monotonic`."""
+    """The time that a study may take. `began` is by `time.monotonic`."""
 
     seconds: float
     began: float
@@ -45,8 +45,9 @@ def start_budget(given: Any) -> Budget | None:
 
 
 class Costs(NamedTuple):
-    """In seconds of fitting: each model's fits so far, cached ones too; and those `computed` in this run.
+    """What a study's fits cost, in seconds of fitting.
 
+    `by_model` counts each model's fits so far, cached ones too, and `computed` those of this run.
     `refits` are the winners' fits that are still to come, and `final_fit` is the longest of them.
     """
 
@@ -56,8 +57,11 @@ class Costs(NamedTuple):
     final_fit: float
 
 
-class Pace:
-    """Lets settings in step by step, up to each model's limit. The models get about equal time."""
+class Allowance:
+    """How many settings of each model a budget allows so far.
+
+    The `counts` rise step by step, up to each model's limit. The models get about equal time.
+    """
 
     def __init__(self, budget: Budget, limits: Mapping[str, int], now: float) -> None:
         self.limits, self.counts = dict(limits), dict.fromkeys(limits, 1)

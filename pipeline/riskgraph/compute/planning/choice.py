@@ -20,6 +20,11 @@ class CandidateFacts:
     params: Sequence[dict[str, Any]]
     simplicity: np.ndarray
 
+    @classmethod
+    def of(cls, candidates: Sequence[Any]) -> "CandidateFacts":
+        models, params = [each.model for each in candidates], [each.params for each in candidates]
+        return cls(models, params, np.array([each.simplicity for each in candidates]))
+
     @cached_property
     def coordinates(self) -> dict[str, Any]:
         """Along `candidate`. A parameter that a candidate lacks is NaN among numbers, and None otherwise."""

@@ -5,21 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from riskgraph.compute.planning.halving import for_halving
-from riskgraph.compute.planning.policies import field_sizes
-from riskgraph.compute.planning.selections import Selection, SelectionSplits, make_selections, tested_by
+from riskgraph.compute.planning.selections import (
+    Selection,
+    SelectionSplits,
+    field_sizes,
+    for_halving,
+    make_selections,
+    tested_by,
+)
 from riskgraph.compute.planning.split_index import SplitIndex
-from riskgraph.compute.planning.stopping import as_validated, check_stopping
 from riskgraph.compute.planning.study import Study
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.models.predictions import check_predicted
+from riskgraph.describe.derived.predictions import check_predicted
+from riskgraph.describe.models.candidates import Candidates
+from riskgraph.describe.models.stages import Stages
 from riskgraph.describe.models.tune import Tune
 from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.halving import Halving
 from riskgraph.describe.schemes.race import Race
 from riskgraph.describe.schemes.same_folds import SameFolds, earlier_splits, other_folds
-from riskgraph.errors import InputError, refuse
+from riskgraph.errors import InputError, listed, refuse
+from riskgraph.notices import Notice
 
 # Of a model whose fits give curves, a run keeps the predictions of so many settings, from the best.
 MOST_PREDICTED = 10
@@ -37,7 +44,12 @@ class KeptSplits:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`inner` has a selection for each outer split. `apparent` fits and tests all rows, for the .632 rule."""
+    """A study's splits, before any fit is made. The `index` holds each distinct one once.
+
+    `outer` are the splits of `estimate`, and `inner` has a selection inside each. `training` tests their
+    fits on their own rows. `apparent` fits and tests all rows, for the .632 rule. The `final_selection` is
+    made on `selection_splits`, and its winner is fitted on the training set `final_train`.
+    """
 
     study: Study
     index: SplitIndex
@@ -91,7 +103,7 @@ class Plan:
             return len(tested) * settings, len(set(tested)) * (settings - repeated)
         winners = len(makers) + (self.study.rule != "best" and len(makers) > 1)
         asked = sum(len(each.split_numbers) for each in self.selections) * settings + len(tested) * winners
-        finals = len(makers) if self.study.refit == "all" or self.study.derived.blends else 1
+        finals = len(makers) if self.study.refit == "all" or self.study.derived.keys() - makers.keys() else 1
         fits = sum(self._most_fits(model, count) for model, count in counts.items())
         if len(candidates.drawn) == len(makers) and not any(maker.curve for maker in makers.values()):
             most = settings - repeated
@@ -101,7 +113,7 @@ class Plan:
             return asked + finals, int(fits.sum()) + finals * int(not fits[self.final_train])
         predicted = sum(min(counts[m], MOST_PREDICTED + 1) for m in makers if makers[m].curve)
         final_splits = len(self.selections[-1].split_numbers)
-        if self.study.derived.learnt:  # they learn from each curve's winner in the inner selections too
+        if self.study.derived:  # they learn from each curve's winner in the inner selections too
             curves = sum(maker.curve is not None for maker in makers.values())
             fits = np.sum(fits) + curves * sum(len(each.split_numbers) for each in self.inner)
         return asked + finals, int(np.sum(fits)) + len(tested) * winners + predicted * final_splits + finals
@@ -142,8 +154,8 @@ def make_plan(study: Study) -> Plan:
         inner = [SelectionSplits.all_of(_split_within(study, select, split.train)) for split in outer]
         final = inner[0].splits if kind == "holdout" else select.split(table, table.all_rows, study.seed)
         select_kind = select.kind_of(final)
-    if not check_stopping(study, final, kind):
-        study, outer = as_validated(study, outer, [each.chosen() for each in inner])
+    if not _check_stopping(study, final, kind):
+        study, outer = _as_validated(study, outer, [each.chosen() for each in inner])
         final_rows = final[0].train
 
     everything = Split(table.all_rows, table.all_rows)
@@ -169,14 +181,14 @@ def make_plan(study: Study) -> Plan:
 
 
 def _prepare_derived(plan: Plan, selections: list[SelectionSplits]) -> None:
-    study, derived = plan.study, plan.study.derived
-    for name, outputs in derived.given.items() if plan.outer else ():
+    study = plan.study
+    for name, outputs in study.given.items() if plan.outer else ():
         tested = np.concatenate([split.test.positions() for split in plan.outer.splits])  # type: ignore[union-attr]
         check_predicted(f"models[{name!r}]", outputs, tested, study.table)
     driver_scores = any(each.curve and each.curve.loss is None for each in study.candidates.makers.values())
-    for split in plan.index.splits if derived.learnt or driver_scores else ():
+    for split in plan.index.splits if study.derived or driver_scores else ():
         split.is_kept = True
-    for name, loss in derived.search_losses.items():
+    for name, loss in study.search_losses.items():
         for tested_rows in (
             () if loss.facts.by_row else (tested_by(study, s.chosen(), None) for s in selections)
         ):
@@ -237,3 +249,41 @@ def _check_selections(plan: Plan) -> None:
         raise refuse("select, beside rule='one_se',", rule, study.select, way_out)
     if isinstance(study.pruning, Race):
         raise refuse("Race's scheme", rule, study.select, "Try Race(KFold(10)).")
+
+
+def _stages(candidates: Candidates) -> dict[str, Stages]:
+    return {name: search.stages for name, search in candidates.searches.items() if search.stages}
+
+
+def _check_stopping(study: Study, final: list[Split], kind: Kind | None) -> bool:
+    """Whether winners are refitted. `final` are the splits of the final selection."""
+    staged = _stages(study.candidates)
+    for name, stages in staged.items():
+        if stages.patience is not None and study.select is None:
+            argument, rule = f"select, beside the patience of {name!r},", "a scheme, on whose splits it stops"
+            raise refuse(argument, rule, None, "Try select=SameFolds() or Holdout(), or leave patience out.")
+    if all(stages.refit for stages in staged.values()):
+        return True
+    if refitted := [name for name, stages in staged.items() if stages.refit]:
+        rule = "the same for all Stages of a study, since its models share their training rows"
+        raise refuse("refit", rule, refitted, "Evaluate these apart, or give them refit=False too.")
+    if len(final) != 1:
+        raise refuse("select, beside refit=False,", "a scheme of one split", study.select, "Try Holdout().")
+    if kind == "out_of_bag":
+        rule = "a scheme that needs no fit on all rows"
+        raise refuse("estimate, beside refit=False,", rule, study.estimate, "Try KFold(5).")
+    return False
+
+
+def _as_validated(study: Study, outer: list[Split], inner: list[list[Split]]) -> tuple[Study, list[Split]]:
+    """The study with its notice, and outer splits that train on the rows of their one inner split."""
+    staged = _stages(study.candidates)
+    if others := [name for name in study.candidates.makers if name not in staged]:
+        message = (
+            f"All models share their training rows, so with refit=False {listed(others)} too were fitted "
+            "without the validation rows. Evaluate them apart to have them refitted."
+        )
+        study = replace(study, notices=(*study.notices, Notice("not_refitted", message)))
+    if uneven := [splits for splits in inner if len(splits) != 1]:
+        raise refuse("the splits of select, beside refit=False,", "1", len(uneven[0]), "Try Holdout().")
+    return study, [replace(split, train=only.train) for split, (only,) in zip(outer, inner, strict=True)]

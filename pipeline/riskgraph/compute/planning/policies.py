@@ -9,15 +9,19 @@ from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from riskgraph.compute.planning.racing import survivors
-from riskgraph.compute.planning.selections import Selection
+from riskgraph.compute.planning.selections import Selection, field_sizes
 from riskgraph.describe.schemes.halving import Halving
 from riskgraph.describe.schemes.race import Race
+from riskgraph.describe.schemes.rules import ROUNDING
 
 
 class Ask(NamedTuple):
-    """`splits` are numbers in the index, and `places` theirs in the selection. A smaller one has none."""
+    """A policy's question: the risks of these `settings` on these `splits`, by their numbers in the index.
+
+    `places` are the splits' own in the selection. A smaller version of a split has none.
+    """
 
     settings: np.ndarray
     splits: np.ndarray
@@ -33,15 +37,6 @@ def policy(pruning: Race | Halving | None, selection: Selection, settings: np.nd
     if isinstance(pruning, Race):
         return _race(pruning, selection, settings)
     return (_halve_splits if len(selection.split_numbers) > 1 else _halve_rows)(pruning, selection, settings)
-
-
-def field_sizes(settings: int, factor: float) -> list[int]:
-    """How many settings each step of a halving has, while there are several."""
-    sizes = []
-    while settings > 1:
-        sizes.append(settings)
-        settings = min(settings - 1, math.ceil(settings / factor))
-    return sizes
 
 
 def _on_first(count: int, selection: Selection, settings: np.ndarray) -> Ask:
@@ -90,3 +85,26 @@ def _are_best(risks: np.ndarray, factor: float) -> np.ndarray:
     sound = np.flatnonzero(~np.isnan(risks))
     _, kept, *_ = *field_sizes(len(sound), factor), 1, 1
     return np.isin(np.arange(len(risks)), sound[np.argsort(risks[sound], kind="stable")[:kept]])
+
+
+def survivors(risks: np.ndarray, alpha: float) -> np.ndarray:
+    """Marks the columns of `risks`, shaped (split, candidate), that are not clearly worse than the leader.
+
+    A risk is taken for a candidate's effect plus a split's, and the noise is pooled over candidates. Looks
+    are not corrected for, so this saves fits and proves nothing.
+    """
+    alive = np.isfinite(risks).all(axis=0)
+    if not alive.any():
+        return ~alive
+    # Hopeless candidates swell the pooled noise, so it is estimated again once they are gone.
+    while (count := int(alive.sum())) > 1:
+        running = risks[:, alive]
+        means = running.mean(axis=0)
+        residuals = running - means - running.mean(axis=1, keepdims=True) + running.mean()
+        df = (len(running) - 1) * (count - 1)
+        se = math.sqrt(2 * np.square(residuals).sum() / df / len(running))
+        stays = means - means.min() <= -special.stdtrit(df, alpha / 2) * se + ROUNDING * np.abs(means).max()
+        if stays.all():
+            break
+        alive[alive] = stays
+    return alive

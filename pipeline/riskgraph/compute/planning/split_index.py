@@ -4,10 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from riskgraph.describe.data.digests import RowDigests, digest, has_telling_index
+from riskgraph.describe.data.digests import RowDigests, digest
 from riskgraph.describe.data.rows import Rows, ShuffledRows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
@@ -30,6 +27,10 @@ class TrainingRows(NamedTuple):
     scored: tuple[tuple[int, int, int], ...] = ()
 
     @property
+    def packed_bytes(self) -> int:
+        return len(self.train.packed) + sum(len(test.packed) for test in self.tests)
+
+    @property
     def has_shuffles(self) -> bool:
         """If so, all its tests are `ShuffledRows`."""
         return bool(self.tests) and isinstance(self.tests[0], ShuffledRows)
@@ -37,6 +38,8 @@ class TrainingRows(NamedTuple):
 
 @dataclass(eq=False)
 class TrainingSet:
+    """Rows to fit on, the `key` of their content, and the numbered `tests` that its fits predict."""
+
     rows: Rows
     key: bytes
     # By the `row_identity` of recipes with per-row fit arguments, the digest of these rows of them.
@@ -51,25 +54,18 @@ class TrainingSet:
 
 @dataclass(eq=False, slots=True)
 class DistinctSplit:
-    """It `is_scored` at once if a selection needs its risk, and `is_kept` if its outputs are needed later."""
+    """A training set and one of its test sets, by their numbers.
 
-    train: int
-    test: int
-    rows: Rows
-    is_scored: bool = False
-    is_kept: bool = False
-
-
-class Job(NamedTuple):
-    """Recipes to fit on one training set, and those of them whose fitted model is wanted.
-
-    A recipe's curve must have at least so many `steps`.
+    Of its so many `tested` rows, the first are the `rows` that count. It `is_scored` at once if a selection
+    needs its risk, and `is_kept` if its outputs are needed later.
     """
 
     train: int
-    recipes: np.ndarray
-    models: frozenset[int] = frozenset()
-    steps: int = 1
+    test: int
+    tested: int
+    rows: Rows
+    is_scored: bool = False
+    is_kept: bool = False
 
 
 class SplitIndex:
@@ -81,7 +77,7 @@ class SplitIndex:
         self.splits: list[DistinctSplit] = []
         # A kernel's row means nothing without the columns that go with its position.
         places = table.order if any(recipe.takes_kernel for recipe in recipes) else None
-        self.digests = RowDigests(table.X, table.y, table.truth.weights, places)
+        self.digests = table.source.digests(table.y, table.truth.weights, places)
         self._seed = str(seed).encode()
         self._classes = repr(table.truth.class_names).encode()
         self._argument_digests = _argument_digests(recipes)
@@ -111,7 +107,7 @@ class SplitIndex:
         test = training_set.tests.setdefault(split.test, len(training_set.tests))
         number = self._split_numbers.setdefault((train, test, split.scored), len(self.splits))
         if number == len(self.splits):
-            self.splits.append(DistinctSplit(train, test, split.scored_rows))
+            self.splits.append(DistinctSplit(train, test, len(split.test), split.scored_rows))
             training_set.split_numbers.append(number)
             self._check_weight(split)
         self.splits[number].is_scored |= scored
@@ -125,7 +121,9 @@ class SplitIndex:
         for rows in dict.fromkeys(tests):
             own.tests[rows] = len(own.tests)
             own.split_numbers.append(len(self.splits))
-            self.splits.append(DistinctSplit(len(self.training_sets), own.tests[rows], rows, is_kept=True))
+            self.splits.append(
+                DistinctSplit(len(self.training_sets), own.tests[rows], len(rows), rows, is_kept=True)
+            )
         self.training_sets.append(own)
         return [own.split_numbers[own.tests[rows]] for rows in tests]
 
@@ -148,16 +146,14 @@ class SplitIndex:
     def index_key(self, rows: Rows) -> bytes:
         """Of a frame's row numbers and `attrs`, which the rows' own keys leave out, but code can read."""
         if rows not in self._index_keys:
-            attrs = getattr(self.table.X, "attrs", None)
+            attrs = self.table.source.attrs
             of_index = self._index_digests.of(rows) if self._index_digests else b""
             self._index_keys[rows] = of_index + (Fingerprints().of(attrs) if attrs else b"")
         return self._index_keys[rows]
 
     @cached_property
     def _index_digests(self) -> RowDigests | None:
-        X = self.table.X
-        is_unkeyed = isinstance(X, pd.DataFrame) and not has_telling_index(X)
-        return RowDigests(X.index.to_numpy()) if is_unkeyed else None
+        return self.table.source.index_digests()
 
     def _check_weight(self, split: Split) -> None:
         if self._weights_to_check is not None:

@@ -1,23 +1,28 @@
 """Data, models and schemes, checked against each other."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from riskgraph.compute.planning.budget import Budget, start_budget
-from riskgraph.compute.planning.derived import (
-    Derived,
-    check_schemes,
-    derived_notices,
-    set_apart,
-    with_members,
-)
 from riskgraph.compute.planning.limits import MAX_FITS, check_size
 from riskgraph.compute.planning.task import settle_task
 from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import matched_test_set
-from riskgraph.describe.data.table import Table, has_dated_index, make_table
+from riskgraph.describe.data.table import Table, make_table
+from riskgraph.describe.data.truth import TargetKind
+from riskgraph.describe.derived.base import DerivedModel
+from riskgraph.describe.derived.models import (
+    check_schemes,
+    derived_notices,
+    search_losses,
+    sort_models,
+    unfitted_models,
+    with_members,
+)
+from riskgraph.describe.derived.predictions import without_predictions
 from riskgraph.describe.losses.base import Loss
+from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.losses.resolve import as_losses
 from riskgraph.describe.models.anatomy import may_offer, takes_kernel
 from riskgraph.describe.models.candidates import Candidates
@@ -41,9 +46,10 @@ from riskgraph.notices import Notice
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """With `pruning`, `select` is the scheme that it runs on. `origin` says how the data was read.
+    """Data, models, schemes and losses that go together.
 
-    Until a run has ended, `candidates` lack the blends and the predictions, which are among the `derived`.
+    With `pruning`, `select` is the scheme that it runs on. `origin` says how the data was read. Until a run
+    has ended, `candidates` lack the blends, which are `derived`, and the `given` predictions.
     """
 
     table: Table
@@ -60,7 +66,16 @@ class Study:
     notices: tuple[Notice, ...]
     budget: Budget | None = None
     refit: str = "best"
-    derived: Derived = field(default_factory=Derived)
+    derived: dict[str, DerivedModel] = field(default_factory=dict)
+    given: dict[str, Outputs] = field(default_factory=dict)
+
+    @property
+    def models(self) -> list[str]:
+        return self.candidates.models
+
+    @property
+    def search_losses(self) -> dict[str, Loss]:
+        return search_losses(self.derived)
 
 
 def make_study(
@@ -98,9 +113,9 @@ def make_study(
     if train_risk and estimate is None:
         raise refuse("train_risk", "False when there is no estimate", train_risk, "Pass estimate= too.")
 
-    searches = None if models is None else named_models(models)
-    task, notices = settle_task(data, searches or {}, loss)
-    searches = searches or named_models(default_models(task))
+    named = None if models is None else named_models(models)
+    task, notices = settle_task(data, named or {}, loss)
+    named = named or named_models(default_models(task))
     rows_are_times = data.time is None and any(isinstance(s, Sequential) for s in (select, estimate))
     if rows_are_times and data.groups is not None:
         raise InputError(
@@ -114,9 +129,9 @@ def make_study(
         notices += said
     table = make_table(data, task, test_set, rows_are_times)
     losses = as_losses(loss, table.truth)
-    searches, derived, table = set_apart(searches, data, table, losses)
-    table = with_copies(table, data.copies)
-    check_schemes(derived, select, estimate)
+    searches, derived, given = sorted_models = sort_models(named, data, table, losses)
+    table = with_copies(without_predictions(table, (each.learner for each in named.values())), data.copies)
+    check_schemes(sorted_models, select, estimate)
     conditions = Conditions(
         is_halved=isinstance(pruning, Halving), has_budget=budget is not None, aim=losses[0]
     )
@@ -124,15 +139,20 @@ def make_study(
         table, count_settings(searches, table, select is not None, conditions), select, estimate, max_fits
     )
     conditions = conditions._replace(
-        loss=None if select is None else losses[0], own_losses=derived.search_losses
+        loss=None if select is None else losses[0], own_losses=search_losses(derived)
     )
     fit_params = with_threshold_arguments(fit_params, searches, table)
     candidates = expand(searches, fit_params, table, int(seed), conditions)
     _check_outputs(candidates, losses, table)
     derived = with_members(derived, candidates, table, losses)
-    notices += [*candidates.notices, *derived_notices(derived, candidates)]
+    notices += [*candidates.notices, *derived_notices(sorted_models._replace(derived=derived))]
+    candidates = replace(
+        candidates, models=list(named), unfitted=unfitted_models(sorted_models, candidates.prints)
+    )
     if rows_are_times:
-        how = "put in the order of their index" if has_dated_index(table.X) else "taken to be in time order"
+        how = (
+            "put in the order of their index" if table.source.has_dated_index else "taken to be in time order"
+        )
         message = f"The data has no time, so its rows were {how}. If that is wrong, give the time."
         notices.append(Notice("row_order_as_time", message))
     return Study(
@@ -142,6 +162,7 @@ def make_study(
         budget=budget,
         refit=refit,
         derived=derived,
+        given=given,
     )
 
 
@@ -162,25 +183,27 @@ def _schemes(select: Any, estimate: Any, data: Data) -> tuple[Scheme | None, Sch
 
 
 def _check_outputs(candidates: Candidates, losses: tuple[Loss, ...], table: Table) -> None:
-    for candidate in candidates.all:
-        recipe = candidates.recipes[candidate.recipe]
+    for candidate, recipe in candidates.fitted:
         argument = f"models[{candidate.model!r}]"
-        for methods, reason in _methods_needed(losses, table.task):
+        for methods, reason in _methods_needed(losses, table.kind):
             if not any(may_offer(recipe.estimator, method) for method in methods):
                 rule = f"an estimator with {' or '.join(methods)}, {reason}"
                 way_out = "Choose another loss, or wrap it in sklearn.calibration.CalibratedClassifierCV."
                 way_out = way_out if "predict_proba" in methods else "Use another estimator."
                 raise refuse(argument, rule, candidate.label, way_out)
-    for model in candidates.models:
+    for model in candidates.makers:
         recipe = candidates.first_recipe(model)
         if takes_kernel(recipe.estimator) and not recipe.takes_kernel:
             rule = f"a square matrix, since {model!r} takes a precomputed kernel or distances"
             raise refuse(
-                "X", rule, getattr(table.X, "shape", "a list"), "Pass the matrix of all pairs of rows."
+                "X",
+                rule,
+                "a list" if table.source.container == "list" else table.source.shape,
+                "Pass the matrix of all pairs of rows.",
             )
 
 
-def _methods_needed(losses: tuple[Loss, ...], task: str) -> list[tuple[tuple[str, ...], str]]:
+def _methods_needed(losses: tuple[Loss, ...], kind: TargetKind) -> list[tuple[tuple[str, ...], str]]:
     by_need = {
         "probability": ("predict_proba",),
         "decision": ("decision_function",),
@@ -191,4 +214,4 @@ def _methods_needed(losses: tuple[Loss, ...], task: str) -> list[tuple[tuple[str
         for loss in losses
         if (need := loss.facts.needs) in by_need
     ]
-    return [(("score_samples",) if task == "density" else ("predict",), f"for {task}"), *needed]
+    return [(kind.methods[:1], f"for {kind.name}"), *needed]

@@ -7,7 +7,10 @@ from itertools import filterfalse
 
 import numpy as np
 
+from riskgraph.compute.driver.deriving import recipes_of_model
+from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.outcome import Outcome
 from riskgraph.compute.fitting.surroundings import is_harmless
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.conclude.checks.baselines import baseline_notices
@@ -16,7 +19,7 @@ from riskgraph.conclude.checks.losses import risk_notices
 from riskgraph.conclude.checks.no_effect import no_effect_notices
 from riskgraph.conclude.inference.autocorrelation import few_independent_times
 from riskgraph.conclude.inference.by_unit.concentration import concentration_notices
-from riskgraph.credentials import without_credentials
+from riskgraph.credentials import secrets_of, without_credentials
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import counted, listed
 from riskgraph.keep.results.contents import RunContents
@@ -66,7 +69,11 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
     candidates = plan.study.candidates
     recipe_of = candidates.recipe_of
     if ledger.failures:
-        failed = [candidates.all[place].label for place in np.flatnonzero(ledger.has_failed[recipe_of])]
+        failed = [
+            each.label
+            for each in candidates.all
+            if each.recipe is not None and ledger.has_failed[each.recipe]
+        ]
         _, first = ledger.failures_in_order(recipe_of)[0]
         effect = "cannot win" if plan.selections else "cannot be scored in full"
         yield Notice(
@@ -76,8 +83,8 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
             + " The run's failures list them all." * lists_failures,
         )
     by_warning: dict[str, list[str]] = {}
-    for candidate in candidates.all:
-        for warning in sorted(filterfalse(is_harmless, ledger.warnings.get(candidate.recipe, ())))[:1]:
+    for candidate, recipe in zip(candidates.all, recipe_of.tolist(), strict=True):
+        for warning in sorted(filterfalse(is_harmless, ledger.warnings.get(recipe, ())))[:1]:
             by_warning.setdefault(warning, []).append(candidate.label)
     if by_warning:
         found = [f"{listed(labels, 3)}: {warning.rstrip('.:')}." for warning, labels in by_warning.items()]
@@ -85,7 +92,9 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
             "fit_warnings", f"Fits gave warnings, which may call for other settings. {' '.join(found[:3])}"
         )
     if affected := [each for each in candidates.all if each.recipe in ledger.path_errors]:
-        error = without_credentials(ledger.path_errors[affected[0].recipe])
+        error = without_credentials(
+            ledger.path_errors[next(n for n in recipe_of.tolist() if n in ledger.path_errors)]
+        )
         message = (
             f"A shared path raised an error, so {listed([each.label for each in affected], 3)} had plain "
             f"fits. That is slower, and gives the same numbers. The error: {error[:300]}"
@@ -100,3 +109,55 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
             f"Fits of {listed(list(names))} were not cached, since they read what cannot be checked "
             f"later: {obstacles}. To cache them, read it beforehand and pass the content as a parameter.",
         )
+
+
+def search_notices(plan: Plan, outcome: Outcome | None) -> Iterator[Notice]:
+    """Of searches that ended before they had found all they could."""
+    study, candidates = plan.study, plan.study.candidates
+    if study.budget is not None and candidates.cut_short:
+        reached = "; ".join(
+            f"{model!r} tried {count:,} of {candidates.makers[model].count:,}"
+            for model, count in candidates.cut_short.items()
+        )
+        yield Notice(
+            "budget_spent",
+            f"The budget of {study.budget.seconds:g} s ended the search: {reached} settings. The results "
+            "hold for a search of that size. With a store, running the study again goes on from there.",
+        )
+    at_cap = []
+    for winner in () if outcome is None else outcome.winners[-1, :-1]:
+        candidate = candidates.all[winner]
+        search = candidates.searches.get(candidate.model) if winner >= 0 else None
+        stages = None if search is None else search.stages
+        if stages and len(stages.steps) > 1 and candidate.params[stages.parameter] == stages.iterations:
+            at_cap.append(candidate.label)
+    if at_cap:
+        yield Notice(
+            "at_iteration_cap",
+            f"{listed(at_cap, 3)} did best at the last iteration allowed, so more may do better. Raise "
+            "Stages' iterations, or the learning rate.",
+        )
+
+
+def model_notices(done: FittedPlan, is_stored: bool) -> Iterator[Notice]:
+    """Of the fitted models that a run keeps."""
+    candidates = done.plan.study.candidates
+    for number, source in done.outcome.kept.items() if done.outcome else ():
+        candidate = candidates.all[number]
+        if isinstance(reason := done.final_models[number], str):
+            yield Notice(
+                "model_not_kept",
+                f"{candidate.label} could not be pickled once fitted, so the run does not keep it: "
+                f"{reason[:300].rstrip('.')}. Its risks stand. To keep it, leave open files, locks and "
+                "connections out of its attributes.",
+            )
+            continue
+        # Whether a model needs its secret to predict cannot be known, so its pickle is left whole.
+        recipes = recipes_of_model(source)
+        if is_stored and any(secrets_of(candidates.recipes[recipe].estimator) for recipe in recipes):
+            yield Notice(
+                "secret_in_model",
+                f"A setting of {candidate.model!r} looks like a secret. It is hidden everywhere but in the "
+                "fitted model, whose pickle anyone who reads the store can open. To keep it out, have the "
+                "estimator read it from an environment variable when it needs it.",
+            )

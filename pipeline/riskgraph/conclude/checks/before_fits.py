@@ -11,6 +11,8 @@ from riskgraph.conclude.checks.columns import column_notices
 from riskgraph.describe.data.copies import LEAST_SHARE
 from riskgraph.describe.data.held_out import unlike_categories
 from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.derived.blend import BlendWeights
+from riskgraph.describe.derived.threshold import Cut
 from riskgraph.describe.losses.base import RowLoss
 from riskgraph.describe.losses.names import is_built_in
 from riskgraph.describe.losses.outputs import Outputs
@@ -209,13 +211,15 @@ def _of_costs(plan: Plan) -> Iterator[Notice]:
         for loss in study.losses
         if isinstance(loss, RowLoss) and loss.name == "cost" and loss.facts.lowest is not None
     ]
-    others = {*candidates.baselines, *study.derived.given}
-    others |= {name for name, each in study.derived.learnt.items() if each.costs is not None}
-    at_half = [each.model for each in candidates.all if candidates.recipes[each.recipe].costs is None]
-    names = [name for name in dict.fromkeys(at_half) if name not in others]
+    last_maps = {name: model.maps[-1] for name, model in study.derived.items()}
+    at_half = {each.model for each, recipe in candidates.fitted if recipe.costs is None}
+    at_half |= {
+        name for name, last in last_maps.items() if isinstance(last, BlendWeights) and last.costs is None
+    }
+    names = [name for name in study.models if name in at_half and name not in candidates.baselines]
     if not (costs and names and truth.class_count == 2):
         return
-    if any(each.cut_loss for each in study.derived.learnt.values()):
+    if any(isinstance(last, Cut) for last in last_maps.values()):
         return
     if any(_moves_its_cut(recipe.estimator) for recipe in candidates.recipes):
         return
@@ -247,8 +251,7 @@ def _of_models(plan: Plan) -> Iterator[Notice]:
     study, table, candidates = plan.study, plan.study.table, plan.study.candidates
 
     def models_where(test: Callable[[Recipe], bool]) -> list[str]:
-        found = [test(recipe) for recipe in candidates.recipes]
-        return list(dict.fromkeys(each.model for each in candidates.all if found[each.recipe]))
+        return list(dict.fromkeys(each.model for each, recipe in candidates.fitted if test(recipe)))
 
     if table.truth.weights is not None and (names := models_where(lambda r: r.weight_argument is None)):
         yield Notice(

@@ -28,6 +28,7 @@ def holdout_use(plan: Plan) -> HoldoutUse | None:
     settings = repr((study.pruning or study.select, study.seed, study.losses[0].name))
     rule = getattr(study.rule, "__qualname__", None) or as_text(study.rule)
     recipes = sorted(recipe.key for recipe in study.candidates.recipes)
+    recipes += [each.key for each in study.candidates.all if each.recipe is None]
     tried = digest(digests.of(split.train), marks[0], settings.encode(), rule.encode(), *recipes)
     return HoldoutUse([mark.hex() for mark in marks], tried.hex())
 

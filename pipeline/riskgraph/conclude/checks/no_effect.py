@@ -19,7 +19,7 @@ def no_effect_notices(plan: Plan, run: RunContents) -> Iterator[Notice]:
     results = run.selection if plan.selection_splits else run.estimate
     risks = results.score().risks
     for model, search in candidates.searches.items():
-        if model in candidates.ready_made or model in plan.study.derived.learnt:
+        if model in candidates.ready_made or model in plan.study.derived:
             continue
         own = candidates.of_model(model).tolist()
         for name in sorted(search.names):
@@ -80,7 +80,7 @@ def _needs_bagging(candidates: Candidates, own: list[int], name: str) -> bool:
     """This one is known without two candidates that differ in it alone, which a random search never has."""
     if not name.endswith(("subsample", "bagging_fraction", "sub_row", "bagging")):
         return False
-    estimators = (candidates.recipes[candidates.all[number].recipe].estimator for number in own)
+    estimators = (candidates.recipes[recipe].estimator for recipe in candidates.recipe_of[own])
     boosters = [each for estimator in estimators for each in boosters_in(estimator).values()]
     return bool(boosters) and all(
         library_of(each) == "lightgbm" and value_of(each, "bagging_freq", 0) <= 0 for each in boosters

@@ -44,9 +44,9 @@ def load_final_model(run: RunContents, choice: Choice) -> Any:
     from riskgraph.compute.fitting import unpickling  # reading a run needs none of its imports
 
     if not (pickled := run.pickled_model(choice.candidate)):
-        raise RunError(
-            f"{choice.label} could not be pickled once fitted, so it was not stored. Fit it yourself."
-        )
+        reasons = (message for code, message in run.metadata.notices if code == "model_not_kept")
+        fallback = f"{choice.label} could not be pickled once fitted, so it was not stored. Fit it yourself."
+        raise RunError(next((each for each in reasons if each.startswith(f"{choice.label} ")), fallback))
     try:
         return unpickling.loads(pickled)
     except Exception as error:

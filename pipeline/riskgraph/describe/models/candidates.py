@@ -10,30 +10,36 @@ import numpy as np
 
 from riskgraph.describe.models.anatomy import is_baseline
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
-from riskgraph.describe.models.labels import distinct_labels
-from riskgraph.describe.models.recipe import Iteration, Recipe
-from riskgraph.describe.models.recipe_maker import RecipeMaker
+from riskgraph.describe.models.labels import distinct_labels, label
+from riskgraph.describe.models.recipe import Iteration, Recipe, RecipeMaker
 from riskgraph.describe.models.search import Params, Search
 from riskgraph.notices import Notice
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """`simplicity` ranks it among all candidates: by its model's place, then by that model's order."""
+    """One setting of a model, as a run lists it.
+
+    `simplicity` ranks it among all candidates: by its model's place, then by that model's order. `recipe` is
+    None if it has no fits of its own. `key` is a digest of all that decides its predictions but the rows.
+    """
 
     model: str
     params: Params
     label: str
     simplicity: int
-    recipe: int
+    recipe: int | None
+    key: bytes
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Of the models that are `drawn`, all the settings that can be known in advance are here.
+    """A study's candidates, and the distinct `recipes` that fit them. Before a run, those known in advance.
 
-    `cut_short` says how many settings were tried of each model that a budget left unfinished.
-    The `ready_made` have a preset's own search. `notices` say what riskgraph decided about the models.
+    `makers` has the models that are fitted, and `unfitted` a description and a key of each of the others.
+    Of the models that are `drawn`, all the settings are here from the start. `cut_short` says how many were
+    tried of each model that a budget left unfinished. The `ready_made` have a preset's own search.
+    `notices` say what riskgraph decided about the models.
     """
 
     all: list[Candidate]
@@ -41,6 +47,9 @@ class Candidates:
     makers: dict[str, RecipeMaker]
     presets: dict[str, str]
     prints: Fingerprints
+    # The names of all the models, in the user's order.
+    models: list[str]
+    unfitted: dict[str, tuple[str, bytes]] = field(default_factory=dict)
     drawn: frozenset[str] = frozenset()
     cut_short: dict[str, int] = field(default_factory=dict)
     ready_made: frozenset[str] = frozenset()
@@ -49,17 +58,19 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.all)
 
-    @property
-    def models(self) -> list[str]:
-        return list(self.makers)
-
     @cached_property
     def searches(self) -> dict[str, Search]:
         return {name: maker.search for name, maker in self.makers.items()}
 
     @property
     def recipe_of(self) -> np.ndarray:
-        return np.array([candidate.recipe for candidate in self.all])
+        """Each candidate's recipe, or −1."""
+        return np.array([-1 if each.recipe is None else each.recipe for each in self.all])
+
+    @property
+    def fitted(self) -> list[tuple[Candidate, Recipe]]:
+        """The candidates that have fits of their own, with their recipes."""
+        return [(each, self.recipes[each.recipe]) for each in self.all if each.recipe is not None]
 
     def of_model(self, model: str) -> np.ndarray:
         return np.array(self._by_model.get(model, ()), dtype=np.intp)
@@ -80,7 +91,10 @@ class Candidates:
         ]
 
     def first_recipe(self, model: str) -> Recipe:
-        return self.recipes[self.all[self._by_model[model][0]].recipe]
+        """That of the model's first candidate, or of its plain form if it shows a learnt threshold."""
+        own = [self.all[number] for number in self._by_model[model]]
+        recipes = (each.recipe for each in own if each.key == own[0].key and each.recipe is not None)
+        return self.recipes[next(recipes)]
 
 
 class Setting(NamedTuple):
@@ -92,21 +106,28 @@ class Setting(NamedTuple):
 
 
 class CandidateRef(NamedTuple):
-    """A setting by its number in the pool, at a `place` among the steps of its curve if it has one."""
+    """A candidate during a run: a `setting` by its number in the pool, at a `place` on any curve.
 
-    setting: int
+    A model that is not fitted has no setting.
+    """
+
+    model: str
+    setting: int | None = None
     place: int | None = None
 
 
 class CandidatePool:
-    """Begins with the `known` candidates, which it leaves as they are.
+    """The settings and recipes so far, to which searches add. It leaves the `known` candidates as they are.
 
     Numbers are given in the order of arrival, which depends on the workers. No result may depend on them.
     """
 
     def __init__(self, known: Candidates) -> None:
         self.makers, self.recipes, self._known = known.makers, list(known.recipes), known
-        self.settings = [Setting(each.model, each.params, each.recipe) for each in known.all]
+        self.settings = [
+            Setting(each.model, each.params, n)
+            for each, n in zip(known.all, known.recipe_of.tolist(), strict=True)
+        ]
         self._in_order: dict[str, list[int]] = {model: [] for model in self.makers}
         self._recipe_numbers: dict[Any, int] = {}
         for number, (model, _, recipe) in enumerate(self.settings):
@@ -130,21 +151,12 @@ class CandidatePool:
             self._proposed[model, identity] = self._add(model, params)
         return self._proposed[model, identity]
 
-    def join(self, makers: dict[str, RecipeMaker], order: Iterable[str]) -> dict[str, int]:
-        """Adds models of one setting, each with a recipe of its own, and puts all the models in `order`."""
-        everyone, first = self.makers | makers, len(self.settings)
-        self.makers = {model: everyone[model] for model in order}
-        self._known = replace(self._known, makers=self.makers)
-        for model, maker in makers.items():
-            self.settings.append(Setting(model, {}, len(self.recipes)))
-            self.recipes.append(maker.recipe({}))
-        return {model: number for number, model in enumerate(makers, first)}
-
     def recipes_of(self, settings: Iterable[int]) -> np.ndarray:
         return np.array([self.settings[number].recipe for number in settings], dtype=np.intp)
 
     def recipe_for(self, candidate: CandidateRef) -> int:
         """The recipe whose fits predict as this candidate."""
+        assert candidate.setting is not None
         model, params, recipe = self.settings[candidate.setting]
         if candidate.place is None:
             return recipe
@@ -156,17 +168,28 @@ class CandidatePool:
 
     def listing(self, candidates: Sequence[CandidateRef]) -> Candidates:
         """These candidates with their labels. The `recipe` of an iteration is that of its whole curve."""
-        settings = [self.settings[each.setting] for each in candidates]
+        by_model: dict[str, dict[int, CandidateRef]] = {model: {} for model in self._known.models}
+        for number, each in enumerate(candidates):
+            by_model[each.model][number] = each
         found: dict[int, Candidate] = {}
-        by_model: dict[str, dict[int, Params]] = {model: {} for model in self.makers}
-        for number, ((model, params, _), (_, place)) in enumerate(zip(settings, candidates, strict=True)):
-            by_model[model][number] = params if place is None else self.makers[model].at(params, place)
-        for model, maker in self.makers.items():
-            own = by_model[model]
-            values, first = list(own.values()), len(found)
-            ranks = maker.search.simplicity(values)
-            for number, label, rank in zip(own, distinct_labels(model, values), ranks, strict=True):
-                found[number] = Candidate(model, own[number], label, first + rank, settings[number].recipe)
+        for model, own in by_model.items():
+            if (maker := self.makers.get(model)) is None:
+                _, key = self._known.unfitted[model]
+                found |= {
+                    number: Candidate(model, {}, label(model, {}), len(found), None, key) for number in own
+                }
+                continue
+            settings = [self.settings[each.setting] for each in own.values() if each.setting is not None]
+            params = [
+                setting.params if each.place is None else maker.at(setting.params, each.place)
+                for setting, each in zip(settings, own.values(), strict=True)
+            ]
+            labels, ranks, first = distinct_labels(model, params), maker.search.simplicity(params), len(found)
+            for place, number in enumerate(own):
+                recipe, rank = settings[place].recipe, first + ranks[place]
+                found[number] = Candidate(
+                    model, params[place], labels[place], rank, recipe, self.recipes[recipe].key
+                )
         return replace(self._known, all=[found[number] for number in sorted(found)], recipes=self.recipes)
 
     def _add(self, model: str, params: Params) -> int:

@@ -11,7 +11,7 @@ from riskgraph.describe.models.candidates import CandidatePool, CandidateRef, Ca
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.describe.models.presets import preset
-from riskgraph.describe.models.recipe_maker import RecipeMaker
+from riskgraph.describe.models.recipe import RecipeMaker
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.describe.models.tune import Tune
 from riskgraph.errors import check_choice, listed, refuse
@@ -105,12 +105,14 @@ def expand(
         makers[name] = RecipeMaker(
             name, search, estimator, fit_params.get(name, {}), table, seed, prints, loss, costs
         )
-    pool = CandidatePool(Candidates([], [], makers, presets, prints))
+    pool = CandidatePool(Candidates([], [], makers, presets, prints, list(makers)))
     drawn = {name for name in makers if not (conditions.has_budget or isinstance(models[name], Tune))}
-    settings = [
-        each for name in makers for each in pool.first(name, makers[name].count if name in drawn else 1)
+    field = [
+        CandidateRef(name, setting)
+        for name, maker in makers.items()
+        for setting in pool.first(name, maker.count if name in drawn else 1)
     ]
-    result = replace(pool.listing([CandidateRef(each) for each in settings]), drawn=frozenset(drawn))
+    result = replace(pool.listing(field), drawn=frozenset(drawn))
     labels = [candidate.label for candidate in result.all]
     if len(set(labels)) < len(labels):
         raise refuse("the models' names", "unlike any candidate's label", list(models), "Rename them.")

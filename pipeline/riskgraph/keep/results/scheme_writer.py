@@ -1,11 +1,11 @@
 """Writes one scheme's splits, risks and predictions, a few columns at a time to bound memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.planning.plan import KeptSplits, Plan
 from riskgraph.compute.planning.selections import tested_by
 from riskgraph.compute.planning.study import Study
@@ -13,7 +13,7 @@ from riskgraph.describe.losses.base import Loss, RowLoss
 from riskgraph.describe.losses.class_effects import class_effects
 from riskgraph.describe.losses.names import is_built_in
 from riskgraph.describe.losses.no_information import no_information
-from riskgraph.describe.losses.outputs import record_type
+from riskgraph.describe.losses.outputs import Outputs, packed_type
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.describe.schemes.base import Split
 from riskgraph.keep.results.scheme_results import PREDICTED
@@ -26,14 +26,14 @@ _SLAB_BYTES = 48 * 2**20
 
 
 class Columns(NamedTuple):
-    """`recipes`, shaped (split, column), says whose outputs fill each column; −1 is nobody's.
+    """The models or candidates of a scheme's results, and how to get the `outputs` of some, by their places.
 
     If only the `predicted` columns have outputs, `risks` gives those of all columns by the first loss.
     """
 
     dim: str
     names: np.ndarray
-    recipes: np.ndarray
+    outputs: Callable[[np.ndarray], Outputs]
     predicted: np.ndarray | None = None
     risks: np.ndarray | None = None
 
@@ -41,19 +41,18 @@ class Columns(NamedTuple):
 def write_series(
     writer: RunWriter,
     group: str,
-    plan: Plan,
+    done: FittedPlan,
     series: KeptSplits,
-    ledger: Ledger,
     columns: Columns,
     keep: str,
     extra: dict[str, Any] | None = None,
 ) -> None:
     """`keep` is "predictions", "risks" (with the splits), or "nothing" but the risks."""
-    study, losses = plan.study, plan.study.losses
+    plan, study, losses = done.plan, done.plan.study, done.plan.study.losses
     tested = tested_by(study, series.splits, series.kind)
     predicted = np.arange(len(columns.names)) if columns.predicted is None else columns.predicted
     count, samples, classes = len(predicted), len(tested.truth), tested.truth.class_count
-    record = record_type(ledger.output_mask(series.split_numbers), 1, classes)
+    record = packed_type(done.output_mask(series.split_numbers), 1, tested.truth)
     width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))
     variation = variation_of(study, series.splits, series.kind, tested)
     scores = [(loss, loss.name in series.pooled) for loss in losses if group == "estimate"]
@@ -90,7 +89,7 @@ def write_series(
     effects = np.empty((len(losses), count, classes * (group == "estimate")))
     for start in range(0, count, width):
         slab = slice(start, start + width)
-        outputs = ledger.outputs(series.split_numbers, columns.recipes[:, predicted[slab]])
+        outputs = columns.outputs(predicted[slab])
         for name, shape in shapes.items():
             values = getattr(outputs, name)
             values = np.full((len(outputs), *shape[1:]), np.nan) if values is None else values

@@ -101,19 +101,19 @@ def cache(
     as_json: Json = False,
 ) -> None:
     """Show the size of a store's fit cache, or prune it. Runs are never touched."""
+    from riskgraph.keep.cache.files import cache_files, prune_cache
     from riskgraph.keep.store.location import StoreLocation
-    from riskgraph.keep.store.pruning import list_segments, prune_cache
     from riskgraph.keep.store.reader import run_ids
 
     location = StoreLocation(store_of(store))
-    if not list_segments(location) and not run_ids(location):
+    if not cache_files(location) and not run_ids(location):
         raise refuse("store", "one with a run or a cache", location.shown, "Check the path.")
     removed = prune_cache(
         location,
         older_than=None if older_than is None else datetime.timedelta(days=older_than),
         max_bytes=0 if clear else None if max_mb is None else max_mb * 10**6,
     )
-    left = list_segments(location)
+    left = cache_files(location)
     size, freed = (sum(file.size for file in files) for files in (left, removed))
     if as_json:
         say_json({"bytes": size, "files": len(left), "removed_bytes": freed})

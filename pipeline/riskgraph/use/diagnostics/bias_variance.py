@@ -142,14 +142,14 @@ def plan_bias_variance(
         method = "domingos" if method is None else method
         check_choice("method", method, ("domingos", "kohavi_wolpert"))
     else:
-        raise refuse("the task", "classification or regression", study.table.task, "Name a target.")
+        raise refuse("the task", "classification or regression", study.table.kind.name, "Name a target.")
     decompose = _decomposer(drawn, problem, method)
 
     def conclude(fits: Fits) -> Conclusion:
         found = {}
-        for candidate in study.candidates.all:
-            if not fits.has_failed(candidate.recipe):
-                outputs = fits.test_outputs(np.array([candidate.recipe]))
+        for column, candidate in zip(fits.candidates, study.candidates.all, strict=True):
+            if not fits.has_failed(column):
+                outputs = fits.test_outputs(column)
                 found[candidate.label] = decompose(outputs.prediction.reshape(samples, -1))
         terms = list(decompose(np.zeros((3, len(drawn.positions)), dtype=int)))
         labels = [candidate.label for candidate in study.candidates.all]

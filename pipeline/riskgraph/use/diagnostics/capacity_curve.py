@@ -115,7 +115,7 @@ def plan_capacity_curve(
     measurer = PointMeasurer(plan, splits, kind)
 
     def conclude(fits: Fits) -> Conclusion:
-        points = measurer.points(fits, slice(None), np.tile(study.candidates.recipe_of, (len(splits), 1)))
+        points = measurer.points(fits, slice(None), fits.candidates)
         verdicts = _verdicts(measurer, points)
         return Conclusion(
             {**measurer.variables(points, ("value",), (len(points),)), "verdict": ("value", verdicts)},

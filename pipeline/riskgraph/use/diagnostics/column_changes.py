@@ -73,17 +73,17 @@ class Shuffles:
 
     def points(self, fits: Fits) -> list[ModelPoints]:
         found: list[ModelPoints] = []
-        for recipes in fits.winners().T[:, :, None]:
-            intact = self._measurer.point(fits.test_outputs(recipes))
-            found.append((intact, self._shuffled(fits, recipes, intact)))
+        for model in range(len(self.plan.study.models)):
+            intact = self._measurer.point(fits.test_outputs(model))
+            found.append((intact, self._shuffled(fits, model, intact)))
         return found
 
-    def _shuffled(self, fits: Fits, recipes: np.ndarray, intact: Point) -> Iterator[Point]:
+    def _shuffled(self, fits: Fits, model: int, intact: Point) -> Iterator[Point]:
         """One model's, for each set in turn, since each has a value for every tested row."""
         for by_shuffle, kind in zip(self._numbers, self._among_all, strict=True):
             points = []
             for split_numbers, donors in zip(by_shuffle, self._donors[kind], strict=True):
-                shuffled = self._measurer.point(fits.outputs(split_numbers, recipes))
+                shuffled = self._measurer.point(fits.outputs(split_numbers, model))
                 points.append(_with_donors_parts(self._measurer, shuffled, intact, donors.samples))
             yield _mean_point(points, intact)
 
@@ -180,7 +180,8 @@ class Drops:
 
     def points(self, fits: Fits) -> list[ModelPoints]:
         def by_model(fits: Fits) -> list[Point]:
-            return [self._measurer.point(fits.test_outputs(each)) for each in fits.winners().T[:, :, None]]
+            models = range(len(self.plan.study.models))
+            return [self._measurer.point(fits.test_outputs(model)) for model in models]
 
         by_set = fits.of_variants(
             [partial(self._plan_without, each) for each in self._sets.values()], by_model

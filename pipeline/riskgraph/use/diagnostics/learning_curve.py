@@ -105,15 +105,18 @@ def plan_learning_curve(
         by_rows[round(float(np.mean([len(part.train) for part in parts])))] = parts
     if len(by_rows) < 2:
         raise refuse("sizes", "two or more that differ in their rows", sizes, "Try [0.25, 0.5, 1.0].")
+    if study.given:
+        rule = "ones that can be fitted on fewer rows, in a learning curve"
+        raise refuse("models", rule, list(study.given), "Leave out the predictions that were made elsewhere.")
     n_train = sorted(by_rows)
     thinned = [replace(part, replicate=n) for n, rows in enumerate(n_train) for part in by_rows[rows]]
     plan = plan_on(study, thinned, repr(study.estimate))
     measurer, candidates = PointMeasurer(plan, splits, kind), study.candidates
 
     def conclude(fits: Fits) -> Conclusion:
-        recipes = fits.winners()
+        models = range(len(study.models))
         parts = [slice(start, start + len(splits)) for start in range(0, len(thinned), len(splits))]
-        by_model = list(zip(*(measurer.points(fits, part, recipes[part]) for part in parts), strict=True))
+        by_model = list(zip(*(measurer.points(fits, part, models) for part in parts), strict=True))
         points = [point for by_size in by_model for point in by_size]
         reading = [
             f"{name}: {_reading(measurer, by_size, n_train)}"

@@ -1,6 +1,7 @@
 """The points of a diagnostic: risks on its test rows, with intervals and paired differences."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -128,13 +129,13 @@ class PointMeasurer:
         )
         self.positions = np.concatenate([split.scored_rows.positions() for split in self.splits])
 
-    def points(self, fits: Fits, part: slice, recipes: np.ndarray) -> list[Point]:
-        """With their training risks, on a part of the plan's splits. `recipes` is shaped (split, column)."""
+    def points(self, fits: Fits, part: slice, columns: Iterable[int]) -> list[Point]:
+        """With their training risks, on a part of the plan's splits."""
         training, loss = self.plan.training, self._loss
         assert training is not None
         trained = tested_by(self.plan.study, training.splits[part], self.kind)
         pools_training, points = trained.needs_pooling(loss), []
-        for column in recipes.T[:, :, None]:
+        for column in columns:
             fitted = trained.risks(loss, fits.train_outputs(column, part), pools_training)
             point = self.point(fits.test_outputs(column, part))
             points.append(point._replace(train_risks=fitted[:, 0]))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from riskgraph.compute.driver.driver import Execution
+from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.status import Counts
@@ -19,13 +19,12 @@ from riskgraph.conclude.checks.before_fits import plan_notices
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.keep.results.metadata import DiagnosticDetails, RunMetadata
+from riskgraph.keep.results.provenance import RunSource
+from riskgraph.keep.results.recording import store_run
 from riskgraph.keep.store.writer import RunWriter, Variables
 from riskgraph.notices import Notice
 from riskgraph.use.diagnostics.diagnostic import GROUP, Diagnostic
-from riskgraph.use.evaluation.arguments import split_arguments
-from riskgraph.use.evaluation.finishing import check_some_fit_worked, store_run
-from riskgraph.use.evaluation.provenance import RunSource
-from riskgraph.use.evaluation.running import FittedPlan, fitted
+from riskgraph.use.evaluation.running import Execution, fitted, split_arguments
 
 # Each variant has its own copy of the data, so only so many run together.
 _CELLS_TOGETHER = 20_000_000
@@ -37,38 +36,38 @@ Measured = TypeVar("Measured")
 class Fits:
     """The finished fits of a diagnostic's plan, from which it draws its conclusion.
 
-    Models are named by `recipes`, which are shaped (split, column), or (column,) if all splits have the same.
+    A `column` is a model by its place or, where nothing is selected, one of the `candidates`.
     """
 
     def __init__(self, done: FittedPlan, execution: Execution) -> None:
         assert done.plan.outer is not None
         self._done, self._execution, self._outer = done, execution, done.plan.outer
-        self.counts, self.cache_files = done.ledger.counts, set(done.segments)
+        self.counts, self.cache_files = done.ledger.counts, set(done.cache_files)
         self.notices = {each.code: each for each in fit_notices(done.plan, done.ledger, lists_failures=False)}
 
-    def winners(self) -> np.ndarray:
-        """The recipe that each model used on each split, shaped (split, model)."""
-        outcome, candidates = self._done.outcome, self._done.plan.study.candidates
-        # Where nothing is selected, every model has one candidate.
-        winners = candidates.recipe_of[None] if outcome is None else outcome.recipes[:-1, :-1]
-        return np.broadcast_to(winners, (len(self._outer.splits), winners.shape[1]))
+    @property
+    def candidates(self) -> list[int]:
+        """The columns of the candidates that were fitted."""
+        return np.flatnonzero(self._done.plan.study.candidates.recipe_of >= 0).tolist()
 
-    def has_failed(self, recipe: int) -> bool:
-        return bool(self._done.ledger.has_failed[recipe])
+    def has_failed(self, column: int) -> bool:
+        return bool(self._done.ledger.has_failed[self._done.plan.study.candidates.all[column].recipe])
 
-    def test_outputs(self, recipes: np.ndarray, part: slice = slice(None)) -> Outputs:
+    def test_outputs(self, column: int, part: slice = slice(None)) -> Outputs:
         """On the test rows of the plan's splits, or of a part of those splits."""
-        return self.outputs(self._outer.split_numbers[part], recipes)
+        return self.outputs(self._outer.split_numbers, column, part)
 
-    def train_outputs(self, recipes: np.ndarray, part: slice) -> Outputs:
+    def train_outputs(self, column: int, part: slice) -> Outputs:
         """On their training rows, if the study asked for the training risk."""
         training = self._done.plan.training
         assert training is not None
-        return self.outputs(training.split_numbers[part], recipes)
+        return self.outputs(training.split_numbers, column, part)
 
-    def outputs(self, split_numbers: np.ndarray, recipes: np.ndarray) -> Outputs:
-        """On splits that the diagnostic added to the plan's index."""
-        return self._done.ledger.outputs(split_numbers, recipes)
+    def outputs(self, split_numbers: np.ndarray, column: int, part: slice = slice(None)) -> Outputs:
+        """On other test sets, one for each of the plan's splits."""
+        return self._done.outputs(
+            split_numbers[part], np.array([column]), np.arange(len(split_numbers))[part]
+        )
 
     def of_variants(
         self, plans: Sequence[Callable[[], Plan]], measure: Callable[["Fits"], Measured]
@@ -141,7 +140,7 @@ def carry_out(planned: Sequence[PlannedDiagnostic], execution: Execution, source
 def _finish(
     planned: PlannedDiagnostic, done: FittedPlan, execution: Execution, source: RunSource
 ) -> Diagnostic:
-    check_some_fit_worked(done)
+    done.check_some_fit_worked()
     fits = Fits(done, execution)
     conclusion = planned.conclude(fits)
     before_fits = plan_notices(done.plan) if planned.holds_out else done.plan.study.notices

@@ -10,6 +10,7 @@ from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.study import Study, make_study
 from riskgraph.credentials import masked
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.models.labels import as_json
 from riskgraph.describe.problems.capacity import vc_dimension
 from riskgraph.describe.problems.vc import vc_bound
@@ -102,7 +103,7 @@ def plan_structural_risk(
     labels = [candidate.label for candidate in candidates]
 
     def conclude(fits: Fits) -> Conclusion:
-        outputs = fits.test_outputs(study.candidates.recipe_of)
+        outputs = Outputs.join([fits.test_outputs(column) for column in fits.candidates], axis=0)
         risks = study.losses[0].risks(table.truth, outputs)
         bounds = risks + widths
         figures = {"capacity": capacities, "train_risk": risks, "width": widths, "bound": bounds}
@@ -127,10 +128,7 @@ def _capacities(study: Study, capacity: Capacity) -> list[float]:
             container = type(as_pandas(source.take(np.arange(1)))).__name__
             way_out = "Fill the gaps in, or pass capacity=."
             raise refuse("X", "columns with no missing value, for a known capacity", container, way_out)
-        return [
-            vc_dimension(candidates.recipes[each.recipe].estimator, source.shape[1])
-            for each in candidates.all
-        ]
+        return [vc_dimension(recipe.estimator, source.shape[1]) for _, recipe in candidates.fitted]
     if not callable(capacity):
         way_out = "Try lambda params: params['degree'] + 1."
         raise refuse("capacity", "a function of a candidate's parameters", capacity, way_out)

@@ -13,7 +13,6 @@ import joblib
 import numpy as np
 from sklearn.metrics import check_scoring
 
-from riskgraph.compute.driver.driver import Execution
 from riskgraph.compute.engine.cluster import ClusterSettings, ThisProcess
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.fitting.surroundings import is_inside_a_fit
@@ -24,12 +23,12 @@ from riskgraph.describe.data.truth import Truth
 from riskgraph.describe.models.boosters.parameters import boosters_in
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import InputError, RunError, is_number, is_whole, refuse
+from riskgraph.keep.results.provenance import RunSource
 from riskgraph.use.drop_in.finished_fits import FinishedFits, add_test_sets, refit
 from riskgraph.use.drop_in.planning import SearchRequest, UnsupportedSearchError, plan_search
 from riskgraph.use.drop_in.stand_ins import MadeUpFit, StandInSearch
-from riskgraph.use.evaluation.finishing import check_some_fit_worked, finish
-from riskgraph.use.evaluation.provenance import RunSource
-from riskgraph.use.evaluation.running import fitted
+from riskgraph.use.evaluation.evaluate import finish
+from riskgraph.use.evaluation.running import Execution, fitted
 
 
 def client_for(client: Any, n_jobs: Any) -> Any:
@@ -200,7 +199,7 @@ class SearchingMixin:
             with _unsupported_if_it_raises(but=RunError):
                 (done,) = stack.enter_context(fitted([plan], execution))
             with _unsupported_if_it_raises():
-                check_some_fit_worked(done)
+                done.check_some_fit_worked()
             with _unsupported_if_it_raises(but=RunError):
                 run = Run(finish(done, execution, RunSource()))
         return FinishedFits(request, plan, done.ledger, run, splits)

@@ -2,21 +2,36 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from riskgraph.compute.driver.driver import Execution
+from riskgraph.compute.driver.driver import Errors
+from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import MOST_PREDICTED, Plan, make_plan
 from riskgraph.compute.planning.study import make_study
+from riskgraph.conclude.checks.after_fits import (
+    first_score,
+    fit_notices,
+    model_notices,
+    result_notices,
+    search_notices,
+)
+from riskgraph.conclude.checks.before_fits import plan_notices
+from riskgraph.conclude.checks.holdout_reuse import holdout_notices, holdout_use
+from riskgraph.conclude.inference.estimates import estimate_records
 from riskgraph.conclude.runs.run import Run
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import InputError, kept_in
-from riskgraph.use.evaluation.arguments import split_arguments
-from riskgraph.use.evaluation.finishing import finish
-from riskgraph.use.evaluation.provenance import RunSource, checked_run_name
-from riskgraph.use.evaluation.running import fitted
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.metadata import RunMetadata
+from riskgraph.keep.results.provenance import RunSource, checked_run_name
+from riskgraph.keep.results.recording import record, store_run
+from riskgraph.keep.store.stored_run import StoredRun
+from riskgraph.keep.store.writer import RunWriter
+from riskgraph.use.evaluation.running import Execution, fitted, split_arguments
 
 
 def evaluate(
@@ -121,17 +136,36 @@ def run_plans(
     plans: Sequence[Plan],
     execution: Execution,
     sources: Sequence[RunSource],
-    errors: dict[int, Exception] | None = None,
+    errors: Errors = None,
 ) -> list[Run]:
-    """Runs the plans together. With `errors`, one that fails has no run, and is entered by its place."""
+    """Runs the plans together. With `errors`, one that fails has no run, and is entered there."""
     _check_room(plans, execution)
     runs = []
     with fitted(plans, execution, errors=errors) as done:
-        places = [place for place in range(len(plans)) if place not in (errors or ())]
-        for place, each in zip(places, done, strict=True):
-            with kept_in(errors, place):
-                runs.append(Run(finish(each, execution, sources[place])))
+        sound = [each for each in zip(plans, sources, strict=True) if each[0] not in (errors or ())]
+        for (plan, source), each in zip(sound, done, strict=True):
+            with kept_in(errors, plan):
+                runs.append(Run(finish(each, execution, source)))
     return runs
+
+
+def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredRun:
+    """Writes the run of a plan whose fits are done, with its notices and its estimates."""
+    plan, location = done.plan, execution.location()
+
+    def write(writer: RunWriter, metadata: RunMetadata) -> RunMetadata:
+        metadata = record(writer, done, metadata, execution.keep)
+        # The estimates and some notices are read from the run as any user would, before it is made visible.
+        draft = RunContents(writer.draft(metadata.as_json()))
+        notices = [*plan_notices(plan), *fit_notices(plan, done.ledger), *result_notices(plan, draft)]
+        notices += [*search_notices(plan, done.outcome), *model_notices(done, is_stored=location is not None)]
+        holdout, risks = holdout_use(plan), []
+        if plan.outer:
+            notices += holdout_notices(holdout, location) if holdout and location else []
+            risks = estimate_records(draft.estimate, first_score(plan, draft.estimate))
+        return replace(metadata, notices=notices, holdout=holdout, risks=risks)
+
+    return store_run(done, location, source, write)
 
 
 def result_bytes(plan: Plan, keep: str) -> int:
@@ -147,7 +181,7 @@ def result_bytes(plan: Plan, keep: str) -> int:
     a_row = 4 + 8 * classes + 8 * (classes if classes > 2 else 1) if classes else 8
     total = 40 * len(study.table) + 5 * len(plan.index.training_sets) * candidates
     total += 8 * len(plan.index.training_sets) * sum(n * each for n, each in zip(counts, steps, strict=True))
-    columns = len(study.candidates.models) + 1 if plan.selection_splits else candidates
+    columns = len(makers) + 1 if plan.selection_splits else candidates
     for series, width in ((plan.outer, columns), (plan.selection_splits, candidates)):
         for split in series.splits if series else ():
             kept = (a_row + 8 * (series is plan.outer)) * width if keep == "predictions" else 0

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.selections import tested_by
@@ -16,9 +17,7 @@ from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.describe.schemes.rules import ROUNDING
 from riskgraph.errors import InputError, check_count, refuse
-from riskgraph.use.evaluation.arguments import split_arguments
-from riskgraph.use.evaluation.finishing import check_some_fit_worked
-from riskgraph.use.evaluation.running import FittedPlan, fitted
+from riskgraph.use.evaluation.running import fitted, split_arguments
 
 # Each permutation has its own copy of the data on the workers, so only so many run together.
 _CELLS_TOGETHER = 20_000_000
@@ -79,7 +78,7 @@ def permutation_test(
     first = make_plan(study := make_study(**arguments))
     _check(first, n, max_fits)
     table, how = study.table, _way_to_shuffle(study.table)
-    cells = len(table) * (np.prod(getattr(table.X, "shape", (0, 100))[1:]) + len(first.index.splits))
+    cells = len(table) * (table.source.cells // len(table) + len(first.index.splits))
     together = max(1, int(_CELLS_TOGETHER // cells))
     risks: list[np.ndarray] = []
     for begin in range(0, n + 1, together):
@@ -89,10 +88,9 @@ def permutation_test(
         ]
         with fitted(plans, execution, same_candidates=True) as done:
             if not begin:
-                check_some_fit_worked(done[0])
-                candidates = done[0].plan.study.candidates
+                done[0].check_some_fit_worked()
+                names = done[0].columns
             risks += map(_risks, done)
-    names = [*candidates.models, SELECTED] if study.select else [each.label for each in candidates.all]
     return _table(names, risks[0], np.array(risks[1:])).assign(shuffled=how)
 
 
@@ -164,11 +162,8 @@ def _risks(done: FittedPlan) -> np.ndarray:
     plan = done.plan
     assert plan.outer is not None
     study, splits = plan.study, [split for split in plan.outer.splits if not split.auxiliary]
-    recipes, loss = study.candidates.recipe_of, study.losses[0]
-    tested = tested_by(study, splits, plan.outer.kind)
-    if done.outcome is not None:
-        recipes = done.outcome.recipes[: len(splits)]
-    outputs = done.ledger.outputs(plan.outer.split_numbers[: len(splits)], recipes)
+    loss, tested = study.losses[0], tested_by(study, splits, plan.outer.kind)
+    outputs = done.outputs(plan.outer.split_numbers[: len(splits)], np.arange(len(done.columns)))
     return np.average(tested.risks(loss, outputs, loss.name in plan.outer.pooled), 0, tested.shares)
 
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from riskgraph.compute.driver.driver import Execution
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan, make_plan
@@ -15,10 +14,9 @@ from riskgraph.conclude.runs.summary import wrapped
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import counted
-from riskgraph.use.evaluation.arguments import split_arguments
+from riskgraph.keep.results.provenance import checked_run_name
 from riskgraph.use.evaluation.evaluate import result_bytes
-from riskgraph.use.evaluation.provenance import checked_run_name
-from riskgraph.use.evaluation.running import count_cached
+from riskgraph.use.evaluation.running import Execution, count_cached, split_arguments
 
 
 class PlanCounts(NamedTuple):
@@ -56,8 +54,8 @@ class PlanPreview:
         roles = {"select": study.pruning or study.select, "estimate": study.estimate}
         schemes = ", ".join(f"{role} by {scheme}" for role, scheme in roles.items() if scheme)
         lines = [
-            f"Plan: {study.table.task} on {len(study.table):,} rows; {schemes}",
-            f"{counted(len(study.derived.order), 'model')}, "
+            f"Plan: {study.table.kind.name} on {len(study.table):,} rows; {schemes}",
+            f"{counted(len(study.models), 'model')}, "
             f"{counted(len(study.candidates), 'candidate')}, "
             f"{len(self._plan.index.training_sets):,} training sets",
             f"Fits: {counts.asked:,} asked for, at most {counts.fits:,} distinct, {counts.cached:,} cached",

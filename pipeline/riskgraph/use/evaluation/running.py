@@ -1,68 +1,129 @@
-"""The one place where plans are handed to the driver, for evaluations, diagnostics and permutation tests."""
+"""Hands plans to the driver, with a store's cache and status. Every study and diagnostic comes this way."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
-from typing import NamedTuple
+from contextvars import ContextVar
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
 
-from riskgraph.compute.driver.driver import Execution, conduct, left_to_do, open_cache
-from riskgraph.compute.driver.judging import Outcome
-from riskgraph.compute.driver.ledger import Ledger
-from riskgraph.compute.driver.procedure import Procedure
+from riskgraph.compute.driver.driver import Errors, PendingPlan, jobs_not_cached, make_fits
+from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.progress import Progress
-from riskgraph.compute.driver.supervision import supervised
+from riskgraph.compute.engine.cluster import check_client
 from riskgraph.compute.engine.process_state import warning_filters_kept
+from riskgraph.compute.engine.signals import terminating_as_interrupt
 from riskgraph.compute.planning.plan import Plan
+from riskgraph.describe.data.digests import digest
+from riskgraph.errors import check_choice, is_number, refuse
+from riskgraph.keep.store.heartbeat import Heartbeat
+from riskgraph.keep.store.location import StoreLocation
+
+if TYPE_CHECKING:
+    from riskgraph.keep.cache.fit_cache import FitCache
+
+# That of the outermost `fitted`, which a diagnostic's further plans share.
+_heartbeat: ContextVar[Heartbeat | None] = ContextVar("heartbeat", default=None)
 
 
-class FittedPlan(NamedTuple):
-    """A plan whose fits are done, with the candidates that were tried.
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """How a study is run and kept, none of which changes its numbers."""
 
-    `outcome` is None if it selects nothing. `segments` are the cache's files that it used.
-    """
+    store: Any = None
+    client: Any = None
+    timeout: float | None = None
+    share: bool = True
+    cache: bool = True
+    keep: str = "predictions"
+    progress: bool | None = None
 
-    plan: Plan
-    ledger: Ledger
-    outcome: Outcome | None
-    segments: list[str]
+    def __post_init__(self) -> None:
+        check_client(self.client)
+        if self.timeout is not None and not (is_number(self.timeout) and 0 < self.timeout < math.inf):
+            raise refuse("timeout", "a positive number of seconds, or None", self.timeout, "Try timeout=600.")
+        check_choice("share", self.share, (True, False), "True or False")
+        check_choice("cache", self.cache, (True, False), "True or False")
+        check_choice("keep", self.keep, ("predictions", "risks"), "'predictions' or 'risks'")
+        if self.progress is not None:
+            check_choice("progress", self.progress, (True, False), "True, False or None")
+
+    def location(self) -> StoreLocation | None:
+        return None if self.store is None else StoreLocation(self.store)
+
+    def open_cache(self) -> "FitCache | None":
+        if (location := self.location()) is None or not self.cache:
+            return None
+        from riskgraph.keep.cache.fit_cache import FitCache  # a run without a store need not import Parquet
+
+        return FitCache(location)
+
+
+def split_arguments(arguments: dict[str, Any]) -> tuple[Execution, dict[str, Any]]:
+    """Sorts a public function's arguments into how it runs, and the rest. Pass `locals()`, first of all."""
+    names = {each.name for each in fields(Execution)}
+    execution = Execution(**{name: value for name, value in arguments.items() if name in names})
+    return execution, {name: value for name, value in arguments.items() if name not in names}
 
 
 @contextmanager
 def fitted(
-    plans: Sequence[Plan],
-    execution: Execution,
-    *,
-    same_candidates: bool = False,
-    errors: dict[int, Exception] | None = None,
+    plans: Sequence[Plan], execution: Execution, *, same_candidates: bool = False, errors: Errors = None
 ) -> Iterator[list[FittedPlan]]:
     """Makes the fits of all the plans together.
 
     Until the block ends, their predictions can be read, and `riskgraph status` shows them as running. With
-    `errors`, a plan that raises is entered there by its place, and left out.
+    `errors`, a plan that raises is entered there, and left out.
     """
-    with warning_filters_kept, supervised(execution.location()), ExitStack() as stack:
-        procedures: list[Procedure] = []
+    with warning_filters_kept, terminating_as_interrupt(), ExitStack() as stack:
+        pending: list[PendingPlan] = []
         for plan in plans:
-            like = procedures[0] if same_candidates and procedures else None
-            procedures.append(stack.enter_context(closing(Procedure(plan, execution.share, like))))
-        failed: dict[Procedure, Exception] = {}
-        segments = conduct(procedures, execution, None if errors is None else failed)
-        done = []
-        for place, (plan, each) in enumerate(zip(plans, procedures, strict=True)):
-            if errors is not None and each in failed:
-                errors[place] = failed[each]
-                continue
-            candidates, outcome = each.result
-            tried = replace(plan, study=replace(plan.study, candidates=candidates))
-            done.append(FittedPlan(tried, each.ledger, outcome, segments))
-        yield done
+            sharing = pending[0].workloads[0].sharing if same_candidates and pending else None
+            pending.append(PendingPlan(plan, execution.share, sharing))
+            stack.enter_context(closing(pending[-1].ledger))
+        if (location := execution.location()) is not None:
+            location.check_writable()
+        cache = execution.open_cache()
+        deadline = min(plan.study.budget.deadline if plan.study.budget else math.inf for plan in plans)
+        progress = Progress(sum(each.fits for each in pending), execution.progress, deadline)
+        if location is not None:
+            heartbeat = _heartbeat.get() or stack.enter_context(_beating(location, plans))
+            heartbeat.follow(progress, None if cache is None else cache.flush)
+        try:
+            make_fits(pending, cache, progress, execution.client, execution.timeout, errors)
+        except BaseException:
+            progress.close(finished=False)
+            raise
+        progress.close(finished=True)
+        if cache is not None:
+            cache.files.compact()
+        cache_files = [] if cache is None else sorted(cache.files.used)
+        yield [each.fitted(cache_files) for each in pending if each.plan not in (errors or ())]
 
 
 def count_cached(plan: Plan, execution: Execution) -> tuple[int, int]:
     """How many distinct fits the plan has at most, and how many of them the cache is known to hold."""
-    if (cache := open_cache(execution)) is None:
+    if (cache := execution.open_cache()) is None:
         return plan.count_fits()[1], 0
-    with closing(Procedure(plan, execution.share)) as procedure:
-        left_to_do([procedure], cache, Progress(procedure.fits, show=False))
-        counts = procedure.ledger.counts
-        return counts.fits if procedure.is_done else procedure.fits, counts.reused
+    pending = PendingPlan(plan, execution.share)
+    with closing(pending.ledger):
+        jobs_not_cached([pending], cache, Progress(pending.fits, show=False))
+        counts = pending.ledger.counts
+        return counts.fits if pending.requests.is_done else pending.fits, counts.reused
+
+
+@contextmanager
+def _beating(location: StoreLocation, plans: Sequence[Plan]) -> Iterator[Heartbeat]:
+    rows = [first.key for plan in plans for first in plan.index.training_sets[:1]]
+    recipes = [recipe.key for plan in plans for recipe in plan.index.recipes]
+    heartbeat = Heartbeat(location, digest(*rows, *recipes).hex())
+    token = _heartbeat.set(heartbeat)
+    try:
+        yield heartbeat
+    except BaseException as error:
+        heartbeat.end(error)
+        raise
+    else:
+        heartbeat.end(None)
+    finally:
+        _heartbeat.reset(token)

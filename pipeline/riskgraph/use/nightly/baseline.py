@@ -61,15 +61,24 @@ def changes(baseline: RunContents, run: RunContents) -> list[str]:
             if names := [name for name in these[part] if name not in those[part]]:
                 found.append(f"{noun} {listed(names)} {verb}")
     texts = [{model.name: model.estimator for model in each.metadata.models} for each in (baseline, run)]
+    searched = {model.name for model in run.metadata.models if model.search}
     for name in [name for name in new["models"] if name in old["models"]]:
         before, now = old["models"][name], new["models"][name]
-        if before.keys() != now.keys():
+        is_other_grid = before.keys() != now.keys()
+        if name in searched and is_upgraded(baseline, run):  # a search's digest changes with our own code
+            is_other_grid = _as_written(baseline, name) != _as_written(run, name)
+        if is_other_grid:
             found.append(f"the grid of {name!r}")
         elif texts[0][name] != texts[1][name]:
             found.append(f"the settings of {name!r}")
         elif before != now and not libraries:  # a library's version is part of every key
             found.append(f"the code or settings of {name!r}")
     return found
+
+
+def _as_written(run: RunContents, model: str) -> Any:
+    models = json.loads(run.metadata.workflow or "{}").get("models")
+    return models.get(model) if isinstance(models, dict) else None
 
 
 def is_upgraded(baseline: RunContents, run: RunContents) -> bool:
@@ -103,7 +112,7 @@ def check_study(
         worse = answer.get("worse_models", ()) if answer["verdict"] == "worse" else ()
         if worse:
             candidates = job.plan(data).study.candidates
-            with_own_code = {each.model for each in candidates.all if candidates.recipes[each.recipe].reach}
+            with_own_code = {each.model for each, recipe in candidates.fitted if recipe.reach}
             if with_own_code.intersection(worse):
                 return answer
         answer["verdict"] = "upgraded"

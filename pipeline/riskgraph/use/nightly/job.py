@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from riskgraph.compute.driver.driver import Execution
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.data import Data
 from riskgraph.keep.results.metadata import EVALUATION
+from riskgraph.keep.results.provenance import RunSource
 from riskgraph.use.evaluation.evaluate import run_plans
-from riskgraph.use.evaluation.provenance import RunSource
+from riskgraph.use.evaluation.running import Execution
 
 _ALARM_COMMAND_SECONDS = 300
 

@@ -11,9 +11,9 @@ from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import InputError, RunError, counted, listed, refuse
+from riskgraph.keep.cache.files import prune_cache
 from riskgraph.keep.results.summaries import read_summaries
 from riskgraph.keep.store.location import StoreLocation, time_of
-from riskgraph.keep.store.pruning import prune_cache
 from riskgraph.keep.store.reader import remove_run, run_ids
 from riskgraph.use.nightly import baseline, soundness, watch
 from riskgraph.use.nightly.advice import advise

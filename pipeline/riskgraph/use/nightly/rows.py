@@ -1,6 +1,6 @@
 """Recognises rows from night to night, however they are reordered, retyped, revised or removed.
 
-The known rows are a table of hashes, as each row was first seen; docs/nightly.md lists its columns.
+The known rows are a table of hashes, as each row was first seen; docs/store.md lists its columns.
 """
 
 from collections.abc import Callable

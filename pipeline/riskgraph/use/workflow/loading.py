@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from riskgraph.compute.driver.driver import Execution
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import make_study
@@ -18,9 +17,10 @@ from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.models.labels import as_json
 from riskgraph.errors import InputError, RunError, explained, listed, refuse
+from riskgraph.keep.results.provenance import RunSource, checked_run_name
 from riskgraph.keep.store.location import without_credentials
 from riskgraph.use.evaluation.evaluate import run_plans
-from riskgraph.use.evaluation.provenance import RunSource, checked_run_name
+from riskgraph.use.evaluation.running import Execution
 from riskgraph.use.nightly.job import NightlyJob, Settings
 from riskgraph.use.workflow.cluster import build_cluster
 from riskgraph.use.workflow.data_sets import DataSet, build_data_sets
@@ -133,9 +133,9 @@ class Workflow:
         data_sets, is_batch = self.remaining, len(self.sources) > 1
         batch = secrets.token_hex(8) if is_batch else None
         sources = [self._run_source(each, batch) for each in data_sets]
-        errors: dict[int, Exception] = {}
+        errors: dict[Plan, Exception] = {}
         runs = run_plans(plans, self.execution, sources, errors if is_batch else None)
-        self.failures.update({data_sets[place].name: error for place, error in errors.items()})
+        self.failures.update({data_sets[plans.index(plan)].name: error for plan, error in errors.items()})
         return runs
 
     def count_diagnostic_fits(self) -> int:

@@ -9,8 +9,8 @@ from pydantic import Field
 from scipy import stats
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from riskgraph.describe.derived.predictions import Predictions
 from riskgraph.describe.models.blend import Blend
-from riskgraph.describe.models.predictions import Predictions
 from riskgraph.describe.models.presets import PRESET_NAMES, prepared
 from riskgraph.describe.models.search import Grid, Sample
 from riskgraph.describe.models.stages import Stages

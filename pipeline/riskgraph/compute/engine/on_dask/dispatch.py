@@ -3,9 +3,10 @@
 import concurrent.futures
 import itertools
 import logging
+import math
 import queue
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -13,17 +14,15 @@ from typing import Any
 
 from distributed import Future, KilledWorker
 
-from riskgraph.compute.engine.backlog import Backlog
+from riskgraph.compute.engine.backlog import Backlog, Finished, Task
 from riskgraph.compute.engine.cluster import connect
-from riskgraph.compute.engine.executor import Finished
 from riskgraph.compute.engine.on_dask.graph import Graph, Submitted
 from riskgraph.compute.engine.on_dask.on_worker import received
 from riskgraph.compute.engine.on_dask.scheduler import TICK, SchedulerLink
 from riskgraph.compute.engine.on_dask.workers import Workers
-from riskgraph.compute.engine.runnable import RunnablePlan
-from riskgraph.compute.engine.task import Task
-from riskgraph.compute.fitting.job_result import JobResult
-from riskgraph.compute.planning.split_index import Job
+from riskgraph.compute.fitting.result import FitResult
+from riskgraph.compute.fitting.sharing import SharingPlan
+from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.compute.planning.status import Failure, Status
 from riskgraph.errors import RunError
 
@@ -38,7 +37,10 @@ _log = logging.getLogger("riskgraph")
 
 
 class DaskExecutor:
-    """`given` is as for `connect`. `wait` is how long the cluster may be silent, or have no workers."""
+    """Fits on a Dask cluster.
+
+    `given` is as for `connect`. `wait` is how long the cluster may be silent, or have no workers.
+    """
 
     def __init__(
         self, backlog: Backlog, given: Any, fits: int, wait: float, timeout: float | None = None
@@ -48,18 +50,21 @@ class DaskExecutor:
             self._stack = stack.pop_all()
         self._backlog, self._link = backlog, SchedulerLink(client, wait)
         self._workers = Workers(self._link, wait, is_local=self._lease is not None)
-        self._graph = Graph(self._link, self._workers, timeout)
+        self._graph = Graph(self._link, self._workers, timeout, self._is_risky)
+        # Recipes that have ended a process; and those on a worker that was lost, until they finish elsewhere.
+        self._crashers: defaultdict[SharingPlan, set[int]] = defaultdict(set)
+        self._suspects: defaultdict[SharingPlan, set[int]] = defaultdict(set)
         self._submitted: dict[Future, Submitted] = {}
         self._seconds_ahead, self._bytes_ahead = 0.0, 0
-        # A future that has ended, a gathering that has ended with its futures, or None to wake up.
+        # A future that has ended, or a gathering that has ended with its futures.
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._finished: list[Finished] = []
         self._calls_for_workers: list[Future] = []
         self._setbacks = 0
 
-    def submit(self, plan: RunnablePlan, jobs: Sequence[Job]) -> None:
-        self._workers.libraries |= plan.recipes.prints.libraries
-        self._backlog.add(plan, jobs)
+    def submit(self, workload: Workload, jobs: Sequence[Job]) -> None:
+        self._workers.libraries |= workload.sharing.prints.libraries
+        self._backlog.add(workload, jobs)
 
     def collect(self) -> list[Finished]:
         self._watch_workers()
@@ -82,10 +87,6 @@ class DaskExecutor:
         self._workers.refresh()
         return bool(self._workers.threads)
 
-    def wake(self) -> None:
-        """Ends the wait of a `collect` in another thread."""
-        self._events.put(None)
-
     def _top_up(self) -> None:
         if not (threads := sum(self._workers.threads.values())):
             self._call_for_workers()
@@ -99,8 +100,8 @@ class DaskExecutor:
             self._count_ahead(task, 1)
         unsent = set(tasks)
         try:
-            for _, of_plan in itertools.groupby(tasks, lambda task: task.plan):
-                for each in self._graph.submit(list(of_plan), copies):
+            for _, of_workload in itertools.groupby(tasks, lambda task: task.workload):
+                for each in self._graph.submit(list(of_workload), copies):
                     unsent.remove(each.task)
                     self._submitted[each.future] = each
                     each.future.add_done_callback(self._events.put)
@@ -156,21 +157,25 @@ class DaskExecutor:
         self._setbacks = 0
         for future, answer in zip(futures, answers, strict=True):
             if future in self._submitted:
-                task, results = self._withdraw(future), received(answer)
-                self._finished += self._backlog.settle(task, results)
-                self._judge(task, results)
+                task, (by_job, worker) = self._withdraw(future), received(answer)
+                self._finished += self._backlog.settle(task, by_job, worker)
+                self._note_crashes(task, [result for results in by_job for result in results])
         return []
 
-    def _judge(self, task: Task, results: list[JobResult]) -> None:
-        recipes = task.plan.recipes
-        crashed = {r for each in results for r, f in each.failures.items() if f.status == Status.CRASHED}
+    def _is_risky(self, task: Task) -> bool:
+        risky = self._crashers[task.workload.sharing] | self._suspects[task.workload.sharing]
+        return bool(task.lost_workers or (risky and risky.intersection(task.recipes)))
+
+    def _note_crashes(self, task: Task, results: list[FitResult]) -> None:
+        sharing = task.workload.sharing
+        crashed = {each.recipe for each in results if each.failure and each.failure.status == Status.CRASHED}
         if task.lost_workers:
-            recipes.suspects.difference_update(*(result.seconds for result in results))
-        if new := crashed - recipes.crashers:
-            recipes.crashers |= new
+            self._suspects[sharing].difference_update(each.recipe for each in results)
+        if new := crashed - self._crashers[sharing]:
+            self._crashers[sharing] |= new
             self._send_again(
                 lambda each: (
-                    each.task.plan.recipes is recipes
+                    each.task.workload.sharing is sharing
                     and not each.is_isolated
                     and not each.future.done()
                     and not new.isdisjoint(each.task.recipes)
@@ -253,11 +258,13 @@ class DaskExecutor:
         lost = task.lost_workers + 1
         if lost > _MOST_LOST_WORKERS:
             failure = Failure(Status.CRASHED, f"Its worker was lost {lost} times as it ran.")
-            for rows, groups, *_ in task.jobs:
-                failures = {recipe: failure for group in groups for recipe in group}
-                self._finished.append(Finished(task.plan, JobResult(rows.number, failures=failures)))
+            for job in task.jobs:
+                results = [
+                    FitResult(job.rows.number, each, math.nan, failure=failure) for each in job.recipes
+                ]
+                self._finished.append((task.workload, results))
             return
-        task.plan.recipes.suspects.update(task.recipes)
+        self._suspects[task.workload.sharing].update(task.recipes)
         # From the second loss on, groups go one by one, so that none is blamed for another.
         singles = [job._replace(groups=deque([group])) for job in task.jobs for group in job.groups]
         self._backlog.put_back(replace(task, jobs=singles if lost > 1 else task.jobs, lost_workers=lost))

@@ -3,22 +3,19 @@
 import itertools
 import pickle
 import uuid
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Future
 
-from riskgraph.compute.engine.backlog import LARGE_ROWS
+from riskgraph.compute.engine.backlog import LARGE_ROWS, Task
 from riskgraph.compute.engine.on_dask import on_worker
-from riskgraph.compute.engine.on_dask.on_worker import SentRecipes, SentTask, SentWorkload
-from riskgraph.compute.engine.on_dask.packing import pack
+from riskgraph.compute.engine.on_dask.on_worker import pack
 from riskgraph.compute.engine.on_dask.scheduler import SchedulerLink
 from riskgraph.compute.engine.on_dask.workers import Workers
-from riskgraph.compute.engine.runnable import RunnablePlan
-from riskgraph.compute.engine.task import Task
 from riskgraph.compute.fitting.fitter import steps_before
+from riskgraph.compute.fitting.workload import Workload
 
 # Dask warns of a graph of 10 MB.
 _TASKS_AT_ONCE_BYTES = 4 * 2**20
@@ -28,7 +25,10 @@ _SCATTER_SECONDS, _SLOWEST_BYTES_A_SECOND = 10.0, 10e6
 
 
 class Submitted(NamedTuple):
-    """`keys` are the task's own, and those of the steps before it. `allowed` is None for any worker."""
+    """A task that the cluster has.
+
+    `keys` are the task's own, and those of the steps before it. `allowed` is None for any worker.
+    """
 
     task: Task
     future: Future
@@ -38,9 +38,13 @@ class Submitted(NamedTuple):
 
 
 class Graph:
-    def __init__(self, link: SchedulerLink, workers: Workers, timeout: float | None) -> None:
-        self._link, self._workers, self._timeout = link, workers, timeout
-        self._scattered: dict[int, tuple[Any, Future]] = {}
+    """Submits tasks to Dask, after scattering the data that they need. `is_risky` ones run in a child."""
+
+    def __init__(
+        self, link: SchedulerLink, workers: Workers, timeout: float | None, is_risky: Callable[[Task], bool]
+    ) -> None:
+        self._link, self._workers, self._timeout, self._is_risky = link, workers, timeout, is_risky
+        self._scattered: dict[Hashable, tuple[Any, Future]] = {}
         self._scattered_keys: set[Any] = set()
         # A key that is still live would return its old result, so every one is new.
         self._numbers, self._name = itertools.count(), uuid.uuid4().hex
@@ -48,23 +52,23 @@ class Graph:
         self._scatter_seconds = _SCATTER_SECONDS
 
     def submit(self, tasks: list[Task], copies: int) -> Iterator[Submitted]:
-        """Of one plan, whose data is first copied to as many as `copies` workers."""
+        """Of one workload, whose data is first copied to as many as `copies` workers."""
         # Dask queues such tasks if they are over twice its threads, and then ignores where their data is.
         are_queued = sum(map(_needs_only_shared_data, tasks)) > 2 * sum(self._workers.threads.values())
-        shared = self._shared(tasks[0].plan, copies, are_queued and self._workers.allowed is None)
-        plain: list[tuple[Task, SentTask, bytes]] = []
+        shared = self._shared(tasks[0].workload, copies, are_queued and self._workers.allowed is None)
+        plain: list[tuple[Task, bool, bytes]] = []
         size = 0
         for task in tasks:
-            sent, inputs, step_keys = self._describe(task, shared)
-            pickled = pickle.dumps(sent, protocol=5)
+            is_isolated = bool(self._timeout) or self._is_risky(task)
+            pickled, inputs, step_keys = self._describe(task, is_isolated, shared)
             is_urgent = bool(task.lost_workers or task.jobs[0].models)
             is_tied = task.worker in self._workers.threads and not task.lost_workers
             if is_urgent or is_tied or inputs != [None]:
                 allowed = [str(task.worker)] if is_tied else self._workers.allowed
                 future = self._one("fit", shared, pickled, *inputs, workers=allowed, priority=int(is_urgent))
-                yield Submitted(task, future, {future.key, *step_keys}, sent.is_isolated, allowed)
+                yield Submitted(task, future, {future.key, *step_keys}, is_isolated, allowed)
                 continue
-            plain.append((task, sent, pickled))
+            plain.append((task, is_isolated, pickled))
             if (size := size + len(pickled)) > _TASKS_AT_ONCE_BYTES:
                 yield from self._many(plain, shared)
                 plain, size = [], 0
@@ -86,16 +90,16 @@ class Graph:
         self._scattered = {each: sent for each, sent in self._scattered.items() if sent[1].key != key}
         return True
 
-    def _describe(self, task: Task, shared: list[Future]) -> tuple[SentTask, list[Future | None], set[Any]]:
-        """The task as it is sent, its inputs, and the keys of all the steps before it."""
-        recipes, first = task.plan.recipes, task.jobs[0]
-        risky = recipes.crashers | recipes.suspects
-        is_isolated = bool(self._timeout or task.lost_workers or (risky and risky.intersection(task.recipes)))
+    def _describe(
+        self, task: Task, is_isolated: bool, shared: list[Future]
+    ) -> tuple[bytes, list[Future | None], set[Any]]:
+        """The task as `on_worker.fit` takes it, its inputs, and the keys of all the steps before it."""
+        first = task.jobs[0]
         steps: dict[int, Future] = {}
         keys: set[Any] = set()
         if task.is_part and not (is_isolated or first.models or task.worker):
             for group in first.groups:
-                if len(path := steps_before(task.plan.workload, group)) > 1:
+                if len(path := steps_before(task.workload, group)) > 1:
                     steps[path[-1]] = self._step(task, path, shared)
                     keys.update(task.inputs[step].key for step in path[1:] if step in task.inputs)
                     # Groups come in the order of their steps, so no later one needs the others.
@@ -103,7 +107,8 @@ class Graph:
                         del task.inputs[step]
         rows = self._large_rows(task)
         jobs = task.jobs if rows is None else [first._replace(rows=None)]  # type: ignore[arg-type]
-        return SentTask(jobs, list(steps), is_isolated, self._timeout), [rows, *steps.values()], keys
+        pickled = pickle.dumps((jobs, list(steps), is_isolated, self._timeout), protocol=5)
+        return pickled, [rows, *steps.values()], keys
 
     def _step(self, task: Task, path: tuple[int, ...], shared: list[Future]) -> Future:
         if not _is_live(task.inputs.get(path[-1])):
@@ -115,7 +120,7 @@ class Graph:
         return task.inputs[path[-1]]
 
     def _large_rows(self, task: Task) -> Future | None:
-        if task.jobs[0].rows_bytes <= LARGE_ROWS:
+        if task.jobs[0].rows.packed_bytes <= LARGE_ROWS:
             return None
         if not _is_live(task.inputs.get("rows")):
             (task.inputs["rows"],) = self._scatter([task.jobs[0].rows])
@@ -127,7 +132,7 @@ class Graph:
             _calling(name), *arguments, shared=shared, key=key, **self._placement() | placement
         )
 
-    def _many(self, tasks: list[tuple[Task, SentTask, bytes]], shared: list[Future]) -> Iterator[Submitted]:
+    def _many(self, tasks: list[tuple[Task, bool, bytes]], shared: list[Future]) -> Iterator[Submitted]:
         """Dask queues many tasks of one name with the same few inputs, and gives them to any free worker."""
         if not tasks:
             return
@@ -142,24 +147,19 @@ class Graph:
             **self._placement(),
         )
         allowed = self._workers.allowed
-        for (task, sent, _), future in zip(tasks, futures, strict=True):
-            yield Submitted(task, future, {future.key}, sent.is_isolated, allowed)
+        for (task, is_isolated, _), future in zip(tasks, futures, strict=True):
+            yield Submitted(task, future, {future.key}, is_isolated, allowed)
 
     def _placement(self) -> dict[str, Any]:
         return {"workers": self._workers.allowed, "fifo_timeout": "0 ms"}
 
-    def _shared(self, plan: RunnablePlan, copies: int, are_queued: bool) -> list[Future]:
-        workload, recipes = plan.workload, plan.recipes
-        sources = {
-            id(workload.table.X): workload.table.X,
-            id(workload.paused): (replace(workload.table, X=None), workload.paused),
-            id(plan): SentWorkload(workload.without("table", "paused", "sharing"), plan.token, plan.loss),
-            id(recipes): SentRecipes(recipes.pickled, recipes.prints.libraries, on_worker.THIS_PROCESS),
-        }
+    def _shared(self, workload: Workload, copies: int, are_queued: bool) -> list[Future]:
+        parts = workload.parts()
+        sources = dict(zip(parts.keys, parts, strict=True))
         known = self._scattered
         if missing := [each for each in sources if each not in known or not _is_live(known[each][1])]:
             futures = self._scatter([sources[each] for each in missing], copies, are_queued)
-            known |= {each: (plan, future) for each, future in zip(missing, futures, strict=True)}
+            known |= {each: (workload, future) for each, future in zip(missing, futures, strict=True)}
         return [known[each][1] for each in sources]
 
     def _scatter(self, values: list[Any], copies: int = 1, are_queued: bool = False) -> list[Future]:
@@ -186,9 +186,9 @@ class Graph:
 
 def _needs_only_shared_data(task: Task) -> bool:
     first = task.jobs[0]
-    has_steps = task.is_part and any(len(steps_before(task.plan.workload, each)) > 1 for each in first.groups)
+    has_steps = task.is_part and any(len(steps_before(task.workload, each)) > 1 for each in first.groups)
     return not (
-        has_steps or task.lost_workers or task.worker or first.models or first.rows_bytes > LARGE_ROWS
+        has_steps or task.lost_workers or task.worker or first.models or first.rows.packed_bytes > LARGE_ROWS
     )
 
 

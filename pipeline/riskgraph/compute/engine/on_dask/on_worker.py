@@ -1,58 +1,61 @@
-"""The functions that a Dask worker runs: `prepare` for a shared pipeline step, and `fit` for a task."""
+"""What a Dask worker is sent, and what it runs: `prepare` for a shared step, and `fit` for a task."""
 
 import logging
 import pickle
-import uuid
+import threading
+import weakref
 from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
+import numpy as np
 from dask.sizeof import sizeof
 from distributed import get_worker
 
-from riskgraph.compute.engine.on_dask.packing import Packed, unpack
 from riskgraph.compute.engine.on_dask.versions import own_difference
-from riskgraph.compute.engine.task import GroupedJob, GroupFitter, do_jobs, score
-from riskgraph.compute.fitting.fitter import Fitter
-from riskgraph.compute.fitting.job_result import JobResult
-from riskgraph.compute.fitting.pickled_plan import PickledPlan
+from riskgraph.compute.fitting.fitter import Fitter, GroupFitter, do_jobs
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, advance, cut
 from riskgraph.compute.fitting.processes.isolation import IsolatedFitter
+from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.surroundings import surroundings
-from riskgraph.compute.fitting.workload import Workload
+from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.pickling import pickled_rows
-from riskgraph.describe.losses.base import Loss
 from riskgraph.errors import RunError
 
-THIS_PROCESS = uuid.uuid4().hex
+# The pickle, and then each of its large buffers, which is not copied.
+Packed = tuple[np.ndarray, ...]
+
 # A task hands back what it has after this long.
 _TASK_SECONDS = 1.5
 _HOLD_SECONDS = 60
+_SMALL_BUFFER = 2**16
+_unpacked: dict[int, Any] = {}
+_unpacking = threading.Lock()
 
 
-class SentRecipes(NamedTuple):
-    """With the versions of the driver's libraries, and the `THIS_PROCESS` of the driver."""
+def pack(value: Any) -> Packed:
+    """As arrays of bytes, which Dask can measure, move and spill without any of our libraries."""
+    buffers: list[Any] = []
 
-    pickled: PickledPlan
-    libraries: dict[str, str]
-    driver: str
+    def is_kept_inside(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _SMALL_BUFFER:
+            return True
+        buffers.append(buffer.raw())
+        return False
 
-
-class SentWorkload(NamedTuple):
-    """It lacks its table, paused fits and recipes, which are sent apart since plans may share them."""
-
-    workload: Workload
-    token: str
-    loss: Loss | None
+    head: Any = pickled_rows(value, is_kept_inside)
+    return tuple(np.frombuffer(part, np.uint8) for part in (head, *buffers))
 
 
-class SentTask(NamedTuple):
-    """`steps` names the prepared rows that are among the task's inputs. Scattered rows are left out."""
-
-    jobs: list[GroupedJob]
-    steps: list[int]
-    is_isolated: bool
-    timeout: float | None
+def unpack(packed: Packed) -> Any:
+    """The same object each time, for as long as the worker holds these arrays."""
+    head, *buffers = packed
+    with _unpacking:
+        if id(head) not in _unpacked:
+            _unpacked[id(head)] = pickle.loads(head.data, buffers=buffers)
+            weakref.finalize(head, _unpacked.pop, id(head))
+        return _unpacked[id(head)]
 
 
 class StepOutput:
@@ -79,47 +82,51 @@ def _step_output(pickled: bytes) -> StepOutput:
 
 def prepare(shared: list[Packed], steps: tuple[int, ...], before: Any) -> StepOutput:
     """The last of `steps`. `before` is the output of the step before it, or for the first the rows."""
-    workload = _workload(shared)
+    workload = _checked(shared).joined()
     with surroundings(workload.sharing):
         prepared = before.prepared if len(steps) > 2 else cut(workload.table, _rows(before), steps[0])
         return StepOutput(prepared and advance(workload.sharing, prepared, steps[-1]))
 
 
 def fit(shared: list[Packed], pickled: Any, large_rows: Packed | None, *inputs: StepOutput) -> tuple:
-    """The results as one pickle, and then their models, which are pickles already and may be large."""
-    workload, sent, recipes = _workload(shared), unpack(shared[2]), unpack(shared[3])
-    task: SentTask = pickle.loads(pickled)
-    jobs = task.jobs if large_rows is None else [task.jobs[0]._replace(rows=unpack(large_rows))]
-    given = {step: each.prepared for step, each in zip(task.steps, inputs, strict=True) if each.prepared}
-    worker = get_worker()
+    """Does a task's jobs. `inputs` are the outputs of shared steps, and `large_rows` those of its one job.
+
+    Returns the worker's address, the results as one pickle, and their models, which may be large pickles.
+    """
+    parts, worker = _checked(shared), get_worker()
+    workload = parts.joined()
+    jobs, steps, is_isolated, timeout = pickle.loads(pickled)
+    if large_rows is not None:
+        jobs = [jobs[0]._replace(rows=unpack(large_rows))]
+    given = {step: each.prepared for step, each in zip(steps, inputs, strict=True) if each.prepared}
     # Without a nanny a crash would end the worker for good. Threads of the driver were chosen for speed.
-    is_isolated = task.is_isolated or (not worker.nanny and recipes.driver != THIS_PROCESS)
+    is_isolated = is_isolated or not (worker.nanny or parts.sharing.is_in_driver)
 
     def fitter_for(rows: TrainingRows) -> GroupFitter:
         if not is_isolated:
             return Fitter(workload, rows, given)
         # A nanny watches only its worker, so a child is held to the same limit here.
-        memory = worker.memory_manager.memory_limit
-        return IsolatedFitter(workload, sent.token, recipes.pickled, rows, task.timeout, memory)
+        return IsolatedFitter(parts, rows, timeout, worker.memory_manager.memory_limit)
 
-    with surroundings(workload.sharing):
-        results = do_jobs(jobs, fitter_for, _TASK_SECONDS)
-        for job, result in zip(jobs, results, strict=False) if sent.loss else ():
-            score(result, job.rows, workload.table.truth, sent.loss)
-    if any(result.curves for result in results):
+    by_job = do_jobs(workload, jobs, fitter_for, _TASK_SECONDS)
+    if any(workload.sharing.entries[group[0]].recipe.curve for job in jobs for group in job.groups):
         _hold_for_a_while(worker, workload.paused)
-    models = [model for result in results for model in result.models.values()]
-    for result in results:
-        result.models, result.worker = dict.fromkeys(result.models, b""), worker.address
-    return pickle.dumps(results, protocol=5), *models
+    models = []
+    for result in chain.from_iterable(by_job):
+        if result.model is not None:
+            models.append(result.model)
+            result.model = b""
+    return worker.address, pickle.dumps(by_job, protocol=5), *models
 
 
-def received(answer: tuple) -> list[JobResult]:
-    """What `fit` returned, whole again."""
-    results, models = pickle.loads(answer[0]), iter(answer[1:])
-    for result in results:
-        result.models = {recipe: next(models) for recipe in result.models}
-    return results
+def received(answer: tuple) -> tuple[list[list[FitResult]], str]:
+    """From what `fit` returned: the results of each job, whole again, and the worker that made them."""
+    worker, pickled, *models = answer
+    by_job = pickle.loads(pickled)
+    with_models = (result for result in chain.from_iterable(by_job) if result.model is not None)
+    for result, model in zip(with_models, models, strict=True):
+        result.model = model
+    return by_job, worker
 
 
 def _hold_for_a_while(worker: Any, value: Any) -> None:
@@ -131,14 +138,11 @@ def _rows(sent: bytes | Packed) -> TrainingRows:
     return pickle.loads(sent) if isinstance(sent, bytes) else unpack(sent)
 
 
-def _workload(shared: list[Packed]) -> Workload:
-    """From the scattered features, the rest of the table, the rest of the workload, and the recipes."""
-    recipes: SentRecipes = unpack(shared[3])
-    if difference := own_difference(recipes.libraries):
+def _checked(shared: list[Packed]) -> WorkloadParts:
+    """Features and models of other versions might unpickle wrongly, so the versions are looked at first."""
+    if difference := own_difference(unpack(shared[WorkloadParts._fields.index("sharing")]).libraries):
         raise RunError(
             f"The worker {get_worker().address} has {difference}. Install the same versions there, or if "
             "they have changed since this process started, start it again."
         )
-    table, paused = unpack(shared[1])
-    table = replace(table, X=unpack(shared[0]))
-    return replace(unpack(shared[2]).workload, table=table, paused=paused, sharing=recipes.pickled.open())
+    return WorkloadParts(*map(unpack, shared))

@@ -15,16 +15,10 @@ from riskgraph.compute.fitting.curves.iterates import EpochsTraining, StagedTrai
 from riskgraph.compute.fitting.curves.lightgbm_booster import LightGBMTraining
 from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.curves.xgboost_booster import XGBoostTraining
-from riskgraph.compute.fitting.fits import (
-    RecipeReader,
-    fit_arguments,
-    fit_plainly,
-    labels_to_fit,
-    path_failed,
-)
-from riskgraph.compute.fitting.job_result import JobResult
+from riskgraph.compute.fitting.fits import fit_arguments, fit_plainly, labels_to_fit, packed, path_error
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
+from riskgraph.compute.fitting.result import FitResult, PackedOutputs, unpacked
 from riskgraph.compute.fitting.seeding import get_rng_state, set_rng_state
 from riskgraph.compute.fitting.surroundings import take_warning
 from riskgraph.compute.fitting.workload import Workload
@@ -48,26 +42,24 @@ _STEPS_AT_ONCE, _CELLS_AT_ONCE = 32, 1_000_000
 
 
 class Curve:
-    """One fit's risks so far on each scored split, and the `training` that can add to them, if it has one.
-
-    The risks are shaped (step, loss).
-    """
+    """One fit's `risks` so far, shaped (split, step, loss), and any `training` that can add to them."""
 
     def __init__(self, spec: CurveSpec, rows: TrainingRows, truth: Truth) -> None:
-        self.spec, self.done, self.seconds, self.warning = spec, 0, 0.0, ""
-        self.risks = {number: np.empty((0, len(spec.losses))) for number, _, _ in rows.scored}
+        self.spec, self.seconds, self.warning = spec, 0.0, ""
+        self.risks = np.empty((len(rows.scored), 0, len(spec.losses)))
         self.training: Training | None = None
         self.has_failed = False
-        self._truth, self._sizes = truth, [len(test) for test in rows.tests]
-        self._scored = [
-            (number, test, truth.take(rows.tests[test].positions()[:count]))
-            for number, test, count in rows.scored
-        ]
+        self._truth, self._rows, self._sizes = truth, rows, [len(test) for test in rows.tests]
+        self._scored = [(test, truth.take(rows.tests[test].positions()[:n])) for _, test, n in rows.scored]
+
+    @property
+    def done(self) -> int:
+        return self.risks.shape[1]
 
     @property
     def to_own_stop(self) -> int:
         """How many steps it takes for patience to run out on every one of its splits."""
-        return max(count_to_stop(self.spec.steps, self.spec.patience, each) for each in self.risks.values())
+        return max(count_to_stop(self.spec.steps, self.spec.patience, each) for each in self.risks)
 
     def begin(self, training: Training, reader: AnswerReader) -> None:
         self.training, self._reader, self._passes = training, reader, training.passes()
@@ -85,17 +77,17 @@ class Curve:
 
     def add(self, outputs: list[Outputs]) -> None:
         """Of further steps, for each test set."""
-        for number, test, truth in self._scored:
-            risks = [loss.risks(truth, outputs[test][:, : len(truth)]) for loss in self.spec.losses]
-            self.risks[number] = np.vstack([self.risks[number], np.column_stack(risks)])
-        self.done += len(outputs[0])
+        risks = [
+            np.column_stack([loss.risks(truth, outputs[test][:, : len(truth)]) for loss in self.spec.losses])
+            for test, truth in self._scored
+        ]
+        self.risks = np.concatenate([self.risks, risks], axis=1)
 
     def skip_to(self, count: int) -> None:
         """The steps after a failure have no risk."""
-        missing, self.done = np.full((count - self.done, len(self.spec.losses)), np.nan), count
-        self.risks = {number: np.vstack([each, missing]) for number, each in self.risks.items()}
+        self.risks = np.pad(self.risks, ((0, 0), (0, count - self.done), (0, 0)), constant_values=np.nan)
 
-    def outputs_at(self, place: int) -> list[Outputs] | None:
+    def outputs_at(self, place: int) -> list[PackedOutputs] | None:
         assert self.training is not None
         if place >= self.done:
             if not self.training.can_go_on:
@@ -103,7 +95,7 @@ class Curve:
             self.train_to(place + 1)
         if (by_test := self.training.answers_at(self.spec.steps[place])) is None:
             return None
-        return [self._reader.outputs(*each) for each in zip(by_test, self._sizes, strict=True)]
+        return packed(self._reader, by_test, self._rows)
 
     def _read(self, by_step: tuple[Any, ...], rows: int) -> Outputs:
         """Several steps are read as one long test set, since reading costs about as much as a round."""
@@ -114,8 +106,8 @@ class Curve:
 
 def fit_curve(
     workload: Workload, rows: TrainingRows, recipe: int, steps: int, prepare: Callable[[], PreparedRows]
-) -> JobResult:
-    """To at least so many `steps`, and on while the risk on any of its splits may still improve.
+) -> FitResult:
+    """Trains to at least so many `steps`, and on while the risk on any split may still improve.
 
     How far it goes changes no choice: a selection reads only its own splits, and only up to its own stop.
     """
@@ -126,47 +118,52 @@ def fit_curve(
         curve = None
     if is_new := curve is None:
         if (prepared := prepare()).failure is not None:
-            return JobResult.failed(rows.number, [recipe], prepared.failure, prepared.seconds)
+            return FitResult(rows.number, recipe, prepared.seconds, failure=prepared.failure)
         curve = Curve(spec, rows, workload.table.truth)
         curve.seconds, curve.warning = prepared.seconds, prepared.warning
         # If it has been begun before, it may be again, and doubling bounds what that costs.
         steps = min(2 * steps - 1, len(spec.steps))
     assert curve is not None
-    result, started = JobResult(rows.number), time.perf_counter()
+    raised, started = "", time.perf_counter()
     try:
         if is_new:
             _begin(curve, workload, rows, recipe, prepared)
         while curve.training is not None and (wanted := max(steps, curve.to_own_stop)) > curve.done:
             curve.train_to(wanted)
     except (Exception, SystemExit) as error:
-        result, curve.training = path_failed(rows, type(curve.training or curve), (recipe,), error), None
+        raised, curve.training = path_error(type(curve.training or curve), error), None
     while (wanted := max(steps, curve.to_own_stop)) > curve.done:
         if curve.has_failed:
             curve.skip_to(wanted)
             continue
         step = spec.steps[curve.done]
         plain = fit_plainly(workload, rows, prepare(), recipe, False, {spec.parameter: step})
-        curve.warning = curve.warning or plain.warnings.get(recipe, "")
-        if plain.failures and not curve.done:
+        curve.warning = curve.warning or plain.warning
+        if plain.failure is None:
+            by_test = zip(plain.outputs, rows.tests, strict=True)
+            curve.add([unpacked([each], len(test), workload.table.truth) for each, test in by_test])
+        elif not curve.done:
             return plain
-        if plain.failures:
-            curve.warning = f"It failed at iteration {step}: {plain.failures[recipe].error[:200]}"
-            curve.has_failed = True
-            result.path_errors.clear()
         else:
-            curve.add(plain.outputs)
+            curve.warning = f"It failed at iteration {step}: {plain.failure.error[:200]}"
+            curve.has_failed, raised = True, ""
     curve.seconds += time.perf_counter() - started
     curve.warning = take_warning() or curve.warning
     workload.paused.keep(
         (rows.number, recipe), curve, curve.training.size if curve.training else 16 * curve.done
     )
-    result.curves, result.seconds = {recipe: dict(curve.risks)}, {recipe: curve.seconds}
-    result.warnings = {recipe: curve.warning} if curve.warning else {}
-    result.by_path = set() if curve.training is None else {recipe}
-    return result
+    return FitResult(
+        rows.number,
+        recipe,
+        curve.seconds,
+        risks=curve.risks,
+        warning=curve.warning,
+        by_path=curve.training is not None,
+        path_error=raised,
+    )
 
 
-def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> JobResult | None:
+def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> FitResult | None:
     """The outputs of an iteration, if this process still has the training of its curve."""
     iteration, started = workload.sharing.entries[recipe].recipe.iteration, time.perf_counter()
     if iteration is None:
@@ -182,8 +179,8 @@ def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> Jo
     finally:
         take_warning()
     workload.paused.keep((rows.number, iteration.curve), curve, curve.training.size)
-    seconds = {recipe: time.perf_counter() - started}
-    return None if outputs is None else JobResult(rows.number, [recipe], outputs, seconds, by_path={recipe})
+    seconds = time.perf_counter() - started
+    return None if outputs is None else FitResult(rows.number, recipe, seconds, outputs, by_path=True)
 
 
 def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, prepared: PreparedRows) -> None:
@@ -207,4 +204,5 @@ def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, pr
     )
     if kind := next((each for each in TRAININGS if each.accepts(start)), None):
         seen = np.unique(y) if seen is None and table.truth.class_count else seen
-        curve.begin(kind(start), RecipeReader(table.truth, entry.recipe, estimator, seen))
+        reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes, entry.recipe.costs)
+        curve.begin(kind(start), reader)

@@ -6,12 +6,12 @@ import queue
 import signal
 import sys
 import threading
-from dataclasses import replace
 from typing import IO, Any
 
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.processes.lifetime import end_with_parent
 from riskgraph.compute.fitting.surroundings import surroundings
+from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.errors import RunError
 
 
@@ -36,15 +36,12 @@ def main() -> None:
         action, value = pickle.loads(requests.get())
         reply: Any = None
         if action == "fit":
-            with surroundings(held["recipes"]):
+            with surroundings(held["sharing"].open()):
                 reply = held["fitter"].fit(*value)
         elif action == "rows":
-            table, paused = held["table"]
-            workload = replace(held["workload"], table=table, paused=paused, sharing=held["recipes"])
-            held["fitter"] = Fitter(workload, value, {})
-        elif action == "recipes":
             try:
-                held["recipes"] = value.open()
+                workload = WorkloadParts(*(held[name] for name in WorkloadParts._fields)).joined()
+                held["fitter"] = Fitter(workload, value, {})
             except RunError as error:
                 reply = error
         else:

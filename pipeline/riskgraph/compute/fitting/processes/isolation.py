@@ -17,11 +17,11 @@ from typing import IO, Any
 
 import psutil
 
-from riskgraph.compute.fitting.job_result import JobResult
-from riskgraph.compute.fitting.pickled_plan import PickledPlan
+from riskgraph.compute.fitting.pickling import PickledSharing
 from riskgraph.compute.fitting.processes.lifetime import resume_when_stopped
+from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import FitGroup
-from riskgraph.compute.fitting.workload import Workload
+from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
 from riskgraph.describe.data.pickling import pickled_rows
@@ -33,7 +33,7 @@ _ENDED = object()
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 _TRIES = 3
 # A study's children live as long as the worker holds any of its recipes.
-_children: weakref.WeakKeyDictionary[PickledPlan, dict[int, "_Child"]] = weakref.WeakKeyDictionary()
+_children: weakref.WeakKeyDictionary[PickledSharing, dict[int, "_Child"]] = weakref.WeakKeyDictionary()
 _finding = threading.Lock()
 
 
@@ -43,28 +43,18 @@ class _Stopped(Exception):
 
 
 class IsolatedFitter:
-    """As `Fitter`, but in this thread's child. `token` names the workload, and `memory` is in bytes."""
+    """As `Fitter`, but in this thread's child process. `memory` is in bytes."""
 
     def __init__(
-        self,
-        workload: Workload,
-        token: str,
-        recipes: PickledPlan,
-        rows: TrainingRows,
-        timeout: float | None,
-        memory: float | None = None,
+        self, parts: WorkloadParts, rows: TrainingRows, timeout: float | None, memory: float | None = None
     ) -> None:
-        self._recipes, self._rows, self._timeout = recipes, rows, timeout
+        self._sharing, self._rows, self._timeout = parts.sharing, rows, timeout
         self._memory = memory or 0.8 * psutil.virtual_memory().total
-        # Each thing that the child must hold, with a mark by which to tell whether it does already.
-        self._needs = {
-            "recipes": (recipes.token, recipes),
-            "table": (workload.paused.token, (workload.table, workload.paused)),
-            "workload": (token, workload.without("table", "paused", "sharing")),
-            "rows": ((token, rows), rows),
-        }
+        # Each thing that the child must hold, with a key by which to tell whether it does already.
+        self._needs = dict(zip(parts._fields, zip(parts.keys, parts, strict=True), strict=True))
+        self._needs["rows"] = (tuple(parts.keys), rows), rows
 
-    def fit(self, group: FitGroup, keep_model: bool, steps: int = 1, tries: int = _TRIES) -> JobResult:
+    def fit(self, group: FitGroup, keep_model: bool, steps: int = 1, tries: int = _TRIES) -> list[FitResult]:
         started = None
         try:
             child = self._ready_child()
@@ -78,21 +68,22 @@ class IsolatedFitter:
                     f"A worker could not start a process for fits. {stopped.failure.error}"
                 ) from None
             if len(group) > 1:  # only one of a family may be to blame
-                return JobResult.join([self.fit((recipe,), keep_model) for recipe in group])
-            return JobResult.failed(self._rows.number, group, stopped.failure, time.perf_counter() - started)
+                return [result for recipe in group for result in self.fit((recipe,), keep_model)]
+            seconds = time.perf_counter() - started
+            return [FitResult(self._rows.number, group[0], seconds, failure=stopped.failure)]
 
     def _ready_child(self) -> "_Child":
         with _finding:
-            known = (each for recipes, each in _children.items() if recipes.study == self._recipes.study)
-            children = _children[self._recipes] = next(known, {})
+            known = (each for sharing, each in _children.items() if sharing.study == self._sharing.study)
+            children = _children[self._sharing] = next(known, {})
         child = children.get(threading.get_ident())
         if child is None or child.process.poll() is not None:
             child = children[threading.get_ident()] = _Child()
-        for action, (mark, value) in self._needs.items():
-            if child.holds.get(action) != mark:
+        for action, (key, value) in self._needs.items():
+            if child.holds.get(action) != key:
                 if (error := child.ask(action, value, None, self._memory)) is not None:
                     raise error
-                child.holds[action] = mark
+                child.holds[action] = key
         return child
 
 

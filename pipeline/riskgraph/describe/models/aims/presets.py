@@ -14,7 +14,7 @@ from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.best_constant import best_constant
 from riskgraph.describe.models.aims.aim import Aim, aim_of
 from riskgraph.describe.models.anatomy import innermost
-from riskgraph.describe.models.recipe_maker import if_picklable
+from riskgraph.describe.models.recipe import if_picklable
 from riskgraph.describe.models.search import Grid, Params, Search
 from riskgraph.errors import listed
 from riskgraph.estimators.least_cost import LeastCostClassifier

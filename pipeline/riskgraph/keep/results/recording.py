@@ -2,77 +2,107 @@
 
 import ast
 import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.driver.judging import Outcome
+from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.ledger import Ledger
-from riskgraph.compute.planning.plan import Plan
+from riskgraph.compute.driver.outcome import Outcome
+from riskgraph.compute.planning.plan import KeptSplits
 from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.compute.planning.status import Status
 from riskgraph.describe.models.candidates import Candidates
-from riskgraph.describe.models.labels import SELECTED, as_json, shown_settings
+from riskgraph.describe.models.labels import as_json, label, shown_settings
+from riskgraph.keep.results.metadata import SUMMARY_KEYS, Choice, RunMetadata
+from riskgraph.keep.results.provenance import RunSource, describe
 from riskgraph.keep.results.scheme_writer import Columns, write_series
 from riskgraph.keep.results.segments import write_segments
+from riskgraph.keep.store.location import StoreLocation
+from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
 
 
-def record(writer: RunWriter, plan: Plan, ledger: Ledger, outcome: Outcome | None, keep: str) -> None:
-    candidates = plan.study.candidates
+def store_run(
+    done: FittedPlan,
+    location: StoreLocation | None,
+    source: RunSource,
+    write: Callable[[RunWriter, RunMetadata], RunMetadata],
+) -> StoredRun:
+    """`write` writes the arrays and completes the metadata. If it raises, nothing is left in the store."""
+    done.check_some_fit_worked()
+    writer = RunWriter(location)
+    try:
+        return writer.commit(write(writer, describe(done, source)).as_json(), SUMMARY_KEYS)
+    except BaseException:
+        writer.abandon()
+        raise
+
+
+def record(writer: RunWriter, done: FittedPlan, metadata: RunMetadata, keep: str) -> RunMetadata:
+    """Writes all the arrays of an evaluation. Returns its metadata, with what it chose."""
+    plan, outcome, candidates = done.plan, done.outcome, done.plan.study.candidates
     write_data(writer, plan.index)
     write_segments(writer, plan.study.table.segments)
-    write_candidates(writer, candidates, ledger)
-    write_fits(writer, candidates, ledger)
-    if outcome is None:
-        names = [candidate.label for candidate in candidates.all]
-        shape = len(plan.outer.splits if plan.outer else []) + 1, len(names)
-        winners = np.broadcast_to(np.arange(len(candidates)), shape)
-        recipes = np.broadcast_to(candidates.recipe_of, shape)
-    else:
-        names, winners, recipes = [*candidates.models, SELECTED], outcome.winners, outcome.recipes
+    write_candidates(writer, candidates, done.ledger)
+    write_fits(writer, candidates, done.ledger)
 
-    def columns(rows: slice) -> Columns:
-        return Columns("model", np.array(names, dtype=object), recipes[rows])
+    def columns(series: KeptSplits, selections: np.ndarray | None = None) -> Columns:
+        outputs = partial(done.outputs, series.split_numbers, selections=selections)
+        return Columns("model", np.array(done.columns, dtype=object), outputs)
 
     if plan.outer is not None:
-        extra: dict[str, Any] = {"winner": (("split", "model"), winners[:-1])}
+        everyone = np.broadcast_to(np.arange(len(candidates)), (len(plan.outer.splits), len(candidates)))
+        extra = {"winner": (("split", "model"), everyone if outcome is None else outcome.winners[:-1])}
         if outcome is not None:
             extra["inner_risk"] = (("split", "candidate"), outcome.means[:-1])
-        write_series(writer, "estimate", plan, plan.outer, ledger, columns(slice(-1)), keep, extra)
+        write_series(writer, "estimate", done, plan.outer, columns(plan.outer), keep, extra)
     if plan.training is not None:
-        of_main_splits = columns(slice(len(plan.training.splits)))
-        write_series(writer, "training", plan, plan.training, ledger, of_main_splits, "nothing")
+        write_series(writer, "training", done, plan.training, columns(plan.training), "nothing")
     if plan.apparent is not None:
-        write_series(writer, "apparent", plan, plan.apparent, ledger, columns(slice(-1, None)), keep)
-    if outcome is not None and plan.final_train is not None:
-        write_selection(writer, plan, ledger, outcome, keep)
-        pickled = np.frombuffer(ledger.models[plan.final_train, outcome.recipes[-1, -1]], dtype=np.uint8)
-        trained_on = plan.study.table.order[plan.index.training_sets[plan.final_train].rows.positions()]
-        writer.group("final_model", {"pickle": ("byte", pickled), "row": ("training_row", trained_on)}, {})
-        if plan.study.refit == "all":
-            others = {
-                f"pickle_{each}": (
-                    f"byte_{each}",
-                    np.frombuffer(ledger.models[plan.final_train, recipe], np.uint8),
-                )
-                for each, recipe in outcome.other_winners(candidates).items()
-            }
-            writer.group("other_models", others, {})
+        write_series(writer, "apparent", done, plan.apparent, columns(plan.apparent, np.array([-1])), keep)
+    if outcome is None:
+        return metadata
+    write_selection(writer, done, outcome, keep)
+    write_models(writer, done)
+    best, params = candidates.all[outcome.best], shown_params(candidates)
+    winners = [number for number in outcome.winners[-1, :-1] if number >= 0]
+    return replace(
+        metadata,
+        best=Choice(best.model, as_json(params[outcome.best]), best.label, outcome.best),
+        chosen={candidates.all[number].model: label("", params[number])[1:-1] for number in winners},
+    )
 
 
-def write_selection(writer: RunWriter, plan: Plan, ledger: Ledger, outcome: Outcome, keep: str) -> None:
-    assert plan.selection_splits is not None
-    numbers = np.arange(len(outcome.predictors))
-    rivals = Columns("candidate", numbers, np.where(outcome.has_run, outcome.predictors, -1))
-    if (outcome.predictors < 0).any():
-        rivals = rivals._replace(predicted=np.flatnonzero(outcome.predictors >= 0), risks=outcome.risks)
+def write_models(writer: RunWriter, done: FittedPlan) -> None:
+    """One that could not be pickled has no bytes."""
+    plan = done.plan
+    assert plan.final_train is not None
+    (_, best), *others = (
+        (candidate, np.frombuffer(model if isinstance(model, bytes) else b"", np.uint8))
+        for candidate, model in done.final_models.items()
+    )
+    trained_on = plan.study.table.order[plan.index.training_sets[plan.final_train].rows.positions()]
+    writer.group("final_model", {"pickle": ("byte", best), "row": ("training_row", trained_on)}, {})
+    if plan.study.refit == "all":
+        writer.group("other_models", {f"pickle_{n}": (f"byte_{n}", pickled) for n, pickled in others}, {})
+
+
+def write_selection(writer: RunWriter, done: FittedPlan, outcome: Outcome, keep: str) -> None:
+    assert done.plan.selection_splits is not None
+    numbers = np.arange(len(done.plan.study.candidates))
+    rivals = Columns("candidate", numbers, done.selection_outputs)
+    if len(outcome.predicted) < len(numbers):
+        rivals = rivals._replace(predicted=np.array(sorted(outcome.predicted)), risks=outcome.risks)
     extra = {
         "entered": ("candidate", numbers < outcome.entered),
         "can_win": ("candidate", ~np.isnan(outcome.means[-1])),
         "expected_risk": ("candidate", outcome.expected),
     }
-    write_series(writer, "selection", plan, plan.selection_splits, ledger, rivals, keep, extra)
+    write_series(writer, "selection", done, done.plan.selection_splits, rivals, keep, extra)
     if outcome.curves:
         iterations = np.unique(np.concatenate([each.iterations for each in outcome.curves]))
         risks = np.full((len(outcome.curves), len(iterations)), np.nan)
@@ -122,8 +152,8 @@ def write_candidates(writer: RunWriter, candidates: Candidates, ledger: Ledger) 
         "params": [json.dumps(as_json(own)) for own in params],
         "literals": [json.dumps(_literals(own)) for own in params],
         "simplicity": [candidate.simplicity for candidate in each],
-        "key": [candidates.recipes[candidate.recipe].key.hex() for candidate in each],
-        "failed": ledger.has_failed[candidates.recipe_of],
+        "key": [candidate.key.hex() for candidate in each],
+        "failed": [each.recipe is not None and ledger.has_failed[each.recipe] for each in candidates.all],
     }
     writer.group(
         "candidates",
@@ -160,6 +190,7 @@ def write_fits(writer: RunWriter, candidates: Candidates, ledger: Ledger) -> Non
     seconds[status == Status.NOT_RUN] = np.nan
     is_listed = np.array([candidates.recipes[recipe].curve is None for recipe in recipe_of])
     is_listed[np.unique(recipe_of, return_index=True)[1]] = True
+    is_listed &= recipe_of >= 0
     by_fit: dict[str, Any] = {
         "status": (status, 0),
         "seconds": (seconds, np.nan),

@@ -1,13 +1,15 @@
-"""The models of a study that need no fits of their own: thresholds of searches, blends, and predictions."""
+"""Sorts a study's models into those that are fitted, those that are derived, and those that are given."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
+from riskgraph.describe.derived.base import DerivedModel
+from riskgraph.describe.derived.blend import BlendWeights
+from riskgraph.describe.derived.predictions import Predictions, as_outputs
+from riskgraph.describe.derived.threshold import Cut
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.losses.resolve import as_loss
@@ -15,7 +17,7 @@ from riskgraph.describe.models.aims.aim import aim_of
 from riskgraph.describe.models.anatomy import innermost, may_offer
 from riskgraph.describe.models.blend import Blend
 from riskgraph.describe.models.candidates import Candidates
-from riskgraph.describe.models.predictions import Predictions, as_outputs, columns_named, without_columns
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.presets import preset
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.describe.models.threshold import Threshold, loss_of_labels
@@ -23,48 +25,19 @@ from riskgraph.errors import InputError, listed, refuse
 from riskgraph.notices import Notice
 
 
-class Learnt(NamedTuple):
-    """A model that is learnt from a selection's predictions: a blend, a threshold, or a threshold of a blend.
+class SortedModels(NamedTuple):
+    """By their names. A threshold of a search is among both the `searches` and the `derived`."""
 
-    `loss` picks its search's winner or its weights, and `cut_loss` its threshold if it has one.
-    A blend with `costs` predicts the class of least expected cost.
-    """
-
-    is_blend: bool
-    loss: Loss
-    cut_loss: Loss | None
-    costs: np.ndarray | None = None
+    searches: dict[str, Search]
+    derived: dict[str, DerivedModel]
+    given: dict[str, Outputs]
 
 
-@dataclass(frozen=True, eq=False)
-class Derived:
-    """`order` has the names of all the study's models. `members` are those whose winners are blended."""
-
-    order: tuple[str, ...] = ()
-    learnt: dict[str, Learnt] = field(default_factory=dict)
-    given: dict[str, Outputs] = field(default_factory=dict)
-    members: tuple[str, ...] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.learnt or self.given)
-
-    @property
-    def search_losses(self) -> dict[str, Loss]:
-        return {name: each.loss for name, each in self.learnt.items() if not each.is_blend}
-
-    @property
-    def blends(self) -> list[str]:
-        return [name for name, each in self.learnt.items() if each.is_blend]
-
-    def without_given(self) -> "Derived":
-        return replace(self, order=tuple(name for name in self.order if name not in self.given), given={})
-
-
-def set_apart(
+def sort_models(
     models: dict[str, Search], data: Data, table: Table, losses: tuple[Loss, ...]
-) -> tuple[dict[str, Search], Derived, Table]:
-    """The searches that are to be fitted, the rest, and the table without any columns of predictions."""
-    searches, learnt, given = {}, {}, {}
+) -> SortedModels:
+    """A blend has no members yet: `with_members` finds them, once the searches' candidates are known."""
+    searches, derived, given = {}, {}, {}
     for name, search in models.items():
         argument, model = f"models[{name!r}]", search.learner
         if not _is_derived(innermost(model)):
@@ -80,18 +53,20 @@ def set_apart(
             _check_given(argument, given[name], losses)
         elif isinstance(model, Blend):
             aim = aim_of(losses[0], table.truth)
-            learnt[name] = Learnt(True, losses[0], None, None if aim is None else aim.costs)
+            derived[name] = DerivedModel((), (BlendWeights(losses[0], None if aim is None else aim.costs),))
+        elif isinstance(inner := model.estimator, Blend):
+            cut = Cut(loss_of_labels(model.loss, table.truth))
+            derived[name] = DerivedModel(
+                (), (BlendWeights(_loss_before_cut(argument, None, losses[0], table)), cut)
+            )
         else:
-            cut_loss, inner = loss_of_labels(model.loss, table.truth), model.estimator
-            if not isinstance(inner, Blend):
-                searches[name] = inner if isinstance(inner, Search) else Grid(inner, {})
-            loss = _loss_before_cut(argument, searches.get(name), losses[0], table)
-            learnt[name] = Learnt(name not in searches, loss, cut_loss)
+            cut = Cut(loss_of_labels(model.loss, table.truth))
+            searches[name] = inner if isinstance(inner, Search) else Grid(inner, {})
+            loss = _loss_before_cut(argument, searches[name], losses[0], table)
+            derived[name] = DerivedModel((name,), (cut,), loss)
     if not searches:
         raise refuse("models", "one or more that can be fitted", list(models), "Add 'baseline'.")
-    if columns := columns_named(search.learner for search in models.values()):
-        table = replace(table, X=without_columns(table.X, columns))
-    return searches, Derived(tuple(models), learnt, given), table
+    return SortedModels(searches, derived, given)
 
 
 def _is_derived(model: Any) -> bool:
@@ -121,53 +96,70 @@ def _check_given(argument: str, outputs: Outputs, losses: tuple[Loss, ...]) -> N
             )
 
 
-def check_schemes(derived: Derived, select: Any, estimate: Any) -> None:
-    if derived.learnt and select is None:
+def check_schemes(models: SortedModels, select: Any, estimate: Any) -> None:
+    if models.derived and select is None:
         rule = "a scheme, from whose predictions thresholds of searches and blends are learnt"
         way_out = "Try select=rg.SameFolds(), or leave them out."
-        raise refuse(f"select, beside {listed(derived.learnt)},", rule, None, way_out)
-    if derived.given and estimate is None:
+        raise refuse(f"select, beside {listed(models.derived)},", rule, None, way_out)
+    if models.given and estimate is None:
         rule = "a scheme, on whose splits predictions are compared"
-        raise refuse(f"estimate, beside {listed(derived.given)},", rule, None, "Try estimate=rg.KFold(5).")
+        raise refuse(f"estimate, beside {listed(models.given)},", rule, None, "Try estimate=rg.KFold(5).")
 
 
-def with_members(derived: Derived, candidates: Candidates, table: Table, losses: tuple[Loss, ...]) -> Derived:
-    """Checks that the searches give what thresholds and blends need."""
-    if not derived.learnt:
-        return derived
+def with_members(
+    derived: dict[str, DerivedModel], candidates: Candidates, table: Table, losses: tuple[Loss, ...]
+) -> dict[str, DerivedModel]:
+    """Checks that the searches give what thresholds and blends need, and gives each blend its members."""
 
     def lacking(model: str, *methods: str) -> list[str]:
-        own = (each for each in candidates.all if each.model == model)
-        estimators = {each.label: candidates.recipes[each.recipe].estimator for each in own}
+        estimators = {
+            each.label: recipe.estimator for each, recipe in candidates.fitted if each.model == model
+        }
         return [label for label, each in estimators.items() if not any(may_offer(each, m) for m in methods)]
 
-    for name, loss in derived.search_losses.items():
+    for name, loss in search_losses(derived).items():
         methods = ["predict_proba", "decision_function"][: 1 if loss.facts.needs == "probability" else 2]
         if labels := lacking(name, *methods):
             rule = f"a classifier with {' or '.join(methods)}"
             way_out = "Try rg.prepared(LogisticRegression()), or search apart the settings that have none."
             raise refuse(f"The Threshold of {name!r}", rule, labels[0], way_out)
-    members = [m for m in candidates.models if table.truth.classes is None or not lacking(m, "predict_proba")]
-    if derived.blends and len(members) < 2:
+    if not (blends := [name for name, model in derived.items() if not model.members]):
+        return derived
+    members = [m for m in candidates.makers if table.truth.classes is None or not lacking(m, "predict_proba")]
+    if len(members) < 2:
         rule = "two or more" + " that give probabilities" * (table.truth.classes is not None)
-        raise refuse(f"the models beside the blend {derived.blends[0]!r}", rule, members, "Add 'linear'.")
-    for loss in losses if derived.blends else ():
+        raise refuse(f"the models beside the blend {blends[0]!r}", rule, members, "Add 'linear'.")
+    for loss in losses:
         if loss.facts.needs == "decision":
             raise refuse(
                 "loss, beside a Blend,", "one that needs no decision values", loss.name, "Try 'log'."
             )
-    return replace(derived, members=tuple(members))
+    return derived | {name: replace(derived[name], members=tuple(members)) for name in blends}
 
 
-def derived_notices(derived: Derived, candidates: Candidates) -> Iterator[Notice]:
-    if derived.given:
+def search_losses(derived: dict[str, DerivedModel]) -> dict[str, Loss]:
+    """By the searches that are tuned by another loss than the study's."""
+    return {name: model.search_loss for name, model in derived.items() if model.search_loss is not None}
+
+
+def unfitted_models(models: SortedModels, prints: Fingerprints) -> dict[str, tuple[str, bytes]]:
+    """What a run records of each model that has no recipe: a description, and a key."""
+    found = {name: ("Blend()", prints.of("Blend")) for name in models.derived if name not in models.searches}
+    return found | {
+        name: ("Predictions(...)", prints.of(dict(each.items()))) for name, each in models.given.items()
+    }
+
+
+def derived_notices(models: SortedModels) -> Iterator[Notice]:
+    if models.given:
         yield Notice(
             "outside_predictions",
-            f"The predictions of {listed(derived.given)} were made elsewhere, so their splits cannot be "
+            f"The predictions of {listed(models.given)} were made elsewhere, so their splits cannot be "
             "checked. If a row, its group or its future had a part in fitting or tuning what predicted it, "
             "their risk is too low.",
         )
-    if derived.blends and (left := [name for name in candidates.models if name not in derived.members]):
+    blends = [model for name, model in models.derived.items() if name not in models.searches]
+    if blends and (left := [name for name in models.searches if name not in blends[0].members]):
         yield Notice(
             "not_blended",
             f"{listed(left)} give no probabilities, so they were left out of the blend. To blend them, wrap "

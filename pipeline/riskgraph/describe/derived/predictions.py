@@ -1,5 +1,6 @@
 """Predictions that were made elsewhere, matched to a study's rows and classes."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -11,7 +12,7 @@ from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.errors import InputError, counted, listed, nearest, refuse
-from riskgraph.estimators.inputs.frames import as_pandas, column_names, is_frame
+from riskgraph.estimators.inputs.frames import as_pandas
 
 # Files often hold probabilities to two or three decimals.
 _ROUNDING = 0.02
@@ -61,27 +62,28 @@ class Predictions(BaseEstimator):
         )
 
 
-def columns_named(models: Any) -> list[str]:
+def without_predictions(table: Table, models: Iterable[Any]) -> Table:
+    """Columns that hold the predictions of some of the `models` are no features."""
     each = (model.out_of_fold for model in models if isinstance(model, Predictions))
-    return list(dict.fromkeys(given for given in each if isinstance(given, str)))
-
-
-def without_columns(X: Any, names: list[str]) -> Any:
-    if not (names and is_frame(X)):
-        return X
-    if not (rest := [name for name in column_names(X) if name not in names]):
+    names, columns = (
+        list(dict.fromkeys(given for given in each if isinstance(given, str))),
+        table.source.names,
+    )
+    if not (names and columns):
+        return table
+    if not (rest := [place for place, name in enumerate(columns) if name not in names]):
         raise refuse("X", "more than columns of predictions", names, "Add the features.")
-    return X[rest] if isinstance(X, pd.DataFrame) else X.select(rest)
+    return replace(table, source=table.source.only_columns(rest))
 
 
 def as_outputs(argument: str, given: Any, data: Data, table: Table) -> Outputs:
     """Of one candidate, in the table's order. Those of a row that was not predicted are absent."""
     if isinstance(given, str):
-        names = column_names(table.X) if is_frame(table.X) else []
+        names = table.source.names or []
         if given not in names:
             way_out = nearest(given, names) if names else "Pass the predictions themselves."
             raise refuse(argument, "predictions, or the name of a column of X", given, way_out)
-        frame = as_pandas(table.X)[[given]]
+        frame = as_pandas(table.source.only_columns([names.index(given)]).take_all())
     else:
         frame = _in_data_order(argument, given, data, table).iloc[table.order]
     frame = frame.reset_index(drop=True)

@@ -1,4 +1,4 @@
-"""Which segments of the fit cache hold which keys, so that a run need not open them all."""
+"""Which files of the fit cache hold which keys, so that a run need not open them all."""
 
 import contextlib
 from collections.abc import Iterable
@@ -12,25 +12,25 @@ from riskgraph.keep.store.format import checksum
 from riskgraph.keep.store.location import STAMP_PATTERN, StoreLocation, stamp
 
 INDEX_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.index"
-# The index is written again once this many segments have had to be opened.
+# The index is written again once this many files have had to be opened.
 _MOST_UNINDEXED = 16
 _SCHEMA = pa.schema({"segment": pa.string(), "trains": pa.list_(pa.uint64()), "fits": pa.list_(pa.uint64())})
 
 
 class CacheIndex:
-    """It keeps the first 8 bytes of each key. Segments that its file lacks are opened instead."""
+    """The first 8 bytes of the keys in each file. Files that the stored index lacks are opened instead."""
 
-    def __init__(self, location: StoreLocation, folder: str, segments: list[str], files: list[str]) -> None:
-        self._location, self._folder, self._files = location, folder, files
-        content = read_checked(location, f"{folder}/{files[-1]}") if files else None
+    def __init__(self, location: StoreLocation, folder: str, files: list[str], indexes: list[str]) -> None:
+        self._location, self._folder, self._indexes = location, folder, indexes
+        content = read_checked(location, f"{folder}/{indexes[-1]}") if indexes else None
         stored = _SCHEMA.empty_table() if content is None else pa.ipc.open_file(content).read_all()
-        stored = stored.filter(pc.is_in(stored["segment"], pa.array(segments, pa.string())))
-        new = sorted(set(segments).difference(stored["segment"].to_pylist()))
+        stored = stored.filter(pc.is_in(stored["segment"], pa.array(files, pa.string())))
+        new = sorted(set(files).difference(stored["segment"].to_pylist()))
         rows = [row for name in new if (row := self._describe(name)) is not None]
         self._table = pa.concat_tables([stored, pa.Table.from_pylist(rows, _SCHEMA)]).combine_chunks()
         self._is_outdated = len(rows) >= _MOST_UNINDEXED
 
-    def segments_with(self, trains: set[bytes], fits: set[bytes]) -> list[str]:
+    def files_with(self, trains: set[bytes], fits: set[bytes]) -> list[str]:
         """Those that have one of these training sets and one of these fits, from the newest."""
         holders = []
         for column, keys in ((self._table["trains"], trains), (self._table["fits"], fits)):
@@ -45,22 +45,21 @@ class CacheIndex:
         with pa.ipc.new_file(sink, _SCHEMA) as writer:
             writer.write_table(self._table)
         write_checked(self._location, self._folder, sink.getvalue().to_pybytes(), "index")
-        for name in self._files:
+        for name in self._indexes:
             self._location.discard(f"{self._folder}/{name}")
 
     def _describe(self, name: str) -> dict[str, object] | None:
-        """None for a segment that is damaged, or is still being written."""
+        """None for a file that is damaged, or is still being written."""
         with (
             contextlib.suppress(OSError, ValueError, KeyError, TypeError, pa.ArrowException),
             self._location.fs.open(self._location.path(f"{self._folder}/{name}")) as file,
         ):
-            keys = pq.ParquetFile(file).read(["train", "fits"], use_threads=False)
-            trains, fits = pc.unique(keys["train"]), pc.unique(pc.list_flatten(keys["fits"]))
-            return {
-                "segment": name,
-                "trains": _prefixes(trains.to_pylist()),
-                "fits": _prefixes(fits.to_pylist()),
-            }
+            parquet = pq.ParquetFile(file)
+            if "fit" not in parquet.schema_arrow.names:  # of an earlier release, whose keys all differ
+                return {"segment": name, "trains": [], "fits": []}
+            keys = parquet.read(["train", "fit"], use_threads=False)
+            trains, fits = (_prefixes(pc.unique(column).to_pylist()) for column in keys.columns)
+            return {"segment": name, "trains": trains, "fits": fits}
         return None
 
 

@@ -1,20 +1,20 @@
 """One model's search in one selection: runs a policy, feeds any sampler, and stops curves by patience."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from riskgraph.compute.driver.ledger import Ledger
-from riskgraph.compute.driver.routines import Need, Routine, Together
+from riskgraph.compute.driver.requests import Request, Routine, Together
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.policies import Ask, policy
 from riskgraph.compute.planning.selections import Selection
 from riskgraph.compute.planning.status import Status
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef
-from riskgraph.describe.models.patience import count_to_stop
+from riskgraph.describe.models.patience import Steps, count_to_stop
 from riskgraph.describe.models.tune import Tuner
 from riskgraph.describe.schemes.rules import choose
 
@@ -27,21 +27,34 @@ _MOST_UNTRIED = 1000
 class Trial(NamedTuple):
     """How far a setting got: the `places` of its splits, and its `mean` on them, which is NaN if it failed.
 
-    A curve has its `risks` up to its stop, shaped (split, step), and the place of its `best` step.
+    `risks`, shaped (split, step), are here unless the ledger has them. A curve's go up to its stop, and
+    `best` is the place of its best step. `expected` puts all of a search's settings on one scale: the
+    leader's risk, plus how far this one was behind the leader on the last splits that it had.
     """
 
     places: np.ndarray
     mean: float
     risks: np.ndarray | None = None
     best: int | None = None
+    expected: float = math.nan
+
+
+class Standing(NamedTuple):
+    """How one model did in one selection: the `risks` of its competing `candidates`, by split and candidate.
+
+    `settings` are all that it tried. `trials` are by each setting's best candidate. `steps` are its curves'.
+    """
+
+    model: str
+    candidates: list[CandidateRef]
+    risks: np.ndarray
+    settings: list[CandidateRef]
+    trials: dict[CandidateRef, Trial]
+    steps: Steps | None = None
 
 
 class ModelSearch:
-    """It reads only its own selection's splits, so no test row of that selection bears on it.
-
-    `expected` puts all the settings on one scale: the leader's risk, plus how far each was behind the
-    leader on the last splits that it had.
-    """
+    """One model's search in one selection. It reads only that one's splits, so no test row bears on it."""
 
     def __init__(
         self,
@@ -53,9 +66,11 @@ class ModelSearch:
         tuner: Tuner | None,
     ) -> None:
         self.model, self.selection, self.maker = model, selection, pool.makers[model]
-        self.trials: dict[int, Trial] = {}
-        self.expected: dict[int, float] = {}
+        self._trials: dict[int, Trial] = {}
+        self._expected: dict[int, float] = {}
         self._plan, self._pool, self._ledger, self._tuner = plan, pool, ledger, tuner
+        # A loss that it is tuned by in place of the study's.
+        self._own_loss = plan.study.search_losses.get(model)
         self._proposed: list[int] = []
         # Trials from the sampler's earlier batches, and how many of its proposals those held.
         self._told_trials: dict[int, Trial] = {}
@@ -81,8 +96,8 @@ class ModelSearch:
             self._proposed[self._told :] = batch
             yield from self.run()
             if len(batch) == len(tuner.batch):
-                self._told, self._told_trials = self.count, self.trials
-                tuner.tell([self.expected[setting] for setting in batch])
+                self._told, self._told_trials = self.count, self._trials
+                tuner.tell([self._expected[setting] for setting in batch])
 
     def run(self, without: Collection[int] = ()) -> Routine[None]:
         """Runs the policy on its settings from the start. Fits that have been made cost nothing."""
@@ -96,54 +111,70 @@ class ModelSearch:
                 break
             risks, trials = yield from (self._try_curves if self.maker.curve else self._try)(ask)
             steps.append(dict(zip(ask.settings.tolist(), trials, strict=True)))
-        self.trials = {setting: trial for step in steps for setting, trial in step.items()}
+        self._trials = {setting: trial for step in steps for setting, trial in step.items()}
         for setting, earlier in self._told_trials.items():
-            if setting in self.trials and len(earlier.places) > len(self.trials[setting].places):
-                self.trials[setting] = earlier
-        self.expected = _on_one_scale(steps)
+            if setting in self._trials and len(earlier.places) > len(self._trials[setting].places):
+                self._trials[setting] = earlier
+        self._expected = _on_one_scale(steps)
 
-    def candidates(self) -> list[CandidateRef]:
-        """A curve stands for its best step, or for every one."""
-        if self.maker.lists_iterations:
-            assert self.maker.curve is not None
+    def standing(self) -> Standing:
+        """Once it has run. A curve is a candidate at its best step, or for some models at every step."""
+        model, trials, curve = self.model, self._trials, self.maker.curve
+        if curve is not None and self.maker.lists_iterations:
             reached = max(
-                (each.risks.shape[1] for each in self.trials.values() if each.risks is not None), default=0
+                (each.risks.shape[1] for each in trials.values() if each.risks is not None), default=0
             )
-            places = range(min(len(self.maker.curve.steps), max(reached + 1, _MOST_UNTRIED)))
-            return [CandidateRef(setting, place) for setting in self.settings for place in places]
-        return [CandidateRef(s, self.trials[s].best if s in self.trials else None) for s in self.settings]
-
-    def risks(self, candidates: Sequence[CandidateRef]) -> np.ndarray:
-        """Shaped (split, candidate), with NaN for what it did not try."""
+            places = range(min(len(curve.steps), max(reached + 1, _MOST_UNTRIED)))
+            candidates = [
+                CandidateRef(model, setting, place) for setting in self.settings for place in places
+            ]
+        else:
+            candidates = [
+                CandidateRef(model, s, trials[s].best if s in trials else None) for s in self.settings
+            ]
         numbers = self.selection.split_numbers
         risks = np.full((len(numbers), len(candidates)), np.nan)
-        for column, (setting, place) in enumerate(candidates):
-            if (trial := self.trials.get(setting)) is None or not len(trial.places) or math.isnan(trial.mean):
+        for column, (_, setting, place) in enumerate(candidates):
+            if setting not in trials or not len((trial := trials[setting]).places) or math.isnan(trial.mean):
                 continue
             if trial.risks is not None:
-                if place is not None and place < trial.risks.shape[1]:
-                    risks[trial.places, column] = trial.risks[:, place]
+                if (place or 0) < trial.risks.shape[1]:
+                    risks[trial.places, column] = trial.risks[:, place or 0]
             elif self.selection.pooled is not None:
                 risks[trial.places, column] = trial.mean
             else:
                 recipe = self._pool.settings[setting].recipe
                 risks[trial.places, column] = self._ledger.risks[numbers[trial.places], recipe]
-        return risks
+        return Standing(
+            model,
+            candidates,
+            risks,
+            [CandidateRef(model, setting) for setting in self.settings],
+            {
+                CandidateRef(model, s, t.best): t._replace(expected=self._expected[s])
+                for s, t in trials.items()
+            },
+            None if curve is None else curve.steps,
+        )
 
     def _try(self, ask: Ask) -> Routine[tuple[np.ndarray, list[Trial]]]:
         risks = yield from self._risks_of(ask, self._pool.recipes_of(ask.settings))
-        return risks, [Trial(ask.places, mean) for mean in self.selection.mean(risks, ask.places).tolist()]
+        means = self.selection.mean(risks, ask.places).tolist()
+        if self._own_loss is None:
+            return risks, [Trial(ask.places, mean) for mean in means]
+        return risks, [Trial(ask.places, mean, risks[:, [place]]) for place, mean in enumerate(means)]
 
     def _risks_of(self, ask: Ask, recipes: np.ndarray) -> Routine[np.ndarray]:
         ledger, trains = self._ledger, self._plan.train_of[ask.splits]
-        yield Need(trains, recipes)
+        yield Request(trains, recipes)
+        if self._own_loss is not None:
+            return self._risks_by(self._own_loss, ask, recipes)
         if self.selection.pooled is None:
             risks = ledger.risks[np.ix_(ask.splits, recipes)]
         else:
             truth = self.selection.pooled_truth(ask.places)
-            risks = np.tile(
-                ledger.losses[0].risks(truth, ledger.outputs(ask.splits, recipes)), (len(trains), 1)
-            )
+            pooled = ledger.losses[0].risks(truth, ledger.outputs(ask.splits, recipes))
+            risks = np.tile(pooled, (len(trains), 1))
         return np.where(ledger.status[np.ix_(trains, recipes)] >= Status.FAILED, np.nan, risks)
 
     def _try_curves(self, ask: Ask) -> Routine[tuple[np.ndarray, list[Trial]]]:
@@ -172,14 +203,11 @@ class ModelSearch:
         At first, each fit stops by its own splits.
         """
         assert self.maker.curve is not None
-        ledger, trains, recipe = (
-            self._ledger,
-            self._plan.train_of[ask.splits],
-            self._pool.settings[setting].recipe,
-        )
+        ledger, trains = self._ledger, self._plan.train_of[ask.splits]
+        recipe = self._pool.settings[setting].recipe
         # Their mean seldom stops before most of them have, and each further request takes time.
         steps = max(count, int(np.median(ledger.steps[trains, recipe]))) if known else 1
-        yield Need(trains, np.array([recipe]), steps)
+        yield Request(trains, np.array([recipe]), steps)
         if (ledger.status[trains, recipe] >= Status.FAILED).any() or not ledger.steps[trains, recipe].all():
             return np.full((len(trains), count, len(self.maker.curve.losses)), np.nan)
         length = ledger.steps[trains, recipe].min()
@@ -189,7 +217,9 @@ class ModelSearch:
         """From the outputs of every step, for pooled splits or a loss that cannot travel."""
         assert self.maker.curve is not None
         places = range(min(_LOOK_GROWTH * count, len(self.maker.curve.steps)))
-        recipes = np.array([self._pool.recipe_for(CandidateRef(setting, place)) for place in places])
+        recipes = np.array(
+            [self._pool.recipe_for(CandidateRef(self.model, setting, place)) for place in places]
+        )
         risks = yield from self._risks_of(ask, recipes)
         if (smooth := self.maker.curve.smooth_loss) is None:
             return risks[..., None]

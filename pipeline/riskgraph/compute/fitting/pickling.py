@@ -1,4 +1,4 @@
-"""A sharing plan as bytes that a scheduler need not understand, and that give a worker the client's code."""
+"""A study's recipes as bytes that a scheduler need not understand, and that give a worker the user's code."""
 
 import importlib
 import logging
@@ -13,7 +13,6 @@ from typing import Any
 import cloudpickle
 
 from riskgraph.compute.fitting import unpickling
-from riskgraph.compute.fitting.sharing import SharingPlan
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.errors import InputError, RunError, listed
 
@@ -23,16 +22,15 @@ _opening = threading.Lock()
 _IMPORT_ID = uuid.uuid4().hex
 
 
-class PickledPlan:
-    """A worker uses its own copy of the user's modules if that is the same code, and else the client's.
+class PickledSharing:
+    """A `SharingPlan` on its way to a worker, with the versions of the `libraries` that it needs.
 
-    A worker may have served earlier studies, and so hold older versions of those modules and classes.
-    `study` is common to the plans of one study's recipes, which may come in several batches.
+    A worker uses its own copy of the user's modules if that is the same code, and else the client's. It may
+    have served earlier studies, and so hold older versions of those modules and classes.
     """
 
-    def __init__(self, sharing: SharingPlan, prints: Fingerprints, study: str = "") -> None:
-        self.token = uuid.uuid4().hex
-        self.study = study or self.token
+    def __init__(self, sharing: Any, prints: Fingerprints) -> None:
+        self.token, self.study, self.libraries = uuid.uuid4().hex, sharing.study, prints.libraries
         self._made_in = _IMPORT_ID, os.getpid()
         self._modules = sorted(name for name in prints.user_modules - {"__main__"} if name in sys.modules)
         late = {name: sys.modules[name] for name in sorted(prints.late_imports)}
@@ -40,7 +38,7 @@ class PickledPlan:
         code = [in_modules, prints.whole_modules]
         self._digest = self._digest_of(code)
         members = [(each, list(vars(each))) for each in prints.user_code if isinstance(each, type)]
-        self._sharing: SharingPlan | None = None
+        self._sharing: Any = None
         try:
             self._by_name = cloudpickle.dumps((sharing, members, code))
         except Exception as error:
@@ -53,7 +51,11 @@ class PickledPlan:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_sharing": None}
 
-    def open(self) -> SharingPlan:
+    @property
+    def is_in_driver(self) -> bool:
+        return self._made_in == (_IMPORT_ID, os.getpid())
+
+    def open(self) -> Any:
         with _opening:
             if self._sharing is None:
                 self._sharing = self._load()
@@ -62,8 +64,8 @@ class PickledPlan:
     def _digest_of(self, code: Any) -> bytes:
         return Fingerprints(portable=True, as_user_code=self._modules).of(code) if self._modules else b""
 
-    def _load(self) -> SharingPlan:
-        if self._made_in == (_IMPORT_ID, os.getpid()):
+    def _load(self) -> Any:
+        if self.is_in_driver:
             return unpickling.loads(self._by_name)[0]
         for load in (self._with_own_modules, self._with_clients_modules, self._with_modules_read_again):
             try:
@@ -77,14 +79,14 @@ class PickledPlan:
             "workers, and restart them."
         )
 
-    def _with_own_modules(self) -> SharingPlan:
+    def _with_own_modules(self) -> Any:
         sharing, members, code = pickle.loads(self._by_name)
         if self._digest_of(code) != self._digest:
             raise ImportError("its copy of the code differs from the client's")
         _drop_deleted(members)
         return sharing
 
-    def _with_clients_modules(self) -> SharingPlan:
+    def _with_clients_modules(self) -> Any:
         if self._by_value is None:
             raise pickle.PicklingError("the client's modules cannot be sent")
         sharing, members, late = pickle.loads(self._by_value)
@@ -93,7 +95,7 @@ class PickledPlan:
             _install(name, module)
         return sharing
 
-    def _with_modules_read_again(self) -> SharingPlan:
+    def _with_modules_read_again(self) -> Any:
         for name in self._modules:
             sys.modules.pop(name, None)
         importlib.invalidate_caches()

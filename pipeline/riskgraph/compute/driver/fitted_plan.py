@@ -1,0 +1,145 @@
+"""A plan whose fits are done: what its winners predict, and their fitted models."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from riskgraph.compute.driver.deriving import Learnt, Source
+from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.outcome import Outcome
+from riskgraph.compute.fitting.result import failure_of, pickled_model
+from riskgraph.compute.planning.plan import Plan
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.models.labels import SELECTED
+from riskgraph.errors import RunError
+
+
+@dataclass(frozen=True, eq=False)
+class FittedPlan:
+    """What runs, diagnostics and searches are made from. Its study has the candidates that were tried.
+
+    Its `columns` are the models and then the whole procedure. Where nothing is selected there is no
+    `outcome`, and they are the candidates.
+    """
+
+    plan: Plan
+    ledger: Ledger
+    outcome: Outcome | None
+    cache_files: list[str]
+
+    @property
+    def columns(self) -> list[str]:
+        candidates = self.plan.study.candidates
+        return [*candidates.models, SELECTED] if self.outcome else [each.label for each in candidates.all]
+
+    def outputs(
+        self, split_numbers: np.ndarray, columns: np.ndarray, selections: np.ndarray | None = None
+    ) -> Outputs:
+        """What the `columns` predict on some splits, end to end.
+
+        On each split they are the winners of one of the `selections`, by default that at the same place.
+        """
+        study, outcome = self.plan.study, self.outcome
+        if outcome is None and not study.given:
+            return self.ledger.outputs(split_numbers, study.candidates.recipe_of[columns])
+        if outcome is None:
+            models = [each.model for each in study.candidates.all]
+            sources: list[list[Source]] = [[each.recipe for each in study.candidates.all]] * len(
+                split_numbers
+            )
+        else:
+            models = [*study.models, SELECTED]
+            sources = [
+                outcome.sources[s] for s in (range(len(split_numbers)) if selections is None else selections)
+            ]
+        if not (study.derived or study.given):
+            recipes = [[-1 if row[column] is None else row[column] for column in columns] for row in sources]
+            return self.ledger.outputs(split_numbers, np.array(recipes))
+        by_column = []
+        for column in columns:
+            by_split = zip(split_numbers.tolist(), sources, strict=True)
+            parts = [self._on_split(number, models[column], row[column]) for number, row in by_split]
+            by_column.append(Outputs.join(parts, axis=1))
+        return Outputs.join(by_column, axis=0)
+
+    def selection_outputs(self, candidates: np.ndarray) -> Outputs:
+        """What some candidates predict on the splits of the final selection, end to end."""
+        outcome, numbers = self.outcome, self.plan.selections[-1].split_numbers
+        assert outcome is not None
+        sources = [outcome.predicted.get(each) for each in candidates.tolist()]
+        fitted = [source if isinstance(source, int) else -1 for source in sources]
+        recipes = np.where(outcome.has_run[:, candidates], fitted, -1)
+        if not self.plan.study.derived:
+            return self.ledger.outputs(numbers, recipes)
+        by_candidate = []
+        for source, own in zip(sources, recipes.T, strict=True):
+            crossed = source.outputs if isinstance(source, Learnt) else None
+            by_candidate.append(self.ledger.outputs(numbers, own[:, None]) if crossed is None else crossed)
+        return Outputs.join(by_candidate, axis=0)
+
+    def output_mask(self, split_numbers: np.ndarray) -> int:
+        """The outputs that some candidate has on some of these splits, coded as `Outputs.pack` does."""
+        mask = self.ledger.output_mask(split_numbers)
+        for given in self.plan.study.given.values():
+            if not self._test_splits.isdisjoint(split_numbers.tolist()):
+                mask |= given[:, :1].pack()[0]
+        return mask
+
+    @cached_property
+    def final_models(self) -> dict[int, bytes | str]:
+        """By each candidate whose fitted model is kept, from the best: its pickle, or why it has none."""
+        kept = {} if self.outcome is None else self.outcome.kept
+        return {candidate: self._final_model(source) for candidate, source in kept.items()}
+
+    def check_some_fit_worked(self) -> None:
+        ledger, counts, candidates = self.ledger, self.ledger.counts, self.plan.study.candidates
+        if counts.failed < counts.fits and (self.outcome is None or self.outcome.best >= 0):
+            return
+        if not ledger.failures:
+            raise RunError(
+                "No candidate has a risk to choose by: the loss was NaN for all of them. Check the loss."
+            )
+        (_, recipe), failure = ledger.failures_in_order(candidates.recipe_of)[0]
+        first = next(each.label for each in candidates.all if each.recipe == ledger.setting_recipes[recipe])
+        what = (
+            f"All {counts.fits:,} fits failed"
+            if counts.failed == counts.fits
+            else "Every candidate had a fit that failed"
+        )
+        error = RunError(f"{what}. The first, of {first}: {failure.error}")
+        if failure.traceback:
+            error.add_note(f"On the worker:\n{failure.traceback}")
+        raise error
+
+    @cached_property
+    def _test_splits(self) -> set[int]:
+        """Predictions that were made elsewhere stand only for these, and not for training rows."""
+        series = filter(None, (self.plan.outer, self.plan.apparent))
+        return {number for each in series for number in each.split_numbers.tolist()}
+
+    def _on_split(self, split_number: int, model: str, source: Source) -> Outputs:
+        study, number = self.plan.study, np.array([split_number])
+        if isinstance(source, Learnt):
+            of_members = self.ledger.outputs(number, np.array(list(source.recipes.values())))
+            return source.model.apply(of_members, study.table.truth)
+        if model in study.given and split_number in self._test_splits:
+            return study.given[model][:, self.plan.index.splits[split_number].rows.positions()]
+        return self.ledger.outputs(number, np.array([-1 if source is None else source]))
+
+    def _final_model(self, source: Source) -> bytes | str:
+        assert self.plan.final_train is not None
+        assert source is not None
+        if not isinstance(source, Learnt):
+            return self.ledger.models[self.plan.final_train, source]
+        from riskgraph.compute.fitting import unpickling  # most studies do not need it
+
+        fitted = {}
+        for member, recipe in source.needed.items():
+            if isinstance(pickled := self.ledger.models[self.plan.final_train, recipe], str):
+                return pickled
+            try:
+                fitted[member] = unpickling.loads(pickled)
+            except Exception as error:
+                return f"{member!r} could not be loaded to be combined: {failure_of(error).error}"
+        return pickled_model(source.model.around(fitted, self.plan.study.table.truth))

@@ -1,0 +1,1 @@
+"""Models that need no fits of their own: blends, thresholds of searches, and predictions made elsewhere."""

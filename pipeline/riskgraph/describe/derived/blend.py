@@ -1,0 +1,80 @@
+"""The model that is a weighted mean of the others."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.derived.base import Validated
+from riskgraph.describe.losses.base import Loss, RowLoss
+from riskgraph.describe.losses.cuts import lowest_places
+from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.models.search import Params
+from riskgraph.estimators import combined
+from riskgraph.estimators.least_cost import LeastCostClassifier, cheapest
+
+# Each step adds one model, so weights come in steps of about 1/25 or more.
+_GREEDY_STEPS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class BlendWeights:
+    """The map that averages its members' outputs. With `costs`, it predicts the class of least cost."""
+
+    loss: Loss
+    costs: np.ndarray | None = None
+    weights: dict[str, float] = field(default_factory=dict)
+
+    def can_use(self, outputs: Outputs, truth: Truth) -> np.ndarray:
+        return outputs.offers(truth.kind.blended_output)
+
+    def learn(self, seen: Validated) -> Self:
+        """Adds the member that helps most, again and again, and keeps the earliest of the best blends."""
+        one_more = np.eye(len(seen.outputs))
+        counts, path = np.zeros(len(one_more)), []
+        for step in range(1, _GREEDY_STEPS + 1):
+            risks = self._risks(seen, self._blended(seen.outputs, (counts + one_more) / step, seen.truth))
+            counts = counts + one_more[best := lowest_places(risks)[0]]
+            path.append((risks[best], counts / step))
+        _, weights = path[lowest_places(np.array([risk for risk, _ in path]))[0]]
+        return replace(self, weights=dict(zip(seen.members, weights.tolist(), strict=True)))
+
+    def apply(self, outputs: Outputs, truth: Truth) -> Outputs:
+        return self._blended(outputs, np.array([list(self.weights.values())]), truth)
+
+    def needs(self, members: tuple[str, ...]) -> list[str]:
+        return [member for member in members if self.weights[member]]
+
+    def around(self, fitted: dict[str, Any], truth: Truth) -> Any:
+        blend = getattr(combined, truth.kind.blend_estimator)
+        model = blend(fitted, self.shown({})).around(fitted, truth.classes)
+        if self.costs is not None:
+            model = LeastCostClassifier.around(model, self.costs, truth.class_names)
+            model.weights_ = self.shown({})
+        return model
+
+    def shown(self, params: Params) -> Params:
+        return params | {member: weight for member, weight in self.weights.items() if weight}
+
+    def _blended(self, outputs: Outputs, weights: np.ndarray, truth: Truth) -> Outputs:
+        """A candidate for each row of `weights`. A member of no weight need have no outputs."""
+        is_used = weights.any(axis=0)
+        outputs, weights = outputs[is_used], weights[:, is_used]
+        if truth.classes is None:
+            return Outputs(truth.kind.average(outputs.prediction, weights))
+        if outputs.probability is None or not outputs.offers("probability").all():
+            return Outputs.absent(len(weights), outputs.prediction.shape[1], truth.task)
+        probability = truth.kind.average(outputs.probability, weights)
+        if self.costs is None:
+            return Outputs(probability.argmax(axis=-1).astype(np.int32), probability)
+        return Outputs(cheapest(probability, self.costs), probability)
+
+    def _risks(self, seen: Validated, blends: Outputs) -> np.ndarray:
+        """Rankings by different fits are not pooled."""
+        loss, truth = self.loss, seen.truth
+        if isinstance(loss, RowLoss) or loss.facts.needs == "prediction":
+            return loss.risks(truth, blends)
+        parts = [np.flatnonzero(seen.splits == place) for place in np.unique(seen.splits)]
+        parts = [part for part in parts if loss.defined_on(truth.take(part))] or [np.arange(len(truth))]
+        return np.mean([loss.risks(truth.take(part), blends[:, part]) for part in parts], axis=0)

@@ -1,0 +1,1 @@
+"""The fit cache. It can be deleted at any time."""

@@ -1,0 +1,185 @@
+"""Which stored result may stand for which fit.
+
+A result is filed under the keys of its training rows and its recipe. It is stored in parts, each under a key
+of its own: the outputs on a test set, a curve's risks on a split, and the fitted model. So studies with
+other test sets still share the parts that they have in common.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from riskgraph.compute.fitting.result import FitResult
+from riskgraph.compute.fitting.workload import Job, Workload
+from riskgraph.describe.data.digests import digest
+from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.models.keying.reads import content_of, obstacle_in
+from riskgraph.keep.cache.files import MODEL, CacheFiles, CacheRow, Part
+from riskgraph.keep.store.location import StoreLocation
+
+# What a model's part holds, as that of some outputs has their mask.
+_PICKLE, _WHY_NO_PICKLE = 0, 1
+
+
+class FitCache:
+    """The driver's `Cache`, in a store. Failures are not cached."""
+
+    def __init__(self, location: StoreLocation) -> None:
+        self.files = CacheFiles(location)
+
+    def flush(self, now: bool = False) -> None:
+        self.files.flush(now)
+
+    def add(self, workload: Workload, results: list[FitResult]) -> None:
+        """All are of one training set. One that read what cannot be checked is told so, in `uncached`."""
+        keys, obstacles = _Keys(workload, results[0].train, _contents), dict[frozenset, str | None]()
+        for result in results:
+            entry = workload.sharing.entries[result.recipe]
+            if result.failure is not None or not entry.recipe.is_cacheable:
+                continue
+            reads = json.dumps(sorted(result.reads)).encode() if entry.recipe.reach else b""
+            wanted = keys.of_parts(reads)
+            # Checked only now, so that an edit in between is not taken for what the fit read.
+            if (read := frozenset(result.reads.items() if reads else ())) not in obstacles:
+                obstacles[read] = obstacle_in(dict(read))
+            if obstacle := obstacles[read]:
+                result.uncached = obstacle
+                continue
+            parts = dict(zip(wanted.outputs, result.outputs, strict=False))
+            if entry.recipe.curve is not None and result.risks is not None:
+                by_split = zip(wanted.curves, result.risks.astype("<f8"), strict=True)
+                parts |= {key: (0, own.tobytes()) for key, own in by_split if not np.isnan(own[-1, 0])}
+            if isinstance(result.model, bytes):
+                parts[wanted.model] = _PICKLE, result.model
+            elif result.model is not None:
+                parts[wanted.model] = _WHY_NO_PICKLE, result.model.encode()
+            if parts:
+                fit = keys.of_fit(result.recipe, (result.by_path and entry.path_key) or entry.recipe.key)
+                self.files.add(CacheRow(keys.train, fit, result.seconds, result.warning, reads, parts))
+
+    def find(self, jobs: dict[Workload, list[Job]]) -> Iterator[tuple[Workload, list[FitResult]]]:
+        if self.files.is_empty:
+            return
+        contents, by_train = cache(_contents), dict[bytes, list[_Lookup]]()
+        for workload, own in jobs.items():
+            # A curve that goes on has been looked for already.
+            for job in (job for job in own if job.steps == 1):
+                lookup = _Lookup(_Keys(workload, job.rows.number, contents), job)
+                by_train.setdefault(lookup.keys.train, []).append(lookup)
+        lookups = [lookup for own in by_train.values() for lookup in own]
+        fits = {key for lookup in lookups for key in lookup.recipes}
+        for rows in self.files.find(set(by_train), fits):
+            found: dict[_Lookup, list[FitResult]] = {}
+            for row, names in rows:
+                for lookup in by_train[row.train]:
+                    if lookup.take(row):
+                        self.files.used.update(names)
+                        found.setdefault(lookup, []).extend(lookup.whole(row))
+            # A file at a time, to bound memory.
+            yield from ((lookup.keys.workload, results) for lookup, results in found.items() if results)
+        yield from ((each.keys.workload, results) for each in lookups if (results := each.curves()))
+
+
+class _PartKeys(NamedTuple):
+    """For each test set, for each split that is scored, and for the fitted model."""
+
+    outputs: list[bytes]
+    curves: list[bytes]
+    model: bytes
+
+
+class _Keys:
+    """The keys of the fits on one training set. `contents` gives a digest of what some reads hold now."""
+
+    def __init__(self, workload: Workload, train: int, contents: Callable[[bytes], bytes]) -> None:
+        self.workload, self._training_set = workload, workload.index.training_sets[train]
+        self.train, self._contents = self._training_set.key, contents
+        self._of_parts: dict[bytes, _PartKeys] = {}
+
+    def of_fit(self, recipe: int, key: bytes) -> bytes:
+        """From the recipe's own `key`, or that of its path."""
+        return self._training_set.fit_key(self.workload.sharing.entries[recipe].recipe, key)
+
+    def of_parts(self, reads: bytes) -> _PartKeys:
+        """If a fit could read more than its rows, they cover what its `reads` hold, and the rows' index."""
+        if reads not in self._of_parts:
+            index, training_set = self.workload.index, self._training_set
+            inputs = reads and digest(self._contents(reads), index.index_key(training_set.rows))
+
+            def key(rows: Rows) -> bytes:
+                own = index.test_key(rows)
+                return digest(own, inputs, index.index_key(rows)) if reads else own
+
+            splits = (index.splits[number] for number in training_set.split_numbers)
+            curves = [b"curve" + key(split.rows) for split in splits if split.is_scored]
+            self._of_parts[reads] = _PartKeys(list(map(key, training_set.tests)), curves, MODEL + inputs)
+        return self._of_parts[reads]
+
+
+class _Lookup:
+    """Gathers one job's results from the cache's rows, which come from the newest."""
+
+    def __init__(self, keys: _Keys, job: Job) -> None:
+        self.keys, self._job, self._entries = keys, job, keys.workload.sharing.entries
+        # By each key that would serve: the recipe, and whether a path made it. A plain fit serves any study.
+        self.recipes: dict[bytes, tuple[int, bool]] = {}
+        for recipe in job.recipes:
+            if (entry := self._entries[recipe]).recipe.is_cacheable:
+                self.recipes[keys.of_fit(recipe, entry.recipe.key)] = recipe, False
+                if entry.path_key is not None:
+                    self.recipes[keys.of_fit(recipe, entry.path_key)] = recipe, True
+        # By recipe: its result so far, and each part that it needs, or None until that is found.
+        self._begun: dict[int, tuple[FitResult, list[Part | None]]] = {}
+        self._done: set[int] = set()
+
+    def take(self, row: CacheRow) -> bool:
+        """Whether the row had anything new. Of a curve, a longer one is new."""
+        recipe, by_path = self.recipes.get(row.fit, (None, False))
+        if recipe is None or recipe in self._done:
+            return False
+        keys, is_curve = self.keys.of_parts(row.reads), self._entries[recipe].recipe.curve is not None
+        wanted = keys.curves if is_curve else [*keys.outputs, *[keys.model] * (recipe in self._job.models)]
+        if recipe not in self._begun:
+            result = FitResult(self._job.rows.number, recipe, row.seconds, is_reused=True)
+            self._begun[recipe] = result, [None] * len(wanted)
+        (result, parts), has_new = self._begun[recipe], False
+        for place, (key, known) in enumerate(zip(wanted, parts, strict=True)):
+            if (part := row.parts.get(key)) and (
+                known is None or (is_curve and len(part[1]) > len(known[1]))
+            ):
+                parts[place], has_new = part, True
+                result.seconds, result.warning = row.seconds, row.warning or result.warning
+                result.by_path = result.by_path if key == keys.model else by_path
+        return has_new
+
+    def whole(self, row: CacheRow) -> list[FitResult]:
+        """The result that the row has just completed, if any. A curve waits, since it may yet be longer."""
+        recipe, _ = self.recipes[row.fit]
+        result, parts = self._begun[recipe]
+        if None in parts or self._entries[recipe].recipe.curve is not None:
+            return []
+        result.outputs = list(filter(None, parts))
+        if recipe in self._job.models:
+            kind, content = result.outputs.pop()
+            result.model = content if kind == _PICKLE else content.decode()
+        del self._begun[recipe]
+        self._done.add(recipe)
+        return [result]
+
+    def curves(self) -> list[FitResult]:
+        """Those that were found for every split, as far as the shortest goes."""
+        results = []
+        for recipe, (result, parts) in self._begun.items():
+            if (spec := self._entries[recipe].recipe.curve) is not None and None not in parts:
+                by_split = [np.frombuffer(content, "<f8") for _, content in filter(None, parts)]
+                length = min(map(len, by_split))
+                result.risks = np.array([each[:length].reshape(-1, len(spec.losses)) for each in by_split])
+                results.append(result)
+        return results
+
+
+def _contents(reads: bytes) -> bytes:
+    return digest(*(content_of((kind, name)).encode() for kind, name in json.loads(reads)))
