@@ -13,8 +13,7 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from reading.sample import CLEAN, codes, column_text
-from riskgraph.describe.reading.delimited import dialects
-from riskgraph.describe.reading.delimited import table as delimited
+from riskgraph.describe.reading import delimited, dialects
 from riskgraph.use.cli.main import app
 
 

@@ -2,7 +2,6 @@
 
 import datetime
 import numbers
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,16 +16,13 @@ NO_CATEGORY = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "nu
 # "None" is as often an answer as the lack of one, and a failed formula may tell something too.
 MISSING = (*NO_CATEGORY, "None", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")
 UNSEEN = " \t\r\n\0\ufeff\u200b\u3000"
-# What a number may be, whether a point marks decimals or thousands.
-MAY_BE_GROUPED = r"[+−-]?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3})"
 # Words for `how` that a run's origin also notes, by these keys, since they change what the rows are.
 MENDED = {
     "filled": "a merged cell holds for all that it covers",
     "skipped": "hidden folders are passed over",
     "respelt": "a code such as 2.0 is the code 2",
 }
-_MARKERS, _EMPTY = pa.array(["", *MISSING]), pa.scalar("", pa.large_string())
-_MAY_BE_NUMBER = re.compile(r"\s*[+-]?(?:[0-9.,]+(?:e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
+_EMPTY = pa.scalar("", pa.large_string())
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,37 +105,6 @@ def emptied(texts: Any, where: Any) -> Any:
 
 def without_markers(cells: pd.Series, markers: tuple[str, ...] = MISSING) -> pd.Series:
     return cells.mask(is_marker) if (is_marker := cells.isin(markers)).any() else cells
-
-
-def has_fractions(column: Any) -> bool:
-    if column.dtype.kind != "f":
-        return False
-    numbers = np.asarray(column)
-    # The first number settles most columns.
-    return any((np.floor(some) < some).any() for some in (numbers[:1], numbers))
-
-
-def plain_numbers(texts: Any, decimal: str) -> np.ndarray | None:
-    """Arrow's text as floats, if its parser takes every cell that is not missing."""
-    # A cast that fails takes far longer than one that works.
-    first = (texts[0].as_py() if len(texts) else None) or ""
-    if first.strip(UNSEEN) not in ("", *MISSING) and not _MAY_BE_NUMBER.fullmatch(first):
-        return None
-    if decimal == ",":
-        if pc.any(pc.match_substring(texts, ".")).as_py():
-            return None
-        texts = pc.replace_substring(texts, ",", ".")
-    if (floats := _floats(texts)) is None:
-        trimmed = pc.utf8_trim(texts, UNSEEN)
-        return _floats(emptied(trimmed, pc.is_in(trimmed, _MARKERS)))
-    return floats
-
-
-def _floats(texts: Any) -> np.ndarray | None:
-    try:
-        return np.asarray(texts.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
 
 
 def is_scalar_column(column: pd.Series) -> bool:

@@ -1,7 +1,7 @@
 """Gives columns their types, and refuses those whose type would be a guess."""
 
 import re
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,57 +14,35 @@ from riskgraph.describe.reading.cells import (
     NO_CATEGORY,
     Cells,
     emptied,
-    first_of,
     from_arrow,
     is_scalar_column,
     is_text,
-    matches,
-    plain_numbers,
     to_arrow,
     without_markers,
 )
 from riskgraph.describe.reading.dates import DATE, as_dates, follows_format
 from riskgraph.describe.reading.format_options import FormatOptions
+from riskgraph.describe.reading.numbers import (
+    NUMBER,
+    are_measurements,
+    as_numbers,
+    is_amount,
+    parsed_numbers,
+    whole_if_all_are,
+)
 from riskgraph.errors import InputError
 from riskgraph.estimators.inputs.frames import column_kind
-from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped
+from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped, spelled
 
-_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
-_WHOLE = "-?[0-9]{1,18}"
-_SPACED = r"[+-]?[1-9][0-9]{0,2}(?:[ '’][0-9]{3})+(?:\.[0-9]*)?"
-_SYMBOL, _LETTERS = "[A-Z]{0,2}[$¢-¥₠-₿]", "(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN)"
-CURRENCY = f"(?:{_SYMBOL}|{_LETTERS})"
-# Also what a spreadsheet makes of a number, which must be reported rather than taken for a category.
-NUMBER_LIKE = re.compile(
-    r"[(+−-]?[$€£¥₹]? *[(+−-]?(?:[.,]?[0-9][0-9.,'’ ]*(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity)) ?[$€£¥₹%]?[)-]?"
-)
-# A number with its unit and its signs, as in ($3.50), 7%, 39 mm or 3.5-. Accountants write 0 as $ -.
-# With no space, CAD001 is a code.
-_AMOUNT = (
-    rf"^(?P<sign1>[(+−-]?)(?P<unit1>{_SYMBOL}|{_LETTERS} |) *(?P<sign2>[(+−-]?)"
-    r"(?P<number>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?|-)(?P<sign3>[)-]?) ?"
-    rf"(?P<unit2>{CURRENCY}|%|[A-Za-zµμ°Ωł][A-Za-zµμ°Ωłč/²³]{{0,5}}|)(?P<sign4>[)+-]?)$"
-)
-_MONEY_OR_PERCENT = re.compile(f"{CURRENCY} ?|%")
 _BAND = re.compile(r"[0-9]+ ?(?:\+|or more)|[<>≤≥]=? ?[0-9]+")
-LARGEST_EXACT_FLOAT = 2**53
-_ASCII_DIGITS = str.maketrans("−０１２３４５６７８９．－", "-0123456789.-")
 _SAMPLE_VALUES = 2000
 _FEWEST_CODES, _SHARE_OF_CODES = 3, 0.05
-FEWEST_MEASUREMENTS, _MOST_LEVELS = 10, 30
+_MOST_LEVELS = 30
 _CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).*")
 CLOCK = re.compile(r"(?:[01]?\d|2[0-3])([.:])[0-5]\d(?:\1[0-5]\d)?")
-_DECIMAL_COMMA = r"[+−-]?(?:[0-9]*|[1-9][0-9]{0,2}(?:[. ][0-9]{3})+),[0-9]+(?:[eE][+-]?[0-9]+)?"
-_EITHER = r"[+−-]?[1-9][0-9]{0,2},[0-9]{3}"
 _NO_CATEGORY = pa.array(NO_CATEGORY)
 _BOOLEANS = pa.array(["true", "TRUE", "false", "FALSE"])
 _RESPELT = pa.concat_arrays([_NO_CATEGORY, _BOOLEANS]).cast(pa.large_string())
-
-
-class NotNumbersError(InputError):
-    """Another mark for decimals or thousands may mend it. `columns` are the table's numbers, as text."""
-
-    columns: Sequence[pd.Series] = ()
 
 
 def distinct_sample(column: Any) -> tuple[list[str], np.ndarray]:
@@ -107,20 +85,6 @@ def has_levels(column: Any, is_quoted: bool) -> bool:
     return all(map(_BAND.fullmatch, others)) or (are_words and (is_quoted or len(numbers) == 1))
 
 
-def is_amount(value: str) -> bool:
-    found = re.match(_AMOUNT, value)
-    is_money = found and _MONEY_OR_PERCENT.fullmatch(found["unit1"] + found["unit2"])
-    return bool(is_money or NUMBER_LIKE.fullmatch(value))
-
-
-def _are_measurements(values: list[str]) -> bool:
-    """Whether all have one unit, as 39 mm has. 12A and its like may be codes."""
-    if len(values) < FEWEST_MEASUREMENTS or not all(re.match(_AMOUNT, value) for value in values):
-        return False
-    units = {found["unit2"] for value in values if value != "0" and (found := re.match(_AMOUNT, value))}
-    return len(units) == 1 and "" not in units and any(re.search("[0-9][ .,°]", value) for value in values)
-
-
 def guess_kind(column: Any, date_format: str | None = None) -> str:
     """What most cells are, so that one stray cell is reported and does not turn numbers into categories."""
     if not is_text(column):
@@ -135,7 +99,7 @@ def guess_kind(column: Any, date_format: str | None = None) -> str:
         chosen = np.array(chosen, dtype=bool)
         return bool(2 * chosen.sum() > len(chosen) or 2 * counts[chosen].sum() > counts.sum())
 
-    is_number = [bool(re.fullmatch(_NUMBER, value)) for value in values]
+    is_number = [bool(re.fullmatch(NUMBER, value)) for value in values]
     if all(is_number):
         return "categorical" if is_declared else "numeric"
     follows = np.zeros(len(values), dtype=bool)
@@ -146,7 +110,7 @@ def guess_kind(column: Any, date_format: str | None = None) -> str:
         return "categorical"
     if are_most(follows | [bool(DATE.fullmatch(value)) for value in values]):
         return "date"
-    is_numeric = (are_most(list(map(is_amount, values))) and not are_codes(values)) or _are_measurements(
+    is_numeric = (are_most(list(map(is_amount, values))) and not are_codes(values)) or are_measurements(
         values
     )
     return "numeric" if is_numeric and not is_declared else "categorical"
@@ -155,20 +119,6 @@ def guess_kind(column: Any, date_format: str | None = None) -> str:
 def _is_no_date(clock: str) -> bool:
     first, second = map(int, re.split("[.:]", clock)[:2])
     return second == 0 or second > 31 or min(first, second) > 12
-
-
-def proven_marks(columns: Sequence[pd.Series]) -> dict[str, str]:
-    """The options for decimals and thousands under which alone these cells are numbers, if they show any."""
-    bare = [split_amounts(cells) for cells in columns]
-
-    def some(pattern: str, unless: str = "") -> bool:
-        return any((matches(cells, pattern) & ~matches(cells, unless)).any() for cells, _ in bare)
-
-    if some(_DECIMAL_COMMA, unless=_EITHER) or some(_grouped(".", ","), unless=_NUMBER):
-        return {"decimal": ","} | ({"thousands": "."} if some(_grouped(".", ",")) else {})
-    # The countries of these currencies have no decimal comma, and the dollar's none with three decimals.
-    is_money = any(unit in ("$", "£", "¥", "₹") and matches(cells, _EITHER).any() for cells, unit in bare)
-    return {"thousands": ","} if is_money or some(_grouped(",", "."), unless=_EITHER) else {}
 
 
 def typed_columns(cells: Cells, kinds: dict[str, str | None], options: FormatOptions) -> dict[str, Any]:
@@ -219,50 +169,6 @@ def with_one_spelling(cells: Any) -> Any:
     return cells if has_fractions or len(distinct) == len(texts.unique()) else from_arrow(respelt)
 
 
-def as_numbers(column: pd.Series, options: FormatOptions) -> pd.Series:
-    """Integers if every cell is whole, else floats. Raises unless every cell is a number or missing."""
-    if column.dtype.kind in "iu" and column.notna().all():
-        return column.astype(np.uint64 if column.max() >= 2**63 else np.int64)
-    if column.dtype.kind in "iuf":
-        numbers: Any = column.to_numpy(float, na_value=np.nan)
-    else:
-        texts = as_text(column, options.decimal)
-        if (numbers := plain_numbers(to_arrow(texts), options.decimal)) is None:
-            cells = _plain_spelling(without_markers(texts), options.decimal, options.thousands)
-            if (bad := cells.notna() & ~matches(cells, _NUMBER)).any():
-                raise _not_numbers(texts, bad, options.decimal)
-            numbers = cells.astype("float64[pyarrow]").astype(float).to_numpy()
-        if (np.abs(numbers) >= LARGEST_EXACT_FLOAT).any() and matches(texts, _WHOLE).all():
-            return texts.astype("int64[pyarrow]").astype(np.int64)
-    return pd.Series(whole_if_all_are(numbers), column.index, name=column.name, copy=False)
-
-
-def whole_if_all_are(numbers: np.ndarray) -> np.ndarray:
-    if not len(numbers) or not numbers[0].is_integer():
-        return numbers
-    if not -LARGEST_EXACT_FLOAT < numbers.min() <= numbers.max() < LARGEST_EXACT_FLOAT:  # or one is missing
-        return numbers
-    whole = numbers.astype(np.int64)
-    return whole if (whole == numbers).all() else numbers
-
-
-def parsed_numbers(cells: pd.Series, decimal: str, thousands: str | None = None) -> pd.Series:
-    """NaN for every cell that is not a number."""
-    cells = _plain_spelling(cells, decimal, thousands)
-    return cells.where(matches(cells, _NUMBER)).astype("float64[pyarrow]").astype(float)
-
-
-def ungrouped(column: pd.Series, thousands: str, decimal: str) -> pd.Series:
-    """Without the mark between thousands, in the cells that are numbers."""
-    if not is_untyped(column):
-        return column
-    return column.mask(matches(column, _grouped(thousands, decimal)), column.str.replace(thousands, ""))
-
-
-def _grouped(thousands: str, decimal: str) -> str:
-    return rf"[+−-]?[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+(?:[{decimal}][0-9]*)?"
-
-
 def check_scalars(column: pd.Series) -> None:
     if not is_scalar_column(column):
         raise InputError(
@@ -271,67 +177,27 @@ def check_scalars(column: pd.Series) -> None:
         )
 
 
-def split_amounts(cells: pd.Series) -> tuple[pd.Series, str]:
-    """The numbers with a plain sign and without the column's unit; and that unit. Other cells stay.
+def without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> Cells:
+    """Applies the option `missing`. A code matches a cell as text, or as a number however that is written.
 
-    A currency may be missing from some cells. Any other unit must be in most, and is then wanted in all
-    but 0: 6 beside 5% has two meanings.
+    A list of codes holds for every column but those `spared`.
     """
-    if not cells.str.contains(r"[^0-9.,-]|.-", na=False).any():
-        return cells, ""
-    found = pc.extract_regex(to_arrow(cells), _AMOUNT)
-
-    def joined(*names: str) -> pd.Series:
-        parts = [pc.struct_field(found, name) for name in names]
-        return pd.Series(from_arrow(pc.binary_join_element_wise(*parts, pa.scalar("", parts[0].type))))
-
-    numbers, units = joined("number"), joined("unit1", "unit2").str.strip()
-    signs = joined("sign1", "sign2", "sign3", "sign4")
-    unit = next(iter(units[units != ""].value_counts().index), "")
-    is_money, has_unit = bool(re.fullmatch(CURRENCY, unit)), units == unit
-    is_zero = matches(numbers, "0(?:[.,]0+)?")
-    if not is_money and 2 * has_unit.sum() <= (~is_zero & numbers.notna()).sum():
-        unit, has_unit = "", units == ""
-    is_bare, is_dash = (units == "") & numbers.notna(), numbers == "-"
-    is_negative = signs.isin(["-", "−", "()"])
-    is_read = (has_unit | is_bare & (is_money | is_zero)) & (is_negative | signs.isin(["", "+"]))
-    is_read &= ~is_dash | has_unit & is_money
-    if ((last := joined("sign3", "sign4")) == "-").any():  # 2+ beside 2- is a grade
-        is_read &= last != "+"
-    numbers = numbers.mask(is_dash, "0")
-    numbers = numbers.mask(is_negative, "-" + numbers).where(is_read, cells.array)
-    # No number has a question mark, so a cell that lacks the unit is refused.
-    numbers = numbers.mask(is_bare & ~is_read, "?")
-    return numbers.set_axis(cells.index).rename(cells.name), unit
-
-
-def _plain_spelling(cells: pd.Series, decimal: str, thousands: str | None) -> pd.Series:
-    if cells.str.contains("[−０-９．－]", na=False).any():
-        cells = cells.str.translate(_ASCII_DIGITS)
-    cells, unit = split_amounts(cells)
-    cells = ungrouped(cells, thousands, decimal) if thousands else cells
-    if decimal == ",":
-        # Swapping the two marks makes a point in a file of decimal commas an error, not a decimal.
-        cells = cells.str.replace(",", "\0").str.replace(".", ",").str.replace("\0", ".")
-    if (spaced := matches(cells, _SPACED)).any():
-        cells = cells.mask(spaced, cells.str.replace("[ '’]", "", regex=True))
-    return cells + "e-2" if unit == "%" else cells
-
-
-def _not_numbers(column: pd.Series, bad: pd.Series, decimal: str) -> InputError:
-    cell, other_mark = column[bad].iloc[0], "," if decimal == "." else "."
-    unit, own = split_amounts(column)[1], re.match(_AMOUNT, cell)
-    if unit and own and own["unit1"] + own["unit2"] != unit:
-        way_out = f"Other cells are in {unit}: write them all in one unit"
-    elif other_mark in cell and (own or NUMBER_LIKE.fullmatch(cell)):
-        way_out = (
-            f"Set decimal to {other_mark!r} if that marks the decimals, or thousands if it groups digits"
-        )
-    elif bad.iloc[0] and bad.sum() == 1:
-        way_out = "Delete that row if it holds units, set skip if it holds the names, or mend the cell"
-    else:
-        way_out = "Write a plain number there, leave it empty, or list it under missing"
-    return NotNumbersError(
-        f"Column {column.name!r} must hold only numbers; got {first_of(column, bad)}. {way_out}. "
-        "If the column is not a quantity, list it under categorical or drop."
-    )
+    if not (codes := options.missing):
+        return cells
+    if not isinstance(codes, dict):
+        codes = {name: codes for name in cells.arrays if name not in spared}
+    arrays, decimal = dict(cells.arrays), options.decimal
+    for name in filter(codes.__contains__, cells.arrays):
+        texts = pd.Series([spelled(code) for code in codes[name]], dtype=TEXT)
+        amounts = pd.Series(list(filter(is_amount, texts)), dtype=TEXT)
+        numbers = pd.concat([parsed_numbers(amounts, mark) for mark in {".", decimal}]).dropna().to_numpy()
+        if cells.is_plain(name):
+            if (is_code := np.isin(arrays[name], numbers)).any():
+                arrays[name] = np.where(is_code, np.nan, arrays[name])
+        elif (column := cells[name]).dtype.kind in "iuf":
+            arrays[name] = column.mask(column.isin(numbers)).array
+        elif column.dtype != object:
+            written = as_text(column, decimal)
+            is_written = written.isin(texts) | written.str.rstrip(" %").isin(texts)
+            arrays[name] = column.mask(is_written | parsed_numbers(written, decimal).isin(numbers)).array
+    return replace(cells, arrays=arrays)

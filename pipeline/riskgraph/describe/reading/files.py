@@ -1,7 +1,8 @@
 """From a path to one table of cells, whatever the format and however many files."""
 
+import math
+import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +12,25 @@ import pyarrow as pa
 
 from riskgraph.credentials import shown_path
 from riskgraph.describe.reading import formats
-from riskgraph.describe.reading.cells import MENDED, Cells, from_arrow, is_text, places_in, tidied, to_arrow
-from riskgraph.describe.reading.columns import ungrouped
-from riskgraph.describe.reading.delimited.table import delimited_cells
+from riskgraph.describe.reading.cells import (
+    MENDED,
+    Cells,
+    from_arrow,
+    is_text,
+    place,
+    places_in,
+    tidied,
+    to_arrow,
+)
+from riskgraph.describe.reading.delimited import delimited_cells
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.header import by_name, check_names, check_repeated_names, tidied_name
-from riskgraph.describe.reading.memory import MemoryLimit
+from riskgraph.describe.reading.numbers import is_amount, parsed_numbers, ungrouped
 from riskgraph.describe.reading.roles import folded, matching_names
-from riskgraph.describe.reading.sources import Source, find_sources, is_url, shown_name
-from riskgraph.describe.reading.totals import without_totals
-from riskgraph.errors import InputError, RunError, listed
+from riskgraph.describe.reading.sources import MemoryLimit, Source, explained_errors, find_sources, shown_name
+from riskgraph.errors import InputError, listed
 from riskgraph.estimators.inputs.frames import INDEX
 from riskgraph.estimators.inputs.spelling import as_text
-from riskgraph.outages import outage
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 _SELF_NAMING = {
@@ -49,6 +56,10 @@ _UNREAD = {
     "a document": ".pdf .doc .docx .html .htm .xml",
     "an archive that must first be unpacked": ".zst .tar .tgz .7z .rar",
 }
+_LABEL = re.compile(r"(?:(?:grand |sub)?totals?|sum|average):?", re.IGNORECASE)
+# Among fewer rows, the last may be the sum of the others by chance.
+_FEWEST_SUMMED_ROWS = 5
+_ROUNDING = 1e-4
 
 
 def load_cells(
@@ -62,15 +73,15 @@ def load_cells(
 
     The columns `as_written`, which are given by name or position, stay text even if they hold numbers.
     """
-    budget = MemoryLimit(max_gb, shown_name(path))
-    with _explained(path, shown_path(path)):
+    limit = MemoryLimit(max_gb, shown_name(path))
+    with explained_errors(path, shown_path(path)):
         sources, has_hidden_folders = find_sources(path)
-    budget.expect(sum(source.size for source in sources))
+    limit.expect(sum(source.size for source in sources))
     parts: list[Cells] = []
     is_confirmed = options.header is not None
     for source in sources:
-        with _explained(path, source.name if len(sources) > 1 else shown_path(path)):
-            cells, declared = _load_file(source, options, budget, named, as_written)
+        with explained_errors(path, source.name if len(sources) > 1 else shown_path(path)):
+            cells, declared = _load_file(source, options, limit, named, as_written)
         if len(cells) and not is_confirmed and declared is None:
             check_names(cells, source.name, named)
             is_confirmed = True
@@ -99,7 +110,7 @@ def load_cells(
 def _load_file(
     source: Source,
     options: FormatOptions,
-    budget: MemoryLimit,
+    limit: MemoryLimit,
     named: Collection[object],
     as_written: Collection[object],
 ) -> tuple[Cells, Collection[str] | None]:
@@ -112,10 +123,10 @@ def _load_file(
                 "rg.Data."
             )
         if suffix in _WORKBOOKS:
-            return formats.workbook_cells(file, source.name, options, budget, named), None
+            return formats.workbook_cells(file, source.name, options, limit, named), None
         if suffix not in _SELF_NAMING:
-            return delimited_cells(file, source, options, budget, named, as_written), None
-        frame = _SELF_NAMING[suffix](file, source.name, options, budget)
+            return delimited_cells(file, source, options, limit, named, as_written), None
+        frame = _SELF_NAMING[suffix](file, source.name, options, limit)
     if suffix in SVMLIGHT:  # it leaves out zeros, and so may leave out whole columns
         absent = [n for n in named if isinstance(n, str) and n.startswith("feature ") and n not in frame]
         frame = frame.reindex(columns=[*frame, *absent], fill_value=0.0)
@@ -144,31 +155,6 @@ def _array_of(column: pd.Series) -> Any:
     if isinstance(column.dtype, pd.StringDtype):
         return from_arrow(tidied(to_arrow(column)))
     return column.to_numpy() if column.dtype == float else column.array
-
-
-@contextmanager
-def _explained(path: str, shown: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except ImportError as error:
-        raise InputError(f"Reading {shown!r} needs a package that is not installed: {error}") from None
-    except Exception as error:  # each file system and each format has errors of its own
-        if fault := outage(error):  # first, since fsspec gives a web server's 503 as a missing file
-            raise RunError(
-                f"The data file {shown!r} could not be read. This may pass ({fault}): try again, and check "
-                "the address if it does not."
-            ) from None
-        if isinstance(error, FileNotFoundError):
-            way_out = "Check the address and your access to it." if is_url(path) else "Check the path."
-            raise InputError(f"The data file {shown!r} does not exist. {way_out}") from None
-        # Those about a URL tend to quote it, credentials and all.
-        cause = type(error).__name__ if is_url(path) else f"{type(error).__name__}: {error}".splitlines()[0]
-        raise InputError(
-            f"path must be a readable table in the format of its suffix; reading {shown!r} failed ({cause}). "
-            "Check that it is complete and that you may read it, or save it again as CSV."
-        ) from None
 
 
 def _check_same_columns(cells: Cells, file: str, first: Cells, first_file: str) -> None:
@@ -207,3 +193,52 @@ def _joined_column(arrays: list[Any], decimal: str) -> Any:
     cells = pd.concat([as_text(part, decimal) for part in parts])
     is_declared = all(part.dtype == "category" or part.isna().all() for part in parts)
     return (cells.astype("category") if is_declared else cells).array
+
+
+def without_totals(cells: Cells, options: FormatOptions) -> Cells:
+    """A last row is left out if it has both the label and the sums, and refused if it has only one."""
+    if len(cells) <= _FEWEST_SUMMED_ROWS:
+        return cells
+    lasts = {
+        name: last
+        for name, values in cells.arrays.items()
+        if is_text(values) and values.dtype != "category" and isinstance(last := values[-1], str)
+    }
+    is_labelled = any(
+        _LABEL.fullmatch(last) and (cells[name] == last).sum() == 1 for name, last in lasts.items()
+    )
+    spelt = {name for name, last in lasts.items() if is_amount(last)}
+    # Other marks are proven only later, by the columns' types.
+    marks = {(options.decimal, options.thousands)} | ({(",", "."), (".", ",")} if is_labelled else set())
+    is_summed = any(_are_most(list(_sums(cells, spelt, mark, is_labelled))) for mark in marks)
+    if is_labelled and is_summed:
+        rows = cells.take(np.arange(len(cells) - 1))
+        return replace(rows, how=[*cells.how, "the last row holds totals and is left out"])
+    if is_labelled or is_summed:
+        raise InputError(
+            f"A table must hold only rows of data; {place(cells.places, -1)} looks like a row of totals. "
+            "Delete it, or move it up if it is data."
+        )
+    return cells
+
+
+def _are_most(chosen: list[bool]) -> bool:
+    return 2 * sum(chosen) > len(chosen)
+
+
+def _sums(cells: Cells, spelt: set[str], marks: tuple[str, str | None], is_labelled: bool) -> Iterator[bool]:
+    """For each number of the last row, whether it is the sum of those above. `spelt` have them as text."""
+    for name, values in cells.arrays.items():
+        if name in spelt:
+            values = parsed_numbers(cells[name].iloc[[*range(_FEWEST_SUMMED_ROWS), -1]], *marks).to_numpy()
+        elif not cells.is_plain(name):
+            continue
+        if math.isnan(total := values[-1]):
+            continue
+        # With no label, only a number above all the others counts, which rules out nearly every column.
+        if not is_labelled and (values[:_FEWEST_SUMMED_ROWS] >= total).any():
+            yield False
+            continue
+        above = (parsed_numbers(cells[name], *marks).to_numpy() if name in spelt else values)[:-1]
+        is_telling = total != 0 if is_labelled else total > np.fmax.reduce(above)
+        yield bool(is_telling and abs(np.nansum(above) - total) <= _ROUNDING * abs(total))

@@ -17,7 +17,6 @@ from pyarrow import parquet
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 from riskgraph.describe.reading.cells import (
-    MAY_BE_GROUPED,
     MENDED,
     Cells,
     from_arrow,
@@ -26,11 +25,11 @@ from riskgraph.describe.reading.cells import (
     tidied,
     to_arrow,
 )
-from riskgraph.describe.reading.delimited.records import text_lines
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.header import TOP_ROWS, find_header, named_arrays
-from riskgraph.describe.reading.memory import BYTES_A_CELL, MemoryLimit
+from riskgraph.describe.reading.numbers import MAY_BE_GROUPED
 from riskgraph.describe.reading.roles import folded
+from riskgraph.describe.reading.sources import BYTES_A_CELL, MemoryLimit, TextFile
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.estimators.inputs.frames import INDEX, index_dates
 from riskgraph.estimators.inputs.spelling import TEXT, as_text, spelled
@@ -45,12 +44,12 @@ _Range = tuple[tuple[int, int], tuple[int, int]]
 
 
 def workbook_cells(
-    file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit, named: Collection[object]
+    file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit, named: Collection[object]
 ) -> Cells:
-    content = _seekable(file, budget)
+    content = _seekable(file, limit)
     if zipfile.is_zipfile(content):
         with zipfile.ZipFile(content) as archive:
-            budget.spend(sum(member.file_size for member in archive.infolist()))
+            limit.spend(sum(member.file_size for member in archive.infolist()))
     content.seek(0)
     book = CalamineWorkbook.from_filelike(content)
     if options.sheet is not None:
@@ -64,7 +63,7 @@ def workbook_cells(
             raise refuse("sheet", f"given, since {name!r} has several", None, way_out)
         filled, how = holding, [f"only the sheet {holding[0].name!r} has the columns asked for"]
     height, width = (each + 1 for each in filled[0].end or (0, 0))
-    budget.spend(BYTES_A_CELL * height * width)
+    limit.spend(BYTES_A_CELL * height * width)
     values = filled[0].to_python(skip_empty_area=False)
     rows = {
         number: cells
@@ -138,13 +137,13 @@ def _has_columns(sheet: Any, named: Collection[object]) -> bool:
     return bool(asked) and any(len(row) > 1 and asked <= set(row) for row in rows)
 
 
-def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
+def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
     records = {}
-    for number, line in enumerate(text_lines(file, name, options.encoding, budget), 1):
+    for number, line in enumerate(_lines(file, name, options.encoding, limit), 1):
         if line.strip():
             records[number] = _record(line, f"row {number} of {name!r}")
     names = dict.fromkeys(key for record in records.values() for key in record)
-    budget.spend(BYTES_A_CELL * len(records) * len(names))
+    limit.spend(BYTES_A_CELL * len(records) * len(names))
     frame = pd.DataFrame(list(records.values()), index=list(records), dtype=object)
     # JSON has no dates and often quotes its numbers, so its cells are typed like those of a CSV file.
     for key in frame.columns:
@@ -153,21 +152,21 @@ def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, budget:
     return frame
 
 
-def parquet_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
-    content = _seekable(file, budget)
+def parquet_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
+    content = _seekable(file, limit)
     layout = parquet.read_metadata(content)
     stored = sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups))
-    budget.spend(max(stored, BYTES_A_CELL * layout.num_rows * layout.num_columns))
+    limit.spend(max(stored, BYTES_A_CELL * layout.num_rows * layout.num_columns))
     # Nullable types keep a long id exact when another is missing.
     frame = pd.read_parquet(content, dtype_backend="numpy_nullable")
     return _as_saved(frame, layout.schema.to_arrow_schema())
 
 
-def feather_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
-    content = _seekable(file, budget)
+def feather_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
+    content = _seekable(file, limit)
     batches = pa.ipc.open_file(content)
     for number in range(batches.num_record_batches):
-        budget.spend(batches.get_batch(number).nbytes)
+        limit.spend(batches.get_batch(number).nbytes)
     return _as_saved(pd.read_feather(content, dtype_backend="numpy_nullable"), batches.schema)
 
 
@@ -192,13 +191,13 @@ def _as_saved(frame: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
     return frame
 
 
-def svmlight_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
+def svmlight_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
     from sklearn.datasets import load_svmlight_file  # slow to import, and seldom needed
 
     # Features keep the file's own numbers, which a guess at where they start could shift between files.
-    X, y, queries = load_svmlight_file(_seekable(file, budget), zero_based=True, query_id=True)
+    X, y, queries = load_svmlight_file(_seekable(file, limit), zero_based=True, query_id=True)
     first = 0 if 0 in X.indices else 1
-    budget.spend(BYTES_A_CELL * X.shape[0] * X.shape[1])
+    limit.spend(BYTES_A_CELL * X.shape[0] * X.shape[1])
     names = [f"feature {number}" for number in range(first, X.shape[1])]
     frame = pd.DataFrame(X[:, first:].toarray(), pd.RangeIndex(1, len(y) + 1), names)
     if len(queries):
@@ -207,16 +206,16 @@ def svmlight_frame(file: IO[bytes], name: str, options: FormatOptions, budget: M
     return frame
 
 
-def arff_frame(file: IO[bytes], name: str, options: FormatOptions, budget: MemoryLimit) -> pd.DataFrame:
+def arff_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
     # The library truncates the fractions of an `integer`, which may be any number, and refuses a `date`.
     lines = (
         _ARFF_KIND.sub(lambda found: found[1] + ("numeric" if found[2] else "string"), line)
-        for line in text_lines(file, name, options.encoding, budget)
+        for line in _lines(file, name, options.encoding, limit)
     )
     content = arff.load(lines, return_type=arff.DENSE_GEN)
     rows = []
     for row in content["data"]:
-        budget.spend(BYTES_A_CELL * len(row))
+        limit.spend(BYTES_A_CELL * len(row))
         rows.append(row)
     frame = pd.DataFrame(rows, columns=[attribute for attribute, _ in content["attributes"]], dtype=object)
     kinds = {key: float if kind in ("NUMERIC", "REAL") else TEXT for key, kind in content["attributes"]}
@@ -258,10 +257,16 @@ def _declared(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(columns, axis="columns").set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def _seekable(file: IO[bytes], budget: MemoryLimit) -> io.BytesIO:
+def _seekable(file: IO[bytes], limit: MemoryLimit) -> io.BytesIO:
     content = io.BytesIO()
     while chunk := file.read(_CHUNK):
         content.write(chunk)
-        budget.expect(content.tell())
+        limit.expect(content.tell())
     content.seek(0)
     return content
+
+
+def _lines(file: IO[bytes], name: str, encoding: str, limit: MemoryLimit) -> Iterator[str]:
+    with TextFile(file, name, encoding, limit) as text:
+        while line := text.next_lines():
+            yield line.removeprefix("\ufeff")  # files that were joined each bring their own

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.reading.cells import MISSING, UNSEEN, Cells, place
-from riskgraph.describe.reading.columns import guess_kind, is_amount
+from riskgraph.describe.reading.columns import guess_kind
 from riskgraph.describe.reading.dates import DATE
+from riskgraph.describe.reading.numbers import is_amount
 from riskgraph.describe.reading.roles import folded
 from riskgraph.errors import InputError, counted, listed
 

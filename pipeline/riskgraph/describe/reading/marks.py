@@ -8,25 +8,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
-from riskgraph.describe.reading.cells import (
-    MAY_BE_GROUPED,
-    Cells,
-    first_of,
-    has_fractions,
-    is_text,
-    matches,
-    plain_numbers,
-    to_arrow,
-    without_markers,
-)
-from riskgraph.describe.reading.columns import (
+from riskgraph.describe.reading.cells import Cells, first_of, is_text, matches, to_arrow, without_markers
+from riskgraph.describe.reading.columns import guess_kind
+from riskgraph.describe.reading.format_options import FormatOptions
+from riskgraph.describe.reading.numbers import (
     CURRENCY,
+    MAY_BE_GROUPED,
     NotNumbersError,
-    guess_kind,
+    has_fractions,
+    plain_numbers,
     proven_marks,
     split_amounts,
 )
-from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.errors import InputError, listed
 from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped
 

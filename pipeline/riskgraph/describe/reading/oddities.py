@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.reading.cells import MISSING, Cells, matches, to_arrow
-from riskgraph.describe.reading.columns import CLOCK, FEWEST_MEASUREMENTS, NUMBER_LIKE, are_codes
-from riskgraph.describe.reading.missing_codes import likely_code
+from riskgraph.describe.reading.columns import CLOCK, are_codes
+from riskgraph.describe.reading.numbers import FEWEST_MEASUREMENTS, NUMBER_LIKE
 from riskgraph.describe.reading.roles import ZERO_PADDED
 from riskgraph.errors import listed
 from riskgraph.estimators.inputs.spelling import is_untyped, loosely, spelled
@@ -41,6 +41,9 @@ _MESSAGES = {
     "missing_like_label": "NA, None or the like is a value of its own in {}. Empty any cell that is missing.",
     "numbers_as_labels": "The numbers in {} were kept as labels. For quantities, set task to regression.",
 }
+_USUAL_CODE = re.compile(r"-(?:9{2,}(?:\.9+)?|[1-9]00+)")
+_FEWEST_REPEATS, _SURE_REPEATS, _FEWEST_OTHERS = 3, 20, 5
+_FIRST_ROWS = 1000
 
 
 def column_notices(
@@ -58,7 +61,7 @@ def column_notices(
         if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
             low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
             oddities = _number_oddities(cells, name, values, low, high) if name in features else iter(())
-            if (code := likely_code(values, low, high)) is not None:
+            if (code := _likely_code(values, low, high)) is not None:
                 codes.setdefault(str(spelled(code)), []).append(name)
         else:
             oddities = _other_oddities(values, name in categorical)
@@ -140,3 +143,28 @@ def _label_oddities(column: pd.Series, may_be_quantity: bool) -> Iterator[str]:
 
 def _has_similar(values: list[str]) -> bool:
     return len(set(map(loosely, values))) < len(values)
+
+
+def _likely_code(values: np.ndarray, low: float, high: float) -> float | None:
+    """The lowest or highest value, if it is often repeated and far from all the others."""
+    for end in (low, high):
+        if end == 0 or not np.isfinite(end) or not (end % 1 == 0 or "99" in str(end)):
+            continue
+        # What the first rows rule out, more rows cannot bring back.
+        if not _stands_apart(end, values[:_FIRST_ROWS]):
+            continue
+        if (
+            np.count_nonzero(values == end) >= max(_FEWEST_REPEATS, min(_SURE_REPEATS, len(values) / 100))
+            and _stands_apart(end, values)
+            and len(pd.unique(values[values != end])) >= _FEWEST_OTHERS
+        ):
+            return end
+    return None
+
+
+def _stands_apart(end: float, values: np.ndarray) -> bool:
+    others = values[values != end].astype(float)
+    least = float(np.fmin.reduce(others, initial=np.inf))
+    most = float(np.fmax.reduce(others, initial=-np.inf))
+    is_far = max(least - end, end - most) > most - least
+    return bool(is_far or (least >= 0 and _USUAL_CODE.fullmatch(f"{end:g}")))

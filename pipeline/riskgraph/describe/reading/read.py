@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.reading.cells import MENDED, Cells, has_fractions, matches
-from riskgraph.describe.reading.columns import has_levels, typed_columns, with_one_spelling
+from riskgraph.describe.reading.cells import MENDED, Cells, matches
+from riskgraph.describe.reading.columns import has_levels, typed_columns, with_one_spelling, without_missing
 from riskgraph.describe.reading.dates import proven_format
 from riskgraph.describe.reading.files import SVMLIGHT, load_cells
 from riskgraph.describe.reading.format_options import POINT_UNLESS_UNCLEAR, FormatOptions
 from riskgraph.describe.reading.header import unnamed
 from riskgraph.describe.reading.marks import checked_spelling, showing_numbers, with_proven_marks
-from riskgraph.describe.reading.missing_codes import without_missing
+from riskgraph.describe.reading.new_rows import AsWritten, Unlabelled
+from riskgraph.describe.reading.numbers import has_fractions
 from riskgraph.describe.reading.oddities import column_notices
 from riskgraph.describe.reading.roles import (
     as_groups,
@@ -28,7 +29,6 @@ from riskgraph.describe.reading.roles import (
     holds_ids,
     labelled_target,
 )
-from riskgraph.describe.reading.set_aside import AsWritten, Unlabelled
 from riskgraph.describe.reading.sources import as_path, shown_name
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.estimators.inputs.spelling import as_text, is_untyped

@@ -9,15 +9,10 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.reading.cells import Cells, first_of, is_text, matches, place, without_markers
-from riskgraph.describe.reading.columns import (
-    as_numbers,
-    check_scalars,
-    guess_kind,
-    split_amounts,
-    with_one_spelling,
-)
+from riskgraph.describe.reading.columns import check_scalars, guess_kind, with_one_spelling
 from riskgraph.describe.reading.dates import as_dates, follows_format
 from riskgraph.describe.reading.format_options import FormatOptions
+from riskgraph.describe.reading.numbers import as_numbers, split_amounts
 from riskgraph.errors import InputError, is_whole, listed, nearest, refuse
 from riskgraph.estimators.inputs.spelling import as_text, is_untyped
 from riskgraph.notices import Notice

@@ -1,23 +1,26 @@
-"""From a path, folder, pattern or URL to the files it names, under names that are safe to show."""
+"""From a path, folder, pattern or URL to its files' bytes and text, within the limit on memory."""
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
 
 import fsspec
+import psutil
 
 from riskgraph.credentials import shown_path
-from riskgraph.errors import InputError, listed, refuse
+from riskgraph.errors import InputError, RunError, is_number, listed, refuse
+from riskgraph.outages import outage
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Left beside data by operating systems, editors, Spark and Excel. `_day=1` is a partition.
@@ -26,11 +29,16 @@ _PATTERN = re.compile(r"[*?\[]")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 # Delta Lake and Hudi keep the files of deleted rows, which only their logs tell apart.
 _LOGS = ("_delta_log", ".hoodie")
+# Typing a table copies it, and so does every worker.
+_SHARE_OF_MEMORY = 0.25
+BYTES_A_CELL = 8
+_GIGABYTE = 1e9
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True, repr=False)
 class Source:
-    """One file. `path` may hold credentials, so messages use `name`, which is its path from the folder."""
+    """One file to read. `path` may hold credentials, so messages use `name`, its path from the folder."""
 
     filesystem: Any
     path: str
@@ -86,11 +94,8 @@ def as_path(path: Any) -> str:
     return os.fsdecode(path)
 
 
-def is_url(path: str) -> bool:
-    return "://" in path
-
-
 def shown_name(path: str) -> str:
+    """The last part of a path, without a URL's credentials."""
     return PurePosixPath(shown_path(path).partition("::")[0].replace("\\", "/")).name or path[:1]
 
 
@@ -121,7 +126,7 @@ def find_sources(path: str) -> tuple[list[Source], bool]:
                 "were only ever added, end path in **/*.parquet."
             )
     asked = [part for part in _parts(inner)[len(root) :] if _HIDDEN.search(part)]
-    sources, seen, has_hidden_folders = {}, {root}, False
+    sources, seen, has_hidden_folders = [], {root}, False
     while entries:
         entry = entries.pop()
         parts = _parts(entry["name"])
@@ -134,9 +139,7 @@ def find_sources(path: str) -> tuple[list[Source], bool]:
             continue
         seen.add(parts)
         if entry["type"] == "file" or not filesystem.isdir(entry["name"]):
-            sources[_in_natural_order(own)] = Source(
-                filesystem, entry["name"], "/".join(own), entry["size"] or 0
-            )
+            sources.append(Source(filesystem, entry["name"], "/".join(own), entry["size"] or 0))
         elif "=" in own[-1]:
             entries += filesystem.ls(entry["name"], detail=True)
         else:
@@ -147,18 +150,92 @@ def find_sources(path: str) -> tuple[list[Source], bool]:
             )
     if not sources:
         raise InputError(f"path must name at least one file; {shown_path(path)!r} has none. Check the path.")
-    return [sources[key] for key in sorted(sources)], has_hidden_folders
+    # Padded with zeros, part.2 comes before part.10.
+    sources.sort(key=lambda each: (re.sub("[0-9]+", lambda found: found[0].zfill(40), each.name), each.name))
+    return sources, has_hidden_folders
 
 
 def _parts(path: str) -> tuple[str, ...]:
     return PurePosixPath(path.lstrip("/")).parts
 
 
-def _in_natural_order(parts: tuple[str, ...]) -> tuple[str, str]:
-    """A key by which part.2 comes before part.10."""
-    name = "/".join(parts)
-    return re.sub("[0-9]+", lambda number: number[0].zfill(40), name), name
-
-
 def _is_web(filesystem: Any) -> bool:
     return filesystem.protocol in ("http", "https", ("http", "https"))
+
+
+class MemoryLimit:
+    """Counts the decompressed bytes of a table as they arrive, so that a refusal comes before memory ends."""
+
+    def __init__(self, max_gb: float | None, name: str) -> None:
+        if max_gb is not None and not (is_number(max_gb) and 0 < max_gb < float("inf")):
+            raise refuse("max_gb", "a positive number of gigabytes", max_gb, "Try 8.")
+        if max_gb is None:
+            memory = psutil.virtual_memory().total
+            with suppress(OSError, ValueError):  # no container, or one with no limit
+                memory = min(memory, int(_CONTAINER_LIMIT.read_text()))
+            max_gb = _SHARE_OF_MEMORY * memory / _GIGABYTE
+        self.max_gb, self.left = max_gb, int(max_gb * _GIGABYTE)
+        self.name = name
+
+    def expect(self, size: int) -> None:
+        if size > self.left:
+            needed = self.max_gb + (size - self.left) / _GIGABYTE
+            raise InputError(
+                f"The data must fit in max_gb, which is {self.max_gb:.3g} GB (by default a quarter of the "
+                f"memory); {self.name!r} takes at least {needed:.3g} GB. Raise max_gb if there is room, "
+                "or read fewer rows or columns."
+            )
+
+    def spend(self, size: int) -> None:
+        self.expect(size)
+        self.left -= size
+
+
+class TextFile(io.TextIOWrapper):
+    """A file's text, counted against the limit as it is read."""
+
+    def __init__(self, file: Any, name: str, encoding: str, limit: MemoryLimit) -> None:
+        super().__init__(file, encoding=encoding)
+        self._name, self._limit, self._is_at_start = name, limit, True
+
+    def next_lines(self, size: int = 0) -> str:
+        """So many characters and the rest of their line, so by default one line. It is empty at the end."""
+        try:
+            self._limit.spend(len(text := self.read(min(size, self._limit.left + 1))))
+            self._limit.spend(len(line := self.readline(self._limit.left + 1)))
+            # UTF-16 decodes as other encodings too, and so does the byte-order mark of UTF-8.
+            if self._is_at_start and ("\0" in line.rstrip("\0\n")[:4] or line.startswith("ï»¿")):
+                raise UnicodeError
+        except UnicodeError:
+            way_out = "Give the right one, such as cp1252 (Windows) or utf-16, or save the file as UTF-8."
+            raise refuse("encoding", f"that of {self._name!r}", self.encoding, way_out) from None
+        if self._is_at_start:
+            self._is_at_start, line = False, line.removeprefix("\ufeff")
+        return text + line
+
+
+@contextmanager
+def explained_errors(path: str, shown: str) -> Iterator[None]:
+    """Turns what a file system or a format's library raises into a message that quotes no credentials."""
+    is_url = "://" in path
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except ImportError as error:
+        raise InputError(f"Reading {shown!r} needs a package that is not installed: {error}") from None
+    except Exception as error:  # each file system and each format has errors of its own
+        if fault := outage(error):  # first, since fsspec gives a web server's 503 as a missing file
+            raise RunError(
+                f"The data file {shown!r} could not be read. This may pass ({fault}): try again, and check "
+                "the address if it does not."
+            ) from None
+        if isinstance(error, FileNotFoundError):
+            way_out = "Check the address and your access to it." if is_url else "Check the path."
+            raise InputError(f"The data file {shown!r} does not exist. {way_out}") from None
+        # Those about a URL tend to quote it, credentials and all.
+        cause = type(error).__name__ if is_url else f"{type(error).__name__}: {error}".splitlines()[0]
+        raise InputError(
+            f"path must be a readable table in the format of its suffix; reading {shown!r} failed ({cause}). "
+            "Check that it is complete and that you may read it, or save it again as CSV."
+        ) from None

@@ -1,24 +1,40 @@
-"""Finds the separator and the number of columns, by parsing the first lines in each likely way."""
+"""How delimited text is written: its separator, its quotes and its width, found from the first lines.
+
+Arrow's parser reads past a misplaced quote in silence, so the quotes are checked before it sees them.
+"""
 
 import re
 import statistics
 from collections.abc import Collection
-from typing import IO, NamedTuple
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyarrow import csv
 
 from riskgraph.describe.reading.cells import MISSING, UNSEEN
-from riskgraph.describe.reading.columns import NUMBER_LIKE
-from riskgraph.describe.reading.delimited.records import Dialect, next_line, parsed, tightened
 from riskgraph.describe.reading.header import TOP_ROWS, Row, places_named
-from riskgraph.describe.reading.memory import MemoryLimit
+from riskgraph.describe.reading.numbers import NUMBER_LIKE
+from riskgraph.describe.reading.sources import TextFile
 
 _SAMPLE_LINES, _SAMPLE_SIZE, _FEWEST_LINES = 200, 2**16, 12
 # In the order of preference, since a comma may also mark decimals.
 _SEPARATORS = "\t;,| "
 _SPACED_NUMBERS = re.compile(r"\d  +-?\d")
+_QUOTED = r'"(?:[^"]++|"")*+"'
+
+
+class Dialect(NamedTuple):
+    """What sets cells apart. " " stands for runs of spaces and tabs. Without `quotes`, a quote is text."""
+
+    separator: str
+    quotes: bool = True
 
 
 class TrialParse(NamedTuple):
-    """The first lines by one dialect: the usual `width`, the share of rows that have it, and all `widths`."""
+    """How well one dialect cuts the first lines, `block`, into cells.
+
+    `widths` are those of each row, `width` is the usual one, and `evenness` the share of rows that have it.
+    """
 
     dialect: Dialect
     width: int
@@ -27,7 +43,7 @@ class TrialParse(NamedTuple):
     widths: list[int]
 
     def top(self) -> list[Row]:
-        """Each row is numbered from 0, blank ones included."""
+        """The cells of the first rows, whatever their width. They are numbered from 0, blank ones too."""
         rows: dict[int, list[str]] = {}
         for width in set(widths := self.widths[:TOP_ROWS]):
             table = parsed(self.block, self.dialect, max(width, 1))[0]
@@ -47,17 +63,18 @@ class TrialParse(NamedTuple):
         return [place for place, cells in enumerate(columns) if cells == {"'"} and has_bare_numbers]
 
 
-def first_lines(line: str, text: IO[str], skip: int, budget: MemoryLimit) -> tuple[str, int, str | None]:
+def first_lines(text: TextFile, skip: int) -> tuple[str, int, str | None]:
     """A sample from the top of the table, the lines above it, and the separator that those state."""
     skipped, stated, lines, size = 0, None, [], 0
+    line = text.next_lines()
     while line and (skipped < skip or not line.strip() or re.fullmatch(r'"?sep=(.)"?\W*', line)):
         stated = found[1] if (found := re.match(r'"?sep=(.)', line)) else stated
-        line, skipped = next_line(text, budget), skipped + 1
+        line, skipped = text.next_lines(), skipped + 1
     while line:
         lines.append(line)
         size += len(line)
         is_enough = len(lines) >= _SAMPLE_LINES or (size > _SAMPLE_SIZE and len(lines) >= _FEWEST_LINES)
-        line = "" if is_enough else next_line(text, budget)
+        line = "" if is_enough else text.next_lines()
     # Nothing in a comment is a quote.
     comments = next((place for place, each in enumerate(lines) if not each.startswith("#")), 0)
     lines[:comments] = [each.replace('"', "'") if each.count('"') % 2 else each for each in lines[:comments]]
@@ -78,9 +95,8 @@ def likeliest_parse(
         is_mixed = best.dialect.separator == "\t" and _SPACED_NUMBERS.search(best.block)
         return spaced if spaced and is_mixed and spaced.evenness >= best.evenness else best
     # One column of words is not many columns.
-    if spaced and not places_named(
-        [each for each in named if isinstance(each, str) and " " in each], sample.split("\n")[:1]
-    ):
+    phrases = [each for each in named if isinstance(each, str) and " " in each]
+    if spaced and not places_named(phrases, sample.split("\n")[:1]):
         has_numbers = any(NUMBER_LIKE.fullmatch(word) for word in spaced.block.split()[-spaced.width :])
         is_from_r = sample.startswith('"') and spaced.widths[0] == spaced.width - 1
         if spaced.evenness == 1 or is_from_r or (has_numbers and spaced.evenness > 0.7):
@@ -109,3 +125,56 @@ def _parse_by(sample: str, dialect: Dialect) -> TrialParse:
             counted.append(widths[-1])
     width = statistics.mode(reversed(counted or widths))
     return TrialParse(dialect, max(width, 1), counted.count(width) / max(len(counted), 1), block, widths)
+
+
+def tightened(block: str, dialect: Dialect) -> tuple[str, int]:
+    """Without spaces around quoted cells or in runs; and the place of its first misplaced quote, or −1."""
+    block, ends = block if block.endswith("\n") else block + "\n", re.escape(dialect.separator) + "\n"
+    if dialect.separator == " ":
+        parts = re.split(rf"((?<!\S){_QUOTED}(?!\S))", block) if '"' in block else [block]
+        parts[::2] = [
+            re.sub("[ \t]+", " ", part).replace(" \n", "\n").replace("\n ", "\n") for part in parts[::2]
+        ]
+        block = "".join(parts).lstrip(" ")
+    if not dialect.quotes or '"' not in block:
+        return block, -1
+    if dialect.separator != " " and (' "' in block or '" ' in block):
+        block = re.sub(rf"(?<![^{ends}]) *+({_QUOTED}) *+(?=[{ends}])", r"\1", block)
+    sound = re.match(rf'(?:[^"]++|(?<![^{ends}]){_QUOTED}(?=[{ends}])|(?<=[^{ends}])")*+', block)
+    return block, sound.end() if sound and sound.end() < len(block) else -1
+
+
+def parsed(
+    block: str, dialect: Dialect, width: int, floats: Collection[int] = ()
+) -> tuple[pa.Table, list[csv.InvalidRow]]:
+    """Arrow's parse: the rows of `width` cells as text, with an empty line as nulls; and the other rows.
+
+    The columns `floats` are parsed as numbers at once, which is quicker, if they all can be.
+    """
+    content, names, others = block.encode(), list(map(str, range(width))), []
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others.append(row)
+        return "skip"
+
+    types = dict.fromkeys(names, pa.large_string()) | dict.fromkeys(map(str, floats), pa.float64())
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(content),
+            csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
+            csv.ParseOptions(
+                delimiter=dialect.separator,
+                quote_char=dialect.quotes and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            csv.ConvertOptions(
+                column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not floats:
+            raise
+        return parsed(block, dialect, width)  # as text, the cell at fault is found later
+    return table, others

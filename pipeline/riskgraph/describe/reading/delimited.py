@@ -1,0 +1,230 @@
+"""From delimited text, such as CSV, to cells.
+
+Arrow parses it block by block. Plain numbers are converted as they come and their text is dropped, since
+it takes more memory than they do.
+"""
+
+import re
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riskgraph.describe.reading.cells import MISSING, UNSEEN, Cells, from_arrow, places_in, tidied
+from riskgraph.describe.reading.dialects import Dialect, first_lines, likeliest_parse, parsed, tightened
+from riskgraph.describe.reading.format_options import FormatOptions
+from riskgraph.describe.reading.header import find_header, named_arrays, places_named, unnamed
+from riskgraph.describe.reading.numbers import MAY_BE_GROUPED, has_fractions, may_be_codes, plain_numbers
+from riskgraph.describe.reading.sources import BYTES_A_CELL, MemoryLimit, Source, TextFile
+from riskgraph.errors import InputError
+
+_BLOCK_SIZE, _BLOCK_SIZE_A_COLUMN, _THREADS = 2**21, 4096, 2
+# Later rows may be shorter than those of the first block.
+_SPARE = 1.1
+# Besides what is blank: the end-of-file mark of DOS, and the fence that closes a table in Markdown.
+_NO_DATA = UNSEEN + '"\x1a`'
+_UNCLOSED = re.compile(r'"(?:[^"]++|"")*+')
+_MAY_BE_GROUPED = re.compile("|".join([MAY_BE_GROUPED, *map(re.escape, MISSING)]))
+
+
+class _ReadAgain(Exception):
+    """A later block undid what the first ones suggested: some columns are `texts`, or quotes are text."""
+
+    def __init__(self, texts: set[int], quotes: bool) -> None:
+        self.texts, self.quotes = texts, quotes
+
+
+def delimited_cells(
+    file: IO[bytes],
+    source: Source,
+    options: FormatOptions,
+    limit: MemoryLimit,
+    named: Collection[object],
+    as_written: Collection[object],
+) -> Cells:
+    """The cells of `source`, which is open as `file`. The other arguments are those of `load_cells`."""
+    texts, quotes, left = set[int](), True, limit.left
+    with ExitStack() as opened:
+        while True:
+            text = opened.enter_context(TextFile(file, source.name, options.encoding, limit))
+            try:
+                return _read(text, source, options, limit, named, as_written, texts, quotes)
+            except _ReadAgain as again:
+                texts, quotes, limit.left = again.texts, again.quotes, left
+                file = opened.enter_context(source.open())[0]
+
+
+def _read(
+    text: TextFile,
+    source: Source,
+    options: FormatOptions,
+    limit: MemoryLimit,
+    named: Collection[object],
+    as_written: Collection[object],
+    texts: set[int],
+    quotes: bool,
+) -> Cells:
+    # The first lines give the dialect and the names.
+    name = source.name
+    sample, skipped, stated = first_lines(text, options.skip)
+    trial = likeliest_parse(sample, options.separator or stated, quotes, named)
+    dialect, width = trial.dialect, trial.width
+    top = [(skipped + 1 + number, cells) for number, cells in trial.top()]
+    if not trial.evenness or not top:
+        _check_quotes(*tightened(sample, dialect), dialect, name, skipped, texts)
+    quotes_numbers = bool(re.search(r'(?m)^"[0-9]+"', sample))
+    header = find_header(top, width, name, options.header, named, quotes_numbers)
+
+    columns = _Columns(width, texts | places_named(as_written, header.names), options.decimal)
+    numbers, done, expected_rows = [np.zeros(0, np.int32)], skipped, 0
+    with ThreadPoolExecutor(_THREADS) as threads:
+        parses = (
+            (block, fault, threads.submit(parsed, block, dialect, width, tuple(columns.floats)))
+            for block, fault in _blocks(sample, text, dialect, width)
+        )
+        for block, fault, parse in _ahead(parses):
+            _check_quotes(block, fault, dialect, name, done, texts)
+            table, others = parse.result()
+            for row in others:
+                if done + row.number >= header.first_row and row.text.strip(_NO_DATA + dialect.separator):
+                    raise InputError(
+                        f"Every row of {name!r} must have {width} cells; row {done + row.number} has "
+                        f"{row.actual_columns}: {row.text[:60]!r}. Mend or delete it, set skip if it is "
+                        f"above the table, or set separator if it is not {dialect.separator!r}."
+                    )
+            count = len(table) + len(others)
+            rows = done + 1 + np.delete(np.arange(count, dtype=np.int32), [row.number - 1 for row in others])
+            is_data = (rows >= header.first_row) & ~_is_blank(table)
+            limit.spend(BYTES_A_CELL * width * len(table))
+            expected_rows = expected_rows or int(_SPARE * is_data.sum() * source.size / len(block))
+            for batch in (table if is_data.all() else table.filter(is_data)).to_batches():
+                columns.add(batch, expected_rows)
+            numbers.append(rows[is_data])
+            done += count
+    if columns.has_lost_text:
+        raise _ReadAgain(columns.texts, dialect.quotes)
+
+    how = header.how
+    if dialect.separator == " " and not options.separator:
+        how.append("columns are set apart by spaces")
+    if stated and not options.separator:
+        how.append(f"a sep= line gives {stated!r} as the separator")
+    if not dialect.quotes:
+        how.append("quotes are plain text")
+    arrays = named_arrays(header.names, columns.arrays(), name, options.header)
+    quoted = [header.names[place] or unnamed(place) for place in trial.quoted(header.first_row - skipped - 1)]
+    return Cells(arrays, places_in(name, np.concatenate(numbers)), how, quoted=tuple(quoted))
+
+
+def _blocks(start: str, text: TextFile, dialect: Dialect, width: int) -> Iterator[tuple[str, int]]:
+    """`start` and the rest of the text in blocks of whole rows, each as `tightened` gives it."""
+    while raw := start + text.next_lines(max(_BLOCK_SIZE, _BLOCK_SIZE_A_COLUMN * width)):
+        block, fault = tightened(raw, dialect)
+        # A quoted cell may go on for more lines.
+        while fault >= 0 and _UNCLOSED.fullmatch(block, fault) and (line := text.next_lines()):
+            rest = [line]
+            while _UNCLOSED.fullmatch('"' + line) and (line := text.next_lines()):
+                rest.append(line)
+            raw += "".join(rest)
+            block, fault = tightened(raw, dialect)
+        yield block, fault
+        start = ""
+
+
+def _ahead(parses: Iterator[Any]) -> Iterator[Any]:
+    """Keeps the threads busy with the next blocks, once the first has shown the columns' types."""
+    yield from islice(parses, 1)
+    drawn = deque(islice(parses, _THREADS))
+    while drawn:
+        drawn.extend(islice(parses, 1))
+        yield drawn.popleft()
+
+
+def _check_quotes(block: str, fault: int, dialect: Dialect, name: str, done: int, texts: set[int]) -> None:
+    if fault < 0:
+        return
+    if dialect.separator == "\t":  # a tab needs no quotes to keep it apart from text, so many files have none
+        raise _ReadAgain(texts, quotes=False)
+    row = done + 1 + block.count("\n", 0, fault)
+    raise InputError(
+        f"A cell that opens with a quote must close with one, just before the separator "
+        f"{dialect.separator!r}; row {row} of {name!r} breaks that. Mend the row, or set separator if it is "
+        "another."
+    )
+
+
+def _is_blank(table: pa.Table) -> np.ndarray:
+    is_blank = np.ones(len(table), dtype=bool)
+    for column in table.itercolumns():
+        if column.type != pa.float64():
+            is_blank &= pc.equal(pc.utf8_trim(column, UNSEEN), "").fill_null(True).to_numpy()
+        else:
+            is_blank &= column.is_null().to_numpy()
+        if not is_blank.any():
+            break
+    return is_blank
+
+
+class _Columns:
+    """Gathers parsed blocks into columns: of floats while their spelling cannot matter, and else of text."""
+
+    def __init__(self, width: int, texts: set[int], decimal: str) -> None:
+        self.texts, self._decimal = texts, decimal
+        # Columns that have shown a plain fraction, so that the spelling of their later cells cannot matter.
+        self.floats: set[int] = set()
+        self.has_lost_text = False
+        self._numbers, self._rows = [np.empty(0)] * width, 0
+        self._chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+
+    def add(self, batch: pa.RecordBatch, expected_rows: int) -> None:
+        start, end = self._rows, self._rows + len(batch)
+        for place, column in enumerate(batch.columns):
+            if place not in self.texts and (numbers := self._as_numbers(place, column)) is not None:
+                if end > len(old := self._numbers[place]):
+                    # Growing in small steps is slow, and room that is never written takes no memory.
+                    self._numbers[place] = np.empty(max(end, expected_rows, 2 * len(old)))
+                    self._numbers[place][:start] = old[:start]
+                self._numbers[place][start:end] = numbers
+                continue
+            if place not in self.texts:
+                self.floats.discard(place)
+                self.texts.add(place)
+                self.has_lost_text |= start > 0
+            if column.type != pa.float64():  # else it was parsed ahead, and its text is lost too
+                self._chunks[place].append(tidied(column))
+        self._rows = end
+
+    def _as_numbers(self, place: int, column: pa.Array) -> np.ndarray | None:
+        if column.type == pa.float64():
+            return np.asarray(column)
+        numbers = plain_numbers(column, self._decimal)
+        if numbers is None or place in self.floats:
+            return numbers
+        if not has_fractions(numbers):
+            if pc.any(pc.ends_with(column, ".000")).as_py() and _may_be_grouped(column):
+                return None
+            return None if may_be_codes(column, numbers) else numbers
+        if self._decimal == ".":
+            # 1.250 may be thousands, unless a number such as 1.5 shows what the point is.
+            if not self.floats and _may_be_grouped(column):
+                return None
+            self.floats.add(place)
+        return numbers
+
+    def arrays(self) -> list[Any]:
+        return [
+            from_arrow(pa.chunked_array(self._chunks[place], pa.large_string()))
+            if place in self.texts
+            else numbers[: self._rows]
+            for place, numbers in enumerate(self._numbers)
+        ]
+
+
+def _may_be_grouped(texts: Any) -> bool:
+    return all(_MAY_BE_GROUPED.fullmatch(text.strip()) for text in texts[:20].to_pylist() if text)
