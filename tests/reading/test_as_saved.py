@@ -10,11 +10,12 @@ import openpyxl
 import pandas as pd
 import pytest
 import xlwt
-from hypothesis import given, settings
+from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 
 from reading.sample import CLEAN, FEATURES, TABLE, assert_is_sample, codes
 from riskgraph.describe.reading.read import read
+from riskgraph.describe.reading.sources import Source
 from riskgraph.errors import InputError
 
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -122,6 +123,42 @@ def test_a_file_with_one_reading_needs_no_option_and_says_how_it_was_read(save, 
     content, words = INFERRED[form]
     assert_is_sample(data := read(save(content), target="label"))
     assert words in dict(data._notices)["read_as"]
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The names of the files that are opened, in order."""
+    names, open_source = [], Source.open
+    monkeypatch.setattr(Source, "open", lambda source: names.append(source.name) or open_source(source))
+    return names
+
+
+@pytest.mark.parametrize("form", ["decimal commas", "both marks", "thousands with decimals"])
+def test_marks_are_found_without_a_second_read(save, opened, form):
+    assert_is_sample(read(save(INFERRED[form][0]), target="label"))
+    assert opened == ["table.csv"]
+
+
+def test_a_point_that_was_taken_for_decimals_is_read_again_beside_a_decimal_comma(save):
+    assert read(save("x;n\n1.001,5;1234\n2,5;2.000\n")).X["n"].tolist() == [1234, 2000]
+    assert read(save("x;n\n1,5;1234\n2,5;1.250\n")).X["n"].tolist() == [1234, 1250]
+    with pytest.raises(InputError, match=r"'3\.0' in row 3"):
+        read(save("x;n\n1,5;1234\n2,5;3.0\n"))
+
+
+def test_each_file_with_decimal_commas_is_checked_for_sums(save, tmp_path):
+    rows = "x;z\n" + "1,5;2,5\n" * 6
+    save(rows + "9,0;15,0\n", "1.csv")
+    save(rows, "2.csv")
+    with pytest.raises(InputError, match=r"row 8 of '1\.csv' looks like a row of totals"):
+        read(tmp_path)
+
+
+def test_only_a_file_whose_numbers_prove_to_be_codes_is_read_again(save, tmp_path, opened):
+    save("code,y\n1.50,1\n", "1.csv")
+    save("code,y\nV1,2\nV2,3\n", "2.csv")
+    assert read(tmp_path, target="y").X["code"].tolist() == ["1.50", "V1", "V2"]
+    assert opened == ["1.csv", "2.csv", "1.csv"]
 
 
 @pytest.mark.parametrize("form", SETTLED)
@@ -344,11 +381,22 @@ def test_a_bad_option_is_named(save, options):
 
 @settings(max_examples=12)
 @given(st.integers(0, len(CLEAN)), st.integers(0, 12), st.text(',;"\n \t\0.-/1aé?', max_size=4))
-def test_any_edit_gives_data_or_an_input_error(tmp_path_factory, start, length, inserted):
+def test_an_edit_is_refused_or_leaves_the_other_rows_as_they_were(tmp_path_factory, start, length, inserted):
+    edited = CLEAN[:start] + inserted + CLEAN[start + length :]
     path = tmp_path_factory.getbasetemp() / "edited.csv"
-    path.write_text(CLEAN[:start] + inserted + CLEAN[start + length :], encoding="utf-8")
+    path.write_text(edited, encoding="utf-8")
+    assume(edited != CLEAN)
     try:
         data = read(path, target=-1)
     except InputError:
-        return
+        reject()  # a refusal counts for no example, and Hypothesis fails if it finds nothing else
+
+    def rows(features, labels):
+        # Without the first column, which is left out if the edit takes its name.
+        table = features.iloc[:, -3:].assign(label=labels)
+        return table.to_csv(index=False, header=False, float_format="%g").splitlines()
+
+    clean = zip(BODY.splitlines(), rows(FEATURES, TABLE["label"]), strict=True)
+    untouched = [row for line, row in clean if line in edited.split("\n")]
+    assert [row for row in rows(data.X, data.y) if row in untouched] == untouched
     assert len(data.X) == len(data.y) <= len(FEATURES) + 1

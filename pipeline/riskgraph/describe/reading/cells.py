@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from riskgraph.errors import InputError
 from riskgraph.estimators.inputs.spelling import TEXT
 
 NO_CATEGORY = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
@@ -27,21 +28,27 @@ _EMPTY = pa.scalar("", pa.large_string())
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Each column is a NumPy array of floats if it holds plain numbers, and otherwise an array of pandas.
+    """A table as its files hold it, before any column has a role or a kind.
 
-    That is `TEXT` where the file gave no type, `category` where it declared text, and numbers, booleans or
-    dates where it declared those. `places` is each row's (file, row). `how` says what was inferred.
-    The `added` columns come last: they are partitions or an index, which the file has no position for.
-    The `quoted` ones are in quotes where other columns' numbers are not. With `has_typed_numbers`, it is
-    we who spelled the numbers, so a point in one is a decimal point.
+    Each of the `arrays` is one of NumPy's floats if the column is plain numbers, and otherwise one of pandas:
+    `TEXT` where the file gave no type, `category` where it declared text, or the type that it declared.
     """
 
     arrays: dict[str, Any]
+    # Each row's (file, row), for messages.
     places: pd.MultiIndex
+    # What was inferred, in words for the notice `read_as`.
     how: list[str] = field(default_factory=list)
+    # Partitions or an index. They come last, and have no position.
     added: tuple[str, ...] = ()
+    # The columns that are in quotes where other columns' numbers are not.
     quoted: tuple[str, ...] = ()
+    # What the format says is text, which may be a partition. None if it has only a row of names, as CSV has.
+    declared: tuple[str, ...] | None = None
+    # It is we who spelled the numbers, so a point in one is a decimal point.
     has_typed_numbers: bool = False
+    # Some cells may have been converted or spelled on the belief that a point marks decimals.
+    assumes_point: bool = True
 
     def __len__(self) -> int:
         return len(self.places)
@@ -52,7 +59,7 @@ class Cells:
     def is_plain(self, name: str) -> bool:
         return isinstance(self.arrays[name], np.ndarray) and self.arrays[name].dtype == float
 
-    def take(self, rows: np.ndarray) -> "Cells":
+    def take(self, rows: np.ndarray | slice) -> "Cells":
         arrays = {name: array[rows] for name, array in self.arrays.items()}
         return replace(self, arrays=arrays, places=self.places[rows])
 
@@ -67,7 +74,7 @@ def is_text(column: Any) -> bool:
 
 
 def to_arrow(cells: Any) -> Any:
-    """Of a column or array of text."""
+    """A column or array of text as Arrow's, with no copy."""
     array = cells.array if isinstance(cells, pd.Series) else cells
     return pa.array(array if array.dtype == TEXT else array.astype(TEXT))
 
@@ -83,7 +90,10 @@ def matches(cells: pd.Series, pattern: str) -> pd.Series:
 
 def tidied(texts: Any) -> Any:
     """Arrow's text without the differences that nobody can see; an empty cell is missing."""
-    if (lowest := _lowest_byte(texts)) < 0:
+    # The lowest byte, signed and so negative beyond ASCII, is found far faster than any look at the cells.
+    buffers = (chunk.buffers()[2] or b"" for chunk in getattr(texts, "chunks", [texts]))
+    lowest = min((int(np.frombuffer(each, np.int8).min(initial=127)) for each in buffers), default=127)
+    if lowest < 0:
         composed = pd.Series(from_arrow(texts)).str.normalize("NFC")
         texts = pc.replace_substring_regex(
             pa.array(composed.to_numpy(object, na_value=None), texts.type), "[\u00a0\u202f]", " "
@@ -91,12 +101,6 @@ def tidied(texts: Any) -> Any:
     if lowest <= ord(" "):
         texts = pc.utf8_trim(texts, UNSEEN)
     return emptied(texts, pc.equal(texts, _EMPTY))
-
-
-def _lowest_byte(texts: Any) -> int:
-    """Signed, so negative beyond ASCII. It is found many times faster than any look at the cells."""
-    buffers = (chunk.buffers()[2] or b"" for chunk in getattr(texts, "chunks", [texts]))
-    return min((int(np.frombuffer(each, np.int8).min(initial=127)) for each in buffers), default=127)
 
 
 def emptied(texts: Any, where: Any) -> Any:
@@ -121,3 +125,11 @@ def first_of(column: pd.Series, chosen: pd.Series) -> str:
     """The first chosen cell and its place, for a message."""
     position = int(np.argmax(chosen.to_numpy()))
     return f"{str(column.iloc[position])[:60]!r} in {place(column.index, position)}"
+
+
+def check_scalars(column: pd.Series) -> None:
+    if not is_scalar_column(column):
+        raise InputError(
+            f"Column {column.name!r} must hold one number, date or text a row; it holds lists, records or "
+            "bytes. List it under drop, or spread it over several columns."
+        )

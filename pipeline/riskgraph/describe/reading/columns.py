@@ -1,6 +1,8 @@
 """Gives columns their types, and refuses those whose type would be a guess."""
 
 import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +15,9 @@ from riskgraph.describe.reading.cells import (
     MISSING,
     NO_CATEGORY,
     Cells,
+    check_scalars,
     emptied,
     from_arrow,
-    is_scalar_column,
     is_text,
     to_arrow,
     without_markers,
@@ -24,13 +26,14 @@ from riskgraph.describe.reading.dates import DATE, as_dates, follows_format
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.numbers import (
     NUMBER,
+    NotNumbersError,
     are_measurements,
     as_numbers,
     is_amount,
     parsed_numbers,
+    proven_marks,
     whole_if_all_are,
 )
-from riskgraph.errors import InputError
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped, spelled
 
@@ -45,7 +48,7 @@ _BOOLEANS = pa.array(["true", "TRUE", "false", "FALSE"])
 _RESPELT = pa.concat_arrays([_NO_CATEGORY, _BOOLEANS]).cast(pa.large_string())
 
 
-def distinct_sample(column: Any) -> tuple[list[str], np.ndarray]:
+def _distinct_sample(column: Any) -> tuple[list[str], np.ndarray]:
     """Some of a column's distinct texts, spread evenly over them, and how often each comes."""
     texts = to_arrow(column)
     if len(texts) > 50 * _SAMPLE_VALUES:
@@ -90,9 +93,9 @@ def guess_kind(column: Any, date_format: str | None = None) -> str:
     if not is_text(column):
         return "categorical" if column.dtype.kind == "b" else column_kind(column)
     is_declared = isinstance(column.dtype, pd.CategoricalDtype)
-    values, counts = distinct_sample(column)
+    values, counts = _distinct_sample(column)
     if not values and not is_declared and len(known := without_markers(pd.Series(column)).dropna()):
-        values, counts = distinct_sample(known)  # too few for the sample to meet
+        values, counts = _distinct_sample(known)  # too few for the sample to meet
 
     def are_most(chosen: Any) -> bool:
         # Counting distinct values as well finds numbers among many cells of "-" or "unknown".
@@ -105,20 +108,15 @@ def guess_kind(column: Any, date_format: str | None = None) -> str:
     follows = np.zeros(len(values), dtype=bool)
     if date_format is not None:
         follows = follows_format(pd.Series(values, dtype=TEXT), date_format).to_numpy() & ~np.array(is_number)
-    # No date has a day or a month of 00, or both of them above 12.
-    if all(map(CLOCK.fullmatch, values)) and not follows.all() and any(map(_is_no_date, values)):
-        return "categorical"
+    if all(map(CLOCK.fullmatch, values)) and not follows.all():
+        # No date has a day or a month of 00, or both of them above 12.
+        pairs = (map(int, re.split("[.:]", clock)[:2]) for clock in values)
+        if any(second == 0 or second > 31 or min(first, second) > 12 for first, second in pairs):
+            return "categorical"
     if are_most(follows | [bool(DATE.fullmatch(value)) for value in values]):
         return "date"
-    is_numeric = (are_most(list(map(is_amount, values))) and not are_codes(values)) or are_measurements(
-        values
-    )
-    return "numeric" if is_numeric and not is_declared else "categorical"
-
-
-def _is_no_date(clock: str) -> bool:
-    first, second = map(int, re.split("[.:]", clock)[:2])
-    return second == 0 or second > 31 or min(first, second) > 12
+    are_amounts = are_most(list(map(is_amount, values))) and not are_codes(values)
+    return "numeric" if not is_declared and (are_amounts or are_measurements(values)) else "categorical"
 
 
 def typed_columns(cells: Cells, kinds: dict[str, str | None], options: FormatOptions) -> dict[str, Any]:
@@ -130,7 +128,7 @@ def typed_columns(cells: Cells, kinds: dict[str, str | None], options: FormatOpt
             continue
         kind = kind or guess_kind(cells.arrays[name], options.date_format)
         if kind == "categorical" and is_untyped(cells.arrays[name]):
-            typed[name] = categories_of(cells.arrays[name])
+            typed[name] = _categories_of(cells.arrays[name])
         else:
             column = as_kind(cells[name], kind, options)
             typed[name] = column.to_numpy() if column.dtype.kind in "iuf" else column.array
@@ -145,11 +143,11 @@ def as_kind(column: pd.Series, kind: str, options: FormatOptions) -> pd.Series:
 
 
 def as_categories(column: pd.Series) -> pd.Series:
-    return pd.Series(categories_of(as_text(column).array), column.index, name=column.name, copy=False)
+    return pd.Series(_categories_of(as_text(column).array), column.index, name=column.name, copy=False)
 
 
-def categories_of(cells: Any) -> Any:
-    """Of an array of text."""
+def _categories_of(cells: Any) -> Any:
+    """An array of text with each category spelled one way, and markers such as NA missing."""
     cells = with_one_spelling(cells)
     if not pc.any(pc.is_in(texts := to_arrow(cells), _RESPELT)).as_py():
         return cells
@@ -159,7 +157,7 @@ def categories_of(cells: Any) -> Any:
 
 
 def with_one_spelling(cells: Any) -> Any:
-    """2.0 beside 2 is that code, from a file that pandas saved with a gap; but not beside 2.1 as well."""
+    """Writes 2.0 as 2 if a column has both, as after pandas saved it with a gap; but not beside 2.1."""
     if not pc.any(pc.ends_with(texts := to_arrow(cells), ".0")).as_py():
         return cells
     respelt = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0$", r"\1")
@@ -167,14 +165,6 @@ def with_one_spelling(cells: Any) -> Any:
         pc.match_substring_regex(distinct := respelt.unique(), r"^-?[0-9]+\.[0-9]+$")
     ).as_py()
     return cells if has_fractions or len(distinct) == len(texts.unique()) else from_arrow(respelt)
-
-
-def check_scalars(column: pd.Series) -> None:
-    if not is_scalar_column(column):
-        raise InputError(
-            f"Column {column.name!r} must hold one number, date or text a row; it holds lists, records or "
-            "bytes. List it under drop, or spread it over several columns."
-        )
 
 
 def without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> Cells:
@@ -201,3 +191,15 @@ def without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> 
             is_written = written.isin(texts) | written.str.rstrip(" %").isin(texts)
             arrays[name] = column.mask(is_written | parsed_numbers(written, decimal).isin(numbers)).array
     return replace(cells, arrays=arrays)
+
+
+@contextmanager
+def proving_marks(cells: Cells, quantities: Collection[str], options: FormatOptions) -> Iterator[None]:
+    """If a cell is refused as a number, adds to the error the marks that these columns prove."""
+    try:
+        yield
+    except NotNumbersError as error:
+        if (options.decimal, options.thousands) == (".", None):
+            numeric = [n for n in quantities if cells.is_plain(n) or guess_kind(cells[n]) == "numeric"]
+            error.marks = proven_marks([cells[name] for name in numeric])
+        raise

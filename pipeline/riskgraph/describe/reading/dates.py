@@ -26,8 +26,6 @@ _DAYS = (
 )
 _CLOCKS = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _ENDINGS = ("", *(clock + zone for clock in _CLOCKS for zone in ("", "%z", " %z", " %Z")))
-
-
 _CLOCK = re.compile("[T ,:]*%[HI].*")
 
 
@@ -36,14 +34,14 @@ def follows_format(cells: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def as_dates(column: pd.Series, date_format: str | None) -> pd.Series:
-    """In the zone that they are written in, if any. Raises unless every cell is a date or missing."""
+    """A column as dates, in the zone that they are written in. Every cell must be a date or missing."""
     if pd.api.types.is_datetime64_any_dtype(column):
         cells, dates = column, pd.to_datetime(column, utc=True)
     else:
         cells = without_markers(as_text(column))
         if date_format is None and (plain := _plain_iso(cells)) is not None:
             return plain
-        dates = _parsed(cells, spelling_of(cells, date_format))
+        dates = _parsed(cells, _spelling_of(cells, date_format))
         _check_zones(cells)
     return in_own_zone(cells, dates).dt.as_unit("us")
 
@@ -57,7 +55,7 @@ def _plain_iso(cells: pd.Series) -> pd.Series | None:
     return pd.Series(dates, cells.index, name=cells.name)
 
 
-def spelling_of(cells: pd.Series, date_format: str | None) -> str:
+def _spelling_of(cells: pd.Series, date_format: str | None) -> str:
     """The one format that fits every date: `date_format`, ISO 8601 or, given no format, a common one."""
     cells = without_markers(cells).dropna().drop_duplicates()
     spellings = [date_format, "ISO8601"] if date_format else ["ISO8601"]
@@ -89,7 +87,7 @@ def proven_format(columns: list[pd.Series]) -> str | None:
     """The format that these dates prove, for new rows that are too few to prove it again."""
     texts = [as_text(column) for column in columns if column.dtype.kind != "M"]
     texts = [cells.drop_duplicates() for cells in texts if _plain_iso(cells) is None]
-    spellings = {spelling_of(cells, None) for cells in texts} - {"ISO8601"}
+    spellings = {_spelling_of(cells, None) for cells in texts} - {"ISO8601"}
     if len(set(map(_day_of, spellings))) != 1:
         return None
     spelling = max(sorted(spellings), key=len)
@@ -113,7 +111,7 @@ def _spellings_that_fit(cell: str, days: Sequence[str]) -> list[str]:
 
 
 def _parsed(cells: pd.Series, spelling: str) -> pd.Series:
-    """A date with no clock time is read as midnight, which is how spreadsheets write that."""
+    """The dates that follow a format. One with no clock time is midnight, as spreadsheets write that."""
     cells = cells.where(cells.str.contains(r"\d", na=False))  # pandas reads "now" under any format
     dates = pd.to_datetime(cells, format=spelling, utc=True, errors="coerce")
     if (day := _day_of(spelling)) != spelling and (is_left := dates.isna() & cells.notna()).any():

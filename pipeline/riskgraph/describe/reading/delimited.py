@@ -119,7 +119,8 @@ def _read(
         how.append("quotes are plain text")
     arrays = named_arrays(header.names, columns.arrays(), name, options.header)
     quoted = [header.names[place] or unnamed(place) for place in trial.quoted(header.first_row - skipped - 1)]
-    return Cells(arrays, places_in(name, np.concatenate(numbers)), how, quoted=tuple(quoted))
+    places = places_in(name, np.concatenate(numbers))
+    return Cells(arrays, places, how, quoted=tuple(quoted), assumes_point=columns.assumes_point)
 
 
 def _blocks(start: str, text: TextFile, dialect: Dialect, width: int) -> Iterator[tuple[str, int]]:
@@ -178,7 +179,7 @@ class _Columns:
         self.texts, self._decimal = texts, decimal
         # Columns that have shown a plain fraction, so that the spelling of their later cells cannot matter.
         self.floats: set[int] = set()
-        self.has_lost_text = False
+        self.has_lost_text = self.assumes_point = False
         self._numbers, self._rows = [np.empty(0)] * width, 0
         self._chunks: list[list[pa.Array]] = [[] for _ in range(width)]
 
@@ -206,15 +207,17 @@ class _Columns:
         numbers = plain_numbers(column, self._decimal)
         if numbers is None or place in self.floats:
             return numbers
-        if not has_fractions(numbers):
-            if pc.any(pc.ends_with(column, ".000")).as_py() and _may_be_grouped(column):
+        is_whole = not has_fractions(numbers)
+        if is_whole and may_be_codes(column, numbers):
+            return None
+        if self._decimal == "." and (not is_whole or b"." in bytes(column.buffers()[2] or b"")):
+            # 2.000 may be thousands. So may 1.250, unless a number such as 1.5 shows what the point is.
+            is_unclear = pc.any(pc.ends_with(column, ".000")).as_py() if is_whole else not self.floats
+            if is_unclear and _may_be_grouped(column):
                 return None
-            return None if may_be_codes(column, numbers) else numbers
-        if self._decimal == ".":
-            # 1.250 may be thousands, unless a number such as 1.5 shows what the point is.
-            if not self.floats and _may_be_grouped(column):
-                return None
-            self.floats.add(place)
+            self.assumes_point = True
+            if not is_whole:
+                self.floats.add(place)
         return numbers
 
     def arrays(self) -> list[Any]:

@@ -21,7 +21,7 @@ POINT_UNLESS_UNCLEAR: str = _Unstated(".")
 
 @dataclass(frozen=True)
 class FormatOptions:
-    """Each is described in `read`."""
+    """How a file is written, as far as the user says so. Each option is described in `read`."""
 
     header: bool | None = None
     skip: int = 0
@@ -42,7 +42,8 @@ class FormatOptions:
         object.__setattr__(self, "skip", int(self.skip))
         if self.separator == "\\t":  # as a shell passes it
             object.__setattr__(self, "separator", "\t")
-        if self.separator is not None and not _is_separator(self.separator):
+        is_one_character = isinstance(self.separator, str) and len(self.separator) == 1
+        if self.separator is not None and (not is_one_character or self.separator in '"\r\n'):
             way_out = "Try ',', ';', '\\t' for tabs, or ' ' for runs of spaces."
             raise refuse("separator", "one character", self.separator, way_out)
         if self.decimal is None:
@@ -75,10 +76,6 @@ def _codes(given: Any) -> list[Any]:
             "missing", "numbers or text, or a dict of them by column", given, "Try [-999, 'unknown']."
         )
     return [code if isinstance(code, str) else spelled(code) for code in codes]
-
-
-def _is_separator(separator: object) -> bool:
-    return isinstance(separator, str) and len(separator) == 1 and separator not in '"\r\n'
 
 
 def _is_encoding(encoding: str) -> bool:

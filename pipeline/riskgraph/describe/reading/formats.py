@@ -5,6 +5,7 @@ import json
 import re
 import zipfile
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import IO, Any
 from xml.etree import ElementTree
@@ -26,13 +27,19 @@ from riskgraph.describe.reading.cells import (
     to_arrow,
 )
 from riskgraph.describe.reading.format_options import FormatOptions
-from riskgraph.describe.reading.header import TOP_ROWS, find_header, named_arrays
+from riskgraph.describe.reading.header import (
+    TOP_ROWS,
+    by_name,
+    find_header,
+    folded,
+    named_arrays,
+    tidied_name,
+)
 from riskgraph.describe.reading.numbers import MAY_BE_GROUPED
-from riskgraph.describe.reading.roles import folded
 from riskgraph.describe.reading.sources import BYTES_A_CELL, MemoryLimit, TextFile
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.estimators.inputs.frames import INDEX, index_dates
-from riskgraph.estimators.inputs.spelling import TEXT, as_text, spelled
+from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped, spelled
 
 _CHUNK = 2**20
 _ARFF_KIND = re.compile(
@@ -76,10 +83,8 @@ def workbook_cells(
     is_filled = _fill_down(rows, merged, width)
     header = find_header(list(islice(rows.items(), TOP_ROWS)), width, name, options.header, named)
     rows = {number: cells for number, cells in rows.items() if number >= header.first_row}
-    if (
-        _fill_across(rows, merged, [bool(each) or options.header is False for each in header.names])
-        or is_filled
-    ):
+    is_filled |= _fill_across(rows, merged, [bool(each) or options.header is False for each in header.names])
+    if is_filled:
         how.append(MENDED["filled"])
     columns = [
         pa.array([cells[place] for cells in rows.values()], pa.large_string()) for place in range(width)
@@ -92,7 +97,7 @@ def workbook_cells(
 
 
 def _fill_down(rows: dict[int, list[str]], merged: list[_Range], width: int) -> bool:
-    """Says whether it filled any. `rows` are numbered from 1 and lack the blank ones, which stay so."""
+    """Copies merged cells down, and says if any were. `rows` are numbered from 1 and lack the blank ones."""
     is_filled, end = False, max(rows, default=0)
     for (top, left), (bottom, _) in merged:
         if top + 1 in rows and left < width and (value := rows[top + 1][left]):
@@ -102,7 +107,7 @@ def _fill_down(rows: dict[int, list[str]], merged: list[_Range], width: int) -> 
 
 
 def _fill_across(rows: dict[int, list[str]], merged: list[_Range], is_column: list[bool]) -> bool:
-    """A cell that is alone in its row is a heading or a footnote, and is not spread."""
+    """Copies merged cells across, but for one that is alone in its row: that is a heading or a footnote."""
     is_filled, end = False, max(rows, default=0)
     for (top, left), (bottom, right) in merged:
         for cells in filter(None, map(rows.get, range(top + 1, min(bottom + 1, end) + 1))):
@@ -113,7 +118,7 @@ def _fill_across(rows: dict[int, list[str]], merged: list[_Range], is_column: li
 
 
 def _merged_in_ods(content: IO[bytes], sheet: str) -> Iterator[_Range]:
-    """calamine gives those of Excel's formats only."""
+    """The merged cells of an OpenDocument sheet. calamine gives those of Excel's formats only."""
 
     def count(element: ElementTree.Element, what: str) -> int:
         return max(1, int(element.get(f"{_ODS_TABLE}number-{what}", 1)))
@@ -137,7 +142,7 @@ def _has_columns(sheet: Any, named: Collection[object]) -> bool:
     return bool(asked) and any(len(row) > 1 and asked <= set(row) for row in rows)
 
 
-def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
+def json_lines_cells(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> Cells:
     records = {}
     for number, line in enumerate(_lines(file, name, options.encoding, limit), 1):
         if line.strip():
@@ -149,28 +154,29 @@ def json_lines_frame(file: IO[bytes], name: str, options: FormatOptions, limit: 
     for key in frame.columns:
         if is_scalar_column(frame[key]):
             frame[key] = as_text(frame[key], options.decimal)
-    return frame
+    return _as_cells(frame, name)
 
 
-def parquet_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
+def parquet_cells(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> Cells:
     content = _seekable(file, limit)
     layout = parquet.read_metadata(content)
     stored = sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups))
     limit.spend(max(stored, BYTES_A_CELL * layout.num_rows * layout.num_columns))
     # Nullable types keep a long id exact when another is missing.
     frame = pd.read_parquet(content, dtype_backend="numpy_nullable")
-    return _as_saved(frame, layout.schema.to_arrow_schema())
+    return _as_saved(frame, layout.schema.to_arrow_schema(), name)
 
 
-def feather_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
+def feather_cells(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> Cells:
     content = _seekable(file, limit)
     batches = pa.ipc.open_file(content)
     for number in range(batches.num_record_batches):
         limit.spend(batches.get_batch(number).nbytes)
-    return _as_saved(pd.read_feather(content, dtype_backend="numpy_nullable"), batches.schema)
+    return _as_saved(pd.read_feather(content, dtype_backend="numpy_nullable"), batches.schema, name)
 
 
-def _as_saved(frame: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
+def _as_saved(frame: pd.DataFrame, schema: pa.Schema, name: str) -> Cells:
+    """With the index and the categories that pandas noted in the schema."""
     columns = (schema.pandas_metadata or {}).get("columns", ())
     index = "".join(saved["numpy_type"] for saved in columns if saved["name"] is None)
     if (period := re.fullmatch(r"period\[([\w-]+)\]", index)) and frame.index.dtype.kind == "i":
@@ -186,12 +192,13 @@ def _as_saved(frame: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
             frame[saved["name"]] = frame[saved["name"]].astype("category")
         if saved["pandas_type"] in ("categorical", "unicode") or saved["numpy_type"] == "str":
             texts.append(saved["name"])
-    frame = _declared(frame)
-    frame.attrs = {"texts": texts, "has_dated_index": dates is not None}
-    return frame
+    cells = replace(_as_cells(_declared(frame), name), declared=tuple(texts))
+    if dates is None:
+        return cells
+    return replace(cells, added=(INDEX,), how=[f"the index of dates is the column {INDEX!r}"])
 
 
-def svmlight_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
+def svmlight_cells(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> Cells:
     from sklearn.datasets import load_svmlight_file  # slow to import, and seldom needed
 
     # Features keep the file's own numbers, which a guess at where they start could shift between files.
@@ -203,10 +210,10 @@ def svmlight_frame(file: IO[bytes], name: str, options: FormatOptions, limit: Me
     if len(queries):
         frame.insert(0, "qid", queries)
     frame.insert(0, "target", y)
-    return frame
+    return _as_cells(frame, name)
 
 
-def arff_frame(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> pd.DataFrame:
+def arff_cells(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> Cells:
     # The library truncates the fractions of an `integer`, which may be any number, and refuses a `date`.
     lines = (
         _ARFF_KIND.sub(lambda found: found[1] + ("numeric" if found[2] else "string"), line)
@@ -219,7 +226,7 @@ def arff_frame(file: IO[bytes], name: str, options: FormatOptions, limit: Memory
         rows.append(row)
     frame = pd.DataFrame(rows, columns=[attribute for attribute, _ in content["attributes"]], dtype=object)
     kinds = {key: float if kind in ("NUMERIC", "REAL") else TEXT for key, kind in content["attributes"]}
-    return _declared(frame.astype(kinds))
+    return _as_cells(_declared(frame.astype(kinds)), name)
 
 
 def _record(line: str, where: str) -> dict[str, Any]:
@@ -255,6 +262,19 @@ def _declared(frame: pd.DataFrame) -> pd.DataFrame:
             column = column.astype(float) if is_decimal else as_text(column)
         columns.append(column)
     return pd.concat(columns, axis="columns").set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def _as_cells(frame: pd.DataFrame, name: str) -> Cells:
+    """The cells of a frame whose index numbers the file's rows."""
+    arrays = []
+    for _, column in frame.items():
+        if is_untyped(column):
+            arrays.append(from_arrow(tidied(to_arrow(column))))
+        else:
+            arrays.append(column.to_numpy() if column.dtype == float else column.array)
+    names = [tidied_name(str(each)) for each in frame.columns]
+    places = places_in(name, frame.index.to_numpy(int))
+    return Cells(by_name(names, arrays, name), places, declared=(), has_typed_numbers=True)
 
 
 def _seekable(file: IO[bytes], limit: MemoryLimit) -> io.BytesIO:

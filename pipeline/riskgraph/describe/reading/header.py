@@ -1,9 +1,11 @@
-"""Finds the names of a table's columns, and refuses rows that only look like its names or its data."""
+"""Tells a table's data from the rows around it: a title and the columns' names above, and totals below."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +14,23 @@ import pandas as pd
 from riskgraph.describe.reading.cells import MISSING, UNSEEN, Cells, place
 from riskgraph.describe.reading.columns import guess_kind
 from riskgraph.describe.reading.dates import DATE
-from riskgraph.describe.reading.numbers import is_amount
-from riskgraph.describe.reading.roles import folded
+from riskgraph.describe.reading.format_options import FormatOptions
+from riskgraph.describe.reading.numbers import is_amount, parsed_numbers
 from riskgraph.errors import InputError, counted, listed
+from riskgraph.estimators.inputs.spelling import is_untyped
 
 # A row's number, and its cells.
 Row = tuple[int, Sequence[str | None]]
 TOP_ROWS = 60
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|average):?", re.IGNORECASE)
+# Among fewer rows, the last may be the sum of the others by chance.
+_FEWEST_SUMMED_ROWS = 5
+_ROUNDING = 1e-4
+TOTALS_LEFT_OUT = "the last row holds totals and is left out"
 
 
 class Header(NamedTuple):
-    """A name is empty where the file gives none. The data starts at the row numbered `first_row`."""
+    """The columns' names, empty where the file gives none, and the number of the first row of data."""
 
     names: list[str]
     first_row: int
@@ -39,16 +47,13 @@ def tidied_name(name: str | None) -> str:
 
 def places_named(named: Collection[object], names: list[str]) -> set[int]:
     """The columns that these names or positions could mean, with or without the columns that have no name."""
-    wanted, known = (
-        {folded(str(each)) for each in named if each is not None},
-        [p for p, n in enumerate(names) if n],
-    )
+    wanted = {folded(str(each)) for each in named if each is not None}
     found = {place for place, name in enumerate(names) if folded(name or unnamed(place)) in wanted}
     positions = [int(each) for each in wanted if re.fullmatch(r"-?[1-9][0-9]{0,8}", each)]
-    if positions and len(known) < len(names) and known:
+    if positions and any(names) and not all(names):
         return set(range(len(names)))
     # With no names, empty columns at the end shift those that are counted from there.
-    steps = range(1 if known else 4)
+    steps = range(1 if any(names) else 4)
     return found | {
         each - 1 if each > 0 else len(names) + each - step for each in positions for step in steps
     }
@@ -66,7 +71,7 @@ def find_header(
     named: Collection[object],
     quotes_numbers: bool = False,
 ) -> Header:
-    """Passes over a title or comments, if what follows them can only be the names.
+    """Finds the names among the `top` rows. A title or comments are passed over, if only names can follow.
 
     A file `quotes_numbers` if some line begins with a whole number in quotes.
     """
@@ -100,7 +105,7 @@ def find_header(
 
 
 def _begin_with_row_names(rows: list[list[str]], quotes_numbers: bool) -> bool:
-    """R gives those no cell in the header. They differ in every row, and are no measurements."""
+    """Whether the first cells can be R's row names, which differ in every row and are no measurements."""
     firsts = [cells[0] for cells in rows]
     is_measured = any(_is_value(cell) and not (cell.isdecimal() or DATE.fullmatch(cell)) for cell in firsts)
     # Row numbers rise, unless the rows were shuffled, and then only R's quotes tell them from quantities.
@@ -111,7 +116,7 @@ def _begin_with_row_names(rows: list[list[str]], quotes_numbers: bool) -> bool:
 
 
 class _FirstRows:
-    """The first rows that are not blank. `filled` are the columns that have values in the later of them."""
+    """Looks for the names among the first rows that are not blank. `filled` columns have values below."""
 
     def __init__(self, rows: list[list[str]], width: int, named: Collection[object]) -> None:
         self._rows, self._width = rows, width
@@ -132,7 +137,7 @@ class _FirstRows:
         return later if not full or is_title else first
 
     def is_full(self, cells: list[str], or_mostly: bool = False) -> bool:
-        """Only the first column may lack a name, as when pandas or R saves its row numbers."""
+        """Whether a row could name every column. The first needs no name, as saved row numbers have none."""
         has_name = [place < len(cells) and bool(cells[place]) for place in self.filled]
         is_mostly = or_mostly and len(cells) >= self._width and 2 * sum(has_name) > len(has_name)
         return not any(cells[self._width :]) and (all(has_name[1:]) or is_mostly)
@@ -152,15 +157,12 @@ class _FirstRows:
 
 
 def _passed_over(rows: int) -> list[str]:
-    return (
-        [f"{counted(rows, 'line')} above the table {'is' if rows == 1 else 'are'} passed over"]
-        if rows
-        else []
-    )
+    words = f"{counted(rows, 'line')} above the table {'is' if rows == 1 else 'are'} passed over"
+    return [words] if rows else []
 
 
 def named_arrays(names: list[str], arrays: list[Any], file: str, header: bool | None) -> dict[str, Any]:
-    """Without the columns that have neither a name nor a value; with no header, only those at the end."""
+    """The columns by name, but for those with no name and no value (with no header, only the last such)."""
     kept = [place for place, name in enumerate(names) if name or not pd.isna(arrays[place]).all()]
     kept = list(range(kept[-1] + 1)) if header is False and kept else kept
     return by_name(
@@ -180,7 +182,10 @@ def by_name(names: list[str], arrays: list[Any], file: str) -> dict[str, Any]:
 
 
 def check_names(cells: Cells, file: str, expected: Collection[object]) -> None:
-    """Names are neither numbers nor dates, and one is `expected` or stands above numbers or dates."""
+    """Refuses a first row that could be data.
+
+    Names are neither numbers nor dates, and one is `expected` or stands above numbers or dates.
+    """
     if not any(map(_is_value, cells.arrays)):
         asked = {name.strip().casefold() for name in expected if isinstance(name, str)}
         for position, name in enumerate(cells.arrays):
@@ -200,10 +205,8 @@ def check_repeated_names(cells: Cells) -> None:
     named = [name for position, name in enumerate(cells.arrays) if name != unnamed(position)]
     if len(named) < 2 or any(map(cells.is_plain, named)):
         return
-    repeats, texts = (
-        np.ones(len(cells), dtype=bool),
-        [n for n in named if isinstance(cells.arrays[n].dtype, pd.StringDtype)],
-    )
+    repeats = np.ones(len(cells), dtype=bool)
+    texts = [name for name in named if is_untyped(cells.arrays[name])]
     for name in texts:
         if not (repeats := repeats & (cells[name] == name).to_numpy()).any():
             return
@@ -212,3 +215,55 @@ def check_repeated_names(cells: Cells) -> None:
             f"The column names must appear once; {place(cells.places, int(repeats.argmax()))} repeats them. "
             "Delete that row. To read several files, give their folder as path."
         )
+
+
+def without_totals(cells: Cells, options: FormatOptions) -> Cells:
+    """Leaves out a last row that has both the label and the sums of a total. With only one, it is refused."""
+    is_labelled = len(cells) > _FEWEST_SUMMED_ROWS and any(
+        is_untyped(values) and _TOTAL.fullmatch(str(values[-1])) and (cells[name] == values[-1]).sum() == 1
+        for name, values in cells.arrays.items()
+    )
+    if not is_labelled:
+        refuse_sums(cells, options)
+        return cells
+    # Other marks are proven only later, by the columns' types.
+    marks = {(options.decimal, options.thousands), (",", "."), (".", ",")}
+    if not any(_ends_in_sums(cells, *each, is_labelled=True) for each in marks):
+        raise _totals_error(cells)
+    rows = cells.take(np.arange(len(cells) - 1))
+    return replace(rows, how=[*cells.how, TOTALS_LEFT_OUT])
+
+
+def refuse_sums(cells: Cells, options: FormatOptions) -> None:
+    if len(cells) > _FEWEST_SUMMED_ROWS and _ends_in_sums(cells, options.decimal, options.thousands):
+        raise _totals_error(cells)
+
+
+def _totals_error(cells: Cells) -> InputError:
+    return InputError(
+        f"A table must hold only rows of data; {place(cells.places, -1)} looks like a row of totals. "
+        "Delete it, or move it up if it is data."
+    )
+
+
+def _ends_in_sums(cells: Cells, decimal: str, thousands: str | None, is_labelled: bool = False) -> bool:
+    """Whether most numbers of the last row are the sums of those above them."""
+    numbers, sums = 0, 0
+    for name, values in cells.arrays.items():
+        if is_spelt := is_untyped(values) and isinstance(values[-1], str) and is_amount(values[-1]):
+            ends = cells[name].iloc[[*range(_FEWEST_SUMMED_ROWS), -1]]
+            values = parsed_numbers(ends, decimal, thousands).to_numpy()
+        if not (is_spelt or cells.is_plain(name)) or math.isnan(total := values[-1]):
+            continue
+        numbers += 1
+        # With no label, only a number above all the others counts, which rules out nearly every column.
+        if is_labelled or not (values[:_FEWEST_SUMMED_ROWS] >= total).any():
+            above = (parsed_numbers(cells[name], decimal, thousands).to_numpy() if is_spelt else values)[:-1]
+            is_telling = total != 0 if is_labelled else total > np.fmax.reduce(above)
+            sums += bool(is_telling and abs(np.nansum(above) - total) <= _ROUNDING * abs(total))
+    return 2 * sums > numbers
+
+
+def folded(name: str) -> str:
+    """A name without the differences of letter case and spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -3,20 +3,19 @@
 import os
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data, as_times
 from riskgraph.describe.reading.cells import Cells, places_in
-from riskgraph.describe.reading.columns import as_categories, typed_columns, without_missing
-from riskgraph.describe.reading.files import load_cells
+from riskgraph.describe.reading.columns import as_categories, proving_marks, typed_columns, without_missing
+from riskgraph.describe.reading.files import read_table
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.header import unnamed
-from riskgraph.describe.reading.marks import checked_spelling, showing_numbers, with_proven_marks
-from riskgraph.describe.reading.numbers import parsed_numbers
-from riskgraph.describe.reading.roles import as_time, matching_names
+from riskgraph.describe.reading.numbers import checked_spelling, parsed_numbers
+from riskgraph.describe.reading.roles import as_role, matching_names
 from riskgraph.describe.reading.sources import as_path, shown_name
 from riskgraph.errors import InputError, check_choice, listed
 from riskgraph.estimators.inputs.frames import column_kind
@@ -36,26 +35,27 @@ def read_new_rows(
     max_gb = format_options.pop("max_gb", None)
     for name in format_options:
         check_choice("A format option", name, [field.name for field in fields(FormatOptions)])
-    return with_proven_marks(
-        partial(_read_new_rows, path, columns, id, max_gb), FormatOptions(**format_options)
-    )
-
-
-def _read_new_rows(
-    path: str,
-    columns: dict[str, str],
-    id: str | None,
-    max_gb: float | None,
-    options: FormatOptions,
-    how: list[str],
-) -> tuple[pd.DataFrame, pd.Series | None]:
+    options = FormatOptions(**format_options)
     texts: list[Any] = [id, *(name for name, kind in columns.items() if kind != "numeric")]
     if options.header is False:  # the columns may stand elsewhere than they did
         texts += [place for place, kind in enumerate(columns.values(), 1) if kind != "numeric"]
-    cells = load_cells(path, options, max_gb, columns, texts)
+    return read_table(path, options, max_gb, columns, texts, partial(_as_rows, shown_name(path), columns, id))
+
+
+def _as_rows(
+    file: str, columns: dict[str, str], id: str | None, cells: Cells, options: FormatOptions
+) -> tuple[pd.DataFrame, pd.Series | None]:
     names = list(cells.arrays)
     if options.header is False and names[0] == unnamed(0):
-        names = _names_in_training(len(names), list(columns), id, shown_name(path))
+        # Without a header, a file that lacks the target would shift the columns after it unnoticed.
+        needed = {*columns, id} - {None}
+        names = list(columns) if len(names) == len(columns) else list(map(unnamed, range(len(names))))
+        if len(names) != len(columns) and set(names[: len(needed)]) != needed:
+            raise InputError(
+                f"{file!r} has no header, so it must hold just the {len(columns)} features, in order; it has "
+                f"{len(names)} columns. Delete the others, or add a first row with the names "
+                f"{listed(list(columns), 3)} and set header to true."
+            )
         cells = replace(cells, arrays=dict(zip(names, cells.arrays.values(), strict=True)))
     matches = {name: [name] if name in cells.arrays else matching_names(name, names) for name in columns}
     # Of two features that differ only in letter case, one must not stand in for the other.
@@ -66,7 +66,7 @@ def _read_new_rows(
     ]
     if missing:
         raise InputError(
-            f"{shown_name(path)!r} must have every column that the model was trained on; it lacks "
+            f"{file!r} must have every column that the model was trained on; it lacks "
             f"{listed(missing)} and has {listed(names)}. Add or rename them, or check header and skip."
         )
     found = without_missing(
@@ -74,10 +74,10 @@ def _read_new_rows(
     )
     id_names = [] if id is None else matching_names(id, names)
     ids = as_text(cells[id_names[0]]).reset_index(drop=True).rename(id) if len(id_names) == 1 else None
-    with showing_numbers(found, [name for name, kind in columns.items() if kind == "numeric"]):
+    with proving_marks(found, [name for name, kind in columns.items() if kind == "numeric"], options):
         typed = typed_columns(found, dict(columns), options)
     features, (units, spelt) = pd.DataFrame(typed), checked_spelling(found, typed, options)
-    features.attrs = {"how": cells.how + how + spelt, "units": units}
+    features.attrs = {"how": cells.how + spelt, "units": units}
     return features, ids
 
 
@@ -91,7 +91,7 @@ def read_texts(frame: pd.DataFrame, columns: dict[str, str], **format_options: A
     cells = Cells({name: frame[name].array for name in kinds}, places_in("X", np.arange(len(frame))))
     typed = typed_columns(cells, kinds, options := FormatOptions(**format_options))
     frame = frame.assign(**typed)
-    frame.attrs = {"units": checked_spelling(cells, typed, options).units}
+    frame.attrs = {"units": checked_spelling(cells, typed, options)[0]}
     return frame
 
 
@@ -101,53 +101,29 @@ def zoned_as_trained(features: pd.DataFrame, origin: dict[str, Any]) -> pd.DataF
     return without_zones(features) if had_no_zones else features
 
 
-def _names_in_training(width: int, features: list[str], id: str | None, file: str) -> list[str]:
-    """Without a header, a file that lacks the target would shift the columns after it unnoticed."""
-    if width == len(features):
-        return features
-    names = [unnamed(position) for position in range(width)]
-    needed = {*features, id} - {None}
-    if set(names[: len(needed)]) != needed:
-        raise InputError(
-            f"{file!r} has no header, so it must hold just the {len(features)} features, in order; it has "
-            f"{width} columns. Delete the others, or add a first row with the names {listed(features, 3)} "
-            "and set header to true."
-        )
-    return names
-
-
 @dataclass(frozen=True, eq=False)
 class AsWritten:
-    """The ids that were left out, and the features that came as text, which other rows may type otherwise."""
+    """Columns of a `Data` as its file wrote them, so that a test set can be typed as its training rows were.
+
+    They are the ids that were left out, and the features whose text has another reading.
+    """
 
     cells: Cells
     options: FormatOptions
 
-    @classmethod
-    def of(cls, cells: Cells, features: dict[str, Any], also: list[str], options: FormatOptions) -> Self:
-        """Dates and plain fractions have no other reading, and their text would only take memory."""
-        texts = [
-            name
-            for name, each in features.items()
-            if each.dtype.kind not in "Mf" and not cells.is_plain(name)
-        ]
-        return cls(replace(cells, arrays={name: cells.arrays[name] for name in (*also, *texts)}), options)
-
     def typed(self, name: str, kind: str) -> Any:
-        """None if there is no such column, or it is not of that kind."""
+        """A column as that kind; None if there is no such column, or it is not of that kind."""
+        if name not in self.cells.arrays:
+            return None
         try:
-            return (
-                typed_columns(self.cells, {name: kind}, self.options)[name]
-                if name in self.cells.arrays
-                else None
-            )
+            return typed_columns(self.cells, {name: kind}, self.options)[name]
         except InputError:  # the caller reports the column
             return None
 
 
 @dataclass(frozen=True, eq=False)
 class Unlabelled:
-    """`rows_before` says for each how many labelled rows stand before it."""
+    """A file's rows that have no target yet. `rows_before` counts the labelled rows before each."""
 
     cells: Cells
     rows_before: np.ndarray
@@ -168,7 +144,7 @@ class Unlabelled:
         if data.time is None:
             return None
         try:
-            times = as_times("time", as_time(self.cells[data._origin["time"]], self.options))[0]
+            times = as_times("time", as_role("time", self.cells[data._origin["time"]], self.options))[0]
         except InputError:  # their order in the file then stands in
             return None
         return times if (times.dtype.kind == "M") == (data.time.dtype.kind == "M") else None

@@ -1,7 +1,7 @@
 """Reads numbers as people write them: with marks for decimals and thousands, signs and units."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,18 @@ import pyarrow.compute as pc
 from riskgraph.describe.reading.cells import (
     MISSING,
     UNSEEN,
+    Cells,
     emptied,
     first_of,
     from_arrow,
+    is_text,
     matches,
     to_arrow,
     without_markers,
 )
 from riskgraph.describe.reading.format_options import FormatOptions
-from riskgraph.errors import InputError
-from riskgraph.estimators.inputs.spelling import as_text, is_untyped
+from riskgraph.errors import InputError, listed
+from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped
 
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _WHOLE = "-?[0-9]{1,18}"
@@ -52,13 +54,13 @@ FEWEST_MEASUREMENTS = 10
 
 
 class NotNumbersError(InputError):
-    """Another mark for decimals or thousands may mend it. `columns` are the table's numbers, as text."""
+    """A cell among numbers is none. `marks` are the options for decimals and thousands that may mend it."""
 
-    columns: Sequence[pd.Series] = ()
+    marks: Mapping[str, Any] = {}
 
 
 def as_numbers(column: pd.Series, options: FormatOptions) -> pd.Series:
-    """Integers if every cell is whole, else floats. Raises unless every cell is a number or missing."""
+    """A column as integers if all are whole, else as floats. Every cell must be a number or missing."""
     if column.dtype.kind in "iu" and column.notna().all():
         return column.astype(np.uint64 if column.max() >= 2**63 else np.int64)
     if column.dtype.kind in "iuf":
@@ -99,7 +101,7 @@ def _floats(texts: Any) -> np.ndarray | None:
 
 
 def parsed_numbers(cells: pd.Series, decimal: str, thousands: str | None = None) -> pd.Series:
-    """NaN for every cell that is not a number."""
+    """Text as floats, with NaN for every cell that is not a number."""
     cells = _plain_spelling(cells, decimal, thousands)
     return cells.where(matches(cells, NUMBER)).astype("float64[pyarrow]").astype(float)
 
@@ -220,7 +222,10 @@ def may_be_codes(texts: Any, numbers: np.ndarray) -> bool:
 
 def proven_marks(columns: Sequence[pd.Series]) -> dict[str, str]:
     """The options for decimals and thousands under which alone these cells are numbers, if they show any."""
-    bare = [split_amounts(cells) for cells in columns]
+    bare = [split_amounts(as_text(cells)) for cells in columns if is_untyped(cells)]
+    for numbers in (each for each in columns if each.dtype == float):
+        # A fraction, as it must have been written if its point marks thousands.
+        bare.append((pd.Series([f"{each:.3f}" for each in numbers[numbers % 1 > 0].head(1)], dtype=TEXT), ""))
 
     def some(pattern: str, unless: str = "") -> bool:
         return any((matches(cells, pattern) & ~matches(cells, unless)).any() for cells, _ in bare)
@@ -230,3 +235,58 @@ def proven_marks(columns: Sequence[pd.Series]) -> dict[str, str]:
     # The countries of these currencies have no decimal comma, and the dollar's none with three decimals.
     is_money = any(unit in ("$", "£", "¥", "₹") and matches(cells, _EITHER).any() for cells, unit in bare)
     return {"thousands": ","} if is_money or some(_grouped(",", "."), unless=_EITHER) else {}
+
+
+def checked_spelling(
+    cells: Cells, typed: Mapping[str, Any], options: FormatOptions
+) -> tuple[dict[str, str], list[str]]:
+    """How the `typed` numbers that came as text were written: each column's unit, and words for a notice.
+
+    It refuses 2.146 beside 950, if nothing shows what the point is.
+    """
+    units, bare, how = {}, [], []
+    for name, values in typed.items():
+        if values.dtype.kind in "iuf" and not cells.is_plain(name) and is_text(cells.arrays[name]):
+            texts = as_text(cells[name])
+            if plain_numbers(to_arrow(texts), options.decimal) is not None:
+                bare.append((texts, False))
+                continue
+            texts = without_markers(texts).dropna()
+            numbers, units[name] = split_amounts(texts)
+            bare.append((numbers, bool(re.fullmatch(CURRENCY, units[name]))))
+            if (is_odd := matches(texts, r".*[0-9].*[)+-].{0,2}") & ~matches(texts, ".*[0-9]")).any():
+                how.append(f"{texts[is_odd].iloc[0]!r} in {name!r} is {numbers[is_odd].iloc[0]}")
+    if not (options.states_marks or cells.has_typed_numbers):
+        _check_points(cells, bare)
+    units = {name: unit for name, unit in units.items() if unit}
+    for unit in dict.fromkeys(units.values()):
+        names = listed([name for name in units if units[name] == unit], 5)
+        how.append(
+            f"percentages in {names} are fractions"
+            if unit == "%"
+            else f"amounts in {names} are numbers in {unit}"
+        )
+    return units, how[-5:]
+
+
+def _check_points(cells: Cells, columns: list[tuple[pd.Series, bool]]) -> None:
+    """Refuses a point that could mark thousands. Each column says if it is money, as 1.200 € is."""
+    unclear = None
+    for column, is_money in columns:
+        if not (has_point := column.str.contains(".", regex=False, na=False)).any():
+            continue
+        # With a point in every cell, a few cells will do.
+        column = column.head(1000) if has_point.all() else without_markers(column).dropna()
+        has_point = column.str.contains(".", regex=False)
+        if not (fits := matches(column, MAY_BE_GROUPED))[has_point].all():
+            return
+        if unclear is None and fits.all() and (is_money or not has_point.all()):
+            unclear = f"{column.name!r} has {first_of(column, has_point)}"
+            unclear += "" if has_point.all() else f" beside {column[~has_point].iloc[0]!r}"
+    if unclear and not any(
+        has_fractions(cells.arrays[name]) for name in filter(cells.is_plain, cells.arrays)
+    ):
+        raise InputError(
+            f"decimal must be given, since a point may mark decimals or thousands: column {unclear}. Set "
+            "decimal to '.' for decimals; for thousands, set thousands to '.' and decimal to ','."
+        )

@@ -1,4 +1,8 @@
-"""Reads a table from files and gives each column its role."""
+"""`rg.read`: from files to `Data`.
+
+`files.py` finds the files and parses them into `Cells`. `roles.py` decides what each column is for,
+`columns.py` types the features, and `oddities.py` says what the user should know about them.
+"""
 
 import os
 from collections.abc import Sequence
@@ -11,31 +15,32 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.reading.cells import MENDED, Cells, matches
-from riskgraph.describe.reading.columns import has_levels, typed_columns, with_one_spelling, without_missing
+from riskgraph.describe.reading.cells import MENDED, Cells
+from riskgraph.describe.reading.columns import (
+    proving_marks,
+    typed_columns,
+    with_one_spelling,
+    without_missing,
+)
 from riskgraph.describe.reading.dates import proven_format
-from riskgraph.describe.reading.files import SVMLIGHT, load_cells
+from riskgraph.describe.reading.files import SVMLIGHT, read_table
 from riskgraph.describe.reading.format_options import POINT_UNLESS_UNCLEAR, FormatOptions
-from riskgraph.describe.reading.header import unnamed
-from riskgraph.describe.reading.marks import checked_spelling, showing_numbers, with_proven_marks
 from riskgraph.describe.reading.new_rows import AsWritten, Unlabelled
-from riskgraph.describe.reading.numbers import has_fractions
+from riskgraph.describe.reading.numbers import checked_spelling, has_fractions
 from riskgraph.describe.reading.oddities import column_notices
 from riskgraph.describe.reading.roles import (
-    as_groups,
-    as_time,
-    as_weights,
+    ColumnUses,
+    as_role,
+    choose_features,
     find_column,
-    holds_ids,
     labelled_target,
 )
 from riskgraph.describe.reading.sources import as_path, shown_name
-from riskgraph.errors import InputError, listed, refuse
-from riskgraph.estimators.inputs.spelling import as_text, is_untyped
+from riskgraph.errors import listed, refuse
+from riskgraph.estimators.inputs.spelling import is_untyped
 from riskgraph.notices import Notice
 
 _WIDE = 50
-_SAVED_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T].*)?"
 
 
 def read(
@@ -143,108 +148,79 @@ def read(
     if target is None and task != "density" and has_own_target(path):
         target = "target"
     given = {"target": target, "group": group, "time": time, "weight": weight, "id": id}
-    lists = {"drop": drop, "keep": keep, "categorical": categorical, "segments": segments}
-    lists = {option: _several(names) for option, names in lists.items()}
+    listing = {"drop": drop, "keep": keep, "categorical": categorical, "segments": segments}
+    lists = {option: _several(names) for option, names in listing.items()}
     settings = {"positive": positive, "task": task, "copies": copies}
-    return with_proven_marks(partial(_read, path, given, lists, settings, max_gb), options)
+    named = [*given.values(), *(name for names in lists.values() for name in names)]
+    as_written = [group, id, time, *lists["categorical"], *lists["segments"]]
+    as_data = partial(_as_data, shown_name(path), given, lists, settings)
+    return read_table(path, options, max_gb, named, as_written, as_data)
 
 
 def has_own_target(path: str) -> bool:
     return not set(PurePosixPath(shown_name(path).lower()).suffixes).isdisjoint(SVMLIGHT)
 
 
-def _read(
-    path: str,
+def _as_data(
+    file: str,
     given: dict[str, Any],
     lists: dict[str, Any],
     settings: dict[str, Any],
-    max_gb: float | None,
+    cells: Cells,
     options: FormatOptions,
-    how: list[str],
 ) -> Data:
-    file = shown_name(path)
-    named = [*given.values(), *(name for names in lists.values() for name in names)]
-    as_written = [
-        *(given[role] for role in ("group", "id", "time")),
-        *lists["categorical"],
-        *lists["segments"],
-    ]
-    cells = load_cells(path, options, max_gb, named, as_written)
-    names = list(cells.arrays)
+    # Find the columns that the options name, and the features among the rest.
     roles = {role: find_column(role, name, cells, file) for role, name in given.items() if name is not None}
-    dropped, kept, codes, divided_by = (
-        [find_column(option, name, cells, file) for name in listing] for option, listing in lists.items()
-    )
+    found = {option: [find_column(option, name, cells, file) for name in lists[option]] for option in lists}
+    uses = ColumnUses(roles, found["drop"], found["keep"], found["categorical"], found["segments"])
     if isinstance(options.missing, dict):
-        by_column = {
-            find_column("missing", name, cells, file): each for name, each in options.missing.items()
-        }
-        options = replace(options, missing=by_column)
-    cells = without_missing(cells, options, [*dropped, roles.get("id"), roles.get("group")])
-
-    if both := [name for name in kept if name in (*roles.values(), *dropped)]:
+        codes = {find_column("missing", name, cells, file): each for name, each in options.missing.items()}
+        options = replace(options, missing=codes)
+    taken = [*roles.values(), *uses.dropped]
+    if both := [name for name in uses.kept if name in taken]:
         raise refuse("keep", "columns that are not dropped and have no role", both[0], "Name it only once.")
-    if "target" in roles and [*roles.values(), *dropped].count(roles["target"]) > 1:
-        raise refuse(
-            "target", "a column with no other role", given["target"], "Take it out of the other options."
-        )
-    notices: list[Notice] = []
-    chosen, added = {*roles.values(), *dropped, *kept, *codes}, list(cells.added)
-    if options.header is not False and names[0] == unnamed(0) and names[0] not in chosen:
-        firsts = as_text(cells[names[0]].head())
-        if matches(firsts, _SAVED_DATE).all():
-            added.append(names[0])
-        else:
-            notices.append(_row_number_notice(firsts))
-            dropped.append(names[0])
-    no_features = {*roles.values(), *dropped}
-    if no_features.issuperset(names):
-        raise InputError(
-            f"{file!r} must have a column left over as a feature; all of {listed(names)} have a role or are "
-            "dropped. Drop fewer, or set separator if the columns were not told apart."
-        )
-    free = [name for name in names if name not in no_features]
-    ids = [name for name in free if name not in chosen and name not in divided_by and holds_ids(cells, name)]
-    if ids := ids if len(ids) < len(free) else []:
-        notices.append(_id_notice(ids))
-    no_features.update(ids)
-    may_be_labels = [roles["target"]] if "target" in roles and settings["task"] != "regression" else []
-    texts = [n for n in (*free, *may_be_labels) if n not in (*codes, *ids) and is_untyped(cells.arrays[n])]
-    levels = [name for name in texts if has_levels(cells.arrays[name], name in cells.quoted)]
-    codes += levels
-    not_quantities = {*dropped, *ids, *codes, roles.get("id"), roles.get("group")}
-    all_cells, columns, is_labelled = cells, {}, np.ones(len(cells), dtype=bool)
-    with showing_numbers(cells, [name for name in names if name not in not_quantities]):
+    if "target" in roles and taken.count(roles["target"]) > 1:
+        way_out = "Take it out of the other options."
+        raise refuse("target", "a column with no other role", given["target"], way_out)
+    cells = all_cells = without_missing(cells, options, [*uses.dropped, roles.get("id"), roles.get("group")])
+    notices = choose_features(cells, uses, file, options.header is not False, settings["task"])
+
+    # Type them, the target first: the rows that lack it are left out.
+    no_quantities = {*uses.dropped, *uses.ids, *uses.categorical, roles.get("id"), roles.get("group")}
+    columns, is_labelled = {}, np.ones(len(cells), dtype=bool)
+    with proving_marks(cells, [name for name in cells.arrays if name not in no_quantities], options):
         if target := roles.get("target"):
             columns["target"], is_labelled, left_out = labelled_target(
-                cells[target], target in codes, settings["task"], options
+                cells[target], target in uses.categorical, settings["task"], options
             )
-            cells, notices = cells if is_labelled.all() else cells.take(is_labelled), notices + left_out
-        features = typed_columns(
-            cells, {n: "categorical" if n in codes else None for n in names if n not in no_features}, options
-        )
-        columns |= _role_columns(cells, roles, options)
+            cells = cells if is_labelled.all() else cells.take(is_labelled)
+            notices += left_out
+        kinds = {name: "categorical" if name in uses.categorical else None for name in uses.features}
+        features = typed_columns(cells, kinds, options)
+        columns |= {role: as_role(role, cells[roles[role]], options) for role in roles if role != "target"}
+
+    # Say what was inferred, and what is odd.
     typed = features | {str(column.name): column for column in columns.values()}
     units, spelt = checked_spelling(cells, typed, options)
-    texts = [
-        each for name in features if is_untyped(features[name]) and is_untyped(each := cells.arrays[name])
-    ]
-    if any(with_one_spelling(each) is not each for each in texts):
-        spelt.append(MENDED["respelt"])
-    if how := cells.how + how + spelt + [f"the values of {listed(levels, 5)} are categories"] * bool(levels):
+    how = cells.how + spelt
+    texts = [cells.arrays[name] for name, values in features.items() if is_untyped(values)]
+    if any(is_untyped(each) and with_one_spelling(each) is not each for each in texts):
+        how.append(MENDED["respelt"])
+    if uses.levels:
+        how.append(f"the values of {listed(uses.levels, 5)} are categories")
+    if how:
         notices.insert(0, Notice("read_as", f"In {file!r}, {'; '.join(how)}."))
-    # Groups are names, however they are spelled.
-    segment_kinds = {
-        name: "categorical" if name in (*codes, roles.get("group")) else None for name in divided_by
-    }
     labels = {role: column for role, column in columns.items() if role in ("target", "group")}
-    notices += column_notices(cells, features, labels, codes)
+    notices += column_notices(cells, features, labels, uses.categorical)
+
     dates = [name for name, values in features.items() if values.dtype.kind == "M"]
-    has_zones = any(isinstance(features[name].dtype, pd.DatetimeTZDtype) for name in dates)
     dates += [str(column.name) for column in columns.values() if column.dtype.kind == "M"]
-    options = replace(
-        options, date_format=options.date_format or proven_format([cells[name] for name in dates])
-    )
+    if options.date_format is None:
+        options = replace(options, date_format=proven_format([cells[name] for name in dates]))
+    # Groups are names, however they are spelled.
+    kinds = {
+        n: "categorical" if n in (*uses.categorical, roles.get("group")) else None for n in uses.segments
+    }
     data = Data(
         # Copying joins the columns in blocks, without which a wide frame's rows are slow to take.
         pd.DataFrame(features, copy=len(features) > _WIDE),
@@ -253,29 +229,36 @@ def _read(
         time=columns.get("time"),
         weights=columns.get("weight"),
         ids=columns.get("id"),
-        segments=pd.DataFrame(typed_columns(cells, segment_kinds, options)),
+        segments=pd.DataFrame(typed_columns(cells, kinds, options)),
         **settings,
     )
-    # Whole numbers show nothing of what a point would mean in new rows.
-    is_shown = options.states_marks or any(map(has_fractions, typed.values()))
-    decimal = str(options.decimal) if is_shown else None
-    used = asdict(options) | {"header": options.header is not False, "decimal": decimal}
-    data._origin = {"file": file, **roles, "drop": list(dict.fromkeys(dropped)), "format": used}
-    data._origin |= {"rows_left_out": len(all_cells) - len(cells)}
-    inferred = {
-        "keeps_zones": has_zones,
-        "ids": ids,
-        "added": [n for n in added if n in features],
-        "units": units,
-    }
-    inferred |= {key: words in how for key, words in MENDED.items()}
-    data._origin |= {key: value for key, value in inferred.items() if value}
-    data._as_written = AsWritten.of(cells, features, [*ids, *units], options)
-    if len(cells) < len(all_cells):
-        data._unlabelled = Unlabelled(
-            all_cells.take(~is_labelled), is_labelled.cumsum()[~is_labelled], options
-        )
     data._notices = notices
+
+    # Keep what is needed to read other rows alike. Whole numbers show nothing of what a point would mean.
+    is_shown = options.states_marks or any(map(has_fractions, typed.values()))
+    stated = {"header": options.header is not False, "decimal": str(options.decimal) if is_shown else None}
+    inferred = {
+        "keeps_zones": any(isinstance(values.dtype, pd.DatetimeTZDtype) for values in features.values()),
+        "ids": uses.ids,
+        "added": [name for name in uses.added if name in features],
+        "units": units,
+        **{key: words in how for key, words in MENDED.items()},
+    }
+    data._origin = {
+        "file": file,
+        **roles,
+        "drop": list(dict.fromkeys(uses.dropped)),
+        "format": asdict(options) | stated,
+        "rows_left_out": len(all_cells) - len(cells),
+        **{key: value for key, value in inferred.items() if value},
+    }
+    # Dates and plain fractions have no other reading, and their text would only take memory.
+    written = [n for n, values in features.items() if values.dtype.kind not in "Mf" and not cells.is_plain(n)]
+    arrays = {name: cells.arrays[name] for name in (*uses.ids, *units, *written)}
+    data._as_written = AsWritten(replace(cells, arrays=arrays), options)
+    if not is_labelled.all():
+        rows_before = is_labelled.cumsum()[~is_labelled]
+        data._unlabelled = Unlabelled(all_cells.take(~is_labelled), rows_before, options)
     return data
 
 
@@ -283,30 +266,3 @@ def _several(names: Any) -> list[Any]:
     if isinstance(names, list | tuple | set | range | pd.Index):
         return list(names)
     return [] if names is None else [names]
-
-
-def _role_columns(cells: Cells, roles: dict[str, str], options: FormatOptions) -> dict[str, pd.Series]:
-    readers: dict[str, Any] = {
-        "group": as_groups,
-        "time": lambda column: as_time(column, options),
-        "weight": lambda column: as_weights(column, options),
-        "id": as_text,
-    }
-    return {role: readers[role](cells[name]) for role, name in roles.items() if role != "target"}
-
-
-def _row_number_notice(column: pd.Series) -> Notice:
-    """pandas and R save their row names under no name. In a sorted file, these give the target away."""
-    message = (
-        f"The first column has no name, like saved row numbers, and was left out (it starts with "
-        f"{listed(column.head(3))}). To use it as a feature, set keep to 1."
-    )
-    return Notice("unnamed_column", message)
-
-
-def _id_notice(names: list[str]) -> Notice:
-    message = (
-        f"Left out {listed(names, 5)}: named like an id, and different in every row. To use such a column as "
-        "a feature, list it under keep."
-    )
-    return Notice("id_left_out", message)

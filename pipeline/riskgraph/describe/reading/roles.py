@@ -1,17 +1,26 @@
-"""Finds the columns that options name, and types those that are not features."""
+"""Decides what each column is for, and types those that are not features."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.reading.cells import Cells, first_of, is_text, matches, place, without_markers
-from riskgraph.describe.reading.columns import check_scalars, guess_kind, with_one_spelling
+from riskgraph.describe.reading.cells import (
+    Cells,
+    check_scalars,
+    first_of,
+    is_text,
+    matches,
+    place,
+    without_markers,
+)
+from riskgraph.describe.reading.columns import guess_kind, has_levels, with_one_spelling
 from riskgraph.describe.reading.dates import as_dates, follows_format
 from riskgraph.describe.reading.format_options import FormatOptions
+from riskgraph.describe.reading.header import folded, unnamed
 from riskgraph.describe.reading.numbers import as_numbers, split_amounts
 from riskgraph.errors import InputError, is_whole, listed, nearest, refuse
 from riskgraph.estimators.inputs.spelling import as_text, is_untyped
@@ -27,6 +36,64 @@ _ID_NAME = re.compile(
 )
 # Among fewer rows, a code such as a shop's id may differ in each by chance.
 _FEWEST_IDS = 20
+_SAVED_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T].*)?"
+
+
+@dataclass
+class ColumnUses:
+    """What each of a file's columns is for, by its real name."""
+
+    # From the options. `roles` has the target, group, time, weight and id, as far as they are given.
+    roles: dict[str, str]
+    dropped: list[str]
+    kept: list[str]
+    categorical: list[str]
+    segments: list[str]
+    # From `choose_features`. The `levels` are categorical too; the `added` are no data of the file's own.
+    features: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    levels: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
+
+
+def choose_features(
+    cells: Cells, uses: ColumnUses, file: str, has_header: bool, task: str | None
+) -> list[Notice]:
+    """Fills in the `uses` that no option gives. Saved row numbers and ids are left out, with a notice."""
+    names, notices = list(cells.arrays), []
+    chosen = {*uses.roles.values(), *uses.dropped, *uses.kept, *uses.categorical}
+    uses.added = list(cells.added)
+    # pandas and R save their row names under no name. In a sorted file, these give the target away.
+    if has_header and names[0] == unnamed(0) and names[0] not in chosen:
+        if matches(firsts := as_text(cells[names[0]].head()), _SAVED_DATE).all():
+            uses.added.append(names[0])
+        else:
+            uses.dropped.append(names[0])
+            message = (
+                f"The first column has no name, like saved row numbers, and was left out (it starts with "
+                f"{listed(firsts.head(3))}). To use it as a feature, set keep to 1."
+            )
+            notices.append(Notice("unnamed_column", message))
+    taken = {*uses.roles.values(), *uses.dropped}
+    if not (free := [name for name in names if name not in taken]):
+        raise InputError(
+            f"{file!r} must have a column left over as a feature; all of {listed(names)} have a role or are "
+            "dropped. Drop fewer, or set separator if the columns were not told apart."
+        )
+    ids = [n for n in free if n not in chosen and n not in uses.segments and _holds_ids(cells, n)]
+    if 0 < len(ids) < len(free):
+        uses.ids = ids
+        message = (
+            f"Left out {listed(ids, 5)}: named like an id, and different in every row. To use such a column "
+            "as a feature, list it under keep."
+        )
+        notices.append(Notice("id_left_out", message))
+    uses.features = [name for name in free if name not in uses.ids]
+    labels = [uses.roles["target"]] if "target" in uses.roles and task != "regression" else []
+    texts = [n for n in uses.features + labels if n not in uses.categorical and is_untyped(cells.arrays[n])]
+    uses.levels = [name for name in texts if has_levels(cells.arrays[name], name in cells.quoted)]
+    uses.categorical += uses.levels
+    return notices
 
 
 def matching_names(name: str, columns: Sequence[str]) -> list[str]:
@@ -86,36 +153,34 @@ def labelled_target(
     return column, is_labelled, [Notice("missing_target", message)]
 
 
-def as_groups(column: pd.Series) -> pd.Series:
+def as_role(role: str, column: pd.Series, options: FormatOptions) -> pd.Series:
+    """The groups, times, weights or ids that a column gives."""
+    if role == "id":
+        return as_text(column)
+    if role == "weight":
+        weights = _complete(role, as_numbers(column, options))
+        if (is_negative := weights < 0).any():
+            raise InputError(
+                f"The weight column {column.name!r} must not be negative; got "
+                f"{first_of(weights, is_negative)}. Mend it; a weight of 0 leaves a row out."
+            )
+        return weights
     check_scalars(column)
-    cells = pd.Series(with_one_spelling(as_text(column).array), column.index, name=column.name)
-    return _complete("group", without_markers(cells, ("?",)))
-
-
-def as_time(column: pd.Series, options: FormatOptions) -> pd.Series:
-    check_scalars(column)
+    if role == "group":
+        cells = pd.Series(with_one_spelling(as_text(column).array), column.index, name=column.name)
+        return _complete(role, without_markers(cells, ("?",)))
     if column.dtype.kind != "M":
         cells = as_text(column, options.decimal)
         if guess_kind(cells) == "numeric" and not follows_format(cells, options.date_format).any():
-            return _complete("time", as_numbers(column, options))
-    return _complete("time", as_dates(column, options.date_format))
-
-
-def as_weights(column: pd.Series, options: FormatOptions) -> pd.Series:
-    weights = _complete("weight", as_numbers(column, options))
-    if (weights < 0).any():
-        raise InputError(
-            f"The weight column {column.name!r} must not be negative; got {first_of(weights, weights < 0)}. "
-            "Mend it; a weight of 0 leaves a row out."
-        )
-    return weights
+            return _complete(role, as_numbers(column, options))
+    return _complete(role, as_dates(column, options.date_format))
 
 
 def is_named_like_id(name: Any) -> bool:
     return bool(_ID_NAME.search(str(name)))
 
 
-def holds_ids(cells: Cells, name: str) -> bool:
+def _holds_ids(cells: Cells, name: str) -> bool:
     """Whether a column is named like an id and has another whole number or code in every row.
 
     A price index is a quantity, so a name that ends so counts only for a counter.
@@ -133,10 +198,6 @@ def holds_ids(cells: Cells, name: str) -> bool:
     texts = as_text(known)
     is_quantity = kind == "numeric" and not matches(texts, r"-?[0-9]+(?:\.0+)?|[A-Za-z][\w-]*").all()
     return not (is_index or is_quantity or matches(texts, r"(?:\S+\s+){3}.*").any())
-
-
-def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _holds_numbers(column: pd.Series, task: str | None) -> bool:
