@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data, as_times
+from riskgraph.describe.data.source import InMemory
 from riskgraph.describe.reading.cells import Cells, places_in
 from riskgraph.describe.reading.columns import as_categories, proving_marks, typed_columns, without_missing
 from riskgraph.describe.reading.files import read_table
@@ -18,7 +19,6 @@ from riskgraph.describe.reading.numbers import checked_spelling, parsed_numbers
 from riskgraph.describe.reading.roles import as_role, matching_names
 from riskgraph.describe.reading.sources import as_path, shown_name
 from riskgraph.errors import InputError, check_choice, listed
-from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.estimators.inputs.spelling import as_text
 from riskgraph.estimators.inputs.zones import without_zones
 
@@ -132,8 +132,8 @@ class Unlabelled:
     def typed(self, data: Data) -> tuple[pd.DataFrame, np.ndarray | None, np.ndarray]:
         """Their features, in which what is no number is missing; their times, if whole; and `rows_before`."""
         columns, decimal = {}, self.options.decimal
-        for name, known in data.X.items():
-            cells, kind = self.cells[name].reset_index(drop=True), column_kind(known)
+        for name, kind in InMemory(data.X).kinds().items():
+            cells = self.cells[name].reset_index(drop=True)
             if kind == "numeric":
                 columns[name] = parsed_numbers(as_text(cells, decimal), decimal, self.options.thousands)
             else:  # of a date, only its presence is judged

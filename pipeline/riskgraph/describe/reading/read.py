@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.truth import KINDS, TargetKind
 from riskgraph.describe.reading.cells import MENDED, Cells
 from riskgraph.describe.reading.columns import (
     proving_marks,
@@ -145,7 +146,8 @@ def read(
     options = FormatOptions(
         header, skip, separator, decimal, thousands, encoding, date_format, sheet, missing
     )
-    if target is None and task != "density" and has_own_target(path):
+    target_kind = KINDS.get(str(task))  # `Data` refuses a task that is none of these
+    if target is None and has_own_target(path) and (target_kind is None or target_kind.has_target):
         target = "target"
     given = {"target": target, "group": group, "time": time, "weight": weight, "id": id}
     listing = {"drop": drop, "keep": keep, "categorical": categorical, "segments": segments}
@@ -153,7 +155,7 @@ def read(
     settings = {"positive": positive, "task": task, "copies": copies}
     named = [*given.values(), *(name for names in lists.values() for name in names)]
     as_written = [group, id, time, *lists["categorical"], *lists["segments"]]
-    as_data = partial(_as_data, shown_name(path), given, lists, settings)
+    as_data = partial(_as_data, shown_name(path), given, lists, target_kind, settings)
     return read_table(path, options, max_gb, named, as_written, as_data)
 
 
@@ -165,6 +167,7 @@ def _as_data(
     file: str,
     given: dict[str, Any],
     lists: dict[str, Any],
+    target_kind: TargetKind | None,
     settings: dict[str, Any],
     cells: Cells,
     options: FormatOptions,
@@ -183,7 +186,7 @@ def _as_data(
         way_out = "Take it out of the other options."
         raise refuse("target", "a column with no other role", given["target"], way_out)
     cells = all_cells = without_missing(cells, options, [*uses.dropped, roles.get("id"), roles.get("group")])
-    notices = choose_features(cells, uses, file, options.header is not False, settings["task"])
+    notices = choose_features(cells, uses, file, options.header is not False, target_kind)
 
     # Type them, the target first: the rows that lack it are left out.
     no_quantities = {*uses.dropped, *uses.ids, *uses.categorical, roles.get("id"), roles.get("group")}
@@ -191,7 +194,7 @@ def _as_data(
     with proving_marks(cells, [name for name in cells.arrays if name not in no_quantities], options):
         if target := roles.get("target"):
             columns["target"], is_labelled, left_out = labelled_target(
-                cells[target], target in uses.categorical, settings["task"], options
+                cells[target], target in uses.categorical, target_kind, options
             )
             cells = cells if is_labelled.all() else cells.take(is_labelled)
             notices += left_out

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.describe.data.truth import CLASSES, NUMBERS, TargetKind
 from riskgraph.describe.reading.cells import (
     Cells,
     check_scalars,
@@ -57,7 +58,7 @@ class ColumnUses:
 
 
 def choose_features(
-    cells: Cells, uses: ColumnUses, file: str, has_header: bool, task: str | None
+    cells: Cells, uses: ColumnUses, file: str, has_header: bool, target_kind: TargetKind | None
 ) -> list[Notice]:
     """Fills in the `uses` that no option gives. Saved row numbers and ids are left out, with a notice."""
     names, notices = list(cells.arrays), []
@@ -89,7 +90,7 @@ def choose_features(
         )
         notices.append(Notice("id_left_out", message))
     uses.features = [name for name in free if name not in uses.ids]
-    labels = [uses.roles["target"]] if "target" in uses.roles and task != "regression" else []
+    labels = [uses.roles["target"]] if "target" in uses.roles and target_kind is not NUMBERS else []
     texts = [n for n in uses.features + labels if n not in uses.categorical and is_untyped(cells.arrays[n])]
     uses.levels = [name for name in texts if has_levels(cells.arrays[name], name in cells.quoted)]
     uses.categorical += uses.levels
@@ -122,12 +123,12 @@ def find_column(argument: str, given: Any, cells: Cells, file: str) -> str:
 
 
 def labelled_target(
-    column: pd.Series, as_labels: bool, task: str | None, options: FormatOptions
+    column: pd.Series, as_labels: bool, target_kind: TargetKind | None, options: FormatOptions
 ) -> tuple[pd.Series, np.ndarray, list[Notice]]:
     """The target, typed, of the rows that have one; and which rows those are."""
     target, places = column.name, column.index
     check_scalars(column)
-    is_number = not as_labels and _holds_numbers(column, task)
+    is_number = not as_labels and _holds_numbers(column, target_kind)
     if is_text(column):
         column = as_text(column)
         # Among labels, NA and None are as good as any.
@@ -200,12 +201,12 @@ def _holds_ids(cells: Cells, name: str) -> bool:
     return not (is_index or is_quantity or matches(texts, r"(?:\S+\s+){3}.*").any())
 
 
-def _holds_numbers(column: pd.Series, task: str | None) -> bool:
-    if task == "regression":
+def _holds_numbers(column: pd.Series, target_kind: TargetKind | None) -> bool:
+    if target_kind is NUMBERS:
         return True
     if guess_kind(column) != "numeric":
         return False
-    has_unit = task == "classification" and is_untyped(column) and split_amounts(column)[1]
+    has_unit = target_kind is CLASSES and is_untyped(column) and split_amounts(column)[1]
     return not (has_unit or (is_untyped(column) and matches(column, ZERO_PADDED).any()))
 
 

@@ -1,10 +1,8 @@
 """Says how a table was read, so that a misreading can be seen at a glance."""
 
-import pandas as pd
-
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.source import InMemory
 from riskgraph.errors import counted
-from riskgraph.estimators.inputs.frames import column_kind
 
 _MOST_NAMES = 8
 _ROLES = ("target", "group", "time", "weight", "id")
@@ -13,11 +11,11 @@ _ROLES = ("target", "group", "time", "weight", "id")
 def describe_reading(data: Data) -> list[str]:
     """A few short lines: the rows and roles, the features by kind, and what was left out."""
     origin = data._origin
-    source = f" from {origin['file']}" if "file" in origin else ""
+    file = f" from {origin['file']}" if "file" in origin else ""
     roles = ", ".join(f"{role} {origin[role]}" for role in _ROLES if role in origin)
-    lines = [f"Read {counted(len(data), 'row')}{source}" + (f": {roles}" if roles else "")]
-    if isinstance(data.X, pd.DataFrame):
-        kinds = {name: column_kind(column) for name, column in data.X.items()}
+    lines = [f"Read {counted(len(data), 'row')}{file}" + (f": {roles}" if roles else "")]
+    if (source := InMemory(data.X)).container == "pandas":
+        kinds = source.kinds()
         for kind in ("numeric", "categorical", "date"):
             if names := [name for name in kinds if kinds[name] == kind]:
                 lines.append(f"{counted(len(names), f'{kind} column')}: {_joined(names)}")
