@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from riskgraph.describe import problems as problems
     from riskgraph.describe.data.data import Data as Data
     from riskgraph.describe.derived.predictions import Predictions as Predictions
-    from riskgraph.describe.losses.bounded import Bounded as Bounded
     from riskgraph.describe.losses.custom import Score as Score
+    from riskgraph.describe.losses.resolve import Bounded as Bounded
     from riskgraph.describe.models.blend import Blend as Blend
     from riskgraph.describe.models.presets import prepared as prepared
     from riskgraph.describe.models.search import Grid as Grid
@@ -29,12 +29,12 @@ if TYPE_CHECKING:
     from riskgraph.describe.schemes.bootstrap import Bootstrap as Bootstrap
     from riskgraph.describe.schemes.folds import KFold as KFold
     from riskgraph.describe.schemes.folds import LeaveOneOut as LeaveOneOut
-    from riskgraph.describe.schemes.halving import Halving as Halving
+    from riskgraph.describe.schemes.folds import SameFolds as SameFolds
     from riskgraph.describe.schemes.holdout import Holdout as Holdout
     from riskgraph.describe.schemes.holdout import Subsample as Subsample
-    from riskgraph.describe.schemes.race import Race as Race
-    from riskgraph.describe.schemes.rules import Tolerance as Tolerance
-    from riskgraph.describe.schemes.same_folds import SameFolds as SameFolds
+    from riskgraph.describe.schemes.selection import Halving as Halving
+    from riskgraph.describe.schemes.selection import Race as Race
+    from riskgraph.describe.schemes.selection import Tolerance as Tolerance
     from riskgraph.describe.schemes.sequential import Sequential as Sequential
     from riskgraph.describe.schemes.strict import Bates as Bates
     from riskgraph.describe.schemes.strict import ConservativeZ as ConservativeZ
@@ -61,22 +61,22 @@ _HOMES = {
     "Bates": "describe.schemes.strict",
     "Blend": "describe.models.blend",
     "Bootstrap": "describe.schemes.bootstrap",
-    "Bounded": "describe.losses.bounded",
+    "Bounded": "describe.losses.resolve",
     "ConservativeZ": "describe.schemes.strict",
     "Data": "describe.data.data",
     "Grid": "describe.models.search",
     "GridSearchCV": "use.drop_in.search_cv",
-    "Halving": "describe.schemes.halving",
+    "Halving": "describe.schemes.selection",
     "Holdout": "describe.schemes.holdout",
     "InputError": "errors",
     "KFold": "describe.schemes.folds",
     "LeaveOneOut": "describe.schemes.folds",
     "Predictions": "describe.derived.predictions",
-    "Race": "describe.schemes.race",
+    "Race": "describe.schemes.selection",
     "RandomizedSearchCV": "use.drop_in.search_cv",
     "Run": "conclude.runs.run",
     "RunError": "errors",
-    "SameFolds": "describe.schemes.same_folds",
+    "SameFolds": "describe.schemes.folds",
     "Sample": "describe.models.search",
     "Score": "describe.losses.custom",
     "Sequential": "describe.schemes.sequential",
@@ -84,7 +84,7 @@ _HOMES = {
     "Stages": "describe.models.stages",
     "Subsample": "describe.schemes.holdout",
     "Threshold": "describe.models.threshold",
-    "Tolerance": "describe.schemes.rules",
+    "Tolerance": "describe.schemes.selection",
     "Tune": "describe.models.tune",
     "bias_variance": "use.diagnostics.bias_variance",
     "capacity_curve": "use.diagnostics.capacity_curve",

@@ -14,8 +14,8 @@ from sklearn.neighbors import KernelDensity, KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.cuts import best_threshold
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.best_predictions import best_threshold
 from riskgraph.describe.losses.resolve import as_loss
 
 COSTS = [[0, 1], [4.3, 0]]

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 import riskgraph as rg
 from faults.rig import PROGRAMS, need, numbers, until
-from riskgraph.keep.store.format import checksum
+from riskgraph.keep.store.stored_run import checksum
 from riskgraph.use.cli.main import app
 
 

@@ -12,15 +12,15 @@ from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import riskgraph as rg
+from riskgraph.conclude.figures import figure
 from riskgraph.conclude.inference import comparison, contrast, methods
-from riskgraph.conclude.inference.design import Design
+from riskgraph.conclude.inference.contrast import Design
 from riskgraph.conclude.inference.formulas import Inference
 from riskgraph.conclude.inference.methods import METHODS, choose_methods
-from riskgraph.conclude.inference.stratification import _of_shares
-from riskgraph.conclude.runs.figures import figure
+from riskgraph.conclude.inference.variance import _of_shares
 from riskgraph.conclude.runs.run import contents_of
 from riskgraph.conclude.stats import among_many, intervals, paired
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Facts
 from riskgraph.keep.results import score_variation
 from riskgraph.use.report.methods import methods_of_run

@@ -19,10 +19,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import riskgraph as rg
 from riskgraph.describe.data.table import make_table
-from riskgraph.describe.losses.base import RowLoss
-from riskgraph.describe.losses.names import losses_named
-from riskgraph.describe.losses.outputs import Outputs
-from riskgraph.describe.losses.resolve import as_loss, as_losses
+from riskgraph.describe.losses.base import Outputs, RowLoss
+from riskgraph.describe.losses.resolve import as_loss, as_losses, losses_named
 from riskgraph.use.workflow.schemes import build_losses
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")

@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression, QuantileRegressor
 from sklearn.metrics import make_scorer, mean_pinball_loss, mean_poisson_deviance
 
 import riskgraph as rg
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.resolve import as_loss
-from riskgraph.describe.models.aims.aim import aim_of
+from riskgraph.describe.models.aims import aim_of
 from riskgraph.estimators.linear_quantile import LinearQuantile
 
 random = np.random.default_rng(0)

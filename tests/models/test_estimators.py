@@ -22,7 +22,7 @@ from xgboost import XGBClassifier
 import riskgraph as rg
 from riskgraph.compute.fitting.seeding import Template
 from riskgraph.describe.models.anatomy import weight_argument
-from riskgraph.estimators.coded_labels import with_coded_labels
+from riskgraph.estimators.labels import with_coded_labels
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(80, 3))

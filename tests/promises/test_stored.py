@@ -21,7 +21,7 @@ from fixtures.make_estimators import BOOSTERS, features
 from fixtures.make_store import facts_of_tuned
 from riskgraph.compute.fitting import unpickling
 from riskgraph.compute.fitting.old_names import OLD_NAMES, OldRun, Unused
-from riskgraph.keep.store.format import FORMAT_VERSION
+from riskgraph.keep.store.stored_run import FORMAT_VERSION
 from riskgraph.use.cli.main import app
 
 # These hold a function's bytecode, which only the Python that wrote it can load.

@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 from typer.testing import CliRunner
 
 import riskgraph as rg
+from riskgraph.keep.results.metadata import RunMetadata
 from riskgraph.use.cli.main import app
 
 FOLDS = {"select": rg.SameFolds(), "estimate": rg.KFold(3)}
@@ -134,3 +135,10 @@ def test_a_run_with_no_model_names_the_latest_that_has_one(replay, quantities, r
         replay(*quantities, estimate=rg.KFold(3), store="store").load_model()
     for command in (["predict", "store", "new.csv"], ["export", "store"], ["promote", "store"]):
         assert f"--run {fitted.id}" in riskgraph(*command, status=2).stderr
+
+
+def test_a_store_keeps_its_keys_for_the_data_set_and_the_cache():
+    old = {"task": "regression", "seed": 0, "average": "splits", "losses": [], "name": "a", "segments": ["b"]}
+    metadata = RunMetadata.from_json(old)
+    assert (metadata.data_name, metadata.cache_files) == ("a", ["b"])
+    assert metadata.as_json().items() >= old.items()

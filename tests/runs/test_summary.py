@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 import riskgraph as rg
-from riskgraph.conclude.runs.figures import digits_of
+from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.runs.summary import as_object, summarise
 
 

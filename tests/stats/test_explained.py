@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from riskgraph.conclude.stats.explained import explained_ranks
+from riskgraph.use.report.plots.searches import explained_ranks
 
 
 def test_levels_give_the_analysis_of_variance_of_the_ranks():

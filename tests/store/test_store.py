@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 from sklearn.naive_bayes import GaussianNB
 
 import riskgraph as rg
-from riskgraph.keep.store.format import FORMAT_VERSION
+from riskgraph.keep.store.stored_run import FORMAT_VERSION
 
 X, y = make_classification(60, 4, random_state=0)
 LABELS = np.array(["None", "NA"], dtype=object)[y]

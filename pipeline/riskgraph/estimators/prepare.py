@@ -1,4 +1,4 @@
-"""The presets' preprocessing: from raw rows to scaled numbers, or to columns that a booster takes."""
+"""Preprocessing: from raw rows to scaled numbers, to columns that a booster takes, or to fewer inputs."""
 
 import datetime
 import re
@@ -19,7 +19,7 @@ from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from riskgraph.errors import refuse
-from riskgraph.estimators.inputs.frames import as_pandas, column_kind, is_frame, natively_typed
+from riskgraph.estimators.inputs.frames import as_pandas, column_kind, first_columns, is_frame, natively_typed
 from riskgraph.estimators.inputs.spelling import as_text
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 
@@ -303,3 +303,16 @@ class _Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # 
                 yield from self.words_[place].transform(X[place]).toarray().T
             else:
                 yield X[place].to_numpy()
+
+
+class FirstInputs(TransformerMixin, BaseEstimator):
+    """Keeps the first `inputs` columns."""
+
+    def __init__(self, inputs: int = 1) -> None:
+        self.inputs = inputs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return first_columns(X, self.inputs)

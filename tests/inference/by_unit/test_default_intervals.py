@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, mean_absolute_percentage_error
 
 import riskgraph as rg
 from learners import Shrunk
-from riskgraph.conclude.inference.by_unit import units
+from riskgraph.conclude.inference import variance as units
 from riskgraph.conclude.inference.rescaling import rescaled_limits
 from riskgraph.conclude.stats.spread import Spread
 

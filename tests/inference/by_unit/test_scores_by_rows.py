@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 import riskgraph as rg
 from riskgraph.conclude.runs.summary import as_text
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.influences import influence_of
-from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.losses.scores import LABEL_SCORES
 from riskgraph.keep.results import score_variation

@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier, XGBRegressor
 
 import riskgraph as rg
-from riskgraph.describe.models.boosters.parameters import aliases
+from riskgraph.describe.models.boosters import aliases
 
 random = np.random.default_rng(0)
 X = random.normal(size=(240, 3))

@@ -9,7 +9,7 @@ from riskgraph.compute.driver.search import Standing, Trial
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.selections import Selection
 from riskgraph.describe.derived.base import DerivedModel, Validated, cross_fitting_parts
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.describe.models.candidates import CandidateRef
 

@@ -20,7 +20,7 @@ from riskgraph.compute.fitting.workload import Job, Workload, make_workload
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.status import Failure, Status
 from riskgraph.credentials import without_credentials
-from riskgraph.describe.losses.names import is_built_in
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.candidates import CandidatePool
 from riskgraph.describe.models.labels import label
 from riskgraph.errors import RunError, kept_in

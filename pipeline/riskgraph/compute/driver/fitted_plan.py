@@ -10,7 +10,7 @@ from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.outcome import Outcome
 from riskgraph.compute.fitting.result import failure_of, pickled_model
 from riskgraph.compute.planning.plan import Plan
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import RunError
 

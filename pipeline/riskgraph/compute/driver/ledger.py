@@ -9,9 +9,8 @@ import numpy as np
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, score, unpacked
 from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.compute.planning.status import Counts, Failure, Status
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.outputs import Outputs, packed_type
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Loss, Outputs, packed_type
 from riskgraph.describe.models.recipe import Recipe
 
 _SPOOLED_IN_MEMORY = 64 * 2**20

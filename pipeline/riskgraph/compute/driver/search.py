@@ -16,7 +16,7 @@ from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef
 from riskgraph.describe.models.patience import Steps, count_to_stop
 from riskgraph.describe.models.tune import Tuner
-from riskgraph.describe.schemes.rules import choose
+from riskgraph.describe.schemes.selection import choose
 
 # Where the driver must score a curve, each look at it trains from the start, so looks are few.
 _LOOK_GROWTH = 3

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.models.anatomy import innermost, is_a
 from riskgraph.describe.models.shared_path import Answers
-from riskgraph.estimators.least_cost import cheapest
+from riskgraph.estimators.labels import cheapest
 
 METHODS = {
     "classification": ("predict", "predict_proba", "decision_function"),

@@ -21,10 +21,9 @@ from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.features import copied, take
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.models.shared_path import Answers
-from riskgraph.estimators.coded_labels import CodedLabels, with_coded_labels
-from riskgraph.estimators.least_cost import LeastCostClassifier
+from riskgraph.estimators.labels import CodedLabels, LeastCostClassifier, with_coded_labels
 
 
 def fit_plainly(

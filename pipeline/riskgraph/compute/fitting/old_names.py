@@ -13,14 +13,14 @@ _UNUSED = f"{__name__}:Unused"
 # To the module that now has it under the same name, or to "module:name".
 OLD_NAMES = {
     # Our estimators.
-    "riskgraph.fitting.coded_labels": "riskgraph.estimators.coded_labels",
+    "riskgraph.fitting.coded_labels": "riskgraph.estimators.labels",
     "riskgraph.fitting.combined": "riskgraph.estimators.combined",
-    "riskgraph.models.aims.least_cost": "riskgraph.estimators.least_cost",
+    "riskgraph.models.aims.least_cost": "riskgraph.estimators.labels",
     "riskgraph.models.aims.linear_quantile": "riskgraph.estimators.linear_quantile",
     "riskgraph.models.boosters.catboost_estimators": "riskgraph.estimators.catboost_estimators",
     "riskgraph.models.boosters.native_columns": "riskgraph.estimators.prepare",
     "riskgraph.models.density": "riskgraph.estimators.density",
-    "riskgraph.models.first_inputs": "riskgraph.estimators.first_inputs",
+    "riskgraph.models.first_inputs": "riskgraph.estimators.prepare",
     "riskgraph.models.iterates": "riskgraph.estimators.iterates",
     "riskgraph.models.prepare": "riskgraph.estimators.prepare",
     # The public names, any of which a user's estimator may hold or call.

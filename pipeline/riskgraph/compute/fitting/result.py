@@ -13,9 +13,8 @@ import numpy as np
 
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.models.keying.reads import Reads
 
 # What a fit says of one test set, as `Outputs.pack` gives it. The spool and the cache write these bytes.

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.models.anatomy import package_of, parameters, parts
-from riskgraph.describe.models.boosters.parameters import library_of
+from riskgraph.describe.models.boosters import library_of
 
 # NumPy's, Python's and, once it is loaded, PyTorch's.
 RngState = tuple[Any, Any, Any]

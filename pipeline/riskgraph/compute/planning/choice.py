@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskgraph.describe.models.labels import as_text
-from riskgraph.describe.schemes.rules import Tolerance, choose
+from riskgraph.describe.schemes.selection import Tolerance, choose
 from riskgraph.errors import InputError, is_number, refuse
 
 

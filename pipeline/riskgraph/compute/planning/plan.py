@@ -22,9 +22,8 @@ from riskgraph.describe.models.stages import Stages
 from riskgraph.describe.models.tune import Tune
 from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.bootstrap import Bootstrap
-from riskgraph.describe.schemes.halving import Halving
-from riskgraph.describe.schemes.race import Race
-from riskgraph.describe.schemes.same_folds import SameFolds, earlier_splits, other_folds
+from riskgraph.describe.schemes.folds import SameFolds, earlier_splits, other_folds
+from riskgraph.describe.schemes.selection import Halving, Race
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.notices import Notice
 

@@ -12,9 +12,7 @@ import numpy as np
 from scipy import special
 
 from riskgraph.compute.planning.selections import Selection, field_sizes
-from riskgraph.describe.schemes.halving import Halving
-from riskgraph.describe.schemes.race import Race
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.schemes.selection import ROUNDING, Halving, Race
 
 
 class Ask(NamedTuple):

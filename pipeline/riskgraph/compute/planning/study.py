@@ -10,7 +10,7 @@ from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import matched_test_set
 from riskgraph.describe.data.table import Table, make_table
-from riskgraph.describe.data.truth import TargetKind
+from riskgraph.describe.data.targets import TargetKind
 from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.derived.models import (
     check_schemes,
@@ -21,8 +21,7 @@ from riskgraph.describe.derived.models import (
     with_members,
 )
 from riskgraph.describe.derived.predictions import without_predictions
-from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.resolve import as_losses
 from riskgraph.describe.models.anatomy import may_offer, takes_kernel
 from riskgraph.describe.models.candidates import Candidates
@@ -31,13 +30,10 @@ from riskgraph.describe.models.presets import default_models
 from riskgraph.describe.models.threshold import with_threshold_arguments
 from riskgraph.describe.schemes.base import Scheme
 from riskgraph.describe.schemes.bootstrap import Bootstrap
-from riskgraph.describe.schemes.folds import KFold
+from riskgraph.describe.schemes.folds import KFold, SameFolds
 from riskgraph.describe.schemes.foreign import Listed, as_scheme
-from riskgraph.describe.schemes.halving import Halving
 from riskgraph.describe.schemes.holdout import Holdout
-from riskgraph.describe.schemes.race import Race
-from riskgraph.describe.schemes.rules import check_rule
-from riskgraph.describe.schemes.same_folds import SameFolds
+from riskgraph.describe.schemes.selection import Halving, Race, check_rule
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.describe.schemes.strict import Bates, ConservativeZ
 from riskgraph.errors import InputError, check_choice, is_whole, refuse

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.truth import CLASSES, DENSITY, NUMBERS
+from riskgraph.describe.data.targets import CLASSES, DENSITY, NUMBERS
 from riskgraph.describe.losses.resolve import tasks_named_by
 from riskgraph.describe.models.anatomy import task_of
 from riskgraph.describe.models.search import Search

@@ -14,17 +14,65 @@ from riskgraph.compute.driver.outcome import Outcome
 from riskgraph.compute.fitting.surroundings import is_harmless
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.conclude.checks.baselines import baseline_notices
-from riskgraph.conclude.checks.grid_edges import grid_notices
-from riskgraph.conclude.checks.losses import risk_notices
-from riskgraph.conclude.checks.no_effect import no_effect_notices
-from riskgraph.conclude.inference.autocorrelation import few_independent_times
-from riskgraph.conclude.inference.by_unit.concentration import concentration_notices
+from riskgraph.conclude.checks.few_units import concentration_notices, few_independent_times
+from riskgraph.conclude.checks.searches import grid_notices, no_effect_notices
 from riskgraph.credentials import secrets_of, without_credentials
-from riskgraph.describe.models.labels import SELECTED
+from riskgraph.describe.data.digests import digest
+from riskgraph.describe.losses.row_losses import HIGHEST_LOG_LOSS
+from riskgraph.describe.models.labels import SELECTED, as_text
 from riskgraph.errors import counted, listed
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.metadata import HoldoutUse
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+from riskgraph.keep.results.summaries import studies_of_holdout
+from riskgraph.keep.store.location import StoreLocation
 from riskgraph.notices import Notice
+
+# The share of a risk that clipped rows may make up without a notice.
+_NEGLIGIBLE = 0.01
+_OUT_OF_RANGE = (
+    "The loss {loss!r} is not defined for some predictions of {names}, as when a loss of counts meets a "
+    "negative number, so their risk is infinite. Keep the predictions in the loss's range, or use another "
+    "loss."
+)
+_NO_DENSITY = (
+    "Some test rows got a density of 0 from {names}, whose risk is therefore infinite. Use a wider "
+    "bandwidth, or a kernel with tails, such as the Gaussian."
+)
+
+
+def risk_notices(plan: Plan, run: RunContents) -> Iterator[Notice]:
+    study, candidates = plan.study, plan.study.candidates
+    is_density = not study.table.kind.has_target
+    labels = [each.label for each in candidates.all]
+    for loss in study.losses:
+        by_candidate = run.selection if plan.selection_splits else run.estimate
+        is_infinite = np.isinf(by_candidate.score(loss.name).risks).any(axis=0)
+        if undefined := [label for label, found in zip(labels, is_infinite, strict=True) if found]:
+            message = _NO_DENSITY if is_density else _OUT_OF_RANGE
+            yield Notice("undefined_loss", message.format(loss=loss.name, names=listed(undefined, 5)))
+        if loss.name == "log" and not is_density:
+            names = list(candidates.models) if plan.outer and plan.selection_splits else labels
+            yield from _of_clipping(run.estimate if plan.outer else run.selection, names)
+
+
+def _of_clipping(results: SchemeResults, names: list[str]) -> Iterator[Notice]:
+    """`names` are those of the first columns of `results`."""
+    if not results.has_rows(scored := results.score("log")):
+        return
+    weights, shares = results.row_shares(), np.zeros(len(results.names))
+    for slab in results.slabs():
+        losses = results.row_losses(scored, slab)[:, results.main_samples]
+        shares[slab] = np.where(losses >= HIGHEST_LOG_LOSS, losses, 0) @ weights / (losses @ weights)
+    share = np.nan_to_num(shares[: len(names)])
+    if len(moved := np.flatnonzero(share > _NEGLIGIBLE)):
+        yield Notice(
+            "clipped_log_loss",
+            f"{listed([names[place] for place in moved], 5)} gave the true class a probability of 0, or "
+            f"nearly. Each such row's log loss is clipped to {HIGHEST_LOG_LOSS:.0f}, and they make up as "
+            f"much as {share.max():.0%} of the risk, which so depends on the clip. Use the loss 'brier', "
+            "or calibrate the probabilities.",
+        )
 
 
 def result_notices(plan: Plan, run: RunContents) -> list[Notice]:
@@ -161,3 +209,33 @@ def model_notices(done: FittedPlan, is_stored: bool) -> Iterator[Notice]:
                 "fitted model, whose pickle anyone who reads the store can open. To keep it out, have the "
                 "estimator read it from an environment variable when it needs it.",
             )
+
+
+def holdout_use(plan: Plan) -> HoldoutUse | None:
+    """Identifies a study's hold-out, if it has one, and what was tried on it, for later runs to look up."""
+    study, table, series = plan.study, plan.study.table, plan.outer or plan.selection_splits
+    if series is None or series.kind != "holdout":
+        return None
+    (split,), digests = series.splits, plan.index.digests
+    rows = split.test.positions()
+    # Content survives another order of the rows, and places with their targets survive other features.
+    marks = [digest(digests.hashes[rows].sum(axis=0).tobytes())]
+    if table.kind.has_target:
+        places = table.order[rows] - (len(table) - table.held_out if table.held_out else 0)
+        marks.append(digest(places.astype(np.int64).tobytes(), table.truth.values[rows].tobytes()))
+    settings = repr((study.pruning or study.select, study.seed, study.losses[0].name))
+    rule = getattr(study.rule, "__qualname__", None) or as_text(study.rule)
+    recipes = sorted(recipe.key for recipe in study.candidates.recipes)
+    recipes += [each.key for each in study.candidates.all if each.recipe is None]
+    tried = digest(digests.of(split.train), marks[0], settings.encode(), rule.encode(), *recipes)
+    return HoldoutUse([mark.hex() for mark in marks], tried.hex())
+
+
+def holdout_notices(use: HoldoutUse, location: StoreLocation) -> Iterator[Notice]:
+    if count := len(studies_of_holdout(location, use) - {use.study}):
+        yield Notice(
+            "holdout_reused",
+            f"This hold-out was already used by {count} other {'study' if count == 1 else 'studies'} in this "
+            "store. Whatever was changed after seeing it makes its risk optimistic. Explore with select= on "
+            "the training rows, and test the final choice on fresh rows.",
+        )

@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.plan import KeptSplits, Plan
+from riskgraph.conclude.figures import figure
 from riskgraph.conclude.inference.comparison import SideBySide, pair_tests
-from riskgraph.conclude.runs.figures import figure
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.best_constant import best_constant
-from riskgraph.describe.losses.class_effects import class_effects
-from riskgraph.describe.losses.outputs import Outputs
-from riskgraph.describe.models.aims.aim import Aim, aim_of
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.losses.best_predictions import best_constant
+from riskgraph.describe.losses.splits import class_effects
+from riskgraph.describe.models.aims import Aim, aim_of
 from riskgraph.errors import InputError
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 from riskgraph.notices import Notice

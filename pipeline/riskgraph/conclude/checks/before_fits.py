@@ -10,19 +10,18 @@ from riskgraph.compute.planning.plan import KeptSplits, Plan
 from riskgraph.conclude.checks.columns import column_notices
 from riskgraph.describe.data.copies import LEAST_SHARE
 from riskgraph.describe.data.held_out import unlike_categories
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.blend import BlendWeights
 from riskgraph.describe.derived.threshold import Cut
-from riskgraph.describe.losses.base import RowLoss
-from riskgraph.describe.losses.names import is_built_in
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Outputs, RowLoss
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.anatomy import holds_frozen, is_a, parameters, parts, splits_by_itself
 from riskgraph.describe.models.recipe import Recipe
 from riskgraph.describe.models.threshold import Threshold
 from riskgraph.describe.models.tune import Tune
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.foreign import Foreign
-from riskgraph.describe.schemes.rules import prefers_simple
+from riskgraph.describe.schemes.selection import prefers_simple
 from riskgraph.errors import counted, listed
 from riskgraph.estimators.density import ScaledDensity
 from riskgraph.notices import Notice

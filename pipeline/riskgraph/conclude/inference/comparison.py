@@ -10,16 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from riskgraph.conclude.inference.contrast import RunContrasts
-from riskgraph.conclude.inference.design import design_of
+from riskgraph.conclude.inference.contrast import RunContrasts, design_of
 from riskgraph.conclude.inference.estimates import score_column
 from riskgraph.conclude.inference.methods import batches, cells_of_a_contrast, choose_methods, infer
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.conclude.stats.spread import check_level, check_margin
-from riskgraph.describe.losses.base import Facts
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Facts, Outputs
 from riskgraph.describe.models.labels import SELECTED
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_choice
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored

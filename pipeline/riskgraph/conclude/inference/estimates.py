@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.inference.contrast import RunContrasts
-from riskgraph.conclude.inference.design import design_of
+from riskgraph.conclude.inference.contrast import RunContrasts, design_of
 from riskgraph.conclude.inference.methods import batches, choose_methods, infer
 from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.losses.base import Facts

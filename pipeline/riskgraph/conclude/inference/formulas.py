@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from riskgraph.conclude.inference.contrast import Contrasts, RunContrasts
-from riskgraph.conclude.inference.stratification import with_hidden
+from riskgraph.conclude.inference.variance import with_hidden
 from riskgraph.conclude.stats import intervals, out_of_bag, paired
 from riskgraph.conclude.stats import intervals as strict
 from riskgraph.conclude.stats.spread import Spread, spread_from_variance
-from riskgraph.describe.losses.no_information import no_information
+from riskgraph.describe.losses.splits import no_information
 from riskgraph.errors import InputError
 from riskgraph.keep.results.scheme_results import SchemeResults
 from riskgraph.keep.results.score_variation import resampled_scores

@@ -9,11 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from riskgraph.conclude.inference import formulas
-from riskgraph.conclude.inference.contrast import CELLS_IN_BATCH, Contrasts
-from riskgraph.conclude.inference.design import Design
+from riskgraph.conclude.inference.contrast import CELLS_IN_BATCH, Contrasts, Design
 from riskgraph.conclude.inference.formulas import Inference, in_time_order, student
 from riskgraph.conclude.inference.rescaling import rescaled
-from riskgraph.conclude.inference.stratification import hides_more_than_shown
+from riskgraph.conclude.inference.variance import hides_more_than_shown
 from riskgraph.conclude.stats import intervals, out_of_bag, paired
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.keep.results.scheme_results import SchemeResults

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from riskgraph.conclude.inference.by_unit.units import FEWEST_DF
 from riskgraph.conclude.inference.contrast import Contrasts
 from riskgraph.conclude.inference.formulas import Inference
+from riskgraph.conclude.inference.variance import FEWEST_DF
 from riskgraph.conclude.stats import intervals
 from riskgraph.conclude.stats.spread import Spread, check_level
-from riskgraph.describe.losses.names import facts_named
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.losses.resolve import facts_named
+from riskgraph.describe.schemes.selection import ROUNDING
 
 
 def rescaled(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.errors import counted, listed
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored

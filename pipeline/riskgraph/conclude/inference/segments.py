@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from riskgraph.conclude.inference.design import design_of
+from riskgraph.conclude.inference.contrast import design_of
 from riskgraph.conclude.inference.segmentation import FEWEST_ROWS, SegmentResults, segmentation
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.describe.data.segments import name_of, segment_column
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_choice, listed, refuse
+from riskgraph.keep.results.contents import read_segment, segment_names
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
-from riskgraph.keep.results.segments import read_segment, segment_names
 
 _FEWEST_GROUPS = _FEWEST_OF_A_CLASS = 5
 # A score is computed afresh for each block that is left out, and a mean is not.

@@ -17,7 +17,7 @@ from riskgraph.conclude.stats.among_many import (
     times_drawn,
 )
 from riskgraph.conclude.stats.spread import check_level
-from riskgraph.describe.schemes.rules import check_rule
+from riskgraph.describe.schemes.selection import check_rule
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import Choice

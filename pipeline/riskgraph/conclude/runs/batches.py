@@ -25,7 +25,7 @@ def missing_data_sets(runs: list[Run]) -> list[str]:
     recorded = [contents_of(run).metadata for run in runs]
     workflows = {each.batch: each.workflow for each in recorded if each.batch and each.workflow}
     names = (data_set_name(entry) for text in workflows.values() for entry in json.loads(text)["data"])
-    present = {each.name for each in recorded}
+    present = {each.data_name for each in recorded}
     return [name for name in dict.fromkeys(names) if name not in present]
 
 
@@ -46,10 +46,10 @@ def open_data_sets(store: Any) -> list[Run]:
     seen: set[str | None] = set()
     for summary in reversed(evaluations(StoreLocation(store))):
         # A file or a name stays the same data set when rows are added to it.
-        marks = {summary.data_digest, summary.name or summary.run_name} - {None}
+        marks = {summary.data_digest, summary.data_name or summary.run_name} - {None}
         if not marks & seen:
             run = open(store, run=summary.run)
-            if (file := contents_of(run).metadata.origin.get("file")) and not summary.name:
+            if (file := contents_of(run).metadata.origin.get("file")) and not summary.data_name:
                 marks.add(f"{file}: {summary.target}")
             runs += [] if marks & seen else [run]
         seen |= marks

@@ -18,7 +18,7 @@ from riskgraph.conclude.stats import many_data_sets as kernels
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.conclude.stats.spread import check_level, check_margin
 from riskgraph.describe.losses.base import Facts
-from riskgraph.describe.losses.names import is_built_in
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, check_choice, check_count, listed, refuse
 from riskgraph.notices import Notice
@@ -125,7 +125,7 @@ def compare_runs(
 
 def data_set_name(run: Run) -> str:
     metadata = contents_of(run).metadata
-    return str(metadata.name or metadata.origin.get("file") or run.id)
+    return str(metadata.data_name or metadata.origin.get("file") or run.id)
 
 
 def _opened(runs: Any) -> Any:
@@ -154,7 +154,7 @@ def _named(runs: Any) -> dict[str, Run]:
     if isinstance(runs, Mapping):
         names = [str(name) for name in runs]
     else:
-        names = [contents_of(run).metadata.name or run.name or data_set_name(run) for run in each]
+        names = [contents_of(run).metadata.data_name or run.name or data_set_name(run) for run in each]
     names = [f"{name} #{place}" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
     first_with: dict[bytes, str] = {}
     for name, run in zip(names, each, strict=True):

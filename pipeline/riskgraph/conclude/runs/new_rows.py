@@ -8,14 +8,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from riskgraph.conclude.inference.prediction_intervals import Calibration
+from riskgraph.conclude.inference.prediction_intervals import Calibration, interval_cautions, interval_note
 from riskgraph.conclude.runs.final_models import load_final_model
-from riskgraph.conclude.runs.interval_words import interval_cautions, interval_note
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import as_features
 from riskgraph.describe.data.held_out import read_as_trained
 from riskgraph.errors import InputError, counted, listed, refuse
-from riskgraph.estimators.inputs.frames import as_pandas, is_frame
+from riskgraph.estimators.inputs.frames import as_features, as_pandas, is_frame
 from riskgraph.estimators.inputs.layout import Layout
 from riskgraph.estimators.inputs.spelling import TEXT, check_units, code_style
 from riskgraph.estimators.prepare import Prepare, unseen_categories

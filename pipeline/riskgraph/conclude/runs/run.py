@@ -13,9 +13,9 @@ from riskgraph.conclude.inference.comparison import choose_pairs, comparisons, p
 from riskgraph.conclude.inference.estimates import estimate_arrays, estimate_frame
 from riskgraph.conclude.inference.prediction_intervals import backtest_coverage
 from riskgraph.conclude.runs.final_models import final_choice, load_final_model
-from riskgraph.conclude.runs.frames import with_measure, with_score, with_ties
 from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
 from riskgraph.conclude.runs.summary import as_html, as_text
+from riskgraph.conclude.runs.verdict import with_measure, with_score, with_ties
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import EVALUATION, Choice, metadata_of

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.inference.comparison import (
     PairTests,
     check_pair_count,
@@ -16,11 +17,9 @@ from riskgraph.conclude.inference.comparison import (
 )
 from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
 from riskgraph.conclude.inference.segments import Segments
-from riskgraph.conclude.runs.figures import digits_of
-from riskgraph.conclude.runs.frames import with_measure
 from riskgraph.conclude.runs.ranking import p_text
 from riskgraph.conclude.runs.summary import text_table, wrapped
-from riskgraph.conclude.runs.verdict import as_shown, in_words, loss_words, table_leader
+from riskgraph.conclude.runs.verdict import as_shown, in_words, loss_words, table_leader, with_measure
 from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskgraph.conclude.inference.by_unit.concentration import concentration_notices
+from riskgraph.conclude.checks.few_units import concentration_notices
+from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame
-from riskgraph.conclude.runs.figures import digits_of
 from riskgraph.conclude.runs.verdict import (
     estimate_digits,
     headline,
@@ -18,10 +18,8 @@ from riskgraph.conclude.runs.verdict import (
 )
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import counted
-from riskgraph.keep.results.contents import RunContents
-from riskgraph.keep.results.records import as_records
+from riskgraph.keep.results.contents import RunContents, as_records, segment_names
 from riskgraph.keep.results.scheme_results import Scored
-from riskgraph.keep.results.segments import segment_names
 from riskgraph.keep.results.summaries import described
 from riskgraph.notices import Notice
 

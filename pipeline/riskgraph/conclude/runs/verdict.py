@@ -1,4 +1,4 @@
-"""A run's conclusion in plain words, in the score that was asked for."""
+"""A run's conclusion in the score that was asked for: in plain words, and as marks on its tables."""
 
 import math
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from riskgraph.conclude.figures import Digits, digits_of, figure
 from riskgraph.conclude.inference.comparison import choose_pairs, pair_tests
-from riskgraph.conclude.inference.estimates import Estimates
-from riskgraph.conclude.runs.figures import Digits, digits_of, figure
+from riskgraph.conclude.inference.estimates import Estimates, score_column
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
@@ -216,3 +216,24 @@ def in_words(names: list[str]) -> str:
     if len(names) > 4:
         names = [*names[:3], f"{len(names) - 3} others"]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+
+
+def with_measure(frame: pd.DataFrame, run: RunContents, facts: Facts, level: float) -> pd.DataFrame:
+    score = score_column(facts) if facts.flipped else None
+    frame.attrs |= {"measure": loss_words(run, facts), "score": score, "level": float(level)}
+    return frame
+
+
+def with_score(frame: pd.DataFrame, facts: Facts) -> pd.DataFrame:
+    """Adds to a frame of bare risks the score in its own direction."""
+    return frame.assign(**{score_column(facts): facts.shown(frame["risk"])}) if facts.flipped else frame
+
+
+def with_ties(estimates: pd.DataFrame, run: RunContents, scored: Scored, level: float) -> pd.DataFrame:
+    """Adds the model with the best figure, and those that the paired tests cannot tell from it."""
+    names, risks = run.estimate.names, estimates["risk"].to_numpy()
+    if sum(name != SELECTED for name in names) > 1 and (leader := table_leader(names, risks)) is not None:
+        rivals, better, p, *_ = rivals_of(run, scored, leader, ~np.isnan(risks), level)
+        is_tied = (better < 0) & ~np.isnan(p)
+        estimates.attrs |= {"best": names[leader], "ties": [names[rival] for rival in rivals[is_tied]]}
+    return estimates

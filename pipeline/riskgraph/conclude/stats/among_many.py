@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from riskgraph.conclude.stats.spread import check_level, relative_weights
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_count
 
 # Bounds each (draw, unit) array at 16 MB.

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from riskgraph.conclude.stats.spread import check_level, check_margin
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import check_count, refuse
 
 DIGITS_COMPARED = 10

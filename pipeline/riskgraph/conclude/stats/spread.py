@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import is_number, refuse
 
 

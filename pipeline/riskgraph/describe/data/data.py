@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.features import as_features, count_rows, take
+from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.segments import segment_frame
-from riskgraph.describe.data.truth import KINDS
+from riskgraph.describe.data.targets import KINDS
 from riskgraph.errors import InputError, check_choice, refuse
-from riskgraph.estimators.inputs.frames import as_pandas, dimensions
+from riskgraph.estimators.inputs.frames import as_features, as_pandas, dimensions
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 from riskgraph.notices import Notice
 

@@ -1,14 +1,15 @@
-"""The containers that features come in: frames, arrays, sparse matrices and lists of text."""
+"""The containers that features come in, and how to take, copy, edit, stack and pickle each."""
 
 import copy
-import sys
+import io
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from riskgraph.errors import listed, refuse
 from riskgraph.estimators.inputs.frames import (
     as_pandas,
     column_kinds,
@@ -24,38 +25,6 @@ from riskgraph.estimators.inputs.frames import (
 
 SAMPLE_ROWS = 2000
 _MOST_COLUMNS = 5000
-
-
-def as_features(X: Any) -> Any:
-    """`X` in a container whose rows can be taken, changed no more than that needs."""
-    if is_polars(X, "LazyFrame"):
-        raise refuse("X", "a frame that holds its rows", "LazyFrame", "Pass X.collect().")
-    if is_arrow(X, "RecordBatch"):
-        X = sys.modules["pyarrow"].Table.from_batches([X])
-    if is_frame(X):
-        names = X.columns if isinstance(X, pd.DataFrame) else pd.Index(column_names(X))
-        if names.has_duplicates:
-            repeated = names[names.duplicated()].unique()
-            raise refuse("X's column names", "distinct", listed(repeated), "Rename the repeated columns.")
-        return X
-    if sparse.issparse(X):
-        return X.tocsr()
-    if isinstance(X, str | bytes | dict) or not hasattr(X, "__len__"):
-        raise refuse(
-            "X", "a frame, an array, a sparse matrix or a list of texts", X, "To load a file, use rg.read."
-        )
-    X = as_pandas(X)  # a single column, as of texts
-    if isinstance(X, list | tuple | pd.Series) and all(isinstance(row, str | dict) for row in X):
-        return list(X)
-    try:
-        array = np.asarray(X)
-    except ValueError:  # rows of unequal length, such as lists of tokens
-        return list(X)
-    if array.ndim < 2 and array.dtype.kind not in "OUT":
-        raise refuse(
-            "X", "two-dimensional (rows, columns)", array.shape, "For one feature, pass X.reshape(-1, 1)."
-        )
-    return array
 
 
 def count_rows(values: Any) -> int:
@@ -134,3 +103,51 @@ def as_doubles(X: Any) -> np.ndarray:
     """It may be a view of `X`."""
     X = as_pandas(X)
     return X.to_numpy(float, na_value=np.nan) if isinstance(X, pd.DataFrame) else np.asarray(X, dtype=float)
+
+
+def only_columns(X: Any, places: Sequence[int]) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[:, list(places)]
+    if not is_frame(X):
+        return X[:, list(places)]
+    names = [column_names(X)[place] for place in places]
+    return X[names] if is_polars(X) else X.select(names)
+
+
+def with_donated_columns(X: Any, source: Any, donors: np.ndarray, places: Sequence[int]) -> Any:
+    """A copy of `X` in which the columns at `places` are those of the rows `donors` of `source`."""
+    if not places:
+        return copied(X)
+    if sparse.issparse(X):
+        is_donated = np.isin(np.arange(X.shape[1]), places)
+        own, donated = X.copy(), source[donors]
+        own.data[is_donated[own.indices]] = 0
+        donated.data[~is_donated[donated.indices]] = 0
+        return own + donated
+    donated = only_columns(take(source, donors), places)
+    if is_polars(X):
+        return X.with_columns(donated.get_columns())
+    X = copied(X)
+    if isinstance(X, np.ndarray):
+        X[:, list(places)] = donated
+        return X
+    for number, place in enumerate(places):
+        if is_arrow(X):
+            X = X.set_column(place, X.field(place), donated.column(number))
+        else:
+            X.isetitem(place, donated.iloc[:, number].set_axis(X.index))
+    return X
+
+
+def pickled_rows(value: Any, buffer_callback: Callable[[Any], bool] | None = None) -> bytes:
+    _CloningPickler(file := io.BytesIO(), protocol=5, buffer_callback=buffer_callback).dump(value)
+    return file.getvalue()
+
+
+class _CloningPickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # To pickle a frame, polars waits for its readers while it holds the GIL, which they need to finish.
+        # A clone shares the data, but has a lock of its own.
+        if is_polars(value) or is_polars(value, "Series"):
+            return value.clone().__reduce_ex__(5)
+        return super().reducer_override(value)

@@ -8,7 +8,7 @@ import pandas as pd
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import feature_schema, stack
 from riskgraph.describe.data.segments import joined_segments
-from riskgraph.describe.data.truth import respelt
+from riskgraph.describe.data.targets import respelt
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.estimators.inputs.layout import layout_of

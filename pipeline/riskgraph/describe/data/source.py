@@ -9,9 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from riskgraph.describe.data.column_edits import only_columns, with_donated_columns
 from riskgraph.describe.data.digests import RowDigests, has_telling_index
-from riskgraph.describe.data.features import as_doubles, has_dated_index, sample_frame, take
+from riskgraph.describe.data.features import (
+    as_doubles,
+    has_dated_index,
+    only_columns,
+    sample_frame,
+    take,
+    with_donated_columns,
+)
 from riskgraph.estimators.inputs.frames import (
     as_matrix,
     as_pandas,

@@ -11,7 +11,7 @@ from riskgraph.describe.data.features import has_dated_index, take
 from riskgraph.describe.data.held_out import with_test_set
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.source import FeatureSource, InMemory
-from riskgraph.describe.data.truth import KINDS, TargetKind, Truth
+from riskgraph.describe.data.targets import KINDS, TargetKind, Truth
 from riskgraph.estimators.inputs.zones import Zone
 
 

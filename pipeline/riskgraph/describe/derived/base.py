@@ -6,9 +6,8 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.models.search import Params
 
 _MOST_PARTS = 5

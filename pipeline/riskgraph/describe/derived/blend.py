@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import Validated
-from riskgraph.describe.losses.base import Loss, RowLoss
-from riskgraph.describe.losses.cuts import lowest_places
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Loss, Outputs, RowLoss
+from riskgraph.describe.losses.best_predictions import lowest_places
 from riskgraph.describe.models.search import Params
 from riskgraph.estimators import combined
-from riskgraph.estimators.least_cost import LeastCostClassifier, cheapest
+from riskgraph.estimators.labels import LeastCostClassifier, cheapest
 
 # Each step adds one model, so weights come in steps of about 1/25 or more.
 _GREEDY_STEPS = 25

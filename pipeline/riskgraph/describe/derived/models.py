@@ -10,10 +10,9 @@ from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.derived.blend import BlendWeights
 from riskgraph.describe.derived.predictions import Predictions, as_outputs
 from riskgraph.describe.derived.threshold import Cut
-from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.resolve import as_loss
-from riskgraph.describe.models.aims.aim import aim_of
+from riskgraph.describe.models.aims import aim_of
 from riskgraph.describe.models.anatomy import innermost, may_offer
 from riskgraph.describe.models.blend import Blend
 from riskgraph.describe.models.candidates import Candidates

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.errors import InputError, counted, listed, nearest, refuse
 from riskgraph.estimators.inputs.frames import as_pandas
 

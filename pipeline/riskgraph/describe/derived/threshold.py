@@ -5,11 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import Validated
-from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.cuts import as_labels, best_threshold
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.losses.best_predictions import as_labels, best_threshold
 from riskgraph.describe.models.labels import as_json
 from riskgraph.describe.models.search import Params
 from riskgraph.estimators.combined import ThresholdedClassifier

@@ -11,11 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import CLASSIFICATION, REGRESSION, Facts, Loss, RowLoss, SetScore
-from riskgraph.describe.losses.numeric_scores import ranking_values
-from riskgraph.describe.losses.outputs import OUTPUTS, Outputs
-from riskgraph.describe.losses.scores import has_both_sides, varies
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import (
+    CLASSIFICATION,
+    OUTPUTS,
+    REGRESSION,
+    Facts,
+    Loss,
+    Outputs,
+    RowLoss,
+    SetScore,
+)
+from riskgraph.describe.losses.scores import has_both_sides, ranking_values, varies
 from riskgraph.errors import InputError, check_choice, listed, refuse
 
 _SUPERVISED = CLASSIFICATION + REGRESSION

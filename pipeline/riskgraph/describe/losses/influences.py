@@ -8,13 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import Facts
-from riskgraph.describe.losses.names import is_built_in
-from riskgraph.describe.losses.numeric_scores import AUC_AVERAGES, class_shares, one_against_the_rest
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Facts, Outputs
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.losses.row_losses import brier_losses, log_losses
-from riskgraph.describe.losses.scores import LABEL_SCORES, Tally, tally_of
+from riskgraph.describe.losses.scores import (
+    AUC_AVERAGES,
+    LABEL_SCORES,
+    Tally,
+    class_shares,
+    one_against_the_rest,
+    tally_of,
+)
 
 Influence = Callable[[Truth, Outputs], np.ndarray]
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Outputs
 
 
 class NoFeatures:

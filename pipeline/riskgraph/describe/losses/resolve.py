@@ -1,26 +1,164 @@
-"""From what a user writes as `loss` to losses."""
+"""From what a user writes as `loss` to losses: by name, or their own with the range of its values."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.truth import CLASSES, Truth
-from riskgraph.describe.losses.base import Loss, RowLoss, SetScore
-from riskgraph.describe.losses.bounded import Bounded, with_range
+from riskgraph.describe.data.targets import CLASSES, Truth
+from riskgraph.describe.losses.base import Facts, Loss, Outputs, RowLoss, SetScore
 from riskgraph.describe.losses.custom import Score, from_costs, from_function, from_score
-from riskgraph.describe.losses.names import check_name, losses_named
-from riskgraph.describe.losses.scorers import from_scorer, is_scorer
-from riskgraph.errors import InputError, is_number, listed, refuse
+from riskgraph.describe.losses.row_losses import ROW_LOSSES, pinball
+from riskgraph.describe.losses.scorers import DELEGATED_SCORES, from_scorer, is_scorer
+from riskgraph.describe.losses.scores import LABEL_SCORES, NUMERIC_SCORES
+from riskgraph.errors import InputError, check_choice, is_number, listed, refuse
 
+_ROUNDING = 1e-9
+_ALIASES = {
+    "mae": "absolute",
+    "mse": "squared",
+    "pinball": "pinball_0.5",
+    "neg_brier_score": "brier",
+    "neg_log_loss": "log",
+    "neg_max_error": "max_error",
+    "neg_mean_absolute_error": "absolute",
+    "neg_mean_absolute_percentage_error": "mape",
+    "neg_mean_gamma_deviance": "gamma",
+    "neg_mean_poisson_deviance": "poisson",
+    "neg_mean_squared_error": "squared",
+    "neg_mean_squared_log_error": "squared_log",
+    "neg_median_absolute_error": "median_absolute_error",
+    "neg_negative_likelihood_ratio": "negative_likelihood_ratio",
+    "neg_root_mean_squared_error": "rmse",
+    "neg_root_mean_squared_log_error": "rmsle",
+}
+_MULTI_LABEL = ("f1_samples", "jaccard_samples", "precision_samples", "recall_samples")
 # For each kind of target, the losses that a refusal suggests.
 _USUAL = {
     "classification": ("zero_one", "accuracy", "log", "brier", "f1", "balanced_accuracy", "roc_auc"),
     "regression": ("squared", "rmse", "absolute", "r2"),
     "density": ("log",),
 }
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """A loss or score of your own, with the range of its values, which its intervals then keep to.
+
+    With both ends, a model that never errs also gets a limit. A value outside the range is an error.
+
+    Parameters
+    ----------
+    loss : function, Score or scorer
+        As for `evaluate`.
+    lowest, highest : float, optional
+        The ends of the range of what the function returns. Leave out an end that it does not have.
+
+    Examples
+    --------
+    >>> def missed(truth, prediction):
+    ...     return (truth != prediction) * 1.0
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> run = rg.evaluate(data, "baseline", estimate=rg.KFold(3), loss=rg.Bounded(missed, 0, 1))
+    >>> bool(run.estimate()["low"].item() > 0)
+    True
+    """
+
+    loss: Any
+    lowest: float | None = None
+    highest: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (callable(self.loss) or isinstance(self.loss, Score)):
+            way_out = "A loss that has a name, and a cost matrix, know their range already."
+            raise refuse("Bounded's loss", "a function, an rg.Score or a scorer", self.loss, way_out)
+        ends = [
+            math.inf * side if end is None else end for side, end in ((-1, self.lowest), (1, self.highest))
+        ]
+        if not (all(map(is_number, ends)) and ends[0] < ends[1] and np.isfinite(ends).any()):
+            rule, given = "numbers in ascending order, of which one may be None", (self.lowest, self.highest)
+            raise refuse("Bounded's lowest and highest", rule, given, "Try 0 and 1, or just 0.")
+
+
+def with_range(loss: RowLoss | SetScore, given: Bounded) -> RowLoss | SetScore:
+    facts = loss.facts
+    ends = [
+        None if end is None or math.isinf(end) else float(facts.shown(end))
+        for end in (given.lowest, given.highest)
+    ]
+    lowest, highest = ends[::-1] if facts.flipped else ends
+    # A known name and a range together mark a stored loss as one of ours.
+    name = f"own_{facts.name}" if losses_named(facts.name) else facts.name
+    facts = replace(facts, name=name, lowest=lowest, highest=highest)
+    return replace(
+        loss, facts=facts, function=partial(_checked, loss.function, facts, given.lowest, given.highest)
+    )
+
+
+def _checked(
+    function: Callable[[Truth, Outputs], np.ndarray],
+    facts: Facts,
+    lowest: float | None,
+    highest: float | None,
+    truth: Truth,
+    outputs: Outputs,
+) -> np.ndarray:
+    values = function(truth, outputs)
+    low, high = -math.inf if lowest is None else lowest, math.inf if highest is None else highest
+    if (is_outside := (values < low - _ROUNDING) | (values > high + _ROUNDING)).any():
+        raise InputError(
+            f"The loss {facts.name!r} must stay within its stated range, {low:g} to {high:g}; it gave "
+            f"{values[is_outside][0]:g}. Widen the range, or mend the function."
+        )
+    return values
+
+
+BUILT_IN: tuple[Loss, ...] = (*ROW_LOSSES, *LABEL_SCORES, *NUMERIC_SCORES, *DELEGATED_SCORES)
+
+_NAMES = (*dict.fromkeys(loss.name for loss in BUILT_IN), *_ALIASES)
+
+
+def losses_named(name: str) -> list[Loss]:
+    """None for an unknown name, and two for "log", which scores classes and densities."""
+    name = _ALIASES.get(name, name)
+    if (found := re.fullmatch(r"pinball_(0?\.\d+|\d(\.\d+)?e-\d+)", name)) and 0 < float(found[1]) < 1:
+        return [pinball(float(found[1]))]
+    return [loss for loss in BUILT_IN if loss.name == name]
+
+
+def facts_named(name: str) -> Facts | None:
+    return next((loss.facts for loss in losses_named(name)), None)
+
+
+def is_built_in(facts: Facts) -> bool:
+    """A user's function may be called "mape" too, but unlike ours it has no known bound."""
+    has_bound = facts.lowest is not None or facts.highest is not None
+    return bool(losses_named(facts.name)) and (has_bound or facts.name == "log")
+
+
+def find_stored(name: str, stored: list[Facts]) -> Facts | None:
+    """The loss of a run that `name` stands for: the one so called, or else the one whose alias it is."""
+    meant = facts_named(name)
+    by_alias = [facts for facts in stored if meant and facts.name == meant.name and is_built_in(facts)]
+    return next(iter([facts for facts in stored if facts.name == name] + by_alias), None)
+
+
+def check_name(argument: str, name: Any, kind: str = "a known name") -> None:
+    if isinstance(name, str) and losses_named(name):
+        return
+    if name in _MULTI_LABEL:
+        way_out = f"It is for rows with several labels; use {name.replace('samples', 'macro')!r}."
+        raise refuse(argument, "a score of one label a row", name, way_out)
+    if isinstance(name, str) and name.startswith(("pinball", "quantile")):
+        raise refuse(argument, "pinball_ and a quantile between 0 and 1", name, "Try 'pinball_0.9'.")
+    check_choice(argument, name, _NAMES, kind)
+
+
 # Formulas are picked by these names, so a user's function never keeps one. It may keep any other.
 _RESERVED = {name for names in _USUAL.values() for name in names} | {"average_precision"}
 

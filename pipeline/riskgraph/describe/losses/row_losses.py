@@ -4,9 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from riskgraph.describe.data.truth import DENSITY, Truth
-from riskgraph.describe.losses.base import CLASSIFICATION, REGRESSION, Facts, Loss, Requirement, RowLoss
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import DENSITY, Truth
+from riskgraph.describe.losses.base import (
+    CLASSIFICATION,
+    REGRESSION,
+    Facts,
+    Loss,
+    Outputs,
+    Requirement,
+    RowLoss,
+)
 
 _EPSILON = np.finfo(float).eps
 # One clip for all models. scikit-learn's follows the type of the probabilities, which favours float32.

@@ -16,10 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import CLASSIFICATION, REGRESSION, Facts, Requirement, SetScore
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import CLASSIFICATION, REGRESSION, Facts, Outputs, Requirement, SetScore
 from riskgraph.describe.losses.custom import check_tells_apart, name_of
-from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.losses.scores import has_all_classes, has_several_rows, score_facts, varies
 from riskgraph.errors import InputError, listed
 

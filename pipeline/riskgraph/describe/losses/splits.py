@@ -1,16 +1,18 @@
-"""Risks on each of a scheme's splits, from outputs on all their test rows end to end."""
+"""Risks on a scheme's splits, and what intervals and the .632+ estimate need beside them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import Loss, RowLoss
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Loss, Outputs, RowLoss, SetScore
 from riskgraph.errors import InputError
+
+_NUDGE = 1e-4
+_MOST_TRUTHS = 1000
 
 
 @dataclass(frozen=True)
@@ -100,3 +102,53 @@ class Tested:
             row_losses = np.where(weights > 0, row_losses, 0) * weights
         means = (np.add.reduceat(row_losses, self.edges[:-1], axis=1) / self.totals).T
         return np.sqrt(means) if loss.facts.rooted else means
+
+
+def class_effects(tested: Tested, loss: Loss, outputs: Outputs) -> np.ndarray:
+    """Shaped (column, class): each class's mean loss or, for a score, what stands for it to first order."""
+    truth = tested.truth
+    if isinstance(loss, RowLoss):
+        return mean_by_class(tested, tested.row_losses(loss, outputs))
+    effects = np.zeros((len(outputs), truth.class_count))
+    if isinstance(loss, SetScore) and loss.follows_shares and truth.positive is not None:
+        is_positive = truth.values == truth.positive
+        weights = (1.0 if truth.weights is None else truth.weights) * (1 + _NUDGE * is_positive)
+        nudged, pooled = replace(tested, truth=replace(truth, weights=weights)), tested.needs_pooling(loss)
+        change = (nudged.risks(loss, outputs, pooled) - tested.risks(loss, outputs, pooled)).mean(axis=0)
+        effects[:, truth.positive] = change / (nudged.truth.mean(is_positive) - truth.mean(is_positive))
+    return effects
+
+
+def mean_by_class(tested: Tested, row_losses: np.ndarray) -> np.ndarray:
+    """A class that is never tested gets the mean of all."""
+    truth = tested.truth
+    weights = np.ones(len(truth)) if truth.weights is None else truth.weights
+    totals = truth.class_weights()
+    sums = np.array(
+        [
+            np.bincount(truth.values, np.where(weights > 0, losses, 0) * weights, truth.class_count)
+            for losses in row_losses
+        ]
+    )
+    overall = np.repeat(sums.sum(axis=1, keepdims=True) / totals.sum(), len(totals), axis=1)
+    return np.divide(sums, totals, out=overall, where=totals > 0)
+
+
+def no_information(loss: Loss, truth: Truth, outputs: Outputs) -> np.ndarray:
+    """For each candidate, the mean loss over all pairings of a truth with a prediction; NaN if there is none.
+
+    Past 1,000 distinct truths, evenly spaced quantiles stand for them.
+    """
+    if not isinstance(loss, RowLoss) or not truth.kind.has_target:
+        return np.full(len(outputs), np.nan)
+    values, codes = np.unique(truth.values, return_inverse=True)
+    shares = np.bincount(codes, truth.weights) / truth.total_weight
+    if loss.name in ("squared", "rmse"):
+        centre = shares @ values
+        return truth.mean(np.square(outputs.prediction - centre)) + shares @ np.square(values - centre)
+    if len(values) > _MOST_TRUTHS and not truth.class_count:
+        levels = (np.arange(_MOST_TRUTHS) + 0.5) / _MOST_TRUTHS
+        values = np.quantile(values, levels, weights=shares, method="inverted_cdf")
+        shares = np.full(_MOST_TRUTHS, 1 / _MOST_TRUTHS)
+    means = [truth.mean(loss.rows(replace(truth, values=np.full(len(truth), v)), outputs)) for v in values]
+    return shares @ np.array(means)

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from riskgraph.describe.data.truth import DENSITY, KINDS
+from riskgraph.describe.data.targets import DENSITY, KINDS
 from riskgraph.estimators.density import Standardised
 from riskgraph.estimators.iterates import Iterate
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from riskgraph.describe.data.truth import CLASSES, KINDS
+from riskgraph.describe.data.targets import CLASSES, KINDS
 from riskgraph.describe.models.anatomy import is_a, is_frozen, package_of, parts
 from riskgraph.describe.models.keying.fingerprint import NUMPY_GENERATOR, PYTHON_GENERATOR
 from riskgraph.errors import is_whole

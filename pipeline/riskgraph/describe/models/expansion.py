@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.models.aims.presets import Aims
+from riskgraph.describe.models.aims import Aims
 from riskgraph.describe.models.anatomy import innermost
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef, Candidates
 from riskgraph.describe.models.keying.fingerprint import Fingerprints

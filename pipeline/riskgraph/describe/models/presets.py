@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.truth import CLASSES, DENSITY, KINDS
+from riskgraph.describe.data.targets import CLASSES, DENSITY, KINDS
 from riskgraph.describe.models.anatomy import task_of
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.describe.models.stages import BOOSTER_ROUNDS

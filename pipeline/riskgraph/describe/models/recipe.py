@@ -27,13 +27,13 @@ from riskgraph.describe.models.anatomy import (
     task_of,
     weight_argument,
 )
-from riskgraph.describe.models.boosters.parameters import (
+from riskgraph.describe.models.boosters import (
     boosters_in,
     check_booster,
     set_searched,
     settle_keywords,
+    turn_to_first_class,
 )
-from riskgraph.describe.models.boosters.positive_class import turn_to_first_class
 from riskgraph.describe.models.copies import expose_shuffles, unfitted_copy
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.libraries import CORE_LIBRARIES, core_digest

@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.models.anatomy import innermost, layers
-from riskgraph.describe.models.boosters.parameters import library_of, set_by_any_name, value_of
+from riskgraph.describe.models.boosters import library_of, set_by_any_name, value_of
 from riskgraph.describe.models.patience import Steps
 from riskgraph.describe.models.search import Grid, Params, Search, Simplest
 from riskgraph.errors import check_choice, check_count, is_whole, refuse

@@ -12,9 +12,9 @@ from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import take
 from riskgraph.describe.data.table import Table, make_table
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.losses.cuts import best_threshold
+from riskgraph.describe.losses.best_predictions import best_threshold
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.models.anatomy import innermost, may_offer, needs_codes, weight_argument
 from riskgraph.describe.models.blend import Blend

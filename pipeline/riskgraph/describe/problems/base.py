@@ -10,7 +10,7 @@ from scipy.stats import qmc
 from sklearn.utils.metaestimators import available_if
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.truth import KINDS
+from riskgraph.describe.data.targets import KINDS
 from riskgraph.describe.losses.base import RowLoss
 from riskgraph.describe.problems.checks import as_array
 from riskgraph.describe.problems.laws import Law, row_loss

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.describe.data.features import as_features, count_rows
-from riskgraph.describe.data.truth import CLASSES, DENSITY, NUMBERS
+from riskgraph.describe.data.features import count_rows
+from riskgraph.describe.data.targets import CLASSES, DENSITY, NUMBERS
 from riskgraph.describe.problems.base import Problem
 from riskgraph.describe.problems.checks import as_array, as_distribution, as_labels
 from riskgraph.describe.problems.laws import ClassLaw, DensityLaw, Law, NormalLaw
 from riskgraph.errors import check_choice, is_number, refuse
+from riskgraph.estimators.inputs.frames import as_features
 
 _RETURNED = "what conditional returns"
 

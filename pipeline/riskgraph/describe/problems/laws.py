@@ -8,9 +8,8 @@ from scipy import special
 from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.data.features import count_rows
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import RowLoss
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Outputs, RowLoss
 from riskgraph.describe.losses.resolve import as_losses
 from riskgraph.describe.problems.checks import as_array, as_distribution
 from riskgraph.errors import InputError, listed, refuse

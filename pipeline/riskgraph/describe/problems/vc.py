@@ -3,7 +3,7 @@
 import math
 from typing import Any, Self
 
-from riskgraph.describe.losses.names import check_name, facts_named
+from riskgraph.describe.losses.resolve import check_name, facts_named
 from riskgraph.errors import check_count, is_number, refuse
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.truth import KINDS, TargetKind
+from riskgraph.describe.data.targets import KINDS, TargetKind
 from riskgraph.describe.reading.cells import MENDED, Cells
 from riskgraph.describe.reading.columns import (
     proving_marks,

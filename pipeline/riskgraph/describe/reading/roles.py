@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.truth import CLASSES, NUMBERS, TargetKind
+from riskgraph.describe.data.targets import CLASSES, NUMBERS, TargetKind
 from riskgraph.describe.reading.cells import (
     Cells,
     check_scalars,

@@ -1,9 +1,13 @@
-"""What every scheme has in common: a split, and the check that it does not leak."""
+"""What schemes share: a split, its check for leaks, and the units that it keeps whole.
+
+A unit is a group, a row with all its copies, or both joined.
+"""
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import ClassVar, Literal
 
@@ -11,7 +15,7 @@ import numpy as np
 
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
-from riskgraph.errors import InputError, refuse
+from riskgraph.errors import InputError, is_number, is_whole, refuse
 
 # How a scheme's splits relate to each other, which decides the intervals that are valid for it.
 Kind = Literal[
@@ -112,3 +116,117 @@ def check_no_leak(table: Table, split: Split, name: str) -> None:
 def _first_shared(rows: np.ndarray, tested: np.ndarray, trained: np.ndarray) -> int | None:
     shared = np.isin(tested, trained)
     return int(rows[shared.argmax()]) if shared.any() else None
+
+
+def count_units(table: Table) -> int:
+    return len(table) if table.split_units is None else int(table.split_units.max()) + 1
+
+
+class Units:
+    """The units among some rows, each with its size and stratum, to be dealt into folds or drawn."""
+
+    def __init__(self, table: Table, rows: Rows) -> None:
+        self.table, self.positions = table, rows.positions()
+        groups = table.split_units
+        self.name = "rows" if table.split_groups is None else "groups"
+        _, self.unit_of_row, self.sizes = np.unique(
+            self.positions if groups is None else groups[self.positions],
+            return_inverse=True,
+            return_counts=True,
+        )
+        self.strata = np.zeros(len(self), dtype=np.int64)
+        if (strata := table.kind.strata(table.truth)) is not None:
+            # A unit's stratum is that of most of its rows.
+            of_rows = strata[self.positions]
+            count = int(of_rows.max(initial=0)) + 1
+            pairs, sizes = np.unique(self.unit_of_row * count + of_rows, return_counts=True)
+            ranked = pairs[np.lexsort((-sizes, pairs // count))]
+            self.strata = ranked[np.searchsorted(ranked // count, np.arange(len(self)))] % count
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def require(self, least: int, scheme: Scheme) -> None:
+        if len(self) < least:
+            joined = "" if self.table.joined is None else ", once those with copies of a row are taken as one"
+            raise InputError(
+                f"{scheme} needs at least {least} distinct {self.name} to split; got {len(self)}{joined}. "
+                f"Use fewer splits or more {self.name}."
+            )
+
+    def split(self, tested: np.ndarray, repeat: int, fold: int = 0) -> Split:
+        """The split that tests the units marked in `tested`, and trains on the others."""
+        in_test = tested[self.unit_of_row]
+        train, test = Rows.of(self.positions[~in_test]), Rows.of(self.positions[in_test])
+        return purged(self.table, Split(train, test, repeat, fold))
+
+    def deal(self, folds: int, random: np.random.Generator) -> np.ndarray:
+        """A fold for each unit, with every stratum spread as evenly as the units' sizes allow."""
+        order = random.permutation(len(self))
+        # Much larger units go first, so that smaller ones can even the folds out.
+        order = order[np.lexsort((-np.log2(self.sizes[order]).astype(int), self.strata[order]))]
+        fold_of_unit = np.empty(len(self), dtype=np.int64)
+        if (self.sizes == self.sizes[0]).all():
+            fold_of_unit[order] = np.arange(len(self)) % folds
+            return fold_of_unit
+        totals = [0] * folds
+        for stratum in np.split(order, np.flatnonzero(np.diff(self.strata[order])) + 1):
+            loads = [(0, total, fold) for fold, total in enumerate(totals)]
+            for unit, size in zip(stratum.tolist(), self.sizes[stratum].tolist(), strict=True):
+                load, _, fold = min(loads)
+                totals[fold] += size
+                loads[fold], fold_of_unit[unit] = (load + size, totals[fold], fold), fold
+        return fold_of_unit
+
+    def draw(self, test_rows: int, random: np.random.Generator) -> np.ndarray:
+        """Marks units that hold about `test_rows` rows, in the strata's proportions."""
+        order = random.permutation(len(self))
+        quantile = np.empty(len(self))
+        for stratum in np.unique(self.strata):
+            members = np.flatnonzero(self.strata[order] == stratum)
+            quantile[members] = (np.arange(len(members)) + 0.5) / len(members)
+        order = order[np.argsort(quantile, kind="stable")]
+        count = np.abs(np.cumsum(self.sizes[order])[:-1] - test_rows).argmin() + 1
+        tested = np.zeros(len(self), dtype=bool)
+        tested[order[:count]] = True
+        return tested
+
+
+def purged(table: Table, split: Split) -> Split:
+    """Where too many groups share rows to be joined, the tested rows' copies are left out of training."""
+    if table.chained is None:
+        return split
+    train = split.train.positions()
+    train = train[~np.isin(table.chained[train], table.chained[split.test.positions()])]
+    if not len(train):
+        raise InputError(
+            "A split must have rows to train on, and every row of the other groups is a copy of a tested "
+            "one. Check the groups, or set copies to 'independent'."
+        )
+    return replace(split, train=Rows.of(train))
+
+
+def part_of_rows(table: Table, rows: Rows, count: int, seed: list[int]) -> Rows:
+    """About `count` of the rows: the latest, or else whole units. A smaller part lies within a larger one."""
+    positions = rows.positions()
+    if count >= len(positions):
+        return rows
+    if table.time is not None:
+        times = table.time[positions]
+        return Rows.of(positions[times >= np.sort(times)[-count]])
+    units = Units(table, rows)
+    if len(units) == 1:
+        return rows
+    return Rows.of(positions[units.draw(count, np.random.default_rng(seed))[units.unit_of_row]])
+
+
+def check_test_size(argument: str, test: float) -> None:
+    if not (is_number(test) and (0 < test < 1 or (is_whole(test) and test >= 1))):
+        raise refuse(argument, "a share between 0 and 1, or a number of rows", test, "Try test=0.2.")
+
+
+def count_test_rows(test: float, rows: int) -> int:
+    count = int(test) if is_whole(test) else math.ceil(round(test * rows, 9))
+    if count >= rows:
+        raise refuse("test", f"small enough to leave some of the {rows} rows to train on", test, "Lower it.")
+    return count

@@ -8,9 +8,8 @@ import numpy as np
 
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.schemes.base import Kind, Scheme, Split
+from riskgraph.describe.schemes.base import Kind, Scheme, Split, Units, purged
 from riskgraph.describe.schemes.foreign import Listed, as_scheme
-from riskgraph.describe.schemes.units import Units, purged
 from riskgraph.errors import check_count, refuse
 
 

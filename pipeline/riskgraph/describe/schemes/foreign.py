@@ -12,8 +12,7 @@ import numpy as np
 
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.schemes.base import Kind, Scheme, Split, check_no_leak
-from riskgraph.describe.schemes.units import count_units
+from riskgraph.describe.schemes.base import Kind, Scheme, Split, check_no_leak, count_units
 from riskgraph.errors import InputError, counted, refuse
 
 

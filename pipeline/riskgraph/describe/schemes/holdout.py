@@ -8,9 +8,15 @@ import numpy as np
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.schemes.base import Scheme, Split, check_no_leak
+from riskgraph.describe.schemes.base import (
+    Scheme,
+    Split,
+    Units,
+    check_no_leak,
+    check_test_size,
+    count_test_rows,
+)
 from riskgraph.describe.schemes.times import as_moment, require_time
-from riskgraph.describe.schemes.units import Units, check_test_size, count_test_rows
 from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.estimators.inputs.zones import to_clock
 

@@ -6,11 +6,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.schemes.base import Kind, Scheme, Split
-from riskgraph.describe.schemes.folds import KFold
+from riskgraph.describe.schemes.base import Kind, Scheme, Split, check_test_size, count_test_rows, count_units
+from riskgraph.describe.schemes.folds import KFold, other_folds
 from riskgraph.describe.schemes.holdout import Subsample
-from riskgraph.describe.schemes.same_folds import other_folds
-from riskgraph.describe.schemes.units import check_test_size, count_test_rows, count_units
 from riskgraph.errors import check_count, refuse
 
 

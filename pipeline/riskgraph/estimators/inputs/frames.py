@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.errors import listed, refuse
 from riskgraph.estimators.inputs.zones import in_own_zone
 
 # The column that an unnamed index of dates becomes.
@@ -127,3 +128,37 @@ def dtype_kind(dtype: Any) -> str:
 def column_kinds(frame: Any) -> dict[Any, str]:
     """Each column's kind, by its content, in a frame of any library."""
     return {name: dtype_kind(dtype) for name, dtype in natively_typed(as_pandas(frame)).dtypes.items()}
+
+
+def as_features(X: Any) -> Any:
+    """`X` in a container whose rows can be taken, changed no more than that needs."""
+    from scipy import sparse  # slow to import, and a stored run has no need of it
+
+    if is_polars(X, "LazyFrame"):
+        raise refuse("X", "a frame that holds its rows", "LazyFrame", "Pass X.collect().")
+    if is_arrow(X, "RecordBatch"):
+        X = sys.modules["pyarrow"].Table.from_batches([X])
+    if is_frame(X):
+        names = X.columns if isinstance(X, pd.DataFrame) else pd.Index(column_names(X))
+        if names.has_duplicates:
+            repeated = names[names.duplicated()].unique()
+            raise refuse("X's column names", "distinct", listed(repeated), "Rename the repeated columns.")
+        return X
+    if sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, str | bytes | dict) or not hasattr(X, "__len__"):
+        raise refuse(
+            "X", "a frame, an array, a sparse matrix or a list of texts", X, "To load a file, use rg.read."
+        )
+    X = as_pandas(X)  # a single column, as of texts
+    if isinstance(X, list | tuple | pd.Series) and all(isinstance(row, str | dict) for row in X):
+        return list(X)
+    try:
+        array = np.asarray(X)
+    except ValueError:  # rows of unequal length, such as lists of tokens
+        return list(X)
+    if array.ndim < 2 and array.dtype.kind not in "OUT":
+        raise refuse(
+            "X", "two-dimensional (rows, columns)", array.shape, "For one feature, pass X.reshape(-1, 1)."
+        )
+    return array

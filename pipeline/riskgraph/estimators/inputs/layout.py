@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.features import as_features
 from riskgraph.errors import InputError, listed
 from riskgraph.estimators.inputs.frames import (
     INDEX,
+    as_features,
     as_pandas,
     column_names,
     index_dates,

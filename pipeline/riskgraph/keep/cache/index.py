@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from riskgraph.keep.store.format import checksum
 from riskgraph.keep.store.location import STAMP_PATTERN, StoreLocation, stamp
+from riskgraph.keep.store.stored_run import checksum
 
 INDEX_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.index"
 # The index is written again once this many files have had to be opened.

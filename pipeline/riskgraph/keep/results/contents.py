@@ -1,7 +1,8 @@
-"""The parts of a stored run, and the errors for those that it lacks."""
+"""The parts of a stored run as tables, and the errors for those that it lacks."""
 
 import ast
 import json
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +10,18 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.choice import CandidateFacts
-from riskgraph.describe.losses.outputs import OUTPUTS
+from riskgraph.describe.losses.base import OUTPUTS
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.results.metadata import Choice
 from riskgraph.keep.results.scheme_results import SchemeResults, StoredData
 from riskgraph.keep.store.stored_run import StoredRun
+from riskgraph.keep.store.writer import RunWriter
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _SPLIT_COORDINATES = ("split", "repeat", "fold", "replicate", "n_train", "n_test")
+_GROUP = "segments"
 
 
 class RunContents:
@@ -179,3 +182,37 @@ class RunContents:
         frame["model"] = [self.candidates.models[candidate] for candidate in frame["candidate"]]
         frame["params"] = [self.candidates.params[candidate] for candidate in frame["candidate"]]
         return frame[columns]
+
+
+def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Rows as JSON can hold them: what is not finite is null."""
+    rows = (table.reset_index() if table.index.name else table).to_dict("records")
+    return [
+        {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in row.items()}
+        for row in rows
+    ]
+
+
+def write_segments(writer: RunWriter, columns: pd.DataFrame | None) -> None:
+    """The arrays are numbered, since a column's name need not be a valid name in a store."""
+    if columns is None:
+        return
+    variables: dict[str, Any] = {}
+    for place, (_, column) in enumerate(columns.items()):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            variables[f"label_{place}"] = (f"level_{place}", column.cat.categories.to_numpy(object))
+            column = column.cat.codes
+        variables[f"column_{place}"] = ("row", column.to_numpy(copy=True))
+    writer.group(_GROUP, variables, {}, names=list(columns))
+
+
+def segment_names(stored: StoredRun) -> list[str]:
+    return list(stored.groups[_GROUP].attrs["names"]) if _GROUP in stored else []
+
+
+def read_segment(stored: StoredRun, name: str) -> pd.Series:
+    group, place = stored.groups[_GROUP], segment_names(stored).index(name)
+    values = group.load(f"column_{place}")
+    if f"label_{place}" in group:
+        return pd.Series(pd.Categorical.from_codes(values, group.load(f"label_{place}")))
+    return pd.Series(values)

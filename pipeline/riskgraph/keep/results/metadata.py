@@ -5,12 +5,15 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple, Self
 
 from riskgraph.compute.planning.status import Counts
-from riskgraph.describe.data.truth import KINDS, TargetKind
+from riskgraph.describe.data.targets import KINDS, TargetKind
 from riskgraph.describe.losses.base import Facts
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.notices import Notice
 
 EVALUATION = "evaluation"
+# The fields that a store knows by another name.
+_KEY_OF_FIELD = {"data_name": "name", "cache_files": "segments"}
+_FIELD_OF_KEY = {key: name for name, key in _KEY_OF_FIELD.items()}
 
 
 @dataclass(frozen=True)
@@ -85,10 +88,10 @@ class DiagnosticDetails:
 class RunSummary:
     """The part of the metadata that a run's marker repeats, so that runs can be listed unopened.
 
-    `risks` are the rows of the default estimate, with None for what is not finite. `segments` are the files
-    of the cache that the run used. `name` is its data set's, and `batch` is shared by the runs that one
-    workflow made on several. `run_name` is the user's name for it; the store gives `run` and `created`.
-    A run that `is_nightly` was made by the nightly job, which may prune it.
+    `risks` are the rows of the default estimate, with None for what is not finite. `cache_files` are those
+    that the run used. `run_name` is the user's name for the run, and the store gives `run` and `created`.
+    `data_name` is its data set's in a workflow, and `batch` is shared by the runs that one workflow made on
+    several. A run that `is_nightly` was made by the nightly job, which may prune it.
     """
 
     kind: str = EVALUATION
@@ -103,9 +106,9 @@ class RunSummary:
     counts: Counts = Counts(0, 0, 0, 0)  # noqa: RUF009
     notices: list[Notice] = field(default_factory=list)
     risks: list[dict[str, Any]] = field(default_factory=list)
-    segments: list[str] = field(default_factory=list)
+    cache_files: list[str] = field(default_factory=list)
     run_name: str | None = None
-    name: str | None = None
+    data_name: str | None = None
     batch: str | None = None
     is_nightly: bool | None = None
     holdout: HoldoutUse | None = None
@@ -118,7 +121,7 @@ class RunSummary:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Keys that a later release has added are passed over."""
-        found = _known(cls, stored)
+        found = _known(cls, {_FIELD_OF_KEY.get(key, key): value for key, value in stored.items()})
         for name, read in _READERS.items():
             if found.get(name) is not None:
                 found[name] = read(found[name])
@@ -157,7 +160,7 @@ class RunMetadata(RunSummary):
 
     def as_json(self, *keys: str) -> dict[str, Any]:
         """The attributes of the run's root: those named, or else all."""
-        found = {each.name: getattr(self, each.name) for each in fields(self)}
+        found = {_KEY_OF_FIELD.get(each.name, each.name): getattr(self, each.name) for each in fields(self)}
         for name, write in _WRITERS.items():
             if found[name] is not None:
                 found[name] = write(found[name])
@@ -173,7 +176,7 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 
 
 # The keys of the root's attributes that the marker repeats.
-SUMMARY_KEYS = (*(each.name for each in fields(RunSummary)), "title")
+SUMMARY_KEYS = (*(_KEY_OF_FIELD.get(each.name, each.name) for each in fields(RunSummary)), "title")
 _ONLY_IF_SET = ("run_name", "name", "batch", "holdout", "chosen", "workflow", "layout", "is_nightly", "build")
 
 

@@ -18,7 +18,7 @@ class RunSource(NamedTuple):
     """What only the caller knows of a run. The fields are those of `RunMetadata`."""
 
     kind: str = EVALUATION
-    name: str | None = None
+    data_name: str | None = None
     batch: str | None = None
     workflow: str | None = None
     run_name: str | None = None
@@ -70,7 +70,7 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
         versions={"python": platform.python_version(), **versions},
         build=own_digest(),
         counts=done.ledger.counts,
-        segments=done.cache_files,
+        cache_files=done.cache_files,
     )
 
 

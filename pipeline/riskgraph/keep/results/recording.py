@@ -17,10 +17,10 @@ from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.compute.planning.status import Status
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.labels import as_json, label, shown_settings
+from riskgraph.keep.results.contents import write_segments
 from riskgraph.keep.results.metadata import SUMMARY_KEYS, Choice, RunMetadata
 from riskgraph.keep.results.provenance import RunSource, describe
 from riskgraph.keep.results.scheme_writer import Columns, write_series
-from riskgraph.keep.results.segments import write_segments
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter

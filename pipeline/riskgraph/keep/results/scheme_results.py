@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import Facts, Loss, RowLoss
-from riskgraph.describe.losses.class_effects import class_effects, mean_by_class
-from riskgraph.describe.losses.names import find_stored, is_built_in
-from riskgraph.describe.losses.outputs import OUTPUTS, Outputs
-from riskgraph.describe.losses.resolve import as_list, as_losses
-from riskgraph.describe.losses.splits import Tested
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import OUTPUTS, Facts, Loss, Outputs, RowLoss
+from riskgraph.describe.losses.resolve import as_list, as_losses, find_stored, is_built_in
+from riskgraph.describe.losses.splits import Tested, class_effects, mean_by_class
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.metadata import metadata_of
 from riskgraph.keep.results.score_variation import ScoreVariation

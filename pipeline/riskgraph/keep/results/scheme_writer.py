@@ -9,12 +9,9 @@ from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.planning.plan import KeptSplits, Plan
 from riskgraph.compute.planning.selections import tested_by
 from riskgraph.compute.planning.study import Study
-from riskgraph.describe.losses.base import Loss, RowLoss
-from riskgraph.describe.losses.class_effects import class_effects
-from riskgraph.describe.losses.names import is_built_in
-from riskgraph.describe.losses.no_information import no_information
-from riskgraph.describe.losses.outputs import Outputs, packed_type
-from riskgraph.describe.losses.splits import Tested
+from riskgraph.describe.losses.base import Loss, Outputs, RowLoss, packed_type
+from riskgraph.describe.losses.resolve import is_built_in
+from riskgraph.describe.losses.splits import Tested, class_effects, no_information
 from riskgraph.describe.schemes.base import Split
 from riskgraph.keep.results.scheme_results import PREDICTED
 from riskgraph.keep.results.score_variation import ScoreVariation

@@ -10,10 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.base import Facts, Loss
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Facts, Loss, Outputs
 from riskgraph.describe.losses.influences import influence_of
-from riskgraph.describe.losses.outputs import Outputs
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.errors import InputError
 

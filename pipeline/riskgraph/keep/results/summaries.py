@@ -9,9 +9,9 @@ from typing import Any
 
 from riskgraph.errors import InputError, RunError, listed, nearest, refuse
 from riskgraph.keep.results.metadata import EVALUATION, HoldoutUse, RunSummary
-from riskgraph.keep.store.format import UnreadableError
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import read_each, read_marker, run_ids
+from riskgraph.keep.store.stored_run import UnreadableError
 
 _HOLDOUTS = "index/holdouts.json"
 # Up to this many markers are read afresh each time, which is cheaper than writing the index again.
@@ -58,7 +58,9 @@ def find_runs(location: StoreLocation, run: Any, kinds: Collection[str] = (EVALU
         if latest := next((each for each in summaries if run in _names_with_data_set(each)), None):
             return [latest]
         if not begun:
-            names = [name for each in summaries for name in (each.run_name, each.name) if name is not None]
+            names = [
+                name for each in summaries for name in (each.run_name, each.data_name) if name is not None
+            ]
             rule = f"the id of one run in {location.shown!r}, its name, or that of its data set"
             raise refuse("run", rule, run, nearest(run, [*names, *ids[::-1]]))
     if len(begun) != 1:
@@ -98,9 +100,9 @@ def _stores_near(location: StoreLocation) -> str:
 
 
 def _names_with_data_set(summary: RunSummary) -> list[str]:
-    if summary.name is None:
+    if summary.data_name is None:
         return []
-    return [summary.name, *([f"{summary.run_name}/{summary.name}"] if summary.run_name else [])]
+    return [summary.data_name, *([f"{summary.run_name}/{summary.data_name}"] if summary.run_name else [])]
 
 
 def studies_of_holdout(location: StoreLocation, use: HoldoutUse) -> set[str]:

@@ -16,8 +16,8 @@ import psutil
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.credentials import without_credentials
 from riskgraph.errors import RunError
-from riskgraph.keep.store.format import RUN_PATTERN
 from riskgraph.keep.store.location import StoreLocation, stamp, time_of
+from riskgraph.keep.store.stored_run import RUN_PATTERN
 
 BEAT_SECONDS, _TICK = 2.0, 0.5
 # Long enough for a busy driver, and for two machines whose clocks differ a little.

@@ -7,9 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from riskgraph.errors import counted, listed
-from riskgraph.keep.store.format import METADATA, RUN_PATTERN, UnreadableError, check_format, checksum
 from riskgraph.keep.store.location import StoreLocation
-from riskgraph.keep.store.stored_run import StoredRun
+from riskgraph.keep.store.stored_run import (
+    METADATA,
+    RUN_PATTERN,
+    StoredRun,
+    UnreadableError,
+    check_format,
+    checksum,
+)
 
 _REQUESTS_AT_ONCE = 32
 T = TypeVar("T")

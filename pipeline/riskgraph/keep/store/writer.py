@@ -8,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.keep.store.format import CHUNK_BYTES, FORMAT_VERSION, checksum
 from riskgraph.keep.store.location import StoreLocation, stamp, time_of
-from riskgraph.keep.store.stored_run import StoredArray, StoredGroup, StoredRun
+from riskgraph.keep.store.stored_run import (
+    CHUNK_BYTES,
+    FORMAT_VERSION,
+    StoredArray,
+    StoredGroup,
+    StoredRun,
+    checksum,
+)
 
 # With a store, an array of up to this size stays in memory too, so that it need not be read back.
 _KEPT_BYTES = 2**18

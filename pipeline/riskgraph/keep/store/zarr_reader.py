@@ -9,9 +9,8 @@ import zarr
 from zarr.storage import MemoryStore, StorePath
 
 from riskgraph.errors import RunError
-from riskgraph.keep.store.format import TIME_ATTRIBUTES, UnreadableError
 from riskgraph.keep.store.location import StoreLocation
-from riskgraph.keep.store.stored_run import StoredArray, StoredGroup
+from riskgraph.keep.store.stored_run import TIME_ATTRIBUTES, StoredArray, StoredGroup, UnreadableError
 
 _CODECS = {"bytes", "vlen-utf8", "zstd", "crc32c"}
 

@@ -14,9 +14,8 @@ import google_crc32c
 import numpy as np
 from numcodecs import VLenUTF8, Zstd
 
-from riskgraph.keep.store.format import CHUNK_BYTES, METADATA, TIME_ATTRIBUTES
 from riskgraph.keep.store.location import StoreLocation
-from riskgraph.keep.store.stored_run import StoredArray
+from riskgraph.keep.store.stored_run import CHUNK_BYTES, METADATA, TIME_ATTRIBUTES, StoredArray
 
 # So few fill no more than a block of the disk, and are not worth compressing.
 _FEW_VALUES = 500

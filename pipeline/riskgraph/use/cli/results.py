@@ -38,7 +38,7 @@ def show(
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.segments import segment_text, segment_view
     from riskgraph.conclude.runs.summary import as_object, as_text, text_table, wrapped
-    from riskgraph.keep.results.records import as_records
+    from riskgraph.keep.results.contents import as_records
     from riskgraph.use.diagnostics.stored import diagnostics_made_with
 
     opened = open_run(store_of(store), run=run)
@@ -110,7 +110,7 @@ def compare(
     """
     from riskgraph.conclude.runs.batches import missing_data_sets, open_batches
     from riskgraph.conclude.runs.ranking import missing_words
-    from riskgraph.keep.results.records import as_records
+    from riskgraph.keep.results.contents import as_records
     from riskgraph.use.report.export import export_table
 
     options = {"loss": loss, "margin": margin, "method": method, "level": level}
@@ -198,7 +198,7 @@ def _compare_pairs(run: "Run", against: "str | Run | None", options: dict[str, A
 def _compare_ranks(runs: "list[Run]", options: dict[str, Any]) -> _Comparison:
     from riskgraph.conclude.runs.many_data_sets import compare_runs
     from riskgraph.conclude.runs.ranking import ranking_verdict
-    from riskgraph.keep.results.records import as_records
+    from riskgraph.keep.results.contents import as_records
 
     ranking = compare_runs(runs, **options)
     facts = {

@@ -13,9 +13,9 @@ from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.stats import bias_variance as kernels
 from riskgraph.conclude.stats.bias_variance import Term
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import as_features, count_rows, stack
+from riskgraph.describe.data.features import count_rows, stack
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.data.truth import KINDS
+from riskgraph.describe.data.targets import KINDS
 from riskgraph.describe.models.expansion import Conditions, expand, named_models
 from riskgraph.describe.models.presets import default_models
 from riskgraph.describe.problems.base import Problem
@@ -23,6 +23,7 @@ from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.errors import InputError, check_choice, check_count, refuse
+from riskgraph.estimators.inputs.frames import as_features
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.diagnostic import figure
 from riskgraph.use.diagnostics.kinds import TERM_WORDS, BiasVariance

@@ -14,7 +14,7 @@ from riskgraph.describe.models.anatomy import takes_kernel
 from riskgraph.describe.models.labels import as_text, shown_settings
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.errors import InputError, is_number, is_whole, refuse
-from riskgraph.estimators.first_inputs import FirstInputs
+from riskgraph.estimators.prepare import FirstInputs
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.diagnostic import figure
 from riskgraph.use.diagnostics.kinds import LEVEL, CapacityCurve, measure_name

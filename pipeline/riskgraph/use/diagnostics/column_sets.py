@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from riskgraph.describe.data.column_edits import only_columns
+from riskgraph.describe.data.features import only_columns
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Split

@@ -7,8 +7,8 @@ import pandas as pd
 
 from riskgraph.compute.planning.status import Counts
 from riskgraph.conclude.runs.summary import wrapped
+from riskgraph.keep.results.contents import as_records
 from riskgraph.keep.results.metadata import metadata_of
-from riskgraph.keep.results.records import as_records
 from riskgraph.keep.store.stored_run import StoredRun
 
 if TYPE_CHECKING:

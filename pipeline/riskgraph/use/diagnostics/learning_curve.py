@@ -9,9 +9,8 @@ import numpy as np
 from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.schemes.base import Split
-from riskgraph.describe.schemes.same_folds import SameFolds
-from riskgraph.describe.schemes.units import Units, part_of_rows
+from riskgraph.describe.schemes.base import Split, Units, part_of_rows
+from riskgraph.describe.schemes.folds import SameFolds
 from riskgraph.errors import is_number, is_whole, refuse
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.diagnostic import figure

@@ -12,9 +12,8 @@ from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.expansion import named_models
 from riskgraph.describe.models.stages import Stages
 from riskgraph.describe.schemes.base import Kind, Scheme, Split
-from riskgraph.describe.schemes.folds import KFold
+from riskgraph.describe.schemes.folds import KFold, SameFolds
 from riskgraph.describe.schemes.holdout import Holdout
-from riskgraph.describe.schemes.same_folds import SameFolds
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.errors import InputError, refuse
 

@@ -10,18 +10,15 @@ import numpy as np
 
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.selections import tested_by
-from riskgraph.conclude.inference.by_unit.units import IndependentUnits
-from riskgraph.conclude.inference.contrast import Jackknife, rarest_class
-from riskgraph.conclude.inference.design import Design
+from riskgraph.conclude.inference.contrast import Design, Jackknife, rarest_class
 from riskgraph.conclude.inference.formulas import Inference
 from riskgraph.conclude.inference.methods import choose_methods, infer
-from riskgraph.conclude.inference.stratification import hidden_variance
+from riskgraph.conclude.inference.variance import IndependentUnits, hidden_variance
 from riskgraph.conclude.stats import intervals
 from riskgraph.conclude.stats.spread import Spread
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.losses.base import RowLoss
-from riskgraph.describe.losses.class_effects import class_effects
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Outputs, RowLoss
+from riskgraph.describe.losses.splits import class_effects
 from riskgraph.describe.schemes.base import Kind, Split
 from riskgraph.keep.results.scheme_writer import variation_of
 from riskgraph.use.diagnostics.kinds import FIGURES, LEVEL

@@ -17,7 +17,7 @@ from riskgraph.compute.planning.status import Counts
 from riskgraph.conclude.checks.after_fits import fit_notices
 from riskgraph.conclude.checks.before_fits import plan_notices
 from riskgraph.credentials import hiding_in_errors
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.keep.results.metadata import DiagnosticDetails, RunMetadata
 from riskgraph.keep.results.provenance import RunSource
 from riskgraph.keep.results.recording import store_run
@@ -153,7 +153,7 @@ def _finish(
             data_digest=planned.data_digest or metadata.data_digest,
             diagnostic=replace(planned.details, reading="\n".join(conclusion.reading)),
             counts=fits.counts,
-            segments=sorted(fits.cache_files),
+            cache_files=sorted(fits.cache_files),
             notices=[*before_fits, *conclusion.notices, *fits.notices.values()],
         )
 

@@ -10,7 +10,7 @@ from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.study import Study, make_study
 from riskgraph.credentials import masked
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.models.labels import as_json
 from riskgraph.describe.problems.capacity import vc_dimension
 from riskgraph.describe.problems.vc import vc_bound

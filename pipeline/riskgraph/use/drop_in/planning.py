@@ -22,7 +22,7 @@ from riskgraph.credentials import without_credentials
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.truth import CLASSES, NUMBERS, TargetKind
+from riskgraph.describe.data.targets import CLASSES, NUMBERS, TargetKind
 from riskgraph.describe.models.anatomy import (
     fit_argument,
     needs_codes,

@@ -19,8 +19,8 @@ from riskgraph.compute.fitting.surroundings import is_inside_a_fit
 from riskgraph.conclude.runs.run import Run
 from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.credentials import hiding_in_errors, without_credentials
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.models.boosters.parameters import boosters_in
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.models.boosters import boosters_in
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import InputError, RunError, is_number, is_whole, refuse
 from riskgraph.keep.results.provenance import RunSource

@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from riskgraph.describe.data.features import count_rows
-from riskgraph.describe.data.truth import Truth
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.scorers import made_up_outputs
 from riskgraph.use.drop_in.planning import BuiltCandidate, SearchRequest, UnsupportedSearchError
 

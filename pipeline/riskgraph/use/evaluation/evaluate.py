@@ -14,12 +14,13 @@ from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.checks.after_fits import (
     first_score,
     fit_notices,
+    holdout_notices,
+    holdout_use,
     model_notices,
     result_notices,
     search_notices,
 )
 from riskgraph.conclude.checks.before_fits import plan_notices
-from riskgraph.conclude.checks.holdout_reuse import holdout_notices, holdout_use
 from riskgraph.conclude.inference.estimates import estimate_records
 from riskgraph.conclude.runs.run import Run
 from riskgraph.credentials import hiding_in_errors

@@ -15,7 +15,7 @@ from riskgraph.conclude.stats.paired import holm
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.labels import SELECTED
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.use.evaluation.running import fitted, split_arguments
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from riskgraph.conclude.stats import intervals
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.losses.names import is_built_in
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted
 from riskgraph.keep.results.contents import RunContents

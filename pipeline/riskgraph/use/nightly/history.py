@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riskgraph.describe.losses.names import facts_named
+from riskgraph.describe.losses.resolve import facts_named
 from riskgraph.errors import InputError
 from riskgraph.keep.results.metadata import RunSummary
 from riskgraph.keep.results.summaries import evaluations
@@ -72,7 +72,7 @@ def history(store: Any) -> xr.Dataset:
             "loss": by_run(lambda run: run.loss, object),
             "target": by_run(lambda run: run.target, object),
             "name": by_run(lambda run: run.run_name or "", object),
-            "data": by_run(lambda run: run.name or "", object),
+            "data": by_run(lambda run: run.data_name or "", object),
         },
     )
 

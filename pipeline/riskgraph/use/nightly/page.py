@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from riskgraph.describe.losses.names import BUILT_IN
+from riskgraph.describe.losses.resolve import BUILT_IN
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.summary import answers, headline, shown
 from riskgraph.use.report.plots.common import BLUE, COLOURS, GREY, PALE, RED, describe, legend, short

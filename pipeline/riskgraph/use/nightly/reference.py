@@ -13,10 +13,9 @@ from riskgraph.conclude.inference.estimates import estimate_arrays
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.stats import intervals, monitoring
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.truth import KINDS, Truth
+from riskgraph.describe.data.targets import KINDS, Truth
 from riskgraph.describe.losses.base import Facts, RowLoss
-from riskgraph.describe.losses.names import is_built_in
-from riskgraph.describe.losses.resolve import as_loss, as_losses
+from riskgraph.describe.losses.resolve import as_loss, as_losses, is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, RunError, refuse
 from riskgraph.keep.results.contents import RunContents

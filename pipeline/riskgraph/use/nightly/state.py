@@ -16,9 +16,9 @@ import pandas as pd
 import pyarrow as pa
 
 from riskgraph.errors import RunError
-from riskgraph.keep.store.format import FORMAT_VERSION, RUN_PATTERN, UnreadableError, check_format
 from riskgraph.keep.store.location import StoreLocation, stamp, time_of
 from riskgraph.keep.store.reader import read_each
+from riskgraph.keep.store.stored_run import FORMAT_VERSION, RUN_PATTERN, UnreadableError, check_format
 
 _RECORDS, _ROWS = "nightly/state", "nightly/rows"
 _ATTEMPTS = 20

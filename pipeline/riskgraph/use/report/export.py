@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.runs.figures import Digits, digits_of
+from riskgraph.conclude.figures import Digits, digits_of
 from riskgraph.conclude.runs.ranking import p_text
 from riskgraph.errors import is_number, is_whole, listed, refuse
 

@@ -2,10 +2,14 @@
 
 import numpy as np
 
-from riskgraph.conclude.inference.prediction_intervals import ALL_SPLITS, Calibration
-from riskgraph.conclude.runs.figures import figure
-from riskgraph.conclude.runs.interval_words import interval_cautions, interval_note
-from riskgraph.describe.data.truth import KINDS
+from riskgraph.conclude.figures import figure
+from riskgraph.conclude.inference.prediction_intervals import (
+    ALL_SPLITS,
+    Calibration,
+    interval_cautions,
+    interval_note,
+)
+from riskgraph.describe.data.targets import KINDS
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.use.report.parts import PageSection, table

@@ -9,7 +9,6 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.runs.frames import with_score
 from riskgraph.conclude.runs.many_data_sets import data_set_name
 from riskgraph.conclude.runs.ranking import (
     Ranking,
@@ -22,10 +21,9 @@ from riskgraph.conclude.runs.ranking import (
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.segments import NUMERIC_COLUMNS, segment_view
 from riskgraph.conclude.runs.summary import LossTable, Summary, summarise
-from riskgraph.conclude.runs.verdict import MOST_RIVALS
+from riskgraph.conclude.runs.verdict import MOST_RIVALS, with_score
 from riskgraph.errors import InputError, refuse
-from riskgraph.keep.results.contents import RunContents
-from riskgraph.keep.results.segments import segment_names
+from riskgraph.keep.results.contents import RunContents, segment_names
 from riskgraph.use.diagnostics.diagnostic import Diagnostic
 from riskgraph.use.diagnostics.stored import diagnostics_of, is_made_with
 from riskgraph.use.report import plots

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from riskgraph.conclude.runs.figures import digits_of
+from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.runs.ranking import with_outcomes
 from riskgraph.conclude.runs.verdict import in_words, loss_words
 from riskgraph.describe.losses.base import Facts

@@ -7,7 +7,7 @@ from typing import Any
 
 from riskgraph.conclude.runs.batches import data_set_name
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.truth import KINDS
+from riskgraph.describe.data.targets import KINDS
 from riskgraph.describe.problems import NAMED, Problem
 from riskgraph.describe.reading.read import has_own_target, read
 from riskgraph.errors import InputError, check_choice, refuse

@@ -8,8 +8,7 @@ from riskgraph.compute.planning.study import Study
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.models.presets import default_models
 from riskgraph.describe.schemes.bootstrap import Bootstrap
-from riskgraph.describe.schemes.folds import LeaveOneOut
-from riskgraph.describe.schemes.same_folds import SameFolds
+from riskgraph.describe.schemes.folds import LeaveOneOut, SameFolds
 from riskgraph.describe.schemes.strict import Bates, ConservativeZ
 from riskgraph.errors import check_choice, refuse
 from riskgraph.use.diagnostics.bias_variance import plan_bias_variance

@@ -177,7 +177,7 @@ class Workflow:
         )
 
     def _run_source(self, data_set: DataSet, batch: str | None = None) -> RunSource:
-        return RunSource(name=data_set.name, batch=batch, workflow=self.text, run_name=self.run_name)
+        return RunSource(data_name=data_set.name, batch=batch, workflow=self.text, run_name=self.run_name)
 
 
 def load_workflow(path: str | os.PathLike[str]) -> Workflow:

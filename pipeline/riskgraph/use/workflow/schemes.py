@@ -7,16 +7,12 @@ from typing import Any
 from pydantic import Field
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.losses.bounded import Bounded
 from riskgraph.describe.losses.custom import Score
-from riskgraph.describe.losses.names import check_name
+from riskgraph.describe.losses.resolve import Bounded, check_name
 from riskgraph.describe.schemes.bootstrap import Bootstrap
-from riskgraph.describe.schemes.folds import KFold, LeaveOneOut
-from riskgraph.describe.schemes.halving import Halving
+from riskgraph.describe.schemes.folds import KFold, LeaveOneOut, SameFolds
 from riskgraph.describe.schemes.holdout import Holdout, Subsample
-from riskgraph.describe.schemes.race import Race
-from riskgraph.describe.schemes.rules import Tolerance, check_rule
-from riskgraph.describe.schemes.same_folds import SameFolds
+from riskgraph.describe.schemes.selection import Halving, Race, Tolerance, check_rule
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.describe.schemes.strict import Bates, ConservativeZ
 from riskgraph.errors import InputError, check_choice, refuse

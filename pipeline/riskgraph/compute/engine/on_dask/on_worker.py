@@ -20,7 +20,7 @@ from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.surroundings import surroundings
 from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
-from riskgraph.describe.data.pickling import pickled_rows
+from riskgraph.describe.data.features import pickled_rows
 from riskgraph.errors import RunError
 
 # The pickle, and then each of its large buffers, which is not copied.

@@ -23,8 +23,8 @@ from riskgraph.compute.fitting.seeding import get_rng_state, set_rng_state
 from riskgraph.compute.fitting.surroundings import take_warning
 from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows
-from riskgraph.describe.data.truth import Truth
-from riskgraph.describe.losses.outputs import Outputs
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.models.patience import count_to_stop
 from riskgraph.describe.models.recipe import CurveSpec
 

@@ -24,7 +24,7 @@ from riskgraph.compute.fitting.sharing import FitGroup
 from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
-from riskgraph.describe.data.pickling import pickled_rows
+from riskgraph.describe.data.features import pickled_rows
 from riskgraph.errors import RunError
 
 _POLL, _LAST_WORDS = 0.05, 10

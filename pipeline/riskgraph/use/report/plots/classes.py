@@ -10,12 +10,10 @@ from matplotlib.axes import Axes
 
 from riskgraph.conclude.runs.run import Run
 from riskgraph.conclude.stats.intervals import sums_by, wilson
-from riskgraph.describe.data.truth import CLASSES, Truth
-from riskgraph.describe.losses.base import Facts, RowLoss
-from riskgraph.describe.losses.names import find_stored, is_built_in
-from riskgraph.describe.losses.outputs import Outputs
-from riskgraph.describe.losses.resolve import as_loss
-from riskgraph.describe.schemes.rules import ROUNDING
+from riskgraph.describe.data.targets import CLASSES, Truth
+from riskgraph.describe.losses.base import Facts, Outputs, RowLoss
+from riskgraph.describe.losses.resolve import as_loss, find_stored, is_built_in
+from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_choice, check_count, refuse
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.use.report.plots.common import (

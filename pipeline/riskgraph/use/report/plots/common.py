@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.summary import printable
 from riskgraph.conclude.runs.verdict import loss_words
-from riskgraph.describe.data.truth import KINDS, TargetKind
+from riskgraph.describe.data.targets import KINDS, TargetKind
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, check_choice, refuse

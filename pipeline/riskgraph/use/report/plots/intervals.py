@@ -11,8 +11,7 @@ from riskgraph.conclude.runs.segments import estimates_by, quoted_model, sides
 from riskgraph.conclude.runs.verdict import as_shown, loss_words
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
-from riskgraph.keep.results.contents import RunContents
-from riskgraph.keep.results.segments import segment_names
+from riskgraph.keep.results.contents import RunContents, segment_names
 from riskgraph.use.report.pairs import shown_differences
 from riskgraph.use.report.plots.common import (
     BLUE,

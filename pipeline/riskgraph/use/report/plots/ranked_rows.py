@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from riskgraph.conclude.runs.run import Run
-from riskgraph.describe.data.truth import CLASSES
-from riskgraph.describe.losses.numeric_scores import counts_above, ranking_values
+from riskgraph.describe.data.targets import CLASSES
+from riskgraph.describe.losses.scores import counts_above, ranking_values
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.use.report.plots.classes import ClassLine, class_lines, line_style

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.data.truth import NUMBERS
+from riskgraph.describe.data.targets import NUMBERS
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 from riskgraph.use.report.plots.common import (

@@ -9,7 +9,7 @@ from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, F
 from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.truth import NUMBERS
+from riskgraph.describe.data.targets import NUMBERS
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 # A closed form pays once there are this many rows to leave out.

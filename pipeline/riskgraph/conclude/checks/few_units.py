@@ -1,13 +1,13 @@
-"""Whether so few rows or groups carry a risk that no interval can be trusted."""
+"""Whether a risk rests on so few independent rows, groups or times that its interval is doubtful."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from riskgraph.conclude.inference.contrast import RunContrasts
-from riskgraph.conclude.inference.design import design_of
-from riskgraph.describe.losses.names import is_built_in
+from riskgraph.conclude.inference.contrast import RunContrasts, design_of
+from riskgraph.describe.losses.influences import influence_of
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.errors import listed
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 from riskgraph.notices import Notice
@@ -22,6 +22,8 @@ _SAVED_LOSSES = {
     "d2_absolute_error_score": "absolute",
     "d2_log_loss_score": "log",
 }
+_ENOUGH_POINTS = 40
+_LEAST_CORRELATION = 0.35
 
 
 class _Concentration(NamedTuple):
@@ -101,3 +103,21 @@ def _concentration(results: SchemeResults, scored: Scored, column: int) -> _Conc
                 results["sample_row"][samples].tolist(), float(shares[last]), of, units.count
             )
     return None
+
+
+def few_independent_times(results: SchemeResults, scored: Scored, column: int) -> tuple[int, int] | None:
+    """The tested time points and how many independent ones they are worth, if that is too few."""
+    design = design_of(results, scored)
+    # Other scores have one pseudo-value for each block of time, which would look like persistence.
+    if not design.is_series or not (scored.facts.by_row or influence_of(scored.facts)):
+        return None
+    points = np.unique(results.sample_times, return_inverse=True)[1]
+    (rows,), shares = RunContrasts(results, scored, design, np.array([[column]])).rows, results.row_shares()
+    with np.errstate(all="ignore"):
+        deviations = np.bincount(points, shares * (rows - np.average(rows, weights=shares)))
+        correlation = deviations[1:] @ deviations[:-1] / (deviations @ deviations)
+    count = len(deviations)
+    if not correlation > max(_LEAST_CORRELATION, 3 / np.sqrt(count)):
+        return None
+    worth = max(1, round(count * (1 - correlation) / (1 + correlation)))
+    return (count, worth) if worth < _ENOUGH_POINTS else None

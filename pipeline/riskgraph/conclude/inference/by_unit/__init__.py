@@ -1,1 +1,0 @@
-"""Inference from the independent units of a study: its rows, or its groups."""

@@ -1,1 +1,0 @@
-"""Training the presets towards the loss that is scored."""

@@ -1,1 +1,0 @@
-"""The presets of LightGBM, XGBoost and CatBoost."""
