@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
-from riskgraph.use.nightly.broken_data.column_profile import profile_of, shifts_of
+from riskgraph.use.nightly.column_profile import profile_of, shifts_of
 
 
 def flagged(table, days, promoted):

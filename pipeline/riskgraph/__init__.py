@@ -12,17 +12,16 @@ if TYPE_CHECKING:
     from riskgraph.conclude.runs.run import open as open
     from riskgraph.describe import problems as problems
     from riskgraph.describe.data.data import Data as Data
+    from riskgraph.describe.derived.blend import Blend as Blend
     from riskgraph.describe.derived.predictions import Predictions as Predictions
     from riskgraph.describe.losses.custom import Score as Score
     from riskgraph.describe.losses.resolve import Bounded as Bounded
-    from riskgraph.describe.models.blend import Blend as Blend
     from riskgraph.describe.models.presets import prepared as prepared
     from riskgraph.describe.models.search import Grid as Grid
     from riskgraph.describe.models.search import Sample as Sample
     from riskgraph.describe.models.shared_path import SharedPath as SharedPath
     from riskgraph.describe.models.shared_path import register_path as register_path
     from riskgraph.describe.models.stages import Stages as Stages
-    from riskgraph.describe.models.threshold import Threshold as Threshold
     from riskgraph.describe.models.tune import Tune as Tune
     from riskgraph.describe.problems.vc import vc_bound as vc_bound
     from riskgraph.describe.reading.read import read as read
@@ -40,6 +39,7 @@ if TYPE_CHECKING:
     from riskgraph.describe.schemes.strict import ConservativeZ as ConservativeZ
     from riskgraph.errors import InputError as InputError
     from riskgraph.errors import RunError as RunError
+    from riskgraph.estimators.threshold import Threshold as Threshold
     from riskgraph.use.diagnostics.bias_variance import bias_variance as bias_variance
     from riskgraph.use.diagnostics.capacity_curve import capacity_curve as capacity_curve
     from riskgraph.use.diagnostics.importance import importance as importance
@@ -83,7 +83,7 @@ _HOMES = {
     "SharedPath": "describe.models.shared_path",
     "Stages": "describe.models.stages",
     "Subsample": "describe.schemes.holdout",
-    "Threshold": "describe.models.threshold",
+    "Threshold": "estimators.threshold",
     "Tolerance": "describe.schemes.selection",
     "Tune": "describe.models.tune",
     "bias_variance": "use.diagnostics.bias_variance",

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import riskgraph as rg
 from riskgraph.compute.engine.checkup import judge_ports
 from riskgraph.compute.engine.cluster import ClusterSettings, seconds_to_wait
-from riskgraph.compute.engine.signals import interrupts_deferred, terminating_as_interrupt
+from riskgraph.compute.engine.process_state import interrupts_deferred, terminating_as_interrupt
 from riskgraph.use.cli.main import app
 from riskgraph.use.workflow.cluster import build_cluster
 

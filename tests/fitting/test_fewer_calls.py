@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from fitting.paths.oracle import METHODS, make_problem
-from riskgraph.compute.fitting.fewer_calls import ask
+from riskgraph.compute.fitting.answers import ask
 
 CLASSIFIERS = [
     ensemble.RandomForestClassifier(4, random_state=0),

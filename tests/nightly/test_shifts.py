@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riskgraph.use.nightly.broken_data.column_profile import profile_of, shifts_of
+from riskgraph.use.nightly.column_profile import profile_of, shifts_of
 from riskgraph.use.nightly.summary import headline
 
 RANDOM = np.random.default_rng(0)

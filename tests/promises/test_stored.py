@@ -136,4 +136,4 @@ def test_the_nightly_job_goes_on_as_it_would_have(unpack, tmp_path, client):
 def test_a_new_threshold_names_one_module_of_ours(loss):
     X = features()["numbers"]
     pickled = pickle.dumps(rg.Threshold(LogisticRegression(), loss=loss).fit(X, X[:, 0] > X[:, 1]))
-    assert set(re.findall(rb"riskgraph[a-z_.]*", pickled)) == {b"riskgraph.describe.models.threshold"}
+    assert set(re.findall(rb"riskgraph[a-z_.]*", pickled)) == {b"riskgraph.estimators.threshold"}

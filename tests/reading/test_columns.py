@@ -7,8 +7,8 @@ import pytest
 from reading.sample import CLEAN, codes, column_text
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.reading.read import read
-from riskgraph.describe.reading.summary import describe_reading
 from riskgraph.errors import InputError
+from riskgraph.use.cli.studies import describe_reading
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_no_estimator_of_ours_brings_a_library_that_only_riskgraph_needs():
     modules = {f"riskgraph.estimators.{file.stem}" for file in (PACKAGE / "estimators").glob("[a-z]*.py")}
     modules.remove("riskgraph.estimators.catboost_estimators")
     assert len(modules) >= 6
-    modules |= {each.__module__ for each in (rg.Threshold, rg.problems.TableLearner, rg.Score, rg.Bounded)}
+    modules |= {each.__module__ for each in (rg.Score, rg.Bounded)}
     _, packages = carried(modules)
     assert packages - sys.stdlib_module_names == {"numpy", "pandas", "scipy", "sklearn"}
 

@@ -83,7 +83,7 @@ def test_a_backtest_uses_only_the_errors_that_were_known(replay, tmp_path):
 
 
 def test_the_report_of_a_backtest_gives_its_coverage(replay):
-    from riskgraph.use.report.interval_section import interval_sections
+    from riskgraph.use.report.page import interval_sections
 
     run = with_errors(replay, np.arange(100) % 10, time=np.arange(100), estimate=rg.Sequential(5))
     (section,) = interval_sections(run._contents)

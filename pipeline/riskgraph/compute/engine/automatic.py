@@ -11,7 +11,7 @@ from riskgraph.compute.engine import kept_cluster
 from riskgraph.compute.engine.backlog import Backlog, Finished
 from riskgraph.compute.engine.in_process import InProcessExecutor
 from riskgraph.compute.fitting.workload import Job, Workload
-from riskgraph.describe.models.anatomy import parameters
+from riskgraph.estimators.layers import parameters
 
 if TYPE_CHECKING:
     from riskgraph.compute.engine.on_dask.dispatch import DaskExecutor

@@ -13,7 +13,7 @@ from distributed import Client
 
 from riskgraph.compute.engine.cluster import connect, seconds_to_wait
 from riskgraph.compute.engine.on_dask.scheduler import SchedulerLink
-from riskgraph.compute.engine.on_dask.versions import differences, own_difference
+from riskgraph.compute.engine.on_dask.workers import differences, own_difference
 from riskgraph.errors import RunError, listed
 
 _TASK_SECONDS = 60

@@ -20,8 +20,7 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny
 
-from riskgraph.compute.engine.process_state import SharedContext
-from riskgraph.compute.engine.signals import interrupts_deferred
+from riskgraph.compute.engine.process_state import SharedContext, interrupts_deferred
 from riskgraph.compute.fitting.processes.lifetime import end_with_parent, resume_when_stopped
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"

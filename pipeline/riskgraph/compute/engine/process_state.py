@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -50,3 +51,37 @@ def _random_state_kept() -> Iterator[None]:
 warning_filters_kept = SharedContext(warnings.catch_warnings)
 # Dask's threads draw from Python's generator.
 random_state_kept = SharedContext(_random_state_kept)
+
+
+@contextmanager
+def terminating_as_interrupt() -> Iterator[None]:
+    """SIGTERM raises KeyboardInterrupt, unless the program has its own use for it."""
+    with ExitStack() as stack:
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            _handle(signal.SIGTERM, signal.default_int_handler, stack)
+        yield
+
+
+@contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Holds back Ctrl-C and SIGTERM from a step that would leave processes behind. A second gets through."""
+    received: list[int] = []
+
+    def note(number: int, frame: Any) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    try:
+        with ExitStack() as stack:
+            _handle(signal.SIGINT, note, stack)
+            _handle(signal.SIGTERM, note, stack)
+            yield
+    finally:
+        if received:
+            signal.raise_signal(received[0])
+
+
+def _handle(number: signal.Signals, handler: Any, stack: ExitStack) -> None:
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is not None:
+        stack.callback(signal.signal, number, signal.signal(number, handler))

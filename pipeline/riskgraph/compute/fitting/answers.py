@@ -1,16 +1,21 @@
 """From what an estimator's methods return to outputs, with classes in the data's order."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
+from riskgraph.compute.fitting.paths.eligibility import is_exactly
+from riskgraph.compute.fitting.paths.labels import winning_labels, winning_margins
+from riskgraph.describe.data.features import copied
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
-from riskgraph.describe.models.anatomy import innermost, is_a
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.estimators.labels import cheapest
+from riskgraph.estimators.layers import innermost, is_a
 
 METHODS = {
     "classification": ("predict", "predict_proba", "decision_function"),
@@ -140,3 +145,43 @@ def _from_pairs(values: np.ndarray, classes: int) -> np.ndarray:
     votes = (values >= 0) @ firsts + (values < 0) @ seconds
     margins = values @ (firsts - seconds)
     return votes + margins / (3 * (np.abs(margins) + 1))
+
+
+# If any row is won by less than this, rounding might have decided it, and `predict` is asked after all.
+SAFE_MARGIN = 1e-6
+_NAIVE_BAYES = ("GaussianNB", "MultinomialNB", "BernoulliNB", "ComplementNB", "CategoricalNB")
+# By package: the classes, the method whose highest score is their label, and the margin that it must win by.
+# A forest needs none, since its `predict` takes the first maximum of the very same numbers.
+_LABELS_FOLLOW_FROM = {
+    "sklearn.ensemble": (("RandomForestClassifier", "ExtraTreesClassifier"), "predict_proba", 0),
+    "sklearn.naive_bayes": (_NAIVE_BAYES, "predict_proba", SAFE_MARGIN),
+    "sklearn.neighbors": (("KNeighborsClassifier",), "predict_proba", SAFE_MARGIN),
+    "sklearn.svm": (("SVC", "NuSVC"), "decision_function", SAFE_MARGIN),
+}
+
+
+def ask(fitted: Any, methods: Sequence[str], test: Any) -> dict[str, Any]:
+    """What each of `methods` returns for `test`. Each call gets a copy, which it may change."""
+    last = fitted
+    while type(last) is Pipeline:
+        last = last.steps[-1][1]
+    answers: dict[str, Any] = {}
+    for package, (names, method, margin) in _LABELS_FOLLOW_FROM.items():
+        # Only the exact type is trusted, since a subclass may decide differently.
+        if method in methods and is_exactly(last, package, *names):
+            scores = answers[method] = getattr(fitted, method)(copied(test))
+            if _decide_labels(scores, method, len(last.classes_), margin):
+                answers["predict"] = winning_labels(last.classes_, scores)
+    return {
+        name: answers[name] if name in answers else getattr(fitted, name)(copied(test)) for name in methods
+    }
+
+
+def _decide_labels(scores: Any, method: str, classes: int, margin: float) -> bool:
+    # With more than two classes a support vector machine votes by pairs, and its highest decision may lose.
+    if classes < 2 or (method == "decision_function" and classes > 2):
+        return False
+    columns = () if method == "decision_function" else (classes,)
+    if not (isinstance(scores, np.ndarray) and scores.shape[1:] == columns and np.isfinite(scores).all()):
+        return False
+    return not margin or bool((winning_margins(scores) > margin).all())

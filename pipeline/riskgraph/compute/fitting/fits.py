@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.fitting.answers import AnswerReader
-from riskgraph.compute.fitting.fewer_calls import ask
+from riskgraph.compute.fitting.answers import AnswerReader, ask
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from riskgraph.describe.models.anatomy import package_of, parameters, parts
+from riskgraph.describe.models.anatomy import parts
 from riskgraph.describe.models.boosters import library_of
+from riskgraph.estimators.layers import package_of, parameters
 
 # NumPy's, Python's and, once it is loaded, PyTorch's.
 RngState = tuple[Any, Any, Any]

@@ -18,11 +18,12 @@ from riskgraph.compute.fitting.paths.across_splits.base import Family
 from riskgraph.compute.fitting.paths.feature_scores import with_scoring
 from riskgraph.compute.fitting.pickling import PickledSharing
 from riskgraph.credentials import secrets_of
-from riskgraph.describe.models.anatomy import innermost, routes_metadata
+from riskgraph.describe.models.anatomy import routes_metadata
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.reach import Reach
 from riskgraph.describe.models.recipe import Recipe
 from riskgraph.describe.models.shared_path import SharedPath, registered_paths
+from riskgraph.estimators.layers import innermost
 
 # Recipes that are fitted by one computation: a family on a path, or one alone.
 FitGroup = tuple[int, ...]

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from riskgraph.compute.fitting.curves.paused import PausedFits
 from riskgraph.compute.fitting.paths.across_splits import CROSS_SPLIT_PATHS
-from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Memo
-from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview, overview_of
+from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Memo, PlanOverview, overview_of
 from riskgraph.compute.fitting.pickling import PickledSharing
 from riskgraph.compute.fitting.sharing import FitGroup, SharingPlan
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows

@@ -21,13 +21,13 @@ from riskgraph.describe.derived.models import (
     with_members,
 )
 from riskgraph.describe.derived.predictions import without_predictions
+from riskgraph.describe.derived.threshold import with_threshold_arguments
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.resolve import as_losses
-from riskgraph.describe.models.anatomy import may_offer, takes_kernel
+from riskgraph.describe.models.anatomy import takes_kernel
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.expansion import Conditions, count_settings, expand, named_models
 from riskgraph.describe.models.presets import default_models
-from riskgraph.describe.models.threshold import with_threshold_arguments
 from riskgraph.describe.schemes.base import Scheme
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.folds import KFold, SameFolds
@@ -37,6 +37,7 @@ from riskgraph.describe.schemes.selection import Halving, Race, check_rule
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.describe.schemes.strict import Bates, ConservativeZ
 from riskgraph.errors import InputError, check_choice, is_whole, refuse
+from riskgraph.estimators.layers import may_offer
 from riskgraph.notices import Notice
 
 

@@ -15,15 +15,16 @@ from riskgraph.describe.derived.blend import BlendWeights
 from riskgraph.describe.derived.threshold import Cut
 from riskgraph.describe.losses.base import Outputs, RowLoss
 from riskgraph.describe.losses.resolve import is_built_in
-from riskgraph.describe.models.anatomy import holds_frozen, is_a, parameters, parts, splits_by_itself
+from riskgraph.describe.models.anatomy import holds_frozen, parts, splits_by_itself
 from riskgraph.describe.models.recipe import Recipe
-from riskgraph.describe.models.threshold import Threshold
 from riskgraph.describe.models.tune import Tune
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.foreign import Foreign
 from riskgraph.describe.schemes.selection import prefers_simple
 from riskgraph.errors import counted, listed
 from riskgraph.estimators.density import ScaledDensity
+from riskgraph.estimators.layers import is_a, parameters
+from riskgraph.estimators.threshold import Threshold
 from riskgraph.notices import Notice
 
 _FEW_GROUPS = 20

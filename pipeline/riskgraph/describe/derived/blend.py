@@ -1,15 +1,17 @@
 """The model that is a weighted mean of the others."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import Validated
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss
 from riskgraph.describe.losses.best_predictions import lowest_places
 from riskgraph.describe.models.search import Params
+from riskgraph.errors import InputError
 from riskgraph.estimators import combined
 from riskgraph.estimators.labels import LeastCostClassifier, cheapest
 
@@ -77,3 +79,33 @@ class BlendWeights:
         parts = [np.flatnonzero(seen.splits == place) for place in np.unique(seen.splits)]
         parts = [part for part in parts if loss.defined_on(truth.take(part))] or [np.arange(len(truth))]
         return np.mean([loss.risks(truth.take(part), blends[:, part]) for part in parts], axis=0)
+
+
+class Blend(BaseEstimator):
+    """A weighted mean of the other models' winners: of their probabilities, values or densities.
+
+    The weights are found by greedy selection with replacement (Caruana et al., 2004), for the study's first
+    loss. They are learnt from the selection's own predictions inside each `estimate` split, so a blend
+    needs `select=` and no further search. A classifier with no probabilities is left out.
+
+    Examples
+    --------
+    >>> data = rg.problems.GaussianClasses().sample(100)
+    >>> models = {"baseline": "baseline", "linear": "linear", "blend": rg.Blend()}
+    >>> run = rg.evaluate(data, models, select=rg.KFold(3), loss="log", refit="all")
+    >>> run.load_model("blend").weights_["linear"] > 0.8
+    True
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:
+        """Refuse, since only a study has the models to blend.
+
+        Parameters
+        ----------
+        X, y, sample_weight : Any
+            As in scikit-learn.
+        """
+        raise InputError(
+            "A Blend must be one of a study's models, with nothing around it but a Threshold. Pass it to "
+            "rg.evaluate beside the others, and get the fitted blend from run.load_model."
+        )

@@ -7,20 +7,19 @@ from typing import Any, NamedTuple
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.derived.base import DerivedModel
-from riskgraph.describe.derived.blend import BlendWeights
+from riskgraph.describe.derived.blend import Blend, BlendWeights
 from riskgraph.describe.derived.predictions import Predictions, as_outputs
-from riskgraph.describe.derived.threshold import Cut
+from riskgraph.describe.derived.threshold import Cut, loss_of_labels
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.models.aims import aim_of
-from riskgraph.describe.models.anatomy import innermost, may_offer
-from riskgraph.describe.models.blend import Blend
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.presets import preset
 from riskgraph.describe.models.search import Grid, Search
-from riskgraph.describe.models.threshold import Threshold, loss_of_labels
 from riskgraph.errors import InputError, listed, refuse
+from riskgraph.estimators.layers import innermost, may_offer
+from riskgraph.estimators.threshold import Threshold
 from riskgraph.notices import Notice
 
 

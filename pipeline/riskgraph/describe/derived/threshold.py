@@ -1,17 +1,31 @@
 """The model that predicts from a decision threshold."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import FixedThresholdClassifier
 
+from riskgraph.describe.data.copies import with_copies
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.features import take
+from riskgraph.describe.data.table import Table, make_table
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import Validated
+from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.best_predictions import as_labels, best_threshold
+from riskgraph.describe.losses.resolve import as_loss
+from riskgraph.describe.models.anatomy import weight_argument
 from riskgraph.describe.models.labels import as_json
-from riskgraph.describe.models.search import Params
+from riskgraph.describe.models.search import Params, Search
+from riskgraph.describe.schemes.folds import KFold
+from riskgraph.describe.schemes.sequential import Sequential
+from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.estimators.combined import ThresholdedClassifier
+from riskgraph.estimators.layers import innermost, is_a, may_offer, needs_codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +69,87 @@ class Cut:
         if self.output == "probability":
             return values[0, :, truth.positive]
         return values[0] * (1 if truth.positive else -1)
+
+
+def fit_threshold(
+    model: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any, positive: Any
+) -> None:
+    from sklearn.frozen import FrozenEstimator  # every study imports this module
+
+    data = Data(X, np.ravel(y), weights=sample_weight, groups=groups, time=time, positive=positive)
+    X, y = data.X, np.asarray(y)
+    table = with_copies(make_table(data, "classification", None, False), None)
+    truth, loss = table.truth, _checked_loss(model, table.truth)
+    assert truth.positive is not None
+    model.classes_ = np.unique(y)
+    target = np.searchsorted(model.classes_, y) if needs_codes(model.estimator) else y
+    weighing = None if sample_weight is None else weight_argument(model.estimator)
+
+    def fitted_on(rows: np.ndarray) -> Any:
+        arguments = {weighing: np.asarray(sample_weight)[rows]} if weighing else {}
+        return clone(model.estimator).fit(take(X, rows), target[rows], **arguments)
+
+    scheme = KFold(model.folds) if time is None else Sequential(model.folds + 1)
+    tests, values = [], []
+    for split in scheme.split(table, table.all_rows, 0):
+        if np.ptp(truth.values[train := split.train.positions()]):
+            tests.append(split.test.positions())
+            fitted = fitted_on(table.order[train])
+            values.append(_towards(truth.positive, fitted, take(X, table.order[tests[-1]])))
+    if not tests or not np.ptp(truth.values[np.concatenate(tests)]):
+        raise InputError(
+            f"Threshold needs splits with both classes on both sides; {scheme} of {len(y)} rows has "
+            "none. Use fewer folds, or more rows of the rare class."
+        )
+    model.threshold_ = best_threshold(loss, truth.take(np.concatenate(tests)), np.concatenate(values))
+    final, positive = FrozenEstimator(fitted_on(np.arange(len(y)))), np.unique(target)[truth.positive]
+    model.tuner_ = FixedThresholdClassifier(final, threshold=model.threshold_, pos_label=positive).fit(
+        X, target
+    )
+
+
+def _towards(positive: int, fitted: Any, X: Any) -> np.ndarray:
+    if hasattr(fitted, "predict_proba"):
+        return np.asarray(fitted.predict_proba(X), dtype=float)[:, positive]
+    return np.ravel(fitted.decision_function(X)).astype(float) * (1 if positive else -1)
+
+
+def _checked_loss(model: Any, truth: Truth) -> Loss:
+    check_count("Threshold's folds", model.folds, 2, "folds=5")
+    if isinstance(model.estimator, Search | str | Blend):
+        way_out = "That of a search is fitted by rg.evaluate: pass it as a model, with select=."
+        raise refuse("Threshold's estimator", "an estimator here", model.estimator, way_out)
+    if not any(may_offer(model.estimator, name) for name in ("predict_proba", "decision_function")):
+        rule = "a classifier with predict_proba or decision_function"
+        raise refuse("Threshold's estimator", rule, model.estimator, "Try rg.prepared(LogisticRegression()).")
+    return loss_of_labels(model.loss, truth)
+
+
+def loss_of_labels(given: Any, truth: Truth) -> Loss:
+    if truth.class_count != 2:
+        raise refuse(
+            "the target of a Threshold", "two classes", truth.class_names, "Use the estimator alone."
+        )
+    loss = as_loss(given, truth)
+    if loss.facts.needs != "prediction":
+        way_out = "Use 'f1', 'balanced_accuracy' or a cost matrix."
+        raise refuse("Threshold's loss", "one that a threshold can change", given, way_out)
+    return loss
+
+
+def with_threshold_arguments(fit_params: Any, models: dict[str, Search], table: Table) -> Any:
+    """`fit_params`, and for each Threshold what it must know of the rows, in the data's own order."""
+    for name, search in models.items():
+        if not is_a(model := innermost(search.learner), "riskgraph.estimators.threshold", "Threshold"):
+            continue
+        _checked_loss(model, table.truth)
+        assert table.truth.positive is not None
+        place = np.argsort(table.order)
+        # Each row is a group of its own, so that its bootstrap copies stay together.
+        groups = np.arange(len(table)) if table.units is None else table.units[place]
+        known = {"groups": groups} if table.time is None else {"time": table.time[place]}
+        known["positive"] = table.truth.class_names[table.truth.positive]
+        fit_params = {} if fit_params is None else fit_params
+        if isinstance(fit_params, Mapping) and isinstance(own := fit_params.get(name, {}), Mapping):
+            fit_params = {**fit_params, name: {**known, **own}}
+    return fit_params

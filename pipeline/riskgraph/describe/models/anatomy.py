@@ -3,7 +3,6 @@
 import dis
 import inspect
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import sklearn
@@ -16,16 +15,12 @@ from sklearn.utils.validation import has_fit_parameter
 from riskgraph.describe.data.targets import DENSITY, KINDS
 from riskgraph.estimators.density import Standardised
 from riskgraph.estimators.iterates import Iterate
-
-
-def is_a(value: Any, module: str, *classes: str) -> bool:
-    """`isinstance`, without the time that importing the module takes: if it is not loaded, nothing is one."""
-    loaded = sys.modules.get(module)
-    return any(isinstance(value, getattr(loaded, name, ())) for name in classes)
-
-
-def _transforms_target(estimator: Any) -> bool:
-    return is_a(estimator, "sklearn.compose", "TransformedTargetRegressor")
+from riskgraph.estimators.layers import (
+    innermost,
+    is_a,
+    parameters,
+    transforms_target,
+)
 
 
 def is_frozen(estimator: Any) -> bool:
@@ -40,30 +35,6 @@ def is_baseline(estimator: Any) -> bool:
     return is_a(innermost(estimator), "sklearn.dummy", "DummyClassifier", "DummyRegressor")
 
 
-def layers(estimator: Any) -> Iterator[tuple[str, Any]]:
-    """The estimator, and each that does the predicting inside it, with the prefix of its parameters."""
-    prefix = ""
-    while True:
-        yield prefix, estimator
-        if isinstance(estimator, Pipeline) and estimator.steps:
-            name, estimator = estimator.steps[-1]
-        elif _transforms_target(estimator) and estimator.regressor is not None:
-            name, estimator = "regressor", estimator.regressor
-        elif isinstance(estimator, Standardised | Iterate):
-            name, estimator = "estimator", estimator.estimator
-        else:
-            return
-        prefix += f"{name}__"
-
-
-def innermost(estimator: Any) -> Any:
-    return list(layers(estimator))[-1][1]
-
-
-def parameters(estimator: Any) -> dict[str, Any]:
-    return estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
-
-
 def parts(estimator: Any) -> dict[str, Any]:
     """The estimator, under "", and each one inside it under its parameter's name. Frozen ones stay shut."""
     found = {"": estimator} | {name: each for name, each in parameters(estimator).items() if _can_fit(each)}
@@ -73,16 +44,6 @@ def parts(estimator: Any) -> dict[str, Any]:
 
 def _can_fit(value: Any) -> bool:
     return hasattr(value, "fit") and not isinstance(value, type)
-
-
-def may_offer(estimator: Any, method: str) -> bool:
-    """Whether it has the method, or may once its `fit` has chosen a default estimator, as a stack's does."""
-    if hasattr(estimator, method):
-        return True
-    inner = innermost(estimator)
-    return hasattr(type(inner), method) and any(
-        name.endswith("estimator") and value is None for name, value in parameters(inner).items()
-    )
 
 
 def _tags(estimator: Any) -> Any:
@@ -114,7 +75,7 @@ def weight_argument(estimator: Any) -> str | None:
     """The argument of `fit` that takes the rows' weights to the estimator that predicts, if one does."""
     if not routes_metadata() and (members := _members(estimator)):
         return "sample_weight" if all(weight_argument(each) == "sample_weight" for each in members) else None
-    if is_a(estimator, "riskgraph.describe.models.threshold", "Threshold"):
+    if is_a(estimator, "riskgraph.estimators.threshold", "Threshold"):
         return weight_argument(estimator.estimator) and "sample_weight"
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
@@ -126,7 +87,7 @@ def weight_argument(estimator: Any) -> str | None:
         resamples = any(hasattr(step, "fit_resample") for _, step in estimator.steps)
         inner = None if resamples or not hasattr(last, "fit") else weight_argument(last)
         return inner and f"{name}__{inner}"
-    if _transforms_target(estimator):
+    if transforms_target(estimator):
         return "sample_weight" if estimator.regressor is None else weight_argument(estimator.regressor)
     if _hands_arguments_on(estimator):
         return weight_argument(estimator.estimator)
@@ -182,15 +143,6 @@ def fit_argument(estimator: Any, name: str) -> str:
         return name
     step, last = estimator.steps[-1]
     return f"{step}__{fit_argument(last, name)}"
-
-
-def package_of(value: Any) -> set[str]:
-    return {str(base.__module__).partition(".")[0] for base in type(value).__mro__}
-
-
-def needs_codes(classifier: Any) -> bool:
-    """XGBoost takes only the labels 0, 1, 2, ..."""
-    return "xgboost" in package_of(innermost(classifier))
 
 
 def splits_by_itself(estimator: Any, rows: int) -> bool:

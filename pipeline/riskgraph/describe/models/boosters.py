@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.describe.models.anatomy import package_of, parts
+from riskgraph.describe.models.anatomy import parts
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import nearest, refuse
+from riskgraph.estimators.layers import package_of
 
 LIBRARIES = ("lightgbm", "xgboost", "catboost")
 # These two publish no list of their aliases. The tests hold these against the libraries.

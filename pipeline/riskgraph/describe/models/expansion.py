@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.aims import Aims
-from riskgraph.describe.models.anatomy import innermost
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef, Candidates
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.labels import SELECTED
@@ -15,6 +14,7 @@ from riskgraph.describe.models.recipe import RecipeMaker
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.describe.models.tune import Tune
 from riskgraph.errors import check_choice, listed, refuse
+from riskgraph.estimators.layers import innermost
 from riskgraph.notices import Notice
 
 # Up to these sizes, Stages with no patience keep the predictions of every iteration.

@@ -2,6 +2,8 @@
 
 import copy
 import logging
+import random
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,17 +14,18 @@ import numpy as np
 import pandas as pd
 import sklearn
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.table import Table
+from riskgraph.describe.data.targets import CLASSES, KINDS
 from riskgraph.describe.losses.row_losses import smooth_loss_beside
 from riskgraph.describe.models.anatomy import (
     fit_argument,
-    innermost,
-    layers,
-    needs_codes,
-    parameters,
+    is_frozen,
+    parts,
     takes_kernel,
     task_of,
     weight_argument,
@@ -34,15 +37,54 @@ from riskgraph.describe.models.boosters import (
     settle_keywords,
     turn_to_first_class,
 )
-from riskgraph.describe.models.copies import expose_shuffles, unfitted_copy
-from riskgraph.describe.models.keying.fingerprint import Fingerprints
+from riskgraph.describe.models.keying.fingerprint import NUMPY_GENERATOR, PYTHON_GENERATOR, Fingerprints
 from riskgraph.describe.models.keying.libraries import CORE_LIBRARIES, core_digest
 from riskgraph.describe.models.keying.reach import Reach
 from riskgraph.describe.models.patience import Steps
 from riskgraph.describe.models.search import Params, Search
-from riskgraph.errors import InputError, nearest, refuse
+from riskgraph.errors import InputError, is_whole, nearest, refuse
 from riskgraph.estimators.density import in_original_units
 from riskgraph.estimators.inputs.frames import as_pandas, is_frame
+from riskgraph.estimators.layers import innermost, is_a, layers, needs_codes, package_of, parameters
+
+
+def unfitted_copy(value: Any, seed: int) -> Any:
+    """As `clone` gives, but with seeded generators for global ones, which SciPy's distributions hold."""
+    if value is None or isinstance(value, int | float | str):
+        return value
+    seeded = {id(NUMPY_GENERATOR): np.random.RandomState(seed), id(PYTHON_GENERATOR): random.Random(seed)}
+    return _cloned(copy.deepcopy(value, memo=seeded))
+
+
+def _cloned(value: Any) -> Any:
+    """CatBoost copies the lists among its parameters, which `clone` takes for a faulty constructor."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_cloned, value))
+    if not _holds_catboost(value):
+        return clone(value, safe=False)
+    settings = value.get_params(deep=False)
+    if "catboost" in package_of(value):
+        # As tuples, they let the wrappers around it clone it too.
+        columns = {name: each for name, each in settings.items() if name.endswith("_features")}
+        return type(value)(**settings | {n: tuple(c) for n, c in columns.items() if isinstance(c, list)})
+    return value.set_params(**{name: _cloned(each) for name, each in settings.items()})
+
+
+def _holds_catboost(value: Any) -> bool:
+    if "catboost" not in sys.modules or isinstance(value, type) or is_frozen(value):
+        return False
+    return hasattr(value, "get_params") and any("catboost" in package_of(p) for p in parts(value).values())
+
+
+def expose_shuffles(estimator: Any, task: str) -> None:
+    """Gives each TargetEncoder that has no seed to set the splitter it would use, which a fit can seed."""
+    for part in parts(estimator).values():
+        if not is_a(part, "sklearn.preprocessing", "TargetEncoder") or not is_whole(part.cv):
+            continue
+        if getattr(part, "random_state", "deprecated") == "deprecated" and getattr(part, "shuffle", True):
+            has_classes = KINDS[task] is CLASSES and part.target_type != "continuous"
+            part.cv = (StratifiedKFold if has_classes else KFold)(part.cv, shuffle=True)
+
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from riskgraph.describe.models.anatomy import innermost, layers
 from riskgraph.describe.models.boosters import library_of, set_by_any_name, value_of
 from riskgraph.describe.models.patience import Steps
 from riskgraph.describe.models.search import Grid, Params, Search, Simplest
 from riskgraph.errors import check_choice, check_count, is_whole, refuse
 from riskgraph.estimators.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING, Epochs, Iterate, Staged
+from riskgraph.estimators.layers import innermost, layers
 
 _DEFAULT_ITERATIONS = 100
 # The presets of other libraries, with the parameter that counts their rounds.

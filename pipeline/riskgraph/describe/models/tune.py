@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from riskgraph.describe.models.anatomy import is_a
 from riskgraph.describe.models.search import Params, Search, Simplest, plain
 from riskgraph.errors import InputError, check_count, refuse
+from riskgraph.estimators.layers import is_a
 
 # Fixed, so that the numbers do not depend on the workers. Optuna's TPE draws its first ten at random.
 _FIRST_BATCH, _BATCH = 10, 5

@@ -12,8 +12,8 @@ from riskgraph.describe.problems.continuous import (
 )
 from riskgraph.describe.problems.custom import Custom
 from riskgraph.describe.problems.finite import Finite
-from riskgraph.describe.problems.table_learner import TableLearner
 from riskgraph.describe.problems.vc import vc_sample_size
+from riskgraph.estimators.table_learner import TableLearner
 
 __all__ = [
     "Custom",

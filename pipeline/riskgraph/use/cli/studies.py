@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from riskgraph.errors import InputError, RunError, explained, refuse
+from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.source import InMemory
+from riskgraph.errors import InputError, RunError, counted, explained, refuse
 from riskgraph.use.cli.common import Json, say, say_json, takes_a_study, tell
 from riskgraph.use.workflow.paths import SUFFIXES
 
@@ -83,7 +85,6 @@ def plan(
 ) -> None:
     """Check a study and count its fits, without fitting anything."""
     from riskgraph.conclude.runs.summary import printable
-    from riskgraph.describe.reading.summary import describe_reading
     from riskgraph.use.evaluation.preview import preview
 
     planned = workflow.plans()
@@ -120,7 +121,6 @@ def run(
     """Find the best model and its honest risk, for a workflow or a data file."""
     from riskgraph.conclude.runs.run import contents_of
     from riskgraph.conclude.runs.summary import as_object, printable
-    from riskgraph.describe.reading.summary import describe_reading
     from riskgraph.keep.store.location import without_credentials
 
     for data_set in workflow.sources:
@@ -206,3 +206,32 @@ def _run_detached(arguments: list[str], store: str) -> None:
     ]
     lines = running if process.poll() is None else ["Finished already."]
     say("\n".join([*lines, f"Result:   riskgraph show {shown}", f"Log:      {log}"]))
+
+
+_MOST_NAMES = 8
+_ROLES = ("target", "group", "time", "weight", "id")
+
+
+def describe_reading(data: Data) -> list[str]:
+    """A few short lines: the rows and roles, the features by kind, and what was left out."""
+    origin = data._origin
+    file = f" from {origin['file']}" if "file" in origin else ""
+    roles = ", ".join(f"{role} {origin[role]}" for role in _ROLES if role in origin)
+    lines = [f"Read {counted(len(data), 'row')}{file}" + (f": {roles}" if roles else "")]
+    if (source := InMemory(data.X)).container == "pandas":
+        kinds = source.kinds()
+        for kind in ("numeric", "categorical", "date"):
+            if names := [name for name in kinds if kinds[name] == kind]:
+                lines.append(f"{counted(len(names), f'{kind} column')}: {_joined(names)}")
+    if data.segments is not None:
+        lines.append(f"Segments: {_joined(list(data.segments))}")
+    columns = [*origin.get("drop", ()), *origin.get("ids", ())]
+    left_out = [_joined(columns)] if columns else []
+    if rows := origin.get("rows_left_out"):
+        left_out.append(f"{counted(rows, 'row')} with no target")
+    return [*lines, f"Left out: {'; '.join(left_out)}"] if left_out else lines
+
+
+def _joined(names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(str, names[:_MOST_NAMES])) + rest

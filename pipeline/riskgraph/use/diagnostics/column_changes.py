@@ -12,8 +12,9 @@ import pandas as pd
 
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.describe.data.rows import Rows, ShuffledRows
-from riskgraph.describe.models.anatomy import is_a, parameters, parts
+from riskgraph.describe.models.anatomy import parts
 from riskgraph.errors import InputError, is_whole, refuse
+from riskgraph.estimators.layers import is_a, parameters
 from riskgraph.use.diagnostics.column_sets import ColumnSets
 from riskgraph.use.diagnostics.points import Point, PointMeasurer
 from riskgraph.use.diagnostics.running import Fits

@@ -19,8 +19,7 @@ from riskgraph.notices import Notice
 from riskgraph.use.diagnostics.column_changes import Drops, ModelPoints, Shuffles
 from riskgraph.use.diagnostics.column_sets import ColumnSample, column_sets
 from riskgraph.use.diagnostics.diagnostic import figure
-from riskgraph.use.diagnostics.importance_kind import IMPORTANCE_FIGURES, Importance
-from riskgraph.use.diagnostics.kinds import LEVEL, measure_name
+from riskgraph.use.diagnostics.kinds import IMPORTANCE_FIGURES, LEVEL, Importance, measure_name
 from riskgraph.use.diagnostics.planning import (
     plain_splits,
     tuned_study,

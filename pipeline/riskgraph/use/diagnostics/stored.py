@@ -10,8 +10,13 @@ from riskgraph.keep.results.summaries import find_one_run, read_summaries, read_
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import open_run, read_each, run_ids
 from riskgraph.use.diagnostics.diagnostic import Diagnostic
-from riskgraph.use.diagnostics.importance_kind import Importance
-from riskgraph.use.diagnostics.kinds import BiasVariance, CapacityCurve, LearningCurve, StructuralRisk
+from riskgraph.use.diagnostics.kinds import (
+    BiasVariance,
+    CapacityCurve,
+    Importance,
+    LearningCurve,
+    StructuralRisk,
+)
 
 _KINDS: dict[str, type[Diagnostic]] = {
     Importance.kind: Importance,

@@ -18,10 +18,10 @@ from riskgraph.compute.planning.status import Status
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.features import take
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.models.anatomy import innermost, may_offer, parameters
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import RunError
+from riskgraph.estimators.layers import innermost, may_offer, parameters
 from riskgraph.use.drop_in.planning import BuiltCandidate, SearchRequest
 from riskgraph.use.drop_in.stand_ins import OUTPUT_OF
 

@@ -23,20 +23,14 @@ from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import CLASSES, NUMBERS, TargetKind
-from riskgraph.describe.models.anatomy import (
-    fit_argument,
-    needs_codes,
-    parts,
-    routes_metadata,
-    task_of,
-    weight_argument,
-)
+from riskgraph.describe.models.anatomy import fit_argument, parts, routes_metadata, task_of, weight_argument
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.search import Grid, Params
 from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.foreign import Listed
 from riskgraph.errors import InputError
 from riskgraph.estimators.inputs.frames import is_frame, is_polars
+from riskgraph.estimators.layers import needs_codes
 from riskgraph.notices import Notice
 
 

@@ -11,8 +11,7 @@ from riskgraph.compute.driver.driver import Errors, PendingPlan, jobs_not_cached
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.engine.cluster import check_client
-from riskgraph.compute.engine.process_state import warning_filters_kept
-from riskgraph.compute.engine.signals import terminating_as_interrupt
+from riskgraph.compute.engine.process_state import terminating_as_interrupt, warning_filters_kept
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.describe.data.digests import digest
 from riskgraph.errors import check_choice, is_number, refuse

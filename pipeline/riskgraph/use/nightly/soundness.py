@@ -15,7 +15,7 @@ from riskgraph.estimators.inputs.spelling import as_text
 from riskgraph.estimators.inputs.zones import to_clock
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.store.location import StoreLocation
-from riskgraph.use.nightly.broken_data.column_profile import Profile, profile_of, shifts_of
+from riskgraph.use.nightly.column_profile import Profile, profile_of, shifts_of
 from riskgraph.use.nightly.continuity import features_of, only_named
 from riskgraph.use.nightly.job import Settings
 from riskgraph.use.nightly.rows import RowMatch

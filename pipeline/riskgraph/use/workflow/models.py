@@ -9,17 +9,17 @@ from pydantic import Field
 from scipy import stats
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.derived.predictions import Predictions
-from riskgraph.describe.models.blend import Blend
 from riskgraph.describe.models.presets import PRESET_NAMES, prepared
 from riskgraph.describe.models.search import Grid, Sample
 from riskgraph.describe.models.stages import Stages
-from riskgraph.describe.models.threshold import Threshold
 from riskgraph.describe.models.tune import Tune
 from riskgraph.describe.reading.columns import as_kind, as_text, guess_kind
 from riskgraph.describe.reading.files import load_cells
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.errors import InputError, check_choice, is_number, is_whole, refuse
+from riskgraph.estimators.threshold import Threshold
 from riskgraph.use.workflow.paths import resolve
 from riskgraph.use.workflow.schemes import build_losses
 from riskgraph.use.workflow.sections import Section, at, below, build_value, check_keys, construct, parse

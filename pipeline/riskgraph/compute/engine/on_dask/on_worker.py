@@ -12,7 +12,7 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import get_worker
 
-from riskgraph.compute.engine.on_dask.versions import own_difference
+from riskgraph.compute.engine.on_dask.workers import own_difference
 from riskgraph.compute.fitting.fitter import Fitter, GroupFitter, do_jobs
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, advance, cut
 from riskgraph.compute.fitting.processes.isolation import IsolatedFitter

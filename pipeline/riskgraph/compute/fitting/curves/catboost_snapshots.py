@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.curves.training import Start, Training
-from riskgraph.compute.fitting.paths.catboost_rounds import CatBoostPath
+from riskgraph.compute.fitting.paths.boosters import CatBoostPath
 from riskgraph.describe.models.shared_path import Answers
 
 # Each fit bins the rows again, and computes the statistics of their categories.

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Training, bytes_of
-from riskgraph.compute.fitting.paths.lightgbm_rounds import LightGBMPath
+from riskgraph.compute.fitting.paths.boosters import LightGBMPath
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.errors import is_whole
 from riskgraph.estimators.inputs.frames import is_frame

@@ -1,6 +1,6 @@
 """The built-in shared paths."""
 
-from riskgraph.compute.fitting.paths.catboost_rounds import CatBoostPath
+from riskgraph.compute.fitting.paths.boosters import CatBoostPath, LightGBMPath, XGBoostPath
 from riskgraph.compute.fitting.paths.ensemble import (
     AdaBoostPath,
     ForestPath,
@@ -8,12 +8,10 @@ from riskgraph.compute.fitting.paths.ensemble import (
     HistogramBoostingPath,
 )
 from riskgraph.compute.fitting.paths.iterates import EpochsPath, StagedPath
-from riskgraph.compute.fitting.paths.lightgbm_rounds import LightGBMPath
 from riskgraph.compute.fitting.paths.naive_bayes import GaussianNBPath
 from riskgraph.compute.fitting.paths.neighbours import NeighboursPath
 from riskgraph.compute.fitting.paths.ridge import RidgePath
 from riskgraph.compute.fitting.paths.svm import SVMPath
-from riskgraph.compute.fitting.paths.xgboost_rounds import XGBoostPath
 from riskgraph.describe.models.shared_path import SharedPath
 
 BUILT_IN_PATHS: tuple[SharedPath, ...] = (

@@ -13,8 +13,13 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
-from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo
-from riskgraph.compute.fitting.paths.across_splits.overview import FEW_RANGES, PlanOverview
+from riskgraph.compute.fitting.paths.across_splits.base import (
+    FEW_RANGES,
+    CrossSplitPath,
+    Family,
+    Memo,
+    PlanOverview,
+)
 from riskgraph.compute.fitting.paths.eligibility import is_exactly
 from riskgraph.compute.fitting.paths.ridge import (
     NormalEquations,

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from riskgraph.compute.fitting.paths import runs_own_code
-from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo
-from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview
+from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo, PlanOverview
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import NUMBERS

@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
-from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo
-from riskgraph.compute.fitting.paths.across_splits.overview import PlanOverview
+from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo, PlanOverview
 from riskgraph.compute.fitting.paths.eligibility import is_count
 from riskgraph.compute.fitting.paths.labels import winning_margins
 from riskgraph.compute.fitting.paths.neighbours import (

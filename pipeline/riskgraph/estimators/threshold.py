@@ -1,0 +1,74 @@
+"""A classifier whose decision threshold is chosen inside its training rows."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from riskgraph.estimators.layers import may_offer, needs_codes
+
+
+class Threshold(ClassifierMixin, BaseEstimator):
+    """A classifier of two classes that predicts from the threshold that is best for a loss.
+
+    Of a search, the threshold is learnt from its winner's predictions in each of a study's selections, for
+    no further fits. Of an estimator, it is learnt in the same way from splits of the training rows, which
+    keep groups and copies whole, and the past before the future.
+
+    Parameters
+    ----------
+    estimator : classifier, Grid, Sample, Tune, Stages, Blend or str
+        A classifier with `predict_proba` or `decision_function`. A search of one, a blend or a preset's name
+        works only among a study's models, with `select=`.
+    loss : str, cost matrix, Score or callable, default "balanced_accuracy"
+        A loss of predicted labels, such as "f1".
+    folds : int, default 5
+        The number of splits on which an estimator's threshold is chosen. A search uses the selection's.
+
+    Attributes
+    ----------
+    threshold_ : float
+        Once fitted, the lowest probability or decision value that predicts the positive class.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = np.arange(20.0).reshape(20, 1), np.arange(20) >= 14
+    >>> model = rg.Threshold(LogisticRegression(), loss="f1", folds=2).fit(X, y)
+    >>> model.predict([[2], [18]]).tolist()
+    [False, True]
+    """
+
+    classes_: np.ndarray
+    tuner_: Any
+
+    def __init__(self, estimator: Any, *, loss: Any = "balanced_accuracy", folds: int = 5) -> None:
+        self.estimator, self.loss, self.folds = estimator, loss, folds
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        positive: Any = None,
+    ) -> Self:
+        from riskgraph.describe.derived.threshold import fit_threshold  # a fitted one predicts without it
+
+        fit_threshold(self, X, y, sample_weight, groups, time, positive)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        predicted = self.tuner_.predict(X)
+        return self.classes_[predicted.astype(int)] if needs_codes(self.estimator) else predicted
+
+    @available_if(lambda self: may_offer(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.tuner_.predict_proba(X)
+
+    @available_if(lambda self: may_offer(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.tuner_.decision_function(X)

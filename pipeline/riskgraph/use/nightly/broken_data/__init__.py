@@ -1,1 +1,0 @@
-"""The alarms for data that is stale, lost, revised or plainly broken."""
