@@ -59,7 +59,7 @@ if TYPE_CHECKING:
 # Each is imported on first use, so that the command line starts at once.
 _HOMES = {
     "Bates": "describe.schemes.strict",
-    "Blend": "describe.models.blend",
+    "Blend": "describe.derived.blend",
     "Bootstrap": "describe.schemes.bootstrap",
     "Bounded": "describe.losses.resolve",
     "ConservativeZ": "describe.schemes.strict",

@@ -1,4 +1,4 @@
-"""The two ways a study goes wrong, and the wording that their messages share."""
+"""What users are told: the two ways a study goes wrong, notices, and the wording that they share."""
 
 import contextlib
 import difflib
@@ -6,9 +6,12 @@ import numbers
 import re
 import reprlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from riskgraph.credentials import masked, secrets_of, without
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 80
 
 
 class InputError(ValueError):
@@ -41,10 +44,6 @@ class RunError(RuntimeError):
     ...     print(error)
     All 2 fits failed. The first, of PoissonRegressor: ValueError: ...
     """
-
-
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 80
 
 
 def refuse(argument: str, rule: str, received: Any, way_out: str) -> InputError:
@@ -104,3 +103,10 @@ def is_number(value: Any) -> bool:
 def check_count(argument: str, received: Any, least: int, example: str) -> None:
     if not is_whole(received) or received < least:
         raise refuse(argument, f"a whole number of at least {least}", received, f"Try {example}.")
+
+
+class Notice(NamedTuple):
+    """A coded warning about the method, kept with a run."""
+
+    code: str
+    message: str

@@ -5,7 +5,7 @@ import sys
 import polars as pl
 import pytest
 
-from riskgraph.describe.data.features import pickled_rows
+from riskgraph.compute.fitting.pickling import pickled_rows
 
 
 def test_frames_and_functions_come_back():
@@ -19,7 +19,7 @@ def test_frames_and_functions_come_back():
 READ_WHILE_PICKLED = """
 import threading
 import polars as pl
-from riskgraph.describe.data.features import pickled_rows
+from riskgraph.compute.fitting.pickling import pickled_rows
 
 frame = pl.DataFrame({"a": range(20_000), "b": [0.5] * 20_000})
 reader = threading.Thread(target=lambda: [frame.to_numpy().shape for _ in range(500)])

@@ -292,7 +292,7 @@ def test_a_workflow_makes_it_for_the_report(client, tmp_path):
     workflow = build_workflow(content, tmp_path / "study.yaml")
     workflow = replace(workflow, execution=replace(workflow.execution, client=client, progress=False))
     (run,) = workflow.run()
-    shuffled, dropped = workflow.run_diagnostics(workflow.sources[0])
+    shuffled, dropped = workflow.run_diagnostics(workflow.data_sets[0])
     assert [each.id for each in diagnostics_of(run)] == [shuffled.id, dropped.id]
     assert shuffled.counts.computed == 3
     assert dropped.dataset["risk"].item() == pytest.approx(run.estimate()["risk"]["_ridge"])

@@ -30,7 +30,7 @@ def finished(client, tmp_path_factory):
     workflow = build_workflow(WORKFLOW, tmp_path_factory.mktemp("workflow") / "study.yaml")
     workflow = replace(workflow, execution=replace(workflow.execution, client=client, progress=False))
     (run,) = workflow.run()
-    return workflow.execution.store, run, workflow.run_diagnostics(workflow.sources[0])
+    return workflow.execution.store, run, workflow.run_diagnostics(workflow.data_sets[0])
 
 
 def test_a_workflows_diagnostics_follow_its_study_and_belong_to_its_run(finished):

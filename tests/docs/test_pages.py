@@ -32,7 +32,7 @@ def test_the_workflow_pages_examples_are_valid(tmp_path):
     for block in blocks(ROOT / "docs" / "workflow.md", "yaml"):
         data = "" if block.startswith("data:") else "data: {path: table.csv, target: y}\n"
         (tmp_path / "study.yaml").write_text(data + block)
-        assert load_workflow(tmp_path / "study.yaml").sources
+        assert load_workflow(tmp_path / "study.yaml").data_sets
 
 
 def test_links_resolve_and_the_readme_lists_every_page():

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import riskgraph as rg
 from learners import Shrunk
 from riskgraph.compute.driver.driver import PendingPlan
-from riskgraph.compute.engine import automatic
+from riskgraph.compute.engine import in_process as automatic
 from riskgraph.compute.engine.on_dask import dispatch
 from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import make_study

@@ -20,7 +20,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 from xgboost import XGBClassifier
 
 import riskgraph as rg
-from riskgraph.compute.fitting.seeding import Template
+from riskgraph.compute.fitting.surroundings import Template
 from riskgraph.describe.models.anatomy import weight_argument
 from riskgraph.estimators.labels import with_coded_labels
 

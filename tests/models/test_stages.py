@@ -14,7 +14,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import riskgraph as rg
 from learners import note, noted
-from riskgraph.describe.models.patience import Steps, count_to_stop
+from riskgraph.describe.models.stages import Steps, count_to_stop
 
 DATA = rg.problems.Friedman(inputs=5, noise=3).sample(120)
 X, y = DATA.X, DATA.y

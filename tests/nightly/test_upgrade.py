@@ -12,7 +12,7 @@ import riskgraph as rg
 from conftest import ROOT
 from fixtures import make_nights
 from fixtures.make_nights import JOBS, NEIGHBOUR, night
-from riskgraph.keep.results import provenance
+from riskgraph.keep.results import recording as provenance
 
 pytestmark = pytest.mark.usefixtures("no_chart")
 

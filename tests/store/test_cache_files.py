@@ -5,8 +5,15 @@ import pyarrow.parquet as pq
 import pytest
 
 from riskgraph.describe.data.digests import digest
-from riskgraph.keep.cache.files import FOLDER, MODEL, CacheFiles, CacheRow, prune_cache
-from riskgraph.keep.cache.index import CacheIndex, write_checked
+from riskgraph.keep.cache.files import (
+    FOLDER,
+    MODEL,
+    CacheFiles,
+    CacheIndex,
+    CacheRow,
+    prune_cache,
+    write_checked,
+)
 from riskgraph.keep.store.location import StoreLocation
 
 
@@ -58,6 +65,6 @@ def test_a_large_model_is_found_whole_or_not_at_all_and_can_be_pruned(tmp_path):
 def test_a_file_of_an_earlier_release_is_passed_over_and_can_be_pruned(tmp_path):
     location, row, sink = StoreLocation(tmp_path), entry(0, 0), pa.BufferOutputStream()
     pq.write_table(pa.table({"train": [row.train], "fits": [[row.fit]]}), sink)
-    write_checked(location, FOLDER, sink.getvalue().to_pybytes(), "parquet")
+    write_checked(location, sink.getvalue().to_pybytes(), "parquet")
     assert found(location, row) == []
     assert len(prune_cache(location, max_bytes=0)) == 1

@@ -77,7 +77,7 @@ def test_a_test_set_is_read_as_the_data_is_and_classes_may_lie_beside_the_file(f
     )
     text = b"data: {path: table.csv, target: label, drop: d}\nmodels: [beside.Mine]\n"
     (plan,) = workflow_of(text + b"estimate: {holdout: {data: table.csv}}", folder).plans()
-    assert (plan.study.table.X.shape, plan.study.candidates.models) == ((120, 3), ["Mine"])
+    assert (plan.study.table.source.shape, plan.study.candidates.models) == ((120, 3), ["Mine"])
 
 
 @pytest.mark.parametrize(

@@ -59,10 +59,10 @@ def test_an_invalid_k_fails_alone():
 def test_a_kept_model_is_the_plain_pipeline():
     plan = plan_of(f_classif)
     workload, rows = plan.workload(), plan.index.training_rows(0)
-    with surroundings(workload.sharing):
+    with surroundings(workload.sharing.settings):
         selector, _ = pickle.loads(Fitter(workload, rows, {}).fit((1,), True)[0].model)
     train = rows.train.positions()
     assert selector.score_func is f_classif
     np.testing.assert_array_equal(
-        selector.pvalues_, f_classif(workload.table.X[train], workload.table.y[train])[1]
+        selector.pvalues_, f_classif(workload.table.source.take(train), workload.table.y[train])[1]
     )

@@ -32,22 +32,6 @@ class Learnt(NamedTuple):
         return {member: self.recipes[member] for member in self.model.maps[0].needs(self.model.members)}
 
 
-# What gives a candidate's outputs: the fits of a recipe, or a derived model. None if nothing does.
-Source = int | Learnt | None
-
-
-def recipes_in(source: Source) -> list[int]:
-    """Those whose outputs it reads."""
-    if isinstance(source, Learnt):
-        return list(source.recipes.values())
-    return [] if source is None else [source]
-
-
-def recipes_of_model(source: Source) -> list[int]:
-    """Those whose fitted models make up its own."""
-    return list(source.needed.values()) if isinstance(source, Learnt) else recipes_in(source)
-
-
 def learn(
     model: DerivedModel, winners: dict[str, int], plan: Plan, selection: Selection, ledger: Ledger
 ) -> Learnt | None:

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from riskgraph.compute.driver.deriving import Learnt, Source
+from riskgraph.compute.driver.deriving import Learnt
 from riskgraph.compute.driver.ledger import Ledger
-from riskgraph.compute.driver.outcome import Outcome
+from riskgraph.compute.driver.outcome import Outcome, Source
 from riskgraph.compute.fitting.result import failure_of, pickled_model
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.describe.losses.base import Outputs

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from riskgraph.compute.driver.deriving import Learnt, derived_standing, learn, recipes_in, recipes_of_model
+from riskgraph.compute.driver.deriving import Learnt, derived_standing, learn
 from riskgraph.compute.driver.ledger import Ledger
-from riskgraph.compute.driver.outcome import Chooser, Outcome
+from riskgraph.compute.driver.outcome import Chooser, Outcome, recipes_in, recipes_of_model
 from riskgraph.compute.driver.requests import Request, Routine, Together, wait_for
 from riskgraph.compute.driver.search import ModelSearch, Standing
 from riskgraph.compute.planning.budget import Allowance, Costs

@@ -7,13 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskgraph.compute.driver.deriving import Learnt, Source
+from riskgraph.compute.driver.deriving import Learnt
 from riskgraph.compute.driver.search import Standing
-from riskgraph.compute.planning.choice import CandidateFacts
 from riskgraph.compute.planning.plan import MOST_PREDICTED, Plan
 from riskgraph.compute.planning.selections import Selection
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef, Candidates
 from riskgraph.describe.models.labels import label
+from riskgraph.describe.schemes.selection import CandidateFacts
+
+# What gives a candidate's outputs: the fits of a recipe, or a derived model. None if nothing does.
+Source = int | Learnt | None
+
+
+def recipes_in(source: Source) -> list[int]:
+    """Those whose outputs it reads."""
+    if isinstance(source, Learnt):
+        return list(source.recipes.values())
+    return [] if source is None else [source]
+
+
+def recipes_of_model(source: Source) -> list[int]:
+    """Those whose fitted models make up its own."""
+    return list(source.needed.values()) if isinstance(source, Learnt) else recipes_in(source)
 
 
 class ValidationCurve(NamedTuple):

@@ -14,7 +14,7 @@ from riskgraph.compute.planning.selections import Selection
 from riskgraph.compute.planning.status import Status
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef
-from riskgraph.describe.models.patience import Steps, count_to_stop
+from riskgraph.describe.models.stages import Steps, count_to_stop
 from riskgraph.describe.models.tune import Tuner
 from riskgraph.describe.schemes.selection import choose
 

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
-from riskgraph.compute.engine.automatic import AutomaticExecutor, is_safe_here
 from riskgraph.compute.engine.backlog import Backlog, Finished
 from riskgraph.compute.engine.cluster import ClusterSettings, ThisProcess, seconds_to_wait
-from riskgraph.compute.engine.in_process import InProcessExecutor
+from riskgraph.compute.engine.in_process import AutomaticExecutor, InProcessExecutor, is_safe_here
 from riskgraph.compute.engine.process_state import random_state_kept
 from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.forks import was_forked_after_dask

@@ -1,18 +1,27 @@
-"""The executor that fits in the caller's own process, and leaves it as it was."""
+"""The executors that fit in the caller's own process: for good, or until a cluster would pay."""
 
+import logging
 import os
 import threading
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
+import joblib
 import numpy as np
 
+from riskgraph.compute.engine import kept_cluster
 from riskgraph.compute.engine.backlog import Backlog, Finished
 from riskgraph.compute.fitting.fitter import Fitter, GroupFitter, do_jobs
 from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
+from riskgraph.estimators.layers import parameters
+
+if TYPE_CHECKING:
+    from riskgraph.compute.engine.on_dask.dispatch import DaskExecutor
 
 # Between tasks the driver saves, shows progress, and may move the rest to a cluster.
 _TASK_SECONDS = 0.1
@@ -20,6 +29,13 @@ _TASK_SECONDS = 0.1
 _QUIET = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 # Warning filters and the global random generators belong to the whole process.
 _one_at_a_time: "dict[int, threading.RLock]" = {}
+# Above these, one fit might take all the caller's memory: a kernel matrix of 10,000 rows is 0.8 GB.
+_MOST_ROWS, _MOST_CELLS = 10_000, 2_000_000
+# The seconds of work left that repay starting the local cluster, and using one that is running.
+_WORTH_A_START, _WORTH_SENDING = 4.0, 0.2
+# A first fit also imports and warms up, so no start is decided before this many seconds of fits.
+_WARM_UP = 0.5
+_LONG_TASK, _LOOK_SECONDS = 1.0, 0.03
 
 
 class InProcessExecutor:
@@ -68,3 +84,88 @@ def _as_on_a_worker() -> Iterator[None]:
         for category in _QUIET:
             warnings.simplefilter("ignore", category)
         yield
+
+
+def is_safe_here(workload: Workload) -> bool:
+    """Whether its fits can be trusted not to crash, fill or write to the caller's process."""
+    table, sharing = workload.table, workload.sharing
+    return (
+        len(table) <= _MOST_ROWS
+        and table.source.cells <= _MOST_CELLS
+        and sharing.prints.has_only_core_code
+        and not any(_is_verbose(each.recipe.estimator) for each in sharing.entries.values())
+    )
+
+
+def cluster_pays(spent: float, left: float, is_running: bool) -> bool:
+    """From the seconds of work done and waiting. A search of many short rounds never has much waiting."""
+    if is_running:
+        return left > _WORTH_SENDING or spent > _WORTH_A_START
+    return (spent > _WARM_UP and left > _WORTH_A_START) or spent > 2 * _WORTH_A_START
+
+
+def _is_verbose(estimator: object) -> bool:
+    return any(name.endswith("verbose") and value for name, value in parameters(estimator).items())
+
+
+class AutomaticExecutor:
+    """Fits in this process, and between tasks decides whether the rest should move to the local cluster."""
+
+    def __init__(self, fits: int, wait: float) -> None:
+        self._fits, self._wait = fits, wait
+        self._backlog = Backlog()
+        self._workloads: set[Workload] = set()
+        self._here = InProcessExecutor(self._backlog)
+        self._there: DaskExecutor | None = None
+        self._may_move, self._has_moved = True, False
+        self._began, self._processor_began = time.monotonic(), time.process_time()
+        self._last_task_seconds = 0.0
+
+    def submit(self, workload: Workload, jobs: Sequence[Job]) -> None:
+        self._workloads.add(workload)
+        self._backlog.add(workload, jobs)
+
+    def collect(self) -> list[Finished]:
+        if self._may_move and not self._has_moved:
+            try:
+                self._move_if_it_pays()
+            except Exception as error:
+                message = "The study stays in this process, on one core: %s"
+                logging.getLogger("riskgraph").warning(message, error)
+                self.close()
+                self._there, self._may_move = None, False
+        if self._there is not None and self._has_moved:
+            return self._there.collect()
+        began = time.monotonic()
+        finished = self._here.collect()
+        self._last_task_seconds = time.monotonic() - began
+        return finished
+
+    def close(self) -> None:
+        self._here.close()
+        if self._there is not None:
+            self._there.close()
+
+    def _move_if_it_pays(self) -> None:
+        if self._there is None and self._pays():
+            self._may_move = joblib.cpu_count() > 1
+            if self._may_move:
+                for workload in self._workloads:
+                    _ = workload.sharing.pickled  # what cannot be pickled stays here
+                from riskgraph.compute.engine.on_dask.dispatch import DaskExecutor
+
+                self._there = DaskExecutor(self._backlog, None, self._fits, self._wait)
+        if self._there is not None:
+            # While the workers start, short tasks go on here. A long one would keep them idle.
+            while not (has_workers := self._there.has_workers()) and self._last_task_seconds > _LONG_TASK:
+                time.sleep(_LOOK_SECONDS)
+            self._has_moved = has_workers
+
+    def _pays(self) -> bool:
+        backlog, passed = self._backlog, max(time.monotonic() - self._began, 1e-9)
+        # The last task is the only clue to fits that have not been timed. A family is timed as a whole.
+        untimed = self._last_task_seconds * backlog.groups / max(1, backlog.fits)
+        # Time lost to other programs does not count, since more processes would not win it back.
+        spent = min(time.process_time() - self._processor_began, passed)
+        left = backlog.seconds(untimed) * spent / passed
+        return backlog.groups > 0 and cluster_pays(spent, left, kept_cluster.is_running())

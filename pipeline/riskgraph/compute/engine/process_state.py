@@ -49,6 +49,8 @@ def _random_state_kept() -> Iterator[None]:
 
 # scikit-learn and pandas use `catch_warnings` at every step of a study, and importing Dask adds filters.
 warning_filters_kept = SharedContext(warnings.catch_warnings)
+
+
 # Dask's threads draw from Python's generator.
 random_state_kept = SharedContext(_random_state_kept)
 

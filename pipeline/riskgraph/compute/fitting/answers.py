@@ -1,4 +1,4 @@
-"""From what an estimator's methods return to outputs, with classes in the data's order."""
+"""Asks a fitted estimator for its answers, and turns them into outputs with classes in the data's order."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from riskgraph.compute.fitting.paths.eligibility import is_exactly
-from riskgraph.compute.fitting.paths.labels import winning_labels, winning_margins
+from riskgraph.compute.fitting.paths.common import is_exactly, winning_labels, winning_margins
 from riskgraph.describe.data.features import copied
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
@@ -17,13 +16,19 @@ from riskgraph.describe.models.shared_path import Answers
 from riskgraph.estimators.labels import cheapest
 from riskgraph.estimators.layers import innermost, is_a
 
-METHODS = {
-    "classification": ("predict", "predict_proba", "decision_function"),
-    "regression": ("predict",),
-    "density": ("score_samples",),
-}
 # Well above what float32 loses, even in probabilities that were worked out from large logarithms.
 _ROUNDING = 1e-3
+# If any row is won by less than this, rounding might have decided it, and `predict` is asked after all.
+SAFE_MARGIN = 1e-6
+_NAIVE_BAYES = ("GaussianNB", "MultinomialNB", "BernoulliNB", "ComplementNB", "CategoricalNB")
+# By package: the classes, the method whose highest score is their label, and the margin that it must win by.
+# A forest needs none, since its `predict` takes the first maximum of the very same numbers.
+_LABELS_FOLLOW_FROM = {
+    "sklearn.ensemble": (("RandomForestClassifier", "ExtraTreesClassifier"), "predict_proba", 0),
+    "sklearn.naive_bayes": (_NAIVE_BAYES, "predict_proba", SAFE_MARGIN),
+    "sklearn.neighbors": (("KNeighborsClassifier",), "predict_proba", SAFE_MARGIN),
+    "sklearn.svm": (("SVC", "NuSVC"), "decision_function", SAFE_MARGIN),
+}
 
 
 class AnswerReader:
@@ -145,19 +150,6 @@ def _from_pairs(values: np.ndarray, classes: int) -> np.ndarray:
     votes = (values >= 0) @ firsts + (values < 0) @ seconds
     margins = values @ (firsts - seconds)
     return votes + margins / (3 * (np.abs(margins) + 1))
-
-
-# If any row is won by less than this, rounding might have decided it, and `predict` is asked after all.
-SAFE_MARGIN = 1e-6
-_NAIVE_BAYES = ("GaussianNB", "MultinomialNB", "BernoulliNB", "ComplementNB", "CategoricalNB")
-# By package: the classes, the method whose highest score is their label, and the margin that it must win by.
-# A forest needs none, since its `predict` takes the first maximum of the very same numbers.
-_LABELS_FOLLOW_FROM = {
-    "sklearn.ensemble": (("RandomForestClassifier", "ExtraTreesClassifier"), "predict_proba", 0),
-    "sklearn.naive_bayes": (_NAIVE_BAYES, "predict_proba", SAFE_MARGIN),
-    "sklearn.neighbors": (("KNeighborsClassifier",), "predict_proba", SAFE_MARGIN),
-    "sklearn.svm": (("SVC", "NuSVC"), "decision_function", SAFE_MARGIN),
-}
 
 
 def ask(fitted: Any, methods: Sequence[str], test: Any) -> dict[str, Any]:

@@ -13,9 +13,8 @@ from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, failure_of, pickled_model
-from riskgraph.compute.fitting.seeding import set_rng_state
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
-from riskgraph.compute.fitting.surroundings import take_warning
+from riskgraph.compute.fitting.surroundings import set_rng_state, take_warning
 from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.features import copied, take

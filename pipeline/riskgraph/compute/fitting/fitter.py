@@ -29,7 +29,7 @@ def do_jobs(
     """The results of each job that was begun. It stops after `seconds`, so a wrong guess costs little."""
     deadline = time.monotonic() + seconds
     by_job: list[list[FitResult]] = []
-    with surroundings(workload.sharing):
+    with surroundings(workload.sharing.settings):
         for job in jobs:
             fitter, begun = fitter_for(job.rows), time.monotonic()
             by_job.append([])
@@ -84,7 +84,8 @@ class Fitter:
         """From paused fits, by paths across training sets, by this set's path, and plainly the rest."""
         workload, rows = self._workload, self._rows
         entry, raised = workload.sharing.entries[group[0]], ""
-        results = {recipe: own for recipe in group if (own := answer_from_curve(workload, rows, recipe))}
+        iterations = (recipe for recipe in group if workload.sharing.entries[recipe].recipe.iteration)
+        results = {recipe: own for recipe in iterations if (own := answer_from_curve(workload, rows, recipe))}
 
         def left() -> FitGroup:
             return tuple(recipe for recipe in group if recipe not in results)

@@ -46,6 +46,7 @@ OLD_NAMES = {
     "riskgraph.results.contents.RunContents": "types:SimpleNamespace",
     "riskgraph.store.stored_run": "riskgraph.keep.store.stored_run",
     "riskgraph.results.metadata.Choice": "riskgraph.keep.results.metadata",
+    "riskgraph.notices": "riskgraph.errors",
     "riskgraph.planning.status.Counts": "riskgraph.compute.planning.status",
     "riskgraph.planning.choice": _UNUSED,
     "riskgraph.results": _UNUSED,

@@ -1,12 +1,14 @@
-"""A study's recipes as bytes that a scheduler need not understand, and that give a worker the user's code."""
+"""Recipes and rows as bytes that a scheduler need not understand, and that give a worker the user's code."""
 
 import importlib
+import io
 import logging
 import os
 import pickle
 import sys
 import threading
 import uuid
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +17,7 @@ import cloudpickle
 from riskgraph.compute.fitting import unpickling
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.errors import InputError, RunError, listed
+from riskgraph.estimators.inputs.frames import is_polars
 
 _log = logging.getLogger(__name__)
 _opening = threading.Lock()
@@ -134,3 +137,17 @@ def _with_modules(value: Any, names: list[str]) -> bytes | None:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def pickled_rows(value: Any, buffer_callback: Callable[[Any], bool] | None = None) -> bytes:
+    _CloningPickler(file := io.BytesIO(), protocol=5, buffer_callback=buffer_callback).dump(value)
+    return file.getvalue()
+
+
+class _CloningPickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # To pickle a frame, polars waits for its readers while it holds the GIL, which they need to finish.
+        # A clone shares the data, but has a lock of its own.
+        if is_polars(value) or is_polars(value, "Series"):
+            return value.clone().__reduce_ex__(5)
+        return super().reducer_override(value)

@@ -9,9 +9,15 @@ import numpy as np
 
 from riskgraph.compute.fitting.paths.feature_scores import FeatureScoring, fit_selector
 from riskgraph.compute.fitting.result import failure_of
-from riskgraph.compute.fitting.seeding import RngState, Template, get_rng_state, seed_rng, set_rng_state
 from riskgraph.compute.fitting.sharing import SharingPlan
-from riskgraph.compute.fitting.surroundings import take_warning
+from riskgraph.compute.fitting.surroundings import (
+    RngState,
+    Template,
+    get_rng_state,
+    seed_rng,
+    set_rng_state,
+    take_warning,
+)
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure
 from riskgraph.describe.data.features import copied
@@ -77,14 +83,14 @@ class ShuffledTests:
 
 def cut(table: Table, rows: TrainingRows, first_step: int) -> PreparedRows:
     positions = rows.train.positions()
-    columns = positions if first_step == KERNEL else None
+    columns = table.order[positions] if first_step == KERNEL else None
     tests = (
         ShuffledTests(table, rows.tests)
         if rows.has_shuffles
-        else [table.features(test.positions(), columns) for test in rows.tests]
+        else [table.source.take(test.positions(), columns) for test in rows.tests]
     )
     y = None if table.y is None else table.y[positions]
-    X = table.features(positions, columns)
+    X = table.source.take(positions, columns)
     return PreparedRows(positions, X, y, tests, rows.seed, seed_rng(rows.seed), y_is_column=table.y_is_column)
 
 

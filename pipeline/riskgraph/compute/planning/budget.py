@@ -29,9 +29,7 @@ class Budget(NamedTuple):
         return self.began + self.seconds
 
 
-def start_budget(given: Any) -> Budget | None:
-    if given is None:
-        return None
+def start_budget(given: Any) -> Budget:
     seconds = given if is_number(given) else math.nan
     if isinstance(given, str | datetime.timedelta):
         with contextlib.suppress(ValueError, OverflowError):

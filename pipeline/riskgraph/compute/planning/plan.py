@@ -24,8 +24,7 @@ from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.folds import SameFolds, earlier_splits, other_folds
 from riskgraph.describe.schemes.selection import Halving, Race
-from riskgraph.errors import InputError, listed, refuse
-from riskgraph.notices import Notice
+from riskgraph.errors import InputError, Notice, listed, refuse
 
 # Of a model whose fits give curves, a run keeps the predictions of so many settings, from the best.
 MOST_PREDICTED = 10

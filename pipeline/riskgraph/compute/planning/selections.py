@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskgraph.compute.planning.choice import count_folds
 from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.compute.planning.study import Study
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import RowLoss
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.describe.schemes.base import Kind, Split, part_of_rows
-from riskgraph.describe.schemes.selection import Halving
+from riskgraph.describe.schemes.selection import Halving, count_folds
 
 # Fewer training rows than this, or than so many for each class, say too little about a setting.
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 50, 10

@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pandas as pd
+import psutil
+
 from riskgraph.compute.planning.budget import Budget, start_budget
-from riskgraph.compute.planning.limits import MAX_FITS, check_size
-from riskgraph.compute.planning.task import settle_task
 from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import matched_test_set
 from riskgraph.describe.data.table import Table, make_table
-from riskgraph.describe.data.targets import TargetKind
+from riskgraph.describe.data.targets import CLASSES, DENSITY, KINDS, NUMBERS, TargetKind
 from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.derived.models import (
     check_schemes,
@@ -19,15 +20,15 @@ from riskgraph.describe.derived.models import (
     sort_models,
     unfitted_models,
     with_members,
+    with_threshold_arguments,
+    without_predictions,
 )
-from riskgraph.describe.derived.predictions import without_predictions
-from riskgraph.describe.derived.threshold import with_threshold_arguments
 from riskgraph.describe.losses.base import Loss, Outputs
-from riskgraph.describe.losses.resolve import as_losses
-from riskgraph.describe.models.anatomy import takes_kernel
+from riskgraph.describe.losses.resolve import as_losses, tasks_named_by
+from riskgraph.describe.models.anatomy import takes_kernel, task_of
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.expansion import Conditions, count_settings, expand, named_models
-from riskgraph.describe.models.presets import default_models
+from riskgraph.describe.models.search import Search
 from riskgraph.describe.schemes.base import Scheme
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.folds import KFold, SameFolds
@@ -36,9 +37,14 @@ from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.describe.schemes.selection import Halving, Race, check_rule
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.describe.schemes.strict import Bates, ConservativeZ
-from riskgraph.errors import InputError, check_choice, is_whole, refuse
+from riskgraph.errors import InputError, Notice, check_choice, check_count, is_whole, refuse
 from riskgraph.estimators.layers import may_offer
-from riskgraph.notices import Notice
+
+MAX_FITS = 5_000_000
+# Measured on shuffled splits, which are held as ranges of rows.
+_BYTES_A_ROW = 8
+_BYTES_A_SPLIT = 1500
+_FEW_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +97,7 @@ def make_study(
     budget: Any = None,
     refit: str = "best",
 ) -> Study:
-    budget = start_budget(budget)
+    budget = None if budget is None else start_budget(budget)
     if not isinstance(data, Data):
         way_out = "Pass rg.Data(X, y), or rg.read(path, target=...)."
         raise refuse("data", "an rg.Data", type(data).__name__, way_out)
@@ -111,8 +117,8 @@ def make_study(
         raise refuse("train_risk", "False when there is no estimate", train_risk, "Pass estimate= too.")
 
     named = None if models is None else named_models(models)
-    task, notices = settle_task(data, named or {}, loss)
-    named = named or named_models(default_models(task))
+    task, notices = _settle_task(data, named or {}, loss)
+    named = named or named_models(KINDS[task].default_models)
     rows_are_times = data.time is None and any(isinstance(s, Sequential) for s in (select, estimate))
     if rows_are_times and data.groups is not None:
         raise InputError(
@@ -132,7 +138,7 @@ def make_study(
     conditions = Conditions(
         is_halved=isinstance(pruning, Halving), has_budget=budget is not None, aim=losses[0]
     )
-    check_size(
+    _check_size(
         table, count_settings(searches, table, select is not None, conditions), select, estimate, max_fits
     )
     conditions = conditions._replace(
@@ -161,6 +167,69 @@ def make_study(
         derived=derived,
         given=given,
     )
+
+
+def _check_size(
+    table: Table, candidates: int, select: Scheme | None, estimate: Scheme | None, max_fits: int
+) -> None:
+    """Refuses a plan that is too large, before any of it is built."""
+    check_count("max_fits", max_fits, 1, f"max_fits={MAX_FITS}")
+    if select is not None:
+        splits = select.count_as_select(table, estimate)
+    else:
+        splits = 0 if estimate is None else estimate.count_splits(table)
+    way_out = "Use fewer candidates, splits or repeats"
+    if splits * candidates > max_fits:
+        raise InputError(
+            f"A plan must have at most max_fits={max_fits:,} fits; this has about {splits * candidates:,} "
+            f"({candidates:,} candidates on {splits:,} splits). {way_out}, or raise max_fits."
+        )
+    rows = len(table)
+    is_compact = all(scheme.is_compact for scheme in (select, estimate) if scheme is not None)
+    needed = splits * (_BYTES_A_SPLIT + (0 if is_compact else rows * _BYTES_A_ROW))
+    if needed > (memory := psutil.virtual_memory().total) / 2:
+        raise InputError(
+            f"A plan's splits must fit in half of this machine's {memory / 1e9:.0f} GB of memory; {splits:,} "
+            f"splits of {rows:,} rows need about {needed / 1e9:.0f} GB. {way_out}."
+        )
+
+
+def _settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[str, list[Notice]]:
+    """The name of the kind of target: as the data or the estimators state it, or else as it looks."""
+    stated = {} if data.task is None else {data.task: "the data's task"}
+    if data.y is None:
+        stated = {DENSITY.name: "data with no target"}
+    for name, model in models.items():
+        if not isinstance(model.learner, str) and (task := task_of(model.learner)):
+            stated.setdefault(task, f"models[{name!r}]")
+    if data.y is not None and DENSITY.name in stated:
+        raise InputError(
+            f"{stated[DENSITY.name]} estimates a density, so the data must have no target; it has one. "
+            "Leave the target out, or use models that predict it."
+        )
+    if len(stated) > 1:
+        found = ", but ".join(f"{source} is for {task}" for task, source in stated.items())
+        way_out = "Name the target" if data.y is None else "Use estimators of one kind"
+        raise InputError(f"A study must have one task; {found}. {way_out}.")
+    if stated or data.y is None:
+        return next(iter(stated)), []
+    if data.y.dtype.kind in "Ob" or data._has_categories or data.positive is not None:
+        return CLASSES.name, []
+    if len(by_loss := tasks_named_by(loss) - {DENSITY.name}) == 1:
+        return by_loss.pop(), []
+    distinct = len(pd.unique(data.y))
+    if (data.y % 1).any() or distinct > 3 * _FEW_VALUES:
+        return NUMBERS.name, []
+    if distinct <= 2:
+        return CLASSES.name, []
+    task, other = CLASSES.name, NUMBERS.name
+    if distinct > _FEW_VALUES:
+        task, other = other, task
+    message = (
+        f"The target has {distinct} distinct whole numbers, which could be classes or quantities; the study "
+        f"is one of {task}. Set the task to {other} if that is wrong, or to {task} to confirm it."
+    )
+    return task, [Notice("task_guessed", message)]
 
 
 def _schemes(select: Any, estimate: Any, data: Data) -> tuple[Scheme | None, Scheme | None]:

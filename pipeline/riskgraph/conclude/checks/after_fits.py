@@ -7,10 +7,9 @@ from itertools import filterfalse
 
 import numpy as np
 
-from riskgraph.compute.driver.deriving import recipes_of_model
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.ledger import Ledger
-from riskgraph.compute.driver.outcome import Outcome
+from riskgraph.compute.driver.outcome import Outcome, recipes_of_model
 from riskgraph.compute.fitting.surroundings import is_harmless
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.conclude.checks.baselines import baseline_notices
@@ -20,13 +19,12 @@ from riskgraph.credentials import secrets_of, without_credentials
 from riskgraph.describe.data.digests import digest
 from riskgraph.describe.losses.row_losses import HIGHEST_LOG_LOSS
 from riskgraph.describe.models.labels import SELECTED, as_text
-from riskgraph.errors import counted, listed
+from riskgraph.errors import Notice, counted, listed
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import HoldoutUse
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 from riskgraph.keep.results.summaries import studies_of_holdout
 from riskgraph.keep.store.location import StoreLocation
-from riskgraph.notices import Notice
 
 # The share of a risk that clipped rows may make up without a notice.
 _NEGLIGIBLE = 0.01

@@ -18,9 +18,8 @@ from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.best_predictions import best_constant
 from riskgraph.describe.losses.splits import class_effects
 from riskgraph.describe.models.aims import Aim, aim_of
-from riskgraph.errors import InputError
+from riskgraph.errors import InputError, Notice
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
-from riskgraph.notices import Notice
 
 _MOST_SPLITS = 200
 

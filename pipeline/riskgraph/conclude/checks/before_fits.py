@@ -21,11 +21,10 @@ from riskgraph.describe.models.tune import Tune
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.foreign import Foreign
 from riskgraph.describe.schemes.selection import prefers_simple
-from riskgraph.errors import counted, listed
+from riskgraph.errors import Notice, counted, listed
 from riskgraph.estimators.density import ScaledDensity
 from riskgraph.estimators.layers import is_a, parameters
 from riskgraph.estimators.threshold import Threshold
-from riskgraph.notices import Notice
 
 _FEW_GROUPS = 20
 _UNEQUAL = 2
@@ -97,7 +96,7 @@ def _of_rows(plan: Plan) -> Iterator[Notice]:
     table = plan.study.table
     if table.held_out and table.source.container == "pandas":
         is_tested = table.order >= len(table) - table.held_out
-        training, tested = (table.features(np.flatnonzero(rows)) for rows in (~is_tested, is_tested))
+        training, tested = (table.source.take(np.flatnonzero(rows)) for rows in (~is_tested, is_tested))
         if unlike := unlike_categories(training, tested):
             yield Notice(
                 "test_categories",

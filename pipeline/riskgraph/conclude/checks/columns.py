@@ -9,9 +9,8 @@ import pandas as pd
 from riskgraph.describe.data.features import SAMPLE_ROWS
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.reading.roles import is_named_like_id
-from riskgraph.errors import listed
+from riskgraph.errors import Notice, listed
 from riskgraph.estimators.inputs.frames import dtype_kind
-from riskgraph.notices import Notice
 
 _COLUMNS_AT_ONCE = 250
 _MOST_TERMS = 200

@@ -8,9 +8,8 @@ import numpy as np
 from riskgraph.conclude.inference.contrast import RunContrasts, design_of
 from riskgraph.describe.losses.influences import influence_of
 from riskgraph.describe.losses.resolve import is_built_in
-from riskgraph.errors import listed
+from riskgraph.errors import Notice, listed
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
-from riskgraph.notices import Notice
 
 _FEW = 5
 # With normal errors, half of a squared loss falls on one row in eight, and on one group in four or so.

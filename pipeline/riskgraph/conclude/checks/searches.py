@@ -11,10 +11,9 @@ from riskgraph.conclude.checks.baselines import gain_is_doubtful
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.models.boosters import boosters_in, library_of, value_of
 from riskgraph.describe.models.candidates import Candidates
-from riskgraph.errors import is_number, is_whole
+from riskgraph.errors import Notice, is_number, is_whole
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
-from riskgraph.notices import Notice
 
 _FLAT = 0.02
 _SHARES = ("ratio", "fraction", "subsample", "colsample", "max_features", "max_samples", "shrinkage")

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.compute.planning.choice import count_folds
 from riskgraph.conclude.stats.among_many import (
     bias_corrected_risk,
     bias_corrected_score,
@@ -17,7 +16,7 @@ from riskgraph.conclude.stats.among_many import (
     times_drawn,
 )
 from riskgraph.conclude.stats.spread import check_level
-from riskgraph.describe.schemes.selection import check_rule
+from riskgraph.describe.schemes.selection import check_rule, count_folds
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import Choice

@@ -20,8 +20,7 @@ from riskgraph.conclude.stats.spread import check_level, check_margin
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
-from riskgraph.errors import InputError, check_choice, check_count, listed, refuse
-from riskgraph.notices import Notice
+from riskgraph.errors import InputError, Notice, check_choice, check_count, listed, refuse
 
 METHODS = ("wilcoxon", "sign", "nemenyi")
 _IN_THE_TARGETS_UNITS = ("squared", "absolute", "rmse", "poisson", "max_error", "median_absolute_error")

@@ -17,11 +17,10 @@ from riskgraph.conclude.runs.verdict import (
     verdict_of_selection,
 )
 from riskgraph.describe.models.labels import SELECTED
-from riskgraph.errors import counted
+from riskgraph.errors import Notice, counted
 from riskgraph.keep.results.contents import RunContents, as_records, segment_names
 from riskgraph.keep.results.scheme_results import Scored
 from riskgraph.keep.results.summaries import described
-from riskgraph.notices import Notice
 
 _MOST_ROWS = 20
 _WIDTH = 100

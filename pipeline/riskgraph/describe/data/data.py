@@ -9,11 +9,11 @@ import pandas as pd
 
 from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.segments import segment_frame
+from riskgraph.describe.data.source import FeatureSource, InMemory
 from riskgraph.describe.data.targets import KINDS
-from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.errors import InputError, Notice, check_choice, refuse
 from riskgraph.estimators.inputs.frames import as_features, as_pandas, dimensions
 from riskgraph.estimators.inputs.zones import Zone, zone_of
-from riskgraph.notices import Notice
 
 
 class Data:
@@ -102,6 +102,10 @@ class Data:
         self._notices: list[Notice] = []
         self._unlabelled: Any = None
         self._as_written: Any = None
+
+    @property
+    def _source(self) -> FeatureSource:
+        return InMemory(self.X)
 
     def __len__(self) -> int:
         return count_rows(self.X)

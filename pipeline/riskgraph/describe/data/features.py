@@ -1,11 +1,9 @@
-"""The containers that features come in, and how to take, copy, edit, stack and pickle each."""
+"""The containers that features come in, and how to take, copy, edit and stack each."""
 
 import copy
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -137,17 +135,3 @@ def with_donated_columns(X: Any, source: Any, donors: np.ndarray, places: Sequen
         else:
             X.isetitem(place, donated.iloc[:, number].set_axis(X.index))
     return X
-
-
-def pickled_rows(value: Any, buffer_callback: Callable[[Any], bool] | None = None) -> bytes:
-    _CloningPickler(file := io.BytesIO(), protocol=5, buffer_callback=buffer_callback).dump(value)
-    return file.getvalue()
-
-
-class _CloningPickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        # To pickle a frame, polars waits for its readers while it holds the GIL, which they need to finish.
-        # A clone shares the data, but has a lock of its own.
-        if is_polars(value) or is_polars(value, "Series"):
-            return value.clone().__reduce_ex__(5)
-        return super().reducer_override(value)

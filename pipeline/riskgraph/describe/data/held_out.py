@@ -9,11 +9,10 @@ from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import feature_schema, stack
 from riskgraph.describe.data.segments import joined_segments
 from riskgraph.describe.data.targets import respelt
-from riskgraph.errors import InputError, listed, refuse
+from riskgraph.errors import InputError, Notice, listed, refuse
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.estimators.inputs.layout import layout_of
 from riskgraph.estimators.inputs.spelling import as_text, check_units, in_code_style, is_untyped, loosely
-from riskgraph.notices import Notice
 
 
 def read_as_trained(data: Data, trained: Any) -> Data:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -54,6 +54,8 @@ class FeatureSource(ABC):
     # Of a pandas frame: its `attrs`, and whether its index has a date for every row.
     attrs: dict[Any, Any]
     has_dated_index: bool
+    # The same for sources of the very same features, while they exist, so that those are sent only once.
+    identity: Hashable
 
     @abstractmethod
     def kinds(self) -> dict[Any, str]:
@@ -115,7 +117,7 @@ class InMemory(FeatureSource):
     """Features that are all in this process, in the container that they came in. It makes no copy of it."""
 
     def __init__(self, X: Any) -> None:
-        self._X = X
+        self._X, self.identity = X, id(X)
         self.container = _container_of(X)
         self.shape = tuple(getattr(X, "shape", None) or (len(X),))
         self.names = column_names(X) if is_frame(X) else None

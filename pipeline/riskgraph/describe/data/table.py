@@ -1,6 +1,6 @@
 """Data as a study uses it: in time order, with the task settled."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,23 +44,9 @@ class Table:
     joined: np.ndarray | None = None
     chained: np.ndarray | None = None
     y_is_column: bool = False
-    X: Any = field(default=None, repr=False)
-    _source_of_X: Any = field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        # `replace` may be given either `source` or `X`, and the other follows.
-        source: Any = self.source
-        if source is self._source_of_X and self.X is not (None if source is None else source.take_all()):
-            source = None if self.X is None else InMemory(self.X)
-        X = None if source is None else source.take_all()
-        self.__dict__.update(source=source, _source_of_X=source, X=X)
 
     def __len__(self) -> int:
         return len(self.order)
-
-    @property
-    def task(self) -> str:
-        return self.truth.task
 
     @property
     def kind(self) -> TargetKind:
@@ -90,10 +76,6 @@ class Table:
         return (
             None if self.groups is None or self.group_names is None else self.group_names[self.groups[rows]]
         )
-
-    def features(self, rows: np.ndarray, kernel_columns: np.ndarray | None = None) -> Any:
-        """A copy of some rows' features; of a precomputed kernel, only the training rows' columns."""
-        return self.source.take(rows, None if kernel_columns is None else self.order[kernel_columns])
 
 
 def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: bool) -> Table:

@@ -1,15 +1,17 @@
 """Sorts a study's models into those that are fitted, those that are derived, and those that are given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.derived.blend import Blend, BlendWeights
 from riskgraph.describe.derived.predictions import Predictions, as_outputs
-from riskgraph.describe.derived.threshold import Cut, loss_of_labels
+from riskgraph.describe.derived.threshold import Cut, checked_loss, loss_of_labels
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.models.aims import aim_of
@@ -17,10 +19,9 @@ from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.presets import preset
 from riskgraph.describe.models.search import Grid, Search
-from riskgraph.errors import InputError, listed, refuse
+from riskgraph.errors import InputError, Notice, listed, refuse
 from riskgraph.estimators.layers import innermost, may_offer
 from riskgraph.estimators.threshold import Threshold
-from riskgraph.notices import Notice
 
 
 class SortedModels(NamedTuple):
@@ -163,3 +164,35 @@ def derived_notices(models: SortedModels) -> Iterator[Notice]:
             f"{listed(left)} give no probabilities, so they were left out of the blend. To blend them, wrap "
             "them in sklearn.calibration.CalibratedClassifierCV.",
         )
+
+
+def without_predictions(table: Table, models: Iterable[Any]) -> Table:
+    """Columns that hold the predictions of some of the `models` are no features."""
+    each = (model.out_of_fold for model in models if isinstance(model, Predictions))
+    names, columns = (
+        list(dict.fromkeys(given for given in each if isinstance(given, str))),
+        table.source.names,
+    )
+    if not (names and columns):
+        return table
+    if not (rest := [place for place, name in enumerate(columns) if name not in names]):
+        raise refuse("X", "more than columns of predictions", names, "Add the features.")
+    return replace(table, source=table.source.only_columns(rest))
+
+
+def with_threshold_arguments(fit_params: Any, models: dict[str, Search], table: Table) -> Any:
+    """`fit_params`, and for each Threshold what it must know of the rows, in the data's own order."""
+    for name, search in models.items():
+        if not isinstance(model := innermost(search.learner), Threshold):
+            continue
+        checked_loss(model, table.truth)
+        assert table.truth.positive is not None
+        place = np.argsort(table.order)
+        # Each row is a group of its own, so that its bootstrap copies stay together.
+        groups = np.arange(len(table)) if table.units is None else table.units[place]
+        known = {"groups": groups} if table.time is None else {"time": table.time[place]}
+        known["positive"] = table.truth.class_names[table.truth.positive]
+        fit_params = {} if fit_params is None else fit_params
+        if isinstance(fit_params, Mapping) and isinstance(own := fit_params.get(name, {}), Mapping):
+            fit_params = {**fit_params, name: {**known, **own}}
+    return fit_params

@@ -1,6 +1,5 @@
 """Predictions that were made elsewhere, matched to a study's rows and classes."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -60,20 +59,6 @@ class Predictions(BaseEstimator):
         raise InputError(
             "Predictions must be one of a study's models, with nothing around them. Pass them to rg.evaluate."
         )
-
-
-def without_predictions(table: Table, models: Iterable[Any]) -> Table:
-    """Columns that hold the predictions of some of the `models` are no features."""
-    each = (model.out_of_fold for model in models if isinstance(model, Predictions))
-    names, columns = (
-        list(dict.fromkeys(given for given in each if isinstance(given, str))),
-        table.source.names,
-    )
-    if not (names and columns):
-        return table
-    if not (rest := [place for place, name in enumerate(columns) if name not in names]):
-        raise refuse("X", "more than columns of predictions", names, "Add the features.")
-    return replace(table, source=table.source.only_columns(rest))
 
 
 def as_outputs(argument: str, given: Any, data: Data, table: Table) -> Outputs:

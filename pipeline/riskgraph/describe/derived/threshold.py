@@ -1,6 +1,5 @@
-"""The model that predicts from a decision threshold."""
+"""Decision thresholds: learnt from a search's predictions, or by `Threshold` on splits of its own."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import take
-from riskgraph.describe.data.table import Table, make_table
+from riskgraph.describe.data.table import make_table
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import Validated
 from riskgraph.describe.derived.blend import Blend
@@ -25,7 +24,7 @@ from riskgraph.describe.schemes.folds import KFold
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.estimators.combined import ThresholdedClassifier
-from riskgraph.estimators.layers import innermost, is_a, may_offer, needs_codes
+from riskgraph.estimators.layers import may_offer, needs_codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +78,7 @@ def fit_threshold(
     data = Data(X, np.ravel(y), weights=sample_weight, groups=groups, time=time, positive=positive)
     X, y = data.X, np.asarray(y)
     table = with_copies(make_table(data, "classification", None, False), None)
-    truth, loss = table.truth, _checked_loss(model, table.truth)
+    truth, loss = table.truth, checked_loss(model, table.truth)
     assert truth.positive is not None
     model.classes_ = np.unique(y)
     target = np.searchsorted(model.classes_, y) if needs_codes(model.estimator) else y
@@ -114,7 +113,7 @@ def _towards(positive: int, fitted: Any, X: Any) -> np.ndarray:
     return np.ravel(fitted.decision_function(X)).astype(float) * (1 if positive else -1)
 
 
-def _checked_loss(model: Any, truth: Truth) -> Loss:
+def checked_loss(model: Any, truth: Truth) -> Loss:
     check_count("Threshold's folds", model.folds, 2, "folds=5")
     if isinstance(model.estimator, Search | str | Blend):
         way_out = "That of a search is fitted by rg.evaluate: pass it as a model, with select=."
@@ -135,21 +134,3 @@ def loss_of_labels(given: Any, truth: Truth) -> Loss:
         way_out = "Use 'f1', 'balanced_accuracy' or a cost matrix."
         raise refuse("Threshold's loss", "one that a threshold can change", given, way_out)
     return loss
-
-
-def with_threshold_arguments(fit_params: Any, models: dict[str, Search], table: Table) -> Any:
-    """`fit_params`, and for each Threshold what it must know of the rows, in the data's own order."""
-    for name, search in models.items():
-        if not is_a(model := innermost(search.learner), "riskgraph.estimators.threshold", "Threshold"):
-            continue
-        _checked_loss(model, table.truth)
-        assert table.truth.positive is not None
-        place = np.argsort(table.order)
-        # Each row is a group of its own, so that its bootstrap copies stay together.
-        groups = np.arange(len(table)) if table.units is None else table.units[place]
-        known = {"groups": groups} if table.time is None else {"time": table.time[place]}
-        known["positive"] = table.truth.class_names[table.truth.positive]
-        fit_params = {} if fit_params is None else fit_params
-        if isinstance(fit_params, Mapping) and isinstance(own := fit_params.get(name, {}), Mapping):
-            fit_params = {**fit_params, name: {**known, **own}}
-    return fit_params

@@ -1,6 +1,5 @@
 """What a loss scores, and its two forms: a mean of one number a row, and a score of a whole test set."""
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ import numpy as np
 from riskgraph.describe.data.targets import CLASSES, KINDS, NUMBERS, Truth
 
 OUTPUTS = ("prediction", "probability", "decision")
+CLASSIFICATION, REGRESSION = (CLASSES.name,), (NUMBERS.name,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,15 +65,10 @@ class Outputs:
     def pack(self) -> tuple[int, bytes]:
         """A code for the outputs that are present, and one record of equal length for each candidate."""
         output_mask = (self.probability is not None) + 2 * (self.decision is not None)
-        if not output_mask:
-            return output_mask, self.prediction.tobytes()
+        if len(self) == 1 or not output_mask:
+            return output_mask, b"".join(array.tobytes() for _, array in self.items())
         arrays = [np.ascontiguousarray(array).reshape(len(self), -1) for _, array in self.items()]
         return output_mask, np.hstack([array.view(np.uint8) for array in arrays]).tobytes()
-
-    @classmethod
-    def unpack(cls, output_mask: int, packed: Any, rows: int, classes: int) -> "Outputs":
-        records = np.frombuffer(packed, record_type(output_mask, rows, classes))
-        return cls(**{name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()})
 
     @classmethod
     def from_packed(cls, output_mask: int, packed: Any, rows: int, truth: Truth) -> "Outputs":
@@ -93,19 +88,6 @@ def packed_type(output_mask: int, rows: int, truth: Truth) -> np.dtype:
         if output_mask >> bit & 1:
             fields.append((name, "<f8", (rows, *shapes[name])))
     return np.dtype(fields)
-
-
-@functools.lru_cache(maxsize=256)
-def record_type(output_mask: int, rows: int, classes: int) -> np.dtype:
-    fields: list[Any] = [("prediction", "<i4" if classes else "<f8", (rows,))]
-    if output_mask & 1:
-        fields.append(("probability", "<f8", (rows, classes)))
-    if output_mask & 2:
-        fields.append(("decision", "<f8", (rows,) if classes == 2 else (rows, classes)))
-    return np.dtype(fields)
-
-
-CLASSIFICATION, REGRESSION = (CLASSES.name,), (NUMBERS.name,)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,11 +16,10 @@ from riskgraph.describe.losses.best_predictions import best_constant
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.recipe import if_picklable
 from riskgraph.describe.models.search import Grid, Params, Search
-from riskgraph.errors import InputError, listed
+from riskgraph.errors import InputError, Notice, listed
 from riskgraph.estimators.labels import LeastCostClassifier
 from riskgraph.estimators.layers import innermost
 from riskgraph.estimators.linear_quantile import LinearQuantile
-from riskgraph.notices import Notice
 
 _OF_THE_USUAL = ("zero_one", "accuracy", "squared", "rmse", "r2", "explained_variance")
 

@@ -13,7 +13,7 @@ from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.labels import distinct_labels, label
 from riskgraph.describe.models.recipe import Iteration, Recipe, RecipeMaker
 from riskgraph.describe.models.search import Params, Search
-from riskgraph.notices import Notice
+from riskgraph.errors import Notice
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,8 @@ from riskgraph.describe.models.presets import preset
 from riskgraph.describe.models.recipe import RecipeMaker
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.describe.models.tune import Tune
-from riskgraph.errors import check_choice, listed, refuse
+from riskgraph.errors import Notice, check_choice, listed, refuse
 from riskgraph.estimators.layers import innermost
-from riskgraph.notices import Notice
 
 # Up to these sizes, Stages with no patience keep the predictions of every iteration.
 _MOST_ITERATIONS, _MOST_PREDICTIONS = 1000, 1_000_000

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import CLASSES, DENSITY, KINDS
+from riskgraph.describe.data.targets import CLASSES, DENSITY
 from riskgraph.describe.models.anatomy import task_of
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.describe.models.stages import BOOSTER_ROUNDS
@@ -19,10 +19,6 @@ from riskgraph.estimators.inputs.frames import as_pandas, column_kind
 SUPERVISED = ("baseline", "linear", "neighbours", "svm", "tree", "forest", "boosting", "mlp", *BOOSTER_ROUNDS)
 DENSITIES = ("baseline", "gaussian", "mixture", "kde")
 PRESET_NAMES = tuple(dict.fromkeys(SUPERVISED + DENSITIES))
-
-
-def default_models(task: str) -> tuple[str, ...]:
-    return KINDS[task].default_models
 
 
 def prepared(estimator: Any) -> Any:

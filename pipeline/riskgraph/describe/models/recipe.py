@@ -20,7 +20,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import CLASSES, KINDS
+from riskgraph.describe.data.targets import NUMBERS, Truth
 from riskgraph.describe.losses.row_losses import smooth_loss_beside
 from riskgraph.describe.models.anatomy import (
     fit_argument,
@@ -40,51 +40,12 @@ from riskgraph.describe.models.boosters import (
 from riskgraph.describe.models.keying.fingerprint import NUMPY_GENERATOR, PYTHON_GENERATOR, Fingerprints
 from riskgraph.describe.models.keying.libraries import CORE_LIBRARIES, core_digest
 from riskgraph.describe.models.keying.reach import Reach
-from riskgraph.describe.models.patience import Steps
 from riskgraph.describe.models.search import Params, Search
+from riskgraph.describe.models.stages import Steps
 from riskgraph.errors import InputError, is_whole, nearest, refuse
 from riskgraph.estimators.density import in_original_units
 from riskgraph.estimators.inputs.frames import as_pandas, is_frame
 from riskgraph.estimators.layers import innermost, is_a, layers, needs_codes, package_of, parameters
-
-
-def unfitted_copy(value: Any, seed: int) -> Any:
-    """As `clone` gives, but with seeded generators for global ones, which SciPy's distributions hold."""
-    if value is None or isinstance(value, int | float | str):
-        return value
-    seeded = {id(NUMPY_GENERATOR): np.random.RandomState(seed), id(PYTHON_GENERATOR): random.Random(seed)}
-    return _cloned(copy.deepcopy(value, memo=seeded))
-
-
-def _cloned(value: Any) -> Any:
-    """CatBoost copies the lists among its parameters, which `clone` takes for a faulty constructor."""
-    if type(value) in (list, tuple):
-        return type(value)(map(_cloned, value))
-    if not _holds_catboost(value):
-        return clone(value, safe=False)
-    settings = value.get_params(deep=False)
-    if "catboost" in package_of(value):
-        # As tuples, they let the wrappers around it clone it too.
-        columns = {name: each for name, each in settings.items() if name.endswith("_features")}
-        return type(value)(**settings | {n: tuple(c) for n, c in columns.items() if isinstance(c, list)})
-    return value.set_params(**{name: _cloned(each) for name, each in settings.items()})
-
-
-def _holds_catboost(value: Any) -> bool:
-    if "catboost" not in sys.modules or isinstance(value, type) or is_frozen(value):
-        return False
-    return hasattr(value, "get_params") and any("catboost" in package_of(p) for p in parts(value).values())
-
-
-def expose_shuffles(estimator: Any, task: str) -> None:
-    """Gives each TargetEncoder that has no seed to set the splitter it would use, which a fit can seed."""
-    for part in parts(estimator).values():
-        if not is_a(part, "sklearn.preprocessing", "TargetEncoder") or not is_whole(part.cv):
-            continue
-        if getattr(part, "random_state", "deprecated") == "deprecated" and getattr(part, "shuffle", True):
-            has_classes = KINDS[task] is CLASSES and part.target_type != "continuous"
-            part.cv = (StratifiedKFold if has_classes else KFold)(part.cv, shuffle=True)
-
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 
@@ -145,6 +106,119 @@ class Recipe:
     def row_identity(self) -> tuple[int, ...]:
         """The same for all the recipes of a model, since they hold the very same row arguments."""
         return tuple(id(value) for _, value in sorted(self.row_arguments.items()))
+
+
+class RecipeMaker:
+    """Turns the settings of one model into recipes.
+
+    With a `curve_loss`, a setting of `Stages` is one recipe, whose fits give a `curve` of risks.
+    Otherwise each iteration is a setting, like the value of any other parameter. It `has_turned` once a
+    booster's setting for the positive class has been turned to the class that sorts first.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        search: Search,
+        estimator: Any,
+        fit_params: Mapping[str, Any],
+        table: Table,
+        seed: int,
+        prints: Fingerprints,
+        curve_loss: Any,
+        costs: np.ndarray | None = None,
+    ) -> None:
+        self.search, self.seed, self.costs, self.has_turned = search, seed, costs, False
+        self._builder = _Builder(model, estimator, seed, search.as_in_sklearn)
+        self._table, self._prints = table, prints
+        self._constants, self._by_row = split_fit_params(fit_params, table)
+        self.row_values = prints.of(self._by_row)
+        self.curve: CurveSpec | None = None
+        if curve_loss is not None and (stages := search.stages) is not None:
+            path, loss = self._builder.path(stages.parameter), if_picklable(curve_loss)
+            smooth_loss = None if stages.patience is None else smooth_loss_beside(curve_loss, table.truth)
+            self.curve = CurveSpec(path, stages.steps, stages.patience, loss, smooth_loss)
+
+    @property
+    def count(self) -> int:
+        """An upper bound on the settings."""
+        stages = self.search.stages
+        return self.search.count() * (len(stages.steps) if stages and not self.curve else 1)
+
+    @property
+    def lists_iterations(self) -> bool:
+        """Whether each step of a curve is a candidate, and not only its best."""
+        return self.curve is not None and self.search.stages is self.search
+
+    def settings(self) -> Iterator[Params]:
+        return (self.search.draw if self.curve else self.search.each_setting)(self.seed)
+
+    def at(self, params: Params, place: int) -> Params:
+        """The setting at one step of its curve."""
+        assert self.curve is not None
+        assert self.search.stages is not None
+        return {**params, self.search.stages.parameter: self.curve.steps[place]}
+
+    def recipe(self, params: Params, iteration: Iteration | None = None) -> Recipe:
+        if self.curve is not None:
+            params = self.at(params, -1 if iteration is None else iteration.place)
+        estimator = self._builder.build(params)
+        _expose_shuffles(estimator, self._table.truth)
+        estimator = estimator if self._table.kind.has_target else in_original_units(estimator)
+        truth, as_in_sklearn = self._table.truth, self.search.as_in_sklearn
+        if truth.class_count == 2 and truth.positive == 0 and not as_in_sklearn:
+            for booster in boosters_in(estimator).values():
+                self.has_turned |= task_of(booster) != NUMBERS.name and turn_to_first_class(booster)
+        curve = self.curve if iteration is None else None
+        recipe = make_recipe(
+            estimator,
+            self._constants,
+            self._by_row,
+            self._table,
+            self._prints,
+            curve,
+            self.costs,
+            as_in_sklearn,
+        )
+        return recipe if iteration is None else replace(recipe, iteration=iteration)
+
+
+def unfitted_copy(value: Any, seed: int) -> Any:
+    """As `clone` gives, but with seeded generators for global ones, which SciPy's distributions hold."""
+    if value is None or isinstance(value, int | float | str):
+        return value
+    seeded = {id(NUMPY_GENERATOR): np.random.RandomState(seed), id(PYTHON_GENERATOR): random.Random(seed)}
+    return _cloned(copy.deepcopy(value, memo=seeded))
+
+
+def _cloned(value: Any) -> Any:
+    """CatBoost copies the lists among its parameters, which `clone` takes for a faulty constructor."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_cloned, value))
+    if not _holds_catboost(value):
+        return clone(value, safe=False)
+    settings = value.get_params(deep=False)
+    if "catboost" in package_of(value):
+        # As tuples, they let the wrappers around it clone it too.
+        columns = {name: each for name, each in settings.items() if name.endswith("_features")}
+        return type(value)(**settings | {n: tuple(c) for n, c in columns.items() if isinstance(c, list)})
+    return value.set_params(**{name: _cloned(each) for name, each in settings.items()})
+
+
+def _holds_catboost(value: Any) -> bool:
+    if "catboost" not in sys.modules or isinstance(value, type) or is_frozen(value):
+        return False
+    return hasattr(value, "get_params") and any("catboost" in package_of(p) for p in parts(value).values())
+
+
+def _expose_shuffles(estimator: Any, truth: Truth) -> None:
+    """Gives each TargetEncoder that has no seed to set the splitter it would use, which a fit can seed."""
+    for part in parts(estimator).values():
+        if not is_a(part, "sklearn.preprocessing", "TargetEncoder") or not is_whole(part.cv):
+            continue
+        if getattr(part, "random_state", "deprecated") == "deprecated" and getattr(part, "shuffle", True):
+            has_classes = truth.classes is not None and part.target_type != "continuous"
+            part.cv = (StratifiedKFold if has_classes else KFold)(part.cv, shuffle=True)
 
 
 def sklearn_settings() -> dict[str, Any]:
@@ -208,81 +282,6 @@ def make_recipe(
         costs=costs,
         as_in_sklearn=as_in_sklearn,
     )
-
-
-class RecipeMaker:
-    """Turns the settings of one model into recipes.
-
-    With a `curve_loss`, a setting of `Stages` is one recipe, whose fits give a `curve` of risks.
-    Otherwise each iteration is a setting, like the value of any other parameter. It `has_turned` once a
-    booster's setting for the positive class has been turned to the class that sorts first.
-    """
-
-    def __init__(
-        self,
-        model: str,
-        search: Search,
-        estimator: Any,
-        fit_params: Mapping[str, Any],
-        table: Table,
-        seed: int,
-        prints: Fingerprints,
-        curve_loss: Any,
-        costs: np.ndarray | None = None,
-    ) -> None:
-        self.search, self.seed, self.costs, self.has_turned = search, seed, costs, False
-        self._builder = _Builder(model, estimator, seed, search.as_in_sklearn)
-        self._table, self._prints = table, prints
-        self._constants, self._by_row = split_fit_params(fit_params, table)
-        self.row_values = prints.of(self._by_row)
-        self.curve: CurveSpec | None = None
-        if curve_loss is not None and (stages := search.stages) is not None:
-            path, loss = self._builder.path(stages.parameter), if_picklable(curve_loss)
-            smooth_loss = None if stages.patience is None else smooth_loss_beside(curve_loss, table.truth)
-            self.curve = CurveSpec(path, stages.steps, stages.patience, loss, smooth_loss)
-
-    @property
-    def count(self) -> int:
-        """An upper bound on the settings."""
-        stages = self.search.stages
-        return self.search.count() * (len(stages.steps) if stages and not self.curve else 1)
-
-    @property
-    def lists_iterations(self) -> bool:
-        """Whether each step of a curve is a candidate, and not only its best."""
-        return self.curve is not None and self.search.stages is self.search
-
-    def settings(self) -> Iterator[Params]:
-        return (self.search.draw if self.curve else self.search.each_setting)(self.seed)
-
-    def at(self, params: Params, place: int) -> Params:
-        """The setting at one step of its curve."""
-        assert self.curve is not None
-        assert self.search.stages is not None
-        return {**params, self.search.stages.parameter: self.curve.steps[place]}
-
-    def recipe(self, params: Params, iteration: Iteration | None = None) -> Recipe:
-        if self.curve is not None:
-            params = self.at(params, -1 if iteration is None else iteration.place)
-        estimator = self._builder.build(params)
-        expose_shuffles(estimator, self._table.task)
-        estimator = in_original_units(estimator) if self._table.task == "density" else estimator
-        truth, as_in_sklearn = self._table.truth, self.search.as_in_sklearn
-        if truth.class_count == 2 and truth.positive == 0 and not as_in_sklearn:
-            for booster in boosters_in(estimator).values():
-                self.has_turned |= task_of(booster) != "regression" and turn_to_first_class(booster)
-        curve = self.curve if iteration is None else None
-        recipe = make_recipe(
-            estimator,
-            self._constants,
-            self._by_row,
-            self._table,
-            self._prints,
-            curve,
-            self.costs,
-            as_in_sklearn,
-        )
-        return recipe if iteration is None else replace(recipe, iteration=iteration)
 
 
 def if_picklable(loss: Any) -> Any:

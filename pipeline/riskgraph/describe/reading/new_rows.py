@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data, as_times
-from riskgraph.describe.data.source import InMemory
 from riskgraph.describe.reading.cells import Cells, places_in
 from riskgraph.describe.reading.columns import as_categories, proving_marks, typed_columns, without_missing
 from riskgraph.describe.reading.files import read_table
@@ -132,7 +131,7 @@ class Unlabelled:
     def typed(self, data: Data) -> tuple[pd.DataFrame, np.ndarray | None, np.ndarray]:
         """Their features, in which what is no number is missing; their times, if whole; and `rows_before`."""
         columns, decimal = {}, self.options.decimal
-        for name, kind in InMemory(data.X).kinds().items():
+        for name, kind in data._source.kinds().items():
             cells = self.cells[name].reset_index(drop=True)
             if kind == "numeric":
                 columns[name] = parsed_numbers(as_text(cells, decimal), decimal, self.options.thousands)

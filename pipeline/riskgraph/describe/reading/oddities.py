@@ -11,9 +11,8 @@ from riskgraph.describe.reading.cells import MISSING, Cells, matches, to_arrow
 from riskgraph.describe.reading.columns import CLOCK, are_codes
 from riskgraph.describe.reading.numbers import FEWEST_MEASUREMENTS, NUMBER_LIKE
 from riskgraph.describe.reading.roles import ZERO_PADDED
-from riskgraph.errors import listed
+from riskgraph.errors import Notice, listed
 from riskgraph.estimators.inputs.spelling import is_untyped, loosely, spelled
-from riskgraph.notices import Notice
 
 MANY_CATEGORIES = 50
 _SAMPLE_VALUES = 2000

@@ -37,9 +37,8 @@ from riskgraph.describe.reading.roles import (
     labelled_target,
 )
 from riskgraph.describe.reading.sources import as_path, shown_name
-from riskgraph.errors import listed, refuse
+from riskgraph.errors import Notice, listed, refuse
 from riskgraph.estimators.inputs.spelling import is_untyped
-from riskgraph.notices import Notice
 
 _WIDE = 50
 

@@ -23,9 +23,8 @@ from riskgraph.describe.reading.dates import as_dates, follows_format
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.header import folded, unnamed
 from riskgraph.describe.reading.numbers import as_numbers, split_amounts
-from riskgraph.errors import InputError, is_whole, listed, nearest, refuse
+from riskgraph.errors import InputError, Notice, is_whole, listed, nearest, refuse
 from riskgraph.estimators.inputs.spelling import as_text, is_untyped
-from riskgraph.notices import Notice
 
 ZERO_PADDED = r"0[0-9]+"
 _ID_NAME = re.compile(

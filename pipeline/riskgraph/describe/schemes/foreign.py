@@ -73,7 +73,7 @@ class Splitter(Foreign):
         distinct, copies = np.unique(rows.positions(), return_counts=True)
         y, groups = None if table.y is None else table.y[distinct], table.given_groups(distinct)
         try:
-            drawn = iter(splitter.split(table.features(distinct), y, groups))
+            drawn = iter(splitter.split(table.source.take(distinct), y, groups))
             while (pair := next(drawn, None)) is not None:
                 train, test = (np.repeat(distinct[side], copies[side]) for side in pair)
                 yield train, test

@@ -1,19 +1,29 @@
 """The fit cache's files: Parquet that is written once, named by its content, and safe to delete."""
 
+import contextlib
 import datetime
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from riskgraph.keep.cache.index import INDEX_PATTERN, CacheIndex, read_checked, write_checked
-from riskgraph.keep.store.location import STAMP_PATTERN, StoreLocation, time_of
+from riskgraph.keep.store.location import STAMP_PATTERN, StoreLocation, stamp, time_of
 from riskgraph.keep.store.reader import read_each, read_marker, run_ids
+from riskgraph.keep.store.stored_run import checksum
 
+INDEX_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.index"
+# The index is written again once this many files have had to be opened.
+_MOST_UNINDEXED = 16
+# Earlier releases may share the store, and call a file a "segment".
+_INDEX_SCHEMA = pa.schema(
+    {"segment": pa.string(), "trains": pa.list_(pa.uint64()), "fits": pa.list_(pa.uint64())}
+)
 FILE_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.(parquet|model)"
 FOLDER = "cache/1"
 # How the key of a part begins if it holds a pickled model. That is copied, and never unpickled, by a run.
@@ -35,7 +45,6 @@ _SCHEMA = pa.schema(
         "contents": pa.list_(pa.large_binary()),
     }
 )
-
 # A code that says how to read some bytes, and those bytes.
 Part = tuple[int, bytes]
 
@@ -61,7 +70,7 @@ class CacheFiles:
         self._location = location
         names = location.names(FOLDER, f"{FILE_PATTERN}|{INDEX_PATTERN}")
         files, indexes = ([name for name in names if name.endswith(end)] for end in (".parquet", ".index"))
-        self._index = CacheIndex(location, FOLDER, files, indexes) if files else None
+        self._index = CacheIndex(location, files, indexes) if files else None
         self._waiting: list[CacheRow] = []
         self._waiting_bytes = self._written_bytes = 0
         self._flushed = time.monotonic()
@@ -99,7 +108,7 @@ class CacheFiles:
         size = len(row.reads)
         for key, (_, content) in row.parts.items():
             if len(content) > _LARGE_MODEL and key.startswith(MODEL):
-                self.used.add(file := write_checked(self._location, FOLDER, content, "model"))
+                self.used.add(file := write_checked(self._location, content, "model"))
                 row = row._replace(parts=row.parts | {key: (_IN_OWN_FILE, file.encode())})
             else:
                 size += len(content)
@@ -148,7 +157,7 @@ class CacheFiles:
             table, sink, compression="none", use_dictionary=["train", "reads"], write_statistics=False
         )
         content = sink.getvalue().to_pybytes()
-        name = write_checked(self._location, FOLDER, content, "parquet")
+        name = write_checked(self._location, content, "parquet")
         self._written[name] = len(content)
         self._written_bytes += len(content)
         self.used.add(name)
@@ -159,6 +168,73 @@ class CacheFiles:
 
     def _read_model(self, name: str) -> bytes | None:
         return read_checked(self._location, f"{FOLDER}/{name}") if re.fullmatch(FILE_PATTERN, name) else None
+
+
+class CacheIndex:
+    """The first 8 bytes of the keys in each file. Files that the stored index lacks are opened instead."""
+
+    def __init__(self, location: StoreLocation, files: list[str], indexes: list[str]) -> None:
+        self._location, self._indexes = location, indexes
+        content = read_checked(location, f"{FOLDER}/{indexes[-1]}") if indexes else None
+        stored = _INDEX_SCHEMA.empty_table() if content is None else pa.ipc.open_file(content).read_all()
+        stored = stored.filter(pc.is_in(stored["segment"], pa.array(files, pa.string())))
+        new = sorted(set(files).difference(stored["segment"].to_pylist()))
+        rows = [row for name in new if (row := self._describe(name)) is not None]
+        self._table = pa.concat_tables([stored, pa.Table.from_pylist(rows, _INDEX_SCHEMA)]).combine_chunks()
+        self._is_outdated = len(rows) >= _MOST_UNINDEXED
+
+    def files_with(self, trains: set[bytes], fits: set[bytes]) -> list[str]:
+        """Those that have one of these training sets and one of these fits, from the newest."""
+        holders = []
+        for column, keys in ((self._table["trains"], trains), (self._table["fits"], fits)):
+            is_wanted = pc.is_in(pc.list_flatten(column), pa.array(_prefixes(keys)))
+            holders.append(pc.list_parent_indices(column).filter(is_wanted).to_numpy())
+        return sorted(self._table["segment"].take(np.intersect1d(*holders)).to_pylist(), reverse=True)
+
+    def save(self) -> None:
+        if not self._is_outdated:
+            return
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_file(sink, _INDEX_SCHEMA) as writer:
+            writer.write_table(self._table)
+        write_checked(self._location, sink.getvalue().to_pybytes(), "index")
+        for name in self._indexes:
+            self._location.discard(f"{FOLDER}/{name}")
+
+    def _describe(self, name: str) -> dict[str, object] | None:
+        """None for a file that is damaged, or is still being written."""
+        with (
+            contextlib.suppress(OSError, ValueError, KeyError, TypeError, pa.ArrowException),
+            self._location.fs.open(self._location.path(f"{FOLDER}/{name}")) as file,
+        ):
+            parquet = pq.ParquetFile(file)
+            if "fit" not in parquet.schema_arrow.names:  # of an earlier release, whose keys all differ
+                return {"segment": name, "trains": [], "fits": []}
+            keys = parquet.read(["train", "fit"], use_threads=False)
+            trains, fits = (_prefixes(pc.unique(column).to_pylist()) for column in keys.columns)
+            return {"segment": name, "trains": trains, "fits": fits}
+        return None
+
+
+def write_checked(location: StoreLocation, content: bytes, suffix: str) -> str:
+    """Writes a file whose name ends with its checksum, and returns the name."""
+    name = f"{stamp()}-{checksum(content)}.{suffix}"
+    try:
+        location.write({f"{FOLDER}/{name}": content})
+    except BaseException:
+        location.discard(f"{FOLDER}/{name}")
+        raise
+    return name
+
+
+def read_checked(location: StoreLocation, name: str) -> bytes | None:
+    """None if the file is missing or damaged."""
+    content = location.read(name)
+    return content if content is not None and name.rpartition(".")[0].endswith(checksum(content)) else None
+
+
+def _prefixes(keys: Iterable[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(key[:8] for key in keys), "<u8")
 
 
 class CacheFile(NamedTuple):

@@ -43,9 +43,9 @@ class FitCache:
             reads = json.dumps(sorted(result.reads)).encode() if entry.recipe.reach else b""
             wanted = keys.of_parts(reads)
             # Checked only now, so that an edit in between is not taken for what the fit read.
-            if (read := frozenset(result.reads.items() if reads else ())) not in obstacles:
-                obstacles[read] = obstacle_in(dict(read))
-            if obstacle := obstacles[read]:
+            if (read := frozenset(result.reads.items())) and read not in obstacles:
+                obstacles[read] = obstacle_in(result.reads)
+            if obstacle := obstacles.get(read):
                 result.uncached = obstacle
                 continue
             parts = dict(zip(wanted.outputs, result.outputs, strict=False))

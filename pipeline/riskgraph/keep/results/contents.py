@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.compute.planning.choice import CandidateFacts
 from riskgraph.describe.losses.base import OUTPUTS
+from riskgraph.describe.schemes.selection import CandidateFacts
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.results.metadata import Choice
 from riskgraph.keep.results.scheme_results import SchemeResults, StoredData

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 from riskgraph.compute.planning.status import Counts
 from riskgraph.describe.data.targets import KINDS, TargetKind
 from riskgraph.describe.losses.base import Facts
+from riskgraph.errors import Notice
 from riskgraph.keep.store.stored_run import StoredRun
-from riskgraph.notices import Notice
 
 EVALUATION = "evaluation"
 # The fields that a store knows by another name.

@@ -121,10 +121,8 @@ def variation_of(study: Study, splits: Sequence[Split], kind: str, tested: Teste
     """The same as that of the stored results."""
     table = study.table
     places = np.concatenate([split.scored_rows.positions() for split in splits if not split.auxiliary])
-    rows = table.order[places]
-    units = rows if table.units is None else table.units[places]
-    times = table.time[places] if table.time is not None else rows if kind == "sequential" else None
-    return ScoreVariation(tested, kind, units, times, study.seed)
+    units, times = (None if each is None else each[places] for each in (table.units, table.time))
+    return ScoreVariation.of(tested, kind, table.order[places], units, times, study.seed)
 
 
 def _keeps_rows(loss: Loss, group: str, series: KeptSplits, keep: str, size: int) -> bool:

@@ -71,7 +71,7 @@ def promote(store: Store, run: RunId = None, as_json: Json = False, force: Force
     target = None
     if is_workflow(store):
         workflow = load_workflow(store)
-        store, target = workflow.execution.store, workflow.sources[0].load()._origin.get("target")
+        store, target = workflow.execution.store, workflow.data_sets[0].load()._origin.get("target")
     done = promote(store, run, target, force)
     if as_json:
         say_json(done)

@@ -219,9 +219,9 @@ def report(
     stores: Annotated[
         list[str], Argument(help="A store, or one for each of many data sets.", show_default=False)
     ],
-    output: Annotated[
-        Path, Option("--output", "--out", "-o", metavar="FILE", help="The page to write.")
-    ] = Path("report.html"),
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The page to write.")] = Path(
+        "report.html"
+    ),
     run: RunOrName = None,
     loss: Loss = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.source import InMemory
 from riskgraph.errors import InputError, RunError, counted, explained, refuse
 from riskgraph.use.cli.common import Json, say, say_json, takes_a_study, tell
 from riskgraph.use.workflow.paths import SUFFIXES
@@ -46,6 +45,8 @@ store: results/example
 """
 _START_SECONDS = 120
 _PROGRAM = "from riskgraph.use.cli.main import main; main()"
+_MOST_NAMES = 8
+_ROLES = ("target", "group", "time", "weight", "id")
 
 
 def init(
@@ -98,7 +99,7 @@ def plan(
         ]
         say_json((objects[0] if len(plans) == 1 else {"plans": objects}) | {"diagnostic_fits": more})
     else:
-        for data_set, plan in zip(workflow.sources, plans, strict=True):
+        for data_set, plan in zip(workflow.data_sets, plans, strict=True):
             say("\n".join([*map(printable, describe_reading(data_set.load())), repr(plan)]))
         if more:
             say(f"Diagnostics: at most {more:,} more fits")
@@ -123,7 +124,7 @@ def run(
     from riskgraph.conclude.runs.summary import as_object, printable
     from riskgraph.keep.store.location import without_credentials
 
-    for data_set in workflow.sources:
+    for data_set in workflow.data_sets:
         with workflow.noting_failure(data_set):
             tell("\n".join(map(printable, describe_reading(data_set.load()))))
     plans = workflow.plans()
@@ -138,7 +139,7 @@ def run(
     tell(f"Running up to {fits:,} fits{more}\n")
     runs = workflow.run(plans)
 
-    objects, has_many = [], len(workflow.sources) > 1
+    objects, has_many = [], len(workflow.data_sets) > 1
     for data_set, run in zip(workflow.remaining, runs, strict=True):
         if not as_json:
             say(f"{printable(data_set.name)}\n{run!r}\n" if has_many else repr(run))
@@ -208,17 +209,13 @@ def _run_detached(arguments: list[str], store: str) -> None:
     say("\n".join([*lines, f"Result:   riskgraph show {shown}", f"Log:      {log}"]))
 
 
-_MOST_NAMES = 8
-_ROLES = ("target", "group", "time", "weight", "id")
-
-
 def describe_reading(data: Data) -> list[str]:
     """A few short lines: the rows and roles, the features by kind, and what was left out."""
     origin = data._origin
     file = f" from {origin['file']}" if "file" in origin else ""
     roles = ", ".join(f"{role} {origin[role]}" for role in _ROLES if role in origin)
     lines = [f"Read {counted(len(data), 'row')}{file}" + (f": {roles}" if roles else "")]
-    if (source := InMemory(data.X)).container == "pandas":
+    if (source := data._source).container == "pandas":
         kinds = source.kinds()
         for kind in ("numeric", "categorical", "date"):
             if names := [name for name in kinds if kinds[name] == kind]:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan
-from riskgraph.compute.planning.study import make_study
+from riskgraph.compute.planning.study import MAX_FITS, make_study
 from riskgraph.conclude.stats import bias_variance as kernels
 from riskgraph.conclude.stats.bias_variance import Term
 from riskgraph.describe.data.data import Data
@@ -17,7 +16,6 @@ from riskgraph.describe.data.features import count_rows, stack
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.targets import KINDS
 from riskgraph.describe.models.expansion import Conditions, expand, named_models
-from riskgraph.describe.models.presets import default_models
 from riskgraph.describe.problems.base import Problem
 from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.bootstrap import Bootstrap
@@ -247,7 +245,7 @@ def _fresh(
     study = make_study(data, models, estimate=Holdout(), **options)
     # Presets suit their grids to the number of rows, which is that of one sample.
     one_sample = replace(study.table, order=study.table.order[:rows])
-    searches = named_models(default_models(problem.task) if models is None else models)
+    searches = named_models(KINDS[problem.task].default_models if models is None else models)
     candidates = expand(
         searches, options.get("fit_params"), one_sample, study.seed, Conditions(aim=study.losses[0])
     )
@@ -274,7 +272,7 @@ def _decomposer(drawn: _TrainingSamples, problem: Problem | None, method: str) -
     if problem is None:
         observed = getattr(kernels, method)
         return lambda predictions: observed(predictions, truth.values, weights=truth.weights)
-    conditional = problem.conditional(table.features(drawn.positions))
+    conditional = problem.conditional(table.source.take(drawn.positions))
     if problem.classes is None:
         return lambda predictions: kernels.squared_known(predictions, *conditional)
     # The samples may lack a rare class of the problem.

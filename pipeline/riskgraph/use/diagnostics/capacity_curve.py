@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import make_plan
-from riskgraph.compute.planning.study import Study, make_study
+from riskgraph.compute.planning.study import MAX_FITS, Study, make_study
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.models.anatomy import takes_kernel
 from riskgraph.describe.models.labels import as_text, shown_settings

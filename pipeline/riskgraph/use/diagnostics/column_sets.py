@@ -11,13 +11,12 @@ from riskgraph.describe.data.features import only_columns
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Split
-from riskgraph.errors import is_whole, listed, nearest, refuse
+from riskgraph.errors import Notice, is_whole, listed, nearest, refuse
 from riskgraph.estimators.inputs.frames import (
     as_pandas,
     column_kind,
     natively_typed,
 )
-from riskgraph.notices import Notice
 
 ColumnSets = dict[str, tuple[int, ...]]
 _MOST_UNNAMED = 1000

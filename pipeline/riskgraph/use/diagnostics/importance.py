@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import make_plan
+from riskgraph.compute.planning.study import MAX_FITS
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.conclude.stats.spread import Spread
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.anatomy import takes_kernel
-from riskgraph.errors import InputError, check_choice, check_count, listed, refuse
+from riskgraph.errors import InputError, Notice, check_choice, check_count, listed, refuse
 from riskgraph.keep.results.metadata import DiagnosticDetails
-from riskgraph.notices import Notice
 from riskgraph.use.diagnostics.column_changes import Drops, ModelPoints, Shuffles
 from riskgraph.use.diagnostics.column_sets import ColumnSample, column_sets
 from riskgraph.use.diagnostics.diagnostic import figure

@@ -23,6 +23,9 @@ TERM_WORDS = {
     "bias_plus_noise": "bias + noise",
 }
 _COLOURS = {"underfits": "C1", "overfits": "C3"}
+IMPORTANCE_FIGURES = ("importance", "se", "low", "high", "p_adjusted", "matters")
+_MOST_DRAWN = 16
+_LONGEST_LABEL = 32
 
 
 class LearningCurve(Diagnostic):
@@ -201,11 +204,6 @@ def _draw_risks(ax: Any, x: Any, dataset: "xr.Dataset", facts: Facts, colour: st
     (train,) = ax.plot(x, shown["train_risk"], color=colour, linestyle="--", linewidth=1.2)
     ax.set_ylabel(f"{measure_name(facts)}, with {LEVEL:.0%} band")
     return test, train
-
-
-IMPORTANCE_FIGURES = ("importance", "se", "low", "high", "p_adjusted", "matters")
-_MOST_DRAWN = 16
-_LONGEST_LABEL = 32
 
 
 class Importance(Diagnostic):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.planning.limits import MAX_FITS
+from riskgraph.compute.planning.study import MAX_FITS
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Split, Units, part_of_rows

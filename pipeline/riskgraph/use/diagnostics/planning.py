@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan, make_plan
-from riskgraph.compute.planning.study import Study, make_study
+from riskgraph.compute.planning.study import MAX_FITS, Study, make_study
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table

@@ -18,11 +18,10 @@ from riskgraph.conclude.checks.after_fits import fit_notices
 from riskgraph.conclude.checks.before_fits import plan_notices
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.losses.base import Outputs
+from riskgraph.errors import Notice
 from riskgraph.keep.results.metadata import DiagnosticDetails, RunMetadata
-from riskgraph.keep.results.provenance import RunSource
-from riskgraph.keep.results.recording import store_run
+from riskgraph.keep.results.recording import RunSource, store_run
 from riskgraph.keep.store.writer import RunWriter, Variables
-from riskgraph.notices import Notice
 from riskgraph.use.diagnostics.diagnostic import GROUP, Diagnostic
 from riskgraph.use.evaluation.running import Execution, fitted, split_arguments
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.planning.limits import MAX_FITS
-from riskgraph.compute.planning.study import Study, make_study
+from riskgraph.compute.planning.study import MAX_FITS, Study, make_study
 from riskgraph.credentials import masked
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.losses.base import Outputs
@@ -89,7 +88,7 @@ def plan_structural_risk(
     study = make_study(data, unselected(models), estimate=Holdout(), **options)
     table, candidates = study.table, study.candidates.all
     if table.truth.class_count != 2:
-        found = table.truth.class_names or table.task
+        found = table.truth.class_names or table.kind.name
         raise refuse("the target", "two classes, for the bound to hold", found, "Use evaluate.")
     if related := [name for name in ("groups", "time", "weights") if getattr(data, name) is not None]:
         raise refuse("data", "independent rows of equal weight, for the bound", related, "Use evaluate.")

@@ -28,10 +28,9 @@ from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.search import Grid, Params
 from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.foreign import Listed
-from riskgraph.errors import InputError
+from riskgraph.errors import InputError, Notice
 from riskgraph.estimators.inputs.frames import is_frame, is_polars
 from riskgraph.estimators.layers import needs_codes
-from riskgraph.notices import Notice
 
 
 class UnsupportedSearchError(Exception):

@@ -23,7 +23,7 @@ from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.models.boosters import boosters_in
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import InputError, RunError, is_number, is_whole, refuse
-from riskgraph.keep.results.provenance import RunSource
+from riskgraph.keep.results.recording import RunSource
 from riskgraph.use.drop_in.finished_fits import FinishedFits, add_test_sets, refit
 from riskgraph.use.drop_in.planning import SearchRequest, UnsupportedSearchError, plan_search
 from riskgraph.use.drop_in.stand_ins import MadeUpFit, StandInSearch

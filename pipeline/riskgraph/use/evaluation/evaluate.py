@@ -8,9 +8,8 @@ from typing import Any
 from riskgraph.compute.driver.driver import Errors
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.engine.process_state import warning_filters_kept
-from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import MOST_PREDICTED, Plan, make_plan
-from riskgraph.compute.planning.study import make_study
+from riskgraph.compute.planning.study import MAX_FITS, make_study
 from riskgraph.conclude.checks.after_fits import (
     first_score,
     fit_notices,
@@ -28,8 +27,7 @@ from riskgraph.describe.data.data import Data
 from riskgraph.errors import InputError, kept_in
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import RunMetadata
-from riskgraph.keep.results.provenance import RunSource, checked_run_name
-from riskgraph.keep.results.recording import record, store_run
+from riskgraph.keep.results.recording import RunSource, checked_run_name, record, store_run
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
 from riskgraph.use.evaluation.running import Execution, fitted, split_arguments

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.driver.fitted_plan import FittedPlan
-from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.selections import tested_by
-from riskgraph.compute.planning.study import make_study
+from riskgraph.compute.planning.study import MAX_FITS, make_study
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table

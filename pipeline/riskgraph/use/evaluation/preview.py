@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from riskgraph.compute.engine.process_state import warning_filters_kept
-from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan, make_plan
-from riskgraph.compute.planning.study import make_study
+from riskgraph.compute.planning.study import MAX_FITS, make_study
 from riskgraph.conclude.checks.before_fits import plan_notices
 from riskgraph.conclude.runs.summary import wrapped
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import counted
-from riskgraph.keep.results.provenance import checked_run_name
+from riskgraph.keep.results.recording import checked_run_name
 from riskgraph.use.evaluation.evaluate import result_bytes
 from riskgraph.use.evaluation.running import Execution, count_cached, split_arguments
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
-from riskgraph.describe.data.source import FeatureSource, InMemory
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.reading.new_rows import zoned_as_trained
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
@@ -24,7 +24,7 @@ _CHOOSE_COLUMNS = ("drop", "keep", "categorical")
 
 def features_of(data: Data) -> FeatureSource:
     """A night reads features only through this, and changes them only through `_with_columns`."""
-    return InMemory(data.X)
+    return data._source
 
 
 def only_named(source: FeatureSource, names: Iterable[Any]) -> FeatureSource:

@@ -13,7 +13,7 @@ from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.data import Data
 from riskgraph.keep.results.metadata import EVALUATION
-from riskgraph.keep.results.provenance import RunSource
+from riskgraph.keep.results.recording import RunSource
 from riskgraph.use.evaluation.evaluate import run_plans
 from riskgraph.use.evaluation.running import Execution
 

@@ -58,7 +58,7 @@ def run_night(job: NightlyJob) -> Night:
             plan = job.plan(data)
             check_settings(job.settings, plan.study)
             if deployed is not None:
-                _check_same_question(deployed, plan.study.table.task, "task")
+                _check_same_question(deployed, plan.study.table.kind.name, "task")
             run = job.run(plan)
         except (InputError, RunError) as error:
             if deployed is None:

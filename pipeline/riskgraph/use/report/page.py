@@ -45,6 +45,8 @@ from riskgraph.use.report.plots.landscape import varied
 from riskgraph.use.report.plots.search_history import SearchHistory
 
 _LEVEL = 0.9
+_MOST_TUNING_PLOTS = 8
+_MOST_PAIRS_IN_WORDS = 10
 
 
 def interval_sections(run: RunContents) -> list[PageSection]:
@@ -71,10 +73,6 @@ def interval_sections(run: RunContents) -> list[PageSection]:
         f"Each split's {_LEVEL:.0%} intervals use only the errors before it. {ALL_SPLITS} pools the splits."
     )
     return [PageSection(title, text, tables=[table(rows, [1, 2, 3], caption, "coverage", backtest)])]
-
-
-_MOST_TUNING_PLOTS = 8
-_MOST_PAIRS_IN_WORDS = 10
 
 
 def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str | None = None) -> Path:

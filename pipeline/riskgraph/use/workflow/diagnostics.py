@@ -6,7 +6,6 @@ from typing import Any
 from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.compute.planning.study import Study
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.models.presets import default_models
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.folds import LeaveOneOut, SameFolds
 from riskgraph.describe.schemes.strict import Bates, ConservativeZ
@@ -95,7 +94,7 @@ class DiagnosticRequest:
         """Plans it beside the workflow's `study` of a data set, which has those `models` and `options`."""
         with at(self.key_path):
             arguments, data = dict(self.arguments), data_set.load()
-            known = models or {name: name for name in default_models(study.table.task)}
+            known = models or {name: name for name in study.table.kind.default_models}
             names = [arguments.pop("model")] if "model" in arguments else arguments.pop("models")
             for name in names or ():
                 check_choice("each model", name, known, "one of the workflow's models")

@@ -9,15 +9,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from riskgraph.compute.planning.limits import MAX_FITS
 from riskgraph.compute.planning.plan import Plan, make_plan
-from riskgraph.compute.planning.study import make_study
+from riskgraph.compute.planning.study import MAX_FITS, make_study
 from riskgraph.conclude.runs.run import Run
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.models.labels import as_json
 from riskgraph.errors import InputError, RunError, explained, listed, refuse
-from riskgraph.keep.results.provenance import RunSource, checked_run_name
+from riskgraph.keep.results.recording import RunSource, checked_run_name
 from riskgraph.keep.store.location import without_credentials
 from riskgraph.use.evaluation.evaluate import run_plans
 from riskgraph.use.evaluation.running import Execution
@@ -74,7 +73,7 @@ class Workflow:
     path: Path
     text: str
     run_name: str | None
-    sources: list[DataSet]
+    data_sets: list[DataSet]
     models: dict[str, Any] | None
     options: dict[str, Any]
     execution: Execution
@@ -86,7 +85,7 @@ class Workflow:
     @property
     def remaining(self) -> list[DataSet]:
         """The data sets that have not failed."""
-        return [each for each in self.sources if each.name not in self.failures]
+        return [each for each in self.data_sets if each.name not in self.failures]
 
     @contextmanager
     def noting_failure(self, data_set: DataSet) -> Iterator[None]:
@@ -94,7 +93,7 @@ class Workflow:
         try:
             yield
         except Exception as error:
-            if len(self.sources) == 1:
+            if len(self.data_sets) == 1:
                 raise
             self.failures[data_set.name] = error
 
@@ -103,13 +102,13 @@ class Workflow:
         if not self.failures:
             return
         by_reason: dict[str, list[str]] = {}
-        for data_set in self.sources:
+        for data_set in self.data_sets:
             if data_set.name in self.failures:
                 by_reason.setdefault(explained(self.failures[data_set.name]), []).append(data_set.name)
         lines = [f"  {listed(names, len(names))}: {reason}" for reason, names in by_reason.items()]
         errors = list(self.failures.values())
         kind = InputError if all(isinstance(each, InputError) for each in errors) else RunError
-        heading = f"{len(errors)} of {len(self.sources)} data sets failed."
+        heading = f"{len(errors)} of {len(self.data_sets)} data sets failed."
         raise kind("\n".join([heading, *lines])) from errors[0]
 
     def plans(self) -> list[Plan]:
@@ -130,7 +129,7 @@ class Workflow:
     def run(self, plans: list[Plan] | None = None) -> list[Run]:
         """Runs the plans together, and returns a run for each data set that then remains."""
         plans = plans or self.plans()
-        data_sets, is_batch = self.remaining, len(self.sources) > 1
+        data_sets, is_batch = self.remaining, len(self.data_sets) > 1
         batch = secrets.token_hex(8) if is_batch else None
         sources = [self._run_source(each, batch) for each in data_sets]
         errors: dict[Plan, Exception] = {}
@@ -152,15 +151,15 @@ class Workflow:
         return carry_out(planned, self.execution, self._run_source(data_set))
 
     def nightly_job(self) -> NightlyJob:
-        if len(self.sources) > 1:
-            names = [data_set.name for data_set in self.sources]
+        if len(self.data_sets) > 1:
+            names = [data_set.name for data_set in self.data_sets]
             raise refuse("data", "one data set for a nightly job", names, "Write a workflow for each.")
         if (self.options["select"] is None) != (self.options["estimate"] is None):
             raise InputError(
                 "A nightly workflow must both select a model and estimate its risk; this has only one of "
                 "`select` and `estimate`. Give both, or neither."
             )
-        (data_set,) = self.sources
+        (data_set,) = self.data_sets
 
         def load(defaults: dict[str, Any], **options: Any) -> Data:
             return replace(data_set, options=defaults | data_set.options | options, _data=None).load()
@@ -224,7 +223,7 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
         path=path,
         text=text,
         run_name=checked_run_name(top.name),
-        sources=data_sets,
+        data_sets=data_sets,
         models=models,
         options=options,
         execution=execution,

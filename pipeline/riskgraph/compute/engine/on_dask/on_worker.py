@@ -14,13 +14,13 @@ from distributed import get_worker
 
 from riskgraph.compute.engine.on_dask.workers import own_difference
 from riskgraph.compute.fitting.fitter import Fitter, GroupFitter, do_jobs
+from riskgraph.compute.fitting.pickling import pickled_rows
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, advance, cut
 from riskgraph.compute.fitting.processes.isolation import IsolatedFitter
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.surroundings import surroundings
 from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
-from riskgraph.describe.data.features import pickled_rows
 from riskgraph.errors import RunError
 
 # The pickle, and then each of its large buffers, which is not copied.
@@ -83,7 +83,7 @@ def _step_output(pickled: bytes) -> StepOutput:
 def prepare(shared: list[Packed], steps: tuple[int, ...], before: Any) -> StepOutput:
     """The last of `steps`. `before` is the output of the step before it, or for the first the rows."""
     workload = _checked(shared).joined()
-    with surroundings(workload.sharing):
+    with surroundings(workload.sharing.settings):
         prepared = before.prepared if len(steps) > 2 else cut(workload.table, _rows(before), steps[0])
         return StepOutput(prepared and advance(workload.sharing, prepared, steps[-1]))
 

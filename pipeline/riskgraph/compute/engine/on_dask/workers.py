@@ -17,6 +17,16 @@ from riskgraph.errors import RunError
 if TYPE_CHECKING:
     from distributed import Client
 
+_REFRESH = 0.5
+# A worker that has paused for lack of memory, and runs nothing, is given up after this long.
+_STUCK = 5.0
+# Work begins without the workers' versions if they take longer than this. Each task checks them too.
+_CHECK_SECONDS = 15.0
+# The local cluster's workers start together, and each should get the data. One that is later fetches it.
+_JOIN_SECONDS = 10.0
+# For each client, the libraries that each of its workers was found to have, so that it is asked only once.
+_found_alike: weakref.WeakKeyDictionary[Client, dict[str, dict[str, str]]] = weakref.WeakKeyDictionary()
+
 
 def differences(client: "Client", libraries: dict[str, str], addresses: Iterable[str]) -> dict[str, str]:
     """For each worker that answers, how it differs in words; "" if it does not."""
@@ -65,17 +75,6 @@ def _describe(here: dict[str, str], there: dict[str, str]) -> str:
         for name, version in here.items()
         if there[name] not in (version, "any")
     )
-
-
-_REFRESH = 0.5
-# A worker that has paused for lack of memory, and runs nothing, is given up after this long.
-_STUCK = 5.0
-# Work begins without the workers' versions if they take longer than this. Each task checks them too.
-_CHECK_SECONDS = 15.0
-# The local cluster's workers start together, and each should get the data. One that is later fetches it.
-_JOIN_SECONDS = 10.0
-# For each client, the libraries that each of its workers was found to have, so that it is asked only once.
-_found_alike: weakref.WeakKeyDictionary[Client, dict[str, dict[str, str]]] = weakref.WeakKeyDictionary()
 
 
 class Workers:

@@ -10,8 +10,7 @@ import numpy as np
 
 from riskgraph.compute.fitting.answers import AnswerReader
 from riskgraph.compute.fitting.curves.catboost_snapshots import CatBoostTraining
-from riskgraph.compute.fitting.curves.ensembles import EnsembleTraining
-from riskgraph.compute.fitting.curves.iterates import EpochsTraining, StagedTraining
+from riskgraph.compute.fitting.curves.learners import EnsembleTraining, EpochsTraining, StagedTraining
 from riskgraph.compute.fitting.curves.lightgbm_booster import LightGBMTraining
 from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.curves.xgboost_booster import XGBoostTraining
@@ -19,14 +18,13 @@ from riskgraph.compute.fitting.fits import fit_arguments, fit_plainly, labels_to
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, unpacked
-from riskgraph.compute.fitting.seeding import get_rng_state, set_rng_state
-from riskgraph.compute.fitting.surroundings import take_warning
+from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state, take_warning
 from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
-from riskgraph.describe.models.patience import count_to_stop
 from riskgraph.describe.models.recipe import CurveSpec
+from riskgraph.describe.models.stages import count_to_stop
 
 # The first that accepts a fit makes it.
 TRAININGS: tuple[type[Training], ...] = (
@@ -166,8 +164,7 @@ def fit_curve(
 def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> FitResult | None:
     """The outputs of an iteration, if this process still has the training of its curve."""
     iteration, started = workload.sharing.entries[recipe].recipe.iteration, time.perf_counter()
-    if iteration is None:
-        return None
+    assert iteration is not None
     curve: Curve | None = workload.paused.take((rows.number, iteration.curve))
     if curve is None or curve.training is None:
         return None

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from riskgraph.describe.models.patience import Steps
 from riskgraph.describe.models.shared_path import Answers, SharedPath
+from riskgraph.describe.models.stages import Steps
 
 # A rough allowance for a model's own state.
 MODEL_BYTES = 2 * 2**20

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.paths.boosters import XGBoostPath
-from riskgraph.compute.fitting.paths.eligibility import is_one_of
+from riskgraph.compute.fitting.paths.common import is_one_of
 from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.errors import is_whole

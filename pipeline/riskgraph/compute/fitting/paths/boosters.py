@@ -1,4 +1,4 @@
-"""All sizes of LightGBM from the longest fit."""
+"""All sizes of LightGBM, XGBoost and the CatBoost preset from the longest fit."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from riskgraph.compute.fitting.paths.eligibility import is_exactly, is_one_of
+from riskgraph.compute.fitting.paths.common import (
+    is_exactly,
+    is_one_of,
+    logistic_probabilities,
+    winning_labels,
+)
 from riskgraph.compute.fitting.paths.ensemble import EnsemblePath
-from riskgraph.compute.fitting.paths.labels import logistic_probabilities, winning_labels
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.estimators.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING
 
@@ -18,6 +22,25 @@ OVERRIDING_KEYWORDS = frozenset(
     | OWN_STOPPING
     | {"boosting", "boost", "objective_type", "app", "application", "loss"}
     | {"callbacks", "pred_early_stop"}
+)
+# With any of these, a round may change earlier trees, or depend on the number of rounds.
+INEXACT_SETTINGS = (
+    "callbacks",
+    "early_stopping_rounds",
+    "process_type",
+    "rate_drop",
+    "one_drop",
+    "skip_drop",
+)
+# CatBoost chooses any of these that is unset by the number of iterations.
+_NEEDED = frozenset({"learning_rate", "boosting_type", "leaf_estimation_iterations", "max_ctr_complexity"})
+# Of its many other settings, some rescale earlier trees or stop the training. These do neither.
+_HARMLESS = frozenset(
+    {"iterations", "depth", "max_depth", "l2_leaf_reg", "reg_lambda", "rsm", "colsample_bylevel", "subsample"}
+    | {"random_strength", "bagging_temperature", "bootstrap_type", "border_count", "max_bin", "grow_policy"}
+    | {"min_data_in_leaf", "min_child_samples", "max_leaves", "num_leaves", "one_hot_max_size", "nan_mode"}
+    | {"loss_function", "class_weights", "auto_class_weights", "scale_pos_weight", "leaf_estimation_method"}
+    | {"random_seed", "random_state", "thread_count", "verbose", "allow_writing_files"}
 )
 
 
@@ -72,17 +95,6 @@ def _classify(estimator: Any, test: Any, iterations: int) -> Answers:
     return answers
 
 
-# With any of these, a round may change earlier trees, or depend on the number of rounds.
-INEXACT_SETTINGS = (
-    "callbacks",
-    "early_stopping_rounds",
-    "process_type",
-    "rate_drop",
-    "one_drop",
-    "skip_drop",
-)
-
-
 class XGBoostPath(EnsemblePath):
     def accepts(self, estimator: Any) -> bool:
         if not is_exactly(estimator, "xgboost", "XGBClassifier", "XGBRegressor"):
@@ -107,18 +119,6 @@ class XGBoostPath(EnsemblePath):
             else:
                 labels = fitted.predict(test, iteration_range=rounds)
             yield {"predict": labels, "predict_proba": probabilities}
-
-
-# CatBoost chooses any of these that is unset by the number of iterations.
-_NEEDED = frozenset({"learning_rate", "boosting_type", "leaf_estimation_iterations", "max_ctr_complexity"})
-# Of its many other settings, some rescale earlier trees or stop the training. These do neither.
-_HARMLESS = frozenset(
-    {"iterations", "depth", "max_depth", "l2_leaf_reg", "reg_lambda", "rsm", "colsample_bylevel", "subsample"}
-    | {"random_strength", "bagging_temperature", "bootstrap_type", "border_count", "max_bin", "grow_policy"}
-    | {"min_data_in_leaf", "min_child_samples", "max_leaves", "num_leaves", "one_hot_max_size", "nan_mode"}
-    | {"loss_function", "class_weights", "auto_class_weights", "scale_pos_weight", "leaf_estimation_method"}
-    | {"random_seed", "random_state", "thread_count", "verbose", "allow_writing_files"}
-)
 
 
 class CatBoostPath(EnsemblePath):

@@ -12,8 +12,12 @@ from scipy.special import softmax
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
-from riskgraph.compute.fitting.paths.eligibility import is_count, is_exactly
-from riskgraph.compute.fitting.paths.labels import logistic_probabilities, winning_labels
+from riskgraph.compute.fitting.paths.common import (
+    is_count,
+    is_exactly,
+    logistic_probabilities,
+    winning_labels,
+)
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 FORESTS = ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor")

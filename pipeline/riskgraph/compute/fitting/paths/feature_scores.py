@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn import config_context
 
-from riskgraph.compute.fitting.paths.eligibility import is_exactly
+from riskgraph.compute.fitting.paths.common import is_exactly
 
 SELECTORS = ("SelectKBest", "SelectPercentile", "SelectFpr", "SelectFdr", "SelectFwe")
 

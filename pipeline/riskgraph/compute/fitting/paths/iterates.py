@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.fitting.paths.eligibility import is_count
+from riskgraph.compute.fitting.paths.common import is_count
 from riskgraph.compute.fitting.paths.ensemble import at_sizes
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 from riskgraph.estimators.iterates import Epochs, Staged
@@ -60,7 +60,7 @@ def by_epoch(
 ) -> Iterator[list[Answers]]:
     """Trains, and pauses with the answers for each test set after each of `epochs`."""
     # Here, since it imports estimators that other paths have no use for.
-    from riskgraph.compute.fitting.seeding import get_rng_state, set_rng_state
+    from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state
 
     # The learner may write to its rows.
     for epoch in estimator.passes(*deepcopy((X, y)), **arguments):

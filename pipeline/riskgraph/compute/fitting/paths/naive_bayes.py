@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from riskgraph.compute.fitting.paths.eligibility import is_exactly, is_finite_number
-from riskgraph.compute.fitting.paths.labels import logistic_probabilities, winning_labels, winning_margins
+from riskgraph.compute.fitting.paths.common import (
+    is_exactly,
+    is_finite_number,
+    logistic_probabilities,
+    winning_labels,
+    winning_margins,
+)
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 # Log densities are sums of terms up to some size, and rounding moves them by less than this share of it.

@@ -8,8 +8,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from riskgraph.compute.fitting.paths.eligibility import is_count, is_exactly, is_finite_number, is_one_of
-from riskgraph.compute.fitting.paths.labels import winning_labels, winning_margins
+from riskgraph.compute.fitting.paths.common import (
+    is_count,
+    is_exactly,
+    is_finite_number,
+    is_one_of,
+    winning_labels,
+    winning_margins,
+)
 from riskgraph.describe.data.features import take
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 

@@ -16,8 +16,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from riskgraph.compute.fitting.paths.eligibility import is_exactly, is_finite_number, is_one_of
-from riskgraph.compute.fitting.paths.labels import winning_labels, winning_margins
+from riskgraph.compute.fitting.paths.common import (
+    is_exactly,
+    is_finite_number,
+    is_one_of,
+    winning_labels,
+    winning_margins,
+)
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 # The targets are ±1, so a label won by less than this might be won by rounding.

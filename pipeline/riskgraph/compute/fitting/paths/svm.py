@@ -11,8 +11,7 @@ from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import validate_data
 
-from riskgraph.compute.fitting.paths.eligibility import is_exactly, is_finite_number, is_one_of
-from riskgraph.compute.fitting.paths.labels import winning_labels
+from riskgraph.compute.fitting.paths.common import is_exactly, is_finite_number, is_one_of, winning_labels
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 # Below this, a kernel costs less than the checks around a fit.

@@ -36,7 +36,7 @@ def main() -> None:
         action, value = pickle.loads(requests.get())
         reply: Any = None
         if action == "fit":
-            with surroundings(held["sharing"].open()):
+            with surroundings(held["sharing"].open().settings):
                 reply = held["fitter"].fit(*value)
         elif action == "rows":
             try:

@@ -17,14 +17,13 @@ from typing import IO, Any
 
 import psutil
 
-from riskgraph.compute.fitting.pickling import PickledSharing
+from riskgraph.compute.fitting.pickling import PickledSharing, pickled_rows
 from riskgraph.compute.fitting.processes.lifetime import resume_when_stopped
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import FitGroup
 from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
-from riskgraph.describe.data.features import pickled_rows
 from riskgraph.errors import RunError
 
 _POLL, _LAST_WORDS = 0.05, 10

@@ -15,6 +15,7 @@ from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 # Rows in at most this many ranges are handled by their positions, and need no folds.
 FEW_RANGES = 8
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +76,6 @@ def _disjoint_runs(tests: list[Rows], rows: int) -> Iterator[list[Rows]]:
         run.append(test)
         is_taken[positions] = True
     yield run
-
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,4 @@
-"""Ridge and least squares on every training set from sums of cross-products, with or without scaling.
-
-The sums of blocks of the table are only ever added (by Chan's update), never subtracted from a total, so an
-outlier among the test rows cannot spoil a fit that did not see it.
-"""
+"""Ridge and least squares on every training set at once: from sums of cross-products, or in closed form."""
 
 import functools
 from collections.abc import Sequence
@@ -13,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
+from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paths.across_splits.base import (
     FEW_RANGES,
     CrossSplitPath,
@@ -20,7 +17,7 @@ from riskgraph.compute.fitting.paths.across_splits.base import (
     Memo,
     PlanOverview,
 )
-from riskgraph.compute.fitting.paths.eligibility import is_exactly
+from riskgraph.compute.fitting.paths.common import is_exactly
 from riskgraph.compute.fitting.paths.ridge import (
     NormalEquations,
     RidgePath,
@@ -32,12 +29,15 @@ from riskgraph.compute.fitting.paths.ridge import (
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.features import as_doubles
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.models.shared_path import Answers
+from riskgraph.describe.data.targets import NUMBERS
+from riskgraph.describe.models.shared_path import Answers, SharedPath
 
 _EPSILON = np.finfo(float).eps
 # The most that is kept of folds' sums, and again of ranges'. One that was dropped is summed again.
 MAX_KEPT_BYTES = 2**27
 MIN_BLOCK_ROWS = 64
+# A closed form pays once there are this many rows to leave out.
+MIN_SPLITS = 5
 
 
 class Moments(NamedTuple):
@@ -261,3 +261,33 @@ def _keeps_every_direction(estimator: Any, equations: NormalEquations, rows: int
     """Least squares drops singular values below a share of the largest: `tol`, or in older releases less."""
     cutoff = max(getattr(estimator, "tol", 0), rows * _EPSILON, 1e-7)
     return bool(equations.eigenvalues[0] > (2 * cutoff) ** 2 * equations.eigenvalues[-1])
+
+
+class LeaveOneOutPath(CrossSplitPath):
+    @staticmethod
+    def accepts(family: Family) -> bool:
+        has_own = family.path is not None and type(family.path).leave_one_out is not SharedPath.leave_one_out
+        return has_own and not family.transformers
+
+    @staticmethod
+    def suits(family: Family, table: Table, overview: PlanOverview) -> bool:
+        return table.kind is NUMBERS and (overview.training_sizes == len(table) - 1).sum() >= MIN_SPLITS
+
+    def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
+        assert family.path is not None
+        self._all_rows = table.all_rows
+        weights = table.truth.weights if family.is_weighted else None
+        y = np.asarray(table.y)[:, None] if table.y_is_column and runs_own_code(family.path) else table.y
+        found = family.path.leave_one_out(
+            family.estimator, family.values, table.source.take_all(), y, weights
+        )
+        self._predictions = None if found is None else np.asarray(found, dtype=float)
+        if self._predictions is not None and self._predictions.shape != (len(family.values), len(table)):
+            raise ValueError(f"leave_one_out must return (value, row); got shape {self._predictions.shape}")
+
+    def predict(self, rows: TrainingRows, members: Sequence[int]) -> list[list[Answers] | None]:
+        is_one_row = len(rows.tests) == 1 and len(rows.tests[0]) == 1
+        if self._predictions is None or not is_one_row or rows.train != self._all_rows.without(rows.tests[0]):
+            return [None] * len(members)
+        cells = self._predictions[members, rows.tests[0].ranges[0, 0]]
+        return [[{"predict": cell}] if np.isfinite(cell[0]) else None for cell in cells[:, None]]

@@ -9,8 +9,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Family, Memo, PlanOverview
-from riskgraph.compute.fitting.paths.eligibility import is_count
-from riskgraph.compute.fitting.paths.labels import winning_margins
+from riskgraph.compute.fitting.paths.common import is_count, winning_margins
 from riskgraph.compute.fitting.paths.neighbours import (
     SAFE_MARGIN,
     SPARE_NEIGHBOURS,

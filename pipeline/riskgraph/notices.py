@@ -1,8 +1,0 @@
-"""Coded warnings about the method, kept with a run."""
-
-from typing import NamedTuple
-
-
-class Notice(NamedTuple):
-    code: str
-    message: str
