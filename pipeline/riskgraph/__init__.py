@@ -1,4 +1,8 @@
-"""Which model is best, how good is it really, and is the difference real?"""
+"""Which model is best, how good is it really, and is the difference real?
+
+A user describes a study (`describe`). Its fits are planned and made (`compute`), and stored (`keep`), and
+estimates and tests are drawn from them (`conclude`). `evaluate` and the commands join these (`use`).
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -189,3 +189,12 @@ def test_a_band_is_the_interval_that_a_run_gives(client, scheme):
     grid = rg.Grid(DecisionTreeClassifier(random_state=0), {"max_depth": [1, 4]})
     curve, run = rg.capacity_curve(data, grid, **options), rg.evaluate(data, grid, **options)
     np.testing.assert_allclose(curve.table()[["low", "high"]], run.estimate()[["low", "high"]])
+
+
+def test_a_learning_curve_takes_a_blend_and_refuses_predictions(client):
+    models = {"blend": rg.Blend(), "ridge": Ridge(), "same": Ridge()}
+    options = {"sizes": [0.5, 1.0], "estimate": rg.KFold(3), "client": client}
+    risks = rg.learning_curve(DATA, models, **options).table()["risk"]
+    np.testing.assert_allclose(risks["blend"], risks["ridge"])
+    with pytest.raises(rg.InputError, match="can be fitted on fewer rows"):
+        rg.learning_curve(DATA, {"ridge": Ridge(), "theirs": rg.Predictions(y)}, **options)

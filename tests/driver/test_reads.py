@@ -293,7 +293,7 @@ def test_a_step_that_another_worker_fitted_brings_its_reads_along(folder, put, m
     put(1)
     plan = WholePlan(ZEROS, sharing_a_step(folder), estimate=rg.KFold(2))
     workload, rows = plan.workload(), plan.index.training_rows(plan.trains[0])
-    with surroundings(workload.sharing.settings):
+    with surroundings(workload.sharing.sklearn_config):
         prepared = advance(workload.sharing, cut(workload.table, rows, -1), 0)
         monkeypatch.setattr(watching, "_earlier", {})
         (result,) = Fitter(workload, rows, {0: prepared}).fit((0,), False)

@@ -47,7 +47,7 @@ class WholePlan:
     def fit(self, trains=None, recipes=None, workload=None):
         workload, results = workload or self.workload(), {}
         groups = workload.sharing.groups(recipes or self.recipes, frozenset(), 1000)
-        with surroundings(workload.sharing.settings):
+        with surroundings(workload.sharing.sklearn_config):
             for train in trains or self.trains:
                 rows = self.index.training_rows(train)
                 fitter = Fitter(workload, rows, {})

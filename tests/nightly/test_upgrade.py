@@ -12,7 +12,7 @@ import riskgraph as rg
 from conftest import ROOT
 from fixtures import make_nights
 from fixtures.make_nights import JOBS, NEIGHBOUR, night
-from riskgraph.keep.results import recording as provenance
+from riskgraph.keep.results import recording
 
 pytestmark = pytest.mark.usefixtures("no_chart")
 
@@ -27,7 +27,7 @@ def begun(tmp_path, monkeypatch):
             own = [each for each in archive if each.name.startswith(f"{name}/")]
             archive.extractall(tmp_path, own, filter="data")
         then = rg.open(tmp_path / name / "store")._contents.metadata.versions
-        described = provenance.describe
+        described = recording.describe
 
         def with_their_versions(*arguments):  # so that riskgraph alone differs, whatever is installed
             return replace(described(*arguments), versions=then)
@@ -49,6 +49,7 @@ def test_a_job_of_the_release_goes_on(begun, name):
     third, expected = night(folder, name, 170), json.loads((folder / "third.json").read_text())
     assert third["alarms"] == []
     assert third["study"]["verdict"] == "upgraded"
+    assert name != "patience" or third["study"]["changes"] == ["riskgraph's own code"]
     same = expected if name != "merged" else {each: expected[each] for each in ("limit", "rows")}
     assert {each: third["deployed"][each] for each in same} == pytest.approx(same)
     fourth = night(folder, name, 180)

@@ -1,1 +1,1 @@
-"""What the user says: data, schemes, losses and models."""
+"""How a user describes a study: its data, schemes, losses and models."""

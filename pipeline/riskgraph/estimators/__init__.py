@@ -1,1 +1,4 @@
-"""Every estimator that a stored model can hold. It needs nothing else of riskgraph."""
+"""Every estimator that a stored model can hold.
+
+Once fitted, they need nothing else of riskgraph but its errors. `Grid` and its kin are in `describe/models`.
+"""

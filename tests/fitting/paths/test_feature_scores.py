@@ -59,7 +59,7 @@ def test_an_invalid_k_fails_alone():
 def test_a_kept_model_is_the_plain_pipeline():
     plan = plan_of(f_classif)
     workload, rows = plan.workload(), plan.index.training_rows(0)
-    with surroundings(workload.sharing.settings):
+    with surroundings(workload.sharing.sklearn_config):
         selector, _ = pickle.loads(Fitter(workload, rows, {}).fit((1,), True)[0].model)
     train = rows.train.positions()
     assert selector.score_func is f_classif

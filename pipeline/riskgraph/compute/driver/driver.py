@@ -63,7 +63,7 @@ class PendingPlan:
         wanted, known = list(self.requests.take()), len(self._workload_of)
         if any(recipes[-1] >= known for _, recipes, _, _ in wanted):
             first, new = self.workloads[0], dict(enumerate(self._pool.recipes[known:], known))
-            sharing = plan_sharing(new, first.sharing.prints, first.sharing.share, first.sharing.study)
+            sharing = plan_sharing(new, first.sharing.prints, first.sharing.share, first.sharing.study_token)
             self._workload_of = np.append(self._workload_of, [len(self.workloads)] * len(new))
             self.workloads.append(make_workload(first.index, sharing, first.loss, first.paused))
         jobs: dict[Workload, list[Job]] = {}
@@ -123,7 +123,7 @@ def make_fits(
     with ExitStack() as stack:
         try:
             while True:
-                left = jobs_not_cached(plans, cache, progress, errors)
+                left = advance_with_cache(plans, cache, progress, errors)
                 if all(each.requests.is_done or each.plan in (errors or ()) for each in plans):
                     break
                 if executor is None:  # only now, so that a run that is wholly cached starts nothing
@@ -157,10 +157,10 @@ def make_fits(
             cache.flush(now=True)
 
 
-def jobs_not_cached(
+def advance_with_cache(
     plans: Sequence[PendingPlan], cache: Cache | None, progress: Progress, errors: Errors = None
 ) -> list[tuple[PendingPlan, Workload, list[Job]]]:
-    """Takes each plan as far as the cache allows. Returns the jobs that the cache lacks."""
+    """Runs each plan's searches as far as the cache allows. Returns the jobs that the cache lacks."""
     left = []
     while ready := [each for each in plans if each.requests.is_ready and each.plan not in (errors or ())]:
         # One search of the cache serves them all, unless an error must be traced to one.

@@ -39,7 +39,8 @@ class Ledger:
         # By training set and recipe.
         self.failures: dict[tuple[int, int], Failure] = {}
         self.models: dict[tuple[int, int], bytes | str] = {}
-        # Each recipe's setting is itself, or for one iteration its whole curve. The rest is by that.
+        # Maps a recipe to itself, or one iteration to the recipe of its whole curve. What follows is filed
+        # under that number.
         self.setting_recipes = np.zeros(0, dtype=np.intp)
         self.has_failed = np.zeros(0, dtype=bool)
         self.warnings: dict[int, set[str]] = {}
@@ -109,8 +110,8 @@ class Ledger:
             split = self.index.splits[number]
             if self.failures:
                 wanted = np.where(self.status[split.train, wanted] >= Status.FAILED, -1, wanted)
-            outputs = self._spool.get(number, wanted, split.tested)
-            parts.append(outputs if split.tested == len(split.rows) else outputs[:, : len(split.rows)])
+            outputs = self._spool.get(number, wanted, split.test_size)
+            parts.append(outputs if split.test_size == len(split.rows) else outputs[:, : len(split.rows)])
         return Outputs.join(parts, axis=1)
 
     def output_mask(self, split_numbers: np.ndarray) -> int:

@@ -39,7 +39,8 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
     chooser, cut_short = Chooser(plan, pool), {}
     if plan.study.budget is None:
         final = _with_final_fit(plan, pool, chooser, by_selection[-1])
-        yield Together([final, *(each.extend(each.maker.count) for each in searches[: -len(makers)])])
+        inner = [search.extend(search.maker.count) for own in by_selection[:-1] for search in own]
+        yield Together([final, *inner])
     else:
 
         def extend(model: str, count: int) -> Routine[int]:
@@ -51,9 +52,11 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
 
     failed: set[int] = set()
     while True:
+        before, failed = failed, _failed(pool, ledger)
         # A leader that failed elsewhere may have driven sound settings out.
-        while failed != (failed := _failed(pool, ledger)) and plan.study.pruning:
+        while plan.study.pruning and failed != before:
             yield Together(search.run(without=failed) for search in searches)
+            before, failed = failed, _failed(pool, ledger)
         derived = yield Together(_derive(plan, pool, ledger, chooser, own, failed) for own in by_selection)
         standings = (
             _standings(plan, own, each) for own, (each, _) in zip(by_selection, derived, strict=True)

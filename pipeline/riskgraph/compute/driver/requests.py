@@ -16,12 +16,12 @@ T = TypeVar("T")
 class Request(NamedTuple):
     """Asks for each of `recipes` on each of `trains`, and is answered once those are in the ledger.
 
-    A curve must have at least so many `steps`. With `model`, the fitted model of its one fit is wanted too.
+    A curve must have at least `curve_steps`. With `model`, the fitted model of its one fit is wanted too.
     """
 
     trains: np.ndarray
     recipes: np.ndarray
-    steps: int = 1
+    curve_steps: int = 1
     model: bool = False
 
 
@@ -107,15 +107,15 @@ class Requests:
             self._wanted, self._is_running = widened(self._wanted, width), widened(self._is_running, width)
         status = ledger.status[cells]
         is_lacking = status == Status.NOT_RUN
-        if request.steps > 1:
-            is_lacking |= (status < Status.FAILED) & (ledger.steps[cells] < request.steps)
+        if request.curve_steps > 1:
+            is_lacking |= (status < Status.FAILED) & (ledger.steps[cells] < request.curve_steps)
         if request.model:
             fit = int(request.trains[0]), int(request.recipes[0])
             is_lacking = (status < Status.FAILED) & (fit not in ledger.models)
         if not is_lacking.any():
             return None
         is_new = is_lacking & ~self._is_running[cells]
-        self._wanted[cells] = np.maximum(self._wanted[cells], is_new * request.steps)
+        self._wanted[cells] = np.maximum(self._wanted[cells], is_new * request.curve_steps)
         if request.model and is_new.any():
             self._wanted_models.add(fit)
         trains = request.trains[is_lacking.any(axis=1)]

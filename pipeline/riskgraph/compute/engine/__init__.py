@@ -1,1 +1,1 @@
-"""Runs fits on Dask. Nothing else imports Dask."""
+"""Where fits run: in this process, or on a cluster. Nothing else imports Dask."""

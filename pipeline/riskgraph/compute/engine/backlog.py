@@ -78,7 +78,7 @@ class Backlog:
         # A paused fit goes on before new ones can crowd it out of memory.
         for task in sorted(tasks, key=lambda task: task.worker or ""):
             (job,) = task.jobs
-            self._push(task, first=bool(job.models or task.worker) or job.steps > 1)
+            self._push(task, first=bool(job.models or task.worker) or job.curve_steps > 1)
 
     def put_back(self, task: Task) -> None:
         for job in reversed(task.jobs):
@@ -91,8 +91,8 @@ class Backlog:
         for job, results in zip(task.jobs, by_job, strict=False):
             for result in results:
                 entry = sharing.entries[result.recipe]
-                fits, seconds = self._timed.get((sharing.study, entry.kind), (0, 0.0))
-                self._timed[sharing.study, entry.kind] = fits + 1, seconds + result.seconds
+                fits, seconds = self._timed.get((sharing.study_token, entry.kind), (0, 0.0))
+                self._timed[sharing.study_token, entry.kind] = fits + 1, seconds + result.seconds
                 self._latest_seconds[sharing, result.recipe] = result.seconds
                 if worker is not None and entry.recipe.curve is not None and result.failure is None:
                     self._holders[task.workload.paused.token, result.train, result.recipe] = worker
@@ -167,7 +167,9 @@ class Backlog:
     def _group_seconds(self, sharing: SharingPlan, group: FitGroup) -> float:
         """What the group took last time, or else what its kind of estimator takes, or else 0."""
         latest = self._latest_seconds.get((sharing, group[0]))
-        return len(group) * (latest or self._mean_seconds((sharing.study, sharing.entries[group[0]].kind)))
+        return len(group) * (
+            latest or self._mean_seconds((sharing.study_token, sharing.entries[group[0]].kind))
+        )
 
     def _mean_seconds(self, kind: tuple[str, str]) -> float:
         fits, seconds = self._timed.get(kind, (1, 0.0))
@@ -180,4 +182,4 @@ class Backlog:
     def _count(self, sharing: SharingPlan, job: Job, sign: int) -> None:
         self.groups += sign * len(job.groups)
         for group in job.groups:
-            self._fits[sharing.study, sharing.entries[group[0]].kind] += sign * len(group)
+            self._fits[sharing.study_token, sharing.entries[group[0]].kind] += sign * len(group)

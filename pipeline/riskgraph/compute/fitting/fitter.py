@@ -20,21 +20,24 @@ from riskgraph.describe.models.keying.watching import watching
 class GroupFitter(Protocol):
     """A `Fitter`, in this process or in a child."""
 
-    def fit(self, group: FitGroup, keep_model: bool, steps: int) -> list[FitResult]: ...
+    def fit(self, group: FitGroup, keep_model: bool, curve_steps: int) -> list[FitResult]: ...
 
 
 def do_jobs(
     workload: Workload, jobs: Sequence[Job], fitter_for: Callable[[TrainingRows], GroupFitter], seconds: float
 ) -> list[list[FitResult]]:
-    """The results of each job that was begun. It stops after `seconds`, so a wrong guess costs little."""
+    """The results of each job that was begun.
+
+    It begins no job after `seconds`, and leaves one unfinished somewhat later, so a wrong guess costs little.
+    """
     deadline = time.monotonic() + seconds
     by_job: list[list[FitResult]] = []
-    with surroundings(workload.sharing.settings):
+    with surroundings(workload.sharing.sklearn_config):
         for job in jobs:
             fitter, begun = fitter_for(job.rows), time.monotonic()
             by_job.append([])
             for place, group in enumerate(job.groups):
-                by_job[-1] += fitter.fit(group, group[0] in job.models, job.steps)
+                by_job[-1] += fitter.fit(group, group[0] in job.models, job.curve_steps)
                 now = time.monotonic()
                 if place == 0:
                     # The first group paid for the pipeline steps. Stopping now would have them fitted again.
@@ -61,15 +64,16 @@ class Fitter:
         self._workload, self._rows, self._given = workload, rows, given
         self._own: dict[int, PreparedRows] = {}
 
-    def fit(self, group: FitGroup, keep_model: bool, steps: int = 1) -> list[FitResult]:
-        """A recipe that asks for a curve is a group of its own, and gets at least so many `steps`."""
+    def fit(self, group: FitGroup, keep_model: bool, curve_steps: int = 1) -> list[FitResult]:
+        """A recipe that asks for a curve is a group of its own, and gets at least `curve_steps`."""
         workload, X = self._workload, self._workload.table.source.take_all()
         # A family's recipes differ in one value, so the first stands for all.
         entry = workload.sharing.entries[group[0]]
         reach = entry.recipe.reach
         with watching(reach and workload.memo.once(reach, partial(with_files_of, reach, X))) as reads:
             if entry.recipe.curve is not None:
-                results = [fit_curve(workload, self._rows, group[0], steps, lambda: self._prepared(group))]
+                prepare = partial(self._prepared, group)
+                results = [fit_curve(workload, self._rows, group[0], curve_steps, prepare)]
             elif keep_model:
                 results = self._fit_plainly(group, keep_model=True)
             else:
@@ -81,7 +85,11 @@ class Fitter:
         return results
 
     def _fit_by_shortcuts(self, group: FitGroup) -> list[FitResult]:
-        """From paused fits, by paths across training sets, by this set's path, and plainly the rest."""
+        """Tries each shortcut in turn, and calls the estimator's own `fit` for the recipes that are left.
+
+        The shortcuts are a paused fit, and then shared paths, which compute several recipes at once: first
+        those that span training sets, and then that of this one.
+        """
         workload, rows = self._workload, self._rows
         entry, raised = workload.sharing.entries[group[0]], ""
         iterations = (recipe for recipe in group if workload.sharing.entries[recipe].recipe.iteration)

@@ -33,7 +33,7 @@ class PickledSharing:
     """
 
     def __init__(self, sharing: Any, prints: Fingerprints) -> None:
-        self.token, self.study, self.libraries = uuid.uuid4().hex, sharing.study, prints.libraries
+        self.token, self.study_token, self.libraries = uuid.uuid4().hex, sharing.study_token, prints.libraries
         self._made_in = _IMPORT_ID, os.getpid()
         self._modules = sorted(name for name in prints.user_modules - {"__main__"} if name in sys.modules)
         late = {name: sys.modules[name] for name in sorted(prints.late_imports)}

@@ -1,4 +1,4 @@
-"""The result of one fit. It has this one form on a worker, in the driver's ledger and in the cache."""
+"""The result of one fit. Workers and the cache both give it to the driver in this one form."""
 
 import re
 import textwrap

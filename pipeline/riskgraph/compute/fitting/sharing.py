@@ -66,18 +66,18 @@ class SharingPlan:
 
     `entries` are by the recipe's number. A step's number stands for its transformer and all those before it.
     Without `share`, no fit takes a shortcut of any kind. Recipes that appear during a run get a further
-    sharing plan, of the same `study`.
+    sharing plan, with the same `study_token`.
     """
 
     entries: dict[int, RecipeSteps]
     share: bool
-    study: str
+    study_token: str
     prints: Fingerprints
     uses_torch: bool
     transformers: list[Any] = field(default_factory=list)
     step_users: Counter[int] = field(default_factory=Counter)
     families: dict[int, Family] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=sklearn.get_config)
+    sklearn_config: dict[str, Any] = field(default_factory=sklearn.get_config)
     # What a process has learnt of each estimator, by its id, in order to copy it quickly.
     templates: dict[int, Any] = field(default_factory=dict)
 
@@ -118,13 +118,13 @@ class SharingPlan:
 
 
 def plan_sharing(
-    recipes: Mapping[int, Recipe], prints: Fingerprints, share: bool, study: str = ""
+    recipes: Mapping[int, Recipe], prints: Fingerprints, share: bool, study_token: str = ""
 ) -> SharingPlan:
     plain = {
         number: RecipeSteps(recipe, recipe.estimator, type(innermost(recipe.estimator)).__name__)
         for number, recipe in recipes.items()
     }
-    unshared = SharingPlan(plain, share, study or uuid.uuid4().hex, prints, "torch" in prints.libraries)
+    unshared = SharingPlan(plain, share, study_token or uuid.uuid4().hex, prints, "torch" in prints.libraries)
     if not share:
         return unshared
     step_numbers: dict[tuple[Any, bytes], int] = {}

@@ -29,13 +29,13 @@ RESULT_BYTES = 32 * 2**20
 class Job(NamedTuple):
     """Some recipes to fit on one training set, in groups that are each fitted by one computation.
 
-    The fitted model is wanted of those in `models`. A curve must have at least so many `steps`.
+    The fitted model is wanted of those in `models`. A curve must have at least `curve_steps`.
     """
 
     rows: TrainingRows
     groups: deque[FitGroup]
     models: frozenset[int] = frozenset()
-    steps: int = 1
+    curve_steps: int = 1
 
     @property
     def recipes(self) -> list[int]:
@@ -119,10 +119,10 @@ class Workload:
     memo: Memo = field(default_factory=Memo)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def job(self, train: int, recipes: list[int], models: frozenset[int], steps: int) -> Job:
+    def job(self, train: int, recipes: list[int], models: frozenset[int], curve_steps: int) -> Job:
         rows = self.index.training_rows(train)
         most = max(1, RESULT_BYTES // self.result_bytes(rows))
-        return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, steps)
+        return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, curve_steps)
 
     def result_bytes(self, rows: TrainingRows) -> int:
         """Of one fit, at most."""

@@ -96,6 +96,7 @@ def _from_one_list(study: Study, index: SplitIndex, wanted: list[SelectionSplits
         places = each.places
         tested = tested_by(study, each.chosen(), None) if may_pool[places].any() else None
         pooled = tested is not None and tested.needs_pooling(loss)
+        # Unless pooled, an inner split's outputs go only to the cache. A run keeps each selection's mean.
         known = numbers[int(pooled)]
         for place in places[known[places] < 0].tolist():
             known[place] = index.add(splits[place], scored=not pooled, kept=pooled)

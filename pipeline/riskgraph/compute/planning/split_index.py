@@ -56,13 +56,13 @@ class TrainingSet:
 class DistinctSplit:
     """A training set and one of its test sets, by their numbers.
 
-    Of its so many `tested` rows, the first are the `rows` that count. It `is_scored` at once if a selection
-    needs its risk, and `is_kept` if its outputs are needed later.
+    The test set has `test_size` rows, of which only the first may count: its `rows`. It `is_scored` at once
+    if a selection needs its risk, and `is_kept` if its outputs are needed later.
     """
 
     train: int
     test: int
-    tested: int
+    test_size: int
     rows: Rows
     is_scored: bool = False
     is_kept: bool = False

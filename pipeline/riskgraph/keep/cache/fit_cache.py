@@ -66,7 +66,7 @@ class FitCache:
         contents, by_train = cache(_contents), dict[bytes, list[_Lookup]]()
         for workload, own in jobs.items():
             # A curve that goes on has been looked for already.
-            for job in (job for job in own if job.steps == 1):
+            for job in (job for job in own if job.curve_steps == 1):
                 lookup = _Lookup(_Keys(workload, job.rows.number, contents), job)
                 by_train.setdefault(lookup.keys.train, []).append(lookup)
         lookups = [lookup for own in by_train.values() for lookup in own]

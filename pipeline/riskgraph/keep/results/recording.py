@@ -25,7 +25,7 @@ from riskgraph.describe.models.labels import as_json, as_text, label, shown_sett
 from riskgraph.errors import refuse
 from riskgraph.keep.results.contents import write_segments
 from riskgraph.keep.results.metadata import EVALUATION, SUMMARY_KEYS, Choice, ModelDescription, RunMetadata
-from riskgraph.keep.results.scheme_writer import Columns, write_series
+from riskgraph.keep.results.scheme_writer import Columns, write_results
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
@@ -58,7 +58,7 @@ def store_run(
         raise
 
 
-def record(writer: RunWriter, done: FittedPlan, metadata: RunMetadata, keep: str) -> RunMetadata:
+def write_evaluation(writer: RunWriter, done: FittedPlan, metadata: RunMetadata, keep: str) -> RunMetadata:
     """Writes all the arrays of an evaluation. Returns its metadata, with what it chose."""
     plan, outcome, candidates = done.plan, done.outcome, done.plan.study.candidates
     write_data(writer, plan.index)
@@ -75,11 +75,11 @@ def record(writer: RunWriter, done: FittedPlan, metadata: RunMetadata, keep: str
         extra = {"winner": (("split", "model"), everyone if outcome is None else outcome.winners[:-1])}
         if outcome is not None:
             extra["inner_risk"] = (("split", "candidate"), outcome.means[:-1])
-        write_series(writer, "estimate", done, plan.outer, columns(plan.outer), keep, extra)
+        write_results(writer, "estimate", done, plan.outer, columns(plan.outer), keep, extra)
     if plan.training is not None:
-        write_series(writer, "training", done, plan.training, columns(plan.training), "nothing")
+        write_results(writer, "training", done, plan.training, columns(plan.training), "nothing")
     if plan.apparent is not None:
-        write_series(writer, "apparent", done, plan.apparent, columns(plan.apparent, np.array([-1])), keep)
+        write_results(writer, "apparent", done, plan.apparent, columns(plan.apparent, np.array([-1])), keep)
     if outcome is None:
         return metadata
     write_selection(writer, done, outcome, keep)
@@ -184,7 +184,7 @@ def write_selection(writer: RunWriter, done: FittedPlan, outcome: Outcome, keep:
         "can_win": ("candidate", ~np.isnan(outcome.means[-1])),
         "expected_risk": ("candidate", outcome.expected),
     }
-    write_series(writer, "selection", done, done.plan.selection_splits, rivals, keep, extra)
+    write_results(writer, "selection", done, done.plan.selection_splits, rivals, keep, extra)
     if outcome.curves:
         iterations = np.unique(np.concatenate([each.iterations for each in outcome.curves]))
         risks = np.full((len(outcome.curves), len(iterations)), np.nan)

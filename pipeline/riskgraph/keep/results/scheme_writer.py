@@ -35,7 +35,7 @@ class Columns(NamedTuple):
     risks: np.ndarray | None = None
 
 
-def write_series(
+def write_results(
     writer: RunWriter,
     group: str,
     done: FittedPlan,
@@ -44,7 +44,10 @@ def write_series(
     keep: str,
     extra: dict[str, Any] | None = None,
 ) -> None:
-    """`keep` is "predictions", "risks" (with the splits), or "nothing" but the risks."""
+    """Writes the results on a `series` of splits, such as those of `estimate`, as one `group` of the run.
+
+    `keep` is "predictions", "risks" (with the splits), or "nothing" but the risks.
+    """
     plan, study, losses = done.plan, done.plan.study, done.plan.study.losses
     tested = tested_by(study, series.splits, series.kind)
     predicted = np.arange(len(columns.names)) if columns.predicted is None else columns.predicted

@@ -1,1 +1,1 @@
-"""Runs and the fit cache on disk. Nothing else imports Zarr."""
+"""The bytes of runs, in a folder or a bucket. Nothing else imports Zarr."""

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from riskgraph.describe.data.data import Data
 from riskgraph.errors import InputError, RunError, counted, explained, refuse
 from riskgraph.use.cli.common import Json, say, say_json, takes_a_study, tell
 from riskgraph.use.workflow.paths import SUFFIXES
 
 if TYPE_CHECKING:
+    from riskgraph.describe.data.data import Data
     from riskgraph.use.workflow.loading import Workflow
 
 _EXAMPLE_DATA = "example.csv"
@@ -209,7 +209,7 @@ def _run_detached(arguments: list[str], store: str) -> None:
     say("\n".join([*lines, f"Result:   riskgraph show {shown}", f"Log:      {log}"]))
 
 
-def describe_reading(data: Data) -> list[str]:
+def describe_reading(data: "Data") -> list[str]:
     """A few short lines: the rows and roles, the features by kind, and what was left out."""
     origin = data._origin
     file = f" from {origin['file']}" if "file" in origin else ""

@@ -27,7 +27,7 @@ from riskgraph.describe.data.data import Data
 from riskgraph.errors import InputError, kept_in
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import RunMetadata
-from riskgraph.keep.results.recording import RunSource, checked_run_name, record, store_run
+from riskgraph.keep.results.recording import RunSource, checked_run_name, store_run, write_evaluation
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
 from riskgraph.use.evaluation.running import Execution, fitted, split_arguments
@@ -153,7 +153,7 @@ def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredR
     plan, location = done.plan, execution.location()
 
     def write(writer: RunWriter, metadata: RunMetadata) -> RunMetadata:
-        metadata = record(writer, done, metadata, execution.keep)
+        metadata = write_evaluation(writer, done, metadata, execution.keep)
         # The estimates and some notices are read from the run as any user would, before it is made visible.
         draft = RunContents(writer.draft(metadata.as_json()))
         notices = [*plan_notices(plan), *fit_notices(plan, done.ledger), *result_notices(plan, draft)]

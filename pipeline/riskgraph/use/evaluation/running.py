@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
-from riskgraph.compute.driver.driver import Errors, PendingPlan, jobs_not_cached, make_fits
+from riskgraph.compute.driver.driver import Errors, PendingPlan, advance_with_cache, make_fits
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.engine.cluster import check_client
@@ -27,7 +27,7 @@ _heartbeat: ContextVar[Heartbeat | None] = ContextVar("heartbeat", default=None)
 
 @dataclass(frozen=True, kw_only=True)
 class Execution:
-    """How a study is run and kept, none of which changes its numbers."""
+    """How a study is run and kept. None of it changes the numbers of a fit that finishes."""
 
     store: Any = None
     client: Any = None
@@ -106,7 +106,7 @@ def count_cached(plan: Plan, execution: Execution) -> tuple[int, int]:
         return plan.count_fits()[1], 0
     pending = PendingPlan(plan, execution.share)
     with closing(pending.ledger):
-        jobs_not_cached([pending], cache, Progress(pending.fits, show=False))
+        advance_with_cache([pending], cache, Progress(pending.fits, show=False))
         counts = pending.ledger.counts
         return counts.fits if pending.requests.is_done else pending.fits, counts.reused
 

@@ -83,7 +83,7 @@ def _step_output(pickled: bytes) -> StepOutput:
 def prepare(shared: list[Packed], steps: tuple[int, ...], before: Any) -> StepOutput:
     """The last of `steps`. `before` is the output of the step before it, or for the first the rows."""
     workload = _checked(shared).joined()
-    with surroundings(workload.sharing.settings):
+    with surroundings(workload.sharing.sklearn_config):
         prepared = before.prepared if len(steps) > 2 else cut(workload.table, _rows(before), steps[0])
         return StepOutput(prepared and advance(workload.sharing, prepared, steps[-1]))
 

@@ -36,7 +36,7 @@ def main() -> None:
         action, value = pickle.loads(requests.get())
         reply: Any = None
         if action == "fit":
-            with surroundings(held["sharing"].open().settings):
+            with surroundings(held["sharing"].open().sklearn_config):
                 reply = held["fitter"].fit(*value)
         elif action == "rows":
             try:

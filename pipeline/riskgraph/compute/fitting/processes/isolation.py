@@ -53,15 +53,17 @@ class IsolatedFitter:
         self._needs = dict(zip(parts._fields, zip(parts.keys, parts, strict=True), strict=True))
         self._needs["rows"] = (tuple(parts.keys), rows), rows
 
-    def fit(self, group: FitGroup, keep_model: bool, steps: int = 1, tries: int = _TRIES) -> list[FitResult]:
+    def fit(
+        self, group: FitGroup, keep_model: bool, curve_steps: int = 1, tries: int = _TRIES
+    ) -> list[FitResult]:
         started = None
         try:
             child = self._ready_child()
             started = time.perf_counter()
-            return child.ask("fit", (group, keep_model, steps), self._timeout, self._memory)
+            return child.ask("fit", (group, keep_model, curve_steps), self._timeout, self._memory)
         except _Stopped as stopped:
             if stopped.from_outside and tries > 1:
-                return self.fit(group, keep_model, steps, tries - 1)
+                return self.fit(group, keep_model, curve_steps, tries - 1)
             if started is None:
                 raise RunError(
                     f"A worker could not start a process for fits. {stopped.failure.error}"
@@ -73,7 +75,11 @@ class IsolatedFitter:
 
     def _ready_child(self) -> "_Child":
         with _finding:
-            known = (each for sharing, each in _children.items() if sharing.study == self._sharing.study)
+            known = (
+                each
+                for sharing, each in _children.items()
+                if sharing.study_token == self._sharing.study_token
+            )
             children = _children[self._sharing] = next(known, {})
         child = children.get(threading.get_ident())
         if child is None or child.process.poll() is not None:
