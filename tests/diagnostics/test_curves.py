@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_classification
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import KFold, cross_validate, validation_curve
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -194,7 +194,16 @@ def test_a_band_is_the_interval_that_a_run_gives(client, scheme):
 def test_a_learning_curve_takes_a_blend_and_refuses_predictions(client):
     models = {"blend": rg.Blend(), "ridge": Ridge(), "same": Ridge()}
     options = {"sizes": [0.5, 1.0], "estimate": rg.KFold(3), "client": client}
-    risks = rg.learning_curve(DATA, models, **options).table()["risk"]
+    risks = rg.learning_curve(DATA, models, **options).table().set_index("model")["risk"]
     np.testing.assert_allclose(risks["blend"], risks["ridge"])
     with pytest.raises(rg.InputError, match="can be fitted on fewer rows"):
         rg.learning_curve(DATA, {"ridge": Ridge(), "theirs": rg.Predictions(y)}, **options)
+
+
+def test_a_learning_curve_applies_the_threshold_of_a_search_of_one_setting(client):
+    data = rg.Data(*make_classification(150, 5, weights=[0.85], flip_y=0.1, random_state=0))
+    model = rg.Threshold(rg.Grid(LogisticRegression(), {}), loss="f1")
+    options = {"estimate": rg.KFold(3), "loss": "balanced_accuracy", "client": client}
+    curve = rg.learning_curve(data, model, sizes=[0.5, 1.0], **options)
+    run = rg.evaluate(data, model, select=rg.KFold(3), **options)
+    assert curve.table()["risk"].iloc[-1] == pytest.approx(run.estimate()["risk"].iloc[0])

@@ -1,9 +1,12 @@
 """The fit cache's index, and the files of large models."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sklearn.linear_model import Ridge
 
+import riskgraph as rg
 from riskgraph.describe.data.digests import digest
 from riskgraph.keep.cache.files import (
     FOLDER,
@@ -68,3 +71,16 @@ def test_a_file_of_an_earlier_release_is_passed_over_and_can_be_pruned(tmp_path)
     write_checked(location, sink.getvalue().to_pybytes(), "parquet")
     assert found(location, row) == []
     assert len(prune_cache(location, max_bytes=0)) == 1
+
+
+def test_a_fit_is_put_together_from_the_test_sets_of_two_studies(client, tmp_path):
+    data, train = rg.problems.Linear([1, 2]).sample(30), np.arange(10)
+    first, second = (train, np.arange(10, 20)), (train, np.arange(20, 30))
+    for splits in [first], [second]:
+        rg.evaluate(data, Ridge(), estimate=splits, store=tmp_path, client=client)
+    cached, fresh = (
+        rg.evaluate(data, Ridge(), estimate=[first, second], store=store, client=client)
+        for store in (tmp_path, None)
+    )
+    assert (cached.counts.reused, cached.counts.computed) == (1, 0)
+    assert cached.predictions().equals(fresh.predictions())

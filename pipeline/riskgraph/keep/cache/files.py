@@ -75,7 +75,8 @@ class CacheFiles:
         self._waiting_bytes = self._written_bytes = 0
         self._flushed = time.monotonic()
         self._written: dict[str, int] = {}
-        self._lock = threading.Lock()
+        # Re-entrant, so that the last flush goes ahead even if Ctrl-C has left it held.
+        self._lock = threading.RLock()
         self.used: set[str] = set()
 
     @property

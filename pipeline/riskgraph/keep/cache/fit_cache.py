@@ -6,9 +6,11 @@ other test sets still share the parts that they have in common.
 """
 
 import json
+import os
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +19,12 @@ from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.describe.data.digests import digest
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.models.keying.reads import content_of, obstacle_in
-from riskgraph.keep.cache.files import MODEL, CacheFiles, CacheRow, Part
+from riskgraph.keep.cache.files import MODEL, CacheFiles, CacheRow
 from riskgraph.keep.store.location import StoreLocation
 
 # What a model's part holds, as that of some outputs has their mask.
 _PICKLE, _WHY_NO_PICKLE = 0, 1
+_WAITING_IN_MEMORY = 16 * 2**20
 
 
 class FitCache:
@@ -71,15 +74,16 @@ class FitCache:
                 by_train.setdefault(lookup.keys.train, []).append(lookup)
         lookups = [lookup for own in by_train.values() for lookup in own]
         fits = {key for lookup in lookups for key in lookup.recipes}
-        for rows in self.files.find(set(by_train), fits):
-            found: dict[_Lookup, list[FitResult]] = {}
-            for row, names in rows:
-                for lookup in by_train[row.train]:
-                    if lookup.take(row):
-                        self.files.used.update(names)
-                        found.setdefault(lookup, []).extend(lookup.whole(row))
-            # A file at a time, to bound memory.
-            yield from ((lookup.keys.workload, results) for lookup, results in found.items() if results)
+        with tempfile.SpooledTemporaryFile(_WAITING_IN_MEMORY) as waiting:
+            for rows in self.files.find(set(by_train), fits):
+                found: dict[_Lookup, list[FitResult]] = {}
+                for row, names in rows:
+                    for lookup in by_train[row.train]:
+                        if lookup.take(row):
+                            self.files.used.update(names)
+                            found.setdefault(lookup, []).extend(lookup.whole(row, waiting))
+                # A file at a time, to bound memory.
+                yield from ((each.keys.workload, results) for each, results in found.items() if results)
         yield from ((each.keys.workload, results) for each in lookups if (results := each.curves()))
 
 
@@ -132,7 +136,8 @@ class _Lookup:
                 if entry.path_key is not None:
                     self.recipes[keys.of_fit(recipe, entry.path_key)] = recipe, True
         # By recipe: its result so far, and each part that it needs, or None until that is found.
-        self._begun: dict[int, tuple[FitResult, list[Part | None]]] = {}
+        # The content of a part is bytes, or their range in the file of those that wait.
+        self._begun: dict[int, tuple[FitResult, list[tuple[int, Any] | None]]] = {}
         self._done: set[int] = set()
 
     def take(self, row: CacheRow) -> bool:
@@ -155,13 +160,26 @@ class _Lookup:
                 result.by_path = result.by_path if key == keys.model else by_path
         return has_new
 
-    def whole(self, row: CacheRow) -> list[FitResult]:
-        """The result that the row has just completed, if any. A curve waits, since it may yet be longer."""
+    def whole(self, row: CacheRow, waiting: IO[bytes]) -> list[FitResult]:
+        """The result that the row has just completed, if any. A curve may yet be longer, and so is not.
+
+        The parts of one that is incomplete go to the file `waiting`, since all of a study's fits may be so.
+        """
         recipe, _ = self.recipes[row.fit]
         result, parts = self._begun[recipe]
-        if None in parts or self._entries[recipe].recipe.curve is not None:
+        if self._entries[recipe].recipe.curve is not None:
             return []
-        result.outputs = list(filter(None, parts))
+        if None in parts:
+            for place, part in enumerate(parts):
+                if part is not None and isinstance(part[1], bytes):
+                    start = waiting.seek(0, os.SEEK_END)
+                    parts[place] = part[0], range(start, start + waiting.write(part[1]))
+            return []
+        for code, content in filter(None, parts):
+            if isinstance(content, range):
+                waiting.seek(content.start)
+                content = waiting.read(len(content))
+            result.outputs.append((code, content))
         if recipe in self._job.models:
             kind, content = result.outputs.pop()
             result.model = content if kind == _PICKLE else content.decode()

@@ -51,9 +51,8 @@ def tuned_study(
     study = make_study(
         data, models, select=default if select is None else select, estimate=estimate, **options
     )
-    if select is None and all(
-        each.count == 1 and not each.curve for each in study.candidates.makers.values()
-    ):
+    is_tuned = any(each.count > 1 or each.curve for each in study.candidates.makers.values())
+    if select is None and not (is_tuned or study.derived):
         return replace(study, select=None)
     return study
 
