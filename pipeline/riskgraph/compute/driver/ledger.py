@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, score, unpacked
-from riskgraph.compute.planning.split_index import SplitIndex
+from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.compute.planning.status import Counts, Failure, Status
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs, packed_type
@@ -71,37 +71,27 @@ class Ledger:
 
     def enter(self, results: Sequence[FitResult]) -> None:
         """All are of one training set. Those that no worker has scored are scored here."""
-        train, truth = results[0].train, self.index.table.truth
-        rows = self.index.training_rows(train)
-        score(results, rows, truth, self.losses[0])
-        if predicted := [result for result in results if result.outputs]:
-            self._enter_outputs(train, predicted)
-        numbers = np.array([number for number, _, _ in rows.scored], dtype=np.intp)
-        for result in results:
-            recipe, setting = result.recipe, int(self.setting_recipes[result.recipe])
-            self.seconds[train, recipe] = result.seconds
+        train = results[0].train
+        rows, recipes = self.index.training_rows(train), np.array([result.recipe for result in results])
+        score(results, rows, self.index.table.truth, self.losses[0])
+        self._enter_risks(rows, [result for result in results if result.risks is not None])
+        self._enter_outputs(train, [result for result in results if result.outputs])
+        for result, setting in zip(results, self.setting_recipes[recipes].tolist(), strict=True):
             if result.failure is not None:
-                self._fail(train, recipe, result.failure)
-            elif self.status[train, recipe] == Status.NOT_RUN:
-                self.status[train, recipe] = Status.REUSED if result.is_reused else Status.COMPUTED
-            if result.by_path:
-                self.by_path[train, recipe] = True
-            if result.risks is not None and self._recipes[recipe].curve is None:
-                self.risks[numbers, recipe] = result.risks[:, 0, 0]
-            elif result.risks is not None:
-                self.risks[numbers, recipe] = np.fmin.reduce(result.risks[..., 0], axis=1)
-                self.steps[train, recipe] = result.risks.shape[1]
-                self.curves |= {
-                    (n, recipe): own for n, own in zip(numbers.tolist(), result.risks, strict=True)
-                }
+                self._fail(train, result.recipe, result.failure)
             if result.model is not None:
-                self.models[train, recipe] = result.model
+                self.models[train, result.recipe] = result.model
             if result.warning:
                 self.warnings.setdefault(setting, set()).add(result.warning)
             if result.path_error:
                 self.path_errors[setting] = result.path_error
             if result.uncached:
                 self.uncached[setting] = result.uncached
+        self.seconds[train, recipes] = [result.seconds for result in results]
+        self.by_path[train, recipes] |= np.array([result.by_path for result in results])
+        # The results of one job come all from the cache, or all from an executor.
+        fresh = recipes[self.status[train, recipes] == Status.NOT_RUN]
+        self.status[train, fresh] = Status.REUSED if results[0].is_reused else Status.COMPUTED
 
     def outputs(self, split_numbers: np.ndarray, recipes: np.ndarray) -> Outputs:
         """The splits' outputs end to end. `recipes` is shaped (column,), or (split, column); −1 is none."""
@@ -125,8 +115,25 @@ class Ledger:
             self.failures.items(), key=lambda item: (first_user[self.setting_recipes[item[0][1]]], item[0][0])
         )
 
+    def _enter_risks(self, rows: TrainingRows, results: list[FitResult]) -> None:
+        if not results:
+            return
+        numbers, lowest = [number for number, _, _ in rows.scored], []
+        for result in results:
+            risks = result.risks
+            assert risks is not None
+            if self._recipes[result.recipe].curve is not None:
+                self.steps[rows.number, result.recipe] = risks.shape[1]
+                self.curves |= {(n, result.recipe): own for n, own in zip(numbers, risks, strict=True)}
+                risks = np.fmin.reduce(risks[..., :1], axis=1, keepdims=True)
+            lowest.append(risks)
+        recipes = [result.recipe for result in results]
+        self.risks[np.array(numbers)[:, None], recipes] = np.concatenate(lowest, axis=1)[..., 0]
+
     def _enter_outputs(self, train: int, results: list[FitResult]) -> None:
         """Spools those that are needed later, and fails the fits that lack one that a loss needs."""
+        if not results:
+            return
         training_set, truth = self.index.training_sets[train], self.index.table.truth
         recipes = np.array([result.recipe for result in results])
         demanding = [loss for loss in self.losses if loss.facts.needs != "prediction"]

@@ -65,8 +65,10 @@ class Outputs:
     def pack(self) -> tuple[int, bytes]:
         """A code for the outputs that are present, and one record of equal length for each candidate."""
         output_mask = (self.probability is not None) + 2 * (self.decision is not None)
-        if len(self) == 1 or not output_mask:
-            return output_mask, b"".join(array.tobytes() for _, array in self.items())
+        if not output_mask:
+            return output_mask, self.prediction.tobytes()
+        if len(self) == 1:
+            return output_mask, b"".join([array.tobytes() for _, array in self.items()])
         arrays = [np.ascontiguousarray(array).reshape(len(self), -1) for _, array in self.items()]
         return output_mask, np.hstack([array.view(np.uint8) for array in arrays]).tobytes()
 

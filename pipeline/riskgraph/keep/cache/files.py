@@ -6,7 +6,8 @@ import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,8 @@ MODEL = b"model"
 _FLUSH_SECONDS = 2.0
 _FIRST_BYTES, _FILE_BYTES = 4 * 2**20, 32 * 2**20
 _FEW_FILES = 8
+# More would keep the garbage collector busy.
+_ROWS_AT_ONCE = 500
 # Parquet would copy a model several times, so a large one is a file of its own, which its part names.
 _LARGE_MODEL, _IN_OWN_FILE = 2**20, -1
 _SCHEMA = pa.schema(
@@ -84,26 +87,18 @@ class CacheFiles:
         return self._index is None
 
     def find(self, trains: set[bytes], fits: set[bytes]) -> Iterator[list[tuple[CacheRow, list[str]]]]:
-        """A file at a time, the rows of these training sets and fits, each with the files that it came from.
+        """The rows of these training sets and fits, a few at a time, each with the files that it came from.
 
         Damaged files are passed over.
         """
         for name in self._index.files_with(trains, fits) if self._index and trains else ():
             if (table := self._read(name)) is None:
                 continue
-            keys = zip(table["train"].to_pylist(), table["fit"].to_pylist(), strict=True)
-            table, rows = table.filter([train in trains and fit in fits for train, fit in keys]), []
-            for *facts, keys, codes, contents in zip(
-                *(each.to_pylist() for each in table.columns), strict=True
-            ):
-                parts, names = dict(zip(keys, zip(codes, contents, strict=True), strict=True)), [name]
-                if _IN_OWN_FILE in codes:
-                    key = keys[codes.index(_IN_OWN_FILE)]
-                    names.append(parts.pop(key)[1].decode())
-                    if (model := self._read_model(names[-1])) is not None:
-                        parts[key] = 0, model
-                rows.append((CacheRow._make([*facts, parts]), names))
-            yield rows
+            own = zip(_values(table["train"]), _values(table["fit"]), strict=True)
+            table = table.filter([train in trains and fit in fits for train, fit in own])
+            for start in range(0, len(table), _ROWS_AT_ONCE):
+                columns = map(_values, table.slice(start, _ROWS_AT_ONCE).columns)
+                yield [self._row(name, *values) for values in zip(*columns, strict=True)]
 
     def add(self, row: CacheRow) -> None:
         size = len(row.reads)
@@ -151,6 +146,16 @@ class CacheFiles:
                 del self._written[name]
         if self._index is not None:
             self._index.save()
+
+    def _row(self, name: str, *values: Any) -> tuple[CacheRow, list[str]]:
+        *facts, keys, codes, contents = values
+        parts, names = dict(zip(keys, zip(codes, contents, strict=True), strict=True)), [name]
+        if _IN_OWN_FILE in codes:
+            key = keys[codes.index(_IN_OWN_FILE)]
+            names.append(parts.pop(key)[1].decode())
+            if (model := self._read_model(names[-1])) is not None:
+                parts[key] = 0, model
+        return CacheRow._make([*facts, parts]), names
 
     def _write(self, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
@@ -232,6 +237,17 @@ def read_checked(location: StoreLocation, name: str) -> bytes | None:
     """None if the file is missing or damaged."""
     content = location.read(name)
     return content if content is not None and name.rpartition(".")[0].endswith(checksum(content)) else None
+
+
+def _values(column: pa.ChunkedArray) -> list:
+    """As `to_pylist`, but quicker."""
+    if not pa.types.is_list(column.type):
+        return column.to_numpy().tolist()
+    flat, ends = (
+        _values(pc.list_flatten(column)),
+        accumulate(_values(pc.list_value_length(column)), initial=0),
+    )
+    return [flat[start:stop] for start, stop in pairwise(ends)]
 
 
 def _prefixes(keys: Iterable[bytes]) -> np.ndarray:

@@ -46,10 +46,11 @@ class FitCache:
             reads = json.dumps(sorted(result.reads)).encode() if entry.recipe.reach else b""
             wanted = keys.of_parts(reads)
             # Checked only now, so that an edit in between is not taken for what the fit read.
-            if (read := frozenset(result.reads.items())) and read not in obstacles:
-                obstacles[read] = obstacle_in(result.reads)
-            if obstacle := obstacles.get(read):
-                result.uncached = obstacle
+            if result.reads:
+                if (read := frozenset(result.reads.items())) not in obstacles:
+                    obstacles[read] = obstacle_in(result.reads)
+                result.uncached = obstacles[read] or ""
+            if result.uncached:
                 continue
             parts = dict(zip(wanted.outputs, result.outputs, strict=False))
             if entry.recipe.curve is not None and result.risks is not None:
@@ -82,7 +83,7 @@ class FitCache:
                         if lookup.take(row):
                             self.files.used.update(names)
                             found.setdefault(lookup, []).extend(lookup.whole(row, waiting))
-                # A file at a time, to bound memory.
+                # As soon as they are whole, to bound memory.
                 yield from ((each.keys.workload, results) for each, results in found.items() if results)
         yield from ((each.keys.workload, results) for each in lookups if (results := each.curves()))
 
