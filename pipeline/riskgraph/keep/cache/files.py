@@ -74,8 +74,8 @@ class CacheFiles:
         names = location.names(FOLDER, f"{FILE_PATTERN}|{INDEX_PATTERN}")
         files, indexes = ([name for name in names if name.endswith(end)] for end in (".parquet", ".index"))
         self._index = CacheIndex(location, files, indexes) if files else None
-        self._waiting: list[CacheRow] = []
-        self._waiting_bytes = self._written_bytes = 0
+        self._waiting = _Columns()
+        self._written_bytes = 0
         self._flushed = time.monotonic()
         self._written: dict[str, int] = {}
         # Re-entrant, so that the last flush goes ahead even if Ctrl-C has left it held.
@@ -101,16 +101,12 @@ class CacheFiles:
                 yield [self._row(name, *values) for values in zip(*columns, strict=True)]
 
     def add(self, row: CacheRow) -> None:
-        size = len(row.reads)
         for key, (_, content) in row.parts.items():
             if len(content) > _LARGE_MODEL and key.startswith(MODEL):
                 self.used.add(file := write_checked(self._location, content, "model"))
                 row = row._replace(parts=row.parts | {key: (_IN_OWN_FILE, file.encode())})
-            else:
-                size += len(content)
         with self._lock:
             self._waiting.append(row)
-            self._waiting_bytes += size
 
     def flush(self, now: bool = False) -> None:
         """Unless it must be `now`, it does not wait for another thread."""
@@ -118,12 +114,10 @@ class CacheFiles:
             return
         try:
             # The first files are small, so that a short run does not leave all its writing to the end.
-            is_full = self._waiting_bytes > min(_FILE_BYTES, max(_FIRST_BYTES, self._written_bytes))
-            if self._waiting and (now or is_full or time.monotonic() - self._flushed > _FLUSH_SECONDS):
-                *facts, parts = zip(*self._waiting, strict=True)
-                codes, contents = ([[part[at] for part in own.values()] for own in parts] for at in (0, 1))
-                self._write(pa.table([*facts, list(map(list, parts)), codes, contents], schema=_SCHEMA))
-                self._waiting, self._waiting_bytes, self._flushed = [], 0, time.monotonic()
+            is_full = self._waiting.size > min(_FILE_BYTES, max(_FIRST_BYTES, self._written_bytes))
+            if self._waiting.rows and (now or is_full or time.monotonic() - self._flushed > _FLUSH_SECONDS):
+                self._write(self._waiting.table())
+                self._waiting, self._flushed = _Columns(), time.monotonic()
         finally:
             self._lock.release()
 
@@ -174,6 +168,38 @@ class CacheFiles:
 
     def _read_model(self, name: str) -> bytes | None:
         return read_checked(self._location, f"{FOLDER}/{name}") if re.fullmatch(FILE_PATTERN, name) else None
+
+
+class _Columns:
+    """Rows that wait to be written, in flat lists. An object for each would tax the garbage collector."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._facts: list[Any] = []
+        self._parts: list[Any] = []
+        # After each row, how many parts there are. It is added last, so an interrupted row is left out.
+        self._ends = [0]
+
+    @property
+    def rows(self) -> int:
+        return len(self._ends) - 1
+
+    def append(self, row: CacheRow) -> None:
+        self._facts += row[:-1]
+        self.size += len(row.reads)
+        for key, (code, content) in row.parts.items():
+            self._parts += key, code, content
+            self.size += len(content)
+        self._ends.append(len(self._parts) // 3)
+
+    def table(self) -> pa.Table:
+        count = len(CacheRow._fields) - 1
+        facts = [self._facts[at : count * self.rows : count] for at in range(count)]
+        parts = [
+            pa.ListArray.from_arrays(self._ends, pa.array(self._parts[at::3], kind.value_type))
+            for at, kind in enumerate(_SCHEMA.types[count:])
+        ]
+        return pa.table([*facts, *parts], schema=_SCHEMA)
 
 
 class CacheIndex:
