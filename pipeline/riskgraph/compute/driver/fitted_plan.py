@@ -45,14 +45,12 @@ class FittedPlan:
             return self.ledger.outputs(split_numbers, study.candidates.recipe_of[columns])
         if outcome is None:
             models = [each.model for each in study.candidates.all]
-            sources: list[list[Source]] = [[each.recipe for each in study.candidates.all]] * len(
-                split_numbers
-            )
+            own: list[Source] = [each.recipe for each in study.candidates.all]
+            sources = [own] * len(split_numbers)
         else:
             models = [*study.models, SELECTED]
-            sources = [
-                outcome.sources[s] for s in (range(len(split_numbers)) if selections is None else selections)
-            ]
+            places = range(len(split_numbers)) if selections is None else selections
+            sources = [outcome.sources[place] for place in places]
         if not (study.derived or study.given):
             recipes = [[-1 if row[column] is None else row[column] for column in columns] for row in sources]
             return self.ledger.outputs(split_numbers, np.array(recipes))

@@ -66,11 +66,12 @@ class Fitter:
 
     def fit(self, group: FitGroup, keep_model: bool, curve_steps: int = 1) -> list[FitResult]:
         """A recipe that asks for a curve is a group of its own, and gets at least `curve_steps`."""
-        workload, X = self._workload, self._workload.table.source.take_all()
+        workload, source = self._workload, self._workload.table.source
         # A family's recipes differ in one value, so the first stands for all.
         entry = workload.sharing.entries[group[0]]
-        reach = entry.recipe.reach
-        with watching(reach and workload.memo.once(reach, partial(with_files_of, reach, X))) as reads:
+        own = entry.recipe.reach
+        reach = own and workload.memo.once(own, lambda: with_files_of(own, source.take_all()))
+        with watching(reach) as reads:
             if entry.recipe.curve is not None:
                 prepare = partial(self._prepared, group)
                 results = [fit_curve(workload, self._rows, group[0], curve_steps, prepare)]
