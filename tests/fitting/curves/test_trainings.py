@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import riskgraph as rg
-from riskgraph.compute.fitting import workload as paused
+from riskgraph.compute.fitting import paused
 from riskgraph.compute.fitting.curves import catboost_snapshots, lightgbm_booster, xgboost_booster
 from riskgraph.compute.fitting.curves import learners as ensembles
 from riskgraph.estimators.catboost_estimators import CatBoostClassifier, CatBoostRegressor

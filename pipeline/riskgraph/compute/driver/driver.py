@@ -48,7 +48,9 @@ class PendingPlan:
     `fits` is an upper bound on them. Plans of the very same candidates may have one `sharing`.
     """
 
-    def __init__(self, plan: Plan, share: bool, sharing: SharingPlan | None = None) -> None:
+    def __init__(
+        self, plan: Plan, share: bool, sharing: SharingPlan | None = None, keep: str = "predictions"
+    ) -> None:
         study, pool = plan.study, CandidatePool(plan.study.candidates)
         self.plan, self.fits, self._pool = plan, plan.count_fits()[1], pool
         self.ledger = Ledger(plan.index, pool.recipes, study.losses, plan.smaller_trains)

@@ -15,7 +15,8 @@ import numpy as np
 
 from riskgraph.compute.engine import kept_cluster
 from riskgraph.compute.engine.backlog import Backlog, Finished
-from riskgraph.compute.fitting.fitter import Fitter, GroupFitter, do_jobs
+from riskgraph.compute.fitting.fitter import Fitter
+from riskgraph.compute.fitting.jobs import GroupFitter, do_jobs
 from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.estimators.layers import parameters

@@ -1,56 +1,18 @@
-"""What a worker does with jobs: it fits each group of recipes in the quickest way that is exact."""
+"""Fits each group of recipes on a training set in the quickest way that is exact."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Protocol
 
 from riskgraph.compute.fitting.curves.curve import answer_from_curve, fit_curve
 from riskgraph.compute.fitting.fits import fit_across_splits, fit_by_path, fit_plainly, path_error
 from riskgraph.compute.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
-from riskgraph.compute.fitting.result import FitResult, score
+from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps
-from riskgraph.compute.fitting.surroundings import surroundings, take_warning
-from riskgraph.compute.fitting.workload import Job, Workload
+from riskgraph.compute.fitting.surroundings import take_warning
+from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.models.keying.reach import with_files_of
 from riskgraph.describe.models.keying.watching import watching
-
-
-class GroupFitter(Protocol):
-    """A `Fitter`, in this process or in a child."""
-
-    def fit(self, group: FitGroup, keep_model: bool, curve_steps: int) -> list[FitResult]: ...
-
-
-def do_jobs(
-    workload: Workload, jobs: Sequence[Job], fitter_for: Callable[[TrainingRows], GroupFitter], seconds: float
-) -> list[list[FitResult]]:
-    """The results of each job that was begun.
-
-    It begins no job after `seconds`, and leaves one unfinished somewhat later, so a wrong guess costs little.
-    """
-    deadline = time.monotonic() + seconds
-    by_job: list[list[FitResult]] = []
-    with surroundings(workload.sharing.sklearn_config):
-        for job in jobs:
-            fitter, begun = fitter_for(job.rows), time.monotonic()
-            by_job.append([])
-            for place, group in enumerate(job.groups):
-                by_job[-1] += fitter.fit(group, group[0] in job.models, job.curve_steps)
-                now = time.monotonic()
-                if place == 0:
-                    # The first group paid for the pipeline steps. Stopping now would have them fitted again.
-                    job_deadline = max(deadline, now + min(2 * (now - begun), 10 * seconds)) + seconds
-                if now > job_deadline:
-                    break
-            if time.monotonic() > deadline:
-                break
-        # Only now, so that a loss's warnings are held against no fit.
-        if workload.loss is not None:
-            for job, results in zip(jobs, by_job, strict=False):
-                score(results, job.rows, workload.table.truth, workload.loss)
-    return by_job
 
 
 class Fitter:

@@ -1,19 +1,14 @@
 """What is given to an executor: a workload, which a worker gets once, and the jobs to do with it."""
 
-import functools
-import os
-import threading
 import uuid
-import weakref
-from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable
+from collections import deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, TypeVar
-
-import psutil
+from typing import Any, NamedTuple
 
 from riskgraph.compute.fitting.paths.across_splits import CROSS_SPLIT_PATHS
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Memo, PlanOverview, overview_of
+from riskgraph.compute.fitting.paused import PausedFits
 from riskgraph.compute.fitting.pickling import PickledSharing
 from riskgraph.compute.fitting.sharing import FitGroup, SharingPlan
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
@@ -21,7 +16,6 @@ from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.losses.base import Loss
 
-T = TypeVar("T")
 # The most that one task may send back, which bounds memory however many candidates there are.
 RESULT_BYTES = 32 * 2**20
 
@@ -44,59 +38,6 @@ class Job(NamedTuple):
     def without(self, recipes: set[int]) -> "Job":
         groups = (tuple(each for each in group if each not in recipes) for group in self.groups)
         return self._replace(groups=deque(filter(None, groups)))
-
-
-class PausedFits:
-    """Unpickling one gives the process's own of that `token`, or else an empty one.
-
-    All plans share one limit on memory. Beyond it the oldest values are dropped, to be made again.
-    """
-
-    _alive: ClassVar["weakref.WeakValueDictionary[str, PausedFits]"] = weakref.WeakValueDictionary()
-    _sizes: ClassVar[OrderedDict[tuple[str, Hashable], int]] = OrderedDict()
-    _bytes = 0
-    _lock = threading.RLock()
-
-    def __init__(self, token: str | None = None) -> None:
-        self.token = token or uuid.uuid4().hex
-        self._kept: dict[Hashable, Any] = {}
-        self._alive[self.token] = self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PausedFits._of_token, (self.token,)
-
-    @classmethod
-    def _of_token(cls, token: str) -> "PausedFits":
-        with cls._lock:
-            return cls._alive.get(token) or cls(token)
-
-    def take(self, key: Hashable) -> Any:
-        """None if it is not here. Nobody else has it until it is kept again."""
-        with self._lock:
-            PausedFits._bytes -= self._sizes.pop((self.token, key), 0)
-            return self._kept.pop(key, None)
-
-    def keep(self, key: Hashable, value: Any, size: int) -> None:
-        with self._lock:
-            self.take(key)
-            self._kept[key], self._sizes[self.token, key] = value, size
-            PausedFits._bytes += size
-            while self._bytes > most_bytes():
-                token, oldest = next(iter(self._sizes))
-                self._of_token(token).take(oldest)
-
-    def once(self, key: Hashable, compute: Callable[[], T], size: int) -> T:
-        """A value that several fits may read at the same time."""
-        value = self._kept.get(key)
-        value = compute() if value is None else value
-        self.keep(key, value, size)
-        return value
-
-
-@functools.cache
-def most_bytes() -> int:
-    """An eighth of one core's share of the machine's memory, and at most 1 GB."""
-    return min(psutil.virtual_memory().total // (8 * (os.cpu_count() or 1)), 2**30)
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,6 +108,7 @@ class RunSummary:
     risks: list[dict[str, Any]] = field(default_factory=list)
     cache_files: list[str] = field(default_factory=list)
     run_name: str | None = None
+    user: str | None = None
     data_name: str | None = None
     batch: str | None = None
     is_nightly: bool | None = None
@@ -177,7 +178,18 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 
 # The keys of the root's attributes that the marker repeats.
 SUMMARY_KEYS = (*(_KEY_OF_FIELD.get(each.name, each.name) for each in fields(RunSummary)), "title")
-_ONLY_IF_SET = ("run_name", "name", "batch", "holdout", "chosen", "workflow", "layout", "is_nightly", "build")
+_ONLY_IF_SET = (
+    "user",
+    "run_name",
+    "name",
+    "batch",
+    "holdout",
+    "chosen",
+    "workflow",
+    "layout",
+    "is_nightly",
+    "build",
+)
 
 
 def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,7 @@ class RunSource(NamedTuple):
     workflow: str | None = None
     run_name: str | None = None
     is_nightly: bool | None = None
+    user: str | None = None
 
 
 def store_run(

@@ -78,7 +78,7 @@ def fitted(
         pending: list[PendingPlan] = []
         for plan in plans:
             sharing = pending[0].workloads[0].sharing if same_candidates and pending else None
-            pending.append(PendingPlan(plan, execution.share, sharing))
+            pending.append(PendingPlan(plan, execution.share, sharing, execution.keep))
             stack.enter_context(closing(pending[-1].ledger))
         if (location := execution.location()) is not None:
             location.check_writable()
@@ -104,7 +104,7 @@ def count_cached(plan: Plan, execution: Execution) -> tuple[int, int]:
     """How many distinct fits the plan has at most, and how many of them the cache is known to hold."""
     if (cache := execution.open_cache()) is None:
         return plan.count_fits()[1], 0
-    pending = PendingPlan(plan, execution.share)
+    pending = PendingPlan(plan, execution.share, keep=execution.keep)
     with closing(pending.ledger):
         advance_with_cache([pending], cache, Progress(pending.fits, show=False))
         counts = pending.ledger.counts

@@ -13,7 +13,8 @@ from dask.sizeof import sizeof
 from distributed import get_worker
 
 from riskgraph.compute.engine.on_dask.workers import own_difference
-from riskgraph.compute.fitting.fitter import Fitter, GroupFitter, do_jobs
+from riskgraph.compute.fitting.fitter import Fitter
+from riskgraph.compute.fitting.jobs import GroupFitter, do_jobs
 from riskgraph.compute.fitting.pickling import pickled_rows
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, advance, cut
 from riskgraph.compute.fitting.processes.isolation import IsolatedFitter
