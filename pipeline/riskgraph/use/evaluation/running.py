@@ -32,6 +32,8 @@ class Execution:
     store: Any = None
     client: Any = None
     timeout: float | None = None
+    threads: Any = None
+    resources: Any = None
     share: bool = True
     cache: bool = True
     keep: str = "predictions"

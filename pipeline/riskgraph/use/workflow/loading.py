@@ -53,6 +53,8 @@ class _WorkflowSection(Section):
     store: str | None = None
     cluster: Any = None
     timeout: float | None = None
+    threads: Any = None
+    resources: Any = None
     share: bool = True
     cache: bool = True
     keep: str = "predictions"
@@ -209,7 +211,7 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
         store=store_named(raw, path),
         client=build_cluster(top.cluster, folder, "cluster"),
         progress=True,
-        **top.model_dump(include={"timeout", "share", "cache", "keep"}),
+        **top.model_dump(include={"timeout", "threads", "resources", "share", "cache", "keep"}),
     )
     diagnostics = []
     if top.diagnostics is not None:
