@@ -57,14 +57,21 @@ def predict_file(
     check_units(trained_units, units, "the new rows")
     if bare := [name for name, unit in trained_units.items() if unit == "%" and name not in units]:
         how.append(f"{listed(bare)} has no % as it had in training, so 0.05 is taken for 5%")
-    made = predict_rows(run, choice, X, interval)
+    made = _predicted(run, choice, X, interval)
     made.cautions[:0] = [f"In the new rows, {'; '.join(how)}."] if how else []
     name, names = ("row", np.arange(len(X))) if ids is None else (str(ids.name), ids.to_numpy())
     made.table.insert(0, f"{name}_id" if name in made.table else name, names)
     return made
 
 
-def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> NewPredictions:
+def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> tuple[Any, list[str]]:
+    """The predictions, and what to distrust in them."""
+    table, note, cautions = _predicted(run, choice, X, interval)
+    table.attrs |= {"note": note} if note else {}
+    return table, cautions
+
+
+def _predicted(run: RunContents, choice: Choice, X: Any, interval: Any) -> NewPredictions:
     calibration = None if interval is None else Calibration(run, choice.model, interval)
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
     model, kind = load_final_model(run, choice), run.metadata.target_kind

@@ -304,14 +304,14 @@ class Run:
         """
         return load_final_model(self._contents, final_choice(self._contents, name))
 
-    def predict(self, X: Any, *, interval: float | None = None, model: str | None = None) -> pd.DataFrame:
+    def predict(self, X: Any, *, interval: float | None = None, model: str | None = None) -> Any:
         """Predict new rows with `best`. This unpickles it, as `load_model` does.
 
         Parameters
         ----------
         X : frame, array, sparse matrix, list or Data
             Rows with the columns that the study was given, by name, in a frame of any library. Others are
-            ignored.
+            ignored. A Dask frame or array is predicted lazily, a partition at a time.
         interval : float, optional
             The share of rows to cover, such as 0.9. The intervals are conformal, from the errors on the
             `estimate` splits, and assume that new rows are like those.
@@ -320,16 +320,15 @@ class Run:
 
         Returns
         -------
-        pandas.DataFrame
+        pandas.DataFrame or dask.dataframe.DataFrame
             `prediction` and any `probability_<class>`, or `log_density`. `interval` adds `low` and `high`,
-            or `in_set_<class>`, and says in `attrs["note"]` what they assume.
+            or `in_set_<class>`, and says in `attrs["note"]` what they assume. It is Dask's if `X` is.
         """
         from riskgraph.conclude.runs.new_rows import predict_rows  # reading a run needs none of its imports
 
-        table, note, cautions = predict_rows(self._contents, final_choice(self._contents, model), X, interval)
+        table, cautions = predict_rows(self._contents, final_choice(self._contents, model), X, interval)
         for caution in cautions:
             warnings.warn(caution, stacklevel=2)
-        table.attrs |= {"note": note} if note else {}
         return table
 
     def coverage(self, *, interval: float = 0.9, model: str | None = None) -> pd.DataFrame:
