@@ -1,6 +1,7 @@
 """A source answers alike for every container, and as NumPy does on the same values."""
 
 import pickle
+from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
@@ -56,3 +57,20 @@ def test_texts_have_rows_but_no_columns():
     assert (source.container, source.shape, source.names) == ("list", (3,), None)
     assert source.take(np.array([1])) == ["c"]
     assert source.distinct_rows().tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("kind", ["string[pyarrow]", "category", object])
+def test_a_rows_hash_is_the_blake2b_of_its_bytes_as_stored_runs_have_it(kind):
+    texts = ["a", "b\0c", "a", "b\0d"] * 300
+    frame = pd.DataFrame({"x": np.arange(1200.0), "text": pd.Series(texts, dtype=object).astype(kind)})
+    frame = (
+        frame.assign(text=pd.Categorical.from_codes([0, 1] * 600, texts[:2])) if kind == "category" else frame
+    )
+
+    def hashed(content):
+        return blake2b(content, digest_size=16).digest()
+
+    rows = (
+        np.float64(x).tobytes() + hashed(repr(text).encode()) for x, text in frame.itertuples(index=False)
+    )
+    assert InMemory(frame).digests().hashes.tobytes() == b"".join(map(hashed, rows))

@@ -153,9 +153,8 @@ def make_study(
         candidates, models=list(named), unfitted=unfitted_models(sorted_models, candidates.prints)
     )
     if rows_are_times:
-        how = (
-            "put in the order of their index" if table.source.has_dated_index else "taken to be in time order"
-        )
+        is_dated = table.source.dated_index() is not None
+        how = "put in the order of their index" if is_dated else "taken to be in time order"
         message = f"The data has no time, so its rows were {how}. If that is wrong, give the time."
         notices.append(Notice("row_order_as_time", message))
     return Study(

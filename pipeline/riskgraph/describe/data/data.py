@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.features import count_rows, take
+from riskgraph.describe.data.lazy import computed
+from riskgraph.describe.data.partitioned import Partitioned
+from riskgraph.describe.data.partitions import Partitions
 from riskgraph.describe.data.segments import segment_frame
 from riskgraph.describe.data.source import FeatureSource, InMemory
 from riskgraph.describe.data.targets import KINDS
 from riskgraph.errors import InputError, Notice, check_choice, refuse
-from riskgraph.estimators.inputs.frames import as_features, as_pandas, dimensions
+from riskgraph.estimators.inputs.frames import as_features, as_pandas
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 
 
@@ -26,6 +29,7 @@ class Data:
     X : frame, array, sparse matrix or list
         The features, one row for each example: a pandas or polars frame, an Arrow table, an array, a
         sparse matrix, a list of texts or a precomputed kernel. Estimators get the same kind of container.
+        A large Dask frame or array, or an xarray Dataset, stays where it is, and the workers read it.
     y : array-like, optional
         The target. Leave it out for density estimation. If it is shaped (rows, 1), estimators get it so.
     groups : array-like, optional
@@ -69,11 +73,15 @@ class Data:
         segments: Any = None,
         copies: str | None = None,
     ) -> None:
-        self.X = as_features(X)
-        rows = count_rows(self.X)
-        if rows == 0 or 0 in getattr(self.X, "shape", ()):
-            shape = getattr(self.X, "shape", (0,))
-            raise refuse("X", "at least one row and one column", shape, "Check what was loaded or dropped.")
+        given = {"y": y, "groups": groups, "time": time, "weights": weights, "ids": ids, "segments": segments}
+        X, given = computed(X, given)
+        y, groups, time, weights, ids, segments = given.values()
+        self.X = X if isinstance(X, Partitions | Partitioned) else as_features(X)
+        source = self._source
+        if 0 in source.shape:
+            way_out = "Check what was loaded or dropped."
+            raise refuse("X", "at least one row and one column", source.shape, way_out)
+        rows = source.shape[0]
         if task is not None:
             check_choice("task", task, tuple(KINDS))
             if KINDS[task].has_target != (y is not None):
@@ -93,7 +101,7 @@ class Data:
         )
         self.weights = None if weights is None else _weights(_column("weights", weights, rows))
         self.ids = None if ids is None else _column("ids", ids, rows, complete=False).fillna("").to_numpy(str)
-        self.segments = None if segments is None else segment_frame(segments, self.X, rows)
+        self.segments = None if segments is None else segment_frame(segments, source, rows)
         self.positive = positive
         self.task = task
         self.copies = copies
@@ -104,14 +112,27 @@ class Data:
         self._as_written: Any = None
 
     @property
+    def X(self) -> Any:
+        """The features. To ask for those of a large table that stay where they are is to load them."""
+        # From now on it is what is in memory that counts, since the user may change it.
+        vars(self)["X"] = self._source.take_all()
+        return vars(self)["X"]
+
+    @X.setter
+    def X(self, X: Any) -> None:
+        X = X.take_all() if isinstance(X, InMemory) else X
+        vars(self)["X"] = Partitioned(X) if isinstance(X, Partitions) else X
+
+    @property
     def _source(self) -> FeatureSource:
-        return InMemory(self.X)
+        return X if isinstance(X := vars(self)["X"], Partitioned) else InMemory(X)
 
     def __len__(self) -> int:
-        return count_rows(self.X)
+        return count_rows(vars(self)["X"])
 
     def __repr__(self) -> str:
-        columns = f" × {self.X.shape[1]} features" if dimensions(self.X) > 1 else ""
+        shape = self._source.shape
+        columns = f" × {shape[1]} features" if len(shape) > 1 else ""
         known = [
             name for name in ("y", "groups", "time", "weights", "segments") if getattr(self, name) is not None
         ]
@@ -120,7 +141,8 @@ class Data:
     def _take(self, rows: np.ndarray) -> "Data":
         """Some of the rows, with all that is known of the whole, such as its time zone."""
         subset = copy.copy(self)
-        for name in ("X", "y", "groups", "time", "weights", "ids", "segments"):
+        subset.X = self._source.only_rows(rows)
+        for name in ("y", "groups", "time", "weights", "ids", "segments"):
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, take(values, rows))
         subset._notices, subset._unlabelled, subset._as_written = [], None, None

@@ -2,8 +2,10 @@
 
 import io
 import pickle
+from collections import deque
 from collections.abc import Iterator
 from hashlib import blake2b
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,14 @@ from scipy import sparse
 
 from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.data.rows import Rows
-from riskgraph.estimators.inputs.frames import is_arrow, is_polars
+from riskgraph.estimators.inputs.frames import as_pandas, is_arrow, is_polars
 
-_ROWS_AT_ONCE = 16_384
+# Few enough to stay in the processor's cache.
+_ROWS_AT_ONCE, _ROWS_HASHED_AT_ONCE = 16_384, 1024
+_QUICK_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 # Sets with up to this many gaps are summed from running totals, so leave-one-out needs no pass a split.
 _FEW = 3
+_MANY_SETS = 100
 
 
 def digest(*parts: bytes) -> bytes:
@@ -29,23 +34,34 @@ class RowDigests:
     """Digests any ordered choice of rows of some columns, whatever other rows stand around them.
 
     Each row has a 128-bit hash. A choice's digest is the sum of those hashes, each mixed with its
-    place in the choice, so order counts and sums over ranges can be reused.
+    place in the choice, so order counts and sums over ranges can be reused. If the `hashes` are given,
+    the columns need only have their types.
     """
 
-    def __init__(self, *columns: Any) -> None:
-        present = [values for values in columns if values is not None]
+    def __init__(self, *columns: Any, hashes: np.ndarray | None = None) -> None:
         self._schema = repr([_schema(values) for values in columns]).encode()
-        self.hashes = _row_hashes(present, count_rows(present[0]))
+        self.hashes = row_hashes(*columns) if hashes is None else hashes
         self._running: dict[int, np.ndarray] = {}
+        self._passes = 0
 
     def of(self, rows: Rows) -> bytes:
         total = self._from_running_totals(rows)
         if total is None:
-            total = _mixed(self.hashes[rows.positions()], np.arange(len(rows))).sum(axis=0)
+            total = self._summed(rows.positions())
         return digest(self._schema, total.astype("<u8").tobytes())
 
+    def _summed(self, positions: np.ndarray) -> np.ndarray:
+        total = np.zeros(2, dtype=np.uint64)
+        for start in range(0, len(positions), _ROWS_AT_ONCE):
+            hashes = self.hashes.take(positions[start : start + _ROWS_AT_ONCE], axis=0)
+            mixed = _mixed(hashes, np.arange(start, start + len(hashes)))
+            total += np.array([mixed[:, 0].sum(), mixed[:, 1].sum()])
+        return total
+
     def _from_running_totals(self, rows: Rows) -> np.ndarray | None:
-        if len(rows.ranges) > _FEW:
+        self._passes += 1
+        # The totals take memory, and repay it only if there are many sets.
+        if len(rows.ranges) > _FEW or (len(self.hashes) > _ROWS_AT_ONCE and self._passes < _MANY_SETS):
             return None
         total, place = np.zeros(2, dtype=np.uint64), 0
         for start, stop in rows.ranges.tolist():
@@ -103,17 +119,35 @@ def _dictionaries(column: Any) -> list[Any]:
     return [chunk.dictionary.to_pylist() for chunk in column.chunks if hasattr(chunk, "dictionary")]
 
 
-def _row_hashes(columns: list[Any], count: int) -> np.ndarray:
-    blocks = [block for values in columns for block in _blocks(values)]
-    hashes = bytearray()
-    for start in range(0, count, _ROWS_AT_ONCE):
-        pieces = [np.ascontiguousarray(block[start : start + _ROWS_AT_ONCE]) for block in blocks]
+def row_hashes(*columns: Any) -> np.ndarray:
+    """Shaped (row, 2): the BLAKE2b hash of each row's bytes. Stored runs and nightly states hold these."""
+    present = [values for values in columns if values is not None]
+    parts, count = [block for values in present for block in blocks(values)], count_rows(present[0])
+    hashes, blank = np.empty((count, 2), dtype="<u8"), blake2b(digest_size=16)
+    for start in range(0, count, _ROWS_HASHED_AT_ONCE):
+        span = slice(start, start + _ROWS_HASHED_AT_ONCE)
+        pieces = [np.ascontiguousarray(block[span]) for block in parts]
         rows = np.hstack([piece.reshape(len(piece), -1).view(np.uint8) for piece in pieces])
-        hashes += b"".join([blake2b(row, digest_size=16).digest() for row in rows])
-    return np.frombuffer(hashes, dtype="<u8").reshape(count, 2)
+        # No line of Python runs for each row, which would take longer than the hash itself.
+        states = list(map(blake2b.copy, repeat(blank, len(rows))))
+        deque(map(blake2b.update, states, rows.view(f"V{rows.shape[1]}").ravel().tolist()), maxlen=0)
+        hashes[span] = np.frombuffer(b"".join(map(blake2b.digest, states)), "<u8").reshape(-1, 2)
+    return hashes
 
 
-def _blocks(values: Any) -> Iterator[np.ndarray]:
+def quick_hashes(X: Any) -> np.ndarray:
+    """Of each row's numbers alone. Equal rows have equal hashes, and others seldom do."""
+    frame = pd.DataFrame(as_pandas(X), copy=False)
+    hashes = np.zeros(len(frame), dtype=np.uint64)
+    for _, column in frame.items():
+        if column.dtype.kind in "biuf":
+            hashes ^= column.to_numpy(float, na_value=np.nan).view(np.uint64)
+            hashes *= _QUICK_FACTOR
+            hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def blocks(values: Any) -> Iterator[np.ndarray]:
     """Arrays of fixed width that together hold each row's content."""
     if isinstance(values, pd.DataFrame):
         dtype, *others = set(values.dtypes.tolist())
@@ -121,15 +155,15 @@ def _blocks(values: Any) -> Iterator[np.ndarray]:
             yield values.to_numpy()
         else:
             for _, column in values.items():
-                yield from _blocks(column)
+                yield from blocks(column)
         if has_telling_index(values):
             for level in range(values.index.nlevels):
-                yield from _blocks(pd.Series(values.index.get_level_values(level)))
+                yield from blocks(pd.Series(values.index.get_level_values(level)))
     elif is_polars(values):
         for column in values.iter_columns():
             # Arrow would hold only the addresses of Python objects.
             yield from (
-                _blocks(column.to_list()) if column.dtype.is_object() else _arrow_blocks(column.to_arrow())
+                blocks(column.to_list()) if column.dtype.is_object() else _arrow_blocks(column.to_arrow())
             )
     elif is_arrow(values):
         for column in values.columns:
@@ -143,6 +177,10 @@ def _blocks(values: Any) -> Iterator[np.ndarray]:
         yield np.asarray(values)
     elif isinstance(getattr(values, "dtype", None), pd.DatetimeTZDtype):  # the zone is in the schema
         yield values.dt.tz_convert(None).to_numpy()
+    elif _has_exact_codes(getattr(values, "dtype", None)):  # each distinct value is hashed once
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        firsts = np.flatnonzero(~pd.Series(codes).duplicated())
+        yield _hashed(map(_cell_bytes, values.take(firsts).tolist()))[codes]
     else:
         cells = values if isinstance(values, list) else values.tolist()
         yield _hashed(_cell_bytes(cell) for cell in cells)
@@ -152,10 +190,18 @@ def _has_fixed_width(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biufcmM"
 
 
+def _has_exact_codes(dtype: Any) -> bool:
+    """Whether values that pandas takes for equal are the same. Among objects, it takes 1 for 1.0."""
+    if isinstance(dtype, pd.StringDtype):
+        return dtype.storage != "python"
+    is_masked = isinstance(dtype, pd.api.extensions.ExtensionDtype) and dtype.kind in "biu"
+    return is_masked or isinstance(dtype, pd.CategoricalDtype)
+
+
 def _arrow_blocks(column: Any) -> Iterator[np.ndarray]:
     """Nulls are hashed apart from the values, since NumPy would make them NaN, and integers inexact."""
     if pd.ArrowDtype(column.type).kind not in "biufmM":
-        yield from _blocks(column.to_pylist())
+        yield from blocks(column.to_pylist())
         return
     is_null = column.is_null().to_numpy(zero_copy_only=False)
     present = column.drop_null().to_numpy(zero_copy_only=False)

@@ -2,8 +2,13 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+# Each is a partition's number, and an argument for the function that is given the partition.
+Calls = Iterable[tuple[int, Any]]
 
 # Features of more bytes than this stay where they are, and the workers of a machine share one copy.
 LARGE_BYTES = 32 * 2**20
@@ -34,3 +39,21 @@ class Partitions(ABC):
     @abstractmethod
     def check_unchanged(self) -> None:
         """Raises `RunError` if the data is known to have changed, as far as shows without reading it."""
+
+    def computed(self, number: int) -> Any:
+        """What Dask must compute before a worker can read a partition, if anything, as a `Delayed`."""
+        return None
+
+    def reader(self) -> Callable[[int, Sequence[int] | None, Any], Any]:
+        """`read` as a worker gets it. It also takes the value of what was `computed`."""
+        return lambda number, places, _: self.read(number, places)
+
+    def map(
+        self, function: Callable[[Any, Any], T], places: Sequence[int] | None, calls: Calls
+    ) -> Iterator[T]:
+        """`function(partition, argument)` for each call in turn, without a cluster."""
+        return (function(self.read(number, places), argument) for number, argument in calls)
+
+
+# What takes the place of `Partitions.map` while a study has a cluster.
+map_on_workers: ContextVar[Callable[..., Iterator[Any]] | None] = ContextVar("map_on_workers", default=None)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.estimators.inputs.frames import as_pandas, column_names, is_frame
 from riskgraph.estimators.inputs.spelling import as_text
@@ -13,12 +14,15 @@ from riskgraph.estimators.inputs.spelling import as_text
 UNNAMED = "segment"
 
 
-def segment_frame(given: Any, X: Any, rows: int) -> pd.DataFrame | None:
+def segment_frame(given: Any, source: FeatureSource, rows: int) -> pd.DataFrame | None:
     """From a frame, a dict of columns, one column, or the names of some of X's columns."""
     given = as_pandas([given] if isinstance(given, str) else given)
-    if isinstance(given, list | tuple | pd.Index) and _are_names(list(given), X, rows):
+    if isinstance(given, list | tuple | pd.Index) and _are_names(list(given), source.names, rows):
         for name in given:
-            check_choice("segments", name, column_names(X), "columns of X")
+            check_choice("segments", name, source.names or (), "columns of X")
+        X = source.only_columns(
+            [(source.names or []).index(name) for name in dict.fromkeys(given)]
+        ).take_all()
         columns = [(name, X[name]) for name in dict.fromkeys(given)]
     elif isinstance(given, pd.DataFrame | Mapping):
         columns = list(given.items())
@@ -81,12 +85,12 @@ def segment_column(argument: str, values: Any, rows: int) -> pd.Series:
     return _as_categories(*pd.factorize(as_text(column), sort=True))
 
 
-def _are_names(given: list[Any], X: Any, rows: int) -> bool:
-    if not is_frame(X) or not all(isinstance(each, str | int) for each in given):
+def _are_names(given: list[Any], names: list[Any] | None, rows: int) -> bool:
+    if names is None or not all(isinstance(each, str | int) for each in given):
         return False
     if len(given) == rows:
-        return len(set(given)) == rows and set(given) <= set(column_names(X))
-    return len(given) <= len(column_names(X))
+        return len(set(given)) == rows and set(given) <= set(names)
+    return len(given) <= len(names)
 
 
 def _as_categories(codes: np.ndarray, levels: pd.Index) -> pd.Series:

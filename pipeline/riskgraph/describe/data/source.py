@@ -2,14 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from riskgraph.describe.data.digests import RowDigests, has_telling_index
+from riskgraph.describe.data.digests import RowDigests, has_telling_index, quick_hashes, row_hashes
 from riskgraph.describe.data.features import (
     as_doubles,
     has_dated_index,
@@ -30,11 +31,12 @@ from riskgraph.estimators.inputs.frames import (
 )
 from riskgraph.estimators.inputs.layout import layout_of
 
+T = TypeVar("T")
 Container = Literal["pandas", "polars", "Arrow", "array", "sparse", "list"]
 
 _CELLS_OF_A_TEXT = 100
 _CELLS_AT_ONCE = 2**20
-_QUICK_COLUMNS = 32
+_QUICK_COLUMNS = (3, 32)
 
 
 class FeatureSource(ABC):
@@ -51,11 +53,23 @@ class FeatureSource(ABC):
     names: list[Any] | None
     # About how many values are stored, as a measure of size.
     cells: int
-    # Of a pandas frame: its `attrs`, and whether its index has a date for every row.
+    # About how much memory all the rows take.
+    nbytes: int
+    # Of a pandas frame.
     attrs: dict[Any, Any]
-    has_dated_index: bool
+    # The container without any rows, which shows the columns' types.
+    empty: Any
     # The same for sources of the very same features, while they exist, so that those are sent only once.
     identity: Hashable
+
+    @abstractmethod
+    def pieces(
+        self, function: Callable[..., T], *beside: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray | slice, T]]:
+        """For each piece of the table, its rows' positions and `function(X, *beside)` of those rows.
+
+        The function runs where the rows are, so it must be one that can be pickled, and must not change them.
+        """
 
     @abstractmethod
     def kinds(self) -> dict[Any, str]:
@@ -66,24 +80,8 @@ class FeatureSource(ABC):
         """What a run records of a frame, so that new rows can be put into its form."""
 
     @abstractmethod
-    def number_types(self) -> set[np.dtype]:
-        """The columns' types, if they are dense and hold only finite numbers. Otherwise it is empty."""
-
-    @abstractmethod
-    def missing_by_row(self, places: Sequence[int] | None = None) -> np.ndarray:
-        """How many values each row lacks, in some columns or in all."""
-
-    @abstractmethod
-    def digests(self, *beside: np.ndarray | None) -> RowDigests:
-        """Of each row's features, together with its values in the columns `beside` them."""
-
-    @abstractmethod
-    def index_digests(self) -> RowDigests | None:
-        """Of a pandas frame's row numbers, if it has such an index, which `digests` leaves out."""
-
-    @abstractmethod
-    def distinct_rows(self) -> np.ndarray:
-        """A code for each row, which equal rows share, from 0 in the order of their first appearance."""
+    def index(self) -> pd.Index | None:
+        """Of a pandas frame."""
 
     @abstractmethod
     def sample(self, rows: np.ndarray) -> pd.DataFrame:
@@ -102,6 +100,10 @@ class FeatureSource(ABC):
         """Every row, in this process's memory. It may be the user's own object, so do not change it."""
 
     @abstractmethod
+    def only_rows(self, rows: np.ndarray) -> "FeatureSource":
+        """The same columns, with just these rows, in this order."""
+
+    @abstractmethod
     def only_columns(self, places: Sequence[int]) -> "FeatureSource":
         """The same rows, with just these columns."""
 
@@ -111,6 +113,68 @@ class FeatureSource(ABC):
 
     def without_columns(self, places: Sequence[int]) -> "FeatureSource":
         return self.only_columns([place for place in range(self.shape[1]) if place not in places])
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raises `RunError` if the features are in files that have changed, or that this process lacks."""
+
+    def by_row(self, function: Callable[..., np.ndarray], *beside: np.ndarray | None) -> np.ndarray:
+        """As `pieces`, for a function that answers for each row: all the answers, in the rows' order."""
+        found = np.empty(0)
+        for positions, values in self.pieces(function, *beside):
+            if len(values) == self.shape[0] and isinstance(positions, slice):
+                found = values
+                continue
+            if not len(found):
+                found = np.empty((self.shape[0], *values.shape[1:]), values.dtype)
+            found[positions] = values
+        return found
+
+    def dated_index(self) -> pd.Index | None:
+        """A pandas frame's index, if that has a date for every row."""
+        index = self.index() if has_dated_index(self.empty) else None
+        return None if index is None or index.hasnans else index
+
+    def number_types(self) -> set[np.dtype]:
+        """The columns' types, if they are dense and hold only finite numbers. Otherwise it is empty."""
+        X = as_pandas(self.empty)
+        if isinstance(X, pd.DataFrame):
+            types = {getattr(dtype, "numpy_dtype", dtype) for dtype in X.dtypes}
+        else:
+            types = {X.dtype} if isinstance(X, np.ndarray) and X.ndim == 2 and self.cells else set()
+        if not types or not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
+            return set()
+        return types if all(is_finite for _, is_finite in self.pieces(_is_finite)) else set()
+
+    def missing_by_row(self, places: Sequence[int] | None = None) -> np.ndarray:
+        """How many values each row lacks, in some columns or in all."""
+        return (self if places is None else self.only_columns(places)).by_row(_count_missing)
+
+    def digests(self, *beside: np.ndarray | None) -> RowDigests:
+        """Of each row's features, together with its values in the columns `beside` them."""
+        return RowDigests(self.empty, *beside, hashes=self.by_row(row_hashes, *beside))
+
+    def index_digests(self) -> RowDigests | None:
+        """Of a pandas frame's row numbers, if it has such an index, which `digests` leaves out."""
+        index = None if has_telling_index(self.empty) else self.index()
+        return None if index is None else RowDigests(index.to_numpy())
+
+    def distinct_rows(self) -> np.ndarray:
+        """A code for each row, which equal rows share, from 0 in the order of their first appearance."""
+        codes = suspects = np.arange(self.shape[0])
+        source = self
+        # A quick hash of a few columns clears most rows of most tables.
+        for count in _QUICK_COLUMNS if len(self.shape) == 2 and self.container != "sparse" else ():
+            hashes = source.only_columns(range(min(count, self.shape[1]))).by_row(quick_hashes)
+            ordered = np.sort(hashes)
+            if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+                return codes
+            # Where most are still suspect, to take them out would copy most of the table.
+            if len(repeated) < len(hashes) / 4:
+                suspects = suspects[pd.Series(hashes).isin(repeated).to_numpy()]
+                source = self.only_rows(suspects)
+        _, firsts, equal = np.unique(source.by_row(_content_hashes), return_index=True, return_inverse=True)
+        codes[suspects] = suspects[firsts][equal]
+        return pd.factorize(codes)[0]
 
 
 class InMemory(FeatureSource):
@@ -125,10 +189,30 @@ class InMemory(FeatureSource):
         if sparse.issparse(X):
             self.cells = X.nnz or self.cells
         self.attrs = X.attrs if isinstance(X, pd.DataFrame) else {}
-        self.has_dated_index = has_dated_index(X)
+
+    @cached_property
+    def nbytes(self) -> int:  # type: ignore[override]
+        X = self._X
+        if isinstance(X, pd.DataFrame):
+            return int(X.memory_usage().sum())
+        if sparse.issparse(X):
+            return X.data.nbytes + X.indices.nbytes
+        return int(X.estimated_size()) if is_polars(X) else getattr(X, "nbytes", self.cells)
+
+    @cached_property
+    def empty(self) -> Any:
+        return getattr(self._X, "iloc", self._X)[:0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return InMemory, (self._X,)
+
+    def pieces(
+        self, function: Callable[..., T], *beside: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray | slice, T]]:
+        yield slice(None), function(self._X, *beside)
+
+    def digests(self, *beside: np.ndarray | None) -> RowDigests:
+        return RowDigests(self._X, *beside)  # an Arrow table's categories show only in its rows
 
     def kinds(self) -> dict[Any, str]:
         return column_kinds(self._X) if is_frame(self._X) else {}
@@ -136,51 +220,8 @@ class InMemory(FeatureSource):
     def layout(self) -> dict[str, Any] | None:
         return layout_of(self._X)
 
-    def number_types(self) -> set[np.dtype]:
-        X = as_pandas(self._X)
-        if isinstance(X, pd.DataFrame):
-            types = {getattr(dtype, "numpy_dtype", dtype) for dtype in X.dtypes}
-        else:
-            types = {X.dtype} if isinstance(X, np.ndarray) and X.ndim == 2 and X.size else set()
-        if not types or not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
-            return set()
-        rows, step = getattr(X, "iloc", X), max(1, _CELLS_AT_ONCE // X.shape[1])
-        parts = (as_doubles(rows[start : start + step]) for start in range(0, len(X), step))
-        return types if all(np.isfinite(part).all() for part in parts) else set()
-
-    def missing_by_row(self, places: Sequence[int] | None = None) -> np.ndarray:
-        X = as_pandas(self._X if places is None else only_columns(self._X, places))
-        if sparse.issparse(X):
-            return np.diff(np.cumulative_sum(pd.isna(X.data), include_initial=True)[X.indptr])
-        return np.asarray(pd.isna(X)).reshape(len(X), -1).sum(axis=1)
-
-    def digests(self, *beside: np.ndarray | None) -> RowDigests:
-        return RowDigests(self._X, *beside)
-
-    def index_digests(self) -> RowDigests | None:
-        has_row_numbers = self.container == "pandas" and not has_telling_index(self._X)
-        return RowDigests(self._X.index.to_numpy()) if has_row_numbers else None
-
-    def distinct_rows(self) -> np.ndarray:
-        X = self._X
-        codes = suspects = np.arange(self.shape[0])
-        if len(self.shape) == 2 and self.container != "sparse":
-            # A quick hash of a few columns clears most rows of most tables.
-            first = pd.DataFrame(as_pandas(first_columns(X, _QUICK_COLUMNS)), copy=False)
-            numbers = first.loc[
-                :, [dtype.kind in "biuf" and dtype != np.longdouble for dtype in first.dtypes]
-            ]
-            if numbers.shape[1]:
-                hashes = pd.util.hash_pandas_object(numbers, index=False)
-                suspects = np.flatnonzero(hashes.duplicated(keep=False))
-        if not len(suspects):
-            return codes
-        part = X if len(suspects) == len(codes) else take(X, suspects)
-        if isinstance(part, pd.DataFrame):
-            part = part.set_axis(np.zeros(len(part), dtype=int))  # a copy may have a name of its own
-        _, firsts, equal = np.unique(RowDigests(part).hashes[:, 0], return_index=True, return_inverse=True)
-        codes[suspects] = suspects[firsts][equal]
-        return pd.factorize(codes)[0]
+    def index(self) -> pd.Index | None:
+        return self._X.index if self.container == "pandas" else None
 
     def sample(self, rows: np.ndarray) -> pd.DataFrame:
         return sample_frame(self._X, rows)
@@ -195,11 +236,35 @@ class InMemory(FeatureSource):
     def take_all(self) -> Any:
         return self._X
 
+    def only_rows(self, rows: np.ndarray) -> "InMemory":
+        return InMemory(take(self._X, rows))
+
     def only_columns(self, places: Sequence[int]) -> "InMemory":
+        if isinstance(places, range) and places == range(len(places)):  # a view will do
+            return InMemory(first_columns(self._X, len(places)))
         return InMemory(only_columns(self._X, places))
 
     def with_replaced(self, places: Sequence[int], donors: np.ndarray) -> "InMemory":
         return InMemory(with_donated_columns(self._X, self._X, donors, places))
+
+
+def _is_finite(X: Any) -> bool:
+    X = as_pandas(X)
+    rows, step = getattr(X, "iloc", X), max(1, _CELLS_AT_ONCE // X.shape[1])
+    return all(np.isfinite(as_doubles(rows[start : start + step])).all() for start in range(0, len(X), step))
+
+
+def _count_missing(X: Any) -> np.ndarray:
+    X = as_pandas(X)
+    if sparse.issparse(X):
+        return np.diff(np.cumulative_sum(pd.isna(X.data), include_initial=True)[X.indptr])
+    return np.asarray(pd.isna(X)).reshape(len(X), -1).sum(axis=1)
+
+
+def _content_hashes(X: Any) -> np.ndarray:
+    if isinstance(X, pd.DataFrame):
+        X = X.set_axis(np.zeros(len(X), dtype=int))  # a copy may have a name of its own
+    return row_hashes(X)[:, 0].copy()
 
 
 def _container_of(X: Any) -> Container:

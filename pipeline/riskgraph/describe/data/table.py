@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import has_dated_index, take
+from riskgraph.describe.data.features import take
 from riskgraph.describe.data.held_out import with_test_set
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.data.source import FeatureSource, InMemory
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.targets import KINDS, TargetKind, Truth
 from riskgraph.estimators.inputs.zones import Zone
 
@@ -84,9 +84,11 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         if data.y is not None and test_set.y is not None:
             kind.check_test_target(data.y, test_set.y)
         data = with_test_set(data, test_set)
-    time = data.time
+    time, source = data.time, data._source
+    source.check_unchanged()
     if rows_are_times:
-        time = pd.factorize(data.X.index, sort=True)[0] if has_dated_index(data.X) else np.arange(len(data))
+        dates = source.dated_index()
+        time = np.arange(len(data)) if dates is None else pd.factorize(dates, sort=True)[0]
     order = np.arange(len(data)) if time is None else np.argsort(time, kind="stable")
     in_order = bool((np.diff(order) == 1).all())
 
@@ -96,7 +98,7 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
     groups, group_names = (None, None) if data.groups is None else pd.factorize(ordered(data.groups))
     held_out = 0 if test_set is None else len(test_set)
     return Table(
-        source=InMemory(ordered(data.X)),
+        source=source if in_order else source.only_rows(order),
         y=ordered(data.y),
         truth=kind.truth(data.y, data.weights, data.positive, len(data), held_out).take(order),
         groups=groups,

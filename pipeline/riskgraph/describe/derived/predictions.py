@@ -112,7 +112,7 @@ def _as_frame(argument: str, given: Any) -> pd.DataFrame:
 
 def _in_data_order(argument: str, given: Any, data: Data, table: Table) -> pd.DataFrame:
     frame = _as_frame(argument, given)
-    index, own = frame.index, data.X.index if isinstance(data.X, pd.DataFrame) else None
+    index, own = frame.index, data._source.index()
     if table.ids is not None:
         ids = pd.Index(table.ids[np.argsort(table.order)])
         is_named = index.name is not None and index.name == data._origin.get("id")

@@ -1,0 +1,221 @@
+"""Dask frames and arrays, and xarray's, as partitions. Dask is loaded already if the user has one of them."""
+
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.describe.data import partitions as limits
+from riskgraph.describe.data.digests import blocks
+from riskgraph.describe.data.features import only_columns
+from riskgraph.describe.data.partitions import Calls, Partitions
+from riskgraph.describe.data.source import InMemory
+from riskgraph.errors import RunError, refuse
+from riskgraph.estimators.inputs.frames import as_features
+
+T = TypeVar("T")
+
+
+def _is(value: Any, module: str, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def _is_lazy(value: Any) -> bool:
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
+
+
+def computed(X: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """`X` as `Partitions` if it is large and lazy, or else in memory; and the `columns` in memory.
+
+    They are computed in one go, so that their rows agree even if Dask's order of rows is not fixed.
+    """
+    pieces = _pieces(X := X.data if _is(X, "xarray", "DataArray") and _is_lazy(X) else X)
+    if pieces is None and _is(X, "xarray", "Dataset"):
+        X = _as_frame(X, *_rows_of(X))
+    if pieces is None and not any(map(_is_lazy, [X, *columns.values()])):
+        return X, columns
+    dask = sys.modules["dask"]
+    client = _holder([X, *columns.values()])
+    by_pieces = {name: _pieces(values, is_column=True) for name, values in columns.items()}
+    lazy = {name: by_pieces[name] or values for name, values in columns.items() if _is_lazy(values)}
+    if pieces is None:
+        (X,), found = dask.compute(X, scheduler=client) if _is_lazy(X) else (X,), None
+    else:
+        found = [dask.delayed(_survey)(each, limits.LARGE_BYTES // len(pieces)) for each in pieces]
+    found, lazy = dask.compute(found, lazy, scheduler=client)
+    columns = columns | {
+        name: _joined(values) if by_pieces[name] else values for name, values in lazy.items()
+    }
+    if pieces is None:
+        return X, columns
+    if all(each.whole is not None for each in found):
+        return _joined([each.whole for each in found]), columns
+    partitions = DaskPartitions(pieces, found, client)
+    is_large = partitions.nbytes > limits.LARGE_BYTES
+    return partitions if is_large else _joined(list(partitions.map_all())), columns
+
+
+def _pieces(X: Any, is_column: bool = False) -> list[Any] | None:
+    """A `Delayed` for each partition. Optimised, the features and the target would share no step."""
+    if _is(X, "dask.dataframe", "DataFrame") or (is_column and _is(X, "dask.dataframe", "Series")):
+        return X.to_delayed(optimize_graph=False)
+    if _is(X, "dask.array", "Array") and X.ndim >= (1 if is_column else 2):
+        by_rows = X.rechunk(dict.fromkeys(range(1, X.ndim), -1)) if X.ndim > 1 else X
+        return by_rows.to_delayed(optimize_graph=False).ravel().tolist()
+    if is_column or not _is(X, "xarray", "Dataset"):
+        return None
+    dimension, index = _rows_of(X)
+    if X.nbytes <= limits.LARGE_BYTES or not (_is_lazy(X) or X.encoding.get("source")):
+        return None
+    step = max(1, limits.PARTITION_BYTES * len(index) // X.nbytes)
+    X = X.reset_coords(drop=True).drop_vars(dimension, errors="ignore")
+    X = X if _is_lazy(X) else X.chunk({dimension: step})
+    # A stored chunk is read whole, so partitions end where those of the coarsest variable do.
+    chunks = min((each.chunksizes.get(dimension) or (len(index),) for each in X.values()), key=len)
+    edges = [0]
+    for edge in np.cumsum(chunks).tolist():
+        if edge - edges[-1] >= step or edge == len(index):
+            edges.append(edge)
+    spans = map(slice, edges[:-1], edges[1:])
+    as_frame = sys.modules["dask"].delayed(_as_frame)
+    return [as_frame(X.isel({dimension: span}), dimension, index[span]) for span in spans]
+
+
+def _rows_of(dataset: Any) -> tuple[Any, pd.Index]:
+    """The dimension that its variables share, and its labels, unless those only count the rows."""
+    dimensions = {name: each.dims for name, each in dataset.items()}
+    shared = [
+        each for each in next(iter(dimensions.values()), ()) if all(each in d for d in dimensions.values())
+    ]
+    if not shared or max(map(len, dimensions.values())) > 2:
+        rule = "along one dimension of rows, with at most one other"
+        way_out = "Pick the features, as in ds[['a', 'b']], or join dimensions with ds.stack(row=[...])."
+        raise refuse("X's variables", rule, dimensions, way_out)
+    counted = pd.RangeIndex(dataset.sizes[shared[0]])
+    index = dataset.indexes.get(shared[0], counted)
+    return shared[0], counted if index.equals(counted) else index
+
+
+def _as_frame(dataset: Any, dimension: Any, index: pd.Index) -> pd.DataFrame:
+    """A column for each variable; of one with a second dimension, for each label along that."""
+    columns = []
+    for name, variable in dataset.items():
+        if variable.ndim == 1:
+            columns.append(pd.Series(variable.to_series().array, name=name))
+            continue
+        variable = variable.transpose(dimension, ...)
+        labels = variable.get_index(variable.dims[1])
+        names = list(labels) if len(dataset) == 1 else [f"{name}_{label}" for label in labels]
+        columns.append(pd.DataFrame(variable.to_numpy(), columns=names))
+    return pd.concat(columns, axis=1).set_axis(index)
+
+
+def _holder(collections: list[Any]) -> Any:
+    """The client of the cluster on which any of them is persisted."""
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    futures = (future for each in filter(_is_lazy, collections) for future in distributed.futures_of(each))
+    return next((future.client for future in futures if getattr(future, "client", None)), None)
+
+
+def _joined(parts: list[Any]) -> Any:
+    if isinstance(parts[0], pd.DataFrame | pd.Series):
+        # Dask's partitions may each have categories of their own, which pandas would turn into text.
+        dispatch = sys.modules.get("dask.dataframe.dispatch")
+        return dispatch.concat(parts, uniform=True) if dispatch else pd.concat(parts)
+    return np.concatenate(parts)
+
+
+class _Survey(NamedTuple):
+    """What the driver learns of a partition. It has the `whole` of a small one."""
+
+    rows: int
+    nbytes: int
+    checksum: int
+    first_row: Any
+    whole: Any
+
+
+def _survey(partition: Any, small: int) -> _Survey:
+    if not isinstance(partition, pd.DataFrame | np.ndarray):
+        rule = "pandas frames or NumPy arrays"
+        raise refuse("X's partitions", rule, type(partition).__name__, "Pass X.compute().")
+    nbytes = InMemory(as_features(partition)).nbytes
+    first_row = getattr(partition, "iloc", partition)[:1].copy()
+    return _Survey(
+        len(partition), nbytes, _checksum(partition), first_row, partition if nbytes <= small else None
+    )
+
+
+def _checksum(partition: Any) -> int:
+    total = len(partition)
+    for block in blocks(partition) if partition.size else ():
+        by_column = np.ascontiguousarray(block.T if isinstance(partition, pd.DataFrame) else block)
+        total = zlib.crc32(by_column.reshape(-1).view(np.uint8).data, total)
+    return total
+
+
+class DaskPartitions(Partitions):
+    """Dask computes a partition whenever it is needed, so each is checked against what it first gave."""
+
+    def __init__(self, pieces: list[Any], found: list[_Survey], client: Any) -> None:
+        first_rows = _joined([each.first_row for each in found if each.rows] or [found[0].first_row])
+        empty = getattr(first_rows, "iloc", first_rows)[:0]
+        super().__init__([each.rows for each in found], empty, sum(each.nbytes for each in found))
+        self._pieces, self._client = pieces, client
+        self._checksums = [each.checksum for each in found]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_client": None}
+
+    def read(self, number: int, places: Sequence[int] | None = None) -> Any:
+        return self.reader()(number, places, self._pieces[number].compute(scheduler=self._client))
+
+    def check_unchanged(self) -> None:
+        """Nothing shows until the partitions are read."""
+
+    def computed(self, number: int) -> Any:
+        return self._pieces[number]
+
+    def reader(self) -> Callable[[int, Sequence[int] | None, Any], Any]:
+        return partial(_checked, self._checksums, self.empty)
+
+    def map(
+        self, function: Callable[[Any, Any], T], places: Sequence[int] | None, calls: Calls
+    ) -> Iterator[T]:
+        """All at once, since partitions may have long steps in common."""
+        dask, read = sys.modules["dask"], self.reader()
+
+        def call(number: int, argument: Any) -> Callable[[Any], T]:
+            return lambda partition: function(read(number, places, partition), argument)
+
+        tasks = [dask.delayed(call(number, each))(self._pieces[number]) for number, each in calls]
+        return iter(dask.compute(*tasks, scheduler=self._client))
+
+    def map_all(self) -> Iterator[Any]:
+        return self.map(lambda partition, _: partition, None, ((n, None) for n in range(len(self.sizes))))
+
+
+def _checked(
+    checksums: list[int], empty: Any, number: int, places: Sequence[int] | None, partition: Any
+) -> Any:
+    if _checksum(partition) != checksums[number]:
+        raise RunError(
+            f"X's partition {number} no longer has the rows that it had when rg.Data was made. If its files "
+            "have changed, make the Data again. If Dask gives its rows in no fixed order, as after a merge "
+            "or a shuffle, call persist() on the table before you take X and y from it."
+        )
+    if isinstance(empty, pd.DataFrame):
+        for place, (own, kind) in enumerate(zip(partition.dtypes, empty.dtypes, strict=True)):
+            if isinstance(kind, pd.CategoricalDtype) or own != kind:
+                column, partition = partition.iloc[:, place].astype(kind), partition.copy(deep=False)
+                # Types with the same categories in another order count as equal.
+                is_coded = isinstance(kind, pd.CategoricalDtype)
+                partition.isetitem(place, column.cat.set_categories(kind.categories) if is_coded else column)
+    else:
+        partition = partition.astype(empty.dtype, copy=False)
+    return partition if places is None else only_columns(partition, places)
