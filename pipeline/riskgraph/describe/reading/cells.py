@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from riskgraph.errors import InputError
-from riskgraph.estimators.inputs.spelling import TEXT
+from riskgraph.estimators.inputs.spelling import TEXT, as_text
 
 NO_CATEGORY = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
 # "None" is as often an answer as the lack of one, and a failed formula may tell something too.
@@ -56,12 +57,53 @@ class Cells:
     def __getitem__(self, name: str) -> pd.Series:
         return pd.Series(self.arrays[name], self.places, name=name, copy=False)
 
+    def specimen(self, name: str) -> Any:
+        """An array of a column's type. It may have other rows, and so cost less than the column."""
+        return self.arrays[name]
+
     def is_plain(self, name: str) -> bool:
-        return isinstance(self.arrays[name], np.ndarray) and self.arrays[name].dtype == float
+        return isinstance(values := self.specimen(name), np.ndarray) and values.dtype == float
+
+    def at_hand(self, name: str) -> "Cells":
+        """Cells in which this column can be looked at again and again at no cost."""
+        return self
+
+    def only(self, names: Iterable[str]) -> "Cells":
+        return replace(self, arrays={name: self.arrays[name] for name in names})
 
     def take(self, rows: np.ndarray | slice) -> "Cells":
         arrays = {name: array[rows] for name, array in self.arrays.items()}
         return replace(self, arrays=arrays, places=self.places[rows])
+
+    def without(self, finders: Mapping[str, Callable[[Any], Any]]) -> "Cells":
+        """In each of these columns, the values that its finder finds in it are missing."""
+        arrays = {name: blanked(self.arrays[name], find(self.arrays[name])) for name, find in finders.items()}
+        return replace(self, arrays=self.arrays | arrays)
+
+
+def blanked(array: Any, values: Any) -> Any:
+    """A column in which these values are missing."""
+    if not len(values):
+        return array
+    if isinstance(array, np.ndarray):
+        return np.where(is_code, np.nan, array) if (is_code := np.isin(array, values)).any() else array
+    column = pd.Series(array, copy=False)
+    return column.mask(column.isin(values)).array
+
+
+def joined_column(arrays: list[Any], decimal: str) -> Any:
+    """One column from those of several files."""
+    if len(arrays) == 1:
+        return arrays[0]
+    if all(isinstance(each, np.ndarray) for each in arrays):
+        return np.concatenate(arrays)
+    pieces = [pd.Series(each, copy=False) for each in arrays]
+    if len({each.dtype for each in pieces}) == 1 or all(each.dtype.kind in "iuf" for each in pieces):
+        return pd.concat(pieces).array
+    # The files disagree on the type, so the cells are typed again as a whole.
+    texts = pd.concat([as_text(each, decimal) for each in pieces])
+    is_declared = all(each.dtype == "category" or each.isna().all() for each in pieces)
+    return (texts.astype("category") if is_declared else texts).array
 
 
 def places_in(file: str, rows: np.ndarray) -> pd.MultiIndex:
@@ -113,7 +155,7 @@ def without_markers(cells: pd.Series, markers: tuple[str, ...] = MISSING) -> pd.
 
 def is_scalar_column(column: pd.Series) -> bool:
     simple = str | numbers.Number | datetime.date | datetime.time | None
-    return column.dtype != object or all(isinstance(value, simple) for value in column.dropna())
+    return column.dtype != object or all(issubclass(kind, simple) for kind in set(map(type, column.dropna())))
 
 
 def place(index: pd.Index, position: int) -> str:

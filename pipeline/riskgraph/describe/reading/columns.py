@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -121,18 +121,17 @@ def guess_kind(column: Any, date_format: str | None = None) -> str:
 
 def typed_columns(cells: Cells, kinds: dict[str, str | None], options: FormatOptions) -> dict[str, Any]:
     """Each column as an array of its kind, or of the kind that it seems to be."""
-    typed = {}
-    for name, kind in kinds.items():
-        if cells.is_plain(name) and kind in (None, "numeric"):
-            typed[name] = whole_if_all_are(cells.arrays[name])
-            continue
-        kind = kind or guess_kind(cells.arrays[name], options.date_format)
-        if kind == "categorical" and is_untyped(cells.arrays[name]):
-            typed[name] = _categories_of(cells.arrays[name])
-        else:
-            column = as_kind(cells[name], kind, options)
-            typed[name] = column.to_numpy() if column.dtype.kind in "iuf" else column.array
-    return typed
+    return {name: _typed(cells.at_hand(name), name, kind, options) for name, kind in kinds.items()}
+
+
+def _typed(cells: Cells, name: str, kind: str | None, options: FormatOptions) -> Any:
+    if cells.is_plain(name) and kind in (None, "numeric"):
+        return whole_if_all_are(cells.arrays[name])
+    kind = kind or guess_kind(cells.arrays[name], options.date_format)
+    if kind == "categorical" and is_untyped(cells.arrays[name]):
+        return _categories_of(cells.arrays[name])
+    column = as_kind(cells[name], kind, options)
+    return column.to_numpy() if column.dtype.kind in "iuf" else column.array
 
 
 def as_kind(column: pd.Series, kind: str, options: FormatOptions) -> pd.Series:
@@ -148,7 +147,11 @@ def as_categories(column: pd.Series) -> pd.Series:
 
 def _categories_of(cells: Any) -> Any:
     """An array of text with each category spelled one way, and markers such as NA missing."""
-    cells = with_one_spelling(cells)
+    return with_usual_words(with_one_spelling(cells))
+
+
+def with_usual_words(cells: Any) -> Any:
+    """An array of text in which markers such as NA are missing, and true and false are spelled one way."""
     if not pc.any(pc.is_in(texts := to_arrow(cells), _RESPELT)).as_py():
         return cells
     texts = emptied(texts, pc.is_in(texts, _NO_CATEGORY))
@@ -160,11 +163,15 @@ def with_one_spelling(cells: Any) -> Any:
     """Writes 2.0 as 2 if a column has both, as after pandas saved it with a gap; but not beside 2.1."""
     if not pc.any(pc.ends_with(texts := to_arrow(cells), ".0")).as_py():
         return cells
-    respelt = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0$", r"\1")
+    respelt = without_point_zero(texts)
     has_fractions = pc.any(
         pc.match_substring_regex(distinct := respelt.unique(), r"^-?[0-9]+\.[0-9]+$")
     ).as_py()
     return cells if has_fractions or len(distinct) == len(texts.unique()) else from_arrow(respelt)
+
+
+def without_point_zero(texts: Any) -> Any:
+    return pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0$", r"\1")
 
 
 def without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> Cells:
@@ -176,21 +183,22 @@ def without_missing(cells: Cells, options: FormatOptions, spared: list[Any]) -> 
         return cells
     if not isinstance(codes, dict):
         codes = {name: codes for name in cells.arrays if name not in spared}
-    arrays, decimal = dict(cells.arrays), options.decimal
-    for name in filter(codes.__contains__, cells.arrays):
-        texts = pd.Series([spelled(code) for code in codes[name]], dtype=TEXT)
-        amounts = pd.Series(list(filter(is_amount, texts)), dtype=TEXT)
-        numbers = pd.concat([parsed_numbers(amounts, mark) for mark in {".", decimal}]).dropna().to_numpy()
-        if cells.is_plain(name):
-            if (is_code := np.isin(arrays[name], numbers)).any():
-                arrays[name] = np.where(is_code, np.nan, arrays[name])
-        elif (column := cells[name]).dtype.kind in "iuf":
-            arrays[name] = column.mask(column.isin(numbers)).array
-        elif column.dtype != object:
-            written = as_text(column, decimal)
-            is_written = written.isin(texts) | written.str.rstrip(" %").isin(texts)
-            arrays[name] = column.mask(is_written | parsed_numbers(written, decimal).isin(numbers)).array
-    return replace(cells, arrays=arrays)
+    names = filter(codes.__contains__, cells.arrays)
+    return cells.without({name: partial(_coded_values, codes[name], options.decimal) for name in names})
+
+
+def _coded_values(codes: list[Any], decimal: str, array: Any) -> Any:
+    """The values that match these codes in a column. For one of numbers, its type alone decides."""
+    texts = pd.Series([spelled(code) for code in codes], dtype=TEXT)
+    amounts = pd.Series(list(filter(is_amount, texts)), dtype=TEXT)
+    numbers = pd.concat([parsed_numbers(amounts, mark) for mark in {".", decimal}]).dropna().to_numpy()
+    if (column := pd.Series(array, copy=False)).dtype.kind in "iuf":
+        return numbers
+    if column.dtype == object:
+        return []
+    written = as_text(column, decimal)
+    is_written = written.isin(texts) | written.str.rstrip(" %").isin(texts)
+    return column[is_written | parsed_numbers(written, decimal).isin(numbers)].unique().tolist()
 
 
 @contextmanager
@@ -200,6 +208,6 @@ def proving_marks(cells: Cells, quantities: Collection[str], options: FormatOpti
         yield
     except NotNumbersError as error:
         if (options.decimal, options.thousands) == (".", None):
-            numeric = [n for n in quantities if cells.is_plain(n) or guess_kind(cells[n]) == "numeric"]
-            error.marks = proven_marks([cells[name] for name in numeric])
+            written = (cells[n] for n in quantities if cells.is_plain(n) or is_untyped(cells.specimen(n)))
+            error.marks = proven_marks([column for column in written if guess_kind(column) == "numeric"])
         raise

@@ -1,7 +1,7 @@
 """Reads dates, and refuses those that have two meanings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from riskgraph.describe.reading.cells import first_of, to_arrow, without_markers
 from riskgraph.errors import InputError
 from riskgraph.estimators.inputs.spelling import as_text
-from riskgraph.estimators.inputs.zones import in_own_zone
+from riskgraph.estimators.inputs.zones import Zone, in_own_zone
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAY = (
@@ -44,6 +44,23 @@ def as_dates(column: pd.Series, date_format: str | None) -> pd.Series:
         dates = _parsed(cells, _spelling_of(cells, date_format))
         _check_zones(cells)
     return in_own_zone(cells, dates).dt.as_unit("us")
+
+
+def date_spelling(column: pd.Series, date_format: str | None) -> str | None:
+    """The format by which `as_dates` reads a column, or None if it needs none."""
+    if column.dtype.kind == "M":
+        return None
+    cells = without_markers(as_text(column))
+    return None if date_format is None and _plain_iso(cells) is not None else _spelling_of(cells, date_format)
+
+
+def dates_as_spelled(column: pd.Series, spelling: str | None, zone: Zone) -> pd.Series:
+    """Some rows of a column as `as_dates` gives them, if the whole has this `date_spelling` and zone."""
+    if spelling is None:
+        dates = pd.to_datetime(as_dates(column, None), utc=True)
+    else:
+        dates = _parsed(without_markers(as_text(column)), spelling)
+    return dates.dt.tz_convert(zone).dt.as_unit("us")
 
 
 def _plain_iso(cells: pd.Series) -> pd.Series | None:
@@ -83,10 +100,9 @@ def _spelling_of(cells: pd.Series, date_format: str | None) -> str:
     return best
 
 
-def proven_format(columns: list[pd.Series]) -> str | None:
-    """The format that these dates prove, for new rows that are too few to prove it again."""
-    texts = [as_text(column) for column in columns if column.dtype.kind != "M"]
-    texts = [cells.drop_duplicates() for cells in texts if _plain_iso(cells) is None]
+def proven_format(columns: Iterable[pd.Series]) -> str | None:
+    """The format that these texts of dates prove, for new rows that are too few to prove it again."""
+    texts = [cells.drop_duplicates() for cells in map(as_text, columns) if _plain_iso(cells) is None]
     spellings = {_spelling_of(cells, None) for cells in texts} - {"ISO8601"}
     if len(set(map(_day_of, spellings))) != 1:
         return None

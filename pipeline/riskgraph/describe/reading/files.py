@@ -3,18 +3,25 @@
 A file is parsed again only if what was dropped to save memory, such as its numbers' text, proves to matter.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from riskgraph.credentials import shown_path
 from riskgraph.describe.reading import formats
-from riskgraph.describe.reading.cells import MENDED, Cells, from_arrow, is_text, tidied, to_arrow
+from riskgraph.describe.reading.cells import (
+    MENDED,
+    Cells,
+    from_arrow,
+    is_text,
+    joined_column,
+    tidied,
+    to_arrow,
+)
 from riskgraph.describe.reading.delimited import delimited_cells
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.header import (
@@ -28,6 +35,8 @@ from riskgraph.describe.reading.header import (
     unnamed,
     without_totals,
 )
+from riskgraph.describe.reading.large.footers import large_parquet
+from riskgraph.describe.reading.large.table import CellsInPlace, in_place
 from riskgraph.describe.reading.numbers import (
     NotNumbersError,
     has_fractions,
@@ -38,11 +47,10 @@ from riskgraph.describe.reading.numbers import (
 from riskgraph.describe.reading.roles import matching_names
 from riskgraph.describe.reading.sources import MemoryLimit, Source, explained_errors, find_sources, shown_name
 from riskgraph.errors import InputError, listed
-from riskgraph.estimators.inputs.spelling import as_text
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 _SELF_NAMING = {
-    **dict.fromkeys((".parquet", ".pq"), formats.parquet_cells),
+    **dict.fromkeys(formats.PARQUET, formats.parquet_cells),
     **dict.fromkeys((".feather", ".arrow"), formats.feather_cells),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), formats.json_lines_cells),
     **dict.fromkeys(SVMLIGHT, formats.svmlight_cells),
@@ -76,24 +84,25 @@ def read_table(
     named: Collection[object],
     as_written: Collection[object],
     typed: Callable[[Cells, FormatOptions], _Typed],
+    may_stay: bool = False,
 ) -> _Typed:
     """What `typed` makes of the cells at `path`, under the marks that their numbers prove to have.
 
     It is called again if they have a decimal comma, or marks between thousands, that no option stated.
     """
-    cells = load_cells(path, options, max_gb, named, as_written)
+    cells = load_cells(path, options, max_gb, named, as_written, may_stay)
     try:
         return typed(cells, options)
     except NotNumbersError as error:
         if not (marks := error.marks):
             raise InputError(str(error)) from None
     options = replace(options, **marks)
-    is_large = len(cells) * len(cells.arrays) > _MOST_CELLS_CONVERTED
+    is_large = isinstance(cells, CellsInPlace) or len(cells) * len(cells.arrays) > _MOST_CELLS_CONVERTED
     # The numbers that were converted, and a row of totals, were judged under the wrong marks.
     is_misjudged = (options.decimal == "," and cells.assumes_point) or TOTALS_LEFT_OUT in cells.how
     if is_large or is_misjudged:
         del cells  # or the table would be in memory twice
-        cells = load_cells(path, options, max_gb, named, as_written)
+        cells = load_cells(path, options, max_gb, named, as_written, may_stay)
     else:
         cells = _under_marks(cells, options, as_written)
     how = [f"{mark!r} marks the {'decimals' if name == 'decimal' else name}" for name, mark in marks.items()]
@@ -106,14 +115,38 @@ def load_cells(
     max_gb: float | None,
     named: Collection[object],
     as_written: Collection[object],
+    may_stay: bool = False,
 ) -> Cells:
     """The rows of every file at `path`. A column's being `named` confirms a header.
 
     The columns `as_written`, which are given by name or position, stay text even if they hold numbers.
+    If they `may_stay`, the cells of large Parquet files are left there until a column is asked for.
     """
     limit = MemoryLimit(max_gb, shown_name(path))
     with explained_errors(path, shown_path(path)):
         sources, has_hidden_folders = find_sources(path)
+    if may_stay and (files := large_parquet(path, sources)):
+        specimens = [
+            _with_partitions(file.specimens, source, named)
+            for file, source in zip(files, sources, strict=True)
+        ]
+        parts = _with_rows(path, sources, specimens)
+        joined = _joined(list(parts.values()), options.decimal)
+        cells = in_place([files[number] for number in parts], list(parts.values()), joined, options, limit)
+    else:
+        cells = _loaded(path, sources, options, limit, named, as_written)
+    check_repeated_names(cells)
+    return replace(cells, how=[*cells.how, MENDED["skipped"]]) if has_hidden_folders else cells
+
+
+def _loaded(
+    path: str,
+    sources: list[Source],
+    options: FormatOptions,
+    limit: MemoryLimit,
+    named: Collection[object],
+    as_written: Collection[object],
+) -> Cells:
     limit.expect(sum(source.size for source in sources))
     is_header_sure = options.header is not None
 
@@ -126,9 +159,23 @@ def load_cells(
             is_header_sure = True
         return _with_partitions(without_totals(_ungrouped(cells, options), options), source, named)
 
+    parts = _with_rows(path, sources, (load(source, limit, as_written) for source in sources))
+    names = list(next(iter(parts.values())).arrays)
+    # Where one file has text in a column, it matters how the others spell their numbers there.
+    while mixed := [
+        n for n in names if n not in as_written and len({each.is_plain(n) for each in parts.values()}) > 1
+    ]:
+        as_written, limit = [*as_written, *mixed], MemoryLimit(limit.max_gb, limit.name)
+        for number, cells in parts.items():
+            if cells.declared is None and any(map(cells.is_plain, mixed)):
+                parts[number] = load(sources[number], limit, as_written)
+    return _joined(list(parts.values()), options.decimal)
+
+
+def _with_rows(path: str, sources: list[Source], loaded: Iterable[Cells]) -> dict[int, Cells]:
+    """The cells of the files that have rows, by the file's number. All must have the same columns."""
     parts: dict[int, Cells] = {}
-    for number, source in enumerate(sources):
-        cells = load(source, limit, as_written)
+    for number, (source, cells) in enumerate(zip(sources, loaded, strict=True)):
         if number == 0:
             names = set(cells.arrays)
         if names != set(cells.arrays):
@@ -144,17 +191,7 @@ def load_cells(
         raise InputError(
             f"{shown_name(path)!r} must have rows of data; it has none. Check the file and skip."
         )
-    # Where one file has text in a column, it matters how the others spell their numbers there.
-    while mixed := [
-        n for n in names if n not in as_written and len({each.is_plain(n) for each in parts.values()}) > 1
-    ]:
-        as_written, limit = [*as_written, *mixed], MemoryLimit(max_gb, shown_name(path))
-        for number, cells in parts.items():
-            if cells.declared is None and any(map(cells.is_plain, mixed)):
-                parts[number] = load(sources[number], limit, as_written)
-    cells = _joined(list(parts.values()), options.decimal)
-    check_repeated_names(cells)
-    return replace(cells, how=[*cells.how, MENDED["skipped"]]) if has_hidden_folders else cells
+    return parts
 
 
 def _parse(
@@ -224,18 +261,7 @@ def _with_partitions(cells: Cells, source: Source, named: Collection[object]) ->
 def _joined(parts: list[Cells], decimal: str) -> Cells:
     if len(parts) == 1:
         return parts[0]
-    arrays: dict[str, Any] = {}
-    for name in parts[0].arrays:
-        if all(isinstance(each.arrays[name], np.ndarray) for each in parts):
-            arrays[name] = np.concatenate([each.arrays[name] for each in parts])
-            continue
-        pieces = [pd.Series(each.arrays[name]) for each in parts]
-        if len({each.dtype for each in pieces}) == 1 or all(each.dtype.kind in "iuf" for each in pieces):
-            arrays[name] = pd.concat(pieces).array
-        else:  # the files disagree on the type, so the cells are typed again as a whole
-            texts = pd.concat([as_text(each, decimal) for each in pieces])
-            is_declared = all(each.dtype == "category" or each.isna().all() for each in pieces)
-            arrays[name] = (texts.astype("category") if is_declared else texts).array
+    arrays = {name: joined_column([each.arrays[name] for each in parts], decimal) for name in parts[0].arrays}
     return replace(
         parts[0],
         arrays=arrays,

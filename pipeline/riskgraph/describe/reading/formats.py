@@ -41,6 +41,7 @@ from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.estimators.inputs.frames import INDEX, index_dates
 from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped, spelled
 
+PARQUET = (".parquet", ".pq")
 _CHUNK = 2**20
 _ARFF_KIND = re.compile(
     r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|[^\s'"]+)\s+)(?:(integer)|date\b.*)\s*$""", re.I
@@ -160,11 +161,15 @@ def json_lines_cells(file: IO[bytes], name: str, options: FormatOptions, limit: 
 def parquet_cells(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> Cells:
     content = _seekable(file, limit)
     layout = parquet.read_metadata(content)
-    stored = sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups))
-    limit.spend(max(stored, BYTES_A_CELL * layout.num_rows * layout.num_columns))
+    limit.spend(bytes_in_memory(layout))
     # Nullable types keep a long id exact when another is missing.
     frame = pd.read_parquet(content, dtype_backend="numpy_nullable")
-    return _as_saved(frame, layout.schema.to_arrow_schema(), name)
+    return as_saved(frame, layout.schema.to_arrow_schema(), name)
+
+
+def bytes_in_memory(footer: parquet.FileMetaData) -> int:
+    stored = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
+    return max(stored, BYTES_A_CELL * footer.num_rows * footer.num_columns)
 
 
 def feather_cells(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> Cells:
@@ -172,10 +177,10 @@ def feather_cells(file: IO[bytes], name: str, options: FormatOptions, limit: Mem
     batches = pa.ipc.open_file(content)
     for number in range(batches.num_record_batches):
         limit.spend(batches.get_batch(number).nbytes)
-    return _as_saved(pd.read_feather(content, dtype_backend="numpy_nullable"), batches.schema, name)
+    return as_saved(pd.read_feather(content, dtype_backend="numpy_nullable"), batches.schema, name)
 
 
-def _as_saved(frame: pd.DataFrame, schema: pa.Schema, name: str) -> Cells:
+def as_saved(frame: pd.DataFrame, schema: pa.Schema, name: str) -> Cells:
     """With the index and the categories that pandas noted in the schema."""
     columns = (schema.pandas_metadata or {}).get("columns", ())
     index = "".join(saved["numpy_type"] for saved in columns if saved["name"] is None)
@@ -259,7 +264,7 @@ def _declared(frame: pd.DataFrame) -> pd.DataFrame:
             column = column.dt.total_seconds()
         elif column.dtype.kind == "O" and is_scalar_column(column):  # decimals, days and times of day
             is_decimal = pd.api.types.infer_dtype(column) == "decimal"
-            column = column.astype(float) if is_decimal else as_text(column)
+            column = column.astype(float) if is_decimal else as_text(column.astype("category"))
         columns.append(column)
     return pd.concat(columns, axis="columns").set_axis(pd.RangeIndex(1, len(frame) + 1))
 

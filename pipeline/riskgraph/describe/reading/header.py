@@ -205,16 +205,16 @@ def check_repeated_names(cells: Cells) -> None:
     named = [name for position, name in enumerate(cells.arrays) if name != unnamed(position)]
     if len(named) < 2 or any(map(cells.is_plain, named)):
         return
+    if len(texts := [name for name in named if is_untyped(cells.specimen(name))]) < 2:
+        return
     repeats = np.ones(len(cells), dtype=bool)
-    texts = [name for name in named if is_untyped(cells.arrays[name])]
     for name in texts:
         if not (repeats := repeats & (cells[name] == name).to_numpy()).any():
             return
-    if len(texts) > 1:
-        raise InputError(
-            f"The column names must appear once; {place(cells.places, int(repeats.argmax()))} repeats them. "
-            "Delete that row. To read several files, give their folder as path."
-        )
+    raise InputError(
+        f"The column names must appear once; {place(cells.places, int(repeats.argmax()))} repeats them. "
+        "Delete that row. To read several files, give their folder as path."
+    )
 
 
 def without_totals(cells: Cells, options: FormatOptions) -> Cells:

@@ -63,18 +63,23 @@ def as_numbers(column: pd.Series, options: FormatOptions) -> pd.Series:
     """A column as integers if all are whole, else as floats. Every cell must be a number or missing."""
     if column.dtype.kind in "iu" and column.notna().all():
         return column.astype(np.uint64 if column.max() >= 2**63 else np.int64)
-    if column.dtype.kind in "iuf":
-        numbers: Any = column.to_numpy(float, na_value=np.nan)
-    else:
-        texts = as_text(column, options.decimal)
-        if (numbers := plain_numbers(to_arrow(texts), options.decimal)) is None:
-            cells = _plain_spelling(without_markers(texts), options.decimal, options.thousands)
-            if (bad := cells.notna() & ~matches(cells, NUMBER)).any():
-                raise _not_numbers(texts, bad, options.decimal)
-            numbers = cells.astype("float64[pyarrow]").astype(float).to_numpy()
-        if (np.abs(numbers) >= _LARGEST_EXACT_FLOAT).any() and matches(texts, _WHOLE).all():
-            return texts.astype("int64[pyarrow]").astype(np.int64)
+    numbers = as_floats(column, options)
+    is_long = column.dtype.kind not in "iuf" and (np.abs(numbers) >= _LARGEST_EXACT_FLOAT).any()
+    if is_long and matches(texts := as_text(column, options.decimal), _WHOLE).all():
+        return texts.astype("int64[pyarrow]").astype(np.int64)
     return pd.Series(whole_if_all_are(numbers), column.index, name=column.name, copy=False)
+
+
+def as_floats(column: pd.Series, options: FormatOptions) -> np.ndarray:
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(float, na_value=np.nan)
+    texts = as_text(column, options.decimal)
+    if (numbers := plain_numbers(to_arrow(texts), options.decimal)) is not None:
+        return numbers
+    cells = _plain_spelling(without_markers(texts), options.decimal, options.thousands)
+    if (bad := cells.notna() & ~matches(cells, NUMBER)).any():
+        raise _not_numbers(texts, bad, options.decimal)
+    return cells.astype("float64[pyarrow]").astype(float).to_numpy()
 
 
 def plain_numbers(texts: Any, decimal: str) -> np.ndarray | None:
@@ -246,7 +251,7 @@ def checked_spelling(
     """
     units, bare, how = {}, [], []
     for name, values in typed.items():
-        if values.dtype.kind in "iuf" and not cells.is_plain(name) and is_text(cells.arrays[name]):
+        if values.dtype.kind in "iuf" and is_text(cells.specimen(name)):
             texts = as_text(cells[name])
             if plain_numbers(to_arrow(texts), options.decimal) is not None:
                 bare.append((texts, False))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,31 +41,65 @@ _MESSAGES = {
     "numbers_as_labels": "The numbers in {} were kept as labels. For quantities, set task to regression.",
 }
 _USUAL_CODE = re.compile(r"-(?:9{2,}(?:\.9+)?|[1-9]00+)")
+_HIGHEST_USUAL_CODE = -99
 _FEWEST_REPEATS, _SURE_REPEATS, _FEWEST_OTHERS = 3, 20, 5
 _FIRST_ROWS = 1000
 
 
+class Oddities(NamedTuple):
+    """The codes of one column's notices, and a value in it that may stand for a missing one."""
+
+    codes: list[str]
+    missing_code: float | None = None
+
+
+def oddities_of(cells: Cells, name: str, values: Any, is_chosen: bool) -> Oddities:
+    """Of a feature's typed `values`. It `is_chosen` if it was listed as categorical."""
+    if not (isinstance(values, np.ndarray) and values.dtype.kind in "iuf"):
+        return Oddities(list(_other_oddities(values, is_chosen)))
+    low, high = _range_of(values)
+    if np.isnan(low) or (low == high and not np.isnan(values).any()):
+        codes = ["empty_column" if np.isnan(low) else "constant_column"]
+    else:
+        codes = list(_range_oddities(name, low, high))
+        if is_untyped(cells.specimen(name)) and matches(cells[name], ZERO_PADDED).any():
+            codes.append("padded_numbers")
+    return Oddities(codes, _likely_code(values, low, high))
+
+
+def oddities_from_some(
+    name: str, some: np.ndarray, low: float, high: float, are_whole: bool
+) -> Oddities | None:
+    """Of a column of numbers, if `some` of its values and bounds on the rest leave no doubt about them."""
+    least, most = _range_of(some)
+    codes = list(_range_oddities(name, low, high))
+    if not least < most or codes != list(_range_oddities(name, least, most)):
+        return None
+    if are_whole and high - low < _FEWEST_OTHERS:
+        return Oddities(codes)
+    # Either end of the column is one that was seen, or lies between that and its bound.
+    may_have_code = (
+        any(_looks_like_code(end) and _stands_apart(end, some) for end in (least, most))
+        or any(_stands_apart(bound, some) for bound in {low, high} - {least, most})
+        or (least >= 0 and low <= _HIGHEST_USUAL_CODE)
+    )
+    return None if may_have_code else Oddities(codes)
+
+
 def column_notices(
-    cells: Cells, features: dict[str, Any], labels: dict[str, pd.Series], categorical: list[str]
+    features: dict[str, Oddities], labels: dict[str, pd.Series], categorical: list[str]
 ) -> list[Notice]:
-    """One notice for each oddity. `cells` is the table before typing; `labels` has the target and groups."""
+    """One notice for each oddity. `labels` has the target and the groups."""
     found: dict[str, list[str]] = {code: [] for code in _MESSAGES}
     codes: dict[str, list[str]] = {}
-    target = {
-        str(each.name): each.to_numpy()
-        for role, each in labels.items()
-        if role == "target" and each.dtype.kind in "if"
-    }
-    for name, values in (features | target).items():
-        if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
-            low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-            oddities = _number_oddities(cells, name, values, low, high) if name in features else iter(())
-            if (code := _likely_code(values, low, high)) is not None:
-                codes.setdefault(str(spelled(code)), []).append(name)
-        else:
-            oddities = _other_oddities(values, name in categorical)
-        for oddity in oddities:
+    if (target := labels.get("target")) is not None and target.dtype.kind in "if":
+        values = target.to_numpy()
+        features = features | {str(target.name): Oddities([], _likely_code(values, *_range_of(values)))}
+    for name, oddities in features.items():
+        for oddity in oddities.codes:
             found[oddity].append(name)
+        if oddities.missing_code is not None:
+            codes.setdefault(str(spelled(oddities.missing_code)), []).append(name)
     for role, column in labels.items():
         for oddity in _label_oddities(column, role == "target" and column.name not in categorical):
             found[oddity].append(column.name)
@@ -80,16 +114,15 @@ def column_notices(
     return notices
 
 
-def _number_oddities(cells: Cells, name: str, values: np.ndarray, low: float, high: float) -> Iterator[str]:
-    if np.isnan(low) or (low == high and not np.isnan(values).any()):
-        yield "empty_column" if np.isnan(low) else "constant_column"
-        return
+def _range_of(values: np.ndarray) -> tuple[float, float]:
+    return float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+
+
+def _range_oddities(name: str, low: float, high: float) -> Iterator[str]:
     if np.isinf(low) or np.isinf(high):
         yield "infinite_values"
     if any(first <= low and high <= last for first, last in _DATE_NUMBERS) and _DATE_NAME.search(name):
         yield "dates_as_numbers"
-    if not cells.is_plain(name) and is_untyped(cells[name]) and matches(cells[name], ZERO_PADDED).any():
-        yield "padded_numbers"
 
 
 def _other_oddities(values: Any, is_chosen: bool) -> Iterator[str]:
@@ -147,10 +180,8 @@ def _has_similar(values: list[str]) -> bool:
 def _likely_code(values: np.ndarray, low: float, high: float) -> float | None:
     """The lowest or highest value, if it is often repeated and far from all the others."""
     for end in (low, high):
-        if end == 0 or not np.isfinite(end) or not (end % 1 == 0 or "99" in str(end)):
-            continue
         # What the first rows rule out, more rows cannot bring back.
-        if not _stands_apart(end, values[:_FIRST_ROWS]):
+        if not (_looks_like_code(end) and _stands_apart(end, values[:_FIRST_ROWS])):
             continue
         if (
             np.count_nonzero(values == end) >= max(_FEWEST_REPEATS, min(_SURE_REPEATS, len(values) / 100))
@@ -159,6 +190,10 @@ def _likely_code(values: np.ndarray, low: float, high: float) -> float | None:
         ):
             return end
     return None
+
+
+def _looks_like_code(end: float) -> bool:
+    return bool(end != 0 and np.isfinite(end) and (end % 1 == 0 or "99" in str(end)))
 
 
 def _stands_apart(end: float, values: np.ndarray) -> bool:

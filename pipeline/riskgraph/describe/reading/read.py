@@ -2,6 +2,7 @@
 
 `files.py` finds the files and parses them into `Cells`. `roles.py` decides what each column is for,
 `columns.py` types the features, and `oddities.py` says what the user should know about them.
+`large/` does the same for Parquet files that are too large to load, a column at a time.
 """
 
 import os
@@ -26,9 +27,11 @@ from riskgraph.describe.reading.columns import (
 from riskgraph.describe.reading.dates import proven_format
 from riskgraph.describe.reading.files import SVMLIGHT, read_table
 from riskgraph.describe.reading.format_options import POINT_UNLESS_UNCLEAR, FormatOptions
+from riskgraph.describe.reading.large.features import Features, partitioned_features
+from riskgraph.describe.reading.large.table import CellsInPlace
 from riskgraph.describe.reading.new_rows import AsWritten, Unlabelled
 from riskgraph.describe.reading.numbers import checked_spelling, has_fractions
-from riskgraph.describe.reading.oddities import column_notices
+from riskgraph.describe.reading.oddities import column_notices, oddities_of
 from riskgraph.describe.reading.roles import (
     ColumnUses,
     as_role,
@@ -127,12 +130,14 @@ def read(
         Values that stand for a missing one, such as -999: for every column but the id and the group, or
         as a dict by column.
     max_gb : float, optional
-        The most data to read, decompressed. By default it is a quarter of the memory.
+        The most data to load, decompressed. By default it is a quarter of the memory. The features of a large
+        Parquet table are not loaded, and do not count.
 
     Returns
     -------
     Data
-        With the features in a pandas frame.
+        With the features in a pandas frame. Those of a large Parquet table stay in their files, for the
+        workers to read.
 
     Examples
     --------
@@ -155,7 +160,7 @@ def read(
     named = [*given.values(), *(name for names in lists.values() for name in names)]
     as_written = [group, id, time, *lists["categorical"], *lists["segments"]]
     as_data = partial(_as_data, shown_name(path), given, lists, target_kind, settings)
-    return read_table(path, options, max_gb, named, as_written, as_data)
+    return read_table(path, options, max_gb, named, as_written, as_data, may_stay=True)
 
 
 def has_own_target(path: str) -> bool:
@@ -198,34 +203,38 @@ def _as_data(
             cells = cells if is_labelled.all() else cells.take(is_labelled)
             notices += left_out
         kinds = {name: "categorical" if name in uses.categorical else None for name in uses.features}
-        features = typed_columns(cells, kinds, options)
+        X, features, oddities, shows_fractions = (
+            partitioned_features(cells, kinds, options, len({*roles.values(), *uses.segments}))
+            if isinstance(cells, CellsInPlace)
+            else _loaded_features(cells, kinds, options)
+        )
         columns |= {role: as_role(role, cells[roles[role]], options) for role in roles if role != "target"}
 
     # Say what was inferred, and what is odd.
     typed = features | {str(column.name): column for column in columns.values()}
     units, spelt = checked_spelling(cells, typed, options)
     how = cells.how + spelt
-    texts = [cells.arrays[name] for name, values in features.items() if is_untyped(values)]
-    if any(is_untyped(each) and with_one_spelling(each) is not each for each in texts):
+    texts = (cells.arrays[n] for n in features if is_untyped(features[n]) and is_untyped(cells.specimen(n)))
+    if any(with_one_spelling(each) is not each for each in texts):
         how.append(MENDED["respelt"])
     if uses.levels:
         how.append(f"the values of {listed(uses.levels, 5)} are categories")
     if how:
         notices.insert(0, Notice("read_as", f"In {file!r}, {'; '.join(how)}."))
     labels = {role: column for role, column in columns.items() if role in ("target", "group")}
-    notices += column_notices(cells, features, labels, uses.categorical)
+    notices += column_notices(oddities, labels, uses.categorical)
 
     dates = [name for name, values in features.items() if values.dtype.kind == "M"]
     dates += [str(column.name) for column in columns.values() if column.dtype.kind == "M"]
     if options.date_format is None:
-        options = replace(options, date_format=proven_format([cells[name] for name in dates]))
+        written_dates = (cells[name] for name in dates if cells.specimen(name).dtype.kind != "M")
+        options = replace(options, date_format=proven_format(written_dates))
     # Groups are names, however they are spelled.
     kinds = {
         n: "categorical" if n in (*uses.categorical, roles.get("group")) else None for n in uses.segments
     }
     data = Data(
-        # Copying joins the columns in blocks, without which a wide frame's rows are slow to take.
-        pd.DataFrame(features, copy=len(features) > _WIDE),
+        X,
         columns.get("target"),
         groups=columns.get("group"),
         time=columns.get("time"),
@@ -237,7 +246,7 @@ def _as_data(
     data._notices = notices
 
     # Keep what is needed to read other rows alike. Whole numbers show nothing of what a point would mean.
-    is_shown = options.states_marks or any(map(has_fractions, typed.values()))
+    is_shown = options.states_marks or shows_fractions or any(map(has_fractions, columns.values()))
     stated = {"header": options.header is not False, "decimal": str(options.decimal) if is_shown else None}
     inferred = {
         "keeps_zones": any(isinstance(values.dtype, pd.DatetimeTZDtype) for values in features.values()),
@@ -256,12 +265,22 @@ def _as_data(
     }
     # Dates and plain fractions have no other reading, and their text would only take memory.
     written = [n for n, values in features.items() if values.dtype.kind not in "Mf" and not cells.is_plain(n)]
-    arrays = {name: cells.arrays[name] for name in (*uses.ids, *units, *written)}
-    data._as_written = AsWritten(replace(cells, arrays=arrays), options)
+    data._as_written = AsWritten(cells.only([*uses.ids, *units, *written]), options)
     if not is_labelled.all():
         rows_before = is_labelled.cumsum()[~is_labelled]
         data._unlabelled = Unlabelled(all_cells.take(~is_labelled), rows_before, options)
     return data
+
+
+def _loaded_features(cells: Cells, kinds: dict[str, str | None], options: FormatOptions) -> Features:
+    columns = typed_columns(cells, kinds, options)
+    return Features(
+        # Copying joins the columns in blocks, without which a wide frame's rows are slow to take.
+        pd.DataFrame(columns, copy=len(columns) > _WIDE),
+        columns,
+        {name: oddities_of(cells, name, values, bool(kinds[name])) for name, values in columns.items()},
+        any(map(has_fractions, columns.values())),
+    )
 
 
 def _several(names: Any) -> list[Any]:

@@ -90,7 +90,7 @@ def choose_features(
         notices.append(Notice("id_left_out", message))
     uses.features = [name for name in free if name not in uses.ids]
     labels = [uses.roles["target"]] if "target" in uses.roles and target_kind is not NUMBERS else []
-    texts = [n for n in uses.features + labels if n not in uses.categorical and is_untyped(cells.arrays[n])]
+    texts = [n for n in uses.features + labels if n not in uses.categorical and is_untyped(cells.specimen(n))]
     uses.levels = [name for name in texts if has_levels(cells.arrays[name], name in cells.quoted)]
     uses.categorical += uses.levels
     return notices

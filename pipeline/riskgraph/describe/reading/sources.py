@@ -47,7 +47,7 @@ class Source:
 
     def partitions(self, wanted: Callable[[str], bool]) -> dict[str, str | None]:
         """The values that folders such as region=north give. Those above `name` count only if `wanted`."""
-        folders = [] if _is_web(self.filesystem) else self.path.split("/")[:-1]
+        folders = [] if self.is_on_web else self.path.split("/")[:-1]
         own = self.name.split("/")[:-1]
         found = {}
         for folder in folders:
@@ -56,14 +56,19 @@ class Source:
                 found[key] = None if value == _NO_VALUE else value
         return found
 
+    @property
+    def is_on_web(self) -> bool:
+        return _is_web(self.filesystem)
+
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], str]]:
         """The decompressed bytes, and the suffix that tells their format."""
-        on_web = _is_web(self.filesystem)
-        inner = PurePosixPath(self.path.partition("?")[0] if on_web else self.path)
+        inner = PurePosixPath(self.path.partition("?")[0] if self.is_on_web else self.path)
         with ExitStack() as stack:
             # Not every web server serves ranges, so its files are streamed.
-            file = stack.enter_context(self.filesystem.open(self.path, block_size=0 if on_web else None))
+            file = stack.enter_context(
+                self.filesystem.open(self.path, block_size=0 if self.is_on_web else None)
+            )
             if inner.suffix.lower() == ".zip":
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 inner = PurePosixPath(self._only_member(archive))
@@ -220,7 +225,7 @@ def explained_errors(path: str, shown: str) -> Iterator[None]:
     is_url = "://" in path
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, RunError, MemoryError):
         raise
     except ImportError as error:
         raise InputError(f"Reading {shown!r} needs a package that is not installed: {error}") from None
