@@ -17,7 +17,8 @@ import riskgraph as rg
 from learners import Centre, Shrunk, noted
 from riskgraph.compute.engine import backlog
 from riskgraph.compute.engine.on_dask import graph, workers
-from riskgraph.compute.engine.on_dask.on_worker import pack, unpack
+from riskgraph.compute.engine.on_dask.on_worker import unpack
+from riskgraph.compute.fitting.pickling import pack
 
 LOOPBACK = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 LINE = rg.Data(*make_regression(60, 3, noise=1, random_state=0))

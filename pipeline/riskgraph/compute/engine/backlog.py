@@ -66,6 +66,10 @@ class Backlog:
     def fits(self) -> int:
         return self._fits.total()
 
+    @property
+    def next_workload(self) -> Workload | None:
+        return self._waiting[0].workload if self._waiting else None
+
     def add(self, workload: Workload, jobs: Sequence[Job]) -> None:
         tasks = []
         # Long fits go first, so that the last tasks are short ones. The final model's is the longest.

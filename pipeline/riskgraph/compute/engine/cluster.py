@@ -37,6 +37,8 @@ def _lost_worker_timeout() -> Any:
 
 
 _patient_with_restarts = SharedContext(_lost_worker_timeout)
+# What `connect` has already given a study that read partitions, by the id of what it was given.
+kept_connection: ContextVar[dict[int, Any] | None] = ContextVar("kept_connection", default=None)
 
 
 class ThisProcess:
@@ -107,6 +109,9 @@ def connect(given: Any, fits: int, stack: ExitStack) -> tuple["Client", KeptClus
     # Importing Dask takes longer than a small study.
     from distributed import Client
 
+    client, local = (kept_connection.get() or {}).get(id(given), (None, None))
+    if client is not None and local is None:  # the local cluster is leased again, and may have to grow
+        return client, None
     if getattr(given, "asynchronous", False):
         return _beside_event_loop(given, stack), None
     if was_forked_after_dask() and hasattr(given, "security"):  # its event loop may have stayed behind

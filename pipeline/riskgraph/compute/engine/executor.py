@@ -38,12 +38,14 @@ def open_executor(
     client: Any, timeout: float | None, workloads: Sequence[Workload], fits: int
 ) -> Iterator[Executor]:
     """For at most `fits` fits of these workloads."""
-    client = _current() if client is None else client
+    client = current_client(client)
     with random_state_kept, closing(_choose(client, timeout, workloads, fits)) as executor:
         yield executor
 
 
-def _current() -> Any:
+def current_client(given: Any) -> Any:
+    if given is not None:
+        return given
     if (here := ThisProcess.current.get()) is not None:
         return here
     # No client can be current unless Dask has been imported, which takes longer than a small study.
@@ -55,6 +57,15 @@ def _current() -> Any:
         return None
 
 
+def has_no_cluster(client: Any) -> bool:
+    """Whether all must be done in this process, since that was asked for, or none can be started."""
+    starts_cluster = client is None or (isinstance(client, ClusterSettings) and not client.is_running)
+    # A daemon, such as a worker of a `multiprocessing.Pool`, may have no children by `multiprocessing`.
+    # The children of joblib's workers would look for a way of starting that only joblib knows.
+    is_in_pool = multiprocessing.current_process().daemon or multiprocessing.get_start_method(True) == "loky"
+    return isinstance(client, ThisProcess) or (starts_cluster and (was_forked_after_dask() or is_in_pool))
+
+
 def _choose(client: Any, timeout: float | None, workloads: Sequence[Workload], fits: int) -> Executor:
     wait = seconds_to_wait(client)
     if isinstance(client, ThisProcess):
@@ -62,11 +73,7 @@ def _choose(client: Any, timeout: float | None, workloads: Sequence[Workload], f
     # Workloads that share their recipes also share the size of their data.
     distinct = {each.sharing: each for each in workloads}.values()
     is_small = timeout is None and all(map(is_safe_here, distinct))
-    starts_cluster = client is None or (isinstance(client, ClusterSettings) and not client.is_running)
-    # A daemon, such as a worker of a `multiprocessing.Pool`, may have no children by `multiprocessing`.
-    # The children of joblib's workers would look for a way of starting that only joblib knows.
-    is_in_pool = multiprocessing.current_process().daemon or multiprocessing.get_start_method(True) == "loky"
-    if starts_cluster and (was_forked_after_dask() or is_in_pool):
+    if has_no_cluster(client):
         _say_once_why_on_one_core(os.getpid())
         return InProcessExecutor(Backlog(), timeout, is_isolated=not is_small)
     if client is None and is_small:

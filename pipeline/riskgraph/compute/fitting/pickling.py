@@ -13,12 +13,17 @@ from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from riskgraph.compute.fitting import unpickling
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.errors import InputError, RunError, listed
 from riskgraph.estimators.inputs.frames import is_polars
 
+# A pickle, and then each of its large buffers, which is not copied.
+Packed = tuple[np.ndarray, ...]
+
+_SMALL_BUFFER = 2**16
 _log = logging.getLogger(__name__)
 _opening = threading.Lock()
 # Process ids repeat between machines.
@@ -144,10 +149,27 @@ def pickled_rows(value: Any, buffer_callback: Callable[[Any], bool] | None = Non
     return file.getvalue()
 
 
+def pack(value: Any) -> Packed:
+    """As arrays of bytes, which Dask can measure, move and spill without any of our libraries."""
+    buffers: list[Any] = []
+
+    def is_kept_inside(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _SMALL_BUFFER:
+            return True
+        buffers.append(buffer.raw())
+        return False
+
+    head: Any = pickled_rows(value, is_kept_inside)
+    return tuple(np.frombuffer(part, np.uint8) for part in (head, *buffers))
+
+
 class _CloningPickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # To pickle a frame, polars waits for its readers while it holds the GIL, which they need to finish.
         # A clone shares the data, but has a lock of its own.
         if is_polars(value) or is_polars(value, "Series"):
             return value.clone().__reduce_ex__(5)
+        # NumPy would put such a view inside the pickle, where no process could share it.
+        if type(value) is np.ndarray and value.nbytes >= _SMALL_BUFFER and not value.flags.forc:
+            return value.copy(order="K").__reduce_ex__(5)
         return super().reducer_override(value)

@@ -26,6 +26,8 @@ class Partitioned(FeatureSource):
 
     def __init__(self, partitions: Partitions) -> None:
         self.partitions = partitions
+        self._all = partitions.empty, sum(partitions.sizes), partitions.nbytes
+        self.identity = partitions.token
         # Of the partitions' own, or None for all.
         self._rows: np.ndarray | None = None
         self._places: list[int] | None = None
@@ -35,15 +37,13 @@ class Partitioned(FeatureSource):
         self._describe()
 
     def _describe(self) -> None:
-        whole, rows = self.partitions.empty, sum(self.partitions.sizes)
+        whole, rows, nbytes = self._all
         self.empty = whole if self._places is None else only_columns(whole, self._places)
         like = InMemory(self.empty)
         self.container, self.names, self.attrs = like.container, like.names, like.attrs
         self.shape = (rows if self._rows is None else len(self._rows), *like.shape[1:])
         self.cells = int(np.prod(self.shape))
-        self.nbytes = self.partitions.nbytes * self.cells // max(1, rows * int(np.prod(whole.shape[1:])))
-        is_whole = self._rows is None and self._places is None and not self._replaced
-        self.identity = self.partitions.token if is_whole else uuid.uuid4().hex
+        self.nbytes = nbytes * self.cells // max(1, rows * int(np.prod(whole.shape[1:])))
 
     def over(self, whole: FeatureSource) -> "Partitioned":
         """The same, with its rows taken from `whole`, which holds all the partitions."""
@@ -155,8 +155,14 @@ class Partitioned(FeatureSource):
     def _with(
         self, rows: np.ndarray | None, places: list[int] | None, replaced: dict[int, Any]
     ) -> "Partitioned":
-        source = Partitioned(self.partitions)
-        source._rows, source._places, source._replaced, source._whole = rows, places, replaced, self._whole
+        source = copy.copy(self)
+        vars(source).pop("_kinds", None)
+        source._rows, source._places, source._replaced, source.identity = (
+            rows,
+            places,
+            replaced,
+            uuid.uuid4().hex,
+        )
         source._describe()
         return source
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from riskgraph.compute.driver.driver import Errors
 from riskgraph.compute.driver.fitted_plan import FittedPlan
+from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import MOST_PREDICTED, Plan, make_plan
 from riskgraph.compute.planning.study import MAX_FITS, make_study
@@ -127,7 +128,7 @@ def evaluate(
     """
     execution, arguments = split_arguments(locals())
     source = RunSource(run_name=checked_run_name(arguments.pop("name")))
-    with warning_filters_kept, hiding_in_errors([models, fit_params]):
+    with warning_filters_kept, hiding_in_errors([models, fit_params]), connected(execution.client):
         return run_plans([make_plan(make_study(**arguments))], execution, [source])[0]
 
 
@@ -151,6 +152,7 @@ def run_plans(
 def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredRun:
     """Writes the run of a plan whose fits are done, with its notices and its estimates."""
     plan, location = done.plan, execution.location()
+    plan.study.table.source.check_unchanged()
 
     def write(writer: RunWriter, metadata: RunMetadata) -> RunMetadata:
         metadata = write_evaluation(writer, done, metadata, execution.keep)

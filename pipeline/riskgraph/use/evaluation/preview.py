@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import MAX_FITS, make_study
@@ -114,7 +115,7 @@ def plan(
     """
     execution, arguments = split_arguments(locals())
     checked_run_name(arguments.pop("name"))
-    with warning_filters_kept, hiding_in_errors([models, fit_params]):
+    with warning_filters_kept, hiding_in_errors([models, fit_params]), connected(execution.client):
         return preview(make_plan(make_study(**arguments)), execution)
 
 

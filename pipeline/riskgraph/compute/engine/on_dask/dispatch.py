@@ -50,13 +50,15 @@ class DaskExecutor:
             self._stack = stack.pop_all()
         self._backlog, self._link = backlog, SchedulerLink(client, wait)
         self._workers = Workers(self._link, wait, is_local=self._lease is not None)
-        self._graph = Graph(self._link, self._workers, timeout, self._is_risky)
+        self._graph = Graph(
+            self._link, self._workers, timeout, self._is_risky, lambda: self._events.put(None)
+        )
         # Recipes that have ended a process; and those on a worker that was lost, until they finish elsewhere.
         self._crashers: defaultdict[SharingPlan, set[int]] = defaultdict(set)
         self._suspects: defaultdict[SharingPlan, set[int]] = defaultdict(set)
         self._submitted: dict[Future, Submitted] = {}
         self._seconds_ahead, self._bytes_ahead = 0.0, 0
-        # A future that has ended, or a gathering that has ended with its futures.
+        # A future that has ended, or a gathering that has ended with its futures, or None to wake up.
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._finished: list[Finished] = []
         self._calls_for_workers: list[Future] = []
@@ -95,13 +97,20 @@ class DaskExecutor:
         if not self._has_room(threads, spare=threads // 8):
             return
         copies, tasks = self._backlog.groups, deque[Task]()
-        while self._has_room(threads, len(tasks)) and (task := self._backlog.take(threads, _TASK_SECONDS)):
+        allowed: dict[Workload, list[str] | None] = {}
+        while self._has_room(threads, len(tasks)) and (workload := self._backlog.next_workload):
+            if workload not in allowed:
+                allowed[workload] = self._graph.workers_for(workload)
+            if allowed[workload] == []:
+                break
+            task = self._backlog.take(threads, _TASK_SECONDS)
+            assert task is not None
             tasks.append(task)
             self._count_ahead(task, 1)
         unsent = set(tasks)
         try:
-            for _, of_workload in itertools.groupby(tasks, lambda task: task.workload):
-                for each in self._graph.submit(list(of_workload), copies):
+            for workload, of_workload in itertools.groupby(tasks, lambda task: task.workload):
+                for each in self._graph.submit(list(of_workload), copies, allowed[workload]):
                     unsent.remove(each.task)
                     self._submitted[each.future] = each
                     each.future.add_done_callback(self._events.put)
@@ -194,7 +203,7 @@ class DaskExecutor:
             if isinstance(error, KilledWorker):
                 self._suspect(self._withdraw(future))
                 continue
-            if self._graph.drop_missing_input(error):
+            if self._graph.drop_missing_input(error, self._submitted[future]):
                 self._submitted[future].task.inputs.clear()
                 self._backlog.put_back(self._withdraw(future))
                 continue

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import time
 import uuid
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -11,14 +12,16 @@ from distributed import Future
 
 from riskgraph.compute.engine.backlog import LARGE_ROWS, Task
 from riskgraph.compute.engine.on_dask import on_worker
-from riskgraph.compute.engine.on_dask.on_worker import pack
-from riskgraph.compute.engine.on_dask.scheduler import SchedulerLink
+from riskgraph.compute.engine.on_dask.held_tables import HeldTable, TableMissingError
+from riskgraph.compute.engine.on_dask.scheduler import GRAPH_BYTES, SchedulerLink, by_name
+from riskgraph.compute.engine.on_dask.table_copies import TableCopies
 from riskgraph.compute.engine.on_dask.workers import Workers
 from riskgraph.compute.fitting.fitter import steps_before
+from riskgraph.compute.fitting.pickling import pack
 from riskgraph.compute.fitting.workload import Workload
+from riskgraph.describe.data import partitions
+from riskgraph.describe.data.partitioned import Partitioned
 
-# Dask warns of a graph of 10 MB.
-_TASKS_AT_ONCE_BYTES = 4 * 2**20
 # One worker may have to send this much to all the others together.
 _FETCHED_BYTES = 64 * 2**20
 _SCATTER_SECONDS, _SLOWEST_BYTES_A_SECOND = 10.0, 10e6
@@ -35,27 +38,47 @@ class Submitted(NamedTuple):
     keys: set[Any]
     is_isolated: bool
     allowed: list[str] | None
+    time: float
 
 
 class Graph:
-    """Submits tasks to Dask, after scattering the data that they need. `is_risky` ones run in a child."""
+    """Submits tasks to Dask, after scattering the data that they need. `is_risky` ones run in a child.
+
+    A large table is not scattered, but held by the workers. `wake` is called when more of them have it.
+    """
 
     def __init__(
-        self, link: SchedulerLink, workers: Workers, timeout: float | None, is_risky: Callable[[Task], bool]
+        self,
+        link: SchedulerLink,
+        workers: Workers,
+        timeout: float | None,
+        is_risky: Callable[[Task], bool],
+        wake: Callable[[], None],
     ) -> None:
         self._link, self._workers, self._timeout, self._is_risky = link, workers, timeout, is_risky
         self._scattered: dict[Hashable, tuple[Any, Future]] = {}
         self._scattered_keys: set[Any] = set()
         # A key that is still live would return its old result, so every one is new.
         self._numbers, self._name = itertools.count(), uuid.uuid4().hex
-        self._turn = 0
+        self._turn, self._wake = 0, wake
+        self._tables: dict[Hashable, TableCopies] = {}
+        self._allowed: list[str] | None = None
         self._scatter_seconds = _SCATTER_SECONDS
 
-    def submit(self, tasks: list[Task], copies: int) -> Iterator[Submitted]:
-        """Of one workload, whose data is first copied to as many as `copies` workers."""
+    def workers_for(self, workload: Workload) -> list[str] | None:
+        """Those that its tasks may go to, or None for any. None may as yet hold its table."""
+        if (table := self._table(workload)) is None or (
+            holders := table.holders()
+        ) >= self._workers.threads.keys():
+            return self._workers.allowed
+        return [address for address in self._workers.threads if address in holders]
+
+    def submit(self, tasks: list[Task], copies: int, allowed: list[str] | None) -> Iterator[Submitted]:
+        """Of one workload, whose data is first copied to as many as `copies` of the `allowed` workers."""
         # Dask queues such tasks if they are over twice its threads, and then ignores where their data is.
         are_queued = sum(map(_needs_only_shared_data, tasks)) > 2 * sum(self._workers.threads.values())
-        shared = self._shared(tasks[0].workload, copies, are_queued and self._workers.allowed is None)
+        self._allowed = allowed
+        shared = self._shared(tasks[0].workload, copies, are_queued and allowed is None)
         plain: list[tuple[Task, bool, bytes]] = []
         size = 0
         for task in tasks:
@@ -64,12 +87,14 @@ class Graph:
             is_urgent = bool(task.lost_workers or task.jobs[0].models)
             is_tied = task.worker in self._workers.threads and not task.lost_workers
             if is_urgent or is_tied or inputs != [None]:
-                allowed = [str(task.worker)] if is_tied else self._workers.allowed
+                allowed = [str(task.worker)] if is_tied else self._allowed
                 future = self._one("fit", shared, pickled, *inputs, workers=allowed, priority=int(is_urgent))
-                yield Submitted(task, future, {future.key, *step_keys}, is_isolated, allowed)
+                yield Submitted(
+                    task, future, {future.key, *step_keys}, is_isolated, allowed, time.monotonic()
+                )
                 continue
             plain.append((task, is_isolated, pickled))
-            if (size := size + len(pickled)) > _TASKS_AT_ONCE_BYTES:
+            if (size := size + len(pickled)) > GRAPH_BYTES:
                 yield from self._many(plain, shared)
                 plain, size = [], 0
         yield from self._many(plain, shared)
@@ -78,12 +103,19 @@ class Graph:
         for _, future in self._scattered.values():
             future.release()
         self._scattered.clear()
+        for table in self._tables.values():
+            table.close()
+        self._tables.clear()
 
-    def drop_missing_input(self, error: BaseException) -> bool:
+    def drop_missing_input(self, error: BaseException, sent: Submitted) -> bool:
         """Whether `error` is Dask's own, for scattered data that a worker was wrongly thought to hold.
 
-        That data is then scattered anew when a task next needs it.
+        That data is then scattered anew when a task next needs it. A worker may likewise lack a large table.
         """
+        if isinstance(error, TableMissingError):
+            for table in self._tables.values():
+                table.lacks(error.args[0], error.args[1], sent.time)
+            return True
         key = error.args[0] if type(error) is KeyError and error.args else None
         if not isinstance(key, str) or key not in self._scattered_keys:
             return False
@@ -97,7 +129,9 @@ class Graph:
         first = task.jobs[0]
         steps: dict[int, Future] = {}
         keys: set[Any] = set()
-        if task.is_part and not (is_isolated or first.models or task.worker):
+        # Of a large table, each step's output would be a large copy for Dask to hold, and to move.
+        is_large = self._table(task.workload) is not None
+        if task.is_part and not (is_isolated or first.models or task.worker or is_large):
             for group in first.groups:
                 if len(path := steps_before(task.workload, group)) > 1:
                     steps[path[-1]] = self._step(task, path, shared)
@@ -129,7 +163,11 @@ class Graph:
     def _one(self, name: str, shared: list[Future], *arguments: Any, **placement: Any) -> Future:
         key = f"{name}-{self._name}", next(self._numbers)
         return self._link.client.submit(
-            _calling(name), *arguments, shared=shared, key=key, **self._placement() | placement
+            by_name(getattr(on_worker, name)),
+            *arguments,
+            shared=shared,
+            key=key,
+            **self._placement() | placement,
         )
 
     def _many(self, tasks: list[tuple[Task, bool, bytes]], shared: list[Future]) -> Iterator[Submitted]:
@@ -138,7 +176,7 @@ class Graph:
             return
         name = f"fit-{uuid.uuid5(uuid.NAMESPACE_OID, str([each.key for each in shared])).hex}"
         futures = self._link.client.map(
-            _calling("fit"),
+            by_name(on_worker.fit),
             # Dask hashes what it maps: an array directly, but bytes by way of their text, which is slow.
             [np.frombuffer(pickled, np.uint8) for _, _, pickled in tasks],
             [None] * len(tasks),
@@ -146,16 +184,28 @@ class Graph:
             key=[(name, next(self._numbers)) for _ in tasks],
             **self._placement(),
         )
-        allowed = self._workers.allowed
+        allowed = self._allowed
         for (task, is_isolated, _), future in zip(tasks, futures, strict=True):
-            yield Submitted(task, future, {future.key}, is_isolated, allowed)
+            yield Submitted(task, future, {future.key}, is_isolated, allowed, time.monotonic())
 
     def _placement(self) -> dict[str, Any]:
-        return {"workers": self._workers.allowed, "fifo_timeout": "0 ms"}
+        return {"workers": self._allowed, "fifo_timeout": "0 ms"}
+
+    def _table(self, workload: Workload) -> TableCopies | None:
+        source = workload.table.source
+        if not isinstance(source, Partitioned) and source.nbytes <= partitions.LARGE_BYTES:
+            return None
+        key = source.partitions.token if isinstance(source, Partitioned) else source.identity
+        if key not in self._tables:
+            self._tables[key] = TableCopies(self._link, self._workers, source, self._wake)
+        return self._tables[key]
 
     def _shared(self, workload: Workload, copies: int, are_queued: bool) -> list[Future]:
         parts = workload.parts()
         sources = dict(zip(parts.keys, parts, strict=True))
+        if (table := self._table(workload)) is not None:
+            view = parts.features.for_workers() if isinstance(parts.features, Partitioned) else None
+            sources[parts.features.identity] = HeldTable(table.token, view)
         known = self._scattered
         if missing := [each for each in sources if each not in known or not _is_live(known[each][1])]:
             futures = self._scatter([sources[each] for each in missing], copies, are_queued)
@@ -194,15 +244,3 @@ def _needs_only_shared_data(task: Task) -> bool:
 
 def _is_live(future: Future | None) -> bool:
     return future is not None and future.status in ("pending", "finished")
-
-
-def _calling(name: str) -> Callable[..., Any]:
-    """A worker that cannot unpickle a task closes. This travels by value, so it fails as any task does."""
-    module = on_worker.__name__
-
-    def call(*arguments: Any, shared: list[Any]) -> Any:
-        import importlib
-
-        return getattr(importlib.import_module(module), name)(shared, *arguments)
-
-    return call

@@ -8,14 +8,14 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
 from dask.sizeof import sizeof
 from distributed import get_worker
 
+from riskgraph.compute.engine.on_dask.held_tables import HeldTable
 from riskgraph.compute.engine.on_dask.workers import own_difference
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.jobs import GroupFitter, do_jobs
-from riskgraph.compute.fitting.pickling import pickled_rows
+from riskgraph.compute.fitting.pickling import Packed, pickled_rows
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, advance, cut
 from riskgraph.compute.fitting.processes.isolation import IsolatedFitter
 from riskgraph.compute.fitting.result import FitResult
@@ -24,29 +24,11 @@ from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.errors import RunError
 
-# The pickle, and then each of its large buffers, which is not copied.
-Packed = tuple[np.ndarray, ...]
-
 # A task hands back what it has after this long.
 _TASK_SECONDS = 1.5
 _HOLD_SECONDS = 60
-_SMALL_BUFFER = 2**16
 _unpacked: dict[int, Any] = {}
 _unpacking = threading.Lock()
-
-
-def pack(value: Any) -> Packed:
-    """As arrays of bytes, which Dask can measure, move and spill without any of our libraries."""
-    buffers: list[Any] = []
-
-    def is_kept_inside(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < _SMALL_BUFFER:
-            return True
-        buffers.append(buffer.raw())
-        return False
-
-    head: Any = pickled_rows(value, is_kept_inside)
-    return tuple(np.frombuffer(part, np.uint8) for part in (head, *buffers))
 
 
 def unpack(packed: Packed) -> Any:
@@ -81,7 +63,7 @@ def _step_output(pickled: bytes) -> StepOutput:
     return StepOutput(pickle.loads(pickled))
 
 
-def prepare(shared: list[Packed], steps: tuple[int, ...], before: Any) -> StepOutput:
+def prepare(steps: tuple[int, ...], before: Any, *, shared: list[Packed]) -> StepOutput:
     """The last of `steps`. `before` is the output of the step before it, or for the first the rows."""
     workload = _checked(shared).joined()
     with surroundings(workload.sharing.sklearn_config):
@@ -89,7 +71,7 @@ def prepare(shared: list[Packed], steps: tuple[int, ...], before: Any) -> StepOu
         return StepOutput(prepared and advance(workload.sharing, prepared, steps[-1]))
 
 
-def fit(shared: list[Packed], pickled: Any, large_rows: Packed | None, *inputs: StepOutput) -> tuple:
+def fit(pickled: Any, large_rows: Packed | None, *inputs: StepOutput, shared: list[Packed]) -> tuple:
     """Does a task's jobs. `inputs` are the outputs of shared steps, and `large_rows` those of its one job.
 
     Returns the worker's address, the results as one pickle, and their models, which may be large pickles.
@@ -146,4 +128,5 @@ def _checked(shared: list[Packed]) -> WorkloadParts:
             f"The worker {get_worker().address} has {difference}. Install the same versions there, or if "
             "they have changed since this process started, start it again."
         )
-    return WorkloadParts(*map(unpack, shared))
+    features, *rest = map(unpack, shared)
+    return WorkloadParts(features.features() if isinstance(features, HeldTable) else features, *rest)

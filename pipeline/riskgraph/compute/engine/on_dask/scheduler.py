@@ -10,6 +10,8 @@ from distributed import Client
 from riskgraph.errors import RunError
 
 TICK = 0.25
+# Dask warns of a graph of 10 MB.
+GRAPH_BYTES = 4 * 2**20
 
 
 class SchedulerLink:
@@ -61,6 +63,18 @@ class SchedulerLink:
     def _check_connection(self) -> None:
         if self.client.status != "running":
             raise _lost()
+
+
+def by_name(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A worker that cannot unpickle a task closes. This travels by value, so it fails as any task does."""
+    module, name = function.__module__, function.__name__
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        import importlib
+
+        return getattr(importlib.import_module(module), name)(*arguments, **keywords)
+
+    return call
 
 
 def _lost() -> RunError:

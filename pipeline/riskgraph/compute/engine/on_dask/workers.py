@@ -80,7 +80,8 @@ def _describe(here: dict[str, str], there: dict[str, str]) -> str:
 class Workers:
     """Keeps track of a cluster's workers, and checks their libraries unless it is the local one.
 
-    `threads` holds the workers that can take work, and `stuck` those that are paused with nothing running.
+    `present` has the scheduler's account of each. `threads` holds those that can take work, and
+    `stuck` those that are paused with nothing running.
     """
 
     def __init__(self, link: SchedulerLink, wait: float, is_local: bool) -> None:
@@ -88,7 +89,7 @@ class Workers:
         self.threads: dict[str, int] = {}
         self.stuck: set[str] = set()
         self.libraries: dict[str, str] = {}
-        self._present: dict[str, Any] = {}
+        self.present: dict[str, Any] = {}
         self._alike = _found_alike.setdefault(link.client, {})
         self._unlike: dict[str, str] = {}
         self._check: _VersionCheck | None = None
@@ -102,29 +103,29 @@ class Workers:
     @property
     def allowed(self) -> list[str] | None:
         """The workers that a task may go to, or None for any, as is usual."""
-        return None if self.threads.keys() >= self._present.keys() - self._paused() else list(self.threads)
+        return None if self.threads.keys() >= self.present.keys() - self._paused() else list(self.threads)
 
     def distrust_unchecked(self) -> bool:
         """Stops using unchecked workers after a task has raised. Returns whether one could be the cause."""
         self._is_wary = True
-        return bool(self._unlike) or not all(map(self._is_alike, self._present))
+        return bool(self._unlike) or not all(map(self._is_alike, self.present))
 
     def refresh(self, now: bool = False) -> set[str]:
         """Asks the scheduler for its workers, and returns those that have gone since the last time."""
         # The scheduler's answer grows with the cluster.
-        interval = max(_REFRESH, len(self._present) / 200)
+        interval = max(_REFRESH, len(self.present) / 200)
         if not now and self.threads and time.monotonic() - self._refreshed < interval:
             return set()
         present = self._link.workers()
         if self._are_joining(len(present)):
             return set()
-        before, self._present = self._present, present
+        before, self.present = self.present, present
         self._check_versions()
         moment = self._refreshed = time.monotonic()
         takes_unchecked = not self._is_wary and (self.threads or moment - self._created > _CHECK_SECONDS)
         trusted = {
             address: worker
-            for address, worker in self._present.items()
+            for address, worker in self.present.items()
             if self._is_alike(address) or (takes_unchecked and address not in self._unlike)
         }
         self._active = {
@@ -141,7 +142,7 @@ class Workers:
             self._unusable_since = moment
         elif moment - self._unusable_since > self._wait:
             raise self._none_usable()
-        return before.keys() - self._present.keys()
+        return before.keys() - self.present.keys()
 
     def _are_joining(self, present: int) -> bool:
         if not self._is_local or self._has_begun or time.monotonic() - self._created > _JOIN_SECONDS:
@@ -150,15 +151,15 @@ class Workers:
         return present < len(cluster.worker_spec)
 
     def _paused(self) -> set[str]:
-        return {address for address, worker in self._present.items() if worker["status"] != "running"}
+        return {address for address, worker in self.present.items() if worker["status"] != "running"}
 
     def _is_alike(self, address: str) -> bool:
         return self._is_local or self._alike.get(address, {}).items() >= self.libraries.items()
 
     def _check_versions(self) -> None:
-        for gone in self._alike.keys() - self._present.keys():
+        for gone in self._alike.keys() - self.present.keys():
             self._alike.pop(gone, None)
-        new = {each for each in self._present if not self._is_alike(each) and each not in self._unlike}
+        new = {each for each in self.present if not self._is_alike(each) and each not in self._unlike}
         if self._check is None and new:
             self._check = _VersionCheck(self._link.client, dict(self.libraries), new)
         if self._check is not None:
@@ -186,9 +187,9 @@ class Workers:
 
     def _none_usable(self) -> RunError:
         longer = "wait longer with `wait` in the workflow's cluster section, or RISKGRAPH_WAIT."
-        if not self._present:
+        if not self.present:
             return RunError(f"The cluster has had no workers for {self._wait:g} s. Start some, or {longer}")
-        if unlike := next((address for address in self._unlike if address in self._present), None):
+        if unlike := next((address for address in self._unlike if address in self.present), None):
             return RunError(self._differs(unlike))
         state = "been paused for lack of memory" if self._active else "not answered"
         return RunError(f"The cluster's workers have {state} for {self._wait:g} s. Restart them, or {longer}")
