@@ -1,19 +1,26 @@
 """A large Parquet table, whose features stay in their files, must be the table that is loaded whole."""
 
 import datetime
+import os
 import pickle
+import threading
+import traceback
 from decimal import Decimal
 
+import fsspec
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
 from riskgraph.describe.data import partitions
-from riskgraph.describe.reading.large import features
+from riskgraph.describe.reading.cells import Cells
+from riskgraph.describe.reading.large import features, watched
+from riskgraph.describe.reading.oddities import oddities_from_some, oddities_of
 from riskgraph.describe.reading.read import read
-from riskgraph.errors import InputError
+from riskgraph.errors import InputError, RunError
 
 ROWS = 60
 ROW = np.arange(ROWS)
@@ -58,7 +65,7 @@ TEXTS = BASE.assign(
     key=[f"k{row}" for row in ROW],
     nothing=None,
     money=late([None], [Decimal("1.50"), Decimal("2.00")]),
-    wait=pd.to_timedelta(ROW % 5, "min"),
+    time_taken=pd.to_timedelta(ROW + 45_000.5, "s"),
     clock=late([datetime.time(1, 30)], [datetime.time(2)]),
     month=pd.period_range("2020-01", periods=ROWS, freq="M"),
 )
@@ -70,6 +77,19 @@ DATES = BASE.assign(
     day_first=late(["01/02/2024", "02/02/2024"], ["13/02/2024"]),
     once=late([DAYS[0]], [DAYS[1]], "datetime64[us]"),
 )
+OTHER_WRITERS = pa.table(
+    [
+        NOISE,
+        NOISE.astype("float16"),
+        pa.array(["a", "b"] * 30, pa.string_view()),
+        pa.array(map(str, ROW // 7)).dictionary_encode(),
+        pa.array(DAYS.date, pa.date64()),
+        pa.array([b"ab"] * ROWS, pa.binary(2)),
+        ROW,
+    ],
+    names=["x", "half", "view", "coded", "days", "bytes", "y"],
+)
+OTHER_WRITERS = OTHER_WRITERS.cast(pa.schema(field.with_nullable(False) for field in OTHER_WRITERS.schema))
 GAPS = pd.Series(ROW % 2.0).mask((ROW < 22) | (ROW == 40) | (ROW == ROWS - 1))
 
 
@@ -93,6 +113,7 @@ CASES = {
     "numbers with no target": (NUMBERS.assign(y=GAPS), {"keep": "row_id"}),
     "numbers with codes": (NUMBERS, {"missing": [-999, 3, "True"], "categorical": ["whole", "single"]}),
     "no statistics": (pa.table({"n": late([1], [2], int), "x": NOISE, "y": ROW}), {}),
+    "types of other writers": (OTHER_WRITERS, {"drop": "bytes"}),
     "no fractions": (BASE.assign(x=late([1, None], [2], float)), {}),
     "one fraction": (BASE.assign(x=late([1, None], [2.5], float)), {}),
     "roles": (
@@ -135,6 +156,16 @@ CASES = {
     "totals": (BASE.assign(t=late([Decimal(1)], [Decimal(ROWS - 1)])), {}, "row 60 .* totals"),
     "no group": (NUMBERS, {"group": "late_gap"}, "must have a value in every row"),
 }
+QUICK = (
+    "numbers",
+    "roles",
+    "texts",
+    "dates",
+    "named index",
+    "files that disagree",
+    "folders",
+    "a stray cell",
+)
 
 
 def saved(folder, files):
@@ -146,18 +177,14 @@ def saved(folder, files):
     return folder if isinstance(files, dict) else folder / "t.parquet"
 
 
-def make_large(monkeypatch, partition_bytes=1):
+def make_large(monkeypatch, partition_bytes):
     monkeypatch.setattr(partitions, "LARGE_BYTES", 0)
     monkeypatch.setattr(partitions, "PARTITION_BYTES", partition_bytes)
     monkeypatch.setattr(features, "SAMPLE_ROWS", 15)
 
 
-def partitions_of(data):
-    return data._source.partitions
-
-
 def assert_same(large, small):
-    pieces = pickle.loads(pickle.dumps(partitions_of(large)))
+    pieces = pickle.loads(pickle.dumps(large._source.partitions))
     frames = [pieces.read(number) for number in range(len(pieces.sizes))]
     assert list(map(len, frames)) == pieces.sizes
     for frame in frames:
@@ -182,7 +209,9 @@ def assert_same(large, small):
         np.testing.assert_equal(ours[1:], theirs[1:])
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, marks=[pytest.mark.slow] * (c not in QUICK)) for c in CASES]
+)
 def test_the_partitions_are_the_table_that_is_loaded_whole(tmp_path, monkeypatch, case):
     monkeypatch.setattr("riskgraph.describe.reading.files._MOST_CELLS_CONVERTED", 0)  # as for any large table
     files, options, *error = CASES[case]
@@ -190,11 +219,135 @@ def test_the_partitions_are_the_table_that_is_loaded_whole(tmp_path, monkeypatch
     if error:
         with pytest.raises(InputError, match=error[0]) as small:
             read(path, **options)
-        make_large(monkeypatch)
+        make_large(monkeypatch, 1000)
         with pytest.raises(InputError) as large:
             read(path, **options)
         assert str(large.value) == str(small.value)
     else:
         small = read(path, **options)
-        make_large(monkeypatch)
+        make_large(monkeypatch, 8 * 20 * small.X.shape[1])  # a row group each
         assert_same(read(path, **options), small)
+
+
+@pytest.mark.parametrize(("size", "rows"), [(1, [10, 20, 20, 9]), (800, [30, 29]), (10**6, [59])])
+def test_row_groups_and_files_are_joined_up_to_the_size_of_a_partition(tmp_path, monkeypatch, size, rows):
+    table = BASE.assign(a=ROW, b=NOISE, y=BASE["y"].mask(ROW == 55))
+    path = saved(tmp_path, {"0.parquet": table[:10], "1.parquet": table[10:]})
+    small = read(path, target="y")
+    make_large(monkeypatch, size)
+    assert_same(large := read(path, target="y"), small)
+    assert large._source.partitions.sizes == rows
+    assert large._source.partitions.read(0, []).shape == (rows[0], 0)
+
+
+def test_what_some_values_and_bounds_prove_is_true_of_the_column():
+    random, proven = np.random.default_rng(0), []
+    for _ in range(1500):
+        values = random.choice([0, 45_000]) + random.integers(0, random.choice([2, 9, 900]), 100).astype(
+            float
+        )
+        for odd in random.choice([-99, -100, -5.5, 999, 70_000, np.inf, np.nan], random.integers(3)):
+            values[random.integers(0, 100, random.choice([1, 6]))] = odd
+        # The bounds may be those of rows that are left out.
+        used = values[: random.choice([80, 100])]
+        found = oddities_from_some("day", used[:20], np.nanmin(values), np.nanmax(values), are_whole=False)
+        if found is not None:
+            assert found == oddities_of(Cells({"day": used}, None), "day", used, False)
+            proven.append(tuple(found.codes))
+    assert len(proven) > 150
+    assert len(set(proven)) == 3
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "io_counters"), reason="this system counts no bytes read")
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_plain_numbers_are_neither_read_nor_counted_against_the_limit(tmp_path, monkeypatch, has_gaps):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(40_000, 8))).add_prefix("x")
+    table = table.assign(count=random.integers(0, 10**9, len(table)), y=table["x0"] > 0, unused="a")
+    table["y"] = table["y"].astype("boolean").mask(has_gaps & (table["x1"] > 3))
+    table.to_parquet(path := tmp_path / "t.parquet", row_group_size=2000)
+    monkeypatch.setattr(partitions, "LARGE_BYTES", 2**20)
+    with pytest.raises(InputError, match="must fit in max_gb"):
+        read(path, target="y", weight="count", segments="x0", max_gb=0.0005)
+    before = psutil.Process().io_counters().read_chars
+    read(path, target="y", drop="unused", max_gb=0.0005)
+    # One row group is a twentieth of the file, and one column a ninth.
+    assert psutil.Process().io_counters().read_chars - before < path.stat().st_size / 8
+
+
+@pytest.mark.parametrize("how", ["has changed", "is gone"])
+def test_a_file_that_changes_is_named(tmp_path, monkeypatch, how):
+    make_large(monkeypatch, 1)
+    monkeypatch.chdir(saved(tmp_path, {"t/a.parquet": BASE[:20], "t/b.parquet": BASE[20:40]}))
+    pieces = read("t", target="y")._source.partitions
+    monkeypatch.chdir(saved(tmp_path, {"t/c.parquet": BASE}) / "t")
+    pieces.check_unchanged()
+    (tmp_path / "t/b.parquet").unlink() if how == "is gone" else os.utime("b.parquet", (0, 0))
+    assert pieces.read(0)["x"].tolist() == NOISE[:20].tolist()
+    for use in (pieces.check_unchanged, lambda: pieces.read(1)):
+        with pytest.raises(RunError, match=f"'b.parquet' {how}"):
+            use()
+
+
+@pytest.mark.parametrize("content", [b"", None])
+def test_a_change_while_a_partition_is_read_is_an_error(tmp_path, monkeypatch, content):
+    make_large(monkeypatch, 1)
+    pieces, opened = read(path := saved(tmp_path, BASE), target="y")._source.partitions, parquet.ParquetFile
+
+    def change_and_open(*arguments, **options):
+        os.utime(path, (0, 0)) if content is None else path.write_bytes(content)
+        return opened(*arguments, **options)
+
+    monkeypatch.setattr(parquet, "ParquetFile", change_and_open)
+    with pytest.raises(RunError, match=r"t\.parquet' has changed"):
+        pieces.read(0)
+
+
+@pytest.mark.slow
+def test_a_bucket_is_waited_for_and_its_changes_are_seen(monkeypatch):
+    from moto.server import ThreadedMotoServer
+
+    servers = [ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)]
+    servers[0].start()
+    port = servers[0].get_host_and_port()[1]
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    settings = {"endpoint_url": f"http://127.0.0.1:{port}", "key": "test", "secret": "hunter2hunter2"}
+    settings["config_kwargs"] = {"retries": {"total_max_attempts": 1}}
+    monkeypatch.setitem(fsspec.config.conf, "s3", settings)
+    try:
+        writer = fsspec.filesystem("s3", skip_instance_cache=True)
+        monkeypatch.setattr(type(writer), "retries", 1)
+        writer.mkdir("large")
+        for name, table in {"a": TEXTS[:30], "b": TEXTS[30:]}.items():
+            writer.pipe(f"large/t/{name}.parquet", table[["x", "y", "town"]].to_parquet())
+        small = read("s3://large/t", target="y")
+        make_large(monkeypatch, 1)
+        assert_same(large := read("s3://large/t", target="y"), small)
+        pieces = large._source.partitions
+
+        for use in (lambda: pieces.read(1), pieces.check_unchanged):
+            servers[-1].stop()
+            fsspec.filesystem("s3").clear_instance_cache()  # or its open connections would still be served
+            with monkeypatch.context() as patch:
+                patch.setattr(watched, "PATIENCE_SECONDS", 0)
+                with pytest.raises(RunError, match="This may pass") as raised:
+                    use()
+            assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+            servers.append(ThreadedMotoServer(ip_address="127.0.0.1", port=port, verbose=False))
+            (comeback := threading.Timer(0.6, servers[-1].start)).start()
+            try:
+                use()
+            finally:
+                comeback.join()
+
+        fsspec.filesystem("s3").ls("large/t")  # a listing that fsspec now remembers
+        writer.pipe("large/t/a.parquet", writer.cat("large/t/a.parquet"))
+        pieces.check_unchanged()
+        writer.pipe("large/t/a.parquet", writer.cat("large/t/a.parquet")[::-1])
+        with pytest.raises(RunError, match=r"'a\.parquet' has changed"):
+            pieces.check_unchanged()
+        writer.rm("large/t/b.parquet")
+        with pytest.raises(RunError, match=r"'b\.parquet' is gone"):
+            pieces.read(1)
+    finally:
+        servers[-1].stop()

@@ -131,7 +131,7 @@ def load_cells(
             for file, source in zip(files, sources, strict=True)
         ]
         parts = _with_rows(path, sources, specimens)
-        joined = _joined(list(parts.values()), options.decimal)
+        joined = _joined([each.only(()) for each in parts.values()], options.decimal)
         cells = in_place([files[number] for number in parts], list(parts.values()), joined, options, limit)
     else:
         cells = _loaded(path, sources, options, limit, named, as_written)

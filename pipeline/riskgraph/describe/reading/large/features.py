@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from riskgraph.describe.data import partitions
 from riskgraph.describe.reading.cells import Cells, blanked
 from riskgraph.describe.reading.columns import typed_columns
 from riskgraph.describe.reading.format_options import FormatOptions
@@ -21,6 +20,7 @@ from riskgraph.describe.reading.oddities import Oddities, oddities_from_some, od
 from riskgraph.describe.reading.sources import BYTES_A_CELL
 
 SAMPLE_ROWS = 5000
+_SAMPLED_BYTES = 2**21
 
 
 class Features(NamedTuple):
@@ -72,13 +72,12 @@ def _samples(selection: Selection, names: list[str]) -> Iterator[tuple[str, Any]
     types = {name: table.specimens[name].dtype for name in names if name in table.specimens}
     # Which dates or booleans a code matches shows only in all of them.
     names = [n for n, dtype in types.items() if dtype.kind in ("iuf" if n in selection.finders else "iufMb")]
-    is_used = np.ones(table.starts[-1], dtype=bool) if selection.rows is None else selection.rows
-    heads = [rows[:SAMPLE_ROWS] for rows in table.by_group(is_used)]
+    heads = [rows[:SAMPLE_ROWS] for rows in selection.by_group()]
     group, rows = max(zip(table.groups, heads, strict=True), key=lambda each: each[1].sum())
     if not rows.any():
         return
-    # Whole pages are read, which may be far more than the sample.
-    step = max(1, partitions.PARTITION_BYTES // (BYTES_A_CELL * len(group.rows)))
+    # Whole pages are read, which may be far more than the sample, so it takes a few columns at a time.
+    step = max(1, _SAMPLED_BYTES // (BYTES_A_CELL * len(group.rows)))
     for start in range(0, len(names), step):
         footer = table.footers[group.file].metadata
         for name, array in group.read(names[start : start + step], footer=footer, head=len(rows)).items():
@@ -110,6 +109,6 @@ def _oddities_of_numbers(
         return None
     # The ends of a row group are values of the column, unless their rows are left out.
     if selection.rows is not None:
-        ends = ends[[rows.all() for rows in table.by_group(selection.rows)]]
+        ends = ends[[rows.all() for rows in selection.by_group()]]
     some = np.append(sample.astype(float), ends)
     return oddities_from_some(name, some, low, high, are_whole)

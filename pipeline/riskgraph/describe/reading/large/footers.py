@@ -1,6 +1,7 @@
 """What the footers of Parquet files tell: whether the table is large, its columns, and bounds on them."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from pyarrow import parquet
 
 from riskgraph.credentials import shown_path
 from riskgraph.describe.data import partitions
-from riskgraph.describe.reading.cells import is_text
+from riskgraph.describe.reading.cells import Cells, is_text
 from riskgraph.describe.reading.formats import PARQUET, bytes_in_memory
 from riskgraph.describe.reading.large.row_groups import as_cells, index_fields
 from riskgraph.describe.reading.large.watched import WatchedFile, for_each
@@ -26,40 +27,43 @@ class Statistics(NamedTuple):
     nulls: int
 
 
+class _Columns(NamedTuple):
+    """A file's columns: `specimens` of one row, and the `fields` that hold them, but for pandas' index.
+
+    The type of the `unsure` depends on their values, as a column of decimals is text if it has none.
+    """
+
+    specimens: Cells
+    fields: dict[str, str | None]
+    unsure: set[str]
+
+
 class Footer:
-    """A file, with what is known of it before any of its rows are read."""
+    """A file, with what is known of it before any of its rows are read.
 
-    def __init__(self, watched: WatchedFile, name: str) -> None:
-        self.watched, self.name = watched, name
-        self.metadata = watched.read(parquet.read_metadata)
-        self.sizes = [self.metadata.row_group(at).num_rows for at in range(self.metadata.num_row_groups)]
+    Its `_Columns` are taken from those `known` of other files if they are alike, since files may be many.
+    """
 
-    def describe(self) -> None:
-        """Finds the columns, as `specimens` of a row, and the `fields` of the file that hold them.
-
-        Those that come from pandas' index have no field. The type of the `unsure` depends on their values,
-        as a column of decimals is text if it has none.
-        """
-        schema = self.metadata.schema.to_arrow_schema()
-        self._leaves = {self.metadata.schema.column(at).path: at for at in range(self.metadata.num_columns)}
-        index = index_fields(schema)
+    def __init__(
+        self, watched: WatchedFile, name: str, metadata: parquet.FileMetaData, known: dict[Any, _Columns]
+    ) -> None:
+        self.watched, self.name, self.metadata = watched, name, metadata
+        self.sizes = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
+        self._leaves = {metadata.schema.column(at).path: at for at in range(metadata.num_columns)}
+        schema = metadata.schema.to_arrow_schema()
+        self._numbers = {
+            f.name for f in schema if pa.types.is_integer(f.type) or pa.types.is_floating(f.type)
+        }
         # An index of days or periods counts as dates only if it has no gap.
         whole = [
-            f.name for f in schema if f.name in index and _is_counted(f.type) and not self._has_nulls(f.name)
+            n for n in index_fields(schema) if _is_counted(schema.field(n).type) and not self._has_nulls(n)
         ]
-        row = [pa.array([0], f.type) if f.name in whole else pa.nulls(1, f.type) for f in schema]
-        table = pa.Table.from_arrays(row, schema=schema).slice(0, min(1, self.metadata.num_rows))
-        with explained_errors("", self.watched.shown):
-            self.specimens = as_cells(table, 0, self.name, with_index=True)
-        own = [name for name in schema.names if name not in index]
-        names = [name for name in self.specimens.arrays if name not in self.specimens.added]
-        self.fields: dict[str, str | None] = dict.fromkeys(self.specimens.arrays)
-        self.fields |= zip(reversed(names), reversed(own), strict=False)
-        kinds = {name: schema.field(field).type for name, field in self.fields.items() if field is not None}
-        self.unsure = {name for name in self.fields if name not in kinds or _is_unsure(kinds[name])}
-        for name, kind in kinds.items():
-            if pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
-                self.specimens.arrays[name] = np.empty(len(table), dtype=object)
+        rows = min(1, metadata.num_rows)
+        saved = re.sub(rb'"(?:start|stop)": \d+', b"", (schema.metadata or {}).get(b"pandas", b""))
+        if (key := (schema.remove_metadata().serialize().to_pybytes(), saved, *whole, rows)) not in known:
+            with explained_errors("", watched.shown):
+                known[key] = _columns_of(schema, whole, rows, name)
+        self.specimens, self.fields, self.unsure = known[key]
 
     def _has_nulls(self, field: str) -> bool:
         chunks = self._chunks(field)
@@ -70,7 +74,7 @@ class Footer:
 
     def statistics(self, name: str) -> list[Statistics] | None:
         """Of each row group, if the column holds numbers and the file's writer noted them all."""
-        if (field := self.fields.get(name)) is None or field not in self._leaves:
+        if (field := self.fields.get(name)) is None or field not in self._numbers:
             return None
         found = []
         for size, chunk in zip(self.sizes, self._chunks(field), strict=True):
@@ -104,20 +108,37 @@ def large_parquet(path: str, sources: list[Source]) -> list[Footer]:
     if not is_parquet or sources[0].is_on_web or "::" in path:
         return []
 
-    def footer(source: Source) -> Footer:
-        return Footer(WatchedFile(source, source.name if len(sources) > 1 else shown_path(path)), source.name)
-
-    footers = for_each(footer, sources, sources[0].filesystem.async_impl)
-    if sum(bytes_in_memory(each.metadata) for each in footers) <= partitions.LARGE_BYTES:
+    files = [WatchedFile(each, each.name if len(sources) > 1 else shown_path(path)) for each in sources]
+    found = for_each(lambda file: file.read(parquet.read_metadata), files, files[0].is_remote)
+    if sum(map(bytes_in_memory, found)) <= partitions.LARGE_BYTES:
         return []
-    for each in footers:
-        each.describe()
-    return footers
+    known: dict[Any, _Columns] = {}
+    return [
+        Footer(file, source.name, each, known)
+        for file, source, each in zip(files, sources, found, strict=True)
+    ]
+
+
+def _columns_of(schema: pa.Schema, whole: list[str], rows: int, file: str) -> _Columns:
+    """From a made-up row, in which only the fields that are `whole` have a value."""
+    row = [pa.array([0], each.type) if each.name in whole else pa.nulls(1, each.type) for each in schema]
+    specimens = as_cells(pa.Table.from_arrays(row, schema=schema).slice(0, rows), 0, file, with_index=True)
+    # The levels of a named index come first.
+    names = [name for name in specimens.arrays if name not in specimens.added]
+    index = index_fields(schema)
+    own = dict(
+        zip(reversed(names), reversed([each for each in schema if each.name not in index]), strict=False)
+    )
+    unsure = specimens.arrays.keys() - own.keys()
+    for name, field in own.items():
+        if pa.types.is_decimal(field.type) or isinstance(field.type, pa.BaseExtensionType):
+            unsure.add(name)
+        elif pa.types.is_nested(field.type) or "binary" in str(field.type):
+            specimens.arrays[name] = np.empty(rows, dtype=object)
+    return _Columns(
+        specimens, {name: own[name].name if name in own else None for name in specimens.arrays}, unsure
+    )
 
 
 def _is_counted(kind: pa.DataType) -> bool:
     return pa.types.is_date(kind) or getattr(kind, "storage_type", kind) == pa.int64()
-
-
-def _is_unsure(kind: pa.DataType) -> bool:
-    return pa.types.is_decimal(kind) or isinstance(kind, pa.BaseExtensionType)

@@ -1,8 +1,8 @@
 """The features of Parquet files as partitions, which any process can read by itself."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,9 +59,10 @@ class Typing:
 
 
 class _Piece(NamedTuple):
-    """What a partition has of one file. `used` has a bit for each row, unless all are used."""
+    """What a partition has of one file: `size` rows. `used` has a bit for each, unless all are used."""
 
     groups: RowGroups
+    size: int
     used: np.ndarray | None
 
 
@@ -69,50 +70,32 @@ class ParquetPartitions(partitions.Partitions):
     """Row groups, joined up to about `PARTITION_BYTES`. One that is larger is a partition by itself."""
 
     def __init__(self, selection: Selection, typings: dict[str, Typing], options: FormatOptions) -> None:
-        table, names = selection.table, list(typings)
+        table = selection.table
         self._typings, self._options = typings, options
         self._files = [file.watched for file in table.footers]
-        is_used = np.ones(table.starts[-1], dtype=bool) if selection.rows is None else selection.rows
-        stored = [size for footer in table.footers.values() for size in footer.bytes_of_groups(names)]
+        stored = [size for footer in table.footers.values() for size in footer.bytes_of_groups(list(typings))]
         joined: list[list[tuple[RowGroups, np.ndarray]]] = []
         room, nbytes = 0, 0
-        for group, rows, size in zip(table.groups, table.by_group(is_used), stored, strict=True):
+        for group, rows, size in zip(table.groups, selection.by_group(), stored, strict=True):
             if not rows.any():
+                joined.append([])  # so that those of a piece follow each other
                 continue
-            if 2 * room < size or not joined:
+            if not joined or 2 * room < size:
                 joined.append([])
-                room = partitions.PARTITION_BYTES
-            room, nbytes = room - size, nbytes + int(size * rows.mean())
-            if (
-                joined[-1]
-                and (last := joined[-1][-1][0]).file is group.file
-                and last.groups.stop == group.groups.start
-            ):
-                group = replace(
-                    last,
-                    groups=range(last.groups.start, group.groups.stop),
-                    rows=range(last.rows.start, group.rows.stop),
-                )
-                rows = np.append(joined[-1].pop()[1], rows)
+            room = (room if joined[-1] else partitions.PARTITION_BYTES) - size
+            nbytes += int(size * rows.mean())
             joined[-1].append((group, rows))
-        self._pieces = [
-            [_Piece(group, None if rows.all() else np.packbits(rows)) for group, rows in each]
-            for each in joined
-        ]
-        sizes = [sum(int(rows.sum()) for _, rows in each) for each in joined]
+        self._pieces = [list(_pieces_of(groups)) for groups in joined if groups]
+        sizes = [sum(piece.size for piece in pieces) for pieces in self._pieces]
         self._starts = list(accumulate(sizes, initial=0))
         empty = pd.DataFrame({name: pd.Series(dtype=typing.dtype) for name, typing in typings.items()})
         super().__init__(sizes, empty, nbytes)
 
     def read(self, number: int, places: Sequence[int] | None = None) -> pd.DataFrame:
-        names = list(self.empty.columns if places is None else self.empty.columns[list(places)])
-        frames = (
-            [self._read_piece(piece, names) for piece in self._pieces[number]]
-            if names
-            else [pd.DataFrame(index=range(self.sizes[number]), columns=self.empty.columns[:0])]
-        )
+        columns = self.empty.columns if places is None else self.empty.columns[list(places)]
+        frames = [self._read_piece(piece, list(columns)) for piece in self._pieces[number]]
         frame = frames[0] if len(frames) == 1 else pd.concat(frames)
-        frame.index = pd.RangeIndex(self._starts[number], self._starts[number + 1])
+        frame.index, frame.columns = pd.RangeIndex(self._starts[number], self._starts[number + 1]), columns
         return frame
 
     def _read_piece(self, piece: _Piece, names: list[str]) -> pd.DataFrame:
@@ -121,7 +104,21 @@ class ParquetPartitions(partitions.Partitions):
         columns = piece.groups.read(
             names, lambda name, array: self._typings[name].apply(array[rows], self._options)
         )
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(columns, pd.RangeIndex(piece.size), copy=False)
 
     def check_unchanged(self) -> None:
         for_each(lambda file: file.check_unchanged(), self._files, self._files[0].is_remote)
+
+
+def _pieces_of(groups: list[tuple[RowGroups, np.ndarray]]) -> Iterator[_Piece]:
+    """From row groups that follow each other, and which rows of each are used."""
+    for file, of_file in groupby(groups, key=lambda each: each[0].file):
+        own, rows = zip(*of_file, strict=True)
+        numbers, span = (
+            range(own[0].groups.start, own[-1].groups.stop),
+            range(own[0].rows.start, own[-1].rows.stop),
+        )
+        used = np.concatenate(rows)
+        yield _Piece(
+            RowGroups(file, numbers, span), int(used.sum()), None if used.all() else np.packbits(used)
+        )

@@ -1,6 +1,5 @@
 """Reads some columns of some row groups of a Parquet file, as they are when the whole file is read."""
 
-import io
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -104,11 +103,12 @@ def as_cells(table: pa.Table, first_row: int, file: str, with_index: bool) -> Ce
                 index["stop"] = index["start"] + len(table) * index["step"]
         table = table.replace_schema_metadata({"pandas": json.dumps(saved)})
     # pandas converts a table in the way of `read_parquet` only if it reads it itself.
-    content, options = io.BytesIO(), pa.ipc.IpcWriteOptions(unify_dictionaries=True)
+    content, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(unify_dictionaries=True)
     with pa.ipc.new_file(content, table.schema, options=options) as writer:
         writer.write_table(table)
-    content.seek(0)
-    frame = pd.read_feather(content, use_threads=False, dtype_backend="numpy_nullable")
+    frame = pd.read_feather(
+        pa.BufferReader(content.getvalue()), use_threads=False, dtype_backend="numpy_nullable"
+    )
     return as_saved(frame, table.schema, file)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from riskgraph.describe.reading.cells import Cells, blanked, joined_column
 from riskgraph.describe.reading.format_options import FormatOptions
@@ -28,11 +29,9 @@ class ParquetTable:
     def __init__(self, footers: list[Footer], parts: list[Cells], decimal: str, limit: MemoryLimit) -> None:
         self.decimal, self.limit, self.is_remote = decimal, limit, footers[0].watched.is_remote
         self.footers: dict[TableFile, Footer] = {}
-        shared: dict[Any, dict[str, str | None]] = {}  # so that equal ones are pickled once
         for footer, cells in zip(footers, parts, strict=True):
             constants = {name: array for name, array in cells.arrays.items() if name not in footer.fields}
-            fields = shared.setdefault(tuple(footer.fields.items()), footer.fields)
-            self.footers[TableFile(footer.watched, footer.name, fields, constants)] = footer
+            self.footers[TableFile(footer.watched, footer.name, footer.fields, constants)] = footer
         self.groups = [
             RowGroups(file, range(number, number + 1), range(*ends))
             for file, footer in self.footers.items()
@@ -51,6 +50,8 @@ class ParquetTable:
         pieces = for_each(partial(self.column_of_file, name=name), list(self.footers), self.is_remote)
         array = joined_column(pieces, self.decimal)
         self.specimens.setdefault(name, no_rows(array))
+        del pieces
+        pa.default_memory_pool().release_unused()
         return array
 
     def column_of_file(self, file: TableFile, name: str) -> Any:
@@ -113,6 +114,12 @@ class Selection:
         array = blanked(array, codes := self.codes(name, array))
         return array if self.rows is None else array[self.rows], codes
 
+    def by_group(self) -> list[np.ndarray]:
+        """Which rows of each row group are used."""
+        return self.table.by_group(
+            np.broadcast_to(True, self.table.starts[-1]) if self.rows is None else self.rows
+        )
+
     def codes(self, name: str, array: Any) -> Any:
         return self.finders[name](array) if name in self.finders else ()
 
@@ -149,7 +156,7 @@ class CellsInPlace(Cells):
 def in_place(
     footers: list[Footer], parts: list[Cells], joined: Cells, options: FormatOptions, limit: MemoryLimit
 ) -> Cells:
-    """The cells of files that have rows. `parts` are their specimens, and `joined` is those as one."""
+    """The cells of files that have rows. `parts` are their specimens; `joined` says how they were read."""
     table = ParquetTable(footers, parts, options.decimal, limit)
     limit.expect(BYTES_A_CELL * table.starts[-1])
     sizes = [sum(footer.sizes) for footer in footers]
@@ -168,7 +175,7 @@ def in_place(
         arrays: Any = _OnDemand(names, lru_cache(1)(partial(table.column_of_file, file)))
         refuse_sums(Cells(arrays, places[slice(*ends)]), options)
     return CellsInPlace(**vars(replace(joined, places=places)), selection=Selection(table)).only(
-        joined.arrays
+        parts[0].arrays
     )
 
 
