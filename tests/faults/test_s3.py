@@ -1,12 +1,19 @@
 """Stores and data in a bucket of a real S3 server."""
 
+import contextlib
 import re
+import select
+import socket
+import socketserver
+import threading
 
 import fsspec
 import pytest
 
 import riskgraph as rg
 from faults.rig import PROGRAMS, closed_port, need, numbers, until
+from riskgraph import outages
+from riskgraph.keep.store.location import StoreLocation
 
 pytestmark = pytest.mark.slow
 
@@ -93,3 +100,55 @@ def test_files_added_to_a_bucket_since_the_last_reading_are_read(settings):
         writer.pipe(f"growing/days/{day}.csv", b"x,y\n1.5,2.5\n3.5,4.5\n")
         for path in "s3://growing/days", "s3://growing/days/*.csv":
             assert len(rg.read(path, target="y")) == 2 * day
+
+
+@pytest.fixture
+def relay(settings, monkeypatch):
+    """Stands before the server, and while it has `refusals` left, hangs up on each request instead."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as server:
+                other = {self.request: server, server: self.request}
+                while content := (source := select.select(list(other), [], [])[0][0]).recv(2**16):
+                    if made.refusals > 0:
+                        made.refusals -= 1
+                        return
+                    other[source].sendall(content)
+
+    port = int(settings["AWS_ENDPOINT_URL"].rpartition(":")[2])
+    fsspec.filesystem("s3", skip_instance_cache=True).mkdir("flaky")
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as made:
+        made.daemon_threads, made.refusals = True, 0
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{made.server_address[1]}")
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+        monkeypatch.setattr(fsspec.get_filesystem_class("s3"), "retries", 1)
+        monkeypatch.setattr(outages, "_PAUSE_SECONDS", 0.01)
+        threading.Thread(target=made.serve_forever, args=(0.01,), daemon=True).start()
+        yield made
+        made.shutdown()
+
+
+def test_a_study_outlasts_a_bucket_that_drops_out(relay, study, undisturbed, monkeypatch, caplog):
+    write, dropped = StoreLocation.write, set()
+
+    def dropping_out(self, files):
+        """Once for each kind of file."""
+        for kind in ("status/", "cache/", ".zarr/", "runs/2.*[0-9a-f].json"):
+            if kind not in dropped and any(re.search(kind, name) for name in files):
+                dropped.add(kind)
+                relay.refusals = 2 * len(files) + 3
+        write(self, files)
+
+    monkeypatch.setattr(StoreLocation, "write", dropping_out)
+    run = study(store="s3://flaky/store")
+    assert len(dropped) == 4
+    assert "The store 's3://flaky/store' is away" in caplog.text
+    assert numbers(rg.open("s3://flaky/store", run=run.id)) == undisturbed
+    assert study(store="s3://flaky/store").counts.computed == 0
+    assert StoreLocation("s3://flaky/store").sizes("status") == {}
+
+    monkeypatch.setattr(outages, "OUTAGE_SECONDS", 0)
+    dropped.remove(".zarr/")
+    with pytest.raises(rg.RunError, match="may pass"):
+        study(store="s3://flaky/store")

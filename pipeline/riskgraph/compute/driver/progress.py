@@ -17,13 +17,15 @@ class Progress:
     """Counts a run's fits, and shows them.
 
     `show` None draws a bar where someone is watching; True also writes lines to a log. `deadline` is a
-    budget's, by `time.monotonic`. `on_begin` is called when the first fit is about to be made. `leader`
-    describes the best candidate so far, and `errors` are the first few of the fits that failed.
+    budget's, by `time.monotonic`. `on_begin` is called when the first fit is about to be made, and `on_sent`
+    once an executor has taken it. `leader` describes the best candidate so far, and `errors` are the first
+    few of the fits that failed.
     """
 
     def __init__(self, total: int, show: bool | None, deadline: float = math.inf) -> None:
         self.total, self.done, self.failed = total, 0, 0
         self.on_begin: Callable[[], None] = lambda: None
+        self.on_sent: Callable[[], None] = lambda: None
         self.errors: list[str] = []
         self.leader: str | None = None
         self._deadline = deadline
@@ -41,6 +43,7 @@ class Progress:
         now = time.monotonic()
         if self._started is None:
             self._started = self._drawn = now
+            self.on_sent()
         self.done, self._computed = self.done + fits, self._computed + fits
         if errors:
             self.failed += len(errors)

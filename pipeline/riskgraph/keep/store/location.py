@@ -2,20 +2,24 @@
 
 import contextlib
 import datetime
+import functools
+import math
 import os
 import re
 import secrets
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from riskgraph.credentials import safe_url, secrets_in
 from riskgraph.credentials import without_credentials as without_credentials
 from riskgraph.errors import InputError, RunError, refuse
-from riskgraph.outages import outage
+from riskgraph.outages import Patience, outage
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _STAMP = "%Y%m%d-%H%M%S-%f"
 STAMP_PATTERN = r"\d{8}-\d{6}-\d{6}"
 # FTP and the like have one connection, which fsspec shares and threads must not use at once.
@@ -29,6 +33,16 @@ def stamp() -> str:
 
 def time_of(name: str) -> datetime.datetime:
     return datetime.datetime.strptime(name[:22], _STAMP).replace(tzinfo=datetime.UTC)
+
+
+def _patient(
+    method: Callable[Concatenate["StoreLocation", P], T],
+) -> Callable[Concatenate["StoreLocation", P], T]:
+    @functools.wraps(method)
+    def call(self: "StoreLocation", /, *arguments: P.args, **options: P.kwargs) -> T:
+        return self.outlasting(lambda: method(self, *arguments, **options))
+
+    return call
 
 
 class StoreLocation:
@@ -63,6 +77,29 @@ class StoreLocation:
         self.is_local = isinstance(self.fs, LocalFileSystem)
         # Buckets are what fsspec reaches asynchronously. Wrappers such as dir:: say so of what they wrap.
         self._is_bucket = self.fs.async_impl and getattr(self.fs, "fs", self.fs).async_impl
+        self._patience: Patience | None = None
+
+    @contextlib.contextmanager
+    def patiently(self, until: float = math.inf) -> Iterator[None]:
+        """Inside, any thread's reads and writes wait for a remote store that is away, and do not fail."""
+        if self.is_local or self._patience is not None:
+            yield
+            return
+        patience = self._patience = Patience(f"The store {self.shown!r}", until)
+        try:
+            yield
+        finally:
+            patience.end()
+            self._patience = None
+
+    def stop_waiting(self) -> None:
+        if self._patience is not None:
+            self._patience.end()
+
+    def outlasting(self, attempt: Callable[[], T]) -> T:
+        """Calls it. Inside `patiently`, it calls it again for as long as the store is away."""
+        patience = self._patience
+        return attempt() if patience is None else patience.call(attempt)
 
     def path(self, name: str) -> str:
         return f"{self.root.rstrip('/')}/{name}"
@@ -80,6 +117,7 @@ class StoreLocation:
             except (FileNotFoundError, NotADirectoryError):
                 return []
 
+    @_patient
     def sizes(self, folder: str, pattern: str = ".*", deep: bool = False) -> dict[str, int]:
         """The files in a folder whose names match, in order."""
         with self.explaining("read"):
@@ -100,6 +138,7 @@ class StoreLocation:
             if re.fullmatch(pattern, path[start:])
         }
 
+    @_patient
     def read(self, name: str) -> bytes | None:
         with self.explaining("read"):
             try:
@@ -109,6 +148,7 @@ class StoreLocation:
                     raise
                 return None
 
+    @_patient
     def write(self, files: dict[str, Any]) -> None:
         paths = {self.path(name): content for name, content in files.items()}
         with self.explaining("written"):
@@ -117,6 +157,7 @@ class StoreLocation:
                     self.fs.makedirs(folder, exist_ok=True)
             self.fs.pipe(paths)
 
+    @_patient
     def publish(self, name: str, content: bytes) -> None:
         """Writes a file that readers see whole or not at all, as any object in a bucket is."""
         if self._is_bucket:
@@ -130,6 +171,7 @@ class StoreLocation:
         finally:
             self.discard(draft)
 
+    @_patient
     def create(self, name: str, content: bytes) -> bool:
         """Writes a whole file, unless there is one of that name. Returns whether it did."""
         with self.explaining("written"):
@@ -165,6 +207,7 @@ class StoreLocation:
         finally:
             self.discard(draft)
 
+    @_patient
     def remove(self, name: str) -> None:
         with self.explaining("written"), contextlib.suppress(FileNotFoundError):
             if name.endswith(".zarr"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from riskgraph.compute.driver.driver import Errors, PendingPlan, advance_with_cache, make_fits
@@ -14,14 +15,14 @@ from riskgraph.compute.engine.cluster import check_client
 from riskgraph.compute.engine.process_state import terminating_as_interrupt, warning_filters_kept
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.describe.data.digests import digest
-from riskgraph.errors import check_choice, is_number, refuse
+from riskgraph.errors import InputError, check_choice, is_number, refuse
 from riskgraph.keep.store.heartbeat import Heartbeat
 from riskgraph.keep.store.location import StoreLocation
 
 if TYPE_CHECKING:
     from riskgraph.keep.cache.fit_cache import FitCache
 
-# That of the outermost `fitted`, which a diagnostic's further plans share.
+# That of the outermost `under_way`, which a workflow's or a diagnostic's further plans share.
 _heartbeat: ContextVar[Heartbeat | None] = ContextVar("heartbeat", default=None)
 
 
@@ -50,14 +51,31 @@ class Execution:
             check_choice("progress", self.progress, (True, False), "True, False or None")
 
     def location(self) -> StoreLocation | None:
-        return None if self.store is None else StoreLocation(self.store)
+        return self._location
+
+    @cached_property
+    def _location(self) -> StoreLocation | None:
+        """One for all the steps of a study, so that each waits out an outage."""
+        return self.store if isinstance(self.store, StoreLocation | None) else StoreLocation(self.store)
+
+    def check_room(self, needed: int) -> None:
+        """Refuses a store that cannot be written, or has no room for runs of about `needed` bytes."""
+        if (location := self.location()) is None:
+            return
+        location.check_writable()
+        # Predictions may compress several times over, so only a clear shortfall is refused.
+        if (free := location.free_bytes()) is not None and needed > 4 * free:
+            raise InputError(
+                f"store must have room for the run, about {needed / 1e6:,.0f} MB; {location.shown!r} has "
+                f"{free / 1e6:,.0f} MB free. Free some space, choose another store, or set keep to 'risks'."
+            )
 
     def open_cache(self) -> "FitCache | None":
         if (location := self.location()) is None or not self.cache:
             return None
         from riskgraph.keep.cache.fit_cache import FitCache  # a run without a store need not import Parquet
 
-        return FitCache(location)
+        return location.outlasting(lambda: FitCache(location))
 
 
 def split_arguments(arguments: dict[str, Any]) -> tuple[Execution, dict[str, Any]]:
@@ -82,14 +100,14 @@ def fitted(
             sharing = pending[0].workloads[0].sharing if same_candidates and pending else None
             pending.append(PendingPlan(plan, execution.share, sharing, execution.keep))
             stack.enter_context(closing(pending[-1].ledger))
-        if (location := execution.location()) is not None:
-            location.check_writable()
+        heartbeat = stack.enter_context(under_way(execution))
         cache = execution.open_cache()
         deadline = min(plan.study.budget.deadline if plan.study.budget else math.inf for plan in plans)
         progress = Progress(sum(each.fits for each in pending), execution.progress, deadline)
-        if location is not None:
-            heartbeat = _heartbeat.get() or stack.enter_context(_beating(location, plans))
-            heartbeat.follow(progress, None if cache is None else cache.flush)
+        if heartbeat is not None:
+            rows = [first.key for plan in plans for first in plan.index.training_sets[:1]]
+            recipes = [recipe.key for plan in plans for recipe in plan.index.recipes]
+            heartbeat.follow(digest(*rows, *recipes).hex(), progress, None if cache is None else cache.flush)
         try:
             make_fits(pending, cache, progress, execution.client, execution.timeout, errors)
         except BaseException:
@@ -114,17 +132,27 @@ def count_cached(plan: Plan, execution: Execution) -> tuple[int, int]:
 
 
 @contextmanager
-def _beating(location: StoreLocation, plans: Sequence[Plan]) -> Iterator[Heartbeat]:
-    rows = [first.key for plan in plans for first in plan.index.training_sets[:1]]
-    recipes = [recipe.key for plan in plans for recipe in plan.index.recipes]
-    heartbeat = Heartbeat(location, digest(*rows, *recipes).hex())
-    token = _heartbeat.set(heartbeat)
-    try:
-        yield heartbeat
-    except BaseException as error:
-        heartbeat.end(error)
-        raise
-    else:
-        heartbeat.end(None)
-    finally:
-        _heartbeat.reset(token)
+def under_way(execution: Execution, job: str | None = None) -> Iterator[Heartbeat | None]:
+    """All that is fitted inside has one status in the store, that of the `job` if it was submitted.
+
+    A store that is away at the start is an error. One that drops out later is waited for.
+    """
+    if (location := execution.location()) is None:
+        yield None
+        return
+    location.check_writable()
+    with location.patiently():
+        if (heartbeat := _heartbeat.get()) is not None:
+            yield heartbeat
+            return
+        heartbeat = Heartbeat(location, job)
+        token = _heartbeat.set(heartbeat)
+        try:
+            yield heartbeat
+        except BaseException as error:
+            heartbeat.end(error)
+            raise
+        else:
+            heartbeat.end(None)
+        finally:
+            _heartbeat.reset(token)
