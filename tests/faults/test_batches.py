@@ -1,6 +1,7 @@
 """One bad data set of many costs only itself."""
 
 import json
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 import riskgraph as rg
 from faults.rig import table
 from riskgraph.use.cli.main import app
+from riskgraph.use.workflow import data_sets, loading
 
 LOSSES = """
 def fussy(y_true, y_pred):
@@ -73,3 +75,40 @@ def test_bad_input_alone_is_not_worth_a_retry_and_a_lone_run_says_what_is_missin
     assert json.loads(riskgraph("compare", "store", "--json").stdout)["missing"] == ["short"]
     assert "'short'" not in riskgraph("compare", "store", "--run", "last").stdout
     assert "'short': " in riskgraph("plan", "study.yaml").stderr
+
+
+def test_only_so_many_data_sets_are_held_and_all_are_checked_first(workflow, client, monkeypatch, tmp_path):
+    names = ["first", "gaps", "last", "large", "short"]
+    with client.as_current():
+        together = json.loads(riskgraph("run", workflow(*names, store="together"), "--json").stdout)
+
+    tables, held, fitted, read = weakref.WeakValueDictionary(), [], [], data_sets.read
+
+    def watched(**options):
+        data = read(**options)
+        tables[len(held)] = data.X
+        held.append(len(tables))
+        fitted.append((tmp_path / "store/cache").exists())
+        return data
+
+    monkeypatch.setattr(data_sets, "read", watched)
+    monkeypatch.setattr(loading, "_HELD_BYTES", 2 * 80 * (3 * 8 + 200))
+    with client.as_current():
+        in_turn = json.loads(riskgraph("run", workflow(*names), "--json").stdout)
+    assert max(held) == 3  # a group of two, and the one that is being checked
+    assert not any(fitted[: len(names)])
+    assert in_turn["failed"] == together["failed"]
+    assert [each["estimate"] for each in in_turn["runs"]] == [each["estimate"] for each in together["runs"]]
+    assert rg.compare_runs("store").risks.index.tolist() == ["first", "last", "large"]
+
+
+def test_data_sets_that_run_in_turn_share_the_budget(workflow, monkeypatch):
+    budgets = []
+    monkeypatch.setattr(loading, "_HELD_BYTES", 2 * 80 * (3 * 8 + 200))
+    monkeypatch.setattr(loading, "run_plans", lambda plans, *_: budgets.append(plans[0].study.budget.seconds))
+    made = loading.load_workflow(workflow("first", "last", "large", budget=90, select="same_folds"))
+    made.check()
+    with made.in_groups() as groups:
+        for group in groups:
+            made.run(group)
+    assert budgets == [60, 30]

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.use.cli.common import Json, RunId, Store, check_not_data, say, say_json, store_of, tell
+from riskgraph.users import current_user
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +38,7 @@ def show(
     from riskgraph.conclude.runs.run import contents_of
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.segments import segment_text, segment_view
-    from riskgraph.conclude.runs.summary import as_object, as_text, text_table, wrapped
+    from riskgraph.conclude.runs.summary import as_object, as_text, printable, text_table, wrapped
     from riskgraph.keep.results.contents import as_records
     from riskgraph.use.diagnostics.stored import diagnostics_made_with
 
@@ -52,12 +53,15 @@ def show(
         say_json(
             {
                 **as_object(contents, loss),
+                "user": contents.metadata.user,
                 **segments,
                 "diagnostics": [each._as_object() for each in diagnostics],
             }
         )
         return
     say(as_text(contents, loss))
+    if (user := contents.metadata.user) and user != current_user():
+        say(f"\nRun by {printable(user)}.")
     if view is not None:
         say(f"\n{segment_text(view)}")
     for diagnostic in diagnostics:

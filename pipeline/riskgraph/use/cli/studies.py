@@ -6,16 +6,18 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from riskgraph.errors import InputError, RunError, counted, explained, refuse
+from riskgraph.errors import InputError, RunError, explained, refuse
 from riskgraph.use.cli.common import Json, say, say_json, takes_a_study, tell
 from riskgraph.use.workflow.paths import SUFFIXES
+from riskgraph.use.workflow.words import check_aloud, describe_fits, describe_reading
 
 if TYPE_CHECKING:
-    from riskgraph.describe.data.data import Data
+    from riskgraph.compute.planning.plan import Plan
+    from riskgraph.use.workflow.data_sets import DataSet
     from riskgraph.use.workflow.loading import Workflow
 
 _EXAMPLE_DATA = "example.csv"
@@ -45,8 +47,6 @@ store: results/example
 """
 _START_SECONDS = 120
 _PROGRAM = "from riskgraph.use.cli.main import main; main()"
-_MOST_NAMES = 8
-_ROLES = ("target", "group", "time", "weight", "id")
 
 
 def init(
@@ -86,28 +86,32 @@ def plan(
 ) -> None:
     """Check a study and count its fits, without fitting anything."""
     from riskgraph.conclude.runs.summary import printable
-    from riskgraph.use.evaluation.preview import preview
+    from riskgraph.use.evaluation.preview import PlanPreview, preview
 
-    planned = workflow.plans()
+    texts: list[str] = []
+    objects: list[dict[str, Any]] = []
+    drawn: list[PlanPreview] = []
+
+    def describe(data_set: "DataSet", planned: "Plan") -> None:
+        shown = preview(planned, workflow.execution)
+        texts.append("\n".join([*map(printable, describe_reading(data_set.load())), repr(shown)]))
+        notices = shown.notices.to_dict("records")
+        objects.append({"counts": shown.counts._asdict(), "size": shown.size, "notices": notices})
+        if graph is not None and not drawn:
+            drawn.append(shown)
+
+    workflow.check(on_plan=describe)
     workflow.raise_failures()
-    plans = [preview(plan, workflow.execution) for plan in planned]
-    more = workflow.count_diagnostic_fits()
+    _, more = workflow.count_fits()
     if as_json:
-        objects = [
-            {"counts": plan.counts._asdict(), "size": plan.size, "notices": plan.notices.to_dict("records")}
-            for plan in plans
-        ]
-        say_json((objects[0] if len(plans) == 1 else {"plans": objects}) | {"diagnostic_fits": more})
+        say_json((objects[0] if len(objects) == 1 else {"plans": objects}) | {"diagnostic_fits": more})
     else:
-        for data_set, plan in zip(workflow.data_sets, plans, strict=True):
-            say("\n".join([*map(printable, describe_reading(data_set.load())), repr(plan)]))
-        if more:
-            say(f"Diagnostics: at most {more:,} more fits")
+        say("\n".join([*texts, *[f"Diagnostics: at most {more:,} more fits"] * bool(more)]))
     if graph is not None:
         from riskgraph.use.report import plots
 
         try:
-            plots.graph(plans[0]).figure.savefig(graph, bbox_inches="tight")  # type: ignore[union-attr]
+            plots.graph(drawn[0]).figure.savefig(graph, bbox_inches="tight")  # type: ignore[union-attr]
         except (OSError, ValueError) as error:
             raise refuse("--graph", "a picture that can be written", str(graph), f"{error}.") from None
         tell(f"Drew the graph in {graph}")
@@ -124,38 +128,36 @@ def run(
     from riskgraph.conclude.runs.summary import as_object, printable
     from riskgraph.keep.store.location import without_credentials
 
-    for data_set in workflow.data_sets:
-        with workflow.noting_failure(data_set):
-            tell("\n".join(map(printable, describe_reading(data_set.load()))))
-    plans = workflow.plans()
-    for data_name, error in workflow.failures.items():
-        tell(f"Going on without {data_name!r}: {explained(error)}")
+    check_aloud(workflow, tell)
     if detach:
         _run_detached([each for each in sys.argv[1:] if each != "--detach"], workflow.execution.store)
         return
 
-    fits = sum(plan.count_fits()[1] for plan in plans)
-    more = f", and then {workflow.count_diagnostic_fits():,} for diagnostics" if workflow.diagnostics else ""
-    tell(f"Running up to {fits:,} fits{more}\n")
-    runs = workflow.run(plans)
-
-    objects, has_many = [], len(workflow.data_sets) > 1
-    for data_set, run in zip(workflow.remaining, runs, strict=True):
-        if not as_json:
-            say(f"{printable(data_set.name)}\n{run!r}\n" if has_many else repr(run))
-        diagnostics = []
-        with workflow.noting_failure(data_set):
-            diagnostics = workflow.run_diagnostics(data_set)
-        if as_json:
-            described = [each._as_object() for each in diagnostics]
-            objects.append({**as_object(contents_of(run)), "diagnostics": described})
-        else:
-            for diagnostic in diagnostics:
-                say(f"\n{diagnostic!r}")
+    tell(f"Running {describe_fits(workflow)}\n")
+    objects, has_many, has_runs = [], len(workflow.data_sets) > 1, False
+    with workflow.in_groups() as groups:
+        for group in groups:
+            runs = workflow.run(group)
+            for data_set, run in zip(
+                [each for each in workflow.remaining if each in group], runs, strict=True
+            ):
+                has_runs = True
+                if not as_json:
+                    say(f"{printable(data_set.name)}\n{run!r}\n" if has_many else repr(run))
+                diagnostics = []
+                with workflow.noting_failure(data_set):
+                    diagnostics = workflow.run_diagnostics(data_set)
+                if as_json:
+                    described = [each._as_object() for each in diagnostics]
+                    user = contents_of(run).metadata.user
+                    objects.append({**as_object(contents_of(run)), "user": user, "diagnostics": described})
+                else:
+                    for diagnostic in diagnostics:
+                        say(f"\n{diagnostic!r}")
     if as_json:
         failed = [{"data_set": name, "error": explained(error)} for name, error in workflow.failures.items()]
         say_json({"runs": objects, "failed": failed} if has_many else objects[0])
-    if runs:
+    if has_runs:
         tell(f"\nStored in {printable(without_credentials(workflow.execution.store))}")
     workflow.raise_failures()
 
@@ -207,28 +209,3 @@ def _run_detached(arguments: list[str], store: str) -> None:
     ]
     lines = running if process.poll() is None else ["Finished already."]
     say("\n".join([*lines, f"Result:   riskgraph show {shown}", f"Log:      {log}"]))
-
-
-def describe_reading(data: "Data") -> list[str]:
-    """A few short lines: the rows and roles, the features by kind, and what was left out."""
-    origin = data._origin
-    file = f" from {origin['file']}" if "file" in origin else ""
-    roles = ", ".join(f"{role} {origin[role]}" for role in _ROLES if role in origin)
-    lines = [f"Read {counted(len(data), 'row')}{file}" + (f": {roles}" if roles else "")]
-    if (source := data._source).container == "pandas":
-        kinds = source.kinds()
-        for kind in ("numeric", "categorical", "date"):
-            if names := [name for name in kinds if kinds[name] == kind]:
-                lines.append(f"{counted(len(names), f'{kind} column')}: {_joined(names)}")
-    if data.segments is not None:
-        lines.append(f"Segments: {_joined(list(data.segments))}")
-    columns = [*origin.get("drop", ()), *origin.get("ids", ())]
-    left_out = [_joined(columns)] if columns else []
-    if rows := origin.get("rows_left_out"):
-        left_out.append(f"{counted(rows, 'row')} with no target")
-    return [*lines, f"Left out: {'; '.join(left_out)}"] if left_out else lines
-
-
-def _joined(names: list[str]) -> str:
-    rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(map(str, names[:_MOST_NAMES])) + rest

@@ -29,9 +29,9 @@ def history(store: Any) -> xr.Dataset:
     -------
     xarray.Dataset
         `risk`, `se`, `low` and `high` by (run, model), from the earliest run. Models are aligned by name,
-        and are NaN in a run that lacks them. Each run also has its `name`, `created` time in UTC, `rows`,
-        `best`, and the fits `computed` and `reused`. Risks are comparable only where `loss` and `target` are
-        equal.
+        and are NaN in a run that lacks them. Each run also has its `name`, `user`, `created` time in UTC,
+        `rows`, `best`, and the fits `computed` and `reused`. Risks are comparable only where `loss` and
+        `target` are equal.
 
     Examples
     --------
@@ -72,6 +72,7 @@ def history(store: Any) -> xr.Dataset:
             "loss": by_run(lambda run: run.loss, object),
             "target": by_run(lambda run: run.target, object),
             "name": by_run(lambda run: run.run_name or "", object),
+            "user": by_run(lambda run: run.user or "", object),
             "data": by_run(lambda run: run.data_name or "", object),
         },
     )
@@ -80,7 +81,7 @@ def history(store: Any) -> xr.Dataset:
 def as_objects(history: xr.Dataset) -> list[dict[str, Any]]:
     facts = {
         name: history[name].values.tolist()
-        for name in ("run", "name", "data", "target", "rows", "loss", "best")
+        for name in ("run", "name", "user", "data", "target", "rows", "loss", "best")
     }
     facts["created"] = np.datetime_as_string(history["created"].values, "s", "UTC").tolist()
     tables = {name: history[name].values for name in ("risk", "se", "low", "high")}
@@ -104,6 +105,7 @@ def as_table(runs: list[dict[str, Any]], pins: dict[str, str]) -> str:
     """The runs of `as_objects` as text. `pins` gives the deployed and the baseline run."""
     models = list(dict.fromkeys(row["model"] for run in runs for row in run["estimate"]))
     named = [name for name in ("data", "target") if len({run[name] for run in runs}) > 1]
+    named += ["user"] * (len({run["user"] for run in runs} - {""}) > 1)
     naming = ["run", "name"] if any(run["name"] for run in runs) else ["run"]
     rows = [[*naming, "rows", *models, "loss", "best", *named, ""]]
     for run in runs:

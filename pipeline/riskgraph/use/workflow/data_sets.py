@@ -46,6 +46,10 @@ class DataSet:
                 )
         return self._data
 
+    def release(self) -> None:
+        """Frees its memory. The next `load` reads it again."""
+        self._data = None
+
 
 def build_data_sets(raw: Any, folder: Path) -> list[DataSet]:
     if not isinstance(raw, list):
