@@ -107,7 +107,10 @@ spec:
             - --memory-limit=3GiB
             - --no-dashboard
             - --dashboard-address=127.0.0.1:0
-          envFrom: [{configMapRef: {name: riskgraph-dask}}]
+          envFrom:
+            - configMapRef: {name: riskgraph-dask}
+            # For submitted studies only, whose driver runs beside a worker:
+            # - secretRef: {name: riskgraph-bucket}
           resources:
             requests: {cpu: "1", memory: 4Gi}
             limits: {memory: 4Gi}

@@ -59,6 +59,8 @@ if TYPE_CHECKING:
     from riskgraph.use.report import plots as plots
     from riskgraph.use.report.export import export_table as export_table
     from riskgraph.use.report.page import write_report as write_report
+    from riskgraph.use.submitting.job import open_job as open_job
+    from riskgraph.use.submitting.submit import submit as submit
 
 # Each is imported on first use, so that the command line starts at once.
 _HOMES = {
@@ -100,6 +102,7 @@ _HOMES = {
     "learning_curve": "use.diagnostics.learning_curve",
     "open": "conclude.runs.run",
     "open_diagnostic": "use.diagnostics.stored",
+    "open_job": "use.submitting.job",
     "permutation_test": "use.evaluation.permutation",
     "plan": "use.evaluation.preview",
     "plots": "use.report.plots",
@@ -108,6 +111,7 @@ _HOMES = {
     "read": "describe.reading.read",
     "register_path": "describe.models.shared_path",
     "structural_risk": "use.diagnostics.structural_risk",
+    "submit": "use.submitting.submit",
     "vc_bound": "describe.problems.vc",
     "write_report": "use.report.page",
 }

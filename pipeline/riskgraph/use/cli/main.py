@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from riskgraph.errors import InputError, explained
-from riskgraph.use.cli import nightly, predict, results, studies, upkeep
+from riskgraph.use.cli import jobs, nightly, predict, results, studies, upkeep
 from riskgraph.use.cli.common import say, tell
 from riskgraph.version import __version__
 
@@ -22,6 +22,9 @@ _COMMANDS: list[Callable[..., None]] = [
     studies.init,
     studies.run,
     studies.plan,
+    jobs.submit,
+    jobs.status,
+    jobs.cancel,
     results.show,
     results.compare,
     results.report,
@@ -30,12 +33,11 @@ _COMMANDS: list[Callable[..., None]] = [
     nightly.history,
     nightly.promote,
     nightly.nightly,
-    upkeep.status,
     upkeep.cache,
     upkeep.doctor,
 ]
 # These end within moments, so collecting garbage among their imports would only take time.
-_BRIEF = (results.show, nightly.history, upkeep.status)
+_BRIEF = (results.show, nightly.history, jobs.status, jobs.cancel)
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 

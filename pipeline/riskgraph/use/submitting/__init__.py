@@ -1,0 +1,1 @@
+"""Studies whose driver runs on the cluster: handing one over, driving it there, and following it."""
