@@ -50,11 +50,11 @@ def test_labels_come_from_scores(estimator, classes):
 
 
 def test_any_other_classifier_is_asked_for_everything():
-    assert calls_made(linear_model.LogisticRegression(), make_problem(classes=2)) == list(METHODS)
+    assert calls_made(linear_model.SGDClassifier("log_loss"), make_problem(classes=2)) == list(METHODS)
 
 
-@pytest.mark.parametrize("estimator", [svm.SVC(), svm.NuSVC()])
-def test_a_vote_by_pairs_is_asked_for(estimator):
+@pytest.mark.parametrize("estimator", [svm.SVC(), svm.NuSVC(), linear_model.LogisticRegression()])
+def test_a_decision_gives_the_labels_of_two_classes_only(estimator):
     assert "predict" not in calls_made(estimator, make_problem(classes=2))
     assert "predict" in calls_made(estimator, make_problem(classes=3))
 

@@ -58,7 +58,7 @@ class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
                 else make_pipeline(DictVectorizer(), MaxAbsScaler())
             )
         else:
-            frame = natively_typed(pd.DataFrame(X))
+            frame = natively_typed(pd.DataFrame(X, copy=False))
             self.kinds_ = {name: _kind(frame[name]) for name in frame.columns}
             dates = [name for name, kind in self.kinds_.items() if kind == "date"]
             self.zones_ = {name: zone_of(frame[name], frame[name]) for name in dates}
@@ -109,7 +109,10 @@ class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         if is_frame(X) and not isinstance(X, pd.DataFrame):
             # These always have names. A fit without any saw an array, where dates may be counts of days.
             X = as_pandas(X) if isinstance(names[0], str) else np.asarray(X)
-        frame = X[names] if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=names)
+        if not isinstance(X, pd.DataFrame):
+            frame = self._framed(X, names)
+        else:
+            frame = X if list(X.columns) == names else X[names]
         frame = natively_typed(frame)
         if set(self.kinds_.values()) == {"numeric"}:
             return _finite(frame)
@@ -117,7 +120,11 @@ class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         columns = [
             part for name, kind in self.kinds_.items() for part in _parts(frame[name], kind, zones.get(name))
         ]
-        return pd.DataFrame(dict(enumerate(columns)))
+        return pd.DataFrame(dict(enumerate(columns)), copy=False)
+
+    def _framed(self, X: Any, names: list[Any]) -> pd.DataFrame:
+        """A copy has the order in memory that pandas gives it, by which the scaler's sums round."""
+        return pd.DataFrame(X, columns=names)
 
 
 def unseen_categories(fitted: Prepare, X: pd.DataFrame) -> Iterator[tuple[Any, list[str]]]:
@@ -178,8 +185,10 @@ def _kind(column: pd.Series) -> str:
 
 
 def _finite(values: Any) -> np.ndarray:
+    """It may be a view of `values`."""
     numbers = values.to_numpy(float, na_value=np.nan)
-    return np.where(np.isinf(numbers), np.nan, numbers)
+    is_infinite = np.isinf(numbers)
+    return np.where(is_infinite, np.nan, numbers) if is_infinite.any() else numbers
 
 
 def _parts(column: pd.Series, kind: str, zone: Zone) -> list[np.ndarray]:
@@ -227,7 +236,7 @@ class NativeColumns(Prepare, auto_wrap_output_keys=None):  # type: ignore[call-a
 
     It keeps numbers and their gaps, codes categories, and turns dates and text into numbers. A category with
     fewer than two training rows counts as missing. With `code_missing`, that is a category too, as CatBoost
-    needs. Sparse matrices and lists of text stay sparse.
+    needs. Sparse matrices and lists of text stay sparse. What it gives may be a view of what it was given.
     """
 
     dense = False
@@ -247,6 +256,9 @@ class NativeColumns(Prepare, auto_wrap_output_keys=None):  # type: ignore[call-a
 
     def _encoder_of(self, kinds: list[str]) -> Any:
         return _Encoder(self._names_of_parts(), _part_kinds(kinds), self.code_missing)
+
+    def _framed(self, X: Any, names: list[Any]) -> pd.DataFrame:
+        return pd.DataFrame(X, columns=names, copy=False)
 
     def _known_categories(self) -> list[Any]:
         return list(self.encoder_.seen_.values())
@@ -287,8 +299,8 @@ class _Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # 
 
     def transform(self, X: Any) -> pd.DataFrame:
         if isinstance(X, np.ndarray):
-            return pd.DataFrame(X, columns=self.names_out_)
-        return pd.DataFrame(dict(zip(self.names_out_, self._columns(X), strict=True)))
+            return pd.DataFrame(X, columns=self.names_out_, copy=False)
+        return pd.DataFrame(dict(zip(self.names_out_, self._columns(X), strict=True)), copy=False)
 
     def _columns(self, X: pd.DataFrame) -> Iterator[Any]:
         for place, kind in enumerate(self.kinds):

@@ -155,7 +155,7 @@ def test_paused_fits_of_xgboost_share_their_binning_and_do_not_disturb_each_othe
 ):
     made, matrices = [], xgboost_booster.XGBoostTraining._matrices
     monkeypatch.setattr(
-        xgboost_booster.XGBoostTraining, "_matrices", lambda self: made.append(1) or matrices(self)
+        xgboost_booster.XGBoostTraining, "_matrices", lambda *given: made.append(1) or matrices(*given)
     )
     estimator = XGBRegressor(**XGBOOST | settings, learning_rate=0.4)
     grid = rg.Grid(rg.Stages(estimator, 30, patience=3), {"max_depth": [2, 3]})

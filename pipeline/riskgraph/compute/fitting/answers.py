@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.pipeline import Pipeline
 
+from riskgraph.compute.fitting.copying import are_many, given_to, only_reads
 from riskgraph.compute.fitting.paths.common import is_exactly, winning_labels, winning_margins
+from riskgraph.compute.fitting.uncut import to_read
 from riskgraph.describe.data.features import copied
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
@@ -22,9 +25,10 @@ _ROUNDING = 1e-3
 SAFE_MARGIN = 1e-6
 _NAIVE_BAYES = ("GaussianNB", "MultinomialNB", "BernoulliNB", "ComplementNB", "CategoricalNB")
 # By package: the classes, the method whose highest score is their label, and the margin that it must win by.
-# A forest needs none, since its `predict` takes the first maximum of the very same numbers.
+# Those need none whose `predict` decides by the very same numbers.
 _LABELS_FOLLOW_FROM = {
     "sklearn.ensemble": (("RandomForestClassifier", "ExtraTreesClassifier"), "predict_proba", 0),
+    "sklearn.linear_model": (("LogisticRegression",), "decision_function", 0),
     "sklearn.naive_bayes": (_NAIVE_BAYES, "predict_proba", SAFE_MARGIN),
     "sklearn.neighbors": (("KNeighborsClassifier",), "predict_proba", SAFE_MARGIN),
     "sklearn.svm": (("SVC", "NuSVC"), "decision_function", SAFE_MARGIN),
@@ -59,7 +63,7 @@ class AnswerReader:
             if not self._truth.kind.are_valid(values):
                 raise ValueError(f"{method} returned NaN or infinity")
             return Outputs(values[None])
-        codes = self._columns[values.astype(int)] if self._coded else self._codes(values)
+        codes = self._columns.take(values.astype(int, copy=False)) if self._coded else self._codes(values)
         probability = self._by_class(answers.get("predict_proba"), rows, 0.0)
         if probability is not None:
             probability = _checked_probabilities(probability)
@@ -153,20 +157,28 @@ def _from_pairs(values: np.ndarray, classes: int) -> np.ndarray:
 
 
 def ask(fitted: Any, methods: Sequence[str], test: Any) -> dict[str, Any]:
-    """What each of `methods` returns for `test`. Each call gets a copy, which it may change."""
+    """What each of `methods` returns for `test`. Each call that might change the rows gets a copy."""
+    is_shared = are_many(test) and only_reads(fitted)
+    test = given_to(fitted, test) if is_shared else to_read(test)
+    is_shared = is_shared and not sparse.issparse(test)
     last = fitted
     while type(last) is Pipeline:
+        if is_shared:  # once, for all the methods
+            for _, step in last.steps[:-1]:
+                test = step.transform(test)
         last = last.steps[-1][1]
+
+    def call(method: str) -> Any:
+        return getattr(last, method)(test) if is_shared else getattr(fitted, method)(copied(test))
+
     answers: dict[str, Any] = {}
     for package, (names, method, margin) in _LABELS_FOLLOW_FROM.items():
         # Only the exact type is trusted, since a subclass may decide differently.
         if method in methods and is_exactly(last, package, *names):
-            scores = answers[method] = getattr(fitted, method)(copied(test))
+            scores = answers[method] = call(method)
             if _decide_labels(scores, method, len(last.classes_), margin):
                 answers["predict"] = winning_labels(last.classes_, scores)
-    return {
-        name: answers[name] if name in answers else getattr(fitted, name)(copied(test)) for name in methods
-    }
+    return {name: answers[name] if name in answers else call(name) for name in methods}
 
 
 def _decide_labels(scores: Any, method: str, classes: int, margin: float) -> bool:

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from riskgraph.compute.fitting.answers import AnswerReader, ask
+from riskgraph.compute.fitting.copying import given_to, scaling_in_place
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, failure_of, pickled_model
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
 from riskgraph.compute.fitting.surroundings import set_rng_state, take_warning
+from riskgraph.compute.fitting.uncut import Uncut, to_change, to_read
 from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows
-from riskgraph.describe.data.features import copied, take
+from riskgraph.describe.data.features import take
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.models.shared_path import Answers
@@ -48,7 +50,13 @@ def fit_plainly(
         arguments = fit_arguments(table, entry, prepared)
         if entry.recipe.needs_codes:
             arguments = with_coded_labels(arguments, seen, table.truth.classes)
-        estimator.fit(copied(prepared.X), *targets, **arguments)
+        # A pipeline may put a fit's arguments through its scaler too.
+        may_scale_in_place = workload.sharing.share and not entry.recipe.arguments
+        if may_scale_in_place and isinstance(prepared.X, Uncut) and not prepared.X.transformers:
+            with scaling_in_place(estimator):
+                estimator.fit(to_change(prepared.X), *targets, **arguments)
+        else:
+            estimator.fit(given_to(estimator, prepared.X), *targets, **arguments)
         if seen is None and table.truth.class_count:
             seen = getattr(estimator, "classes_", None)
             seen = np.unique(prepared.y) if seen is None else seen
@@ -57,7 +65,7 @@ def fit_plainly(
         answers = (
             ask(estimator, methods, test)
             if workload.sharing.share
-            else {name: getattr(estimator, name)(copied(test)) for name in methods}
+            else {name: getattr(estimator, name)(to_change(test)) for name in methods}
             for test in prepared.tests
         )
         outputs = packed(reader, answers, rows)
@@ -84,7 +92,8 @@ def fit_by_path(
     estimator = fresh(workload.sharing, entry.last, prepared.seed)
     values = [entries[recipe].value for recipe in group]
     y = prepared.as_given(y) if runs_own_code(entry.path) else y
-    answers = entry.path.predict(estimator, values, prepared.X, y, prepared.tests, weights)
+    tests = list(map(to_read, prepared.tests))
+    answers = entry.path.predict(estimator, values, to_read(prepared.X), y, tests, weights)
     if seen is None and table.truth.class_count:
         seen = np.unique(prepared.y)
     reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes, entry.recipe.costs)

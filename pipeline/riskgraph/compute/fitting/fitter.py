@@ -1,6 +1,7 @@
 """Fits each group of recipes on a training set in the quickest way that is exact."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from functools import partial
 
 from riskgraph.compute.fitting.curves.curve import answer_from_curve, fit_curve
@@ -11,6 +12,7 @@ from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps
 from riskgraph.compute.fitting.surroundings import take_warning
 from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows
+from riskgraph.describe.data.features import is_large
 from riskgraph.describe.models.keying.reach import with_files_of
 from riskgraph.describe.models.keying.watching import watching
 
@@ -19,12 +21,14 @@ class Fitter:
     """Fits groups of recipes on one training set, and each pipeline step that they share only once.
 
     `given` holds rows that were prepared elsewhere, by their last step. Those that it prepares itself are
-    held only while consecutive groups use them.
+    held only while consecutive groups use them. Those of a large table wait among the paused fits for the
+    thread's next task.
     """
 
     def __init__(self, workload: Workload, rows: TrainingRows, given: dict[int, PreparedRows]) -> None:
         self._workload, self._rows, self._given = workload, rows, given
         self._own: dict[int, PreparedRows] = {}
+        self._outputs: dict[Hashable, PreparedRows] = {}
 
     def fit(self, group: FitGroup, keep_model: bool, curve_steps: int = 1) -> list[FitResult]:
         """A recipe that asks for a curve is a group of its own, and gets at least `curve_steps`."""
@@ -43,6 +47,8 @@ class Fitter:
                 results = self._fit_by_shortcuts(group)
             if given := self._given.get(_steps(entry)[-1]):
                 reads |= given.reads
+            for output in self._outputs.values():  # an earlier task may have made it
+                reads |= output.reads
         for result in results:
             result.reads = reads
         return results
@@ -98,10 +104,30 @@ class Fitter:
         first, *later = steps = _steps(self._workload.sharing.entries[group[0]])
         if steps[-1] in self._given:
             return self._given[steps[-1]]
+        if is_large(self._workload.table.source.cells):
+            return self._prepared_of_large_table(first, later)
         own = self._own = {step: prepared for step, prepared in self._own.items() if step in steps}
         prepared = own[first] = own.get(first) or cut(self._workload.table, self._rows, first)
         for step in later:
             prepared = own[step] = own.get(step) or advance(self._workload.sharing, prepared, step)
+        return prepared
+
+    def _prepared_of_large_table(self, first: int, steps: list[int]) -> PreparedRows:
+        """It keeps the last step's output, and an earlier one only if other recipes branch from it."""
+        workload, sharing, slot = self._workload, self._workload.sharing, ("steps", threading.get_ident())
+        keys = [(self._rows.number, sharing.step_keys[step]) for step in steps]
+        # What is of no use here is let go before any rows are cut.
+        self._outputs |= workload.paused.take(slot) or {}
+        kept = self._outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
+        done = max((place + 1 for place, key in enumerate(keys) if key in kept), default=0)
+        prepared = kept[keys[done - 1]] if done else cut(workload.table, self._rows, first)
+        for place in range(done, len(steps)):
+            prepared = advance(sharing, prepared, steps[place])
+            is_last = place + 1 == len(steps)
+            if is_last or sharing.step_users[steps[place]] > sharing.step_users[steps[place + 1]]:
+                kept[keys[place]] = prepared
+        if kept and prepared.failure is None:
+            workload.paused.keep(slot, kept, sum(each.size for each in kept.values()))
         return prepared
 
 
@@ -109,10 +135,12 @@ def steps_before(workload: Workload, group: FitGroup) -> tuple[int, ...]:
     """The steps that prepare a group's rows, of which the first cuts them from the table.
 
     An executor may run these as tasks of their own. A group that is likely to be served without
-    prepared rows has only the first, and prepares its own if need be.
+    prepared rows has only the first, and prepares its own if need be. So has any group of a large table,
+    where each step's output is too much to hold for long or to move.
     """
     entry = workload.sharing.entries[group[0]]
-    return _steps(entry)[: 1 if entry.family in workload.cross_split_paths else None]
+    prepares_own = entry.family in workload.cross_split_paths or is_large(workload.table.source.cells)
+    return _steps(entry)[: 1 if prepares_own else None]
 
 
 def _steps(entry: RecipeSteps) -> tuple[int, ...]:

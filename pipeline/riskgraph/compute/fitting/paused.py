@@ -6,12 +6,21 @@ import threading
 import uuid
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import psutil
 
-T = TypeVar("T")
+# A worker also holds the table, a training set, and what the fit in progress makes of that.
+_SHARE_OF_MEMORY = 8
+_worker_bytes: int | None = None
+
+
+class Shared(NamedTuple):
+    """A value that several fits may read at the same time, and the bytes that it holds."""
+
+    value: Any
+    size: int
 
 
 class PausedFits:
@@ -44,24 +53,44 @@ class PausedFits:
             PausedFits._bytes -= self._sizes.pop((self.token, key), 0)
             return self._kept.pop(key, None)
 
-    def keep(self, key: Hashable, value: Any, size: int) -> None:
+    def keep(self, key: Hashable, value: Any, size: int, uses: Mapping[Hashable, Shared] = {}) -> None:
+        """The shared values that it `uses` count as newer than it, so that it is dropped before them."""
         with self._lock:
             self.take(key)
-            self._kept[key], self._sizes[self.token, key] = value, size
-            PausedFits._bytes += size
+            # What could never fit must not drive out the rest.
+            if size + sum(each.size for each in uses.values()) <= most_bytes():
+                self._enter(key, value, size)
+                for name, each in uses.items():
+                    # Two threads may each have made one.
+                    self._enter(
+                        name if self._kept.get(name, each) is each else (name, id(each)), each, each.size
+                    )
             while self._bytes > most_bytes():
                 token, oldest = next(iter(self._sizes))
                 self._of_token(token).take(oldest)
 
-    def once(self, key: Hashable, compute: Callable[[], T], size: int) -> T:
-        """A value that several fits may read at the same time."""
-        value = self._kept.get(key)
-        value = compute() if value is None else value
-        self.keep(key, value, size)
-        return value
+    def once(self, key: Hashable, compute: Callable[[], Shared]) -> Shared:
+        shared = self._kept.get(key) or compute()
+        self.keep(key, shared, shared.size)
+        return shared
+
+    def _enter(self, key: Hashable, value: Any, size: int) -> None:
+        self.take(key)
+        self._kept[key], self._sizes[self.token, key] = value, size
+        PausedFits._bytes += size
+
+
+def limit_to(worker_bytes: int | None) -> None:
+    """Tells this process how much memory it may use in all. None or 0 stands for no known limit."""
+    global _worker_bytes
+    _worker_bytes = worker_bytes
+
+
+def most_bytes() -> int:
+    """An eighth of the worker's memory. With no limit, of one core's share of the machine's, up to 1 GB."""
+    return (_worker_bytes or _share_of_machine()) // _SHARE_OF_MEMORY
 
 
 @functools.cache
-def most_bytes() -> int:
-    """An eighth of one core's share of the machine's memory, and at most 1 GB."""
-    return min(psutil.virtual_memory().total // (8 * (os.cpu_count() or 1)), 2**30)
+def _share_of_machine() -> int:
+    return min(psutil.virtual_memory().total // (os.cpu_count() or 1), 8 * 2**30)

@@ -75,6 +75,8 @@ class SharingPlan:
     prints: Fingerprints
     uses_torch: bool
     transformers: list[Any] = field(default_factory=list)
+    # For each step, what tells it from any other, in this plan or in a further one.
+    step_keys: list[tuple[bytes, ...]] = field(default_factory=list)
     step_users: Counter[int] = field(default_factory=Counter)
     families: dict[int, Family] = field(default_factory=dict)
     sklearn_config: dict[str, Any] = field(default_factory=sklearn.get_config)
@@ -127,15 +129,17 @@ def plan_sharing(
     unshared = SharingPlan(plain, share, study_token or uuid.uuid4().hex, prints, "torch" in prints.libraries)
     if not share:
         return unshared
-    step_numbers: dict[tuple[Any, bytes], int] = {}
+    step_numbers: dict[tuple[bytes, ...], int] = {}
     transformers: list[Any] = []
     by_likeness: dict[Any, tuple[int, Family]] = {}
     entries = {}
     for number, entry in plain.items():
         steps: list[int] = []
+        key: tuple[bytes, ...] = ()
         before, last, lead = _take_apart(entry.recipe)
         for transformer in (step for each in before for step in with_scoring(each)):
-            steps.append(step_numbers.setdefault((tuple(steps), prints.of(transformer)), len(transformers)))
+            key = (*key, prints.of(transformer))
+            steps.append(step_numbers.setdefault(key, len(transformers)))
             if steps[-1] == len(transformers):
                 transformers.append(transformer)
         entry = replace(entry, last=last, steps=tuple(steps), lead=lead)
@@ -159,7 +163,12 @@ def plan_sharing(
             entry = replace(plain[number], path_key=entry.path_key)
         entries[number] = entry
     return replace(
-        unshared, entries=entries, transformers=transformers, step_users=step_users, families=families
+        unshared,
+        entries=entries,
+        transformers=transformers,
+        step_keys=list(step_numbers),
+        step_users=step_users,
+        families=families,
     )
 
 

@@ -23,6 +23,14 @@ from riskgraph.estimators.inputs.frames import (
 
 SAMPLE_ROWS = 2000
 _MOST_COLUMNS = 5000
+# From this many values on, a copy of some rows costs more than the care that avoids it.
+LARGE_CELLS = 2**22
+# pandas warns whoever adds a column to a frame of more blocks.
+_MOST_BLOCKS = 64
+
+
+def is_large(cells: int) -> bool:
+    return cells >= LARGE_CELLS
 
 
 def count_rows(values: Any) -> int:
@@ -31,11 +39,50 @@ def count_rows(values: Any) -> int:
 
 def take(values: Any, positions: np.ndarray) -> Any:
     """A copy of some rows, in the same kind of container."""
+    if isinstance(values, pd.DataFrame) and is_large(values.size) and _suits_columns(values, len(positions)):
+        return _take_by_column(values, positions)
     if isinstance(values, pd.DataFrame | pd.Series) or is_arrow(values):
         return values.take(positions)
     if isinstance(values, list):
         return [values[position] for position in positions]
     return values[positions]
+
+
+def _take_by_column(frame: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
+    """Numbers of one type come in one block, which an estimator can use as a matrix without a copy."""
+    if type(frame) is not pd.DataFrame or not _is_matrix(frame):
+        # Asked for all its rows in order, pandas may give a view.
+        is_whole = len(positions) == len(frame) and np.array_equal(positions, np.arange(len(frame)))
+        return frame.copy() if is_whole else frame.take(positions)
+    index = frame.index.take(positions)  # it checks the positions, so that `np.take` need not buffer
+    block = np.empty((frame.shape[1], len(positions)), frame.dtypes.iloc[0])
+    for (_, column), taken in zip(frame.items(), block, strict=True):
+        np.take(column.to_numpy(), positions, out=taken, mode="wrap")
+    rows = pd.DataFrame(block.T, index, frame.columns.copy(), copy=False)
+    rows.attrs = copy.deepcopy(frame.attrs)
+    return rows
+
+
+def _is_matrix(frame: pd.DataFrame) -> bool:
+    kind, *others = set(frame.dtypes)
+    return not others and isinstance(kind, np.dtype) and kind.kind in "biuf"
+
+
+def _suits_columns(frame: pd.DataFrame, rows: int) -> bool:
+    """Whether so many rows repay a call for each column, and each column is in one piece of memory."""
+    columns = (column for _, column in frame.items() if isinstance(column.dtype, np.dtype))
+    return is_large(256 * rows) and all(column.to_numpy().flags.c_contiguous for column in columns)
+
+
+def as_copy(taken: Any) -> Any:
+    """Rows that `take` has just given of a large table, as `copied` would give them. Most are so already."""
+    if isinstance(taken, pd.DataFrame):
+        cells = (column.to_numpy() for _, column in taken.items() if column.dtype == np.dtype(object))
+        is_compact = taken.shape[1] <= _MOST_BLOCKS or _is_matrix(taken)
+        is_ready = is_compact and _suits_columns(taken, len(taken)) and not any(map(_holds_containers, cells))
+    else:
+        is_ready = sparse.issparse(taken) or (isinstance(taken, np.ndarray) and not _holds_containers(taken))
+    return taken if is_ready else copied(taken)
 
 
 def copied(values: Any) -> Any:

@@ -13,6 +13,7 @@ from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.paths.boosters import CatBoostPath
+from riskgraph.compute.fitting.uncut import bytes_of, to_read
 from riskgraph.describe.models.shared_path import Answers
 
 # Each fit bins the rows again, and computes the statistics of their categories.
@@ -32,6 +33,8 @@ class CatBoostTraining(Training):
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
+        # While it is paused, it has the test rows in CatBoost's own form.
+        self.size += sum(map(bytes_of, start.tests)) // 2
         self._snapshot = b""
         self._fitted: Any = None
 
@@ -46,7 +49,10 @@ class CatBoostTraining(Training):
                 self._train_to(int(min(wanted, start.steps[-1])))
             if not done:
                 categories = self._fitted.get_cat_feature_indices()
-                tests = [catboost.Pool(each, cat_features=categories, thread_count=1) for each in start.tests]
+                tests = [
+                    catboost.Pool(to_read(each), cat_features=categories, thread_count=1)
+                    for each in start.tests
+                ]
             # Only a range that begins at the first tree includes the model's constant.
             added = {"ntree_start": done, "ntree_end": step, "thread_count": 1}
             sums = [
@@ -59,7 +65,7 @@ class CatBoostTraining(Training):
     def answers_at(self, step: int) -> list[Answers]:
         path = self.start.path
         assert isinstance(path, CatBoostPath)
-        return [next(path.answer(self._fitted, [step], test)) for test in self.start.tests]
+        return [next(path.answer(self._fitted, [step], to_read(test))) for test in self.start.tests]
 
     def _answers(self, sums: np.ndarray) -> Answers:
         if not is_classifier(self._fitted):
@@ -79,7 +85,9 @@ class CatBoostTraining(Training):
             self._fitted = deepcopy(start.estimator).set_params(
                 iterations=iterations, allow_writing_files=True, train_dir=folder
             )
-            self._fitted.fit(start.X, start.y, save_snapshot=True, snapshot_file=str(file), **start.arguments)
+            self._fitted.fit(
+                to_read(start.X), start.y, save_snapshot=True, snapshot_file=str(file), **start.arguments
+            )
             snapshot = file.read_bytes()
         # The model holds the trees once more.
         self.size += 2 * (len(snapshot) - len(self._snapshot))

@@ -2,11 +2,13 @@
 
 import logging
 import time
+import weakref
 from collections.abc import Callable, Hashable
 from itertools import islice
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.answers import AnswerReader
 from riskgraph.compute.fitting.curves.catboost_snapshots import CatBoostTraining
@@ -16,6 +18,7 @@ from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.curves.xgboost_booster import XGBoostTraining
 from riskgraph.compute.fitting.fits import fit_arguments, fit_plainly, labels_to_fit, packed, path_error
 from riskgraph.compute.fitting.paths import runs_own_code
+from riskgraph.compute.fitting.paused import Shared
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, unpacked
 from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state, take_warning
@@ -47,12 +50,20 @@ class Curve:
         self.risks = np.empty((len(rows.scored), 0, len(spec.losses)))
         self.training: Training | None = None
         self.has_failed = False
+        # What its training shares with others.
+        self.uses: dict[Hashable, Shared] = {}
         self._truth, self._rows, self._sizes = truth, rows, [len(test) for test in rows.tests]
         self._scored = [(test, truth.take(rows.tests[test].positions()[:n])) for _, test, n in rows.scored]
 
     @property
     def done(self) -> int:
         return self.risks.shape[1]
+
+    @property
+    def size(self) -> int:
+        """About the bytes that it holds, beside those that it `uses`."""
+        of_truth = 16 * sum(len(truth) for _, truth in self._scored)
+        return self.risks.nbytes + of_truth + (self.training.size if self.training else 0)
 
     @property
     def to_own_stop(self) -> int:
@@ -62,6 +73,10 @@ class Curve:
     def begin(self, training: Training, reader: AnswerReader) -> None:
         self.training, self._reader, self._passes = training, reader, training.passes()
         self._rng_state = get_rng_state()
+
+    def drop_training(self) -> None:
+        self.training, self._passes = None, iter(())
+        self.uses.clear()
 
     def train_to(self, count: int) -> None:
         most = min(_STEPS_AT_ONCE, _CELLS_AT_ONCE // (sum(self._sizes) * max(1, self._truth.class_count)) + 1)
@@ -97,7 +112,9 @@ class Curve:
 
     def _read(self, by_step: tuple[Any, ...], rows: int) -> Outputs:
         """Several steps are read as one long test set, since reading costs about as much as a round."""
-        joined = {name: np.concatenate([each[name] for each in by_step]) for name in by_step[0]}
+        joined = by_step[0]
+        if len(by_step) > 1:
+            joined = {name: np.concatenate([each[name] for each in by_step]) for name in joined}
         outputs = self._reader.outputs(joined, rows * len(by_step))
         return Outputs(**{name: each.reshape(-1, rows, *each.shape[2:]) for name, each in outputs.items()})
 
@@ -129,7 +146,8 @@ def fit_curve(
         while curve.training is not None and (wanted := max(steps, curve.to_own_stop)) > curve.done:
             curve.train_to(wanted)
     except (Exception, SystemExit) as error:
-        raised, curve.training = path_error(type(curve.training or curve), error), None
+        raised = path_error(type(curve.training or curve), error)
+        curve.drop_training()
     while (wanted := max(steps, curve.to_own_stop)) > curve.done:
         if curve.has_failed:
             curve.skip_to(wanted)
@@ -147,9 +165,7 @@ def fit_curve(
             curve.has_failed, raised = True, ""
     curve.seconds += time.perf_counter() - started
     curve.warning = take_warning() or curve.warning
-    workload.paused.keep(
-        (rows.number, recipe), curve, curve.training.size if curve.training else 16 * curve.done
-    )
+    workload.paused.keep((rows.number, recipe), curve, curve.size, curve.uses)
     return FitResult(
         rows.number,
         recipe,
@@ -175,31 +191,38 @@ def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> Fi
         return None
     finally:
         take_warning()
-    workload.paused.keep((rows.number, iteration.curve), curve, curve.training.size)
+    workload.paused.keep((rows.number, iteration.curve), curve, curve.size, curve.uses)
     seconds = time.perf_counter() - started
     return None if outputs is None else FitResult(rows.number, recipe, seconds, outputs, by_path=True)
 
 
 def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, prepared: PreparedRows) -> None:
-    entry, table, paused, spec = workload.sharing.entries[recipe], workload.table, workload.paused, curve.spec
+    entry, table, spec = workload.sharing.entries[recipe], workload.table, curve.spec
     if entry.path is None:
         return
+    # A training keeps `once`. If that held the curve or the paused fits, none would be freed when dropped.
+    paused, uses, inputs = weakref.proxy(workload.paused), curve.uses, (rows.number, entry.inputs_key)
 
-    def once(key: Hashable, compute: Callable[[], Any], size: int) -> Any:
-        return paused.once((rows.number, entry.inputs_key, key), compute, size)
+    def once(key: Hashable, compute: Callable[[], Shared]) -> Any:
+        shared = uses[inputs, key] = paused.once((inputs, key), compute)
+        return shared.value
+
+    def labels() -> Shared:
+        y, seen = labels_to_fit(entry, prepared)
+        classes = np.unique(y) if table.truth.class_count else np.empty(0)
+        return Shared((y, classes, classes if seen is None else seen), getattr(y, "nbytes", 0))
 
     set_rng_state(prepared.rng_state)
     estimator = fresh(workload.sharing, entry.last, prepared.seed)
-    y, seen = labels_to_fit(entry, prepared)
+    y, classes, seen = once(("labels", entry.recipe.needs_codes), labels)
     y = prepared.as_given(y) if runs_own_code(entry.path) else y
     start = Start(
-        *(estimator, entry.path, spec.steps, prepared.X, y, prepared.tests),
+        *(estimator, entry.path, spec.steps, prepared.X, y, prepared.tests, classes),
         arguments=fit_arguments(table, entry, prepared),
         needs=spec.loss.facts.needs,
         may_stop=spec.patience is not None,
         once=once,
     )
     if kind := next((each for each in TRAININGS if each.accepts(start)), None):
-        seen = np.unique(y) if seen is None and table.truth.class_count else seen
-        reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes, entry.recipe.costs)
-        curve.begin(kind(start), reader)
+        is_coded = entry.recipe.needs_codes or (kind.gives_positions and is_classifier(estimator))
+        curve.begin(kind(start), AnswerReader(table.truth, estimator, seen, is_coded, entry.recipe.costs))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.paths.ensemble import EnsemblePath
 from riskgraph.compute.fitting.paths.iterates import EpochsPath, StagedPath, by_epoch, by_stage
 from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state
+from riskgraph.compute.fitting.uncut import bytes_of, to_change
+from riskgraph.describe.data.features import copied
 from riskgraph.describe.models.shared_path import Answers
 
 _MOST_HISTORY_BYTES = 64 * 2**20
@@ -30,6 +31,7 @@ class EpochsTraining(Training):
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
+        self.size += bytes_of(start.X)  # the learner's own copy
         self._history: dict[int, list[Answers]] = {}
 
     def passes(self) -> Iterator[list[Answers]]:
@@ -50,6 +52,11 @@ class StagedTraining(Training):
     def accepts(start: Start) -> bool:
         return isinstance(start.path, StagedPath)
 
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        # Each of its staged methods is paused with a copy of the test rows.
+        self.size += 3 * sum(map(bytes_of, start.tests))
+
     def passes(self) -> Iterator[list[Answers]]:
         start, steps, done = self.start, self.start.steps, 0
         size = (
@@ -57,7 +64,8 @@ class StagedTraining(Training):
         )
         while done < len(steps):
             stages = steps.first(steps.count_to(size))[done:].tolist()
-            start.estimator.set_params(stage=stages[-1]).fit(*deepcopy((start.X, start.y)), **start.arguments)
+            start.estimator.set_params(stage=stages[-1])
+            start.estimator.fit(to_change(start.X), copied(start.y), **start.arguments)
             yield from by_stage(start.estimator, stages, start.tests)
             done, size = done + len(stages), _GROWTH * stages[-1]
 
@@ -70,9 +78,14 @@ class EnsembleTraining(Training):
 
     @staticmethod
     def accepts(start: Start) -> bool:
-        has_one_class = is_classifier(start.estimator) and len(np.unique(start.y)) < 2
+        has_one_class = is_classifier(start.estimator) and len(start.classes) < 2
         is_plain = start.arguments.keys() <= {"sample_weight"} and not has_one_class
         return isinstance(start.path, EnsemblePath) and is_plain
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        # Its staged method is paused with a copy of the test rows, and with what it converted them to.
+        self.size += 2 * sum(map(bytes_of, start.tests))
 
     def passes(self) -> Iterator[list[Answers]]:
         start, rng_state = self.start, get_rng_state()
@@ -88,7 +101,7 @@ class EnsembleTraining(Training):
                 set_rng_state(rng_state)
             estimator.set_params(**{path.parameter: sizes[-1]})
             self._fitted = path.fit(
-                estimator, *deepcopy((start.X, start.y)), start.arguments.get("sample_weight")
+                estimator, to_change(start.X), copied(start.y), start.arguments.get("sample_weight")
             )
             yield from map(list, zip(*(self._answers(sizes, test) for test in start.tests), strict=True))
             done += len(sizes)
@@ -99,4 +112,4 @@ class EnsembleTraining(Training):
 
     def _answers(self, sizes: list[int], test: Any) -> Iterator[Answers]:
         assert isinstance(self.start.path, EnsemblePath)
-        return iter(self.start.path.answer(self._fitted, sizes, deepcopy(test)))
+        return iter(self.start.path.answer(self._fitted, sizes, to_change(test)))

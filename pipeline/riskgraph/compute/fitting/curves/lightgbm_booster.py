@@ -1,16 +1,19 @@
 """LightGBM round by round, on rows that are binned once for all the settings that bin them alike."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
-from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Training, bytes_of
+from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Training
 from riskgraph.compute.fitting.paths.boosters import LightGBMPath
+from riskgraph.compute.fitting.paused import Shared
+from riskgraph.compute.fitting.uncut import Uncut, bytes_held, to_read
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.errors import is_whole
 from riskgraph.estimators.inputs.frames import is_frame
@@ -25,7 +28,16 @@ _AFTER_BINNING = frozenset(
 )
 
 
+class _Unbinned(NamedTuple):
+    """What is kept beside the bins: a training frame's types, and the test sets, as matrices or uncut."""
+
+    types: pd.Series | None
+    tests: list[Any]
+
+
 class LightGBMTraining(Training):
+    gives_positions = True
+
     @staticmethod
     def accepts(start: Start) -> bool:
         estimator = start.estimator
@@ -33,28 +45,28 @@ class LightGBMTraining(Training):
             return False
         if start.arguments.keys() - {"sample_weight", "categorical_feature"} or start.needs == "decision":
             return False
-        if isinstance(start.X, pd.DataFrame) and not all(map(_is_numeric, start.X.dtypes)):
+        if (types := _types(start.X)) is not None and not all(map(_is_numeric, types)):
             return False
         if not is_classifier(estimator):
             return estimator.class_weight is None
-        classes = len(np.unique(start.y))
+        classes = len(start.classes)
         return classes > 1 and estimator.objective in (None, "binary" if classes == 2 else "multiclass")
 
     def __init__(self, start: Start) -> None:
         import lightgbm
 
-        super().__init__(start)
-        self._classes = np.unique(start.y) if is_classifier(start.estimator) else None
-        self._X, *self._test_rows = start.once("rows", lambda: _as_rows(start.X, start.tests), self.size)
+        self._steps, self._estimator = start.steps, start.estimator
+        self._classes = start.classes if is_classifier(start.estimator) else None
+        self._unbinned: _Unbinned = start.once("unbinned", lambda: _unbinned(start))
         params = self._params()
         binning = repr([start.estimator.class_weight, _of_binning(params)])
-        train, self._tests = start.once(binning, lambda: self._binned(params), self.size // 4)
+        train, self._tests = start.once(binning, lambda: self._binned(start, params))
         self._booster: Any = lightgbm.Booster(params, train)
         for number, test in enumerate(self._tests):
             self._booster.add_valid(test, str(number))
         # A round that finds no split adds no tree.
         self._trees_after_round: list[int] = []
-        self.size = MODEL_BYTES + 40 * len(start.y) * params.get("num_class", 1) + bytes_of(start.X) // 8
+        self.size = _booster_bytes(params, train, self._tests)
 
     def passes(self) -> Iterator[list[Answers]]:
         found: list[Answers] = []
@@ -63,7 +75,7 @@ class LightGBMTraining(Training):
             found.append(self._answers(values.copy()))
             return "", 0.0, False
 
-        for step in self.start.steps:
+        for step in self._steps:
             while len(self._trees_after_round) < step:
                 self._booster.update()
                 self._trees_after_round.append(self._booster.current_iteration())
@@ -74,9 +86,9 @@ class LightGBMTraining(Training):
 
     def answers_at(self, step: int) -> list[Answers]:
         trees, by_test = self._trees_after_round[step - 1], []
-        for test in self._test_rows:
+        for test in self._test_rows():
             answers = self._answers(self._booster.predict(test, num_iteration=trees, num_threads=1))
-            if hasattr(self.start.estimator, "decision_function"):  # older releases have none
+            if hasattr(self._estimator, "decision_function"):  # older releases have none
                 scores = self._booster.predict(test, num_iteration=trees, num_threads=1, raw_score=True)
                 answers = {**answers, "decision_function": scores}
             by_test.append(answers)
@@ -85,12 +97,18 @@ class LightGBMTraining(Training):
     def _answers(self, values: np.ndarray) -> Answers:
         if self._classes is None:
             return {"predict": values}
-        probabilities = values if values.ndim == 2 else np.column_stack([1 - values, values])
-        return {"predict": self._classes[probabilities.argmax(axis=1)], "predict_proba": probabilities}
+        if values.ndim == 2:
+            return {"predict": values.argmax(axis=1), "predict_proba": values}
+        others = 1 - values
+        return {"predict": values > others, "predict_proba": np.column_stack([others, values])}
+
+    def _test_rows(self) -> Iterator[Any]:
+        types, tests = self._unbinned
+        return (_as_matrix(test.cut(), types) if isinstance(test, Uncut) else test for test in tests)
 
     def _params(self) -> dict[str, Any]:
         """What the wrapper would train with, less any metric."""
-        settings = self.start.estimator.get_params()
+        settings = self._estimator.get_params()
         params = {name: value for name, value in settings.items() if name not in _OF_WRAPPER}
         if self._classes is None:
             return params | {"metric": "None", "objective": params["objective"] or "regression"}
@@ -98,26 +116,41 @@ class LightGBMTraining(Training):
             return params | {"metric": "None", "objective": "binary"}
         return params | {"metric": "None", "objective": "multiclass", "num_class": len(self._classes)}
 
-    def _binned(self, params: dict[str, Any]) -> tuple[Any, list[Any]]:
+    def _binned(self, start: Start, params: dict[str, Any]) -> Shared:
         import lightgbm
 
-        start = self.start
+        types = self._unbinned.types
         weights = start.arguments.get("sample_weight")
         if start.estimator.class_weight is not None:
             by_class = compute_sample_weight(start.estimator.class_weight, start.y)
             weights = by_class if weights is None else weights * by_class
         labels = start.y if self._classes is None else np.searchsorted(self._classes, start.y)
         columns: dict[str, Any] = {"categorical_feature": "auto"}
-        if isinstance(start.X, pd.DataFrame):
-            unordered = [
-                n for n, kind in enumerate(start.X.dtypes) if getattr(kind, "ordered", None) is False
-            ]
-            columns = {"categorical_feature": unordered, "feature_name": list(map(str, start.X.columns))}
+        if types is not None:
+            unordered = [n for n, kind in enumerate(types) if getattr(kind, "ordered", None) is False]
+            columns = {"categorical_feature": unordered, "feature_name": list(map(str, types.index))}
         if not isinstance(given := start.arguments.get("categorical_feature", "auto"), str):
             places = {name: place for place, name in enumerate(columns.get("feature_name", ()))}
             columns["categorical_feature"] = [places.get(each, each) for each in given]
-        train = lightgbm.Dataset(self._X, labels, weight=weights, params=params, **columns).construct()
-        return train, [train.create_valid(test, params=params).construct() for test in self._test_rows]
+        X = _as_matrix(to_read(start.X), types)
+        # A value takes a byte, or two among many bins. A sparse one has its place too.
+        each_row = 4 * X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
+        each_row *= 1 if int(params.get("max_bin") or 255) < 256 else 2
+        train = lightgbm.Dataset(X, labels, weight=weights, params=params, **columns).construct()
+        del X  # before the test rows are cut
+        tests = [train.create_valid(test, params=params).construct() for test in self._test_rows()]
+        rows = sum(each.num_data() for each in (train, *tests))
+        return Shared((train, tests), int(rows * (each_row + (8 if weights is None else 16))))
+
+
+def _booster_bytes(params: dict[str, Any], train: Any, tests: list[Any]) -> int:
+    """Its scores and gradients, its rows by leaf, and a histogram of every column for each leaf."""
+    trees, rows, columns = params.get("num_class", 1), train.num_data(), train.num_feature()
+    size = (32 + 16 * trees) * rows + 16 * trees * sum(test.num_data() for test in tests)
+    share = float(params.get("bagging_fraction") or params["subsample"] or 1)
+    if share <= 0.5:  # it then copies the bins of the rows that it draws
+        size += int(share * rows * columns)
+    return MODEL_BYTES + size + 16 * int(params["num_leaves"] or 31) * columns * min(255, rows // 3)
 
 
 def _of_binning(params: dict[str, Any]) -> list[tuple[str, Any]]:
@@ -126,12 +159,24 @@ def _of_binning(params: dict[str, Any]) -> list[tuple[str, Any]]:
     return sorted((name, value) for name, value in params.items() if name not in ignored)
 
 
-def _as_rows(X: Any, tests: list[Any]) -> list[Any]:
-    """The training rows and then each test set, as LightGBM would convert them at every fit."""
-    if not is_frame(X):
-        return [check_array(each, accept_sparse=True, ensure_all_finite=False) for each in (X, *tests)]
-    if not isinstance(X, pd.DataFrame):
-        return [X, *tests]
+def _types(X: Any) -> pd.Series | None:
+    """Of the columns, if the rows come in a pandas frame."""
+    X = X.head() if isinstance(X, Uncut) else X
+    return X.dtypes if isinstance(X, pd.DataFrame) else None
+
+
+def _unbinned(start: Start) -> Shared:
+    types = _types(start.X)
+    tests = [test if isinstance(test, Uncut) else _as_matrix(test, types) for test in start.tests]
+    return Shared(_Unbinned(types, tests), bytes_held(*tests))
+
+
+def _as_matrix(X: Any, types: pd.Series | None) -> Any:
+    """The rows as LightGBM would convert them at every fit, where the training rows have these `types`."""
+    if types is None:
+        return X if is_frame(X) else check_array(X, accept_sparse=True, ensure_all_finite=False)
+    if set(types) in ({np.dtype(np.float64)}, {np.dtype(np.float32)}) and types.equals(X.dtypes):
+        return X.to_numpy()
 
     def numbers(column: pd.Series, kind: Any) -> np.ndarray:
         if not isinstance(kind, pd.CategoricalDtype):
@@ -139,12 +184,9 @@ def _as_rows(X: Any, tests: list[Any]) -> list[Any]:
         codes = column.cat.set_categories(kind.categories).cat.codes.to_numpy()
         return np.where(codes < 0, np.nan, codes)
 
-    return [
-        np.column_stack(
-            [numbers(column, kind) for (_, column), kind in zip(each.items(), X.dtypes, strict=True)]
-        )
-        for each in (X, *tests)
-    ]
+    return np.column_stack(
+        [numbers(column, kind) for (_, column), kind in zip(X.items(), types, strict=True)]
+    )
 
 
 def _is_numeric(kind: Any) -> bool:

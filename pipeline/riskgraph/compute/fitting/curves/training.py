@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from riskgraph.compute.fitting.paused import Shared
+from riskgraph.compute.fitting.uncut import bytes_held
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 from riskgraph.describe.models.stages import Steps
 
@@ -19,9 +20,10 @@ MODEL_BYTES = 2 * 2**20
 class Start:
     """`estimator` is unfitted, seeded and free to change, and is set to the last of `steps`.
 
-    `X`, `y` and `tests` must not be changed. `arguments` are those of its `fit`. `needs` is the output that
-    the loss reads. `may_stop` is False if every step will be asked for. `once(key, compute, size)` gives a
-    value that all fits on these very rows, with these arguments, share.
+    `X`, `y` and `tests` must not be changed, and the rows may be `Uncut`. `classes` are those in `y`, if it
+    has any. `arguments` are those of its `fit`. `needs` is the output that the loss reads. `may_stop` is
+    False if every step will be asked for. `once(key, compute)` gives a value that all fits on these very
+    rows, with these arguments, share. It counts as held for as long as any of them is paused.
     """
 
     estimator: Any
@@ -30,27 +32,33 @@ class Start:
     X: Any
     y: Any
     tests: list[Any]
+    classes: np.ndarray
     arguments: dict[str, Any]
     needs: str
     may_stop: bool
-    once: Callable[[Hashable, Callable[[], Any], int], Any]
+    once: Callable[[Hashable, Callable[[], Shared]], Any]
 
 
 class Training(ABC):
     """It must match the plain fit at each step, as a `SharedPath` must. If it raises, plain fits go on.
 
-    `size` is about the bytes that it holds. Unless it `can_go_on` after other fits, it is begun again.
+    `size` is about the bytes that it holds, beside what it shares. Unless it `can_go_on` after other fits, it
+    is begun again. If it `gives_positions`, its labels are positions in the classes.
     """
 
     can_go_on = True
+    gives_positions = False
 
     @staticmethod
     @abstractmethod
     def accepts(start: Start) -> bool: ...
 
     def __init__(self, start: Start) -> None:
-        self.start = start
-        self.size = MODEL_BYTES + sum(map(bytes_of, [start.X, *start.tests]))
+        """It holds the rows, for a learner that needs them again. Other fits may hold the same."""
+        rows = Shared((start.X, start.tests), bytes_held(start.X, *start.tests))
+        X, tests = start.once("rows", lambda: rows)
+        self.start = replace(start, X=X, tests=tests)
+        self.size = MODEL_BYTES + sum(getattr(each, "nbytes", 0) for each in start.arguments.values())
 
     @abstractmethod
     def passes(self) -> Iterator[list[Answers]]:
@@ -62,7 +70,3 @@ class Training(ABC):
     @abstractmethod
     def answers_at(self, step: int) -> list[Answers] | None:
         """All that the plain fit would answer at a step that has been passed, or None if that is lost."""
-
-
-def bytes_of(X: Any) -> int:
-    return 16 * X.nnz if sparse.issparse(X) else 8 * int(np.prod(getattr(X, "shape", (len(X), 100))))

@@ -1,15 +1,15 @@
 """XGBoost round by round, on rows that are binned once for all the settings that bin them alike."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from riskgraph.compute.fitting.curves.training import Start, Training
+from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Training
 from riskgraph.compute.fitting.paths.boosters import XGBoostPath
 from riskgraph.compute.fitting.paths.common import is_one_of
+from riskgraph.compute.fitting.paused import Shared
+from riskgraph.compute.fitting.uncut import to_read
 from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.errors import is_whole
@@ -33,33 +33,36 @@ class XGBoostTraining(Training):
             return False
         if not is_classifier(start.estimator):
             return True
-        classes = len(np.unique(start.y))
+        classes = len(start.classes)
         objectives = ("binary:logistic",) if classes == 2 else ("binary:logistic", "multi:softprob")
         return classes > 1 and is_one_of(settings["objective"], *objectives)
 
     def __init__(self, start: Start) -> None:
         import xgboost
 
-        super().__init__(start)
+        self._steps, self._verbosity = start.steps, start.estimator.verbosity
         estimator, params = start.estimator, start.estimator.get_xgb_params()
         self._classifies = is_classifier(estimator)
-        if self._classifies and (classes := len(np.unique(start.y))) > 2:
+        if self._classifies and (classes := len(start.classes)) > 2:
             params |= {"objective": "multi:softprob", "num_class": classes}
         # All the boosters of a thread draw from one generator, which this setting seeds anew in each round.
         draws = any(params.get(name) not in (None, 1) for name in _SHARES_DRAWN)
         self.can_go_on = not draws or params.get("seed_per_iteration") in (True, "true")
         binning = repr(["xgboost", *(getattr(estimator, name) for name in ("max_bin", *_OF_MATRIX))])
-        self._train, self._tests = start.once(binning, self._matrices, self.size // 2)
+        self._train, self._tests = start.once(binning, lambda: self._matrices(start))
         self._booster = xgboost.Booster(params, [self._train, *self._tests])
-        self.size += 40 * len(start.y) * params.get("num_class", 1)
+        trees = params.get("num_class", 1)
+        nodes = 2 ** min(params.get("max_depth") or 6, 12)
+        histograms = 16 * nodes * self._train.num_col() * (estimator.max_bin or 256)
+        self.size = MODEL_BYTES + (24 + 16 * trees) * len(start.y) + histograms
 
     def passes(self) -> Iterator[list[Answers]]:
         import xgboost
 
         done = 0
-        for step in self.start.steps:
+        for step in self._steps:
             # A booster would leave its verbosity to the whole thread.
-            with xgboost.config_context(verbosity=self.start.estimator.verbosity):
+            with xgboost.config_context(verbosity=self._verbosity):
                 for iteration in range(done, step):
                     self._booster.update(self._train, iteration)
             done = step
@@ -79,15 +82,23 @@ class XGBoostTraining(Training):
         probabilities = values if values.ndim == 2 else np.column_stack([1 - values, values])
         return {"predict": probabilities.argmax(axis=1), "predict_proba": probabilities}
 
-    def _matrices(self) -> tuple[Any, list[Any]]:
+    def _matrices(self, start: Start) -> Shared:
         """As the wrapper makes them. Test rows are not binned, as a plain fit does not bin them."""
         import xgboost
 
-        start, estimator = self.start, self.start.estimator
+        estimator, X = start.estimator, to_read(start.X)
         options = {name: getattr(estimator, name) for name in _OF_MATRIX} | {"nthread": estimator.n_jobs}
+        targets = {"label": start.y, "weight": start.arguments.get("sample_weight")}
+        train: xgboost.DMatrix
+        try:
+            train = xgboost.QuantileDMatrix(X, max_bin=estimator.max_bin, **options, **targets)
+            each_value = 2 if (estimator.max_bin or 256) <= 256 else 4
+        except TypeError:  # it takes fewer kinds of container
+            train, each_value = xgboost.DMatrix(X, **options, **targets), 12
+        del X
         # The quantile objective checks the labels' shape on every matrix that the booster holds.
-        tests = [xgboost.DMatrix(test, np.zeros(count_rows(test)), **options) for test in start.tests]
-        options |= {"label": start.y, "weight": start.arguments.get("sample_weight")}
-        with suppress(TypeError):  # it takes fewer kinds of container
-            return xgboost.QuantileDMatrix(start.X, max_bin=estimator.max_bin, **options), tests
-        return xgboost.DMatrix(start.X, **options), tests
+        tests = [
+            xgboost.DMatrix(test, np.zeros(count_rows(test)), **options) for test in map(to_read, start.tests)
+        ]
+        size = each_value * train.num_nonmissing() + 8 * sum(test.num_nonmissing() for test in tests)
+        return Shared((train, tests), size + 16 * sum(each.num_row() for each in (train, *tests)))

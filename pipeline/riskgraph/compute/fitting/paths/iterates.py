@@ -8,6 +8,7 @@ import numpy as np
 
 from riskgraph.compute.fitting.paths.common import is_count
 from riskgraph.compute.fitting.paths.ensemble import at_sizes
+from riskgraph.compute.fitting.uncut import to_change
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 from riskgraph.estimators.iterates import Epochs, Staged
 
@@ -63,11 +64,12 @@ def by_epoch(
     from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state
 
     # The learner may write to its rows.
-    for epoch in estimator.passes(*deepcopy((X, y)), **arguments):
+    for epoch in estimator.passes(to_change(X), deepcopy(y), **arguments):
         if epoch in epochs:
             rng_state, names = get_rng_state(), _methods(estimator, y)
             answers: list[Answers] = [
-                {name: np.array(getattr(estimator, name)(deepcopy(test))) for name in names} for test in tests
+                {name: np.array(getattr(estimator, name)(to_change(test))) for name in names}
+                for test in tests
             ]
             set_rng_state(rng_state)  # a plain fit predicts nothing between its epochs
             yield answers
@@ -78,7 +80,7 @@ def by_stage(fitted: Staged, stages: Sequence[int], tests: Sequence[Any]) -> Ite
     names = [name for name in _SUPERVISED if hasattr(fitted, name)]
     series = [
         {
-            name: at_sizes(getattr(fitted.estimator_, f"staged_{name}")(deepcopy(test)), stages)
+            name: at_sizes(getattr(fitted.estimator_, f"staged_{name}")(to_change(test)), stages)
             for name in names
         }
         for test in tests

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
@@ -27,10 +28,11 @@ from riskgraph.compute.fitting.paths.ridge import (
     linear_answers,
 )
 from riskgraph.compute.planning.split_index import TrainingRows
-from riskgraph.describe.data.features import as_doubles
+from riskgraph.describe.data.features import as_doubles, is_large
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import NUMBERS
 from riskgraph.describe.models.shared_path import Answers, SharedPath
+from riskgraph.estimators.inputs.frames import as_pandas
 
 _EPSILON = np.finfo(float).eps
 # The most that is kept of folds' sums, and again of ranges'. One that was dropped is summed again.
@@ -80,6 +82,25 @@ def _around(anchor: np.ndarray, shifted: np.ndarray, weights: np.ndarray | None)
     return Moments(float(weight), anchor, offset, shifted.T @ shifted)
 
 
+class RowsAsDoubles:
+    """Indexed by positions like `as_doubles(X)`, which for most large tables would be one more copy."""
+
+    def __init__(self, X: Any) -> None:
+        self._X, self.shape = as_pandas(X), X.shape
+        if isinstance(frame := self._X, pd.DataFrame):
+            # A frame of one block is a matrix already.
+            is_matrix = np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+            self._X = frame.to_numpy() if is_matrix else [column.to_numpy() for _, column in frame.items()]
+
+    def __getitem__(self, positions: np.ndarray) -> np.ndarray:
+        if isinstance(self._X, np.ndarray):
+            return self._X[positions].astype(float, copy=False)
+        rows = np.empty((len(positions), self.shape[1]))
+        for place, column in enumerate(self._X):
+            rows[:, place] = column[positions]
+        return rows
+
+
 class BlockMoments:
     """Gives any training set's moments, of the columns of `X` and then those of `targets`.
 
@@ -88,7 +109,11 @@ class BlockMoments:
     """
 
     def __init__(
-        self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, folds: dict[int, np.ndarray]
+        self,
+        X: np.ndarray | RowsAsDoubles,
+        targets: np.ndarray,
+        weights: np.ndarray | None,
+        folds: dict[int, np.ndarray],
     ) -> None:
         self._X, self._targets, self._weights, self._folds = X, targets, weights, folds
         self._folds_by_id = {id(each): each for each in folds.values()}
@@ -178,7 +203,8 @@ class CrossProductsPath(CrossSplitPath):
     def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
         self._family, truth = family, table.truth
         _check_settings(family, table)
-        self._X = X = memo.once("doubles", lambda: as_doubles(table.source.take_all()))
+        convert: Any = RowsAsDoubles if is_large(table.source.cells) else as_doubles
+        self._X = X = memo.once(convert, lambda: convert(table.source.take_all()))
         self._classes = np.arange(truth.class_count) if truth.class_count else None
 
         def moments(weights: np.ndarray | None) -> BlockMoments:

@@ -23,7 +23,7 @@ from riskgraph.compute.fitting.paths.neighbours import (
     vote_shares,
 )
 from riskgraph.compute.planning.split_index import TrainingRows
-from riskgraph.describe.data.features import as_doubles
+from riskgraph.describe.data.features import as_doubles, is_large
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.shared_path import Answers
@@ -106,11 +106,13 @@ class WideQueryPath(CrossSplitPath):
 
     def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
         self._family, self._table = family, table
-        self._X = memo.once("doubles", lambda: as_doubles(table.source.take_all()))
-        self._uses_tree = uses_tree(family.estimator, self._X.shape, 1)
+        self._uses_tree = uses_tree(family.estimator, table.source.shape, 1)
         self._estimator = family.estimator.set_params(n_neighbors=1)
         # This is only for what it raises about names and labels.
         clone(self._estimator).fit(table.source.take_all(), table.y)
+        # The search makes a copy of its own of rows that are in another order.
+        arranged = np.ascontiguousarray if is_large(table.source.cells) else np.asarray
+        self._X = memo.once("doubles", lambda: arranged(as_doubles(table.source.take_all())))
         self._search = search = clone(self._estimator).fit(self._X, table.truth.values)
         shape = len(table), _width(family, len(table), overview.training_sizes)
         self._distances, self._neighbours = np.empty(shape), np.empty(shape, dtype=np.intp)
