@@ -197,7 +197,8 @@ def _prepare_derived(plan: Plan, selections: list[SelectionSplits]) -> None:
 
 def _split_within(study: Study, select: Scheme, rows: Rows) -> list[Split]:
     try:
-        return select.split(study.table, Rows.of(np.sort(rows.positions())), study.seed)
+        in_order = rows if rows.is_ascending else Rows.of(np.sort(rows.positions()))
+        return select.split(study.table, in_order, study.seed)
     except InputError as error:
         raise InputError(f"Inside the {len(rows)} training rows of an estimate split: {error}") from None
 

@@ -63,10 +63,10 @@ class SelectionSplits(NamedTuple):
 
 
 def tested_by(study: Study, splits: Sequence[Split], kind: Kind | None) -> Tested:
-    rows = [split.scored_rows.positions() for split in splits]
+    rows = [split.scored_rows for split in splits]
     edges = np.cumulative_sum([len(each) for each in rows], include_initial=True)
     pools = np.array([split.replicate * (kind == "replicates") for split in splits])
-    return Tested(study.table.truth.take(np.concatenate(rows)), edges, pools, study.average)
+    return Tested(study.table.truth.of_rows(rows), edges, pools, study.average)
 
 
 def make_selections(study: Study, index: SplitIndex, wanted: list[SelectionSplits]) -> list[Selection]:

@@ -2,12 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from riskgraph.describe.data.rows import Rows
 from riskgraph.errors import InputError, listed, nearest, refuse
 from riskgraph.estimators.inputs.spelling import loosely
 
@@ -35,6 +37,13 @@ class Truth:
     def take(self, positions: np.ndarray | slice) -> "Truth":
         weights = None if self.weights is None else self.weights[positions]
         return Truth(self.task, self.values[positions], weights, self.classes, self.positive)
+
+    def of_rows(self, choices: Sequence[Rows]) -> "Truth":
+        """End to end. Their positions, which would take more memory, are never all held at once."""
+        parts = [self.take(rows.positions()) for rows in choices]
+        weights = None if self.weights is None else np.concatenate([np.asarray(p.weights) for p in parts])
+        values = np.concatenate([part.values for part in parts])
+        return Truth(self.task, values, weights, self.classes, self.positive)
 
     @property
     def kind(self) -> "TargetKind":

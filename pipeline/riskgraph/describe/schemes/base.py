@@ -126,22 +126,29 @@ class Units:
     """The units among some rows, each with its size and stratum, to be dealt into folds or drawn."""
 
     def __init__(self, table: Table, rows: Rows) -> None:
-        self.table, self.positions = table, rows.positions()
-        groups = table.split_units
+        self.table, self.rows = table, rows
+        groups, strata = table.split_units, table.kind.strata(table.truth)
         self.name = "rows" if table.split_groups is None else "groups"
-        _, self.unit_of_row, self.sizes = np.unique(
-            self.positions if groups is None else groups[self.positions],
-            return_inverse=True,
-            return_counts=True,
-        )
-        self.strata = np.zeros(len(self), dtype=np.int64)
-        if (strata := table.kind.strata(table.truth)) is not None:
-            # A unit's stratum is that of most of its rows.
-            of_rows = strata[self.positions]
-            count = int(of_rows.max(initial=0)) + 1
-            pairs, sizes = np.unique(self.unit_of_row * count + of_rows, return_counts=True)
-            ranked = pairs[np.lexsort((-sizes, pairs // count))]
-            self.strata = ranked[np.searchsorted(ranked // count, np.arange(len(self)))] % count
+        if strata is None:
+            self.strata = np.zeros(len(rows), dtype=np.uint8)
+        else:  # small integers are also sorted in linear time
+            self.strata = strata.astype(np.min_scalar_type(strata.max()))[rows.positions()]
+        self._unit_of_row = None
+        if groups is None and rows.is_ascending:  # each row is a unit
+            self.sizes = np.broadcast_to(1, len(rows))
+            return
+        labels = rows.positions() if groups is None else groups[rows.positions()]
+        _, self._unit_of_row, self.sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        # A unit's stratum is that of most of its rows.
+        count = int(self.strata.max(initial=0)) + 1
+        pairs, sizes = np.unique(self._unit_of_row * count + self.strata, return_counts=True)
+        ranked = pairs[np.lexsort((-sizes, pairs // count))]
+        of_units = ranked[np.searchsorted(ranked // count, np.arange(len(self)))] % count
+        self.strata = of_units.astype(self.strata.dtype)
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each unit, that of each row."""
+        return values if self._unit_of_row is None else values[self._unit_of_row]
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -156,19 +163,18 @@ class Units:
 
     def split(self, tested: np.ndarray, repeat: int, fold: int = 0) -> Split:
         """The split that tests the units marked in `tested`, and trains on the others."""
-        in_test = tested[self.unit_of_row]
-        train, test = Rows.of(self.positions[~in_test]), Rows.of(self.positions[in_test])
-        return purged(self.table, Split(train, test, repeat, fold))
+        in_test = self.by_row(tested)
+        return purged(self.table, Split(self.rows.where(~in_test), self.rows.where(in_test), repeat, fold))
 
     def deal(self, folds: int, random: np.random.Generator) -> np.ndarray:
         """A fold for each unit, with every stratum spread as evenly as the units' sizes allow."""
-        order = random.permutation(len(self))
+        order, fold_of_unit = self._shuffled(random), np.empty(len(self), dtype=np.min_scalar_type(folds))
+        if (self.sizes == self.sizes[0]).all():
+            in_turn = np.tile(np.arange(folds, dtype=fold_of_unit.dtype), len(self) // folds + 1)
+            fold_of_unit[order[np.argsort(self.strata[order], kind="stable")]] = in_turn[: len(self)]
+            return fold_of_unit
         # Much larger units go first, so that smaller ones can even the folds out.
         order = order[np.lexsort((-np.log2(self.sizes[order]).astype(int), self.strata[order]))]
-        fold_of_unit = np.empty(len(self), dtype=np.int64)
-        if (self.sizes == self.sizes[0]).all():
-            fold_of_unit[order] = np.arange(len(self)) % folds
-            return fold_of_unit
         totals = [0] * folds
         for stratum in np.split(order, np.flatnonzero(np.diff(self.strata[order])) + 1):
             loads = [(0, total, fold) for fold, total in enumerate(totals)]
@@ -180,16 +186,21 @@ class Units:
 
     def draw(self, test_rows: int, random: np.random.Generator) -> np.ndarray:
         """Marks units that hold about `test_rows` rows, in the strata's proportions."""
-        order = random.permutation(len(self))
-        quantile = np.empty(len(self))
-        for stratum in np.unique(self.strata):
-            members = np.flatnonzero(self.strata[order] == stratum)
-            quantile[members] = (np.arange(len(members)) + 0.5) / len(members)
+        order = self._shuffled(random)
+        quantile, strata = np.empty(len(self)), self.strata[order]
+        for stratum in np.unique(strata):
+            size = np.count_nonzero(is_member := strata == stratum)
+            quantile[is_member] = np.arange(0.5, size) / size
         order = order[np.argsort(quantile, kind="stable")]
+        del quantile
         count = np.abs(np.cumsum(self.sizes[order])[:-1] - test_rows).argmin() + 1
         tested = np.zeros(len(self), dtype=bool)
         tested[order[:count]] = True
         return tested
+
+    def _shuffled(self, random: np.random.Generator) -> np.ndarray:
+        """The units in a random order, in the smallest type that holds their numbers."""
+        return random.permutation(len(self)).astype(np.min_scalar_type(len(self)))
 
 
 def purged(table: Table, split: Split) -> Split:
@@ -208,16 +219,15 @@ def purged(table: Table, split: Split) -> Split:
 
 def part_of_rows(table: Table, rows: Rows, count: int, seed: list[int]) -> Rows:
     """About `count` of the rows: the latest, or else whole units. A smaller part lies within a larger one."""
-    positions = rows.positions()
-    if count >= len(positions):
+    if count >= len(rows):
         return rows
     if table.time is not None:
-        times = table.time[positions]
-        return Rows.of(positions[times >= np.sort(times)[-count]])
+        times = table.time[rows.positions()]
+        return rows.where(times >= np.sort(times)[-count])
     units = Units(table, rows)
     if len(units) == 1:
         return rows
-    return Rows.of(positions[units.draw(count, np.random.default_rng(seed))[units.unit_of_row]])
+    return rows.where(units.by_row(units.draw(count, np.random.default_rng(seed))))
 
 
 def check_test_size(argument: str, test: float) -> None:

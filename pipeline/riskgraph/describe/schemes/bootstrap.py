@@ -80,4 +80,4 @@ class Bootstrap(Scheme):
             copies = np.ones(len(units), dtype=np.int64)
             while copies.all():  # some unit must be left to test on
                 copies = np.bincount(random.integers(len(units), size=len(units)), minlength=len(units))
-            yield Rows.of(np.repeat(units.positions, copies[units.unit_of_row]))
+            yield Rows.of(np.repeat(rows.positions(), units.by_row(copies)))

@@ -83,7 +83,7 @@ class LeaveOneOut(Scheme):
         self.refuse_time(table)
         units = Units(table, rows)
         units.require(2, self)
-        by_unit = units.positions[np.argsort(units.unit_of_row, kind="stable")]
+        by_unit = rows.positions()[np.argsort(units.by_row(np.arange(len(units))), kind="stable")]
         tests = map(Rows.of, np.split(by_unit, np.cumsum(units.sizes)[:-1]))
         return [purged(table, Split(rows.without(test), test, fold=fold)) for fold, test in enumerate(tests)]
 
