@@ -12,7 +12,7 @@ from riskgraph.keep.store import writer as writer_module
 from riskgraph.keep.store import zarr_writer
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import open_run
-from riskgraph.keep.store.writer import RunWriter
+from riskgraph.keep.store.writer import Pieces, RunWriter
 
 LARGE = np.random.default_rng(0).normal(size=(4, 10_000))
 ARRAYS = {
@@ -109,3 +109,13 @@ def test_a_slab_that_would_overwrite_part_of_a_chunk_is_refused(tmp_path):
     writer.create("group/losses", ("loss", "model", "row"), (2, 3, 5), float, (1, 2))
     with pytest.raises(ValueError, match="whole chunks"):
         writer.fill("group/losses", (0, slice(1, 3)), np.ones((2, 5)))
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+def test_pieces_that_straddle_chunks_make_one_array(tmp_path, monkeypatch, has_store):
+    monkeypatch.setattr("riskgraph.keep.store.writer.CHUNK_BYTES", 2**16)
+    values = np.arange(60_000).reshape(-1, 2)
+    pieces = Pieces(values.shape, values.dtype, iter(np.split(values, [0, 7, 4096, 20_001])))
+    made = RunWriter(StoreLocation(tmp_path) if has_store else None)
+    made.group("g", {"a": (("x", "y"), pieces)}, {})
+    np.testing.assert_array_equal(made.commit({}, ()).groups["g"].load("a"), values)

@@ -11,10 +11,12 @@ import numpy as np
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.order import all_fits
+from riskgraph.compute.driver.output_needs import OutputNeeds
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.driver.requests import Requests
 from riskgraph.compute.engine.executor import Executor, open_executor
 from riskgraph.compute.fitting.result import FitResult
+from riskgraph.compute.fitting.scoring import Withheld
 from riskgraph.compute.fitting.sharing import SharingPlan, plan_sharing
 from riskgraph.compute.fitting.workload import Job, Workload, make_workload
 from riskgraph.compute.planning.plan import Plan
@@ -36,7 +38,7 @@ class Cache(Protocol):
     def find(self, jobs: dict[Workload, list[Job]]) -> Iterator[tuple[Workload, list[FitResult]]]:
         """The results that it has of these jobs, a job's together."""
 
-    def add(self, workload: Workload, results: list[FitResult]) -> None: ...
+    def add(self, workload: Workload, results: list[FitResult], withheld: Withheld) -> None: ...
 
     def flush(self, now: bool = False) -> None:
         """Writes what has been added, if that is due."""
@@ -53,12 +55,12 @@ class PendingPlan:
     ) -> None:
         study, pool = plan.study, CandidatePool(plan.study.candidates)
         self.plan, self.fits, self._pool = plan, plan.count_fits()[1], pool
-        self.ledger = Ledger(plan.index, pool.recipes, study.losses, plan.smaller_trains)
+        needs = OutputNeeds(plan, keep)
+        self.ledger = Ledger(plan.index, pool.recipes, study.losses, plan.smaller_trains, needs)
         self.requests = Requests(all_fits(plan, pool, self.ledger), self.ledger)
         sharing = sharing or plan_sharing(dict(enumerate(pool.recipes)), study.candidates.prints, share)
-        # A user's own loss stays in the driver, where its code is.
-        loss = study.losses[0] if is_built_in(study.losses[0].facts) else None
-        self.workloads = [make_workload(plan.index, sharing, loss)]
+        self.workloads: list[Workload] = []
+        self._add_workload(sharing)
         self._workload_of = np.zeros(len(pool.recipes), dtype=np.intp)
 
     def next_jobs(self) -> dict[Workload, list[Job]]:
@@ -67,14 +69,14 @@ class PendingPlan:
             first, new = self.workloads[0], dict(enumerate(self._pool.recipes[known:], known))
             sharing = plan_sharing(new, first.sharing.prints, first.sharing.share, first.sharing.study_token)
             self._workload_of = np.append(self._workload_of, [len(self.workloads)] * len(new))
-            self.workloads.append(make_workload(first.index, sharing, first.loss, first.paused))
+            self._add_workload(sharing)
         jobs: dict[Workload, list[Job]] = {}
         for train, recipes, steps, models in wanted:
-            owners = self._workload_of[recipes]
+            owners, withheld = self._workload_of[recipes], self.ledger.needs.of_training_set(train)
             for owner, count in sorted(set(zip(owners.tolist(), steps.tolist(), strict=True))):
                 workload, own = self.workloads[owner], recipes[(owners == owner) & (steps == count)].tolist()
                 jobs.setdefault(workload, []).append(
-                    workload.job(train, own, models.intersection(own), count)
+                    workload.job(train, own, models.intersection(own), count, withheld)
                 )
         return jobs
 
@@ -109,6 +111,13 @@ class PendingPlan:
         tried = replace(self.plan, study=replace(self.plan.study, candidates=candidates))
         return FittedPlan(tried, self.ledger, outcome, cache_files)
 
+    def _add_workload(self, sharing: SharingPlan) -> None:
+        needs, loss = self.ledger.needs, self.plan.study.losses[0]
+        paused = self.workloads[0].paused if self.workloads else None
+        # A user's own loss is sent only with its code, as `scoring`.
+        workload = make_workload(self.plan.index, sharing, loss if is_built_in(loss.facts) else None, paused)
+        self.workloads.append(replace(workload, is_large=needs.is_large, scoring=needs.scoring))
+
 
 def make_fits(
     plans: Sequence[PendingPlan],
@@ -141,9 +150,10 @@ def make_fits(
                 progress.advance(0, [])
                 for workload, results in executor.collect():
                     _hide_credentials(results, workload)
+                    pending = owners[workload]
                     if cache is not None:
-                        cache.add(workload, results)
-                    if (pending := owners[workload]).plan not in (errors or ()):
+                        cache.add(workload, results, pending.ledger.needs.of_training_set(results[0].train))
+                    if pending.plan not in (errors or ()):
                         with kept_in(errors, pending.plan):
                             failures = [each.failure.error for each in results if each.failure]
                             progress.advance(pending.enter(results), failures)

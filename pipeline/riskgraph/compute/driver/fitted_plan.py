@@ -40,20 +40,11 @@ class FittedPlan:
 
         On each split they are the winners of one of the `selections`, by default that at the same place.
         """
-        study, outcome = self.plan.study, self.outcome
-        if outcome is None and not study.given:
-            return self.ledger.outputs(split_numbers, study.candidates.recipe_of[columns])
-        if outcome is None:
-            models = [each.model for each in study.candidates.all]
-            own: list[Source] = [each.recipe for each in study.candidates.all]
-            sources = [own] * len(split_numbers)
-        else:
-            models = [*study.models, SELECTED]
-            places = range(len(split_numbers)) if selections is None else selections
-            sources = [outcome.sources[place] for place in places]
+        study = self.plan.study
         if not (study.derived or study.given):
-            recipes = [[-1 if row[column] is None else row[column] for column in columns] for row in sources]
-            return self.ledger.outputs(split_numbers, np.array(recipes))
+            return self.ledger.outputs(split_numbers, self.recipes(len(split_numbers), columns, selections))
+        models = [*study.models, SELECTED] if self.outcome else [each.model for each in study.candidates.all]
+        sources = self._sources(len(split_numbers), selections)
         by_column = []
         for column in columns:
             by_split = zip(split_numbers.tolist(), sources, strict=True)
@@ -61,13 +52,28 @@ class FittedPlan:
             by_column.append(Outputs.join(parts, axis=1))
         return Outputs.join(by_column, axis=0)
 
+    def recipes(self, splits: int, columns: np.ndarray, selections: np.ndarray | None = None) -> np.ndarray:
+        """Those that give the `outputs` of columns that are all fitted, as the ledger takes them."""
+        if self.outcome is None:
+            return self.plan.study.candidates.recipe_of[columns]
+        sources = self._sources(splits, selections)
+        return np.array(
+            [[-1 if row[column] is None else row[column] for column in columns] for row in sources]
+        )
+
+    def selection_recipes(self, candidates: np.ndarray) -> np.ndarray:
+        """Shaped (split, candidate): those fitted on the splits of the final selection, or −1."""
+        assert self.outcome is not None
+        sources = [self.outcome.predicted.get(each) for each in candidates.tolist()]
+        fitted = [source if isinstance(source, int) else -1 for source in sources]
+        return np.where(self.outcome.has_run[:, candidates], fitted, -1)
+
     def selection_outputs(self, candidates: np.ndarray) -> Outputs:
         """What some candidates predict on the splits of the final selection, end to end."""
         outcome, numbers = self.outcome, self.plan.selections[-1].split_numbers
         assert outcome is not None
         sources = [outcome.predicted.get(each) for each in candidates.tolist()]
-        fitted = [source if isinstance(source, int) else -1 for source in sources]
-        recipes = np.where(outcome.has_run[:, candidates], fitted, -1)
+        recipes = self.selection_recipes(candidates)
         if not self.plan.study.derived:
             return self.ledger.outputs(numbers, recipes)
         by_candidate = []
@@ -115,6 +121,14 @@ class FittedPlan:
         """Predictions that were made elsewhere stand only for these, and not for training rows."""
         series = filter(None, (self.plan.outer, self.plan.apparent))
         return {number for each in series for number in each.split_numbers.tolist()}
+
+    def _sources(self, splits: int, selections: np.ndarray | None) -> list[list[Source]]:
+        """By split and column."""
+        if self.outcome is None:
+            return [[each.recipe for each in self.plan.study.candidates.all]] * splits
+        return [
+            self.outcome.sources[place] for place in (range(splits) if selections is None else selections)
+        ]
 
     def _on_split(self, split_number: int, model: str, source: Source) -> Outputs:
         study, number = self.plan.study, np.array([split_number])

@@ -1,19 +1,16 @@
 """What is known so far of a plan's fits: their status, risks and outputs."""
 
-import os
-import tempfile
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from riskgraph.compute.fitting.result import FitResult, PackedOutputs, score, unpacked
+from riskgraph.compute.driver.output_needs import OutputNeeds
+from riskgraph.compute.driver.spool import Spool, widened
+from riskgraph.compute.fitting.result import MASK, RISKS_ONLY, FitResult, offered, recorded_risks, score
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.compute.planning.status import Counts, Failure, Status
-from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.losses.base import Loss, Outputs, packed_type
+from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.models.recipe import Recipe
-
-_SPOOLED_IN_MEMORY = 64 * 2**20
 
 
 class Ledger:
@@ -25,12 +22,19 @@ class Ledger:
     """
 
     def __init__(
-        self, index: SplitIndex, recipes: list[Recipe], losses: tuple[Loss, ...], smaller: Collection[int]
+        self,
+        index: SplitIndex,
+        recipes: list[Recipe],
+        losses: tuple[Loss, ...],
+        smaller: Collection[int],
+        needs: OutputNeeds,
     ) -> None:
         self.index, self.losses, self._recipes, self._smaller = index, losses, recipes, smaller
-        shape = len(index.training_sets), 0
+        self.needs, shape = needs, (len(index.training_sets), 0)
         self.status = np.zeros(shape, dtype=np.int8)
         self.by_path = np.zeros(shape, dtype=bool)
+        # Whether outputs are wanted on a split where most are withheld, and have yet to come.
+        self.lacks_outputs = np.zeros(shape, dtype=bool)
         self.seconds = np.full(shape, np.nan, dtype=np.float32)
         self.risks = np.full((len(index.splits), 0), np.nan)
         # Of a curve, `risks` has the lowest. These count its steps, and hold them by split and recipe.
@@ -46,7 +50,9 @@ class Ledger:
         self.warnings: dict[int, set[str]] = {}
         self.path_errors: dict[int, str] = {}
         self.uncached: dict[int, str] = {}
-        self._spool = _Spool(len(index.splits), index.table.truth)
+        # By split and recipe, the risk by each loss.
+        self._recorded: dict[tuple[int, int], np.ndarray] = {}
+        self._spool = Spool(len(index.splits), index.table.truth, needs.is_large)
 
     def close(self) -> None:
         self._spool.file.close()
@@ -65,17 +71,27 @@ class Ledger:
         self.status, self.by_path = widened(self.status, width), widened(self.by_path, width)
         self.seconds, self.risks = widened(self.seconds, width, np.nan), widened(self.risks, width, np.nan)
         self.steps, self.has_failed = widened(self.steps, width), widened(self.has_failed, width)
+        self.lacks_outputs = widened(self.lacks_outputs, width)
         own = [each.iteration.curve if each.iteration else n for n, each in enumerate(new, known)]
         self.setting_recipes = np.append(self.setting_recipes, own)
         self._spool.widen(width)
+
+    def want_outputs(self, split_number: int, recipes: list[int]) -> None:
+        """From now on, a request for one of these fits is answered only once its outputs there are in."""
+        if split_number in self.needs.withheld:
+            self.widen()
+            self.needs.want(split_number, recipes)
+            train = self.index.splits[split_number].train
+            self.lacks_outputs[train, recipes] |= ~self._spool.has(split_number, np.array(recipes, np.intp))
 
     def enter(self, results: Sequence[FitResult]) -> None:
         """All are of one training set. Those that no worker has scored are scored here."""
         train = results[0].train
         rows, recipes = self.index.training_rows(train), np.array([result.recipe for result in results])
-        score(results, rows, self.index.table.truth, self.losses[0])
+        score(results, rows, self.index.table.truth, self.losses[0], singly=self.needs.is_large)
         self._enter_risks(rows, [result for result in results if result.risks is not None])
-        self._enter_outputs(train, [result for result in results if result.outputs])
+        self.lacks_outputs[train, recipes] = False
+        self._enter_outputs(rows, [result for result in results if result.outputs])
         for result, setting in zip(results, self.setting_recipes[recipes].tolist(), strict=True):
             if result.failure is not None:
                 self._fail(train, result.recipe, result.failure)
@@ -95,18 +111,37 @@ class Ledger:
 
     def outputs(self, split_numbers: np.ndarray, recipes: np.ndarray) -> Outputs:
         """The splits' outputs end to end. `recipes` is shaped (column,), or (split, column); −1 is none."""
-        by_split, parts = np.broadcast_to(recipes, (len(split_numbers), recipes.shape[-1])), []
+        splits = [self.index.splits[number] for number in split_numbers.tolist()]
+        by_split, truth = self._unless_failed(split_numbers, recipes), self.index.table.truth
         for number, wanted in zip(split_numbers.tolist(), by_split, strict=True):
-            split = self.index.splits[number]
-            if self.failures:
-                wanted = np.where(self.status[split.train, wanted] >= Status.FAILED, -1, wanted)
-            outputs = self._spool.get(number, wanted, split.test_size)
-            parts.append(outputs if split.test_size == len(split.rows) else outputs[:, : len(split.rows)])
-        return Outputs.join(parts, axis=1)
+            assert number not in self.needs.withheld or self._spool.has(number, wanted[wanted >= 0]).all()
+        if len(splits) == 1:
+            return self._spool.get(split_numbers[0], by_split[0], splits[0].test_size)[
+                :, : len(splits[0].rows)
+            ]
+        # Filled split by split, since joining them would hold everything twice.
+        codes = self._spool.codes[split_numbers[:, None], by_split][by_split >= 0]
+        mask, rows = int(np.bitwise_or.reduce(codes)) & MASK, sum(len(split.rows) for split in splits)
+        joined, start = Outputs.blank(mask, by_split.shape[1], rows, truth), 0
+        for number, split, wanted in zip(split_numbers.tolist(), splits, by_split, strict=True):
+            size = len(split.rows)
+            for name, values in self._spool.get(number, wanted, split.test_size).items():
+                getattr(joined, name)[:, start : start + size] = values[:, :size]
+            start += size
+        return joined
+
+    def recorded_risks(self, split_numbers: np.ndarray, recipes: np.ndarray) -> np.ndarray:
+        """Shaped (loss, split, column), on splits that are recorded. `recipes` is as for `outputs`."""
+        by_split, none = self._unless_failed(split_numbers, recipes), np.full(len(self.losses), np.nan)
+        risks = [
+            [self._recorded.get((number, recipe), none) for recipe in wanted]
+            for number, wanted in zip(split_numbers.tolist(), by_split.tolist(), strict=True)
+        ]
+        return np.moveaxis(np.array(risks), -1, 0)
 
     def output_mask(self, split_numbers: np.ndarray) -> int:
         """The outputs that some recipe has in some of `split_numbers`, coded as `Outputs.pack` does."""
-        return int(np.bitwise_or.reduce(self._spool.masks[split_numbers], axis=None))
+        return int(np.bitwise_or.reduce(self._spool.codes[split_numbers], axis=None)) & MASK
 
     def failures_in_order(self, recipe_of: np.ndarray) -> list[tuple[tuple[int, int], Failure]]:
         """By candidate and then training set, whatever order the recipes appeared in."""
@@ -130,24 +165,43 @@ class Ledger:
         recipes = [result.recipe for result in results]
         self.risks[np.array(numbers)[:, None], recipes] = np.concatenate(lowest, axis=1)[..., 0]
 
-    def _enter_outputs(self, train: int, results: list[FitResult]) -> None:
+    def _unless_failed(self, split_numbers: np.ndarray, recipes: np.ndarray) -> np.ndarray:
+        """The recipes by split and column, with −1 for those whose fit there failed."""
+        by_split = np.broadcast_to(recipes, (len(split_numbers), recipes.shape[-1]))
+        if not self.failures:
+            return by_split
+        trains = np.array([self.index.splits[number].train for number in split_numbers.tolist()])
+        return np.where(self.status[trains[:, None], by_split] >= Status.FAILED, -1, by_split)
+
+    def _enter_outputs(self, rows: TrainingRows, results: list[FitResult]) -> None:
         """Spools those that are needed later, and fails the fits that lack one that a loss needs."""
         if not results:
             return
-        training_set, truth = self.index.training_sets[train], self.index.table.truth
+        train, truth = rows.number, self.index.table.truth
         recipes = np.array([result.recipe for result in results])
         demanding = [loss for loss in self.losses if loss.facts.needs != "prediction"]
-        for rows, test in training_set.tests.items() if demanding else ():
-            outputs = unpacked([result.outputs[test] for result in results], len(rows), truth)
+        for test, tested in enumerate(rows.tests) if demanding else ():
+            offers = offered([result.outputs[test] for result in results], len(tested), truth)
             for loss in demanding:
                 error = (
                     f"It gave no {loss.facts.needs} values, or NaN, and the loss {loss.name!r} needs them."
                 )
-                for recipe in recipes[~loss.can_score(truth, outputs)].tolist():
+                for recipe in recipes[~loss.is_served(offers.__getitem__)].tolist():
                     self._fail(train, recipe, Failure(Status.FAILED, error))
-        for number in training_set.split_numbers:
-            if (split := self.index.splits[number]).is_kept:
-                self._spool.put(number, recipes, [result.outputs[split.test] for result in results])
+        withheld = self.needs.of_training_set(train)
+        for number in self.index.training_sets[train].split_numbers:
+            if not (split := self.index.splits[number]).is_kept:
+                continue
+            packed = {result.recipe: result.outputs[split.test] for result in results}
+            for recipe, own in packed.items() if number in self.needs.recorded else ():
+                if self.status[train, recipe] < Status.FAILED:
+                    self._recorded[number, recipe] = recorded_risks(own, split.rows, truth, self.losses)
+            if number in self.needs.withheld:
+                # Outputs may have been wanted only since the job was given out.
+                wanted = [recipe for recipe in packed if not withheld.covers(recipe, split.test)]
+                self.lacks_outputs[train, [each for each in wanted if packed[each][0] & RISKS_ONLY]] = True
+                packed = {recipe: own for recipe, own in packed.items() if not own[0] & RISKS_ONLY}
+            self._spool.put(number, packed)
 
     def _fail(self, train: int, recipe: int, failure: Failure) -> None:
         is_first, setting = self.status[train, recipe] == Status.NOT_RUN, int(self.setting_recipes[recipe])
@@ -158,51 +212,3 @@ class Ledger:
         else:
             self.status[train, recipe], self.failures[train, recipe] = failure.status, failure
             self.has_failed[[recipe, setting]] = True
-
-
-def widened(array: np.ndarray, width: int, empty: float = 0) -> np.ndarray:
-    more = np.full((*array.shape[:-1], width - array.shape[-1]), empty, array.dtype)
-    return np.concatenate([array, more], axis=-1)
-
-
-class _Spool:
-    """Outputs that are needed later, by split and recipe. They go to a temporary file once they are many."""
-
-    def __init__(self, splits: int, truth: Truth) -> None:
-        self.file = tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY)  # noqa: SIM115
-        self.masks = np.zeros((splits, 0), dtype=np.int8)
-        self._offsets = np.zeros((splits, 0), dtype=np.int64)
-        self._truth = truth
-
-    def widen(self, width: int) -> None:
-        self._offsets, self.masks = widened(self._offsets, width, -1), widened(self.masks, width)
-
-    def put(self, split_number: int, recipes: np.ndarray, packed: list[PackedOutputs]) -> None:
-        offsets = [self.file.seek(0, os.SEEK_END)]
-        for _, content in packed:
-            offsets.append(offsets[-1] + self.file.write(content))
-        self._offsets[split_number, recipes] = offsets[:-1]
-        self.masks[split_number, recipes] = [mask for mask, _ in packed]
-
-    def get(self, split_number: int, recipes: np.ndarray, rows: int) -> Outputs:
-        """Absent for a recipe of −1, and for one that has no outputs here. Neighbours are read together."""
-        offsets = np.where(recipes < 0, -1, self._offsets[split_number, recipes]).tolist()
-        masks = self.masks[split_number, recipes].tolist()
-        truth, parts, first = self._truth, [], 0
-        while first < len(offsets):
-            if offsets[first] < 0:
-                parts.append(Outputs.absent(1, rows, truth.task))
-                first += 1
-                continue
-            size, stop = packed_type(masks[first], rows, truth).itemsize, first + 1
-            while stop < len(offsets) and (offsets[stop], masks[stop]) == (
-                offsets[stop - 1] + size,
-                masks[first],
-            ):
-                stop += 1
-            self.file.seek(offsets[first])
-            parts.append(
-                Outputs.from_packed(masks[first], self.file.read(size * (stop - first)), rows, truth)
-            )
-            first = stop
-        return Outputs.join(parts, axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from riskgraph.compute.driver.deriving import Learnt, derived_standing, learn
 from riskgraph.compute.driver.ledger import Ledger
-from riskgraph.compute.driver.outcome import Chooser, Outcome, recipes_in, recipes_of_model
+from riskgraph.compute.driver.outcome import Chooser, Outcome, Source, recipes_in, recipes_of_model
 from riskgraph.compute.driver.requests import Request, Routine, Together, wait_for
 from riskgraph.compute.driver.search import ModelSearch, Standing
 from riskgraph.compute.planning.budget import Allowance, Costs
@@ -40,6 +40,10 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
     if plan.study.budget is None:
         final = _with_final_fit(plan, pool, chooser, by_selection[-1])
         inner = [search.extend(search.maker.count) for own in by_selection[:-1] for search in own]
+        if ledger.needs.awaits_winners:
+            yield Together(inner)
+            _want_winners_so_far(plan, pool, ledger, chooser, by_selection[:-1])
+            inner = []
         yield Together([final, *inner])
     else:
 
@@ -62,6 +66,8 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
             _standings(plan, own, each) for own, (each, _) in zip(by_selection, derived, strict=True)
         )
         candidates, outcome = chooser.outcome(standings, [learnt for _, learnt in derived], failed)
+        if ledger.needs.awaits_winners:
+            _want_outputs(plan, ledger, outcome.sources[:-1])
         yield Together(map(wait_for, _winners_fits(plan, plan.final_train, outcome)))
         # A winner whose refit failed cannot win, so the choice is made again without it.
         if failed == _failed(pool, ledger):
@@ -100,6 +106,23 @@ def _with_final_fit(
     winners, _ = chooser.winners(plan.selections[-1], [search.standing() for search in final])
     if best := winners[-1]:
         yield Request(np.array([plan.final_train]), np.array([pool.recipe_for(best)]), model=True)
+
+
+def _want_winners_so_far(
+    plan: Plan, pool: CandidatePool, ledger: Ledger, chooser: Chooser, inner: list[list[ModelSearch]]
+) -> None:
+    """Before the final selection fits them. A later failure may make another the winner, and cost a fit."""
+    failed, sources = _failed(pool, ledger), list[list[Source]]()
+    for selection, searches in zip(plan.inner, inner, strict=True):
+        winners, _ = chooser.winners(selection, [search.standing() for search in searches], failed)
+        sources.append([pool.recipe_for(each) for each in winners if each and each.place is None])
+    _want_outputs(plan, ledger, sources)
+
+
+def _want_outputs(plan: Plan, ledger: Ledger, by_split: list[list[Source]]) -> None:
+    assert plan.outer is not None
+    for number, sources in zip(plan.outer.split_numbers.tolist(), by_split, strict=True):
+        ledger.want_outputs(number, [recipe for source in sources for recipe in recipes_in(source)])
 
 
 def _derive(

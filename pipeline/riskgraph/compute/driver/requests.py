@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from riskgraph.compute.driver.ledger import Ledger, widened
+from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.spool import widened
 from riskgraph.compute.planning.status import Status
 
 T = TypeVar("T")
@@ -107,6 +108,8 @@ class Requests:
             self._wanted, self._is_running = widened(self._wanted, width), widened(self._is_running, width)
         status = ledger.status[cells]
         is_lacking = status == Status.NOT_RUN
+        if ledger.needs.awaits_winners:
+            is_lacking |= (status < Status.FAILED) & ledger.lacks_outputs[cells]
         if request.curve_steps > 1:
             is_lacking |= (status < Status.FAILED) & (ledger.steps[cells] < request.curve_steps)
         if request.model:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from riskgraph.compute.fitting.result import FitResult, score
+from riskgraph.compute.fitting.result import FitResult, compress, score
 from riskgraph.compute.fitting.sharing import FitGroup
 from riskgraph.compute.fitting.surroundings import surroundings
 from riskgraph.compute.fitting.workload import Job, Workload
@@ -41,7 +41,12 @@ def do_jobs(
             if time.monotonic() > deadline:
                 break
         # Only now, so that a loss's warnings are held against no fit.
-        if workload.loss is not None:
-            for job, results in zip(jobs, by_job, strict=False):
-                score(results, job.rows, workload.table.truth, workload.loss)
+        truth = workload.table.truth
+        for job, results in zip(jobs, by_job, strict=False):
+            if workload.loss is not None:
+                score(results, job.rows, truth, workload.loss, singly=workload.is_large)
+            if workload.scoring is not None:
+                workload.scoring.withhold(results, job.rows, job.withheld, truth)
+            for result in results if workload.is_large else ():
+                compress(result, job.rows, truth)
     return by_job

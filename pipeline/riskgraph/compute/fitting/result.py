@@ -3,7 +3,8 @@
 import re
 import textwrap
 import traceback
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -13,12 +14,18 @@ import numpy as np
 
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
+from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.losses.base import OUTPUTS, Loss, Outputs
+from riskgraph.describe.losses.splits import Tested
 from riskgraph.describe.models.keying.reads import Reads
 
 # What a fit says of one test set, as `Outputs.pack` gives it. The spool and the cache write these bytes.
 PackedOutputs = tuple[int, bytes]
+# In a large study the bytes are compressed, or are risks that stand in for the outputs. The code then has
+# a flag for that beside the mask, and a second mask of the outputs that are there for every row.
+MASK, COMPRESSED, RISKS_ONLY = 0b11, 0b10000, 0b100000
+_OFFERED_SHIFT = 2
 
 # What scikit-learn, LightGBM, XGBoost and CatBoost say of columns that are not all numbers.
 _NEEDS_PREPARING = re.compile(
@@ -56,25 +63,88 @@ class FitResult:
 
 def unpacked(packed: Sequence[PackedOutputs], rows: int, truth: Truth) -> Outputs:
     """Several fits' outputs on one test set of so many `rows`, shaped (fit, row)."""
-    parts = [
-        Outputs.from_packed(mask, b"".join(content for _, content in alike), rows, truth)
-        for mask, alike in groupby(packed, lambda each: each[0])
-    ]
+    parts = []
+    for code, alike in groupby(packed, lambda each: each[0]):
+        assert not code & RISKS_ONLY
+        contents = [_codec().decode(content) if code & COMPRESSED else content for _, content in alike]
+        parts.append(Outputs.from_packed(code & MASK, b"".join(contents), rows, truth))
     return Outputs.join(parts, axis=0)
 
 
-def score(results: Sequence[FitResult], rows: TrainingRows, truth: Truth, loss: Loss) -> None:
-    """Gives risks to those that have only outputs. All are of one training set, and are scored together."""
+def compress(result: FitResult, rows: TrainingRows, truth: Truth) -> None:
+    """Compresses its outputs as a store does, without loss."""
+    for test, (code, content) in enumerate(result.outputs):
+        if code <= MASK:
+            code = _with_offered(result.outputs[test], len(rows.tests[test]), truth)
+            result.outputs[test] = code | COMPRESSED, bytes(_codec().encode(content))
+
+
+def as_risks(
+    result: FitResult, rows: TrainingRows, test: int, recorded: Iterable[float], truth: Truth
+) -> PackedOutputs:
+    """What stands in for a scored result's outputs on a test set: its risks there, then any `recorded`."""
+    is_own = [own == test for _, own, _ in rows.scored]
+    risks = np.empty(0) if result.risks is None else result.risks[is_own].ravel()
+    code = _with_offered(result.outputs[test], len(rows.tests[test]), truth)
+    return code | RISKS_ONLY, np.array([*risks, *recorded], "<f8").tobytes()
+
+
+def offered(packed: Sequence[PackedOutputs], rows: int, truth: Truth) -> dict[str, np.ndarray]:
+    """By the name of each output but the prediction, whether each of some fits has it for every row."""
+    codes = np.array([code for code, _ in packed])
+    found = {name: codes >> (_OFFERED_SHIFT + bit) & 1 > 0 for bit, name in enumerate(OUTPUTS[1:])}
+    if places := np.flatnonzero(codes <= MASK).tolist():
+        outputs = unpacked([packed[place] for place in places], rows, truth)
+        for name, has_it in found.items():
+            has_it[places] = outputs.offers(name)
+    return found
+
+
+def score(
+    results: Sequence[FitResult], rows: TrainingRows, truth: Truth, loss: Loss, singly: bool = False
+) -> None:
+    """Gives risks to those that have only outputs, or what stands in for them. All are of one training set.
+
+    Scoring them `singly` bounds the memory, and sums each in the same order wherever it is done.
+    """
     unscored = [each for each in results if each.outputs and each.risks is None]
     if not (unscored and rows.scored):
         return
-    risks = np.empty((len(unscored), len(rows.scored), 1, 1))
+    risks, earlier = np.empty((len(unscored), len(rows.scored), 1, 1)), Counter[int]()
     for place, (_, test, count) in enumerate(rows.scored):
-        outputs = unpacked([each.outputs[test] for each in unscored], len(rows.tests[test]), truth)
-        tested = truth.take(rows.tests[test].positions()[:count])
-        risks[:, place, 0, 0] = loss.risks(tested, outputs[:, :count])
+        packed, size, whole = [each.outputs[test] for each in unscored], len(rows.tests[test]), []
+        for fit, (code, content) in enumerate(packed):
+            if code & RISKS_ONLY:
+                risks[fit, place] = np.frombuffer(content, "<f8")[earlier[test]]
+            else:
+                whole.append(fit)
+        earlier[test] += 1
+        for fits in [[fit] for fit in whole] if singly or not whole else [whole]:
+            outputs = unpacked([packed[fit] for fit in fits], size, truth)
+            tested = truth.take(rows.tests[test].positions()[:count])
+            risks[fits, place, 0, 0] = loss.risks(tested, outputs[:, :count])
     for result, own in zip(unscored, risks, strict=True):
         result.risks = own
+
+
+def recorded_risks(packed: PackedOutputs, test: Rows, truth: Truth, losses: Sequence[Loss]) -> np.ndarray:
+    """One fit's risk on a test set by each loss, summed just as when a run is written from its outputs."""
+    if packed[0] & RISKS_ONLY:
+        return np.frombuffer(packed[1], "<f8")[-len(losses) :]
+    outputs = unpacked([packed], len(test), truth)
+    tested = Tested(truth.take(test.positions()), np.array([0, len(test)]), np.zeros(1), "splits")
+    return np.array([tested.risks(loss, outputs, pooled=False).item() for loss in losses])
+
+
+def _with_offered(packed: PackedOutputs, rows: int, truth: Truth) -> int:
+    bits = enumerate(offered([packed], rows, truth).values(), _OFFERED_SHIFT)
+    return packed[0] + sum(int(has_it[0]) << bit for bit, has_it in bits)
+
+
+def _codec() -> Any:
+    from numcodecs import Zstd  # slow to import, and a small study has no need of it
+
+    return Zstd(level=1)
 
 
 def pickled_model(model: Any) -> bytes | str:

@@ -10,6 +10,7 @@ from riskgraph.compute.fitting.paths.across_splits import CROSS_SPLIT_PATHS
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Memo, PlanOverview, overview_of
 from riskgraph.compute.fitting.paused import PausedFits
 from riskgraph.compute.fitting.pickling import PickledSharing
+from riskgraph.compute.fitting.scoring import Scoring, Withheld
 from riskgraph.compute.fitting.sharing import FitGroup, SharingPlan
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.describe.data.source import FeatureSource
@@ -23,13 +24,15 @@ RESULT_BYTES = 32 * 2**20
 class Job(NamedTuple):
     """Some recipes to fit on one training set, in groups that are each fitted by one computation.
 
-    The fitted model is wanted of those in `models`. A curve must have at least `curve_steps`.
+    The fitted model is wanted of those in `models`. A curve must have at least `curve_steps`. Risks may
+    stand in for the outputs that are `withheld`.
     """
 
     rows: TrainingRows
     groups: deque[FitGroup]
     models: frozenset[int] = frozenset()
     curve_steps: int = 1
+    withheld: Withheld = Withheld()
 
     @property
     def recipes(self) -> list[int]:
@@ -44,7 +47,8 @@ class Job(NamedTuple):
 class Workload:
     """All that a process needs to do a plan's jobs: the table, the recipes, and any `loss` to score by.
 
-    Recipes that appear during a run get a further workload, with the same `table` and `paused`.
+    Recipes that appear during a run get a further workload, with the same `table` and `paused`. A study
+    that `is_large` has its outputs compressed, and any `scoring` to withhold some of them.
     """
 
     table: Table
@@ -56,17 +60,21 @@ class Workload:
     cross_split_paths: dict[int, list[type[CrossSplitPath]]]
     overview: PlanOverview | None
     paused: PausedFits
+    is_large: bool = False
+    scoring: Scoring | None = None
     # What a process has worked out from the table and may need again. It is not sent along.
     memo: Memo = field(default_factory=Memo)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def job(self, train: int, recipes: list[int], models: frozenset[int], curve_steps: int) -> Job:
+    def job(
+        self, train: int, recipes: list[int], models: frozenset[int], curve_steps: int, withheld: Withheld
+    ) -> Job:
         rows = self.index.training_rows(train)
         most = max(1, RESULT_BYTES // self.result_bytes(rows))
-        return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, curve_steps)
+        return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, curve_steps, withheld)
 
     def result_bytes(self, rows: TrainingRows) -> int:
-        """Of one fit, at most."""
+        """Of one fit, at most. Outputs that are withheld count too, since a worker holds them for a while."""
         return 8 * max(sum(map(len, rows.tests)), 1) * (1 + 2 * self.table.truth.class_count)
 
     def parts(self) -> "WorkloadParts":

@@ -63,6 +63,12 @@ class Plan:
     def selections(self) -> list[Selection]:
         return [*self.inner, self.final_selection] if self.final_selection else []
 
+    @property
+    def reads_all_outputs(self) -> bool:
+        """Whether a derived model learns from the selections' outputs, or the driver scores a curve."""
+        makers = self.study.candidates.makers.values()
+        return bool(self.study.derived) or any(each.curve and each.curve.loss is None for each in makers)
+
     def trains(self, split_numbers: np.ndarray) -> list[int]:
         return self.train_of[split_numbers].tolist()
 
@@ -183,8 +189,7 @@ def _prepare_derived(plan: Plan, selections: list[SelectionSplits]) -> None:
     for name, outputs in study.given.items() if plan.outer else ():
         tested = np.concatenate([split.test.positions() for split in plan.outer.splits])  # type: ignore[union-attr]
         check_predicted(f"models[{name!r}]", outputs, tested, study.table)
-    driver_scores = any(each.curve and each.curve.loss is None for each in study.candidates.makers.values())
-    for split in plan.index.splits if study.derived or driver_scores else ():
+    for split in plan.index.splits if plan.reads_all_outputs else ():
         split.is_kept = True
     for name, loss in study.search_losses.items():
         for tested_rows in (

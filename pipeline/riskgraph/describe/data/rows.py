@@ -58,7 +58,7 @@ class Rows:
             return cls(b"", 0)
         start, stop = int(mask.argmax()), len(mask) - int(mask[::-1].argmax())
         first, mask = first + start, mask[start:stop]
-        count = 1 + np.count_nonzero(mask[1:] > mask[:-1])
+        count = 1 + int(np.count_nonzero(mask[1:] > mask[:-1]))
         if not _suits_bits(count, len(mask)):
             return cls(_ranges_in(first, mask).tobytes(), size)
         header, bits = np.array([first, first + len(mask), count], dtype=np.int64), np.packbits(mask)

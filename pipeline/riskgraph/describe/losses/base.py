@@ -62,6 +62,17 @@ class Outputs:
     def absent(cls, candidates: int, rows: int, task: str) -> "Outputs":
         return cls(np.full((candidates, rows), KINDS[task].absent))
 
+    @classmethod
+    def blank(cls, output_mask: int, candidates: int, rows: int, truth: Truth) -> "Outputs":
+        """Absent, with room for the outputs of a mask to be filled in."""
+        record = packed_type(output_mask, rows, truth)
+        return cls(
+            **{
+                name: np.full((candidates, *record[name].shape), np.nan if bit else truth.kind.absent)
+                for bit, name in enumerate(record.names or ())
+            }
+        )
+
     def pack(self) -> tuple[int, bytes]:
         """A code for the outputs that are present, and one record of equal length for each candidate."""
         output_mask = (self.probability is not None) + 2 * (self.decision is not None)
@@ -145,9 +156,13 @@ class Loss(ABC):
         return True
 
     def can_score(self, truth: Truth, outputs: Outputs) -> np.ndarray:
+        return self.is_served(outputs.offers)
+
+    def is_served(self, offers: Callable[[str], np.ndarray]) -> np.ndarray:
+        """For each candidate, whether it has what the loss needs. `offers` says which have an output."""
         if self.facts.needs != "ranking":
-            return outputs.offers(self.facts.needs)
-        return outputs.offers("probability") | outputs.offers("decision")
+            return offers(self.facts.needs)
+        return offers("probability") | offers("decision")
 
     def risks(self, truth: Truth, outputs: Outputs) -> np.ndarray:
         """One risk a candidate; NaN for those that lack the output."""
@@ -171,7 +186,7 @@ class RowLoss(Loss):
         usable = self.can_score(truth, outputs)
         losses = np.full(outputs.prediction.shape, np.nan)
         if usable.any():
-            losses[usable] = self.function(truth, outputs[usable])
+            losses[usable] = self.function(truth, outputs if len(outputs) == 1 else outputs[usable])
         return losses
 
     def _risks(self, truth: Truth, outputs: Outputs) -> np.ndarray:

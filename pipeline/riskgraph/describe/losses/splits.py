@@ -9,10 +9,13 @@ import numpy as np
 
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss, SetScore
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.errors import InputError
 
 _NUDGE = 1e-4
 _MOST_TRUTHS = 1000
+# Bounds the temporary arrays of a loss.
+_ROWS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -93,9 +96,17 @@ class Tested:
 
     def row_losses(self, loss: RowLoss, outputs: Outputs) -> np.ndarray:
         """Shaped (candidate, row); NaN on the splits where a candidate lacks the output."""
-        if loss.can_score(self.truth, outputs).all():
+        count = len(self.truth)
+        if not loss.can_score(self.truth, outputs).all():
+            spans = self.spans()
+        elif count > _ROWS_AT_ONCE and is_built_in(loss.facts):  # a user's function may look at other rows
+            spans = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE))
+        else:
             return loss.rows(self.truth, outputs)
-        return np.hstack([loss.rows(self.truth.take(span), outputs[:, span]) for span in self.spans()])
+        losses = np.empty(outputs.prediction.shape)
+        for span in spans:
+            losses[:, span] = loss.rows(self.truth.take(span), outputs[:, span])
+        return losses
 
     def means(self, loss: Loss, row_losses: np.ndarray) -> np.ndarray:
         if (weights := self.truth.weights) is not None:
@@ -122,14 +133,9 @@ def class_effects(tested: Tested, loss: Loss, outputs: Outputs) -> np.ndarray:
 def mean_by_class(tested: Tested, row_losses: np.ndarray) -> np.ndarray:
     """A class that is never tested gets the mean of all."""
     truth = tested.truth
-    weights = np.ones(len(truth)) if truth.weights is None else truth.weights
-    totals = truth.class_weights()
-    sums = np.array(
-        [
-            np.bincount(truth.values, np.where(weights > 0, losses, 0) * weights, truth.class_count)
-            for losses in row_losses
-        ]
-    )
+    weights, totals = truth.weights, truth.class_weights()
+    weighted = (each if weights is None else np.where(weights > 0, each, 0) * weights for each in row_losses)
+    sums = np.array([np.bincount(truth.values, losses, truth.class_count) for losses in weighted])
     overall = np.repeat(sums.sum(axis=1, keepdims=True) / totals.sum(), len(totals), axis=1)
     return np.divide(sums, totals, out=overall, where=totals > 0)
 

@@ -25,17 +25,18 @@ _MOST_UNINDEXED = 16
 _INDEX_SCHEMA = pa.schema(
     {"segment": pa.string(), "trains": pa.list_(pa.uint64()), "fits": pa.list_(pa.uint64())}
 )
-FILE_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.(parquet|model)"
+FILE_PATTERN = STAMP_PATTERN + r"-[0-9a-f]{32}\.(parquet|model|outputs)"
 FOLDER = "cache/1"
 # How the key of a part begins if it holds a pickled model. That is copied, and never unpickled, by a run.
 MODEL = b"model"
 _FLUSH_SECONDS = 2.0
-_FIRST_BYTES, _FILE_BYTES = 4 * 2**20, 32 * 2**20
+_FIRST_BYTES, _FILE_BYTES = 4 * 2**20, 8 * 2**20
 _FEW_FILES = 8
 # More would keep the garbage collector busy.
 _ROWS_AT_ONCE = 500
-# Parquet would copy a model several times, so a large one is a file of its own, which its part names.
-_LARGE_MODEL, _IN_OWN_FILE = 2**20, -1
+# Parquet would copy a part several times, so a large one is a file of its own. The row then has the file's
+# name for its content, and the complement of its code, which is negative.
+_LARGE_PART = 2**20
 _SCHEMA = pa.schema(
     {
         "train": pa.binary(),
@@ -97,14 +98,20 @@ class CacheFiles:
             own = zip(_values(table["train"]), _values(table["fit"]), strict=True)
             table = table.filter([train in trains and fit in fits for train, fit in own])
             for start in range(0, len(table), _ROWS_AT_ONCE):
-                columns = map(_values, table.slice(start, _ROWS_AT_ONCE).columns)
-                yield [self._row(name, *values) for values in zip(*columns, strict=True)]
+                columns, rows = map(_values, table.slice(start, _ROWS_AT_ONCE).columns), []
+                for values in zip(*columns, strict=True):
+                    rows.append(self._row(name, *values))
+                    if len(rows[-1][1]) > 1:  # it has a large part
+                        yield rows
+                        rows = []
+                yield rows
 
     def add(self, row: CacheRow) -> None:
-        for key, (_, content) in row.parts.items():
-            if len(content) > _LARGE_MODEL and key.startswith(MODEL):
-                self.used.add(file := write_checked(self._location, content, "model"))
-                row = row._replace(parts=row.parts | {key: (_IN_OWN_FILE, file.encode())})
+        for key, (code, content) in row.parts.items():
+            if len(content) > _LARGE_PART:
+                file = write_checked(self._location, content, "model" if key.startswith(MODEL) else "outputs")
+                self.used.add(file)
+                row = row._replace(parts=row.parts | {key: (~code, file.encode())})
         with self._lock:
             self._waiting.append(row)
 
@@ -144,11 +151,11 @@ class CacheFiles:
     def _row(self, name: str, *values: Any) -> tuple[CacheRow, list[str]]:
         *facts, keys, codes, contents = values
         parts, names = dict(zip(keys, zip(codes, contents, strict=True), strict=True)), [name]
-        if _IN_OWN_FILE in codes:
-            key = keys[codes.index(_IN_OWN_FILE)]
-            names.append(parts.pop(key)[1].decode())
-            if (model := self._read_model(names[-1])) is not None:
-                parts[key] = 0, model
+        for key, code in zip(keys, codes, strict=True):
+            if code < 0:
+                names.append(parts.pop(key)[1].decode())
+                if (content := self._read_part(names[-1])) is not None:
+                    parts[key] = ~code, content
         return CacheRow._make([*facts, parts]), names
 
     def _write(self, table: pa.Table) -> None:
@@ -166,7 +173,7 @@ class CacheFiles:
         content = read_checked(self._location, f"{FOLDER}/{name}")
         return None if content is None else pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
 
-    def _read_model(self, name: str) -> bytes | None:
+    def _read_part(self, name: str) -> bytes | None:
         return read_checked(self._location, f"{FOLDER}/{name}") if re.fullmatch(FILE_PATTERN, name) else None
 
 

@@ -2,7 +2,8 @@
 
 A result is filed under the keys of its training rows and its recipe. It is stored in parts, each under a key
 of its own: the outputs on a test set, a curve's risks on a split, and the fitted model. So studies with
-other test sets still share the parts that they have in common.
+other test sets still share the parts that they have in common. Where a large study withheld the
+outputs on a test set, the part is their risks, under a key that covers the losses too.
 """
 
 import json
@@ -14,8 +15,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from riskgraph.compute.fitting.result import FitResult
+from riskgraph.compute.fitting.result import RISKS_ONLY, FitResult
+from riskgraph.compute.fitting.scoring import Withheld
 from riskgraph.compute.fitting.workload import Job, Workload
+from riskgraph.compute.planning.split_index import DistinctSplit
 from riskgraph.describe.data.digests import digest
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.models.keying.reads import content_of, obstacle_in
@@ -36,9 +39,10 @@ class FitCache:
     def flush(self, now: bool = False) -> None:
         self.files.flush(now)
 
-    def add(self, workload: Workload, results: list[FitResult]) -> None:
+    def add(self, workload: Workload, results: list[FitResult], withheld: Withheld) -> None:
         """All are of one training set. One that read what cannot be checked is told so, in `uncached`."""
-        keys, obstacles = _Keys(workload, results[0].train, _contents), dict[frozenset, str | None]()
+        keys = _Keys(workload, results[0].train, withheld, _contents)
+        obstacles: dict[frozenset, str | None] = {}
         for result in results:
             entry = workload.sharing.entries[result.recipe]
             if result.failure is not None or not entry.recipe.is_cacheable:
@@ -52,7 +56,10 @@ class FitCache:
                 result.uncached = obstacles[read] or ""
             if result.uncached:
                 continue
-            parts = dict(zip(wanted.outputs, result.outputs, strict=False))
+            parts = {
+                wanted.risks[test] if part[0] & RISKS_ONLY else wanted.outputs[test]: part
+                for test, part in enumerate(result.outputs)
+            }
             if entry.recipe.curve is not None and result.risks is not None:
                 by_split = zip(wanted.curves, result.risks.astype("<f8"), strict=True)
                 parts |= {key: (0, own.tobytes()) for key, own in by_split if not np.isnan(own[-1, 0])}
@@ -71,7 +78,7 @@ class FitCache:
         for workload, own in jobs.items():
             # A curve that goes on has been looked for already.
             for job in (job for job in own if job.curve_steps == 1):
-                lookup = _Lookup(_Keys(workload, job.rows.number, contents), job)
+                lookup = _Lookup(_Keys(workload, job.rows.number, job.withheld, contents), job)
                 by_train.setdefault(lookup.keys.train, []).append(lookup)
         lookups = [lookup for own in by_train.values() for lookup in own]
         fits = {key for lookup in lookups for key in lookup.recipes}
@@ -89,9 +96,10 @@ class FitCache:
 
 
 class _PartKeys(NamedTuple):
-    """For each test set, for each split that is scored, and for the fitted model."""
+    """For each test set, for those that are withheld, for each split that is scored, and for the model."""
 
     outputs: list[bytes]
+    risks: dict[int, bytes]
     curves: list[bytes]
     model: bytes
 
@@ -99,9 +107,11 @@ class _PartKeys(NamedTuple):
 class _Keys:
     """The keys of the fits on one training set. `contents` gives a digest of what some reads hold now."""
 
-    def __init__(self, workload: Workload, train: int, contents: Callable[[bytes], bytes]) -> None:
+    def __init__(
+        self, workload: Workload, train: int, withheld: Withheld, contents: Callable[[bytes], bytes]
+    ) -> None:
         self.workload, self._training_set = workload, workload.index.training_sets[train]
-        self.train, self._contents = self._training_set.key, contents
+        self.train, self._withheld, self._contents = self._training_set.key, withheld, contents
         self._of_parts: dict[bytes, _PartKeys] = {}
 
     def of_fit(self, recipe: int, key: bytes) -> bytes:
@@ -118,10 +128,21 @@ class _Keys:
                 own = index.test_key(rows)
                 return digest(own, inputs, index.index_key(rows)) if reads else own
 
-            splits = (index.splits[number] for number in training_set.split_numbers)
-            curves = [b"curve" + key(split.rows) for split in splits if split.is_scored]
-            self._of_parts[reads] = _PartKeys(list(map(key, training_set.tests)), curves, MODEL + inputs)
+            scored = [each for n in training_set.split_numbers if (each := index.splits[n]).is_scored]
+            outputs = list(map(key, training_set.tests))
+            risks = {test: self._of_risks(test, outputs[test], scored) for test in self._withheld.tests}
+            curves = [b"curve" + key(split.rows) for split in scored]
+            self._of_parts[reads] = _PartKeys(outputs, risks, curves, MODEL + inputs)
         return self._of_parts[reads]
+
+    def _of_risks(self, test: int, of_outputs: bytes, scored: list[DistinctSplit]) -> bytes:
+        """The key of the outputs covers the rows' targets and weights, and the classes."""
+        scoring, truth = self.workload.scoring, self.workload.table.truth
+        assert scoring is not None
+        recorded = scoring.keys if test in self._withheld.recorded else []
+        counts = [len(split.rows) for split in scored if split.test == test]
+        settings = repr((truth.task, truth.positive, counts)).encode()
+        return b"risks" + digest(of_outputs, settings, scoring.keys[0], *recorded)
 
 
 class _Lookup:
@@ -148,6 +169,9 @@ class _Lookup:
             return False
         keys, is_curve = self.keys.of_parts(row.reads), self._entries[recipe].recipe.curve is not None
         wanted = keys.curves if is_curve else [*keys.outputs, *[keys.model] * (recipe in self._job.models)]
+        for test, key in () if is_curve else keys.risks.items():
+            if key in row.parts and self._job.withheld.covers(recipe, test):
+                wanted[test] = key
         if recipe not in self._begun:
             result = FitResult(self._job.rows.number, recipe, row.seconds, is_reused=True)
             self._begun[recipe] = result, [None] * len(wanted)

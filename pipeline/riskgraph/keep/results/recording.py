@@ -69,7 +69,8 @@ def write_evaluation(writer: RunWriter, done: FittedPlan, metadata: RunMetadata,
 
     def columns(series: KeptSplits, selections: np.ndarray | None = None) -> Columns:
         outputs = partial(done.outputs, series.split_numbers, selections=selections)
-        return Columns("model", np.array(done.columns, dtype=object), outputs)
+        recipes = partial(done.recipes, len(series.splits), selections=selections)
+        return Columns("model", np.array(done.columns, dtype=object), outputs, recipes)
 
     if plan.outer is not None:
         everyone = np.broadcast_to(np.arange(len(candidates)), (len(plan.outer.splits), len(candidates)))
@@ -177,7 +178,7 @@ def write_models(writer: RunWriter, done: FittedPlan) -> None:
 def write_selection(writer: RunWriter, done: FittedPlan, outcome: Outcome, keep: str) -> None:
     assert done.plan.selection_splits is not None
     numbers = np.arange(len(done.plan.study.candidates))
-    rivals = Columns("candidate", numbers, done.selection_outputs)
+    rivals = Columns("candidate", numbers, done.selection_outputs, done.selection_recipes)
     if len(outcome.predicted) < len(numbers):
         rivals = rivals._replace(predicted=np.array(sorted(outcome.predicted)), risks=outcome.risks)
     extra = {
@@ -201,7 +202,8 @@ def write_selection(writer: RunWriter, done: FittedPlan, outcome: Outcome, keep:
 def write_data(writer: RunWriter, index: SplitIndex) -> None:
     """In the data's own order, and without the features."""
     table, truth = index.table, index.table.truth
-    place = np.argsort(table.order)
+    # Without a time the table is in that order already, and nothing need be copied.
+    place = slice(None) if (table.order[1:] > table.order[:-1]).all() else np.argsort(table.order)
     known = {
         "truth": truth.values,
         "weight": truth.weights,

@@ -1,6 +1,7 @@
 """Writes one scheme's splits, risks and predictions, a few columns at a time to bound memory."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,26 +12,28 @@ from riskgraph.compute.planning.selections import tested_by
 from riskgraph.compute.planning.study import Study
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss, packed_type
 from riskgraph.describe.losses.resolve import is_built_in
-from riskgraph.describe.losses.splits import Tested, class_effects, no_information
+from riskgraph.describe.losses.splits import Tested, class_effects, mean_by_class, no_information
 from riskgraph.describe.schemes.base import Split
 from riskgraph.keep.results.scheme_results import PREDICTED
 from riskgraph.keep.results.score_variation import ScoreVariation
-from riskgraph.keep.store.writer import RunWriter
+from riskgraph.keep.store.writer import Pieces, RunWriter
 
 # Beyond this, keep="risks" saves the space, and intervals go by the splits' risks alone.
 _MOST_ROW_LOSSES = 2_000_000
-_SLAB_BYTES = 48 * 2**20
+_SLAB_BYTES = 24 * 2**20
 
 
 class Columns(NamedTuple):
     """The models or candidates of a scheme's results, and how to get the `outputs` of some, by their places.
 
+    `recipes` gives those that the outputs would come from.
     If only the `predicted` columns have outputs, `risks` gives those of all columns by the first loss.
     """
 
     dim: str
     names: np.ndarray
     outputs: Callable[[np.ndarray], Outputs]
+    recipes: Callable[[np.ndarray], np.ndarray]
     predicted: np.ndarray | None = None
     risks: np.ndarray | None = None
 
@@ -54,11 +57,16 @@ def write_results(
     count, samples, classes = len(predicted), len(tested.truth), tested.truth.class_count
     record = packed_type(done.output_mask(series.split_numbers), 1, tested.truth)
     width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))
-    variation = variation_of(study, series.splits, series.kind, tested)
-    scores = [(loss, loss.name in series.pooled) for loss in losses if group == "estimate"]
-    by_rows = [loss for loss, pooled in scores if variation.has_pseudo_values(loss.facts, pooled, count)]
+    # It takes memory for each sample, and only an estimate by a score needs it.
+    variation = cache(partial(variation_of, study, series.splits, series.kind, tested))
+    scores = [
+        (each, each.name in series.pooled) for each in losses if group == "estimate" and not each.facts.by_row
+    ]
+    by_rows = [loss for loss, pooled in scores if variation().has_pseudo_values(loss.facts, pooled, count)]
     drawn = [
-        loss for loss, pooled in scores if variation.is_resampled(loss.facts, pooled) and loss not in by_rows
+        loss
+        for loss, pooled in scores
+        if variation().is_resampled(loss.facts, pooled) and loss not in by_rows
     ]
     kept_losses = [
         loss
@@ -85,30 +93,41 @@ def write_results(
 
     risks = np.full((len(losses), len(series.splits), len(columns.names)), np.nan)
     chance = np.empty((len(losses), count))
-    drawn_risks = np.empty((len(drawn), count, 1 + variation.draw_count))
+    drawn_risks = np.empty((len(drawn), count, 1 + variation().draw_count if drawn else 0))
     effects = np.empty((len(losses), count, classes * (group == "estimate")))
-    for start in range(0, count, width):
-        slab = slice(start, start + width)
+
+    def write_slab(slab: slice) -> None:
         outputs = columns.outputs(predicted[slab])
         for name, shape in shapes.items():
             values = getattr(outputs, name)
             values = np.full((len(outputs), *shape[1:]), np.nan) if values is None else values
             writer.fill(f"{group}/{name}", slab, values)
         for number, loss in enumerate(losses):
-            risks[number][:, predicted[slab]] = tested.risks(loss, outputs, loss.name in series.pooled)
+            is_pooled = loss.name in series.pooled
+            rows = tested.row_losses(loss, outputs) if isinstance(loss, RowLoss) else None
+            own = (
+                tested.risks(loss, outputs, is_pooled)
+                if rows is None or is_pooled
+                else tested.means(loss, rows)
+            )
+            risks[number][:, predicted[slab]] = own
             if effects.size:
-                effects[number, slab] = class_effects(tested, loss, outputs)
+                effects[number, slab] = (
+                    class_effects(tested, loss, outputs) if rows is None else mean_by_class(tested, rows)
+                )
             if group == "apparent":
                 chance[number, slab] = no_information(loss, tested.truth, outputs)
-        for number, loss in enumerate(kept_losses):
-            if isinstance(loss, RowLoss):
-                rows = tested.row_losses(loss, outputs)
-            else:
-                own = risks[losses.index(loss)][:, predicted[slab]]
-                rows = variation.pseudo_values(loss, outputs, own, loss.name in series.pooled)
-            writer.fill(f"{group}/row_loss", (number, slab), rows)
+            if loss in kept_losses:
+                rows = variation().pseudo_values(loss, outputs, own, is_pooled) if rows is None else rows
+                writer.fill(f"{group}/row_loss", (kept_losses.index(loss), slab), rows)
         for number, loss in enumerate(drawn):
-            drawn_risks[number, slab] = variation.draws(loss, outputs)
+            drawn_risks[number, slab] = variation().draws(loss, outputs)
+
+    if group != "estimate" and done.ledger.needs.recorded.issuperset(series.split_numbers.tolist()):
+        risks[:, :, predicted] = done.ledger.recorded_risks(series.split_numbers, columns.recipes(predicted))
+    else:
+        for start in range(0, count, width):
+            write_slab(slice(start, start + width))
     if columns.risks is not None:
         risks[0] = np.where(np.isnan(columns.risks), risks[0], columns.risks)
     writer.put(f"{group}/risk", ("loss", "split", columns.dim), risks)
@@ -150,16 +169,16 @@ def _coordinates(plan: Plan, series: KeptSplits, columns: Columns, has_samples: 
     found["loss"] = ("loss", [loss.name for loss in plan.study.losses])
     found[columns.dim] = (columns.dim, columns.names)
     if has_samples:
-        found["sample_row"] = ("sample", table.order[np.concatenate([s.test.positions() for s in splits])])
-        found["sample_split"] = ("sample", np.repeat(by_split["split"], by_split["n_test"]))
+        shape, sizes = (sum(by_split["n_test"]),), enumerate(by_split["n_test"])
+        rows = (table.order[split.test.positions()] for split in splits)
+        found["sample_row"] = ("sample", Pieces(shape, table.order.dtype, rows))
+        found["sample_split"] = ("sample", Pieces(shape, int, (np.full(size, n) for n, size in sizes)))
         if table.truth.classes is not None:
             found["class"] = ("class", table.truth.classes)
     return found
 
 
 def _splits(series: KeptSplits) -> dict[str, Any]:
-    ranges = [split.train.ranges for split in series.splits]
-    return {
-        "train_ranges": (("range", "bound"), np.concatenate(ranges)),
-        "n_ranges": ("split", [len(each) for each in ranges]),
-    }
+    counts = [split.train.range_count for split in series.splits]
+    ranges = Pieces((sum(counts), 2), np.int64, (split.train.ranges for split in series.splits))
+    return {"train_ranges": (("range", "bound"), ranges), "n_ranges": ("split", counts)}

@@ -3,8 +3,8 @@
 import json
 import math
 import secrets
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,14 @@ from riskgraph.keep.store.stored_run import (
 # With a store, an array of up to this size stays in memory too, so that it need not be read back.
 _KEPT_BYTES = 2**18
 Variables = Mapping[str, tuple[str | tuple[str, ...], Any]]
+
+
+class Pieces(NamedTuple):
+    """An array of numbers that is never held whole: its `parts` along the first axis, made one by one."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    parts: Iterable[np.ndarray]
 
 
 class RunWriter:
@@ -51,7 +59,10 @@ class RunWriter:
             self.put(f"{name}/{key}", (dims,) if isinstance(dims, str) else dims, values)
 
     def put(self, name: str, dims: tuple[str, ...], values: Any) -> None:
-        """Adds a whole array to its group."""
+        """Adds a whole array, or `Pieces`, to its group."""
+        if isinstance(values, Pieces):
+            self._put_pieces(name, dims, values)
+            return
         values = np.asarray(values)
         if values.dtype.kind == "M":
             values = values.astype("datetime64[ns]")
@@ -105,6 +116,19 @@ class RunWriter:
         if self._location is not None:
             self._location.discard(f"runs/{self.id}.json")
             self._location.discard(self._folder)
+
+    def _put_pieces(self, name: str, dims: tuple[str, ...], pieces: Pieces) -> None:
+        self.create(name, dims, pieces.shape, pieces.dtype, ())
+        chunk = np.empty(_chunk_shape(pieces.shape, np.dtype(pieces.dtype), ()), pieces.dtype)
+        start = held = 0
+        for part in pieces.parts:
+            while len(part):
+                count = min(len(part), len(chunk) - held)
+                chunk[held : held + count], part, held = part[:count], part[count:], held + count
+                if held == len(chunk) or start + held == pieces.shape[0]:
+                    self.fill(name, slice(start, start + held), chunk[:held])
+                    start, held = start + held, 0
+        assert (start, held) == (pieces.shape[0], 0)
 
     def _keeps(self, size: int) -> bool:
         return self._zarr is None or size <= _KEPT_BYTES

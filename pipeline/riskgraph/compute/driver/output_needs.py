@@ -1,0 +1,80 @@
+"""Which outputs the driver needs. In a large study the others stay on the workers, and only risks return."""
+
+from riskgraph.compute.fitting.scoring import Scoring, Withheld
+from riskgraph.compute.planning.plan import Plan
+
+# A study is large if its table has so many rows, or its fits predict so many in all.
+LARGE_TABLE, _MANY_PREDICTIONS = 100_000, 100_000_000
+# The outputs on a smaller test set take little more room than their risks and keys would.
+FEW_TEST_ROWS = 1000
+
+
+class OutputNeeds:
+    """Follows from a plan's shape and from what its run is to `keep`. Splits are given by their numbers.
+
+    The outputs on the `withheld` splits are needed only of the recipes that are wanted there. Of the
+    `recorded` splits the run has only risks, by every loss, which are worked out as results come. If it
+    `awaits_winners`, the splits of `estimate` are withheld too, and only their winners' outputs are wanted.
+    """
+
+    def __init__(self, plan: Plan, keep: str) -> None:
+        self._index = index = plan.index
+        tested = sum(len(test) for each in index.training_sets for test in each.tests)
+        self.is_large = len(index.table) >= LARGE_TABLE or tested * len(index.recipes) >= _MANY_PREDICTIONS
+        self.scoring: Scoring | None = None
+        self.withheld: set[int] = set()
+        self.recorded: set[int] = set()
+        self.awaits_winners = False
+        self._wanted: dict[int, set[tuple[int, int]]] = {}
+        if not self.is_large:
+            return
+        kept = {number for number, split in enumerate(index.splits) if split.is_kept}
+        if keep == "risks" and not (plan.study.given or plan.reads_all_outputs):
+            self.scoring = Scoring.of(plan.study.losses)
+            kept = self._kept_with_risks_alone(plan) if self.scoring else kept
+        self.scoring = self.scoring or Scoring.of(plan.study.losses[:1])
+        if self.scoring is not None:
+            # Splits may have one test set, of which they score more or fewer rows.
+            needed = {(index.splits[number].train, index.splits[number].test) for number in kept}
+            self.withheld = {
+                number
+                for number, split in enumerate(index.splits)
+                if (split.train, split.test) not in needed and split.test_size >= FEW_TEST_ROWS
+            }
+        for series in (plan.selection_splits, plan.training):
+            if series and not self.withheld.isdisjoint(numbers := series.split_numbers.tolist()):
+                self.recorded.update(numbers)
+
+    def want(self, split_number: int, recipes: list[int]) -> None:
+        split = self._index.splits[split_number]
+        self._wanted.setdefault(split.train, set()).update((recipe, split.test) for recipe in recipes)
+
+    def of_training_set(self, train: int) -> Withheld:
+        if not (self.withheld or self.recorded):
+            return Withheld()
+        numbers, splits = self._index.training_sets[train].split_numbers, self._index.splits
+        return Withheld(
+            frozenset(splits[number].test for number in numbers if number in self.withheld),
+            frozenset(splits[number].test for number in numbers if number in self.recorded),
+            frozenset(self._wanted.get(train, ())),
+        )
+
+    def _kept_with_risks_alone(self, plan: Plan) -> set[int]:
+        """The splits whose outputs are pooled, or serve the intervals of an estimate."""
+        kept = [each.split_numbers for each in plan.selections if each.pooled]
+        kept += [
+            each.split_numbers for each in (plan.selection_splits, plan.training) if each and each.pooled
+        ]
+        kept += [plan.apparent.split_numbers] if plan.apparent else []
+        if plan.outer is not None:
+            # The final selection may fit every candidate on these splits. It can wait to hear which have
+            # won there, unless the inner selections make the same fits, or a budget has them go in step.
+            trains = set(plan.trains(plan.outer.split_numbers))
+            self.awaits_winners = bool(
+                plan.inner
+                and plan.study.budget is None
+                and not trains.isdisjoint(plan.trains(plan.selections[-1].split_numbers))
+                and all(trains.isdisjoint(plan.trains(each.split_numbers)) for each in plan.inner)
+            )
+            kept += [] if self.awaits_winners else [plan.outer.split_numbers]
+        return {number for each in kept for number in each.tolist()}
