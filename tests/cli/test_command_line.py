@@ -70,7 +70,7 @@ def test_a_data_file_runs_shows_and_predicts(riskgraph):
     for arguments, message in [
         (("predict", "results/loans", "new.csv", "-o", "loans.csv"), "another file than the run's data"),
         (("compare", "results/loans", "--export", "loans.csv"), "another file than the run's data"),
-        (("predict", "results/loans", "new.csv", "-o", "out.parquet"), "ends in one of '.csv'"),
+        (("predict", "results/loans", "new.csv", "-o", "out.xlsx"), "ends in one of '.csv'"),
         (("show", "results/loan"), "These have runs: 'results/loans'"),
     ]:
         assert message in riskgraph(*arguments, status=2).stderr

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from riskgraph.conclude.runs.export_pickler import dump
 from riskgraph.conclude.runs.final_models import load_final_model
-from riskgraph.conclude.runs.new_rows import trained_layout
+from riskgraph.conclude.runs.predictor import trained_layout
 from riskgraph.errors import listed, refuse
 from riskgraph.estimators.named_columns import NamedColumns
 from riskgraph.keep.results.contents import RunContents

@@ -1,175 +1,131 @@
-"""Predictions for new rows, in memory or in a file that is read as the training data was."""
+"""Predictions for new rows: in memory, in partitions, or in files that are read as the training data was."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 
 from riskgraph.conclude.inference.prediction_intervals import Calibration, interval_cautions, interval_note
-from riskgraph.conclude.runs.final_models import load_final_model
+from riskgraph.conclude.runs.predictor import Doubts, Predictor, carried_format
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
-from riskgraph.errors import InputError, counted, listed, refuse
-from riskgraph.estimators.inputs.frames import as_features, as_pandas, is_frame
-from riskgraph.estimators.inputs.layout import Layout
-from riskgraph.estimators.inputs.spelling import TEXT, check_units, code_style
-from riskgraph.estimators.prepare import Prepare, unseen_categories
+from riskgraph.describe.data.lazy import _is_lazy
+from riskgraph.describe.data.partitioned import Partitioned
+from riskgraph.describe.data.parts import PartMap, map_here
+from riskgraph.errors import InputError, listed, refuse
+from riskgraph.estimators.inputs.spelling import check_units
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.keep.results.metadata import Choice, RunMetadata
-
-# How values are spelled carries over from training. Where the table sits in its file does not.
-_CARRIED_OVER = ("decimal", "thousands", "date_format", "missing")
+from riskgraph.keep.results.metadata import Choice
 
 
-class NewPredictions(NamedTuple):
-    """Predictions for new rows, with what the user should be told of them.
+class NewPredictions:
+    """Makes a run's predictions, and gathers what the user should be told of them.
 
-    `note` says what any intervals assume, and `cautions` what was inferred and what to distrust.
+    `note` says what any intervals assume.
     """
 
-    table: pd.DataFrame
-    note: str | None
-    cautions: list[str]
+    def __init__(self, run: RunContents, choice: Choice, interval: Any) -> None:
+        calibration = None if interval is None else Calibration(run, choice.model, interval)
+        self._metadata, self._predictor = run.metadata, Predictor(run, choice, calibration)
+        self.note = None if calibration is None else interval_note(run, calibration)
+        self._of_intervals = [] if calibration is None else list(interval_cautions(calibration))
+        self._of_reading: list[str] = []
+        self._doubts = Doubts()
 
+    def cautions(self) -> list[str]:
+        """What was inferred and what to distrust, in the rows so far."""
+        return [*self._of_reading, *self._doubts.cautions(), *self._of_intervals]
 
-def predict_file(
-    run: RunContents, choice: Choice, path: str, id: str | None, file_format: dict[str, Any], interval: Any
-) -> NewPredictions:
-    """Predicts the rows of a file, which are named by their ids, or else numbered from 0."""
-    from riskgraph.describe.reading.new_rows import read_new_rows
+    def of_rows(self, X: Any) -> Any:
+        """A frame: Dask's for a Dask frame or array, and otherwise pandas'."""
+        attrs = {"note": self.note} if self.note else {}
+        if _is_lazy(X) and not hasattr(X, "dims"):  # xarray's are arrays like any other
+            from riskgraph.compute.engine.on_dask.lazy_frames import map_lazily, without_rows
 
-    metadata = run.metadata
-    if metadata.columns is None:
-        raise InputError(
-            "predict needs a run on a table with named columns; this one's features had no names. "
-            "Use rg.open(store).predict(X) in Python."
-        )
-    carried = _carried_format(metadata)
-    if metadata.origin.get("format", {}).get("header") is False:
-        carried["header"] = False
-    X, ids = read_new_rows(path, metadata.columns, id or metadata.origin.get("id"), **carried | file_format)
-    if id is not None and ids is None:
-        raise refuse("--id", "a column of the new rows", id, "Check its name.")
-    how, units, trained_units = X.attrs.pop("how"), X.attrs.pop("units"), metadata.origin.get("units", {})
-    check_units(trained_units, units, "the new rows")
-    if bare := [name for name, unit in trained_units.items() if unit == "%" and name not in units]:
-        how.append(f"{listed(bare)} has no % as it had in training, so 0.05 is taken for 5%")
-    made = _predicted(run, choice, X, interval)
-    made.cautions[:0] = [f"In the new rows, {'; '.join(how)}."] if how else []
-    name, names = ("row", np.arange(len(X))) if ids is None else (str(ids.name), ids.to_numpy())
-    made.table.insert(0, f"{name}_id" if name in made.table else name, names)
-    return made
+            empty = self._predictor.empty_answer(without_rows(X))
+            empty.attrs = attrs
+            return map_lazily(partial(_with_warnings, self._predictor), self._predictor.model, X, empty)
+        if isinstance(X, Data) and isinstance(X._source, Partitioned):
+            table = self._of_partitions(X._source)
+        else:
+            rows = read_as_trained(X, self._metadata).X if isinstance(X, Data) else X
+            table, self._doubts = self._predictor(rows)
+        table = table.reset_index(drop=True) if isinstance(X, Data) else table
+        table.attrs = attrs
+        return table
+
+    def _of_partitions(self, source: Partitioned) -> pd.DataFrame:
+        """On the current client's cluster, if there is one."""
+        from riskgraph.compute.engine.cluster import ThisProcess
+        from riskgraph.compute.engine.connection import connected
+        from riskgraph.compute.engine.executor import current_client
+        from riskgraph.compute.engine.on_dask.sent_function import loaded_once
+
+        self._predictor.empty_answer(source.empty)
+        rows, tables, positions = np.arange(source.shape[0]), [], []
+        with connected(current_client(None) or ThisProcess()):
+            for own, (table, doubts) in source.pieces(loaded_once(self._predictor, self._predictor.model)):
+                tables.append(table)
+                positions.append(rows[own])
+                self._doubts.add(doubts)
+        return pd.concat(tables, ignore_index=True).take(np.argsort(np.concatenate(positions), kind="stable"))
+
+    def of_file(
+        self, path: str, id: str | None, file_format: dict[str, Any], client: Any, stack: ExitStack
+    ) -> Iterator[pd.DataFrame]:
+        """A partition at a time, on the cluster `client` if any. Rows have their ids, or numbers from 0."""
+        from riskgraph.describe.reading.streaming.in_parts import open_new_rows
+
+        columns, origin = self._metadata.columns, self._metadata.origin
+        if columns is None:
+            raise InputError(
+                "predict needs a run on a table with named columns; this one's features had no names. "
+                "Use rg.open(store).predict(X) in Python."
+            )
+        map_parts: PartMap = map_here
+        if client is not None:
+            from riskgraph.compute.engine.on_dask.in_order import ClusterMap
+
+            map_parts = ClusterMap(client, self._predictor.model, stack)
+        carried = carried_format(self._metadata)
+        if origin.get("format", {}).get("header") is False:
+            carried["header"] = False
+        new = open_new_rows(path, columns, id or origin.get("id"), carried | file_format, map_parts)
+        if id is not None and not new.has_ids:
+            raise refuse("--id", "a column of the new rows", id, "Check its name.")
+        how, units = new.how, origin.get("units", {})
+        check_units(units, new.units, "the new rows")
+        if bare := [name for name, unit in units.items() if unit == "%" and name not in new.units]:
+            how = [*how, f"{listed(bare)} has no % as it had in training, so 0.05 is taken for 5%"]
+        self._of_reading = [f"In the new rows, {'; '.join(how)}."] if how else []
+        done = 0
+        for table, doubts, ids in map_parts(partial(_with_ids, self._predictor, new.typed), new.parts, False):
+            name, names = ("row", done + np.arange(len(table))) if ids is None else (str(ids.name), ids.array)
+            table.insert(0, f"{name}_id" if name in table else name, names)
+            self._doubts.add(doubts)
+            done += len(table)
+            yield table
 
 
 def predict_rows(run: RunContents, choice: Choice, X: Any, interval: Any) -> tuple[Any, list[str]]:
     """The predictions, and what to distrust in them."""
-    table, note, cautions = _predicted(run, choice, X, interval)
-    table.attrs |= {"note": note} if note else {}
-    return table, cautions
+    predictions = NewPredictions(run, choice, interval)
+    return predictions.of_rows(X), predictions.cautions()
 
 
-def _predicted(run: RunContents, choice: Choice, X: Any, interval: Any) -> NewPredictions:
-    calibration = None if interval is None else Calibration(run, choice.model, interval)
-    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    model, kind = load_final_model(run, choice), run.metadata.target_kind
-    X = _as_trained(read_as_trained(X, run.metadata).X if isinstance(X, Data) else X, run.metadata, model)
-    try:
-        table = {kind.prediction_name: np.ravel(getattr(model, kind.methods[0])(X))}
-        probabilities = {}
-        if "predict_proba" in kind.methods and hasattr(model, "predict_proba"):
-            classes = getattr(model, "classes_", run.data["class"])
-            probabilities = dict(zip(classes, model.predict_proba(X).T, strict=True))
-    except (ValueError, TypeError, KeyError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(
-            f"The new rows must be ones that {choice.label} can take; it raised: {cause} Mend them."
-        ) from error
-    table |= {f"probability_{label}": each for label, each in probabilities.items()}
-    cautions = list(_cautions(model, as_pandas(X))) if is_frame(X) else []
-    if calibration is None:
-        return NewPredictions(pd.DataFrame(table, index), None, cautions)
-    bound, prediction = calibration.bound, table["prediction"]
-    if calibration.has_classes:
-        table |= {f"in_set_{label}": 1 - each <= bound for label, each in probabilities.items()}
-    else:
-        table |= {"low": prediction.astype(float) - bound, "high": prediction.astype(float) + bound}
-    cautions += interval_cautions(calibration)
-    return NewPredictions(pd.DataFrame(table, index), interval_note(run, calibration), cautions)
+def _with_ids(predictor: Predictor, typed: Callable[[Any], Any], piece: Any) -> tuple[Any, ...]:
+    X, ids = typed(piece)
+    return *predictor(X), ids
 
 
-def trained_layout(metadata: RunMetadata, model: Any) -> Layout | None:
-    """The form of the training frame, for new rows to be put into. None if the features had no names."""
-    from riskgraph.describe.reading.cells import NO_CATEGORY
-
-    if metadata.columns is None:
-        return None
-    known: dict[str, Any] = metadata.layout or {"texts": _texts_of(model)}
-    if "file" not in metadata.origin:
-        return Layout(list(metadata.columns), **known)
-    known, codes = known | {"library": "pandas"}, _carried_format(metadata).get("missing", {})
-    return Layout(
-        list(metadata.columns),
-        **known,
-        missing=codes if isinstance(codes, dict) else dict.fromkeys(metadata.columns, codes),
-        markers=["", *NO_CATEGORY],
-    )
-
-
-def _carried_format(metadata: RunMetadata) -> dict[str, Any]:
-    trained = metadata.origin.get("format", {})
-    return {name: trained[name] for name in _CARRIED_OVER if trained.get(name) is not None}
-
-
-def _as_trained(X: Any, metadata: RunMetadata, model: Any) -> Any:
-    from riskgraph.describe.reading.new_rows import read_texts, zoned_as_trained
-
-    def typed(frame: pd.DataFrame) -> pd.DataFrame:
-        frame = read_texts(frame, metadata.columns or {}, **_carried_format(metadata))
-        check_units(metadata.origin.get("units", {}), frame.attrs.pop("units"), "X")
-        return zoned_as_trained(frame, metadata.origin)
-
-    if (layout := trained_layout(metadata, model)) is None:
-        return as_features(X)
-    return layout.matched(X, typed if "file" in metadata.origin else None)
-
-
-def _preparations(model: Any) -> Iterator[Prepare]:
-    """The presets' preprocessing that takes the raw rows, in a model or in its members."""
-    pending, seen = [model], set()
-    while pending:
-        if id(each := pending.pop()) in seen:
-            continue
-        seen.add(id(each))
-        if isinstance(each, Prepare):
-            yield from [each] if getattr(each, "kinds_", None) else []
-        elif isinstance(each, Pipeline):
-            pending.append(each[0])
-        elif isinstance(each, BaseEstimator):
-            pending += vars(each).values()
-        elif isinstance(each, dict | list):
-            pending += each.values() if isinstance(each, dict) else each
-
-
-def _texts_of(model: Any) -> dict[str, Any]:
-    """For a run that recorded no layout."""
-    return {
-        name: style
-        for fitted in _preparations(model)
-        for place, name in enumerate(n for n, kind in (fitted.kinds_ or {}).items() if kind == "categorical")
-        if isinstance(name, str)
-        and (style := code_style(pd.Series(fitted._known_categories()[place], dtype=TEXT)))
-    }
-
-
-def _cautions(model: Any, X: pd.DataFrame) -> Iterator[str]:
-    if len(X) > 1 and (empty := X.columns[X.isna().all()].tolist()):
-        yield f"Every row lacks {listed(empty)}, so the predictions may be poor."
-    members = [each for each in _preparations(model) if set(each.kinds_ or ()) <= set(X.columns)]
-    for name, values in dict(pair for each in members for pair in unseen_categories(each, X)).items():
-        yield (
-            f"In {counted(len(values), 'row')}, {name!r} has a value that training never had, and that is "
-            f"ignored: {listed(dict.fromkeys(values), 5)}. Check the spelling."
-        )
+def _with_warnings(predictor: Predictor, partition: Any) -> tuple[pd.DataFrame, list[str]]:
+    """They are worded alike in every partition, so that Python shows each once."""
+    table, doubts = predictor(partition)
+    return table, [
+        f"{name!r} has a value that training never had, and that is ignored: {listed(sorted(values)[:1])}. "
+        "Check the spelling."
+        for name, values in doubts.unseen_values.items()
+    ]

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from riskgraph.describe.reading.cells import MISSING, UNSEEN, Cells, from_arrow, places_in, tidied
 from riskgraph.describe.reading.dialects import Dialect, first_lines, likeliest_parse, parsed, tightened
 from riskgraph.describe.reading.format_options import FormatOptions
-from riskgraph.describe.reading.header import find_header, named_arrays, places_named, unnamed
+from riskgraph.describe.reading.header import by_name, find_header, named_arrays, places_named, unnamed
 from riskgraph.describe.reading.numbers import MAY_BE_GROUPED, has_fractions, may_be_codes, plain_numbers
 from riskgraph.describe.reading.sources import BYTES_A_CELL, MemoryLimit, Source, TextFile
 from riskgraph.errors import InputError
@@ -33,11 +33,8 @@ _UNCLOSED = re.compile(r'"(?:[^"]++|"")*+')
 _MAY_BE_GROUPED = re.compile("|".join([MAY_BE_GROUPED, *map(re.escape, MISSING)]))
 
 
-class _ReadAgain(Exception):
-    """A later block undid what the first ones suggested: some columns are `texts`, or quotes are text."""
-
-    def __init__(self, texts: set[int], quotes: bool) -> None:
-        self.texts, self.quotes = texts, quotes
+class QuotesAreText(InputError):
+    """A later block undid what the first ones suggested, so the file must be read again without `quotes`."""
 
 
 def delimited_cells(
@@ -54,73 +51,110 @@ def delimited_cells(
         while True:
             text = opened.enter_context(TextFile(file, source.name, options.encoding, limit))
             try:
-                return _read(text, source, options, limit, named, as_written, texts, quotes)
-            except _ReadAgain as again:
-                texts, quotes, limit.left = again.texts, again.quotes, left
-                file = opened.enter_context(source.open())[0]
+                parser = _Parser(text, source, options, named, as_written, texts, quotes)
+                numbers = [np.zeros(0, np.int32)]
+                for table, rows in parser.tables(limit):
+                    for batch in table.to_batches():
+                        parser.columns.add(batch, parser.expected_rows)
+                    numbers.append(rows)
+                if not parser.columns.has_lost_text:
+                    arrays = named_arrays(parser.names, parser.columns.arrays(), source.name, options.header)
+                    return parser.cells(arrays, np.concatenate(numbers))
+                texts = parser.columns.texts
+            except QuotesAreText:
+                quotes = False
+            limit.left = left
+            file = opened.enter_context(source.open())[0]
 
 
-def _read(
-    text: TextFile,
+def delimited_blocks(
     source: Source,
     options: FormatOptions,
     limit: MemoryLimit,
     named: Collection[object],
     as_written: Collection[object],
-    texts: set[int],
     quotes: bool,
-) -> Cells:
-    # The first lines give the dialect and the names.
-    name = source.name
-    sample, skipped, stated = first_lines(text, options.skip)
-    trial = likeliest_parse(sample, options.separator or stated, quotes, named)
-    dialect, width = trial.dialect, trial.width
-    top = [(skipped + 1 + number, cells) for number, cells in trial.top()]
-    if not trial.evenness or not top:
-        _check_quotes(*tightened(sample, dialect), dialect, name, skipped, texts)
-    quotes_numbers = bool(re.search(r'(?m)^"[0-9]+"', sample))
-    header = find_header(top, width, name, options.header, named, quotes_numbers)
+) -> Iterator[Cells]:
+    """The cells of `source`, a few megabytes at a time, with the columns that have no name and no value.
 
-    columns = _Columns(width, texts | places_named(as_written, header.names), options.decimal)
-    numbers, done, expected_rows = [np.zeros(0, np.int32)], skipped, 0
-    with ThreadPoolExecutor(_THREADS) as threads:
-        parses = (
-            (block, fault, threads.submit(parsed, block, dialect, width, tuple(columns.floats)))
-            for block, fault in _blocks(sample, text, dialect, width)
-        )
-        for block, fault, parse in _ahead(parses):
-            _check_quotes(block, fault, dialect, name, done, texts)
-            table, others = parse.result()
-            for row in others:
-                if done + row.number >= header.first_row and row.text.strip(_NO_DATA + dialect.separator):
-                    raise InputError(
-                        f"Every row of {name!r} must have {width} cells; row {done + row.number} has "
-                        f"{row.actual_columns}: {row.text[:60]!r}. Mend or delete it, set skip if it is "
-                        f"above the table, or set separator if it is not {dialect.separator!r}."
-                    )
-            count = len(table) + len(others)
-            rows = done + 1 + np.delete(np.arange(count, dtype=np.int32), [row.number - 1 for row in others])
-            is_data = (rows >= header.first_row) & ~_is_blank(table)
-            limit.spend(BYTES_A_CELL * width * len(table))
-            expected_rows = expected_rows or int(_SPARE * is_data.sum() * source.size / len(block))
-            for batch in (table if is_data.all() else table.filter(is_data)).to_batches():
-                columns.add(batch, expected_rows)
-            numbers.append(rows[is_data])
-            done += count
-    if columns.has_lost_text:
-        raise _ReadAgain(columns.texts, dialect.quotes)
+    A column that is not `as_written` may be plain numbers in the first blocks, and text in later ones.
+    """
+    with source.open() as (file, _), TextFile(file, source.name, options.encoding, limit) as text:
+        parser = _Parser(text, source, options, named, as_written, set(), quotes)
+        names = [name or unnamed(place) for place, name in enumerate(parser.names)]
+        for table, rows in parser.tables(limit):
+            if len(rows):
+                arrays = parser.columns.converted(table.combine_chunks().to_batches()[0])
+                yield parser.cells(by_name(names, arrays, source.name), rows)
 
-    how = header.how
-    if dialect.separator == " " and not options.separator:
-        how.append("columns are set apart by spaces")
-    if stated and not options.separator:
-        how.append(f"a sep= line gives {stated!r} as the separator")
-    if not dialect.quotes:
-        how.append("quotes are plain text")
-    arrays = named_arrays(header.names, columns.arrays(), name, options.header)
-    quoted = [header.names[place] or unnamed(place) for place in trial.quoted(header.first_row - skipped - 1)]
-    places = places_in(name, np.concatenate(numbers))
-    return Cells(arrays, places, how, quoted=tuple(quoted), assumes_point=columns.assumes_point)
+
+class _Parser:
+    """Finds a text's dialect and names in its first lines, and then parses its rows of data."""
+
+    def __init__(
+        self,
+        text: TextFile,
+        source: Source,
+        options: FormatOptions,
+        named: Collection[object],
+        as_written: Collection[object],
+        texts: set[int],
+        quotes: bool,
+    ) -> None:
+        sample, skipped, stated = first_lines(text, options.skip)
+        trial = likeliest_parse(sample, options.separator or stated, quotes, named)
+        dialect = trial.dialect
+        top = [(skipped + 1 + number, cells) for number, cells in trial.top()]
+        if not trial.evenness or not top:
+            _check_quotes(*tightened(sample, dialect), dialect, source.name, skipped)
+        quotes_numbers = bool(re.search(r'(?m)^"[0-9]+"', sample))
+        header = find_header(top, trial.width, source.name, options.header, named, quotes_numbers)
+
+        self._source, self._dialect, self._width = source, dialect, trial.width
+        self._blocks = _blocks(sample, text, dialect, trial.width)
+        self._skipped, self._first_row, self._how = skipped, header.first_row, header.how
+        self.names, self.expected_rows = header.names, 0
+        self.columns = _Columns(trial.width, texts | places_named(as_written, header.names), options.decimal)
+        quoted = trial.quoted(header.first_row - skipped - 1)
+        self._quoted = tuple(header.names[place] or unnamed(place) for place in quoted)
+        if dialect.separator == " " and not options.separator:
+            self._how.append("columns are set apart by spaces")
+        if stated and not options.separator:
+            self._how.append(f"a sep= line gives {stated!r} as the separator")
+        if not dialect.quotes:
+            self._how.append("quotes are plain text")
+
+    def tables(self, limit: MemoryLimit) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """Each block's rows of data, and their numbers in the file."""
+        name, dialect, width, done = self._source.name, self._dialect, self._width, self._skipped
+        with ThreadPoolExecutor(_THREADS) as threads:
+            parses = (
+                (block, fault, threads.submit(parsed, block, dialect, width, tuple(self.columns.floats)))
+                for block, fault in self._blocks
+            )
+            for block, fault, parse in _ahead(parses):
+                _check_quotes(block, fault, dialect, name, done)
+                table, others = parse.result()
+                for row in others:
+                    if done + row.number >= self._first_row and row.text.strip(_NO_DATA + dialect.separator):
+                        raise InputError(
+                            f"Every row of {name!r} must have {width} cells; row {done + row.number} has "
+                            f"{row.actual_columns}: {row.text[:60]!r}. Mend or delete it, set skip if it is "
+                            f"above the table, or set separator if it is not {dialect.separator!r}."
+                        )
+                count = len(table) + len(others)
+                places = np.delete(np.arange(count, dtype=np.int32), [row.number - 1 for row in others])
+                rows = done + 1 + places
+                is_data = (rows >= self._first_row) & ~_is_blank(table)
+                limit.spend(BYTES_A_CELL * width * len(table))
+                if not self.expected_rows:
+                    self.expected_rows = int(_SPARE * is_data.sum() * self._source.size / len(block))
+                yield table if is_data.all() else table.filter(is_data), rows[is_data]
+                done += count
+
+    def cells(self, arrays: dict[str, Any], rows: np.ndarray) -> Cells:
+        places = places_in(self._source.name, rows)
+        return Cells(arrays, places, self._how, quoted=self._quoted, assumes_point=self.columns.assumes_point)
 
 
 def _blocks(start: str, text: TextFile, dialect: Dialect, width: int) -> Iterator[tuple[str, int]]:
@@ -147,11 +181,11 @@ def _ahead(parses: Iterator[Any]) -> Iterator[Any]:
         yield drawn.popleft()
 
 
-def _check_quotes(block: str, fault: int, dialect: Dialect, name: str, done: int, texts: set[int]) -> None:
+def _check_quotes(block: str, fault: int, dialect: Dialect, name: str, done: int) -> None:
     if fault < 0:
         return
     if dialect.separator == "\t":  # a tab needs no quotes to keep it apart from text, so many files have none
-        raise _ReadAgain(texts, quotes=False)
+        raise QuotesAreText
     row = done + 1 + block.count("\n", 0, fault)
     raise InputError(
         f"A cell that opens with a quote must close with one, just before the separator "
@@ -200,6 +234,17 @@ class _Columns:
             if column.type != pa.float64():  # else it was parsed ahead, and its text is lost too
                 self._chunks[place].append(tidied(column))
         self._rows = end
+
+    def converted(self, batch: pa.RecordBatch) -> list[Any]:
+        """A block's own columns, in place of adding it."""
+        arrays = []
+        for place, column in enumerate(batch.columns):
+            is_text = place in self.texts and column.type != pa.float64()
+            if (numbers := None if is_text else self._as_numbers(place, column)) is None:
+                self.floats.discard(place)
+                self.texts.add(place)
+            arrays.append(from_arrow(tidied(column)) if numbers is None else numbers)
+        return arrays
 
     def _as_numbers(self, place: int, column: pa.Array) -> np.ndarray | None:
         if column.type == pa.float64():

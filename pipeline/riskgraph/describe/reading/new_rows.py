@@ -30,20 +30,30 @@ def read_new_rows(
     `format_options` are those of `read`, from `header` to `max_gb`. The frame's `attrs` have `how` it was
     read, and the `units` of its columns.
     """
-    path = as_path(path)
-    max_gb = format_options.pop("max_gb", None)
-    for name in format_options:
+    path, (options, max_gb) = as_path(path), checked_options(format_options)
+    texts = columns_as_written(columns, id, options)
+    return read_table(path, options, max_gb, columns, texts, partial(as_rows, shown_name(path), columns, id))
+
+
+def checked_options(format_options: dict[str, Any]) -> tuple[FormatOptions, float | None]:
+    """`max_gb` comes apart from the others."""
+    given = {name: value for name, value in format_options.items() if name != "max_gb"}
+    for name in given:
         check_choice("A format option", name, [field.name for field in fields(FormatOptions)])
-    options = FormatOptions(**format_options)
+    return FormatOptions(**given), format_options.get("max_gb")
+
+
+def columns_as_written(columns: dict[str, str], id: str | None, options: FormatOptions) -> list[Any]:
     texts: list[Any] = [id, *(name for name, kind in columns.items() if kind != "numeric")]
     if options.header is False:  # the columns may stand elsewhere than they did
         texts += [place for place, kind in enumerate(columns.values(), 1) if kind != "numeric"]
-    return read_table(path, options, max_gb, columns, texts, partial(_as_rows, shown_name(path), columns, id))
+    return texts
 
 
-def _as_rows(
+def as_rows(
     file: str, columns: dict[str, str], id: str | None, cells: Cells, options: FormatOptions
 ) -> tuple[pd.DataFrame, pd.Series | None]:
+    """What `read_new_rows` gives, from the cells of `file`."""
     names = list(cells.arrays)
     if options.header is False and names[0] == unnamed(0):
         # Without a header, a file that lacks the target would shift the columns after it unnoticed.
@@ -56,7 +66,25 @@ def _as_rows(
                 f"{listed(list(columns), 3)} and set header to true."
             )
         cells = replace(cells, arrays=dict(zip(names, cells.arrays.values(), strict=True)))
-    matches = {name: [name] if name in cells.arrays else matching_names(name, names) for name in columns}
+    matches = matched_columns(file, columns, names)
+    found = without_missing(
+        replace(cells, arrays={name: cells.arrays[matches[name]] for name in columns}), options, []
+    )
+    id_names = [] if id is None else matching_names(id, names)
+    ids = pd.Series(cells.arrays[id_names[0]], name=id) if len(id_names) == 1 else None
+    # Whole numbers that the file declares as such stay so, for the predictions to be joined on.
+    ids = ids if ids is None or ids.dtype.kind in "iu" else as_text(ids)
+    with proving_marks(found, [name for name, kind in columns.items() if kind == "numeric"], options):
+        typed = typed_columns(found, dict(columns), options)
+    features, (units, spelt) = pd.DataFrame(typed), checked_spelling(found, typed, options)
+    features.attrs = {"how": cells.how + spelt, "units": units}
+    return features, ids
+
+
+def matched_columns(file: str, columns: dict[str, str], names: list[str]) -> dict[str, str]:
+    """Each feature's name among the file's `names`."""
+    known = set(names)
+    matches = {name: [name] if name in known else matching_names(name, names) for name in columns}
     # Of two features that differ only in letter case, one must not stand in for the other.
     missing = [
         name
@@ -68,16 +96,7 @@ def _as_rows(
             f"{file!r} must have every column that the model was trained on; it lacks "
             f"{listed(missing)} and has {listed(names)}. Add or rename them, or check header and skip."
         )
-    found = without_missing(
-        replace(cells, arrays={name: cells.arrays[matches[name][0]] for name in columns}), options, []
-    )
-    id_names = [] if id is None else matching_names(id, names)
-    ids = as_text(cells[id_names[0]]).reset_index(drop=True).rename(id) if len(id_names) == 1 else None
-    with proving_marks(found, [name for name, kind in columns.items() if kind == "numeric"], options):
-        typed = typed_columns(found, dict(columns), options)
-    features, (units, spelt) = pd.DataFrame(typed), checked_spelling(found, typed, options)
-    features.attrs = {"how": cells.how + spelt, "units": units}
-    return features, ids
+    return {name: found[0] for name, found in matches.items()}
 
 
 def read_texts(frame: pd.DataFrame, columns: dict[str, str], **format_options: Any) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """`riskgraph predict` and `riskgraph export`, which use a run's model."""
 
-import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +24,7 @@ from riskgraph.use.cli.common import (
     store_of,
     tell,
 )
+from riskgraph.use.workflow.paths import is_workflow
 
 _FORMAT = (
     "header",
@@ -47,7 +48,7 @@ def predict(
         str, Argument(help="New rows, with the columns of the training data.", show_default=False)
     ],
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write a .csv, not stdout.")
+        str | None, Option("--output", "-o", metavar="FILE", help="Write a .csv or .parquet, not stdout.")
     ] = None,
     id: Annotated[
         str | None, Option(metavar="COL", help="Names the rows; by default as in training.")
@@ -56,6 +57,9 @@ def predict(
     model: Model = None,
     interval: Annotated[
         float | None, Option(metavar="P", help="Add limits, or sets of classes, that cover this share.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler; by default it runs here.")
     ] = None,
     header: Header = None,
     skip: Skip = None,
@@ -70,31 +74,64 @@ def predict(
     """Predict new rows with a run's best model. This unpickles it, so use only a store that you trust."""
     file_format = {name: value for name, value in locals().items() if name in _FORMAT and value is not None}
     from riskgraph.conclude.runs.final_models import final_choice
-    from riskgraph.conclude.runs.new_rows import predict_file
+    from riskgraph.conclude.runs.new_rows import NewPredictions
     from riskgraph.conclude.runs.run import contents_of
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.summary import printable, wrapped
-    from riskgraph.use.report.export import checked_path, safe_csv, write_text
+    from riskgraph.use.cli.prediction_files import write_predictions
 
+    client = None if scheduler is None else _cluster(scheduler, store)
     store = store_of(store)
     opened = open_run(store, run=run)
     if output is not None:
-        check_not_data("--output", checked_path(output, [".csv"]), [opened])
-        if output.resolve() == Path(file).resolve():
-            raise refuse("--output", "another file than the new rows", str(output), "Name a new one.")
+        _check_output(output, file, opened)
     choice = final_choice(contents_of(opened), model)
-    table, note, cautions = predict_file(contents_of(opened), choice, file, id, file_format, interval)
-    if output is None:
-        sys.stdout.write(safe_csv(table))
-    else:
-        write_text(output, safe_csv(table))
+    predictions = NewPredictions(contents_of(opened), choice, interval)
+    with ExitStack() as stack:
+        rows = write_predictions(predictions.of_file(file, id, file_format, client, stack), output)
     target = contents_of(opened).metadata.origin.get("target")
-    what = f"{'' if target is None else f'{target!r} for '}{counted(len(table), 'row')}"
+    what = f"{'' if target is None else f'{target!r} for '}{counted(rows, 'row')}"
     tell(printable(f"Predicted {what} with {choice.label}, unpickled from run {opened.id}"))
-    if note:
-        tell(wrapped(note))
-    for caution in [*cautions, *_deployment_cautions(store, run, opened.id)]:
+    if predictions.note:
+        tell(wrapped(predictions.note))
+    for caution in [*predictions.cautions(), *_deployment_cautions(store, run, opened.id)]:
         tell(wrapped(f"Note: {caution}", "  "))
+
+
+def _cluster(scheduler: str, store: str) -> Any:
+    """The cluster at that address. If `store` is a workflow, it is reached with that one's keys."""
+    from riskgraph.use.workflow.cluster import build_cluster
+    from riskgraph.use.workflow.document import read_document
+
+    raw = read_document(Path(store)) if is_workflow(store) else None
+    section = raw["cluster"] if isinstance(raw, dict) and isinstance(raw.get("cluster"), dict) else {}
+    kept = {key: section[key] for key in ("tls", "wait") if key in section}
+    return build_cluster(kept | {"address": scheduler}, Path(store).parent, "cluster")
+
+
+def _check_output(output: str, file: str, run: Any) -> None:
+    """Refuses to write over the run's data, or over any file of the new rows."""
+    from riskgraph.conclude.runs.run import contents_of
+    from riskgraph.credentials import shown_path
+    from riskgraph.describe.reading.sources import as_path, explained_errors, find_sources
+    from riskgraph.use.cli.prediction_files import SUFFIXES
+    from riskgraph.use.report.export import checked_path
+
+    is_url = "://" in output
+    target = checked_path(shown_path(output) if is_url else output, SUFFIXES)
+    check_not_data("--output", target, [run])
+    with explained_errors(as_path(file), shown_path(file)):
+        inputs = [Path(source.path) for source in find_sources(file)[0]]
+    if not is_url:
+        is_input = target.resolve() in {each.resolve() for each in inputs}
+    else:  # a file has many addresses, so its name must do
+        is_input = target.name in {
+            contents_of(run).metadata.origin.get("file"),
+            *(each.name for each in inputs),
+        }
+    if is_input:
+        rule = "named otherwise than the run's data and" if is_url else "another file than"
+        raise refuse("--output", f"{rule} the new rows", shown_path(output), "Name a new one.")
 
 
 def export(
