@@ -17,6 +17,7 @@ from riskgraph.use.workflow.words import check_aloud, describe_fits, describe_re
 
 if TYPE_CHECKING:
     from riskgraph.compute.planning.plan import Plan
+    from riskgraph.conclude.runs.run import Run
     from riskgraph.use.workflow.data_sets import DataSet
     from riskgraph.use.workflow.loading import Workflow
 
@@ -100,7 +101,8 @@ def plan(
         if graph is not None and not drawn:
             drawn.append(shown)
 
-    workflow.check(on_plan=describe)
+    with workflow.connected():
+        workflow.check(on_plan=describe)
     workflow.raise_failures()
     _, more = workflow.count_fits()
     if as_json:
@@ -124,42 +126,48 @@ def run(
     detach: Annotated[bool, Option("--detach", help="Go on in the background; see `status`.")] = False,
 ) -> None:
     """Find the best model and its honest risk, for a workflow or a data file."""
-    from riskgraph.conclude.runs.run import contents_of
-    from riskgraph.conclude.runs.summary import as_object, printable
+    from riskgraph.conclude.runs.summary import printable
     from riskgraph.keep.store.location import without_credentials
 
-    check_aloud(workflow, tell)
     if detach:
+        with workflow.connected():
+            check_aloud(workflow, tell)
         _run_detached([each for each in sys.argv[1:] if each != "--detach"], workflow.execution.store)
         return
 
-    tell(f"Running {describe_fits(workflow)}\n")
-    objects, has_many, has_runs = [], len(workflow.data_sets) > 1, False
-    with workflow.in_groups() as groups:
-        for group in groups:
-            runs = workflow.run(group)
-            for data_set, run in zip(
-                [each for each in workflow.remaining if each in group], runs, strict=True
-            ):
-                has_runs = True
-                if not as_json:
-                    say(f"{printable(data_set.name)}\n{run!r}\n" if has_many else repr(run))
-                diagnostics = []
-                with workflow.noting_failure(data_set):
-                    diagnostics = workflow.run_diagnostics(data_set)
-                if as_json:
-                    described = [each._as_object() for each in diagnostics]
-                    user = contents_of(run).metadata.user
-                    objects.append({**as_object(contents_of(run)), "user": user, "diagnostics": described})
-                else:
-                    for diagnostic in diagnostics:
-                        say(f"\n{diagnostic!r}")
+    objects, has_many = [], len(workflow.data_sets) > 1
+    with workflow.connected():
+        check_aloud(workflow, tell)
+        tell(f"Running {describe_fits(workflow)}\n")
+        with workflow.in_groups() as groups:
+            for group in groups:
+                runs = workflow.run(group)
+                sound = [each for each in group if each.name not in workflow.failures]
+                objects += [_conclude(workflow, *each, as_json) for each in zip(sound, runs, strict=True)]
     if as_json:
         failed = [{"data_set": name, "error": explained(error)} for name, error in workflow.failures.items()]
         say_json({"runs": objects, "failed": failed} if has_many else objects[0])
-    if has_runs:
+    if objects:
         tell(f"\nStored in {printable(without_credentials(workflow.execution.store))}")
     workflow.raise_failures()
+
+
+def _conclude(workflow: "Workflow", data_set: "DataSet", run: "Run", as_json: bool) -> dict[str, Any]:
+    """Makes a run's diagnostics. It prints them and the run, or else returns them for JSON."""
+    from riskgraph.conclude.runs.run import contents_of
+    from riskgraph.conclude.runs.summary import as_object, printable
+
+    if not as_json:
+        say(f"{printable(data_set.name)}\n{run!r}\n" if len(workflow.data_sets) > 1 else repr(run))
+    diagnostics = []
+    with workflow.noting_failure(data_set):
+        diagnostics = workflow.run_diagnostics(data_set)
+    if as_json:
+        contents, described = contents_of(run), [each._as_object() for each in diagnostics]
+        return {**as_object(contents), "user": contents.metadata.user, "diagnostics": described}
+    for diagnostic in diagnostics:
+        say(f"\n{diagnostic!r}")
+    return {}
 
 
 def _run_detached(arguments: list[str], store: str) -> None:

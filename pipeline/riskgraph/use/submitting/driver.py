@@ -19,6 +19,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
+from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.engine.hosting import Hosted, hosted
 from riskgraph.compute.engine.on_dask.workers import own_difference
 from riskgraph.compute.engine.process_state import warning_filters_kept
@@ -103,8 +104,8 @@ def _carry_out(
     if len(reached) > _LOSSES_BEFORE_ISOLATING:
         timeout = timeout or _ENDLESS_TIMEOUT
     stored = Counter(json.loads(each["marker"]).get("name") for each in location.log.all(RUN))
-    with warning_filters_kept, hiding_in_errors(work.described()), (client := connect()).as_current():
-        work.execution = replace(work.execution, store=location, client=client, timeout=timeout)
+    work.execution = replace(work.execution, store=location, client=(client := connect()), timeout=timeout)
+    with warning_filters_kept, hiding_in_errors(work.described()), client.as_current(), connected(client):
         work.carry_out(submission.parcel.take_data(), stored, tell)
 
 

@@ -6,11 +6,13 @@ import os
 import secrets
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from riskgraph.compute.engine.cluster import ClusterSettings, connect, kept_connection
+from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.planning.budget import start_budget
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import MAX_FITS, make_study
@@ -142,6 +144,10 @@ class Workflow:
         heading = f"{len(errors)} of {len(self.data_sets)} data sets failed."
         raise kind("\n".join([heading, *lines])) from errors[0]
 
+    def connected(self) -> AbstractContextManager[None]:
+        """Inside, the workers read its large tables, and its planning and its fits share one cluster."""
+        return connected(self.execution.client)
+
     def check(
         self,
         on_read: Callable[[Data], None] | None = None,
@@ -191,9 +197,13 @@ class Workflow:
 
         if len(groups) > 1:
             self.execution.check_room(sum(self._costs[each.name].result_bytes for each in self.remaining))
-        with under_way(self.execution) as heartbeat:
+        with under_way(self.execution) as heartbeat, self.connected(), ExitStack() as stack:
             if heartbeat is not None:
                 heartbeat.expected = sum(self.count_fits())
+            client, kept = self.execution.client, kept_connection.get()
+            # Or each group would start a cluster of its own, and wait in the queue for it.
+            if len(groups) > 1 and isinstance(client, ClusterSettings) and client.make and kept is not None:
+                kept[id(client)] = connect(client, 1, stack)
             yield in_turn()
 
     def plans(self, data_sets: list[DataSet] | None = None) -> list[Plan]:
