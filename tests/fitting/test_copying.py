@@ -155,8 +155,8 @@ def test_a_worker_fits_a_shared_step_once_and_no_executor_holds_its_output(large
 )
 def test_the_copies_of_a_training_set_that_a_fit_holds(model, contain, copies, large):
     large()
-    values = RANDOM.normal(size=(8000, 40))
-    split = np.arange(7000), np.arange(7000, 8000)
+    values = RANDOM.normal(size=(16000, 40))
+    split = np.arange(14000), np.arange(14000, 16000)
     plan = WholePlan(rg.Data(contain(values), values[:, 0] > 0), model, estimate=[split])
     plan.fit()  # for what it imports
     workload = plan.workload()
@@ -166,7 +166,7 @@ def test_the_copies_of_a_training_set_that_a_fit_holds(model, contain, copies, l
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak / values[:7000].nbytes < copies + 0.6
+    assert peak / values[:14000].nbytes < copies + 0.6
 
 
 def test_a_frame_taken_by_column_is_what_pandas_would_take(large):

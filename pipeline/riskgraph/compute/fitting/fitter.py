@@ -6,6 +6,7 @@ from functools import partial
 
 from riskgraph.compute.fitting.curves.curve import answer_from_curve, fit_curve
 from riskgraph.compute.fitting.fits import fit_across_splits, fit_by_path, fit_plainly, path_error
+from riskgraph.compute.fitting.paused import most_bytes
 from riskgraph.compute.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps
@@ -42,6 +43,9 @@ class Fitter:
                 prepare = partial(self._prepared, group)
                 results = [fit_curve(workload, self._rows, group[0], curve_steps, prepare)]
             elif keep_model:
+                # The searches have ended, and no fit needs more memory than this one.
+                if is_large(source.cells) and 8 * source.cells > most_bytes():
+                    workload.paused.make_room()
                 results = self._fit_plainly(group, keep_model=True)
             else:
                 results = self._fit_by_shortcuts(group)

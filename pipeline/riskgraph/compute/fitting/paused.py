@@ -1,7 +1,9 @@
 """Fits that a process has set aside to go on with later, within a limit on memory."""
 
+import ctypes
 import functools
 import os
+import platform
 import threading
 import uuid
 import weakref
@@ -31,6 +33,8 @@ class PausedFits:
 
     _alive: ClassVar["weakref.WeakValueDictionary[str, PausedFits]"] = weakref.WeakValueDictionary()
     _sizes: ClassVar[OrderedDict[tuple[str, Hashable], int]] = OrderedDict()
+    # Small values that were dear to make. They are dropped last, while they fill under half of the limit.
+    _dear_sizes: ClassVar[OrderedDict[tuple[str, Hashable], int]] = OrderedDict()
     _bytes = 0
     _lock = threading.RLock()
 
@@ -50,7 +54,8 @@ class PausedFits:
     def take(self, key: Hashable) -> Any:
         """None if it is not here. Nobody else has it until it is kept again."""
         with self._lock:
-            PausedFits._bytes -= self._sizes.pop((self.token, key), 0)
+            entry = self.token, key
+            PausedFits._bytes -= self._sizes.pop(entry, 0) + self._dear_sizes.pop(entry, 0)
             return self._kept.pop(key, None)
 
     def keep(self, key: Hashable, value: Any, size: int, uses: Mapping[Hashable, Shared] = {}) -> None:
@@ -59,25 +64,45 @@ class PausedFits:
             self.take(key)
             # What could never fit must not drive out the rest.
             if size + sum(each.size for each in uses.values()) <= most_bytes():
-                self._enter(key, value, size)
+                self._enter(self._sizes, key, value, size)
                 for name, each in uses.items():
-                    # Two threads may each have made one.
-                    self._enter(
-                        name if self._kept.get(name, each) is each else (name, id(each)), each, each.size
-                    )
-            while self._bytes > most_bytes():
-                token, oldest = next(iter(self._sizes))
-                self._of_token(token).take(oldest)
+                    is_twin = self._kept.get(name, each) is not each  # two threads may each have made one
+                    self._enter(self._sizes, (name, id(each)) if is_twin else name, each, each.size)
+            self._drop_excess()
+
+    def keep_dear(self, key: Hashable, value: Any, size: int) -> None:
+        with self._lock:
+            self._enter(self._dear_sizes, key, value, size)
+            self._drop_excess()
+
+    def get(self, key: Hashable) -> Any:
+        """None if it is not here. Others may read it at the same time."""
+        return self._kept.get(key)
 
     def once(self, key: Hashable, compute: Callable[[], Shared]) -> Shared:
-        shared = self._kept.get(key) or compute()
+        shared = self.get(key) or compute()
         self.keep(key, shared, shared.size)
         return shared
 
-    def _enter(self, key: Hashable, value: Any, size: int) -> None:
+    def make_room(self) -> None:
+        """Drops all of this plan's values but the dear ones, and gives their memory back to the system."""
+        with self._lock:
+            for token, key in list(self._sizes):
+                if token == self.token:
+                    self.take(key)
+        if platform.libc_ver()[0] == "glibc":  # it keeps small blocks for later, where no large array fits
+            ctypes.CDLL(None).malloc_trim(0)
+
+    def _enter(self, sizes: dict[tuple[str, Hashable], int], key: Hashable, value: Any, size: int) -> None:
         self.take(key)
-        self._kept[key], self._sizes[self.token, key] = value, size
+        self._kept[key], sizes[self.token, key] = value, size
         PausedFits._bytes += size
+
+    def _drop_excess(self) -> None:
+        while self._bytes > most_bytes():
+            are_too_many = 2 * sum(self._dear_sizes.values()) > most_bytes()
+            token, oldest = next(iter(self._dear_sizes if are_too_many else self._sizes))
+            self._of_token(token).take(oldest)
 
 
 def limit_to(worker_bytes: int | None) -> None:

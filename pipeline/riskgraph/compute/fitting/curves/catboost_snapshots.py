@@ -1,6 +1,7 @@
 """CatBoost a few rounds at a time. Each fit goes on from the snapshot of the one before."""
 
 import math
+import pickle
 import tempfile
 from collections.abc import Iterator
 from copy import deepcopy
@@ -13,6 +14,7 @@ from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.paths.boosters import CatBoostPath
+from riskgraph.compute.fitting.paused import Shared
 from riskgraph.compute.fitting.uncut import bytes_of, to_read
 from riskgraph.describe.models.shared_path import Answers
 
@@ -33,8 +35,8 @@ class CatBoostTraining(Training):
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
-        # While it is paused, it has the test rows in CatBoost's own form.
-        self.size += sum(map(bytes_of, start.tests)) // 2
+        # While it is paused, it has the test rows in CatBoost's own form, and their sums.
+        self.size += sum(map(bytes_of, start.tests)) * 2 // 3
         self._snapshot = b""
         self._fitted: Any = None
 
@@ -66,6 +68,11 @@ class CatBoostTraining(Training):
         path = self.start.path
         assert isinstance(path, CatBoostPath)
         return [next(path.answer(self._fitted, [step], to_read(test))) for test in self.start.tests]
+
+    def model(self) -> Shared:
+        path, fitted = self.start.path, self._fitted
+        assert isinstance(path, CatBoostPath)
+        return Shared(lambda step, test: next(path.answer(fitted, [step], test)), len(pickle.dumps(fitted)))
 
     def _answers(self, sums: np.ndarray) -> Answers:
         if not is_classifier(self._fitted):

@@ -5,7 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Hashable
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -18,15 +18,18 @@ from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.curves.xgboost_booster import XGBoostTraining
 from riskgraph.compute.fitting.fits import fit_arguments, fit_plainly, labels_to_fit, packed, path_error
 from riskgraph.compute.fitting.paths import runs_own_code
-from riskgraph.compute.fitting.paused import Shared
+from riskgraph.compute.fitting.paused import PausedFits, Shared
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, unpacked
 from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state, take_warning
+from riskgraph.compute.fitting.uncut import Uncut
 from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.models.recipe import CurveSpec
+from riskgraph.describe.models.shared_path import Answers
 from riskgraph.describe.models.stages import count_to_stop
 
 # The first that accepts a fit makes it.
@@ -42,6 +45,21 @@ TRAININGS: tuple[type[Training], ...] = (
 _STEPS_AT_ONCE, _CELLS_AT_ONCE = 32, 1_000_000
 
 
+class KeptModel(NamedTuple):
+    """What outlasts a paused training on a large table. It `answers` for the `steps` that were passed."""
+
+    answers: Callable[[int, Any], Answers]
+    steps: list[int]
+    transformers: tuple[Any, ...]
+    reader: AnswerReader
+
+    def outputs_at(self, place: int, source: FeatureSource, rows: TrainingRows) -> list[PackedOutputs] | None:
+        if place >= len(self.steps):
+            return None
+        tests = (Uncut(source, test, None, self.transformers).cut() for test in rows.tests)
+        return packed(self.reader, (self.answers(self.steps[place], test) for test in tests), rows)
+
+
 class Curve:
     """One fit's `risks` so far, shaped (split, step, loss), and any `training` that can add to them."""
 
@@ -52,6 +70,8 @@ class Curve:
         self.has_failed = False
         # What its training shares with others.
         self.uses: dict[Hashable, Shared] = {}
+        # Those that lead from the table to its rows, if these were left uncut.
+        self.transformers: tuple[Any, ...] | None = None
         self._truth, self._rows, self._sizes = truth, rows, [len(test) for test in rows.tests]
         self._scored = [(test, truth.take(rows.tests[test].positions()[:n])) for _, test, n in rows.scored]
 
@@ -63,7 +83,8 @@ class Curve:
     def size(self) -> int:
         """About the bytes that it holds, beside those that it `uses`."""
         of_truth = 16 * sum(len(truth) for _, truth in self._scored)
-        return self.risks.nbytes + of_truth + (self.training.size if self.training else 0)
+        of_training = self.training.size if self.training else 0
+        return self.risks.nbytes + self._rows.packed_bytes + of_truth + of_training
 
     @property
     def to_own_stop(self) -> int:
@@ -110,6 +131,12 @@ class Curve:
             return None
         return packed(self._reader, by_test, self._rows)
 
+    def keep_model(self, paused: PausedFits, key: Hashable) -> None:
+        """Few trainings on a large table can stay paused, but their models are small."""
+        if self.transformers is not None and self.training is not None and (model := self.training.model()):
+            steps = self.spec.steps.first(self.done).tolist()
+            paused.keep_dear(key, KeptModel(model.value, steps, self.transformers, self._reader), model.size)
+
     def _read(self, by_step: tuple[Any, ...], rows: int) -> Outputs:
         """Several steps are read as one long test set, since reading costs about as much as a round."""
         joined = by_step[0]
@@ -136,6 +163,7 @@ def fit_curve(
             return FitResult(rows.number, recipe, prepared.seconds, failure=prepared.failure)
         curve = Curve(spec, rows, workload.table.truth)
         curve.seconds, curve.warning = prepared.seconds, prepared.warning
+        curve.transformers = prepared.X.transformers if isinstance(prepared.X, Uncut) else None
         # If it has been begun before, it may be again, and doubling bounds what that costs.
         steps = min(2 * steps - 1, len(spec.steps))
     assert curve is not None
@@ -145,6 +173,7 @@ def fit_curve(
             _begin(curve, workload, rows, recipe, prepared)
         while curve.training is not None and (wanted := max(steps, curve.to_own_stop)) > curve.done:
             curve.train_to(wanted)
+        curve.keep_model(workload.paused, (rows.number, recipe, "model"))
     except (Exception, SystemExit) as error:
         raised = path_error(type(curve.training or curve), error)
         curve.drop_training()
@@ -178,20 +207,23 @@ def fit_curve(
 
 
 def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> FitResult | None:
-    """The outputs of an iteration, if this process still has the training of its curve."""
+    """The outputs of an iteration, if this process still has the training of its curve, or its model."""
     iteration, started = workload.sharing.entries[recipe].recipe.iteration, time.perf_counter()
     assert iteration is not None
-    curve: Curve | None = workload.paused.take((rows.number, iteration.curve))
-    if curve is None or curve.training is None:
-        return None
+    paused, key = workload.paused, (rows.number, iteration.curve)
+    curve: Curve | None = paused.take(key)
+    model: KeptModel | None = paused.get((*key, "model"))
     try:
-        outputs = curve.outputs_at(iteration.place)
+        if curve is not None and curve.training is not None:
+            outputs = curve.outputs_at(iteration.place)
+            paused.keep(key, curve, curve.size, curve.uses)
+        else:
+            outputs = model.outputs_at(iteration.place, workload.table.source, rows) if model else None
     except (Exception, SystemExit) as error:
         logging.getLogger("riskgraph").info("A paused fit raised %r, so a new one is made.", error)
         return None
     finally:
         take_warning()
-    workload.paused.keep((rows.number, iteration.curve), curve, curve.size, curve.uses)
     seconds = time.perf_counter() - started
     return None if outputs is None else FitResult(rows.number, recipe, seconds, outputs, by_path=True)
 

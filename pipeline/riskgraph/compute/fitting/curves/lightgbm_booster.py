@@ -1,6 +1,7 @@
 """LightGBM round by round, on rows that are binned once for all the settings that bin them alike."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,21 @@ class _Unbinned(NamedTuple):
 
     types: pd.Series | None
     tests: list[Any]
+
+
+class _Trees(NamedTuple):
+    """A booster, with how many trees it had after each round, and the wrapper that it answers for."""
+
+    booster: Any
+    after_round: list[int]
+    estimator: Any
+
+    def answers(self, step: int, test: Any) -> Answers:
+        predict = partial(self.booster.predict, test, num_iteration=self.after_round[step - 1], num_threads=1)
+        answers = _answers(predict(), is_classifier(self.estimator))
+        if hasattr(self.estimator, "decision_function"):  # older releases have none
+            return {**answers, "decision_function": predict(raw_score=True)}
+        return answers
 
 
 class LightGBMTraining(Training):
@@ -72,7 +88,7 @@ class LightGBMTraining(Training):
         found: list[Answers] = []
 
         def read(values: np.ndarray, _: Any) -> tuple[str, float, bool]:
-            found.append(self._answers(values.copy()))
+            found.append(_answers(values.copy(), self._classes is not None))
             return "", 0.0, False
 
         for step in self._steps:
@@ -85,22 +101,15 @@ class LightGBMTraining(Training):
             yield found
 
     def answers_at(self, step: int) -> list[Answers]:
-        trees, by_test = self._trees_after_round[step - 1], []
-        for test in self._test_rows():
-            answers = self._answers(self._booster.predict(test, num_iteration=trees, num_threads=1))
-            if hasattr(self._estimator, "decision_function"):  # older releases have none
-                scores = self._booster.predict(test, num_iteration=trees, num_threads=1, raw_score=True)
-                answers = {**answers, "decision_function": scores}
-            by_test.append(answers)
-        return by_test
+        trees = _Trees(self._booster, self._trees_after_round, self._estimator)
+        return [trees.answers(step, test) for test in self._test_rows()]
 
-    def _answers(self, values: np.ndarray) -> Answers:
-        if self._classes is None:
-            return {"predict": values}
-        if values.ndim == 2:
-            return {"predict": values.argmax(axis=1), "predict_proba": values}
-        others = 1 - values
-        return {"predict": values > others, "predict_proba": np.column_stack([others, values])}
+    def model(self) -> Shared:
+        import lightgbm
+
+        text, types = self._booster.model_to_string(), self._unbinned.types
+        trees = _Trees(lightgbm.Booster(model_str=text), list(self._trees_after_round), self._estimator)
+        return Shared(lambda step, test: trees.answers(step, _as_matrix(test, types)), len(text))
 
     def _test_rows(self) -> Iterator[Any]:
         types, tests = self._unbinned
@@ -141,6 +150,15 @@ class LightGBMTraining(Training):
         tests = [train.create_valid(test, params=params).construct() for test in self._test_rows()]
         rows = sum(each.num_data() for each in (train, *tests))
         return Shared((train, tests), int(rows * (each_row + (8 if weights is None else 16))))
+
+
+def _answers(values: np.ndarray, classifies: bool) -> Answers:
+    if not classifies:
+        return {"predict": values}
+    if values.ndim == 2:
+        return {"predict": values.argmax(axis=1), "predict_proba": values}
+    others = 1 - values
+    return {"predict": values > others, "predict_proba": np.column_stack([others, values])}
 
 
 def _booster_bytes(params: dict[str, Any], train: Any, tests: list[Any]) -> int:

@@ -70,3 +70,7 @@ class Training(ABC):
     @abstractmethod
     def answers_at(self, step: int) -> list[Answers] | None:
         """All that the plain fit would answer at a step that has been passed, or None if that is lost."""
+
+    def model(self) -> Shared | None:
+        """What it has learnt, without its rows: a function from a step and test rows to the answers."""
+        return None

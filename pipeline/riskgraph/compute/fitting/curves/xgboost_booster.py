@@ -1,6 +1,7 @@
 """XGBoost round by round, on rows that are binned once for all the settings that bin them alike."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -43,6 +44,9 @@ class XGBoostTraining(Training):
         self._steps, self._verbosity = start.steps, start.estimator.verbosity
         estimator, params = start.estimator, start.estimator.get_xgb_params()
         self._classifies = is_classifier(estimator)
+        self._options = {name: getattr(estimator, name) for name in _OF_MATRIX} | {
+            "nthread": estimator.n_jobs
+        }
         if self._classifies and (classes := len(start.classes)) > 2:
             params |= {"objective": "multi:softprob", "num_class": classes}
         # All the boosters of a thread draw from one generator, which this setting seeds anew in each round.
@@ -72,22 +76,28 @@ class XGBoostTraining(Training):
         """The booster keeps its latest predictions for each test set, and adds only the newer trees."""
         predict, rounds = self._booster.predict, (0, step)
         return [
-            self._answers(predict(each, iteration_range=rounds, validate_features=False))
+            _answers(predict(each, iteration_range=rounds, validate_features=False), self._classifies)
             for each in self._tests
         ]
 
-    def _answers(self, values: np.ndarray) -> Answers:
-        if not self._classifies:
-            return {"predict": values}
-        probabilities = values if values.ndim == 2 else np.column_stack([1 - values, values])
-        return {"predict": probabilities.argmax(axis=1), "predict_proba": probabilities}
+    def model(self) -> Shared:
+        import xgboost
+
+        booster, options, classifies = self._booster.copy(), self._options, self._classifies
+
+        def answers(step: int, test: Any) -> Answers:
+            rows = xgboost.DMatrix(test, **options)
+            return _answers(
+                booster.predict(rows, iteration_range=(0, step), validate_features=False), classifies
+            )
+
+        return Shared(answers, 2 * len(booster.save_raw()))
 
     def _matrices(self, start: Start) -> Shared:
         """As the wrapper makes them. Test rows are not binned, as a plain fit does not bin them."""
         import xgboost
 
-        estimator, X = start.estimator, to_read(start.X)
-        options = {name: getattr(estimator, name) for name in _OF_MATRIX} | {"nthread": estimator.n_jobs}
+        estimator, options, X = start.estimator, self._options, to_read(start.X)
         targets = {"label": start.y, "weight": start.arguments.get("sample_weight")}
         train: xgboost.DMatrix
         try:
@@ -102,3 +112,10 @@ class XGBoostTraining(Training):
         ]
         size = each_value * train.num_nonmissing() + 8 * sum(test.num_nonmissing() for test in tests)
         return Shared((train, tests), size + 16 * sum(each.num_row() for each in (train, *tests)))
+
+
+def _answers(values: np.ndarray, classifies: bool) -> Answers:
+    if not classifies:
+        return {"predict": values}
+    probabilities = values if values.ndim == 2 else np.column_stack([1 - values, values])
+    return {"predict": probabilities.argmax(axis=1), "predict_proba": probabilities}
