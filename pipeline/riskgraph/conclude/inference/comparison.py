@@ -20,11 +20,13 @@ from riskgraph.describe.models.labels import SELECTED
 from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_choice
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 # The table of so many pairs takes about 400 MB, and so many differences take some minutes.
 MOST_PAIRS = 2_000_000
 MOST_DIFFERENCES = 10_000_000_000
+_MOST_PAIRS_KEPT = 1000
 _FEWER_PAIRS = (
     "Pass against= a model's name to test each against that one, or run the study with select=, which "
     "compares each model's winner only."
@@ -105,6 +107,7 @@ def pair_frame(tests: PairTests, names: list[str], facts: Facts) -> pd.DataFrame
     return pd.DataFrame(columns)
 
 
+@holding()
 @np.errstate(all="ignore")
 def pair_tests(
     results: SchemeResults,
@@ -127,6 +130,9 @@ def pair_tests(
             f"compare must have at most {MOST_DIFFERENCES:,} differences in loss to look at; got "
             f"{len(terms):,} pairs with {cells:,} each. {_FEWER_PAIRS}"
         )
+    key = "compare", terms.tobytes(), margin, method, float(level)
+    if key in scored.findings:
+        return scored.findings[key]
     (a, b), means = terms.T, results.mean(scored)
     has_masses = margin is not None or method == "bayes"
     table, used = np.full((7 if has_masses else 4, len(terms)), math.nan), np.zeros(len(terms), dtype=int)
@@ -151,7 +157,10 @@ def pair_tests(
     (difference, low, high, p), masses = table[:4], table[4:]
     adjusted, better = decide(a, b, difference, p, masses if margin is not None else None, level)
     names = np.array([each.name for each in methods], dtype=object)[used]
-    return PairTests(a, b, difference, low, high, p, adjusted, better, names, masses)
+    tests = PairTests(a, b, difference, low, high, p, adjusted, better, names, masses)
+    if len(terms) <= _MOST_PAIRS_KEPT:
+        scored.findings[key] = tests
+    return tests
 
 
 def decide(
@@ -221,6 +230,9 @@ class SideBySide(SchemeResults):
     def outputs(self, columns: Any) -> Outputs:
         sides = self._sides(self._second_scored, columns)
         return Outputs.join([results.outputs(own) for results, _, own in sides], axis=0)
+
+    def output(self, name: str, columns: Any) -> np.ndarray | None:
+        return getattr(self.outputs(columns), name)
 
     def has_rows(self, scored: Scored) -> bool:
         return self._first.has_rows(scored) and self._second.has_rows(self._second_scored)
@@ -312,6 +324,6 @@ def _is_same_loss(first: SchemeResults, second: SchemeResults, scored: Scored, o
         return False
     if not scored.facts.by_row or "prediction" not in first.group or "prediction" not in second.group:
         return True
-    agree = first.outputs([0]).prediction == second.outputs([0]).prediction
+    agree = first.predictions([0]) == second.predictions([0])
     ours, theirs = first.row_losses(scored, [0])[agree], second.row_losses(other, [0])[agree]
     return bool(np.allclose(ours, theirs, equal_nan=True))

@@ -10,9 +10,11 @@ import numpy as np
 from riskgraph.conclude.inference.variance import IndependentUnits, hidden_variance
 from riskgraph.conclude.stats import intervals
 from riskgraph.conclude.stats import intervals as strict
+from riskgraph.conclude.stats.codes import distinct
 from riskgraph.conclude.stats.spread import Spread
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Facts
+from riskgraph.keep.results.holding import held
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 # Bounds each array that is worked on at 16 MB, unless one contrast alone is larger.
@@ -97,9 +99,10 @@ class Jackknife(NamedTuple):
     @classmethod
     def of(cls, cells: np.ndarray) -> "Jackknife":
         """From `IndependentUnits.cells`."""
-        return cls(
-            np.square(cells.sum(axis=1)).sum(axis=1), np.square(cells).sum(axis=(1, 2)), cells.shape[1]
-        )
+        of_cells = np.vecdot(cells, cells).sum(axis=1)
+        if cells.shape[1] == 1:
+            return cls(of_cells, of_cells, 1)
+        return cls(np.square(cells.sum(axis=1)).sum(axis=1), of_cells, cells.shape[1])
 
 
 class Contrasts(Protocol):
@@ -194,7 +197,7 @@ class RunContrasts:
 
     def slabs(self) -> list[list[int]]:
         """The `columns` in parts whose predictions are small enough to hold at once."""
-        cells = int(self.results["n_test"].sum()) * max(1, self.results.data.truth.class_count)
+        cells = int(self.results["n_test"].sum()) * max(1, self.results.tested.truth.class_count)
         width = math.ceil(CELLS_IN_BATCH / cells)
         return [self.columns[start : start + width] for start in range(0, len(self.columns), width)]
 
@@ -233,7 +236,9 @@ class RunContrasts:
     @cached_property
     def all_rows(self) -> np.ndarray:
         """As `rows`, with those of the auxiliary splits."""
-        rows = self.combine(self.results.row_losses(self.scored, self.columns))
+        rows = self.results.row_losses(self.scored, self.columns)
+        if self.terms.size > 1:
+            rows = self.combine(rows)
         if self.scored.facts.rooted and self.is_paired:
             # a − b = (a² − b²) / (a + b), so these average to the difference of the splits' RMSEs.
             totals = np.repeat(self.scored.risks.T[self.terms].sum(axis=1), self.results["n_test"], axis=1)
@@ -270,6 +275,10 @@ class RunContrasts:
 
     @cached_property
     def units(self) -> IndependentUnits:
+        # They come to hold about six numbers for each row.
+        return held((self.results, "units", self.scored.is_pooled), self._units, 48 * self.row_count)
+
+    def _units(self) -> IndependentUnits:
         results, shares = self.results, self.row_shares
         labels = results.variation.units
         sizes = results["n_test"][results.main]
@@ -293,7 +302,9 @@ class RunContrasts:
 
     def _cells_of(self, columns: list[int]) -> np.ndarray:
         rows = self.results.row_losses(self.scored, columns)[:, self.results.main_samples]
-        return self.units.cells(np.where(self.units.weights > 0, rows, 0), merged=True)
+        if self.design.has_weights:
+            rows = np.where(self.units.weights > 0, rows, 0)
+        return self.units.cells(rows, merged=True)
 
     def _squared_gaps(self, vectors: np.ndarray) -> np.ndarray:
         """Between the vectors of each pair, from one product of matrices."""
@@ -322,4 +333,5 @@ class RunContrasts:
 def rarest_class(truth: Truth, tested: np.ndarray) -> float:
     if not truth.class_count:
         return math.inf
-    return float(np.unique(truth.values[np.unique(tested)], return_counts=True)[1].min())
+    counts = np.bincount(truth.values[distinct(tested)])
+    return float(counts[counts > 0].min())

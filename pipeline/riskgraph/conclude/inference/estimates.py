@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.inference.contrast import RunContrasts, design_of
-from riskgraph.conclude.inference.methods import batches, choose_methods, infer
+from riskgraph.conclude.inference.contrast import Design, RunContrasts, design_of
+from riskgraph.conclude.inference.methods import Method, batches, choose_methods, infer
 from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.losses.base import Facts
+from riskgraph.describe.models.keying.libraries import own_digest
+from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 # A user's score may be called anything, and must not take the place of one of these columns.
 _TAKEN = {"model", "segment", "rows", "risk", "se", "low", "high", "method", "rest", "p", "p_rest", "differs"}
+_LEVEL = 0.95
 
 
 class Estimates(NamedTuple):
@@ -32,18 +35,48 @@ class Estimates(NamedTuple):
         )
 
 
-@np.errstate(all="ignore")
 def estimate_arrays(
     results: SchemeResults,
     scored: Scored,
-    level: float = 0.95,
+    level: float = _LEVEL,
     method: str | None = None,
     textbook: bool = False,
 ) -> Estimates:
     """Estimates every column's risk, by the method of that name or the default of `choose_methods`."""
     check_level(level)
-    design, facts, count = design_of(results, scored), scored.facts, scored.risks.shape[1]
+    design = design_of(results, scored)
     methods = choose_methods(design, "estimate", method, scheme=results.metadata.estimate, textbook=textbook)
+    key = "estimate", float(level), *(each.name for each in methods)
+    if key not in scored.findings:
+        is_default = level == _LEVEL and method is None and not textbook
+        recorded = _recorded(results, scored, methods) if is_default else None
+        scored.findings[key] = recorded or _worked_out(results, scored, design, methods, level)
+    return scored.findings[key]
+
+
+def _recorded(results: SchemeResults, scored: Scored, methods: list[Method]) -> Estimates | None:
+    """The default estimates as the run recorded them, if working them out again would give the same.
+
+    It might not in another build, or without a user's function. And the record holds infinity as it does NaN.
+    """
+    metadata = results.metadata
+    is_first = scored.is_stored and scored.loss is not None and scored.facts == metadata.losses[0]
+    if not (is_first and metadata.risks and results.group is results.stored.groups["estimate"]):
+        return None
+    risk, se, low, high = figures = np.array(
+        [[row[name] for row in metadata.risks] for name in Estimates._fields[:-1]], dtype=float
+    )
+    used = [row["method"] for row in metadata.risks]
+    is_whole = not np.isnan(figures).any() and set(used) <= {each.name for each in methods}
+    return Estimates(risk, se, low, high, used) if is_whole and metadata.build == own_digest() else None
+
+
+@holding()
+@np.errstate(all="ignore")
+def _worked_out(
+    results: SchemeResults, scored: Scored, design: Design, methods: list[Method], level: float
+) -> Estimates:
+    facts, count = scored.facts, scored.risks.shape[1]
     lowest = -math.inf if facts.lowest is None else facts.lowest
     figures, used = np.full((4, count), math.nan), np.zeros(count, dtype=int)
     has_risk = np.flatnonzero(~np.isnan(scored.risks).any(axis=0))

@@ -11,6 +11,7 @@ from riskgraph.conclude.inference.contrast import Contrasts, RunContrasts
 from riskgraph.conclude.inference.variance import with_hidden
 from riskgraph.conclude.stats import intervals, out_of_bag, paired
 from riskgraph.conclude.stats import intervals as strict
+from riskgraph.conclude.stats.codes import count_distinct
 from riskgraph.conclude.stats.spread import Spread, spread_from_variance
 from riskgraph.describe.losses.splits import no_information
 from riskgraph.errors import InputError
@@ -56,6 +57,8 @@ def student(spread_of: Callable[[Any], Spread]) -> Callable[[Any, float], Infere
 def in_time_order(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The rows, their times and their shares."""
     times, shares = contrasts.times, contrasts.row_shares
+    if (times[1:] >= times[:-1]).all():
+        return contrasts.rows, times, shares
     order = np.argsort(times, kind="stable")
     return contrasts.rows[:, order], times[order], None if shares is None else shares[order]
 
@@ -167,7 +170,7 @@ def bates(contrasts: RunContrasts) -> Spread:
     groups = np.arange(len(weights)) if linked is None else linked[results["sample_row"]]
     spans = list(results.tested.spans())[results.main]
     # With groups or weights, the variance of a mean is the cluster estimate, restated per independent unit.
-    units = np.array([len(np.unique(groups[span])) for span in spans])
+    units = np.array([count_distinct(groups[span]) for span in spans])
     errors = [intervals.cluster_t(rows[:, span], groups[span], weights[span]).se for span in spans]
     variances = np.nan_to_num(np.square(errors)).T * units
     owners = np.repeat(results["replicate"], results["n_test"])
@@ -199,9 +202,9 @@ def resampled(contrasts: RunContrasts) -> Spread:
         # All columns meet the same draws, so each is scored once however many pairs it is in.
         by_column = [results.drawn_risks(contrasts.scored, slab) for slab in contrasts.slabs()]
         if any(each is None for each in by_column):
-            return _as_first_found(contrasts, len(np.unique(units)))
+            return _as_first_found(contrasts, count_distinct(units))
         scores = contrasts.combine(np.vstack(by_column))  # type: ignore[arg-type]
-    spread = intervals.spread_of_draws(scores, len(np.unique(units)))
+    spread = intervals.spread_of_draws(scores, count_distinct(units))
     # Resampling rows misses how the fits vary. This is the corrected t's allowance for one pass of k-fold.
     return spread if results.kind == "holdout" else spread._replace(se=spread.se * math.sqrt(2))
 

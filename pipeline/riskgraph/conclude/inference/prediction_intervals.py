@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from riskgraph.conclude.figures import figure
+from riskgraph.conclude.stats.codes import count_distinct
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted, is_number, refuse
 from riskgraph.keep.results.contents import RunContents
@@ -44,13 +45,13 @@ class Calibration:
         rows, truth = results["sample_row"][results.main_samples], results.data.truth
         # A row that repeats or replicates tested several times counts once in all.
         weights = (1 if truth.weights is None else truth.weights[rows]) / np.bincount(rows)[rows]
-        order = np.argsort(errors, kind="stable")
+        order = np.argsort(errors)
         order = order[weights[order] > 0]
         self._errors, self._weights, self._rows = errors[order], weights[order], rows[order]
-        self._splits = results["sample_split"][order]
+        self._order = order
         groups = results.data.get("group")
         self._units = self._rows if groups is None else pd.factorize(groups[self._rows])[0]
-        self.rows = len(np.unique(self._rows))
+        self.rows = count_distinct(self._rows)
         self.groups = None if groups is None else int(self._units.max()) + 1
         self.is_backtest = results.kind == "sequential"
         if self.rows < fewest_rows(level):
@@ -88,10 +89,11 @@ class Calibration:
         """The coverage of each split that has enough errors before it, and then of all those, if any."""
         results, table, totals = self._results, {}, []
         places = np.argsort(results.data["order"])[self._rows]
+        splits = results["sample_split"][self._order]
         starts = np.cumulative_sum(results["n_ranges"], include_initial=True)[:-1]
         # The errors that were known are those of rows up to the last training row, so a gap is respected.
         for split, end in enumerate(np.maximum.reduceat(results["train_ranges"][:, 1], starts)):
-            is_known, is_tested = places < end, self._splits == split
+            is_known, is_tested = places < end, splits == split
             if is_known.sum() < fewest_rows(self.level) or not is_tested.any():
                 continue
             bound, weights = self._bound(is_known), self._weights[is_tested]

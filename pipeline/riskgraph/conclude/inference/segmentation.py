@@ -1,17 +1,19 @@
 """Divides the rows into segments that are large enough to judge, and gives the results on one of them."""
 
-import copy
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from riskgraph.conclude.stats.codes import distinct_codes
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.errors import counted, listed
-from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored, StoredData
 
 FEWEST_ROWS = 20
 MOST_SEGMENTS = 100
@@ -42,7 +44,7 @@ def segmentation(column: pd.Series, name: str) -> Segmentation:
     else:
         found = _ranges(column, name)
     labels = np.array([*found.labels, MISSING], dtype=object)
-    codes = found.codes % len(labels)  # a missing value has the code −1
+    codes = np.where(found.codes < 0, len(labels) - 1, found.codes)
     sizes = np.bincount(codes, minlength=len(labels))
     is_small = (sizes > 0) & (sizes < FEWEST_ROWS)
     reason = f"with fewer than {FEWEST_ROWS} tested rows"
@@ -55,7 +57,7 @@ def segmentation(column: pd.Series, name: str) -> Segmentation:
         merged = f"{merged} {count} of {name!r} {reason} were merged into {OTHER}: {names}.".strip()
         codes, labels = np.where(is_small[codes], len(labels), codes), np.append(labels, OTHER)
     # A value that is itself called (other) or (missing) joins the segment of that name.
-    present, codes = np.unique(codes, return_inverse=True)
+    present, codes = distinct_codes(codes)
     same, distinct = pd.factorize(labels[present])
     return Segmentation(same[codes], distinct.tolist(), found.cut, merged)
 
@@ -100,6 +102,21 @@ def _rounded(value: float, digits: int) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
+class _SegmentData(StoredData):
+    """A run's rows, of which only those of one segment have any weight."""
+
+    def __init__(self, whole: StoredData, rows: np.ndarray) -> None:
+        self._group, self.metadata, self._loaded = whole._group, whole.metadata, whole._loaded
+        self._whole, self._rows = whole, rows
+
+    @cached_property
+    def truth(self) -> Truth:
+        truth = self._whole.truth
+        weights = np.zeros(len(truth))
+        weights[self._rows] = 1 if truth.weights is None else truth.weights[self._rows]
+        return replace(truth, weights=weights)
+
+
 class SegmentResults(SchemeResults):
     """Some of a scheme's main samples, as if no others had been tested, so that any method applies to them.
 
@@ -113,12 +130,11 @@ class SegmentResults(SchemeResults):
         self.stored, self.group, self.dim, self._names = whole.stored, whole.group, whole.dim, whole.names
         self.metadata = replace(whole.metadata, average="rows")
         self.kind = _PLAIN_KINDS.get(whole.kind, whole.kind)
-        self._losses = None if losses is None else losses[:, samples]
+        self._losses = None if losses is None else losses.take(samples, axis=1)
         self._outputs = None if outputs is None else outputs[:, samples]
 
-        splits, places, sizes = np.unique(
-            whole["sample_split"][samples], return_inverse=True, return_counts=True
-        )
+        splits, places = distinct_codes(whole["sample_split"][samples])
+        sizes = np.bincount(places)
         rows = whole["sample_row"][samples]
         self._loaded = {name: whole[name][splits] for name in ("repeat", "fold", "replicate")} | {
             "sample_row": rows,
@@ -130,10 +146,7 @@ class SegmentResults(SchemeResults):
         self.main, truth = slice(len(splits)), whole.data.truth
         pools = self["replicate"] * (self.kind == "replicates")
         self.tested = Tested(truth.take(rows), np.cumulative_sum(sizes, include_initial=True), pools, "rows")
-        weights = np.zeros(len(truth))
-        weights[rows] = 1 if truth.weights is None else truth.weights[rows]
-        self.data = copy.copy(whole.data)
-        self.data.truth = replace(truth, weights=weights)
+        self.data = _SegmentData(whole.data, rows)
 
     @property
     def names(self) -> list[Any]:
@@ -142,6 +155,9 @@ class SegmentResults(SchemeResults):
     def outputs(self, columns: Any) -> Outputs:
         assert self._outputs is not None
         return self._outputs[columns]
+
+    def output(self, name: str, columns: Any) -> np.ndarray | None:
+        return getattr(self.outputs(columns), name)
 
     def has_rows(self, scored: Scored) -> bool:
         return self._losses is not None or super().has_rows(scored)

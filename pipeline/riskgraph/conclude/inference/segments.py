@@ -10,9 +10,13 @@ import pandas as pd
 from scipy import special
 
 from riskgraph.conclude.inference.contrast import design_of
+from riskgraph.conclude.inference.left_out_blocks import risks_without_blocks
 from riskgraph.conclude.inference.segmentation import FEWEST_ROWS, SegmentResults, segmentation
+from riskgraph.conclude.stats.codes import count_distinct, distinct, distinct_codes
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.describe.data.segments import name_of, segment_column
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.keep.results.contents import read_segment, segment_names
@@ -45,22 +49,28 @@ class Segments:
             rule = "given again to score segments, since a run does not hold your functions"
             raise refuse("loss", rule, scored.facts.name, "Pass the score itself as loss=.")
         self._losses = results.row_losses(scored, columns) if scored.facts.by_row else None
-        self._outputs = (
-            results.outputs(columns) if "prediction" in results.group or self._losses is None else None
-        )
+        self._outputs = None if scored.facts.by_row else results.outputs(columns)
 
         weights = results.tested.truth.take(results.main_samples).weights
         self._weights = np.ones(results.main_samples.stop) if weights is None else weights
         samples = np.flatnonzero(self._weights > 0)
-        rows, places = np.unique(results["sample_row"][samples], return_inverse=True)
+        rows, places = distinct_codes(results["sample_row"][samples])
         found = segmentation(column.iloc[rows], self.name)
         self.labels, self.rows = found.labels, np.bincount(found.codes)
-        self._samples = [samples[found.codes[places] == code] for code in range(len(self.labels))]
+        self._tests_rows_once = len(rows) == len(samples)
+        codes = found.codes.astype(np.int16)[places]  # NumPy sorts such small numbers by counting
+        self._samples = np.split(samples[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
         self._blocks = self._draw_blocks()
         self._block_count = int(self._blocks.max()) + 1
-        self.risks = np.array([self._risks(each) for each in self._samples])
+        self._parts = [self._scorable(each) for each in self._samples]
+        self._part_risks = [np.array([self._risks(part) for part in parts]) for parts in self._parts]
+        self.risks = np.full((len(self.labels), len(columns)), math.nan)
+        for place, parts in enumerate(self._parts):
+            if parts:
+                totals = [self._weights[part].sum() for part in parts]
+                self.risks[place] = np.average(self._part_risks[place], axis=0, weights=totals)
 
-        lacks = pd.Series([self._lack(each) for each in self._samples], self.labels)
+        lacks = pd.Series(list(map(self._lack, self._samples, self._parts)), self.labels)
         self.is_judged = lacks.isna().to_numpy()
         self.warnings = [found.merged] * bool(found.merged) + [
             f"No interval or test is given where {self.name!r} is {listed(labels.index, 5)}: {lack}."
@@ -70,13 +80,13 @@ class Segments:
             self.warnings.append(f"{self.name!r} leaves one segment, and so no rest to compare it with.")
         self.notes = [found.cut] * bool(found.cut) + self.warnings
         if self._design.has_time:
-            points = (len(np.unique(results.sample_times[each])) for each in self._samples)
+            points = (count_distinct(results.sample_times[each]) for each in self._samples)
             if any(count < _ENOUGH_TIMES for count in points):
                 self.notes.append(_BRIEF)
 
     def part(self, place: int) -> tuple[SegmentResults, Scored]:
         """The results of a segment that `is_judged`."""
-        samples = np.concatenate(self._scorable(self._samples[place]))
+        samples = np.concatenate(self._parts[place])
         part = SegmentResults(self.results, samples, self._losses, self._outputs)
         return part, part.rescore(self.scored)
 
@@ -117,19 +127,21 @@ class Segments:
 
     def _draw_blocks(self) -> np.ndarray:
         """A block for each main sample. A row's repeats, a group or a stretch of time is never divided."""
-        units = np.unique(self.results.variation.drawn_together, return_inverse=True)[1]
+        units = distinct_codes(self.results.variation.drawn_together)[1]
         count = units.max() + 1
         most = min(count, _MOST_BLOCKS_OF_SCORES if self._losses is None else _MOST_BLOCKS_OF_ROWS)
         if not self._design.has_time:
             units = np.random.default_rng(self.results.metadata.seed).permutation(count)[units]
         return units * most // count
 
-    def _by_block(self, samples: np.ndarray, values: Any = 1.0) -> np.ndarray:
-        return np.bincount(self._blocks[samples], self._weights[samples] * values, self._block_count)
+    def _by_block(self, samples: np.ndarray) -> np.ndarray:
+        return np.bincount(self._blocks[samples], self._weights[samples], self._block_count)
 
     def _worth(self, samples: np.ndarray) -> float:
         """How many equally weighted rows would give a mean as precise."""
-        by_row = np.bincount(self.results["sample_row"][samples], self._weights[samples])
+        by_row = self._weights[samples]
+        if not self._tests_rows_once:
+            by_row = np.bincount(distinct_codes(self.results["sample_row"][samples])[1], by_row)
         return float(by_row.sum() ** 2 / np.square(by_row).sum())
 
     def _scorable(self, samples: np.ndarray) -> list[np.ndarray]:
@@ -144,14 +156,18 @@ class Segments:
 
     def _risks(self, samples: np.ndarray) -> np.ndarray:
         if self._losses is not None:
-            return self._rooted(np.average(self._losses[:, samples], axis=1, weights=self._weights[samples]))
-        if not (parts := self._scorable(samples)):
-            return np.full(len(self.results.names), math.nan)
+            weights = self._weights[samples]
+            return self._rooted(self._losses.take(samples, axis=1) @ weights / weights.sum())
         assert self.scored.loss is not None
+        return self.scored.loss.risks(*self._truth_and_outputs(samples))
+
+    def _truth_and_outputs(self, samples: np.ndarray) -> tuple[Truth, Outputs]:
         assert self._outputs is not None
-        truth = self.results.tested.truth
-        risks = [self.scored.loss.risks(truth.take(each), self._outputs[:, each]) for each in parts]
-        return np.average(risks, axis=0, weights=[self._weights[each].sum() for each in parts])
+        outputs = self._outputs
+        if self.scored.facts.needs == "prediction":
+            outputs = Outputs(outputs.prediction)
+        taken = {name: values.take(samples, axis=1) for name, values in outputs.items()}
+        return self.results.tested.truth.take(samples), Outputs(**taken)
 
     def _rooted(self, means: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(means, 0)) if self.scored.facts.rooted else means
@@ -161,21 +177,35 @@ class Segments:
         """Shaped (block, column)."""
         samples = self._samples[place]
         if self._losses is None:
-            without, blocks = np.tile(self.risks[place], (self._block_count, 1)), self._blocks[samples]
-            for block in np.unique(blocks):
-                without[block] = self._risks(samples[blocks != block])
-            return without
-        weights = self._by_block(samples)[:, None]
-        sums = np.column_stack([self._by_block(samples, losses) for losses in self._losses[:, samples]])
+            return self._scores_without_each_block(place)
+        blocks, of_rows, count = self._blocks[samples], self._weights[samples], self._block_count
+        weights = np.bincount(blocks, of_rows, count)[:, None]
+        sums = np.column_stack([np.bincount(blocks, of_rows * each[samples], count) for each in self._losses])
         left = weights.sum() - weights
         return self._rooted(np.where(left > 0, (sums.sum(axis=0) - sums) / left, math.nan))
 
-    def _lack(self, samples: np.ndarray) -> str | None:
+    def _scores_without_each_block(self, place: int) -> np.ndarray:
+        """The mean over the parts on which the score is still defined."""
+        loss, count = self.scored.loss, self._block_count
+        assert loss is not None
+        sums, totals = np.zeros((count, len(self.results.names))), np.zeros((count, 1))
+        for samples, whole in zip(self._parts[place], self._part_risks[place], strict=True):
+            own, risks = self._by_block(samples), np.tile(whole, (count, 1))
+            is_defined = own == 0
+            without = risks_without_blocks(loss, *self._truth_and_outputs(samples), self._blocks[samples])
+            for block, found in without.items():
+                risks[block], is_defined[block] = found, True
+            left = own.sum() - own[is_defined, None]
+            sums[is_defined] += risks[is_defined] * left
+            totals[is_defined] += left
+        return sums / totals
+
+    def _lack(self, samples: np.ndarray, parts: list[np.ndarray]) -> str | None:
         """Why a segment cannot be judged, if so."""
         results, design = self.results, self._design
-        if not (parts := self._scorable(samples)):
+        if not parts:
             return f"{design.loss.name!r} is undefined on such rows"
-        rows = np.unique(results["sample_row"][np.concatenate(parts)])
+        rows = distinct(results["sample_row"][np.concatenate(parts)])
         if len(rows) < FEWEST_ROWS:
             is_whole = sum(map(len, parts)) == len(samples)
             return f"that takes {FEWEST_ROWS} tested rows" + " in splits that have each class" * (
@@ -184,7 +214,7 @@ class Segments:
         if design.has_time and np.ptp(self._blocks[samples]) == 0:
             return "that takes a longer stretch of time"
         units = None if design.has_time else results.data.units
-        if units is not None and len(np.unique(units[rows])) < _FEWEST_GROUPS:
+        if units is not None and count_distinct(units[rows]) < _FEWEST_GROUPS:
             return f"that takes {_FEWEST_GROUPS} groups"
         if design.has_classes and not design.loss.by_row:
             truth = results.data.truth.take(rows)

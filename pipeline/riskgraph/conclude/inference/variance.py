@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from riskgraph.conclude.stats.codes import count_distinct, distinct_codes
 from riskgraph.conclude.stats.spread import Spread, relative_weights, spread_from_variance
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.splits import Tested
@@ -31,27 +32,47 @@ class IndependentUnits:
 
     @cached_property
     def codes(self) -> np.ndarray:
-        return np.unique(self.labels, return_inverse=True)[1]
+        return distinct_codes(self.labels)[1]
+
+    @cached_property
+    def _are_single(self) -> bool:
+        """Whether each unit is one row that was tested once, so that there is nothing to sum by unit."""
+        return count_distinct(self.labels) == len(self.labels)
+
+    def _by_unit(self, values: np.ndarray) -> np.ndarray:
+        """The sum of each unit's rows, in no set order."""
+        return values if self._are_single else np.bincount(self.codes, values)
+
+    @cached_property
+    def _row_shares(self) -> np.ndarray:
+        return self.weights / self.weights.sum()
 
     @cached_property
     def shares(self) -> np.ndarray:
         """Each unit's share of the weight."""
         return np.bincount(self.codes, self.weights) / self.weights.sum()
 
+    @cached_property
+    def _sums_of_powers(self) -> tuple[int, float, float]:
+        """Of the units' shares: how many are not zero, and the sums of their second and fourth powers."""
+        shares = self._row_shares if self._are_single else self.shares
+        squares = np.square(shares)
+        return int(np.count_nonzero(shares)), squares.sum(), np.square(squares, out=squares).sum()
+
     @property
     def count(self) -> int:
-        return int(np.count_nonzero(self.shares))
+        return self._sums_of_powers[0]
 
     @property
     def worth(self) -> float:
         """How many units of equal weight they are worth (Kish)."""
-        return float(np.round(1 / np.square(self.shares).sum(), 6))
+        return float(np.round(1 / self._sums_of_powers[1], 6))
 
     @property
     def cautious_df(self) -> float:
         """Satterthwaite's degrees of freedom, were the rows of a unit all alike."""
-        squares = np.square(self.shares)
-        return min(self.worth - 1, max(squares.sum() ** 2 / np.square(squares).sum(), FEWEST_DF))
+        _, second, fourth = self._sums_of_powers
+        return min(self.worth - 1, max(second**2 / fourth, FEWEST_DF))
 
     def totals(self, rows: np.ndarray) -> np.ndarray:
         """From the losses of the tested rows, each unit's part in the risk."""
@@ -59,45 +80,60 @@ class IndependentUnits:
 
     def influences(self, rows: np.ndarray) -> np.ndarray:
         """Each row's part in the error. Summed over a unit, it is how far the risk falls without the unit."""
-        centres = rows @ self.weights / self.weights.sum()
-        return (rows - centres[..., None]) * self._leverage
+        deviations = rows - (rows @ self.weights / self.weights.sum())[..., None]
+        return np.multiply(deviations, self._leverage, out=deviations)
 
     @cached_property
     def _leverage(self) -> np.ndarray:
-        scale = np.sqrt((self.count - 1) / self.count) / (1 - self.shares[self.codes])
-        return self.weights / self.weights.sum() * scale
+        rest = 1 - (self._row_shares if self._are_single else self.shares[self.codes])
+        scale = np.divide(np.sqrt((self.count - 1) / self.count), rest, out=rest)
+        return np.multiply(self._row_shares, scale, out=scale)
 
     def skews(self, rows: np.ndarray) -> np.ndarray:
         """The skewness of each mean of `rows`, shrunk towards zero when few units stand behind it."""
-        parts = np.array([np.bincount(self.codes, each) for each in self.influences(rows)])
-        parts = parts / np.sqrt(np.square(parts).sum(axis=1, keepdims=True))
-        return np.nan_to_num((parts**3).sum(axis=1)) * self.cautious_df / (self.cautious_df + 15)
+        cubes = []
+        for parts in map(self._by_unit, self.influences(rows)):
+            parts /= np.sqrt(parts @ parts)
+            cubes.append(np.einsum("i,i,i", parts, parts, parts))
+        return np.nan_to_num(cubes) * self.cautious_df / (self.cautious_df + 15)
 
     def cells(self, rows: np.ndarray, merged: bool) -> np.ndarray:
         """The `influences` summed into the shape (contrast, repeat, unit).
 
-        Without `repeats` there is one, in which a unit counts anew in each split that tests it.
+        Without `repeats` there is one, in which a unit counts anew in each split that tests it. Unless
+        they are `merged`, the units come in no set order.
         """
+        if not merged and self._are_single and self._is_one_repeat:
+            return self.influences(rows)[:, None]
         places, shape = self._merged_places if merged else self._places
         sums = [np.bincount(places, each, shape[0] * shape[1]) for each in self.influences(rows)]
         return np.reshape(sums, (len(rows), *shape))
 
+    @property
+    def _is_one_repeat(self) -> bool:
+        return self.repeats is None or np.ptp(self.repeats) == 0
+
     @cached_property
     def _places(self) -> tuple[np.ndarray, tuple[int, int]]:
-        count = len(self.shares)
+        count = int(self.codes.max()) + 1
         if self.repeats is None:
-            distinct, places = np.unique(self.splits * count + self.codes, return_inverse=True)
+            distinct, places = distinct_codes(self.splits * count + self.codes)
             return places, (1, len(distinct))
+        if self._is_one_repeat:
+            return self.codes, (1, count)
         distinct, repeats = np.unique(self.repeats, return_inverse=True)
-        return repeats[self.splits] * count + self.codes, (len(distinct), count)
+        return (repeats * count)[self.splits] + self.codes, (len(distinct), count)
 
     @cached_property
     def _merged_places(self) -> tuple[np.ndarray, tuple[int, int]]:
         places, (repeats, count) = self._places
         if count <= (width := max(_MOST_CELLS // repeats, _FEWEST_MERGED)):
             return self._places
-        merged = np.random.default_rng(0).permutation(count) % width
-        return places // count * width + merged[places % count], (repeats, width)
+        merged = np.resize(np.arange(width), count)
+        np.random.default_rng(0).shuffle(merged)
+        if repeats == 1:
+            return merged[places], (1, width)
+        return places // count * width + merged[self.codes], (repeats, width)
 
 
 @np.errstate(all="ignore")
@@ -133,7 +169,7 @@ def _of_shares(effects: np.ndarray, truth: Truth, groups: np.ndarray | None) -> 
     if groups is None:
         count, squares = len(values), np.square(deviations) @ np.bincount(values, weights**2, classes)
     else:
-        distinct, codes = np.unique(groups[is_counted], return_inverse=True)
+        distinct, codes = distinct_codes(groups[is_counted])
         count = len(distinct)
         by_group = np.bincount(codes * classes + values, weights, count * classes).reshape(count, classes)
         # The triangle of a QR decomposition gives the same sums of squares as all the groups do.

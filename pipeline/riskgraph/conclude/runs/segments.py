@@ -24,6 +24,7 @@ from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 _NO_METHOD = "none"
@@ -138,6 +139,7 @@ def quoted_model(run: RunContents, loss: Any) -> str:
     return str(names[table_leader(names, run.estimate.mean(run.estimate.score(loss))) or 0])
 
 
+@holding()
 def segment_view(run: RunContents, by: Any, loss: Any) -> SegmentView:
     frame, model = estimates_by(run, by, loss), quoted_model(run, loss)
     facts, own = run.estimate.score(loss).facts, frame.loc[model]

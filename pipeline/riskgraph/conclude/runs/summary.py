@@ -19,6 +19,7 @@ from riskgraph.conclude.runs.verdict import (
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import Notice, counted
 from riskgraph.keep.results.contents import RunContents, as_records, segment_names
+from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.scheme_results import Scored
 from riskgraph.keep.results.summaries import described
 
@@ -49,6 +50,7 @@ class Summary(NamedTuple):
     notices: list[tuple[str, str]]
 
 
+@holding()
 def summarise(run: RunContents, loss: Any = None) -> Summary:
     metadata, counts = run.metadata, run.metadata.counts
     roles = {"select": metadata.select, "estimate": metadata.estimate}
@@ -181,6 +183,7 @@ def as_text(run: RunContents, loss: Any = None) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
+@holding()
 def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     """The summary for JSON, where risks stay lower-is-better, and a score stands under its own name."""
     scored, found = _measure(run, loss)

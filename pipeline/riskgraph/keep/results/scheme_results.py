@@ -1,7 +1,7 @@
 """One scheme's stored results, scored by a loss of the run or by another."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from riskgraph.describe.losses.base import OUTPUTS, Facts, Loss, Outputs, RowLos
 from riskgraph.describe.losses.resolve import as_list, as_losses, find_stored, is_built_in
 from riskgraph.describe.losses.splits import Tested, class_effects, mean_by_class
 from riskgraph.errors import InputError, refuse
+from riskgraph.keep.results.holding import held, holding
 from riskgraph.keep.results.metadata import metadata_of
 from riskgraph.keep.results.score_variation import ScoreVariation
 from riskgraph.keep.store.stored_run import StoredRun
@@ -58,6 +59,8 @@ class Scored:
     """A scheme's risks by one loss.
 
     `risks` is shaped (split, column), auxiliary splits included. A stored user's loss has no `loss`.
+
+    `findings` keeps the intervals and tests that were worked out from them, which are small.
     """
 
     facts: Facts
@@ -65,6 +68,7 @@ class Scored:
     is_pooled: bool
     loss: Loss | None
     is_stored: bool
+    findings: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
 
 class SchemeResults:
@@ -80,6 +84,7 @@ class SchemeResults:
         self.kind: str = self.group.attrs["kind"]
         self.dim = "candidate" if name == "selection" else "model"
         self._loaded: dict[str, np.ndarray] = {}
+        self._scored: dict[str, Scored] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._loaded:
@@ -118,13 +123,22 @@ class SchemeResults:
 
     def outputs(self, columns: Any) -> Outputs:
         """The predictions of some columns, which are given as a slice or a list of positions."""
+        others = {name: self.output(name, columns) for name in OUTPUTS[1:]}
+        return Outputs(self.predictions(columns), **others)
+
+    def predictions(self, columns: Any) -> np.ndarray:
+        values = self.output("prediction", columns)
+        assert values is not None
+        return values
+
+    def output(self, name: str, columns: Any) -> np.ndarray | None:
+        """One of the `outputs`, with no other read. None if no column has it."""
         if "prediction" not in self.group:
             raise InputError(
                 "This needs the run's predictions, and it was made with keep='risks'. Run it again with "
                 "keep='predictions', which reuses the cache."
             )
-        present = [name for name in OUTPUTS if name in self.group]
-        return Outputs(**{name: self._load_columns(name, columns) for name in present})
+        return self._load_columns(name, columns) if name in self.group else None
 
     @property
     def predicted(self) -> np.ndarray:
@@ -138,21 +152,45 @@ class SchemeResults:
         return (self.predicted[each].tolist() for each in slices) if PREDICTED in self.group else slices
 
     def _load_columns(self, name: str, columns: Any, **where: Any) -> np.ndarray:
+        """Reads those that are not held. The result may be shared, and is then read-only."""
+        wanted = np.arange(self.group.sizes[self.dim])[columns].tolist()
+        key = self.group, name, *where.values()
+        with holding() as kept:
+            found = {column: kept.get((key, column)) for column in wanted}
+            missing = [column for column, values in found.items() if values is None]
+            if missing or not wanted:
+                read = self._read_columns(name, missing, **where)
+                read.flags.writeable = False
+                for column, values in zip(missing, read, strict=True):
+                    kept.add((key, column), values, values.nbytes)
+                    found[column] = values
+                if missing == wanted:
+                    return read
+        return found[wanted[0]][None] if len(wanted) == 1 else np.stack([found[each] for each in wanted])
+
+    def _read_columns(self, name: str, columns: list[int], **where: Any) -> np.ndarray:
         if PREDICTED not in self.group:
             return self.group.load(name, **where, **{self.dim: columns})
-        wanted = np.arange(self.group.sizes[self.dim])[columns]
-        places = np.minimum(np.searchsorted(self.predicted, wanted), len(self.predicted) - 1)
+        places = np.minimum(np.searchsorted(self.predicted, columns), len(self.predicted) - 1)
         values = self.group.load(name, **where, **{PREDICTED: places.tolist()})
-        values[self.predicted[places] != wanted] = np.nan if values.dtype.kind == "f" else -1
+        values[self.predicted[places] != columns] = np.nan if values.dtype.kind == "f" else -1
         return values
 
     def score(self, given: Any = None) -> Scored:
         """The risks by a loss: the stored ones if it is the run's, and else from the predictions."""
-        stored = self.metadata.losses
-        names = [facts.name for facts in stored]
         if len(as_list(given)) > 1:
             raise refuse("loss", "a single loss here", given, "Ask for one at a time.")
-        given = next(iter(as_list(given)), names[0])
+        given = next(iter(as_list(given)), self.metadata.losses[0].name)
+        if not isinstance(given, str):
+            # A function may be changed between two calls. Holding it keeps its id from being used again.
+            return held((self, id(given)), lambda: (given, self._score(given)))[1]
+        if given not in self._scored:
+            self._scored[given] = self._score(given)
+        return self._scored[given]
+
+    def _score(self, given: Any) -> Scored:
+        stored = self.metadata.losses
+        names = [facts.name for facts in stored]
         if isinstance(given, str) and (facts := find_stored(given, stored)):
             loss = as_losses(facts.name, self.data.truth)[0] if is_built_in(facts) else None
             risks = self["risk"][names.index(facts.name)]
@@ -222,8 +260,10 @@ class SchemeResults:
     def row_shares(self) -> np.ndarray:
         """Each main sample's weight in the risk."""
         weights, sizes = self.tested.truth.weights, self["n_test"][self.main]
-        shares = np.ones(sizes.sum()) if weights is None else weights[self.main_samples]
-        return shares if self.shares is not None else shares / np.repeat(self.tested.totals[self.main], sizes)
+        totals = self.tested.totals[self.main] if self.shares is None else np.ones(len(sizes))
+        if weights is None:
+            return np.repeat(1 / totals, sizes)
+        return weights[self.main_samples] / np.repeat(totals, sizes)
 
     def of_samples(self, name: str) -> np.ndarray:
         """The main samples' groups or times."""

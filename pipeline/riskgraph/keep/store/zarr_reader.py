@@ -53,7 +53,7 @@ def read_array(location: StoreLocation, folder: str, name: str, node: dict[str, 
 
     def read(index: Any) -> np.ndarray:
         try:
-            values = opened().oindex[index]  # checks each chunk against its checksum
+            values = _select(opened(), index)  # checks each chunk against its checksum
         except (RunError, MemoryError):
             raise
         except Exception as error:  # damage can trip Zarr anywhere
@@ -63,3 +63,21 @@ def read_array(location: StoreLocation, folder: str, name: str, node: dict[str, 
         return values.astype(object) if values.dtype.kind == "T" else values
 
     return StoredArray(tuple(node["dimension_names"]), tuple(node["shape"]), read)
+
+
+def _select(array: Any, index: Any) -> np.ndarray:
+    """Zarr picks a list's values out of a chunk one by one, so it is asked for slices instead."""
+    index = index if isinstance(index, tuple) else (index,)
+    axis = next((place for place, each in enumerate(index) if np.ndim(each)), None)
+    if axis is None or not len(index[axis]):
+        return array.oindex[index]
+    positions, before, after = np.arange(array.shape[axis])[index[axis]], index[:axis], index[axis + 1 :]
+    new_axis, steps = sum(isinstance(each, slice) for each in before), np.diff(positions)
+    # A slice goes on through a gap within a chunk, since a chunk is decoded whole in any case.
+    breaks = (steps != 1) & (np.diff(positions // array.chunks[axis]) != 0)
+    parts = []
+    for some in np.split(positions, np.flatnonzero(breaks) + 1):
+        first, last = int(some.min()), int(some.max())
+        values = array[(*before, slice(first, last + 1), *after)]
+        parts.append(values if (np.diff(some) == 1).all() else values.take(some - first, new_axis))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, new_axis)

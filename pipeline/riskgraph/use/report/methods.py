@@ -8,6 +8,7 @@ import pandas as pd
 from riskgraph.conclude.inference.methods import METHODS
 from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, measure_words
 from riskgraph.conclude.runs.verdict import loss_words
+from riskgraph.conclude.stats.codes import count_distinct
 from riskgraph.errors import counted
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
@@ -34,7 +35,7 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
         sentences.append("In every split, the training rows preceded the test rows in time.")
     elif "group" in run.data:
         sentences.append(
-            f"Each of the {len(np.unique(run.data['group'])):,} groups was kept whole in every split."
+            f"Each of the {count_distinct(run.data['group']):,} groups was kept whole in every split."
         )
     if any(notice.code == "copies_together" for notice in metadata.notices):
         sentences.append("Copies of a row were kept on one side of every split.")

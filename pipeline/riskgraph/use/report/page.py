@@ -32,6 +32,7 @@ from riskgraph.conclude.runs.verdict import MOST_RIVALS, with_score
 from riskgraph.describe.data.targets import KINDS
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents, segment_names
+from riskgraph.keep.results.holding import holding
 from riskgraph.use.diagnostics.diagnostic import Diagnostic
 from riskgraph.use.diagnostics.stored import diagnostics_of, is_made_with
 from riskgraph.use.report import plots
@@ -75,6 +76,7 @@ def interval_sections(run: RunContents) -> list[PageSection]:
     return [PageSection(title, text, tables=[table(rows, [1, 2, 3], caption, "coverage", backtest)])]
 
 
+@holding()
 def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str | None = None) -> Path:
     """Write one HTML file with a run's verdict, tables, plots, notices, failures and methods.
 

@@ -1,21 +1,25 @@
 """A classifier's predictions against the truth: calibration, confusion, and the cost of thresholds."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from scipy import sparse
 
 from riskgraph.conclude.runs.run import Run
-from riskgraph.conclude.stats.intervals import sums_by, wilson
+from riskgraph.conclude.stats.codes import count_distinct
+from riskgraph.conclude.stats.intervals import wilson
 from riskgraph.describe.data.targets import CLASSES, Truth
 from riskgraph.describe.losses.base import Facts, Outputs, RowLoss
 from riskgraph.describe.losses.resolve import as_loss, find_stored, is_built_in
 from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_choice, check_count, refuse
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.holding import held, holding
 from riskgraph.use.report.plots.common import (
     COLOURS,
     GREY,
@@ -38,10 +42,10 @@ _COSTS_WAY_OUT = "Pass a cost matrix, such as loss=[[0, 1], [5, 0]]."
 
 
 class ClassLine(NamedTuple):
-    """What one line of a plot stands for: a model's outputs, and the class that is set against the rest."""
+    """What one line of a plot stands for: a model's column, and the class that is set against the rest."""
 
     label: str
-    outputs: Outputs
+    column: int
     code: int
 
 
@@ -58,11 +62,14 @@ def class_lines(
         check_choice("positive", str(positive), map(str, truth.class_names), "one of the classes")
         code = [str(name) for name in truth.class_names].index(str(positive))
 
-    def usable() -> Iterator[tuple[str, Outputs]]:
+    def offers(column: int, need: str) -> bool:
+        values = results.output(need, [column])
+        return values is not None and not np.isnan(values.min())
+
+    def usable() -> Iterator[tuple[str, int]]:
         for column in columns_of(run, model):
-            outputs = results.outputs([column])
-            if any(outputs.offers(need)[0] for need in needs):
-                yield results.names[column], outputs
+            if any(held((results, need, column), partial(offers, column, need)) for need in needs):
+                yield results.names[column], column
             elif model is not None:
                 rule = f"one that gives {' or '.join(needs)} values"
                 raise refuse("model", rule, results.names[column], "Choose another, or leave it out.")
@@ -73,13 +80,13 @@ def class_lines(
             f"This plot needs {' or '.join(needs)} values, and no model gave any. Try rg.plots.confusion."
         )
     if code is not None:
-        lines = [ClassLine(short(name), outputs, code) for name, outputs in found]
+        lines = [ClassLine(short(name), column, code) for name, column in found]
         return lines, f"{truth.class_names[code]!r} against the rest"
     if len(found) > 1 or truth.class_count > 2 * len(COLOURS):
         way_out = f"Try positive={truth.class_names[0]!r}."
         raise refuse("positive", "a class, with this many curves to choose from", positive, way_out)
-    name, outputs = found[0]
-    lines = [ClassLine(short(label), outputs, code) for code, label in enumerate(truth.class_names)]
+    name, column = found[0]
+    lines = [ClassLine(short(label), column, code) for code, label in enumerate(truth.class_names)]
     return lines, f"{name}, each class against the rest"
 
 
@@ -87,6 +94,7 @@ def line_style(place: int) -> dict[str, Any]:
     return {"color": COLOURS[place % len(COLOURS)], "linestyle": "-" if place < len(COLOURS) else "--"}
 
 
+@holding()
 def calibration(
     run: Run, *, model: Any = None, positive: Any = None, bins: int = 10, ax: Axes | None = None
 ) -> Axes:
@@ -174,11 +182,13 @@ def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     contents = checked_contents(run, CLASSES)
     results, column = contents.estimate, column_of(contents, model)
     truth = results.tested.truth.take(results.main_samples)
-    count, predicted = truth.class_count, results.outputs([column]).prediction[0, results.main_samples]
+    count, predicted = truth.class_count, results.predictions([column])[0, results.main_samples]
     pairs = truth.values * count + predicted
-    tests_of_a_row = len(pairs) / len(np.unique(results["sample_row"][results.main_samples]))
-    rows = np.bincount(pairs, minlength=count**2).reshape(count, count) / tests_of_a_row
-    cells = np.bincount(pairs, truth.weights, count**2).reshape(count, count)
+    tests_of_a_row = len(pairs) / count_distinct(results["sample_row"][results.main_samples])
+    cells = np.bincount(pairs, minlength=count**2).reshape(count, count)
+    rows = cells / tests_of_a_row
+    if truth.weights is not None:
+        cells = np.bincount(pairs, truth.weights, count**2).reshape(count, count)
     with np.errstate(invalid="ignore"):
         shares = cells / cells.sum(axis=1, keepdims=True)
     ax = axes_for(ax, min(2.6 + 0.35 * count, 7), min(4.5 + 0.35 * count, 8.5))
@@ -203,6 +213,7 @@ def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     return describe(ax, title, "predicted class", "true class")
 
 
+@holding()
 def cost(run: Run, *, loss: Any = None, model: Any = None, ax: Axes | None = None) -> Axes:
     """Plot the mean cost of a row against the probability from which the positive class is predicted.
 
@@ -247,7 +258,8 @@ def cost(run: Run, *, loss: Any = None, model: Any = None, ax: Axes | None = Non
     artists: list[Artist] = []
     for place, line in enumerate(lines):
         thresholds, risks = _costs_by_threshold(contents, line, costs[:, 1 - positive], added)
-        shown, best = facts.shown(risks), int(risks.argmin())
+        # Of thresholds that tie but for rounding, the first.
+        shown, best = facts.shown(risks), int((risks <= risks.min() + ROUNDING * np.ptp(risks)).argmax())
         artists += ax.plot(thresholds, shown, marker="o", markevery=[best], markersize=5, **line_style(place))
         labels.append(f"{line.label} ({shown[best]:.3g} at {thresholds[best]:.2g})")
     if added[1 - positive] > 0 > added[positive]:
@@ -266,46 +278,80 @@ def _cell_text(rows: float, share: float) -> str:
     return count if np.isnan(share) else f"{count}\n{percent}"
 
 
+def _chances(run: RunContents, line: ClassLine) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities of a line's class: in the order of the main samples, and ascending."""
+    results = run.estimate
+    probability = results.output("probability", [line.column])
+    assert probability is not None
+    chances = probability[0, results.main_samples, line.code]
+    return chances, held((results, "ascending", line), lambda: np.sort(chances), chances.nbytes)
+
+
+def _places_among(edges: np.ndarray, chances: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
+    """As `np.searchsorted`. Most are looked up, by cutting 0 to 1 into steps of which few hold an edge."""
+    steps = min(2**16, 2 ** (len(chances) // 16).bit_length())  # a power of two multiplies without rounding
+    first = np.searchsorted(edges, np.arange(steps + 1) / steps)
+    by_step = np.where(first[1:] == first[:-1], first[:-1], -1)
+    by_step[[0, -1]] = -1  # these also take what lies outside
+    places = by_step.take((chances * steps).astype(np.intp), mode="clip")
+    unsure = np.flatnonzero(places < 0)
+    places[unsure] = np.searchsorted(edges, chances[unsure], side)
+    return places
+
+
 def _calibration_points(run: RunContents, line: ClassLine, bins: int) -> np.ndarray:
     """Shaped (4, bin): the mean predicted probability, the observed share, and the limits of that."""
     results, main = run.estimate, run.estimate.main_samples
-    truth = results.tested.truth.take(main)
-    weights = np.ones(len(truth)) if truth.weights is None else truth.weights
-    assert line.outputs.probability is not None
-    chances, occurred = line.outputs.probability[0, main, line.code], truth.values == line.code
-    members = np.searchsorted(np.quantile(chances, np.linspace(0, 1, bins + 1)[1:-1]), chances)
-    rows, units, points = results["sample_row"][main], results.variation.drawn_together, []
-    for member in np.flatnonzero(np.bincount(members, weights)):
-        inside = members == member
-        shares = weights[inside] / weights[inside].sum()
-        observed = float(np.average(occurred[inside], weights=shares))
-        count = _effective_rows(occurred[inside] - observed, shares, rows[inside], units[inside])
-        points.append((shares @ chances[inside], observed, *wilson(observed * count, count, _LEVEL)))
+    truth, (chances, ascending) = results.tested.truth.take(main), _chances(run, line)
+    weights, occurred = truth.weights, truth.values == line.code
+    ranks = np.linspace(0, 1, bins + 1)[1:-1] * (len(chances) - 1)
+    below, above = ascending[np.floor(ranks).astype(int)], ascending[np.ceil(ranks).astype(int)]
+    members = _places_among(below + (above - below) * (ranks % 1), chances, "left")
+    sides = 2 * members + occurred
+    by_side = np.bincount(sides, weights, 2 * bins).reshape(bins, 2)
+    squares = by_side if weights is None else np.bincount(sides, weights**2, 2 * bins).reshape(bins, 2)
+    totals = by_side.sum(axis=1)
+    with np.errstate(invalid="ignore"):
+        predicted = np.bincount(members, chances if weights is None else chances * weights, bins) / totals
+        observed = by_side[:, 1] / totals
+    deviations = np.column_stack([-observed, 1 - observed])
+
+    rows, units, ones = results["sample_row"][main], results.variation.drawn_together, np.ones((bins, 2))
+    are_single = count_distinct(units) == len(units)
+
+    def squared_sums(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each bin, over the `labels`. The rows' `values` are by (bin, side), and are weighted."""
+        if are_single:
+            return (squares * np.square(values)).sum(axis=1)
+        weighted = values.ravel()[sides] * (1 if weights is None else weights)
+        sums = sparse.csr_array((weighted, (labels, members)))
+        return np.bincount(sums.indices, np.square(sums.data), bins)
+
+    of_rows, of_units = squared_sums(rows, ones), squared_sums(units, ones)
+    errors, points = squared_sums(units, deviations), []
+    # The limits go by how many independent rows would give a share as precise.
+    for member in np.flatnonzero(totals):
+        share, scale = observed[member], totals[member] ** 2
+        if (variance := errors[member] / scale) < ROUNDING**2:
+            count = round(scale / of_units[member])  # nothing shows how alike a unit's rows are
+        else:
+            count = max(1, round(min(scale / of_rows[member], share * (1 - share) / variance)))
+        points.append((predicted[member], share, *wilson(share * count, count, _LEVEL)))
     return np.array(points).T
-
-
-def _effective_rows(deviations: np.ndarray, shares: np.ndarray, rows: np.ndarray, units: np.ndarray) -> int:
-    """How many independent rows would give a share as precise, when only whole `units` are independent."""
-    variance = np.square(sums_by(units, shares * deviations)).sum()
-    if variance < ROUNDING**2:  # nothing shows how alike a unit's rows are, so they count as one
-        return round(1 / np.square(sums_by(units, shares)).sum())
-    distinct = 1 / np.square(sums_by(rows, shares)).sum()
-    return max(1, round(min(distinct, shares @ np.square(deviations) / variance)))
 
 
 def _costs_by_threshold(
     run: RunContents, line: ClassLine, if_negative: np.ndarray, added: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Thresholds, which lie closer where the probabilities do, and the risk at each."""
-    results, main = run.estimate, run.estimate.main_samples
-    assert line.outputs.probability is not None
-    chances = line.outputs.probability[0, main, line.code]
-    order, shares = np.argsort(chances), results.row_shares()
-    classes, shares = results.tested.truth.values[main][order], shares[order] / shares.sum()
-    below = np.cumulative_sum(shares * added[classes], include_initial=True)
-    thresholds = np.union1d(_THRESHOLDS, np.quantile(chances, _THRESHOLDS, method="lower"))
-    above = below[-1] - below[np.searchsorted(chances[order], thresholds)]
-    return thresholds, shares @ if_negative[classes] + above
+    results, (chances, ascending) = run.estimate, _chances(run, line)
+    thresholds = np.union1d(_THRESHOLDS, ascending[(_THRESHOLDS * (len(chances) - 1)).astype(int)])
+    classes = results.tested.truth.values[results.main_samples]
+    cells = 2 * _places_among(thresholds, chances, "right") + classes
+    totals = np.bincount(cells, results.row_shares(), 2 * len(thresholds) + 2).reshape(-1, 2)
+    shares = totals / totals.sum()
+    above = np.cumsum(shares[:0:-1] @ added)[::-1]
+    return thresholds, shares.sum(axis=0) @ if_negative + above
 
 
 def _is_of_labels(facts: Facts) -> bool:
@@ -334,7 +380,7 @@ def _stored_costs(run: RunContents, name: str) -> np.ndarray:
     results, costs = run.estimate, np.full((2, 2), np.nan)
     scored = results.score(name)
     for column in columns_of(run, None):
-        pairs = results.tested.truth.values, results.outputs([column]).prediction[0]
+        pairs = results.tested.truth.values, results.predictions([column])[0]
         costs[pairs] = results.row_losses(scored, [column])[0]
         if not np.isnan(costs).any():
             return costs

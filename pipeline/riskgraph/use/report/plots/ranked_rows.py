@@ -1,16 +1,18 @@
 """How well a classifier puts the rows of one class above the rest: ROC, precision-recall and lift."""
 
-from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.targets import CLASSES
+from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.scores import counts_above, ranking_values
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.holding import held, holding
 from riskgraph.use.report.plots.classes import ClassLine, class_lines, line_style
 from riskgraph.use.report.plots.common import PALE, axes_for, checked_contents, describe, legend
 
@@ -21,6 +23,17 @@ _SHARE_QUOTED = 0.1
 _RANKINGS = ("probability", "decision")
 
 
+class _Curves(NamedTuple):
+    """What the three plots draw and quote of one ranking of the rows."""
+
+    true_rates: np.ndarray
+    roc_auc: float
+    precisions: np.ndarray
+    average_precision: float
+    lifts: np.ndarray
+
+
+@holding()
 def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
     """Plot the ROC curve of each model, averaged over the splits.
 
@@ -54,7 +67,7 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
     """
     contents = checked_contents(run, CLASSES)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
-    found = [_mean_roc(contents, line) for line in lines]
+    found = [(each.true_rates, each.roc_auc) for each in _mean_curves(contents, lines)]
     ax = axes_for(ax, 4.2)
     ax.axline((0, 0), (1, 1), color=PALE, linestyle=":", zorder=0)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
@@ -62,6 +75,7 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
     return describe(ax, f"ROC of {subject}", "false positive rate", "true positive rate")
 
 
+@holding()
 def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
     """Plot each model's precision against its recall, averaged over the splits.
 
@@ -95,7 +109,7 @@ def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: A
     """
     contents = checked_contents(run, CLASSES)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
-    found = [_mean_precision(contents, line) for line in lines]
+    found = [(each.precisions, each.average_precision) for each in _mean_curves(contents, lines)]
     ax = axes_for(ax, 4.2)
     if len({line.code for line in lines}) == 1:  # the precision of guessing
         shares = contents.estimate.tested.class_shares[contents.estimate.main, lines[0].code]
@@ -105,6 +119,7 @@ def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: A
     return describe(ax, f"Precision and recall of {subject}", "recall", "precision")
 
 
+@holding()
 def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
     """Plot how many times more common a class is among the rows that a model ranks highest.
 
@@ -138,7 +153,8 @@ def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None =
     """
     contents = checked_contents(run, CLASSES)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
-    found = [_mean_lift(contents, line) for line in lines]
+    lifts = [each.lifts for each in _mean_curves(contents, lines)]
+    found = [(each, np.interp(_SHARE_QUOTED, _SHARES_TAKEN, each)) for each in lifts]
     ax = axes_for(ax, 4.2)
     ax.axhline(1, color=PALE, linestyle=":", zorder=0)
     _draw(ax, _SHARES_TAKEN, lines, found, f"{{:.2f}} at {_SHARE_QUOTED:.0%}")
@@ -153,49 +169,46 @@ def _draw(ax: Axes, x: np.ndarray, lines: list[ClassLine], found: list[tuple[Any
     legend(ax, artists, labels)
 
 
-def _counts(run: RunContents, line: ClassLine) -> Iterator[np.ndarray]:
-    """For each split, the hits and the false alarms as the threshold falls, from none of either."""
-    results = run.estimate
+def _mean(run: RunContents, by_split: Any) -> Any:
+    return np.average(by_split, axis=0, weights=run.estimate.shares)
+
+
+def _mean_curves(run: RunContents, lines: list[ClassLine]) -> list[_Curves]:
+    """Each split's rows are sorted once for all three plots."""
+    by_line = (held((run, "curves", line), partial(_curves_by_split, run, line)) for line in lines)
+    return [_Curves(*(_mean(run, each) for each in zip(*by_split, strict=True))) for by_split in by_line]
+
+
+def _curves_by_split(run: RunContents, line: ClassLine) -> list[_Curves]:
+    results, found = run.estimate, []
+    probability, decision = (results.output(name, [line.column]) for name in _RANKINGS)
+    outputs = Outputs(np.empty((1, 0)), probability, decision)  # the predicted classes play no part
     for span in list(results.tested.spans())[results.main]:
         truth = results.tested.truth.take(span)
-        if not 0 < truth.mean(truth.values == line.code) < 1 - 1e-12:
+        if not 0 < truth.mean(is_positive := truth.values == line.code) < 1 - 1e-12:
             raise InputError(
                 f"This plot needs rows of {truth.class_names[line.code]!r} and of another class in every "
                 "test split, and one has not. Use fewer, larger splits, such as KFold(5)."
             )
-        values = np.nan_to_num(ranking_values(line.outputs[:, span], 0, line.code))
-        yield counts_above(values, truth.values == line.code, truth.weights)
+        values = ranking_values(outputs[:, span], 0, line.code)
+        values = values if np.isfinite(values).all() else np.nan_to_num(values)
+        found.append(_curves(*counts_above(values, is_positive, truth.weights)))
+    return found
 
 
-def _mean(run: RunContents, by_split: list[Any]) -> Any:
-    return np.average(by_split, axis=0, weights=run.estimate.shares)
+def _curves(hits: np.ndarray, false_alarms: np.ndarray) -> _Curves:
+    """From the weight of either kind of row that is taken as the threshold falls, from none of either.
 
-
-def _mean_roc(run: RunContents, line: ClassLine) -> tuple[np.ndarray, float]:
-    rates, areas = [], []
-    for counts in _counts(run, line):
-        true, false = counts / counts[:, -1:]
-        rates.append(np.append(0, np.interp(_RATES, false, true)))
-        areas.append(np.trapezoid(true, false))
-    return _mean(run, rates), _mean(run, areas)
-
-
-def _mean_precision(run: RunContents, line: ClassLine) -> tuple[np.ndarray, float]:
-    """In steps, since a straight line between two thresholds would promise a precision that none gives."""
-    by_split, areas = [], []
-    for hits, false_alarms in _counts(run, line):
-        gained = np.flatnonzero(np.diff(hits)) + 1
-        recall, precision = hits[gained] / hits[-1], hits[gained] / (hits + false_alarms)[gained]
-        by_split.append(precision[np.searchsorted(recall, _RATES)])
-        areas.append(precision @ np.diff(recall, prepend=0))
-    return _mean(run, by_split), _mean(run, areas)
-
-
-def _mean_lift(run: RunContents, line: ClassLine) -> tuple[np.ndarray, float]:
-    """Rows that tie are taken in proportion, as they would be at random."""
-    by_split = []
-    for hits, false_alarms in _counts(run, line):
-        taken = hits + false_alarms
-        by_split.append(np.interp(_SHARES_TAKEN, taken / taken[-1], hits / hits[-1]) / _SHARES_TAKEN)
-    mean = _mean(run, by_split)
-    return mean, float(np.interp(_SHARE_QUOTED, _SHARES_TAKEN, mean))
+    Precision goes in steps, since a straight line between two thresholds would promise one that none gives.
+    For the lift, rows that tie are taken in proportion, as they would be at random.
+    """
+    true, false, taken = hits / hits[-1], false_alarms / false_alarms[-1], hits + false_alarms
+    gained = np.flatnonzero(hits[1:] != hits[:-1]) + 1
+    recall, precision = true[gained], hits[gained] / taken[gained]
+    return _Curves(
+        true_rates=np.append(0, np.interp(_RATES, false, true)),
+        roc_auc=np.diff(false) @ (true[1:] + true[:-1]) / 2,
+        precisions=precision[np.searchsorted(recall, _RATES)],
+        average_precision=precision @ np.diff(recall, prepend=0),
+        lifts=np.interp(_SHARES_TAKEN, taken / taken[-1], true) / _SHARES_TAKEN,
+    )

@@ -1,5 +1,6 @@
 """Plots along the data's rows: the splits, risk over time, and residuals."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from riskgraph.conclude.runs.run import Run
-from riskgraph.describe.data.rows import Rows
+from riskgraph.conclude.stats.codes import distinct_codes
 from riskgraph.describe.data.targets import NUMBERS
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
@@ -29,6 +30,9 @@ from riskgraph.use.report.plots.common import (
 
 _ROLES = {"unused": "#EEEEEE", "train": BLUE, "test": ORANGE}
 _MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS, _PERIODS = 50, 1000, 5000, 20
+_HEXAGONS, _MOST_POINTS_PLACED = (60, 34), 500_000
+# The rectangles across and up one hexagon. With these, none has its centre on a hexagon's edge.
+_RECTANGLES = (10, 8)
 
 
 def splits(run: Run, *, ax: Axes | None = None) -> Axes:
@@ -60,15 +64,19 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
     results, data = contents.estimate if role == "estimate" else contents.selection, contents.data
     order, count = data["order"], min(results.main.stop, _MOST_SPLITS)
     is_grouped = "group" in data and "time" not in data
-    across = np.argsort(data["group"], kind="stable") if is_grouped else order
-    step = -(-len(across) // _MOST_ROWS_ACROSS)
+    step = -(-len(order) // _MOST_ROWS_ACROSS)
+    drawn = (np.argsort(data["group"], kind="stable") if is_grouped else order)[::step]
+    is_drawn = np.zeros(len(order), dtype=bool)
+    is_drawn[drawn] = True
+    places = np.flatnonzero(is_drawn[order])  # in the table, which is what training ranges refer to
     ranges = np.split(results["train_ranges"], np.cumsum(results["n_ranges"][:count]))
-    cells = []
-    for bounds, span in zip(ranges[:count], results.tested.spans(), strict=False):
+    edges, cells = np.cumulative_sum(results["n_test"], include_initial=True), []
+    for bounds, (start, stop) in zip(ranges[:count], pairwise(edges), strict=False):
+        begun, ended = (np.searchsorted(np.sort(each, kind="stable"), places, "right") for each in bounds.T)
         roles = np.zeros(len(order), dtype=np.uint8)
-        roles[order[Rows.from_ranges(*bounds.T).positions()]] = 1
-        roles[results["sample_row"][span]] = 2
-        cells.append(roles[across[::step]])
+        roles[order[places]] = begun > ended
+        roles[results["sample_row"][start:stop]] = 2
+        cells.append(roles[drawn])
     ax = axes_for(ax, min(1.6 + 0.2 * count, 5))
     extent = (0, len(order), count - 0.5, -0.5)
     colours = ListedColormap(list(_ROLES.values()))
@@ -140,7 +148,7 @@ def _by_period(results: SchemeResults, scored: Scored, columns: list[int]) -> tu
     if not scored.facts.by_row:
         rule = "one with a value for each row, since the splits have no scores of their own"
         raise refuse("loss", rule, scored.facts.name, "Try 'zero_one' or 'absolute'.")
-    distinct, points = np.unique(results.of_samples("time"), return_inverse=True)
+    distinct, points = distinct_codes(results.of_samples("time"))
     periods = points * min(_PERIODS, len(distinct)) // len(distinct)
     truth, losses = results.tested.truth, results.row_losses(scored, columns)
     members = [np.flatnonzero(periods == period) for period in range(periods.max() + 1)]
@@ -178,14 +186,35 @@ def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     """
     contents = checked_contents(run, NUMBERS)
     results, column = contents.estimate, column_of(contents, model)
-    predicted = results.outputs([column]).prediction[0, results.main_samples]
+    predicted = results.predictions([column])[0, results.main_samples]
     errors = results.tested.truth.values[results.main_samples] - predicted
     ax, title = axes_for(ax), f"Residuals of {results.names[column]} on the test rows"
     if len(errors) > _MOST_POINTS:
         # Counting in cells keeps every outlier in sight, which a sample of the points would not.
-        cells = ax.hexbin(predicted, errors, gridsize=60, bins="log", mincnt=1, linewidths=0, rasterized=True)
+        points = _hexbin_points(predicted, errors)
+        cells = ax.hexbin(**points, gridsize=_HEXAGONS, bins="log", mincnt=1, linewidths=0, rasterized=True)
         ax.figure.colorbar(cells, ax=ax, label="predictions")
     else:
         ax.scatter(predicted, errors, s=10, alpha=0.45, color=BLUE, linewidths=0, rasterized=True)
     ax.axhline(0, color="black", linewidth=0.8)
     return describe(ax, title, "prediction", "truth − prediction")
+
+
+def _hexbin_points(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+    """The data for `hexbin`. It is slow to place millions, so those are first counted in small rectangles."""
+    lowest, highest = np.array([x.min(), y.min()]), np.array([x.max(), y.max()])
+    if len(x) <= _MOST_POINTS_PLACED or not (np.isfinite([lowest, highest]) & (lowest < highest)).all():
+        return {"x": x, "y": y}
+    shape = np.multiply(_HEXAGONS, _RECTANGLES)
+    sides = (highest - lowest) / shape * (1 + 1e-9)  # so that the highest values fall inside
+    across, up = (((each - lowest[axis]) / sides[axis]).astype(np.int32) for axis, each in enumerate((x, y)))
+    counts = np.bincount(across * shape[1] + up)
+    filled = np.flatnonzero(counts)
+    centres = lowest + (np.column_stack(np.divmod(filled, shape[1])) + 0.5) * sides
+    return {
+        "x": centres[:, 0],
+        "y": centres[:, 1],
+        "C": counts[filled],
+        "reduce_C_function": sum,
+        "extent": (lowest[0], highest[0], lowest[1], highest[1]),
+    }
