@@ -79,7 +79,8 @@ def test_a_loss_that_is_changed_is_scored_again(folder):
     np.testing.assert_allclose(run.estimate(loss=costs)["risk"], 3 * before)
 
 
-def test_the_recorded_estimate_serves_only_the_build_that_made_it(folder, reads):
+def test_the_recorded_estimate_serves_only_the_build_that_made_it(folder, reads, monkeypatch):
+    monkeypatch.setattr(estimates, "_MANY_ROWS", 0)
     results, other = (contents_of(rg.open(folder)).estimate for _ in range(2))
     recorded = estimates.estimate_arrays(results, results.score())
     assert not reads

@@ -17,6 +17,8 @@ from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 # A user's score may be called anything, and must not take the place of one of these columns.
 _TAKEN = {"model", "segment", "rows", "risk", "se", "low", "high", "method", "rest", "p", "p_rest", "differs"}
 _LEVEL = 0.95
+# On fewer tested rows, working the estimates out takes less time than finding which build this is.
+_MANY_ROWS = 100_000
 
 
 class Estimates(NamedTuple):
@@ -59,6 +61,8 @@ def _recorded(results: SchemeResults, scored: Scored, methods: list[Method]) -> 
 
     It might not in another build, or without a user's function. And the record holds infinity as it does NaN.
     """
+    if results.main_samples.stop < _MANY_ROWS:
+        return None
     metadata = results.metadata
     is_first = scored.is_stored and scored.loss is not None and scored.facts == metadata.losses[0]
     if not (is_first and metadata.risks and results.group is results.stored.groups["estimate"]):

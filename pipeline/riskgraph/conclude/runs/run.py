@@ -18,6 +18,7 @@ from riskgraph.conclude.runs.summary import as_html, as_text
 from riskgraph.conclude.runs.verdict import with_measure, with_score, with_ties
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.metadata import EVALUATION, Choice, metadata_of
 from riskgraph.keep.results.summaries import find_one_run
 from riskgraph.keep.store.location import StoreLocation
@@ -147,9 +148,10 @@ class Run:
         """
         if by is not None:
             return _warned(estimates_by(self._contents, by, loss, level, method))
-        run, scored = self._contents, self._contents.estimate.score(loss)
-        found = estimate_arrays(run.estimate, scored, level, method)
-        table = with_ties(estimate_frame(found, run.estimate.names, scored.facts), run, scored, level)
+        with holding():
+            run, scored = self._contents, self._contents.estimate.score(loss)
+            found = estimate_arrays(run.estimate, scored, level, method)
+            table = with_ties(estimate_frame(found, run.estimate.names, scored.facts), run, scored, level)
         return with_measure(table, run, scored.facts, level)
 
     def compare(

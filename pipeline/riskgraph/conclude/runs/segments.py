@@ -44,6 +44,7 @@ class SegmentView(NamedTuple):
     frame: pd.DataFrame
 
 
+@holding()
 def estimates_by(
     run: RunContents, by: Any, loss: Any, level: float = 0.95, method: str | None = None
 ) -> pd.DataFrame:
