@@ -96,8 +96,7 @@ def _of_rows(plan: Plan) -> Iterator[Notice]:
     table = plan.study.table
     if table.held_out and table.source.container == "pandas":
         is_tested = table.order >= len(table) - table.held_out
-        training, tested = (table.source.take(np.flatnonzero(rows)) for rows in (~is_tested, is_tested))
-        if unlike := unlike_categories(training, tested):
+        if unlike := unlike_categories(table.source, is_tested):
             yield Notice(
                 "test_categories",
                 f"The test set has categories that the models never see: {'; '.join(unlike[:3])}. If they "

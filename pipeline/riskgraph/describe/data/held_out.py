@@ -1,17 +1,23 @@
 """Rows that were read apart from the training rows, such as a test set: matched to those, and checked."""
 
 import copy
+from collections.abc import Collection
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from riskgraph.describe.data.columns import distinct_values
+from riskgraph.describe.data.combined import Changes, stacked, with_changed, with_values
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import feature_schema, stack
+from riskgraph.describe.data.features import feature_schema
+from riskgraph.describe.data.partitioned import Partitioned
 from riskgraph.describe.data.segments import joined_segments
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.targets import respelt
 from riskgraph.errors import InputError, Notice, listed, refuse
 from riskgraph.estimators.inputs.frames import column_kind
-from riskgraph.estimators.inputs.layout import layout_of
 from riskgraph.estimators.inputs.spelling import as_text, check_units, in_code_style, is_untyped, loosely
 
 
@@ -23,22 +29,39 @@ def read_as_trained(data: Data, trained: Any) -> Data:
 def _read_as(data: Data, kinds: dict[str, str], origin: dict[str, Any], layout: dict[str, Any]) -> Data:
     if data._as_written is None or not kinds or len(data._as_written.cells) != len(data):
         return data
-    styles, changed = layout.get("texts", {}), {}
+    styles, source, retyped = layout.get("texts", {}), data._source, {}
+    changes: Changes = {}
     for name, kind in kinds.items():
-        column = data.X.get(name)
+        column = source.empty.get(name)
         # Numbers where training had words alone are a fault, which must show.
-        are_codes = styles.get(name) is not None
-        if column is None or column_kind(column) != kind:
-            if column is None or kind == "numeric" or are_codes or name in data._origin.get("units", ()):
-                changed[name] = data._as_written.typed(name, kind)
-            if changed.get(name) is None and are_codes and column is not None and column.dtype.kind in "iuf":
-                changed[name] = as_text(column).array
-        if are_codes and (codes := changed.get(name, column)) is not None and is_untyped(codes):
-            changed[name] = in_code_style(pd.Series(codes), styles[name]).array
-    extra = {*origin.get("ids", ()), *data._origin.get("added", ())} - kinds.keys()
+        are_codes, values = styles.get(name) is not None, None
+        is_other = column is None or column_kind(column) != kind
+        if is_other and (
+            column is None or kind == "numeric" or are_codes or name in data._origin.get("units", ())
+        ):
+            values = data._as_written.typed(name, kind)
+        if values is not None:
+            is_styled = are_codes and is_untyped(values)
+            retyped[name] = _as_codes(pd.Series(values), styles[name]).array if is_styled else values
+        elif (
+            are_codes
+            and column is not None
+            and (is_untyped(column) or (is_other and column.dtype.kind in "iuf"))
+        ):
+            changes[name] = partial(_as_codes, style=styles[name])
     data = copy.copy(data)
-    X = data.X.assign(**{name: values for name, values in changed.items() if values is not None})
-    data.X = X.drop(columns=[name for name in X if name in extra])
+    data.X = with_changed(with_values(source, retyped), changes)
+    return _without(data, {*origin.get("ids", ()), *data._origin.get("added", ())} - kinds.keys())
+
+
+def _as_codes(column: pd.Series, style: list[Any]) -> pd.Series:
+    return in_code_style(column if is_untyped(column) else as_text(column), style)
+
+
+def _without(data: Data, names: Collection[Any]) -> Data:
+    """It changes `data`."""
+    if places := [place for place, name in enumerate(data._source.names or ()) if name in names]:
+        data.X = data._source.without_columns(places)
     return data
 
 
@@ -46,37 +69,41 @@ def matched_test_set(data: Data, test_set: Data) -> tuple[Data, list[Notice]]:
     """Read as the training rows were, and with their spelling of labels and categories."""
     notices = [each for each in test_set._notices if each.code in ("read_as", "missing_target")]
     test_set, pairs = copy.copy(test_set), dict[Any, Any]()
-    if isinstance(data.X, pd.DataFrame) and isinstance(test_set.X, pd.DataFrame):
+    if (source := data._source).container == test_set._source.container == "pandas":
         if "file" in data._origin:
             check_units(data._origin.get("units", {}), test_set._origin.get("units", {}), "Holdout's data")
-        layout = layout_of(data.X) or {}
-        test_set = _read_as(test_set, feature_schema(data.X), data._origin, layout)
-        test_set.X = test_set.X.drop(columns=data._origin.get("ids", []), errors="ignore")
-        for name in filter(test_set.X.__contains__, layout["texts"].keys() & set(data.X)):
-            if data.X[name].nunique() <= len(data) / 10:  # ids may differ by their case alone
-                test_set.X[name] = _spelt_as(data.X[name], test_set.X[name], pairs)
+        layout = source.layout() or {"texts": {}}
+        test_set = _read_as(test_set, feature_schema(source.empty), data._origin, layout)
+        tested = _without(test_set, data._origin.get("ids", ()))._source
+        texts = [name for name in source.names or () if name in layout["texts"] and name in tested.empty]
+        known = distinct_values(source, texts, most=len(data) / 10)  # ids may differ by their case alone
+        changes: Changes = {}
+        for name, values in distinct_values(tested, list(known)).items():
+            if own := _spellings(known[name], values):
+                changes[name], pairs = partial(_spelt_as, pairs=own, dtype=known[name].dtype), pairs | own
+        test_set.X = with_changed(tested, changes)
     if data.y is not None and test_set.y is not None and data.y.dtype == object:
         # A file's labels are numbers if it happens to lack the one that is not, such as 3+.
         labels = as_text(pd.Series(test_set.y)) if "file" in test_set._origin else pd.Series(test_set.y)
         if labels.dtype.kind == "O":
-            test_set.y = _spelt_as(pd.Series(data.y), labels, pairs).to_numpy(object)
+            own = _spellings(pd.Series(data.y), labels)
+            test_set.y = (_spelt_as(labels, own, object) if own else labels).to_numpy(object)
+            pairs |= own
     if pairs:
         words = ", ".join(f"{new!r} as {known!r}" for new, known in sorted(pairs.items())[:5])
         notices.append(Notice("read_as", f"The test set is read in the training rows' spelling: {words}."))
     return test_set, notices
 
 
-def _spelt_as(training: pd.Series, tested: pd.Series, found: dict[Any, Any]) -> pd.Series:
-    """Only where each set keeps to one spelling. What was replaced is added to `found`."""
+def _spellings(training: pd.Series, tested: pd.Series) -> dict[Any, Any]:
+    """The training rows' spelling of each tested value that has another, where each set keeps to one."""
     known, new = (pd.Index(each.dropna().unique().tolist(), dtype=object) for each in (training, tested))
     known = known[~known.map(loosely).duplicated(keep=False)]
-    pairs = {value: own for value, own in respelt(known, new) if own not in new}
-    found |= pairs
-    return (
-        tested.astype(object).map(lambda value: pairs.get(value, value)).astype(training.dtype)
-        if pairs
-        else tested
-    )
+    return {value: own for value, own in respelt(known, new) if own not in new}
+
+
+def _spelt_as(column: pd.Series, pairs: dict[Any, Any], dtype: Any) -> pd.Series:
+    return column.astype(object).map(lambda value: pairs.get(value, value)).astype(dtype)
 
 
 def with_test_set(data: Data, test_set: Data) -> Data:
@@ -96,10 +123,11 @@ def with_test_set(data: Data, test_set: Data) -> Data:
     if test_set.positive is not None and str(test_set.positive) != str(positive):
         rule = f"that of the training data, {positive!r}"
         raise refuse("The positive class of Holdout's data", rule, test_set.positive, "Leave one out.")
+    source = stacked(data._source, test_set._source)
     joined = Data(
-        stack(data.X, test_set.X),
+        source if isinstance(source, Partitioned) else source.take_all(),
         positive=positive,
-        segments=joined_segments(data.segments, test_set.segments, test_set.X),
+        segments=joined_segments(data.segments, test_set.segments, test_set._source),
         **parts,
     )
     joined._zone, joined._y_is_column = data._zone, data._y_is_column
@@ -108,19 +136,17 @@ def with_test_set(data: Data, test_set: Data) -> Data:
 
 def _checked_test_set(data: Data, test_set: Data) -> Data:
     """With its empty columns, which show no type, given that of the training rows."""
-    ours, theirs = feature_schema(data.X), feature_schema(test_set.X)
+    ours, theirs = _schema(data._source), _schema(tested := test_set._source)
     if ours == theirs:
         return test_set
     found = f"The training data has {ours}, and it has {theirs}"
     if isinstance(ours, dict) and isinstance(theirs, dict):
         differing = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
-        if all(name in ours and name in theirs and test_set.X[name].isna().all() for name in differing):
-            test_set = copy.copy(test_set)
-            test_set.X = test_set.X.copy()
-            for name in differing:
-                test_set.X[name] = (
-                    data.X[name].iloc[:0].reset_index(drop=True).reindex(range(len(test_set))).array
-                )
+        are_shared = all(name in ours and name in theirs for name in differing)
+        if are_shared and (tested.only_named(differing).missing_by_row() == len(differing)).all():
+            test_set, empty = copy.copy(test_set), data._source.empty
+            blanks: Changes = {name: partial(_blank, empty=empty[name].copy()) for name in differing}
+            test_set.X = with_changed(tested, blanks)
             return test_set
         kinds = [
             f"{name!r} is {ours.get(name, 'absent')} there and {theirs.get(name, 'absent')} here"
@@ -133,20 +159,26 @@ def _checked_test_set(data: Data, test_set: Data) -> Data:
     )
 
 
-def unlike_categories(training: pd.DataFrame, tested: pd.DataFrame) -> list[str]:
+def _schema(source: FeatureSource) -> Any:
+    # Other containers, which are always in memory, show their kinds only by their content.
+    return feature_schema(source.empty if source.container in ("pandas", "array") else source.take_all())
+
+
+def _blank(column: pd.Series, empty: pd.Series) -> pd.Series:
+    """As many missing values, in the type of `empty` or the nearest that can hold them."""
+    return empty.reset_index(drop=True).reindex(range(len(column) + 1))[1:]
+
+
+def unlike_categories(source: FeatureSource, is_tested: np.ndarray) -> list[str]:
     """In words, each column whose few categories are spelt otherwise in the test rows, or are all new."""
-    found = []
-    for name, column in training.items():
-        if column_kind(column) != "categorical" or pd.api.types.infer_dtype(column) not in (
-            "string",
-            "categorical",
-        ):
-            continue
-        known, new = (
-            pd.Index(each.dropna().unique().tolist(), dtype=object) for each in (column, tested[name])
-        )
-        if len(known) > len(column) / 10:  # ids and free text are expected to be new
-            continue
+    source = source.only_named(n for n, kind in feature_schema(source.empty).items() if kind == "categorical")
+    training, tested = (source.only_rows(np.flatnonzero(rows)) for rows in (~is_tested, is_tested))
+    layout = training.layout() or {"texts": {}, "categories": {}}
+    names = [name for name in source.names or () if str(name) in layout["texts"] | layout["categories"]]
+    # Ids and free text are expected to be new.
+    few, found = distinct_values(training, names, most=training.shape[0] / 10), []
+    for name, values in distinct_values(tested, list(few)).items():
+        known, new = (pd.Index(each.tolist(), dtype=object) for each in (few[name], values))
         if pairs := respelt(known, new):
             found.append(f"{name!r} has {pairs[0][0]!r} where the training rows have {pairs[0][1]!r}")
         elif len(new) and not new.isin(known).any():

@@ -12,7 +12,7 @@ import pandas as pd
 from riskgraph.describe.data import partitions as limits
 from riskgraph.describe.data.digests import blocks
 from riskgraph.describe.data.features import only_columns
-from riskgraph.describe.data.partitions import Calls, Partitions
+from riskgraph.describe.data.partitions import Calls, Partitions, with_types_of
 from riskgraph.describe.data.source import InMemory
 from riskgraph.errors import RunError, refuse
 from riskgraph.estimators.inputs.frames import as_features
@@ -209,13 +209,5 @@ def _checked(
             "have changed, make the Data again. If Dask gives its rows in no fixed order, as after a merge "
             "or a shuffle, call persist() on the table before you take X and y from it."
         )
-    if isinstance(empty, pd.DataFrame):
-        for place, (own, kind) in enumerate(zip(partition.dtypes, empty.dtypes, strict=True)):
-            if isinstance(kind, pd.CategoricalDtype) or own != kind:
-                column, partition = partition.iloc[:, place].astype(kind), partition.copy(deep=False)
-                # Types with the same categories in another order count as equal.
-                is_coded = isinstance(kind, pd.CategoricalDtype)
-                partition.isetitem(place, column.cat.set_categories(kind.categories) if is_coded else column)
-    else:
-        partition = partition.astype(empty.dtype, copy=False)
+    partition = with_types_of(empty, partition)
     return partition if places is None else only_columns(partition, places)

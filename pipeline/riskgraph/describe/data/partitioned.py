@@ -4,7 +4,7 @@ import copy
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,13 @@ from riskgraph.estimators.inputs.frames import as_matrix, column_kinds
 from riskgraph.estimators.inputs.layout import layout_of
 
 T = TypeVar("T")
+
+
+class _Donated(NamedTuple):
+    """A column that has, in each row, the one of these `values` that the row's code picks."""
+
+    values: Any
+    codes: np.ndarray
 
 
 class Partitioned(FeatureSource):
@@ -31,8 +38,8 @@ class Partitioned(FeatureSource):
         # Of the partitions' own, or None for all.
         self._rows: np.ndarray | None = None
         self._places: list[int] | None = None
-        # By their places, the columns that have other values, one for each of this source's rows.
-        self._replaced: dict[int, Any] = {}
+        # By their places, the columns that have other values.
+        self._replaced: dict[int, _Donated] = {}
         self._whole: FeatureSource | None = None
         self._describe()
 
@@ -57,6 +64,11 @@ class Partitioned(FeatureSource):
         source.partitions = None  # type: ignore[assignment]
         return source
 
+    def selection(self) -> tuple[Partitions, np.ndarray | None, list[int] | None]:
+        """The partitions, and which of their rows and columns it has. None stands for all."""
+        assert not self._replaced
+        return self.partitions, self._rows, self._places
+
     def check_unchanged(self) -> None:
         self.partitions.check_unchanged()
 
@@ -76,8 +88,11 @@ class Partitioned(FeatureSource):
 
         def argument(number: int, own: np.ndarray | slice) -> tuple[Any, ...]:
             inside = None if rows is None else (rows[own] - edges[number]).astype(np.uint32)
-            replaced = {place: values[own] for place, values in self._replaced.items()}
-            return inside, replaced, [None if values is None else values[own] for values in beside]
+            return (
+                inside,
+                self._replaced_in(own),
+                [None if values is None else values[own] for values in beside],
+            )
 
         calls = ((number, argument(number, own)) for number, own in zip(numbers, positions, strict=True))
         each = map_on_workers.get() or type(self.partitions).map
@@ -123,7 +138,7 @@ class Partitioned(FeatureSource):
         else:
             X = self._whole.take(rows if self._rows is None else self._rows[rows])
             X = X if self._places is None else only_columns(X, self._places)
-            X = _with_columns(X, {place: values[rows] for place, values in self._replaced.items()})
+            X = _with_columns(X, self._replaced_in(rows))
         return X if kernel_columns is None else as_matrix(X)[:, kernel_columns]
 
     def take_replaced(self, rows: np.ndarray, places: Sequence[int], donors: np.ndarray) -> Any:
@@ -138,11 +153,14 @@ class Partitioned(FeatureSource):
         positions, parts = zip(*found, strict=True)
         X = pd.concat(parts) if self.container == "pandas" else np.concatenate(parts)
         del found, parts
-        return X if self._rows is None else take(X, np.argsort(np.concatenate(positions)))
+        if self._rows is None or (np.diff(self._rows) >= 0).all():
+            return X
+        return take(X, np.argsort(np.concatenate(positions)))
 
     def only_rows(self, rows: np.ndarray) -> "Partitioned":
-        replaced = {place: values[rows] for place, values in self._replaced.items()}
-        return self._with(rows if self._rows is None else self._rows[rows], self._places, replaced)
+        return self._with(
+            rows if self._rows is None else self._rows[rows], self._places, self._replaced_in(rows)
+        )
 
     def only_columns(self, places: Sequence[int]) -> "Partitioned":
         replaced = {new: self._replaced[old] for new, old in enumerate(places) if old in self._replaced}
@@ -153,7 +171,7 @@ class Partitioned(FeatureSource):
         return self._with(self._rows, self._places, self._replaced | self._columns(places, donors))
 
     def _with(
-        self, rows: np.ndarray | None, places: list[int] | None, replaced: dict[int, Any]
+        self, rows: np.ndarray | None, places: list[int] | None, replaced: dict[int, _Donated]
     ) -> "Partitioned":
         source = copy.copy(self)
         vars(source).pop("_kinds", None)
@@ -166,13 +184,21 @@ class Partitioned(FeatureSource):
         source._describe()
         return source
 
-    def _columns(self, places: Sequence[int], rows: np.ndarray) -> dict[int, Any]:
+    def _columns(self, places: Sequence[int], donors: np.ndarray) -> dict[int, _Donated]:
+        """Each donor is taken once, since one row may give its values to all."""
+        codes, rows = pd.factorize(donors)
         if self._whole is None:
             X = self.only_columns(places).take(rows)
         else:
             X = only_columns(self.take(rows), places)
-        is_frame = isinstance(X, pd.DataFrame)
-        return {place: X.iloc[:, at].array if is_frame else X[:, at] for at, place in enumerate(places)}
+        codes, is_frame = codes.astype(np.min_scalar_type(len(rows))), isinstance(X, pd.DataFrame)
+        return {
+            place: _Donated(X.iloc[:, at].array if is_frame else X[:, at], codes)
+            for at, place in enumerate(places)
+        }
+
+    def _replaced_in(self, rows: np.ndarray | slice) -> dict[int, _Donated]:
+        return {place: _Donated(values, codes[rows]) for place, (values, codes) in self._replaced.items()}
 
     def _types(self) -> list[Any]:
         return self.empty.dtypes.tolist() if self.container == "pandas" else []
@@ -184,13 +210,13 @@ def _answer(function: Callable[..., T], partition: Any, argument: tuple[Any, ...
     return function(_with_columns(X.copy() if replaced else X, replaced), *beside)
 
 
-def _with_columns(X: Any, columns: dict[int, Any]) -> Any:
+def _with_columns(X: Any, columns: dict[int, _Donated]) -> Any:
     """It changes `X`."""
-    for place, values in columns.items():
+    for place, (values, codes) in columns.items():
         if isinstance(X, pd.DataFrame):
-            X.isetitem(place, pd.Series(values, X.index, X.dtypes.iloc[place]))
+            X.isetitem(place, pd.Series(values[codes], X.index, X.dtypes.iloc[place]))
         else:
-            X[:, place] = values
+            X[:, place] = values[codes]
     return X
 
 

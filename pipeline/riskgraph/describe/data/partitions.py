@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import pandas as pd
+
 T = TypeVar("T")
 # Each is a partition's number, and an argument for the function that is given the partition.
 Calls = Iterable[tuple[int, Any]]
@@ -53,6 +55,18 @@ class Partitions(ABC):
     ) -> Iterator[T]:
         """`function(partition, argument)` for each call in turn, without a cluster."""
         return (function(self.read(number, places), argument) for number, argument in calls)
+
+
+def with_types_of(empty: Any, X: Any) -> Any:
+    """A pandas frame or an array in the very types of `empty`, categories included."""
+    if not isinstance(empty, pd.DataFrame):
+        return X.astype(empty.dtype, copy=False)
+    for place, (own, kind) in enumerate(zip(X.dtypes, empty.dtypes, strict=True)):
+        # Types with the same categories in another order count as equal.
+        if (is_coded := isinstance(kind, pd.CategoricalDtype)) or own != kind:
+            column, X = X.iloc[:, place].astype(kind), X.copy(deep=False)
+            X.isetitem(place, column.cat.set_categories(kind.categories) if is_coded else column)
+    return X
 
 
 # What takes the place of `Partitions.map` while a study has a cluster.

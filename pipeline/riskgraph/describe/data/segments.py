@@ -8,7 +8,7 @@ import pandas as pd
 
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.errors import InputError, check_choice, refuse
-from riskgraph.estimators.inputs.frames import as_pandas, column_names, is_frame
+from riskgraph.estimators.inputs.frames import as_pandas
 from riskgraph.estimators.inputs.spelling import as_text
 
 UNNAMED = "segment"
@@ -20,9 +20,7 @@ def segment_frame(given: Any, source: FeatureSource, rows: int) -> pd.DataFrame 
     if isinstance(given, list | tuple | pd.Index) and _are_names(list(given), source.names, rows):
         for name in given:
             check_choice("segments", name, source.names or (), "columns of X")
-        X = source.only_columns(
-            [(source.names or []).index(name) for name in dict.fromkeys(given)]
-        ).take_all()
+        X = source.only_named(dict.fromkeys(given)).take_all()
         columns = [(name, X[name]) for name in dict.fromkeys(given)]
     elif isinstance(given, pd.DataFrame | Mapping):
         columns = list(given.items())
@@ -38,22 +36,23 @@ def segment_frame(given: Any, source: FeatureSource, rows: int) -> pd.DataFrame 
 
 
 def joined_segments(
-    training: pd.DataFrame | None, test: pd.DataFrame | None, test_X: Any
+    training: pd.DataFrame | None, test: pd.DataFrame | None, test_source: FeatureSource
 ) -> pd.DataFrame | None:
     """Of the data and of a separate test set, which may hold them among its features instead."""
     if training is None and test is None:
         return None
     if training is None:
         raise InputError("Holdout's data has segments, so the training data must too. Give both the same.")
-    columns = {}
+    given = {} if test is None else dict(test.items())
+    others = [name for name in training if name not in given]
+    if lacking := [name for name in others if name not in (test_source.names or ())]:
+        raise InputError(
+            f"Holdout's data must have the segments of the training data; it lacks {lacking[0]!r}. Give both "
+            "the same segments."
+        )
+    features, columns = test_source.only_named(others).take_all() if others else {}, {}
     for name, column in training.items():
-        source = test if test is not None and name in test else test_X
-        if not is_frame(source) or name not in column_names(source):
-            raise InputError(
-                f"Holdout's data must have the segments of the training data; it lacks {name!r}. Give both "
-                "the same segments."
-            )
-        more = segment_column("segments", source[name], len(source))
+        more = segment_column("segments", (given if name in given else features)[name], test_source.shape[0])
         columns[name] = pd.concat([column, more], ignore_index=True)
     return pd.DataFrame(columns)
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -110,6 +110,10 @@ class FeatureSource(ABC):
     @abstractmethod
     def with_replaced(self, places: Sequence[int], donors: np.ndarray) -> "FeatureSource":
         """The same rows, each of which has at `places` the values of its row among `donors`."""
+
+    def only_named(self, names: Iterable[Any]) -> "FeatureSource":
+        places = {name: place for place, name in enumerate(self.names or ())}
+        return self.only_columns([places[name] for name in names])
 
     def without_columns(self, places: Sequence[int]) -> "FeatureSource":
         return self.only_columns([place for place in range(self.shape[1]) if place not in places])
