@@ -89,10 +89,14 @@ def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> 
 def _check_numbers(source: FeatureSource) -> None:
     if source.number_types():
         return
-    X = source.take_all()  # to name the columns at fault, if any is
     argument, rule = "the features of a density preset", "dense numeric columns with no missing value"
     if source.container in ("sparse", "list"):
-        raise refuse(argument, rule, type(X).__name__, "Pass an array or a frame.")
-    frame = pd.DataFrame(as_pandas(X)).infer_objects()
-    if bad := [name for name in frame if column_kind(frame[name]) != "numeric" or frame[name].isna().any()]:
+        raise refuse(argument, rule, type(source.empty).__name__, "Pass an array or a frame.")
+    is_bad = pd.DataFrame([each for _, each in source.pieces(_has_other_than_numbers)]).any()
+    if bad := is_bad.index[is_bad].tolist():
         raise refuse(argument, rule, bad, "Drop those columns, or name a target to predict.")
+
+
+def _has_other_than_numbers(X: Any) -> dict[Any, bool]:
+    frame = pd.DataFrame(as_pandas(X)).infer_objects()
+    return {name: column_kind(column) != "numeric" or column.hasnans for name, column in frame.items()}

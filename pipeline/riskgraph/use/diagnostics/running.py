@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from riskgraph.compute.driver.fitted_plan import FittedPlan
+from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.status import Counts
@@ -126,13 +127,14 @@ def diagnose(plan: Callable[..., PlannedDiagnostic], given: dict[str, Any]) -> A
     with (
         warning_filters_kept,
         hiding_in_errors([given.get(name) for name in ("model", "models", "fit_params")]),
+        connected(execution.client),
     ):
         return carry_out([plan(**arguments)], execution, RunSource())[0]
 
 
 def carry_out(planned: Sequence[PlannedDiagnostic], execution: Execution, source: RunSource) -> list[Any]:
     """Runs them all together, and returns their diagnostics."""
-    with fitted([each.plan for each in planned], execution) as done:
+    with connected(execution.client), fitted([each.plan for each in planned], execution) as done:
         return [_finish(*pair, execution, source) for pair in zip(planned, done, strict=True)]
 
 
@@ -142,6 +144,7 @@ def _finish(
     done.check_some_fit_worked()
     fits = Fits(done, execution)
     conclusion = planned.conclude(fits)
+    done.plan.study.table.source.check_unchanged()
     before_fits = plan_notices(done.plan) if planned.holds_out else done.plan.study.notices
 
     def write(writer: RunWriter, metadata: RunMetadata) -> RunMetadata:

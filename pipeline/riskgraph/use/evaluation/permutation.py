@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.driver.fitted_plan import FittedPlan
+from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.selections import tested_by
 from riskgraph.compute.planning.study import MAX_FITS, make_study
@@ -16,7 +17,7 @@ from riskgraph.describe.data.table import Table
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_count, refuse
-from riskgraph.use.evaluation.running import fitted, split_arguments
+from riskgraph.use.evaluation.running import Execution, fitted, split_arguments
 
 # Each permutation has its own copy of the data on the workers, so only so many run together.
 _CELLS_TOGETHER = 20_000_000
@@ -74,9 +75,15 @@ def permutation_test(
     """
     execution, arguments = split_arguments(locals())
     check_count("n", arguments.pop("n"), 1, "n=199")
-    first = make_plan(study := make_study(**arguments))
-    _check(first, n, max_fits)
-    table, how = study.table, _way_to_shuffle(study.table)
+    with connected(execution.client):
+        plan = make_plan(make_study(**arguments))
+        _check(plan, n, max_fits)
+        return _against_shuffles(plan, n, execution)
+
+
+def _against_shuffles(first: Plan, n: int, execution: Execution) -> pd.DataFrame:
+    study, table = first.study, first.study.table
+    how = _way_to_shuffle(table)
     cells = len(table) * (table.source.cells // len(table) + len(first.index.splits))
     together = max(1, int(_CELLS_TOGETHER // cells))
     risks: list[np.ndarray] = []
@@ -90,6 +97,7 @@ def permutation_test(
                 done[0].check_some_fit_worked()
                 names = done[0].columns
             risks += map(_risks, done)
+    table.source.check_unchanged()
     return _table(names, risks[0], np.array(risks[1:])).assign(shuffled=how)
 
 
