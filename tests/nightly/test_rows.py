@@ -17,7 +17,7 @@ ROLES = pytest.mark.parametrize(
 def rows(table, roles):
     data = rg.Data(table[["x"]], table["y"], ids=table["id"], time=table["day"])
     data._origin = roles
-    return rows_of_data(data, data.X.take)
+    return rows_of_data(data, data._source)
 
 
 def after(first, second, roles):
@@ -30,9 +30,9 @@ def after(first, second, roles):
 def test_rows_that_are_hashed_in_parts_have_the_digests_of_the_whole(monkeypatch):
     X = TABLE.assign(text=list("abc") * 10, date=pd.date_range("2024", periods=30, freq="5h"))
     data = rg.Data(X.drop(columns="y"), X["y"], weights=X["x"])
-    whole = rows_of_data(data, data.X.take)
+    whole = rows_of_data(data, data._source)
     monkeypatch.setattr("riskgraph.use.nightly.rows._ROWS_AT_ONCE", 7)
-    pd.testing.assert_frame_equal(rows_of_data(data, data.X.take), whole)
+    pd.testing.assert_frame_equal(rows_of_data(data, data._source), whole)
     assert (whole["digest"] == RowDigests(data.X, data.y, data.weights).hashes[:, 0]).all()
 
 

@@ -3,12 +3,13 @@
 import contextlib
 import copy
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from riskgraph.describe.data.combined import with_changed
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
 from riskgraph.describe.data.source import FeatureSource
@@ -22,19 +23,9 @@ from riskgraph.use.nightly.summary import Finding
 _CHOOSE_COLUMNS = ("drop", "keep", "categorical")
 
 
-def features_of(data: Data) -> FeatureSource:
-    """A night reads features only through this, and changes them only through `_with_columns`."""
-    return data._source
-
-
-def only_named(source: FeatureSource, names: Iterable[Any]) -> FeatureSource:
-    places = {name: place for place, name in enumerate(source.names or ())}
-    return source.only_columns([places[name] for name in names])
-
-
-def _with_columns(data: Data, names: Iterable[Any]) -> Data:
+def only_features(data: Data, names: Iterable[Any]) -> Data:
     data = copy.copy(data)
-    data.X = only_named(features_of(data), names).take_all()
+    data.X = data._source.only_named(names)
     return data
 
 
@@ -42,10 +33,10 @@ def load_tonight(job: NightlyJob, deployed: RunContents) -> tuple[Data, list[Fin
     """Reads tonight's data. The deployed run settles the decimal mark, the ids and the positive class."""
     data, metadata = job.load(_usual(deployed)), deployed.metadata
     # One repeat among tonight's ids must not make them a feature.
-    names = features_of(data).names or []
+    names = data._source.names or []
     ids = [name for name in metadata.origin.get("ids", ()) if name in names]
     if ids and not _other_options(job, deployed):
-        data = _with_columns(data, [name for name in names if name not in ids])
+        data = only_features(data, [name for name in names if name not in ids])
         data._origin["ids"] = [*data._origin.get("ids", ()), *ids]
     classes = deployed.data.truth.classes
     if data.positive is not None or data.y is None or classes is None or len(classes) != 2:
@@ -69,25 +60,27 @@ def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:
     return read_as_trained(data, deployed.metadata)
 
 
-def deployed_features(data: Data, deployed: RunContents) -> Callable[[np.ndarray], Any] | None:
-    """A function that gives some rows' features as the deployed model takes them.
-
-    None if a column is missing or of another kind.
-    """
-    source, needed = features_of(data), deployed.metadata.columns
+def deployed_features(data: Data, deployed: RunContents) -> FeatureSource | None:
+    """The features as the deployed model takes them. None if a column is missing or of another kind."""
+    source, needed = data._source, deployed.metadata.columns
     if not needed:
-        return source.take
+        return source
     if not needed.items() <= source.kinds().items():
         return None
-    source = only_named(source, needed)
-    return lambda rows: zoned_as_trained(source.take(rows), deployed.metadata.origin)
+    source = source.only_named(needed)
+    types = zoned_as_trained(source.empty, deployed.metadata.origin).dtypes
+    return with_changed(source, {name: _in_utc for name in needed if types[name] != source.empty[name].dtype})
+
+
+def _in_utc(dates: pd.Series) -> pd.Series:
+    return dates.dt.tz_convert(None)
 
 
 def as_baseline(job: NightlyJob, data: Data, baseline: RunContents) -> Data:
     """The data with the baseline's columns and copies, so that only what the user changed is tested."""
     data = copy.copy(data if _other_options(job, baseline) else read_as_trained(data, baseline.metadata))
-    if (columns := baseline.metadata.columns) and columns.keys() == set(features_of(data).names or ()):
-        data = _with_columns(data, columns)
+    if (columns := baseline.metadata.columns) and columns.keys() == set(data._source.names or ()):
+        data = only_features(data, columns)
     if "unit" not in baseline.data:
         data.copies = "independent"
     return data

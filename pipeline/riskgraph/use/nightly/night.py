@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.compute.engine.connection import connected
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.describe.data.data import Data
@@ -20,7 +21,12 @@ from riskgraph.use.nightly.advice import advise
 from riskgraph.use.nightly.continuity import as_deployed, as_read_now, deployed_features, load_tonight
 from riskgraph.use.nightly.job import NightlyJob, Settings
 from riskgraph.use.nightly.promotion import pinned
-from riskgraph.use.nightly.reference import check_settings, deployed_losses, make_reference
+from riskgraph.use.nightly.reference import (
+    UnusableModelError,
+    check_settings,
+    deployed_losses,
+    make_reference,
+)
 from riskgraph.use.nightly.rows import match, rows_of_data
 from riskgraph.use.nightly.state import State, attempts, commit, latest_record, now, untold_alarms
 from riskgraph.use.nightly.summary import Finding
@@ -44,6 +50,11 @@ class Night:
 
 def run_night(job: NightlyJob) -> Night:
     """Runs and records one night. If another job records one first, it starts again from that."""
+    with connected(job.execution.client):
+        return _recorded_night(job)
+
+
+def _recorded_night(job: NightlyJob) -> Night:
     location = StoreLocation(job.execution.store)
     location.check_writable()
     for state in attempts(location):
@@ -68,6 +79,7 @@ def run_night(job: NightlyJob) -> Night:
         record, rows = _answers(job, state, data, run, deployed, found)
         if failure:
             record["summary"]["notes"].append({"code": "study_failed", "message": f"No study: {failure}"})
+        data._source.check_unchanged()
         if commit(location, state, record, rows):
             break
     return Night(record["summary"], failure, state.number + 1, [each["code"] for each in record["untold"]])
@@ -122,7 +134,7 @@ def _answers(
         unseen = np.flatnonzero(~matched.recalled("promoted", False))
         try:
             losses, is_scored = deployed_losses(job, deployed, reference.facts, data, features, unseen), True
-        except RunError as error:
+        except UnusableModelError as error:
             message = f"{error} New rows wait until that is mended, or another run is promoted."
             found.append(Finding("alarm", "deployed_unusable", message))
 

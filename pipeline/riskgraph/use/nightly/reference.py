@@ -1,9 +1,9 @@
 """The risk that the deployed model was promoted with, its limit, and its losses on tonight's rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from riskgraph.conclude.inference.estimates import estimate_arrays
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.stats import intervals, monitoring
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.features import copied
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.targets import KINDS, Truth
 from riskgraph.describe.losses.base import Facts, RowLoss
 from riskgraph.describe.losses.resolve import as_loss, as_losses, is_built_in
@@ -21,6 +23,14 @@ from riskgraph.errors import InputError, RunError, refuse
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import Scored
 from riskgraph.use.nightly.job import NightlyJob, Settings
+
+_CELLS_PREDICTED_AT_ONCE = 2**21
+# Each block reads its partitions anew, and one of those may hold many blocks.
+_MOST_BLOCKS = 16
+
+
+class UnusableModelError(RunError):
+    """The deployed model cannot be scored, though the data can be read."""
 
 
 @dataclass(frozen=True)
@@ -125,38 +135,46 @@ def _watched_loss(run: RunContents, given: str | None) -> Scored:
 
 
 def deployed_losses(
-    job: NightlyJob,
-    run: Run,
-    facts: Facts,
-    data: Data,
-    features: Callable[[np.ndarray], Any],
-    rows: np.ndarray,
+    job: NightlyJob, run: Run, facts: Facts, data: Data, features: FeatureSource, rows: np.ndarray
 ) -> np.ndarray:
-    """The deployed model's loss on each row of the data, and NaN outside `rows`.
-
-    Raises a RunError if the model cannot be scored.
-    """
-    model, deployed = run.load_model(), contents_of(run)
+    """The deployed model's loss on each row of the data, and NaN outside `rows`."""
+    try:
+        model, deployed = run.load_model(), contents_of(run)
+    except RunError as error:
+        raise UnusableModelError(str(error)) from error
     losses = np.full(len(data), np.nan)
     if not len(rows):
         return losses
-    try:
-        kind, known = deployed.data.truth.kind, deployed.data.truth.classes
+    kind, known = deployed.data.truth.kind, deployed.data.truth.classes
+    with _blaming_model(run):
         if known is None or data.y is None:
             truth = kind.truth(data.y, data.weights, data.positive, len(data))
         else:  # with every class that the model knows, even if no row has it now
             classes = np.union1d(known, data.y)
             truth = Truth(kind.name, np.searchsorted(classes, data.y).astype(np.int32), data.weights, classes)
-        methods = [kind.methods[0], *["predict_proba"] * (facts.needs == "probability")]
-        answers = {method: getattr(model, method)(features(rows)) for method in methods}
         reader = AnswerReader(truth, model, getattr(model, "classes_", known))
         loss = _loss(job, deployed, facts, truth)
-        losses[rows] = loss.rows(truth.take(rows), reader.outputs(answers, len(rows)))[0]
-        if np.isnan(losses[rows]).any():
-            raise ValueError(f"its {facts.name} loss is NaN")
-    except Exception as error:  # the user's model may raise anything
-        raise RunError(f"{run.best.label} could not be scored ({type(error).__name__}: {error}).") from error
+    methods = [kind.methods[0], *["predict_proba"] * (facts.needs == "probability")]
+    # How a prediction is rounded depends on the rows beside it, so the blocks do not follow the files.
+    least = max(_CELLS_PREDICTED_AT_ONCE * len(data) / features.cells, len(rows) / _MOST_BLOCKS)
+    step = 64 * math.ceil(least / 64)
+    for block in np.split(rows, range(step, len(rows), step)):
+        X = features.take(block)
+        with _blaming_model(run):
+            answers = {method: getattr(model, method)(copied(X)) for method in methods}
+            losses[block] = loss.rows(truth.take(block), reader.outputs(answers, len(block)))[0]
+            if np.isnan(losses[block]).any():
+                raise ValueError(f"its {facts.name} loss is NaN")
     return losses
+
+
+@contextmanager
+def _blaming_model(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the user's model may raise anything
+        message = f"{run.best.label} could not be scored ({type(error).__name__}: {error})."
+        raise UnusableModelError(message) from error
 
 
 def _loss(job: NightlyJob, deployed: RunContents, facts: Facts, truth: Truth) -> RowLoss:

@@ -3,7 +3,6 @@
 The known rows are a table of hashes, as each row was first seen; docs/store.md lists its columns.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.digests import RowDigests
+from riskgraph.describe.data.digests import row_hashes
+from riskgraph.describe.data.features import count_rows, take
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.keep.results.contents import RunContents
 
@@ -40,7 +41,7 @@ def rows_of_run(run: RunContents) -> pd.DataFrame:
     return pd.DataFrame(columns).head(count)
 
 
-def rows_of_data(data: Data, features: Callable[[np.ndarray], Any] | None) -> pd.DataFrame:
+def rows_of_data(data: Data, features: FeatureSource | None) -> pd.DataFrame:
     """The hashes of tonight's rows. `features` is what `deployed_features` returns."""
     columns: dict[str, Any] = {
         **_anchors(data._origin, data.ids, data.time),
@@ -54,14 +55,19 @@ def rows_of_data(data: Data, features: Callable[[np.ndarray], Any] | None) -> pd
         if (ids := data._as_written.typed(name, "categorical")) is not None:
             columns[f"{_SLOT} {name}"] = _hashed(pd.Series(ids).astype(object).fillna("").to_numpy(str))
     if features is not None:
-        columns["digest"], columns["features"] = np.empty((2, len(data)), dtype=np.uint64)
-        for start in range(0, len(data), _ROWS_AT_ONCE):
-            rows = columns["position"][start : start + _ROWS_AT_ONCE]
-            y, weights = (None if each is None else each[rows] for each in (data.y, data.weights))
-            part = features(rows)
-            columns["digest"][rows] = RowDigests(part, y, weights).hashes[:, 0]
-            columns["features"][rows] = RowDigests(_untyped(part), weights).hashes[:, 0]
-    return pd.DataFrame(columns)
+        columns["digest"], columns["features"] = features.by_row(_row_hashes, data.y, data.weights).T
+    return pd.DataFrame(columns, copy=False)
+
+
+def _row_hashes(X: Any, y: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
+    """Shaped (row, 2): the hash of a row as it is, and that of its features whatever their types."""
+    hashes = np.empty((count_rows(X), 2), dtype=np.uint64)
+    for start in range(0, len(hashes), _ROWS_AT_ONCE):
+        rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(hashes)))
+        part, own_y, own_weights = (None if each is None else take(each, rows) for each in (X, y, weights))
+        hashes[rows, 0] = row_hashes(part, own_y, own_weights)[:, 0]
+        hashes[rows, 1] = row_hashes(_untyped(part), own_weights)[:, 0]
+    return hashes
 
 
 def _anchors(origin: dict[str, Any], ids: Any, time: Any) -> dict[str, np.ndarray]:
@@ -72,7 +78,7 @@ def _anchors(origin: dict[str, Any], ids: Any, time: Any) -> dict[str, np.ndarra
 
 def _hashed(values: np.ndarray) -> np.ndarray:
     codes, distinct = pd.factorize(values)
-    return RowDigests(_untyped(pd.DataFrame({"value": distinct}))).hashes[codes, 0]
+    return row_hashes(_untyped(pd.DataFrame({"value": distinct})))[codes, 0]
 
 
 def _untyped(features: Any) -> Any:
@@ -155,7 +161,7 @@ class RowMatch:
         if as_baseline:
             columns["baseline"] = columns["position"]
             columns["baseline_content"][place] = self.content
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, copy=False)
 
 
 def _anchor_names(rows: pd.DataFrame) -> list[str]:

@@ -2,11 +2,13 @@
 
 import datetime
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from riskgraph.describe.data.columns import column_batches
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.reading.roles import matching_names
 from riskgraph.errors import RunError, counted, listed
@@ -16,7 +18,7 @@ from riskgraph.estimators.inputs.zones import to_clock
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.column_profile import Profile, profile_of, shifts_of
-from riskgraph.use.nightly.continuity import features_of, only_named
+from riskgraph.use.nightly.continuity import only_features
 from riskgraph.use.nightly.job import Settings
 from riskgraph.use.nightly.rows import RowMatch
 from riskgraph.use.nightly.summary import Finding
@@ -38,18 +40,32 @@ class _WatchedColumns:
     """The named features and the target, which is text if it has classes. Rows are indexed by position."""
 
     def __init__(self, data: Data, deployed: RunContents) -> None:
-        self._source, self._target = features_of(data), data._origin.get("target")
-        self.kinds, self._y = self._source.kinds(), None
+        self._data, self._target = data, data._origin.get("target")
+        self.kinds, self._y = data._source.kinds(), None
         if data.y is not None and self._target is not None:
             y = pd.Series(data.y)
             self._y = as_text(y) if deployed.data.truth.class_count else y
             self.kinds = self.kinds | {self._target: column_kind(self._y)}
 
-    def take(self, name: Any, rows: np.ndarray) -> pd.Series:
-        """One column at a time, so that a large table is never held whole."""
-        if self._y is not None and name == self._target:
-            return self._y.iloc[rows]
-        return only_named(self._source, [name]).take(rows)[name].set_axis(rows)
+    def each(
+        self, names: Sequence[Any], rows: np.ndarray, waiting: np.ndarray | None = None
+    ) -> Iterator[tuple[Any, pd.Series]]:
+        """The columns in these `rows`, a few at a time so that a large table is never held whole.
+
+        Those of the unlabelled rows that are `waiting` follow, each indexed by −1.
+        """
+        data, count = self._data, len(rows) + (0 if waiting is None else len(waiting))
+        for batch in column_batches(data._source, names, count):
+            features = [name for name in batch if self._y is None or name != self._target]
+            some = only_features(data, features)
+            frame = some._source.take(rows).set_axis(rows) if features else pd.DataFrame(index=rows)
+            if self._y is not None and self._target in batch:
+                frame[self._target] = self._y.iloc[rows]
+            if waiting is not None:
+                some.time = None  # the times are not needed again
+                more = data._unlabelled.typed(some)[0].reindex(np.flatnonzero(waiting))
+                frame = pd.concat([frame, more.set_axis(np.full(len(more), -1))])
+            yield from ((name, frame[name]) for name in batch)
 
 
 def count_rows(data: Data, matched: RowMatch) -> dict[str, int]:
@@ -93,7 +109,7 @@ def row_findings(
 
 
 def column_findings(data: Data, as_deployed: Data, deployed: RunContents) -> list[Finding]:
-    before, now = (deployed.metadata.columns or {}), features_of(as_deployed).kinds()
+    before, now = (deployed.metadata.columns or {}), as_deployed._source.kinds()
     faults = [
         f"{name!r} was {kind} and is now {now[name]}"
         for name, kind in before.items()
@@ -102,7 +118,7 @@ def column_findings(data: Data, as_deployed: Data, deployed: RunContents) -> lis
     if missing := [name for name in before if name not in now]:
         faults.append(f"it lacks {listed(missing)}")
     waiting = " New rows wait, since the deployed model cannot take them." if faults else ""
-    if added := [name for name in features_of(data).kinds() if name in now and name not in before]:
+    if added := [name for name in data._source.kinds() if name in now and name not in before]:
         faults.append(f"it has gained {listed(added)}, which the study now uses")
     if not faults or not before:
         return []
@@ -119,16 +135,20 @@ def check_shifts(
     """
     table, is_promoted = _WatchedColumns(data, deployed), matched.recalled("promoted", False)
     profiles = _profiles(location, deployed, table, data, is_promoted & ~matched.is_revised)
-    since, batches = _since(table, data, is_promoted, matched.recalled("night", matched.next_night))
+    since, waiting, order, batches = _since(data, is_promoted, matched.recalled("night", matched.next_night))
     names = [name for name in table.kinds if isinstance(name, str)]
     allowed = {name: matching_names(name, names) for name in settings.may_shift}
     faults, columns, rows = [], [], [np.zeros(0, dtype=int)]
-    for name, profile in profiles.items():
-        if table.kinds.get(name) != profile["kind"] or [name] in allowed.values():
-            continue
-        is_there = (since.index >= 0) | (name != data._origin.get("target"))
-        own = since[name][is_there]
-        if shift := next(shifts_of(profile, own, batches[is_there]), None):
+    watched = [
+        name
+        for name, profile in profiles.items()
+        if table.kinds.get(name) == profile["kind"] and [name] not in allowed.values()
+    ]
+    for name, column in table.each(watched, since, waiting):
+        column = column.iloc[order]
+        is_there = (column.index >= 0) | (name != data._origin.get("target"))
+        own = column[is_there]
+        if shift := next(shifts_of(profiles[name], own, batches[is_there]), None):
             faults.append(f"{name!r} {shift.words} ({counted(len(shift.rows), 'row')})")
             columns.append(name)
             rows.append(own.index[shift.rows].to_numpy())
@@ -162,7 +182,7 @@ def _profiles(
     if not len(rows) or (stored and all("most_missing" in each for each in stored.values())):
         return stored
     rows = rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
-    profiles = {str(column): profile_of(table.take(column, rows)) for column in table.kinds}
+    profiles = {str(column): profile_of(values) for column, values in table.each(list(table.kinds), rows)}
     if stored:  # it lacks only what came later to the format
         profiles = {column: profiles.get(column, {}) | each for column, each in stored.items()}
     location.publish(name, json.dumps(profiles, allow_nan=False).encode())
@@ -170,38 +190,36 @@ def _profiles(
 
 
 def _since(
-    table: _WatchedColumns, data: Data, is_promoted: np.ndarray, nights: np.ndarray
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows in order, and their batches. Each is indexed by its place, or by −1 if it has no label."""
-    rows = np.flatnonzero(~is_promoted)
-    since, nights = pd.DataFrame({name: table.take(name, rows) for name in table.kinds}, rows), nights[rows]
+    data: Data, is_promoted: np.ndarray, nights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]:
+    """The rows since the promotion, and which unlabelled rows are; the order of them all; and its batches."""
+    rows, is_recent = np.flatnonzero(~is_promoted), None
+    nights = nights[rows]
     times = None if data.time is None else data.time[rows]
     if data._unlabelled is not None and is_promoted.any():
-        features, waiting_times, rows_before = data._unlabelled.typed(data)
+        _, waiting_times, rows_before = data._unlabelled.typed(only_features(data, []))
         # Older rows that never got a label are no news.
         if times is None or waiting_times is None or data.time is None:
             is_recent, times = rows_before > np.flatnonzero(is_promoted)[-1], None
         else:
             is_recent = waiting_times > data.time[is_promoted].max()
             times = np.concatenate([times, waiting_times[is_recent]])
-        features = features[is_recent].set_axis(np.full(is_recent.sum(), -1))
-        since = pd.concat([since, features])
-        nights = np.append(nights, np.full(len(features), nights.max(initial=0) + 1))
+        nights = np.append(nights, np.full(is_recent.sum(), nights.max(initial=0) + 1))
     if times is not None and times.dtype.kind == "M":
         nights = to_clock(times, data._zone).astype("datetime64[D]")
     order = np.lexsort([nights] if times is None else [times, nights])
-    return since.iloc[order], np.unique(nights, return_inverse=True)[1][order]
+    return rows, is_recent, order, np.unique(nights, return_inverse=True)[1][order]
 
 
 def with_flagged(
     before: dict[str, Any] | None, broken: BrokenColumns, data: Data, run: str | None
 ) -> dict[str, Any] | None:
     """The record of the runs, and of a sample of the rows, that must not be promoted unawares."""
-    used = {*(features_of(data).names or ()), data._origin.get("target")}
+    used = {*(data._source.names or ()), data._origin.get("target")}
     if not len(broken.rows) or used.isdisjoint(broken.columns):
         return before
-    rows = broken.rows[np.linspace(0, len(broken.rows) - 1, _DIGESTS_KEPT).astype(int)]
-    digests = features_of(data).digests(data.y, data.weights).hashes[rows, 0].tolist()
+    sample = data._take(broken.rows[np.linspace(0, len(broken.rows) - 1, _DIGESTS_KEPT).astype(int)])
+    digests = sample._source.digests(sample.y, sample.weights).hashes[:, 0].tolist()
     tonight: dict[str, list[str]] = {
         "columns": broken.columns,
         "runs": [run] if run else [],

@@ -22,6 +22,7 @@ from riskgraph.keep.store.stored_run import FORMAT_VERSION, RUN_PATTERN, Unreada
 
 _RECORDS, _ROWS = "nightly/state", "nightly/rows"
 _ATTEMPTS = 20
+_ROWS_WRITTEN_AT_ONCE = 100_000
 # No job is this slow between writing its rows and writing its record.
 _ORPHAN_AGE = datetime.timedelta(days=1)
 # Holds the number of the latest record whose new alarms `on_alarm` was told of.
@@ -68,7 +69,8 @@ def commit(location: StoreLocation, before: State, record: dict[str, Any], rows:
     file = f"{stamp()}-{secrets.token_hex(2)}.parquet"
     record = {**record, "format_version": FORMAT_VERSION, "rows_file": file}
     content = json.dumps(record, allow_nan=False, indent=1).encode()
-    location.create(f"{_ROWS}/{file}", rows.to_parquet(index=False, write_page_checksum=True))
+    table = rows.to_parquet(index=False, write_page_checksum=True, row_group_size=_ROWS_WRITTEN_AT_ONCE)
+    location.create(f"{_ROWS}/{file}", table)
     if not location.create(f"{_RECORDS}/{before.number + 1:08}.json", content):
         location.discard(f"{_ROWS}/{file}")
         return False
