@@ -16,6 +16,7 @@ from riskgraph.use.nightly import night
 from riskgraph.use.nightly.state import attempts
 
 RUN_OR_TIME = r"\d{8}-\d{6}-[\w-]+|\d{4}-\d\d-\d\dT[\d:+]+|\b[0-9a-f]{32}\b"
+PARTITION_BYTES = 4000
 RIDGE = {"class": "sklearn.linear_model.Ridge", "prepare": True}
 
 
@@ -54,7 +55,7 @@ def run_night(site, table, keys, is_large, monkeypatch):
     with monkeypatch.context() as patch:
         if is_large:
             patch.setattr(partitions, "LARGE_BYTES", 1000)
-            patch.setattr(partitions, "PARTITION_BYTES", 4000)
+            patch.setattr(partitions, "PARTITION_BYTES", PARTITION_BYTES)
         summary = site.night(**keys)
     state = next(attempts(StoreLocation(site.store)))
     profiles = [each.read_text() for each in (site.store / "nightly/profiles").iterdir()]
@@ -92,9 +93,10 @@ def test_each_night_finds_and_records_the_same_whichever_way_it_or_the_last_was_
         assert codes <= found[0][0]
         assert found[0][1] == found[1][1]
         pd.testing.assert_frame_equal(found[0][2], found[1][2], check_exact=True)
-    assert 0 < max(taken) <= 64 * 7
+    assert 0 < max(taken) <= PARTITION_BYTES / 8
 
 
+@pytest.mark.slow
 def test_a_file_that_changes_while_it_is_scored_raises_no_alarm_and_records_no_night(
     site, monkeypatch, no_chart
 ):

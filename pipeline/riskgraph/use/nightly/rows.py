@@ -130,9 +130,11 @@ class RowMatch:
 
     def accepting(self, is_mended: np.ndarray) -> "RowMatch":
         """With these of tonight's rows as if they had always been as they are."""
-        known = self.known.copy()
+        known = self.known.copy(deep=False)
         for name in ("digest", "features", "label"):
-            known.loc[self.place[is_mended], name] = self.tonight[name].to_numpy()[is_mended]
+            hashes = known[name].to_numpy(copy=True)
+            hashes[self.place[is_mended]] = self.tonight[name].to_numpy()[is_mended]
+            known[name] = hashes
         return replace(self, known=known, is_revised=self.is_revised & ~is_mended)
 
     def baseline_rows(self) -> np.ndarray | None:
