@@ -3,6 +3,7 @@
 import os
 import sys
 
+import dask.array
 import psutil
 import pytest
 
@@ -105,6 +106,16 @@ def test_a_refusal_leaves_no_job_and_a_cancellation_ends_the_driver(rig, dask_cl
         patch.setattr(os.path, "exists", nowhere)  # which is what each worker is asked
         with pytest.raises(rg.RunError, match="cannot reach the store"):
             rg.submit(data, "linear", **where)
+    with monkeypatch.context() as patch:
+        patch.setattr("riskgraph.describe.models.keying.fingerprint.version_of", lambda library: "0.1")
+        with pytest.raises(rg.RunError, match=r"has numpy .*, where this machine has 0\.1"):
+            rg.submit(data, "linear", **where)
+    persisted = dask_client.persist(dask.array.ones((100, 2), chunks=50))
+    with monkeypatch.context() as patch:
+        patch.setattr("riskgraph.describe.data.partitions.LARGE_BYTES", 0)
+        with pytest.raises(rg.InputError, match="must not be persisted"):
+            rg.submit(rg.Data(persisted, range(100)), "linear", **where)
+    del persisted
     assert [file for file in rig.store.rglob("*") if file.is_file()] == []
 
     rig.shut_gate(after=0)

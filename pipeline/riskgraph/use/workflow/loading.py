@@ -1,5 +1,6 @@
 """A study in a YAML file, checked whole before any fit."""
 
+import gc
 import json
 import math
 import os
@@ -194,6 +195,7 @@ class Workflow:
                 yield group
                 if group is not groups[-1]:
                     self._release(group)
+                    gc.collect()  # a finished study's objects refer to each other
 
         if len(groups) > 1:
             self.execution.check_room(sum(self._costs[each.name].result_bytes for each in self.remaining))
