@@ -2,21 +2,26 @@
 
 import gzip
 import io
+import os
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from sklearn.base import BaseEstimator, RegressorMixin
 from typer.testing import CliRunner
 
 import riskgraph as rg
-from riskgraph.compute.engine.on_dask import in_order
+from riskgraph.compute.engine.on_dask import in_order, sent_function
 from riskgraph.describe.data import partitions
+from riskgraph.describe.data.parts import map_here
 from riskgraph.describe.reading import delimited, dialects
+from riskgraph.describe.reading.cells import Cells, place, places_in
 from riskgraph.describe.reading.streaming import parquet_files, telling_rows
+from riskgraph.describe.reading.streaming.in_parts import open_new_rows
 from riskgraph.use.cli.main import app
 
 ROWS = 60
@@ -31,13 +36,19 @@ TABLE = pd.DataFrame(
 
 
 class Echo(RegressorMixin, BaseEstimator):
-    """Its prediction shows how each cell of the row was read, and each column's type."""
+    """Its prediction shows how each cell of the row was read, and each column's type.
+
+    A size of 99 ends its process, if the file that FUSE names is still there.
+    """
 
     def fit(self, X, y):
         self.is_fitted_ = True
         return self
 
     def predict(self, X):
+        if (fuse := Path(os.environ.get("FUSE", "/"))).is_file() and (X["size"] == 99).any():
+            fuse.unlink()
+            os._exit(1)
         day = X["day"].dt.strftime("%m%d%H").astype(float).fillna(0)
         town = X["town"].fillna("").str.len().astype(float)
         return X["size"].fillna(-1) + 0.25 * (X["size"].dtype == float) + 1e4 * town + 1e5 * day
@@ -56,23 +67,43 @@ def stores(client, tmp_path_factory):
     return folder
 
 
+@contextmanager
+def in_small_parts(is_large):
+    with pytest.MonkeyPatch.context() as patch:
+        if is_large:
+            patch.setattr(partitions, "LARGE_BYTES", 0)
+            patch.setattr(partitions, "PARTITION_BYTES", 1000)
+            patch.setattr(telling_rows, "_FIRST_ROWS", 5)
+            patch.setattr(dialects, "_SAMPLE_LINES", 20)
+            patch.setattr(delimited, "_BLOCK_SIZE", 500)
+            patch.setattr(delimited, "_BLOCK_SIZE_A_COLUMN", 1)
+        yield
+
+
 @pytest.fixture
 def predict(stores, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def invoke(*arguments, store="echo", is_large=True):
-        with monkeypatch.context() as patch:
-            if is_large:
-                patch.setattr(partitions, "LARGE_BYTES", 0)
-                patch.setattr(partitions, "PARTITION_BYTES", 600)
-                patch.setattr(telling_rows, "_FIRST_ROWS", 5)
-                patch.setattr(dialects, "_SAMPLE_LINES", 20)
-                patch.setattr(delimited, "_BLOCK_SIZE", 300)
-                patch.setattr(delimited, "_BLOCK_SIZE_A_COLUMN", 1)
+        with in_small_parts(is_large):
             result = CliRunner().invoke(app, ["predict", str(stores / store), *arguments])
         return result.exit_code, result.stdout, " ".join(result.stderr.split())
 
     return invoke
+
+
+def as_read(path, is_large):
+    """The typed rows and their ids, if the file is not refused; and what is said of it."""
+    columns = {"size": "numeric", "town": "categorical", "day": "date"}
+    try:
+        with in_small_parts(is_large):
+            new = open_new_rows(str(path), columns, "key", {"missing": [-999]}, map_here)
+            pieces = [pd.concat(rows, axis=1) for rows in map_here(new.typed, new.parts, False)]
+    except rg.InputError as error:
+        return None, str(error)
+    assert (len(pieces) > 1) == is_large
+    (types,) = {tuple(each.dtypes) for each in pieces}
+    return (text(pd.concat(pieces)), types, new.units), f"{sum(map(len, pieces))} rows; {new.how}"
 
 
 def changed(name, cells, table=TABLE):
@@ -119,17 +150,34 @@ FILES = {
     "a title and blank cells": ("Sales\n\n" + text(TABLE, lineterminator=",\n") + "\n\n", "passed over"),
     "a late quote": (text(TABLE, sep="\t") + '9\t1\t"ely\t2024-01-01\n', "quotes are plain text"),
     "a column too few": (text(TABLE.drop(columns="town")), "lacks 'town'"),
-    "a column of gaps": (text(TABLE.assign(size=None)), "Every row lacks 'size'"),
     "no rows": (text(TABLE[:0]), "it has none"),
 }
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_text_is_read_in_parts_as_it_is_whole(predict, name):
+QUICK = ("a late fraction", "no such day", "totals")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in FILES]
+)
+def test_text_is_read_in_parts_as_it_is_whole(tmp_path, name):
     content, words = FILES[name]
-    Path("new.csv").write_text(content)
-    assert (found := predict("new.csv")) == predict("new.csv", is_large=False)
-    assert words in found[2]
+    (path := tmp_path / "new.csv").write_text(content)
+    assert (found := as_read(path, is_large=True)) == as_read(path, is_large=False)
+    assert words in found[1]
+
+
+def test_rows_are_numbered_and_gaps_judged_over_all_partitions(predict):
+    gaps = changed("size", dict.fromkeys(range(45))).assign(town=None)
+    Path("new.csv").write_text(text(gaps.drop(columns="key")))
+    _, printed, said = predict("new.csv")
+    assert pd.read_csv(io.StringIO(printed))["row"].tolist() == list(range(ROWS))
+    assert "Every row lacks 'town', so" in said
+
+
+def test_a_partition_far_down_a_file_takes_no_memory_for_the_rows_above():
+    cells = Cells({"size": np.ones(2)}, places_in("new.csv", np.array([10**12, 10**12 + 1])))
+    assert place(telling_rows.joined([cells, cells], ".").places, 3) == "row 1000000000001 of 'new.csv'"
 
 
 def test_the_answers_are_the_models_own(predict, stores):
@@ -153,10 +201,11 @@ def save_folder(table, suffix):
     for town, rows in table.groupby("town"):
         Path(f"new/town={town}").mkdir(parents=True)
         own, path = rows.drop(columns="town").infer_objects(), f"new/town={town}/part{suffix}"
-        own.to_csv(path, index=False) if suffix == ".csv" else own.to_parquet(path, row_group_size=8)
+        own.to_csv(path, index=False) if suffix == ".csv" else own.to_parquet(path, row_group_size=12)
     return "new"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_a_folder_is_one_table(predict, suffix):
     folder = save_folder(changed("day", {59: "25/03/2024"}, changed("size", {59: 2.5}, DAY_FIRST)), suffix)
@@ -174,12 +223,13 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
-def test_one_large_row_group_is_read_in_pieces_as_it_is_whole(predict, name):
+def test_one_large_row_group_is_read_in_pieces_as_it_is_whole(tmp_path, name):
     table, words = TABLES[name]
-    table.to_parquet("new.parquet")
-    assert (found := predict("new.parquet")) == predict("new.parquet", is_large=False)
-    assert words in found[2]
+    table.to_parquet(path := tmp_path / "new.parquet")
+    assert (found := as_read(path, is_large=True)) == as_read(path, is_large=False)
+    assert words in found[1]
 
 
 def test_ids_that_are_numbers_stay_so_in_parquet(predict):
@@ -197,6 +247,7 @@ def test_a_late_failure_leaves_the_earlier_output_and_nothing_else(predict, outp
     assert sorted(map(str, Path().iterdir())) == ["new.csv", output]
 
 
+@pytest.mark.slow
 def test_a_url_is_written_too(predict):
     TABLE.to_parquet("memory://predict/new.parquet")
     assert predict("memory://predict/new.parquet", "-o", "memory://predict/out.csv")[0] == 0
@@ -218,6 +269,7 @@ def test_only_a_few_partitions_are_on_their_way_at_once(dask_client):
     assert max(count for _, count in ahead) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("can_read", [True, False])
 def test_workers_read_parquet_if_they_can_and_are_sent_it_otherwise(
     predict, dask_client, monkeypatch, can_read
@@ -237,8 +289,30 @@ def test_workers_read_parquet_if_they_can_and_are_sent_it_otherwise(
     assert readers == {"worker" if can_read else "driver"}
 
 
+@pytest.mark.slow
 def test_an_error_on_a_worker_is_the_one_given_here(predict, dask_client):
     Path("new.csv").write_text(FILES["no such day"][0])
     found = predict("new.csv", "--scheduler", dask_client.scheduler.address)
     assert found[:2] == (2, "")
     assert predict("new.csv", is_large=False)[2] in found[2]
+
+
+def test_workers_with_other_libraries_are_refused(predict, dask_client, monkeypatch):
+    code = sent_function.Fingerprints(portable=True)
+    code.libraries["sklearn"] = "0.1"
+    monkeypatch.setattr(sent_function, "Fingerprints", lambda portable: code)
+    Path("new.csv").write_text(text(TABLE))
+    status, printed, said = predict("new.csv", "--scheduler", dask_client.scheduler.address, is_large=False)
+    assert (status, printed) == (1, "")
+    assert "where this machine has 0.1" in said
+
+
+@pytest.mark.slow
+def test_a_lost_worker_loses_no_rows(predict, tmp_path):
+    Path("new.csv").write_text(text(changed("size", {30: 99})))
+    expected, fuse = predict("new.csv", is_large=False), tmp_path / "fuse"
+    fuse.touch()
+    options = {"n_workers": 2, "threads_per_worker": 1, "env": {"FUSE": str(fuse)}}
+    with LocalCluster(**options, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        assert predict("new.csv", "--scheduler", cluster.scheduler_address)[:2] == expected[:2]
+    assert not fuse.exists()

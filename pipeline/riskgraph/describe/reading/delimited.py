@@ -185,7 +185,7 @@ def _check_quotes(block: str, fault: int, dialect: Dialect, name: str, done: int
     if fault < 0:
         return
     if dialect.separator == "\t":  # a tab needs no quotes to keep it apart from text, so many files have none
-        raise QuotesAreText
+        raise QuotesAreText(f"A quote in {name!r} is not closed.")
     row = done + 1 + block.count("\n", 0, fault)
     raise InputError(
         f"A cell that opens with a quote must close with one, just before the separator "

@@ -73,4 +73,4 @@ def _typed_after(
 ) -> Rows:
     X, ids = typed(joined([telling, cells], options.decimal), options)
     X.attrs, own = {}, slice(len(telling), None)
-    return X.iloc[own].reset_index(drop=True), None if ids is None else ids.iloc[own]
+    return X.iloc[own].reset_index(drop=True), None if ids is None else ids.iloc[own].reset_index(drop=True)

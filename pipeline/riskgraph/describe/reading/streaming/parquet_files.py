@@ -25,7 +25,8 @@ from riskgraph.describe.reading.new_rows import matched_columns
 from riskgraph.describe.reading.sources import MemoryLimit, Source, explained_errors, shown_name
 from riskgraph.describe.reading.streaming.telling_rows import TellingRows
 
-_BUFFER_BYTES = 2**19
+# For each column of a large row group. A request to a bucket costs more than a read from a disk.
+_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 2**16, 2**20
 
 
 class ParquetFiles:
@@ -111,11 +112,11 @@ class _RowGroups(StoredPart):
 
     def pieces(self) -> Iterator[Cells]:
         with explained_errors("", self.watched.shown):
-            is_whole = self.count == 1
+            is_whole, is_remote = self.count == 1, self.watched.is_remote
             file = parquet.ParquetFile(
                 _Ranges(self.watched),
-                pre_buffer=is_whole and self.watched.is_remote,
-                buffer_size=0 if is_whole else _BUFFER_BYTES,
+                pre_buffer=is_whole and is_remote,
+                buffer_size=0 if is_whole else _REMOTE_BUFFER_BYTES if is_remote else _BUFFER_BYTES,
             )
             schema, start = file.schema_arrow, self.rows.start
             fields = [field for field in self.fields.values() if field is not None]

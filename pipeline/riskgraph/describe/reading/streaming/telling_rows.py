@@ -105,6 +105,9 @@ def _forms(values: Any, kind: str) -> Iterable[tuple[Any, int]]:
 
 def joined(parts: list[Cells], decimal: str) -> Cells:
     """With the columns of the first. Their places are cut down, or every row before them would be listed."""
-    levels = ([each.places.get_level_values(level) for level in range(2)] for each in parts)
-    places = map(pd.MultiIndex.from_arrays, levels)
-    return _joined([replace(each, places=own) for each, own in zip(parts, places, strict=True)], decimal)
+    own = []
+    for part in parts:
+        levels = zip(part.places.levels, part.places.codes, strict=True)
+        places = pd.MultiIndex.from_arrays([level.take(codes) for level, codes in levels])
+        own.append(replace(part, places=places))
+    return _joined(own, decimal)
