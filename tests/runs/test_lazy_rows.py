@@ -94,3 +94,18 @@ def test_partitioned_data_is_never_loaded_whole(of_frame, monkeypatch):
     pd.testing.assert_frame_equal(
         of_frame.predict(data._take(rows)), expected.take(rows).reset_index(drop=True)
     )
+
+
+def test_a_large_file_that_was_read_is_typed_as_in_training(client, tmp_path, monkeypatch):
+    table = pd.DataFrame(
+        {"customer_id": np.arange(80), "code": np.resize(["007", "010"], 80), "y": np.arange(80) / 3}
+    )
+    table.to_csv(tmp_path / "old.csv", index=False)
+    table.astype({"code": int}).to_parquet(tmp_path / "new.parquet", row_group_size=30)
+    old = rg.read(tmp_path / "old.csv", target="y", keep=["customer_id"], categorical=["code"])
+    run = rg.evaluate(old, "tree", **SCHEMES, client=client)
+    monkeypatch.setattr(partitions, "LARGE_BYTES", 0)
+    new = rg.read(tmp_path / "new.parquet", target="y")
+    assert isinstance(new._source, Partitioned)
+    assert new._source.names == ["code"]  # the other was taken for an id
+    np.testing.assert_array_equal(run.predict(new)["prediction"], run.load_model().predict(old.X))

@@ -48,12 +48,13 @@ class NewPredictions:
             empty = self._predictor.empty_answer(without_rows(X))
             empty.attrs = attrs
             return map_lazily(partial(_with_warnings, self._predictor), self._predictor.model, X, empty)
-        if isinstance(X, Data) and isinstance(X._source, Partitioned):
-            table = self._of_partitions(X._source)
+        if not isinstance(X, Data):
+            table, self._doubts = self._predictor(X)
+        elif isinstance(source := read_as_trained(X, self._metadata)._source, Partitioned):
+            table = self._of_partitions(source).reset_index(drop=True)
         else:
-            rows = read_as_trained(X, self._metadata).X if isinstance(X, Data) else X
-            table, self._doubts = self._predictor(rows)
-        table = table.reset_index(drop=True) if isinstance(X, Data) else table
+            table, self._doubts = self._predictor(source.take_all())
+            table = table.reset_index(drop=True)
         table.attrs = attrs
         return table
 
