@@ -80,7 +80,10 @@ class ParquetFiles:
                 if end < len(sizes) and size + sizes[end] <= partitions.PARTITION_BYTES:
                     continue
                 if rows := range(starts[first], starts[end]):
-                    pieces = max(1, round(size / partitions.PARTITION_BYTES))
+                    # To read a row group in pieces, Arrow holds pages of every column, so they are smaller.
+                    pieces = (
+                        1 if size <= partitions.PARTITION_BYTES else 2 * size // partitions.PARTITION_BYTES
+                    )
                     groups = range(first, end)
                     yield _RowGroups(
                         footer.watched, footer.name, fields, constants, groups, rows, pieces, options
@@ -132,6 +135,7 @@ class _RowGroups(StoredPart):
                 }
                 places = places_in(self.name, np.arange(start + 1, (start := start + len(table)) + 1))
                 cells = _ungrouped(replace(cells, places=places), self.options)
+                pa.default_memory_pool().release_unused()
                 yield replace(cells, arrays=cells.arrays | folders)
 
 
