@@ -98,7 +98,7 @@ def test_a_step_is_fitted_once_for_a_job_of_several_tasks_and_dask_knows_its_siz
     grid = rg.Grid(pipeline, {"shrunk__factor": np.linspace(0, 1, 8)})
     rg.evaluate(data, grid, estimate=rg.KFold(2), client=dask_client)
     assert noted(tmp_path / "log") == ["1000", "1000"]
-    steps = [size for key, size in witness.sizes.items() if key[0].startswith("prepare")]
+    steps = [size for key, size in witness.sizes.items() if ":prepare-" in key[0]]
     assert len(steps) == 2
     assert min(steps) > data.X.nbytes
 

@@ -1,12 +1,15 @@
 """The jobs that are waiting, and how they are cut and fused into tasks by the times of the fits so far."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
+from riskgraph.compute.engine.placement import ORDINARY, Demand, Placement
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import FitGroup, SharingPlan
+from riskgraph.compute.fitting.threads import Threads
 from riskgraph.compute.fitting.workload import RESULT_BYTES, Job, Workload
 
 # A Dask task costs a few milliseconds, so none is made shorter than this.
@@ -29,7 +32,8 @@ class Task:
     `seconds` is a guess, and 0 for fits of a kind that has not been timed yet. A task that `is_part` holds
     some groups of one job. `inputs` is one dict for all that job's tasks, in which an executor keeps what
     they share. `lost_workers` counts those that were lost while they had it. It should run on its `worker`,
-    if it has one, where the fits that it goes on from are paused.
+    if it has one, where the fits that it goes on from are paused. Its `threads` are those of its `demand`,
+    unless it is lent some.
     """
 
     workload: Workload
@@ -39,10 +43,17 @@ class Task:
     inputs: dict[Any, Any] = field(default_factory=dict)
     lost_workers: int = 0
     worker: str | None = None
+    demand: Demand = ORDINARY
+    threads: Threads = Threads()  # noqa: RUF009
 
     @property
     def recipes(self) -> list[int]:
         return [recipe for job in self.jobs for recipe in job.recipes]
+
+    @property
+    def models(self) -> list[str]:
+        entries = self.workload.sharing.entries
+        return sorted({entries[group[0]].recipe.model for job in self.jobs for group in job.groups})
 
     @property
     def result_bytes(self) -> int:
@@ -52,9 +63,9 @@ class Task:
 class Backlog:
     """The work that an executor has not begun. `groups` counts the fit groups in it."""
 
-    def __init__(self) -> None:
-        self.groups = 0
-        self._waiting: deque[Task] = deque()
+    def __init__(self, placement: Placement) -> None:
+        self.placement, self.groups = placement, 0
+        self._waiting: defaultdict[Demand, deque[Task]] = defaultdict(deque)
         # By the study and the kind of estimator: the fits that wait, and the number and time of those made.
         self._fits: Counter[tuple[str, str]] = Counter()
         self._timed: dict[tuple[str, str], tuple[int, float]] = {}
@@ -67,18 +78,21 @@ class Backlog:
         return self._fits.total()
 
     @property
-    def next_workload(self) -> Workload | None:
-        return self._waiting[0].workload if self._waiting else None
+    def first_tasks(self) -> list[Task]:
+        """The next of each demand, from the most demanding."""
+        demands = sorted(self._waiting, key=lambda demand: (demand.resources, demand.threads), reverse=True)
+        return [self._waiting[demand][0] for demand in demands if self._waiting[demand]]
 
     def add(self, workload: Workload, jobs: Sequence[Job]) -> None:
-        tasks = []
+        tasks, demand_of = [], cache(self.placement.demand)
         # Long fits go first, so that the last tasks are short ones. The final model's is the longest.
         for job in sorted(jobs, key=lambda job: -len(job.rows.train)):
-            by_worker: dict[str | None, deque[FitGroup]] = {}
+            alike: dict[tuple[str | None, Demand], deque[FitGroup]] = {}
             for group in job.groups:
-                by_worker.setdefault(self._holder(workload, job, group), deque()).append(group)
-            for worker, groups in by_worker.items():
-                tasks.append(Task(workload, [job._replace(groups=groups)], worker=worker))
+                demand = demand_of(workload.sharing.entries[group[0]].recipe.model)
+                alike.setdefault((self._holder(workload, job, group), demand), deque()).append(group)
+            for (worker, demand), groups in alike.items():
+                tasks.append(Task(workload, [job._replace(groups=groups)], worker=worker, demand=demand))
         # A paused fit goes on before new ones can crowd it out of memory.
         for task in sorted(tasks, key=lambda task: task.worker or ""):
             (job,) = task.jobs
@@ -87,7 +101,8 @@ class Backlog:
     def put_back(self, task: Task) -> None:
         for job in reversed(task.jobs):
             inputs = task.inputs if len(task.jobs) == 1 else {}
-            self._push(replace(task, jobs=[job], inputs=inputs), first=True)
+            worker = None if task.threads.are_lent else task.worker
+            self._push(replace(task, jobs=[job], inputs=inputs, worker=worker), first=True)
 
     def settle(self, task: Task, by_job: list[list[FitResult]], worker: str | None = None) -> list[Finished]:
         """Learns from the results of a task that ran on `worker`, and puts back what it had no time for."""
@@ -109,14 +124,12 @@ class Backlog:
         """A guess at the work that is waiting. A fit of a kind that has not been timed counts `untimed`."""
         return sum(fits * (self._mean_seconds(kind) or untimed) for kind, fits in self._fits.items())
 
-    def take(self, threads: int, longest: float) -> Task | None:
+    def take(self, threads: int, longest: float, demand: Demand) -> Task:
         """A task of at most `longest` seconds, and less near the end, so that the threads finish together."""
-        if not self._waiting:
-            return None
         allowed = min(longest, max(_SHORTEST, self.seconds() / (2 * threads)))
         # What has not been timed is shared out by count.
         untimed = allowed / min(max(1.0, self.groups / (4 * threads)), _MOST_UNTIMED_GROUPS)
-        task = self._cut_first(allowed, untimed)
+        task = self._cut_first(self._waiting[demand], allowed, untimed)
         sharing = task.workload.sharing
         if sharing.share and not (task.is_part or task.lost_workers):
             self._fuse_more(task, allowed, untimed)
@@ -125,8 +138,8 @@ class Backlog:
             task.seconds += sum(self._group_seconds(sharing, group) for group in job.groups)
         return task
 
-    def _cut_first(self, allowed: float, untimed: float) -> Task:
-        first = self._waiting[0]
+    def _cut_first(self, waiting: deque[Task], allowed: float, untimed: float) -> Task:
+        first = waiting[0]
         sharing, (job,) = first.workload.sharing, first.jobs
         each_bytes, room = first.workload.result_bytes(job.rows), RESULT_BYTES
         groups: deque[FitGroup] = deque()
@@ -138,8 +151,10 @@ class Backlog:
                 break
             groups.append(job.groups.popleft())
         else:
-            self._waiting.popleft()
-        return replace(first, jobs=[job._replace(groups=groups)], seconds=0.0)
+            waiting.popleft()
+        return replace(
+            first, jobs=[job._replace(groups=groups)], seconds=0.0, threads=Threads(first.demand.threads)
+        )
 
     def _fuse_more(self, task: Task, allowed: float, untimed: float) -> None:
         def seconds(job: Job) -> float:
@@ -148,8 +163,8 @@ class Backlog:
 
         allowed -= seconds(task.jobs[0])
         room, rows_room = RESULT_BYTES - task.result_bytes, LARGE_ROWS - task.jobs[0].rows.packed_bytes
-        while self._waiting and allowed > 0:
-            following = self._waiting[0]
+        while (waiting := self._waiting[task.demand]) and allowed > 0:
+            following = waiting[0]
             is_alike = following.workload is task.workload and following.worker == task.worker
             if not is_alike or following.is_part or following.lost_workers:
                 return
@@ -158,7 +173,7 @@ class Backlog:
             rows_room -= following.jobs[0].rows.packed_bytes
             if min(allowed, room, rows_room) < 0:
                 return
-            task.jobs += self._waiting.popleft().jobs
+            task.jobs += waiting.popleft().jobs
 
     def _holder(self, workload: Workload, job: Job, group: FitGroup) -> str | None:
         """The worker that can do the group without training from the start, if there is one."""
@@ -181,7 +196,8 @@ class Backlog:
 
     def _push(self, task: Task, first: bool) -> None:
         self._count(task.workload.sharing, task.jobs[0], 1)
-        (self._waiting.appendleft if first else self._waiting.append)(task)
+        waiting = self._waiting[task.demand]
+        (waiting.appendleft if first else waiting.append)(task)
 
     def _count(self, sharing: SharingPlan, job: Job, sign: int) -> None:
         self.groups += sign * len(job.groups)

@@ -12,8 +12,10 @@ from typing import Any, Protocol
 from riskgraph.compute.engine.backlog import Backlog, Finished
 from riskgraph.compute.engine.cluster import ClusterSettings, ThisProcess, seconds_to_wait
 from riskgraph.compute.engine.in_process import AutomaticExecutor, InProcessExecutor, is_safe_here
+from riskgraph.compute.engine.placement import Placement
 from riskgraph.compute.engine.process_state import random_state_kept
 from riskgraph.compute.fitting.workload import Job, Workload
+from riskgraph.errors import refuse
 from riskgraph.forks import was_forked_after_dask
 
 
@@ -34,12 +36,9 @@ class Executor(Protocol):
 
 
 @contextmanager
-def open_executor(
-    client: Any, timeout: float | None, workloads: Sequence[Workload], fits: int
-) -> Iterator[Executor]:
+def open_executor(placement: Placement, workloads: Sequence[Workload], fits: int) -> Iterator[Executor]:
     """For at most `fits` fits of these workloads."""
-    client = current_client(client)
-    with random_state_kept, closing(_choose(client, timeout, workloads, fits)) as executor:
+    with random_state_kept, closing(_choose(placement, workloads, fits)) as executor:
         yield executor
 
 
@@ -66,23 +65,27 @@ def has_no_cluster(client: Any) -> bool:
     return isinstance(client, ThisProcess) or (starts_cluster and (was_forked_after_dask() or is_in_pool))
 
 
-def _choose(client: Any, timeout: float | None, workloads: Sequence[Workload], fits: int) -> Executor:
-    wait = seconds_to_wait(client)
+def _choose(placement: Placement, workloads: Sequence[Workload], fits: int) -> Executor:
+    client, backlog = current_client(placement.client), Backlog(placement)
+    wait, needed = seconds_to_wait(client), any((placement.resources or {}).values())
+    if needed and has_no_cluster(client):
+        way_out = "Pass client= a cluster whose workers have them, or leave resources out."
+        raise refuse("resources", "left out where no cluster can be started", placement.resources, way_out)
     if isinstance(client, ThisProcess):
-        return InProcessExecutor(Backlog(), timeout)
+        return InProcessExecutor(backlog)
     # Workloads that share their recipes also share the size of their data.
     distinct = {each.sharing: each for each in workloads}.values()
-    is_small = timeout is None and all(map(is_safe_here, distinct))
+    is_small = placement.timeout is None and not needed and all(map(is_safe_here, distinct))
     if has_no_cluster(client):
         _say_once_why_on_one_core(os.getpid())
-        return InProcessExecutor(Backlog(), timeout, is_isolated=not is_small)
+        return InProcessExecutor(backlog, is_isolated=not is_small)
     if client is None and is_small:
-        return AutomaticExecutor(fits, wait)
+        return AutomaticExecutor(backlog, fits, wait)
     for workload in distinct:
         _ = workload.sharing.pickled  # what cannot be pickled is refused before a cluster starts
     from riskgraph.compute.engine.on_dask.dispatch import DaskExecutor
 
-    return DaskExecutor(Backlog(), client, fits, wait, timeout)
+    return DaskExecutor(backlog, client, fits, wait)
 
 
 @functools.cache

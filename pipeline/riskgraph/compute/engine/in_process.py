@@ -17,6 +17,7 @@ from riskgraph.compute.engine import kept_cluster
 from riskgraph.compute.engine.backlog import Backlog, Finished
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.jobs import GroupFitter, do_jobs
+from riskgraph.compute.fitting.threads import allowing
 from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.estimators.layers import parameters
@@ -45,18 +46,19 @@ class InProcessExecutor:
     With a `timeout`, or if it `is_isolated`, it fits in a child process, which may be stopped or crash.
     """
 
-    def __init__(self, backlog: Backlog, timeout: float | None = None, is_isolated: bool = False) -> None:
-        self._backlog, self._timeout = backlog, timeout
-        self._is_isolated = is_isolated or timeout is not None
+    def __init__(self, backlog: Backlog, is_isolated: bool = False) -> None:
+        self._backlog, self._timeout = backlog, backlog.placement.timeout
+        self._is_isolated = is_isolated or self._timeout is not None
         self._last: tuple[Workload, int, GroupFitter] | None = None
 
     def submit(self, workload: Workload, jobs: Sequence[Job]) -> None:
         self._backlog.add(workload, jobs)
 
     def collect(self) -> list[Finished]:
-        if (task := self._backlog.take(threads=1, longest=_TASK_SECONDS)) is None:
+        if not (waiting := self._backlog.first_tasks):
             return []
-        with _as_on_a_worker():
+        task = self._backlog.take(1, _TASK_SECONDS, waiting[0].demand)
+        with _as_on_a_worker(), allowing(task.threads):
             by_job = do_jobs(task.workload, task.jobs, partial(self._fitter, task.workload), _TASK_SECONDS)
         return self._backlog.settle(task, by_job)
 
@@ -112,9 +114,9 @@ def _is_verbose(estimator: object) -> bool:
 class AutomaticExecutor:
     """Fits in this process, and between tasks decides whether the rest should move to the local cluster."""
 
-    def __init__(self, fits: int, wait: float) -> None:
+    def __init__(self, backlog: Backlog, fits: int, wait: float) -> None:
         self._fits, self._wait = fits, wait
-        self._backlog = Backlog()
+        self._backlog = backlog
         self._workloads: set[Workload] = set()
         self._here = InProcessExecutor(self._backlog)
         self._there: DaskExecutor | None = None

@@ -1,4 +1,4 @@
-"""What makes a fit alike wherever it runs: its seeds, one thread, and the client's settings and warnings."""
+"""What makes a fit alike wherever it runs: its seeds, its threads, and the client's settings and warnings."""
 
 # ruff: noqa: NPY002 (estimators draw from the global generator, so that is the one to seed)
 import copy
@@ -17,6 +17,7 @@ import sklearn
 from sklearn.pipeline import Pipeline
 from threadpoolctl import ThreadpoolController
 
+from riskgraph.compute.fitting.threads import allowed_threads
 from riskgraph.describe.models.anatomy import parts
 from riskgraph.describe.models.boosters import library_of
 from riskgraph.estimators.layers import package_of, parameters
@@ -159,24 +160,32 @@ def _torch() -> Any:
 
 @contextmanager
 def surroundings(settings: dict[str, Any]) -> Iterator[None]:
-    """Fits are made inside it, on one thread and with these `settings` of scikit-learn's.
+    """Fits are made inside it, on the threads that are allowed and with these `settings` of scikit-learn's.
 
     Several threads of one worker may be inside at once; the last out restores what the first found.
     """
-    with _lock:
-        _found.append((_thread_pools(len(sys.modules)).limit(limits=1), get_rng_state()))
+    count, are_lent = allowed_threads()
+    # BLAS sums in an order that depends on its threads.
+    limits = count if count == 1 or not are_lent else {"openmp": count, "blas": 1}
+    with _lock, _setting_limits():
+        _found.append((_thread_pools(len(sys.modules)).limit(limits=limits), get_rng_state()))
         # `catch_warnings` is not safe among threads.
         if getattr(warnings.showwarning, "func", None) is not _hear:
             warnings.showwarning = functools.partial(_hear, warnings.showwarning)
     # A fit may hold a study of its own.
     outer = _here.heard if is_inside_a_fit() else None
     _here.heard = []
+    if torch := _torch() if count > 1 else None:  # it sets OpenMP's threads again, to its own number
+        torch_threads = torch.get_num_threads()
+        torch.set_num_threads(count)
     try:
         with sklearn.config_context(**settings):
             yield
     finally:
         _here.heard = outer
-        with _lock:
+        if torch:
+            torch.set_num_threads(torch_threads)
+        with _lock, _setting_limits():
             limit, rng_state = _found.pop()
             set_rng_state(rng_state)
             if not _found:
@@ -191,6 +200,11 @@ def is_inside_a_fit() -> bool:
 def _thread_pools(modules: int) -> ThreadpoolController:
     """Finding them takes milliseconds, so it is done again only when more `modules` have been imported."""
     return ThreadpoolController()
+
+
+def _setting_limits() -> Any:
+    """A thread that sets BLAS's limit shuts out the others, until it leaves the block of any limit."""
+    return _thread_pools(len(sys.modules)).select(prefix=[]).limit()
 
 
 def take_warning() -> str:

@@ -101,6 +101,8 @@ class Recipe:
     reach: Reach | None = None
     costs: np.ndarray | None = None
     as_in_sklearn: bool = False
+    # The first model that had it, whose name its tasks bear, and whose threads and resources it gets.
+    model: str = ""
 
     @property
     def row_identity(self) -> tuple[int, ...]:
@@ -130,7 +132,7 @@ class RecipeMaker:
     ) -> None:
         self.search, self.seed, self.costs, self.has_turned = search, seed, costs, False
         self._builder = _Builder(model, estimator, seed, search.as_in_sklearn)
-        self._table, self._prints = table, prints
+        self._model, self._table, self._prints = model, table, prints
         self._constants, self._by_row = split_fit_params(fit_params, table)
         self.row_values = prints.of(self._by_row)
         self.curve: CurveSpec | None = None
@@ -180,7 +182,7 @@ class RecipeMaker:
             self.costs,
             as_in_sklearn,
         )
-        return recipe if iteration is None else replace(recipe, iteration=iteration)
+        return replace(recipe, iteration=iteration, model=self._model)
 
 
 def unfitted_copy(value: Any, seed: int) -> Any:

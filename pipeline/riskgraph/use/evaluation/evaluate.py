@@ -1,5 +1,6 @@
 """The main job: from data and models to a stored run."""
 
+from riskgraph.compute.engine.placement import check_demanded_models
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -53,6 +54,8 @@ def evaluate(
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
+    threads: int | dict[str, int] | None = None,
+    resources: dict[str, dict[str, float]] | None = None,
     share: bool = True,
     cache: bool = True,
     keep: str = "predictions",
@@ -100,6 +103,10 @@ def evaluate(
         Where the fits run. By default, the current client if there is one, and otherwise this machine.
     timeout : float, optional
         The seconds that one fit may take. A fit that takes longer is stopped, and counts as failed.
+    threads : int or dict, optional
+        The threads for each fit, by model, as in `{"net": 4}`. By default a fit has one.
+    resources : dict, optional
+        The Dask resources that each fit needs, by model, as in `{"net": {"GPU": 1}}`.
     share : bool, default True
         Let candidates share work where the results are the same. False calls `fit` once for every fit.
     cache : bool, default True
@@ -129,7 +136,8 @@ def evaluate(
     execution, arguments = split_arguments(locals())
     source = RunSource(run_name=checked_run_name(arguments.pop("name")))
     with warning_filters_kept, hiding_in_errors([models, fit_params]), connected(execution.client):
-        return run_plans([make_plan(make_study(**arguments))], execution, [source])[0]
+        check_demanded_models(threads, resources, study := make_study(**arguments))
+        return run_plans([make_plan(study)], execution, [source])[0]
 
 
 def run_plans(
@@ -141,7 +149,8 @@ def run_plans(
     """Runs the plans together. With `errors`, one that fails has no run, and is entered there."""
     _check_room(plans, execution)
     runs = []
-    with fitted(plans, execution, errors=errors) as done:
+    titles = [each.run_name or each.data_name for each in sources]
+    with fitted(plans, execution, errors=errors, titles=titles) as done:
         sound = [each for each in zip(plans, sources, strict=True) if each[0] not in (errors or ())]
         for (plan, source), each in zip(sound, done, strict=True):
             with kept_in(errors, plan):

@@ -1,5 +1,7 @@
 """What a study would cost, without fitting anything."""
 
+from riskgraph.compute.engine.placement import WorkerMemory, check_demanded_models
+from riskgraph.describe.data import partitions
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -40,12 +42,15 @@ class PlanPreview:
         The fits `asked` for, the distinct `fits` among them, and those already `cached`.
     size : int
         About how many bytes the stored run would take.
+    memory : int
+        About how many bytes a worker needs, with an estimator that makes two copies of its rows.
     notices : pandas.DataFrame
         The `code` and `message` of each notice that is known before any fit.
     """
 
     counts: PlanCounts
     size: int
+    memory: int
     notices: pd.DataFrame
     _plan: Plan = field(repr=False)
 
@@ -60,9 +65,14 @@ class PlanPreview:
             f"{len(self._plan.index.training_sets):,} training sets",
             f"Fits: {counts.asked:,} asked for, at most {counts.fits:,} distinct, {counts.cached:,} cached",
             f"Result: about {max(self.size / 1e6, 0.1):,.1f} MB",
+            *([self._of_workers()] if study.table.source.nbytes > partitions.LARGE_BYTES else []),
             *(f"Notice ({code}): {message}" for code, message in self.notices.itertuples(index=False)),
         ]
         return "\n".join(wrapped(line, "  ") for line in lines)
+
+    def _of_workers(self) -> str:
+        rows, least, usual = (f"{each / 1e9:,.2f} GB" for each in WorkerMemory.of(self._plan.index))
+        return f"Each worker: about {usual} of memory, and at least {least}, for training sets of {rows}"
 
 
 def plan(
@@ -84,6 +94,8 @@ def plan(
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
+    threads: int | dict[str, int] | None = None,
+    resources: dict[str, dict[str, float]] | None = None,
     share: bool = True,
     cache: bool = True,
     keep: str = "predictions",
@@ -97,7 +109,7 @@ def plan(
     ----------
     data, models, select, estimate, loss, rule, seed, average, train_risk, fit_params, max_fits, budget : Any
         The study, as in `evaluate`.
-    refit, name, store, client, timeout, share, cache, keep, progress : Any
+    refit, name, store, client, timeout, threads, resources, share, cache, keep, progress : Any
         How it would run, as in `evaluate`. With a `store`, the fits that its cache holds are counted.
 
     Returns
@@ -120,6 +132,7 @@ def plan(
 
 
 def preview(planned: Plan, execution: Execution) -> PlanPreview:
+    check_demanded_models(execution.threads, execution.resources, planned.study)
     counts = PlanCounts(planned.count_fits()[0], *count_cached(planned, execution))
     notices = pd.DataFrame(plan_notices(planned), columns=["code", "message"])
-    return PlanPreview(counts, result_bytes(planned, execution.keep), notices, planned)
+    return PlanPreview(counts, result_bytes(planned, execution.keep), int(WorkerMemory.of(planned.index).usual), notices, planned)

@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from distributed import Future, KilledWorker
@@ -17,7 +18,9 @@ from distributed import Future, KilledWorker
 from riskgraph.compute.engine.backlog import Backlog, Finished, Task
 from riskgraph.compute.engine.cluster import connect
 from riskgraph.compute.engine.on_dask.graph import Graph, Submitted
+from riskgraph.compute.engine.on_dask.needs import Needs
 from riskgraph.compute.engine.on_dask.on_worker import received
+from riskgraph.compute.engine.on_dask.room import Room
 from riskgraph.compute.engine.on_dask.scheduler import TICK, SchedulerLink
 from riskgraph.compute.engine.on_dask.workers import Workers
 from riskgraph.compute.fitting.result import FitResult
@@ -27,10 +30,6 @@ from riskgraph.compute.planning.status import Failure, Status
 from riskgraph.errors import RunError
 
 _TASK_SECONDS = 1.0
-# The look-ahead for each thread. An adaptive cluster grows while it sees over 5 s of work a thread.
-_FEWEST_AHEAD, _MOST_AHEAD, _SECONDS_AHEAD = 3, 20, 10.0
-# Beyond the fewest tasks, no more results than this may wait on the workers for a slow driver.
-_BYTES_AHEAD = 256 * 2**20
 _MOST_LOST_WORKERS = 10
 _MOST_SETBACKS = 20
 _log = logging.getLogger("riskgraph")
@@ -42,22 +41,27 @@ class DaskExecutor:
     `given` is as for `connect`. `wait` is how long the cluster may be silent, or have no workers.
     """
 
-    def __init__(
-        self, backlog: Backlog, given: Any, fits: int, wait: float, timeout: float | None = None
-    ) -> None:
+    def __init__(self, backlog: Backlog, given: Any, fits: int, wait: float) -> None:
         with ExitStack() as stack:
             client, self._lease = connect(given, fits, stack)
             self._stack = stack.pop_all()
         self._backlog, self._link = backlog, SchedulerLink(client, wait)
         self._workers = Workers(self._link, wait, is_local=self._lease is not None)
         self._graph = Graph(
-            self._link, self._workers, timeout, self._is_risky, lambda: self._events.put(None)
+            self._link, self._workers, backlog.placement, self._is_risky, lambda: self._events.put(None)
+        )
+        self._room = Room(self._link, self._workers, is_local=self._lease is not None)
+        self._needs = Needs(
+            self._link,
+            self._workers,
+            backlog.placement,
+            wait,
+            is_growing=getattr(given, "make", None) is not None,
         )
         # Recipes that have ended a process; and those on a worker that was lost, until they finish elsewhere.
         self._crashers: defaultdict[SharingPlan, set[int]] = defaultdict(set)
         self._suspects: defaultdict[SharingPlan, set[int]] = defaultdict(set)
         self._submitted: dict[Future, Submitted] = {}
-        self._seconds_ahead, self._bytes_ahead = 0.0, 0
         # A future that has ended, or a gathering that has ended with its futures, or None to wake up.
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._finished: list[Finished] = []
@@ -66,6 +70,8 @@ class DaskExecutor:
 
     def submit(self, workload: Workload, jobs: Sequence[Job]) -> None:
         self._workers.libraries |= workload.sharing.prints.libraries
+        self._needs.add(workload)
+        self._room.task_bytes = self._needs.usual_bytes
         self._backlog.add(workload, jobs)
 
     def collect(self) -> list[Finished]:
@@ -93,45 +99,45 @@ class DaskExecutor:
         if not (threads := sum(self._workers.threads.values())):
             self._call_for_workers()
             return
+        self._needs.check(self._backlog.first_tasks)
         # A submission costs more than a task, so a large cluster is topped up several tasks at a time.
-        if not self._has_room(threads, spare=threads // 8):
+        if not any(self._room.is_there_for(each.demand, threads // 8) for each in self._backlog.first_tasks):
             return
-        copies, tasks = self._backlog.groups, deque[Task]()
-        allowed: dict[Workload, list[str] | None] = {}
-        while self._has_room(threads, len(tasks)) and (workload := self._backlog.next_workload):
-            if workload not in allowed:
-                allowed[workload] = self._graph.workers_for(workload)
-            if allowed[workload] == []:
-                break
-            task = self._backlog.take(threads, _TASK_SECONDS)
-            assert task is not None
-            tasks.append(task)
-            self._count_ahead(task, 1)
+        copies, tasks, allowed = self._backlog.groups, deque[Task](), cache(self._workers_for)
+        while ready := [
+            each.demand
+            for each in self._backlog.first_tasks
+            if self._room.is_there_for(each.demand) and allowed(each.workload) != []
+        ]:
+            tasks.append(self._backlog.take(threads, _TASK_SECONDS, ready[0]))
+            self._room.count(tasks[-1], 1)
+        # On a small table, threads would spend their time waiting for each other.
+        is_last = len({task.workload for task in tasks}) == 1 and not self._backlog.groups
+        if is_last and self._graph.holders(tasks[0].workload):
+            self._room.lend(tasks, allowed(tasks[0].workload))
         unsent = set(tasks)
         try:
             for workload, of_workload in itertools.groupby(tasks, lambda task: task.workload):
-                for each in self._graph.submit(list(of_workload), copies, allowed[workload]):
+                for each in self._graph.submit(list(of_workload), copies, allowed(workload)):
                     unsent.remove(each.task)
                     self._submitted[each.future] = each
                     each.future.add_done_callback(self._events.put)
         except (OSError, KeyError, concurrent.futures.CancelledError) as error:  # a worker has just left
             for task in reversed([task for task in tasks if task in unsent]):
-                self._count_ahead(task, -1)
+                self._room.count(task, -1)
                 self._backlog.put_back(task)
             self._set_back(error)
 
-    def _has_room(self, threads: int, taken: int = 0, spare: int = 0) -> bool:
-        tasks = len(self._submitted) + taken + spare
-        if tasks < _FEWEST_AHEAD * threads:
-            return True
-        # Until some fit has been timed, a look-ahead in seconds means nothing.
-        is_short = 1e-6 < self._seconds_ahead < _SECONDS_AHEAD * (threads - spare / 4)
-        is_small = tasks < _MOST_AHEAD * threads and self._bytes_ahead < _BYTES_AHEAD
-        return self._lease is None and is_short and is_small
-
-    def _count_ahead(self, task: Task, sign: int) -> None:
-        self._seconds_ahead += sign * task.seconds
-        self._bytes_ahead += sign * task.result_bytes
+    def _workers_for(self, workload: Workload) -> list[str] | None:
+        """Those that its tasks may go to, or None for any. It may be that none holds its table yet."""
+        if (holders := self._graph.holders(workload)) is None:
+            return self._workers.allowed
+        able = [
+            each
+            for each in self._needs.with_memory(workload)
+            if each in self._workers.threads and each in holders
+        ]
+        return self._workers.allowed if len(able) == len(self._workers.threads) else able
 
     def _call_for_workers(self) -> None:
         """Data can be scattered only to a worker, and an adaptive cluster starts one only for a task."""
@@ -238,7 +244,9 @@ class DaskExecutor:
                 if isinstance(event, dict) and not event.get("expected")
                 for key in event.get("processing-tasks", ())
             }
-            for future in [f for f, each in self._submitted.items() if not held.isdisjoint(each.keys)]:
+            lost = [f for f, each in self._submitted.items() if not held.isdisjoint(each.keys)]
+            self._needs.note_loss(address, [self._submitted[future].task for future in lost])
+            for future in lost:
                 if future.status != "finished":
                     self._suspect(self._withdraw(future))
             self._send_again(
@@ -258,7 +266,7 @@ class DaskExecutor:
     def _withdraw(self, future: Future) -> Task:
         task = self._submitted.pop(future).task
         future.release()
-        self._count_ahead(task, -1)
+        self._room.count(task, -1)
         return task
 
     def _suspect(self, task: Task) -> None:

@@ -2,13 +2,16 @@
 
 import itertools
 import pickle
+import re
 import time
 import uuid
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
-from distributed import Future
+from distributed import Future, span
 
 from riskgraph.compute.engine.backlog import LARGE_ROWS, Task
 from riskgraph.compute.engine.on_dask import on_worker
@@ -16,6 +19,7 @@ from riskgraph.compute.engine.on_dask.held_tables import HeldTable, TableMissing
 from riskgraph.compute.engine.on_dask.scheduler import GRAPH_BYTES, SchedulerLink, by_name
 from riskgraph.compute.engine.on_dask.table_copies import TableCopies
 from riskgraph.compute.engine.on_dask.workers import Workers
+from riskgraph.compute.engine.placement import ORDINARY, Placement
 from riskgraph.compute.fitting.fitter import steps_before
 from riskgraph.compute.fitting.pickling import pack
 from riskgraph.compute.fitting.workload import Workload
@@ -51,11 +55,14 @@ class Graph:
         self,
         link: SchedulerLink,
         workers: Workers,
-        timeout: float | None,
+        placement: Placement,
         is_risky: Callable[[Task], bool],
         wake: Callable[[], None],
     ) -> None:
-        self._link, self._workers, self._timeout, self._is_risky = link, workers, timeout, is_risky
+        self._link, self._workers, self._is_risky = link, workers, is_risky
+        self._timeout, self._titles = placement.timeout, placement.titles
+        # Dask's annotation for each span, so that all the tasks of a study, and of a model, are in one.
+        self._spans: dict[tuple[str, ...], Any] = {}
         self._scattered: dict[Hashable, tuple[Any, Future]] = {}
         self._scattered_keys: set[Any] = set()
         # A key that is still live would return its old result, so every one is new.
@@ -65,39 +72,66 @@ class Graph:
         self._allowed: list[str] | None = None
         self._scatter_seconds = _SCATTER_SECONDS
 
-    def workers_for(self, workload: Workload) -> list[str] | None:
-        """Those that its tasks may go to, or None for any. None may as yet hold its table."""
-        if (table := self._table(workload)) is None or (
-            holders := table.holders()
-        ) >= self._workers.threads.keys():
-            return self._workers.allowed
-        return [address for address in self._workers.threads if address in holders]
+    def holders(self, workload: Workload) -> set[str] | None:
+        """The workers that hold its table, or None if that is small, and goes wherever it is needed."""
+        return None if (table := self._table(workload)) is None else table.holders()
 
     def submit(self, tasks: list[Task], copies: int, allowed: list[str] | None) -> Iterator[Submitted]:
         """Of one workload, whose data is first copied to as many as `copies` of the `allowed` workers."""
+        named: dict[tuple[str, ...], list[Task]] = {}
+        for task in tasks:
+            named.setdefault(self._name_of(task), []).append(task)
         # Dask queues such tasks if they are over twice its threads, and then ignores where their data is.
-        are_queued = sum(map(_needs_only_shared_data, tasks)) > 2 * sum(self._workers.threads.values())
+        fewest = min(sum(map(_needs_only_shared_data, own)) for own in named.values())
+        are_queued = fewest > 2 * sum(self._workers.threads.values()) and allowed is None
         self._allowed = allowed
-        shared = self._shared(tasks[0].workload, copies, are_queued and allowed is None)
+        shared = self._shared(tasks[0].workload, copies, are_queued)
+        for name, own in named.items():
+            with self._in_span(name):
+                submitted = list(self._submit(":".join(name), own, shared))
+            yield from submitted
+
+    def _submit(self, name: str, tasks: list[Task], shared: list[Future]) -> Iterator[Submitted]:
         plain: list[tuple[Task, bool, bytes]] = []
         size = 0
         for task in tasks:
             is_isolated = bool(self._timeout) or self._is_risky(task)
             pickled, inputs, step_keys = self._describe(task, is_isolated, shared)
-            is_urgent = bool(task.lost_workers or task.jobs[0].models)
+            is_urgent = bool(task.lost_workers or task.jobs[0].models or task.demand.resources)
             is_tied = task.worker in self._workers.threads and not task.lost_workers
             if is_urgent or is_tied or inputs != [None]:
                 allowed = [str(task.worker)] if is_tied else self._allowed
-                future = self._one("fit", shared, pickled, *inputs, workers=allowed, priority=int(is_urgent))
+                options = {
+                    "workers": allowed,
+                    "priority": int(is_urgent),
+                    "resources": dict(task.demand.resources),
+                }
+                future = self._one(on_worker.fit, name, shared, pickled, *inputs, **options)
                 yield Submitted(
                     task, future, {future.key, *step_keys}, is_isolated, allowed, time.monotonic()
                 )
                 continue
             plain.append((task, is_isolated, pickled))
             if (size := size + len(pickled)) > GRAPH_BYTES:
-                yield from self._many(plain, shared)
+                yield from self._many(name, plain, shared)
                 plain, size = [], 0
-        yield from self._many(plain, shared)
+        yield from self._many(name, plain, shared)
+
+    def _name_of(self, task: Task) -> tuple[str, str]:
+        """Its study and its models, in letters that Dask leaves whole and its pages show as they are."""
+        models = task.models
+        names = (
+            self._titles.get(task.workload.table, "riskgraph"),
+            "+".join(models[:3]) + "+" * (len(models) > 3),
+        )
+        study, model = (re.sub(r"[^\w.+]+", "_", name).strip("_")[:60] or "unnamed" for name in names)
+        return study, model
+
+    def _in_span(self, name: tuple[str, ...]) -> AbstractContextManager:
+        if name not in self._spans:
+            with self._in_span(name[:-1]) if len(name) > 1 else nullcontext(), span(name[-1]):
+                self._spans[name] = dask.get_annotations()["span"]
+        return dask.annotate(span=self._spans[name])
 
     def forget(self) -> None:
         for _, future in self._scattered.values():
@@ -131,7 +165,9 @@ class Graph:
         keys: set[Any] = set()
         # Of a large table, each step's output would be a large copy for Dask to hold, and to move.
         is_large = self._table(task.workload) is not None
-        if task.is_part and not (is_isolated or first.models or task.worker or is_large):
+        if task.is_part and not (
+            is_isolated or first.models or task.worker or is_large or task.demand != ORDINARY
+        ):
             for group in first.groups:
                 if len(path := steps_before(task.workload, group)) > 1:
                     steps[path[-1]] = self._step(task, path, shared)
@@ -141,7 +177,7 @@ class Graph:
                         del task.inputs[step]
         rows = self._large_rows(task)
         jobs = task.jobs if rows is None else [first._replace(rows=None)]  # type: ignore[arg-type]
-        pickled = pickle.dumps((jobs, list(steps), is_isolated, self._timeout), protocol=5)
+        pickled = pickle.dumps((jobs, list(steps), is_isolated, self._timeout, task.threads), protocol=5)
         return pickled, [rows, *steps.values()], keys
 
     def _step(self, task: Task, path: tuple[int, ...], shared: list[Future]) -> Future:
@@ -150,7 +186,9 @@ class Graph:
                 before: Future | bytes = self._step(task, path[:-1], shared)
             else:
                 before = self._large_rows(task) or pickle.dumps(task.jobs[0].rows)
-            task.inputs[path[-1]] = self._one("prepare", shared, path, before)
+            task.inputs[path[-1]] = self._one(
+                on_worker.prepare, f"{self._name_of(task)[0]}:prepare", shared, path, before
+            )
         return task.inputs[path[-1]]
 
     def _large_rows(self, task: Task) -> Future | None:
@@ -160,21 +198,25 @@ class Graph:
             (task.inputs["rows"],) = self._scatter([task.jobs[0].rows])
         return task.inputs["rows"]
 
-    def _one(self, name: str, shared: list[Future], *arguments: Any, **placement: Any) -> Future:
+    def _one(
+        self, function: Callable[..., Any], name: str, shared: list[Future], *arguments: Any, **placement: Any
+    ) -> Future:
         key = f"{name}-{self._name}", next(self._numbers)
         return self._link.client.submit(
-            by_name(getattr(on_worker, name)),
+            by_name(function),
             *arguments,
             shared=shared,
             key=key,
             **self._placement() | placement,
         )
 
-    def _many(self, tasks: list[tuple[Task, bool, bytes]], shared: list[Future]) -> Iterator[Submitted]:
+    def _many(
+        self, name: str, tasks: list[tuple[Task, bool, bytes]], shared: list[Future]
+    ) -> Iterator[Submitted]:
         """Dask queues many tasks of one name with the same few inputs, and gives them to any free worker."""
         if not tasks:
             return
-        name = f"fit-{uuid.uuid5(uuid.NAMESPACE_OID, str([each.key for each in shared])).hex}"
+        name = f"{name}-{uuid.uuid5(uuid.NAMESPACE_OID, str([each.key for each in shared])).hex}"
         futures = self._link.client.map(
             by_name(on_worker.fit),
             # Dask hashes what it maps: an array directly, but bytes by way of their text, which is slow.
@@ -238,7 +280,12 @@ def _needs_only_shared_data(task: Task) -> bool:
     first = task.jobs[0]
     has_steps = task.is_part and any(len(steps_before(task.workload, each)) > 1 for each in first.groups)
     return not (
-        has_steps or task.lost_workers or task.worker or first.models or first.rows.packed_bytes > LARGE_ROWS
+        has_steps
+        or task.demand.resources
+        or task.lost_workers
+        or task.worker
+        or first.models
+        or first.rows.packed_bytes > LARGE_ROWS
     )
 
 

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from dask.sizeof import sizeof
+from dask.system import CPU_COUNT
 from distributed import get_worker
 
 from riskgraph.compute.engine.on_dask.held_tables import HeldTable
@@ -20,6 +21,7 @@ from riskgraph.compute.fitting.prepared_rows import PreparedRows, advance, cut
 from riskgraph.compute.fitting.processes.isolation import IsolatedFitter
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.surroundings import surroundings
+from riskgraph.compute.fitting.threads import allowing
 from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.errors import RunError
@@ -78,7 +80,7 @@ def fit(pickled: Any, large_rows: Packed | None, *inputs: StepOutput, shared: li
     """
     parts, worker = _checked(shared), get_worker()
     workload = parts.joined()
-    jobs, steps, is_isolated, timeout = pickle.loads(pickled)
+    jobs, steps, is_isolated, timeout, threads = pickle.loads(pickled)
     if large_rows is not None:
         jobs = [jobs[0]._replace(rows=unpack(large_rows))]
     given = {step: each.prepared for step, each in zip(steps, inputs, strict=True) if each.prepared}
@@ -91,7 +93,10 @@ def fit(pickled: Any, large_rows: Packed | None, *inputs: StepOutput, shared: li
         # A nanny watches only its worker, so a child is held to the same limit here.
         return IsolatedFitter(parts, rows, timeout, worker.memory_manager.memory_limit)
 
-    by_job = do_jobs(workload, jobs, fitter_for, _TASK_SECONDS)
+    if threads.are_lent:  # a container, or a job in a queue, may have fewer cores than its machine's workers
+        threads = threads._replace(number=min(threads.number, CPU_COUNT))
+    with allowing(threads):
+        by_job = do_jobs(workload, jobs, fitter_for, _TASK_SECONDS)
     if any(workload.sharing.entries[group[0]].recipe.curve for job in jobs for group in job.groups):
         _hold_for_a_while(worker, workload.paused)
     models = []

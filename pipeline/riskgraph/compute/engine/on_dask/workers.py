@@ -80,8 +80,8 @@ def _describe(here: dict[str, str], there: dict[str, str]) -> str:
 class Workers:
     """Keeps track of a cluster's workers, and checks their libraries unless it is the local one.
 
-    `present` has the scheduler's account of each. `threads` holds those that can take work, and
-    `stuck` those that are paused with nothing running.
+    `present` has the scheduler's account of each, and `gone` its last of those that have left. `threads`
+    holds those that can take work, and `stuck` those that are paused with nothing running.
     """
 
     def __init__(self, link: SchedulerLink, wait: float, is_local: bool) -> None:
@@ -90,6 +90,7 @@ class Workers:
         self.stuck: set[str] = set()
         self.libraries: dict[str, str] = {}
         self.present: dict[str, Any] = {}
+        self.gone: dict[str, Any] = {}
         self._alike = _found_alike.setdefault(link.client, {})
         self._unlike: dict[str, str] = {}
         self._check: _VersionCheck | None = None
@@ -104,6 +105,13 @@ class Workers:
     def allowed(self) -> list[str] | None:
         """The workers that a task may go to, or None for any, as is usual."""
         return None if self.threads.keys() >= self.present.keys() - self._paused() else list(self.threads)
+
+    def slots(self, resources: tuple[tuple[str, float], ...], among: Iterable[str] | None = None) -> int:
+        """How many tasks that need these resources can run at once."""
+        return sum(
+            min(worker["nthreads"], *(int(worker["resources"].get(name, 0) // n) for name, n in resources))
+            for worker in map(self.present.__getitem__, self.threads if among is None else among)
+        )
 
     def distrust_unchecked(self) -> bool:
         """Stops using unchecked workers after a task has raised. Returns whether one could be the cause."""
@@ -142,7 +150,10 @@ class Workers:
             self._unusable_since = moment
         elif moment - self._unusable_since > self._wait:
             raise self._none_usable()
-        return before.keys() - self.present.keys()
+        self.gone |= (
+            gone := {address: worker for address, worker in before.items() if address not in present}
+        )
+        return set(gone)
 
     def _are_joining(self, present: int) -> bool:
         if not self._is_local or self._has_begun or time.monotonic() - self._created > _JOIN_SECONDS:

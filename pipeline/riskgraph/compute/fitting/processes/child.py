@@ -11,6 +11,7 @@ from typing import IO, Any
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.processes.lifetime import end_with_parent
 from riskgraph.compute.fitting.surroundings import surroundings
+from riskgraph.compute.fitting.threads import allowing
 from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.errors import RunError
 
@@ -36,8 +37,8 @@ def main() -> None:
         action, value = pickle.loads(requests.get())
         reply: Any = None
         if action == "fit":
-            with surroundings(held["sharing"].open().sklearn_config):
-                reply = held["fitter"].fit(*value)
+            with allowing(value[0]), surroundings(held["sharing"].open().sklearn_config):
+                reply = held["fitter"].fit(*value[1:])
         elif action == "rows":
             try:
                 workload = WorkloadParts(*(held[name] for name in WorkloadParts._fields)).joined()

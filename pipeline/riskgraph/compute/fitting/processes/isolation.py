@@ -21,6 +21,7 @@ from riskgraph.compute.fitting.pickling import PickledSharing, pickled_rows
 from riskgraph.compute.fitting.processes.lifetime import resume_when_stopped
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import FitGroup
+from riskgraph.compute.fitting.threads import allowed_threads
 from riskgraph.compute.fitting.workload import WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
@@ -60,7 +61,9 @@ class IsolatedFitter:
         try:
             child = self._ready_child()
             started = time.perf_counter()
-            return child.ask("fit", (group, keep_model, curve_steps), self._timeout, self._memory)
+            return child.ask(
+                "fit", (allowed_threads(), group, keep_model, curve_steps), self._timeout, self._memory
+            )
         except _Stopped as stopped:
             if stopped.from_outside and tries > 1:
                 return self.fit(group, keep_model, curve_steps, tries - 1)
