@@ -29,7 +29,7 @@ docs-examples: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
-	for name in small speed tuning cluster scale growth analysis reading; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in small speed tuning cluster scale large growth analysis reading; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Pins what is installed now.
 constraints:

@@ -1,10 +1,13 @@
 """Disturbs workers, drivers and schedulers at seeded moments, and counts the runs that still end equal.
 
-python benchmarks/chaos.py [--runs 100] [--first-seed 0]
+python benchmarks/chaos.py [--runs 100] [--first-seed 0] [--submitted]
+
+With --submitted, the driver runs on the cluster, and the store and a large table are in a bucket.
 """
 
 import argparse
 import contextlib
+import logging
 import multiprocessing
 import os
 import random
@@ -15,8 +18,13 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import fsspec
+import numpy as np
+import pandas as pd
 import psutil
 from distributed import Client, Status
+from moto.server import ThreadedMotoServer
+from riskgraph.keep.store.job_log import DRIVER, JobLog
 
 import riskgraph as rg
 from riskgraph.keep.store.location import StoreLocation
@@ -27,6 +35,7 @@ from faults.rig import PATIENCE, Rig, numbers, until
 
 WORKER_FAULTS = {"killed": 4, "all killed": 1, "paused": 2, "frozen": 2, "retired": 2}
 FAULTS = {**WORKER_FAULTS, "SIGINT": 3, "SIGTERM": 3, "SIGKILL": 4, "scheduler": 1}
+SUBMITTED_FAULTS = {"killed": 2, "all killed": 1, "driver's worker killed": 4, "bucket away": 3}
 SETTINGS = {
     # The scheduler gives a frozen worker up after this long, where its default is five minutes.
     "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "12s",
@@ -164,6 +173,83 @@ class Chaos:
         return True
 
 
+class SubmittedChaos(Chaos):
+    """Nobody gives the command again. The numbers must be those of the same table in memory."""
+
+    def __init__(self, rig):
+        self.rig, self.struck, self.port = rig, Counter(), 0
+        self.serve_bucket()
+        access = {"endpoint_url": f"http://127.0.0.1:{self.port}", "key": "test", "secret": "test"}
+        os.environ.update({f"FSSPEC_S3_{name.upper()}": value for name, value in access.items()})
+        os.environ["AWS_EC2_METADATA_DISABLED"], fsspec.config.conf["s3"] = "true", access
+        fsspec.filesystem("s3").mkdir("chaos")
+        X = np.random.default_rng(0).normal(size=(60_000, 80))
+        frame = (
+            pd.DataFrame(X).add_prefix("x").assign(y=X[:, 0] + np.random.default_rng(1).normal(size=len(X)))
+        )
+        for number in range(6):
+            with fsspec.open(f"s3://chaos/table/part-{number}.parquet", "wb") as file:
+                frame[10_000 * number : 10_000 * (number + 1)].to_parquet(file, index=False)
+        frame.to_feather(rig.home / "table.feather")
+        self.start_cluster()
+        rig.workflow(seconds=0.3, cluster=rig.cluster, data={"path": "table.feather", "target": "y"})
+        rig.ended(rig.riskgraph())
+        self.fits, self.expected = len(rig.noted("fits")), numbers(rig.result())
+        rig.workflow(seconds=0.3, cluster=rig.cluster, data={"path": "s3://chaos/table/", "target": "y"})
+
+    def serve_bucket(self):
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        self.bucket = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
+        self.bucket.start()
+        self.port = self.bucket.get_host_and_port()[1]
+
+    def ends_equal(self, seed):
+        chance, store = random.Random(seed), f"s3://chaos/seed-{seed}"
+        (self.rig.folder / "fits").write_text("")
+        until(lambda: all(map(workers_of, self.machines)) and len(self.client.nthreads()) == 2)
+        self.rig.ended(self.rig.riskgraph("submit", "study.yaml", "--store", store))
+        job = rg.open_job(store)
+        # At the start, the workers are still reading the partitions.
+        moments = [0, self.fits, *(chance.randrange(self.fits) for _ in range(3))]
+        for moment in sorted(chance.sample(moments, chance.randint(1, 3))):
+            fault = chance.choices(list(SUBMITTED_FAULTS), list(SUBMITTED_FAULTS.values()))[0]
+            self.await_fits(moment, job)
+            if is_going(job) and self.strike(fault, job, store, chance.random()):
+                self.struck[fault] += 1
+        try:
+            run = job.result(PATIENCE)
+        except (rg.RunError, TimeoutError) as error:
+            print(error, file=sys.stderr)
+            return False
+        is_only_run = len(run_ids(StoreLocation(store))) == 1
+        is_equal = is_only_run and run.failures.empty and numbers(run) == self.expected
+        fsspec.filesystem("s3").rm(store, recursive=True)
+        return is_equal
+
+    def await_fits(self, count, job):
+        until(lambda: len(self.rig.noted("fits")) >= count or not is_going(job))
+
+    def strike(self, fault, job, store, draw):
+        """Whether there was something to disturb."""
+        if fault == "bucket away":
+            self.bucket.stop()
+            time.sleep(5 + 20 * draw)
+            self.serve_bucket()
+            return True
+        if fault in WORKER_FAULTS:
+            return self.disturb_workers(fault, draw)
+        (log := JobLog(StoreLocation(store), job.id)).refresh()
+        workers = (each for machine in self.machines for each in workers_of(machine))
+        hosts = [each for each in workers if each.pid == log.last(DRIVER)["worker_process"]]
+        for worker in hosts:
+            worker.kill()
+        return bool(hosts)
+
+
+def is_going(job):
+    return job.status().state in ("running", "waiting")
+
+
 def workers_of(machine):
     """Its processes that are connected, which leaves out the resource tracker."""
     with contextlib.suppress(psutil.Error):
@@ -181,11 +267,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--submitted", action="store_true")
     options = parser.parse_args()
     FORKS.set_forkserver_preload(LOADED)
     equal = 0
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
-        chaos = Chaos(rig)
+        chaos = (SubmittedChaos if options.submitted else Chaos)(rig)
         for seed in range(options.first_seed, options.first_seed + options.runs):
             is_equal = chaos.ends_equal(seed)
             equal += is_equal

@@ -1,6 +1,5 @@
 """The main job: from data and models to a stored run."""
 
-from riskgraph.compute.engine.placement import check_demanded_models
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any
 from riskgraph.compute.driver.driver import Errors
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.engine.connection import connected
+from riskgraph.compute.engine.placement import check_demanded_models
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import MOST_PREDICTED, Plan, make_plan
 from riskgraph.compute.planning.study import MAX_FITS, make_study

@@ -1,19 +1,19 @@
 """What a study would cost, without fitting anything."""
 
-from riskgraph.compute.engine.placement import WorkerMemory, check_demanded_models
-from riskgraph.describe.data import partitions
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from riskgraph.compute.engine.connection import connected
+from riskgraph.compute.engine.placement import WorkerMemory, check_demanded_models
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import MAX_FITS, make_study
 from riskgraph.conclude.checks.before_fits import plan_notices
 from riskgraph.conclude.runs.summary import wrapped
 from riskgraph.credentials import hiding_in_errors
+from riskgraph.describe.data import partitions
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import counted
 from riskgraph.keep.results.recording import checked_run_name
@@ -135,4 +135,10 @@ def preview(planned: Plan, execution: Execution) -> PlanPreview:
     check_demanded_models(execution.threads, execution.resources, planned.study)
     counts = PlanCounts(planned.count_fits()[0], *count_cached(planned, execution))
     notices = pd.DataFrame(plan_notices(planned), columns=["code", "message"])
-    return PlanPreview(counts, result_bytes(planned, execution.keep), int(WorkerMemory.of(planned.index).usual), notices, planned)
+    return PlanPreview(
+        counts,
+        result_bytes(planned, execution.keep),
+        int(WorkerMemory.of(planned.index).usual),
+        notices,
+        planned,
+    )
