@@ -183,10 +183,11 @@ def search(share, folder):
                 rig.worker("--memory-limit", "2.5GB")
             found = apart(searching, folder / "table", rig.address, is_staged)
         print(
-            f"  {'with early stopping' if is_staged else 'a grid'}: {found['seconds']:.0f} s, no worker lost; "
-            f"the driver works {found['driver_seconds']:.1f} s and rises {found['driver'] / 1e6:.0f} MB, "
-            f"{found['driver'] / size:.2f}x the table; a worker rises {found['worker'] / plain:.2f}x the plain "
-            f"fit, and spends {found['outside']:.0%} outside LightGBM",
+            f"  {'with early stopping' if is_staged else 'a grid'}, in {found['seconds']:.0f} s:\n"
+            f"    the driver works {found['driver_seconds']:.1f} s, and rises {found['driver'] / 1e6:.0f} MB: "
+            f"{found['driver'] / size:.2f}x the table\n"
+            f"    a worker rises {found['worker'] / plain:.2f}x the plain fit, and none is lost\n"
+            f"    the workers spend {found['outside']:.0%} of their time outside LightGBM",
             flush=True,
         )
 
@@ -208,7 +209,7 @@ def returned(share, folder):
     fits, size = apart(returning, int(1_000_000 * share), folder)
     run, cache = bytes_in(folder / "runs"), bytes_in(folder / "cache")
     print(
-        f"  {fits} fits, a run of {run / 1e6:.0f} MB: {size / run:.2f}x comes back, {cache / run:.2f}x is cached"
+        f"  {fits} fits, {run / 1e6:.0f} MB: {size / run:.2f}x that comes back, {cache / run:.2f}x is cached"
     )
 
 

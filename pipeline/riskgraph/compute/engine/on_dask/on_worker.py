@@ -1,5 +1,6 @@
 """What a Dask worker is sent, and what it runs: `prepare` for a shared step, and `fit` for a task."""
 
+from riskgraph.compute.fitting import paused
 import logging
 import pickle
 import threading
@@ -80,6 +81,7 @@ def fit(pickled: Any, large_rows: Packed | None, *inputs: StepOutput, shared: li
     """
     parts, worker = _checked(shared), get_worker()
     workload = parts.joined()
+    paused.limit_to(worker.memory_manager.memory_limit)
     jobs, steps, is_isolated, timeout, threads = pickle.loads(pickled)
     if large_rows is not None:
         jobs = [jobs[0]._replace(rows=unpack(large_rows))]

@@ -62,8 +62,11 @@ class Room:
             return
         if not tasks or not all(map(_may_borrow, tasks)):
             return
-        # Other clients' tasks count too.
-        busy = self._link.ask(self._link.client.processing)
+        # Other clients' tasks count too, but not a submitted study's driver, which holds no thread.
+        busy = {
+            address: [key for key in keys if not str(key).startswith("driver-")]
+            for address, keys in self._link.ask(self._link.client.processing).items()
+        }
         idle = {address: max(0, count - len(busy.get(address, ()))) for address, count in threads.items()}
         by_host: Counter[str] = Counter()
         for address, count in idle.items():

@@ -1,5 +1,6 @@
 """The process that runs isolated fits: it answers pickled requests, and ends when its parent does."""
 
+from riskgraph.compute.fitting import paused
 import os
 import pickle
 import queue
@@ -39,6 +40,8 @@ def main() -> None:
         if action == "fit":
             with allowing(value[0]), surroundings(held["sharing"].open().sklearn_config):
                 reply = held["fitter"].fit(*value[1:])
+        elif action == "memory":
+            paused.limit_to(value)
         elif action == "rows":
             try:
                 workload = WorkloadParts(*(held[name] for name in WorkloadParts._fields)).joined()

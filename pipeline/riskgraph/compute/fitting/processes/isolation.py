@@ -52,6 +52,7 @@ class IsolatedFitter:
         self._memory = memory or 0.8 * psutil.virtual_memory().total
         # Each thing that the child must hold, with a key by which to tell whether it does already.
         self._needs = dict(zip(parts._fields, zip(parts.keys, parts, strict=True), strict=True))
+        self._needs["memory"] = memory, memory
         self._needs["rows"] = (tuple(parts.keys), rows), rows
 
     def fit(
