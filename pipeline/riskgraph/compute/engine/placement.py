@@ -82,4 +82,4 @@ class WorkerMemory(NamedTuple):
         source = index.table.source
         rows = source.nbytes * max(len(each.rows) for each in index.training_sets) / source.shape[0]
         read = min(rows, source.nbytes)
-        return cls(rows, _PROCESS_BYTES + read + rows, _PROCESS_BYTES + max(source.nbytes + rows, 3 * rows))
+        return cls(rows, _PROCESS_BYTES + read + rows, _PROCESS_BYTES + max(source.nbytes + rows, 2.5 * rows))

@@ -1,5 +1,6 @@
 """The ways to fit recipes on one training set: plainly, by a shared path, or by a path across splits."""
 
+from riskgraph.compute.fitting.threads import fitting_on_threads, on_allowed_threads
 import copy
 import time
 from collections.abc import Iterable, Iterator
@@ -52,11 +53,12 @@ def fit_plainly(
             arguments = with_coded_labels(arguments, seen, table.truth.classes)
         # A pipeline may put a fit's arguments through its scaler too.
         may_scale_in_place = workload.sharing.share and not entry.recipe.arguments
-        if may_scale_in_place and isinstance(prepared.X, Uncut) and not prepared.X.transformers:
-            with scaling_in_place(estimator):
-                estimator.fit(to_change(prepared.X), *targets, **arguments)
-        else:
-            estimator.fit(given_to(estimator, prepared.X), *targets, **arguments)
+        with fitting_on_threads(estimator):
+            if may_scale_in_place and isinstance(prepared.X, Uncut) and not prepared.X.transformers:
+                with scaling_in_place(estimator):
+                    estimator.fit(to_change(prepared.X), *targets, **arguments)
+            else:
+                estimator.fit(given_to(estimator, prepared.X), *targets, **arguments)
         if seen is None and table.truth.class_count:
             seen = getattr(estimator, "classes_", None)
             seen = np.unique(prepared.y) if seen is None else seen
@@ -89,7 +91,7 @@ def fit_by_path(
     set_rng_state(prepared.rng_state)
     y, seen = labels_to_fit(entry, prepared)
     weights = fit_arguments(table, entry, prepared).get("sample_weight")
-    estimator = fresh(workload.sharing, entry.last, prepared.seed)
+    estimator = on_allowed_threads(fresh(workload.sharing, entry.last, prepared.seed))
     values = [entries[recipe].value for recipe in group]
     y = prepared.as_given(y) if runs_own_code(entry.path) else y
     tests = list(map(to_read, prepared.tests))

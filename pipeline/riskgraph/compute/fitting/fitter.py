@@ -37,7 +37,7 @@ class Fitter:
         # A family's recipes differ in one value, so the first stands for all.
         entry = workload.sharing.entries[group[0]]
         own = entry.recipe.reach
-        reach = own and workload.memo.once(own, lambda: with_files_of(own, source.take_all()))
+        reach = own and workload.memo.once(own, lambda: with_files_of(own, source))
         with watching(reach) as reads:
             if entry.recipe.curve is not None:
                 prepare = partial(self._prepared, group)

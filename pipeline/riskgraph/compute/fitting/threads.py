@@ -57,7 +57,14 @@ def can_borrow(estimator: Any) -> bool:
     )
 
 
-def booster_threads(estimator: Any) -> dict[str, Any]:
+def on_allowed_threads(estimator: Any) -> Any:
+    """For a shared path or a curve, which predict by themselves, and keep no model."""
+    if settings := _booster_threads(estimator):
+        estimator.set_params(**settings)
+    return estimator
+
+
+def _booster_threads(estimator: Any) -> dict[str, Any]:
     """The parameters that give the allowed threads to each booster in it that has one thread."""
     settings: dict[str, Any] = {}
     for name, part in parts(estimator).items() if _allowed.get().number > 1 else ():
@@ -75,7 +82,7 @@ def fitting_on_threads(estimator: Any) -> Iterator[None]:
     if _allowed.get().number == 1:
         yield
         return
-    settings = booster_threads(estimator)
+    settings = _booster_threads(estimator)
     after: dict[str, Any] = {name: 1 for name in settings if not name.endswith("deterministic")}
     *_, (prefix, last) = layers(estimator)
     if is_a(last, "sklearn.ensemble", *_FORESTS) and last.n_jobs is None:

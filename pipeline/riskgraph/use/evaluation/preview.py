@@ -43,7 +43,7 @@ class PlanPreview:
     size : int
         About how many bytes the stored run would take.
     memory : int
-        About how many bytes a worker needs, with an estimator that makes two copies of its rows.
+        About how many bytes a worker needs, with an estimator that makes a copy of its rows.
     notices : pandas.DataFrame
         The `code` and `message` of each notice that is known before any fit.
     """

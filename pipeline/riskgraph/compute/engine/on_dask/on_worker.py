@@ -81,7 +81,8 @@ def fit(pickled: Any, large_rows: Packed | None, *inputs: StepOutput, shared: li
     """
     parts, worker = _checked(shared), get_worker()
     workload = parts.joined()
-    paused.limit_to(worker.memory_manager.memory_limit)
+    if not parts.sharing.is_in_driver:
+        paused.limit_to(worker.memory_manager.memory_limit)
     jobs, steps, is_isolated, timeout, threads = pickle.loads(pickled)
     if large_rows is not None:
         jobs = [jobs[0]._replace(rows=unpack(large_rows))]

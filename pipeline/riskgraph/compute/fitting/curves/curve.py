@@ -1,5 +1,6 @@
 """Fits the recipes that ask for a curve, and answers for an iteration from the fit that passed it."""
 
+from riskgraph.compute.fitting.threads import on_allowed_threads
 import logging
 import time
 import weakref
@@ -245,7 +246,7 @@ def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, pr
         return Shared((y, classes, classes if seen is None else seen), getattr(y, "nbytes", 0))
 
     set_rng_state(prepared.rng_state)
-    estimator = fresh(workload.sharing, entry.last, prepared.seed)
+    estimator = on_allowed_threads(fresh(workload.sharing, entry.last, prepared.seed))
     y, classes, seen = once(("labels", entry.recipe.needs_codes), labels)
     y = prepared.as_given(y) if runs_own_code(entry.path) else y
     start = Start(

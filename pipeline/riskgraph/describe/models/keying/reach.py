@@ -1,5 +1,6 @@
 """What a candidate's fits can reach beyond their rows, as far as its code and its settings show."""
 
+from riskgraph.describe.data.source import FeatureSource
 import os
 import re
 import types
@@ -92,14 +93,14 @@ def name_of(code: Any) -> str:
     return f"{getattr(code, '__module__', '')}.{getattr(code, '__qualname__', '')}:{line}"
 
 
-def with_files_of(reach: Reach, X: Any) -> Reach:
+def with_files_of(reach: Reach, source: FeatureSource) -> Reach:
     """With the files that a column names, as of images, if a compiled library may be what reads them."""
-    if not reach.folders or (isinstance(getattr(X, "dtype", None), np.dtype) and X.dtype.kind not in "OUT"):
+    kind = getattr(source.empty, "dtype", None)
+    if not reach.folders or (isinstance(kind, np.dtype) and kind.kind not in "OUT"):
         return reach
-    first_rows = take(X, np.arange(min(count_rows(X), _ROWS_TRIED)))
-    if not _files_in(first_rows, reach.folders):
+    if not _files_in(source.take(np.arange(min(source.shape[0], _ROWS_TRIED))), reach.folders):
         return reach
-    return reach._replace(files=reach.files | _files_in(X, reach.folders))
+    return reach._replace(files=reach.files | _files_in(source.take_all(), reach.folders))
 
 
 def _files_in(X: Any, folders: frozenset[str]) -> set[str]:
