@@ -70,6 +70,7 @@ nav:
       - docs/using-the-model.md
       - docs/store.md
       - docs/clusters.md
+      - docs/large-tables.md
       - docs/submitting.md
       - docs/nightly.md
       - docs/performance.md

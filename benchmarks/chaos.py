@@ -24,9 +24,9 @@ import pandas as pd
 import psutil
 from distributed import Client, Status
 from moto.server import ThreadedMotoServer
-from riskgraph.keep.store.job_log import DRIVER, JobLog
 
 import riskgraph as rg
+from riskgraph.keep.store.job_log import DRIVER, JobLog
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import run_ids
 

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import model_selection
 from sklearn.compose import make_column_transformer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -75,6 +76,7 @@ ENTRIES = {
         select=rg.Holdout(),
         **o,
     ),
+    "splitter": lambda data, **o: evaluated(data, BAYES, estimate=model_selection.StratifiedKFold(2), **o),
     "densities": lambda data, **o: evaluated(without_target(data), ["baseline", "gaussian"], **o),
     "test set": with_test_set,
 }

@@ -100,8 +100,8 @@ def test_a_workflow_over_tls_outlasts_a_fit_that_crashes_its_drivers_worker(rig)
 def test_a_refusal_leaves_no_job_and_a_cancellation_ends_the_driver(rig, dask_client, monkeypatch):
     data = rg.read(rig.home / "table.csv", target="y")
     where = {"client": dask_client, "store": rig.store}
-    with pytest.raises(rg.InputError, match="seed must be"):
-        rg.submit(data, "linear", seed=-1, **where)
+    with pytest.raises(rg.InputError, match="must be what some worker has"):
+        rg.submit(data, "linear", resources={"linear": {"GPU": 1}}, **where)
     with monkeypatch.context() as patch:
         patch.setattr(os.path, "exists", nowhere)  # which is what each worker is asked
         with pytest.raises(rg.RunError, match="cannot reach the store"):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from riskgraph.compute.driver.output_needs import OutputNeeds
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.driver.requests import Requests
 from riskgraph.compute.engine.executor import Executor, open_executor
+from riskgraph.compute.engine.placement import Placement
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.scoring import Withheld
 from riskgraph.compute.fitting.sharing import SharingPlan, plan_sharing
@@ -25,7 +26,7 @@ from riskgraph.credentials import without_credentials
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.candidates import CandidatePool
 from riskgraph.describe.models.labels import label
-from riskgraph.errors import RunError, kept_in
+from riskgraph.errors import Notice, RunError, kept_in
 
 _LEADER_SECONDS = 1.0
 # Where several plans run together and the others are to go on, the error that ended each.
@@ -105,10 +106,11 @@ class PendingPlan:
         text = f"{loss.name} {loss.facts.shown(means.min()):.4g} by {label(model, params, 2)}"
         return "".join(filter(str.isprintable, text))
 
-    def fitted(self, cache_files: list[str]) -> FittedPlan:
+    def fitted(self, cache_files: list[str], notice: Notice | None) -> FittedPlan:
         """Once it has all its fits."""
         candidates, outcome = self.requests.result
-        tried = replace(self.plan, study=replace(self.plan.study, candidates=candidates))
+        notices = (*self.plan.study.notices, *filter(None, [notice]))
+        tried = replace(self.plan, study=replace(self.plan.study, candidates=candidates, notices=notices))
         return FittedPlan(tried, self.ledger, outcome, cache_files)
 
     def _add_workload(self, sharing: SharingPlan) -> None:
@@ -123,8 +125,7 @@ def make_fits(
     plans: Sequence[PendingPlan],
     cache: Cache | None,
     progress: Progress,
-    client: Any,
-    timeout: float | None,
+    placement: Placement,
     errors: Errors = None,
 ) -> None:
     """Takes all the plans to their ends together."""
@@ -141,7 +142,7 @@ def make_fits(
                     progress.on_begin()
                     workloads = [each.workloads[0] for each in plans]
                     fits = max(1, progress.total - progress.done)
-                    executor = stack.enter_context(open_executor(client, timeout, workloads, fits))
+                    executor = stack.enter_context(open_executor(placement, workloads, fits))
                 for pending, workload, jobs in left:
                     owners[workload] = pending
                     executor.submit(workload, jobs)

@@ -18,8 +18,8 @@ class Progress:
 
     `show` None draws a bar where someone is watching; True also writes lines to a log. `deadline` is a
     budget's, by `time.monotonic`. `on_begin` is called when the first fit is about to be made, and `on_sent`
-    once an executor has taken it. `leader` describes the best candidate so far, and `errors` are the first
-    few of the fits that failed.
+    once a cluster has taken it, or it has been made. `leader` describes the best candidate so far, and
+    `errors` are the first few of the fits that failed.
     """
 
     def __init__(self, total: int, show: bool | None, deadline: float = math.inf) -> None:
@@ -43,6 +43,7 @@ class Progress:
         now = time.monotonic()
         if self._started is None:
             self._started = self._drawn = now
+        if fits and not self._computed:
             self.on_sent()
         self.done, self._computed = self.done + fits, self._computed + fits
         if errors:

@@ -1,7 +1,7 @@
 """Where a study's fits run, and what each needs there: threads, Dask's resources, and memory."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ class Placement:
     """All that an executor is told of a study besides its fits. The first four are as `evaluate` takes them.
 
     By each plan's table, `titles` name its tasks, and the executor leaves in `notices` what befell them.
+    `on_sent` is called whenever a cluster has been found able to make the next fits.
     """
 
     client: Any = None
@@ -37,6 +38,7 @@ class Placement:
     resources: Any = None
     titles: dict[Table, str] = field(default_factory=dict)
     notices: dict[Table, Notice] = field(default_factory=dict)
+    on_sent: Callable[[], None] = lambda: None
 
     def demand(self, model: str) -> Demand:
         threads = self.threads.get(model) if isinstance(self.threads, Mapping) else self.threads

@@ -1,6 +1,5 @@
 """The ways to fit recipes on one training set: plainly, by a shared path, or by a path across splits."""
 
-from riskgraph.compute.fitting.threads import fitting_on_threads, on_allowed_threads
 import copy
 import time
 from collections.abc import Iterable, Iterator
@@ -17,6 +16,7 @@ from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, failure_of, pickled_model
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
 from riskgraph.compute.fitting.surroundings import set_rng_state, take_warning
+from riskgraph.compute.fitting.threads import fitting_on_threads, on_allowed_threads
 from riskgraph.compute.fitting.uncut import Uncut, to_change, to_read
 from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows

@@ -72,8 +72,11 @@ class Splitter(Foreign):
         # The splitter sees each row once, and the row's bootstrap copies follow it.
         distinct, copies = np.unique(rows.positions(), return_counts=True)
         y, groups = None if table.y is None else table.y[distinct], table.given_groups(distinct)
+        # scikit-learn's own splitters only count the rows, so a large table need not be loaded for them.
+        is_known = type(splitter).__module__.startswith("sklearn.")
+        X = np.empty((len(distinct), 0)) if is_known else table.source.take(distinct)
         try:
-            drawn = iter(splitter.split(table.source.take(distinct), y, groups))
+            drawn = iter(splitter.split(X, y, groups))
             while (pair := next(drawn, None)) is not None:
                 train, test = (np.repeat(distinct[side], copies[side]) for side in pair)
                 yield train, test

@@ -29,6 +29,7 @@ from riskgraph.keep.results.scheme_writer import Columns, write_results
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
+from riskgraph.users import current_user
 
 
 class RunSource(NamedTuple):
@@ -40,7 +41,7 @@ class RunSource(NamedTuple):
     workflow: str | None = None
     run_name: str | None = None
     is_nightly: bool | None = None
-    user: str | None = None
+    user: str | None = current_user()
 
 
 def store_run(

@@ -26,7 +26,7 @@ from riskgraph.conclude.inference.estimates import estimate_records
 from riskgraph.conclude.runs.run import Run
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
-from riskgraph.errors import InputError, kept_in
+from riskgraph.errors import kept_in
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import RunMetadata
 from riskgraph.keep.results.recording import RunSource, checked_run_name, store_run, write_evaluation
@@ -147,7 +147,8 @@ def run_plans(
     errors: Errors = None,
 ) -> list[Run]:
     """Runs the plans together. With `errors`, one that fails has no run, and is entered there."""
-    _check_room(plans, execution)
+    if execution.store is not None:
+        execution.check_room(sum(result_bytes(plan, execution.keep) for plan in plans))
     runs = []
     titles = [each.run_name or each.data_name for each in sources]
     with fitted(plans, execution, errors=errors, titles=titles) as done:
@@ -197,16 +198,3 @@ def result_bytes(plan: Plan, keep: str) -> int:
             kept = (a_row + 8 * (series is plan.outer)) * width if keep == "predictions" else 0
             total += len(split.test) * (16 + kept) + len(split.train.packed) + 8 * width * len(study.losses)
     return total
-
-
-def _check_room(plans: Sequence[Plan], execution: Execution) -> None:
-    if (location := execution.location()) is None:
-        return
-    location.check_writable()
-    needed, free = sum(result_bytes(plan, execution.keep) for plan in plans), location.free_bytes()
-    # Predictions may compress several times over, so only a clear shortfall is refused.
-    if free is not None and needed > 4 * free:
-        raise InputError(
-            f"store must have room for the run, about {needed / 1e6:,.0f} MB; {location.shown!r} has "
-            f"{free / 1e6:,.0f} MB free. Free some space, choose another store, or set keep to 'risks'."
-        )

@@ -12,6 +12,7 @@ from riskgraph.compute.driver.driver import Errors, PendingPlan, advance_with_ca
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.engine.cluster import check_client
+from riskgraph.compute.engine.placement import Placement, check_demands
 from riskgraph.compute.engine.process_state import terminating_as_interrupt, warning_filters_kept
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.describe.data.digests import digest
@@ -42,6 +43,7 @@ class Execution:
 
     def __post_init__(self) -> None:
         check_client(self.client)
+        check_demands(self.threads, self.resources)
         if self.timeout is not None and not (is_number(self.timeout) and 0 < self.timeout < math.inf):
             raise refuse("timeout", "a positive number of seconds, or None", self.timeout, "Try timeout=600.")
         check_choice("share", self.share, (True, False), "True or False")
@@ -87,12 +89,18 @@ def split_arguments(arguments: dict[str, Any]) -> tuple[Execution, dict[str, Any
 
 @contextmanager
 def fitted(
-    plans: Sequence[Plan], execution: Execution, *, same_candidates: bool = False, errors: Errors = None
+    plans: Sequence[Plan],
+    execution: Execution,
+    *,
+    same_candidates: bool = False,
+    errors: Errors = None,
+    titles: Sequence[str | None] = (),
 ) -> Iterator[list[FittedPlan]]:
     """Makes the fits of all the plans together.
 
     Until the block ends, their predictions can be read, and `riskgraph status` shows them as running. With
-    `errors`, a plan that raises is entered there, and left out.
+    `errors`, a plan that raises is entered there, and left out. `titles` name their tasks on the
+    dashboard.
     """
     with warning_filters_kept, terminating_as_interrupt(), ExitStack() as stack:
         pending: list[PendingPlan] = []
@@ -108,8 +116,18 @@ def fitted(
             rows = [first.key for plan in plans for first in plan.index.training_sets[:1]]
             recipes = [recipe.key for plan in plans for recipe in plan.index.recipes]
             heartbeat.follow(digest(*rows, *recipes).hex(), progress, None if cache is None else cache.flush)
+        by_table = {plan.study.table: plan.study.origin.get("file", "riskgraph") for plan in plans}
+        by_table |= {plan.study.table: title for plan, title in zip(plans, titles, strict=False) if title}
+        placement = Placement(
+            execution.client,
+            execution.timeout,
+            execution.threads,
+            execution.resources,
+            by_table,
+            on_sent=progress.on_sent,
+        )
         try:
-            make_fits(pending, cache, progress, execution.client, execution.timeout, errors)
+            make_fits(pending, cache, progress, placement, errors)
         except BaseException:
             progress.close(finished=False)
             raise
@@ -117,7 +135,11 @@ def fitted(
         if cache is not None:
             cache.files.compact()
         cache_files = [] if cache is None else sorted(cache.files.used)
-        yield [each.fitted(cache_files) for each in pending if each.plan not in (errors or ())]
+        yield [
+            each.fitted(cache_files, placement.notices.get(each.plan.study.table))
+            for each in pending
+            if each.plan not in (errors or ())
+        ]
 
 
 def count_cached(plan: Plan, execution: Execution) -> tuple[int, int]:

@@ -80,7 +80,7 @@ def submit(
     >>> run = job.result()  # doctest: +SKIP
     """
     execution, arguments = split_arguments(locals())
-    source = RunSource(run_name=checked_run_name(arguments.pop("name")), user=current_user())
+    source = RunSource(run_name=checked_run_name(arguments.pop("name")))
     if not isinstance(arguments.pop("data"), Data):
         way_out = "Pass rg.Data(X, y), or rg.read(path, target=...)."
         raise refuse("data", "an rg.Data", type(data).__name__, way_out)

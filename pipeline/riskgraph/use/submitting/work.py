@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sklearn
 
+from riskgraph.compute.engine.placement import check_demanded_models
 from riskgraph.compute.fitting.pickling import PickledSharing, pickled_rows
 from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import make_study
@@ -69,7 +70,9 @@ class Evaluation(Work):
             data._source.check_unchanged()
         except Exception as error:  # each file system has errors of its own
             raise RunError(f"The cluster does not see the data as it was read. {error} {_SHARE_IT}") from None
-        run_plans([make_plan(make_study(data, **self.arguments))], self.execution, [self.source])
+        study = make_study(data, **self.arguments)
+        check_demanded_models(self.execution.threads, self.execution.resources, study)
+        run_plans([make_plan(study)], self.execution, [self.source])
 
 
 @dataclass(kw_only=True)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from riskgraph.compute.engine.cluster import ClusterSettings, connect, kept_connection
 from riskgraph.compute.engine.connection import connected
+from riskgraph.compute.engine.placement import check_demanded_models
 from riskgraph.compute.planning.budget import start_budget
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import MAX_FITS, make_study
@@ -277,6 +278,7 @@ class Workflow:
                 Patience(f"The data {data_set.name!r}").call(data_set.load) if is_again else data_set.load()
             )
             study = make_study(data, self.models, **self.options)
+            check_demanded_models(self.execution.threads, self.execution.resources, study)
             plan = make_plan(study)
             diagnostics = [each.plan(data_set, study, self.models, self.options) for each in self.diagnostics]
         self._planned[data_set.name] = _Planned(plan, diagnostics)

@@ -100,6 +100,7 @@ class DaskExecutor:
             self._call_for_workers()
             return
         self._needs.check(self._backlog.first_tasks)
+        self._backlog.placement.on_sent()
         # A submission costs more than a task, so a large cluster is topped up several tasks at a time.
         if not any(self._room.is_there_for(each.demand, threads // 8) for each in self._backlog.first_tasks):
             return

@@ -1,6 +1,5 @@
 """What a Dask worker is sent, and what it runs: `prepare` for a shared step, and `fit` for a task."""
 
-from riskgraph.compute.fitting import paused
 import logging
 import pickle
 import threading
@@ -15,6 +14,7 @@ from distributed import get_worker
 
 from riskgraph.compute.engine.on_dask.held_tables import HeldTable
 from riskgraph.compute.engine.on_dask.workers import own_difference
+from riskgraph.compute.fitting import paused
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.jobs import GroupFitter, do_jobs
 from riskgraph.compute.fitting.pickling import Packed, pickled_rows

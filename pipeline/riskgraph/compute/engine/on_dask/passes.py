@@ -48,7 +48,7 @@ def submit_pass(
     pickled = pickle.dumps((libraries, pickled_rows((partitions.reader(), places, function))))
     sent = client.submit(bytes, pickled, key=f"reader-{uuid.uuid4().hex}", priority=PRIORITY)
     computed = [partitions.computed(number) for number, _ in calls]
-    if computed and computed[0] is not None:
+    if any(each is not None for each in computed):
         computed = client.compute(computed, priority=PRIORITY - 1)
     arguments = [np.frombuffer(pickled_rows(call), np.uint8) for call in calls]
     batch_of = np.cumsum([each.nbytes for each in arguments]) // GRAPH_BYTES

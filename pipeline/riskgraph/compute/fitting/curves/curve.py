@@ -1,6 +1,5 @@
 """Fits the recipes that ask for a curve, and answers for an iteration from the fit that passed it."""
 
-from riskgraph.compute.fitting.threads import on_allowed_threads
 import logging
 import time
 import weakref
@@ -23,6 +22,7 @@ from riskgraph.compute.fitting.paused import PausedFits, Shared
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, unpacked
 from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state, take_warning
+from riskgraph.compute.fitting.threads import on_allowed_threads
 from riskgraph.compute.fitting.uncut import Uncut
 from riskgraph.compute.fitting.workload import Workload
 from riskgraph.compute.planning.split_index import TrainingRows

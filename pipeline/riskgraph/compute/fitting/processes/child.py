@@ -1,6 +1,5 @@
 """The process that runs isolated fits: it answers pickled requests, and ends when its parent does."""
 
-from riskgraph.compute.fitting import paused
 import os
 import pickle
 import queue
@@ -9,6 +8,7 @@ import sys
 import threading
 from typing import IO, Any
 
+from riskgraph.compute.fitting import paused
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.processes.lifetime import end_with_parent
 from riskgraph.compute.fitting.surroundings import surroundings

@@ -1,6 +1,5 @@
 """What a candidate's fits can reach beyond their rows, as far as its code and its settings show."""
 
-from riskgraph.describe.data.source import FeatureSource
 import os
 import re
 import types
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.features import count_rows, take
+from riskgraph.describe.data.source import FeatureSource
 from riskgraph.estimators.inputs.frames import as_pandas, is_frame
 
 CODE, LIBRARY, PATH, CLOCK = "code", "library", "path", "clock"
