@@ -184,8 +184,8 @@ def search(share, folder):
             found = apart(searching, folder / "table", rig.address, is_staged)
         print(
             f"  {'with early stopping' if is_staged else 'a grid'}, in {found['seconds']:.0f} s:\n"
-            f"    the driver works {found['driver_seconds']:.1f} s, and rises {found['driver'] / 1e6:.0f} MB: "
-            f"{found['driver'] / size:.2f}x the table\n"
+            f"    the driver works {found['driver_seconds']:.1f} s, and rises "
+            f"{found['driver'] / 1e6:.0f} MB: {found['driver'] / size:.2f}x the table\n"
             f"    a worker rises {found['worker'] / plain:.2f}x the plain fit, and none is lost\n"
             f"    the workers spend {found['outside']:.0%} of their time outside LightGBM",
             flush=True,
@@ -247,8 +247,9 @@ def reporting(rows, folder):
 
 
 def writing(folder):
+    write_report = rg.write_report  # which imports matplotlib
     run, started = rg.open(folder), time.perf_counter()
-    rg.write_report(run, Path(folder, "report.html"))
+    write_report(run, Path(folder, "report.html"))
     return time.perf_counter() - started
 
 

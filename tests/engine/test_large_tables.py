@@ -110,19 +110,16 @@ def test_a_frame_that_is_persisted_on_a_cluster_is_used_there(dask_client, files
     assert run.risk.equals(expected)
 
 
-class DropsTables(ExtraTreesRegressor):
-    def fit(self, X, y):
-        if (worker := get_worker()).name == 0 and not hasattr(worker, "has_dropped_tables"):
-            worker.has_dropped_tables = True
+def test_workers_that_have_lost_the_table_are_given_it_again(dask_client, files, expected, monkeypatch):
+    features = held_tables.HeldTable.features
+
+    def lose_it_once(table):
+        if len(files) == 1:
             held_tables._held.clear()
-        return super().fit(X, y)
+        return features(table)
 
-
-def test_workers_that_have_lost_the_table_are_given_it_again(dask_client, files, expected):
-    run = rg.evaluate(
-        rg.Data(Slices(), Y), DropsTables(2, max_depth=3), estimate=rg.KFold(4), client=dask_client
-    )
-    np.testing.assert_array_equal(run.risk, expected)
+    monkeypatch.setattr(held_tables.HeldTable, "features", lose_it_once)
+    assert rg.evaluate(rg.Data(Slices(), Y), **STUDY, client=dask_client).risk.equals(expected)
     assert len(files) > 1
 
 

@@ -94,6 +94,8 @@ def _concentration(results: SchemeResults, scored: Scored, column: int) -> _Conc
         parts["loss"] = units.totals(contrasts.rows[0])
     most = min(_FEW, int(units.count * (_RARE_AMONG_GROUPS if design.has_groups else _RARE_AMONG_ROWS)))
     for of, values in parts.items():
+        if not most * values.max() > values.sum() / 2:
+            continue  # spares a sort of all the rows
         largest = np.argsort(-values, kind="stable")[:most]
         if (is_enough := (shares := values[largest].cumsum() / values.sum()) > 0.5).any():
             last = int(is_enough.argmax())

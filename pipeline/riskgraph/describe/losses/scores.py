@@ -217,10 +217,18 @@ def ranking_values(outputs: Outputs, candidate: int, towards: int) -> np.ndarray
 
 def counts_above(values: np.ndarray, positive: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """The weight of positive and of negative rows at or above each distinct value, from 0 and the top."""
+    if weights is None:
+        # Sorting values is much quicker than finding their order, and two sorted runs merge in one pass.
+        both = np.concatenate([own := np.sort(values[positive]), np.sort(values[~positive])])
+        order = np.argsort(both, kind="stable")[::-1]
+        ranked = both[order]
+        taken = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1], [True]]))
+        hits = np.cumulative_sum(order < len(own), dtype=float, include_initial=True)[taken]
+        return np.array([hits, taken - hits])
     order = np.argsort(values)[::-1]
     ranked = values[order]
     last_of_tie = np.append(ranked[1:] != ranked[:-1], True)
-    sides = np.array([positive[order], ~positive[order]]) * (1.0 if weights is None else weights[order])
+    sides = np.array([positive[order], ~positive[order]]) * weights[order]
     return np.cumulative_sum(sides, axis=1, include_initial=True)[:, np.append(True, last_of_tie)]
 
 
