@@ -111,16 +111,17 @@ def test_a_frame_that_is_persisted_on_a_cluster_is_used_there(dask_client, files
 
 
 def test_workers_that_have_lost_the_table_are_given_it_again(dask_client, files, expected, monkeypatch):
-    features = held_tables.HeldTable.features
+    features, lost = held_tables.HeldTable.features, []
 
     def lose_it_once(table):
-        if len(files) == 1:
+        if not lost:
+            lost.append(len(held_tables._held))
             held_tables._held.clear()
         return features(table)
 
     monkeypatch.setattr(held_tables.HeldTable, "features", lose_it_once)
     assert rg.evaluate(rg.Data(Slices(), Y), **STUDY, client=dask_client).risk.equals(expected)
-    assert len(files) > 1
+    assert lost == [2]
 
 
 @on_linux

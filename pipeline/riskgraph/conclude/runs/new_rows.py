@@ -12,7 +12,7 @@ from riskgraph.conclude.inference.prediction_intervals import Calibration, inter
 from riskgraph.conclude.runs.predictor import Doubts, Predictor, carried_format
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
-from riskgraph.describe.data.lazy import _is_lazy
+from riskgraph.describe.data.lazy import is_lazy
 from riskgraph.describe.data.partitioned import Partitioned
 from riskgraph.describe.data.parts import PartMap, map_here
 from riskgraph.errors import InputError, listed, refuse
@@ -42,7 +42,7 @@ class NewPredictions:
     def of_rows(self, X: Any) -> Any:
         """A frame: Dask's for a Dask frame or array, and otherwise pandas'."""
         attrs = {"note": self.note} if self.note else {}
-        if _is_lazy(X) and not hasattr(X, "dims"):  # xarray's are arrays like any other
+        if is_lazy(X) and not hasattr(X, "dims"):  # xarray's are arrays like any other
             from riskgraph.compute.engine.on_dask.lazy_frames import map_lazily, without_rows
 
             empty = self._predictor.empty_answer(without_rows(X))

@@ -24,7 +24,7 @@ def _is(value: Any, module: str, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
-def _is_lazy(value: Any) -> bool:
+def is_lazy(value: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
 
 
@@ -33,17 +33,17 @@ def computed(X: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
     They are computed in one go, so that their rows agree even if Dask's order of rows is not fixed.
     """
-    pieces = _pieces(X := X.data if _is(X, "xarray", "DataArray") and _is_lazy(X) else X)
+    pieces = _pieces(X := X.data if _is(X, "xarray", "DataArray") and is_lazy(X) else X)
     if pieces is None and _is(X, "xarray", "Dataset"):
         X = _as_frame(X, *_rows_of(X))
-    if pieces is None and not any(map(_is_lazy, [X, *columns.values()])):
+    if pieces is None and not any(map(is_lazy, [X, *columns.values()])):
         return X, columns
     dask = sys.modules["dask"]
     client = _holder([X, *columns.values()])
     by_pieces = {name: _pieces(values, is_column=True) for name, values in columns.items()}
-    lazy = {name: by_pieces[name] or values for name, values in columns.items() if _is_lazy(values)}
+    lazy = {name: by_pieces[name] or values for name, values in columns.items() if is_lazy(values)}
     if pieces is None:
-        (X,), found = dask.compute(X, scheduler=client) if _is_lazy(X) else (X,), None
+        (X,), found = dask.compute(X, scheduler=client) if is_lazy(X) else (X,), None
     else:
         found = [dask.delayed(_survey)(each, limits.LARGE_BYTES // len(pieces)) for each in pieces]
     found, lazy = dask.compute(found, lazy, scheduler=client)
@@ -69,11 +69,11 @@ def _pieces(X: Any, is_column: bool = False) -> list[Any] | None:
     if is_column or not _is(X, "xarray", "Dataset"):
         return None
     dimension, index = _rows_of(X)
-    if X.nbytes <= limits.LARGE_BYTES or not (_is_lazy(X) or X.encoding.get("source")):
+    if X.nbytes <= limits.LARGE_BYTES or not (is_lazy(X) or X.encoding.get("source")):
         return None
     step = max(1, limits.PARTITION_BYTES * len(index) // X.nbytes)
     X = X.reset_coords(drop=True).drop_vars(dimension, errors="ignore")
-    X = X if _is_lazy(X) else X.chunk({dimension: step})
+    X = X if is_lazy(X) else X.chunk({dimension: step})
     # A stored chunk is read whole, so partitions end where those of the coarsest variable do.
     chunks = min((each.chunksizes.get(dimension) or (len(index),) for each in X.values()), key=len)
     edges = [0]
@@ -118,7 +118,7 @@ def _holder(collections: list[Any]) -> Any:
     """The client of the cluster on which any of them is persisted."""
     if (distributed := sys.modules.get("distributed")) is None:
         return None
-    futures = (future for each in filter(_is_lazy, collections) for future in distributed.futures_of(each))
+    futures = (future for each in filter(is_lazy, collections) for future in distributed.futures_of(each))
     return next((future.client for future in futures if getattr(future, "client", None)), None)
 
 

@@ -127,11 +127,11 @@ def load_cells(
         sources, has_hidden_folders = find_sources(path)
     if may_stay and (files := large_parquet(path, sources)):
         specimens = [
-            _with_partitions(file.specimens, source, named)
+            with_folder_columns(file.specimens, source, named)
             for file, source in zip(files, sources, strict=True)
         ]
-        parts = _with_rows(path, sources, specimens)
-        joined = _joined([each.only(()) for each in parts.values()], options.decimal)
+        parts = with_rows(path, sources, specimens)
+        joined = joined_cells([each.only(()) for each in parts.values()], options.decimal)
         cells = in_place([files[number] for number in parts], list(parts.values()), joined, options, limit)
     else:
         cells = _loaded(path, sources, options, limit, named, as_written)
@@ -153,13 +153,13 @@ def _loaded(
     def load(source: Source, limit: MemoryLimit, as_written: Collection[object]) -> Cells:
         nonlocal is_header_sure
         with explained_errors(path, source.name if len(sources) > 1 else shown_path(path)):
-            cells = _parse(source, options, limit, named, as_written)
+            cells = parsed_cells(source, options, limit, named, as_written)
         if len(cells) and cells.declared is None and not is_header_sure:
             check_names(cells, source.name, named)
             is_header_sure = True
-        return _with_partitions(without_totals(_ungrouped(cells, options), options), source, named)
+        return with_folder_columns(without_totals(without_thousands(cells, options), options), source, named)
 
-    parts = _with_rows(path, sources, (load(source, limit, as_written) for source in sources))
+    parts = with_rows(path, sources, (load(source, limit, as_written) for source in sources))
     names = list(next(iter(parts.values())).arrays)
     # Where one file has text in a column, it matters how the others spell their numbers there.
     while mixed := [
@@ -169,10 +169,10 @@ def _loaded(
         for number, cells in parts.items():
             if cells.declared is None and any(map(cells.is_plain, mixed)):
                 parts[number] = load(sources[number], limit, as_written)
-    return _joined(list(parts.values()), options.decimal)
+    return joined_cells(list(parts.values()), options.decimal)
 
 
-def _with_rows(path: str, sources: list[Source], loaded: Iterable[Cells]) -> dict[int, Cells]:
+def with_rows(path: str, sources: list[Source], loaded: Iterable[Cells]) -> dict[int, Cells]:
     """The cells of the files that have rows, by the file's number. All must have the same columns."""
     parts: dict[int, Cells] = {}
     for number, (source, cells) in enumerate(zip(sources, loaded, strict=True)):
@@ -194,7 +194,7 @@ def _with_rows(path: str, sources: list[Source], loaded: Iterable[Cells]) -> dic
     return parts
 
 
-def _parse(
+def parsed_cells(
     source: Source,
     options: FormatOptions,
     limit: MemoryLimit,
@@ -221,7 +221,7 @@ def _parse(
     return cells
 
 
-def _ungrouped(cells: Cells, options: FormatOptions) -> Cells:
+def without_thousands(cells: Cells, options: FormatOptions) -> Cells:
     if not options.thousands:
         return cells
     texts = [name for name, values in cells.arrays.items() if is_text(values) and name not in cells.added]
@@ -238,7 +238,7 @@ def _under_marks(cells: Cells, options: FormatOptions, as_written: Collection[ob
             numbers = plain_numbers(texts := to_arrow(cells.arrays[name]), ",")
             if numbers is not None and (has_fractions(numbers) or not may_be_codes(texts, numbers)):
                 cells.arrays[name] = numbers
-    cells = _ungrouped(cells, options)
+    cells = without_thousands(cells, options)
     # Only now can a file's last row be seen to hold sums, if it has no label.
     own = replace(cells, arrays={name: cells.arrays[name] for name in names})
     starts = np.flatnonzero(np.diff(cells.places.codes[0], prepend=-1))
@@ -247,7 +247,7 @@ def _under_marks(cells: Cells, options: FormatOptions, as_written: Collection[ob
     return cells
 
 
-def _with_partitions(cells: Cells, source: Source, named: Collection[object]) -> Cells:
+def with_folder_columns(cells: Cells, source: Source, named: Collection[object]) -> Cells:
     asked = {folded(name) for name in named if isinstance(name, str)} if "=" in source.path else ()
     arrays = {}
     for name, value in source.partitions(lambda name: folded(name) in asked).items():
@@ -258,7 +258,7 @@ def _with_partitions(cells: Cells, source: Source, named: Collection[object]) ->
     return replace(cells, arrays=cells.arrays | arrays, added=(*cells.added, *arrays), how=cells.how + how)
 
 
-def _joined(parts: list[Cells], decimal: str) -> Cells:
+def joined_cells(parts: list[Cells], decimal: str) -> Cells:
     if len(parts) == 1:
         return parts[0]
     arrays = {name: joined_column([each.arrays[name] for each in parts], decimal) for name in parts[0].arrays}

@@ -22,9 +22,9 @@ from riskgraph.estimators.inputs.spelling import is_untyped
 # A row's number, and its cells.
 Row = tuple[int, Sequence[str | None]]
 TOP_ROWS = 60
-_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|average):?", re.IGNORECASE)
+TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|average):?", re.IGNORECASE)
 # Among fewer rows, the last may be the sum of the others by chance.
-_FEWEST_SUMMED_ROWS = 5
+FEWEST_SUMMED_ROWS = 5
 _ROUNDING = 1e-4
 TOTALS_LEFT_OUT = "the last row holds totals and is left out"
 
@@ -219,8 +219,8 @@ def check_repeated_names(cells: Cells) -> None:
 
 def without_totals(cells: Cells, options: FormatOptions) -> Cells:
     """Leaves out a last row that has both the label and the sums of a total. With only one, it is refused."""
-    is_labelled = len(cells) > _FEWEST_SUMMED_ROWS and any(
-        is_untyped(values) and _TOTAL.fullmatch(str(values[-1])) and (cells[name] == values[-1]).sum() == 1
+    is_labelled = len(cells) > FEWEST_SUMMED_ROWS and any(
+        is_untyped(values) and TOTAL.fullmatch(str(values[-1])) and (cells[name] == values[-1]).sum() == 1
         for name, values in cells.arrays.items()
     )
     if not is_labelled:
@@ -235,7 +235,7 @@ def without_totals(cells: Cells, options: FormatOptions) -> Cells:
 
 
 def refuse_sums(cells: Cells, options: FormatOptions) -> None:
-    if len(cells) > _FEWEST_SUMMED_ROWS and _ends_in_sums(cells, options.decimal, options.thousands):
+    if len(cells) > FEWEST_SUMMED_ROWS and _ends_in_sums(cells, options.decimal, options.thousands):
         raise _totals_error(cells)
 
 
@@ -251,13 +251,13 @@ def _ends_in_sums(cells: Cells, decimal: str, thousands: str | None, is_labelled
     numbers, sums = 0, 0
     for name, values in cells.arrays.items():
         if is_spelt := is_untyped(values) and isinstance(values[-1], str) and is_amount(values[-1]):
-            ends = cells[name].iloc[[*range(_FEWEST_SUMMED_ROWS), -1]]
+            ends = cells[name].iloc[[*range(FEWEST_SUMMED_ROWS), -1]]
             values = parsed_numbers(ends, decimal, thousands).to_numpy()
         if not (is_spelt or cells.is_plain(name)) or math.isnan(total := values[-1]):
             continue
         numbers += 1
         # With no label, only a number above all the others counts, which rules out nearly every column.
-        if is_labelled or not (values[:_FEWEST_SUMMED_ROWS] >= total).any():
+        if is_labelled or not (values[:FEWEST_SUMMED_ROWS] >= total).any():
             above = (parsed_numbers(cells[name], decimal, thousands).to_numpy() if is_spelt else values)[:-1]
             is_telling = total != 0 if is_labelled else total > np.fmax.reduce(above)
             sums += bool(is_telling and abs(np.nansum(above) - total) <= _ROUNDING * abs(total))

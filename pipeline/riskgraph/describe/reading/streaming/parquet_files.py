@@ -14,7 +14,7 @@ from pyarrow import parquet
 from riskgraph.describe.data import partitions
 from riskgraph.describe.data.parts import PartMap, StoredPart
 from riskgraph.describe.reading.cells import Cells, places_in
-from riskgraph.describe.reading.files import _ungrouped, _with_partitions, _with_rows
+from riskgraph.describe.reading.files import with_folder_columns, with_rows, without_thousands
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.formats import bytes_in_memory
 from riskgraph.describe.reading.header import folded
@@ -46,10 +46,10 @@ class ParquetFiles:
                 sum(bytes_in_memory(each.metadata) for each in footers)
             )
         specimens = (
-            _with_partitions(footer.specimens, source, columns)
+            with_folder_columns(footer.specimens, source, columns)
             for footer, source in zip(footers, sources, strict=True)
         )
-        self._files = [(footers[at], cells) for at, cells in _with_rows(path, sources, specimens).items()]
+        self._files = [(footers[at], cells) for at, cells in with_rows(path, sources, specimens).items()]
         self._path, self._columns, self._id = path, columns, id
 
     def telling_rows(self, options: FormatOptions, map_parts: PartMap) -> Cells:
@@ -134,7 +134,7 @@ class _RowGroups(StoredPart):
                     name: each.take(np.zeros(len(table), int)) for name, each in self.constants.items()
                 }
                 places = places_in(self.name, np.arange(start + 1, (start := start + len(table)) + 1))
-                cells = _ungrouped(replace(cells, places=places), self.options)
+                cells = without_thousands(replace(cells, places=places), self.options)
                 pa.default_memory_pool().release_unused()
                 yield replace(cells, arrays=cells.arrays | folders)
 

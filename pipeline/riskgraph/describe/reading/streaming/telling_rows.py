@@ -15,7 +15,7 @@ import pandas as pd
 
 from riskgraph.describe.reading.cells import Cells, is_scalar_column, matches
 from riskgraph.describe.reading.columns import without_missing
-from riskgraph.describe.reading.files import _joined
+from riskgraph.describe.reading.files import joined_cells
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.header import folded
 from riskgraph.estimators.inputs.spelling import as_text
@@ -110,4 +110,4 @@ def joined(parts: list[Cells], decimal: str) -> Cells:
         levels = zip(part.places.levels, part.places.codes, strict=True)
         places = pd.MultiIndex.from_arrays([level.take(codes) for level, codes in levels])
         own.append(replace(part, places=places))
-    return _joined(own, decimal)
+    return joined_cells(own, decimal)

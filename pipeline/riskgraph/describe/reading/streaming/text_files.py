@@ -16,11 +16,11 @@ from riskgraph.describe.data import partitions
 from riskgraph.describe.data.parts import PartMap
 from riskgraph.describe.reading.cells import Cells, matches, to_arrow, without_markers
 from riskgraph.describe.reading.delimited import QuotesAreText, delimited_blocks
-from riskgraph.describe.reading.files import _parse, _ungrouped, _with_partitions, _with_rows
+from riskgraph.describe.reading.files import parsed_cells, with_folder_columns, with_rows, without_thousands
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.header import (
-    _FEWEST_SUMMED_ROWS,
-    _TOTAL,
+    FEWEST_SUMMED_ROWS,
+    TOTAL,
     TOTALS_LEFT_OUT,
     check_names,
     check_repeated_names,
@@ -77,7 +77,7 @@ class TextFiles:
         while True:
             telling, self._tallies = TellingRows(self._columns, self._id, options), {}
             try:
-                last_rows = _with_rows(self._path, self._sources, self._survey(telling, options))
+                last_rows = with_rows(self._path, self._sources, self._survey(telling, options))
             except QuotesAreText:
                 self._unquoted.add(next(reversed(self._tallies)))
                 continue
@@ -103,7 +103,9 @@ class TextFiles:
             for block in self._blocks(source, options, limit):
                 is_last = (rows := rows + len(block)) == tally.rows
                 block = block.take(slice(-1)) if is_last and tally.has_label else block
-                blocks += [_with_partitions(block, source, self._columns).only(names)] if len(block) else []
+                blocks += (
+                    [with_folder_columns(block, source, self._columns).only(names)] if len(block) else []
+                )
                 size += sum(values.nbytes for values in block.arrays.values())
                 if blocks and size >= partitions.PARTITION_BYTES:
                     part, blocks, size = joined(blocks, options.decimal), [], 0
@@ -127,14 +129,14 @@ class TextFiles:
                 tally.add(block, following is None, options)
                 rows = block.take(slice(-1)) if tally.has_label else block
                 if len(rows):
-                    telling.add(_with_partitions(rows, source, self._columns))
+                    telling.add(with_folder_columns(rows, source, self._columns))
             if (last := tally.last_row) is None:
                 with self._explained(source):
-                    last = _parse(source, options, limit, self._columns, self._as_written)
+                    last = parsed_cells(source, options, limit, self._columns, self._as_written)
             else:
                 last = self._without_blank_columns(last, tally.filled, source, options)
                 last = replace(last, how=[*last.how, TOTALS_LEFT_OUT]) if tally.has_label else last
-            yield _with_partitions(last, source, self._columns)
+            yield with_folder_columns(last, source, self._columns)
 
     def _without_blank_columns(
         self, cells: Cells, filled: set[str], source: Source, options: FormatOptions
@@ -149,7 +151,7 @@ class TextFiles:
         with self._explained(source):
             for block in delimited_blocks(source, options, limit, self._columns, self._as_written, quotes):
                 limit.left = room if self._max_gb is None else limit.left
-                yield _ungrouped(block, options)
+                yield without_thousands(block, options)
 
     def _limit(self) -> MemoryLimit:
         return MemoryLimit(self._max_gb, shown_name(self._path))
@@ -180,33 +182,31 @@ class _Tally:
                 self.filled.add(name)
             if not block.is_plain(name):
                 column = pd.Series(values, copy=False)
-                self._labels.update(
-                    (name, each) for each in column[matches(column, f"(?i:{_TOTAL.pattern})")]
-                )
+                self._labels.update((name, each) for each in column[matches(column, f"(?i:{TOTAL.pattern})")])
             above = _numbers(values[:-1] if is_last else values, options)
             with np.errstate(all="ignore"):
                 self._sums[name] += np.nansum(above)
             self._highest[name] = np.fmax.reduce(above, initial=self._highest[name])
         if is_last:
             self.last_row = block.take(np.array([len(block) - 1]))
-            self.has_label = self.rows > _FEWEST_SUMMED_ROWS and bool(self._labelled(self.last_row))
+            self.has_label = self.rows > FEWEST_SUMMED_ROWS and bool(self._labelled(self.last_row))
 
     def _labelled(self, row: Cells) -> dict[str, str]:
         return {name: values[0] for name, values in row.arrays.items() if self._labels[name, values[0]] == 1}
 
     def check_totals(self, options: FormatOptions) -> None:
         """Judges the last row below a few made-up ones that have the sums of the real ones."""
-        if (last := self.last_row) is None or self.rows <= _FEWEST_SUMMED_ROWS:
+        if (last := self.last_row) is None or self.rows <= FEWEST_SUMMED_ROWS:
             return
         arrays: dict[str, Any] = {}
         for name, values in last.arrays.items():
             for total in _numbers(values, options):
                 may_be_sum = self.has_label or total > self._highest[name]
-                share = self._sums[name] / _FEWEST_SUMMED_ROWS if may_be_sum else np.nan
-                arrays[name] = np.array([*[share] * _FEWEST_SUMMED_ROWS, total])
+                share = self._sums[name] / FEWEST_SUMMED_ROWS if may_be_sum else np.nan
+                arrays[name] = np.array([*[share] * FEWEST_SUMMED_ROWS, total])
         for name, label in self._labelled(last).items():
-            arrays[name] = pd.array([*[None] * _FEWEST_SUMMED_ROWS, label], TEXT)
-        without_totals(Cells(arrays, last.places.repeat(_FEWEST_SUMMED_ROWS + 1)), options)
+            arrays[name] = pd.array([*[None] * FEWEST_SUMMED_ROWS, label], TEXT)
+        without_totals(Cells(arrays, last.places.repeat(FEWEST_SUMMED_ROWS + 1)), options)
 
 
 def _numbers(values: Any, options: FormatOptions) -> np.ndarray:
