@@ -61,7 +61,7 @@ class RowDigests:
     def _from_running_totals(self, rows: Rows) -> np.ndarray | None:
         self._passes += 1
         # The totals take memory, and repay it only if there are many sets.
-        if len(rows.ranges) > _FEW or (len(self.hashes) > _ROWS_AT_ONCE and self._passes < _MANY_SETS):
+        if rows.range_count > _FEW or (len(self.hashes) > _ROWS_AT_ONCE and self._passes < _MANY_SETS):
             return None
         total, place = np.zeros(2, dtype=np.uint64), 0
         for start, stop in rows.ranges.tolist():

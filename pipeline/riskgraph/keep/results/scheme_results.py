@@ -136,7 +136,7 @@ class SchemeResults:
         if "prediction" not in self.group:
             raise InputError(
                 "This needs the run's predictions, and it was made with keep='risks'. Run it again with "
-                "keep='predictions', which reuses the cache."
+                "keep='predictions'."
             )
         return self._load_columns(name, columns) if name in self.group else None
 

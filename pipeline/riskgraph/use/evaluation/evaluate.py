@@ -196,5 +196,7 @@ def result_bytes(plan: Plan, keep: str) -> int:
     for series, width in ((plan.outer, columns), (plan.selection_splits, candidates)):
         for split in series.splits if series else ():
             kept = (a_row + 8 * (series is plan.outer)) * width if keep == "predictions" else 0
-            total += len(split.test) * (16 + kept) + len(split.train.packed) + 8 * width * len(study.losses)
+            total += (
+                len(split.test) * (16 + kept) + 16 * split.train.range_count + 8 * width * len(study.losses)
+            )
     return total

@@ -51,7 +51,7 @@ def _folds(index: SplitIndex) -> dict[int, np.ndarray]:
     scattered = {
         number: next(iter(each.tests))
         for number, each in enumerate(index.training_sets)
-        if each.tests and len(each.rows.ranges) > FEW_RANGES
+        if each.tests and each.rows.range_count > FEW_RANGES
     }
     tests = list(dict.fromkeys(split.rows for split in index.splits if split.train in scattered))
     by_test: dict[Rows, np.ndarray] = {}

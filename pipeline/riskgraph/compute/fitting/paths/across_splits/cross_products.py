@@ -123,8 +123,8 @@ class BlockMoments:
         self._of_fold, self._of_block = kept(self._sum_fold), kept(self._sum_block)
 
     def of(self, rows: TrainingRows) -> Moments | None:
-        ranges = rows.train.ranges
-        if len(ranges) <= FEW_RANGES:
+        if rows.train.range_count <= FEW_RANGES:
+            ranges = rows.train.ranges
             return merged([part for start, stop in ranges.tolist() for part in self._of_range(start, stop)])
         positions, folds = rows.train.positions(), self._folds.get(rows.number)
         if folds is not None and (whole := self._whole_folds(folds, positions)):
