@@ -30,6 +30,10 @@ def test_only_the_culprit_fails(rig, study, mischief, options, keys, status, err
     assert list(run.failures.model) == ["culprit"] * 2
     assert set(run.failures.status) == {status}
     assert run.failures.error.str.contains(error).all()
+    of_memory = run.notices.message[run.notices.code == "worker_memory"]
+    assert of_memory.str.contains(r"memory \(0.7 GB\) with fits of 'culprit'").tolist() == [True] * (
+        mischief == "hog"
+    )
     assert run.risk.values[:, :-1].tolist() == study(select=None, estimate=rg.KFold(2)).risk.values.tolist()
 
     with Client(rig.address, set_as_default=False) as client:

@@ -9,7 +9,7 @@ from riskgraph.compute.fitting.result import COMPRESSED, PackedOutputs, unpacked
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs, packed_type
 
-_IN_MEMORY = 64 * 2**20
+_IN_MEMORY = 16 * 2**20
 
 
 class Spool:

@@ -56,7 +56,7 @@ def risk_notices(plan: Plan, run: RunContents) -> Iterator[Notice]:
 
 def _of_clipping(results: SchemeResults, names: list[str]) -> Iterator[Notice]:
     """`names` are those of the first columns of `results`."""
-    if not results.has_rows(scored := results.score("log")):
+    if "is_clipped" not in results.group or not results.has_rows(scored := results.score("log")):
         return
     weights, shares = results.row_shares(), np.zeros(len(results.names))
     for slab in results.slabs():

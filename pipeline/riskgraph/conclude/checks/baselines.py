@@ -12,6 +12,7 @@ import pandas as pd
 from riskgraph.compute.planning.plan import KeptSplits, Plan
 from riskgraph.conclude.figures import figure
 from riskgraph.conclude.inference.comparison import SideBySide, pair_tests
+from riskgraph.conclude.stats.intervals import corrected_t
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs
@@ -22,6 +23,8 @@ from riskgraph.errors import InputError, Notice
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 _MOST_SPLITS = 200
+# From so many rows on, a gain of so many standard errors among the folds is not tested on the rows.
+_MANY_ROWS, _PLAIN_GAIN = 100_000, 20
 
 
 class _Given(SchemeResults):
@@ -79,12 +82,22 @@ def baseline_notices(
 def gain_is_doubtful(results: SchemeResults, scored: Scored, leader: int, rival: int) -> bool:
     """Whether a one-sided test at 5% leaves the leader's gain open. Where there is none, the risks decide."""
     ours, theirs = results.mean(scored)[[leader, rival]]
-    if math.isnan(theirs) or 0 <= ours < theirs / 2:
+    if math.isnan(theirs) or 0 <= ours < theirs / 2 or _is_plain_in_folds(results, scored, leader, rival):
         return False
     with contextlib.suppress(InputError):
         if ours < theirs:
             return bool(pair_tests(results, scored, [(leader, rival)]).p[0] / 2 >= 0.05)
     return bool(ours >= theirs)
+
+
+def _is_plain_in_folds(results: SchemeResults, scored: Scored, leader: int, rival: int) -> bool:
+    """A test on millions of independent rows takes more memory than all else that a driver does."""
+    is_many = results.metadata.rows >= _MANY_ROWS and results.kind == "folds" and not scored.is_pooled
+    if not is_many or any(name in results.data for name in ("group", "unit", "weight", "time")):
+        return False
+    gains = scored.risks[results.main, rival] - scored.risks[results.main, leader]
+    folds = len(np.unique(results["fold"]))
+    return folds > 2 and bool(gains.mean() > _PLAIN_GAIN * corrected_t(gains, 1 / (folds - 1)).se)
 
 
 def _shortfall(results: SchemeResults, scored: Scored, leader: int, rival: int) -> str | None:

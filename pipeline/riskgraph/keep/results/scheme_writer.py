@@ -12,6 +12,7 @@ from riskgraph.compute.planning.selections import tested_by
 from riskgraph.compute.planning.study import Study
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss, packed_type
 from riskgraph.describe.losses.resolve import is_built_in
+from riskgraph.describe.losses.row_losses import HIGHEST_LOG_LOSS
 from riskgraph.describe.losses.splits import Tested, class_effects, mean_by_class, no_information
 from riskgraph.describe.schemes.base import Split
 from riskgraph.keep.results.scheme_results import PREDICTED
@@ -95,6 +96,7 @@ def write_results(
     chance = np.empty((len(losses), count))
     drawn_risks = np.empty((len(drawn), count, 1 + variation().draw_count if drawn else 0))
     effects = np.empty((len(losses), count, classes * (group == "estimate")))
+    is_clipped = np.zeros(len(columns.names), dtype=bool)
 
     def write_slab(slab: slice) -> None:
         outputs = columns.outputs(predicted[slab])
@@ -111,6 +113,8 @@ def write_results(
                 else tested.means(loss, rows)
             )
             risks[number][:, predicted[slab]] = own
+            if loss.name == "log" and classes and rows is not None:
+                is_clipped[predicted[slab]] = (rows >= HIGHEST_LOG_LOSS).any(axis=1)
             if effects.size:
                 effects[number, slab] = (
                     class_effects(tested, loss, outputs) if rows is None else mean_by_class(tested, rows)
@@ -131,6 +135,8 @@ def write_results(
     if columns.risks is not None:
         risks[0] = np.where(np.isnan(columns.risks), risks[0], columns.risks)
     writer.put(f"{group}/risk", ("loss", "split", columns.dim), risks)
+    if is_clipped.any():
+        writer.put(f"{group}/is_clipped", (columns.dim,), is_clipped)
     if drawn:
         writer.put(f"{group}/drawn_risk", ("drawn_risk_name", dims[0], "draw"), drawn_risks)
     if effects.size:

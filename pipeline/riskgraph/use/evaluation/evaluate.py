@@ -7,7 +7,7 @@ from typing import Any
 
 from riskgraph.compute.driver.driver import Errors
 from riskgraph.compute.driver.fitted_plan import FittedPlan
-from riskgraph.compute.engine.connection import connected
+from riskgraph.compute.engine.connection import connected, start_early
 from riskgraph.compute.engine.placement import check_demanded_models
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import MOST_PREDICTED, Plan, make_plan
@@ -137,6 +137,7 @@ def evaluate(
     source = RunSource(run_name=checked_run_name(arguments.pop("name")))
     with warning_filters_kept, hiding_in_errors([models, fit_params]), connected(execution.client):
         check_demanded_models(threads, resources, study := make_study(**arguments))
+        start_early(client, study)
         return run_plans([make_plan(study)], execution, [source])[0]
 
 
