@@ -27,6 +27,8 @@ MIXED = pd.DataFrame(
         "code": RANDOM.choice(["007", "120", "x"], ROWS),
         "loose": pd.Series([None] * 60 + ["7", "07"] * 30, dtype=object),
         "amount": pd.Series([None] * 60 + [1.5] * 60, dtype=object),
+        "band": pd.cut(np.r_[np.nan, np.arange(1, ROWS)], [0, 60, ROWS]),
+        "mixed": pd.Series([True] * 40 + [1.5] * 80, dtype=object),
         "flag": pd.array(RANDOM.choice([True, False, None], ROWS), "boolean"),
     }
 ).set_axis(pd.date_range("2024-01-01", periods=ROWS, freq="h"))
@@ -64,7 +66,7 @@ def test_every_answer_is_that_of_the_table_in_memory(table, view):
     whole = rg.Data(lazy)._source
     assert isinstance(whole, Partitioned)
     expected = VIEWS[view](InMemory(table))
-    rows, y = np.array([80, 3, 3, 41]), Y[: expected.shape[0]]
+    rows, y = np.array([80, 3, 3, 41], np.uint32), Y[: expected.shape[0]]
     for source in (VIEWS[view](whole), VIEWS[view](whole).over(InMemory(table))):
         assert (source.shape, source.names, source.kinds()) == (
             expected.shape,
@@ -131,6 +133,16 @@ def test_rows_in_no_fixed_order_never_lose_their_targets(client, monkeypatch):
     monkeypatch.setattr(partitions, "LARGE_BYTES", 10**6)
     small = rg.Data(shuffled[list("abcd")], shuffled["y"])
     assert_same(small.X["a"].to_numpy(), small.y)
+    texts = rg.Data(shuffled["a"].map(repr, meta=("a", object)), shuffled["y"], segments={"a": shuffled["a"]})
+    assert list(map(float, texts.X)) == texts.y.tolist() == texts.segments["a"].tolist()
+    with pytest.raises(rg.RunError, match="no longer has the rows"):
+        rg.Data(shuffled[list("abcd")], shuffled["y"].compute())
+
+
+def test_partitions_whose_columns_come_in_another_order_are_joined_by_name():
+    parts = [NUMBERS[:60], NUMBERS[60:][list("dcba")]]
+    lazy = dd.from_delayed(list(map(dask.delayed, parts)), meta=NUMBERS[:0], verify_meta=False)
+    assert_same(rg.Data(lazy)._source.take(np.array([70])), NUMBERS.iloc[[70]])
 
 
 def test_features_that_the_user_has_asked_for_and_changed_count_as_changed():

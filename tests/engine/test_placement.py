@@ -1,8 +1,10 @@
 """Fits get the threads, resources and memory that they need, or an error; and the dashboard names them."""
 
+import time
+
 import numpy as np
 import pytest
-from distributed import Client, get_worker
+from distributed import Client, Status, get_worker
 from lightgbm import LGBMRegressor
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
@@ -13,7 +15,7 @@ from threadpoolctl import threadpool_info
 
 import riskgraph as rg
 from riskgraph.compute.engine import placement
-from riskgraph.compute.engine.on_dask import on_worker
+from riskgraph.compute.engine.on_dask import on_worker, table_copies, workers
 from riskgraph.compute.fitting.threads import can_borrow
 from riskgraph.describe.data import partitions
 
@@ -67,6 +69,34 @@ def test_a_model_that_needs_a_resource_runs_only_where_it_is(with_gpu):
     models = {"net": Tells("GPU"), "cheap": Ridge()}
     run = rg.evaluate(SMALL, models, estimate=rg.KFold(10), resources={"net": {"GPU": 1}}, client=with_gpu)
     assert told(run)["net"] == [1]
+
+
+def test_a_fit_waits_for_the_worker_with_its_resource_to_get_a_large_table(with_gpu, monkeypatch):
+    monkeypatch.setattr(partitions, "LARGE_BYTES", 100)
+    monkeypatch.setattr(table_copies, "_PATIENCE", 0)
+    busy = with_gpu.submit(time.sleep, 1, resources={"GPU": 1})
+    run = rg.evaluate(
+        SMALL, {"net": Tells("GPU")}, estimate=rg.KFold(2), resources={"net": {"GPU": 1}}, client=with_gpu
+    )
+    assert (told(run), busy.done()) == ({"net": [1]}, True)
+
+
+def test_losing_the_last_worker_with_a_resource_is_an_error(monkeypatch):
+    class PausesItsWorker(Ridge):
+        def fit(self, X, y):
+            (worker := get_worker()).loop.add_callback(setattr, worker, "status", Status.paused)
+            time.sleep(0.1)
+            return super().fit(X, y)
+
+    monkeypatch.setattr(workers, "_STUCK", 0.1)
+    monkeypatch.setenv("RISKGRAPH_WAIT", "0.5")
+    with Client(
+        n_workers=2, threads_per_worker=1, memory_limit=0, set_as_default=False, **LOOPBACK
+    ) as client:
+        client.sync(client.cluster.workers[1].set_resources, GPU=1)
+        study = {"estimate": rg.KFold(3), "resources": {"net": {"GPU": 1}}, "share": False}
+        with pytest.raises(rg.RunError, match="no worker could make the next fits"):
+            rg.evaluate(SMALL, {"net": PausesItsWorker()}, **study, client=client)
 
 
 @pytest.mark.parametrize(

@@ -158,7 +158,8 @@ def blocks(values: Any) -> Iterator[np.ndarray]:
                 yield from blocks(column)
         if has_telling_index(values):
             for level in range(values.index.nlevels):
-                yield from blocks(pd.Series(values.index.get_level_values(level)))
+                labels = values.index.get_level_values(level)
+                yield from blocks(pd.Series(labels, dtype=labels.dtype))
     elif is_polars(values):
         for column in values.iter_columns():
             # Arrow would hold only the addresses of Python objects.
@@ -180,7 +181,13 @@ def blocks(values: Any) -> Iterator[np.ndarray]:
     elif _has_exact_codes(getattr(values, "dtype", None)):  # each distinct value is hashed once
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         firsts = np.flatnonzero(~pd.Series(codes).duplicated())
-        yield _hashed(map(_cell_bytes, values.take(firsts).tolist()))[codes]
+        distinct = values.take(firsts)
+        cells = distinct.tolist()
+        # Beside a missing value, pandas gives whole intervals as floats, which would hash otherwise.
+        if isinstance(getattr(values.dtype, "categories", None), pd.IntervalIndex):
+            intervals = [*values.dtype.categories.tolist(), np.nan]
+            cells = [intervals[code] for code in pd.Categorical(distinct).codes]
+        yield _hashed(map(_cell_bytes, cells))[codes]
     else:
         cells = values if isinstance(values, list) else values.tolist()
         yield _hashed(_cell_bytes(cell) for cell in cells)

@@ -20,8 +20,8 @@ from riskgraph.estimators.inputs.frames import as_features
 T = TypeVar("T")
 
 
-def _is(value: Any, module: str, kind: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+def _is(value: Any, module: str, *kinds: str) -> bool:
+    return any(isinstance(value, getattr(sys.modules.get(module), kind, ())) for kind in kinds)
 
 
 def is_lazy(value: Any) -> bool:
@@ -36,27 +36,41 @@ def computed(X: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     pieces = _pieces(X := X.data if _is(X, "xarray", "DataArray") and is_lazy(X) else X)
     if pieces is None and _is(X, "xarray", "Dataset"):
         X = _as_frame(X, *_rows_of(X))
-    if pieces is None and not any(map(is_lazy, [X, *columns.values()])):
+    given = {"X": None if pieces else X, **columns}
+    leaves = [each for values in given.values() for each in _leaves(values)]
+    if pieces is None and not any(map(is_lazy, leaves)):
         return X, columns
+    client = _holder([X, *leaves])
+    lazy = {id(each): each for each in filter(is_lazy, leaves)}
+    by_pieces = {key: _pieces(each, is_column=True) for key, each in lazy.items()}
     dask = sys.modules["dask"]
-    client = _holder([X, *columns.values()])
-    by_pieces = {name: _pieces(values, is_column=True) for name, values in columns.items()}
-    lazy = {name: by_pieces[name] or values for name, values in columns.items() if is_lazy(values)}
+    surveys = [dask.delayed(_survey)(each, limits.LARGE_BYTES // len(pieces or ())) for each in pieces or ()]
+    found, made = dask.compute(surveys, {key: by_pieces[key] or lazy[key] for key in lazy}, scheduler=client)
+
+    def in_memory(values: Any) -> Any:
+        if isinstance(values, dict):
+            return {name: in_memory(each) for name, each in values.items()}
+        if id(values) not in lazy:
+            return values
+        return _joined(made[id(values)]) if by_pieces[id(values)] else made[id(values)]
+
+    columns = in_memory(columns)
     if pieces is None:
-        (X,), found = dask.compute(X, scheduler=client) if is_lazy(X) else (X,), None
-    else:
-        found = [dask.delayed(_survey)(each, limits.LARGE_BYTES // len(pieces)) for each in pieces]
-    found, lazy = dask.compute(found, lazy, scheduler=client)
-    columns = columns | {
-        name: _joined(values) if by_pieces[name] else values for name, values in lazy.items()
-    }
-    if pieces is None:
-        return X, columns
-    if all(each.whole is not None for each in found):
-        return _joined([each.whole for each in found]), columns
+        return in_memory(X) if is_lazy(X) else X, columns
     partitions = DaskPartitions(pieces, found, client)
-    is_large = partitions.nbytes > limits.LARGE_BYTES
-    return partitions if is_large else _joined(list(partitions.map_all())), columns
+    if partitions.nbytes > limits.LARGE_BYTES:
+        return partitions, columns
+    # Only a Dask frame's own columns are sure to come of the same steps. Beside others, its order is checked.
+    matched = [X, *(given[name] for name in columns if name != "segments" and given[name] is not None)]
+    is_alike = all(_is(each, "dask.dataframe", "Series", "DataFrame") for each in matched)
+    if is_alike and all(each.whole is not None for each in found):
+        return _joined([each.whole for each in found]), columns
+    return _joined(list(partitions.map_all())), columns
+
+
+def _leaves(values: Any) -> list[Any]:
+    """Segments may be a dict of columns."""
+    return list(values.values()) if isinstance(values, dict) else [values]
 
 
 def _pieces(X: Any, is_column: bool = False) -> list[Any] | None:
@@ -209,5 +223,7 @@ def _checked(
             "have changed, make the Data again. If Dask gives its rows in no fixed order, as after a merge "
             "or a shuffle, call persist() on the table before you take X and y from it."
         )
+    if isinstance(empty, pd.DataFrame) and not partition.columns.equals(empty.columns):
+        partition = partition.reindex(columns=empty.columns)  # by name, as Dask joins them
     partition = with_types_of(empty, partition)
     return partition if places is None else only_columns(partition, places)

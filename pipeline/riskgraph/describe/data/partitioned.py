@@ -100,31 +100,28 @@ class Partitioned(FeatureSource):
         yield from zip(positions, answers, strict=True)
 
     def kinds(self) -> dict[Any, str]:
-        return dict(self._kinds)
-
-    @cached_property
-    def _kinds(self) -> dict[Any, str]:
         kinds = InMemory(self.empty).kinds()
         # Only their content shows what columns of objects hold.
-        if places := [place for place, kind in enumerate(self._types()) if kind == np.dtype(object)]:
-            found = pd.DataFrame([each for _, each in self.only_columns(places).pieces(_kinds_of_values)])
-            for name, by_piece in found.items():
-                kinds[name] = by_piece.dropna().iloc[0] if by_piece.nunique() == 1 else "categorical"
+        for column in self._telling_cells if np.dtype(object) in self._types() else ():
+            kinds |= column_kinds(column.to_frame())
         return kinds
 
     def layout(self) -> dict[str, Any] | None:
         if (layout := layout_of(self.empty)) is None:
             return None
+        by_column = ((layout_of(column.to_frame()) or layout)["texts"] for column in self._telling_cells)
+        return layout | {"texts": {name: style for texts in by_column for name, style in texts.items()}}
+
+    @cached_property
+    def _telling_cells(self) -> list[pd.Series]:
+        """Of each column of texts or objects."""
         places = [
             place
             for place, kind in enumerate(self._types())
             if kind.kind in "OU" and not isinstance(kind, pd.CategoricalDtype)
         ]
         found = [each for _, each in self.only_columns(places).pieces(_spellings)] if places else []
-        by_column = (layout_of(pd.concat(each).to_frame()) or layout for each in zip(*found, strict=True))
-        return layout | {
-            "texts": {name: style for each in by_column for name, style in each["texts"].items()}
-        }
+        return [pd.concat(each) for each in zip(*found, strict=True)]
 
     def index(self) -> pd.Index | None:
         return self.only_columns([]).take_all().index if self.container == "pandas" else None
@@ -153,7 +150,7 @@ class Partitioned(FeatureSource):
         positions, parts = zip(*found, strict=True)
         X = pd.concat(parts) if self.container == "pandas" else np.concatenate(parts)
         del found, parts
-        if self._rows is None or (np.diff(self._rows) >= 0).all():
+        if self._rows is None or (self._rows[1:] >= self._rows[:-1]).all():
             return X
         return take(X, np.argsort(np.concatenate(positions)))
 
@@ -174,7 +171,7 @@ class Partitioned(FeatureSource):
         self, rows: np.ndarray | None, places: list[int] | None, replaced: dict[int, _Donated]
     ) -> "Partitioned":
         source = copy.copy(self)
-        vars(source).pop("_kinds", None)
+        vars(source).pop("_telling_cells", None)
         source._rows, source._places, source._replaced, source.identity = (
             rows,
             places,
@@ -222,11 +219,6 @@ def _with_columns(X: Any, columns: dict[int, _Donated]) -> Any:
 
 def _same(X: Any) -> Any:
     return X
-
-
-def _kinds_of_values(frame: pd.DataFrame) -> dict[Any, str | None]:
-    has_values = frame.notna().any()
-    return {name: kind if has_values[name] else None for name, kind in column_kinds(frame).items()}
 
 
 def _spellings(frame: pd.DataFrame) -> list[pd.Series]:

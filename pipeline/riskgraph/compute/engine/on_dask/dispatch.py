@@ -108,7 +108,8 @@ class DaskExecutor:
         while ready := [
             each.demand
             for each in self._backlog.first_tasks
-            if self._room.is_there_for(each.demand) and allowed(each.workload) != []
+            if self._room.is_there_for(each.demand)
+            and self._workers.can_run(each.demand.resources, allowed(each.workload))
         ]:
             tasks.append(self._backlog.take(threads, _TASK_SECONDS, ready[0]))
             self._room.count(tasks[-1], 1)
@@ -236,7 +237,8 @@ class DaskExecutor:
     def _watch_workers(self, now: bool = False) -> None:
         client, workers = self._link.client, self._workers
         stuck_before = workers.stuck
-        for address in workers.refresh(now) if self._submitted or self._backlog.groups else ():
+        gone = workers.refresh(now) if self._submitted or self._backlog.groups else set()
+        for address in gone:
             _log.info("The worker %s has gone.", address)
             # Dask passes a lost worker's tasks on, where one that crashes would take more workers down.
             held = {
@@ -250,8 +252,14 @@ class DaskExecutor:
             for future in lost:
                 if future.status != "finished":
                     self._suspect(self._withdraw(future))
+        # Dask would keep such a task for ever, in case a worker for it came.
+        if gone or workers.stuck:
             self._send_again(
-                lambda each: each.allowed is not None and not workers.threads.keys() & each.allowed
+                lambda each: (
+                    (each.allowed is not None or bool(each.task.demand.resources))
+                    and not each.future.done()
+                    and not workers.can_run(each.task.demand.resources, each.allowed)
+                )
             )
         if stuck := workers.stuck - stuck_before:
             processing = self._link.ask(client.processing, list(stuck))

@@ -78,6 +78,8 @@ class Needs:
 
     def _unmet(self, task: Task) -> str | None:
         present, able = self._workers.present, self.with_memory(task.workload)
+        if able and not (able := [each for each in able if each not in self._workers.stuck]):
+            return "Those that have the memory for them are paused. Restart them."
         if not able:
             rows, least, usual = (f"{each / 1e9:.2f} GB" for each in self._memory[task.workload.table])
             most = max(each["memory_limit"] for each in present.values())

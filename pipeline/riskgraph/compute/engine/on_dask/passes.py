@@ -31,7 +31,7 @@ def is_in_reach(client: Client, partitions: Partitions) -> bool:
 def note_failure(client: Client, partitions: Partitions, error: BaseException) -> None:
     """If the fault is the data's, the driver will meet it too, and report it."""
     logging.getLogger("riskgraph").info("A worker could not read a partition, so the driver does: %r", error)
-    if not isinstance(error, KilledWorker | concurrent.futures.CancelledError):
+    if not isinstance(error, KilledWorker):
         _out_of_reach.setdefault(client, set()).add(partitions.token)
 
 

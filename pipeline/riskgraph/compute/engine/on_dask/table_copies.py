@@ -163,7 +163,7 @@ class TableCopies:
             call = self._link.begin(
                 self._link.client.scatter, [packed], workers=[to], hash=False, timeout=_SCATTER_SECONDS
             )
-            while not self._link.has_ended(call, _POLL) and to in self._workers.present:
+            while not self._link.has_ended(call, _POLL) and self._is_usable(to):
                 self._check_open()
             if not call.done() or call.exception() is not None:
                 self._note_failure(to, call.exception() if call.done() else None)
@@ -187,7 +187,7 @@ class TableCopies:
         """Each answer is a worker's handle, or None."""
         for address, (future,) in self._ended({address: [each] for address, each in answers.items()}):
             call = self._link.begin(self._link.client.gather, future)
-            while not self._link.has_ended(call, _POLL) and address in self._workers.present:
+            while not self._link.has_ended(call, _POLL) and self._is_usable(address):
                 self._check_open()
             if not call.done() or call.exception() is not None:
                 call.cancel()
@@ -206,9 +206,9 @@ class TableCopies:
         while True:
             for address, futures in list(waiting.items()):
                 failed = next((each for each in futures if each.status in ("error", "cancelled")), None)
-                if failed is not None or address not in self._workers.present:
+                if failed is not None or not self._is_usable(address):
                     error = self._link.ask(failed.exception) if failed and failed.status == "error" else None
-                    self._note_failure(address, error, is_reading)
+                    self._note_failure(address, error, is_reading and failed is not None)
                     for future in waiting.pop(address):
                         future.release()
                 elif all(each.status == "finished" for each in futures):
@@ -219,7 +219,7 @@ class TableCopies:
             time.sleep(_POLL)
 
     def _note_failure(self, address: str, error: BaseException | None, is_reading: bool = False) -> None:
-        """With no `error`, the worker has gone."""
+        """With no `error`, the worker has gone or is stuck."""
         error = error or concurrent.futures.CancelledError()
         if isinstance(error, OSError) and error.errno in _FULL:
             raise _no_room(f"The worker {address}", error) from error
@@ -235,6 +235,9 @@ class TableCopies:
             is_lost = isinstance(error, KilledWorker | concurrent.futures.CancelledError)
             cause = "they keep being lost, perhaps for lack of memory" if is_lost else repr(error)
             raise RunError(f"The workers could not be given the table: {cause}. Look at their logs.")
+
+    def _is_usable(self, address: str) -> bool:
+        return address in self._workers.present and address not in self._workers.stuck
 
     def _check_open(self) -> None:
         if self._is_closed:

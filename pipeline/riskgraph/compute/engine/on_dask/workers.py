@@ -113,6 +113,12 @@ class Workers:
             for worker in map(self.present.__getitem__, self.threads if among is None else among)
         )
 
+    def can_run(self, resources: tuple[tuple[str, float], ...], among: Iterable[str] | None) -> bool:
+        """Whether any of them, or of all, is there with these resources, and is not stuck."""
+        usable = self.present.keys() - self.stuck
+        usable = usable if among is None else usable.intersection(among)
+        return bool(self.slots(resources, usable) if resources else usable)
+
     def distrust_unchecked(self) -> bool:
         """Stops using unchecked workers after a task has raised. Returns whether one could be the cause."""
         self._is_wary = True
