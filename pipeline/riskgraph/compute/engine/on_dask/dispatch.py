@@ -18,6 +18,7 @@ from distributed import Future, KilledWorker
 from riskgraph.compute.engine.backlog import Backlog, Finished, Task
 from riskgraph.compute.engine.cluster import connect
 from riskgraph.compute.engine.on_dask.graph import Graph, Submitted
+from riskgraph.compute.engine.on_dask.held_tables import TableMissingError
 from riskgraph.compute.engine.on_dask.needs import Needs
 from riskgraph.compute.engine.on_dask.on_worker import received
 from riskgraph.compute.engine.on_dask.room import Room
@@ -173,7 +174,11 @@ class DaskExecutor:
             return futures
         self._setbacks = 0
         for future, answer in zip(futures, answers, strict=True):
-            if future in self._submitted:
+            if future in self._submitted and isinstance(answer, TableMissingError):
+                self._graph.note_missing_table(answer, self._submitted[future])
+                self._backlog.put_back(self._withdraw(future))
+                self._watch_workers(now=True)
+            elif future in self._submitted:
                 task, (by_job, worker) = self._withdraw(future), received(answer)
                 self._finished += self._backlog.settle(task, by_job, worker)
                 self._note_crashes(task, [result for results in by_job for result in results])
@@ -211,7 +216,7 @@ class DaskExecutor:
             if isinstance(error, KilledWorker):
                 self._suspect(self._withdraw(future))
                 continue
-            if self._graph.drop_missing_input(error, self._submitted[future]):
+            if self._graph.drop_missing_input(error):
                 self._submitted[future].task.inputs.clear()
                 self._backlog.put_back(self._withdraw(future))
                 continue

@@ -141,15 +141,15 @@ class Graph:
             table.close()
         self._tables.clear()
 
-    def drop_missing_input(self, error: BaseException, sent: Submitted) -> bool:
+    def note_missing_table(self, error: TableMissingError, sent: Submitted) -> None:
+        for table in self._tables.values():
+            table.lacks(error.args[0], error.args[1], sent.time)
+
+    def drop_missing_input(self, error: BaseException) -> bool:
         """Whether `error` is Dask's own, for scattered data that a worker was wrongly thought to hold.
 
-        That data is then scattered anew when a task next needs it. A worker may likewise lack a large table.
+        That data is then scattered anew when a task next needs it.
         """
-        if isinstance(error, TableMissingError):
-            for table in self._tables.values():
-                table.lacks(error.args[0], error.args[1], sent.time)
-            return True
         key = error.args[0] if type(error) is KeyError and error.args else None
         if not isinstance(key, str) or key not in self._scattered_keys:
             return False

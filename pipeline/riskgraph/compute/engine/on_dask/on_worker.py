@@ -12,7 +12,7 @@ from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 from distributed import get_worker
 
-from riskgraph.compute.engine.on_dask.held_tables import HeldTable
+from riskgraph.compute.engine.on_dask.held_tables import HeldTable, TableMissingError
 from riskgraph.compute.engine.on_dask.workers import own_difference
 from riskgraph.compute.fitting import paused
 from riskgraph.compute.fitting.fitter import Fitter
@@ -74,12 +74,17 @@ def prepare(steps: tuple[int, ...], before: Any, *, shared: list[Packed]) -> Ste
         return StepOutput(prepared and advance(workload.sharing, prepared, steps[-1]))
 
 
-def fit(pickled: Any, large_rows: Packed | None, *inputs: StepOutput, shared: list[Packed]) -> tuple:
+def fit(
+    pickled: Any, large_rows: Packed | None, *inputs: StepOutput, shared: list[Packed]
+) -> tuple | TableMissingError:
     """Does a task's jobs. `inputs` are the outputs of shared steps, and `large_rows` those of its one job.
 
     Returns the worker's address, the results as one pickle, and their models, which may be large pickles.
     """
-    parts, worker = _checked(shared), get_worker()
+    try:
+        parts, worker = _checked(shared), get_worker()
+    except TableMissingError as error:  # as on a worker that has just joined; Dask would log a traceback
+        return error
     workload = parts.joined()
     if not parts.sharing.is_in_driver:
         paused.limit_to(worker.memory_manager.memory_limit)
