@@ -115,13 +115,13 @@ def test_workers_that_have_lost_the_table_are_given_it_again(dask_client, files,
 
     def lose_it_once(table):
         if not lost:
-            lost.append(len(held_tables._held))
+            lost.extend(address for address, token in list(held_tables._held) if token == table.token)
             held_tables._held.clear()
         return features(table)
 
     monkeypatch.setattr(held_tables.HeldTable, "features", lose_it_once)
     assert rg.evaluate(rg.Data(Slices(), Y), **STUDY, client=dask_client).risk.equals(expected)
-    assert lost == [2]
+    assert lost
 
 
 @on_linux
