@@ -27,7 +27,7 @@ from riskgraph.compute.engine.cluster import (
     connect,
     seconds_to_wait,
 )
-from riskgraph.compute.engine.on_dask.scheduler import TICK, SchedulerLink
+from riskgraph.compute.engine.on_dask.scheduler import DRIVER_PREFIX, TICK, SchedulerLink, by_name
 from riskgraph.compute.engine.on_dask.workers import differences
 from riskgraph.compute.fitting.processes.lifetime import end_with_parent
 from riskgraph.describe.data.partitioned import Partitioned
@@ -93,14 +93,9 @@ class Host:
         It outlives this process, unless the block raises. The function that is yielded waits a moment, and
         returns the reason if the program has failed to start.
         """
-        client, key, home = self._client, f"driver-{name}", __name__
+        client, key = self._client, DRIVER_PREFIX + name
 
-        # These two travel by value: to a worker that may lack riskgraph, and to the scheduler.
-        def drive(*arguments: Any) -> None:
-            import importlib
-
-            importlib.import_module(home).hold(*arguments)
-
+        # It travels to the scheduler by value.
         def excuse(dask_scheduler: Any) -> bool:
             # Dask gives up a task whose worker has died a few times, though a fit was what ended it.
             if (task := dask_scheduler.tasks.get(key)) is not None:
@@ -118,7 +113,9 @@ class Host:
 
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # scattered data dies with its worker
-            future = client.submit(drive, module, key, content, key=key, retries=_RETRIES, priority=_PRIORITY)
+            future = client.submit(
+                by_name(hold), module, key, content, key=key, retries=_RETRIES, priority=_PRIORITY
+            )
         try:
             fire_and_forget(future)
             while not (future.done() or self._link.ask(client.run_on_scheduler, excuse)):

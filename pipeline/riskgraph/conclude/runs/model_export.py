@@ -4,7 +4,6 @@ import functools
 import importlib.metadata
 import os
 import platform
-import secrets
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +16,7 @@ from riskgraph.errors import listed, refuse
 from riskgraph.estimators.named_columns import NamedColumns
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import Choice
+from riskgraph.keep.store.location import draft_of
 
 _SUFFIXES = (".pkl", ".pickle", ".joblib")
 _distributions = functools.cache(importlib.metadata.packages_distributions)
@@ -39,18 +39,13 @@ def export_model(run: RunContents, choice: Choice, path: Any) -> ExportedModel:
     if layout := trained_layout(run.metadata, model):
         model = NamedColumns(model, layout)
     requirements = target.with_suffix(".requirements.txt")
-    # A model that is being served must not be replaced by half of another.
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        # A model that is being served must not be replaced by half of another.
+        with draft_of(target) as draft:
             with draft.open("wb") as file:
                 packages = _with_implied(dump(model, file), run)
             cautions = list(_cautions(packages, run))
             requirements.write_text(_requirements(packages, run, choice, cautions), encoding="ascii")
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         way_out = f"{error.strerror}; choose another place."
         raise refuse("path", "a file that can be written", str(target), way_out) from None

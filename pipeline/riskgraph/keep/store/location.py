@@ -252,3 +252,15 @@ class StoreLocation:
 
     def _cause(self, error: Exception) -> str:
         return without_credentials(getattr(error, "strerror", None) or str(error), self._secrets)
+
+
+@contextlib.contextmanager
+def draft_of(target: Path) -> Iterator[Path]:
+    """A hidden file to write beside `target`, which takes its place unless the block raises."""
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

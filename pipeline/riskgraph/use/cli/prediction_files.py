@@ -1,7 +1,6 @@
 """Writes predictions a partition at a time, to a place that gets them only once they are whole."""
 
 import io
-import secrets
 import shutil
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pyarrow import parquet
 
 from riskgraph.credentials import shown_path
 from riskgraph.errors import RunError, refuse
+from riskgraph.keep.store.location import draft_of
 from riskgraph.use.report.export import safe_csv
 
 SUFFIXES = (".csv", ".parquet")
@@ -62,22 +62,16 @@ def _write(tables: Iterable[pd.DataFrame], file: IO[bytes], name: str) -> int:
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     """A draft beside the file, hidden from whatever reads the folder, that takes its place at the end."""
     target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists() and not target.is_file():  # a pipe cannot be replaced, and a folder is refused
             with target.open("wb") as file:
                 yield file
             return
-        try:
-            with draft.open("wb") as file:
-                if target.exists():
-                    target.open("ab").close()  # one that may not be written may not be replaced
-                    shutil.copymode(target, draft)
-                yield file
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with draft_of(target) as draft, draft.open("wb") as file:
+            if target.exists():
+                target.open("ab").close()  # one that may not be written may not be replaced
+                shutil.copymode(target, draft)
+            yield file
     except OSError as error:
         way_out = f"{error.strerror}; choose another place."
         raise refuse("--output", "a file that can be written", str(path), way_out) from None

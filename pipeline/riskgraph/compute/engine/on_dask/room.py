@@ -6,7 +6,7 @@ from collections.abc import Collection
 import psutil
 
 from riskgraph.compute.engine.backlog import Task
-from riskgraph.compute.engine.on_dask.scheduler import SchedulerLink
+from riskgraph.compute.engine.on_dask.scheduler import DRIVER_PREFIX, SchedulerLink
 from riskgraph.compute.engine.on_dask.workers import Workers
 from riskgraph.compute.engine.placement import Demand
 from riskgraph.compute.fitting.threads import Threads, can_borrow
@@ -64,7 +64,7 @@ class Room:
             return
         # Other clients' tasks count too, but not a submitted study's driver, which holds no thread.
         busy = {
-            address: [key for key in keys if not str(key).startswith("driver-")]
+            address: [key for key in keys if not str(key).startswith(DRIVER_PREFIX)]
             for address, keys in self._link.ask(self._link.client.processing).items()
         }
         idle = {address: max(0, count - len(busy.get(address, ()))) for address, count in threads.items()}

@@ -10,6 +10,8 @@ from distributed import Client
 from riskgraph.errors import RunError
 
 TICK = 0.25
+# How the key of the task that holds a submitted study's driver begins.
+DRIVER_PREFIX = "driver-"
 # Dask warns of a graph of 10 MB.
 GRAPH_BYTES = 4 * 2**20
 
