@@ -80,7 +80,9 @@ def study(problem, seed):
 
 def findings(problem, run, method=None):
     """The limits of the first or the selected model, and the p-values of the first against the others."""
-    limits = run.estimate(method=method).loc["a" if problem.select is None else "(selected)"]
+    row = "a" if problem.select is None else "(selected)"
+    # By name, a method gives the tested fits' interval. calibration_protocols.py is about the kept model's.
+    limits = run.estimate(method=method or run.estimate().loc[row, "method"]).loc[row]
     test = {"wilson": "mcnemar", "long_run": "diebold_mariano"}.get(method, method)
     return limits["low"], limits["high"], *run.compare(against="a", method=test)["p"]
 

@@ -16,6 +16,7 @@ import numpy as np
 
 COMMAND = Path(sys.executable).with_name("riskgraph")
 PENGUINS = Path(__file__).parents[2] / "shared/data/penguins.csv"
+PRESETS = ["baseline", "linear", "forest", "boosting"]
 
 FIVE_FITS = """
 from sklearn.datasets import load_breast_cancer
@@ -34,7 +35,7 @@ THEIRS = """
 from sklearn.model_selection import cross_val_score
 risk = 1 - cross_val_score(model, X, y, cv=folds).mean()
 """
-# The default study as its user would write it: each preset's grid, searched inside 5 folds drawn twice.
+# A study of four presets as its user would write it: each preset's grid, searched inside 5 folds drawn twice.
 SEARCHES = """
 import pickle, sys, warnings
 import numpy as np, pandas as pd
@@ -101,21 +102,21 @@ def penguins(options):
     from riskgraph.compute.planning.study import make_study
 
     data = rg.read(options.table, target="species")
-    plan = make_plan(make_study(data, None))
+    plan = make_plan(make_study(data, PRESETS))
     searches = [
         (search.estimator, {f"model__{name}": values for name, values in search.grid.items()})
         for search in plan.study.candidates.searches.values()
     ]
     splits = [(split.train.positions(), split.test.positions()) for split in plan.outer.splits]
-    ours = process(COMMAND, "run", options.table, "--target", "species", "--json")
+    ours = process(
+        COMMAND, "run", options.table, "--target", "species", "--models", ",".join(PRESETS), "--json"
+    )
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(pickle.dumps((data.X, data.y, searches, splits)))
         a, b = medians(
             lambda: json.loads(ours()), process(sys.executable, "-c", SEARCHES, file.name), options.heats
         )
-    print(
-        f"The default study of {options.table.name}: {a:.1f} s, GridSearchCV {b:.1f} s, {b / a:.2f}x as fast"
-    )
+    print(f"Four presets on {options.table.name}: {a:.1f} s, GridSearchCV {b:.1f} s, {b / a:.2f}x as fast")
 
 
 def main():

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -271,11 +271,9 @@ def cold(options):
     print(f"Cold, whole process: {theirs / ours:.2f}x; riskgraph {ours:.1f} s, scikit-learn {theirs:.1f} s")
 
 
-def parse(names):
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse(parser, names):
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}; all by default")
     parser.add_argument("--heats", type=int, default=3, help="how often each is timed; 3 by default")
-    parser.add_argument("--no-dask-ml", dest="dask_ml", action="store_false", help="leave that peer out")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in names]:
         parser.error(f"NAME must be among {', '.join(names)}; got {', '.join(unknown)}")
@@ -283,19 +281,31 @@ def parse(names):
     return options
 
 
-def main():
+def quietly():
     warnings.simplefilter("ignore")
     os.environ["PYTHONWARNINGS"] = "ignore"
-    known = workloads()
-    options = parse([*known, "race", "cold"])
+
+
+@contextmanager
+def warm_workers(most):
+    """A client of the kept cluster, which a study with no client uses too if `most` is what it asks for."""
+    # The peers' refits run in this process, which gets the same two cores.
+    with ExitStack() as stack, threadpool_limits(WORKERS):
+        client = lease(most, WORKERS, stack).client
+        client.wait_for_workers(WORKERS)
+        yield client
+
+
+def main():
+    quietly()
+    known, parser = workloads(), argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-dask-ml", dest="dask_ml", action="store_false", help="leave that peer out")
+    options = parse(parser, [*known, "race", "cold"])
     names = options.names
     if "cold" in names:
         cold(options)
-    # The peers' refits run in this process, which gets the same two cores.
-    with ExitStack() as stack, threadpool_limits(WORKERS):
-        # dask-ml needs a default client.
-        client = stack.enter_context(Client(lease(WORKERS, WORKERS, stack).client.cluster))
-        client.wait_for_workers(WORKERS)
+    # dask-ml needs a default client.
+    with warm_workers(WORKERS) as kept, Client(kept.cluster) as client:
         for name in names:
             if name in known:
                 compare(name, known[name], client, options)

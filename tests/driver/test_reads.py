@@ -33,6 +33,7 @@ from fitting.whole_plan import WholePlan
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.prepared_rows import advance, cut
 from riskgraph.compute.fitting.surroundings import surroundings
+from riskgraph.compute.fitting.workload import Extent
 from riskgraph.compute.planning.study import make_study
 from riskgraph.describe.models.keying import reads, watching
 
@@ -296,7 +297,7 @@ def test_a_step_that_another_worker_fitted_brings_its_reads_along(folder, put, m
     with surroundings(workload.sharing.sklearn_config):
         prepared = advance(workload.sharing, cut(workload.table, rows, -1), 0)
         monkeypatch.setattr(watching, "_earlier", {})
-        (result,) = Fitter(workload, rows, {0: prepared}).fit((0,), False)
+        (result,) = Fitter(workload, rows, {0: prepared}).fit((0,), False, Extent())
     assert list(result.reads) == [("file", str(folder / "value"))]
 
 

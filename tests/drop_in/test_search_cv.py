@@ -433,9 +433,9 @@ def test_a_store_saves_the_fits_of_an_earlier_search(monkeypatch, tmp_path):
     calls = count_fits(monkeypatch, DecisionTreeClassifier)
     ours = rg.GridSearchCV(TREE, DEPTHS, cv=3, scoring="neg_log_loss", store=tmp_path)
     first = clone(ours).fit(X, y)
-    assert len(calls) == 3 * 3 + 1
+    assert len(calls) == 2 * 3 + 1  # a depth of 50 is no limit
     assert_same(ours.fit(X, y), first, (X, y))
-    assert len(calls) == 3 * 3 + 1
+    assert len(calls) == 2 * 3 + 1
     assert rg.open(tmp_path).id == ours.run_.id == pickle.loads(pickle.dumps(ours)).run_.id
 
 
@@ -489,6 +489,15 @@ def test_n_jobs_limits_the_processes(monkeypatch):
     assert [client_for(None, n_jobs) for n_jobs in (3, -6)] == [ClusterSettings(workers=3)] * 2
     assert isinstance(client_for(None, 1), ThisProcess)
     assert client_for("tcp://127.0.0.1:8786", 1) == "tcp://127.0.0.1:8786"
+
+
+def test_running_workers_that_n_jobs_asks_for_get_the_first_fit_too(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
+    monkeypatch.setattr(kept_cluster, "is_running", lambda: True)
+    assert client_for(None, -1) is None  # the current client comes first
+    monkeypatch.setattr("riskgraph.use.drop_in.searching.current_client", lambda given: given)
+    assert [client_for(None, n_jobs) for n_jobs in (-1, None)] == [ClusterSettings(), None]
 
 
 def fit_with_own_code():

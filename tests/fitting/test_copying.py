@@ -19,6 +19,7 @@ import riskgraph as rg
 from fitting.whole_plan import WholePlan
 from riskgraph.compute.fitting.fitter import Fitter, steps_before
 from riskgraph.compute.fitting.surroundings import surroundings
+from riskgraph.compute.fitting.workload import Extent
 from riskgraph.describe.data import features
 from riskgraph.estimators.prepare import NativeColumns
 
@@ -125,7 +126,7 @@ def test_a_scaler_that_worked_in_place_is_kept_with_its_own_settings(penalties, 
     plan = WholePlan(rg.Data(X, Y), grid, select=rg.KFold(2))
     workload, rows = plan.workload(), plan.index.training_rows(plan.trains[0])
     with surroundings(workload.sharing.sklearn_config):
-        (result,) = Fitter(workload, rows, {}).fit((0,), keep_model=True)
+        (result,) = Fitter(workload, rows, {}).fit((0,), True, Extent())
     assert pickle.loads(result.model)[0].get_params() == StandardScaler().get_params()
 
 

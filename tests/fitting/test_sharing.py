@@ -1,21 +1,23 @@
 """Shared work changes no number, and the cache serves nothing stale."""
 
 import importlib
+import re
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble
 from sklearn.datasets import make_classification, make_regression
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import ElasticNet, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.random_projection import GaussianRandomProjection
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 import riskgraph as rg
@@ -60,6 +62,32 @@ def test_shared_steps_and_paths_give_the_plain_predictions(client, weighted):
         pd.testing.assert_frame_equal(
             shared.predictions(output=output), plain.predictions(output=output), rtol=1e-7
         )
+
+
+def test_grids_of_several_parameters_give_the_plain_predictions_and_warnings(client):
+    limits = {"max_depth": [2, 20, None], "min_samples_split": [2, 9]}
+    neighbours = {"n_neighbors": [1, 4], "weights": ["uniform", "distance"]}
+    models = {
+        "net": rg.Grid(ElasticNet(max_iter=1), {"alpha": [0.01, 1e4], "l1_ratio": [0.5, 1, 2]}),
+        "tree": rg.Grid(DecisionTreeRegressor(max_features=1), limits),
+        "forest": rg.Grid(ensemble.RandomForestRegressor(3), limits),
+        "booster": rg.Grid(
+            LGBMRegressor(n_estimators=3), {"num_leaves": [2, 3], "min_child_samples": [2, 9]}
+        ),
+        "bare": rg.Grid(KNeighborsRegressor(), neighbours),
+        "scaled": rg.Grid(
+            make_pipeline(StandardScaler(), KNeighborsRegressor()),
+            {f"kneighborsregressor__{name}": values for name, values in neighbours.items()},
+        ),
+    }
+    shared, plain = (
+        rg.evaluate(LINE, models, estimate=rg.KFold(2), share=s, client=client) for s in (True, False)
+    )
+    assert len(shared.failures) == len(plain.failures) == 4 == (~shared.fits.by_path).sum()
+    pd.testing.assert_frame_equal(shared.predictions(), plain.predictions(), rtol=1e-7)
+    ours, theirs = (run.notices.set_index("code")["message"]["fit_warnings"] for run in (shared, plain))
+    assert re.findall(r"net\[.*?\]", ours) == re.findall(r"net\[.*?\]", theirs) != []
+    assert "alpha=10000" not in ours
 
 
 def test_a_prefix_is_fitted_once_for_a_training_set_across_models(client, tmp_path):

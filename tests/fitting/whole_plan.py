@@ -9,7 +9,7 @@ from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.result import unpacked
 from riskgraph.compute.fitting.sharing import plan_sharing
 from riskgraph.compute.fitting.surroundings import surroundings
-from riskgraph.compute.fitting.workload import make_workload
+from riskgraph.compute.fitting.workload import Extent, make_workload
 from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import make_study
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
@@ -51,7 +51,7 @@ class WholePlan:
             for train in trains or self.trains:
                 rows = self.index.training_rows(train)
                 fitter = Fitter(workload, rows, {})
-                found = [result for group in groups for result in fitter.fit(group, False)]
+                found = [result for group in groups for result in fitter.fit(group, False, Extent())]
                 results[train] = OnOneSet(found, rows, workload.table.truth)
         return results
 

@@ -7,12 +7,13 @@ import sklearn
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
+from sklearn.preprocessing import OneHotEncoder
 
 import riskgraph as rg
 from conftest import ROOT
 from fixtures.make_estimators import features
 from riskgraph.compute.fitting import unpickling
-from riskgraph.estimators.prepare import Prepare
+from riskgraph.estimators.prepare import Prepare, SparseColumns
 
 RANDOM, ROWS = np.random.default_rng(0), 240
 FRAME = pd.DataFrame(
@@ -82,3 +83,24 @@ def test_a_model_stored_by_the_release_has_names(tmp_path):
     shutil.unpack_archive(ROOT / "tests/fixtures/estimators-1.tar.gz", tmp_path, filter="data")
     stored, X = unpickling.loads((tmp_path / "prepare_frame.pickle").read_bytes())[0], features()["frame"]
     assert list(named(stored, X)) == list(named(Prepare().fit(X), X))
+
+
+@pytest.mark.parametrize("count", [3, 49, 50, 51, 120])
+@pytest.mark.parametrize("prepare", [Prepare, SparseColumns])
+def test_categories_are_encoded_as_scikit_learn_would(prepare, count):
+    values = np.random.default_rng(0).integers(count, size=300).tolist() + list(range(count))
+    X = pd.DataFrame({"a": [f"v{each}" for each in values], "b": [f"w{each % 2}" for each in values]})
+    new = pd.concat([X[::-2], pd.DataFrame({"a": ["unseen"], "b": ["w1"]})])
+    expected = OneHotEncoder(handle_unknown="ignore", max_categories=50).fit(X).transform(new).toarray()
+    found = prepare().fit(X.astype("category")).transform(new)
+    np.testing.assert_array_equal(sparse.csr_matrix(found).toarray(), expected)
+
+
+def test_sparse_columns_stay_so_where_frames_were_asked_for():
+    with sklearn.config_context(transform_output="pandas"):
+        assert sparse.issparse(SparseColumns().fit(FRAME).transform(FRAME))
+
+
+def test_a_number_whose_square_overflows_counts_as_missing():
+    huge, missing = (np.array([[1.0], [2.0], [4.0], [last]]) for last in (np.finfo(float).min, np.nan))
+    np.testing.assert_array_equal(Prepare().fit_transform(huge), Prepare().fit_transform(missing))

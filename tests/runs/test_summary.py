@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, roc_auc_score
 
 import riskgraph as rg
@@ -98,3 +99,37 @@ def test_every_loss_gets_a_table_with_one_number_of_decimals(scored, replay, cla
 def test_one_odd_row_does_not_set_a_columns_digits():
     digits = digits_of([0.5, 0.25, 1e-9, 3e15], [0.02, 0.03, 1e-10, 1e15])
     assert [digits.figure(value) for value in (0.5, -1e-9, 3e15)] == ["0.500", "0.000", "3.00000e+15"]
+
+
+def test_the_verdict_says_when_the_simple_model_ties(client):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(100, 2))
+    data = rg.Data(X, X[:, 0] + random.normal(size=100))
+    models = {"baseline": "baseline", "linear": rg.Grid("linear", {"alpha": [30]})}
+    models |= {f"ridge_{alpha}": Ridge(alpha) for alpha in range(1, 7)}
+    run = rg.evaluate(data, models, select=rg.KFold(2), estimate=rg.KFold(5), client=client)
+    verdict, best = summarise(run._contents).verdict, run.best.model
+    pair = run.compare(against=best).set_index("a").loc["linear"]
+    opening = f"The simple model, linear, cannot be told from {best}; it could be worse by up to "
+    assert float(re.search(f"{opening}([0-9.]+[0-9])", verdict)[1]) == pytest.approx(pair["high"], abs=0.01)
+    assert verdict.count("linear") == 1
+    assert "could still be" not in verdict
+
+
+def test_many_settings_are_folded_in_the_table_and_left_out_of_the_verdict(client):
+    grid = {"alpha": [0.5], "fit_intercept": [True], "max_iter": [1000], "solver": ["cholesky"], "tol": [0.1]}
+    models = {"baseline": "baseline", "ridge": rg.Grid(Ridge(), grid)}
+    data = rg.problems.Linear().sample(60)
+    run = rg.evaluate(data, models, select=rg.Holdout(), estimate=rg.KFold(2), client=client)
+    assert max(map(len, str(run).splitlines())) <= 100
+    assert "alpha=0.5, fit_intercept=True, max_iter=1000, solver=cholesky, tol=0.1" in " ".join(
+        str(run).split()
+    )
+    assert "The best model is ridge: expect" in str(run)
+
+
+def test_no_rival_could_be_better_by_more_than_the_leader_loses(replay):
+    run = replay(*with_squares([1, 1.1, 0.9, 1], [2, 2, 2, 90]), estimate=blocks(0, 1, 2, 3))
+    assert run.compare()["high"].item() > 10
+    gap = re.search("b could still be better by up to ([0-9.]+),", summarise(run._contents).verdict)[1]
+    assert float(gap) == pytest.approx(run.estimate().loc["a", "high"], abs=0.05)

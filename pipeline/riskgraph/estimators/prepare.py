@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import TruncatedSVD
@@ -15,7 +16,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from riskgraph.errors import refuse
@@ -27,6 +28,10 @@ MOST_CATEGORIES = 50
 _WORDS_OF_A_COLUMN = 200
 _DENSE_COLUMNS = 100
 _PARTS_OF_A_DATE = ("days", "month", "weekday", "hour")
+# How many columns one of these kinds becomes, at most.
+WIDTHS = {"date": len(_PARTS_OF_A_DATE), "text": _WORDS_OF_A_COLUMN}
+# Beyond it a variance overflows. Some programs write the largest float for a missing value.
+_LARGEST = 1e150
 _WORD = r"(?u)\b\w+\b"
 
 
@@ -59,7 +64,7 @@ class Prepare(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             )
         else:
             frame = natively_typed(pd.DataFrame(X, copy=False))
-            self.kinds_ = {name: _kind(frame[name]) for name in frame.columns}
+            self.kinds_ = {name: kind_to_prepare(frame[name]) for name in frame.columns}
             dates = [name for name, kind in self.kinds_.items() if kind == "date"]
             self.zones_ = {name: zone_of(frame[name], frame[name]) for name in dates}
             self.encoder_ = self._encoder_of(list(self.kinds_.values()))
@@ -175,31 +180,41 @@ def _word_weights() -> TfidfVectorizer:
     return TfidfVectorizer(token_pattern=_WORD, max_features=_WORDS_OF_A_COLUMN)
 
 
-def _kind(column: pd.Series) -> str:
+def kind_to_prepare(column: pd.Series) -> str:
+    """As `column_kind`, but "text" for prose."""
     kind = column_kind(column)
     if kind != "categorical":
         return kind
-    texts = column.dropna().astype(str)
-    is_prose = texts.nunique() > MOST_CATEGORIES and texts.str.count(_WORD[4:]).mean() > 3
-    return "text" if is_prose else kind
+    counts = (column.dropna().astype(str) if column.dtype == object else column).value_counts(sort=False)
+    counts = counts[counts > 0]
+    if len(counts) <= MOST_CATEGORIES:
+        return kind
+    return "text" if np.average(counts.index.astype(str).str.count(_WORD[4:]), weights=counts) > 3 else kind
 
 
 def _finite(values: Any) -> np.ndarray:
-    """It may be a view of `values`."""
+    """What is infinite, or as good as, counts as missing. It may be a view of `values`."""
     numbers = values.to_numpy(float, na_value=np.nan)
-    is_infinite = np.isinf(numbers)
+    is_infinite = (numbers > _LARGEST) | (numbers < -_LARGEST)
     return np.where(is_infinite, np.nan, numbers) if is_infinite.any() else numbers
 
 
-def _parts(column: pd.Series, kind: str, zone: Zone) -> list[np.ndarray]:
+def _parts(column: pd.Series, kind: str, zone: Zone) -> list[Any]:
     if kind == "numeric":
         return [_finite(column)]
     if kind != "date":
-        # Missing is a category of its own. It turns a column's 1 into 1.0, and both are spelled "1".
-        return [as_text(column).fillna("").to_numpy(object)]
+        return [_spelled(column) if kind == "categorical" else as_text(column).fillna("").to_numpy(object)]
     dates = _on_clock(column, zone)
     days = (dates - pd.Timestamp(0)) / pd.Timedelta(days=1)
     return [_finite(part) for part in (days, dates.dt.month, dates.dt.day_of_week, dates.dt.hour)]
+
+
+def _spelled(column: pd.Series) -> pd.Categorical:
+    """Missing is a category of its own, "". It turns a column's 1 into 1.0, and both are spelled "1"."""
+    # Among objects, True would count as 1.
+    codes, values = pd.factorize(as_text(column) if column.dtype == object else column, use_na_sentinel=False)
+    places, texts = pd.factorize(as_text(pd.Series(values)).fillna(""), sort=True)
+    return pd.Categorical.from_codes(places[codes], texts, validate=False)
 
 
 def _on_clock(column: pd.Series, trained: Zone) -> pd.Series:
@@ -220,15 +235,64 @@ def _column_encoder(kinds: list[str]) -> Any:
     if set(kinds) == {"numeric"}:
         return numbers
     parts = np.array(_part_kinds(kinds))
-    categories = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
     return ColumnTransformer(
         [
             ("numeric", numbers, np.flatnonzero(parts == "numeric")),
-            ("categorical", categories, np.flatnonzero(parts == "categorical")),
+            ("categorical", _OneHot(), np.flatnonzero(parts == "categorical")),
             *((f"text{place}", _word_weights(), int(place)) for place in np.flatnonzero(parts == "text")),
         ],
         sparse_threshold=0,
     )
+
+
+class _OneHot(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """What `OneHotEncoder` gives with `MOST_CATEGORIES` and unknown ones ignored, but from their codes."""
+
+    def __init__(self, is_sparse: bool = False) -> None:
+        self.is_sparse = is_sparse
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.categories_, self.infrequent_categories_, self.places_, self.width_ = [], [], [], 0
+        for _, column in X.items():
+            values, is_rare = (
+                column.cat.categories.to_numpy(object),
+                np.zeros(len(column.cat.categories), bool),
+            )
+            is_rare[np.argsort(np.bincount(column.cat.codes), kind="stable")[: 1 - MOST_CATEGORIES]] = True
+            places = np.where(is_rare, MOST_CATEGORIES - 1, np.cumsum(~is_rare) - 1)
+            self.categories_.append(values)
+            self.infrequent_categories_.append(values[is_rare] if is_rare.any() else None)
+            self.places_.append(np.append(self.width_ + places, -1))  # the last is for unknown ones
+            self.width_ += places.max() + 1
+        return self
+
+    def transform(self, X: pd.DataFrame) -> Any:
+        each = zip(X.items(), self.categories_, self.places_, strict=True)
+        places = np.column_stack(
+            [own[pd.Index(known).get_indexer(c.cat.categories)][c.cat.codes] for (_, c), known, own in each]
+        )
+        starts = np.cumulative_sum((places >= 0).sum(axis=1), include_initial=True)
+        encoded = sparse.csr_matrix((np.ones(starts[-1]), places[places >= 0], starts), (len(X), self.width_))
+        return encoded if self.is_sparse else encoded.toarray()
+
+
+class SparseColumns(Prepare, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """As `Prepare`, but its matrix is sparse where categories or words make most of it zero."""
+
+    # The user may have asked scikit-learn for frames, which cannot be sparse.
+    @config_context(transform_output="default")
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return super().fit_transform(X)
+
+    @config_context(transform_output="default")
+    def transform(self, X: Any) -> Any:
+        return super().transform(X)
+
+    def _encoder_of(self, kinds: list[str]) -> Any:
+        encoder = _column_encoder(kinds)
+        if isinstance(encoder, ColumnTransformer):
+            encoder.set_params(sparse_threshold=0.3, categorical__is_sparse=True)
+        return encoder
 
 
 class NativeColumns(Prepare, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -278,9 +342,8 @@ class _Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # 
         self.seen_, self.categories_, self.words_ = {}, {}, {}
         for place, kind in enumerate(self.kinds):
             if kind == "categorical":
-                counts = X[place].value_counts().sort_index()
-                self.seen_[place] = counts.index
-                self.categories_[place] = counts.index[(counts > 1) & (counts.index != "")]
+                seen = self.seen_[place] = X[place].cat.categories
+                self.categories_[place] = seen[(np.bincount(X[place].cat.codes) > 1) & (seen != "")]
             elif kind == "text":
                 self.words_[place] = _word_weights().fit(X[place])
         self.names_out_ = self.names_out(self.names)
@@ -308,9 +371,8 @@ class _Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # 
                 known = self.categories_[place]
                 # XGBoost refuses a column with no category at all.
                 count = max(1, len(known) + self.code_missing)
-                yield pd.Categorical.from_codes(
-                    known.get_indexer(X[place]) + self.code_missing, np.arange(count)
-                )
+                codes = known.get_indexer(X[place].cat.categories) + self.code_missing
+                yield pd.Categorical.from_codes(codes[X[place].cat.codes], np.arange(count))
             elif kind == "text":
                 yield from self.words_[place].transform(X[place]).toarray().T
             else:

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
 
 from riskgraph.compute.fitting.paths import BUILT_IN_PATHS
 
@@ -95,9 +96,27 @@ def shared_answers(estimator, values, problem):
     return answers
 
 
+def grid_of(**values):
+    return list(ParameterGrid(values))
+
+
+def grid_answers(estimator, settings, problem):
+    """As `shared_answers`, for settings of several parameters."""
+    before, path = _fingerprint(problem), path_for(estimator)
+    inputs = problem.X, problem.y, problem.tests, problem.weights
+    batches = path.predict_grid(clone(estimator), settings, *inputs)
+    found = {place: answers for batch in batches for place, answers in batch.items()}
+    assert _fingerprint(problem) == before
+    return [found.get(place) for place in range(len(settings))]
+
+
 def plain_answers(estimator, value, problem):
+    return _plain_answers(estimator, {path_for(estimator).parameter: value}, problem)
+
+
+def _plain_answers(estimator, setting, problem):
     problem = deepcopy(problem)
-    fitted = clone(estimator).set_params(**{path_for(estimator).parameter: value})
+    fitted = clone(estimator).set_params(**setting)
     fitted.fit(
         problem.X, problem.y, **({} if problem.weights is None else {"sample_weight": problem.weights})
     )
@@ -114,11 +133,26 @@ def taken_values(estimator, values, problem):
         if by_test is None:
             continue
         taken.append(value)
-        for shared, plain in zip(by_test, plain_answers(estimator, value, problem), strict=True):
-            assert shared.keys() == plain.keys()
-            for method in plain:
-                assert_matches(shared[method], plain[method])
+        _assert_all_match(by_test, plain_answers(estimator, value, problem))
     return taken
+
+
+def taken_settings(estimator, settings, problem):
+    """As `taken_values`. The last must also get the very same answers when it comes alone."""
+    taken, answers = [], grid_answers(estimator, settings, problem)
+    for setting, by_test in zip(settings, answers, strict=True):
+        if by_test is not None:
+            taken.append(setting)
+            _assert_all_match(by_test, _plain_answers(estimator, setting, problem))
+    np.testing.assert_equal(grid_answers(estimator, settings[-1:], problem), answers[-1:])
+    return taken
+
+
+def _assert_all_match(by_path, by_plain_fit):
+    for shared, plain in zip(by_path, by_plain_fit, strict=True):
+        assert shared.keys() == plain.keys()
+        for method in plain:
+            assert_matches(shared[method], plain[method])
 
 
 def assert_all_taken(estimator, values, problem):

@@ -1,6 +1,8 @@
 """LightGBM and XGBoost."""
 
+import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +11,17 @@ from sklearn.base import clone, is_classifier
 from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
 from xgboost.callback import LearningRateScheduler
 
-from fitting.paths.oracle import assert_all_taken, examples, make_problem, path_for, problems, sizes
+from fitting.paths.oracle import (
+    assert_all_taken,
+    examples,
+    grid_answers,
+    grid_of,
+    make_problem,
+    path_for,
+    problems,
+    sizes,
+    taken_settings,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Converting data to scipy sparse matrix")
 
@@ -63,6 +75,42 @@ def test_every_size_of_xgboost_matches(kind, data, values, settings):
 )
 def test_other_objectives_match(estimator, classes):
     assert_all_taken(estimator, [1, 5], with_codes(make_problem(classes=classes)))
+
+
+LIGHTGBM_GRID = grid_of(n_estimators=[2, 4], num_leaves=[3, 8], min_child_samples=[2, 15])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [
+        (LGBMClassifier(class_weight={"pear": 4}), {"classes": 3, "text": True, "weights": "zeros"}),
+        (LGBMClassifier(class_weight="balanced", random_state=3), {"classes": 2, "form": "csr"}),
+        (LGBMRegressor(objective="quantile", subsample=0.6, subsample_freq=1), {"form": "float32"}),
+        (LGBMRegressor(random_state=np.random.RandomState(0), colsample_bytree=0.5), {}),
+    ],
+)
+def test_a_grid_of_lightgbm_matches(estimator, options):
+    estimator.set_params(n_jobs=1, verbose=-1)
+    assert taken_settings(estimator, LIGHTGBM_GRID, make_problem(**options)) == LIGHTGBM_GRID
+
+
+def test_lightgbm_bins_categories_gaps_and_rare_values_as_each_plain_fit_does():
+    problem = make_problem(rows=200, form="frame")
+    for X in (problem.X, *problem.tests):
+        X["x0"] = pd.Categorical(X["x0"].round().astype(str))
+        X["x1"] = X["x1"].where(X["x1"] > -1)
+        X["x2"] = X["x2"] > 1.7  # only small leaves can split on it, so large ones have a column less to draw
+    estimator = LGBMRegressor(**LIGHTGBM, colsample_bytree=0.5, min_data_per_group=5)
+    assert taken_settings(estimator, LIGHTGBM_GRID, problem) == LIGHTGBM_GRID
+
+
+def test_lightgbm_bins_once_for_each_size_of_leaf(monkeypatch):
+    made, dataset = [], lightgbm.Dataset
+    monkeypatch.setattr(
+        lightgbm, "Dataset", lambda *given, **named: made.append(1) or dataset(*given, **named)
+    )
+    grid_answers(LGBMRegressor(**LIGHTGBM), LIGHTGBM_GRID, make_problem())
+    assert len(made) == 2
 
 
 def test_lightgbm_rounds_that_add_no_tree_still_count():

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from lightgbm.basic import LightGBMError
-from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm
+from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm, tree
 from sklearn.base import clone, is_classifier
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -26,6 +26,9 @@ from fitting.paths.oracle import (
 CASES = [
     (linear_model.Ridge(copy_X=False), {"tol": -1}),
     (linear_model.RidgeClassifier(copy_X=False), {"class_weight": "even"}),
+    (linear_model.ElasticNet(copy_X=False), {"warm_start": "yes"}),
+    (linear_model.Lasso(copy_X=False), {"random_state": -1}),
+    (tree.DecisionTreeClassifier(random_state=0), {"min_samples_leaf": 0}),
     (neighbors.KNeighborsClassifier(), {"leaf_size": 0}),
     (neighbors.KNeighborsRegressor(), {"algorithm": "guess"}),
     (ensemble.GradientBoostingClassifier(random_state=0), {"learning_rate": -1}),
@@ -83,7 +86,8 @@ def gist(error):
 @every_estimator
 def test_valid_values_are_taken_and_invalid_ones_declined(estimator):
     values = [3, -1, "many", None, np.int64(2), np.nan, True, [1], 3]
-    assert taken_values(estimator, values, problem_for(estimator)) == [3, 2, 3]
+    valid = [3, None, 2, 3] if path_for(estimator).parameter == "max_depth" else [3, 2, 3]
+    assert taken_values(estimator, values, problem_for(estimator)) == valid
     assert shared_answers(estimator, [-1], problem_for(estimator)) == [None]
 
 

@@ -12,7 +12,7 @@ from fitting.whole_plan import WholePlan
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.sharing import plan_sharing
 from riskgraph.compute.fitting.surroundings import surroundings
-from riskgraph.compute.fitting.workload import make_workload
+from riskgraph.compute.fitting.workload import Extent, make_workload
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 
 SCORED = []
@@ -60,7 +60,7 @@ def test_a_kept_model_is_the_plain_pipeline():
     plan = plan_of(f_classif)
     workload, rows = plan.workload(), plan.index.training_rows(0)
     with surroundings(workload.sharing.sklearn_config):
-        selector, _ = pickle.loads(Fitter(workload, rows, {}).fit((1,), True)[0].model)
+        selector, _ = pickle.loads(Fitter(workload, rows, {}).fit((1,), True, Extent())[0].model)
     train = rows.train.positions()
     assert selector.score_func is f_classif
     np.testing.assert_array_equal(

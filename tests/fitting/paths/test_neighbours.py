@@ -8,11 +8,13 @@ from fitting.paths.oracle import (
     assert_all_taken,
     assert_independent_of_other_values,
     examples,
+    grid_of,
     make_problem,
     path_for,
     problems,
     shared_answers,
     sizes,
+    taken_settings,
     taken_values,
 )
 
@@ -40,6 +42,13 @@ def test_every_k_matches_despite_ties(kind, weights, data, search, counts):
     taken = taken_values(kind(weights=weights, **search), counts, problem)
     may_decline = weights == "distance" and getattr(problem.X, "dtype", None) == np.float32
     assert taken == counts or may_decline
+
+
+@pytest.mark.parametrize(("kind", "classes"), [(KNeighborsClassifier, 3), (KNeighborsRegressor, 0)])
+@pytest.mark.parametrize("features", ["whole", "copies"])
+def test_one_query_serves_both_weights(kind, classes, features):
+    settings = grid_of(n_neighbors=[1, 40, 4], weights=["distance", "uniform"])
+    assert taken_settings(kind(), settings, make_problem(classes=classes, features=features)) == settings
 
 
 @pytest.mark.parametrize(("kind", "classes"), [(KNeighborsClassifier, 3), (KNeighborsRegressor, 0)])

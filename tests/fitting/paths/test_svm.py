@@ -8,13 +8,15 @@ from fitting.paths.oracle import (
     DENSE_FORMS,
     assert_all_taken,
     examples,
+    grid_of,
     make_problem,
     path_for,
     problems,
+    taken_settings,
     taken_values,
 )
 from riskgraph.compute.fitting.paths import svm
-from riskgraph.compute.fitting.paths.svm import RBFKernel
+from riskgraph.compute.fitting.paths.svm import Distances, RBFKernel
 
 GAMMAS = st.sampled_from(["scale", "auto", 0.05])
 classifiers = st.builds(
@@ -67,8 +69,8 @@ def test_the_kernel_rounds_to_single_precision_as_libsvm_does():
     squares = np.array([row @ row for row in X])
     products = np.array([[first @ second for second in X] for first in X])
     expected = np.exp(-0.125 * (squares[:, None] + squares - 2 * products)).astype(np.float32)
-    kernel = RBFKernel(X, 0.125)
-    assert (kernel.for_prediction(X).astype(np.float32) != expected).any()
+    kernel = RBFKernel(Distances(X), 0.125)
+    assert (next(kernel.for_prediction(X)).astype(np.float32) != expected).any()
     np.testing.assert_array_equal(kernel.for_training().astype(np.float32), expected)
 
 
@@ -78,6 +80,21 @@ def test_a_kernel_entry_next_to_a_rounding_boundary_does_not_move_the_fit(estima
     problem = make_problem(seed=seed, rows=700, columns=8, classes=classes)
     problem.X, problem.tests = problem.X + 50, [test + 50 for test in problem.tests]
     assert_all_taken(estimator, [30], problem)
+
+
+@pytest.mark.parametrize(("estimator", "classes"), [(SVC(class_weight={1: 3}), 4), (SVR(), 0)])
+@pytest.mark.parametrize("room", [150_000, svm.KEPT_ENTRIES])
+def test_distances_serve_every_gamma_as_far_as_they_are_kept(estimator, classes, room, monkeypatch):
+    monkeypatch.setattr(svm, "KEPT_ENTRIES", room)
+    settings = grid_of(C=[3], gamma=["scale", "auto", 0.02, 2])
+    assert taken_settings(estimator, settings, make_problem(rows=400, classes=classes)) == settings
+
+
+def test_distances_are_computed_once():
+    X = np.eye(3)
+    distances = Distances(X, room=6)
+    assert distances.block(X, 0, 2, 3) is distances.block(X, 0, 2, 3)
+    assert distances.block(X, 2, 3, 3) is not distances.block(X, 2, 3, 3)
 
 
 def test_test_rows_are_predicted_in_blocks(monkeypatch):

@@ -1,5 +1,7 @@
 """The loop that makes a plan's fits: each comes from the cache, or else from an executor."""
 
+import functools
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -8,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from riskgraph.compute.driver.budgeting import Cores
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.order import all_fits
@@ -15,20 +18,20 @@ from riskgraph.compute.driver.output_needs import OutputNeeds
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.driver.requests import Requests
 from riskgraph.compute.engine.executor import Executor, open_executor
-from riskgraph.compute.engine.placement import Placement
+from riskgraph.compute.engine.placement import ORDINARY, Placement
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.scoring import Withheld
 from riskgraph.compute.fitting.sharing import SharingPlan, plan_sharing
-from riskgraph.compute.fitting.workload import Job, Workload, make_workload
+from riskgraph.compute.fitting.workload import Extent, Job, Workload, make_workload
 from riskgraph.compute.planning.plan import Plan
-from riskgraph.compute.planning.status import Failure, Status
+from riskgraph.compute.planning.status import Failure
 from riskgraph.credentials import without_credentials
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.candidates import CandidatePool
 from riskgraph.describe.models.labels import label
 from riskgraph.errors import Notice, RunError, kept_in
 
-_LEADER_SECONDS = 1.0
+_LEADER_SECONDS, _WAIT_SECONDS = 1.0, 0.02
 # Where several plans run together and the others are to go on, the error that ended each.
 Errors = dict[Plan, Exception] | None
 
@@ -58,7 +61,10 @@ class PendingPlan:
         self.plan, self.fits, self._pool = plan, plan.count_fits()[1], pool
         needs = OutputNeeds(plan, keep)
         self.ledger = Ledger(plan.index, pool.recipes, study.losses, plan.smaller_trains, needs)
-        self.requests = Requests(all_fits(plan, pool, self.ledger), self.ledger)
+        self.cores: Cores = lambda model: 1
+        self.requests = Requests(
+            all_fits(plan, pool, self.ledger, lambda model: self.cores(model)), self.ledger
+        )
         sharing = sharing or plan_sharing(dict(enumerate(pool.recipes)), study.candidates.prints, share)
         self.workloads: list[Workload] = []
         self._add_workload(sharing)
@@ -66,28 +72,31 @@ class PendingPlan:
 
     def next_jobs(self) -> dict[Workload, list[Job]]:
         wanted, known = list(self.requests.take()), len(self._workload_of)
-        if any(recipes[-1] >= known for _, recipes, _, _ in wanted):
+        if any(max(extents) >= known for _, extents, _ in wanted):
             first, new = self.workloads[0], dict(enumerate(self._pool.recipes[known:], known))
             sharing = plan_sharing(new, first.sharing.prints, first.sharing.share, first.sharing.study_token)
             self._workload_of = np.append(self._workload_of, [len(self.workloads)] * len(new))
             self._add_workload(sharing)
         jobs: dict[Workload, list[Job]] = {}
-        for train, recipes, steps, models in wanted:
-            owners, withheld = self._workload_of[recipes], self.ledger.needs.of_training_set(train)
-            for owner, count in sorted(set(zip(owners.tolist(), steps.tolist(), strict=True))):
-                workload, own = self.workloads[owner], recipes[(owners == owner) & (steps == count)].tolist()
-                jobs.setdefault(workload, []).append(
-                    workload.job(train, own, models.intersection(own), count, withheld)
-                )
+        owners = self._workload_of.tolist()
+        for train, extents, models in wanted:
+            alike: dict[tuple[int, Extent], list[int]] = {}
+            for recipe, extent in extents.items():
+                alike.setdefault((owners[recipe], extent), []).append(recipe)
+            withheld = self.ledger.needs.of_training_set(train)
+            for (owner, extent), own in sorted(alike.items()):
+                job = self.workloads[owner].job(train, own, models.intersection(own), extent, withheld)
+                jobs.setdefault(self.workloads[owner], []).append(job)
         return jobs
 
     def enter(self, results: list[FitResult]) -> int:
-        """Returns how many of the fits are new. A curve that went on is not."""
+        """Returns how many of the fits are new. A curve that went on is not, nor is a pilot's fit."""
         train, recipes = results[0].train, [result.recipe for result in results]
-        new = int((self.ledger.status[train, recipes] == Status.NOT_RUN).sum())
+        before = np.count_nonzero(self.ledger.status[train, recipes])
         self.ledger.enter(results)
         self.requests.mark_finished(train, recipes)
-        return new
+        is_pilot = train in self.plan.index.pilots
+        return 0 if is_pilot else int(np.count_nonzero(self.ledger.status[train, recipes]) - before)
 
     def leader(self) -> str | None:
         """The best so far, of those that have the most splits of the final selection in."""
@@ -110,8 +119,11 @@ class PendingPlan:
         """Once it has all its fits."""
         candidates, outcome = self.requests.result
         notices = (*self.plan.study.notices, *filter(None, [notice]))
-        tried = replace(self.plan, study=replace(self.plan.study, candidates=candidates, notices=notices))
-        return FittedPlan(tried, self.ledger, outcome, cache_files)
+        derived = {name: each for name, each in self.plan.study.derived.items() if name in candidates.models}
+        tried = replace(self.plan.study, candidates=candidates, notices=notices, derived=derived)
+        if tried.budget is not None:
+            self.ledger.keep_only(candidates.recipe_of)
+        return FittedPlan(replace(self.plan, study=tried), self.ledger, outcome, cache_files)
 
     def _add_workload(self, sharing: SharingPlan) -> None:
         needs, loss = self.ledger.needs, self.plan.study.losses[0]
@@ -133,16 +145,22 @@ def make_fits(
     owners: dict[Workload, PendingPlan] = {}
     leader_due = time.monotonic() + _LEADER_SECONDS
     with ExitStack() as stack:
+
+        def opened() -> Executor:
+            progress.on_begin()
+            workloads, fits = [each.workloads[0] for each in plans], max(1, progress.total - progress.done)
+            return stack.enter_context(open_executor(placement, workloads, fits))
+
         try:
             while True:
+                if placement.deadline < math.inf:
+                    executor = executor or opened()
+                    _share_cores(executor, placement, plans, progress)
                 left = advance_with_cache(plans, cache, progress, errors)
                 if all(each.requests.is_done or each.plan in (errors or ()) for each in plans):
                     break
-                if executor is None:  # only now, so that a run that is wholly cached starts nothing
-                    progress.on_begin()
-                    workloads = [each.workloads[0] for each in plans]
-                    fits = max(1, progress.total - progress.done)
-                    executor = stack.enter_context(open_executor(placement, workloads, fits))
+                # With no budget only now, so that a run that is wholly cached starts nothing.
+                executor = executor or opened()
                 for pending, workload, jobs in left:
                     owners[workload] = pending
                     executor.submit(workload, jobs)
@@ -157,7 +175,8 @@ def make_fits(
                     if pending.plan not in (errors or ()):
                         with kept_in(errors, pending.plan):
                             failures = [each.failure.error for each in results if each.failure]
-                            progress.advance(pending.enter(results), failures)
+                            is_pilot = results[0].train in pending.plan.index.pilots
+                            progress.advance(pending.enter(results), [] if is_pilot else failures)
                 if cache is not None:
                     cache.flush()
         except BaseException:
@@ -168,6 +187,23 @@ def make_fits(
             raise
         if cache is not None:
             cache.flush(now=True)
+
+
+def _share_cores(
+    executor: Executor, placement: Placement, plans: Sequence[PendingPlan], progress: Progress
+) -> None:
+    """What a budget allows depends on the cores, so no plan begins before there are any."""
+    while not executor.slots(ORDINARY) and not any(each.ledger.status.any() for each in plans):
+        progress.advance(0, [])
+        time.sleep(_WAIT_SECONDS)
+    running = [each for each in plans if not each.requests.is_done]
+
+    @functools.cache
+    def cores(model: str | None) -> float:
+        return max(1, executor.slots(ORDINARY if model is None else placement.demand(model))) / len(running)
+
+    for each in running:
+        each.cores = cores
 
 
 def advance_with_cache(
@@ -183,8 +219,7 @@ def advance_with_cache(
                 owners = {workload: each for each in together for workload in each.workloads}
                 found: dict[tuple[Workload, int], set[int]] = {}
                 for workload, results in cache.find(asked) if cache and asked else ():
-                    owners[workload].enter(results)
-                    progress.skip(len(results))
+                    progress.skip(owners[workload].enter(results))
                     found.setdefault((workload, results[0].train), set()).update(r.recipe for r in results)
                 for workload, jobs in asked.items():
                     if found:

@@ -111,6 +111,8 @@ class FittedPlan:
             if counts.failed == counts.fits
             else "Every candidate had a fit that failed"
         )
+        if (shortfall := candidates.shortfall) and (shortfall.left_out or shortfall.tried):
+            what += ", and the budget had no time for other candidates"
         error = RunError(f"{what}. The first, of {first}: {failure.error}")
         if failure.traceback:
             error.add_note(f"On the worker:\n{failure.traceback}")

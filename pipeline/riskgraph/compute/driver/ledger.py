@@ -7,6 +7,7 @@ import numpy as np
 from riskgraph.compute.driver.output_needs import OutputNeeds
 from riskgraph.compute.driver.spool import Spool, widened
 from riskgraph.compute.fitting.result import MASK, RISKS_ONLY, FitResult, offered, recorded_risks, score
+from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.compute.planning.status import Counts, Failure, Status
 from riskgraph.describe.losses.base import Loss, Outputs
@@ -18,7 +19,7 @@ class Ledger:
 
     Arrays have a row for each training set or split of the index, and a column for each of the `recipes`,
     a list that may grow. On the `smaller` training sets of a halving, a fit that raises has no risk, but
-    has not failed.
+    has not failed. Of a pilot's fits only the times are entered.
     """
 
     def __init__(
@@ -35,6 +36,8 @@ class Ledger:
         self.by_path = np.zeros(shape, dtype=bool)
         # Whether outputs are wanted on a split where most are withheld, and have yet to come.
         self.lacks_outputs = np.zeros(shape, dtype=bool)
+        # Whether a fit was not made, or a curve not taken further, since its limit had passed.
+        self.is_late = np.zeros(shape, dtype=bool)
         self.seconds = np.full(shape, np.nan, dtype=np.float32)
         self.risks = np.full((len(index.splits), 0), np.nan)
         # Of a curve, `risks` has the lowest. These count its steps, and hold them by split and recipe.
@@ -71,7 +74,7 @@ class Ledger:
         self.status, self.by_path = widened(self.status, width), widened(self.by_path, width)
         self.seconds, self.risks = widened(self.seconds, width, np.nan), widened(self.risks, width, np.nan)
         self.steps, self.has_failed = widened(self.steps, width), widened(self.has_failed, width)
-        self.lacks_outputs = widened(self.lacks_outputs, width)
+        self.lacks_outputs, self.is_late = widened(self.lacks_outputs, width), widened(self.is_late, width)
         own = [each.iteration.curve if each.iteration else n for n, each in enumerate(new, known)]
         self.setting_recipes = np.append(self.setting_recipes, own)
         self._spool.widen(width)
@@ -87,7 +90,17 @@ class Ledger:
     def enter(self, results: Sequence[FitResult]) -> None:
         """All are of one training set. Those that no worker has scored are scored here."""
         train = results[0].train
+        self.is_late[train, [each.recipe for each in results]] = [each.is_late for each in results]
+        if not (results := [each for each in results if not each.is_late]):
+            return
         rows, recipes = self.index.training_rows(train), np.array([result.recipe for result in results])
+        if rows.is_pilot:
+            self.status[train, recipes] = Status.COMPUTED
+            self.seconds[train, recipes] = [
+                np.nan if each.failure and each.failure.status == Status.FAILED else each.seconds
+                for each in results
+            ]
+            return
         score(results, rows, self.index.table.truth, self.losses[0], singly=self.needs.is_large)
         self._enter_risks(rows, [result for result in results if result.risks is not None])
         self.lacks_outputs[train, recipes] = False
@@ -108,6 +121,19 @@ class Ledger:
         # The results of one job come all from the cache, or all from an executor.
         fresh = recipes[self.status[train, recipes] == Status.NOT_RUN]
         self.status[train, fresh] = Status.REUSED if results[0].is_reused else Status.COMPUTED
+
+    def can_go_on(self, trains: np.ndarray, recipes: np.ndarray, limit: Limit) -> np.ndarray:
+        """Whether each curve has time left. One from the cache would start afresh, and so needs far more."""
+        cells, sizes = np.ix_(trains, recipes), [[len(self.index.training_sets[t].rows)] for t in trains]
+        needed = self.seconds[cells] * np.where(self.status[cells] == Status.REUSED, 1.5, 1.01)
+        return ~(needed >= limit.seconds_a_row * np.array(sizes))
+
+    def keep_only(self, settings: np.ndarray) -> None:
+        """Forgets the pilots' fits, and those of all but these settings' recipes, which a budget gave up."""
+        self.widen()
+        is_kept = np.isin(self.setting_recipes, settings)
+        self.status[self.index.pilots], self.status[:, ~is_kept] = Status.NOT_RUN, Status.NOT_RUN
+        self.failures = {fit: failure for fit, failure in self.failures.items() if is_kept[fit[1]]}
 
     def outputs(self, split_numbers: np.ndarray, recipes: np.ndarray) -> Outputs:
         """The splits' outputs end to end. `recipes` is shaped (column,), or (split, column); −1 is none."""
@@ -158,6 +184,9 @@ class Ledger:
             risks = result.risks
             assert risks is not None
             if self._recipes[result.recipe].curve is not None:
+                # One that had to start afresh may have been stopped sooner.
+                if risks.shape[1] < self.steps[rows.number, result.recipe]:
+                    risks = np.array([self.curves[number, result.recipe] for number in numbers])
                 self.steps[rows.number, result.recipe] = risks.shape[1]
                 self.curves |= {(n, result.recipe): own for n, own in zip(numbers, risks, strict=True)}
                 risks = np.fmin.reduce(risks[..., :1], axis=1, keepdims=True)

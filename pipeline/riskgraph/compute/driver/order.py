@@ -1,32 +1,28 @@
 """The order of a plan's fits: the searches, within any budget, and then the fits of their winners."""
 
-import time
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Collection
 
 import numpy as np
 
+from riskgraph.compute.driver.budgeting import Cores, Spending
 from riskgraph.compute.driver.deriving import Learnt, derived_standing, learn
 from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.model_fits import ModelFits, SearchedFits, TestedFits
 from riskgraph.compute.driver.outcome import Chooser, Outcome, Source, recipes_in, recipes_of_model
 from riskgraph.compute.driver.requests import Request, Routine, Together, wait_for
 from riskgraph.compute.driver.search import ModelSearch, Standing
-from riskgraph.compute.planning.budget import Allowance, Costs
 from riskgraph.compute.planning.plan import Plan
-from riskgraph.compute.planning.status import Status
+from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef, Candidates
 from riskgraph.describe.models.tune import Tune, Tuner
 
-# Takes a model's search as far as so many settings, and returns how many it has had.
-Extend = Callable[[str, int], Routine[int]]
-# A winner is often among the costlier settings, and is refitted on more rows.
-_REFIT_FACTOR = 1.5
 
-
-def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[Candidates, Outcome | None]]:
+def all_fits(
+    plan: Plan, pool: CandidatePool, ledger: Ledger, cores: Cores
+) -> Routine[tuple[Candidates, Outcome | None]]:
     """Asks for every fit of a plan. Returns the candidates that were tried, and any selections' outcome."""
     if plan.final_train is None:
-        return (yield from _test_all(plan, pool, ledger)), None
+        return (yield from _test_all(plan, pool, ledger, cores)), None
     seed, makers = plan.study.seed, pool.makers
     tuners = {
         name: Tuner(each.search, seed) for name, each in makers.items() if isinstance(each.search, Tune)
@@ -35,8 +31,7 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
         [ModelSearch(plan, each, m, pool, ledger, tuners[m].copy() if m in tuners else None) for m in makers]
         for each in plan.selections
     ]
-    searches = [search for own in by_selection for search in own]
-    chooser, cut_short = Chooser(plan, pool), {}
+    chooser, shortfall = Chooser(plan, pool), None
     if plan.study.budget is None:
         final = _with_final_fit(plan, pool, chooser, by_selection[-1])
         inner = [search.extend(search.maker.count) for own in by_selection[:-1] for search in own]
@@ -46,14 +41,17 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
             inner = []
         yield Together([final, *inner])
     else:
+        models = [
+            SearchedFits(list(own), plan, pool, ledger, chooser) for own in zip(*by_selection, strict=True)
+        ]
+        shortfall = yield from Spending(plan, ledger, list(models), cores).spend()
+        by_selection = [
+            list(own) for own in zip(*(each.searches for each in models if each.count), strict=True)
+        ]
 
-        def extend(model: str, count: int) -> Routine[int]:
-            own = [search for search in searches if search.model == model]
-            yield Together(search.extend(count) for search in own)
-            return max(search.count for search in own)
-
-        cut_short = yield from _within_budget(plan, pool, ledger, extend)
-
+    left_out = shortfall.left_out if shortfall else []
+    wanted = {name: each for name, each in plan.study.derived.items() if name not in left_out}
+    searches = [search for own in by_selection for search in own]
     failed: set[int] = set()
     while True:
         before, failed = failed, _failed(pool, ledger)
@@ -61,7 +59,9 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
         while plan.study.pruning and failed != before:
             yield Together(search.run(without=failed) for search in searches)
             before, failed = failed, _failed(pool, ledger)
-        derived = yield Together(_derive(plan, pool, ledger, chooser, own, failed) for own in by_selection)
+        derived = yield Together(
+            _derive(wanted, plan, pool, ledger, chooser, own, failed) for own in by_selection
+        )
         standings = (
             _standings(plan, own, each) for own, (each, _) in zip(by_selection, derived, strict=True)
         )
@@ -71,27 +71,24 @@ def all_fits(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[tuple[C
         yield Together(map(wait_for, _winners_fits(plan, plan.final_train, outcome)))
         # A winner whose refit failed cannot win, so the choice is made again without it.
         if failed == _failed(pool, ledger):
-            return replace(candidates, cut_short=cut_short), outcome
+            return candidates.after(shortfall), outcome
 
 
-def _test_all(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Routine[Candidates]:
+def _test_all(plan: Plan, pool: CandidatePool, ledger: Ledger, cores: Cores) -> Routine[Candidates]:
     """Where nothing is selected, every candidate is fitted on every split."""
-    study, trains, cut_short = plan.study, np.array(plan.tested_trains), {}
-    tried = {model: pool.first(model, len(study.candidates.of_model(model))) for model in pool.makers}
-
-    def extend(model: str, count: int) -> Routine[int]:
-        tried[model] = pool.first(model, count)
-        yield Request(trains, pool.recipes_of(tried[model]))
-        return len(tried[model])
-
+    study, shortfall = plan.study, None
+    counts = {model: len(study.candidates.of_model(model)) for model in pool.makers}
     if study.budget is not None:
-        cut_short = yield from _within_budget(plan, pool, ledger, extend)
+        models: list[ModelFits] = [TestedFits(model, plan, pool, ledger) for model in pool.makers]
+        shortfall = yield from Spending(plan, ledger, models, cores).spend()
+        counts = {each.model: each.count for each in models}
     else:
-        yield Request(trains, study.candidates.recipe_of)
+        yield Request(np.array(plan.tested_trains), study.candidates.recipe_of)
         if not study.given:
             return study.candidates
+    tried = {model: pool.first(model, count) for model, count in counts.items()}
     field = [CandidateRef(model, setting) for model in study.models for setting in tried.get(model, [None])]
-    return replace(pool.listing(field), cut_short=cut_short)
+    return pool.listing(field).after(shortfall)
 
 
 def _with_final_fit(
@@ -126,6 +123,7 @@ def _want_outputs(plan: Plan, ledger: Ledger, by_split: list[list[Source]]) -> N
 
 
 def _derive(
+    derived: dict[str, DerivedModel],
     plan: Plan,
     pool: CandidatePool,
     ledger: Ledger,
@@ -134,7 +132,7 @@ def _derive(
     failed: Collection[int],
 ) -> Routine[tuple[dict[str, Standing], dict[str, Learnt]]]:
     """Once a selection's searches have ended: its derived models' standings, and what they learnt."""
-    derived, selection = plan.study.derived, searches[0].selection
+    selection = searches[0].selection
     members = {member for model in derived.values() for member in model.members}
     of_members = {search.model: search.standing() for search in searches if search.model in members}
     winners = {name: chooser.winners(selection, [each], failed)[0][0] for name, each in of_members.items()}
@@ -155,7 +153,8 @@ def _standings(plan: Plan, searches: list[ModelSearch], derived: dict[str, Stand
     no_risks = np.empty((len(searches[0].selection.split_numbers), 0))
     found = {name: Standing(name, [], no_risks, [CandidateRef(name)], {}) for name in plan.study.given}
     found |= {search.model: search.standing() for search in searches if search.model not in derived}
-    return [derived.get(model) or found[model] for model in plan.study.models]
+    found |= derived
+    return [found[model] for model in plan.study.models if model in found]
 
 
 def _failed(pool: CandidatePool, ledger: Ledger) -> set[int]:
@@ -181,43 +180,3 @@ def _winners_fits(plan: Plan, final_train: int, outcome: Outcome) -> list[Reques
     for recipe in (recipe for source in outcome.kept.values() for recipe in recipes_of_model(source)):
         requests.append(Request(np.array([final_train]), np.array([recipe]), model=True))
     return requests
-
-
-def _within_budget(
-    plan: Plan, pool: CandidatePool, ledger: Ledger, extend: Extend
-) -> Routine[dict[str, int]]:
-    """Every selection gets the same number of a model's settings, so the estimate is of the final search.
-
-    Returns that number for each model that had more to try.
-    """
-    assert plan.study.budget is not None
-    allowance = Allowance(
-        plan.study.budget, {name: each.count for name, each in pool.makers.items()}, time.monotonic()
-    )
-    done = dict.fromkeys(allowance.counts, 0)
-    while True:
-        wanted = {model: count for model, count in allowance.counts.items() if count > done[model]}
-        counts = yield Together(extend(*each) for each in wanted.items())
-        for model, count in zip(wanted, counts, strict=True):
-            done[model] = count
-            if count < wanted[model]:
-                allowance.counts[model] = allowance.limits[model] = count
-        if not allowance.admit(time.monotonic(), _costs(plan, pool, ledger)):
-            return {model: count for model, count in done.items() if count < allowance.limits[model]}
-
-
-def _costs(plan: Plan, pool: CandidatePool, ledger: Ledger) -> Costs:
-    by_model, refits, longest = {}, 0.0, 0.0
-    unshared = len(set(plan.tested_trains) - set(plan.selection_trains))
-    for model, maker in pool.makers.items():
-        own = pool.recipes_of(n for n, each in enumerate(pool.settings) if each.model == model)
-        seconds = ledger.seconds[:, np.isin(ledger.setting_recipes, own)]
-        by_model[model] = float(np.nansum(seconds))
-        if plan.selections:
-            a_fit = _REFIT_FACTOR * by_model[model] / max(1, np.isfinite(seconds).sum())
-            is_partial = plan.study.pruning or isinstance(maker.search, Tune)
-            refits += a_fit * (len(plan.tested_trains) if is_partial else unshared)
-            refits += a_fit * (plan.study.refit == "all")
-            longest = max(longest, a_fit)
-    computed = float(np.nansum(ledger.seconds[ledger.status != Status.REUSED]))
-    return Costs(by_model, computed, refits + longest, longest)

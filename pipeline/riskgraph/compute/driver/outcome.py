@@ -126,7 +126,7 @@ class Chooser:
         risks[:, : len(entered)] = np.hstack([standing.risks for standing in final])
         predicted, expected, curves = {}, np.full(count, np.nan), []
         for standing in final:
-            for each in _predicted(standing, winners[-1], able[-1]):
+            for each in predicted_candidates(standing, winners[-1], able[-1]):
                 predicted[numbers[each]] = self._source(each, learnt[-1])
             for each, trial in standing.trials.items():
                 if (number := numbers.get(each)) is None:
@@ -182,7 +182,7 @@ class Chooser:
         return learnt.get(candidate.model) if is_derived else self._pool.recipe_for(candidate)
 
 
-def _predicted(
+def predicted_candidates(
     standing: Standing, winners: list[CandidateRef | None], able: dict[CandidateRef, float]
 ) -> list[CandidateRef]:
     """Those whose outputs a run keeps. Of curves, only the winners and the best settings' best steps."""

@@ -29,7 +29,7 @@ class Progress:
         self.errors: list[str] = []
         self.leader: str | None = None
         self._deadline = deadline
-        self._computed = 0
+        self.computed = 0
         self._started: float | None = None
         self._drawn = 0.0
         self._view: Any = None
@@ -43,9 +43,9 @@ class Progress:
         now = time.monotonic()
         if self._started is None:
             self._started = self._drawn = now
-        if fits and not self._computed:
+        if fits and not self.computed:
             self.on_sent()
-        self.done, self._computed = self.done + fits, self._computed + fits
+        self.done, self.computed = self.done + fits, self.computed + fits
         if errors:
             self.failed += len(errors)
             self.errors = list(dict.fromkeys([*self.errors, *errors]))[:_MOST_ERRORS]
@@ -58,12 +58,16 @@ class Progress:
             self._draw()
 
     @property
+    def has_deadline(self) -> bool:
+        return self._deadline < math.inf
+
+    @property
     def seconds_left(self) -> float | None:
-        if not self._computed or self._started is None:
+        if not self.computed or self._started is None:
             return None
         now = time.monotonic()
         return max(
-            0, min((now - self._started) / self._computed * (self.total - self.done), self._deadline - now)
+            0, min((now - self._started) / self.computed * (self.total - self.done), self._deadline - now)
         )
 
     def close(self, finished: bool) -> None:

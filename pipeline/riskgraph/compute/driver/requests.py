@@ -1,29 +1,36 @@
 """How searches ask for fits. Each is a generator that yields what it needs, so none waits for another."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.spool import widened
+from riskgraph.compute.fitting.workload import Extent
+from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.status import Status
 
 T = TypeVar("T")
+_NONE = Limit()
 
 
 class Request(NamedTuple):
     """Asks for each of `recipes` on each of `trains`, and is answered once those are in the ledger.
 
     A curve must have at least `curve_steps`. With `model`, the fitted model of its one fit is wanted too.
+    It does without what the `limit` leaves no time for.
     """
 
     trains: np.ndarray
     recipes: np.ndarray
     curve_steps: int = 1
     model: bool = False
+    limit: Limit = _NONE
 
 
 class Together(NamedTuple):
@@ -32,7 +39,14 @@ class Together(NamedTuple):
     routines: Iterable["Routine[Any]"]
 
 
-Routine = Generator[Request | Together, Any, T]
+class FirstOf(NamedTuple):
+    """Starts several routines beside those that it started before. Once any has ended, it is answered with
+    the list of what those that have ended return."""
+
+    routines: Iterable["Routine[Any]"]
+
+
+Routine = Generator[Request | Together | FirstOf, Any, T]
 
 
 def wait_for(request: Request) -> Routine[None]:
@@ -41,11 +55,11 @@ def wait_for(request: Request) -> Routine[None]:
 
 @dataclass(eq=False)
 class _Running:
-    """A routine that has begun. `place` is its own among its parent's `answers`."""
+    """A routine that has begun. `place` is its own among its parent's `answers`, if those have an order."""
 
     routine: Routine[Any]
     parent: "_Running | None" = None
-    place: int = 0
+    place: int | None = None
     request: Request | None = None
     answers: list[Any] | None = None
     unfinished_children: int = 0
@@ -68,6 +82,8 @@ class Requests:
         self._is_running = np.zeros(ledger.status.shape, dtype=bool)
         self._wanted = np.zeros(ledger.status.shape, dtype=np.int32)
         self._wanted_models: set[tuple[int, int]] = set()
+        # By training set and recipe, the limits of the fits that are still to be taken, if they have any.
+        self._limits: dict[tuple[int, int], Limit] = {}
         # An executor takes the largest training sets first. Waiting for the last spares needless wakings.
         sizes = [-len(each.rows) for each in ledger.index.training_sets]
         self._lateness = np.argsort(np.argsort(sizes, kind="stable"))
@@ -77,10 +93,10 @@ class Requests:
         """Whether there may be further fits to `take`."""
         return bool(self._ready)
 
-    def take(self) -> Iterator[tuple[int, np.ndarray, np.ndarray, frozenset[int]]]:
+    def take(self) -> Iterator[tuple[int, dict[int, Extent], frozenset[int]]]:
         """Takes every routine as far as it can go, and yields the fits that are newly wanted.
 
-        For each training set: its number, the recipes, their steps, and those whose models are wanted.
+        For each training set: its number, how far to take each recipe, and those whose models are wanted.
         """
         while self._ready:
             running = self._ready.popleft()
@@ -88,10 +104,13 @@ class Requests:
                 self._waiting[train].append(running)
             else:
                 self._resume(running)
+        extent = cache(Extent)
         for train in np.flatnonzero(self._wanted.any(axis=1)).tolist():
             recipes = np.flatnonzero(self._wanted[train])
             models = frozenset(recipe for own, recipe in self._wanted_models if own == train)
-            yield train, recipes, self._wanted[train, recipes], models
+            steps = zip(recipes.tolist(), self._wanted[train, recipes].tolist(), strict=True)
+            extents = {recipe: extent(own, self._limits.pop((train, recipe), _NONE)) for recipe, own in steps}
+            yield train, extents, models
         self._is_running |= self._wanted > 0
         self._wanted[:] = 0
         self._wanted_models.clear()
@@ -111,7 +130,10 @@ class Requests:
         if ledger.needs.awaits_winners:
             is_lacking |= (status < Status.FAILED) & ledger.lacks_outputs[cells]
         if request.curve_steps > 1:
-            is_lacking |= (status < Status.FAILED) & (ledger.steps[cells] < request.curve_steps)
+            is_short = (status < Status.FAILED) & (ledger.steps[cells] < request.curve_steps)
+            is_lacking |= is_short & ledger.can_go_on(request.trains, request.recipes, request.limit)
+        if request.limit.until < math.inf:
+            is_lacking &= ~ledger.is_late[cells]
         if request.model:
             fit = int(request.trains[0]), int(request.recipes[0])
             is_lacking = (status < Status.FAILED) & (fit not in ledger.models)
@@ -119,6 +141,8 @@ class Requests:
             return None
         is_new = is_lacking & ~self._is_running[cells]
         self._wanted[cells] = np.maximum(self._wanted[cells], is_new * request.curve_steps)
+        for train, recipe in np.argwhere(is_new).tolist() if request.limit != _NONE else ():
+            self._limits[int(request.trains[train]), int(request.recipes[recipe])] = request.limit
         if request.model and is_new.any():
             self._wanted_models.add(fit)
         trains = request.trains[is_lacking.any(axis=1)]
@@ -135,6 +159,9 @@ class Requests:
             running.request = wanted
             self._ready.append(running)
             return
+        if isinstance(wanted, FirstOf):
+            self._ready += [_Running(each, running) for each in wanted.routines]
+            return
         children = [_Running(each, running, place) for place, each in enumerate(wanted.routines)]
         running.answers, running.unfinished_children = [None] * len(children), len(children)
         self._ready += children or [running]
@@ -142,6 +169,12 @@ class Requests:
     def _end(self, running: _Running, result: Any) -> None:
         if (parent := running.parent) is None:
             self.is_done, self.result = True, result
+            return
+        if running.place is None:
+            if parent.answers is None:
+                parent.answers = []
+                self._ready.append(parent)
+            parent.answers.append(result)
             return
         assert parent.answers is not None
         parent.answers[running.place] = result

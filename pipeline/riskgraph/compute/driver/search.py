@@ -1,6 +1,7 @@
 """One model's search in one selection: runs a policy, feeds any sampler, and stops curves by patience."""
 
 import math
+import sys
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.requests import Request, Routine, Together
+from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.policies import Ask, policy
 from riskgraph.compute.planning.selections import Selection
@@ -19,7 +21,7 @@ from riskgraph.describe.models.tune import Tuner
 from riskgraph.describe.schemes.selection import choose
 
 # Where the driver must score a curve, each look at it trains from the start, so looks are few.
-_LOOK_GROWTH = 3
+_LOOK_GROWTH, _FIRST_TIMED_LOOK = 3, 8
 # Iterations after a stop are listed as candidates only among the first so many.
 _MOST_UNTRIED = 1000
 
@@ -75,6 +77,11 @@ class ModelSearch:
         # Trials from the sampler's earlier batches, and how many of its proposals those held.
         self._told_trials: dict[int, Trial] = {}
         self._told = 0
+        self._limit = Limit()
+        # Whether a fit was late, which leaves it of no use; and the last iteration of each setting whose
+        # curve ran out of time.
+        self.is_late = False
+        self.stopped: dict[int | None, int] = {}
 
     @property
     def settings(self) -> list[int]:
@@ -85,26 +92,38 @@ class ModelSearch:
         """Of the settings that it has been given. A sampler may propose one several times."""
         return len(self._proposed)
 
-    def extend(self, count: int) -> Routine[None]:
-        """Searches the first `count` settings, if there are so many."""
-        pool, tuner = self._pool, self._tuner
-        if tuner is None:
-            self._proposed = pool.first(self.model, count)
+    def upcoming(self, count: int) -> list[int]:
+        """Its next settings, up to so many in all. A sampler's are known only to the end of its batch."""
+        if self._tuner is None:
+            return self._pool.first(self.model, count)[self.count :]
+        batch = self._tuner.batch[self.count - self._told : count - self._told]
+        return [self._pool.propose(self.model, *each) for each in batch]
+
+    def extend(self, count: int, limit: Limit = Limit()) -> Routine[None]:  # noqa: B008
+        """Searches the first `count` settings, if there are so many. It leaves its copies as they were."""
+        self._limit = limit
+        while True:
+            self._proposed = [*self._proposed, *self.upcoming(count)]
             yield from self.run()
-        while tuner is not None and self.count < count and tuner.batch:
-            batch = [pool.propose(self.model, *each) for each in tuner.batch[: count - self._told]]
-            self._proposed[self._told :] = batch
-            yield from self.run()
-            if len(batch) == len(tuner.batch):
+            if (tuner := self._tuner) is None or self.is_late:
+                break
+            if tuner.batch and self.count == self._told + len(tuner.batch):
+                tuner.tell([self._expected[setting] for setting in self._proposed[self._told :]])
                 self._told, self._told_trials = self.count, self._trials
-                tuner.tell([self._expected[setting] for setting in batch])
+            if self.count >= count or not tuner.batch:
+                break
+        self._limit = Limit(limit.seconds_a_row)
 
     def run(self, without: Collection[int] = ()) -> Routine[None]:
         """Runs the policy on its settings from the start. Fits that have been made cost nothing."""
         settings = np.array([each for each in self.settings if each not in without], dtype=np.intp)
-        asking, risks = policy(self._plan.study.pruning, self.selection, settings), None
+        study = self._plan.study
+        # A budget has fitted a preset's most promising setting in full, so no early step may lose it.
+        keeps_first = study.budget is not None and self.model in study.candidates.ready_made
+        asking, risks = policy(study.pruning, self.selection, settings, keeps_first), None
         steps: list[dict[int, Trial]] = []
-        while True:
+        self.stopped = {}
+        while not self.is_late:
             try:
                 ask = asking.send(risks)  # type: ignore[arg-type]
             except StopIteration:
@@ -166,7 +185,9 @@ class ModelSearch:
 
     def _risks_of(self, ask: Ask, recipes: np.ndarray) -> Routine[np.ndarray]:
         ledger, trains = self._ledger, self._plan.train_of[ask.splits]
-        yield Request(trains, recipes)
+        yield Request(trains, recipes, limit=self._limit)
+        if self._was_late(trains, recipes):
+            return np.full((len(trains), len(recipes)), np.nan)
         if self._own_loss is not None:
             return self._risks_by(self._own_loss, ask, recipes)
         if self.selection.pooled is None:
@@ -176,6 +197,11 @@ class ModelSearch:
             pooled = ledger.losses[0].risks(truth, ledger.outputs(ask.splits, recipes))
             risks = np.tile(pooled, (len(trains), 1))
         return np.where(ledger.status[np.ix_(trains, recipes)] >= Status.FAILED, np.nan, risks)
+
+    def _was_late(self, trains: np.ndarray, recipes: np.ndarray) -> bool:
+        if self._limit.until < math.inf:
+            self.is_late |= bool(self._ledger.is_late[np.ix_(trains, recipes)].any())
+        return self.is_late
 
     def _try_curves(self, ask: Ask) -> Routine[tuple[np.ndarray, list[Trial]]]:
         trials = yield Together(self._try_curve(ask, setting) for setting in ask.settings.tolist())
@@ -190,15 +216,20 @@ class ModelSearch:
         means = np.empty((0, len(spec.losses)))
         while (count := count_to_stop(spec.steps, spec.patience, means)) > len(means):
             risks = yield from further(ask, setting, count, len(means))
+            if risks.shape[1] <= len(means):
+                self.stopped[setting] = spec.steps[risks.shape[1] - 1]
+                break
             means = self.selection.mean(risks, ask.places)
-        risks, means = risks[:, :count, 0], means[:count, 0]
-        if not len(sound := np.flatnonzero(~np.isnan(means))):
+        # The default models go by any smooth loss, or one lucky first step could win on the error rate.
+        by = -1 if self._plan.study.candidates.is_portfolio else 0
+        risks, guide, means = risks[:, :count, 0], means[:count, by], means[:count, 0]
+        if not len(sound := np.flatnonzero(~np.isnan(means + guide))):
             return Trial(ask.places, math.nan, risks)
-        best = int(sound[choose("best", means[None, sound], None, sound, 1)])
+        best = int(sound[choose("best", guide[None, sound], None, sound, 1)])
         return Trial(ask.places, float(means[best]), risks, best)
 
     def _scored_by_workers(self, ask: Ask, setting: int, count: int, known: int) -> Routine[np.ndarray]:
-        """The risks of more than the `known` steps, shaped (split, step, loss).
+        """The risks of more than the `known` steps, if there is time, shaped (split, step, loss).
 
         At first, each fit stops by its own splits.
         """
@@ -207,8 +238,9 @@ class ModelSearch:
         recipe = self._pool.settings[setting].recipe
         # Their mean seldom stops before most of them have, and each further request takes time.
         steps = max(count, int(np.median(ledger.steps[trains, recipe]))) if known else 1
-        yield Request(trains, np.array([recipe]), steps)
-        if (ledger.status[trains, recipe] >= Status.FAILED).any() or not ledger.steps[trains, recipe].all():
+        yield Request(trains, np.array([recipe]), steps, limit=self._limit)
+        has_failed = (ledger.status[trains, recipe] >= Status.FAILED).any()
+        if self._was_late(trains, np.array([recipe])) or has_failed or not ledger.steps[trains, recipe].all():
             return np.full((len(trains), count, len(self.maker.curve.losses)), np.nan)
         length = ledger.steps[trains, recipe].min()
         return np.array([ledger.curves[number, recipe][:length] for number in ask.splits.tolist()])
@@ -216,7 +248,8 @@ class ModelSearch:
     def _scored_here(self, ask: Ask, setting: int, count: int, known: int) -> Routine[np.ndarray]:
         """From the outputs of every step, for pooled splits or a loss that cannot travel."""
         assert self.maker.curve is not None
-        places = range(min(_LOOK_GROWTH * count, len(self.maker.curve.steps)))
+        wanted = min(_LOOK_GROWTH * count, len(self.maker.curve.steps))
+        places = range(min(wanted, self._affordable(ask, setting, known)))
         recipes = np.array(
             [self._pool.recipe_for(CandidateRef(self.model, setting, place)) for place in places]
         )
@@ -224,6 +257,17 @@ class ModelSearch:
         if (smooth := self.maker.curve.smooth_loss) is None:
             return risks[..., None]
         return np.stack([risks, self._risks_by(smooth, ask, recipes)], axis=-1)
+
+    def _affordable(self, ask: Ask, setting: int, known: int) -> int:
+        """How many steps a look that trains from the start has time for, going by the `known` ones."""
+        if self._limit.seconds_a_row == math.inf or not known:
+            return sys.maxsize if self._limit.seconds_a_row == math.inf else _FIRST_TIMED_LOOK
+        ledger, train = self._ledger, self._plan.train_of[ask.splits[0]]
+        is_own = ledger.setting_recipes == self._pool.settings[setting].recipe
+        spent = max(float(np.nansum(ledger.seconds[train, is_own])), 1e-9)
+        allowed = self._limit.seconds_a_row * len(ledger.index.training_sets[train].rows)
+        most = int(known * min(allowed / spent - 1, _LOOK_GROWTH))
+        return most if most > 1.2 * known else known
 
     def _risks_by(self, loss: Loss, ask: Ask, recipes: np.ndarray) -> np.ndarray:
         """By another loss than the study's, from the outputs that the ledger has kept."""

@@ -1,5 +1,6 @@
 """The jobs that are waiting, and how they are cut and fused into tasks by the times of the fits so far."""
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,8 @@ _SHORTEST = 0.03
 # What a job costs beside its fits, for cutting its rows.
 _JOB_SECONDS = 0.0002
 _MOST_UNTIMED_GROUPS = 256
+# Fits that share work stay together for as long as this many tasks would take.
+_LONGEST_GROUP = 30
 # Jobs are fused only up to this size of their rows. Larger rows are scattered, and not sent inside a task.
 LARGE_ROWS = 500_000
 
@@ -96,7 +99,7 @@ class Backlog:
         # A paused fit goes on before new ones can crowd it out of memory.
         for task in sorted(tasks, key=lambda task: task.worker or ""):
             (job,) = task.jobs
-            self._push(task, first=bool(job.models or task.worker) or job.curve_steps > 1)
+            self._push(task, first=bool(job.models or task.worker) or job.extent.steps > 1)
 
     def put_back(self, task: Task) -> None:
         for job in reversed(task.jobs):
@@ -108,7 +111,7 @@ class Backlog:
         """Learns from the results of a task that ran on `worker`, and puts back what it had no time for."""
         sharing, left = task.workload.sharing, []
         for job, results in zip(task.jobs, by_job, strict=False):
-            for result in results:
+            for result in (each for each in results if not each.is_late):
                 entry = sharing.entries[result.recipe]
                 fits, seconds = self._timed.get((sharing.study_token, entry.kind), (0, 0.0))
                 self._timed[sharing.study_token, entry.kind] = fits + 1, seconds + result.seconds
@@ -129,6 +132,7 @@ class Backlog:
         allowed = min(longest, max(_SHORTEST, self.seconds() / (2 * threads)))
         # What has not been timed is shared out by count.
         untimed = allowed / min(max(1.0, self.groups / (4 * threads)), _MOST_UNTIMED_GROUPS)
+        self._divide_first(self._waiting[demand][0], threads, _LONGEST_GROUP * longest)
         task = self._cut_first(self._waiting[demand], allowed, untimed)
         sharing = task.workload.sharing
         if sharing.share and not (task.is_part or task.lost_workers):
@@ -138,13 +142,24 @@ class Backlog:
             task.seconds += sum(self._group_seconds(sharing, group) for group in job.groups)
         return task
 
+    def _divide_first(self, task: Task, threads: int, longest: float) -> None:
+        """A group of several fits is divided if it is untimed, is long, or would leave threads idle."""
+        sharing, groups = task.workload.sharing, task.jobs[0].groups
+        seconds = self._group_seconds(sharing, groups[0])
+        share = seconds and min(longest / seconds, max(self.groups / threads, _SHORTEST / seconds))
+        # A budget and a timeout look at the clock only between groups.
+        is_watched = self.placement.deadline < math.inf or self.placement.timeout is not None
+        parts = sharing.divided(groups.popleft(), 0 if is_watched else share)
+        groups.extendleft(reversed(parts))
+        self.groups += len(parts) - 1
+
     def _cut_first(self, waiting: deque[Task], allowed: float, untimed: float) -> Task:
         first = waiting[0]
         sharing, (job,) = first.workload.sharing, first.jobs
         each_bytes, room = first.workload.result_bytes(job.rows), RESULT_BYTES
         groups: deque[FitGroup] = deque()
         while job.groups:
-            allowed -= self._group_seconds(sharing, job.groups[0]) or untimed
+            allowed -= self._cost(sharing, job.groups[0], untimed)
             room -= each_bytes * len(job.groups[0])
             if groups and (allowed < 0 or room < 0 or not sharing.share):
                 first.is_part = True
@@ -159,7 +174,7 @@ class Backlog:
     def _fuse_more(self, task: Task, allowed: float, untimed: float) -> None:
         def seconds(job: Job) -> float:
             sharing = task.workload.sharing
-            return _JOB_SECONDS + sum(self._group_seconds(sharing, group) or untimed for group in job.groups)
+            return _JOB_SECONDS + sum(self._cost(sharing, group, untimed) for group in job.groups)
 
         allowed -= seconds(task.jobs[0])
         room, rows_room = RESULT_BYTES - task.result_bytes, LARGE_ROWS - task.jobs[0].rows.packed_bytes
@@ -182,6 +197,12 @@ class Backlog:
         iteration = workload.sharing.entries[group[0]].recipe.iteration
         curve = group[0] if iteration is None else iteration.curve
         return self._holders.get((workload.paused.token, job.rows.number, curve))
+
+    def _cost(self, sharing: SharingPlan, group: FitGroup, untimed: float) -> float:
+        """An untimed group of several fits joins no task, but waits to be divided."""
+        if seconds := self._group_seconds(sharing, group):
+            return seconds
+        return untimed if len(sharing.divided(group, 0)) == 1 else math.inf
 
     def _group_seconds(self, sharing: SharingPlan, group: FitGroup) -> float:
         """What the group took last time, or else what its kind of estimator takes, or else 0."""

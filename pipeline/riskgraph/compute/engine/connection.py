@@ -6,6 +6,7 @@ from typing import Any
 
 from riskgraph.compute.engine.cluster import connect, kept_connection, seconds_to_wait
 from riskgraph.compute.engine.executor import current_client, has_no_cluster
+from riskgraph.compute.engine.in_process import has_time_to_start
 from riskgraph.compute.planning.study import Study
 from riskgraph.describe.data import partitions
 from riskgraph.describe.data.partitions import Partitions, map_on_workers
@@ -43,8 +44,17 @@ def connected(client: Any) -> Iterator[None]:
 
 
 def start_early(client: Any, study: Study) -> None:
-    """Has the local cluster start while a large table is hashed, since each takes some seconds."""
-    if study.table.source.nbytes <= partitions.LARGE_BYTES or current_client(client) or has_no_cluster(None):
+    """Has the local cluster start while a large table is hashed, since each takes some seconds.
+
+    The portfolio always has use for it, if a budget leaves the time.
+    """
+    is_large, budget = study.table.source.nbytes > partitions.LARGE_BYTES, study.budget
+    is_wanted = (
+        is_large
+        if budget is None
+        else (is_large or study.candidates.is_portfolio) and has_time_to_start(budget.deadline)
+    )
+    if not is_wanted or current_client(client) or has_no_cluster(None):
         return
     scheme = study.estimate or study.select
     assert scheme is not None

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from riskgraph.compute.engine.backlog import Backlog, Finished
 from riskgraph.compute.engine.cluster import ClusterSettings, ThisProcess, seconds_to_wait
 from riskgraph.compute.engine.in_process import AutomaticExecutor, InProcessExecutor, is_safe_here
-from riskgraph.compute.engine.placement import Placement
+from riskgraph.compute.engine.placement import Demand, Placement
 from riskgraph.compute.engine.process_state import random_state_kept
 from riskgraph.compute.fitting.workload import Job, Workload
 from riskgraph.errors import refuse
@@ -30,6 +30,9 @@ class Executor(Protocol):
 
         It returns several times a second, unless it is itself making a long fit.
         """
+
+    def slots(self, demand: Demand) -> int:
+        """How many fits of this demand it can make at once. It is 0 until a cluster has workers."""
 
     def close(self) -> None:
         """Gives up the work that is left."""
@@ -75,7 +78,11 @@ def _choose(placement: Placement, workloads: Sequence[Workload], fits: int) -> E
         return InProcessExecutor(backlog)
     # Workloads that share their recipes also share the size of their data.
     distinct = {each.sharing: each for each in workloads}.values()
-    is_small = placement.timeout is None and not needed and all(map(is_safe_here, distinct))
+    is_small = (
+        placement.timeout is None
+        and not needed
+        and all(is_safe_here(each, placement.deadline) for each in distinct)
+    )
     if has_no_cluster(client):
         _say_once_why_on_one_core(os.getpid())
         return InProcessExecutor(backlog, is_isolated=not is_small)

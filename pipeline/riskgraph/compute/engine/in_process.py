@@ -1,6 +1,7 @@
 """The executors that fit in the caller's own process: for good, or until a cluster would pay."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -15,6 +16,7 @@ import numpy as np
 
 from riskgraph.compute.engine import kept_cluster
 from riskgraph.compute.engine.backlog import Backlog, Finished
+from riskgraph.compute.engine.placement import Demand
 from riskgraph.compute.fitting.fitter import Fitter
 from riskgraph.compute.fitting.jobs import GroupFitter, do_jobs
 from riskgraph.compute.fitting.threads import allowing
@@ -35,6 +37,8 @@ _one_at_a_time: "dict[int, threading.RLock]" = {}
 _MOST_ROWS, _MOST_CELLS = 10_000, 2_000_000
 # The seconds of work left that repay starting the local cluster, and using one that is running.
 _WORTH_A_START, _WORTH_SENDING = 4.0, 0.2
+# The seconds left of a budget that repay starting it.
+_LEAST_BUDGET = 12.0
 # A first fit also imports and warms up, so no start is decided before this many seconds of fits.
 _WARM_UP = 0.5
 _LONG_TASK, _LOOK_SECONDS = 1.0, 0.03
@@ -61,6 +65,9 @@ class InProcessExecutor:
         with _as_on_a_worker(), allowing(task.threads):
             by_job = do_jobs(task.workload, task.jobs, partial(self._fitter, task.workload), _TASK_SECONDS)
         return self._backlog.settle(task, by_job)
+
+    def slots(self, demand: Demand) -> int:
+        return 1
 
     def close(self) -> None:
         self._last = None
@@ -89,13 +96,22 @@ def _as_on_a_worker() -> Iterator[None]:
         yield
 
 
-def is_safe_here(workload: Workload) -> bool:
-    """Whether its fits can be trusted not to crash, fill or write to the caller's process."""
+def has_time_to_start(deadline: float) -> bool:
+    """Whether a budget that ends then would gain by starting the local cluster."""
+    return deadline - time.monotonic() > _LEAST_BUDGET
+
+
+def is_safe_here(workload: Workload, deadline: float = math.inf) -> bool:
+    """Whether its fits can be trusted not to crash, fill or write to the caller's process.
+
+    A budget of a few seconds begins no large fit. LightGBM is trusted then, or a cluster's start would take
+    half of the time.
+    """
     table, sharing = workload.table, workload.sharing
+    is_brief = not (has_time_to_start(deadline) or kept_cluster.is_running())
     return (
-        len(table) <= _MOST_ROWS
-        and table.source.cells <= _MOST_CELLS
-        and sharing.prints.has_only_core_code
+        (is_brief or (len(table) <= _MOST_ROWS and table.source.cells <= _MOST_CELLS))
+        and sharing.prints.has_only_code_of(*["lightgbm"] * is_brief)
         and not any(_is_verbose(each.recipe.estimator) for each in sharing.entries.values())
     )
 
@@ -144,6 +160,9 @@ class AutomaticExecutor:
         self._last_task_seconds = time.monotonic() - began
         return finished
 
+    def slots(self, demand: Demand) -> int:
+        return self._there.slots(demand) if self._there is not None and self._has_moved else 1
+
     def close(self) -> None:
         self._here.close()
         if self._there is not None:
@@ -171,4 +190,9 @@ class AutomaticExecutor:
         # Time lost to other programs does not count, since more processes would not win it back.
         spent = min(time.process_time() - self._processor_began, passed)
         left = backlog.seconds(untimed) * spent / passed
-        return backlog.groups > 0 and cluster_pays(spent, left, kept_cluster.is_running())
+        is_running, deadline = kept_cluster.is_running(), backlog.placement.deadline
+        if deadline < math.inf:  # a budget gives out its work in small steps, until the time is up
+            left = (deadline - time.monotonic()) * (spent > _WORTH_SENDING)
+            if not (is_running or has_time_to_start(deadline)):
+                return False
+        return backlog.groups > 0 and cluster_pays(spent, left, is_running)

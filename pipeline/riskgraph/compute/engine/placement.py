@@ -29,7 +29,8 @@ class Placement:
     """All that an executor is told of a study besides its fits. The first four are as `evaluate` takes them.
 
     By each plan's table, `titles` name its tasks, and the executor leaves in `notices` what befell them.
-    `on_sent` is called whenever a cluster has been found able to make the next fits.
+    `on_sent` is called whenever a cluster has been found able to make the next fits. `deadline` is a
+    budget's, by `time.monotonic`.
     """
 
     client: Any = None
@@ -39,6 +40,7 @@ class Placement:
     titles: dict[Table, str] = field(default_factory=dict)
     notices: dict[Table, Notice] = field(default_factory=dict)
     on_sent: Callable[[], None] = lambda: None
+    deadline: float = math.inf
 
     def demand(self, model: str) -> Demand:
         threads = self.threads.get(model) if isinstance(self.threads, Mapping) else self.threads

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from riskgraph.compute.fitting.copying import are_many, given_to, only_reads
-from riskgraph.compute.fitting.paths.common import is_exactly, winning_labels, winning_margins
+from riskgraph.compute.fitting.paths.common import class_scores, is_exactly, winning_labels, winning_margins
 from riskgraph.compute.fitting.uncut import to_read
 from riskgraph.describe.data.features import copied
 from riskgraph.describe.data.targets import Truth
@@ -106,7 +106,7 @@ class AnswerReader:
         if len(self._columns) > 2 and decides_by_pairs(decider := _decider(self._estimator)):
             if not is_a(decider, "sklearn.svm", "SVC", "NuSVC"):
                 return None
-            values = _from_pairs(values, len(self._columns))
+            values = class_scores(values, len(self._columns))
         if values.shape in ((rows,), (rows, 1)):
             values = values.reshape(rows)
             if self._truth.class_count == 2:
@@ -146,14 +146,6 @@ def decides_by_pairs(estimator: Any) -> bool:
 def _decider(estimator: Any) -> Any:
     inner = innermost(estimator)
     return _decider(inner.best_estimator_) if hasattr(inner, "best_estimator_") else inner
-
-
-def _from_pairs(values: np.ndarray, classes: int) -> np.ndarray:
-    """As scikit-learn scores each class: its votes, with its margins to break their ties."""
-    firsts, seconds = (np.eye(classes)[each] for each in np.triu_indices(classes, 1))
-    votes = (values >= 0) @ firsts + (values < 0) @ seconds
-    margins = values @ (firsts - seconds)
-    return votes + margins / (3 * (np.abs(margins) + 1))
 
 
 def ask(fitted: Any, methods: Sequence[str], test: Any) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """The ways to fit recipes on one training set: plainly, by a shared path, or by a path across splits."""
 
 import copy
+import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from riskgraph.compute.fitting.answers import AnswerReader, ask
 from riskgraph.compute.fitting.copying import given_to, scaling_in_place
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath
+from riskgraph.compute.fitting.paths.grid import GridPath
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import FitResult, PackedOutputs, failure_of, pickled_model
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
@@ -53,8 +55,11 @@ def fit_plainly(
             arguments = with_coded_labels(arguments, seen, table.truth.classes)
         # A pipeline may put a fit's arguments through its scaler too.
         may_scale_in_place = workload.sharing.share and not entry.recipe.arguments
+        quick = _fitted_by_path(entry, estimator, prepared, y, arguments) if keep_model else None
         with fitting_on_threads(estimator):
-            if may_scale_in_place and isinstance(prepared.X, Uncut) and not prepared.X.transformers:
+            if quick is not None:
+                estimator, result.by_path = quick, True
+            elif may_scale_in_place and isinstance(prepared.X, Uncut) and not prepared.X.transformers:
                 with scaling_in_place(estimator):
                     estimator.fit(to_change(prepared.X), *targets, **arguments)
             else:
@@ -81,9 +86,23 @@ def fit_plainly(
     return result
 
 
+def _fitted_by_path(
+    entry: RecipeSteps, estimator: Any, prepared: PreparedRows, y: Any, arguments: dict[str, Any]
+) -> Any:
+    if not isinstance(entry.path, GridPath) or isinstance(prepared.X, Uncut) or prepared.y_is_column:
+        return None
+    try:
+        return entry.path.fitted(estimator, prepared.X, y, arguments.get("sample_weight"))
+    except Exception as error:
+        logging.getLogger("riskgraph").info(
+            "The kept model gets a plain fit: %s", path_error(type(entry.path), error)
+        )
+        return None
+
+
 def fit_by_path(
     workload: Workload, rows: TrainingRows, prepared: PreparedRows, group: FitGroup
-) -> list[FitResult]:
+) -> Iterator[FitResult]:
     """The results of those recipes that their shared path serves. It raises whatever the path does."""
     table, entries, started = workload.table, workload.sharing.entries, time.perf_counter()
     entry = entries[group[0]]
@@ -92,14 +111,23 @@ def fit_by_path(
     y, seen = labels_to_fit(entry, prepared)
     weights = fit_arguments(table, entry, prepared).get("sample_weight")
     estimator = on_allowed_threads(fresh(workload.sharing, entry.last, prepared.seed))
-    values = [entries[recipe].value for recipe in group]
     y = prepared.as_given(y) if runs_own_code(entry.path) else y
     tests = list(map(to_read, prepared.tests))
-    answers = entry.path.predict(estimator, values, to_read(prepared.X), y, tests, weights)
+    inputs = to_read(prepared.X), y, tests, weights
+    batches: Iterable[Mapping[int, Sequence[Answers] | None]]
+    if isinstance(entry.path, GridPath):
+        settings = [{entry.path.parameter: entries[each].value, **entries[each].others} for each in group]
+        batches = entry.path.predict_grid(estimator, settings, *inputs)
+    else:
+        answers = entry.path.predict(estimator, [entries[each].value for each in group], *inputs)
+        batches = [dict(zip(range(len(group)), answers, strict=True))]
     if seen is None and table.truth.class_count:
         seen = np.unique(prepared.y)
     reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes, entry.recipe.costs)
-    return _served(rows, group, answers, reader, started, prepared.seconds, prepared.warning)
+    for batch in (batch for batch in batches if batch):
+        recipes = tuple(group[place] for place in batch)
+        yield from _served(rows, recipes, batch.values(), reader, started, prepared.seconds, prepared.warning)
+        started = time.perf_counter()
 
 
 def fit_across_splits(

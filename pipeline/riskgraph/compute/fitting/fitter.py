@@ -1,7 +1,8 @@
 """Fits each group of recipes on a training set in the quickest way that is exact."""
 
 import threading
-from collections.abc import Callable, Hashable
+import time
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
 from riskgraph.compute.fitting.curves.curve import answer_from_curve, fit_curve
@@ -11,7 +12,7 @@ from riskgraph.compute.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, 
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps
 from riskgraph.compute.fitting.surroundings import take_warning
-from riskgraph.compute.fitting.workload import Workload
+from riskgraph.compute.fitting.workload import Extent, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.features import is_large
 from riskgraph.describe.models.keying.reach import with_files_of
@@ -31,8 +32,10 @@ class Fitter:
         self._own: dict[int, PreparedRows] = {}
         self._outputs: dict[Hashable, PreparedRows] = {}
 
-    def fit(self, group: FitGroup, keep_model: bool, curve_steps: int = 1) -> list[FitResult]:
-        """A recipe that asks for a curve is a group of its own, and gets at least `curve_steps`."""
+    def fit(self, group: FitGroup, keep_model: bool, extent: Extent) -> list[FitResult]:
+        """A recipe that asks for a curve is a group of its own."""
+        if time.time() > extent.limit.until:
+            return [FitResult(self._rows.number, recipe, 0.0, is_late=True) for recipe in group]
         workload, source = self._workload, self._workload.table.source
         # A family's recipes differ in one value, so the first stands for all.
         entry = workload.sharing.entries[group[0]]
@@ -41,7 +44,7 @@ class Fitter:
         with watching(reach) as reads:
             if entry.recipe.curve is not None:
                 prepare = partial(self._prepared, group)
-                results = [fit_curve(workload, self._rows, group[0], curve_steps, prepare)]
+                results = [fit_curve(workload, self._rows, group[0], extent, prepare)]
             elif keep_model:
                 # The searches have ended, and no fit needs more memory than this one.
                 if is_large(source.cells) and 8 * source.cells > most_bytes():
@@ -71,7 +74,7 @@ class Fitter:
         def left() -> FitGroup:
             return tuple(recipe for recipe in group if recipe not in results)
 
-        def try_path(kind: type, fit: Callable[[FitGroup], list[FitResult]]) -> None:
+        def try_path(kind: type, fit: Callable[[FitGroup], Iterable[FitResult]]) -> None:
             nonlocal raised
             try:
                 results.update((each.recipe, each) for each in fit(left()))
@@ -81,7 +84,7 @@ class Fitter:
 
         # A path would read the test rows as they are in the table, or hold all the shuffles at once.
         if entry.family is not None and not rows.has_shuffles:
-            for kind in workload.cross_split_paths.get(entry.family, ()):
+            for kind in () if rows.is_pilot else workload.cross_split_paths.get(entry.family, ()):
                 if left():
                     try_path(kind, partial(fit_across_splits, workload, rows, kind))
             has_several = len(workload.sharing.families[entry.family].values) > 1

@@ -7,14 +7,14 @@ from typing import Protocol
 from riskgraph.compute.fitting.result import FitResult, compress, score
 from riskgraph.compute.fitting.sharing import FitGroup
 from riskgraph.compute.fitting.surroundings import surroundings
-from riskgraph.compute.fitting.workload import Job, Workload
+from riskgraph.compute.fitting.workload import Extent, Job, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 
 
 class GroupFitter(Protocol):
     """A `Fitter`, in this process or in a child."""
 
-    def fit(self, group: FitGroup, keep_model: bool, curve_steps: int) -> list[FitResult]: ...
+    def fit(self, group: FitGroup, keep_model: bool, extent: Extent) -> list[FitResult]: ...
 
 
 def do_jobs(
@@ -31,7 +31,7 @@ def do_jobs(
             fitter, begun = fitter_for(job.rows), time.monotonic()
             by_job.append([])
             for place, group in enumerate(job.groups):
-                by_job[-1] += fitter.fit(group, group[0] in job.models, job.curve_steps)
+                by_job[-1] += fitter.fit(group, group[0] in job.models, job.extent)
                 now = time.monotonic()
                 if place == 0:
                     # The first group paid for the pipeline steps. Stopping now would have them fitted again.

@@ -59,6 +59,8 @@ class FitResult:
     reads: Reads = field(default_factory=dict)
     uncached: str = ""
     is_reused: bool = False
+    # Whether it was not made, or given up, since its limit had passed. Then it holds nothing.
+    is_late: bool = False
 
 
 def unpacked(packed: Sequence[PackedOutputs], rows: int, truth: Truth) -> Outputs:

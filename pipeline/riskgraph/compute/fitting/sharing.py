@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import math
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,7 @@ from riskgraph.compute.fitting.paths import BUILT_IN_PATHS
 from riskgraph.compute.fitting.paths.across_splits import CROSS_SPLIT_PATHS
 from riskgraph.compute.fitting.paths.across_splits.base import Family
 from riskgraph.compute.fitting.paths.feature_scores import with_scoring
+from riskgraph.compute.fitting.paths.grid import GridPath
 from riskgraph.compute.fitting.pickling import PickledSharing
 from riskgraph.credentials import secrets_of
 from riskgraph.describe.models.anatomy import routes_metadata
@@ -27,6 +29,8 @@ from riskgraph.estimators.layers import innermost
 
 # Recipes that are fitted by one computation: a family on a path, or one alone.
 FitGroup = tuple[int, ...]
+# Beyond this many separate fits, a group has little more to gain from what they share.
+_MOST_LINES = 16
 
 # The fit arguments that a pipeline passes through its steps, unasked, from scikit-learn 1.10 on.
 _TRANSFORMED_BY_DEFAULT = tuple(Pipeline([]).transform_input or ())
@@ -37,9 +41,10 @@ class RecipeSteps:
     """How a recipe is fitted: `last` on the output of the shared `steps` before it, perhaps by a `path`.
 
     `last` takes the fit arguments that begin with `lead`. Recipes of one `family` differ only in the path's
-    parameter; `member` is the place of this one's `value` among the family's. What a path gives is cached
-    under `path_key`, so that a study that asks for plain fits is never served it. Curves with the same
-    `inputs_key` give `last` the same rows and arguments.
+    parameter, and in the `others` of a `GridPath`; those of one `line` agree in the latter. `member` is the
+    place of this one's `value` among the family's. What a path gives is cached under `path_key`, so that a
+    study that asks for plain fits is never served it. Curves with the same `inputs_key` give `last` the same
+    rows and arguments.
     """
 
     recipe: Recipe
@@ -52,6 +57,8 @@ class RecipeSteps:
     family: int | None = None
     member: int = 0
     value: Any = None
+    others: dict[str, Any] = field(default_factory=dict)
+    line: bytes = b""
     inputs_key: bytes = b""
 
     @cached_property
@@ -117,6 +124,14 @@ class SharingPlan:
             groups.setdefault(("alone", number) if family is None else family, []).append(number)
         parts = [tuple(g[start : start + most]) for g in groups.values() for start in range(0, len(g), most)]
         return sorted(parts, key=lambda group: self.entries[group[0]].steps)
+
+    def divided(self, group: FitGroup, share: float) -> list[FitGroup]:
+        """About that share of a group, and any rest. Each line takes a fit of its own, and is kept whole."""
+        lines = list(dict.fromkeys(self.entries[number].line for number in group))
+        first = set(lines[: max(1, min(math.ceil(share * len(lines)), _MOST_LINES))])
+        if len(first) == len(lines):
+            return [group]
+        return [tuple(n for n in group if (self.entries[n].line in first) == side) for side in (True, False)]
 
 
 def plan_sharing(
@@ -198,12 +213,16 @@ def _in_family(
     if path is not None:
         name = path.parameter
         value = getattr(last, name) if hasattr(last, name) else last.get_params()[name]
-        others = copy.deepcopy(last).set_params(**{name: 1})
+        if isinstance(path, GridPath) and not _may_cross_splits(family):
+            settings = last.get_params(deep=False)
+            others = {each: settings[each] for each in path.other_parameters if each in settings}
+            entry = replace(entry, others=others, line=prints.of(others))
+        common = copy.deepcopy(last).set_params(**dict.fromkeys([name, *entry.others], 1))
     elif _may_cross_splits(family):
-        value, others = None, recipe.key
+        value, common = None, recipe.key
     else:
         return entry
-    likeness = entry.steps, prints.of(others), family.is_weighted, recipe.costs is None
+    likeness = entry.steps, prints.of(common), family.is_weighted, recipe.costs is None
     number, family = by_likeness.setdefault(likeness, (len(by_likeness), family))
     family.values.append(value)
     path_key, member = prints.of((recipe.key, path)), len(family.values) - 1

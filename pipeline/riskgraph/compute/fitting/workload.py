@@ -12,6 +12,7 @@ from riskgraph.compute.fitting.paused import PausedFits
 from riskgraph.compute.fitting.pickling import PickledSharing
 from riskgraph.compute.fitting.scoring import Scoring, Withheld
 from riskgraph.compute.fitting.sharing import FitGroup, SharingPlan
+from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
@@ -21,17 +22,24 @@ from riskgraph.describe.losses.base import Loss
 RESULT_BYTES = 32 * 2**20
 
 
+class Extent(NamedTuple):
+    """How far fits go: a curve to at least so many `steps`, and each within the `limit`."""
+
+    steps: int = 1
+    limit: Limit = Limit()
+
+
 class Job(NamedTuple):
     """Some recipes to fit on one training set, in groups that are each fitted by one computation.
 
-    The fitted model is wanted of those in `models`. A curve must have at least `curve_steps`. Risks may
-    stand in for the outputs that are `withheld`.
+    The fitted model is wanted of those in `models`. Risks may stand in for
+    the outputs that are `withheld`.
     """
 
     rows: TrainingRows
     groups: deque[FitGroup]
     models: frozenset[int] = frozenset()
-    curve_steps: int = 1
+    extent: Extent = Extent()
     withheld: Withheld = Withheld()
 
     @property
@@ -67,11 +75,11 @@ class Workload:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def job(
-        self, train: int, recipes: list[int], models: frozenset[int], curve_steps: int, withheld: Withheld
+        self, train: int, recipes: list[int], models: frozenset[int], extent: Extent, withheld: Withheld
     ) -> Job:
         rows = self.index.training_rows(train)
         most = max(1, RESULT_BYTES // self.result_bytes(rows))
-        return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, curve_steps, withheld)
+        return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, extent, withheld)
 
     def result_bytes(self, rows: TrainingRows) -> int:
         """Of one fit, at most. Outputs that are withheld count too, since a worker holds them for a while."""

@@ -1,21 +1,23 @@
-"""A limit on a study's time, and how many settings of each model it lets in."""
+"""A limit on a study's time, and whether some fits can be made within it."""
 
 import contextlib
 import datetime
+import heapq
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from riskgraph.errors import is_number, refuse
 
-# A step is planned to take at most this share of the budget, so that a wrong guess costs little.
-_LONGEST_STEP = 0.15
-# No step is begun with less than this share left.
-_SHORTEST_STEP = 0.02
-_GROWTH = 3
+# Up to so many fits, the time that they take together depends on their order.
+_FEW_FITS = 32
+# When the command began, by `time.monotonic`, since its budget includes starting and reading the table.
+command_began: ContextVar[float | None] = ContextVar("command_began", default=None)
 
 
 class Budget(NamedTuple):
@@ -39,53 +41,55 @@ def start_budget(given: Any) -> Budget:
         raise refuse(
             "budget", "a positive number of seconds, or a length of time", given, "Try 600 or '10min'."
         )
-    return Budget(float(seconds), time.monotonic())
+    return Budget(float(seconds), command_began.get() or time.monotonic())
 
 
-class Costs(NamedTuple):
-    """What a study's fits cost, in seconds of fitting.
+class Cost(NamedTuple):
+    """A fit on so many `rows` takes so many `seconds`, and its time grows with this `power` of the rows."""
 
-    `by_model` counts each model's fits so far, cached ones too, and `computed` those of this run.
-    `refits` are the winners' fits that are still to come, and `final_fit` is the longest of them.
+    seconds: float = 0.0
+    rows: int = 1
+    power: float = 1.0
+
+    def on(self, rows: int) -> float:
+        return self.seconds * (rows / self.rows) ** self.power
+
+    def of(self, sizes: Sequence[int], factor: float = 1) -> "Work":
+        """One fit on each of these numbers of rows, which takes `factor` times as long."""
+        each = [factor * self.on(rows) for rows in sizes]
+        return Work(sum(each), max(each, default=0.0), tuple(each[: _FEW_FITS + 1]))
+
+
+class Work(NamedTuple):
+    """Fits that can be made side by side: the `seconds` of all, of the `longest`, and of the `first` few."""
+
+    seconds: float = 0.0
+    longest: float = 0.0
+    first: tuple[float, ...] = ()
+
+    @classmethod
+    def together(cls, parts: Iterable["Work"]) -> "Work":
+        seconds, longest, first = zip(cls(), *parts, strict=True)
+        return cls(sum(seconds), max(longest), tuple(islice(chain(*first), _FEW_FITS + 1)))
+
+    def scaled(self, factor: float) -> "Work":
+        return Work(factor * self.seconds, factor * self.longest, tuple(factor * each for each in self.first))
+
+    def duration(self, cores: float) -> float:
+        """Each fit goes to the core that is free first. Of many, half of the last is made alone."""
+        if len(self.first) > _FEW_FITS or cores < 1:
+            return max(self.longest, self.seconds / cores + self.longest / 2 * max(0, 1 - 1 / cores))
+        ends = [0.0] * min(int(cores), _FEW_FITS)
+        for seconds in self.first:
+            heapq.heapreplace(ends, ends[0] + seconds)
+        return max(ends)
+
+
+class Limit(NamedTuple):
+    """What bounds a fit's time. A curve stops once it has taken `seconds_a_row` for each training row.
+
+    After `until`, which is by `time.time`, any fit is late: it is not begun, and a curve is given up.
     """
 
-    by_model: Mapping[str, float]
-    computed: float
-    refits: float
-    final_fit: float
-
-
-class Allowance:
-    """How many settings of each model a budget allows so far.
-
-    The `counts` rise step by step, up to each model's limit. The models get about equal time.
-    """
-
-    def __init__(self, budget: Budget, limits: Mapping[str, int], now: float) -> None:
-        self.limits, self.counts = dict(limits), dict.fromkeys(limits, 1)
-        self._budget, self._step_began, self._computed, self._added = budget, now, 0.0, len(limits)
-        # The seconds that passed for each second of fitting, in the last two steps.
-        self._rates = [1.0]
-
-    def admit(self, now: float, costs: Costs) -> bool:
-        """After a step, raises `counts` for the next. Returns whether there is one."""
-        taken, work = max(now - self._step_began, 1e-6), costs.computed - self._computed
-        if work > 0:
-            self._rates = [self._rates[-1], taken / work]
-        # A slow step may only have waited for a cluster to start.
-        rate, seconds = min(self._rates), self._budget.seconds
-        left = self._budget.deadline - now - max(costs.refits * rate, costs.final_fit)
-        room = min(left / 2, _LONGEST_STEP * seconds) if left > _SHORTEST_STEP * seconds else 0
-        most = 2 * room * self._added / taken  # for time that goes on anything but fits
-        each = {model: rate * costs.by_model[model] / count for model, count in self.counts.items()}
-        highest = {model: min(self.limits[model], _GROWTH * count) for model, count in self.counts.items()}
-        added = 0
-        while room > 0 and added < most:
-            wanting = [model for model in each if self.counts[model] < highest[model] and each[model] <= left]
-            if not wanting:
-                break
-            model = min(wanting, key=lambda model: each[model] * (self.counts[model] + 1))
-            self.counts[model] += 1
-            room, left, added = room - each[model], left - each[model], added + 1
-        self._step_began, self._computed, self._added = now, costs.computed, added
-        return added > 0
+    seconds_a_row: float = math.inf
+    until: float = math.inf

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from riskgraph.compute.planning.pilots import add_pilots
 from riskgraph.compute.planning.selections import (
     Selection,
     SelectionSplits,
@@ -23,6 +24,7 @@ from riskgraph.describe.models.tune import Tune
 from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.folds import SameFolds, earlier_splits, other_folds
+from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.describe.schemes.selection import Halving, Race
 from riskgraph.errors import InputError, Notice, listed, refuse
 
@@ -62,6 +64,11 @@ class Plan:
     @property
     def selections(self) -> list[Selection]:
         return [*self.inner, self.final_selection] if self.final_selection else []
+
+    @property
+    def trained_rows(self) -> int | None:
+        """How many rows the model that is kept is fitted on, if one is."""
+        return None if self.final_train is None else len(self.index.training_sets[self.final_train].rows)
 
     @property
     def reads_all_outputs(self) -> bool:
@@ -161,6 +168,8 @@ def make_plan(study: Study) -> Plan:
     if not _check_stopping(study, final, kind):
         study, outer = _as_validated(study, outer, [each.chosen() for each in inner])
         final_rows = final[0].train
+    if isinstance(estimate, Holdout) and estimate.refit:
+        final_rows = table.all_rows
 
     everything = Split(table.all_rows, table.all_rows)
     on_training_rows = [replace(split, test=split.train) for split in outer if not split.auxiliary]
@@ -181,6 +190,8 @@ def make_plan(study: Study) -> Plan:
         *halved, last = for_halving(study.pruning, study, index, plan.selections, wanted)
         plan = replace(plan, inner=halved, final_selection=last)
     _prepare_derived(plan, [*inner, SelectionSplits.all_of(final)])
+    if study.budget is not None:
+        add_pilots(index, study.seed)
     return plan
 
 
@@ -260,15 +271,20 @@ def _stages(candidates: Candidates) -> dict[str, Stages]:
 
 
 def _check_stopping(study: Study, final: list[Split], kind: Kind | None) -> bool:
-    """Whether winners are refitted. `final` are the splits of the final selection."""
+    """Whether winners are refitted before they are tested. `final` are the splits of the final selection."""
     staged = _stages(study.candidates)
     for name, stages in staged.items():
         if stages.patience is not None and study.select is None:
             argument, rule = f"select, beside the patience of {name!r},", "a scheme, on whose splits it stops"
             raise refuse(argument, rule, None, "Try select=SameFolds() or Holdout(), or leave patience out.")
-    if all(stages.refit for stages in staged.values()):
+    asked = study.select.refit if isinstance(study.select, Holdout) else None
+    refitted = [name for name, stages in staged.items() if stages.refit]
+    if len(refitted) == len(staged) and asked is not False:
         return True
-    if refitted := [name for name, stages in staged.items() if stages.refit]:
+    if asked:
+        rule = "without refit=True, beside Stages with refit=False"
+        raise refuse("select", rule, study.select, "Leave one of them out.")
+    if refitted and asked is None:
         rule = "the same for all Stages of a study, since its models share their training rows"
         raise refuse("refit", rule, refitted, "Evaluate these apart, or give them refit=False too.")
     if len(final) != 1:
@@ -282,7 +298,8 @@ def _check_stopping(study: Study, final: list[Split], kind: Kind | None) -> bool
 def _as_validated(study: Study, outer: list[Split], inner: list[list[Split]]) -> tuple[Study, list[Split]]:
     """The study with its notice, and outer splits that train on the rows of their one inner split."""
     staged = _stages(study.candidates)
-    if others := [name for name in study.candidates.makers if name not in staged]:
+    is_asked_of_all = isinstance(study.select, Holdout) and study.select.refit is False
+    if not is_asked_of_all and (others := [name for name in study.candidates.makers if name not in staged]):
         message = (
             f"All models share their training rows, so with refit=False {listed(others)} too were fitted "
             "without the validation rows. Evaluate them apart to have them refitted."

@@ -27,14 +27,24 @@ class Ask(NamedTuple):
 
 
 Policy = Generator[Ask, np.ndarray, None]
+# The early steps of a policy, which return the settings that are to get every split.
+Pruning = Generator[Ask, np.ndarray, np.ndarray]
 
 
-def policy(pruning: Race | Halving | None, selection: Selection, settings: np.ndarray) -> Policy:
-    if pruning is None:
-        return _full(selection, settings)
+def policy(
+    pruning: Race | Halving | None, selection: Selection, settings: np.ndarray, keeps_first: bool = False
+) -> Policy:
+    """If it `keeps_first`, that setting gets every split however it fares."""
+    alive = settings
     if isinstance(pruning, Race):
-        return _race(pruning, selection, settings)
-    return (_halve_splits if len(selection.split_numbers) > 1 else _halve_rows)(pruning, selection, settings)
+        alive = yield from _race(pruning, selection, settings)
+    elif pruning is not None:
+        halve = _halve_splits if len(selection.split_numbers) > 1 else _halve_rows
+        alive = yield from halve(pruning, selection, settings)
+    if keeps_first and len(settings) and settings[0] not in alive:
+        alive = np.concatenate([settings[:1], alive])
+    if len(alive):
+        yield _on_first(len(selection.split_numbers), selection, alive)
 
 
 def _on_first(count: int, selection: Selection, settings: np.ndarray) -> Ask:
@@ -42,12 +52,7 @@ def _on_first(count: int, selection: Selection, settings: np.ndarray) -> Ask:
     return Ask(settings, selection.split_numbers[places], places)
 
 
-def _full(selection: Selection, settings: np.ndarray) -> Policy:
-    if len(settings):
-        yield _on_first(len(selection.split_numbers), selection, settings)
-
-
-def _race(race: Race, selection: Selection, alive: np.ndarray) -> Policy:
+def _race(race: Race, selection: Selection, alive: np.ndarray) -> Pruning:
     for count in range(race.first, len(selection.split_numbers)):
         if len(alive) < 2:
             break
@@ -56,26 +61,26 @@ def _race(race: Race, selection: Selection, alive: np.ndarray) -> Policy:
         alive = alive[is_sound]
         if len(alive) > 1:
             alive = alive[survivors(risks[:, is_sound], race.alpha)]
-    yield from _full(selection, alive)
+    return alive
 
 
-def _halve_splits(halving: Halving, selection: Selection, alive: np.ndarray) -> Policy:
+def _halve_splits(halving: Halving, selection: Selection, alive: np.ndarray) -> Pruning:
     for count in range(selection.fewest_splits, len(selection.split_numbers)):
         if len(alive) < 2:
             break
         ask = _on_first(count, selection, alive)
         means = selection.mean((yield ask), ask.places)
         alive = alive[_are_best(means, halving.factor)]
-    yield from _full(selection, alive)
+    return alive
 
 
-def _halve_rows(halving: Halving, selection: Selection, alive: np.ndarray) -> Policy:
+def _halve_rows(halving: Halving, selection: Selection, alive: np.ndarray) -> Pruning:
     steps = len(field_sizes(len(alive), halving.factor))
     for split in selection.smaller[: max(0, steps - 1)][::-1]:
         (risks,) = yield Ask(alive, np.array([split]), np.arange(0))
         # A setting may fail for want of rows alone, so that is not held against it.
         alive = alive[_are_best(risks, halving.factor) | np.isnan(risks)]
-    yield from _full(selection, alive)
+    return alive
 
 
 def _are_best(risks: np.ndarray, factor: float) -> np.ndarray:

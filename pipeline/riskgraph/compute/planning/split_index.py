@@ -17,7 +17,7 @@ class TrainingRows(NamedTuple):
     """What a worker needs to know of a training set.
 
     `scored` gives each split whose risk a selection needs: its number, its test set, and how many of that
-    set's first rows count.
+    set's first rows count. The fits on a pilot are made only to be timed.
     """
 
     number: int
@@ -25,6 +25,7 @@ class TrainingRows(NamedTuple):
     tests: tuple[Rows, ...]
     seed: int
     scored: tuple[tuple[int, int, int], ...] = ()
+    is_pilot: bool = False
 
     @property
     def packed_bytes(self) -> int:
@@ -75,6 +76,8 @@ class SplitIndex:
         self.table, self.recipes = table, recipes
         self.training_sets: list[TrainingSet] = []
         self.splits: list[DistinctSplit] = []
+        # The training sets whose fits are made only to be timed, from the smallest.
+        self.pilots: list[int] = []
         # A kernel's row means nothing without the columns that go with its position.
         places = table.order if any(recipe.takes_kernel for recipe in recipes) else None
         self.digests = table.source.digests(table.y, table.truth.weights, places)
@@ -114,6 +117,12 @@ class SplitIndex:
         self.splits[number].is_kept |= kept
         return number
 
+    def add_pilot(self, train: Rows, test: Rows) -> None:
+        known = len(self.training_sets)
+        if self.training_set(train) == known:
+            self.training_sets[known].tests[test] = 0
+            self.pilots.append(known)
+
     def add_shuffles(self, train: Rows, tests: list[ShuffledRows]) -> list[int]:
         """Splits of a training set of their own, so that a selection's fits need not predict them."""
         like = self.training_sets[self.training_set(train)]
@@ -132,7 +141,7 @@ class SplitIndex:
         splits = ((number, self.splits[number]) for number in each.split_numbers)
         scored = tuple((number, split.test, len(split.rows)) for number, split in splits if split.is_scored)
         seed = int.from_bytes(each.key[:4], "little") >> 1
-        return TrainingRows(train, each.rows, tuple(each.tests), seed, scored)
+        return TrainingRows(train, each.rows, tuple(each.tests), seed, scored, train in self.pilots)
 
     def test_key(self, rows: Rows) -> bytes:
         """Probabilities have a column for each of the data's classes, so those are part of it."""

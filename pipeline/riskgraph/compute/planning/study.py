@@ -7,12 +7,14 @@ import pandas as pd
 import psutil
 
 from riskgraph.compute.planning.budget import Budget, start_budget
+from riskgraph.compute.planning.protocol import Protocol, choose_protocol, grounds, seconds_for_a_fit
 from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import matched_test_set
 from riskgraph.describe.data.table import Table, make_table
-from riskgraph.describe.data.targets import CLASSES, DENSITY, KINDS, NUMBERS, TargetKind
+from riskgraph.describe.data.targets import CLASSES, DENSITY, NUMBERS, TargetKind
 from riskgraph.describe.derived.base import DerivedModel
+from riskgraph.describe.derived.blend import PortfolioBlend
 from riskgraph.describe.derived.models import (
     check_schemes,
     derived_notices,
@@ -28,10 +30,10 @@ from riskgraph.describe.losses.resolve import as_losses, tasks_named_by
 from riskgraph.describe.models.anatomy import takes_kernel, task_of
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.expansion import Conditions, count_settings, expand, named_models
+from riskgraph.describe.models.portfolio import blended, portfolio
 from riskgraph.describe.models.search import Search
 from riskgraph.describe.schemes.base import Scheme
 from riskgraph.describe.schemes.bootstrap import Bootstrap
-from riskgraph.describe.schemes.folds import KFold, SameFolds
 from riskgraph.describe.schemes.foreign import Listed, as_scheme
 from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.describe.schemes.selection import Halving, Race, check_rule
@@ -45,6 +47,7 @@ MAX_FITS = 5_000_000
 _BYTES_A_ROW = 8
 _BYTES_A_SPLIT = 1500
 _FEW_VALUES = 10
+_BOOSTING = {"lightgbm": "LightGBM", "boosting": "scikit-learn"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,8 @@ class Study:
     """Data, models, schemes and losses that go together.
 
     With `pruning`, `select` is the scheme that it runs on. `origin` says how the data was read. Until a run
-    has ended, `candidates` lack the blends, which are `derived`, and the `given` predictions.
+    has ended, `candidates` lack the blends, which are `derived`, and the `given` predictions. `chosen_for`
+    is set if riskgraph chose the schemes, and says for what. `boosting` is the library of a portfolio.
     """
 
     table: Table
@@ -71,6 +75,8 @@ class Study:
     refit: str = "best"
     derived: dict[str, DerivedModel] = field(default_factory=dict)
     given: dict[str, Outputs] = field(default_factory=dict)
+    chosen_for: str | None = None
+    boosting: str | None = None
 
     @property
     def models(self) -> list[str]:
@@ -96,7 +102,15 @@ def make_study(
     max_fits: int = MAX_FITS,
     budget: Any = None,
     refit: str = "best",
+    with_portfolio: bool = True,
+    of_baseline: Protocol | None = None,
+    budget_share: float = 1,
 ) -> Study:
+    """With no `models`, a study that selects gets the portfolio, unless it is not to be `with_portfolio`.
+
+    With no schemes, it gets those `of_baseline`, in a nightly job, or else they are chosen. It is planned
+    for its `budget_share` of a budget that several studies have together.
+    """
     budget = None if budget is None else start_budget(budget)
     if not isinstance(data, Data):
         way_out = "Pass rg.Data(X, y), or rg.read(path, target=...)."
@@ -107,18 +121,21 @@ def make_study(
     check_choice("train_risk", train_risk, (True, False), "True or False")
     check_choice("refit", refit, ("best", "all"), "'best' or 'all'")
     check_rule(rule)
-    pruning = select if isinstance(select, Race | Halving) else None
-    select, estimate = _schemes(pruning.scheme if pruning else select, estimate, data)
-    if select is None and rule != "best":
+    is_chosen = select is None and estimate is None
+    protocol = Protocol(select, estimate)
+    select, pruning, estimate = _schemes(protocol)
+    if select is None and not is_chosen and rule != "best":
         raise refuse("rule", "left out when nothing is selected", rule, "Pass select= too.")
-    if select is None and refit != "best":
+    if select is None and not is_chosen and refit != "best":
         raise refuse("refit", "left out when nothing is selected", refit, "Pass select= too.")
-    if train_risk and estimate is None:
+    if select is None and isinstance(estimate, Holdout) and estimate.refit:
+        rule = "left out when nothing is selected, since no model is kept"
+        raise refuse("Holdout's refit", rule, True, "Pass select= too.")
+    if train_risk and estimate is None and not is_chosen:
         raise refuse("train_risk", "False when there is no estimate", train_risk, "Pass estimate= too.")
 
     named = None if models is None else named_models(models)
     task, notices = _settle_task(data, named or {}, loss)
-    named = named or named_models(KINDS[task].default_models)
     rows_are_times = data.time is None and any(isinstance(s, Sequential) for s in (select, estimate))
     if rows_are_times and data.groups is not None:
         raise InputError(
@@ -132,11 +149,25 @@ def make_study(
         notices += said
     table = make_table(data, task, test_set, rows_are_times)
     losses = as_losses(loss, table.truth)
-    searches, derived, given = sorted_models = sort_models(named, data, table, losses)
-    table = with_copies(without_predictions(table, (each.learner for each in named.values())), data.copies)
+    whole, learners = table, (each.learner for each in (named or {}).values())
+    table = with_copies(without_predictions(table, learners), data.copies)
+    seconds, members = None if budget is None else budget.seconds * budget_share, {}
+    if is_chosen:
+        protocol = of_baseline or choose_protocol(table, named, seconds, losses, rule)
+        select, pruning, estimate = _schemes(protocol)
+        chosen_for = "the baseline run" if of_baseline else grounds(table, seconds)
+    if named is None and with_portfolio and select is not None and table.kind.has_target:
+        members = portfolio(table, seconds_for_a_fit(table, protocol, seconds), budget is not None, losses[0])
+        presets = {name: each.preset for name, each in members.items()}
+        named = named_models(presets | {"blend": PortfolioBlend(blended(table, members))})
+    named = named or named_models(table.kind.default_models)
+    searches, derived, given = sorted_models = sort_models(named, data, whole, losses)
     check_schemes(sorted_models, select, estimate)
     conditions = Conditions(
-        is_halved=isinstance(pruning, Halving), has_budget=budget is not None, aim=losses[0]
+        is_halved=isinstance(pruning, Halving),
+        has_budget=budget is not None,
+        aim=losses[0],
+        portfolio=members,
     )
     _check_size(
         table, count_settings(searches, table, select is not None, conditions), select, estimate, max_fits
@@ -148,7 +179,7 @@ def make_study(
     candidates = expand(searches, fit_params, table, int(seed), conditions)
     _check_outputs(candidates, losses, table)
     derived = with_members(derived, candidates, table, losses)
-    notices += [*candidates.notices, *derived_notices(sorted_models._replace(derived=derived))]
+    notices += [*candidates.notices, *derived_notices(sorted_models._replace(derived=derived), bool(members))]
     candidates = replace(
         candidates, models=list(named), unfitted=unfitted_models(sorted_models, candidates.prints)
     )
@@ -165,6 +196,8 @@ def make_study(
         refit=refit,
         derived=derived,
         given=given,
+        chosen_for=chosen_for if is_chosen else None,
+        boosting=next((_BOOSTING[m.preset] for m in members.values() if m.preset in _BOOSTING), None),
     )
 
 
@@ -231,9 +264,11 @@ def _settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[s
     return task, [Notice("task_guessed", message)]
 
 
-def _schemes(select: Any, estimate: Any, data: Data) -> tuple[Scheme | None, Scheme | None]:
-    if select is None and estimate is None:
-        return SameFolds(), KFold(5, repeats=2) if data.time is None else Sequential(10)
+def _schemes(protocol: Protocol) -> tuple[Scheme | None, Race | Halving | None, Scheme | None]:
+    """The scheme that selects, any pruning that runs on it, and the scheme that estimates."""
+    pruning = protocol.select if isinstance(protocol.select, Race | Halving) else None
+    select: Any = pruning.scheme if pruning else protocol.select
+    estimate: Any = protocol.estimate
     if isinstance(estimate, Race | Halving):
         kind = "A race" if isinstance(estimate, Race) else "Halving"
         raise refuse("estimate", "a scheme", estimate, f"{kind} only selects: pass it as select=.")
@@ -244,7 +279,7 @@ def _schemes(select: Any, estimate: Any, data: Data) -> tuple[Scheme | None, Sch
     if estimate is not None and (isinstance(select, Listed) or getattr(select, "data", None) is not None):
         rule = "a scheme that can split the training rows of each estimate split"
         raise refuse("select", rule, select, "Try KFold(5), Holdout() or SameFolds().")
-    return select, estimate
+    return select, pruning, estimate
 
 
 def _check_outputs(candidates: Candidates, losses: tuple[Loss, ...], table: Table) -> None:

@@ -76,7 +76,7 @@ def _of_clipping(results: SchemeResults, names: list[str]) -> Iterator[Notice]:
 def result_notices(plan: Plan, run: RunContents) -> list[Notice]:
     """`run` is written, but not yet visible in its store."""
     notices = [*_of_leader(plan, run), *risk_notices(plan, run), *no_effect_notices(plan, run)]
-    if plan.selection_splits:
+    if plan.selection_splits and not plan.study.candidates.is_portfolio:
         notices += grid_notices(run, first_score(plan, run.selection))
     return notices
 
@@ -160,15 +160,18 @@ def fit_notices(plan: Plan, ledger: Ledger, lists_failures: bool = True) -> Iter
 def search_notices(plan: Plan, outcome: Outcome | None) -> Iterator[Notice]:
     """Of searches that ended before they had found all they could."""
     study, candidates = plan.study, plan.study.candidates
-    if study.budget is not None and candidates.cut_short:
-        reached = "; ".join(
-            f"{model!r} tried {count:,} of {candidates.makers[model].count:,}"
-            for model, count in candidates.cut_short.items()
-        )
+    if study.budget is not None and candidates.shortfall is not None and any(candidates.shortfall):
+        left_out, stopped, tried = candidates.shortfall
+        parts = [f"left out {listed(left_out, len(left_out))}"] * bool(left_out)
+        if stopped:
+            parts.append("stopped " + ", ".join(f"{m!r} at iteration {n:,}" for m, n in stopped.items()))
+        if tried:
+            counts = (f"{m!r} tried {n:,} of {candidates.makers[m].count:,}" for m, n in tried.items())
+            parts.append(f"ended the search: {', '.join(counts)} settings")
         yield Notice(
             "budget_spent",
-            f"The budget of {study.budget.seconds:g} s ended the search: {reached} settings. The results "
-            "hold for a search of that size. With a store, running the study again goes on from there.",
+            f"The budget of {study.budget.seconds:g} s {'; '.join(parts)}. The results hold for what was "
+            "done. With a store, running the study again goes on from there.",
         )
     at_cap = []
     for winner in () if outcome is None else outcome.winners[-1, :-1]:
@@ -177,7 +180,7 @@ def search_notices(plan: Plan, outcome: Outcome | None) -> Iterator[Notice]:
         stages = None if search is None else search.stages
         if stages and len(stages.steps) > 1 and candidate.params[stages.parameter] == stages.iterations:
             at_cap.append(candidate.label)
-    if at_cap:
+    if at_cap and not candidates.is_portfolio:
         yield Notice(
             "at_iteration_cap",
             f"{listed(at_cap, 3)} did best at the last iteration allowed, so more may do better. Raise "

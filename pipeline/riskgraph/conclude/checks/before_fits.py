@@ -169,7 +169,7 @@ def _of_classes(plan: Plan) -> Iterator[Notice]:
         return
     sizes = np.bincount(truth.values)
     unseen = np.zeros(len(sizes), dtype=bool)
-    smaller = plan.smaller_trains
+    smaller = {*plan.smaller_trains, *plan.index.pilots}
     for training_set in (each for n, each in enumerate(plan.index.training_sets) if n not in smaller):
         left_out = len(truth) - len(training_set.rows)
         # Leaving out fewer rows than the rarest class has cannot lose one, unless rows repeat.

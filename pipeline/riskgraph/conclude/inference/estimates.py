@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.inference.contrast import Design, RunContrasts, design_of
+from riskgraph.conclude.inference.further_rows import lower_limit
 from riskgraph.conclude.inference.methods import Method, batches, choose_methods, infer
 from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.keying.libraries import own_digest
+from riskgraph.describe.models.labels import SELECTED
 from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
@@ -44,15 +46,22 @@ def estimate_arrays(
     method: str | None = None,
     textbook: bool = False,
 ) -> Estimates:
-    """Estimates every column's risk, by the method of that name or the default of `choose_methods`."""
+    """Estimates every column's risk, by the method of that name or the default of `choose_methods`.
+
+    By default the interval of the whole procedure is that of the kept model, which may have more rows.
+    """
     check_level(level)
     design = design_of(results, scored)
     methods = choose_methods(design, "estimate", method, scheme=results.metadata.estimate, textbook=textbook)
-    key = "estimate", float(level), *(each.name for each in methods)
+    is_of_kept = method is None and not textbook and results.group is results.stored.groups.get("estimate")
+    key = "estimate", float(level), is_of_kept, *(each.name for each in methods)
     if key not in scored.findings:
-        is_default = level == _LEVEL and method is None and not textbook
-        recorded = _recorded(results, scored, methods) if is_default else None
-        scored.findings[key] = recorded or _worked_out(results, scored, design, methods, level)
+        found = _recorded(results, scored, methods) if is_of_kept and level == _LEVEL else None
+        if found is None:
+            found = _worked_out(results, scored, design, methods, level)
+            if is_of_kept and results.names[-1] == SELECTED:
+                found.low[-1] = lower_limit(results, scored, found.risk[-1], found.low[-1])
+        scored.findings[key] = found
     return scored.findings[key]
 
 
@@ -65,7 +74,7 @@ def _recorded(results: SchemeResults, scored: Scored, methods: list[Method]) -> 
         return None
     metadata = results.metadata
     is_first = scored.is_stored and scored.loss is not None and scored.facts == metadata.losses[0]
-    if not (is_first and metadata.risks and results.group is results.stored.groups["estimate"]):
+    if not (is_first and metadata.risks):
         return None
     risk, se, low, high = figures = np.array(
         [[row[name] for row in metadata.risks] for name in Estimates._fields[:-1]], dtype=float

@@ -2,13 +2,14 @@
 
 import html
 import textwrap
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from riskgraph.conclude.checks.few_units import concentration_notices
 from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame
+from riskgraph.conclude.inference.further_rows import growth
 from riskgraph.conclude.runs.verdict import (
     estimate_digits,
     headline,
@@ -20,8 +21,12 @@ from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import Notice, counted
 from riskgraph.keep.results.contents import RunContents, as_records, segment_names
 from riskgraph.keep.results.holding import holding
+from riskgraph.keep.results.metadata import RunMetadata
 from riskgraph.keep.results.scheme_results import Scored
 from riskgraph.keep.results.summaries import described
+
+if TYPE_CHECKING:
+    from riskgraph.compute.planning.study import Study
 
 _MOST_ROWS = 20
 _WIDTH = 100
@@ -62,12 +67,36 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
         f"Run {described(metadata)}: {metadata.task}{target} on {metadata.rows:,} rows; {', '.join(schemes)}",
         f"{counted(len(run.labels), 'candidate')}, {counted(counts.fits, 'fit')} ({parts})",
     ]
+    heading += protocol_lines(
+        metadata, metadata.select, metadata.rows, metadata.trained_rows, "time" in run.data
+    )
     if names := segment_names(run.stored):
         heading.append(f"Segments, for the report and for estimate(by=) or show --by: {', '.join(names)}")
     scored, found = _measure(run, loss)
     tables = [_table(run, loss, scored, found, is_first=True)]
     tables += [_table(run, name, *_measure(run, name), is_first=False) for name in _further_losses(run, loss)]
     return Summary(heading, tables, _verdict(run, scored, found), [*_notices(run, scored, found)])
+
+
+def protocol_lines(
+    study: "Study | RunMetadata", select: object, rows: int, trained_rows: int | None, has_time: bool
+) -> list[str]:
+    """A line on what riskgraph chose and on the kept model's rows, unless there is nothing to tell."""
+    parts = []
+    if study.chosen_for:
+        halving = ", so settings that trail are dropped early" * str(select).startswith("Halving")
+        parts.append(f"schemes chosen for {study.chosen_for}{halving}")
+    if study.boosting:
+        parts.append(f"boosting by {study.boosting}")
+    if trained_rows is not None and trained_rows < rows:
+        kept = f"the kept model is trained on {trained_rows:,} of the {rows:,} rows"
+        kept += ", and misses the latest" * has_time
+        is_offered = str(study.estimate).startswith("Holdout(") and not study.chosen_for
+        parts.append(kept + " (for all, give the estimate's Holdout refit=True)" * is_offered)
+    elif trained_rows is not None and (parts or "refit=" in str(study.estimate)):
+        parts.append("the kept model is trained on all rows")
+    line = "; ".join(parts)
+    return [line[0].upper() + line[1:]] if parts else []
 
 
 def _notices(run: RunContents, scored: Scored, found: Estimates | None) -> list[Notice]:
@@ -107,6 +136,8 @@ def _table(run: RunContents, loss: Any, scored: Scored, found: Estimates | None,
         if is_first:
             rows = _with_remarks(run, rows, named[0])
             caption += f" {SELECTED} is the whole procedure, the choice of model included." * (len(named) > 1)
+            if growth(run.estimate) > 1 and scored.facts.lowest is not None:
+                caption += " Its interval allows for the kept model's further rows."
     if len(risks) > _MOST_ROWS:
         caption += f" The best {_MOST_ROWS} of {len(risks):,} are shown."
         # The rows that the verdict speaks of stay, even if they are not among the best.
@@ -160,6 +191,20 @@ def text_table(rows: list[list[str]], right: tuple[int, ...] = (1,)) -> list[str
     ]
 
 
+def _folded(rows: list[list[str]]) -> list[list[str]]:
+    """A long list of chosen settings goes on in further rows, so that the table keeps to the text's width."""
+    if rows[0][-1] != "chosen":
+        return rows
+    room = max(_WIDTH // 3, _WIDTH - sum(max(map(len, each)) + 2 for each in [*zip(*rows, strict=True)][:-1]))
+    folded = []
+    for *cells, settings in rows:
+        first, *more = textwrap.wrap(
+            printable(settings), room, break_long_words=False, break_on_hyphens=False
+        ) or [""]
+        folded += [[*cells, first], *([*[""] * len(cells), line] for line in more)]
+    return folded
+
+
 def printable(text: str) -> str:
     """Users' names must not reach a terminal as control codes."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
@@ -176,7 +221,7 @@ def as_text(run: RunContents, loss: Any = None) -> str:
     notices = [wrapped(f"Notice ({code}): {message}", "  ") for code, message in summary.notices]
     blocks = [
         [wrapped(line, "  ") for line in summary.heading],
-        *([*text_table(table.rows), wrapped(table.caption)] for table in summary.tables),
+        *([*text_table(_folded(table.rows)), wrapped(table.caption)] for table in summary.tables),
         notices,
         [wrapped(summary.verdict)],
     ]

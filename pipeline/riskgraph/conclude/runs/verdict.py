@@ -33,7 +33,10 @@ _LOSS_WORDS = {
     "average_precision": "average precision",
     "balanced_accuracy": "balanced accuracy",
 }
-MOST_RIVALS = 30
+MOST_RIVALS, _MANY_ROWS = 30, 5
+# The verdict leaves the settings of a longer one to the table.
+_LONG_LABEL = 50
+_ALLOWED_FOR = ", once the number of pairs compared is allowed for"
 _ALL_INFINITE = (
     "No model has a finite risk, so none can be called the best. Look for predictions that have diverged, or "
     "for rows on which the loss is infinite."
@@ -94,7 +97,8 @@ def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> 
         return _ALL_INFINITE
     if is_selected := "selection" in run.stored:
         leader, expected = names.index(run.best.model), names.index(SELECTED)
-        opening = f"The best model is {run.best.label}: expect"
+        is_in_table = len(run.best.label) > _LONG_LABEL and run.best.model in (run.metadata.chosen or {})
+        opening = f"The best model is {run.best.model if is_in_table else run.best.label}: expect"
     else:
         leader = expected = int(np.nanargmin(found.risk))
         name = names[leader]
@@ -107,17 +111,26 @@ def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> 
     measure = f"{loss_words(run, scored.facts)} of about {figures[expected]} on {rows}"
     article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
     rivals = rivals_of(run, scored, leader, has_risk)
-    standing, is_clear = _standing(names, leader, rivals)
+    is_tied = (rivals.better < 0) & ~np.isnan(rivals.p)
+    is_simple = is_tied & (rivals.columns == _simple_model(run))
+    standing, is_clear = _standing(names, leader, rivals, is_simple)
     caution = ""
     if not is_selected and (count := has_risk.sum()) > 2 and not is_clear:
         caution = f"; as the best of {count} its figure is optimistic, so add select= for an honest one"
     sentences = [f"{opening} {article} {measure} ({spread}){standing}{caution}."]
-    sentences += _still_possible(names, rivals, digits)
+    if is_simple.any():
+        sentences.append(_simple_tie(names, leader, rivals, int(is_simple.argmax()), digits))
+    else:
+        lowest = scored.facts.lowest
+        room = math.inf if lowest is None else found.high[leader] - lowest
+        sentences += _still_possible(names, rivals, room, digits)
     if is_selected and has_risk[leader]:
         if has_risk[expected] and figures[expected] != figures[leader]:
             sentences.append(_why_not_its_row(run, leader, expected, figures))
         first = table_leader(names, found.risk)
-        if first is not None and figures[first] != figures[leader]:
+        # Among many models some other one usually leads, by a margin that the verdict has called unclear.
+        is_usual = len(names) > _MANY_ROWS and first in rivals.columns[is_tied].tolist()
+        if first is not None and figures[first] != figures[leader] and not is_usual:
             sentences.append(_why_not_the_first(run, scored.facts, names[first]))
     return " ".join(sentences)
 
@@ -174,31 +187,59 @@ def rivals_of(
         return nobody
     is_own = ((tests.a == leader) | (tests.b == leader)) & has_risk[tests.a] & has_risk[tests.b]
     low, high = np.where(tests.b == leader, [tests.low, tests.high], [-tests.high, -tests.low])
-    return Rivals(*(each[is_own] for each in (tests.a + tests.b - leader, tests.better, tests.p, low, high)))
+    found = Rivals(*(each[is_own] for each in (tests.a + tests.b - leader, tests.better, tests.p, low, high)))
+    # The whole procedure was picked from nothing, so against the simplest no other pairs need be allowed for.
+    simplest = [
+        names.index(each.name) for each in run.metadata.models if each.is_baseline and each.name in names
+    ]
+    is_simplest = np.isin(found.columns, [*simplest, _simple_model(run)])
+    if SELECTED in names and (is_simplest & (found.better < 0)).any():
+        pairs = [(names.index(SELECTED), each) for each in found.columns[is_simplest]]
+        is_beaten = pair_tests(run.estimate, scored, pairs, level=level).better == names.index(SELECTED)
+        found.better[np.flatnonzero(is_simplest)[is_beaten & (found.low[is_simplest] > 0)]] = leader
+    return found
 
 
-def _still_possible(names: list[str], rivals: Rivals, digits: Digits) -> list[str]:
-    """How far ahead the likeliest of the rivals that cannot be told from the leader might be."""
+def _still_possible(names: list[str], rivals: Rivals, room: float, digits: Digits) -> list[str]:
+    """How far ahead the likeliest of the rivals that cannot be told from the leader might be.
+
+    None can be ahead by more than `room`, which is all that the leader might lose.
+    """
     if not len(tied := np.flatnonzero((rivals.better < 0) & (rivals.low < rivals.high))):
         return []
     one = tied[rivals.low[tied].argmin()]
     name, low, high = names[rivals.columns[one]], rivals.low[one], rivals.high[one]
     ways = [
         f"{word} by up to {digits.figure(gap)}"
-        for word, gap in (("better", -low), ("worse", high))
+        for word, gap in (("better", np.fmin(-low, room)), ("worse", high))
         if gap > 0
     ]
     return [f"On this evidence {name} could still be {', or '.join(ways)}."]
 
 
-def _standing(names: list[str], leader: int, found: Rivals) -> tuple[str, bool]:
+def _simple_model(run: RunContents) -> int:
+    """The column of the preset `linear`, or −1. Others of the default models may be built on it."""
+    linear = [model.name for model in run.metadata.models if model.preset == "linear"]
+    if "linear" in linear or run.metadata.boosting:
+        linear = [name for name in linear if name == "linear"]
+    return next((place for place, name in enumerate(run.estimate.names) if name in linear), -1)
+
+
+def _simple_tie(names: list[str], leader: int, rivals: Rivals, one: int, digits: Digits) -> str:
+    text = f"The simple model, {names[rivals.columns[one]]}, cannot be told from {names[leader]}"
+    text += _ALLOWED_FOR * bool(rivals.p[one] < 0.05)
+    worse = rivals.high[one]
+    return f"{text}; it could be worse by up to {digits.figure(worse)}." if worse > 0 else f"{text}."
+
+
+def _standing(names: list[str], leader: int, found: Rivals, has_own_sentence: np.ndarray) -> tuple[str, bool]:
     """How the leader fares against its rivals, and whether it clearly beats them all."""
     rivals, better, p, *_ = found
     if not len(rivals):
         return "", False
     groups = {
         "is clearly better than": better == leader,
-        "cannot be told from": (better < 0) & ~np.isnan(p),
+        "cannot be told from": (better < 0) & ~np.isnan(p) & ~has_own_sentence,
         "could not be tested against": np.isnan(p),
         "did clearly worse on the test splits than": better == rivals,
     }
@@ -208,7 +249,7 @@ def _standing(names: list[str], leader: int, found: Rivals) -> tuple[str, bool]:
         if among.any()
     ]
     is_close = (groups["cannot be told from"] & (p < 0.05)).any()
-    hint = ", once the number of pairs compared is allowed for" * bool(is_close)
+    hint = _ALLOWED_FOR * bool(is_close)
     return f"; it {', but '.join(parts)}{hint}" if parts else "", bool((better == leader).all())
 
 

@@ -10,6 +10,7 @@ from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import Validated
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss
 from riskgraph.describe.losses.best_predictions import lowest_places
+from riskgraph.describe.losses.row_losses import log_losses, minus_log, of_true_class
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import InputError
 from riskgraph.estimators import combined
@@ -49,6 +50,16 @@ class Blend(BaseEstimator):
         )
 
 
+class PortfolioBlend(Blend):
+    """The blend of some default models. Under a loss of labels or ranks, it learns by the log loss.
+
+    That varies less from one sample to the next, and is quicker to compute.
+    """
+
+    def __init__(self, members: tuple[str, ...]) -> None:
+        self.members = members
+
+
 @dataclass(frozen=True, eq=False)
 class BlendWeights:
     """The map that averages its members' outputs. With `costs`, it predicts the class of least cost."""
@@ -62,10 +73,10 @@ class BlendWeights:
 
     def learn(self, seen: Validated) -> Self:
         """Adds the member that helps most, again and again, and keeps the earliest of the best blends."""
-        one_more = np.eye(len(seen.outputs))
+        seen, one_more = self._what_counts(seen), np.eye(len(seen.outputs))
         counts, path = np.zeros(len(one_more)), []
         for step in range(1, _GREEDY_STEPS + 1):
-            risks = self._risks(seen, self._blended(seen.outputs, (counts + one_more) / step, seen.truth))
+            risks = self._risks(seen, (counts + one_more) / step)
             counts = counts + one_more[best := lowest_places(risks)[0]]
             path.append((risks[best], counts / step))
         _, weights = path[lowest_places(np.array([risk for risk, _ in path]))[0]]
@@ -101,9 +112,22 @@ class BlendWeights:
             return Outputs(probability.argmax(axis=-1).astype(np.int32), probability)
         return Outputs(cheapest(probability, self.costs), probability)
 
-    def _risks(self, seen: Validated, blends: Outputs) -> np.ndarray:
-        """Rankings by different fits are not pooled."""
+    @property
+    def _is_log_loss(self) -> bool:
+        return isinstance(self.loss, RowLoss) and self.loss.function is log_losses
+
+    def _what_counts(self, seen: Validated) -> Validated:
+        """The log loss reads only the probability of the true class."""
+        if not self._is_log_loss or (probability := seen.outputs.probability) is None:
+            return seen
+        return seen._replace(outputs=Outputs(of_true_class(probability, seen.truth)))
+
+    def _risks(self, seen: Validated, weights: np.ndarray) -> np.ndarray:
+        """Of the blend that each row of `weights` gives. Rankings by different fits are not pooled."""
         loss, truth = self.loss, seen.truth
+        if self._is_log_loss:
+            return truth.mean(minus_log(weights @ seen.outputs.prediction))
+        blends = self._blended(seen.outputs, weights, truth)
         if isinstance(loss, RowLoss) or loss.facts.needs == "prediction":
             return loss.risks(truth, blends)
         parts = [np.flatnonzero(seen.splits == place) for place in np.unique(seen.splits)]

@@ -9,7 +9,7 @@ import numpy as np
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.derived.base import DerivedModel
-from riskgraph.describe.derived.blend import Blend, BlendWeights
+from riskgraph.describe.derived.blend import Blend, BlendWeights, PortfolioBlend
 from riskgraph.describe.derived.predictions import Predictions, as_outputs
 from riskgraph.describe.derived.threshold import Cut, checked_loss, loss_of_labels
 from riskgraph.describe.losses.base import Loss, Outputs
@@ -52,7 +52,10 @@ def sort_models(
             _check_given(argument, given[name], losses)
         elif isinstance(model, Blend):
             aim = aim_of(losses[0], table.truth)
-            derived[name] = DerivedModel((), (BlendWeights(losses[0], None if aim is None else aim.costs),))
+            members = model.members if isinstance(model, PortfolioBlend) else ()
+            by_log = members and losses[0].facts.needs != "probability"
+            loss = as_loss("log", table.truth) if by_log and table.truth.class_count else losses[0]
+            derived[name] = DerivedModel(members, (BlendWeights(loss, None if aim is None else aim.costs),))
         elif isinstance(inner := model.estimator, Blend):
             cut = Cut(loss_of_labels(model.loss, table.truth))
             derived[name] = DerivedModel(
@@ -149,7 +152,7 @@ def unfitted_models(models: SortedModels, prints: Fingerprints) -> dict[str, tup
     }
 
 
-def derived_notices(models: SortedModels) -> Iterator[Notice]:
+def derived_notices(models: SortedModels, is_portfolio: bool) -> Iterator[Notice]:
     if models.given:
         yield Notice(
             "outside_predictions",
@@ -158,7 +161,11 @@ def derived_notices(models: SortedModels) -> Iterator[Notice]:
             "their risk is too low.",
         )
     blends = [model for name, model in models.derived.items() if name not in models.searches]
-    if blends and (left := [name for name in models.searches if name not in blends[0].members]):
+    if (
+        blends
+        and not is_portfolio
+        and (left := [name for name in models.searches if name not in blends[0].members])
+    ):
         yield Notice(
             "not_blended",
             f"{listed(left)} give no probabilities, so they were left out of the blend. To blend them, wrap "

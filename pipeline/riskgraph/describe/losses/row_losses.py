@@ -63,8 +63,15 @@ def _squared_log(truth: Truth, outputs: Outputs) -> np.ndarray:
 
 def log_losses(truth: Truth, outputs: Outputs) -> np.ndarray:
     assert outputs.probability is not None
-    of_truth = outputs.probability[:, np.arange(len(truth)), truth.values]
-    return -np.log(np.clip(of_truth, _EPSILON, 1 - _EPSILON))
+    return minus_log(of_true_class(outputs.probability, truth))
+
+
+def of_true_class(probability: np.ndarray, truth: Truth) -> np.ndarray:
+    return probability[:, np.arange(len(truth)), truth.values]
+
+
+def minus_log(probability: np.ndarray) -> np.ndarray:
+    return -np.log(np.clip(probability, _EPSILON, 1 - _EPSILON))
 
 
 def _smooth_losses(truth: Truth, outputs: Outputs) -> np.ndarray:

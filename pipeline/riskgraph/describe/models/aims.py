@@ -15,7 +15,7 @@ from riskgraph.describe.losses.base import Loss, Outputs, RowLoss
 from riskgraph.describe.losses.best_predictions import best_constant
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.recipe import if_picklable
-from riskgraph.describe.models.search import Grid, Params, Search
+from riskgraph.describe.models.search import Params, Search
 from riskgraph.errors import InputError, Notice, listed
 from riskgraph.estimators.labels import LeastCostClassifier
 from riskgraph.estimators.layers import innermost
@@ -97,8 +97,8 @@ _SETS_THE_AIM = frozenset(
 class Aims:
     """Aims each preset of one study at its loss, and then says in a notice which could be."""
 
-    def __init__(self, truth: Truth) -> None:
-        self._truth, self._towards = truth, ""
+    def __init__(self, truth: Truth, has_budget: bool) -> None:
+        self._truth, self._has_budget, self._towards = truth, has_budget, ""
         self._is_aimed: dict[str, bool] = {}
 
     def apply(
@@ -111,7 +111,7 @@ class Aims:
         costs = None if name == "svm" else aim.costs  # that one has no probabilities
         found: Search | None = preset
         if costs is None:
-            found = _aimed(name, preset, searched, aim, if_picklable(loss), self._truth)
+            found = _aimed(name, preset, searched, aim, if_picklable(loss), self._truth, self._has_budget)
         has_own_level = searched & {"quantile", "quantile_alpha"} or (
             name == "lightgbm" and "alpha" in searched
         )
@@ -130,7 +130,7 @@ class Aims:
 
 
 def _aimed(
-    name: str, preset: Search, searched: set[str], aim: Aim, loss: Loss | None, truth: Truth
+    name: str, preset: Search, searched: set[str], aim: Aim, loss: Loss | None, truth: Truth, has_budget: bool
 ) -> Search | None:
     """The preset, trained towards the aim.
 
@@ -149,7 +149,9 @@ def _aimed(
         return None
     if isinstance(preset.learner, Pipeline):
         estimator = preset.learner.set_params(model=estimator)
-    return Grid(estimator, grid, simplest=dict.fromkeys(grid, "high"))
+    from riskgraph.describe.models.preset_grids import grid_search  # it imports much of scikit-learn
+
+    return grid_search(estimator, grid, has_budget, alpha=1 if aim.kind == "quantile" else 0.001)
 
 
 def _settings(name: str, aim: Aim, truth: Truth) -> Params | None:

@@ -9,11 +9,11 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.models.search import Params, Sample
-from riskgraph.describe.models.stages import Stages
+from riskgraph.describe.models.stages import Stages, patience_for
 from riskgraph.errors import InputError
+from riskgraph.estimators.layers import innermost
 from riskgraph.estimators.prepare import NativeColumns
 
-_PATIENCE = 20
 _SETTINGS, _SETTINGS_UNDER_BUDGET = 20, 1000
 # With no selection, nothing can stop the training.
 _UNSTOPPED_ROUNDS = 100
@@ -27,7 +27,7 @@ class DefaultsThenSample(Sample):
     """A random search whose first setting is the estimator's own, since a short budget may try no other."""
 
     def draw(self, seed: int) -> Iterator[Params]:
-        own = self.learner[-1].get_params()
+        own = innermost(self.learner).get_params()
         first = {name: own[name] for name in sorted(self.names)}
         yield first
         yield from islice((each for each in super().draw(seed) if each != first), self.n - 1)
@@ -44,7 +44,7 @@ def booster_search(argument: str, name: str, classifies: bool, rows: int, has_bu
     build = {"lightgbm": _lightgbm, "xgboost": _xgboost, "catboost": _catboost}[name]
     estimator, space = build(classifies, rows)
     pipeline = Pipeline([("prepare", NativeColumns(code_missing=name == "catboost")), ("model", estimator)])
-    stages = Stages(pipeline, Stages(name).iterations, patience=_PATIENCE)
+    stages = Stages(pipeline, Stages(name).iterations, patience=patience_for(rows))
     size = "num_leaves" if name == "lightgbm" else "max_depth" if name == "xgboost" else "depth"
     count = _SETTINGS_UNDER_BUDGET if has_budget else _SETTINGS
     return DefaultsThenSample(stages, space, n=count, simplest={size: "low"})

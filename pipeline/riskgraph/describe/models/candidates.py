@@ -32,14 +32,23 @@ class Candidate:
     key: bytes
 
 
+class Shortfall(NamedTuple):
+    """What a budget had no time for: the models that were `left_out`, the last iteration of those whose
+    winners were `stopped` in mid-fit, and how many settings were `tried` of those that have more."""
+
+    left_out: list[str]
+    stopped: dict[str, int]
+    tried: dict[str, int]
+
+
 @dataclass(frozen=True, eq=False)
 class Candidates:
     """A study's candidates, and the distinct `recipes` that fit them. Before a run, those known in advance.
 
     `makers` has the models that are fitted, and `unfitted` a description and a key of each of the others.
-    Of the models that are `drawn`, all the settings are here from the start. `cut_short` says how many were
-    tried of each model that a budget left unfinished. The `ready_made` have a preset's own search.
-    `notices` say what riskgraph decided about the models.
+    Of the models that are `drawn`, all the settings are here from the start. The `ready_made` have a
+    preset's own search. If this `is_portfolio`, the user named no model. `notices` say what riskgraph decided
+    about the models.
     """
 
     all: list[Candidate]
@@ -51,8 +60,9 @@ class Candidates:
     models: list[str]
     unfitted: dict[str, tuple[str, bytes]] = field(default_factory=dict)
     drawn: frozenset[str] = frozenset()
-    cut_short: dict[str, int] = field(default_factory=dict)
+    shortfall: Shortfall | None = None
     ready_made: frozenset[str] = frozenset()
+    is_portfolio: bool = False
     notices: tuple[Notice, ...] = ()
 
     def __len__(self) -> int:
@@ -71,6 +81,13 @@ class Candidates:
     def fitted(self) -> list[tuple[Candidate, Recipe]]:
         """The candidates that have fits of their own, with their recipes."""
         return [(each, self.recipes[each.recipe]) for each in self.all if each.recipe is not None]
+
+    def after(self, shortfall: Shortfall | None) -> "Candidates":
+        """Without the models that a budget left out."""
+        left_out = shortfall.left_out if shortfall else []
+        models = [name for name in self.models if name not in left_out]
+        makers = {name: each for name, each in self.makers.items() if name in models}
+        return replace(self, models=models, makers=makers, shortfall=shortfall)
 
     def of_model(self, model: str) -> np.ndarray:
         return np.array(self._by_model.get(model, ()), dtype=np.intp)
@@ -172,7 +189,7 @@ class CandidatePool:
         for number, each in enumerate(candidates):
             by_model[each.model][number] = each
         found: dict[int, Candidate] = {}
-        for model, own in by_model.items():
+        for model, own in filter(lambda each: each[1], by_model.items()):
             if (maker := self.makers.get(model)) is None:
                 _, key = self._known.unfitted[model]
                 found |= {

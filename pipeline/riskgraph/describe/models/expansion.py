@@ -9,6 +9,7 @@ from riskgraph.describe.models.aims import Aims
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef, Candidates
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.labels import SELECTED
+from riskgraph.describe.models.portfolio import Member
 from riskgraph.describe.models.presets import preset
 from riskgraph.describe.models.recipe import RecipeMaker
 from riskgraph.describe.models.search import Grid, Search
@@ -24,6 +25,7 @@ class Conditions(NamedTuple):
     """What of a study bears on its candidates. `loss` is that of its selection, or None if it has none.
 
     The models in `own_losses` are tuned by those instead. Presets are trained towards the loss `aim`.
+    The models in the `portfolio` have its searches in the place of their presets' own.
     """
 
     loss: Any = None
@@ -31,6 +33,7 @@ class Conditions(NamedTuple):
     has_budget: bool = False
     own_losses: Mapping[str, Any] = {}
     aim: Any = None
+    portfolio: Mapping[str, Member] = {}
 
 
 def named_models(given: Any) -> dict[str, Search]:
@@ -84,12 +87,13 @@ def expand(
 ) -> Candidates:
     """Under a budget, and of a `Tune`, only the first setting is listed. The rest come during the run."""
     fit_params = _checked_fit_params(fit_params, list(models))
-    prints, makers, presets, aims = Fingerprints(), {}, {}, Aims(table.truth)
+    prints, makers, presets, aims = Fingerprints(), {}, {}, Aims(table.truth, conditions.has_budget)
     for name, search in models.items():
         estimator, costs = search.learner, None
         if isinstance(estimator, str):
             presets[name] = estimator
-            built_in = preset(f"models[{name!r}]", estimator, table, conditions.has_budget)
+            member, argument = conditions.portfolio.get(name), f"models[{name!r}]"
+            built_in = member.search if member else preset(argument, estimator, table, conditions.has_budget)
             aim = conditions.own_losses.get(name, conditions.aim)
             built_in, costs = aims.apply(name, estimator, built_in, search.names, aim)
             estimator, search = built_in.learner, _over_preset(search, built_in, conditions)
@@ -116,7 +120,12 @@ def expand(
     if len(set(labels)) < len(labels):
         raise refuse("the models' names", "unlike any candidate's label", list(models), "Rename them.")
     ready_made = frozenset(name for name in presets if not models[name].names)
-    return replace(result, ready_made=ready_made, notices=(*aims.notices(), *_turning_notices(makers, table)))
+    return replace(
+        result,
+        ready_made=ready_made,
+        is_portfolio=bool(conditions.portfolio),
+        notices=(*aims.notices(), *_turning_notices(makers, table)),
+    )
 
 
 def _turning_notices(makers: dict[str, RecipeMaker], table: Table) -> Iterator[Notice]:

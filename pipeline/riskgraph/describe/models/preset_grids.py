@@ -1,5 +1,6 @@
 """Each preset's estimator and grid. Every list of values runs from the simplest."""
 
+import math
 from typing import Any
 
 from sklearn.compose import TransformedTargetRegressor
@@ -17,6 +18,27 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from riskgraph.describe.models.search import Grid
+
+# Where each parameter most often does well.
+_PROMISING: dict[str, float] = {"C": 1, "alpha": 1, "n_neighbors": 15, "min_samples_leaf": 1}
+_PROMISING |= {"max_leaf_nodes": 16, "max_iter": 100, "n_components": 3, "bandwidth": 0.4}
+
+
+def grid_search(estimator: Any, grid: dict[str, list], has_budget: bool, **promising: float) -> Grid:
+    """A budget may try only the first settings, so under one each list begins at its most promising value.
+
+    Otherwise all are tried, and their order gives a tie to the simplest, and a capacity curve its axis.
+    """
+    simplest = {key: "low" if values[0] <= values[-1] else "high" for key, values in grid.items()}
+    if has_budget:
+        grid = {key: _nearest_first(values, (_PROMISING | promising)[key]) for key, values in grid.items()}
+    return Grid(estimator, grid, simplest=simplest)
+
+
+def _nearest_first(values: list, promising: float) -> list:
+    return sorted(values, key=lambda value: round(abs(math.log(value / promising)), 9))
 
 
 def supervised(classifies: bool, rows: int) -> dict[str, tuple[Any, dict[str, list]]]:

@@ -10,8 +10,8 @@ from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import CLASSES, DENSITY
 from riskgraph.describe.models.anatomy import task_of
-from riskgraph.describe.models.search import Grid, Search
-from riskgraph.describe.models.stages import BOOSTER_ROUNDS
+from riskgraph.describe.models.search import Search
+from riskgraph.describe.models.stages import BOOSTER_ROUNDS, Stages, patience_for
 from riskgraph.errors import check_choice, listed, refuse
 from riskgraph.estimators.density import Standardised, are_mixed
 from riskgraph.estimators.inputs.frames import as_pandas, column_kind
@@ -19,6 +19,7 @@ from riskgraph.estimators.inputs.frames import as_pandas, column_kind
 SUPERVISED = ("baseline", "linear", "neighbours", "svm", "tree", "forest", "boosting", "mlp", *BOOSTER_ROUNDS)
 DENSITIES = ("baseline", "gaussian", "mixture", "kde")
 PRESET_NAMES = tuple(dict.fromkeys(SUPERVISED + DENSITIES))
+_MOST_ROUNDS = 1000
 
 
 def prepared(estimator: Any) -> Any:
@@ -68,7 +69,7 @@ def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> 
         from riskgraph.describe.models.booster_presets import booster_search
 
         return booster_search(argument, name, kind is CLASSES, len(table), has_budget)
-    from riskgraph.describe.models.preset_grids import densities, supervised
+    from riskgraph.describe.models.preset_grids import densities, grid_search, supervised
 
     if kind.has_target:
         estimator, grid = supervised(kind is CLASSES, len(table))[name]
@@ -81,9 +82,10 @@ def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> 
     is_sparse = source.container == "sparse" or len(source.shape) == 1
     if name == "boosting" and is_sparse:
         estimator.set_params(prepare__dense=True)
-    # Each list runs from the simplest value.
-    simplest = {key: "low" if values[0] <= values[-1] else "high" for key, values in grid.items()}
-    return Grid(estimator, grid, simplest=simplest)
+    if name == "boosting" and has_budget:  # so that it can be stopped in mid-fit
+        estimator = Stages(estimator, _MOST_ROUNDS, every=5, patience=patience_for(len(table)))
+        del grid["max_iter"]
+    return grid_search(estimator, grid, has_budget)
 
 
 def _check_numbers(source: FeatureSource) -> None:

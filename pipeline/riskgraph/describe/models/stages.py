@@ -48,6 +48,11 @@ class Steps:
         return min(len(self), -(-iteration // self.every))
 
 
+def patience_for(rows: int) -> int:
+    """Of boosting at a rate of 0.05 to 0.1. With few rows a curve is noisy, and a round is cheap."""
+    return 50 if rows < 10_000 else 30 if rows < 100_000 else 20
+
+
 def count_to_stop(steps: Steps, patience: int | None, risks: np.ndarray) -> int:
     """How many of the `steps` count, given the `risks` of the first few, shaped (step, loss).
 

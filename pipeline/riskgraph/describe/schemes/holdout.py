@@ -17,7 +17,7 @@ from riskgraph.describe.schemes.base import (
     count_test_rows,
 )
 from riskgraph.describe.schemes.times import as_moment, require_time
-from riskgraph.errors import InputError, check_count, refuse
+from riskgraph.errors import InputError, check_choice, check_count, refuse
 from riskgraph.estimators.inputs.zones import to_clock
 
 _DEFAULT_TEST = 0.2
@@ -28,7 +28,7 @@ class Holdout(Scheme):
     """One split into training rows and test rows.
 
     The test rows are drawn at random, keeping the classes' shares and whole groups. If the data has a
-    time, they are the latest rows. Give at most one of the three arguments.
+    time, they are the latest rows. Give at most one of `test`, `after` and `data`.
 
     Parameters
     ----------
@@ -38,6 +38,10 @@ class Holdout(Scheme):
         Test the rows whose time is later than this. A date with no zone is in the data's zone.
     data : Data, optional
         A separate test set. In the results, its rows are numbered after the training rows.
+    refit : bool, optional
+        Whether the winner is then fitted on the held-out rows too. As `estimate`, the default is False, so
+        the model that is kept is the one that was tested; True keeps one that is fitted on all the rows. As
+        `select`, the default is True; False tests the very fit that was validated, which saves a fit.
 
     Examples
     --------
@@ -51,9 +55,12 @@ class Holdout(Scheme):
     _: KW_ONLY
     after: Any = None
     data: Data | None = None
+    refit: bool | None = None
     kind = "holdout"
 
     def __post_init__(self) -> None:
+        if self.refit is not None:
+            check_choice("Holdout's refit", self.refit, (True, False), "True or False")
         check_test_size("Holdout's test", self.test)
         if self.data is not None and not isinstance(self.data, Data):
             raise refuse("Holdout's data", "an rg.Data", type(self.data).__name__, "Pass rg.Data(X, y).")

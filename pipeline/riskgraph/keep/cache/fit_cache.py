@@ -77,7 +77,7 @@ class FitCache:
         contents, by_train = cache(_contents), dict[bytes, list[_Lookup]]()
         for workload, own in jobs.items():
             # A curve that goes on has been looked for already.
-            for job in (job for job in own if job.curve_steps == 1):
+            for job in (job for job in own if job.extent.steps == 1):
                 lookup = _Lookup(_Keys(workload, job.rows.number, job.withheld, contents), job)
                 by_train.setdefault(lookup.keys.train, []).append(lookup)
         lookups = [lookup for own in by_train.values() for lookup in own]

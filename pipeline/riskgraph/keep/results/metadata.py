@@ -139,7 +139,8 @@ class RunMetadata(RunSummary):
     feature's kind, if the features have names. `select`, `estimate` and `rule` are texts. `chosen` gives each
     model's winning parameters as text. `workflow` is the content of the workflow file, as JSON.
     `layout` is what `Layout` needs to give new rows the form of the training frame. `build` is a
-    digest of riskgraph's own files.
+    digest of riskgraph's own files. `chosen_for` is set if riskgraph chose the schemes, and says for what.
+    `boosting` is the library of the default models. The kept model was fitted on `trained_rows` rows.
     """
 
     positive: Any = None
@@ -158,6 +159,9 @@ class RunMetadata(RunSummary):
     build: str | None = None
     chosen: dict[str, str] | None = None
     workflow: str | None = None
+    chosen_for: str | None = None
+    boosting: str | None = None
+    trained_rows: int | None = None
 
     def as_json(self, *keys: str) -> dict[str, Any]:
         """The attributes of the run's root: those named, or else all."""
@@ -189,6 +193,9 @@ _ONLY_IF_SET = (
     "layout",
     "is_nightly",
     "build",
+    "chosen_for",
+    "boosting",
+    "trained_rows",
 )
 
 

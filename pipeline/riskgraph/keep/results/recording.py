@@ -93,6 +93,7 @@ def write_evaluation(writer: RunWriter, done: FittedPlan, metadata: RunMetadata,
         metadata,
         best=Choice(best.model, as_json(params[outcome.best]), best.label, outcome.best),
         chosen={candidates.all[number].model: label("", params[number])[1:-1] for number in winners},
+        trained_rows=plan.trained_rows,
     )
 
 
@@ -123,6 +124,8 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
         held_out=table.held_out,
         select=None if study.select is None else repr(study.pruning or study.select),
         estimate=None if study.estimate is None else repr(study.estimate),
+        chosen_for=study.chosen_for,
+        boosting=study.boosting,
         rule=as_text(study.rule),
         seed=study.seed,
         average=study.average,

@@ -57,6 +57,8 @@ def _study(
     task: Annotated[str | None, _text("KIND", "classification, regression or density.")] = None,
     copies: Annotated[str | None, _text("HOW", "together or independent, for copies of a row.")] = None,
     models: Annotated[str | None, _text("NAME,...", "Presets; by default a quick set.")] = None,
+    select: Annotated[str | None, _text("SCHEME", "As in a workflow; by default it is chosen.")] = None,
+    estimate: Annotated[str | None, _text("SCHEME", "Likewise, as in 'holdout: {refit: true}'.")] = None,
     loss: Annotated[list[str] | None, _text("NAME", "May be repeated; the first selects.")] = None,
     seed: Annotated[int | None, _text("N", "For the splits and the fits.")] = None,
     store: Annotated[str | None, _text("DIR", "By default results/<the file's name>.")] = None,

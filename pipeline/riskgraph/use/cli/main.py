@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
@@ -103,4 +104,9 @@ def main() -> None:
     # At Python's own rate, collections add a tenth to the imports, and as much again at exit.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    if sys.argv[1:2] == ["run"]:
+        began = time.monotonic() - time.process_time()
+        from riskgraph.compute.planning.budget import command_began  # slow to import
+
+        command_began.set(began)
     _make_app(asked or _COMMANDS)(prog_name="riskgraph")

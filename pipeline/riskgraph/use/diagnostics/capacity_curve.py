@@ -1,6 +1,7 @@
 """Training and test risk against one parameter, or against the number of inputs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.diagnostic import figure
 from riskgraph.use.diagnostics.kinds import LEVEL, CapacityCurve, measure_name
 from riskgraph.use.diagnostics.planning import (
+    as_evaluated,
     default_scheme,
     plain_splits,
     unselected,
@@ -95,10 +97,11 @@ def plan_capacity_curve(
             "Try 'max_depth' and [1, 2, 4, 8]."
         )
     ((name, search),) = models.items()
-    estimate = default_scheme(data) if estimate is None else estimate
 
     def study_of(search: Search) -> Study:
-        return make_study(data, {name: search}, estimate=estimate, train_risk=True, **options)
+        scheme = default_scheme(data) if estimate is None else estimate
+        study = make_study(data, {name: search}, estimate=scheme, train_risk=True, **options)
+        return replace(study, estimate=as_evaluated(study, {name: search})[1]) if estimate is None else study
 
     if parameter is not None and not isinstance(parameter, str):
         raise refuse("parameter", "a parameter's name", parameter, "Try 'max_depth'.")

@@ -72,7 +72,7 @@ def importance(
         Where a shuffled column gets its values: from the split's other test rows, or from all rows. "auto"
         takes all rows for a column that barely varies within a test set, such as the month within a week.
     select : scheme, optional
-        Tunes the models that have several candidates. By default `SameFolds()`; or if you give `estimate`,
+        Tunes the models that have several candidates. By default as in `evaluate`; or if you give `estimate`,
         `KFold(3)`, or `Holdout()` if the data has a time.
     estimate : scheme, optional
         The splits. By default those of `evaluate`.

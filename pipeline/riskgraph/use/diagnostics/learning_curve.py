@@ -11,6 +11,7 @@ from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.schemes.base import Split, Units, part_of_rows
 from riskgraph.describe.schemes.folds import SameFolds
+from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.errors import is_number, is_whole, refuse
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.diagnostic import figure
@@ -90,6 +91,8 @@ def plan_learning_curve(
 ) -> PlannedDiagnostic:
     if isinstance(select, SameFolds):
         raise refuse("select", "a scheme that can split any part of the rows", select, "Try KFold(3).")
+    if isinstance(select, Holdout):  # each point must be trained on all the rows that it is drawn at
+        select = replace(select, refit=None)
     study = tuned_study(data, models, select=select, estimate=estimate, train_risk=True, **options)
     splits, kind = plain_splits(study)
     sizes = _default_sizes(study.table, splits) if sizes is None else _checked_sizes(sizes, splits)

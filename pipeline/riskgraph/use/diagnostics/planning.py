@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from riskgraph.compute.planning.plan import Plan, make_plan
+from riskgraph.compute.planning.protocol import choose_protocol
 from riskgraph.compute.planning.study import MAX_FITS, Study, make_study
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.rows import Rows
@@ -13,13 +14,24 @@ from riskgraph.describe.models.stages import Stages
 from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.folds import KFold, SameFolds
 from riskgraph.describe.schemes.holdout import Holdout
+from riskgraph.describe.schemes.selection import Halving
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.errors import InputError, refuse
 
 
 def default_scheme(data: Any) -> Any:
-    """The default `estimate` of `evaluate`, so that a diagnostic reuses its fits."""
+    """That of `evaluate` on a small table. Once there is a study, `as_evaluated` knows better."""
     return Sequential(10) if isinstance(data, Data) and data.time is not None else KFold(5, repeats=2)
+
+
+def as_evaluated(study: Study, models: Any) -> tuple[Scheme, Scheme]:
+    """The schemes that `evaluate` would choose, so that a diagnostic is as quick, and reuses its fits."""
+    named = None if models is None else named_models(models)
+    select, estimate = choose_protocol(study.table, named, None, study.losses, study.rule)
+    select = select.scheme if isinstance(select, Halving) else select
+    assert isinstance(select, Scheme)
+    assert estimate is not None
+    return select, estimate
 
 
 def plain_splits(study: Study) -> tuple[list[Split], Kind]:
@@ -42,15 +54,26 @@ def tuned_study(
 
     Unless `select` is given, nothing is selected where nothing is to be tuned.
     """
-    estimate = default_scheme(data) if estimate is None else estimate
+    is_default, estimate = estimate is None, default_scheme(data) if estimate is None else estimate
     searches = [] if models is None else named_models(models).values()
     has_time = getattr(data, "time", None) is not None or isinstance(estimate, Sequential)
     default: Scheme = SameFolds() if on_same_folds else Holdout() if has_time else KFold(3)
     if not all(search.stages.refit for search in searches if search.stages):
         default = Holdout()
     study = make_study(
-        data, models, select=default if select is None else select, estimate=estimate, **options
+        data,
+        models,
+        select=default if select is None else select,
+        estimate=estimate,
+        with_portfolio=False,
+        **options,
     )
+    if is_default:
+        chosen, estimate = as_evaluated(study, models)
+        follows = on_same_folds and select is None
+        study = replace(study, select=chosen if follows else study.select, estimate=estimate)
+        if isinstance(study.select, SameFolds) and isinstance(estimate, Holdout):  # it was asked for
+            study = replace(study, estimate=default_scheme(data))
     is_tuned = any(each.count > 1 or each.curve for each in study.candidates.makers.values())
     if select is None and not (is_tuned or study.derived):
         return replace(study, select=None)

@@ -13,7 +13,9 @@ import joblib
 import numpy as np
 from sklearn.metrics import check_scoring
 
+from riskgraph.compute.engine import kept_cluster
 from riskgraph.compute.engine.cluster import ClusterSettings, ThisProcess
+from riskgraph.compute.engine.executor import current_client
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.fitting.surroundings import is_inside_a_fit
 from riskgraph.conclude.runs.run import Run
@@ -45,7 +47,10 @@ def client_for(client: Any, n_jobs: Any) -> Any:
     workers = n_jobs if n_jobs > 0 else cores + 1 + n_jobs
     if workers <= 1:
         return ThisProcess()
-    return None if workers >= cores else ClusterSettings(workers=workers)
+    if workers < cores:
+        return ClusterSettings(workers=workers)
+    # Workers that were asked for, and are running, need not wait while a first fit is timed here.
+    return ClusterSettings() if kept_cluster.is_running() and current_client(None) is None else None
 
 
 def _is_connection(client: Any) -> bool:
@@ -201,7 +206,7 @@ class SearchingMixin:
             with _unsupported_if_it_raises():
                 done.check_some_fit_worked()
             with _unsupported_if_it_raises(but=RunError):
-                run = Run(finish(done, execution, RunSource()))
+                run = Run(finish(done, execution, RunSource(), done.plan))
         return FinishedFits(request, plan, done.ledger, run, splits)
 
     def _try_scorers(self, request: SearchRequest, truth: Truth) -> None:

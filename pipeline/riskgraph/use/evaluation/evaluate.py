@@ -7,6 +7,7 @@ from typing import Any
 
 from riskgraph.compute.driver.driver import Errors
 from riskgraph.compute.driver.fitted_plan import FittedPlan
+from riskgraph.compute.driver.forewarning import A_BUDGET, forewarning
 from riskgraph.compute.engine.connection import connected, start_early
 from riskgraph.compute.engine.placement import check_demanded_models
 from riskgraph.compute.engine.process_state import warning_filters_kept
@@ -69,13 +70,14 @@ def evaluate(
         The rows, from `Data` or `read`.
     models : estimator, str, list or dict, optional
         The models by name. Each is an estimator, a `Grid`, a `Sample`, a `Tune`, `Stages` or a preset's
-        name. By default, a few quick presets.
+        name. By default, a portfolio of several families, and their blend.
     select : scheme, optional
         How to choose among the candidates. If `estimate` is given too, the choice is made afresh inside
         each of its splits. Wrap it in `Halving` or `Race` to stop poor candidates early.
     estimate : scheme, optional
-        How to estimate the risks. With neither scheme, `SameFolds()` selects inside
-        `KFold(5, repeats=2)`, or inside `Sequential(10)` if the data has a time.
+        How to estimate the risks. With neither scheme, both are chosen from the table and the `budget`, and
+        the model that is kept is fitted on all the rows. Up to 5,000 rows with no budget, `SameFolds()`
+        selects inside `KFold(5, repeats=2)`, or inside `Sequential(10)` if the data has a time.
     loss : str, function, Score, cost matrix or list, optional
         What to measure. Of a list, the first selects and the others are reported.
     rule : "best", "one_se", Tolerance or function, default "best"
@@ -91,8 +93,8 @@ def evaluate(
     max_fits : int, optional
         A study with more fits than this is refused before it starts.
     budget : float or str, optional
-        The time for the whole study, in seconds or as in "10min". Candidates are added while there is time.
-        With a `store`, running again goes on from there.
+        The time for the whole study, in seconds or as in "10min". Boosting is stopped in mid-fit, and other
+        fits that cannot finish are left out. With a `store`, running again goes on from there.
     refit : "best" or "all", default "best"
         "all" fits and keeps each model's winner, not only the best, for `Run.load_model(name)`.
     name : str, optional
@@ -152,16 +154,16 @@ def run_plans(
         execution.check_room(sum(result_bytes(plan, execution.keep) for plan in plans))
     runs = []
     titles = [each.run_name or each.data_name for each in sources]
-    with fitted(plans, execution, errors=errors, titles=titles) as done:
+    with forewarning(A_BUDGET), fitted(plans, execution, errors=errors, titles=titles) as done:
         sound = [each for each in zip(plans, sources, strict=True) if each[0] not in (errors or ())]
         for (plan, source), each in zip(sound, done, strict=True):
             with kept_in(errors, plan):
-                runs.append(Run(finish(each, execution, source)))
+                runs.append(Run(finish(each, execution, source, plan)))
     return runs
 
 
-def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredRun:
-    """Writes the run of a plan whose fits are done, with its notices and its estimates."""
+def finish(done: FittedPlan, execution: Execution, source: RunSource, asked: Plan) -> StoredRun:
+    """Writes the run of the plan that was `asked` for, with its notices and its estimates."""
     plan, location = done.plan, execution.location()
     plan.study.table.source.check_unchanged()
 
@@ -171,7 +173,8 @@ def finish(done: FittedPlan, execution: Execution, source: RunSource) -> StoredR
         draft = RunContents(writer.draft(metadata.as_json()))
         notices = [*plan_notices(plan), *fit_notices(plan, done.ledger), *result_notices(plan, draft)]
         notices += [*search_notices(plan, done.outcome), *model_notices(done, is_stored=location is not None)]
-        holdout, risks = holdout_use(plan), []
+        # Under a budget each attempt gets further, and is still the same study.
+        holdout, risks = holdout_use(asked if plan.study.budget else plan), []
         if plan.outer:
             notices += holdout_notices(holdout, location) if holdout and location else []
             risks = estimate_records(draft.estimate, first_score(plan, draft.estimate))

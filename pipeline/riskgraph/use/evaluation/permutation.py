@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.driver.fitted_plan import FittedPlan
+from riskgraph.compute.driver.forewarning import FEWER_FITS, forewarning
 from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.selections import tested_by
@@ -78,7 +79,8 @@ def permutation_test(
     with connected(execution.client):
         plan = make_plan(make_study(**arguments))
         _check(plan, n, max_fits)
-        return _against_shuffles(plan, n, execution)
+        with forewarning(f"lower n, or {FEWER_FITS}", plan.count_fits()[1] * (n + 1)):
+            return _against_shuffles(plan, n, execution)
 
 
 def _against_shuffles(first: Plan, n: int, execution: Execution) -> pd.DataFrame:

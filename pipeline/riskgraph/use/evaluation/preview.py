@@ -11,7 +11,7 @@ from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import MAX_FITS, make_study
 from riskgraph.conclude.checks.before_fits import plan_notices
-from riskgraph.conclude.runs.summary import wrapped
+from riskgraph.conclude.runs.summary import protocol_lines, wrapped
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data import partitions
 from riskgraph.describe.data.data import Data
@@ -62,7 +62,14 @@ class PlanPreview:
             f"Plan: {study.table.kind.name} on {len(study.table):,} rows; {schemes}",
             f"{counted(len(study.models), 'model')}, "
             f"{counted(len(study.candidates), 'candidate')}, "
-            f"{len(self._plan.index.training_sets):,} training sets",
+            f"{len(self._plan.index.training_sets) - len(self._plan.index.pilots):,} training sets",
+            *protocol_lines(
+                study,
+                roles["select"],
+                len(study.table),
+                self._plan.trained_rows,
+                study.table.time is not None,
+            ),
             f"Fits: {counts.asked:,} asked for, at most {counts.fits:,} distinct, {counts.cached:,} cached",
             f"Result: about {max(self.size / 1e6, 0.1):,.1f} MB",
             *([self._of_workers()] if study.table.source.nbytes > partitions.LARGE_BYTES else []),

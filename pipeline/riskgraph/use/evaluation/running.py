@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from riskgraph.compute.driver.driver import Errors, PendingPlan, advance_with_cache, make_fits
 from riskgraph.compute.driver.fitted_plan import FittedPlan
+from riskgraph.compute.driver.forewarning import FEWER_FITS, forewarning
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.engine.cluster import check_client
 from riskgraph.compute.engine.placement import Placement, check_demands
@@ -112,6 +113,7 @@ def fitted(
         cache = execution.open_cache()
         deadline = min(plan.study.budget.deadline if plan.study.budget else math.inf for plan in plans)
         progress = Progress(sum(each.fits for each in pending), execution.progress, deadline)
+        stack.enter_context(forewarning(FEWER_FITS)).follow(progress)
         if heartbeat is not None:
             rows = [first.key for plan in plans for first in plan.index.training_sets[:1]]
             recipes = [recipe.key for plan in plans for recipe in plan.index.recipes]
@@ -125,6 +127,7 @@ def fitted(
             execution.resources,
             by_table,
             on_sent=progress.on_sent,
+            deadline=deadline,
         )
         try:
             make_fits(pending, cache, progress, placement, errors)

@@ -1,16 +1,20 @@
 """Did a change of code, settings or libraries make the study worse?"""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from riskgraph.compute.planning.protocol import recorded_protocol
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.digests import digest
 from riskgraph.describe.models.labels import SELECTED
+from riskgraph.describe.schemes.holdout import Holdout
+from riskgraph.describe.schemes.selection import Halving
 from riskgraph.errors import InputError, RunError, counted, listed
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.store.location import StoreLocation
@@ -20,7 +24,7 @@ from riskgraph.use.nightly.job import NightlyJob
 from riskgraph.use.nightly.summary import Finding, figure
 
 CHECK_KIND = "baseline_check"
-_SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive")
+_SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive", "boosting")
 _LEVEL = 0.05
 
 
@@ -32,6 +36,9 @@ def _description(run: RunContents) -> dict[str, Any]:
     # Such a search's candidates differ from night to night, but for the first.
     for each in filter(lambda each: each.search, metadata.models):
         models[each.name] = {str(each.search): next(iter(models[each.name].values()))}
+    # The default models are riskgraph's, which sets them by the rows and the budget.
+    if metadata.boosting:
+        models = {"(default)": {}}
     settings = {name: getattr(metadata, name) for name in _SETTINGS} | {"loss": metadata.losses[0].name}
     settings |= {role: metadata.origin.get(role) for role in ("weight", "group", "time")}
     return {
@@ -58,7 +65,10 @@ def changes(baseline: RunContents, run: RunContents) -> list[str]:
     found = [*libraries, *settings, *(f"feature {change}" for change in kinds)]
     for part, noun in (("columns", "feature"), ("models", "model")):
         for verb, these, those in (("added", new, old), ("removed", old, new)):
-            if names := [name for name in these[part] if name not in those[part]]:
+            names = [name for name in these[part] if name not in those[part]]
+            if part == "models":  # one that was asked for and is absent was left out by a budget
+                names = [name for name in names if name not in _written(baseline if those is old else run)]
+            if names:
                 found.append(f"{noun} {listed(names)} {verb}")
     texts = [{model.name: model.estimator for model in each.metadata.models} for each in (baseline, run)]
     searched = {model.name for model in run.metadata.models if model.search}
@@ -66,19 +76,21 @@ def changes(baseline: RunContents, run: RunContents) -> list[str]:
         before, now = old["models"][name], new["models"][name]
         is_other_grid = before.keys() != now.keys()
         if name in searched and is_upgraded(baseline, run):  # a search's digest changes with our own code
-            is_other_grid = _as_written(baseline, name) != _as_written(run, name)
+            is_other_grid = _written(baseline).get(name) != _written(run).get(name)
         if is_other_grid:
             found.append(f"the grid of {name!r}")
-        elif texts[0][name] != texts[1][name]:
+        elif texts[0].get(name) != texts[1].get(name):
             found.append(f"the settings of {name!r}")
         elif before != now and not libraries:  # a library's version is part of every key
             found.append(f"the code or settings of {name!r}")
     return found
 
 
-def _as_written(run: RunContents, model: str) -> Any:
-    models = json.loads(run.metadata.workflow or "{}").get("models")
-    return models.get(model) if isinstance(models, dict) else None
+def _written(run: RunContents) -> dict[str, Any]:
+    """The models as its workflow gave them."""
+    models = json.loads(run.metadata.workflow or "{}").get("models") or {}
+    names = [models] if isinstance(models, str) else models
+    return models if isinstance(models, dict) else {name.rpartition(".")[2]: name for name in names}
 
 
 def is_upgraded(baseline: RunContents, run: RunContents) -> bool:
@@ -95,7 +107,16 @@ def check_study(
     """
     old, new, last = contents_of(baseline), contents_of(run), record["study"]
     found = changes(old, new)
-    study = digest(json.dumps([baseline.id, _description(new)], sort_keys=True).encode()).hex()
+    before, now = _description(old), _description(new)
+    # Only what differs, since a budget may leave an unchanged model and its library out on some nights.
+    differs = {
+        part: {name: each for name, each in now[part].items() if before[part].get(name, each) != each}
+        for part in now
+    }
+    added = {
+        name: each for name, each in now["models"].items() if name not in before["models"] | _written(old)
+    }
+    study = digest(json.dumps([baseline.id, found, differs, added], sort_keys=True).encode()).hex()
     answer = {"baseline": baseline.id, "study": study, "changes": found, "verdict": "unchanged"}
     if not found:
         return answer
@@ -104,7 +125,7 @@ def check_study(
     try:
         if rows is None:
             raise RunError("Some of its rows are gone or revised.")
-        answer |= _compare(job, new, baseline, as_baseline(job, data, old)._take(rows))
+        answer |= _compare(job, new, baseline, as_baseline(job, data, old)._take(rows), found)
     except (InputError, RunError) as error:
         answer |= {"verdict": "unchecked", "reason": str(error)}
     if is_upgraded(old, new) and _asks_the_same(_last_accepted(job, record) or old, new):
@@ -138,13 +159,18 @@ def _asks_the_same(before: RunContents, now: RunContents) -> bool:
     return old == new and changed <= {"riskgraph", "python"}
 
 
-def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> dict[str, Any]:
-    old, replaced = contents_of(baseline), {}
-    if old.metadata.estimate != run.metadata.estimate or old.metadata.seed != run.metadata.seed:
+def _compare(
+    job: NightlyJob, run: RunContents, baseline: Run, data: Data, found: list[str]
+) -> dict[str, Any]:
+    old, schemes = contents_of(baseline), dict[str, Any]()
+    if run.metadata.chosen_for:  # fewer rows might get others
+        schemes = recorded_protocol(run.metadata.select, run.metadata.estimate)._asdict()  # type: ignore[union-attr]
+    if replaced := old.metadata.estimate != run.metadata.estimate or old.metadata.seed != run.metadata.seed:
         # Under SameFolds the first split may only select, and so be absent from the estimate.
         both_same_folds = old.metadata.select == run.metadata.select == "SameFolds()"
-        replaced["estimate"] = (old.selection if both_same_folds else old.estimate).splits()
-    check = job.run(job.plan(data, **replaced, average=old.metadata.average), CHECK_KIND)
+        schemes["estimate"] = (old.selection if both_same_folds else old.estimate).splits()
+        schemes["select"] = _refitting(schemes.get("select", job.options["select"]))
+    check = job.run(job.plan(data, **schemes, average=old.metadata.average), CHECK_KIND)
     try:
         # A preset's grid can grow with the rows, which is no change to the study.
         if (
@@ -154,6 +180,8 @@ def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> di
         ):
             return {"changes": []}
         pairs = check.compare(against=baseline).set_index("a")
+        if _shortfall(contents_of(check)) != _shortfall(old):
+            found = [*found, "what the budget had time for"]
     finally:
         remove_run(StoreLocation(job.execution.store), check.id)
     whole, others = pairs.loc[SELECTED], pairs.drop(SELECTED)
@@ -162,12 +190,24 @@ def _compare(job: NightlyJob, run: RunContents, baseline: Run, data: Data) -> di
         return {"verdict": "unchecked", "reason": f"The difference, {whole['difference']:.3g}, has no test."}
     numbers = {name: float(whole[name]) for name in ("difference", "low", "high", "p")}
     return {
+        "changes": found,
         "verdict": "worse" if is_worse else "not_worse",
         "rows": len(data),
         "loss": run.metadata.losses[0].name,
         **numbers,
         "worse_models": others.index[(others["difference"] > 0) & (others["p_adjusted"] < _LEVEL)].tolist(),
     }
+
+
+def _shortfall(run: RunContents) -> list[str]:
+    return [each.message for each in run.metadata.notices if each.code == "budget_spent"]
+
+
+def _refitting(select: Any) -> Any:
+    """A paired test needs fits on the very training rows of the baseline, with none held back to validate."""
+    if isinstance(select, Halving):
+        return replace(select, scheme=_refitting(select.scheme))
+    return replace(select, refit=None) if isinstance(select, Holdout) else select
 
 
 def findings(answer: dict[str, Any]) -> list[Finding]:

@@ -3,12 +3,15 @@
 import contextlib
 import copy
 import json
+import logging
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from riskgraph.compute.planning.plan import Plan
+from riskgraph.compute.planning.protocol import Protocol, recorded_protocol
 from riskgraph.describe.data.combined import with_changed
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
@@ -49,6 +52,24 @@ def load_tonight(job: NightlyJob, deployed: RunContents) -> tuple[Data, list[Fin
     data.positive = metadata.positive
     message = f"The positive class stays {metadata.positive!r}, the deployed model's. To change it, set"
     return data, [Finding("note", "positive_kept", f"{message} data.positive.")]
+
+
+def plan_tonight(job: NightlyJob, data: Data, baseline: RunContents | None) -> Plan:
+    """Schemes that riskgraph chose for the baseline stay as the table grows, so that nights compare."""
+    if baseline is None or (kept := _chosen_protocol(baseline)) is None:
+        return job.plan(data)
+    try:
+        return job.plan(data, of_baseline=kept)
+    except InputError as error:  # as when a time was added, which the night then reports as a change
+        logging.getLogger("riskgraph").info("The baseline's schemes no longer suit the study: %s", error)
+        return job.plan(data)
+
+
+def _chosen_protocol(run: RunContents) -> Protocol | None:
+    metadata = run.metadata
+    # Releases that did not record the kept model's rows chose only SameFolds, and did not say so.
+    was_chosen = metadata.chosen_for or (metadata.trained_rows is None and metadata.select == "SameFolds()")
+    return recorded_protocol(metadata.select, metadata.estimate) if was_chosen else None
 
 
 def as_deployed(job: NightlyJob, data: Data, deployed: RunContents) -> Data:

@@ -1,13 +1,16 @@
 """What a workflow asks of each night: its settings, its study and its alarm command."""
 
+import contextlib
 import datetime
 import os
 import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from riskgraph.compute.driver.forewarning import forewarning
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.runs.run import Run
@@ -57,7 +60,9 @@ class NightlyJob:
         return make_plan(make_study(data, self.models, **{**self.options, **replaced}))
 
     def run(self, plan: Plan, kind: str = EVALUATION) -> Run:
-        return run_plans([plan], self.execution, [self.source._replace(kind=kind, is_nightly=True)])[0]
+        # Cron would mail the same warning every night.
+        with contextlib.nullcontext() if sys.stderr.isatty() else forewarning(None):
+            return run_plans([plan], self.execution, [self.source._replace(kind=kind, is_nightly=True)])[0]
 
 
 def notify(job: NightlyJob, summary: dict[str, Any], new: list[str], text: str) -> tuple[str, str | None]:

@@ -18,7 +18,13 @@ from riskgraph.keep.store.location import StoreLocation, time_of
 from riskgraph.keep.store.reader import remove_run, run_ids
 from riskgraph.use.nightly import baseline, soundness, watch
 from riskgraph.use.nightly.advice import advise
-from riskgraph.use.nightly.continuity import as_deployed, as_read_now, deployed_features, load_tonight
+from riskgraph.use.nightly.continuity import (
+    as_deployed,
+    as_read_now,
+    deployed_features,
+    load_tonight,
+    plan_tonight,
+)
 from riskgraph.use.nightly.job import NightlyJob, Settings
 from riskgraph.use.nightly.promotion import pinned
 from riskgraph.use.nightly.reference import (
@@ -64,9 +70,12 @@ def _recorded_night(job: NightlyJob) -> Night:
         if deployed is not None:
             _check_same_question(deployed, data._origin.get("target"), "target")
 
+        old = deployed
+        if deployed is not None and state.record["baseline"] != deployed.id:
+            old = _open_pinned(job, state.record["baseline"])
         run, failure = None, None
         try:
-            plan = job.plan(data)
+            plan = plan_tonight(job, data, None if old is None else contents_of(old))
             check_settings(job.settings, plan.study)
             if deployed is not None:
                 _check_same_question(deployed, plan.study.table.kind.name, "task")
@@ -76,7 +85,7 @@ def _recorded_night(job: NightlyJob) -> Night:
                 raise
             failure = error  # the deployed model and the data can still be checked
 
-        record, rows = _answers(job, state, data, run, deployed, found)
+        record, rows = _answers(job, state, data, run, deployed, old, found)
         if failure:
             record["summary"]["notes"].append({"code": "study_failed", "message": f"No study: {failure}"})
         data._source.check_unchanged()
@@ -99,9 +108,18 @@ def _check_same_question(deployed: Run, now: Any, what: str) -> None:
 
 
 def _answers(
-    job: NightlyJob, state: State, data: Data, run: Run | None, deployed: Run | None, found: list[Finding]
+    job: NightlyJob,
+    state: State,
+    data: Data,
+    run: Run | None,
+    deployed: Run | None,
+    old: Run | None,
+    found: list[Finding],
 ) -> tuple[dict[str, Any], pd.DataFrame]:
-    """Tonight's record, and the rows that are now known. `found` has what reading the data found."""
+    """Tonight's record, and the rows that are now known.
+
+    `old` is the baseline run, and `found` has what reading the data found.
+    """
     record, known, settings, time = dict(state.record), state.rows, job.settings, now()
     location = StoreLocation(job.execution.store)
     if deployed is None:
@@ -141,7 +159,7 @@ def _answers(
     # Has the study got worse, and is there a better model?
     moves_on, of_study = False, []
     if run is not None:
-        old = deployed if record["baseline"] == deployed.id else _open_pinned(job, record["baseline"])
+        old = old or deployed
         rows = matched.baseline_rows()
         record["study"] = baseline.check_study(job, run, old, data, rows, record)
         # A baseline of other rows or defaults cannot be paired again, so a study as good takes its place.

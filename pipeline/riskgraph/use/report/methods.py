@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from riskgraph.conclude.inference.further_rows import growth
 from riskgraph.conclude.inference.methods import METHODS
 from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, measure_words
 from riskgraph.conclude.runs.verdict import loss_words
@@ -31,6 +32,8 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
         sentences.append(f"Performance was estimated by {_scheme(run.estimate)}, the same for all models.")
     if "selection" in run.stored:
         sentences += _selection(run, table is not None)
+    if metadata.chosen_for:
+        sentences.append(f"This protocol was chosen before any fit, for {metadata.chosen_for}.")
     if "time" in run.data:
         sentences.append("In every split, the training rows preceded the test rows in time.")
     elif "group" in run.data:
@@ -43,6 +46,11 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
         sentences.append("Rows were weighted in scoring, and in fitting where the estimator takes weights.")
     if table is not None:
         sentences.append(_inference(run.estimate, scored, table))
+        if growth(run.estimate) > 1 and scored.facts.lowest is not None:
+            sentences.append(
+                "The interval of the whole procedure was widened on its favourable side, since the final "
+                "model has more training rows than those that were tested."
+            )
     if tests := int(pairs["p"].notna().sum()) if len(pairs) else 0:
         adjusted = f", with Holm's adjustment for {tests:,} pairs" if tests > 1 else ""
         sentences.append(f"Paired, two-sided tests at the 5% level used {_named(pairs['method'])}{adjusted}.")
@@ -84,9 +92,16 @@ def _selection(run: RunContents, is_nested: bool) -> list[str]:
     if "SameFolds" in inner:
         inner = "the earlier splits" if run.estimate.kind == "sequential" else "the remaining folds"
     rows = "those training rows" if run.estimate.kind == "holdout" else "all rows"
+    if (trained := metadata.trained_rows) is not None:
+        rows = "all rows" if trained == metadata.rows else f"{trained:,} of the {metadata.rows:,} rows"
+    # Only a validated fit that was not refitted has as many training rows as its selection's split.
+    is_validated = len(run.selection["n_train"]) == 1 and (
+        "refit=False" in inner or trained == run.selection["n_train"][0]
+    )
+    tested = "were tested as they had been validated" if is_validated else "were refitted on those rows"
     return [
         f"Within the training rows of each split, candidates were chosen on {inner}, {choice}; the winners "
-        "were refitted on those rows, so no test row informed a choice that it scored.",
+        f"{tested}, so no test row informed a choice that it scored.",
         f"The final model, {run.best.label}, was chosen by {scheme} and fitted on {rows}.",
     ]
 
@@ -95,7 +110,7 @@ def _inference(results: SchemeResults, scored: Scored, table: pd.DataFrame) -> s
     if results.kind == "out_of_bag":
         return f"Figures are {_named(table['method'])}, which has no interval."
     if results.kind == "holdout":
-        return f"95% intervals, which concern the fitted models, use {_named(table['method'])}."
+        return f"95% intervals, which concern the tested fits, use {_named(table['method'])}."
     is_pooled = scored.is_pooled or results.shares is not None
     centre = "pool the test rows of the splits" if is_pooled else "are means over the splits"
     return f"Figures {centre}, and approximate 95% intervals use {_named(table['method'])}."

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import secrets
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -12,10 +13,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from riskgraph.compute.driver.forewarning import A_BUDGET, forewarning
 from riskgraph.compute.engine.cluster import ClusterSettings, connect, kept_connection
 from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.engine.placement import check_demanded_models
-from riskgraph.compute.planning.budget import start_budget
+from riskgraph.compute.planning.budget import Budget
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import MAX_FITS, make_study
 from riskgraph.conclude.runs.run import Run
@@ -203,6 +205,8 @@ class Workflow:
         with under_way(self.execution) as heartbeat, self.connected(), ExitStack() as stack:
             if heartbeat is not None:
                 heartbeat.expected = sum(self.count_fits())
+            if self.options["budget"] is None:
+                stack.enter_context(forewarning(A_BUDGET, sum(self.count_fits())))
             client, kept = self.execution.client, kept_connection.get()
             # Or each group would start a cluster of its own, and wait in the queue for it.
             if len(groups) > 1 and isinstance(client, ClusterSettings) and client.make and kept is not None:
@@ -224,7 +228,7 @@ class Workflow:
         if not plans:
             return []
         if (budget := plans[0].study.budget) is not None and len(chosen) < len(self.remaining):
-            share = start_budget(budget.seconds * len(chosen) / len(self.remaining))
+            share = Budget(budget.seconds * len(chosen) / len(self.remaining), time.monotonic())
             plans = [replace(plan, study=replace(plan.study, budget=share)) for plan in plans]
         sources = [self._run_source(each, self._batch if is_batch else None) for each in chosen]
         errors: dict[Plan, Exception] = {}
@@ -277,7 +281,7 @@ class Workflow:
             data = (
                 Patience(f"The data {data_set.name!r}").call(data_set.load) if is_again else data_set.load()
             )
-            study = make_study(data, self.models, **self.options)
+            study = make_study(data, self.models, **self.options, budget_share=1 / len(self.data_sets))
             check_demanded_models(self.execution.threads, self.execution.resources, study)
             plan = make_plan(study)
             diagnostics = [each.plan(data_set, study, self.models, self.options) for each in self.diagnostics]

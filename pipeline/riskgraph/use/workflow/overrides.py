@@ -7,7 +7,7 @@ from typing import Any
 from riskgraph.describe.models.presets import PRESET_NAMES
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.store.location import without_credentials
-from riskgraph.use.workflow.document import read_document
+from riskgraph.use.workflow.document import parse_document, read_document
 from riskgraph.use.workflow.loading import Workflow, build_workflow
 from riskgraph.use.workflow.paths import is_workflow, resolve
 
@@ -25,6 +25,8 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
     if not isinstance(raw, dict):
         return build_workflow(raw, path)
     raw |= {key: options.pop(key) for key in _TOP_KEYS if key in options}
+    for key in options.keys() & {"select", "estimate"}:
+        raw[key] = parse_document(options.pop(key).encode(), f"--{key}")
     if "store" in options:
         raw["store"] = resolve(options.pop("store"), folder, "--store")
     if "scheduler" in options:

@@ -24,6 +24,7 @@ from riskgraph.compute.engine.on_dask.on_worker import received
 from riskgraph.compute.engine.on_dask.room import Room
 from riskgraph.compute.engine.on_dask.scheduler import TICK, SchedulerLink
 from riskgraph.compute.engine.on_dask.workers import Workers
+from riskgraph.compute.engine.placement import Demand
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import SharingPlan
 from riskgraph.compute.fitting.workload import Job, Workload
@@ -92,6 +93,13 @@ class DaskExecutor:
             self._submitted.clear()
             self._graph.forget()
 
+    def slots(self, demand: Demand) -> int:
+        if not (self._workers.threads or self._submitted or self.has_workers()):
+            self._call_for_workers()
+        if demand.resources:
+            return self._workers.slots(demand.resources)
+        return -(-sum(self._workers.threads.values()) // demand.threads)
+
     def has_workers(self) -> bool:
         self._workers.refresh()
         return bool(self._workers.threads)
@@ -116,7 +124,12 @@ class DaskExecutor:
             self._room.count(tasks[-1], 1)
         # On a small table, threads would spend their time waiting for each other.
         is_last = len({task.workload for task in tasks}) == 1 and not self._backlog.groups
-        if is_last and self._graph.holders(tasks[0].workload):
+        # On a busy machine lent threads can be far slower than one, which a budget cannot foretell.
+        if (
+            is_last
+            and self._backlog.placement.deadline == math.inf
+            and self._graph.holders(tasks[0].workload)
+        ):
             self._room.lend(tasks, allowed(tasks[0].workload))
         unsent = set(tasks)
         try:

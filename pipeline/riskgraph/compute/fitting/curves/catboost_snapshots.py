@@ -1,6 +1,5 @@
 """CatBoost a few rounds at a time. Each fit goes on from the snapshot of the one before."""
 
-import math
 import pickle
 import tempfile
 from collections.abc import Iterator
@@ -47,8 +46,9 @@ class CatBoostTraining(Training):
         sums: list[Any] = [0.0] * len(start.tests)
         for step in start.steps:
             if self._fitted is None or step > self._fitted.tree_count_:
-                wanted = max(_FIRST_SIZE, step, math.ceil(done * _GROWTH)) if start.may_stop else math.inf
-                self._train_to(int(min(wanted, start.steps[-1])))
+                wanted = self.next_size(_GROWTH, is_warm=True) if done else _FIRST_SIZE
+                self.trained = min(max(wanted, step), start.steps[-1]) if start.may_stop else start.steps[-1]
+                self._train_to(self.trained)
             if not done:
                 categories = self._fitted.get_cat_feature_indices()
                 tests = [

@@ -1,10 +1,10 @@
 """Fits the recipes that ask for a curve, and answers for an iteration from the fit that passed it."""
 
 import logging
+import math
 import time
 import weakref
 from collections.abc import Callable, Hashable
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from riskgraph.compute.fitting.result import FitResult, PackedOutputs, unpacked
 from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state, take_warning
 from riskgraph.compute.fitting.threads import on_allowed_threads
 from riskgraph.compute.fitting.uncut import Uncut
-from riskgraph.compute.fitting.workload import Workload
+from riskgraph.compute.fitting.workload import Extent, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.targets import Truth
@@ -100,15 +100,28 @@ class Curve:
         self.training, self._passes = None, iter(())
         self.uses.clear()
 
-    def train_to(self, count: int) -> None:
+    def train_to(self, count: int, began: float = 0.0, stop: float = math.inf) -> None:
+        """It trains no further after `stop`. By the same clock, it would have `began` then with no pause."""
+        training = self.training
+        assert training is not None
         most = min(_STEPS_AT_ONCE, _CELLS_AT_ONCE // (sum(self._sizes) * max(1, self._truth.class_count)) + 1)
         set_rng_state(self._rng_state)
-        while self.done < count:
-            by_step = list(islice(self._passes, min(most, count - self.done)))
-            self.add(
-                [self._read(*each) for each in zip(zip(*by_step, strict=True), self._sizes, strict=True)]
-            )
+        by_step: list[list[Answers]] = []
+        while (done := self.done + len(by_step)) < count:
+            now = time.perf_counter()
+            if done and now >= stop and self.spec.steps[done] > training.trained:
+                break
+            if len(by_step) == most:
+                self._add_answers(by_step)
+                by_step = []
+            training.time_left = (stop - now) / (now - began)
+            by_step.append(next(self._passes))
+        if by_step:
+            self._add_answers(by_step)
         self._rng_state = get_rng_state()
+
+    def _add_answers(self, by_step: list[list[Answers]]) -> None:
+        self.add([self._read(*each) for each in zip(zip(*by_step, strict=True), self._sizes, strict=True)])
 
     def add(self, outputs: list[Outputs]) -> None:
         """Of further steps, for each test set."""
@@ -148,13 +161,13 @@ class Curve:
 
 
 def fit_curve(
-    workload: Workload, rows: TrainingRows, recipe: int, steps: int, prepare: Callable[[], PreparedRows]
+    workload: Workload, rows: TrainingRows, recipe: int, extent: Extent, prepare: Callable[[], PreparedRows]
 ) -> FitResult:
-    """Trains to at least so many `steps`, and on while the risk on any split may still improve.
+    """Trains as far as the `extent` says, and on while the risk on any split may still improve.
 
     How far it goes changes no choice: a selection reads only its own splits, and only up to its own stop.
     """
-    spec = workload.sharing.entries[recipe].recipe.curve
+    spec, (steps, limit) = workload.sharing.entries[recipe].recipe.curve, extent
     assert spec is not None
     curve: Curve | None = workload.paused.take((rows.number, recipe))
     if curve is not None and curve.training is not None and not curve.training.can_go_on:
@@ -168,17 +181,25 @@ def fit_curve(
         # If it has been begun before, it may be again, and doubling bounds what that costs.
         steps = min(2 * steps - 1, len(spec.steps))
     assert curve is not None
-    raised, started = "", time.perf_counter()
+    raised, began = "", time.perf_counter() - curve.seconds
+    own_stop = began + limit.seconds_a_row * len(rows.train)
+    stop = min(own_stop, time.perf_counter() + limit.until - time.time())
+
+    def wanted_steps() -> int:
+        """0 if it has them all, or no time for more."""
+        wanted = max(steps, curve.to_own_stop)
+        return wanted if wanted > curve.done and not (curve.done and time.perf_counter() >= stop) else 0
+
     try:
         if is_new:
-            _begin(curve, workload, rows, recipe, prepared)
-        while curve.training is not None and (wanted := max(steps, curve.to_own_stop)) > curve.done:
-            curve.train_to(wanted)
+            _begin(curve, workload, rows, recipe, prepared, spec.patience is not None or stop < math.inf)
+        while curve.training is not None and (wanted := wanted_steps()):
+            curve.train_to(wanted, began, stop)
         curve.keep_model(workload.paused, (rows.number, recipe, "model"))
     except (Exception, SystemExit) as error:
         raised = path_error(type(curve.training or curve), error)
         curve.drop_training()
-    while (wanted := max(steps, curve.to_own_stop)) > curve.done:
+    while wanted := wanted_steps():
         if curve.has_failed:
             curve.skip_to(wanted)
             continue
@@ -193,9 +214,11 @@ def fit_curve(
         else:
             curve.warning = f"It failed at iteration {step}: {plain.failure.error[:200]}"
             curve.has_failed, raised = True, ""
-    curve.seconds += time.perf_counter() - started
+    curve.seconds = time.perf_counter() - began
     curve.warning = take_warning() or curve.warning
     workload.paused.keep((rows.number, recipe), curve, curve.size, curve.uses)
+    if stop < own_stop and max(steps, curve.to_own_stop) > curve.done:
+        return FitResult(rows.number, recipe, curve.seconds, is_late=True)
     return FitResult(
         rows.number,
         recipe,
@@ -229,7 +252,9 @@ def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> Fi
     return None if outputs is None else FitResult(rows.number, recipe, seconds, outputs, by_path=True)
 
 
-def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, prepared: PreparedRows) -> None:
+def _begin(
+    curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, prepared: PreparedRows, may_stop: bool
+) -> None:
     entry, table, spec = workload.sharing.entries[recipe], workload.table, curve.spec
     if entry.path is None:
         return
@@ -253,7 +278,7 @@ def _begin(curve: Curve, workload: Workload, rows: TrainingRows, recipe: int, pr
         *(estimator, entry.path, spec.steps, prepared.X, y, prepared.tests, classes),
         arguments=fit_arguments(table, entry, prepared),
         needs=spec.loss.facts.needs,
-        may_stop=spec.patience is not None,
+        may_stop=may_stop,
         once=once,
     )
     if kind := next((each for each in TRAININGS if each.accepts(start)), None):

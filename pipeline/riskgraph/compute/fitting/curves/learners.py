@@ -1,6 +1,5 @@
 """Step by step through scikit-learn's ensembles, and learners with `partial_fit` or `staged_predict`."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,8 +15,6 @@ from riskgraph.describe.data.features import copied
 from riskgraph.describe.models.shared_path import Answers
 
 _MOST_HISTORY_BYTES = 64 * 2**20
-# A staged learner that can be stopped cannot go on, so it starts again, larger.
-_FIRST_SIZE, _GROWTH = 64, 3
 # A warm start predicts all the training rows again, and a cold one repeats the training too.
 _FIRST_SIZE, _WARM_GROWTH, _COLD_GROWTH = 32, 1.4, 3
 
@@ -66,8 +63,10 @@ class StagedTraining(Training):
             stages = steps.first(steps.count_to(size))[done:].tolist()
             start.estimator.set_params(stage=stages[-1])
             start.estimator.fit(to_change(start.X), copied(start.y), **start.arguments)
+            self.trained = stages[-1]
             yield from by_stage(start.estimator, stages, start.tests)
-            done, size = done + len(stages), _GROWTH * stages[-1]
+            done += len(stages)
+            size = max(self.next_size(_COLD_GROWTH, is_warm=False), self.trained + 1)
 
     def answers_at(self, step: int) -> list[Answers]:
         return next(by_stage(self.start.estimator, [step], self.start.tests))
@@ -103,9 +102,11 @@ class EnsembleTraining(Training):
             self._fitted = path.fit(
                 estimator, to_change(start.X), copied(start.y), start.arguments.get("sample_weight")
             )
+            self.trained = sizes[-1]
             yield from map(list, zip(*(self._answers(sizes, test) for test in start.tests), strict=True))
             done += len(sizes)
-            size = max(math.ceil(size * (_WARM_GROWTH if is_warm else _COLD_GROWTH)), size + steps.every)
+            size = self.next_size(_WARM_GROWTH if is_warm else _COLD_GROWTH, is_warm)
+            size = max(size, self.trained + steps.every)
 
     def answers_at(self, step: int) -> list[Answers]:
         return [answers for test in self.start.tests for answers in self._answers([step], test)]

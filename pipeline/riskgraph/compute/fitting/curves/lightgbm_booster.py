@@ -7,26 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Training
 from riskgraph.compute.fitting.paths.boosters import LightGBMPath
+from riskgraph.compute.fitting.paths.lightgbm_bins import native_params, of_binning
 from riskgraph.compute.fitting.paused import Shared
 from riskgraph.compute.fitting.uncut import Uncut, bytes_held, to_read
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.errors import is_whole
 from riskgraph.estimators.inputs.frames import is_frame
-
-# What only its scikit-learn wrapper reads.
-_OF_WRAPPER = ("importance_type", "n_estimators", "class_weight")
-# These play no part in binning. Any other setting is taken to.
-_AFTER_BINNING = frozenset(
-    {"learning_rate", "num_leaves", "max_depth", "reg_alpha", "reg_lambda", "min_split_gain", "path_smooth"}
-    | {"min_child_weight", "subsample", "subsample_freq", "colsample_bytree", "extra_trees", "cat_smooth"}
-    | {"feature_fraction", "bagging_fraction", "bagging_freq", "lambda_l1", "lambda_l2", "cat_l2"}
-)
 
 
 class _Unbinned(NamedTuple):
@@ -45,10 +38,17 @@ class _Trees(NamedTuple):
 
     def answers(self, step: int, test: Any) -> Answers:
         predict = partial(self.booster.predict, test, num_iteration=self.after_round[step - 1], num_threads=1)
-        answers = _answers(predict(), is_classifier(self.estimator))
-        if hasattr(self.estimator, "decision_function"):  # older releases have none
-            return {**answers, "decision_function": predict(raw_score=True)}
-        return answers
+        if not hasattr(self.estimator, "decision_function"):  # older releases have none
+            return _answers(predict(), is_classifier(self.estimator))
+        raw, settings = predict(raw_score=True), self.estimator.get_params()
+        # A second pass through the trees is needed only where these change how their sum is read.
+        is_usual = settings["boosting_type"] == "gbdt" and not settings.keys() & {
+            "sigmoid",
+            "boosting",
+            "boost",
+        }
+        values = predict() if not is_usual else expit(raw) if raw.ndim == 1 else softmax(raw, axis=1)
+        return {**_answers(values, True), "decision_function": raw}
 
 
 class LightGBMTraining(Training):
@@ -74,8 +74,8 @@ class LightGBMTraining(Training):
         self._steps, self._estimator = start.steps, start.estimator
         self._classes = start.classes if is_classifier(start.estimator) else None
         self._unbinned: _Unbinned = start.once("unbinned", lambda: _unbinned(start))
-        params = self._params()
-        binning = repr([start.estimator.class_weight, _of_binning(params)])
+        params = native_params(start.estimator, self._classes)
+        binning = repr([start.estimator.class_weight, of_binning(params)])
         train, self._tests = start.once(binning, lambda: self._binned(start, params))
         self._booster: Any = lightgbm.Booster(params, train)
         for number, test in enumerate(self._tests):
@@ -114,16 +114,6 @@ class LightGBMTraining(Training):
     def _test_rows(self) -> Iterator[Any]:
         types, tests = self._unbinned
         return (_as_matrix(test.cut(), types) if isinstance(test, Uncut) else test for test in tests)
-
-    def _params(self) -> dict[str, Any]:
-        """What the wrapper would train with, less any metric."""
-        settings = self._estimator.get_params()
-        params = {name: value for name, value in settings.items() if name not in _OF_WRAPPER}
-        if self._classes is None:
-            return params | {"metric": "None", "objective": params["objective"] or "regression"}
-        if len(self._classes) == 2:
-            return params | {"metric": "None", "objective": "binary"}
-        return params | {"metric": "None", "objective": "multiclass", "num_class": len(self._classes)}
 
     def _binned(self, start: Start, params: dict[str, Any]) -> Shared:
         import lightgbm
@@ -169,12 +159,6 @@ def _booster_bytes(params: dict[str, Any], train: Any, tests: list[Any]) -> int:
     if share <= 0.5:  # it then copies the bins of the rows that it draws
         size += int(share * rows * columns)
     return MODEL_BYTES + size + 16 * int(params["num_leaves"] or 31) * columns * min(255, rows // 3)
-
-
-def _of_binning(params: dict[str, Any]) -> list[tuple[str, Any]]:
-    """Unless it is told not to, LightGBM drops the features that leaves of the least size cannot split."""
-    ignored = _AFTER_BINNING | ({"min_child_samples"} if params.get("feature_pre_filter") is False else set())
-    return sorted((name, value) for name, value in params.items() if name not in ignored)
 
 
 def _types(X: Any) -> pd.Series | None:

@@ -1,5 +1,6 @@
 """The interface of one pass of training that answers after each step."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -48,6 +49,8 @@ class Training(ABC):
 
     can_go_on = True
     gives_positions = False
+    # Of one that trains many steps at once: how far it has, and its time left for each second spent.
+    trained, time_left = 0, math.inf
 
     @staticmethod
     @abstractmethod
@@ -66,6 +69,15 @@ class Training(ABC):
 
         They may lack any method that the loss does not read, but for `predict` and `predict_proba`.
         """
+
+    def next_size(self, growth: float, is_warm: bool) -> int:
+        """How many iterations to have after training further, going on if it `is_warm` or else afresh."""
+        wanted = math.ceil(self.trained * growth)
+        if is_warm:
+            return math.ceil(min(wanted, self.trained * (1 + self.time_left)))
+        # Two thirds of the time so far went on the last pass. One that leaves too little for more takes all.
+        most = 1.5 * self.trained * self.time_left
+        return wanted if most > 2.5 * wanted else math.ceil(most)
 
     @abstractmethod
     def answers_at(self, step: int) -> list[Answers] | None:

@@ -1,21 +1,19 @@
 """The built-in shared paths."""
 
 from riskgraph.compute.fitting.paths.boosters import CatBoostPath, LightGBMPath, XGBoostPath
-from riskgraph.compute.fitting.paths.ensemble import (
-    AdaBoostPath,
-    ForestPath,
-    GradientBoostingPath,
-    HistogramBoostingPath,
-)
+from riskgraph.compute.fitting.paths.elastic_net import ElasticNetPath
+from riskgraph.compute.fitting.paths.ensemble import AdaBoostPath, GradientBoostingPath, HistogramBoostingPath
 from riskgraph.compute.fitting.paths.iterates import EpochsPath, StagedPath
 from riskgraph.compute.fitting.paths.naive_bayes import GaussianNBPath
 from riskgraph.compute.fitting.paths.neighbours import NeighboursPath
 from riskgraph.compute.fitting.paths.ridge import RidgePath
 from riskgraph.compute.fitting.paths.svm import SVMPath
+from riskgraph.compute.fitting.paths.trees import ForestPath, TreePath
 from riskgraph.describe.models.shared_path import SharedPath
 
 BUILT_IN_PATHS: tuple[SharedPath, ...] = (
     RidgePath(),
+    ElasticNetPath(),
     NeighboursPath(),
     GradientBoostingPath(),
     HistogramBoostingPath(),
@@ -24,6 +22,7 @@ BUILT_IN_PATHS: tuple[SharedPath, ...] = (
     XGBoostPath(),
     CatBoostPath(),
     ForestPath(),
+    TreePath(),
     SVMPath(),
     GaussianNBPath(),
     EpochsPath(),

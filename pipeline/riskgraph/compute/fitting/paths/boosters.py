@@ -1,18 +1,18 @@
 """All sizes of LightGBM, XGBoost and the CatBoost preset from the longest fit."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from riskgraph.compute.fitting.paths.common import (
-    is_exactly,
-    is_one_of,
-    logistic_probabilities,
-    winning_labels,
-)
-from riskgraph.compute.fitting.paths.ensemble import EnsemblePath
+from riskgraph.compute.fitting.paths.common import is_count, is_exactly, is_one_of, logistic_probabilities
+from riskgraph.compute.fitting.paths.ensemble import EnsemblePath, is_plain_target
+from riskgraph.compute.fitting.paths.grid import Batch, GridPath
+from riskgraph.compute.fitting.paths.lightgbm_bins import AFTER_BINNING, Bins, classified, of_binning
+from riskgraph.describe.models.search import Params
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.estimators.iterates import LIGHTGBM_ROUNDS, OWN_STOPPING
 
@@ -50,7 +50,11 @@ class LongestFit(NamedTuple):
     iterations_after_round: list[int]
 
 
-class LightGBMPath(EnsemblePath):
+class LightGBMPath(GridPath, EnsemblePath):
+    """Its other parameters each take a fit, but share the bins."""
+
+    other_parameters = (*sorted(AFTER_BINNING), "min_child_samples")
+
     def accepts(self, estimator: Any) -> bool:
         if not is_exactly(estimator, "lightgbm", "LGBMClassifier", "LGBMRegressor"):
             return False
@@ -60,6 +64,34 @@ class LightGBMPath(EnsemblePath):
             and not callable(settings["objective"])
             and OVERRIDING_KEYWORDS.isdisjoint(settings)
         )
+
+    def predict_grid(
+        self,
+        estimator: Any,
+        settings: Sequence[Params],
+        X: Any,
+        y: Any,
+        tests: Sequence[Any],
+        weights: np.ndarray | None,
+    ) -> Iterator[Batch]:
+        if not is_plain_target(estimator, y):
+            return
+        # Those that bin alike come together, since only one binning is held.
+        lines: defaultdict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+        for place, setting in enumerate(settings):
+            if is_count(size := setting[self.parameter]):
+                others = {**setting, self.parameter: None}
+                lines[repr(of_binning(others)), repr(others)][place] = int(size)
+        bins = Bins(estimator, X, y, weights) if Bins.accepts(estimator, X, y) else None
+        for _, wanted in sorted(lines.items()):
+            own, sizes = deepcopy(estimator).set_params(**settings[min(wanted)]), sorted({*wanted.values()})
+            if bins is None:
+                by_size = dict(
+                    zip(sizes, EnsemblePath.predict(self, own, sizes, X, y, tests, weights), strict=True)
+                )
+            else:
+                by_size = dict(bins.answers(own, sizes, list(tests)))
+            yield {place: by_size[size] for place, size in wanted.items()}
 
     def fit(self, estimator: Any, X: Any, y: Any, weights: np.ndarray | None) -> LongestFit:
         iterations: list[int] = []
@@ -89,10 +121,7 @@ def _classify(estimator: Any, test: Any, iterations: int) -> Answers:
         probabilities = logistic_probabilities(scores)
     else:
         probabilities = estimator.predict_proba(test, num_iteration=iterations)
-    answers = {"predict": winning_labels(estimator.classes_, probabilities), "predict_proba": probabilities}
-    if hasattr(estimator, "decision_function"):  # older releases have none
-        answers["decision_function"] = scores
-    return answers
+    return classified(estimator, estimator.classes_, scores, probabilities)
 
 
 class XGBoostPath(EnsemblePath):

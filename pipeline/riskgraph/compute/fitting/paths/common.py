@@ -54,3 +54,16 @@ def winning_margins(scores: np.ndarray) -> np.ndarray:
         return np.abs(scores[:, 1] - scores[:, 0])
     ranked = np.sort(scores, axis=1)
     return ranked[:, -1] - ranked[:, -2]
+
+
+def pair_votes(values: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's wins, from the decisions between pairs of classes."""
+    firsts, seconds = (np.eye(classes)[each] for each in np.triu_indices(classes, 1))
+    return (values >= 0) @ firsts + (values < 0) @ seconds
+
+
+def class_scores(values: np.ndarray, classes: int) -> np.ndarray:
+    """As scikit-learn scores each class: its votes, with its margins to break their ties."""
+    firsts, seconds = (np.eye(classes)[each] for each in np.triu_indices(classes, 1))
+    margins = values @ (firsts - seconds)
+    return pair_votes(values, classes) + margins / (3 * (np.abs(margins) + 1))

@@ -1,4 +1,4 @@
-"""All sizes of an ensemble from the largest: the common steps, and scikit-learn's forests and boosting."""
+"""All sizes of an ensemble from the largest: the common steps, and scikit-learn's boosting."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,8 +19,6 @@ from riskgraph.compute.fitting.paths.common import (
     winning_labels,
 )
 from riskgraph.describe.models.shared_path import Answers, SharedPath
-
-FORESTS = ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor")
 
 
 class EnsemblePath(SharedPath):
@@ -46,8 +44,7 @@ class EnsemblePath(SharedPath):
         weights: np.ndarray | None,
     ) -> list[list[Answers] | None]:
         sizes = sorted({int(value) for value in values if is_count(value)})
-        labels = np.asarray(y)
-        if not sizes or labels.ndim != 1 or (is_classifier(estimator) and (labels == labels[0]).all()):
+        if not sizes or not is_plain_target(estimator, y):
             return [None] * len(values)
         estimator.set_params(**{self.parameter: sizes[-1]})
         # Trees sort sparse indices in place, and a user's inner estimator may write anywhere.
@@ -59,6 +56,12 @@ class EnsemblePath(SharedPath):
         return [[by_size[value] for by_size in by_test] if is_count(value) else None for value in values]
 
 
+def is_plain_target(estimator: Any, y: Any) -> bool:
+    """One column, and for a classifier several classes."""
+    labels = np.asarray(y)
+    return labels.ndim == 1 and not (is_classifier(estimator) and (labels == labels[0]).all())
+
+
 def at_sizes(stages: Iterable[np.ndarray], sizes: Iterable[int]) -> Iterator[np.ndarray]:
     """A copy of the stage at each ascending size. A fit that stopped early stays at its last stage."""
     remaining = iter(stages)
@@ -68,36 +71,6 @@ def at_sizes(stages: Iterable[np.ndarray], sizes: Iterable[int]) -> Iterator[np.
             stage = later_stage
         reached = size
         yield stage.copy()
-
-
-class ForestPath(EnsemblePath):
-    """All sizes of a forest, predicting each tree once."""
-
-    def accepts(self, estimator: Any) -> bool:
-        # A user's out-of-bag score might fail for the small sizes only.
-        return is_exactly(estimator, "sklearn.ensemble", *FORESTS) and not callable(estimator.oob_score)
-
-    def answer(self, fitted: Any, sizes: Sequence[int], test: Any) -> Iterator[Answers]:
-        for size, total in zip(sizes, at_sizes(_running_totals(fitted, test), sizes), strict=True):
-            mean = total / size
-            if is_classifier(fitted):
-                yield {"predict": winning_labels(fitted.classes_, mean), "predict_proba": mean}
-            else:
-                yield {"predict": mean}
-
-
-def _running_totals(forest: Any, test: Any) -> Iterator[np.ndarray]:
-    rows = validate_data(
-        forest, test, dtype=np.float32, accept_sparse="csr", ensure_all_finite=False, reset=False
-    )
-    method = "predict_proba" if is_classifier(forest) else "predict"
-    first, *others = forest.estimators_
-    # The first tree checks the rows for all, since it knows whether missing values are allowed.
-    total = getattr(first, method)(rows).copy()
-    yield total
-    for tree in others:
-        total += getattr(tree, method)(rows, check_input=False)
-        yield total
 
 
 class GradientBoostingPath(EnsemblePath):

@@ -1,5 +1,6 @@
-"""All k of nearest neighbours from one query. Rows whose k-th neighbour is tied are asked again."""
+"""All k and weights of nearest neighbours from one query. Rows with a tie at the k-th are asked again."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,8 +17,10 @@ from riskgraph.compute.fitting.paths.common import (
     winning_labels,
     winning_margins,
 )
+from riskgraph.compute.fitting.paths.grid import Batch, GridPath
 from riskgraph.describe.data.features import take
-from riskgraph.describe.models.shared_path import Answers, SharedPath
+from riskgraph.describe.models.search import Params
+from riskgraph.describe.models.shared_path import Answers
 
 # Trees find the true neighbours only under a true metric; cosine is always searched by brute force.
 METRICS = ("minkowski", "euclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev", "cosine")
@@ -95,8 +98,9 @@ def _is_dense_and_whole(X: Any) -> bool:
     return bool(np.abs(numbers).max() <= LARGEST_EXACT_NUMBER and (numbers == np.rint(numbers)).all())
 
 
-class NeighboursPath(SharedPath):
+class NeighboursPath(GridPath):
     parameter = "n_neighbors"
+    other_parameters = ("weights",)
 
     def accepts(self, estimator: Any) -> bool:
         return (
@@ -108,43 +112,52 @@ class NeighboursPath(SharedPath):
             and bool(estimator.p >= 1)
         )
 
-    def predict(
+    def predict_grid(
         self,
         estimator: Any,
-        values: Sequence[Any],
+        settings: Sequence[Params],
         X: Any,
         y: Any,
         tests: Sequence[Any],
         weights: np.ndarray | None,
-    ) -> list[list[Answers] | None]:
+    ) -> Iterator[Batch]:
         targets = np.asarray(y)
         classifies = is_classifier(estimator)
         if weights is not None or targets.ndim != 1 or not (classifies or has_exact_means(targets)):
-            return [None] * len(values)
+            return
         targets = np.unique(targets, return_inverse=True)[1] if classifies else targets.astype(np.float64)
-        counts = sorted({int(value) for value in values if is_count(value) and value <= len(targets)})
-        by_count: dict[int, list[Answers]] = {k: [] for k in counts}
         # Trees and brute force round and break ties differently, so each gets its own query.
-        for by_tree in (True, False):
-            group = [
-                k
-                for k in counts
-                if (not sparse.issparse(X) and uses_tree(estimator, np.shape(X), k)) == by_tree
+        by_search: defaultdict[bool, dict[int, tuple[str, int]]] = defaultdict(dict)
+        for place, setting in enumerate(settings):
+            if is_count(k := setting["n_neighbors"]) and k <= len(targets):
+                by_tree = not sparse.issparse(X) and uses_tree(estimator, np.shape(X), k)
+                by_search[by_tree][place] = setting.get("weights", estimator.weights), int(k)
+        for by_tree, wanted in by_search.items():
+            largest = max(k for _, k in wanted.values())
+            estimator.set_params(n_neighbors=largest).fit(X, y)
+            by_test = [
+                _answers(NeighbourQuery(estimator, X, targets, test, largest, by_tree), set(wanted.values()))
+                for test in tests
             ]
-            if not group:
-                continue
-            estimator.set_params(n_neighbors=group[-1]).fit(X, y)
-            for test in tests:
-                query = NeighbourQuery(estimator, X, targets, test, group[-1], by_tree)
-                if not np.isfinite(query.distances).all():
-                    return [None] * len(values)
-                # Weights in single precision depend on the order of their sum by more than 1e-7.
-                if estimator.weights == "distance" and query.distances.dtype != np.float64:
-                    by_count = {k: answers for k, answers in by_count.items() if k not in group}
-                    break
-                for k, answers in zip(group, (_votes if classifies else _means)(query, group), strict=True):
-                    by_count[k].append(answers)
-        return [by_count.get(value) if is_count(value) else None for value in values]
+            yield {
+                place: [answers[key] for answers in by_test]
+                for place, key in wanted.items()
+                if all(key in answers for answers in by_test)
+            }
+
+
+def _answers(query: NeighbourQuery, wanted: set[tuple[str, int]]) -> dict[tuple[str, int], Answers]:
+    """By the weights and k, for those that the query can serve."""
+    found: dict[tuple[str, int], Answers] = {}
+    if not np.isfinite(query.distances).all():
+        return found
+    # Weights in single precision depend on the order of their sum by more than 1e-7.
+    for weights in ("uniform", "distance") if query.distances.dtype == np.float64 else ("uniform",):
+        if counts := sorted(k for each, k in wanted if each == weights):
+            query.fitted.weights = weights
+            answers = (_votes if is_classifier(query.fitted) else _means)(query, counts)
+            found |= {(weights, k): each for k, each in zip(counts, answers, strict=True)}
+    return found
 
 
 def has_exact_means(targets: np.ndarray) -> bool:

@@ -22,7 +22,7 @@ from riskgraph.compute.fitting.processes.lifetime import resume_when_stopped
 from riskgraph.compute.fitting.result import FitResult
 from riskgraph.compute.fitting.sharing import FitGroup
 from riskgraph.compute.fitting.threads import allowed_threads
-from riskgraph.compute.fitting.workload import WorkloadParts
+from riskgraph.compute.fitting.workload import Extent, WorkloadParts
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
 from riskgraph.errors import RunError
@@ -55,25 +55,23 @@ class IsolatedFitter:
         self._needs["memory"] = memory, memory
         self._needs["rows"] = (tuple(parts.keys), rows), rows
 
-    def fit(
-        self, group: FitGroup, keep_model: bool, curve_steps: int = 1, tries: int = _TRIES
-    ) -> list[FitResult]:
+    def fit(self, group: FitGroup, keep_model: bool, extent: Extent, tries: int = _TRIES) -> list[FitResult]:
         started = None
         try:
             child = self._ready_child()
             started = time.perf_counter()
             return child.ask(
-                "fit", (allowed_threads(), group, keep_model, curve_steps), self._timeout, self._memory
+                "fit", (allowed_threads(), group, keep_model, extent), self._timeout, self._memory
             )
         except _Stopped as stopped:
             if stopped.from_outside and tries > 1:
-                return self.fit(group, keep_model, curve_steps, tries - 1)
+                return self.fit(group, keep_model, extent, tries - 1)
             if started is None:
                 raise RunError(
                     f"A worker could not start a process for fits. {stopped.failure.error}"
                 ) from None
             if len(group) > 1:  # only one of a family may be to blame
-                return [result for recipe in group for result in self.fit((recipe,), keep_model)]
+                return [result for recipe in group for result in self.fit((recipe,), keep_model, extent)]
             seconds = time.perf_counter() - started
             return [FitResult(self._rows.number, group[0], seconds, failure=stopped.failure)]
 

@@ -105,9 +105,12 @@ class Fingerprints:
 
     @property
     def has_only_core_code(self) -> bool:
-        """Whether all the code met so far is riskgraph's, scikit-learn's, or what those two depend on."""
+        return self.has_only_code_of()
+
+    def has_only_code_of(self, *libraries: str) -> bool:
+        """Whether all the code met so far is theirs, riskgraph's, or scikit-learn's and what that uses."""
         has_others = self.user_code or self.user_modules or self._obstacles
-        return not has_others and self.libraries.keys() <= {*CORE_LIBRARIES, *_USED_BY_SKLEARN}
+        return not has_others and self.libraries.keys() <= {*CORE_LIBRARIES, *_USED_BY_SKLEARN, *libraries}
 
     def obstacle(self, fingerprint: bytes) -> str | None:
         """What could not be keyed in the value that had this digest, if anything."""

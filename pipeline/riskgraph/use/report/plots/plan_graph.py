@@ -106,7 +106,7 @@ def _edges(plan: Plan) -> Iterator[tuple[_Node, _Node]]:
     def fits(train: int) -> _Node:
         return rows(train)._replace(layer="fits", size=len(candidates.recipes))
 
-    for train in range(len(sets)):
+    for train in sorted({*range(len(sets))} - {*plan.index.pilots}):
         yield data, rows(train)
         if train in scored or not plan.selections:
             yield rows(train), fits(train)

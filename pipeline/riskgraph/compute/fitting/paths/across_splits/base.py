@@ -37,9 +37,10 @@ class PlanOverview:
 
 
 def overview_of(index: SplitIndex) -> PlanOverview:
-    sets, types = index.training_sets, index.table.source.number_types()
+    sets = [each for each in index.training_sets if each.split_numbers]
+    types = index.table.source.number_types()
     return PlanOverview(
-        training_sizes=np.array([len(each.rows) for each in sets if each.tests], dtype=int),
+        training_sizes=np.array([len(each.rows) for each in sets], dtype=int),
         tested_rows=sum(len(test) for each in sets for test in each.tests),
         folds=_folds(index) if types else {},
         has_numbers=bool(types),
@@ -51,7 +52,7 @@ def _folds(index: SplitIndex) -> dict[int, np.ndarray]:
     scattered = {
         number: next(iter(each.tests))
         for number, each in enumerate(index.training_sets)
-        if each.tests and each.rows.range_count > FEW_RANGES
+        if each.split_numbers and each.rows.range_count > FEW_RANGES
     }
     tests = list(dict.fromkeys(split.rows for split in index.splits if split.train in scattered))
     by_test: dict[Rows, np.ndarray] = {}

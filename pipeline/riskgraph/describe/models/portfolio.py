@@ -1,0 +1,58 @@
+"""The default models: fixed settings of several families, from the most promising."""
+
+from typing import NamedTuple
+
+from riskgraph.describe.data.table import Table
+from riskgraph.describe.losses.base import Loss
+from riskgraph.describe.models.aims import aim_of
+from riskgraph.describe.models.presets import preset
+from riskgraph.describe.models.search import Search
+from riskgraph.describe.models.table_shape import Shape, shape_of
+
+# By how much the learning rates are multiplied, if `seconds` is at least such a share of the nominal ones.
+# The steps are coarse, so that a table that grows a little keeps its recipes.
+_PACES = ((3, 0.5), (0.7, 1), (0.25, 2), (0, 4))
+_MANY_ROWS = 100_000
+
+
+class Member(NamedTuple):
+    """A model of the portfolio: its `search`, and the `preset` whose kind of estimator it has."""
+
+    preset: str
+    search: Search
+
+
+def nominal_seconds(table: Table) -> float:
+    """About what one core takes to fit the whole portfolio once on all the rows. It is never measured."""
+    return _nominal_seconds(shape_of(table))
+
+
+def portfolio(table: Table, seconds: float, has_budget: bool, loss: Loss | None = None) -> dict[str, Member]:
+    """The members, set so that fitting them all once takes one core about so many `seconds`.
+
+    Only under a budget do they have further settings to search. The network and the extra trees are left out
+    if `loss` asks for something that they cannot be trained to predict.
+    """
+    from riskgraph.describe.models.members import members  # it imports much of scikit-learn
+
+    shape, aim = shape_of(table), aim_of(loss, table.truth)
+    pace = next(pace for share, pace in _PACES if seconds >= share * _nominal_seconds(shape))
+    for_the_mean = aim is None or aim.kind in ("costs", "other")
+    found = members(shape, pace if has_budget else max(pace, 1), has_budget, for_the_mean)
+    baseline = Member("baseline", preset("baseline", "baseline", table))
+    return {"baseline": baseline} | {name: Member(kind, search) for name, kind, search in found}
+
+
+def blended(table: Table, members: dict[str, Member]) -> tuple[str, ...]:
+    """On many dense rows the simple ones add nothing, and their refits would take the others' time."""
+    strong = tuple(name for name, each in members.items() if each.preset not in ("baseline", "linear"))
+    is_needless = len(table) >= _MANY_ROWS and not shape_of(table).is_sparse and len(strong) > 1
+    return strong if is_needless else tuple(members)
+
+
+def _nominal_seconds(shape: Shape) -> float:
+    """The work of a tree grows with its rows, and with the bins of all its leaves."""
+    columns = min(shape.columns, 100 + shape.columns / 4)  # a tree draws fewer of many
+    of_rows = 5e-6 * shape.rows * (columns + 25)
+    of_bins = 1.5e-5 * min(shape.rows, 1000) * columns**0.8
+    return 0.2 + shape.trees**0.6 * of_rows + shape.trees * of_bins

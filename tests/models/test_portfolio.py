@@ -1,0 +1,179 @@
+import pickle
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import expit
+from sklearn.datasets import make_friedman1
+from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
+
+import riskgraph as rg
+from riskgraph.describe.data.table import make_table
+from riskgraph.describe.models.members import members
+from riskgraph.describe.models.portfolio import nominal_seconds, portfolio
+from riskgraph.describe.models.presets import preset
+from riskgraph.describe.models.table_shape import Shape
+from riskgraph.estimators.encodings import TargetMeans
+from riskgraph.estimators.iterates import Epochs
+from riskgraph.estimators.layers import innermost
+from riskgraph.estimators.network import NetworkClassifier, NetworkRegressor
+
+RANDOM, ROWS = np.random.default_rng(0), 150
+AWKWARD = pd.DataFrame(
+    {
+        "size": RANDOM.normal(size=ROWS),
+        "job": RANDOM.choice(np.array(["cook", "nurse", None]), ROWS),
+        "town": [f"t{row % 40}" for row in range(ROWS)],
+        "empty": np.nan,
+        "when": pd.date_range("2024-01-01", periods=ROWS),
+    }
+)
+TARGET = AWKWARD["size"].to_numpy() + 0.3 * RANDOM.normal(size=ROWS)
+BOOSTERS = ["lightgbm", "lightgbm_shallow", "lightgbm_extra"]
+
+
+def table_of(rows, classes=2):
+    X = np.random.default_rng(0).normal(size=(rows, 3))
+    return make_table(rg.Data(X, np.arange(rows) % classes), "classification", None, False)
+
+
+def test_the_portfolio_takes_awkward_columns_and_weights_and_can_be_exported(client, tmp_path):
+    data = rg.Data(AWKWARD, np.where(TARGET > 0, "yes", "no"), weights=1 + np.arange(ROWS) % 2)
+    run = rg.evaluate(data, select=rg.Holdout(), loss="log", refit="all", client=client)
+    assert set(run.selection_risk.model.values) == {
+        "baseline",
+        "linear",
+        *BOOSTERS,
+        "network",
+        "extra_trees",
+        "blend",
+    }
+    assert list(run.notices.code) == []
+    exported = pickle.loads(run.export_model(tmp_path / "model.pkl", model="network").read_bytes())
+    for model in exported, run.load_model("blend"):
+        assert (model.predict(AWKWARD) == data.y).mean() > 0.8
+
+
+def test_without_lightgbm_scikit_learn_boosts(client, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    run = rg.evaluate(rg.Data(AWKWARD, TARGET), select=rg.Holdout(), loss="absolute", client=client)
+    # The network cannot be trained for the median.
+    assert set(run.selection_risk.model.values) == {
+        "baseline",
+        "linear",
+        "boosting",
+        "boosting_shallow",
+        "blend",
+    }
+    assert list(run.notices.code) == ["aimed_at_loss"]
+
+
+def test_a_sparse_matrix_gets_no_network(client):
+    data = rg.Data(sparse.csr_matrix(np.eye(3)[np.arange(60) % 3]), np.arange(60) % 3 == 0)
+    run = rg.evaluate(data, select=rg.Holdout(), client=client)
+    assert set(run.selection_risk.model.values) == {"baseline", "linear", *BOOSTERS, "blend"}
+    assert run.failures.empty
+
+
+def test_less_time_raises_the_rates_and_only_a_budget_brings_a_search():
+    table = table_of(20_000)
+    searches = [
+        portfolio(table, share * nominal_seconds(table), True)["lightgbm"].search for share in (9, 1, 0)
+    ]
+    assert [each.learner[-1].learning_rate for each in searches] == [0.025, 0.05, 0.2]
+    assert searches[0].count() > 1
+    assert {each.search.count() for each in portfolio(table, 60, False).values()} == {1}
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "boosting"])
+@pytest.mark.parametrize(("rows", "columns", "classes"), [(20, 5000, 2), (20_000, 10, 26), (10**6, 10, 0)])
+def test_each_search_begins_at_its_members_own_setting(monkeypatch, library, rows, columns, classes):
+    monkeypatch.setattr("riskgraph.describe.models.members._library", lambda: library)
+    _, *others = members(Shape(rows, columns, classes, True, True, False, False, False), 1, True, True)
+    for _, _, search in others:
+        assert next(search.draw(0)).items() <= innermost(search.learner).get_params().items()
+
+
+def test_with_many_classes_the_network_comes_first():
+    assert list(portfolio(table_of(100, 10), 60, True))[:4] == ["baseline", "linear", "network", "lightgbm"]
+
+
+def test_under_a_budget_a_preset_begins_at_its_most_promising_and_knows_its_simplest():
+    table = table_of(100)
+    linear = preset("models", "linear", table, has_budget=True)
+    settings = linear.settings(0)
+    assert [each["C"] for each in settings[:3]] == [1, 0.1, 10]
+    assert settings[linear.simplicity(settings).index(0)] == {"C": 0.001}
+    assert preset("models", "boosting", table, has_budget=True).stages.patience == 50
+
+
+def test_the_network_learns_a_smooth_function_on_any_scale():
+    X, y = make_friedman1(1500, 5, random_state=0)
+    network = Epochs(NetworkRegressor(32, batch_size=32, random_state=0), 30).fit(
+        4 * X[500:] - 2, 1e6 * y[500:]
+    )
+    assert r2_score(1e6 * y[:500], network.predict(4 * X[:500] - 2)) > 0.95
+
+
+def test_the_networks_probabilities_follow_the_weights():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 1))
+    y = random.random(4000) < expit(2 * X[:, 0])
+    network = Epochs(NetworkClassifier(16, random_state=0), 30).fit(X, y, sample_weight=np.where(y, 3, 1))
+    points = np.array([[-1.0], [0], [1]])
+    assert network.predict_proba(points)[:, 1] == pytest.approx(expit(2 * points[:, 0] + np.log(3)), abs=0.04)
+
+
+def test_target_means_are_shrunken_means_of_each_category():
+    X, y = pd.DataFrame({"town": pd.Categorical(np.arange(400) % 40)}), RANDOM.normal(size=400)
+    encoded = TargetMeans().fit(X, y).transform(X)
+    expected = pd.Series(y - y.mean()).groupby(X.town, observed=True).transform("sum") / (10 + 20)
+    np.testing.assert_allclose(encoded, np.column_stack([np.full(400, 10), expected]))
+
+
+@pytest.mark.parametrize(
+    ("run", "in_blocks", "leaks"), [(1, False, False), (10, False, True), (10, True, False)]
+)
+def test_a_rows_own_target_and_its_groups_stay_out_of_its_mean(run, in_blocks, leaks):
+    random = np.random.default_rng(0)
+    towns, y = np.repeat(random.integers(400, size=1000), run), np.repeat(random.normal(size=1000), run)
+    encoded = TargetMeans(in_blocks=in_blocks).fit_transform(pd.DataFrame({"town": pd.Categorical(towns)}), y)
+    assert (abs(np.corrcoef(encoded.iloc[:, 1], y)[0, 1]) > 0.15) == leaks
+
+
+def test_only_numbers_that_act_as_codes_get_means():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.integers(50, size=(4000, 2)).astype(float), columns=["code", "amount"])
+    y = random.normal(size=50)[X.code.astype(int)] + X.amount / 10 + random.normal(size=4000)
+    assert list(TargetMeans(of_numbers=True).fit(X, y).values_) == ["code"]
+
+
+def test_the_targets_of_rows_of_no_weight_bear_on_no_member(client):
+    weights = (np.arange(ROWS) % 7 > 0) * 1.0
+    options = {"select": rg.Holdout(), "estimate": rg.Holdout(), "client": client}
+    clean, with_placeholders = (
+        rg.evaluate(rg.Data(AWKWARD, np.where(weights > 0, TARGET, value), weights=weights), **options).risk
+        for value in (0, -999)
+    )
+    # The targets seed the fits, so they differ a little.
+    np.testing.assert_allclose(with_placeholders, clean, rtol=0.6)
+
+
+def test_members_stop_by_the_log_loss_when_the_error_rate_is_soon_zero(client):
+    X = np.concatenate([RANDOM.normal(-4, 1, (60, 2)), RANDOM.normal(4, 1, (60, 2))])
+    run = rg.evaluate(rg.Data(X, X[:, 0] > 0), select=rg.Holdout(), refit="all", client=client)
+    for name in ("lightgbm", "network"):
+        assert run.load_model(name).predict_proba(X).max(axis=1).mean() > 0.95
+
+
+def test_the_many_rows_of_the_table_do_not_hide_a_clear_lead_over_the_baseline(client):
+    X = np.random.default_rng(0).normal(size=(150, 3))
+    y = 0.6 * X[:, 0] + np.random.default_rng(1).normal(size=150)
+    models = {"baseline": "baseline"} | {f"ridge{n}": Ridge(n) for n in range(1, 25)}
+    run = rg.evaluate(rg.Data(X, y), models, select=rg.Holdout(), estimate=rg.KFold(3), client=client)
+    pairs = run.compare()
+    assert pairs.loc[(pairs["a"] == "baseline") | (pairs["b"] == "baseline"), "p_adjusted"].min() > 0.05
+    assert "clearly better than baseline" in " ".join(repr(run).split())
