@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
-from riskgraph.compute.driver import budgeting
+from riskgraph.compute.driver import budgeting, time_left
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.fitting import fits, fitter, prepared_rows
 from riskgraph.compute.fitting.curves import curve
@@ -43,7 +43,7 @@ def spend(seconds):
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = Clock()
-    for module in (budget, budgeting, fits, fitter, prepared_rows, curve):
+    for module in (budget, budgeting, time_left, fits, fitter, prepared_rows, curve):
         monkeypatch.setattr(module, "time", clock)
     return clock
 

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import riskgraph as rg
 from learners import note, noted
-from riskgraph.compute.driver.budgeting import Spending
+from riskgraph.compute.driver.time_left import TimeLeft
 
 DATA = rg.problems.Friedman(inputs=5, noise=3).sample(200)
 X, y = DATA.X, DATA.y
@@ -327,8 +327,8 @@ def test_searches_compose_with_the_rows_roles(client, role, select):
 @pytest.mark.parametrize("name", [*SEARCHES, "budget"])
 def test_on_noise_the_selected_error_is_one_half(client, name, monkeypatch):
     # The budget runs out at 9 settings of 12, however fast the machine is.
-    left = Spending._left
-    monkeypatch.setattr(Spending, "_left", lambda self: left(self) * (self._accounts[0].fits.count < 9))
+    left = TimeLeft._left
+    monkeypatch.setattr(TimeLeft, "_left", lambda self: left(self) * (self._accounts[0].fits.count < 9))
     _, wrap = SEARCHES.get(name, SEARCHES["halving"])
     knn, space = KNeighborsClassifier(), {"n_neighbors": randint(1, 25)}
     stages = rg.Stages(LGBMClassifier(min_child_samples=3, learning_rate=0.5, verbose=-1), 30, patience=5)

@@ -11,6 +11,7 @@ import riskgraph as rg
 from faults.rig import table
 from riskgraph.use.cli.main import app
 from riskgraph.use.workflow import data_sets, loading
+from riskgraph.use.workflow import workflow as workflow_module
 
 LOSSES = """
 def fussy(y_true, y_pred):
@@ -92,7 +93,7 @@ def test_only_so_many_data_sets_are_held_and_all_are_checked_first(workflow, cli
         return data
 
     monkeypatch.setattr(data_sets, "read", watched)
-    monkeypatch.setattr(loading, "_HELD_BYTES", 2 * 80 * (3 * 8 + 200))
+    monkeypatch.setattr(workflow_module, "_HELD_BYTES", 2 * 80 * (3 * 8 + 200))
     with client.as_current():
         in_turn = json.loads(riskgraph("run", workflow(*names), "--json").stdout)
     assert max(held) == 3  # a group of two, and the one that is being checked
@@ -104,8 +105,10 @@ def test_only_so_many_data_sets_are_held_and_all_are_checked_first(workflow, cli
 
 def test_data_sets_that_run_in_turn_share_the_budget(workflow, monkeypatch):
     budgets = []
-    monkeypatch.setattr(loading, "_HELD_BYTES", 2 * 80 * (3 * 8 + 200))
-    monkeypatch.setattr(loading, "run_plans", lambda plans, *_: budgets.append(plans[0].study.budget.seconds))
+    monkeypatch.setattr(workflow_module, "_HELD_BYTES", 2 * 80 * (3 * 8 + 200))
+    monkeypatch.setattr(
+        workflow_module, "run_plans", lambda plans, *_: budgets.append(plans[0].study.budget.seconds)
+    )
     made = loading.load_workflow(workflow("first", "last", "large", budget=90, select="same_folds"))
     made.check()
     with made.in_groups() as groups:

@@ -1,13 +1,14 @@
-"""From the frame that `NativeColumns` gives to the inputs of other learners."""
+"""From a frame of numbers and coded categories to the inputs of a learner."""
 
 from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
-MANY_CATEGORIES = 32
+MANY_CATEGORIES, MOST_CATEGORIES = 32, 50
 _FOLDS, _ENCODED_CLASSES, _ROWS_OF_A_CODE = 5, 4, 20
 # Quantiles are taken of about so many rows.
 _SAMPLE = 20_000
@@ -40,6 +41,37 @@ def _knots(values: np.ndarray, count: int) -> np.ndarray:
     # Where most rows have one value, the others would get no knot.
     spare = np.linspace(0, len(distinct) - 1, count - len(knots) + 2).astype(int)
     return np.union1d(knots, distinct[spare])
+
+
+class OneHot(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """What `OneHotEncoder` gives with `MOST_CATEGORIES` and unknown ones ignored, but from their codes."""
+
+    def __init__(self, is_sparse: bool = False) -> None:
+        self.is_sparse = is_sparse
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.categories_, self.infrequent_categories_, self.places_, self.width_ = [], [], [], 0
+        for _, column in X.items():
+            values, is_rare = (
+                column.cat.categories.to_numpy(object),
+                np.zeros(len(column.cat.categories), bool),
+            )
+            is_rare[np.argsort(np.bincount(column.cat.codes), kind="stable")[: 1 - MOST_CATEGORIES]] = True
+            places = np.where(is_rare, MOST_CATEGORIES - 1, np.cumsum(~is_rare) - 1)
+            self.categories_.append(values)
+            self.infrequent_categories_.append(values[is_rare] if is_rare.any() else None)
+            self.places_.append(np.append(self.width_ + places, -1))  # the last is for unknown ones
+            self.width_ += places.max() + 1
+        return self
+
+    def transform(self, X: pd.DataFrame) -> Any:
+        each = zip(X.items(), self.categories_, self.places_, strict=True)
+        places = np.column_stack(
+            [own[pd.Index(known).get_indexer(c.cat.categories)][c.cat.codes] for (_, c), known, own in each]
+        )
+        starts = np.cumulative_sum((places >= 0).sum(axis=1), include_initial=True)
+        encoded = sparse.csr_matrix((np.ones(starts[-1]), places[places >= 0], starts), (len(X), self.width_))
+        return encoded if self.is_sparse else encoded.toarray()
 
 
 class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -20,11 +20,11 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from riskgraph.errors import refuse
+from riskgraph.estimators.encodings import MOST_CATEGORIES, OneHot
 from riskgraph.estimators.inputs.frames import as_pandas, column_kind, first_columns, is_frame, natively_typed
 from riskgraph.estimators.inputs.spelling import as_text
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 
-MOST_CATEGORIES = 50
 _WORDS_OF_A_COLUMN = 200
 _DENSE_COLUMNS = 100
 _PARTS_OF_A_DATE = ("days", "month", "weekday", "hour")
@@ -238,42 +238,11 @@ def _column_encoder(kinds: list[str]) -> Any:
     return ColumnTransformer(
         [
             ("numeric", numbers, np.flatnonzero(parts == "numeric")),
-            ("categorical", _OneHot(), np.flatnonzero(parts == "categorical")),
+            ("categorical", OneHot(), np.flatnonzero(parts == "categorical")),
             *((f"text{place}", _word_weights(), int(place)) for place in np.flatnonzero(parts == "text")),
         ],
         sparse_threshold=0,
     )
-
-
-class _OneHot(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """What `OneHotEncoder` gives with `MOST_CATEGORIES` and unknown ones ignored, but from their codes."""
-
-    def __init__(self, is_sparse: bool = False) -> None:
-        self.is_sparse = is_sparse
-
-    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        self.categories_, self.infrequent_categories_, self.places_, self.width_ = [], [], [], 0
-        for _, column in X.items():
-            values, is_rare = (
-                column.cat.categories.to_numpy(object),
-                np.zeros(len(column.cat.categories), bool),
-            )
-            is_rare[np.argsort(np.bincount(column.cat.codes), kind="stable")[: 1 - MOST_CATEGORIES]] = True
-            places = np.where(is_rare, MOST_CATEGORIES - 1, np.cumsum(~is_rare) - 1)
-            self.categories_.append(values)
-            self.infrequent_categories_.append(values[is_rare] if is_rare.any() else None)
-            self.places_.append(np.append(self.width_ + places, -1))  # the last is for unknown ones
-            self.width_ += places.max() + 1
-        return self
-
-    def transform(self, X: pd.DataFrame) -> Any:
-        each = zip(X.items(), self.categories_, self.places_, strict=True)
-        places = np.column_stack(
-            [own[pd.Index(known).get_indexer(c.cat.categories)][c.cat.codes] for (_, c), known, own in each]
-        )
-        starts = np.cumulative_sum((places >= 0).sum(axis=1), include_initial=True)
-        encoded = sparse.csr_matrix((np.ones(starts[-1]), places[places >= 0], starts), (len(X), self.width_))
-        return encoded if self.is_sparse else encoded.toarray()
 
 
 class SparseColumns(Prepare, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -2,63 +2,29 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Iterator
+from functools import partial
 
 from riskgraph.compute.driver.foretelling import foretell
 from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.model_fits import ModelFits
 from riskgraph.compute.driver.requests import FirstOf, Routine
+from riskgraph.compute.driver.time_left import PREDICTING, Account, Cores, TimeLeft
 from riskgraph.compute.planning.budget import Cost, Limit, Work
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.describe.models.candidates import Shortfall
 
-# How many fits of a model can be made at once, or with None, of any.
-Cores = Callable[[str | None], float]
-
-# As shares of the budget: the longest step of a search, so that a wrong guess costs little; the least time
-# for which one is begun; and how late a fit may be.
-_LONGEST_STEP, _SHORTEST_STEP, _GRACE = 0.15, 0.02, 0.03
+# As shares of the budget: the longest step of a search, so that a wrong guess costs little; and the least
+# time for which one is begun.
+_LONGEST_STEP, _SHORTEST_STEP = 0.15, 0.02
 # The share of the budget that the curves of the smallest valid study get, even if none is left.
 _LEAST_SHARE = 0.1
 # A step multiplies a model's settings by at most this.
 _GROWTH = 3
-# Beside training, a curve has its best steps predict, and every fit is sent, cut and scored.
-_PREDICTING, _SECONDS_A_FIT = 1.12, 0.005
 # A curve is begun only with so many times what its first step takes, and goes on only for this much more.
 _FEWEST_STEPS, _WORTH_GOING_ON = 1.5, 1.25
 # On fewer cells, a linear model's fit, or the first step of a preset's curve, takes no time to speak of.
 _QUICK_CELLS = (100_000, 1_000_000)
-# The driver's seconds after the last fit: in all, for each row, for each value that is predicted, and for
-# each candidate in each selection.
-_TO_FINISH = np.array([0.3, 2e-6, 1e-7, 2e-4])
-
-
-@dataclass(eq=False)
-class _Account:
-    """Where a model stands. `refit` is what a fit of its winner may cost, and `work` that of its step.
-
-    It `waits` from when it could not be afforded until another's step ends, and `has_waited` ever after.
-    """
-
-    fits: ModelFits
-    is_baseline: bool
-    needs_pilots: bool
-    is_closed: bool = False
-    has_more: bool = True
-    waits: bool = False
-    has_waited: bool = False
-    refit: Cost = Cost()  # noqa: RUF009
-    # What its first setting was foretold to cost, or for a curve the first step of it.
-    foretold: Cost | None = None
-    work: Work | None = None
-    width: int = 1
-    began: float = 0.0
-    # Of its last step: the seconds of fitting for each that was foretold, and the settings a second.
-    accuracy: float = 1.0
-    pace: float = math.inf
 
 
 class Spending:
@@ -68,27 +34,16 @@ class Spending:
     """
 
     def __init__(self, plan: Plan, ledger: Ledger, models: list[ModelFits], cores: Cores) -> None:
-        study, sets = plan.study, plan.index.training_sets
+        study = plan.study
         assert study.budget is not None
         self._plan, self._ledger, self._budget, self._cores = plan, ledger, study.budget, cores
         self._accounts, cells = [], study.table.source.cells
         for each in models:
             is_baseline = each.model in study.candidates.baselines
             is_quick = is_baseline or (each.is_proportional and cells < _QUICK_CELLS[each.is_stepwise])
-            self._accounts.append(_Account(each, is_baseline, needs_pilots=not is_quick))
-        searched = set(plan.selection_trains or plan.tested_trains)
-        self._searched = [len(sets[train].rows) for train in searched]
-        retested = set(plan.tested_trains) - searched
-        self._retested = [len(sets[train].rows) for train in retested]
-        self._final = [len(sets[train].rows) for train in {plan.final_train} - retested if train is not None]
-        self._blends = {
-            name: each.members for name, each in study.derived.items() if name not in each.members
-        }
-        # The models that may be fitted on the final rows although another wins.
-        self._kept = set(study.models) if study.refit == "all" else set().union(*self._blends.values())
-        kept = [each for each in (plan.outer, plan.selection_splits, plan.training) if each]
-        tested = sum(len(split.test) for series in kept for split in series.splits)
-        self._values = tested * (1 + study.table.truth.class_count)
+            self._accounts.append(Account(each, is_baseline, needs_pilots=not is_quick))
+        self._time = TimeLeft(plan, self._accounts, cores)
+        self._searched = self._time.searched
 
     def spend(self) -> Routine[Shortfall]:
         while True:
@@ -96,7 +51,7 @@ class Spending:
             for account in self._next():
                 account.work, account.width = Work(), 1
                 steps.append(self._step(account))
-            if not self._busy():
+            if not self._time.busy():
                 if (cheapest := self._needed()) is None:
                     return self._shortfall()
                 cheapest.work = Work()
@@ -105,15 +60,12 @@ class Spending:
                 for account in self._accounts:
                     account.waits = False
 
-    def _busy(self) -> list[_Account]:
-        return [each for each in self._accounts if each.work is not None]
-
-    def _unbegun(self) -> list[_Account]:
+    def _unbegun(self) -> list[Account]:
         return [each for each in self._accounts if not (each.fits.count or each.is_closed)]
 
-    def _next(self) -> Iterator[_Account]:
+    def _next(self) -> Iterator[Account]:
         """Those to take a step, while there are idle cores. Two steps at once fill each other's gaps."""
-        are_begun = not self._unbegun() or not any(not each.fits.count for each in self._busy())
+        are_begun = not self._unbegun() or not any(not each.fits.count for each in self._time.busy())
         idle = [each for each in self._accounts if each.work is None and not (each.is_closed or each.waits)]
         new = sorted(
             (each for each in idle if not each.fits.count),
@@ -123,7 +75,7 @@ class Spending:
         searching = [each for each in idle if each.fits.count and each not in stopped]
         searching.sort(key=lambda each: each.fits.seconds)
         for account in [*new, *(stopped + searching if are_begun and not new else [])]:
-            busy = self._busy()
+            busy = self._time.busy()
             if len(busy) > 1 and sum(each.width for each in busy) >= self._cores(None):
                 return
             # A curve takes what it can, so the models before it must have made their claims.
@@ -133,24 +85,24 @@ class Spending:
                 return
             yield account
 
-    def _needed(self) -> _Account | None:
+    def _needed(self) -> Account | None:
         """The smallest valid study has a model other than a baseline. It is the cheapest, or the first."""
         rivals = [each for each in self._accounts if not each.is_baseline]
         if any(each.fits.has_winner for each in rivals):
             return None
         return min((each for each in rivals if not each.fits.count), key=self._seconds_a_fit, default=None)
 
-    def _seconds_a_fit(self, account: _Account) -> float:
+    def _seconds_a_fit(self, account: Account) -> float:
         """A step that was given up shows more than pilots do. If nothing shows it, it may just fit in."""
         if account.foretold is None:
             return account.fits.longest or self._budget.seconds / len(self._searched)
         return max(account.fits.longest, account.foretold.on(max(self._searched)))
 
-    def _step(self, account: _Account, is_needed: bool = False) -> Routine[bool]:
+    def _step(self, account: Account, is_needed: bool = False) -> Routine[bool]:
         """Returns whether those that wait should try again."""
         fits, refit = account.fits, account.refit
         if account.needs_pilots and not is_needed:
-            if self._spare(account, Work(), refit) < _SHORTEST_STEP * self._budget.seconds:
+            if self._time.spare(account, Work(), refit) < _SHORTEST_STEP * self._budget.seconds:
                 account.work, account.waits = None, True
                 return False
             (account.foretold,) = yield from self._foretell(account, fits.upcoming(1))
@@ -158,7 +110,7 @@ class Spending:
             return False
         if is_needed or (account.is_baseline and not fits.count):
             least = _LEAST_SHARE * self._budget.seconds / sum(self._searched)
-            rate = max(least, self._longest(account, 1)) if fits.is_stepwise else math.inf
+            rate = max(least, self._time.longest(account, 1)) if fits.is_stepwise else math.inf
             step: tuple[int, Limit] | None = 1, Limit(rate)
         elif not fits.count:
             step = self._first_step(account)
@@ -186,43 +138,43 @@ class Spending:
         account.refit = fits.refit_cost(account.foretold)
         return True
 
-    def _first_step(self, account: _Account) -> tuple[int, Limit] | None:
+    def _first_step(self, account: Account) -> tuple[int, Limit] | None:
         """At first a model may take its share of the time, and after waiting all that is left."""
         fits = account.fits
         others = [each for each in self._unbegun() if not (each.has_waited or each.is_baseline)]
         sharers = 1 + sum(each is not account and each.work in (None, Work()) for each in others)
         if self._plan.study.candidates.is_portfolio:
             # A member on each of two cores that is trained in full beats many that are not.
-            running = sum(each.fits.is_stepwise and each.work != Work() for each in self._busy())
+            running = sum(each.fits.is_stepwise and each.work != Work() for each in self._time.busy())
             lanes = min(2, math.ceil(self._cores(None))) - running if fits.is_stepwise else 2
             sharers = min(sharers, max(1, lanes))
         cost = account.foretold or Cost()
         if fits.is_stepwise:
-            rate = self._longest(account, sharers)
+            rate = self._time.longest(account, sharers)
             is_brief = rate * sum(self._searched) * sharers < 2 * _SHORTEST_STEP * self._budget.seconds
             if is_brief or rate <= _FEWEST_STEPS * cost.on(1):
                 return None
-            self._commit(account, Cost(rate).of(self._searched, _PREDICTING), Cost(rate))
+            self._time.commit(account, Cost(rate).of(self._searched, PREDICTING), Cost(rate))
             return 1, Limit(rate)
-        if self._spare(account, work := cost.of(self._searched), cost, sharers) <= 0:
+        if self._time.spare(account, work := cost.of(self._searched), cost, sharers) <= 0:
             return None
-        return 1, Limit(until=self._commit(account, work, cost) - work.longest)
+        return 1, Limit(until=self._time.commit(account, work, cost) - work.longest)
 
-    def _going_on(self, account: _Account) -> tuple[int, Limit] | None:
+    def _going_on(self, account: Account) -> tuple[int, Limit] | None:
         """For a first setting that was stopped in mid-fit."""
         sharers = sum(
             each.fits.count == 1 and each.fits.is_stopped and not each.waits for each in self._accounts
         )
         reached, paused = account.fits.progress()
-        rate = self._longest(account, sharers, paused)
+        rate = self._time.longest(account, sharers, paused)
         if rate < _WORTH_GOING_ON * reached:
             return None
-        work = Cost(rate - paused).of(self._searched, _PREDICTING)
-        return 1, Limit(rate, self._commit(account, work, Cost(rate)))
+        work = Cost(rate - paused).of(self._searched, PREDICTING)
+        return 1, Limit(rate, self._time.commit(account, work, Cost(rate)))
 
-    def _further_step(self, account: _Account) -> Routine[tuple[int, Limit] | None]:
+    def _further_step(self, account: Account) -> Routine[tuple[int, Limit] | None]:
         fits, seconds = account.fits, self._budget.seconds
-        spare = self._spare(account, Work(), account.refit)
+        spare = self._time.spare(account, Work(), account.refit)
         room = min(spare / 2, _LONGEST_STEP * seconds)
         # Its pace shows the time that goes on anything but fits.
         most = max(1, int(min((_GROWTH - 1) * fits.count, 2 * room * account.pace)))
@@ -232,7 +184,7 @@ class Spending:
         usual, rate = Cost(fits.seconds / fits.count / sum(self._searched)), math.inf
         costs: list[Cost] = [usual] * len(settings)
         if fits.is_stepwise:
-            (reached, _), longest = fits.progress(), self._longest(account, 1)
+            (reached, _), longest = fits.progress(), self._time.longest(account, 1)
             if longest < 0.75 * reached:
                 return None
             # Its refit's time is set aside, so a curve gets all only if it is likely to need it.
@@ -245,84 +197,27 @@ class Spending:
             dearest = max(refit, Cost(rate) if fits.is_stepwise else cost, key=lambda each: each.on(rows))
             more = Work.together([work, cost.of(self._searched, account.accuracy)])
             is_long = count and more.seconds > room * self._cores(fits.model)
-            if is_long or self._spare(account, more, dearest) <= 0:
+            if is_long or self._time.spare(account, more, dearest) <= 0:
                 break
             work, refit, count = more, dearest, count + 1
         if not count:
             return None
-        until = self._commit(account, work, refit) - (0 if fits.is_stepwise else work.longest)
+        until = self._time.commit(account, work, refit) - (0 if fits.is_stepwise else work.longest)
         return fits.count + count, Limit(rate, until)
 
-    def _foretell(self, account: _Account, settings: list[int]) -> Routine[list[Cost | None]]:
-        def duration(cost: Cost) -> float:
-            return cost.of([*self._searched, *self._retested, *self._final]).duration(self._cores(fits.model))
-
-        def time_left() -> float:
-            return self._spare(account, Work(), account.refit)
-
-        fits = account.fits
-        return foretell(fits.pilot_recipes(settings), self._ledger, duration, time_left, fits.is_proportional)
-
-    def _commit(self, account: _Account, work: Work, refit: Cost) -> float:
-        """Returns when the step must have ended, by `time.time`."""
-        account.work, account.refit = work, refit
-        refits = self._refits([(each, each.refit, 1) for each in self._accounts])
-        return time.time() + self._left() - refits + _GRACE * self._budget.seconds
-
-    def _longest(self, account: _Account, sharers: int, paused: float = 0.0) -> float:
-        """The most seconds a row that its curves can take, if so many `sharers` take as much."""
-        low, high = 0.0, max(self._left(), 0) / max(self._searched) + paused
-        for _ in range(20):
-            rate = (low + high) / 2
-            work = Cost(max(0, rate - paused)).of(self._searched, _PREDICTING)
-            low, high = (rate, high) if self._spare(account, work, Cost(rate), sharers) > 0 else (low, rate)
-        return low
-
-    def _spare(self, account: _Account, work: Work, refit: Cost, sharers: int = 1) -> float:
-        """The seconds left over if it does this `work`, and then has this `refit`, as do so many others."""
-        now, others = time.monotonic(), [each for each in self._accounts if each is not account]
-        parts, width = [], sum(each.width for each in self._busy()) - account.width
-        for each in others:
-            if each.work is not None and each.work.seconds:
-                done = (now - each.began) * each.width * min(1, self._cores(None) / max(1, width))
-                parts.append(self._as_often(each, each.work.scaled(max(0, 1 - done / each.work.seconds))))
-        overhead = _SECONDS_A_FIT * len(self._searched) / self._cores(None)
-        parts.append(self._as_often(account, work, sharers))
-        refits = self._refits(
-            [
-                (each, refit if each is account else each.refit, sharers if each is account else 1)
-                for each in self._accounts
-            ]
+    def _foretell(self, account: Account, settings: list[int]) -> Routine[list[Cost | None]]:
+        return foretell(
+            account.fits.pilot_recipes(settings),
+            self._ledger,
+            partial(self._time.for_a_setting, account),
+            lambda: self._time.spare(account, Work(), account.refit),
+            account.fits.is_proportional,
         )
-        return self._left() - Work.together(parts).duration(self._cores(None)) - overhead - refits
-
-    def _refits(self, costs: list[tuple[_Account, Cost, int]]) -> float:
-        """The seconds for the winners' fits, where each cost counts so many times."""
-        tested = [self._as_often(each, cost.of(self._retested), times) for each, cost, times in costs]
-        kept, alone = [], []
-        for each, cost, times in costs:
-            if each.fits.model in self._kept:
-                kept.append(self._as_often(each, cost.of(self._final), times))
-            else:
-                alone.append(self._as_often(each, cost.of(self._final)))
-        finals = [Work.together(kept), *alone]
-        return max(Work.together([each, *tested]).duration(self._cores(None)) for each in finals)
-
-    def _as_often(self, account: _Account, work: Work, times: int = 1) -> Work:
-        """A fit that takes several threads, or a scarce resource, counts as several."""
-        return Work.together([work] * times * round(self._cores(None) / self._cores(account.fits.model)))
-
-    def _left(self) -> float:
-        """The seconds until the last fit must end."""
-        candidates = sum(max(1, each.fits.count) for each in self._accounts)
-        predicted = sum(each.fits.most_predicted for each in self._accounts)
-        sizes = [1, len(self._plan.study.table), self._values * predicted, candidates * len(self._searched)]
-        return self._budget.deadline - time.monotonic() - float(_TO_FINISH @ sizes)
 
     def _shortfall(self) -> Shortfall:
         begun = [each for each in self._accounts if each.fits.count]
         left_out = [each.fits.model for each in self._accounts if not each.fits.count]
-        left_out += [name for name, members in self._blends.items() if len({*members} - {*left_out}) < 2]
+        left_out += [name for name, members in self._time.blends.items() if len({*members} - {*left_out}) < 2]
         return Shortfall(
             left_out=left_out,
             stopped={each.fits.model: each.fits.stopped_at for each in begun if each.fits.stopped_at},

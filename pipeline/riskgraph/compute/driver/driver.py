@@ -10,13 +10,13 @@ from typing import Protocol
 
 import numpy as np
 
-from riskgraph.compute.driver.budgeting import Cores
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.order import all_fits
 from riskgraph.compute.driver.output_needs import OutputNeeds
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.driver.requests import Requests
+from riskgraph.compute.driver.time_left import Cores
 from riskgraph.compute.engine.executor import Executor, open_executor
 from riskgraph.compute.engine.placement import ORDINARY, Placement
 from riskgraph.compute.fitting.result import FitResult

@@ -4,13 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from riskgraph.compute.driver.budgeting import Cores, Spending
+from riskgraph.compute.driver.budgeting import Spending
 from riskgraph.compute.driver.deriving import Learnt, derived_standing, learn
 from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.model_fits import ModelFits, SearchedFits, TestedFits
 from riskgraph.compute.driver.outcome import Chooser, Outcome, Source, recipes_in, recipes_of_model
 from riskgraph.compute.driver.requests import Request, Routine, Together, wait_for
 from riskgraph.compute.driver.search import ModelSearch, Standing
+from riskgraph.compute.driver.time_left import Cores
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.models.candidates import CandidatePool, CandidateRef, Candidates

@@ -30,7 +30,7 @@ from riskgraph.describe.losses.resolve import as_losses, tasks_named_by
 from riskgraph.describe.models.anatomy import takes_kernel, task_of
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.expansion import Conditions, count_settings, expand, named_models
-from riskgraph.describe.models.portfolio import blended, portfolio
+from riskgraph.describe.models.portfolio import portfolio
 from riskgraph.describe.models.search import Search
 from riskgraph.describe.schemes.base import Scheme
 from riskgraph.describe.schemes.bootstrap import Bootstrap
@@ -159,7 +159,8 @@ def make_study(
     if named is None and with_portfolio and select is not None and table.kind.has_target:
         members = portfolio(table, seconds_for_a_fit(table, protocol, seconds), budget is not None, losses[0])
         presets = {name: each.preset for name, each in members.items()}
-        named = named_models(presets | {"blend": PortfolioBlend(blended(table, members))})
+        blend = PortfolioBlend(tuple(name for name, each in members.items() if each.is_blended))
+        named = named_models(presets | {"blend": blend})
     named = named or named_models(table.kind.default_models)
     searches, derived, given = sorted_models = sort_models(named, data, whole, losses)
     check_schemes(sorted_models, select, estimate)

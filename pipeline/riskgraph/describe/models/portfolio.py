@@ -13,6 +13,7 @@ from riskgraph.describe.models.table_shape import Shape, shape_of
 # The steps are coarse, so that a table that grows a little keeps its recipes.
 _PACES = ((3, 0.5), (0.7, 1), (0.25, 2), (0, 4))
 _MANY_ROWS = 100_000
+_SIMPLE = ("baseline", "linear")
 
 
 class Member(NamedTuple):
@@ -20,6 +21,7 @@ class Member(NamedTuple):
 
     preset: str
     search: Search
+    is_blended: bool = True
 
 
 def nominal_seconds(table: Table) -> float:
@@ -39,15 +41,10 @@ def portfolio(table: Table, seconds: float, has_budget: bool, loss: Loss | None 
     pace = next(pace for share, pace in _PACES if seconds >= share * _nominal_seconds(shape))
     for_the_mean = aim is None or aim.kind in ("costs", "other")
     found = members(shape, pace if has_budget else max(pace, 1), has_budget, for_the_mean)
-    baseline = Member("baseline", preset("baseline", "baseline", table))
-    return {"baseline": baseline} | {name: Member(kind, search) for name, kind, search in found}
-
-
-def blended(table: Table, members: dict[str, Member]) -> tuple[str, ...]:
-    """On many dense rows the simple ones add nothing, and their refits would take the others' time."""
-    strong = tuple(name for name, each in members.items() if each.preset not in ("baseline", "linear"))
-    is_needless = len(table) >= _MANY_ROWS and not shape_of(table).is_sparse and len(strong) > 1
-    return strong if is_needless else tuple(members)
+    found.insert(0, ("baseline", "baseline", preset("baseline", "baseline", table)))
+    # On many dense rows the simple ones add nothing, and their refits would take the others' time.
+    blends_all = shape.rows < _MANY_ROWS or shape.is_sparse or len(found) <= len(_SIMPLE) + 1
+    return {name: Member(kind, search, blends_all or kind not in _SIMPLE) for name, kind, search in found}
 
 
 def _nominal_seconds(shape: Shape) -> float:

@@ -15,7 +15,7 @@ from riskgraph.use.workflow.paths import add_to_import_path, is_workflow, store_
 
 if TYPE_CHECKING:
     from riskgraph.conclude.runs.run import Run
-    from riskgraph.use.workflow.loading import Workflow
+    from riskgraph.use.workflow.workflow import Workflow
 
 Store = Annotated[str, Argument(help="A store's folder or URL, or its workflow.", show_default=False)]
 RunId = Annotated[

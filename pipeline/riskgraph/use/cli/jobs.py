@@ -10,7 +10,7 @@ from riskgraph.errors import InputError, listed
 from riskgraph.use.cli.common import Json, Store, say, say_json, store_of, takes_a_study, tell
 
 if TYPE_CHECKING:
-    from riskgraph.use.workflow.loading import Workflow
+    from riskgraph.use.workflow.workflow import Workflow
 
 JobId = Annotated[str | None, Option("--job", metavar="ID", help="A submitted job's id, or its start.")]
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from riskgraph.compute.planning.plan import Plan
     from riskgraph.conclude.runs.run import Run
     from riskgraph.use.workflow.data_sets import DataSet
-    from riskgraph.use.workflow.loading import Workflow
+    from riskgraph.use.workflow.workflow import Workflow
 
 _EXAMPLE_DATA = "example.csv"
 _EXAMPLE_WORKFLOW = f"""\

@@ -28,7 +28,7 @@ from riskgraph.use.evaluation.running import Execution
 from riskgraph.use.workflow.words import check_aloud, describe_fits
 
 if TYPE_CHECKING:
-    from riskgraph.use.workflow.loading import Workflow
+    from riskgraph.use.workflow.workflow import Workflow
 
 _SHARE_IT = "Put it in a bucket, or in a folder that the workers share under the same path."
 # A larger file is told from another by its size alone, to spare reading it.

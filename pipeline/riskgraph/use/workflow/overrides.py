@@ -8,8 +8,9 @@ from riskgraph.describe.models.presets import PRESET_NAMES
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.store.location import without_credentials
 from riskgraph.use.workflow.document import parse_document, read_document
-from riskgraph.use.workflow.loading import Workflow, build_workflow
+from riskgraph.use.workflow.loading import build_workflow
 from riskgraph.use.workflow.paths import is_workflow, resolve
+from riskgraph.use.workflow.workflow import Workflow
 
 _TOP_KEYS = ("name", "loss", "seed", "timeout", "max_fits", "budget", "refit")
 

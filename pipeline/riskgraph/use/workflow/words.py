@@ -7,7 +7,7 @@ from riskgraph.errors import counted, explained
 
 if TYPE_CHECKING:
     from riskgraph.describe.data.data import Data
-    from riskgraph.use.workflow.loading import Workflow
+    from riskgraph.use.workflow.workflow import Workflow
 
 _MOST_NAMES = 8
 _ROLES = ("target", "group", "time", "weight", "id")
