@@ -13,7 +13,7 @@ from riskgraph.compute.driver import budgeting, time_left
 from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.fitting import fits, fitter, prepared_rows
 from riskgraph.compute.fitting.curves import curve
-from riskgraph.compute.planning import budget
+from riskgraph.compute.planning import budget, policies
 
 DATA = rg.problems.Friedman(inputs=5).sample(1000)
 NESTED = {"select": rg.SameFolds(), "estimate": rg.KFold(3)}
@@ -248,3 +248,14 @@ def test_an_ample_budget_stops_no_setting_for_being_slower_than_the_first(client
     grid = rg.Grid(rg.Stages(Improving(), 20), {"seconds": [0.001, 0.1]})
     run = rg.evaluate(DATA, grid, select=rg.Holdout(), budget=100, client=client)
     assert run.selection_risk["param_epochs"].values.tolist() == [20, 20]
+
+
+@pytest.mark.parametrize("scheme", [rg.Holdout(), rg.KFold(5)])
+def test_a_presets_first_setting_can_win_although_halving_dropped_it(client, monkeypatch, scheme):
+    def the_worse_half(risks, factor):
+        return risks >= np.median(risks)
+
+    first = rg.evaluate(DATA, "neighbours", select=scheme, budget=100, client=client)
+    monkeypatch.setattr(policies, "_are_best", the_worse_half)
+    run = rg.evaluate(DATA, "neighbours", select=rg.Halving(scheme, factor=2), budget=100, client=client)
+    assert run.best.candidate == first.selection_risk["candidate"].values[0]

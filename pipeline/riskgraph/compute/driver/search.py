@@ -281,9 +281,10 @@ class ModelSearch:
 def _on_one_scale(steps: list[dict[int, Trial]]) -> dict[int, float]:
     means = [{setting: trial.mean for setting, trial in step.items()} for step in steps]
     last = {setting: mean for setting, mean in (means[-1] if means else {}).items() if math.isfinite(mean)}
-    leader = min(last, key=last.__getitem__, default=-1)
     expected: dict[int, float] = {}
     for step in means:
-        shift = last[leader] - step[leader] if last else 0.0
+        # The best of the last step may have sat this one out, if it is a first setting that was kept.
+        leader = min((each for each in last if each in step), key=last.__getitem__, default=None)
+        shift = 0.0 if leader is None else last[leader] - step[leader]
         expected |= {setting: mean + (shift if math.isfinite(shift) else 0) for setting, mean in step.items()}
     return expected
