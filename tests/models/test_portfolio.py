@@ -151,6 +151,28 @@ def test_only_numbers_that_act_as_codes_get_means():
     assert list(TargetMeans(of_numbers=True).fit(X, y).values_) == ["code"]
 
 
+@pytest.mark.parametrize("interacts", [True, False])
+def test_only_a_pair_of_columns_that_interact_gets_means(interacts):
+    random = np.random.default_rng(0)
+    month, day, hour = random.integers([12, 30, 24], size=(8000, 3)).T
+    X = pd.DataFrame({"month": pd.Categorical(month), "day": day * 1.0, "hour": hour * 1.0})
+    y = np.sin(month) + np.cos(day) + hour / 8 + interacts * random.normal(size=(12, 30))[month, day]
+    y += random.normal(size=8000)
+    added = TargetMeans(of_pairs=True).fit(X, y).transform(X).iloc[:, 3:]
+    by_date = pd.Series(y - y.mean()).groupby([month, day])
+    counts = by_date.transform("size")
+    expected = np.column_stack([counts, by_date.transform("sum") / (counts + 20)])
+    np.testing.assert_allclose(added, expected[:, : 2 * interacts])
+
+
+def test_a_pair_that_training_did_not_see_has_no_rows_and_no_effect():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.integers(12, size=(4000, 2)), columns=["a", "b"], dtype=float)
+    means = TargetMeans(of_pairs=True).fit(X, (X.a + X.b) % 2)
+    encoded = means.transform(pd.DataFrame({"a": [99, np.nan, 1.0], "b": [1, 1, 1.5]}))
+    np.testing.assert_array_equal(encoded.iloc[:, 2:], np.zeros((3, 2)))
+
+
 def test_the_targets_of_rows_of_no_weight_bear_on_no_member(client):
     weights = (np.arange(ROWS) % 7 > 0) * 1.0
     options = {"select": rg.Holdout(), "estimate": rg.Holdout(), "client": client}

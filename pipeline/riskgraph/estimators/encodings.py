@@ -1,6 +1,7 @@
 """From a frame of numbers and coded categories to the inputs of a learner."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,8 @@ MANY_CATEGORIES, MOST_CATEGORIES = 32, 50
 _FOLDS, _ENCODED_CLASSES, _ROWS_OF_A_CODE = 5, 4, 20
 # Quantiles are taken of about so many rows.
 _SAMPLE = 20_000
+# So many pairs are chosen among so many columns. A tree finds by itself what a pair of fewer cells does.
+_PAIRS, _PAIRED_COLUMNS, _FEW_CELLS = 3, 16, 64
 
 
 class _Encoding(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -20,6 +23,10 @@ class _Encoding(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
 def _has_categories(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def _has_many_categories(column: pd.Series) -> bool:
+    return _has_categories(column) and len(column.cat.categories) > MANY_CATEGORIES
 
 
 def _numbers(X: pd.DataFrame) -> dict[Any, np.ndarray]:
@@ -78,6 +85,7 @@ class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-a
     """Replaces each column of many categories by the category's count and its shrunken effect on the target.
 
     With `of_numbers`, numbers that act as codes, each unlike its neighbours, get such effects beside them.
+    With `of_pairs`, so do the pairs of discrete columns that interact most, such as a month and a day.
     A training row's effect comes from the other folds. With `in_blocks` these are runs of rows, so that its
     neighbours in time, or in a group, do not give its target away. Only the commonest classes have effects.
     A step is not told the rows' weights, so where there are any it must be `counts_only`.
@@ -88,10 +96,11 @@ class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-a
         classifies: bool = False,
         in_blocks: bool = False,
         of_numbers: bool = False,
+        of_pairs: bool = False,
         counts_only: bool = False,
     ) -> None:
         self.classifies, self.in_blocks = classifies, in_blocks
-        self.of_numbers, self.counts_only = of_numbers, counts_only
+        self.of_numbers, self.of_pairs, self.counts_only = of_numbers, of_pairs, counts_only
 
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
         self.fit_transform(X, y)
@@ -103,29 +112,44 @@ class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-a
         folds //= rows
         found = {name: _as_codes(each, targets[0]) for name, each in _numbers(X).items() if self.of_numbers}
         self.values_ = {name: values for name, values in found.items() if values is not None}
+        singles = [(name,) for name in X if name in self.values_ or _has_many_categories(X[name])]
+        pairs = self._pairs(X, targets[0]) if self.of_pairs else []
         self.effects_, self.counts_, effects = {}, {}, {}
-        for name, column in X.items():
-            has_many = _has_categories(column) and len(column.cat.categories) > MANY_CATEGORIES
-            if not has_many and name not in self.values_:
-                continue
-            codes, count = self._codes(column)
+        for names in [*singles, *pairs]:
+            codes, count = self._codes(X, names)
             # Shaped (fold, category, sum), where the first sum counts the rows.
             sums = [np.bincount(folds * count + codes, each, _FOLDS * count) for each in (None, *targets)]
             by_fold = np.stack(sums, axis=-1).reshape(_FOLDS, count, -1)
-            whole, shrinkage = by_fold.sum(axis=0), 20 if has_many else 5
-            self.counts_[name], self.effects_[name] = whole[:, 0], _effects(whole, shrinkage)
-            effects[name] = np.array([_effects(whole - own, shrinkage) for own in by_fold])[folds, codes]
+            whole, shrinkage = by_fold.sum(axis=0), 5 if names in singles and names[0] in found else 20
+            self.counts_[names], self.effects_[names] = whole[:, 0], _effects(whole, shrinkage)
+            effects[names] = np.array([_effects(whole - own, shrinkage) for own in by_fold])[folds, codes]
         return self._replaced(X, effects)
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
-        return self._replaced(
-            X, {name: each[self._codes(X[name])[0]] for name, each in self.effects_.items()}
-        )
+        effects = {names: each[self._codes(X, names)[0]] for names, each in self.effects_.items()}
+        return self._replaced(X, effects)
 
-    def _codes(self, column: pd.Series) -> tuple[np.ndarray, int]:
-        if (values := self.values_.get(column.name)) is None:
-            return _codes(column)
-        return pd.Index(values).get_indexer(column) + 1, len(values) + 1
+    def _codes(self, X: pd.DataFrame, names: tuple[Any, ...]) -> tuple[np.ndarray, int]:
+        """Of the values of these columns together, and how many codes there can be."""
+        codes, count = np.zeros(len(X), np.intp), 1
+        for name in names:
+            if (values := self.values_.get(name)) is None:
+                own, own_count = _codes(X[name])
+            else:
+                own, own_count = pd.Index(values).get_indexer(X[name]) + 1, len(values) + 1
+            codes, count = codes * own_count + own, count * own_count
+        return codes, count
+
+    def _pairs(self, X: pd.DataFrame, target: np.ndarray) -> list[tuple[Any, ...]]:
+        """Among the categories, and the numbers with few values, which it notes."""
+        for name, numbers in _numbers(X).items():
+            if len(pd.unique(numbers[:1000])) <= MANY_CATEGORIES + 1:
+                values = np.unique(numbers[~np.isnan(numbers)])
+                self.values_ |= {name: values} if len(values) <= MANY_CATEGORIES else {}
+        coded = {n: self._codes(X, (n,)) for n in X if n in self.values_ or _has_categories(X[n])}
+        names = sorted(coded, key=lambda name: -coded[name][1])[:_PAIRED_COLUMNS]
+        gains = {(a, b): _interaction(coded[a], coded[b], target) for a, b in combinations(names, 2)}
+        return [pair for pair in sorted(gains, key=lambda pair: -gains[pair])[:_PAIRS] if gains[pair] > 0]
 
     def _targets(self, y: np.ndarray) -> list[np.ndarray]:
         if not self.classifies:
@@ -138,10 +162,10 @@ class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-a
         if not effects:
             return X
         columns: list[Any] = []
-        for name, column in X.items():
-            is_replaced = name in effects and _has_categories(column)
-            columns.append(self.counts_[name][_codes(column)[0]] if is_replaced else column.array)
-            columns += list(effects[name].T) if name in effects else []
+        for names in dict.fromkeys([*((name,) for name in X), *effects]):
+            is_counted = names in effects and (len(names) > 1 or _has_categories(X[names[0]]))
+            columns.append(self.counts_[names][self._codes(X, names)[0]] if is_counted else X[names[0]].array)
+            columns += list(effects[names].T) if names in effects else []
         return pd.DataFrame({f"x{place}": each for place, each in enumerate(columns)}, copy=False)
 
 
@@ -149,6 +173,30 @@ def _effects(sums: np.ndarray, shrinkage: float) -> np.ndarray:
     """Against the mean of the same rows, so that an unseen category has 0 in every fold."""
     counts, totals = sums[:, :1], sums[:, 1:]
     return (totals - counts * totals.sum(axis=0) / max(1, counts.sum())) / (counts + shrinkage)
+
+
+def _interaction(first: tuple[np.ndarray, int], second: tuple[np.ndarray, int], target: np.ndarray) -> float:
+    """The sum of squares that two columns' cells explain beyond their additive effects and beyond chance.
+
+    In units of the target's variance. It is 0 unless it is clear, and the cells are many and well filled.
+    """
+    (a, height), (b, width) = first, second
+    if not _FEW_CELLS < height * width <= len(target):
+        return 0.0
+    counts, totals = (
+        np.bincount(a * width + b, each, height * width).reshape(height, width)
+        for each in (None, target - target.mean())
+    )
+    if not _FEW_CELLS < (cells := np.count_nonzero(counts)) <= len(target) / 10:
+        return 0.0
+    of_b = np.zeros(width)
+    for _ in range(5):  # backfitting
+        of_a = (totals.sum(axis=1) - counts @ of_b) / np.maximum(counts.sum(axis=1), 1)
+        of_b = (totals.sum(axis=0) - of_a @ counts) / np.maximum(counts.sum(axis=0), 1)
+    squares = ((totals - counts * (of_a[:, None] + of_b)) ** 2 / np.maximum(counts, 1)).sum()
+    freedom = max(1, cells - counts.any(axis=1).sum() - counts.any(axis=0).sum() + 1)
+    excess = squares / (target.var() or 1) - freedom
+    return excess if excess > 6 * np.sqrt(2 * freedom) else 0.0
 
 
 def _as_codes(numbers: np.ndarray, target: np.ndarray) -> np.ndarray | None:

@@ -110,7 +110,7 @@ def _booster(library: str, suffix: str, shape: Shape, pace: float, has_budget: b
     if shape.columns > _WIDE and not shape.is_sparse:
         settings["max_bin"] = 63 if shape.columns <= _VERY_WIDE else 15
         settings["colsample_bytree"] *= 0.5 if shape.columns <= _VERY_WIDE else 0.2
-    means = _target_means(shape, of_numbers=suffix == "_shallow")
+    means = _target_means(shape, of_numbers=suffix == "_shallow", of_pairs=suffix in ("_extra", "_deep"))
     # The first of LightGBM's splits on the categories themselves, and so errs unlike the others.
     if is_lightgbm := library == "lightgbm":
         steps = [("prepare", NativeColumns()), *(means if suffix else ())]
@@ -131,11 +131,11 @@ def _booster(library: str, suffix: str, shape: Shape, pace: float, has_budget: b
     return DefaultsThenSample(stages, space, n=_SETTINGS, simplest={size: "low"})
 
 
-def _target_means(shape: Shape, of_numbers: bool) -> list[tuple[str, Any]]:
-    of_numbers = of_numbers and shape.rows >= _SMALL and shape.columns <= _WIDE and not shape.is_sparse
-    of_numbers = of_numbers and not shape.is_weighted
-    means = TargetMeans(shape.classes > 0, shape.in_runs, of_numbers, counts_only=shape.is_weighted)
-    return [("means", means)] if shape.has_categories or of_numbers else []
+def _target_means(shape: Shape, of_numbers: bool, of_pairs: bool = False) -> list[tuple[str, Any]]:
+    suits = shape.rows >= _SMALL and shape.columns <= _WIDE and not (shape.is_sparse or shape.is_weighted)
+    of_numbers, of_pairs = of_numbers and suits, of_pairs and suits
+    means = TargetMeans(shape.classes > 0, shape.in_runs, of_numbers, of_pairs, counts_only=shape.is_weighted)
+    return [("means", means)] if shape.has_categories or of_numbers or of_pairs else []
 
 
 def _lightgbm(shape: Shape, settings: Params) -> tuple[Any, dict[str, list]]:
