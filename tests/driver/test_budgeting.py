@@ -1,5 +1,7 @@
 """Budgets, on a clock that only the estimators' fits move, so that no test depends on the machine."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.stats import loguniform
@@ -14,6 +16,8 @@ from riskgraph.compute.driver.progress import Progress
 from riskgraph.compute.fitting import fits, fitter, prepared_rows
 from riskgraph.compute.fitting.curves import curve
 from riskgraph.compute.planning import budget, policies
+from riskgraph.compute.planning.plan import make_plan
+from riskgraph.compute.planning.study import make_study
 
 DATA = rg.problems.Friedman(inputs=5).sample(1000)
 NESTED = {"select": rg.SameFolds(), "estimate": rg.KFold(3)}
@@ -259,3 +263,35 @@ def test_a_presets_first_setting_can_win_although_halving_dropped_it(client, mon
     monkeypatch.setattr(policies, "_are_best", the_worse_half)
     run = rg.evaluate(DATA, "neighbours", select=rg.Halving(scheme, factor=2), budget=100, client=client)
     assert run.best.candidate == first.selection_risk["candidate"].values[0]
+
+
+def test_a_step_that_shared_the_cores_is_not_taken_to_have_had_them_all(clock):
+    plan = make_plan(make_study(DATA, "linear", **NESTED, budget=100))
+    fits = SimpleNamespace(model="linear", count=0, most_predicted=1)
+    long, brief, last = accounts = [time_left.Account(fits, False, False) for _ in range(3)]
+    left = time_left.TimeLeft(plan, accounts, lambda model: 2)
+    for account, seconds in ((long, 80), (brief, 30)):
+        left.commit(account, budget.Cost(seconds / 100).of([1] * 100), budget.Cost())
+        left.begin(account, 1)
+    clock.now += 30
+    left.end(brief, 30)
+    # Of the long one's 80 seconds, 50 remain for the two cores.
+    assert left.spare(last, budget.Work(), budget.Cost()) == pytest.approx(100 - 30 - 50 / 2, abs=1)
+
+
+def test_an_ensemble_leaves_time_for_its_best_step_to_predict(client, clock, monkeypatch):
+    def fit(self, X, *arguments, **options):
+        spend(len(X) / 1000)
+        return unpatched_fit(self, X, *arguments, **options)
+
+    def outputs_at(self, place):
+        spend(1.5 * (place + 1) * sum(self._sizes) / 1000)
+        return unpatched_outputs(self, place)
+
+    unpatched_fit, unpatched_outputs = DecisionTreeRegressor.fit, curve.Curve.outputs_at
+    monkeypatch.setattr(DecisionTreeRegressor, "fit", fit)
+    monkeypatch.setattr(curve.Curve, "outputs_at", outputs_at)
+    stages = rg.Stages(GradientBoostingRegressor(learning_rate=0.001, max_depth=1), 1000)
+    models = {"boosting": stages, "mean": "baseline", "blend": rg.Blend()}
+    rg.evaluate(DATA, models, select=rg.SameFolds(), estimate=rg.KFold(5), budget=600, client=client)
+    assert 450 < clock.now < 660

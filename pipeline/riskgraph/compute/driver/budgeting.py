@@ -9,7 +9,7 @@ from riskgraph.compute.driver.foretelling import foretell
 from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.model_fits import ModelFits
 from riskgraph.compute.driver.requests import FirstOf, Routine
-from riskgraph.compute.driver.time_left import PREDICTING, Account, Cores, TimeLeft
+from riskgraph.compute.driver.time_left import Account, Cores, TimeLeft
 from riskgraph.compute.planning.budget import Cost, Limit, Work
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.describe.models.candidates import Shortfall
@@ -126,13 +126,14 @@ class Spending:
             return is_first
         account.needs_pilots = False
         (count, limit), before, spent = step, fits.count, fits.seconds
-        account.began, account.width = time.monotonic(), max(1, count - before) * len(self._searched)
+        self._time.begin(account, max(1, count - before))
         is_in_time = yield from fits.extend(count, limit)
         assert account.work is not None
         if before and count > before and account.work.seconds:
             account.accuracy *= max(0.2, (fits.seconds - spent) / account.work.seconds)
         account.pace = max(1, count - before) / max(time.monotonic() - account.began, 1e-6)
-        account.is_closed, account.work = not is_in_time, None
+        self._time.end(account, fits.seconds - spent)
+        account.is_closed = not is_in_time
         if is_in_time and not fits.upcoming(fits.count + 1):
             account.has_more, account.is_closed = False, not (fits.count == 1 and fits.is_stopped)
         account.refit = fits.refit_cost(account.foretold)
@@ -154,7 +155,7 @@ class Spending:
             is_brief = rate * sum(self._searched) * sharers < 2 * _SHORTEST_STEP * self._budget.seconds
             if is_brief or rate <= _FEWEST_STEPS * cost.on(1):
                 return None
-            self._time.commit(account, Cost(rate).of(self._searched, PREDICTING), Cost(rate))
+            self._time.commit(account, self._time.of_curves(account, rate), Cost(rate))
             return 1, Limit(rate)
         if self._time.spare(account, work := cost.of(self._searched), cost, sharers) <= 0:
             return None
@@ -169,7 +170,7 @@ class Spending:
         rate = self._time.longest(account, sharers, paused)
         if rate < _WORTH_GOING_ON * reached:
             return None
-        work = Cost(rate - paused).of(self._searched, PREDICTING)
+        work = self._time.of_curves(account, rate - paused)
         return 1, Limit(rate, self._time.commit(account, work, Cost(rate)))
 
     def _further_step(self, account: Account) -> Routine[tuple[int, Limit] | None]:

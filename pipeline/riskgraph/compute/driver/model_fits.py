@@ -29,7 +29,8 @@ class ModelFits(ABC):
 
     def __init__(self, model: str, plan: Plan, pool: CandidatePool, ledger: Ledger) -> None:
         self.model, self.count, self.seconds, self.has_winner = model, 0, 0.0, False
-        self.is_stepwise = pool.makers[model].curve is not None
+        self.is_stepwise = (curve := pool.makers[model].curve) is not None
+        self.has_epochs = curve is not None and curve.parameter.endswith("epochs")
         # Whether the time of its first step is known to grow no faster than the rows.
         preset = plan.study.candidates.presets.get(model)
         self.is_proportional = preset == "linear" or (self.is_stepwise and preset is not None)

@@ -16,8 +16,11 @@ Cores = Callable[[str | None], float]
 
 # How late a fit may be, as a share of the budget.
 _GRACE = 0.03
-# Beside training, a curve has its best steps predict, and every fit is sent, cut and scored.
-PREDICTING, _SECONDS_A_FIT = 1.12, 0.005
+# Every fit is sent, cut and scored.
+_SECONDS_A_FIT = 0.005
+# A curve's best step predicts anew, which adds this share to its time. An ensemble goes through all its
+# rounds again, and on a narrow table a row of that takes this share of a row of training.
+_PREDICTING, _A_PREDICTED_ROW = 0.12, 0.8
 # The driver's seconds after the last fit: in all, for each row, for each value that is predicted, and for
 # each candidate in each selection.
 _TO_FINISH = np.array([0.3, 2e-6, 1e-7, 2e-4])
@@ -42,7 +45,9 @@ class Account:
     foretold: Cost | None = None
     work: Work | None = None
     width: int = 1
+    # When its step began, and the seconds of fitting that steps which have ended took from it.
     began: float = 0.0
+    ceded: float = 0.0
     # Of its last step: the seconds of fitting for each that was foretold, and the settings a second.
     accuracy: float = 1.0
     pace: float = math.inf
@@ -57,6 +62,10 @@ class TimeLeft:
         self._plan, self._accounts, self._budget, self._cores = plan, accounts, study.budget, cores
         searched = set(plan.selection_trains or plan.tested_trains)
         self.searched = [len(sets[train].rows) for train in searched]
+        # Selections that share a training set seldom choose the same step.
+        trains = (train for each in plan.selections for train in plan.train_of[each.split_numbers])
+        tests = sum(len(test) for train in trains for test in sets[train].tests)
+        self._ensembles_predicting = max(_PREDICTING, _A_PREDICTED_ROW * tests / sum(self.searched))
         retested = set(plan.tested_trains) - searched
         self._retested = [len(sets[train].rows) for train in retested]
         self._final = [len(sets[train].rows) for train in {plan.final_train} - retested if train is not None]
@@ -69,6 +78,20 @@ class TimeLeft:
 
     def busy(self) -> list[Account]:
         return [each for each in self._accounts if each.work is not None]
+
+    def begin(self, account: Account, settings: int) -> None:
+        account.began, account.ceded, account.width = time.monotonic(), 0.0, settings * len(self.searched)
+
+    def end(self, account: Account, seconds: float) -> None:
+        """Its step had so many `seconds` of the cores, which the steps beside it did not have."""
+        now, account.work = time.monotonic(), None
+        for each in self.busy():
+            each.ceded += seconds * min(1, (now - each.began) / max(now - account.began, 1e-6))
+
+    def of_curves(self, account: Account, rate: float) -> Work:
+        """Of a setting that trains for so many seconds a row, and then predicts."""
+        predicting = _PREDICTING if account.fits.has_epochs else self._ensembles_predicting
+        return Cost(rate).of(self.searched, 1 + predicting)
 
     def for_a_setting(self, account: Account, cost: Cost) -> float:
         """The seconds to try it, and to refit it if it wins."""
@@ -86,7 +109,7 @@ class TimeLeft:
         low, high = 0.0, max(self._left(), 0) / max(self.searched) + paused
         for _ in range(20):
             rate = (low + high) / 2
-            work = Cost(max(0, rate - paused)).of(self.searched, PREDICTING)
+            work = self.of_curves(account, max(0, rate - paused))
             low, high = (rate, high) if self.spare(account, work, Cost(rate), sharers) > 0 else (low, rate)
         return low
 
@@ -96,7 +119,9 @@ class TimeLeft:
         parts, width = [], sum(each.width for each in self.busy()) - account.width
         for each in others:
             if each.work is not None and each.work.seconds:
-                done = (now - each.began) * each.width * min(1, self._cores(None) / max(1, width))
+                passed, cores = now - each.began, self._cores(None)
+                at_its_share = passed * each.width * min(1, cores / max(1, width))
+                done = max(0, min(at_its_share, passed * cores - each.ceded))
                 parts.append(self._as_often(each, each.work.scaled(max(0, 1 - done / each.work.seconds))))
         overhead = _SECONDS_A_FIT * len(self.searched) / self._cores(None)
         parts.append(self._as_often(account, work, sharers))
