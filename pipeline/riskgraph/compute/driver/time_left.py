@@ -19,8 +19,10 @@ _GRACE = 0.03
 # Every fit is sent, cut and scored.
 _SECONDS_A_FIT = 0.005
 # A curve's best step predicts anew, which adds this share to its time. An ensemble goes through all its
-# rounds again, and on a narrow table a row of that takes this share of a row of training.
+# rounds again, which on a narrow table takes this share of a row's training.
 _PREDICTING, _A_PREDICTED_ROW = 0.12, 0.8
+# Only the worker that has a paused fit can predict from it, and of many fits one worker has more.
+_UNEVEN = 1.4
 # The driver's seconds after the last fit: in all, for each row, for each value that is predicted, and for
 # each candidate in each selection.
 _TO_FINISH = np.array([0.3, 2e-6, 1e-7, 2e-4])
@@ -64,7 +66,8 @@ class TimeLeft:
         self.searched = [len(sets[train].rows) for train in searched]
         # Selections that share a training set seldom choose the same step.
         trains = (train for each in plan.selections for train in plan.train_of[each.split_numbers])
-        tests = sum(len(test) for train in trains for test in sets[train].tests)
+        tests: float = sum(len(test) for train in trains for test in sets[train].tests)
+        tests *= _UNEVEN if len(plan.selections) > 2 else 1
         self._ensembles_predicting = max(_PREDICTING, _A_PREDICTED_ROW * tests / sum(self.searched))
         retested = set(plan.tested_trains) - searched
         self._retested = [len(sets[train].rows) for train in retested]
