@@ -1,5 +1,6 @@
 """A small neural network that is trained an epoch at a time, and predicts with its averaged weights."""
 
+from abc import ABC, abstractmethod
 from itertools import pairwise
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ _TINY = 1e-15
 _WIDEST_LOGIT = 30
 
 
-class _Network(BaseEstimator):
+class _Network(BaseEstimator, ABC):
     """Rectified layers in single precision, trained by Adam with decoupled weight `decay`.
 
     The mean of the weights along the way does what a falling rate would, and needs no last epoch in advance.
@@ -40,12 +41,13 @@ class _Network(BaseEstimator):
         self.steps_ = 0
         return self.partial_fit(X, y, sample_weight=sample_weight)
 
+    @abstractmethod
     def partial_fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
-        raise NotImplementedError
+        """Trains for one more epoch."""
 
+    @abstractmethod
     def _slope(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Of each row's loss, by its outputs."""
-        raise NotImplementedError
 
     def _begin(self, inputs: int, bias: np.ndarray) -> None:
         """It starts as the constant `bias`."""

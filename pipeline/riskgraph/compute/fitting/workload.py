@@ -32,8 +32,7 @@ class Extent(NamedTuple):
 class Job(NamedTuple):
     """Some recipes to fit on one training set, in groups that are each fitted by one computation.
 
-    The fitted model is wanted of those in `models`. Risks may stand in for
-    the outputs that are `withheld`.
+    The fitted model is wanted of those in `models`. Risks may stand in for the `withheld` outputs.
     """
 
     rows: TrainingRows

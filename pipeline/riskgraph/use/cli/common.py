@@ -56,7 +56,7 @@ def _study(
     positive: Annotated[str | None, _text("LABEL", "The class that scores are about.")] = None,
     task: Annotated[str | None, _text("KIND", "classification, regression or density.")] = None,
     copies: Annotated[str | None, _text("HOW", "together or independent, for copies of a row.")] = None,
-    models: Annotated[str | None, _text("NAME,...", "Presets; by default a quick set.")] = None,
+    models: Annotated[str | None, _text("NAME,...", "Presets; by default the portfolio.")] = None,
     select: Annotated[str | None, _text("SCHEME", "As in a workflow; by default it is chosen.")] = None,
     estimate: Annotated[str | None, _text("SCHEME", "Likewise, as in 'holdout: {refit: true}'.")] = None,
     loss: Annotated[list[str] | None, _text("NAME", "May be repeated; the first selects.")] = None,

@@ -10,11 +10,10 @@ from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
-from sklearn.utils.class_weight import compute_sample_weight
 
 from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Training
 from riskgraph.compute.fitting.paths.boosters import LightGBMPath
-from riskgraph.compute.fitting.paths.lightgbm_bins import native_params, of_binning
+from riskgraph.compute.fitting.paths.lightgbm_bins import native_params, of_binning, with_class_weights
 from riskgraph.compute.fitting.paused import Shared
 from riskgraph.compute.fitting.uncut import Uncut, bytes_held, to_read
 from riskgraph.describe.models.shared_path import Answers
@@ -119,10 +118,7 @@ class LightGBMTraining(Training):
         import lightgbm
 
         types = self._unbinned.types
-        weights = start.arguments.get("sample_weight")
-        if start.estimator.class_weight is not None:
-            by_class = compute_sample_weight(start.estimator.class_weight, start.y)
-            weights = by_class if weights is None else weights * by_class
+        weights = with_class_weights(start.estimator, start.y, start.arguments.get("sample_weight"))
         labels = start.y if self._classes is None else np.searchsorted(self._classes, start.y)
         columns: dict[str, Any] = {"categorical_feature": "auto"}
         if types is not None:

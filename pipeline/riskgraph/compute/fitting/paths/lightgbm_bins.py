@@ -40,6 +40,14 @@ def of_binning(params: dict[str, Any]) -> list[tuple[str, Any]]:
     return sorted((name, value) for name, value in params.items() if name not in ignored)
 
 
+def with_class_weights(estimator: Any, y: Any, weights: np.ndarray | None) -> np.ndarray | None:
+    """The rows' weights, as the wrapper would pass them on."""
+    if estimator.class_weight is None:
+        return weights
+    by_class = compute_sample_weight(estimator.class_weight, y)
+    return by_class if weights is None else weights * by_class
+
+
 class Bins:
     """Trains boosters on one training set, which it bins again only for a setting that bins it otherwise."""
 
@@ -47,9 +55,7 @@ class Bins:
         self._X, self._y, self._classes = _checked(X), y, None
         if is_classifier(estimator):
             self._classes, self._y = np.unique(y, return_inverse=True)
-        if estimator.class_weight is not None:
-            weights = compute_sample_weight(estimator.class_weight, y) * (1 if weights is None else weights)
-        self._weights, self._binning = weights, ""
+        self._weights, self._binning = with_class_weights(estimator, y, weights), ""
         self._dataset: Any = None
 
     @staticmethod
