@@ -15,7 +15,7 @@ from riskgraph.describe.models.preset_grids import grid_search, supervised
 from riskgraph.describe.models.search import Grid, Params, Search
 from riskgraph.describe.models.stages import Stages, patience_for
 from riskgraph.describe.models.table_shape import Shape
-from riskgraph.estimators.encodings import MANY_CATEGORIES, FillEmpty, NetworkInputs, TargetMeans
+from riskgraph.estimators.encodings import MANY_CATEGORIES, FillEmpty, NetworkInputs, TargetMeans, TopColumns
 from riskgraph.estimators.network import NetworkClassifier, NetworkRegressor
 from riskgraph.estimators.prepare import NativeColumns, Prepare, SparseColumns
 
@@ -28,22 +28,54 @@ _SETTINGS = 100
 _LEAVES = [4, 8, 16, 31, 63, 127, 255]
 _SHARES = [0.2, 0.3, 0.5, 0.7, 1.0]
 
+_Steps = list[tuple[str, Any]]
+_Members = list[tuple[str, str, Search]]
 
-def members(shape: Shape, pace: float, has_budget: bool, for_the_mean: bool) -> list[tuple[str, str, Search]]:
+
+def members(shape: Shape, pace: float, has_budget: bool, for_the_mean: bool) -> _Members:
     """Each one's name, preset and search: the linear model, and then the others from the most promising."""
     library = _library()
     found = [
-        (library + suffix, library, _booster(library, suffix, shape, pace, has_budget, settings))
-        for suffix, settings in _trees(shape, pace).items()
+        (library + suffix, library, _booster(library, suffix, shape, pace, has_budget, []))
+        for suffix in _trees(shape, pace)
         # scikit-learn's has no extra trees, and without its own categories it would repeat the deep ones.
         if library == "lightgbm" or suffix not in ("_extra", "_deep")
     ]
+    if _is_wide(shape):
+        first, *others = _on_top_columns(library, shape, pace, has_budget, for_the_mean)
+        found = [first, found[0], *others, *found[1:]]
     if for_the_mean and not shape.is_sparse and shape.columns <= _VERY_WIDE:
         place = 0 if _has_many_classes(shape) else 3 if shape.rows >= _VERY_LARGE else 2
-        found.insert(place, ("network", "mlp", _network(shape, pace, has_budget)))
+        found.insert(place, ("network", "mlp", _network(shape, pace, has_budget, [])))
     if for_the_mean and shape.rows < _LARGE and not shape.is_sparse and shape.columns <= _WIDE:
         found.append(("extra_trees", "forest", _extra_trees(shape)))
     return [("linear", "linear", _linear(shape, has_budget)), *found]
+
+
+def _on_top_columns(
+    library: str, shape: Shape, pace: float, has_budget: bool, for_the_mean: bool
+) -> _Members:
+    """Where few of many columns matter, a model of those alone is both better and quicker."""
+
+    def narrowed(count: int) -> tuple[Shape, float, bool, _Steps]:
+        top = TopColumns(_ranker(library, shape), count)
+        return shape._replace(columns=count), pace, has_budget, [("top", top)]
+
+    found = [(f"{library}_top50", library, _booster(library, "", *narrowed(50)))]
+    if not _has_many_classes(shape):
+        found.append((f"{library}_top20", library, _booster(library, "_shallow", *narrowed(20))))
+        found += [("network_top30", "mlp", _network(*narrowed(30)))] if for_the_mean else []
+    return found
+
+
+def _ranker(library: str, shape: Shape) -> Any:
+    leaf = min(20, max(1, shape.rows // 20))
+    if library != "lightgbm":  # scikit-learn's boosting gives no importances
+        kind = ExtraTreesClassifier if shape.classes else ExtraTreesRegressor
+        return kind(20, max_depth=8, min_samples_leaf=leaf, max_features=0.3)
+    trees = {"n_estimators": max(5, 30 // shape.trees), "num_leaves": 12, "min_child_samples": leaf}
+    quick = {"learning_rate": 0.2, "max_bin": 15, "colsample_bytree": 0.7, "subsample": 0.8}
+    return _lightgbm(shape, trees | quick)[0].set_params(importance_type="gain")
 
 
 def _library() -> str:
@@ -90,9 +122,14 @@ def _trees(shape: Shape, pace: float) -> dict[str, Params]:
     if shape.rows >= _LARGE and (pace > 1 or _has_many_classes(shape)):
         del trees["_extra"]
     if _has_many_classes(shape):
-        del trees["_shallow"]
         trees[""]["min_child_samples"] = 20
+    if _has_many_classes(shape) or _is_wide(shape):
+        del trees["_shallow"]
     return trees
+
+
+def _is_wide(shape: Shape) -> bool:
+    return shape.columns > _WIDE and not shape.is_sparse
 
 
 def _has_many_classes(shape: Shape) -> bool:
@@ -100,24 +137,25 @@ def _has_many_classes(shape: Shape) -> bool:
     return shape.classes > 4
 
 
-def _booster(library: str, suffix: str, shape: Shape, pace: float, has_budget: bool, own: Params) -> Search:
+def _booster(library: str, suffix: str, shape: Shape, pace: float, has_budget: bool, top: _Steps) -> Search:
+    own = _trees(shape, pace)[suffix]
     pace *= 2 if _has_many_classes(shape) else 1
     patience = max(15, round(patience_for(shape.rows) / pace))
     pace *= 2 if suffix == "_shallow" else 1
     rate = min(_RATE * pace, _MOST_RATE)
     settings = {"learning_rate": rate, "min_child_samples": 5, "colsample_bytree": 0.5, "reg_lambda": 0} | own
     settings["min_child_samples"] = min(settings["min_child_samples"], max(1, shape.rows // 10))
-    if shape.columns > _WIDE and not shape.is_sparse:
+    if _is_wide(shape):
         settings["max_bin"] = 63 if shape.columns <= _VERY_WIDE else 15
         settings["colsample_bytree"] *= 0.5 if shape.columns <= _VERY_WIDE else 0.2
     means = _target_means(shape, of_numbers=suffix == "_shallow", of_pairs=suffix in ("_extra", "_deep"))
     # The first of LightGBM's splits on the categories themselves, and so errs unlike the others.
     if is_lightgbm := library == "lightgbm":
-        steps = [("prepare", NativeColumns()), *(means if suffix else ())]
+        steps = [("prepare", NativeColumns()), *top, *(means if suffix else ())]
     elif shape.is_sparse:
         steps = [("prepare", Prepare(dense=True))]
     else:
-        steps = [("prepare", NativeColumns()), *means, ("fill", FillEmpty())]
+        steps = [("prepare", NativeColumns()), *top, *means, ("fill", FillEmpty())]
     estimator, space = (_lightgbm if is_lightgbm else _histogram_boosting)(shape, settings)
     stages = Stages(
         Pipeline([*steps, ("model", estimator)]),
@@ -131,7 +169,7 @@ def _booster(library: str, suffix: str, shape: Shape, pace: float, has_budget: b
     return DefaultsThenSample(stages, space, n=_SETTINGS, simplest={size: "low"})
 
 
-def _target_means(shape: Shape, of_numbers: bool, of_pairs: bool = False) -> list[tuple[str, Any]]:
+def _target_means(shape: Shape, of_numbers: bool, of_pairs: bool = False) -> _Steps:
     suits = shape.rows >= _SMALL and shape.columns <= _WIDE and not (shape.is_sparse or shape.is_weighted)
     of_numbers, of_pairs = of_numbers and suits, of_pairs and suits
     means = TargetMeans(shape.classes > 0, shape.in_runs, of_numbers, of_pairs, counts_only=shape.is_weighted)
@@ -182,7 +220,7 @@ def _histogram_boosting(shape: Shape, settings: Params) -> tuple[Any, dict[str, 
     }
 
 
-def _network(shape: Shape, pace: float, has_budget: bool) -> Search:
+def _network(shape: Shape, pace: float, has_budget: bool, top: _Steps) -> Search:
     size = sum(shape.rows >= rows for rows in (_SMALL, _LARGE, _VERY_LARGE))
     is_deep = _has_many_classes(shape)
     estimator = (NetworkClassifier if shape.classes else NetworkRegressor)(
@@ -193,7 +231,7 @@ def _network(shape: Shape, pace: float, has_budget: bool) -> Search:
         batch_size=(64 if is_deep else 32, 128, 256, 512)[size],
     )
     inputs = NetworkInputs(knots=9 if shape.columns <= _WIDE else 0)
-    steps = [("prepare", NativeColumns()), *_target_means(shape, of_numbers=True), ("inputs", inputs)]
+    steps = [("prepare", NativeColumns()), *top, *_target_means(shape, of_numbers=True), ("inputs", inputs)]
     epochs = (50, 50, 50, 12)[size] * (3 if has_budget else 1) / max(1, pace / 2)
     stages = Stages(Pipeline([*steps, ("model", estimator)]), round(epochs), patience=(8, 8, 6, 3)[size])
     if not has_budget:
