@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
@@ -59,7 +60,15 @@ def wine():
     return table.drop(columns="quality"), table["quality"] >= 7
 
 
-# The first five are classes of many rows, the next two numbers, and the last two small.
+def named(X, y):
+    return pd.DataFrame(X).add_prefix("x"), pd.Series(y)
+
+
+def clusters(rows, columns):
+    return named(*make_classification(rows, columns, n_informative=20, n_redundant=20, random_state=0))
+
+
+# The first five are classes of many rows, the next two numbers, the next two small, and the last three wide.
 TABLES = {
     "adult": lambda: large("adult", "high_income"),
     "bank_full": lambda: large("bank_full", "deposit", "duration"),
@@ -70,8 +79,11 @@ TABLES = {
     "delays": delays,
     "credit": credit,
     "wine": wine,
+    "clusters_500": lambda: clusters(4000, 500),
+    "clusters_3000": lambda: clusters(600, 3000),
+    "friedman_300": lambda: named(*make_friedman1(3000, 300, noise=1, random_state=0)),
 }
-REGRESSIONS = ("bikes", "delays")
+REGRESSIONS = ("bikes", "delays", "friedman_300")
 
 
 def python_of(tool, folder):

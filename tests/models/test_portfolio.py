@@ -7,8 +7,10 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 from sklearn.datasets import make_friedman1
+from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import riskgraph as rg
 from riskgraph.describe.data.table import make_table
@@ -20,6 +22,7 @@ from riskgraph.estimators.encodings import TargetMeans
 from riskgraph.estimators.iterates import Epochs
 from riskgraph.estimators.layers import innermost
 from riskgraph.estimators.network import NetworkClassifier, NetworkRegressor
+from riskgraph.estimators.top_columns import TopColumns
 
 RANDOM, ROWS = np.random.default_rng(0), 150
 AWKWARD = pd.DataFrame(
@@ -78,6 +81,47 @@ def test_a_sparse_matrix_gets_no_network(client):
     assert run.failures.empty
 
 
+def beside_noise(columns):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(ROWS, columns))).add_prefix("x")
+    return pd.concat([noise, AWKWARD], axis=1)
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "boosting"])
+def test_a_wide_table_gets_models_of_the_columns_that_matter(client, monkeypatch, tmp_path, library):
+    monkeypatch.setattr("riskgraph.describe.models.members._library", lambda: library)
+    X, y = beside_noise(110), np.where((TARGET > 0) | (AWKWARD["job"] == "cook"), "yes", "no")
+    run = rg.evaluate(rg.Data(X, y), select=rg.Holdout(), loss="log", refit="all", client=client)
+    names = {f"{library}_top50", f"{library}_top20", "network_top30", library, "network"}
+    assert names < set(run.selection_risk.model.values)
+    assert run.failures.empty
+    model = pickle.loads(run.export_model(tmp_path / "model.pkl", model=f"{library}_top20").read_bytes())
+    only_signal = X.assign(**{f"x{place}": 0.0 for place in range(110)})
+    assert (model.predict(only_signal) == y).mean() > 0.85
+
+
+def test_the_top_columns_are_chosen_without_the_rows_that_test_them(client):
+    """Among so many columns, some agree by chance with any target on all the rows."""
+    data = rg.Data(beside_noise(1000), np.arange(ROWS) % 2)
+    search = portfolio(make_table(data, "classification", None, False), 60, False)["lightgbm_top20"].search
+    run = rg.evaluate(data, {"top": search.learner}, estimate=rg.KFold(3), loss="zero_one", client=client)
+    assert run.estimate().loc["top", "risk"] > 0.4
+
+
+@pytest.mark.parametrize(
+    ("ranker", "score", "y"),
+    [
+        (DecisionTreeRegressor(), f_regression, TARGET),
+        (DecisionTreeClassifier(), f_classif, np.digitize(TARGET, [-1, 0.2])),
+    ],
+)
+def test_of_very_many_columns_the_ranker_sees_the_categories_and_the_best_by_f(monkeypatch, ranker, score, y):
+    monkeypatch.setattr("riskgraph.estimators.top_columns.MOST_RANKED", 11)
+    numbers = beside_noise(60).filter(regex="x|size")
+    X = numbers.assign(empty=np.nan, constant=1.0, kind=pd.Categorical(np.arange(ROWS) % 3))
+    best = SelectKBest(score, k=10).fit(numbers, y).get_feature_names_out()
+    assert list(TopColumns(ranker, 50).fit_transform(X, y)) == [*best, "kind"]
+
+
 def test_less_time_raises_the_rates_and_only_a_budget_brings_a_search():
     table = table_of(20_000)
     searches = [
@@ -92,7 +136,7 @@ def test_less_time_raises_the_rates_and_only_a_budget_brings_a_search():
 @pytest.mark.parametrize(("rows", "columns", "classes"), [(20, 5000, 2), (20_000, 10, 26), (10**6, 10, 0)])
 def test_each_search_begins_at_its_members_own_setting(monkeypatch, library, rows, columns, classes):
     monkeypatch.setattr("riskgraph.describe.models.members._library", lambda: library)
-    _, *others = members(Shape(rows, columns, classes, True, True, False, False, False), 1, True, True)
+    _, *others = members(Shape(rows, columns, classes, True, True, *[False] * 4), 1, True, True)
     for _, _, search in others:
         assert next(search.draw(0)).items() <= innermost(search.learner).get_params().items()
 
@@ -182,6 +226,13 @@ def test_the_targets_of_rows_of_no_weight_bear_on_no_member(client):
     )
     # The targets seed the fits, so they differ a little.
     np.testing.assert_allclose(with_placeholders, clean, rtol=0.6)
+
+
+@pytest.mark.parametrize(("least", "booster"), [(0, "lightgbm_shallow"), (1, "lightgbm_top20")])
+def test_rows_of_no_weight_have_no_say_in_the_columns_of_a_wide_table(least, booster):
+    data = rg.Data(beside_noise(110), TARGET, weights=least + np.arange(ROWS) % 2)
+    names = portfolio(make_table(data, "regression", None, False), 60, False)
+    assert {"lightgbm_shallow", "lightgbm_top20"} & set(names) == {booster}
 
 
 def test_members_stop_by_the_log_loss_when_the_error_rate_is_soon_zero(client):

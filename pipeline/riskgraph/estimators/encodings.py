@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin
 
 MANY_CATEGORIES, MOST_CATEGORIES = 32, 50
 _FOLDS, _ENCODED_CLASSES, _ROWS_OF_A_CODE = 5, 4, 20
@@ -213,21 +213,6 @@ def _as_codes(numbers: np.ndarray, target: np.ndarray) -> np.ndarray | None:
     # On a smooth curve, each of these is the target's variance on average, or less.
     jumps = np.diff(means, 2) ** 2 / np.convolve(1 / counts, [1, 4, 1], "valid")
     return values if jumps.mean() > 3 * target.var() else None
-
-
-class TopColumns(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Keeps the `count` columns that `ranker` finds most important in the training rows."""
-
-    def __init__(self, ranker: Any, count: int) -> None:
-        self.ranker, self.count = ranker, count
-
-    def fit(self, X: pd.DataFrame, y: Any) -> Self:
-        importances = clone(self.ranker).fit(X, np.ravel(y)).feature_importances_
-        self.places_ = np.sort(np.argsort(-importances, kind="stable")[: self.count])
-        return self
-
-    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
-        return X.iloc[:, self.places_]
 
 
 class FillEmpty(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -15,9 +15,10 @@ from riskgraph.describe.models.preset_grids import grid_search, supervised
 from riskgraph.describe.models.search import Grid, Params, Search
 from riskgraph.describe.models.stages import Stages, patience_for
 from riskgraph.describe.models.table_shape import Shape
-from riskgraph.estimators.encodings import MANY_CATEGORIES, FillEmpty, NetworkInputs, TargetMeans, TopColumns
+from riskgraph.estimators.encodings import MANY_CATEGORIES, FillEmpty, NetworkInputs, TargetMeans
 from riskgraph.estimators.network import NetworkClassifier, NetworkRegressor
 from riskgraph.estimators.prepare import NativeColumns, Prepare, SparseColumns
+from riskgraph.estimators.top_columns import MOST_RANKED, TopColumns
 
 _SMALL, _LARGE, _VERY_LARGE = 2000, 10_000, 100_000
 _WIDE, _VERY_WIDE = 100, 1000
@@ -41,9 +42,10 @@ def members(shape: Shape, pace: float, has_budget: bool, for_the_mean: bool) -> 
         # scikit-learn's has no extra trees, and without its own categories it would repeat the deep ones.
         if library == "lightgbm" or suffix not in ("_extra", "_deep")
     ]
-    if _is_wide(shape):
+    if _suits_top_columns(shape):
         first, *others = _on_top_columns(library, shape, pace, has_budget, for_the_mean)
-        found = [first, found[0], *others, *found[1:]]
+        on_all = found if shape.columns <= MOST_RANKED else []
+        found = [first, *on_all[:1], *others, *on_all[1:]]
     if for_the_mean and not shape.is_sparse and shape.columns <= _VERY_WIDE:
         place = 0 if _has_many_classes(shape) else 3 if shape.rows >= _VERY_LARGE else 2
         found.insert(place, ("network", "mlp", _network(shape, pace, has_budget, [])))
@@ -123,13 +125,14 @@ def _trees(shape: Shape, pace: float) -> dict[str, Params]:
         del trees["_extra"]
     if _has_many_classes(shape):
         trees[""]["min_child_samples"] = 20
-    if _has_many_classes(shape) or _is_wide(shape):
+    if _has_many_classes(shape) or _suits_top_columns(shape):
         del trees["_shallow"]
     return trees
 
 
-def _is_wide(shape: Shape) -> bool:
-    return shape.columns > _WIDE and not shape.is_sparse
+def _suits_top_columns(shape: Shape) -> bool:
+    """A step is not told the rows' weights, so rows of no weight would have a say in its choice."""
+    return shape.columns > _WIDE and not (shape.is_sparse or shape.has_weightless_rows)
 
 
 def _has_many_classes(shape: Shape) -> bool:
@@ -145,7 +148,7 @@ def _booster(library: str, suffix: str, shape: Shape, pace: float, has_budget: b
     rate = min(_RATE * pace, _MOST_RATE)
     settings = {"learning_rate": rate, "min_child_samples": 5, "colsample_bytree": 0.5, "reg_lambda": 0} | own
     settings["min_child_samples"] = min(settings["min_child_samples"], max(1, shape.rows // 10))
-    if _is_wide(shape):
+    if shape.columns > _WIDE and not shape.is_sparse:
         settings["max_bin"] = 63 if shape.columns <= _VERY_WIDE else 15
         settings["colsample_bytree"] *= 0.5 if shape.columns <= _VERY_WIDE else 0.2
     means = _target_means(shape, of_numbers=suffix == "_shallow", of_pairs=suffix in ("_extra", "_deep"))

@@ -23,6 +23,7 @@ class Shape(NamedTuple):
     is_sparse: bool
     in_runs: bool
     is_weighted: bool
+    has_weightless_rows: bool
 
     @property
     def trees(self) -> int:
@@ -47,6 +48,7 @@ def shape_of(table: Table) -> Shape:
     # The sample lacks the later columns of a wide table.
     has_categories = "categorical" in (*kinds, *source.kinds().values())
     in_runs = table.groups is not None or table.time is not None
+    weights = table.truth.weights
     return Shape(
         rows,
         columns,
@@ -55,5 +57,6 @@ def shape_of(table: Table) -> Shape:
         has_many,
         is_sparse,
         in_runs,
-        table.truth.weights is not None,
+        weights is not None,
+        weights is not None and not weights.all(),
     )

@@ -1,0 +1,43 @@
+"""The few columns of a wide frame that tell most about the target."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
+from sklearn.preprocessing import normalize
+
+# A ranker's time grows with the columns, so of more than these it sees those that do best alone.
+MOST_RANKED = 3000
+
+
+class TopColumns(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Keeps the `count` columns that `ranker` finds most important in the training rows."""
+
+    def __init__(self, ranker: Any, count: int) -> None:
+        self.ranker, self.count = ranker, count
+
+    def fit(self, X: pd.DataFrame, y: Any) -> Self:
+        places, y = np.arange(X.shape[1]), np.ravel(y)
+        if len(places) > MOST_RANKED:
+            X = X.iloc[:, places := _highest(self._explained(X, y), MOST_RANKED)]
+        self.places_ = places[_highest(clone(self.ranker).fit(X, y).feature_importances_, self.count)]
+        return self
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        return X.iloc[:, self.places_]
+
+    def _explained(self, X: pd.DataFrame, y: np.ndarray) -> np.ndarray:
+        """It orders numbers as their F statistics do, with a gap at the mean. Categories come first."""
+        are_numbers, found = (X.dtypes != "category").to_numpy(), np.full(X.shape[1], np.inf)
+        numbers = X.loc[:, are_numbers].to_numpy(float)
+        means = np.nansum(numbers, axis=0) / np.maximum(1, (~np.isnan(numbers)).sum(axis=0))
+        centred = np.nan_to_num(numbers - means)
+        targets = pd.get_dummies(y).to_numpy(float) if is_classifier(self.ranker) else (y - y.mean())[:, None]
+        explained = np.square(centred.T @ normalize(targets, axis=0)).sum(axis=1)
+        found[are_numbers] = explained / np.maximum(np.square(centred).sum(axis=0), np.finfo(float).tiny)
+        return found
+
+
+def _highest(scores: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(np.argsort(-scores, kind="stable")[:count])
