@@ -34,6 +34,7 @@ PROTOCOLS = {
     "folds in a hold-out": (rg.Halving(rg.KFold(3)), TESTED),
     "two hold-outs": (rg.Halving(rg.Holdout(0.1, refit=False)), TESTED),
 }
+HOLD_OUTS = {"two hold-outs": PROTOCOLS["two hold-outs"]}
 IN_TIME = {
     "10 blocks": (rg.SameFolds(), rg.Sequential(10)),
     "5 blocks": (rg.SameFolds(), rg.Sequential(5)),
@@ -53,16 +54,16 @@ class Problem(NamedTuple):
     protocols: dict = PROTOCOLS
 
 
-def noise(random, rows):
-    return random.normal(size=(rows, 4)), random.integers(2, size=rows), {}
+def noise(random, rows, columns=4):
+    return random.normal(size=(rows, columns)), random.integers(2, size=rows), {}
 
 
 def _friedman(X):
     return 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2 + 10 * X[:, 3] + 5 * X[:, 4]
 
 
-def friedman(random, rows, noise=0.1):
-    X = random.random((rows, 5))
+def friedman(random, rows, noise=0.1, columns=5):
+    X = random.random((rows, columns))
     return X, _friedman(X) + noise * random.normal(size=rows), {}
 
 
@@ -102,6 +103,8 @@ PROBLEMS = [
     Problem("letter", letter, "zero_one"),
     Problem("5% class", rare_class, "log", 8000, 100_000),
     Problem("400 groups", groups, "squared"),
+    Problem("wide noise", partial(noise, columns=150), "zero_one", protocols=HOLD_OUTS),
+    Problem("wide Friedman", partial(friedman, noise=1, columns=150), "squared", protocols=HOLD_OUTS),
     Problem("series, little noise", partial(series, noise=0.1), "squared", protocols=IN_TIME),
     Problem("series, much noise", partial(series, noise=5), "squared", protocols=IN_TIME),
 ]
