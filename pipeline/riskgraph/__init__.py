@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from riskgraph.describe import problems as problems
     from riskgraph.describe.data.data import Data as Data
     from riskgraph.describe.derived.blend import Blend as Blend
+    from riskgraph.describe.derived.calibration import Calibrate as Calibrate
     from riskgraph.describe.derived.predictions import Predictions as Predictions
     from riskgraph.describe.losses.custom import Score as Score
     from riskgraph.describe.losses.resolve import Bounded as Bounded
@@ -67,6 +68,7 @@ _HOMES = {
     "Bates": "describe.schemes.strict",
     "Blend": "describe.derived.blend",
     "Bootstrap": "describe.schemes.bootstrap",
+    "Calibrate": "describe.derived.calibration",
     "Bounded": "describe.losses.resolve",
     "ConservativeZ": "describe.schemes.strict",
     "Data": "describe.data.data",

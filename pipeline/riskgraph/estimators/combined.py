@@ -31,7 +31,7 @@ class ThresholdedClassifier(ClassifierMixin, BaseEstimator):
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        return _probabilities(self.estimator_, X, self.classes_)
+        return by_class(self.estimator_, X, self.classes_)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
@@ -58,7 +58,7 @@ class Blended(BaseEstimator):
 class BlendedClassifier(ClassifierMixin, Blended):
     def predict_proba(self, X: Any) -> np.ndarray:
         each = self.estimators_.items()
-        return np.sum([self.weights_[name] * _probabilities(m, X, self.classes_) for name, m in each], axis=0)
+        return np.sum([self.weights_[name] * by_class(m, X, self.classes_) for name, m in each], axis=0)
 
     def predict(self, X: Any) -> np.ndarray:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
@@ -81,8 +81,8 @@ class BlendedDensity(DensityMixin, Blended):
         return float(self.score_samples(X).mean())
 
 
-def _probabilities(fitted: Any, X: Any, classes: np.ndarray) -> np.ndarray:
-    """With a column for each class, even one that its training rows lacked."""
+def by_class(fitted: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+    """Its probabilities, with a column for each class, even one that its training rows lacked."""
     values, known = np.asarray(fitted.predict_proba(X), dtype=float), classes.tolist()
     aligned = np.zeros((len(values), len(known)))
     aligned[:, [known.index(label) for label in np.asarray(getattr(fitted, "classes_", classes))]] = values

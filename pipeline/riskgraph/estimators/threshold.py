@@ -10,7 +10,7 @@ from riskgraph.estimators.layers import may_offer, needs_codes
 
 
 class Threshold(ClassifierMixin, BaseEstimator):
-    """A classifier of two classes that predicts from the threshold that is best for a loss.
+    """A classifier of two classes that predicts from the threshold that is best for a loss, or meets a rate.
 
     Of a search, the threshold is learnt from its winner's predictions in each of a study's selections, for
     no further fits. Of an estimator, it is learnt in the same way from splits of the training rows, which
@@ -18,11 +18,17 @@ class Threshold(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : classifier, Grid, Sample, Tune, Stages, Blend or str
-        A classifier with `predict_proba` or `decision_function`. A search of one, a blend or a preset's name
-        works only among a study's models, with `select=`.
+    estimator : classifier, Grid, Sample, Tune, Stages, Blend, Calibrate or str, optional
+        A classifier with `predict_proba` or `decision_function`. The others work only among a study's
+        models, with `select=`. By default, each of the default models.
     loss : str, cost matrix, Score or callable, default "balanced_accuracy"
         A loss of predicted labels, such as "f1".
+    recall : float, optional
+        In the place of a loss: the share of the positive rows to catch, by flagging as few rows as it can.
+    precision : float, optional
+        Or the share of the flagged rows that are to be positive, with as many caught as it can.
+    top : float, optional
+        Or the share of all rows to flag.
     folds : int, default 5
         The number of splits on which an estimator's threshold is chosen. A search uses the selection's.
 
@@ -42,9 +48,23 @@ class Threshold(ClassifierMixin, BaseEstimator):
 
     classes_: np.ndarray
     tuner_: Any
+    # Stored models may lack these.
+    recall: float | None = None
+    precision: float | None = None
+    top: float | None = None
 
-    def __init__(self, estimator: Any, *, loss: Any = "balanced_accuracy", folds: int = 5) -> None:
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        loss: Any = "balanced_accuracy",
+        recall: float | None = None,
+        precision: float | None = None,
+        top: float | None = None,
+        folds: int = 5,
+    ) -> None:
         self.estimator, self.loss, self.folds = estimator, loss, folds
+        self.recall, self.precision, self.top = recall, precision, top
 
     def fit(
         self,

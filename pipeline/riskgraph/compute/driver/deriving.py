@@ -43,13 +43,13 @@ def learn(
     if not (members := [member for member in model.members if member in winners]):
         return None
     outputs = ledger.outputs(numbers, np.array([winners[member] for member in members]))
-    if not (is_usable := model.maps[0].can_use(outputs, study.table.truth)).any():
+    if not (is_usable := model.maps[0].can_use(members, outputs, study.table.truth)).any():
         return None
     usable = tuple(member for member, can in zip(members, is_usable, strict=True) if can)
     rows = [plan.index.splits[number].rows.positions() for number in numbers.tolist()]
     sizes, positions = [len(each) for each in rows], np.concatenate(rows)
     truth, splits = study.table.truth.take(positions), np.repeat(range(len(rows)), sizes)
-    seen = Validated(usable, outputs[is_usable], truth, splits)
+    seen = Validated(usable, outputs[is_usable], truth, splits, positions)
 
     model = model.learn(seen)
     crossed = model.cross_fitted(seen, cross_fitting_parts(study.table, positions, splits))

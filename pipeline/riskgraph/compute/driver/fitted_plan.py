@@ -10,6 +10,7 @@ from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.outcome import Outcome, Source
 from riskgraph.compute.fitting.result import failure_of, pickled_model
 from riskgraph.compute.planning.plan import Plan
+from riskgraph.describe.derived.models import calibrated_models
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import RunError
@@ -85,6 +86,8 @@ class FittedPlan:
     def output_mask(self, split_numbers: np.ndarray) -> int:
         """The outputs that some candidate has on some of these splits, coded as `Outputs.pack` does."""
         mask = self.ledger.output_mask(split_numbers)
+        if calibrated_models(self.plan.study.derived):
+            mask |= Outputs(np.empty((1, 0)), np.empty((1, 0))).pack()[0]
         for given in self.plan.study.given.values():
             if not self._test_splits.isdisjoint(split_numbers.tolist()):
                 mask |= given[:, :1].pack()[0]

@@ -12,6 +12,7 @@ from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.compute.planning.status import Counts, Failure, Status
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.models.recipe import Recipe
+from riskgraph.estimators.layers import may_offer
 
 
 class Ledger:
@@ -211,6 +212,11 @@ class Ledger:
         demanding = [loss for loss in self.losses if loss.facts.needs != "prediction"]
         for test, tested in enumerate(rows.tests) if demanding else ():
             offers = offered([result.outputs[test] for result in results], len(tested), truth)
+            if (
+                self.needs.calibrates
+            ):  # an estimator with no probabilities is refused, unless it is calibrated
+                has_none = [not may_offer(self._recipes[each].estimator, "predict_proba") for each in recipes]
+                offers["probability"] |= offers["decision"] & has_none
             for loss in demanding:
                 error = (
                     f"It gave no {loss.facts.needs} values, or NaN, and the loss {loss.name!r} needs them."

@@ -2,6 +2,7 @@
 
 from riskgraph.compute.fitting.scoring import Scoring, Withheld
 from riskgraph.compute.planning.plan import Plan
+from riskgraph.describe.derived.models import calibrated_models
 
 # A study is large if its table has so many rows, or its fits predict so many in all.
 LARGE_TABLE, _MANY_PREDICTIONS = 100_000, 100_000_000
@@ -21,6 +22,8 @@ class OutputNeeds:
         self._index = index = plan.index
         tested = sum(len(test) for each in index.training_sets for test in each.tests)
         self.is_large = len(index.table) >= LARGE_TABLE or tested * len(index.recipes) >= _MANY_PREDICTIONS
+        # Whether decision values may become probabilities.
+        self.calibrates = bool(calibrated_models(plan.study.derived))
         self.scoring: Scoring | None = None
         self.withheld: set[int] = set()
         self.recorded: set[int] = set()

@@ -11,6 +11,7 @@ import numpy as np
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.derived.predictions import Predictions
+from riskgraph.describe.derived.wrappers import wrapped_by
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.models.portfolio import nominal_seconds
 from riskgraph.describe.models.presets import preset
@@ -23,7 +24,6 @@ from riskgraph.describe.schemes.selection import Halving, Race
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.errors import is_whole
 from riskgraph.estimators.layers import innermost
-from riskgraph.estimators.threshold import Threshold
 
 # A study is planned to keep so many cores busy for this share of its time, once it has started.
 _CORES, _BUSY, _START_AND_FINISH = 2, 0.7, 4
@@ -222,10 +222,10 @@ def _evidence(table: Table, losses: Sequence[Loss], rows: slice) -> _Evidence:
 
 
 def _fitted_searches(models: dict[str, Search]) -> dict[str, Search]:
-    """Without blends and given predictions, and with a threshold's search in its place."""
+    """Without blends and given predictions, and with a threshold's or calibration's search in its place."""
     found = {}
     for name, search in models.items():
-        inner = search.learner.estimator if isinstance(search.learner, Threshold) else search.learner
+        inner = wrapped_by(search.learner)
         if not isinstance(inner, Blend | Predictions):
             found[name] = inner if isinstance(inner, Search) else search
     return found

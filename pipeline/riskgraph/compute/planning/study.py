@@ -1,5 +1,6 @@
 """Data, models and schemes, checked against each other."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from riskgraph.describe.data.targets import CLASSES, DENSITY, NUMBERS, TargetKin
 from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.derived.blend import PortfolioBlend
 from riskgraph.describe.derived.models import (
+    calibrated_models,
     check_schemes,
     derived_notices,
     search_losses,
@@ -25,8 +27,9 @@ from riskgraph.describe.derived.models import (
     with_threshold_arguments,
     without_predictions,
 )
+from riskgraph.describe.derived.wrappers import around_each, default_loss, wrappers_of, wraps_default_models
 from riskgraph.describe.losses.base import Loss, Outputs
-from riskgraph.describe.losses.resolve import as_losses, tasks_named_by
+from riskgraph.describe.losses.resolve import as_list, as_losses, tasks_named_by
 from riskgraph.describe.models.anatomy import takes_kernel, task_of
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.expansion import Conditions, count_settings, expand, named_models
@@ -77,6 +80,7 @@ class Study:
     given: dict[str, Outputs] = field(default_factory=dict)
     chosen_for: str | None = None
     boosting: str | None = None
+    wrappers: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def models(self) -> list[str]:
@@ -136,6 +140,10 @@ def make_study(
 
     named = None if models is None else named_models(models)
     task, notices = _settle_task(data, named or {}, loss)
+    loss = default_loss(named or {}) if not as_list(loss) else loss
+    wrapper = None
+    if named and wraps_default_models(named):
+        wrapper, named = next(iter(named.values())).learner, None
     rows_are_times = data.time is None and any(isinstance(s, Sequential) for s in (select, estimate))
     if rows_are_times and data.groups is not None:
         raise InputError(
@@ -160,8 +168,8 @@ def make_study(
         members = portfolio(table, seconds_for_a_fit(table, protocol, seconds), budget is not None, losses[0])
         presets = {name: each.preset for name, each in members.items()}
         blend = PortfolioBlend(tuple(name for name, each in members.items() if each.is_blended))
-        named = named_models(presets | {"blend": blend})
-    named = named or named_models(table.kind.default_models)
+        named = named_models(around_each(wrapper, presets | {"blend": blend}))
+    named = named or named_models(around_each(wrapper, {name: name for name in table.kind.default_models}))
     searches, derived, given = sorted_models = sort_models(named, data, whole, losses)
     check_schemes(sorted_models, select, estimate)
     conditions = Conditions(
@@ -178,7 +186,7 @@ def make_study(
     )
     fit_params = with_threshold_arguments(fit_params, searches, table)
     candidates = expand(searches, fit_params, table, int(seed), conditions)
-    _check_outputs(candidates, losses, table)
+    _check_outputs(candidates, losses, table, calibrated_models(derived))
     derived = with_members(derived, candidates, table, losses)
     notices += [*candidates.notices, *derived_notices(sorted_models._replace(derived=derived), bool(members))]
     candidates = replace(
@@ -197,6 +205,7 @@ def make_study(
         refit=refit,
         derived=derived,
         given=given,
+        wrappers={name: found for name, search in named.items() if (found := wrappers_of(search))},
         chosen_for=chosen_for if is_chosen else None,
         boosting=next((_BOOSTING[m.preset] for m in members.values() if m.preset in _BOOSTING), None),
     )
@@ -283,13 +292,19 @@ def _schemes(protocol: Protocol) -> tuple[Scheme | None, Race | Halving | None, 
     return select, pruning, estimate
 
 
-def _check_outputs(candidates: Candidates, losses: tuple[Loss, ...], table: Table) -> None:
+def _check_outputs(
+    candidates: Candidates, losses: tuple[Loss, ...], table: Table, calibrated: Collection[str]
+) -> None:
     for candidate, recipe in candidates.fitted:
         argument = f"models[{candidate.model!r}]"
         for methods, reason in _methods_needed(losses, table.kind):
+            if candidate.model in calibrated and methods == ("decision_function",):
+                raise refuse(argument, f"left uncalibrated, {reason}", candidate.label, "Try loss='log'.")
+            if candidate.model in calibrated and "predict_proba" in methods:
+                continue
             if not any(may_offer(recipe.estimator, method) for method in methods):
                 rule = f"an estimator with {' or '.join(methods)}, {reason}"
-                way_out = "Choose another loss, or wrap it in sklearn.calibration.CalibratedClassifierCV."
+                way_out = "Choose another loss, or wrap it in rg.Calibrate."
                 way_out = way_out if "predict_proba" in methods else "Use another estimator."
                 raise refuse(argument, rule, candidate.label, way_out)
     for model in candidates.makers:

@@ -11,6 +11,7 @@ from riskgraph.compute.planning.status import Counts
 from riskgraph.conclude.inference import selection
 from riskgraph.conclude.inference.comparison import choose_pairs, comparisons, pair_runs
 from riskgraph.conclude.inference.estimates import estimate_arrays, estimate_frame
+from riskgraph.conclude.inference.operating_points import gains, operating_points
 from riskgraph.conclude.inference.prediction_intervals import backtest_coverage
 from riskgraph.conclude.runs.final_models import final_choice, load_final_model
 from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
@@ -265,6 +266,43 @@ class Run:
             `risk`, `low` and `high`, and the winner's `uncorrected` risk.
         """
         return selection.corrected_risk(self._contents, loss, level)
+
+    def operating_point(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Say what each model catches of the positive class, and how many rows it flags for that.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each model: `recall`, `precision` and `share_flagged`, with their limits, as in `recall_low`
+            and `recall_high`. A model that flags no row has no precision.
+        """
+        return operating_points(self._contents, level)
+
+    def gains(self, *, model: str | None = None, bins: int = 10) -> pd.DataFrame:
+        """Tabulate what is caught of the positive class as more of the rows that rank highest are flagged.
+
+        Each split's rows are ranked by its own fit, and the splits are averaged. A share that you pick from
+        this table is picked on the test rows: for an honest figure, evaluate `Threshold(top=)`.
+
+        Parameters
+        ----------
+        model : str, optional
+            By default `"(selected)"` if the run has that row, or else the best model.
+        bins : int, default 10
+            Into how many equal parts the rows, or their weight, are cut.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `share_flagged`: the `recall`, the `precision`, and the `lift` of that over flagging at
+            random. `precision_in_bin` is the positive share of the last part alone.
+        """
+        return gains(self._contents, model, bins)
 
     def predictions(self, *, output: str = "prediction") -> pd.DataFrame:
         """List what each model predicted for each tested row.

@@ -16,18 +16,23 @@ _MOST_PARTS = 5
 class Validated(NamedTuple):
     """What a derived model learns from: its `members`' outputs on the test rows of a selection.
 
-    `splits` gives the place of each row's split in the selection.
+    `splits` gives the place of each one's split in the selection, and `rows` its place in the table.
     """
 
     members: tuple[str, ...]
     outputs: Outputs
     truth: Truth
     splits: np.ndarray
+    rows: np.ndarray
 
     def take(self, samples: np.ndarray) -> "Validated":
-        return Validated(
-            self.members, self.outputs[:, samples], self.truth.take(samples), self.splits[samples]
-        )
+        outputs, truth = self.outputs[:, samples], self.truth.take(samples)
+        return Validated(self.members, outputs, truth, self.splits[samples], self.rows[samples])
+
+
+def weight_of_a_row(weights: np.ndarray, rows: np.ndarray) -> float:
+    """Their total over Kish's effective number of rows, with a row that was tested twice counted once."""
+    return float(np.square(np.bincount(rows, weights)).sum() / (weights.sum() or 1))
 
 
 class OutputMap(Protocol):
@@ -36,7 +41,7 @@ class OutputMap(Protocol):
     @property
     def loss(self) -> Loss: ...
 
-    def can_use(self, outputs: Outputs, truth: Truth) -> np.ndarray:
+    def can_use(self, members: list[str], outputs: Outputs, truth: Truth) -> np.ndarray:
         """For each member, whether it gave the outputs that this reads."""
 
     def learn(self, seen: Validated) -> Self:

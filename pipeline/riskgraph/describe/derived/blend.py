@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.derived.base import Validated
+from riskgraph.describe.derived.base import OutputMap, Validated
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss
 from riskgraph.describe.losses.best_predictions import lowest_places
 from riskgraph.describe.losses.row_losses import log_losses, minus_log, of_true_class
@@ -45,8 +45,8 @@ class Blend(BaseEstimator):
             As in scikit-learn.
         """
         raise InputError(
-            "A Blend must be one of a study's models, with nothing around it but a Threshold. Pass it to "
-            "rg.evaluate beside the others, and get the fitted blend from run.load_model."
+            "A Blend must be one of a study's models, with nothing around it but Calibrate or a Threshold. "
+            "Pass it to rg.evaluate beside the others, and get the fitted blend from run.load_model."
         )
 
 
@@ -62,17 +62,28 @@ class PortfolioBlend(Blend):
 
 @dataclass(frozen=True, eq=False)
 class BlendWeights:
-    """The map that averages its members' outputs. With `costs`, it predicts the class of least cost."""
+    """The map that averages its members' outputs. With `costs`, it predicts the class of least cost.
+
+    A member that is calibrated takes part as such, by its map among the `calibrations`.
+    """
 
     loss: Loss
     costs: np.ndarray | None = None
+    calibrations: dict[str, OutputMap] = field(default_factory=dict)
     weights: dict[str, float] = field(default_factory=dict)
 
-    def can_use(self, outputs: Outputs, truth: Truth) -> np.ndarray:
-        return outputs.offers(truth.kind.blended_output)
+    def can_use(self, members: list[str], outputs: Outputs, truth: Truth) -> np.ndarray:
+        is_calibrated = np.isin(members, list(self.calibrations))
+        return outputs.offers(truth.kind.blended_output) | (is_calibrated & outputs.offers("decision"))
 
     def learn(self, seen: Validated) -> Self:
         """Adds the member that helps most, again and again, and keeps the earliest of the best blends."""
+        calibrations = {
+            member: self.calibrations[member].learn(seen._replace(outputs=seen.outputs[place : place + 1]))
+            for place, member in enumerate(seen.members)
+            if member in self.calibrations
+        }
+        seen = seen._replace(outputs=_calibrated(calibrations, seen.members, seen.outputs, seen.truth))
         seen, one_more = self._what_counts(seen), np.eye(len(seen.outputs))
         counts, path = np.zeros(len(one_more)), []
         for step in range(1, _GREEDY_STEPS + 1):
@@ -80,15 +91,19 @@ class BlendWeights:
             counts = counts + one_more[best := lowest_places(risks)[0]]
             path.append((risks[best], counts / step))
         _, weights = path[lowest_places(np.array([risk for risk, _ in path]))[0]]
-        return replace(self, weights=dict(zip(seen.members, weights.tolist(), strict=True)))
+        by_member = dict(zip(seen.members, weights.tolist(), strict=True))
+        return replace(self, calibrations=calibrations, weights=by_member)
 
     def apply(self, outputs: Outputs, truth: Truth) -> Outputs:
+        outputs = _calibrated(self.calibrations, tuple(self.weights), outputs, truth)
         return self._blended(outputs, np.array([list(self.weights.values())]), truth)
 
     def needs(self, members: tuple[str, ...]) -> list[str]:
         return [member for member in members if self.weights[member]]
 
     def around(self, fitted: dict[str, Any], truth: Truth) -> Any:
+        for name in fitted.keys() & self.calibrations:
+            fitted = fitted | {name: self.calibrations[name].around({name: fitted[name]}, truth)}
         blend = getattr(combined, truth.kind.blend_estimator)
         model = blend(fitted, self.shown({})).around(fitted, truth.classes)
         if self.costs is not None:
@@ -133,3 +148,14 @@ class BlendWeights:
         parts = [np.flatnonzero(seen.splits == place) for place in np.unique(seen.splits)]
         parts = [part for part in parts if loss.defined_on(truth.take(part))] or [np.arange(len(truth))]
         return np.mean([loss.risks(truth.take(part), blends[:, part]) for part in parts], axis=0)
+
+
+def _calibrated(
+    maps: dict[str, OutputMap], members: tuple[str, ...], outputs: Outputs, truth: Truth
+) -> Outputs:
+    if not maps:
+        return outputs
+    each = ((maps.get(member), outputs[place : place + 1]) for place, member in enumerate(members))
+    return Outputs.join(
+        [own if its_map is None else its_map.apply(own, truth) for its_map, own in each], axis=0
+    )

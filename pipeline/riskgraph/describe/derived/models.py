@@ -8,10 +8,13 @@ import numpy as np
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.derived.base import DerivedModel
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.derived.base import DerivedModel, OutputMap
 from riskgraph.describe.derived.blend import Blend, BlendWeights, PortfolioBlend
+from riskgraph.describe.derived.calibration import Calibrate, Calibration
 from riskgraph.describe.derived.predictions import Predictions, as_outputs
-from riskgraph.describe.derived.threshold import Cut, checked_loss, loss_of_labels
+from riskgraph.describe.derived.threshold import LEARNT_IN_A_STUDY, checked_cut
+from riskgraph.describe.derived.wrappers import unwrapped
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.models.aims import aim_of
@@ -25,7 +28,7 @@ from riskgraph.estimators.threshold import Threshold
 
 
 class SortedModels(NamedTuple):
-    """By their names. A threshold of a search is among both the `searches` and the `derived`."""
+    """By their names. A search that is wrapped is among both the `searches` and the `derived`."""
 
     searches: dict[str, Search]
     derived: dict[str, DerivedModel]
@@ -48,24 +51,21 @@ def sort_models(
             )
             raise refuse(argument, "given with nothing around it", innermost(model), way_out)
         if isinstance(model, Predictions):
-            given[name] = as_outputs(argument, model.out_of_fold, data, table)
+            only_ranks = all(loss.facts.needs in ("ranking", "decision") for loss in losses)
+            given[name] = as_outputs(argument, model.out_of_fold, data, table, only_ranks)
             _check_given(argument, given[name], losses)
-        elif isinstance(model, Blend):
-            aim = aim_of(losses[0], table.truth)
-            members = model.members if isinstance(model, PortfolioBlend) else ()
-            by_log = members and losses[0].facts.needs != "probability"
-            loss = as_loss("log", table.truth) if by_log and table.truth.class_count else losses[0]
-            derived[name] = DerivedModel(members, (BlendWeights(loss, None if aim is None else aim.costs),))
-        elif isinstance(inner := model.estimator, Blend):
-            cut = Cut(loss_of_labels(model.loss, table.truth))
+            continue
+        inner, maps = unwrapped(argument, model, table.truth, _costs(losses[0], table.truth))
+        if isinstance(inner, Blend):
+            members = inner.members if isinstance(inner, PortfolioBlend) else ()
             derived[name] = DerivedModel(
-                (), (BlendWeights(_loss_before_cut(argument, None, losses[0], table)), cut)
+                members, (_blend(bool(members), bool(maps), losses[0], table), *maps)
             )
         else:
-            cut = Cut(loss_of_labels(model.loss, table.truth))
             searches[name] = inner if isinstance(inner, Search) else Grid(inner, {})
-            loss = _loss_before_cut(argument, searches[name], losses[0], table)
-            derived[name] = DerivedModel((name,), (cut,), loss)
+            derived[name] = DerivedModel(
+                (name,), maps, _search_loss(argument, searches[name], losses[0], table)
+            )
     if not searches:
         raise refuse("models", "one or more that can be fitted", list(models), "Add 'baseline'.")
     return SortedModels(searches, derived, given)
@@ -73,24 +73,43 @@ def sort_models(
 
 def _is_derived(model: Any) -> bool:
     if isinstance(model, Threshold):
-        return isinstance(model.estimator, Search | str | Blend)
-    return isinstance(model, Blend | Predictions)
+        return isinstance(model.estimator, LEARNT_IN_A_STUDY)
+    return isinstance(model, Blend | Calibrate | Predictions)
 
 
-def _loss_before_cut(argument: str, search: Search | None, first: Loss, table: Table) -> Loss:
-    """A loss of labels would judge a setting by a cut of one half, which the threshold then replaces."""
-    if first.facts.needs != "prediction":
-        return first
-    learner = None if search is None else search.learner
+def _costs(loss: Loss, truth: Truth) -> np.ndarray | None:
+    aim = aim_of(loss, truth)
+    return None if aim is None else aim.costs
+
+
+def _blend(is_portfolio: bool, is_mapped: bool, first: Loss, table: Table) -> BlendWeights:
+    """Where a map follows, that decides the labels."""
+    by_log = (
+        first.facts.needs != "probability"
+        if is_portfolio
+        else is_mapped and first.facts.needs == "prediction"
+    )
+    loss = as_loss("log", table.truth) if by_log and table.truth.class_count else first
+    return BlendWeights(loss, None if is_mapped else _costs(first, table.truth))
+
+
+def _search_loss(argument: str, search: Search, first: Loss, table: Table) -> Loss:
+    """A loss of labels would judge a setting by a cut of one half, which the maps then replace."""
+    learner = search.learner
     if isinstance(learner, str):
         learner = preset(argument, learner, table).learner
-    return as_loss("log" if search is None or may_offer(learner, "predict_proba") else "roc_auc", table.truth)
+    has_probabilities = may_offer(learner, "predict_proba")
+    if first.facts.needs == "prediction" or (first.facts.needs == "probability" and not has_probabilities):
+        return as_loss("log" if has_probabilities else "roc_auc", table.truth)
+    return first
 
 
 def _check_given(argument: str, outputs: Outputs, losses: tuple[Loss, ...]) -> None:
     for loss in losses:
-        needs = "probability" if loss.facts.needs == "ranking" else loss.facts.needs
-        if getattr(outputs, needs) is None:
+        needs = (
+            "probability" if loss.facts.needs == "ranking" and outputs.decision is None else loss.facts.needs
+        )
+        if needs != "ranking" and getattr(outputs, needs) is None:
             raise InputError(
                 f"{argument} must have {needs} values, for the loss {loss.name!r}; it has "
                 f"{'labels' if outputs.probability is None else 'probabilities'}. Use another loss, or pass "
@@ -98,9 +117,14 @@ def _check_given(argument: str, outputs: Outputs, losses: tuple[Loss, ...]) -> N
             )
 
 
+def calibrated_models(derived: dict[str, DerivedModel]) -> dict[str, OutputMap]:
+    """The searches that have probabilities whatever their estimators give, with the maps that make them."""
+    return {name: model.maps[0] for name, model in derived.items() if isinstance(model.maps[0], Calibration)}
+
+
 def check_schemes(models: SortedModels, select: Any, estimate: Any) -> None:
     if models.derived and select is None:
-        rule = "a scheme, from whose predictions thresholds of searches and blends are learnt"
+        rule = "a scheme, from whose predictions blends, calibrations and searches' thresholds are learnt"
         way_out = "Try select=rg.SameFolds(), or leave them out."
         raise refuse(f"select, beside {listed(models.derived)},", rule, None, way_out)
     if models.given and estimate is None:
@@ -124,10 +148,22 @@ def with_members(
         if labels := lacking(name, *methods):
             rule = f"a classifier with {' or '.join(methods)}"
             way_out = "Try rg.prepared(LogisticRegression()), or search apart the settings that have none."
-            raise refuse(f"The Threshold of {name!r}", rule, labels[0], way_out)
-    if not (blends := [name for name, model in derived.items() if not model.members]):
+            raise refuse(f"the estimator inside models[{name!r}]", rule, labels[0], way_out)
+    calibrations = calibrated_models(derived)
+    for each, recipe in candidates.fitted if table.truth.class_count > 2 else ():
+        if (
+            each.model in calibrations
+            and getattr(innermost(recipe.estimator), "decision_function_shape", "") == "ovo"
+        ):
+            rule, way_out = "one with a score for each class", "Set decision_function_shape='ovr'."
+            raise refuse(f"the estimator inside models[{each.model!r}]", rule, each.label, way_out)
+    if not (blends := [name for name in derived if name not in candidates.makers]):
         return derived
-    members = [m for m in candidates.makers if table.truth.classes is None or not lacking(m, "predict_proba")]
+    members = [
+        m
+        for m in candidates.makers
+        if table.truth.classes is None or m in calibrations or not lacking(m, "predict_proba")
+    ]
     if len(members) < 2:
         rule = "two or more" + " that give probabilities" * (table.truth.classes is not None)
         raise refuse(f"the models beside the blend {blends[0]!r}", rule, members, "Add 'linear'.")
@@ -136,7 +172,11 @@ def with_members(
             raise refuse(
                 "loss, beside a Blend,", "one that needs no decision values", loss.name, "Try 'log'."
             )
-    return derived | {name: replace(derived[name], members=tuple(members)) for name in blends}
+    for name in blends:
+        (weights, *maps), own = derived[name].maps, derived[name].members or tuple(members)
+        assert isinstance(weights, BlendWeights)
+        derived = derived | {name: DerivedModel(own, (replace(weights, calibrations=calibrations), *maps))}
+    return derived
 
 
 def search_losses(derived: dict[str, DerivedModel]) -> dict[str, Loss]:
@@ -169,7 +209,7 @@ def derived_notices(models: SortedModels, is_portfolio: bool) -> Iterator[Notice
         yield Notice(
             "not_blended",
             f"{listed(left)} give no probabilities, so they were left out of the blend. To blend them, wrap "
-            "them in sklearn.calibration.CalibratedClassifierCV.",
+            "them in rg.Calibrate.",
         )
 
 
@@ -192,7 +232,7 @@ def with_threshold_arguments(fit_params: Any, models: dict[str, Search], table: 
     for name, search in models.items():
         if not isinstance(model := innermost(search.learner), Threshold):
             continue
-        checked_loss(model, table.truth)
+        checked_cut(model, table.truth)
         assert table.truth.positive is not None
         place = np.argsort(table.order)
         # Each row is a group of its own, so that its bootstrap copies stay together.

@@ -1,5 +1,6 @@
 """Predictions that were made elsewhere, matched to a study's rows and classes."""
 
+import re
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -15,6 +16,7 @@ from riskgraph.estimators.inputs.frames import as_pandas
 
 # Files often hold probabilities to two or three decimals.
 _ROUNDING = 0.02
+_FOR_SCORES = "For scores that are no probabilities, use only losses that rank, such as 'roc_auc'."
 
 
 class Predictions(BaseEstimator):
@@ -27,8 +29,10 @@ class Predictions(BaseEstimator):
     ----------
     out_of_fold : array, Series, frame or str
         One for each row of the data: a value, a label, the probability of the positive class, or a column
-        of probabilities for each class. Rows are matched by the index of `X` or by the data's ids where
-        they have those, and otherwise by position. Text names a column of `X`, which is then no feature.
+        of probabilities for each class. If every loss only ranks, as "roc_auc" does, any scores that grow
+        with a class will do for its probabilities. Rows are matched by the index of `X` or by the data's
+        ids where they have those, and otherwise by position. Text names a column of `X`, which is then no
+        feature.
 
     Examples
     --------
@@ -61,8 +65,11 @@ class Predictions(BaseEstimator):
         )
 
 
-def as_outputs(argument: str, given: Any, data: Data, table: Table) -> Outputs:
-    """Of one candidate, in the table's order. Those of a row that was not predicted are absent."""
+def as_outputs(argument: str, given: Any, data: Data, table: Table, only_ranks: bool) -> Outputs:
+    """Of one candidate, in the table's order. Those of a row that was not predicted are absent.
+
+    Where the study `only_ranks`, numbers that are no probabilities are taken as decision values.
+    """
     if isinstance(given, str):
         names = table.source.names or []
         if given not in names:
@@ -75,11 +82,11 @@ def as_outputs(argument: str, given: Any, data: Data, table: Table) -> Outputs:
     is_predicted = frame.notna().all(axis=1).to_numpy()
     known = frame[is_predicted]
     if frame.shape[1] > 1:
-        found = _from_probabilities(_by_class(argument, known, table))
+        found = _from_columns(argument, known, table, only_ranks)
     elif table.truth.classes is None:
         found = Outputs(_numbers(argument, known).T)
     else:
-        found = _from_one_column(argument, known, table)
+        found = _from_one_column(argument, known, table, only_ranks)
     whole = {}
     for name, values in found.items():
         absent = np.nan if values.dtype.kind == "f" else -1
@@ -90,8 +97,8 @@ def as_outputs(argument: str, given: Any, data: Data, table: Table) -> Outputs:
 
 def check_predicted(argument: str, outputs: Outputs, tested: np.ndarray, table: Table) -> None:
     """Scoring only the rows that have predictions would not compare like with like."""
-    predictions = outputs.prediction[0, tested]
-    is_absent = np.isnan(predictions) if predictions.dtype.kind == "f" else predictions < 0
+    values = (outputs.prediction if outputs.decision is None else outputs.decision)[0, tested]
+    is_absent = (np.isnan(values) if values.dtype.kind == "f" else values < 0).reshape(len(tested), -1)[:, 0]
     if len(lacking := np.unique(table.order[tested[is_absent]])):
         raise InputError(
             f"{argument} must have a prediction for every row that estimate tests; it lacks "
@@ -187,29 +194,35 @@ def _numbers(argument: str, frame: pd.DataFrame) -> np.ndarray:
     return values
 
 
-def _from_one_column(argument: str, frame: pd.DataFrame, table: Table) -> Outputs:
+def _from_one_column(argument: str, frame: pd.DataFrame, table: Table, only_ranks: bool) -> Outputs:
     truth, column = table.truth, frame.iloc[:, 0].astype(object)
     codes = {label: code for code, each in enumerate(truth.class_names) for label in (each, str(each))}
     if (found := column.map(codes)).notna().all():
         return Outputs(found.to_numpy(np.int32)[None])
     values = pd.to_numeric(column, errors="coerce").to_numpy(float)
-    if truth.class_count != 2 or not ((values >= 0) & (values <= 1)).all():
+    are_scores = truth.class_count == 2 and np.isfinite(values).all()
+    is_probability = (values >= 0) & (values <= 1)
+    if not (are_scores and (only_ranks or is_probability.all())):
         others = "the probability of the positive class" if truth.class_count == 2 else "a column a class"
         rule = f"labels among {listed(truth.class_names)}, or {others}"
-        raise refuse(argument, rule, column[found.isna()].iloc[0], "Check which column was taken.")
+        way_out = _FOR_SCORES if are_scores else "Check which column was taken."
+        odd = found.isna() & ~(is_probability & are_scores)
+        raise refuse(argument, rule, column[odd if odd.any() else found.isna()].iloc[0], way_out)
     if truth.positive == 0 and not table.positive_is_given:
         first, second = truth.class_names
         raise InputError(
-            f"{argument} must say whose probabilities it holds: the positive class is by default {first!r}, "
-            f"but scikit-learn's second column is that of {second!r}. Pass a column for each class, or "
-            "name the class with the data's positive."
+            f"{argument} must say whose probabilities or scores it holds: the positive class is by default "
+            f"{first!r}, but scikit-learn's second column is that of {second!r}. Pass a column for each "
+            "class, or name the class with the data's positive."
         )
+    if not is_probability.all():
+        return _from_scores(values if truth.positive else -values)
     return _from_probabilities(np.column_stack([1 - values, values][:: 1 if truth.positive else -1]))
 
 
-def _by_class(argument: str, frame: pd.DataFrame, table: Table) -> np.ndarray:
+def _from_columns(argument: str, frame: pd.DataFrame, table: Table, only_ranks: bool) -> Outputs:
     classes = [str(label) for label in table.truth.class_names]
-    names = [str(name).removeprefix("probability_") for name in frame.columns]
+    names = [re.sub("^(probability|decision)_", "", str(name)) for name in frame.columns]
     is_unnamed = isinstance(frame.columns, pd.RangeIndex) and len(names) == len(classes)
     if not is_unnamed and sorted(names) != sorted(classes):
         rule = f"one, or one named for each class of {listed(classes)}" if classes else "one"
@@ -217,9 +230,18 @@ def _by_class(argument: str, frame: pd.DataFrame, table: Table) -> np.ndarray:
     values = _numbers(argument, frame if is_unnamed else frame.set_axis(names, axis="columns")[classes])
     totals = values.sum(axis=1, keepdims=True)
     if (is_bad := (values < 0).any(axis=1) | (np.abs(totals[:, 0] - 1) > _ROUNDING)).any():
+        if only_ranks:
+            return _from_scores(values[:, 1] - values[:, 0] if len(classes) == 2 else values)
         rule = "rows of probabilities that sum to 1"
-        raise refuse(argument, rule, values[is_bad][0].tolist(), "Pass what predict_proba gives.")
-    return values / totals
+        raise refuse(
+            argument, rule, values[is_bad][0].tolist(), f"Pass what predict_proba gives. {_FOR_SCORES}"
+        )
+    return _from_probabilities(values / totals)
+
+
+def _from_scores(values: np.ndarray) -> Outputs:
+    """They say nothing of where to cut, so there are no labels."""
+    return Outputs(np.full((1, len(values)), -1, np.int32), decision=values[None])
 
 
 def _from_probabilities(values: np.ndarray) -> Outputs:

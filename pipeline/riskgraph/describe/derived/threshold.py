@@ -14,6 +14,8 @@ from riskgraph.describe.data.table import make_table
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import Validated
 from riskgraph.describe.derived.blend import Blend
+from riskgraph.describe.derived.calibration import Calibrate
+from riskgraph.describe.derived.operating_point import OperatingPoint
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.best_predictions import as_labels, best_threshold
 from riskgraph.describe.losses.resolve import as_loss
@@ -26,22 +28,46 @@ from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.estimators.combined import ThresholdedClassifier
 from riskgraph.estimators.layers import may_offer, needs_codes
 
+# Around one of these, a threshold is learnt from a selection's predictions.
+LEARNT_IN_A_STUDY = Search | str | Blend | Calibrate | None
+
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """The map that predicts the positive class where its `output` is at least `threshold`."""
+    """The map that predicts the positive class where its `output` is at least `threshold`.
+
+    That reaches the operating `point` if there is one, and is otherwise the best for the `loss`.
+    """
 
     loss: Loss
+    point: OperatingPoint | None = None
     output: str = "probability"
     threshold: float = np.nan
 
-    def can_use(self, outputs: Outputs, truth: Truth) -> np.ndarray:
+    @classmethod
+    def of(cls, model: Any, truth: Truth) -> Self:
+        """What a Threshold asks for."""
+        if truth.class_count != 2:
+            way_out = "Use the estimator alone."
+            raise refuse("the target of a Threshold", "two classes", truth.class_names, way_out)
+        loss = as_loss(model.loss, truth)
+        if loss.facts.needs != "prediction":
+            way_out = "Use 'f1', 'balanced_accuracy' or a cost matrix."
+            raise refuse("Threshold's loss", "one that a threshold can change", model.loss, way_out)
+        return cls(loss, OperatingPoint.of(model))
+
+    def threshold_for(self, truth: Truth, values: np.ndarray, rows: np.ndarray) -> float:
+        if self.point is None:
+            return best_threshold(self.loss, truth, values)
+        return self.point.threshold(truth, values, rows)
+
+    def can_use(self, members: list[str], outputs: Outputs, truth: Truth) -> np.ndarray:
         return outputs.offers("probability") | outputs.offers("decision")
 
     def learn(self, seen: Validated) -> Self:
         cut = replace(self, output="probability" if seen.outputs.offers("probability").all() else "decision")
         values = cut._towards_positive(seen.outputs, seen.truth)
-        return replace(cut, threshold=best_threshold(self.loss, seen.truth, values))
+        return replace(cut, threshold=self.threshold_for(seen.truth, values, seen.rows))
 
     def apply(self, outputs: Outputs, truth: Truth) -> Outputs:
         values = self._towards_positive(outputs, truth)
@@ -78,7 +104,7 @@ def fit_threshold(
     data = Data(X, np.ravel(y), weights=sample_weight, groups=groups, time=time, positive=positive)
     X, y = data.X, np.asarray(y)
     table = with_copies(make_table(data, "classification", None, False), None)
-    truth, loss = table.truth, checked_loss(model, table.truth)
+    truth, cut = table.truth, checked_cut(model, table.truth)
     assert truth.positive is not None
     model.classes_ = np.unique(y)
     target = np.searchsorted(model.classes_, y) if needs_codes(model.estimator) else y
@@ -100,7 +126,8 @@ def fit_threshold(
             f"Threshold needs splits with both classes on both sides; {scheme} of {len(y)} rows has "
             "none. Use fewer folds, or more rows of the rare class."
         )
-    model.threshold_ = best_threshold(loss, truth.take(np.concatenate(tests)), np.concatenate(values))
+    tested = np.concatenate(tests)
+    model.threshold_ = cut.threshold_for(truth.take(tested), np.concatenate(values), tested)
     final, positive = FrozenEstimator(fitted_on(np.arange(len(y)))), np.unique(target)[truth.positive]
     model.tuner_ = FixedThresholdClassifier(final, threshold=model.threshold_, pos_label=positive).fit(
         X, target
@@ -113,24 +140,13 @@ def _towards(positive: int, fitted: Any, X: Any) -> np.ndarray:
     return np.ravel(fitted.decision_function(X)).astype(float) * (1 if positive else -1)
 
 
-def checked_loss(model: Any, truth: Truth) -> Loss:
+def checked_cut(model: Any, truth: Truth) -> Cut:
+    """Of a Threshold that is fitted by itself."""
     check_count("Threshold's folds", model.folds, 2, "folds=5")
-    if isinstance(model.estimator, Search | str | Blend):
+    if isinstance(model.estimator, LEARNT_IN_A_STUDY):
         way_out = "That of a search is fitted by rg.evaluate: pass it as a model, with select=."
         raise refuse("Threshold's estimator", "an estimator here", model.estimator, way_out)
     if not any(may_offer(model.estimator, name) for name in ("predict_proba", "decision_function")):
         rule = "a classifier with predict_proba or decision_function"
         raise refuse("Threshold's estimator", rule, model.estimator, "Try rg.prepared(LogisticRegression()).")
-    return loss_of_labels(model.loss, truth)
-
-
-def loss_of_labels(given: Any, truth: Truth) -> Loss:
-    if truth.class_count != 2:
-        raise refuse(
-            "the target of a Threshold", "two classes", truth.class_names, "Use the estimator alone."
-        )
-    loss = as_loss(given, truth)
-    if loss.facts.needs != "prediction":
-        way_out = "Use 'f1', 'balanced_accuracy' or a cost matrix."
-        raise refuse("Threshold's loss", "one that a threshold can change", given, way_out)
-    return loss
+    return Cut.of(model, truth)

@@ -24,6 +24,10 @@ def _zero_one(truth: Truth, outputs: Outputs) -> np.ndarray:
     return (outputs.prediction != truth.values).astype(float)
 
 
+def _flagged(truth: Truth, outputs: Outputs) -> np.ndarray:
+    return (outputs.prediction == truth.positive).astype(float)
+
+
 def _squared(truth: Truth, outputs: Outputs) -> np.ndarray:
     return np.square(outputs.prediction - truth.values)
 
@@ -112,6 +116,14 @@ def _targets(comparison: np.ufunc, bound: float, words: str) -> Requirement:
     return Requirement(partial(_compares, comparison, bound), f"every target {words} {bound}", way_out)
 
 
+def _has_positive(truth: Truth) -> bool:
+    return truth.positive is not None
+
+
+def needs_positive(other: str) -> Requirement:
+    return Requirement(_has_positive, "two classes, or a positive one", f"Set positive, or use {other!r}.")
+
+
 def pinball(quantile: float) -> RowLoss:
     return RowLoss(Facts(name=f"pinball_{quantile}", lowest=0), REGRESSION, partial(_pinball, quantile))
 
@@ -123,6 +135,12 @@ _ABOVE_MINUS_ONE = _targets(np.greater, -1, "above")
 ROW_LOSSES = (
     RowLoss(Facts(name="zero_one", lowest=0, highest=1), CLASSIFICATION, _zero_one),
     RowLoss(Facts(name="accuracy", lowest=0, highest=1, flipped=True), CLASSIFICATION, _zero_one),
+    RowLoss(
+        Facts(name="share_flagged", lowest=0, highest=1, about_positive=True),
+        CLASSIFICATION,
+        _flagged,
+        requires=needs_positive("zero_one"),
+    ),
     RowLoss(Facts(name="log", needs="probability", lowest=0), CLASSIFICATION, log_losses),
     RowLoss(Facts(name="brier", needs="probability", lowest=0, highest=2), CLASSIFICATION, brier_losses),
     RowLoss(Facts(name="squared", lowest=0), REGRESSION, _squared),

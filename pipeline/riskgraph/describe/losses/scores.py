@@ -13,7 +13,7 @@ import numpy as np
 
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import CLASSIFICATION, REGRESSION, Facts, Outputs, Requirement, SetScore
-from riskgraph.describe.losses.row_losses import brier_losses, log_losses
+from riskgraph.describe.losses.row_losses import brier_losses, log_losses, needs_positive
 
 AUC_AVERAGES = ("ovo", "ovo_weighted", "ovr", "ovr_weighted")
 
@@ -122,14 +122,6 @@ def _likelihood_ratio(of_positive: bool, truth: Truth, outputs: Outputs) -> np.n
     return _ratio(top, bottom, if_undefined=1.0)
 
 
-def _has_positive(truth: Truth) -> bool:
-    return truth.positive is not None
-
-
-def _needs_positive(other: str) -> Requirement:
-    return Requirement(_has_positive, "two classes, or a positive one", f"Set positive, or use {other!r}.")
-
-
 def _family(name: str, by_class: Callable[[Tally], np.ndarray]) -> list[SetScore]:
     of_positive = SetScore(
         score_facts(name, about_positive=True),
@@ -137,7 +129,7 @@ def _family(name: str, by_class: Callable[[Tally], np.ndarray]) -> list[SetScore
         partial(_averaged, by_class, "positive"),
         has_both_sides,
         follows_shares=name != "recall",
-        requires=None if name == "f1" else _needs_positive(f"{name}_macro"),
+        requires=None if name == "f1" else needs_positive(f"{name}_macro"),
     )
     averages = [
         SetScore(
@@ -167,7 +159,7 @@ LABEL_SCORES = (
             CLASSIFICATION,
             partial(_likelihood_ratio, facts.flipped),
             has_both_sides,
-            requires=_needs_positive("matthews_corrcoef"),
+            requires=needs_positive("matthews_corrcoef"),
         )
         for facts in (
             score_facts("positive_likelihood_ratio", lowest=None, about_positive=True),

@@ -51,7 +51,7 @@ class ModelDescription(NamedTuple):
     """What a run records of a model, for reports and to tell whether it has changed.
 
     `estimator` is the text of its first candidate. Where the candidates depend on the data or on a budget,
-    `search` is a digest of what was asked for.
+    `search` is a digest of what was asked for. `wrappers` has the arguments of any Threshold and Calibrate.
     """
 
     name: str
@@ -59,6 +59,7 @@ class ModelDescription(NamedTuple):
     estimator: str
     is_baseline: bool
     search: str | None = None
+    wrappers: dict[str, dict[str, Any]] | None = None
 
 
 class HoldoutUse(NamedTuple):

@@ -138,6 +138,7 @@ def describe(done: FittedPlan, source: RunSource) -> RunMetadata:
                 estimator=_estimator_text(candidates, name),
                 is_baseline=name in baselines,
                 search=_search_digest(candidates, name),
+                wrappers=study.wrappers.get(name),
             )
             for name in candidates.models
         ],
