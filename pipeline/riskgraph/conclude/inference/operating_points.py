@@ -1,10 +1,12 @@
 """What a classifier catches of the positive class and what it flags: at its threshold, and at any other."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from riskgraph.conclude.inference.contrast import design_of
 from riskgraph.conclude.inference.estimates import estimate_arrays
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.scores import counts_above, ranking_values
@@ -19,21 +21,34 @@ RATES = ("recall", "precision", "share_flagged")
 
 @holding()
 def operating_points(run: RunContents, level: float = 0.95) -> pd.DataFrame:
-    results, columns = _results(run), dict[str, np.ndarray]()
-    flagged = results.score("share_flagged").risks[results.main]
-    for rate in RATES:
-        scored = results.score(rate)
-        figures = _figures(results, scored, level)
-        # A split with no row flagged has no precision, where the score takes 0. Such splits are pooled.
-        if rate == "precision" and (has_none := (flagged == 0).any(axis=0)).any():
-            pooled = (
-                _figures(results, _pooled(results, scored), level) if flagged[:, has_none].any() else figures
-            )
-            figures = np.where((flagged == 0).all(axis=0), np.nan, np.where(has_none, pooled, figures))
-        columns |= dict(zip((rate, f"{rate}_low", f"{rate}_high"), figures, strict=True))
-    table = pd.DataFrame(columns, pd.Index(results.names, name="model"))
+    results = _results(run)
+    is_learnt = np.isin(results.names, list(thresholds_of(run)))
+    scored = {rate: results.score(rate) for rate in RATES}
+    figures = {rate: _figures(results, each, level, is_learnt) for rate, each in scored.items()}
+    # A split with no row flagged has no precision, where the score takes 0. So its model's splits are pooled.
+    is_empty = scored["share_flagged"].risks[results.main] == 0
+    if (is_pooled := is_empty.any(axis=0) & ~is_empty.all(axis=0)).any():
+        pooled = _figures(results, _pooled(results, scored["precision"]), level, is_learnt)
+        figures["precision"][:, is_pooled] = pooled[:, is_pooled]
+    figures["precision"][:, is_empty.all(axis=0)] = np.nan
+    names = [f"{rate}{part}" for rate in RATES for part in ("", "_low", "_high")]
+    table = pd.DataFrame(np.vstack(list(figures.values())).T, pd.Index(results.names, name="model"), names)
     table.attrs |= {"positive": run.metadata.positive, "level": float(level)}
     return table
+
+
+def thresholds_of(run: RunContents) -> dict[str, dict[str, Any]]:
+    """By the estimate's columns that learn a threshold: what it is to reach, or its loss.
+
+    The whole procedure is among them if its kept model is.
+    """
+    wrappers = {model.name: model.wrappers or {} for model in run.metadata.models}
+    asked = {name: each["Threshold"] for name, each in wrappers.items() if "Threshold" in each}
+    if "selection" not in run.stored:
+        models = dict(zip(run.labels.tolist(), run.candidates.models, strict=True))
+    else:
+        models = {name: name for name in run.estimate.names} | {SELECTED: run.best.model}
+    return {name: asked[model] for name, model in models.items() if model in asked}
 
 
 def _results(run: RunContents) -> SchemeResults:
@@ -45,9 +60,18 @@ def _results(run: RunContents) -> SchemeResults:
     return run.estimate
 
 
-def _figures(results: SchemeResults, scored: Scored, level: float) -> np.ndarray:
+def _figures(results: SchemeResults, scored: Scored, level: float, is_learnt: np.ndarray) -> np.ndarray:
+    """Each column's rate, and its two limits."""
     found = estimate_arrays(results, scored, level).shown(scored.facts)
-    return np.array([found.risk, found.low, found.high])
+    low, high = found.low, found.high
+    if results.kind == "sequential" and is_learnt.any() and design_of(results, scored).has_split_risks:
+        # All the rows of a block share its threshold's error, and the kept model has such an error too. That
+        # shows between the splits, and hardly in the series of rows.
+        by_splits = estimate_arrays(results, scored, level, "corrected_t+").shown(scored.facts)
+        low, high = np.where(
+            is_learnt, [np.fmin(low, by_splits.low), np.fmax(high, by_splits.high)], [low, high]
+        )
+    return np.array([found.risk, low, high])
 
 
 def _pooled(results: SchemeResults, scored: Scored) -> Scored:
