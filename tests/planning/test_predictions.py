@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import yaml
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 
@@ -145,3 +145,19 @@ def test_an_index_of_several_levels_is_that_of_x(client):
     data = rg.Data(pd.DataFrame(np.zeros((40, 1)), index), AMOUNTS, ids=PLACES)
     models = {"baseline": "baseline", "theirs": rg.Predictions(pd.Series(AMOUNTS, index).sort_index())}
     assert rg.evaluate(data, models, estimate=rg.KFold(2), client=client).estimate().risk["theirs"] == 0
+
+
+@pytest.mark.parametrize("positive", ["a", "b"])
+def test_scores_that_are_no_probabilities_serve_losses_that_rank(client, positive):
+    random = np.random.default_rng(0)
+    labels = random.choice(["a", "b"], 90)
+    scores = (600 + 40 * (labels == positive) + 30 * random.normal(size=90)).round()
+    data = rg.Data(random.normal(size=(90, 2)), labels, positive=positive)
+    by_class = pd.DataFrame({"a": scores * (positive == "a"), "b": scores * (positive == "b")})
+    models = {"baseline": "baseline", "one": rg.Predictions(scores), "two": rg.Predictions(by_class)}
+    run = rg.evaluate(data, models, estimate=rg.KFold(3), loss="roc_auc", client=client)
+    expected = [roc_auc_score(labels[test] == positive, scores[test]) for _, test in run.splits()]
+    np.testing.assert_allclose(1 - run.risk.sel(model=["one", "two"]).T, [expected] * 2)
+    for name in "one", "two":
+        with pytest.raises(rg.InputError, match="use only losses that rank"):
+            rg.plan(data, ["baseline", ("x", models[name])], estimate=rg.KFold(3), loss=["roc_auc", "log"])

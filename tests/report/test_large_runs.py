@@ -17,7 +17,7 @@ from riskgraph.conclude.runs.run import contents_of
 from riskgraph.keep.results import holding
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.report.plots import rows as row_plots
-from riskgraph.use.report.plots.classes import _places_among
+from riskgraph.use.report.plots.probabilities import _places_among
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from riskgraph.compute.fitting.surroundings import is_harmless
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.conclude.checks.baselines import baseline_notices
 from riskgraph.conclude.checks.few_units import concentration_notices, few_independent_times
+from riskgraph.conclude.checks.operating_points import operating_point_notices
 from riskgraph.conclude.checks.searches import grid_notices, no_effect_notices
 from riskgraph.credentials import secrets_of, without_credentials
 from riskgraph.describe.data.digests import digest
@@ -69,13 +70,14 @@ def _of_clipping(results: SchemeResults, names: list[str]) -> Iterator[Notice]:
             f"{listed([names[place] for place in moved], 5)} gave the true class a probability of 0, or "
             f"nearly. Each such row's log loss is clipped to {HIGHEST_LOG_LOSS:.0f}, and they make up as "
             f"much as {share.max():.0%} of the risk, which so depends on the clip. Use the loss 'brier', "
-            "or calibrate the probabilities.",
+            "or calibrate the probabilities with rg.Calibrate.",
         )
 
 
 def result_notices(plan: Plan, run: RunContents) -> list[Notice]:
     """`run` is written, but not yet visible in its store."""
     notices = [*_of_leader(plan, run), *risk_notices(plan, run), *no_effect_notices(plan, run)]
+    notices += operating_point_notices(run)
     if plan.selection_splits and not plan.study.candidates.is_portfolio:
         notices += grid_notices(run, first_score(plan, run.selection))
     return notices

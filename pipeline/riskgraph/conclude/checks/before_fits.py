@@ -11,7 +11,6 @@ from riskgraph.conclude.checks.columns import column_notices
 from riskgraph.describe.data.copies import LEAST_SHARE
 from riskgraph.describe.data.held_out import unlike_categories
 from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.derived.blend import BlendWeights
 from riskgraph.describe.derived.threshold import Cut
 from riskgraph.describe.losses.base import Outputs, RowLoss
 from riskgraph.describe.losses.resolve import is_built_in
@@ -210,10 +209,8 @@ def _of_costs(plan: Plan) -> Iterator[Notice]:
         if isinstance(loss, RowLoss) and loss.name == "cost" and loss.facts.lowest is not None
     ]
     last_maps = {name: model.maps[-1] for name, model in study.derived.items()}
-    at_half = {each.model for each, recipe in candidates.fitted if recipe.costs is None}
-    at_half |= {
-        name for name, last in last_maps.items() if isinstance(last, BlendWeights) and last.costs is None
-    }
+    at_half = {each.model for each, recipe in candidates.fitted if recipe.costs is None} - last_maps.keys()
+    at_half |= {name for name, last in last_maps.items() if getattr(last, "costs", None) is None}
     names = [name for name in study.models if name in at_half and name not in candidates.baselines]
     if not (costs and names and truth.class_count == 2):
         return

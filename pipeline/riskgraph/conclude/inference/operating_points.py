@@ -37,6 +37,13 @@ def operating_points(run: RunContents, level: float = 0.95) -> pd.DataFrame:
     return table
 
 
+def has_operating_points(run: RunContents) -> bool:
+    """Whether some model learns a threshold, and the run has kept enough to say what that does."""
+    if "estimate" not in run.stored or not thresholds_of(run):
+        return False
+    return "prediction" in run.estimate.group
+
+
 def thresholds_of(run: RunContents) -> dict[str, dict[str, Any]]:
     """By the estimate's columns that learn a threshold: what it is to reach, or its loss.
 
@@ -53,9 +60,9 @@ def thresholds_of(run: RunContents) -> dict[str, dict[str, Any]]:
 
 def _results(run: RunContents) -> SchemeResults:
     if run.metadata.positive is None:
-        way_out = "Set positive= in the data, if its target has classes."
         raise InputError(
-            f"This needs a run with a positive class; this one of {run.metadata.task} has none. {way_out}"
+            "This needs a run with a positive class, and this one has none. If its target has more than two "
+            "classes, name one with the data's positive=."
         )
     return run.estimate
 
@@ -92,6 +99,9 @@ def gains(run: RunContents, model: str | None, bins: int) -> pd.DataFrame:
     outputs = Outputs(
         np.empty((1, 0)), results.output("probability", column), results.output("decision", column)
     )
+    if (fewest := results["n_test"][results.main].min()) < bins:
+        way_out = "Use fewer bins, or larger splits, such as KFold(5)."
+        raise refuse("bins", f"no more than the rows of a test split, here {fewest}", bins, way_out)
     shares, hits = np.arange(bins + 1) / bins, []
     for span in list(results.tested.spans())[results.main]:
         truth, own = results.tested.truth.take(span), outputs[:, span]
@@ -101,9 +111,6 @@ def gains(run: RunContents, model: str | None, bins: int) -> pd.DataFrame:
         assert truth.positive is not None
         values = np.nan_to_num(ranking_values(own, 0, truth.positive))
         caught, others = counts_above(values, truth.values == truth.positive, truth.weights)
-        if len(truth) < bins:
-            way_out = "Use fewer bins, or larger splits, such as KFold(5)."
-            raise refuse("bins", f"at most the {len(truth)} rows of a test split", bins, way_out)
         hits.append(np.interp(shares, (caught + others) / truth.total_weight, caught / truth.total_weight))
     mean = np.average(hits, axis=0, weights=results.shares)
     with np.errstate(invalid="ignore"):

@@ -27,7 +27,7 @@ def rescaled(
     lowest, highest = _range(contrasts)
     span, limits = highest - lowest, _of_means(found.spread, contrasts, lowest, highest, level)
     share = np.round((found.centre - lowest) / span, 12)
-    is_rate = facts.name in ("zero_one", "accuracy") or np.isin(share, (0, 1))
+    is_rate = facts.name in ("zero_one", "accuracy", "share_flagged") or np.isin(share, (0, 1))
     if (is_rate := is_rate & np.isfinite(span)).any():
         units = contrasts.units.worth if facts.by_row else min(contrasts.units.worth, contrasts.rarest_class)
         of_rates = jeffreys_limits(Spread(share, found.se / span, found.df), units, level)

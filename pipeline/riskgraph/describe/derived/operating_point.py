@@ -35,6 +35,11 @@ class OperatingPoint(NamedTuple):
             return cls(rate, float(value))
         return None
 
+    @classmethod
+    def recorded(cls, arguments: dict[str, Any]) -> Self | None:
+        """From what a run records of a Threshold."""
+        return next((cls(rate, arguments[rate]) for rate in RATES if rate in arguments), None)
+
     def threshold(self, truth: Truth, values: np.ndarray, rows: np.ndarray) -> float:
         """Halfway between two neighbouring `values`, or beyond them all. A row may be among the `rows` twice.
 

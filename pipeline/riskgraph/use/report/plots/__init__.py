@@ -1,9 +1,10 @@
 """Plots of a stored run. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from riskgraph.use.report.plots.classes import calibration, confusion, cost
+from riskgraph.use.report.plots.classes import confusion
 from riskgraph.use.report.plots.intervals import differences, risks, segments
 from riskgraph.use.report.plots.landscape import parameters
 from riskgraph.use.report.plots.plan_graph import graph
+from riskgraph.use.report.plots.probabilities import calibration, cost
 from riskgraph.use.report.plots.ranked_rows import lift, precision_recall, roc
 from riskgraph.use.report.plots.ranks import critical_difference
 from riskgraph.use.report.plots.rows import over_time, residuals, splits

@@ -1,0 +1,56 @@
+"""Whether a threshold reaches the recall, precision or share asked of it, and whether it is kept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from riskgraph.conclude.inference.operating_points import (
+    has_operating_points,
+    operating_points,
+    thresholds_of,
+)
+from riskgraph.describe.derived.operating_point import OperatingPoint
+from riskgraph.describe.models.labels import SELECTED
+from riskgraph.errors import Notice, listed
+from riskgraph.keep.results.contents import RunContents
+
+_WAYS_OUT = {
+    "recall": "If the scores drift with time, refit more often, or ask for more.",
+    "precision": "Ask for less, or use top= for a share of the rows.",
+    "top": "A share cannot be met where many rows tie, or where the scores drift with time.",
+}
+
+
+def operating_point_notices(run: RunContents) -> Iterator[Notice]:
+    points = {
+        model.name: point
+        for model in run.metadata.models
+        if (point := OperatingPoint.recorded((model.wrappers or {}).get("Threshold", {})))
+    }
+    if points and "selection" in run.stored and run.best.model not in points:
+        yield Notice(
+            "threshold_not_kept",
+            f"{run.best.model!r} won, and is the model that predicts, but unlike {listed(points, 3)} it "
+            "is set to no recall, precision or share. Put it in the same Threshold, or keep them all with "
+            "refit='all'.",
+        )
+    if not (points and has_operating_points(run)):
+        return
+    table, missed = operating_points(run), dict[OperatingPoint, list[str]]()
+    for name, asked in thresholds_of(run).items():
+        if name == SELECTED or not (point := OperatingPoint.recorded(asked)):
+            continue
+        row, rate = table.loc[name], "share_flagged" if point.rate == "top" else point.rate
+        is_over = point.rate == "top" and row[f"{rate}_low"] > point.value
+        if (
+            is_over
+            or row[f"{rate}_high"] < point.value
+            or (np.isnan(row[rate]) and row["share_flagged"] == 0)
+        ):
+            missed.setdefault(point, []).append(name)
+    for point, names in missed.items():
+        yield Notice(
+            "operating_point_missed",
+            f"On the test rows, {listed(names, 3)} clearly missed {point.rate}={point.value:g}. "
+            + _WAYS_OUT[point.rate],
+        )
