@@ -63,6 +63,8 @@ nav:
       - docs/methods.md
   - Improve a model:
       - docs/segments-and-importance.md
+      - docs/operating-points.md
+      - docs/calibration.md
       - docs/thresholds-and-blends.md
       - docs/diagnostics.md
       - docs/problems.md
