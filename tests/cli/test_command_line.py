@@ -44,7 +44,8 @@ def test_a_data_file_runs_shows_and_predicts(riskgraph):
     assert "at most 271 distinct, 0 cached" in riskgraph("plan", *LOANS).stdout
     first = riskgraph("run", *LOANS)
     assert "Read 80 rows" in first.stderr
-    assert "The best model is tree[" in first.stdout
+    assert f"Run {rg.open('results/loans').id}" in first.stderr
+    assert "The best model is tree." in first.stdout
     assert riskgraph("show", "results/loans").stdout == first.stdout
 
     again, run = json.loads(riskgraph("run", *LOANS, "--json").stdout), rg.open("results/loans")
@@ -115,7 +116,7 @@ def test_runs_of_another_target_in_one_store_are_told_apart(riskgraph, tmp_path)
     (tmp_path / "study.yaml").write_text(STUDY % "linear")
     assert "Left out: loan, home" in riskgraph("run", "study.yaml", "--drop", "home").stderr
     deployed = json.loads(riskgraph("promote", "study.yaml", "--json").stdout)["deployed"]["run"]
-    assert "regression of 'income'" in riskgraph("run", "study.yaml", "--target", "income").stdout
+    assert "Regression of 'income'" in riskgraph("run", "study.yaml", "--target", "income").stdout
     assert "workflow, 'outcome'; got 'income'" in riskgraph("promote", "study.yaml", status=2).stderr
     assert [line.split()[-1] for line in riskgraph("history", "study.yaml").stdout.splitlines()[::2]] == [
         "target",
@@ -280,4 +281,4 @@ def test_a_notebook_shows_a_bar_and_fits_its_own_classes(tmp_path):
     nbclient.execute(notebook, cwd=tmp_path)
     pages = [output["data"]["text/html"] for output in notebook.cells[0].outputs if "data" in output]
     assert '<progress value="31" max="31">' in pages[0]
-    assert "The best model is Mean" in pages[1]
+    assert "The only model is Mean" in pages[1]

@@ -59,7 +59,7 @@ def test_a_threshold_of_a_search_matches_a_loop_by_hand(client):
     assert run.best.params == {"C": model.C, "threshold": pytest.approx(cut)}
     np.testing.assert_allclose(run.selection_risk.values.ravel(), crossed)
     assert (run.load_model().predict(X) == (model.predict_proba(X)[:, 1] >= cut)).all()
-    assert f"threshold={cut:.4g}" in str(run)
+    assert f"threshold={cut:.3g}" in str(run)
     assert run.select() == run.best
 
 

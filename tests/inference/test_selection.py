@@ -109,4 +109,4 @@ def test_what_cannot_be_corrected_says_why(replay, quantities):
 
 def test_the_best_of_several_estimates_is_called_optimistic(replay):
     run = replay(np.random.default_rng(0).normal(size=(60, 5)), np.arange(60) % 2, estimate=rg.KFold(3))
-    assert "as the best of 5 its figure is optimistic" in summarise(run._contents).verdict
+    assert "optimistic, since it was picked as the best of 5" in summarise(run._contents).verdict

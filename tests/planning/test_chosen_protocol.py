@@ -110,13 +110,13 @@ def test_a_holdout_refits_as_it_is_told(client, validated, kept):
     assert run.estimate().loc["(selected)", "risk"] == pytest.approx(risk)
     expected = LinearRegression().fit(data.X, data.y) if kept else tested
     np.testing.assert_allclose(run.load_model().coef_, expected.coef_)
-    said = "trained on all rows" if kept else f"trained on {len(train)} of the 100 rows (for all, give"
+    said = "trained on all rows" if kept else f"trained on {len(train)} of the 100 rows"
     assert said in " ".join(str(run).split())
 
 
 def test_a_kept_model_that_missed_the_latest_rows_says_so():
     plan = rg.plan(table(100, time=np.arange(100)), GRID, select=rg.Holdout(), estimate=rg.Holdout())
-    assert "80 of the 100 rows, and misses the latest" in str(plan)
+    assert "80 of the 100 rows, and misses the latest (for all, give" in " ".join(str(plan).split())
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_other_arguments_work_on_chosen_holdouts(client, options):
     models = {"cut": rg.Threshold(search), "plain": LogisticRegression(), "blend": rg.Blend()}
     run = rg.evaluate(data, models, budget=0.01, client=client, **options)
     text = " ".join(str(run).split())
-    assert "estimate by Holdout(refit=True)" in text
+    assert run._contents.metadata.estimate == "Holdout(refit=True)"
     assert "chosen for 2,500 rows and a budget of 0.01 s" in text
     assert "the kept model is trained on all rows" in text
 

@@ -27,6 +27,11 @@ def test_text_shows_the_score_while_json_and_files_hold_risks(awkward, store, tm
     assert float(line.split()[2]) == pytest.approx(-expected["difference"][1], abs=0.01)
 
 
+def test_the_runs_id_is_told_apart_from_its_summary(awkward, store):
+    shown = CliRunner().invoke(app, ["show", str(store)])
+    assert (awkward.id in shown.stderr, awkward.id in shown.stdout) == (True, False)
+
+
 def test_two_runs_from_one_store_or_two(rows, client, tmp_path):
     X, y = rows
 
@@ -64,6 +69,9 @@ def test_a_store_of_many_data_sets_is_ranked_by_its_latest_batch(client, tmp_pat
     found = json.loads(riskgraph("compare", store, "--json"))
     assert list(found["runs"]) == ["set0", "set1", "set2"]
     assert found["ranks"] == [{"model": "nb", "mean_rank": 1}, {"model": "guess", "mean_rank": 2}]
+    assert [row["standing"] for row in found["table"]] == ["best", "worse"] * 3
+    riskgraph("compare", store, "--table", tmp_path / "table.md")
+    assert "| mean rank | **1.00** | 2.00 |" in (tmp_path / "table.md").read_text()
     assert json.loads(riskgraph("compare", store, "--run", "set1", "--json"))["run"] == found["runs"]["set1"]
     assert "Name one with --run" in riskgraph("compare", store, store, status=2)
     riskgraph("report", store, "-o", tmp_path / "many.html")

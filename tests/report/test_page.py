@@ -24,10 +24,12 @@ def read(path):
 
 def test_a_page_of_a_time_series(forecast, tmp_path):
     text, pictures = read(rg.write_report(forecast, tmp_path / "r.html", loss="rmse", title="A <b> & c"))
-    assert text.index("A <b> & c") < text.index("The best model here is") < text.index("How good")
+    assert text.index("A <b> & c") < text.index("The only model is ridge.") < text.index("How good")
     assert "with 60 rows, by RMSE" in text
     assert "sequential validation on 3 blocks of time" in text
     assert "Diebold and Mariano" in text
+    top, methods = text.split("Methods")
+    assert [(each in top, each in methods) for each in (forecast.id, "Sequential(")] == [(False, True)] * 2
     firsts = ["Estimates", "Differences", "ridge;", "Each", "Residuals", "Sequential(k=4)"]
     assert [picture.split()[0] for picture in pictures] == firsts
 
@@ -104,7 +106,7 @@ def test_the_page_in_a_browser(awkward, browser, tmp_path):
     assert [event for event in events if not event.startswith("data:")] == [path.as_uri()]
     assert page.locator("script, b").count() == 0
     verdict = page.locator("#verdict")
-    assert verdict.inner_text().startswith(f"The best model is {awkward.best.label}")
+    assert verdict.inner_text().startswith(f"The best model is {awkward.best.model}.")
     assert verdict.bounding_box()["y"] < 200
     names = awkward.risk["model"].to_numpy().tolist()
     assert page.locator("table").first.locator("td:first-child").all_inner_texts() == names

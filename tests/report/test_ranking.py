@@ -1,4 +1,7 @@
 import json
+import re
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -7,6 +10,9 @@ from scipy import stats
 from sklearn.dummy import DummyRegressor
 
 import riskgraph as rg
+from riskgraph.conclude.runs.ranking import ranking_verdict
+from riskgraph.use.report.export import as_markdown
+from riskgraph.use.report.pairs import pair_verdict
 
 
 def reference(published, name):
@@ -121,3 +127,107 @@ def test_data_sets_that_share_rows_are_named(client):
     found = rg.compare_runs(runs).notices.query("code == 'shared_rows'")
     assert found["data_set"].tolist() == ["part"]
     assert "50% of its rows are also in 'early'" in found["message"].item()
+
+
+@pytest.fixture(scope="module")
+def scored_runs(replay):
+    """On each data set one of a and b is a little better than the other, and c is guessing."""
+    random, runs = np.random.default_rng(2), {}
+    for name, strengths in {"x": [1, 0.9, 0], "y": [0.7, 0.8, 0], "z": [1.5, 0.3, 0]}.items():
+        y = (random.random(300) < 0.4).astype(int)
+        columns = (2 * y[:, None] - 1) * strengths + random.normal(size=(300, 3))
+        runs[name] = replay(columns, y, estimate=rg.KFold(5), loss="roc_auc")
+    return runs
+
+
+def cells(frame):
+    lines = as_markdown(frame).splitlines()
+    return {name: rest for name, *rest in (line.strip("| ").split(" | ") for line in lines if "|" in line)}
+
+
+def test_the_table_has_scores_with_their_errors_and_marks_from_the_paired_tests(scored_runs, tmp_path):
+    ranking = rg.compare_runs(scored_runs)
+    found, models = cells(ranking.table()), ranking.ranks.index.tolist()
+    assert found["data set"] == models
+    for name, run in scored_runs.items():
+        estimates = run.estimate().loc[models]
+        best, pairs = estimates["roc_auc"].idxmax(), run.compare()
+        own = pairs[pairs[["a", "b"]].eq(best).any(axis=1) & pairs["better"].isna()]
+        marks = dict.fromkeys([*own["a"], *own["b"]], "{}†") | {best: "**{}**"}
+        assert found[name] == [
+            marks.get(row.Index, "{}").format(f"{row.roc_auc:.3f} ± {row.se:.3f}")
+            for row in estimates.itertuples()
+        ]
+    assert set(ranking.table()["standing"]) == {"best", "tied", "worse"}
+    ranks = stats.rankdata(ranking.risks[models], axis=1).mean(axis=0)
+    assert found["mean rank"] == [f"**{ranks[0]:.2f}**", f"{ranks[1]:.2f}", "3.00"]
+    for text in (
+        repr(ranking),
+        ranking._repr_html_(),
+        rg.export_table(ranking, tmp_path / "t.md").read_text(),
+    ):
+        assert "ROC AUC ± one standard error; higher is better" in text
+        assert found["z"][0].strip("*") in text
+    back = pd.read_csv(rg.export_table(ranking, tmp_path / "t.csv"), index_col=["data_set", "model"])
+    assert back.loc["y", "roc_auc"].to_dict() == pytest.approx(
+        scored_runs["y"].estimate()["roc_auc"].to_dict()
+    )
+
+
+def test_the_table_can_be_cut_and_renamed_first(scored_runs):
+    table = rg.compare_runs(list(scored_runs.values())).table()
+    found = cells(table.drop("c", level="model").drop(("data set 1", "b")).rename({"a": "ours"}))
+    assert (found["data set"], found["data set 1"][1]) == (["ours", "b"], "–")
+    assert cells(table[["risk"]])["data\\_set"] == ["model", "risk"]
+
+
+def test_what_was_not_tested_is_not_shown_as_beaten(client):
+    runs = [run_with({"a": 1, "b": 2}, client, number=number) for number in (0, 10)]
+    assert cells(rg.compare_runs(runs).table())["data set 1"][1].endswith("‡")
+
+
+def test_equal_figures_are_both_best_and_only_far_scales_get_their_own_digits():
+    risks = pd.DataFrame({"a": [0.3 - 0.2, 0.54321], "b": [0.1, 0.98765]}, ["x", "y"])
+    assert cells(rg.compare_runs(risks).table())["x"] == ["**0.1000**"] * 2
+    found = cells(rg.compare_runs(risks.mul([1, 1e6], axis=0)).table())
+    assert found["y"] == ["**543,210**", "987,650"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs pdflatex, with booktabs")
+def test_latex_with_awkward_names_compiles(scored_runs, tmp_path):
+    names = {"x": "[1] a_b$ 5%", "y": "*\\end{tabular}", "z": 'λ≤α² "é"', "a": "#1 & ~^", "b": "<b>|\n"}
+    rg.export_table(rg.compare_runs(scored_runs).table().rename(names), tmp_path / "t.tex")
+    page = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{t}\end{document}"
+    (tmp_path / "page.tex").write_text(page)
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "page.tex"], cwd=tmp_path, capture_output=True, check=False
+    )
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("data_sets", "step", "finding"),
+    [(30, 3, "differ by more than chance"), (3, 9, "differ by more than chance"), (12, 0, "chance alone")],
+)
+def test_a_ranking_states_its_finding_in_three_short_sentences(data_sets, step, finding):
+    risks = pd.DataFrame(np.random.default_rng(0).normal(size=(data_sets, 6)) + step * np.arange(6))
+    ranking = rg.compare_runs(risks.assign(broken=np.nan))
+    assert (stats.friedmanchisquare(*risks.T.to_numpy()).pvalue < 0.05) == (step > 0)
+    assert finding in repr(ranking)
+    assert not re.search("Friedman|Wilcoxon|Holm", repr(ranking))
+    sentences = ranking_verdict(ranking).split(". ")
+    assert len(sentences) <= 3
+    assert max(len(sentence.split()) for sentence in sentences) <= 25
+
+
+@pytest.mark.parametrize("options", [{}, {"margin": 0.2}, {"against": "c"}, {"by": np.arange(400) % 4}])
+def test_the_verdict_on_pairs_is_at_most_three_sentences(replay, options):
+    random = np.random.default_rng(0)
+    y, noise = random.normal(size=400), random.normal(size=(400, 6)) * [0.1, 0.1, 1, 1.05, 2, 4]
+    noise[::4, 4] /= 10
+    pairs = replay(y[:, None] + noise, y, estimate=rg.KFold(4)).compare(**options)
+    assert pairs["better"].nunique() > 2
+    sentences = pair_verdict(pairs, 0.95).split(". ")
+    assert len(sentences) <= 3
+    assert "clearly better" in sentences[0]

@@ -76,7 +76,7 @@ def test_from_a_workflow_and_flags_to_the_report(table, client, tmp_path, monkey
         " high: {class: sklearn.dummy.DummyRegressor, grid: {strategy: [constant], constant: [3]}}}\n"
         "select: same_folds\nestimate: {kfold: 3}\nloss: absolute\nstore: s\n"
     )
-    assert "show --by: day, a/region" in riskgraph("run", "w.yaml", "--segment", "A/Region")
+    assert "Segments: day, a/region" in riskgraph("run", "w.yaml", "--segment", "A/Region")
     run = rg.open("s")
     assert list(run._contents.metadata.columns) == ["a/region", "x"]
 

@@ -48,7 +48,7 @@ def test_a_name_finds_its_latest_run_and_is_shown(replay, quantities, riskgraph)
     assert [rg.open("store", run=run.id).name for run in runs] == names
     assert rg.history("store")["name"].values.tolist() == ["all", "2", "all", ""]
     assert " all " in riskgraph("history", "store").stdout.splitlines()[1]
-    assert f"{runs[2].id} ('all')" in riskgraph("show", "store", "--run", "all").stdout
+    assert f"{runs[2].id} ('all')" in riskgraph("show", "store", "--run", "all").stderr
     assert "a (all)" in riskgraph("compare", "store", "--run", "2", "--with-run", "all").stdout
     with pytest.raises(rg.InputError, match="Did you mean 'all'"):
         rg.open("store", run="alll")

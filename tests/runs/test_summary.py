@@ -3,11 +3,14 @@ import re
 
 import numpy as np
 import pytest
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, roc_auc_score
 
 import riskgraph as rg
 from riskgraph.conclude.figures import digits_of
+from riskgraph.conclude.runs import summary as summaries
+from riskgraph.conclude.runs.loss_table import Detail
 from riskgraph.conclude.runs.summary import as_object, summarise
 
 
@@ -21,34 +24,120 @@ def blocks(*tested):
     return [(rows[rows // 10 != block], rows[rows // 10 == block]) for block in tested]
 
 
-def test_a_headline_that_is_not_its_models_row_is_explained_and_pointed_to(replay):
+def remarks(summary):
+    return {row[0]: row[-1] for row in summary.table.rows[1:]}
+
+
+def test_a_headline_far_from_its_models_row_is_explained_under_the_table(replay):
     # Without the first block b looks better, and on that block it is far worse.
     run = replay(
         *with_squares([3, 2, 2, 2], [11, 1, 1, 1]), select=rg.SameFolds(), estimate=blocks(0, 1, 2, 3)
     )
     summary = summarise(run._contents)
     assert "about 4.2 on" in summary.verdict
-    assert "That 4.2 is the row (selected), not a's own 2.2" in summary.verdict
-    assert "on 1 of the 4 splits" in summary.verdict
-    assert "leads the table" not in summary.verdict
-    assert [row[:2] for row in summary.tables[0].rows if row[-1] == "<- expect this"] == [
-        ["(selected)", "4.2"]
-    ]
+    assert "2.2" not in summary.verdict
+    assert (
+        "Expect 4.2 and not a's own 2.2, since another model was chosen on 1 of the 4"
+        in summary.table.caption
+    )
+    assert "leads the table" not in summary.table.caption
+    assert remarks(summary) == {"a": "best", "b": "tied", "(selected)": "expect this"}
+
+
+def test_a_mismatch_that_is_small_beside_the_interval_is_not_explained(replay):
+    squares = with_squares([300, 200, 400, 310], [320, 195, 395, 308])
+    run = replay(*squares, select=rg.SameFolds(), estimate=blocks(0, 1, 2, 3))
+    summary = summarise(run._contents)
+    figures = {row[0]: row[1] for row in summary.table.rows}
+    assert figures["(selected)"] != figures[run.best.model]
+    assert "own" not in summary.table.caption + summary.verdict
 
 
 def test_a_winner_that_does_not_lead_the_table_is_explained(replay):
     run = replay(*with_squares([2, 1, 1, 1], [1, 5, 5, 5]), select=rg.KFold(2), estimate=blocks(0))
-    words = summarise(run._contents).verdict
-    assert "Although b leads the table, a won the final selection, which" in words
-    assert "own" not in words
-    assert "won the final selection by squared loss" in summarise(run._contents, "absolute").verdict
+    caption = summarise(run._contents).table.caption
+    assert "Although b leads the table, a won the final selection." in caption
+    assert "own" not in caption
+    assert remarks(summarise(run._contents))["a"] == "chosen"
+    rescored = summarise(run._contents, "absolute")
+    assert rescored.verdict.startswith("The model chosen by squared loss is a.")
+    assert "won the final selection by squared loss" in rescored.table.caption
 
 
 def test_nothing_is_explained_when_the_table_agrees(replay):
     run = replay(
         *with_squares([1, 2, 1, 2], [7, 8, 9, 7]), select=rg.SameFolds(), estimate=blocks(0, 1, 2, 3)
     )
-    assert summarise(run._contents).verdict.endswith("it is clearly better than b.")
+    summary = summarise(run._contents)
+    assert summary.verdict.endswith("It is clearly better than b.")
+    assert summary.table.caption.endswith("the choice of model included.")
+
+
+NESTED = {"select": rg.SameFolds(), "estimate": rg.KFold(4)}
+TESTED, CHOSEN = {"estimate": rg.KFold(4)}, {"select": rg.KFold(3)}
+BROKEN, HUGE = Ridge(alpha=-1), DummyRegressor(strategy="constant", constant=1e200)
+SEARCH = rg.Grid(Ridge(), {"alpha": [0.123456, 0.2], "solver": ["cholesky"], "max_iter": [999], "tol": [0.1]})
+USUAL = {"baseline": "baseline", "ridge": SEARCH}
+
+
+def ridges(*alphas):
+    return {f"m{number}": Ridge(alpha) for number, alpha in enumerate(alphas)}
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    ("models", "options", "words"),
+    [
+        (USUAL, NESTED, "The best model is ridge. Expect a squared loss of about"),
+        (USUAL, {**NESTED, "loss": ["pinball_0.9", "r2"]}, "Expect a 90% quantile loss of about"),
+        (USUAL, CHOSEN, "is optimistic, since it was picked on the rows that scored it. It was chosen over"),
+        (
+            USUAL,
+            TESTED,
+            "of 3. It is clearly better than baseline, but cannot be told from its other settings.",
+        ),
+        (USUAL, {"select": rg.Halving(rg.KFold(3)), "estimate": rg.Holdout()}, "better than baseline."),
+        (USUAL, {"estimate": rg.Bootstrap(4)}, "(with no interval)"),
+        ({"ridge": SEARCH}, NESTED, "The only model is ridge."),
+        ({"ridge": Ridge()}, CHOSEN, "The only model is ridge. It had"),
+        (
+            {"baseline": "baseline", "weak": DummyRegressor(strategy="median")},
+            NESTED,
+            "baseline, which ignores the features.",
+        ),
+        (ridges(1, 1, 1, 1, 1, 1), NESTED, "It cannot be told from m1, m2 and 3 others."),
+        (ridges(1, 1e4, 1e5, 1e6, 1e7), TESTED, "It is clearly better than all 4 other models."),
+        (ridges(1, 1e4, 1e5, 1e6, 1e7, -1), TESTED, "It is clearly better than m1, m2 and 2 others."),
+        (ridges(*range(1, 33)), TESTED, "best of 32. Its lead over the others was not tested."),
+        ({"ridge": Ridge(), "broken": BROKEN}, NESTED, "Every other model failed."),
+        ({"ridge": Ridge(), "broken": BROKEN}, CHOSEN, "Every other model failed."),
+        ({"baseline": "baseline", "broken": BROKEN}, TESTED, "here is baseline, which ignores the features."),
+        ({"ridge": Ridge(), "huge": HUGE}, TESTED, "The best model here is ridge."),
+        ({"huge": HUGE}, TESTED, "No model has a finite risk"),
+    ],
+)
+def test_a_verdict_is_three_short_sentences_and_the_summary_is_free_of_code(evaluate, models, options, words):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 2))
+    run = evaluate(rg.Data(X, 3 * X[:, 0] + random.normal(size=200)), models, **options)
+    summary = summarise(run._contents)
+    assert words in summary.verdict
+    sentences = summary.verdict.split(". ")
+    assert len(sentences) <= 3
+    assert max(len(sentence.split()) for sentence in sentences) <= 25
+    assert not re.search(r"[=\[#]|\bnan\b|\binf\b", summary.verdict)
+    said = " ".join([*summary.heading, summary.table.caption, summary.verdict])
+    assert not re.search(r"\w\(|=|_t\b|--", said)
+    assert run.id not in repr(run) + run._repr_html_()
+    assert max(map(len, repr(run).splitlines())) <= 100
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_winner_with_an_infinite_loss_in_testing_gets_no_figure(replay):
+    columns, y = with_squares([1, 1, 1, 1], [2, 2, 2, 2])
+    columns[0, 0] = 1e200
+    verdict = summarise(replay(columns, y, select=rg.KFold(2), estimate=blocks(0))._contents).verdict
+    assert "is a. No figure can be given for new rows, since its loss was infinite in testing." in verdict
 
 
 @pytest.fixture
@@ -84,16 +173,43 @@ def test_a_users_score_does_not_take_the_place_of_a_column(scored):
     assert table["risk_score"].tolist() == pytest.approx((1 - table["risk"]).tolist())
 
 
-def test_every_loss_gets_a_table_with_one_number_of_decimals(scored, replay, classes):
-    tables = summarise(scored._contents).tables
-    assert [table.rows[0][1] for table in tables] == ["ROC AUC for 1", "error rate", "F1 for 1"]
-    for table in tables:
-        assert len({len(decimals) for decimals in re.findall(r"\.(\d+)", str(table.rows))}) == 1
-    assert repr(scored).count(" is better.") == scored._repr_html_().count("<table>") == 3
-    assert len(summarise(scored._contents, "f1").tables) == 1
+def test_one_table_has_every_loss_with_its_own_decimals(scored, replay, classes):
+    heading, *rows = summarise(scored._contents).table.rows
+    assert heading[1::2] == ["ROC AUC", "error rate", "F1", "by ROC AUC"]
+    for place, loss, column in [(1, "roc_auc", "roc_auc"), (3, "zero_one", "risk"), (5, "f1", "f1")]:
+        assert [row[place] for row in rows] == [f"{each:.3f}" for each in scored.estimate(loss=loss)[column]]
+    assert "Higher is better for ROC AUC and F1, and otherwise lower. The positive class is 1." in repr(
+        scored
+    )
+    assert scored._repr_html_().count("<table>") == 1
+    assert summarise(scored._contents, "f1").table.rows[0] == ["model", "F1 for 1", "95% interval", ""]
     selected = replay(*classes, select=rg.KFold(2), loss=["roc_auc", "zero_one"])
-    assert [table.rows[1][2] for table in summarise(selected._contents).tables] == ["best", "chosen"]
+    assert [remarks(summarise(selected._contents, loss))["a"] for loss in (None, "f1")] == ["best", "chosen"]
     assert selected.contenders().eval("risk + roc_auc").iloc[0] == pytest.approx(1)
+
+
+def test_no_interval_wraps_however_many_losses_there_are(replay, classes):
+    losses = ["roc_auc", "zero_one", "f1", "precision", "recall", "balanced_accuracy", "average_precision"]
+    run = replay(*classes, estimate=rg.KFold(4), loss=losses)
+    assert max(map(len, repr(run).splitlines())) <= 100
+    for loss in losses:
+        low, high = run.estimate(loss=loss).iloc[0].filter(regex="low|high").iloc[-2:]
+        assert f"{low:.3f} to {high:.3f}" in repr(run)
+
+
+def test_a_further_detail_reaches_the_text_the_notebook_and_the_report(scored, monkeypatch, tmp_path):
+    def describe(run, measured):
+        yield Detail(f"It has {len(measured)} losses.", [["what", "share"], ["flagged", "12%"]], (1,))
+        yield Detail("A line alone.")
+
+    monkeypatch.setattr(summaries, "DETAILS", [describe])
+    monkeypatch.setattr("riskgraph.use.report.page.pictures", lambda *plots: [])
+    for text in (
+        repr(scored),
+        scored._repr_html_(),
+        rg.write_report(scored, tmp_path / "r.html").read_text(),
+    ):
+        assert re.search(r"(?s)It has 3 losses\..*flagged.*12%.*A line alone", text)
 
 
 def test_one_odd_row_does_not_set_a_columns_digits():
@@ -108,28 +224,26 @@ def test_the_verdict_says_when_the_simple_model_ties(client):
     models = {"baseline": "baseline", "linear": rg.Grid("linear", {"alpha": [30]})}
     models |= {f"ridge_{alpha}": Ridge(alpha) for alpha in range(1, 7)}
     run = rg.evaluate(data, models, select=rg.KFold(2), estimate=rg.KFold(5), client=client)
-    verdict, best = summarise(run._contents).verdict, run.best.model
+    summary, best = summarise(run._contents), run.best.model
     pair = run.compare(against=best).set_index("a").loc["linear"]
-    opening = f"The simple model, linear, cannot be told from {best}; it could be worse by up to "
-    assert float(re.search(f"{opening}([0-9.]+[0-9])", verdict)[1]) == pytest.approx(pair["high"], abs=0.01)
-    assert verdict.count("linear") == 1
-    assert "could still be" not in verdict
-
-
-def test_many_settings_are_folded_in_the_table_and_left_out_of_the_verdict(client):
-    grid = {"alpha": [0.5], "fit_intercept": [True], "max_iter": [1000], "solver": ["cholesky"], "tol": [0.1]}
-    models = {"baseline": "baseline", "ridge": rg.Grid(Ridge(), grid)}
-    data = rg.problems.Linear().sample(60)
-    run = rg.evaluate(data, models, select=rg.Holdout(), estimate=rg.KFold(2), client=client)
-    assert max(map(len, str(run).splitlines())) <= 100
-    assert "alpha=0.5, fit_intercept=True, max_iter=1000, solver=cholesky, tol=0.1" in " ".join(
-        str(run).split()
+    assert "but cannot be told from the simpler model linear, " in summary.verdict
+    gap = re.search(
+        f"against {best}, linear could still be .*worse by up to ([0-9.]+[0-9])", summary.table.caption
     )
-    assert "The best model is ridge: expect" in str(run)
+    assert float(gap[1]) == pytest.approx(pair["high"], abs=0.01)
+
+
+def test_settings_stand_apart_and_are_rounded(evaluate):
+    data, rest = rg.problems.Linear().sample(60), "max_iter=999, solver=cholesky, tol=0.1"
+    summary = summarise(evaluate(data, USUAL, **TESTED)._contents)
+    assert [row[0] for row in summary.table.rows] == ["model", "baseline", "ridge #1", "ridge #2"]
+    assert summary.table.settings == {"ridge #1": f"alpha=0.123, {rest}", "ridge #2": f"alpha=0.2, {rest}"}
+    run = evaluate(data, {"ridge": rg.Grid(Ridge(), {"alpha": [123.21], "tol": [0.99961]})}, **NESTED)
+    assert "ridge  alpha=123, tol=0.9996" in repr(run)
 
 
 def test_no_rival_could_be_better_by_more_than_the_leader_loses(replay):
     run = replay(*with_squares([1, 1.1, 0.9, 1], [2, 2, 2, 90]), estimate=blocks(0, 1, 2, 3))
     assert run.compare()["high"].item() > 10
-    gap = re.search("b could still be better by up to ([0-9.]+),", summarise(run._contents).verdict)[1]
+    gap = re.search("b could still be better by up to ([0-9.]+),", summarise(run._contents).table.caption)[1]
     assert float(gap) == pytest.approx(run.estimate().loc["a", "high"], abs=0.05)

@@ -1,6 +1,7 @@
-"""Numbers as text, rounded to what their errors support."""
+"""Numbers as text, rounded to what their errors support, and tables of them."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -47,3 +48,35 @@ def digits_of(values: ArrayLike, errors: ArrayLike = math.nan, lead: int | None 
 
 def figure(value: float, se: float = math.nan) -> str:
     return digits_of(value, se).figure(value)
+
+
+def no_more_than_held(digits: Digits, values: np.ndarray) -> Digits:
+    """Figures that were rounded already get no zeros added."""
+    values = values[np.isfinite(values)]
+    with np.errstate(all="ignore"):
+        held = (d for d in range(digits.decimals) if np.allclose(values.round(d), values, 1e-14, 0))
+        return Digits(next(held, digits.decimals))
+
+
+class TableCells(NamedTuple):
+    """A table as text for reading, with marks for the best figure and for those that tie with it.
+
+    `rows` begins with the headings. `best`, `ties` and `untested` are (row, column) places in it.
+    A footer is a last row that sums up the others.
+    """
+
+    rows: list[list[str]]
+    is_numeric: list[bool]
+    notes: tuple[str, ...] = ()
+    best: tuple[tuple[int, int], ...] = ()
+    ties: tuple[tuple[int, int], ...] = ()
+    untested: tuple[tuple[int, int], ...] = ()
+    has_footer: bool = False
+
+    def marked(self, escape: Callable[[str], str], best: str, tie: str, untested: str) -> list[list[str]]:
+        """The rows, escaped, with each marked cell put into its template."""
+        rows = [[escape(cell) for cell in row] for row in self.rows]
+        for places, template in ((self.best, best), (self.ties, tie), (self.untested, untested)):
+            for row, column in places:
+                rows[row][column] = template.format(rows[row][column])
+        return rows

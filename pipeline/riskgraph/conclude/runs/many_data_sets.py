@@ -10,10 +10,12 @@ import pandas as pd
 from scipy import stats
 
 from riskgraph.conclude.inference.comparison import MASSES
-from riskgraph.conclude.inference.estimates import estimate_arrays
+from riskgraph.conclude.inference.estimates import estimate_arrays, estimate_frame, score_column
 from riskgraph.conclude.runs.batches import missing_data_sets, open_batch, open_data_sets
 from riskgraph.conclude.runs.ranking import Ranking
+from riskgraph.conclude.runs.rivals import BEST, TIED, UNTESTED, rivals_of
 from riskgraph.conclude.runs.run import Run, contents_of
+from riskgraph.conclude.runs.verdict import spelled_out
 from riskgraph.conclude.stats import many_data_sets as kernels
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.conclude.stats.spread import check_level, check_margin
@@ -21,6 +23,7 @@ from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, Notice, check_choice, check_count, listed, refuse
+from riskgraph.keep.results.holding import holding
 
 METHODS = ("wilcoxon", "sign", "nemenyi")
 _IN_THE_TARGETS_UNITS = ("squared", "absolute", "rmse", "poisson", "max_error", "median_absolute_error")
@@ -62,7 +65,7 @@ def compare_runs(
     Returns
     -------
     Ranking
-        The mean ranks and the tests. Printing it gives the verdict in words.
+        The mean ranks and the tests. Printing it gives a table and the verdict, and `export_table` takes it.
 
     Examples
     --------
@@ -107,9 +110,10 @@ def compare_runs(
     may_differ = len(ranks) == 2 or tests.loc["iman_davenport", "p"] < 1 - level
     notices = [(name, *row) for name, run in named.items() for row in run.notices.to_numpy()]
     notices += _overlaps(named)
+    in_order = ranks.sort_index().sort_values(kind="stable")
     return Ranking(
         risks,
-        ranks.sort_index().sort_values(kind="stable"),
+        in_order,
         tests,
         _pairs(risks, ranks, method, margin, level, seed, may_differ),
         kernels.nemenyi_critical_difference(len(risks), len(ranks), level),
@@ -117,14 +121,52 @@ def compare_runs(
         pd.DataFrame(notices, columns=["data_set", "code", "message"]),
         level,
         missing=missing_data_sets(list(named.values())),
+        _table=_table(risks[in_order.index], in_order, named, facts, loss, level),
         _facts=facts,
         _margin=margin,
     )
 
 
-def data_set_name(run: Run) -> str:
+def _table(
+    risks: pd.DataFrame, ranks: pd.Series, runs: dict[str, Run], facts: Facts, loss: Any, level: float
+) -> pd.DataFrame:
+    """The frame of `Ranking.table`. Its `attrs` tell `score_table` what the figures are."""
+    parts = []
+    for (name, own), places in zip(risks.iterrows(), kernels.data_set_ranks(risks), strict=True):
+        if runs:
+            part = _tested(runs[str(name)], own, loss, level)
+        else:
+            part = pd.DataFrame({"risk": own, "se": np.nan, "low": np.nan, "high": np.nan, "standing": None})
+        part.loc[(places == places.min()) & (own < np.inf), "standing"] = BEST
+        parts.append(part.assign(mean_rank=ranks))
+    table = pd.concat(parts, keys=risks.index.to_flat_index().map(str), names=["data_set", "model"])
+    table.attrs = {
+        "measure": spelled_out(facts.name),
+        "score": score_column(facts) if facts.flipped else None,
+        "level": float(level),
+        "data_sets": len(risks),
+        "best_rank": float(ranks.min()),
+    }
+    return table
+
+
+@holding()
+def _tested(run: Run, risks: pd.Series, loss: Any, level: float) -> pd.DataFrame:
+    """The estimates of the ranked models on one data set, and their standing against the best of them."""
+    contents = contents_of(run)
+    names, scored = contents.estimate.names, contents.estimate.score(loss)
+    found = estimate_arrays(contents.estimate, scored, level)
+    rivals = rivals_of(contents, scored, names.index(str(risks.idxmin())), ~np.isnan(found.risk), level)
+    # The table has no row for the whole procedure, so only the tests of `Run.compare` count.
+    open_rows = rivals.columns[np.flatnonzero(rivals.lost_to_procedure)].tolist()
+    standings = rivals.standings() | dict.fromkeys(open_rows, TIED)
+    table = estimate_frame(found, names, scored.facts)
+    return table.assign(standing=[standings.get(row, UNTESTED) for row in range(len(names))]).loc[risks.index]
+
+
+def data_set_name(run: Run, unnamed: str | None = None) -> str:
     metadata = contents_of(run).metadata
-    return str(metadata.data_name or metadata.origin.get("file") or run.id)
+    return str(metadata.data_name or metadata.origin.get("file") or unnamed or run.id)
 
 
 def _opened(runs: Any) -> Any:
@@ -153,7 +195,10 @@ def _named(runs: Any) -> dict[str, Run]:
     if isinstance(runs, Mapping):
         names = [str(name) for name in runs]
     else:
-        names = [contents_of(run).metadata.data_name or run.name or data_set_name(run) for run in each]
+        names = [
+            contents_of(run).metadata.data_name or run.name or data_set_name(run, f"data set {place}")
+            for place, run in enumerate(each, 1)
+        ]
     names = [f"{name} #{place}" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
     first_with: dict[bytes, str] = {}
     for name, run in zip(names, each, strict=True):

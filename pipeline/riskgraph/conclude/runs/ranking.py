@@ -5,8 +5,17 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from riskgraph.conclude.runs.summary import text_table, wrapped
-from riskgraph.conclude.runs.verdict import in_words, spelled_out
+from riskgraph.conclude.runs.rivals import BETTER, TIED, UNTESTED, WORSE
+from riskgraph.conclude.runs.score_table import score_table
+from riskgraph.conclude.runs.summary import (
+    html_table,
+    html_view,
+    small_print,
+    text_table,
+    wide_table,
+    wrapped,
+)
+from riskgraph.conclude.runs.verdict import in_words, spelled_out, standing_sentence
 from riskgraph.describe.losses.base import Facts
 from riskgraph.errors import listed
 
@@ -53,22 +62,50 @@ class Ranking:
     notices: pd.DataFrame
     level: float
     missing: list[str] = field(kw_only=True)
+    _table: pd.DataFrame = field(kw_only=True)
     _facts: Facts = field(kw_only=True)
     _margin: float | None = field(kw_only=True)
 
+    def table(self) -> pd.DataFrame:
+        """Give each model's figure on each data set. `export_table` sets it out for a paper.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each data set and model, with the best mean rank first. It has `risk`, `se`, `low`,
+            `high` and any score, as in `Run.estimate`, and the model's `mean_rank`. `standing` is `"best"`
+            on that data set, or by the paired tests there `"tied"` with the best, `"worse"` or `"untested"`.
+            A ranking of bare risks has no errors, and so no tests.
+        """
+        return self._table.copy()
+
     def __repr__(self) -> str:
-        wins = win_rows(self)
-        notices = [
-            wrapped(f"Notice ({code}) on {in_words(list(dict.fromkeys(names)))}.", "  ")
-            for code, names in self.notices.groupby("code")["data_set"]
-        ]
+        wins, (rows, notes) = win_rows(self), score_rows(self)
+        # The marks stand outside the column, so that the digits stay in line.
+        rows = [[name, *(cell + " " * (cell[-1:] not in "*†‡") for cell in cells)] for name, *cells in rows]
         blocks = [
-            text_table(rank_rows(self)),
+            [*wide_table(rows, range(1, len(rows[0]))), *map(wrapped, notes)],
             [*text_table(wins, tuple(range(2, len(wins[0]) - 1))), wrapped(tests_text(self))],
-            notices,
+            [wrapped(line, "  ") for line in self._notice_lines()],
             [wrapped(ranking_verdict(self))],
         ]
         return "\n\n".join("\n".join(block) for block in blocks if block)
+
+    def _repr_html_(self) -> str:
+        wins, (rows, notes) = win_rows(self), score_rows(self)
+        parts = [
+            html_table(rows, range(1, len(rows[0]))),
+            small_print(notes),
+            html_table(wins, range(2, len(wins[0]) - 1)),
+            small_print([tests_text(self), *self._notice_lines()]),
+        ]
+        return html_view(ranking_verdict(self), parts)
+
+    def _notice_lines(self) -> list[str]:
+        return [
+            f"Notice ({code}) on {in_words(list(dict.fromkeys(names)))}."
+            for code, names in self.notices.groupby("code")["data_set"]
+        ]
 
 
 def p_text(p: float) -> str:
@@ -90,8 +127,17 @@ def measure_words(ranking: Ranking) -> str:
     return spelled_out(ranking._facts.name)
 
 
-def rank_rows(ranking: Ranking) -> list[list[str]]:
-    return [["model", "mean rank"], *([name, f"{rank:.2f}"] for name, rank in ranking.ranks.items())]
+def score_rows(ranking: Ranking) -> tuple[list[list[str]], list[str]]:
+    """The table over the data sets as plain text, and its notes."""
+    cells = score_table(ranking._table, "* marks")
+    return cells.marked(str, "{}*", "{}†", "{}‡"), [*cells.notes, *absences(ranking)]
+
+
+def absences(ranking: Ranking) -> list[str]:
+    said = [missing_words(ranking.missing)] if ranking.missing else []
+    if names := ranking.left_out:
+        said.append(f"Not ranked, for lack of a figure on some data sets: {in_words(names)}.")
+    return said
 
 
 def win_rows(ranking: Ranking) -> list[list[str]]:
@@ -100,48 +146,44 @@ def win_rows(ranking: Ranking) -> list[list[str]]:
 
 
 def tests_text(ranking: Ranking) -> str:
-    (chi, chi_p), (f, f_p) = ranking.tests.to_numpy()
-    return (
-        f"That all models rank alike: Friedman's χ² is {chi:.2f} (p {_stated(chi_p)}), and Iman and "
-        f"Davenport's F is {f:.2f} (p {_stated(f_p)}). Nemenyi's critical difference is "
-        f"{ranking.critical_difference:.2f}. Pairs: {TEST_WORDS[ranking.pairs['method'].iloc[0]]}."
-    )
+    """What the test of all the ranks together found, and how to read the pairs."""
+    if len(ranking.ranks) == 2:
+        return "Wins count data sets."
+    p = ranking.tests["p"]["iman_davenport"]
+    finding = f"The mean ranks differ by more than chance ({p_stated(p)})."
+    if not p < 1 - ranking.level:
+        finding = f"The mean ranks could differ by chance alone ({p_stated(p)}), so no pair has a winner."
+    return f"{finding} Wins count data sets, and adjusted p allows for all {len(ranking.pairs):,} pairs."
 
 
-def _stated(p: float) -> str:
-    return p_text(p).replace("<", "< ") if p < 0.001 else f"= {p_text(p)}"
+def p_stated(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_text(p)}"
 
 
 def ranking_verdict(ranking: Ranking) -> str:
     pairs, count, leader = ranking.pairs, len(ranking.risks), ranking.ranks.index[0]
-    own = pairs[(pairs["a"] == leader) | (pairs["b"] == leader)]
-    rivals = own["a"].where(own["a"] != leader, own["b"])
-    outcomes, untested = dict(zip(rivals, own["better"], strict=True)), rivals[own["p"].isna()].tolist()
-    groups: dict[str, list[str]] = {}
-    for words, better in (("is clearly better than", leader), ("cannot be told from", None)):
-        groups[words] = [n for n in ranking.ranks.index[1:] if outcomes[n] == better and n not in untested]
-    groups["could not be tested, for an infinite risk, against"] = untested
-    groups["is clearly worse, as a pair, than"] = [name for name in outcomes if outcomes[name] == name]
-    standing = ", but ".join(f"{words} {in_words(names)}" for words, names in groups.items() if names)
+    found = {}
+    for pair in pairs[(pairs["a"] == leader) | (pairs["b"] == leader)].to_dict("records"):
+        rival = pair["b"] if pair["a"] == leader else pair["a"]
+        unclear = UNTESTED if math.isnan(pair["p"]) else TIED
+        found[rival] = {leader: WORSE, rival: BETTER}.get(pair["better"], unclear)
     is_tied = math.isclose(ranking.ranks.iloc[0], ranking.ranks.iloc[1])
+    planned = f" of the {count + len(ranking.missing)}" * bool(ranking.missing)
     sentences = [
-        f"Over {count} data sets, {leader} {'shares' if is_tied else 'has'} the best mean rank by "
-        f"{measure_words(ranking)} ({ranking.ranks.iloc[0]:.2f}); it {standing}."
+        f"Over {count}{planned} data sets, {leader} {'shares' if is_tied else 'has'} the best mean rank by "
+        f"{measure_words(ranking)} ({ranking.ranks.iloc[0]:.2f}).",
+        standing_sentence({name: found[name] for name in ranking.ranks.index[1:]}, not ranking.left_out),
     ]
     # Winning on every data set has this adjusted p-value, and nothing has a smaller one.
     needed = math.floor(math.log2(2 * len(pairs) / (1 - ranking.level))) + 1
     if count < needed and pairs["method"].iloc[0] != "nemenyi":
         sentences.append(
-            f"With {len(ranking.ranks)} models it takes {needed} data sets to show any difference."
+            f"With {len(ranking.ranks)} models it takes {needed} data sets to show a clear winner."
         )
-    if ranking.left_out:
-        sentences.append(f"Left out, for want of a risk on every data set: {in_words(ranking.left_out)}.")
-    if ranking.missing:
-        sentences.append(missing_words(ranking.missing))
+    elif ranking.left_out:
+        sentences.append(f"{in_words(ranking.left_out, 3)} could not be ranked.")
     return " ".join(sentences)
 
 
 def missing_words(names: list[str]) -> str:
-    return (
-        f"Missing, for want of a run: {len(names)} of the workflow's data sets ({listed(names, len(names))})."
-    )
+    return f"There is no run for {len(names)} of the workflow's data sets ({listed(names, len(names))})."

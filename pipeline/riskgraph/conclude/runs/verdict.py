@@ -1,17 +1,21 @@
-"""A run's conclusion in the score that was asked for: in plain words, and as marks on its tables."""
+"""A run's conclusion in the score that was asked for: in plain words, and as marks on its tables.
+
+A verdict is at most three short sentences: which model, what to expect, and what it beats.
+"""
 
 import math
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.figures import Digits, digits_of, figure
-from riskgraph.conclude.inference.comparison import choose_pairs, pair_tests
+from riskgraph.conclude.figures import Digits, digits_of
 from riskgraph.conclude.inference.estimates import Estimates, score_column
+from riskgraph.conclude.runs.rivals import BETTER, TIED, UNTESTED, WORSE, Rivals, rivals_of, simple_model
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
-from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import Scored
 
@@ -33,17 +37,30 @@ _LOSS_WORDS = {
     "average_precision": "average precision",
     "balanced_accuracy": "balanced accuracy",
 }
-MOST_RIVALS, _MANY_ROWS = 30, 5
-# The verdict leaves the settings of a longer one to the table.
-_LONG_LABEL = 50
-_ALLOWED_FOR = ", once the number of pairs compared is allowed for"
+_STANDING_WORDS = {
+    WORSE: "is clearly better than",
+    BETTER: "tested clearly worse than",
+    TIED: "cannot be told from",
+    UNTESTED: "could not be tested against",
+}
+_IGNORES = ", which ignores the features"
 _ALL_INFINITE = (
     "No model has a finite risk, so none can be called the best. Look for predictions that have diverged, or "
     "for rows on which the loss is infinite."
 )
 
 
+class Verdict(NamedTuple):
+    """The sentences. If they rest on estimates, they are about the row `leader` and its `rivals`."""
+
+    text: str
+    leader: int | None = None
+    rivals: Rivals | None = None
+
+
 def spelled_out(loss: str) -> str:
+    if quantile := re.fullmatch(r"pinball_(0?\.\d+)", loss):
+        return f"{100 * float(quantile[1]):g}% quantile loss"
     return _LOSS_WORDS.get(loss, loss)
 
 
@@ -76,186 +93,143 @@ def estimate_digits(run: RunContents, facts: Facts, found: Estimates) -> Digits:
     return digits_of(found.shown(facts).risk, found.se, headline(run, found))
 
 
-def verdict_of_selection(run: RunContents, scored: Scored) -> str:
+def row_models(run: RunContents) -> list[str]:
+    """The model of each row of the estimates. With no selection, the rows are candidates."""
+    return run.estimate.names if "selection" in run.stored else run.of_candidates("model").tolist()
+
+
+def selection_risks(run: RunContents, scored: Scored) -> np.ndarray:
+    """Of the candidates that entered the final selection. It is NaN for one that failed or was stopped."""
+    return np.where(run.selection["can_win"], run.selection.mean(scored), np.nan)[run.entered]
+
+
+def verdict_of_selection(run: RunContents, scored: Scored) -> Verdict:
     """The conclusion of a run that has no estimate."""
-    risks = run.selection.mean(scored)
+    risks, best = selection_risks(run, scored), run.best
     if np.fmin.reduce(risks) == math.inf:
-        return _ALL_INFINITE
-    return (
-        f"The best candidate is {run.best.label}; its {loss_words(run, scored.facts)} in selection, "
-        f"{figure(scored.facts.shown(risks[run.best.candidate]))}, is optimistic because it won there, "
-        "so add an estimate for an honest figure."
-    )
+        return Verdict(_ALL_INFINITE)
+    shown, models = scored.facts.shown(risks), run.of_candidates("model")[run.entered]
+    value = digits_of(shown, lead=best.candidate).figure(shown[best.candidate])
+    measure = _measure(run, scored.facts, value)
+    is_rival = ~run.of_candidates("failed")[run.entered] & (models != best.model)
+    rivals = list(dict.fromkeys(models[is_rival]))
+    sentences = [_which_model(run, scored.facts, best.model, len(set(models)))]
+    if len(risks) > 1:
+        sentences.append(f"Its {measure} is optimistic, since it was picked on the rows that scored it.")
+    else:
+        sentences.append(f"It had {_with_article(measure)} on the rows held out.")
+    if rivals:
+        sentences.append(f"It was chosen over {in_words(rivals, 3)}, but its lead was not tested.")
+    elif len(set(models)) > 1:
+        sentences.append("Every other model failed.")
+    return Verdict(" ".join(sentences))
 
 
-def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> str:
+def verdict_of_estimates(run: RunContents, scored: Scored, found: Estimates) -> Verdict:
     """Says which model is best, what to expect of it on new rows, and whether its lead is clear."""
-    names, has_risk = run.estimate.names, ~np.isnan(found.risk)
+    names, models, has_risk = run.estimate.names, row_models(run), ~np.isnan(found.risk)
     if not has_risk.any():
-        return "No model has a risk, since each had a fit that failed."
+        return Verdict("No model could be scored, since each had a fit that failed.")
     if found.risk[has_risk].min() == math.inf:
-        return _ALL_INFINITE
+        return Verdict(_ALL_INFINITE)
     if is_selected := "selection" in run.stored:
         leader, expected = names.index(run.best.model), names.index(SELECTED)
-        is_in_table = len(run.best.label) > _LONG_LABEL and run.best.model in (run.metadata.chosen or {})
-        opening = f"The best model is {run.best.model if is_in_table else run.best.label}: expect"
     else:
         leader = expected = int(np.nanargmin(found.risk))
-        name = names[leader]
-        opening = f"The best model here is {name}: it has" if len(names) > 1 else f"For {name}, expect"
-    shown, digits = found.shown(scored.facts), estimate_digits(run, scored.facts, found)
-    spread = f"95% interval {digits.interval(shown.low[expected], shown.high[expected])}"
-    spread = "no interval can be given" if math.isnan(shown.low[expected]) else spread
-    figures = [digits.figure(risk) for risk in shown.risk]
+    rivals, digits = rivals_of(run, scored, leader, has_risk), estimate_digits(run, scored.facts, found)
+    standings, count = rivals.standings(), int(has_risk.sum())
+    is_clear = set(standings.values()) == {WORSE}
+    picked_from = count if not is_selected and count > 2 and not is_clear else None
+    is_beaten = BETTER in standings.values()
+    sentences = [
+        _which_model(run, scored.facts, models[leader], len(set(models) - {SELECTED}), is_beaten),
+        _what_to_expect(run, scored.facts, found, expected, digits, picked_from),
+        _what_it_beats(run, found, leader, standings),
+    ]
+    return Verdict(" ".join(filter(None, sentences)), leader, rivals)
+
+
+def _which_model(run: RunContents, facts: Facts, model: str, count: int, is_beaten: bool = False) -> str:
+    chosen_by, is_selected = run.metadata.losses[0], "selection" in run.stored
+    if count == 1:
+        return f"The only model is {model}."
+    which = "best model here" if not is_selected else "chosen model" if is_beaten else "best model"
+    if is_selected and facts != chosen_by:
+        which = f"model chosen by {spelled_out(chosen_by.name)}"
+    is_baseline = any(each.name == model and each.is_baseline for each in run.metadata.models)
+    return f"The {which} is {model}{_IGNORES * is_baseline}."
+
+
+def _what_to_expect(
+    run: RunContents, facts: Facts, found: Estimates, row: int, digits: Digits, picked_from: int | None
+) -> str:
     rows = "future rows" if "time" in run.data else "new groups" if "group" in run.data else "new rows"
-    measure = f"{loss_words(run, scored.facts)} of about {figures[expected]} on {rows}"
-    article = "an" if measure[0] in "aeiou" or measure.startswith(("RMSE", "R²", "F1")) else "a"
-    rivals = rivals_of(run, scored, leader, has_risk)
-    is_tied = (rivals.better < 0) & ~np.isnan(rivals.p)
-    is_simple = is_tied & (rivals.columns == _simple_model(run))
-    standing, is_clear = _standing(names, leader, rivals, is_simple)
-    caution = ""
-    if not is_selected and (count := has_risk.sum()) > 2 and not is_clear:
-        caution = f"; as the best of {count} its figure is optimistic, so add select= for an honest one"
-    sentences = [f"{opening} {article} {measure} ({spread}){standing}{caution}."]
-    if is_simple.any():
-        sentences.append(_simple_tie(names, leader, rivals, int(is_simple.argmax()), digits))
-    else:
-        lowest = scored.facts.lowest
-        room = math.inf if lowest is None else found.high[leader] - lowest
-        sentences += _still_possible(names, rivals, room, digits)
-    if is_selected and has_risk[leader]:
-        if has_risk[expected] and figures[expected] != figures[leader]:
-            sentences.append(_why_not_its_row(run, leader, expected, figures))
-        first = table_leader(names, found.risk)
-        # Among many models some other one usually leads, by a margin that the verdict has called unclear.
-        is_usual = len(names) > _MANY_ROWS and first in rivals.columns[is_tied].tolist()
-        if first is not None and figures[first] != figures[leader] and not is_usual:
-            sentences.append(_why_not_the_first(run, scored.facts, names[first]))
-    return " ".join(sentences)
+    if not math.isfinite(found.risk[row]):
+        reason = "a fit failed" if math.isnan(found.risk[row]) else "its loss was infinite"
+        return f"No figure can be given for {rows}, since {reason} in testing."
+    value, _, low, high = (each[row] for each in found.shown(facts)[:4])
+    spread = "with no interval" if math.isnan(low) else f"95% interval {digits.interval(low, high)}"
+    if picked_from:
+        measure = _measure(run, facts, digits.figure(value))
+        return f"Its {measure} ({spread}) is optimistic, since it was picked as the best of {picked_from:,}."
+    measure = _measure(run, facts, f"about {digits.figure(value)}")
+    return f"Expect {_with_article(measure)} on {rows} ({spread})."
 
 
-def _why_not_its_row(run: RunContents, leader: int, expected: int, figures: list[str]) -> str:
-    winners = run.estimate["winner"][run.estimate.main]
-    count = int((winners[:, leader] != winners[:, expected]).sum())
-    where = f" on {count:,} of the {len(winners):,} splits" if len(winners) > 1 else ""
-    return (
-        f"That {figures[expected]} is the row {SELECTED}, not {run.best.model}'s own {figures[leader]}: "
-        f"without the test rows the selection chose otherwise{where}, and an honest figure includes that."
-    )
+def _measure(run: RunContents, facts: Facts, value: str) -> str:
+    name = spelled_out(facts.name)
+    return f"{name} of {value}{loss_words(run, facts).removeprefix(name)}"
 
 
-def _why_not_the_first(run: RunContents, facts: Facts, first: str) -> str:
-    if first not in (run.metadata.chosen or {first: ""}):
-        return f"Although {first} leads the table, it had no part in the final selection."
-    chosen_by, rule = run.metadata.losses[0], run.metadata.rule
-    how = f" by {loss_words(run, chosen_by)}" if facts != chosen_by else ""
-    if rule.strip("'") != "best":
-        how += f" under the rule {rule}"
-    return (
-        f"Although {first} leads the table, {run.best.model} won the final selection{how}, which makes the "
-        "choice; the table only tests it."
-    )
+def _with_article(measure: str) -> str:
+    return f"{'an' if re.match(r'[aeiou8]|RMS|R²|F1', measure) else 'a'} {measure}"
 
 
-class Rivals(NamedTuple):
-    """The tests of the leading model against each of the others.
-
-    `better` is the better of each pair, or −1. The limits are of the rival's risk less the leader's.
-    """
-
-    columns: np.ndarray
-    better: np.ndarray
-    p: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-
-def rivals_of(
-    run: RunContents, scored: Scored, leader: int, has_risk: np.ndarray, level: float = 0.95
-) -> Rivals:
-    """Tests the leader against the other models. The result is empty if there is no test.
-
-    All pairs are tested and allowed for, since the leader was picked after seeing them all.
-    """
-    names, nobody = run.estimate.names, Rivals(*np.zeros((5, 0), dtype=int))
-    if len(names) > MOST_RIVALS:
-        return nobody
-    try:
-        tests = pair_tests(run.estimate, scored, choose_pairs(names, None), level=level)
-    except InputError:  # the scheme has no test, or the run kept too little for one
-        return nobody
-    is_own = ((tests.a == leader) | (tests.b == leader)) & has_risk[tests.a] & has_risk[tests.b]
-    low, high = np.where(tests.b == leader, [tests.low, tests.high], [-tests.high, -tests.low])
-    found = Rivals(*(each[is_own] for each in (tests.a + tests.b - leader, tests.better, tests.p, low, high)))
-    # The whole procedure was picked from nothing, so against the simplest no other pairs need be allowed for.
-    simplest = [
-        names.index(each.name) for each in run.metadata.models if each.is_baseline and each.name in names
-    ]
-    is_simplest = np.isin(found.columns, [*simplest, _simple_model(run)])
-    if SELECTED in names and (is_simplest & (found.better < 0)).any():
-        pairs = [(names.index(SELECTED), each) for each in found.columns[is_simplest]]
-        is_beaten = pair_tests(run.estimate, scored, pairs, level=level).better == names.index(SELECTED)
-        found.better[np.flatnonzero(is_simplest)[is_beaten & (found.low[is_simplest] > 0)]] = leader
-    return found
+def _what_it_beats(run: RunContents, found: Estimates, leader: int, standings: dict[int, str]) -> str:
+    models = row_models(run)
+    others = [row for row, model in enumerate(models) if row != leader and model != SELECTED]
+    if not others:
+        return ""
+    if math.isnan(found.risk[leader]):
+        return "One of its fits failed, so it was not tested against the others."
+    if np.isnan(found.risk[others]).all():
+        return f"Every other {'setting' if len(set(models)) == 1 else 'model'} failed."
+    if not standings:
+        return "Its lead over the others was not tested."
+    # A long list is cut short, and a tie with a baseline or the simple model is the one to know of.
+    baselines = {each.name for each in run.metadata.models if each.is_baseline}
+    simple = -1 if models[leader] in baselines else simple_model(run)
+    order = sorted(standings, key=lambda row: (models[row] not in baselines, row != simple, found.risk[row]))
+    by_model: dict[str, list[str]] = {}
+    for row in order:
+        name = models[row]
+        if name == models[leader]:
+            name = "its other settings"
+        elif row == simple and standings[row] == TIED:
+            name = f"the simpler model {name}"
+        by_model.setdefault(name, []).append(standings[row])
+    # A model is beaten only if all its settings are.
+    closest = {name: min(own, key=[BETTER, TIED, UNTESTED, WORSE].index) for name, own in by_model.items()}
+    if len(closest) > 1 and closest.get("its other settings") == WORSE:
+        del closest["its other settings"]
+    if tied := [name for name in closest if name in baselines and closest[name] == TIED]:
+        closest = {name: kind for name, kind in closest.items() if kind != TIED}
+        closest[tied[0] + _IGNORES] = TIED
+    return standing_sentence(closest, is_everyone=len(standings) == len(others))
 
 
-def _still_possible(names: list[str], rivals: Rivals, room: float, digits: Digits) -> list[str]:
-    """How far ahead the likeliest of the rivals that cannot be told from the leader might be.
-
-    None can be ahead by more than `room`, which is all that the leader might lose.
-    """
-    if not len(tied := np.flatnonzero((rivals.better < 0) & (rivals.low < rivals.high))):
-        return []
-    one = tied[rivals.low[tied].argmin()]
-    name, low, high = names[rivals.columns[one]], rivals.low[one], rivals.high[one]
-    ways = [
-        f"{word} by up to {digits.figure(gap)}"
-        for word, gap in (("better", np.fmin(-low, room)), ("worse", high))
-        if gap > 0
-    ]
-    return [f"On this evidence {name} could still be {', or '.join(ways)}."]
+def standing_sentence(standings: Mapping[str, str], is_everyone: bool) -> str:
+    """What the leader beats, and the gravest reservation. A table must give the other standings."""
+    groups = {kind: [name for name in standings if standings[name] == kind] for kind in _STANDING_WORDS}
+    if is_everyone and len(groups[WORSE]) == len(standings) > 3:
+        return f"It is clearly better than all {len(standings)} other models."
+    parts = [f"{_STANDING_WORDS[kind]} {in_words(names, 3)}" for kind, names in groups.items() if names]
+    return f"It {', but '.join(parts[: 2 if groups[WORSE] else 1])}."
 
 
-def _simple_model(run: RunContents) -> int:
-    """The column of the preset `linear`, or −1. Others of the default models may be built on it."""
-    linear = [model.name for model in run.metadata.models if model.preset == "linear"]
-    if "linear" in linear or run.metadata.boosting:
-        linear = [name for name in linear if name == "linear"]
-    return next((place for place, name in enumerate(run.estimate.names) if name in linear), -1)
-
-
-def _simple_tie(names: list[str], leader: int, rivals: Rivals, one: int, digits: Digits) -> str:
-    text = f"The simple model, {names[rivals.columns[one]]}, cannot be told from {names[leader]}"
-    text += _ALLOWED_FOR * bool(rivals.p[one] < 0.05)
-    worse = rivals.high[one]
-    return f"{text}; it could be worse by up to {digits.figure(worse)}." if worse > 0 else f"{text}."
-
-
-def _standing(names: list[str], leader: int, found: Rivals, has_own_sentence: np.ndarray) -> tuple[str, bool]:
-    """How the leader fares against its rivals, and whether it clearly beats them all."""
-    rivals, better, p, *_ = found
-    if not len(rivals):
-        return "", False
-    groups = {
-        "is clearly better than": better == leader,
-        "cannot be told from": (better < 0) & ~np.isnan(p) & ~has_own_sentence,
-        "could not be tested against": np.isnan(p),
-        "did clearly worse on the test splits than": better == rivals,
-    }
-    parts = [
-        f"{words} {in_words([names[rival] for rival in rivals[among]])}"
-        for words, among in groups.items()
-        if among.any()
-    ]
-    is_close = (groups["cannot be told from"] & (p < 0.05)).any()
-    hint = _ALLOWED_FOR * bool(is_close)
-    return f"; it {', but '.join(parts)}{hint}" if parts else "", bool((better == leader).all())
-
-
-def in_words(names: list[str]) -> str:
-    if len(names) > 4:
-        names = [*names[:3], f"{len(names) - 3} others"]
+def in_words(names: list[str], most: int = 4) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
@@ -274,7 +248,9 @@ def with_ties(estimates: pd.DataFrame, run: RunContents, scored: Scored, level: 
     """Adds the model with the best figure, and those that the paired tests cannot tell from it."""
     names, risks = run.estimate.names, estimates["risk"].to_numpy()
     if sum(name != SELECTED for name in names) > 1 and (leader := table_leader(names, risks)) is not None:
-        rivals, better, p, *_ = rivals_of(run, scored, leader, ~np.isnan(risks), level)
-        is_tied = (better < 0) & ~np.isnan(p)
-        estimates.attrs |= {"best": names[leader], "ties": [names[rival] for rival in rivals[is_tied]]}
+        rivals = rivals_of(run, scored, leader, ~np.isnan(risks), level)
+        estimates.attrs |= {
+            "best": names[leader],
+            "ties": [names[row] for row in rivals.columns[rivals.is_tied]],
+        }
     return estimates

@@ -27,7 +27,7 @@ class Significance(NamedTuple):
 
 def mean_ranks(scores: ArrayLike) -> np.ndarray:
     """Each model's mean rank. Rank 1 is the best, and scores equal up to rounding share their ranks."""
-    return _ranks(scores).mean(axis=0)
+    return data_set_ranks(scores).mean(axis=0)
 
 
 def friedman(scores: ArrayLike, tie_correction: bool = True) -> Significance:
@@ -35,7 +35,7 @@ def friedman(scores: ArrayLike, tie_correction: bool = True) -> Significance:
 
     scipy corrects for ties and Demšar does not; the uncorrected statistic is smaller.
     """
-    ranks = _ranks(scores)
+    ranks = data_set_ranks(scores)
     data_sets, models = ranks.shape
     statistic = data_sets * (models - 1) * _concordance(ranks, tie_correction)
     return Significance(statistic, float(stats.chi2.sf(statistic, models - 1)))
@@ -46,7 +46,7 @@ def iman_davenport(scores: ArrayLike, tie_correction: bool = True) -> Significan
 
     When all data sets rank the models alike F is infinite, and the p-value is the exact chance of that.
     """
-    ranks = _ranks(scores)
+    ranks = data_set_ranks(scores)
     data_sets, models = ranks.shape
     concordance = _concordance(ranks, tie_correction)
     if concordance > 1 - ROUNDING:
@@ -116,7 +116,8 @@ def bayesian_signed_rank(
     return float(below), float(within), float(above)
 
 
-def _ranks(scores: ArrayLike) -> np.ndarray:
+def data_set_ranks(scores: ArrayLike) -> np.ndarray:
+    """Each model's rank on each data set."""
     scores = np.asarray(scores, dtype=float)
     if scores.ndim != 2 or min(scores.shape) < 2:
         raise refuse("scores", "shaped (data set, model)", scores.shape, "Give at least two of each.")

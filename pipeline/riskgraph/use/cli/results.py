@@ -40,6 +40,7 @@ def show(
     from riskgraph.conclude.runs.segments import segment_text, segment_view
     from riskgraph.conclude.runs.summary import as_object, as_text, printable, text_table, wrapped
     from riskgraph.keep.results.contents import as_records
+    from riskgraph.keep.results.summaries import described
     from riskgraph.use.diagnostics.stored import diagnostics_made_with
 
     opened = open_run(store_of(store), run=run)
@@ -59,6 +60,7 @@ def show(
             }
         )
         return
+    tell(f"Run {printable(described(contents.metadata))}")
     say(as_text(contents, loss))
     if (user := contents.metadata.user) and user != current_user():
         say(f"\nRun by {printable(user)}.")
@@ -87,11 +89,15 @@ def _fit_rows(fits: "pd.DataFrame") -> list[list[str]]:
 
 
 class _Comparison(NamedTuple):
-    """What `compare` prints: the pairs to export, the text, and the other `facts` of its JSON."""
+    """What `compare` prints: the pairs to export, the text, and the other `facts` of its JSON.
+
+    Over many data sets, `table` has the models' figures.
+    """
 
     pairs: "pd.DataFrame"
     text: str
     facts: dict[str, Any]
+    table: "pd.DataFrame | None" = None
 
 
 def compare(
@@ -105,6 +111,7 @@ def compare(
     by: By = None,
     level: Annotated[float, Option(metavar="P", help="Of the intervals and tests.")] = 0.95,
     export: Annotated[Path | None, Option(metavar="FILE", help="Write the pairs: .csv, .md or .tex.")] = None,
+    table: Annotated[Path | None, Option(metavar="FILE", help="Likewise, the models' figures.")] = None,
     as_json: Json = False,
 ) -> None:
     """Test whether the differences between models are real.
@@ -131,6 +138,8 @@ def compare(
         if len(runs) > 1 and not is_two:
             raise refuse("--by", "left out for many data sets", by, "Name one with --run.")
         options["by"] = by
+    if is_two and table is not None:
+        raise refuse("--table", "left out for two runs", str(table), "Use --export, or name one run.")
     if is_two:
         comparison = _compare_pairs(runs[0], runs[1], options)
     else:
@@ -143,6 +152,11 @@ def compare(
     if export is not None:
         check_not_data("--export", export, runs)
         tell(f"Wrote {export_table(comparison.pairs, export)}")
+    if table is not None:
+        check_not_data("--table", table, runs)
+        if (figures := comparison.table) is None:
+            figures = runs[0].estimate(loss=loss, level=level, by=by)
+        tell(f"Wrote {export_table(figures, table)}")
     if as_json:
         say_json({**comparison.facts, "level": level, "pairs": as_records(comparison.pairs)})
     else:
@@ -209,6 +223,7 @@ def _compare_ranks(runs: "list[Run]", options: dict[str, Any]) -> _Comparison:
         "runs": dict(zip(ranking.risks.index, (run.id for run in runs), strict=True)),
         "loss": ranking._facts.name,
         "ranks": as_records(ranking.ranks.to_frame()),
+        "table": as_records(ranking.table().reset_index()),
         "tests": as_records(ranking.tests),
         "critical_difference": ranking.critical_difference,
         "left_out": ranking.left_out,
@@ -216,7 +231,7 @@ def _compare_ranks(runs: "list[Run]", options: dict[str, Any]) -> _Comparison:
         "notices": as_records(ranking.notices),
         "verdict": ranking_verdict(ranking),
     }
-    return _Comparison(ranking.pairs, repr(ranking), facts)
+    return _Comparison(ranking.pairs, repr(ranking), facts, ranking.table())
 
 
 def report(

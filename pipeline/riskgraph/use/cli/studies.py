@@ -159,6 +159,7 @@ def _conclude(workflow: "Workflow", data_set: "DataSet", run: "Run", as_json: bo
 
     if not as_json:
         say(f"{printable(data_set.name)}\n{run!r}\n" if len(workflow.data_sets) > 1 else repr(run))
+    tell(f"\nRun {run.id}")
     diagnostics = []
     with workflow.noting_failure(data_set):
         diagnostics = workflow.run_diagnostics(data_set)

@@ -5,20 +5,26 @@ import os
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.figures import Digits, digits_of
-from riskgraph.conclude.runs.ranking import p_text
+from riskgraph.conclude.figures import Digits, TableCells, digits_of, no_more_than_held
+from riskgraph.conclude.runs.ranking import Ranking, p_text
+from riskgraph.conclude.runs.score_table import is_over_data_sets, score_table
 from riskgraph.errors import is_number, is_whole, listed, refuse
 
 _P_VALUES = {"p": "p", "p_adjusted": "adjusted p", "p_rest": "adjusted p against the rest"}
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _PLAIN_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_FIGURES = re.compile(r"-?[\d.,]+(e[+-]\d+)?( to -?[\d.,]+(e[+-]\d+)?)?")
+_FIGURES = re.compile(r"-?[\d.,]+(e[+-]\d+)?( (to|±) -?[\d.,]+(e[+-]\d+)?)?")
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|$&~]")
+_SYMBOLS = "±≤≥≠≈∞αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_SYMBOL_NAMES = (
+    "pm leq geq neq approx infty alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi "
+    "pi rho sigma tau upsilon varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
 _LATEX_SIGNS = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     # At the start of a row, these would be read as arguments of the line break before it.
@@ -34,23 +40,29 @@ _LATEX_SIGNS = str.maketrans(
         "`": r"\textasciigrave{}",
         "−": "$-$",
         "†": r"$^\dagger$",
+        "‡": r"$^\ddagger$",
         "²": "$^2$",
+        '"': r"\texttt{\char34}",
     }
+    # pdfLaTeX has these only as mathematics.
+    | {sign: f"$\\{name}$" for sign, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)}
 )
 
 
-def export_table(frame: pd.DataFrame | pd.Series, path: Any) -> Path:
+def export_table(frame: pd.DataFrame | pd.Series | Ranking, path: Any) -> Path:
     """Write a table as CSV, Markdown or LaTeX.
 
     CSV keeps every column and digit. The others are for reading, and give each column one number of decimals.
     In them, `run.estimate()` and `run.compare()` get the loss's name and an interval; the best estimate is
-    bold, and those that a paired test cannot tell from it have a dagger. Text stays text: nothing in a cell
-    is run as a formula or read as markup.
+    bold, and those that a paired test cannot tell from it have a dagger. A ranking gets a row for each data
+    set and a column for each model, with those marks, standard errors and the mean ranks. Text stays text:
+    nothing in a cell is run as a formula or read as markup.
 
     Parameters
     ----------
-    frame : pandas.DataFrame or pandas.Series
+    frame : pandas.DataFrame, pandas.Series or Ranking
         Any table, such as `run.estimate()`. Its index is written too, if it has a name or holds labels.
+        What `compare_runs` returns stands for its `table()`.
     path : str or path
         The file to write. Its ending picks the format: `.csv`, `.md` or `.tex` (which needs booktabs).
 
@@ -69,6 +81,8 @@ def export_table(frame: pd.DataFrame | pd.Series, path: Any) -> Path:
     | tree | 0.2346 |
     """
     target = checked_path(path, FORMATS)
+    if isinstance(frame, Ranking):
+        frame = frame.table()
     if not isinstance(frame, pd.DataFrame | pd.Series):
         raise refuse("frame", "a DataFrame", type(frame).__name__, "Try run.estimate() or run.compare().")
     return write_text(target, FORMATS[target.suffix.lower()](frame.to_frame() if frame.ndim == 1 else frame))
@@ -111,22 +125,9 @@ def _defused(cell: Any) -> Any:
     return f"'{cell}" if is_formula else cell
 
 
-class TableCells(NamedTuple):
-    """A table as text for reading, with marks for the best figure and for those that tie with it.
-
-    `rows` begins with the headings. `best` and `ties` are (row, column) places in it.
-    """
-
-    rows: list[list[str]]
-    is_numeric: list[bool]
-    notes: tuple[str, ...] = ()
-    best: tuple[tuple[int, int], ...] = ()
-    ties: tuple[tuple[int, int], ...] = ()
-
-
 def as_markdown(frame: pd.DataFrame) -> str:
     cells = _paper_cells(frame)
-    rows = _marked(cells, _markdown_text, "**{}**", "{}†")
+    rows = cells.marked(_markdown_text, "**{}**", "{}†", "{}‡")
     rows.insert(1, ["---:" if numeric else "---" for numeric in cells.is_numeric])
     notes = f"\n{_markdown_text(' '.join(cells.notes))}\n" if cells.notes else ""
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + notes
@@ -135,8 +136,10 @@ def as_markdown(frame: pd.DataFrame) -> str:
 def as_latex(frame: pd.DataFrame) -> str:
     cells = _paper_cells(frame)
     # The dagger takes no room, so that the digits stay in line.
-    rows = _marked(cells, _latex_text, r"\textbf{{{}}}", r"{}\rlap{{$^\dagger$}}")
+    rows = cells.marked(_latex_text, r"\textbf{{{}}}", r"{}\rlap{{$^\dagger$}}", r"{}\rlap{{$^\ddagger$}}")
     heading, *body = (" & ".join(row) + r" \\" for row in rows)
+    if cells.has_footer:
+        body.insert(-1, r"\midrule")
     sides = "".join("r" if numeric else "l" for numeric in cells.is_numeric)
     notes = [
         rf"\multicolumn{{{len(sides)}}}{{l}}{{\footnotesize {_latex_text(note)}}} \\" for note in cells.notes
@@ -165,6 +168,8 @@ def plain_cells(frame: pd.DataFrame) -> TableCells:
 
 def _paper_cells(frame: pd.DataFrame) -> TableCells:
     """The frames of `estimate` and `compare`, which are known by their `attrs`, get intervals and marks."""
+    if is_over_data_sets(frame):
+        return score_table(frame)
     table, about = _flattened(frame), frame.attrs
     centre, score = "difference" if "difference" in table else "risk", about.get("score")
     shown = [centre, "low", "high"]
@@ -177,7 +182,7 @@ def _paper_cells(frame: pd.DataFrame) -> TableCells:
     values, lows, highs = table[shown].to_numpy(float).T
     errors = table["se"].to_numpy(float) if _has_figures(table, ["se"]) else (highs - lows) / 4
     digits = digits_of(values, errors, is_best.index(True) if any(is_best) else None)
-    digits = _no_more_than_held(digits, np.concatenate([values, lows, highs]))
+    digits = no_more_than_held(digits, np.concatenate([values, lows, highs]))
     methods = table["method"].dropna().unique().tolist() if "method" in table else []
     rest = f"{score}_rest" if score else "rest"
     left_out = {*shown, "se", "low", "high", "method", "rest", "rows_needed"}
@@ -222,7 +227,7 @@ def _has_figures(table: pd.DataFrame, names: list[str]) -> bool:
 def _texts(column: pd.Series) -> list[str]:
     cells = column.tolist()
     fractions = np.array([cell for cell in cells if is_number(cell) and not is_whole(cell)], dtype=float)
-    digits = _no_more_than_held(digits_of(fractions), fractions)
+    digits = no_more_than_held(digits_of(fractions), fractions)
     return [_text(cell, digits) for cell in cells]
 
 
@@ -233,22 +238,6 @@ def _text(cell: Any, digits: Digits) -> str:
         return str(cell)
     is_lost = cell != 0 and math.isfinite(cell) and round(cell, max(digits.decimals, 0)) == 0
     return f"{cell:.1e}" if is_lost else digits.figure(cell).replace(",", "")
-
-
-def _no_more_than_held(digits: Digits, values: np.ndarray) -> Digits:
-    """Figures that were rounded already get no zeros added."""
-    values = values[np.isfinite(values)]
-    with np.errstate(all="ignore"):
-        held = (d for d in range(digits.decimals) if np.allclose(values.round(d), values, 1e-14, 0))
-        return Digits(next(held, digits.decimals))
-
-
-def _marked(cells: TableCells, escape: Callable[[str], str], best: str, tie: str) -> list[list[str]]:
-    rows = [[escape(cell) for cell in row] for row in cells.rows]
-    for places, template in ((cells.best, best), (cells.ties, tie)):
-        for row, column in places:
-            rows[row][column] = template.format(rows[row][column])
-    return rows
 
 
 def _one_line(text: str) -> str:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.inference.further_rows import growth
 from riskgraph.conclude.inference.methods import METHODS
-from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, measure_words
+from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, measure_words, p_stated
+from riskgraph.conclude.runs.scheme_words import inner_words, scheme_words
 from riskgraph.conclude.runs.verdict import loss_words
 from riskgraph.conclude.stats.codes import count_distinct
 from riskgraph.errors import counted
@@ -29,7 +29,9 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
         f"on a {metadata.task} task with {metadata.rows:,} rows, by {loss_words(run, scored.facts)}."
     ]
     if table is not None:
-        sentences.append(f"Performance was estimated by {_scheme(run.estimate)}, the same for all models.")
+        sentences.append(
+            f"Performance was estimated by {scheme_words(run.estimate)}, the same for all models."
+        )
     if "selection" in run.stored:
         sentences += _selection(run, table is not None)
     if metadata.chosen_for:
@@ -57,18 +59,33 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     if failed := metadata.counts.failed:
         sentences.append(f"{counted(failed, 'fit')} failed; a candidate with a failed fit could not win.")
     software = ", ".join(f"{name} {version}" for name, version in metadata.versions.items())
-    return " ".join([*sentences, f"The seed was {metadata.seed}, and the software was {software}."])
+    roles = {"select": metadata.select, "estimate": metadata.estimate}
+    given = ", ".join(f"{role}={scheme}" for role, scheme in roles.items() if scheme)
+    sentences.append(f"The run was {metadata.run}, with {given} and the seed {metadata.seed}.")
+    return " ".join([*sentences, f"The software was {software}."])
 
 
 def methods_of_ranking(ranking: Ranking) -> str:
     data_sets, models = ranking.risks.shape
-    gate = ", and a pair was declared different only if that test rejected" if models > 2 else ""
+    significance, ((chi, chi_p), (f, f_p)) = f"{100 * (1 - ranking.level):.3g}%", ranking.tests.to_numpy()
     text = (
         f"We ranked {models} models on each of {data_sets} data sets by {measure_words(ranking)}, following "
         f"Demšar (2006). Pairs were compared by {TEST_WORDS[ranking.pairs['method'].iloc[0]]}, two-sided at "
-        f"the {100 * (1 - ranking.level):.3g}% level. Equality of all mean ranks was tested by Iman and "
-        f"Davenport's form of Friedman's test, corrected for ties{gate}."
+        f"the {significance} level."
     )
+    if models > 2:
+        finding = "differed significantly" if f_p < 1 - ranking.level else "did not differ significantly"
+        text += (
+            f" The mean ranks {finding} by Iman and Davenport's test, corrected for ties (F = {f:.2f}, "
+            f"{p_stated(f_p)}; Friedman's χ² = {chi:.2f}, {p_stated(chi_p)}), and a pair could have a winner "
+            f"only if they did. Nemenyi's critical difference was {ranking.critical_difference:.2f}."
+        )
+    if (table := ranking.table())["se"].notna().any():
+        methods = _named(table.dropna(subset="se")["method"])
+        text += (
+            f" Within each data set, standard errors came from {methods}. Ties with the best there were "
+            f"found by paired tests at the {significance} level, with Holm's adjustment."
+        )
     if ranking._margin is None:
         return text
     return (
@@ -81,27 +98,24 @@ def _selection(run: RunContents, is_nested: bool) -> list[str]:
     metadata = run.metadata
     rule = _RULES.get(metadata.rule, f"with the rule {metadata.rule}")
     choice = f"by {loss_words(run, metadata.losses[0])}, {rule}"
-    scheme = _scheme(run.selection)
+    scheme = scheme_words(run.selection)
     if str(metadata.select).startswith("Race"):
         choice += ", after a race had dropped those that trailed"
     if str(metadata.select).startswith("Halving"):
         choice += ", after successive halving had stopped those that trailed"
     if not is_nested:
         return [f"A candidate was chosen by {scheme}, {choice}; its score there is optimistic."]
-    inner = str(metadata.select)
-    if "SameFolds" in inner:
-        inner = "the earlier splits" if run.estimate.kind == "sequential" else "the remaining folds"
     rows = "those training rows" if run.estimate.kind == "holdout" else "all rows"
     if (trained := metadata.trained_rows) is not None:
         rows = "all rows" if trained == metadata.rows else f"{trained:,} of the {metadata.rows:,} rows"
     # Only a validated fit that was not refitted has as many training rows as its selection's split.
     is_validated = len(run.selection["n_train"]) == 1 and (
-        "refit=False" in inner or trained == run.selection["n_train"][0]
+        "refit=False" in str(metadata.select) or trained == run.selection["n_train"][0]
     )
     tested = "were tested as they had been validated" if is_validated else "were refitted on those rows"
     return [
-        f"Within the training rows of each split, candidates were chosen on {inner}, {choice}; the winners "
-        f"{tested}, so no test row informed a choice that it scored.",
+        f"Within the training rows of each split, candidates were chosen {inner_words(run)}, {choice}; the "
+        f"winners {tested}, so no test row informed a choice that it scored.",
         f"The final model, {run.best.label}, was chosen by {scheme} and fitted on {rows}.",
     ]
 
@@ -114,24 +128,6 @@ def _inference(results: SchemeResults, scored: Scored, table: pd.DataFrame) -> s
     is_pooled = scored.is_pooled or results.shares is not None
     centre = "pool the test rows of the splits" if is_pooled else "are means over the splits"
     return f"Figures {centre}, and approximate 95% intervals use {_named(table['method'])}."
-
-
-def _scheme(results: SchemeResults) -> str:
-    count, tested = results.main.stop, results["n_test"][results.main]
-    repeats, replicates = (len(np.unique(results[name][results.main])) for name in ("repeat", "replicate"))
-    folds = f"{count // repeats}-fold cross-validation"
-    if (tested == 1).all():
-        folds = "leave-one-out cross-validation"
-    folds = f"{repeats} repeats of {folds}" if repeats > 1 else folds
-    subsamples = f"{count:,} train-test splits with about {tested.mean():,.0f} test rows each"
-    return {
-        "holdout": f"a hold-out of {tested[0]:,} rows",
-        "folds": folds,
-        "bates": folds,
-        "sequential": f"sequential validation on {count:,} blocks of time",
-        "out_of_bag": f"{count:,} bootstrap replicates, each tested on the rows that it left out",
-        "replicates": f"{count // replicates:,} splits within each of {replicates:,} bootstrap replicates",
-    }.get(results.kind, subsamples)
 
 
 def _named(methods: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """One HTML file that a colleague can read offline: the sections of a run, or of many data sets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,19 +16,21 @@ from riskgraph.conclude.inference.prediction_intervals import (
     interval_cautions,
     interval_note,
 )
+from riskgraph.conclude.runs.loss_table import Detail
 from riskgraph.conclude.runs.many_data_sets import data_set_name
 from riskgraph.conclude.runs.ranking import (
     Ranking,
-    measure_words,
-    rank_rows,
+    absences,
     ranking_verdict,
     tests_text,
     win_rows,
 )
+from riskgraph.conclude.runs.rivals import MOST_RIVALS
 from riskgraph.conclude.runs.run import Run, contents_of
+from riskgraph.conclude.runs.score_table import score_table
 from riskgraph.conclude.runs.segments import NUMERIC_COLUMNS, segment_view
-from riskgraph.conclude.runs.summary import LossTable, Summary, summarise
-from riskgraph.conclude.runs.verdict import MOST_RIVALS, with_score
+from riskgraph.conclude.runs.summary import Summary, summarise
+from riskgraph.conclude.runs.verdict import with_score
 from riskgraph.describe.data.targets import KINDS
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents, segment_names
@@ -39,7 +41,7 @@ from riskgraph.use.report import plots
 from riskgraph.use.report.export import checked_path, plain_cells, write_text
 from riskgraph.use.report.methods import methods_of_ranking, methods_of_run
 from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
-from riskgraph.use.report.parts import PageSection, TableView, pictures, table
+from riskgraph.use.report.parts import PageSection, TableView, downloads, pictures, table
 from riskgraph.use.report.plots.common import checked_contents
 from riskgraph.use.report.plots.intervals import draw_differences, draw_segments
 from riskgraph.use.report.plots.landscape import varied
@@ -47,7 +49,6 @@ from riskgraph.use.report.plots.search_history import SearchHistory
 
 _LEVEL = 0.9
 _MOST_TUNING_PLOTS = 8
-_MOST_PAIRS_IN_WORDS = 10
 
 
 def interval_sections(run: RunContents) -> list[PageSection]:
@@ -112,7 +113,7 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         sections, notices, failed = _ranking_sections(run), len(run.notices), 0
     else:
         summary = summarise(checked_contents(run), loss)
-        subject = data_set_name(run).replace(run.id, f"{checked_contents(run).metadata.rows:,} rows")
+        subject = data_set_name(run, f"{checked_contents(run).metadata.rows:,} rows")
         verdict, facts = summary.verdict, summary.heading
         sections, notices, failed = _run_sections(run, summary, loss), len(summary.notices), run.counts.failed
     templates = jinja2.Environment(
@@ -139,11 +140,10 @@ def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
     results = contents.estimate if has_estimate else contents.selection
     scored = results.score(loss)
     estimates = run.estimate(loss=loss) if has_estimate else None
-    first, *further = summary.tables
-    tables = [_of_loss(run, first, "risks", estimates)]
-    for number, each in enumerate(further, 2):
-        frame = run.estimate(loss=each.loss) if has_estimate else None
-        tables.append(_of_loss(run, each, f"risks-{number}", frame))
+    names = ["risks", *(f"risks-{each.scored.facts.name}" for each in summary.measured[1:])]
+    frames = {name: _risks(run, each.loss) for name, each in zip(names, summary.measured, strict=True)}
+    rows, numeric, caption, _ = summary.table
+    tables = [TableView(rows, numeric, caption, downloads(frames)), *map(_of_detail, summary.details)]
     pairs, differences = _differences(run, loss) if has_estimate else (pd.DataFrame(), [])
     return [
         PageSection(
@@ -168,39 +168,43 @@ def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
 
 
 def _ranking_sections(ranking: Ranking) -> list[PageSection]:
-    wins, facts = win_rows(ranking), ranking._facts
-    side = "higher" if facts.flipped else "lower"
+    wins, frame = win_rows(ranking), ranking.table()
+    cells = score_table(frame)
+    scores = TableView(
+        cells.marked(str, "{}", "{}†", "{}‡"),
+        range(1, len(cells.rows[0])),
+        " ".join([*cells.notes, *absences(ranking)]),
+        downloads({"data-sets": frame, "ranks": ranking.ranks.to_frame()}),
+        cells.best,
+    )
     return [
         PageSection(
             "Which model ranks best?",
             pictures=pictures(partial(plots.critical_difference, ranking)),
-            tables=[table(rank_rows(ranking), [1], "Rank 1 is the best.", "ranks", ranking.ranks.to_frame())],
+            tables=[scores],
         ),
         PageSection(
             "Are the differences real?",
             tests_text(ranking),
-            tables=[table(wins, range(2, len(wins[0]) - 1), "Wins count data sets.", "pairs", ranking.pairs)],
-        ),
-        PageSection(
-            "Each data set",
-            tables=[
-                _of_frame(
-                    facts.shown(ranking.risks), f"By {measure_words(ranking)}; {side} is better.", "data-sets"
-                )
-            ],
+            tables=[table(wins, range(2, len(wins[0]) - 1), "", "pairs", ranking.pairs)],
         ),
         _notices([(code, f"{name}: {message}") for name, code, message in ranking.notices.to_numpy()]),
         PageSection("Methods", methods_of_ranking(ranking)),
     ]
 
 
-def _of_loss(run: Run, shown: LossTable, name: str, frame: pd.DataFrame | None) -> TableView:
-    """A run with no estimates offers its candidates' risks for download."""
-    if frame is None:
-        results, labels = contents_of(run).selection, pd.Index(contents_of(run).labels, name="candidate")
-        scored = results.score(shown.loss)
-        frame = with_score(pd.DataFrame({"risk": results.mean(scored)}, labels), scored.facts)
-    return table(shown.rows, [1], shown.caption, name, frame)
+def _risks(run: Run, loss: Any) -> pd.DataFrame:
+    """For download. A run with no estimates offers its candidates' risks."""
+    contents = contents_of(run)
+    if "estimate" in contents.stored:
+        return run.estimate(loss=loss)
+    scored, labels = contents.selection.score(loss), pd.Index(contents.labels, name="candidate")
+    return with_score(pd.DataFrame({"risk": contents.selection.mean(scored)}, labels), scored.facts)
+
+
+def _of_detail(detail: Detail) -> TableView:
+    files = {} if detail.frame is None else downloads({detail.name: detail.frame})
+    return TableView(list(detail.rows), detail.numeric, "", files, introduction=detail.text)
 
 
 def _diagnostic(run: Run, made: Diagnostic) -> PageSection:
@@ -224,8 +228,6 @@ def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
     rows = pair_rows(clearest, facts, 0.95)
     caption = pair_caption(contents, pairs, facts)
     text = pair_verdict(pairs, 0.95)
-    if len(pairs) > _MOST_PAIRS_IN_WORDS:
-        text = f"{pairs['better'].notna().sum()} of the {len(pairs)} pairs have a clear winner."
     drawn = pictures(partial(draw_differences, contents, clearest, loss, None, 0.95))
     return pairs, [PageSection(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
 
@@ -266,7 +268,7 @@ def _predictions(run: Run, loss: Any) -> list[PageSection]:
     return [PageSection("Where do the predictions go wrong?", text, drawn)] if drawn else []
 
 
-def _notices(notices: list[tuple[str, str]]) -> PageSection:
+def _notices(notices: Sequence[tuple[str, str]]) -> PageSection:
     return PageSection(
         "Notices", "" if notices else "None of the checks of the method found anything.", notes=notices
     )

@@ -1,5 +1,7 @@
 """Comparisons of pairs of models in words and rows of text, in the score that was asked for."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from riskgraph.conclude.figures import digits_of
@@ -31,60 +33,78 @@ def pair_rows(pairs: pd.DataFrame, facts: Facts, level: float) -> list[list[str]
 
 
 def pair_caption(run: RunContents, pairs: pd.DataFrame, facts: Facts, margin: float | None = None) -> str:
-    caption = (
-        f"Differences in {loss_words(run, facts)}: {'above' if facts.flipped else 'below'} 0, a is better. "
-        f"Method: {', '.join(pairs['method'].unique())}."
-    )
+    side = "above" if facts.flipped else "below"
+    caption = f"Differences in {loss_words(run, facts)}: {side} 0, a is better."
     if len(pairs) > 1:
         tests = "pairs and segments" if "segment" in pairs else f"{len(pairs):,} pairs"
-        caption += f" Adjusted p allows for all {tests} (Holm); the intervals do not."
+        caption += f" Adjusted p allows for all {tests}; the intervals do not."
     return caption + ("" if margin is None else f" Equivalent means within {margin:g} of each other.")
 
 
 def pair_verdict(pairs: pd.DataFrame, level: float) -> str:
+    """At most three sentences: which pairs have a winner, which have none, and what would settle one."""
     if "segment" in pairs:
-        return _verdict_by_segment(pairs, level)
-    decided = pairs.dropna(subset="better")
-    losers = decided["b"].where(decided["a"] == decided["better"], decided["a"])
-    victors: dict[str, list[str]] = {}
-    for winner, beaten in losers.groupby(decided["better"], sort=False):
-        victors.setdefault(in_words(beaten.tolist()), []).append(str(winner))
-    sentences = [
-        f"{in_words(winners)} {'are' if len(winners) > 1 else 'is'} clearly better than {beaten}."
-        for beaten, winners in victors.items()
-    ]
-    rest = pairs[pairs["better"].isna()]
-    if "p_equivalent" in pairs:
-        alike = rest[rest["p_equivalent"] >= level]
-        sentences += [f"{pair.a} and {pair.b} are equivalent in practice." for pair in alike.itertuples()]
+        return _verdict_by_segment(pairs)
+    decided, rest = pairs.dropna(subset="better"), pairs[pairs["better"].isna()]
+    sentences = [f"{_winners(decided)}."] if len(decided) else []
+    if "p_equivalent" in pairs and len(alike := rest[rest["p_equivalent"] >= level]):
+        subject = _pairs(len(alike)) if len(alike) > 1 else f"{alike['a'].item()} and {alike['b'].item()}"
+        sentences.append(f"{subject} are equivalent in practice.")
         rest = rest.drop(alike.index)
-    if untested := int(rest["p"].isna().sum()):
-        sentences.append(f"{_pairs(untested)} could not be tested, for a failed fit or for want of a spread.")
+    untested = int(rest["p"].isna().sum())
     if undecided := len(rest) - untested:
-        sentences.append(
-            f"{_pairs(undecided)} cannot be told apart, which does not show that they are equal."
+        more = (
+            f"and {untested:,} could not be tested" if untested else "which does not show that they are equal"
         )
+        sentences.append(f"{_pairs(undecided)} cannot be told apart, {more}.")
+    elif untested:
+        sentences.append(f"{_pairs(untested)} could not be tested: a fit failed, or the gap never varied.")
     if "rows_needed" in rest and len(open_pairs := rest.dropna(subset="rows_needed")):
         nearest = open_pairs.sort_values("rows_needed").iloc[0]
         sentences.append(
-            f"If the difference between {nearest['a']} and {nearest['b']} is as large as it looks, about "
+            f"If the gap between {nearest['a']} and {nearest['b']} is as large as it looks, about "
             f"{nearest['rows_needed']:,.0f} rows in all would settle it."
         )
-    return " ".join(sentences)
+    return " ".join(sentences[:3])
 
 
-def _verdict_by_segment(pairs: pd.DataFrame, level: float) -> str:
-    name = pairs.attrs["by"]
+def _winners(decided: pd.DataFrame) -> str:
+    """Names those that beat the most models, and counts the other pairs that have a winner."""
+    losers = decided["b"].where(decided["a"] == decided["better"], decided["a"])
+    victors: dict[tuple[str, ...], list[str]] = {}
+    for winner, beaten in losers.groupby(decided["better"], sort=False):
+        victors.setdefault(tuple(beaten), []).append(str(winner))
+    if len(victors) > 2 and not pd.concat([decided["a"], decided["b"]]).duplicated().any():  # as of two runs
+        wins = int((decided["a"] == decided["better"]).sum())
+        return f"{_pairs(len(decided))} have a clear winner: {wins} for a, and {len(decided) - wins} for b"
+    (most, winners), *others = sorted(victors.items(), key=lambda each: -len(each[0]))
+    verb = "are" if len(winners) > 1 else "is"
+    text = f"{in_words(winners, 3)} {verb} clearly better than {in_words(list(most), 3)}"
+    if (more := len(decided) - len(most) * len(winners)) == 1:
+        (loser,), (winner,) = others[0]
+        return f"{text}, and {winner} than {loser}"
+    return f"{text}; {more:,} more pairs have a clear winner" if more else text
+
+
+def _verdict_by_segment(pairs: pd.DataFrame) -> str:
+    name, decided, unlike = pairs.attrs["by"], pairs.dropna(subset="better"), pairs[pairs["differs"]]
     findings: dict[str, list[str]] = {}
-    for label, own in pairs.dropna(subset="better").groupby("segment", sort=False):
-        findings.setdefault(pair_verdict(own.drop(columns="segment"), level), []).append(str(label))
-    sentences = [f"Where {name} is {in_words(labels)}, {finding}" for finding, labels in findings.items()]
-    gaps = [
-        f"The gap between {a} and {b} clearly differs from the rest where {name} is {in_words(list(labels))}."
-        for (a, b), labels in pairs[pairs["differs"]].groupby(["a", "b"], sort=False)["segment"]
-    ]
-    sentences = sentences or [f"No model is clearly better than another within any one segment of {name}."]
-    return " ".join(sentences + (gaps or ["No gap between two models clearly differs between the segments."]))
+    for label, own in decided.groupby("segment", sort=False):
+        findings.setdefault(_winners(own), []).append(str(label))
+
+    def where(labels: Iterable[object]) -> str:
+        return f"{name} is {in_words(list(dict.fromkeys(map(str, labels))), 3)}"
+
+    sentences = [f"Where {where(labels)}, {finding}." for finding, labels in findings.items()]
+    if not sentences:
+        sentences = [f"No model is clearly better than another within any one segment of {name}."]
+    elif len(sentences) > 2:
+        sentences = [f"Some models are clearly better than others where {where(decided['segment'])}."]
+    if unlike.empty:
+        return " ".join([*sentences, "No gap between two models clearly differs between the segments."])
+    (a, b), *others = dict.fromkeys(zip(unlike["a"], unlike["b"], strict=True))
+    gap = f"For {len(others) + 1:,} pairs, the gap" if others else f"The gap between {a} and {b}"
+    return " ".join([*sentences, f"{gap} clearly differs from the rest where {where(unlike['segment'])}."])
 
 
 def _pairs(count: int) -> str:

@@ -25,12 +25,17 @@ class Picture:
 
 @dataclass(frozen=True)
 class TableView:
-    """A table on the page. `rows` begins with the headings; `downloads` has an address by file name."""
+    """A table on the page. `rows` begins with the headings; `downloads` has an address by file name.
+
+    The cells at the (row, column) places `bold` stand out. A row with no name goes on from that above it.
+    """
 
     rows: list[list[str]]
     numeric: Sequence[int]
     caption: str
     downloads: dict[str, str]
+    bold: Sequence[tuple[int, int]] = ()
+    introduction: str = ""
 
 
 @dataclass(frozen=True)
@@ -66,11 +71,16 @@ def table(
     """A table of `rows`, cut short if it is long. `frame` holds the figures in full, for download."""
     if len(rows) > MOST_ROWS + 1:
         caption += f" The first {MOST_ROWS} of {len(rows) - 1:,} rows are shown."
-    downloads = {
+    return TableView(rows[: MOST_ROWS + 1], numeric, caption, downloads({name: frame}))
+
+
+def downloads(frames: dict[str, pd.DataFrame]) -> dict[str, str]:
+    """The address of each frame in each format, by file name."""
+    return {
         name + suffix: _address("text/plain;charset=utf-8", write(frame).encode(errors="backslashreplace"))
+        for name, frame in frames.items()
         for suffix, write in FORMATS.items()
     }
-    return TableView(rows[: MOST_ROWS + 1], numeric, caption, downloads)
 
 
 def _address(kind: str, content: bytes) -> str:

@@ -77,7 +77,7 @@ def risks(
     colours = [GREEN if name == SELECTED else GREY if name in baselines else BLUE for name in names]
     ax = _draw_intervals(ax, [short(name) for name in names], table[["risk", "low", "high"]], colours)
     title = f"Estimates with {100 * level:g}% intervals" if table["low"].notna().any() else "Estimates"
-    title += f" ({', '.join(table['method'].unique())}){_part('best', len(names), count)}"
+    title += _part("best", len(names), count)
     return describe(ax, title, measure(contents, facts))
 
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 from matplotlib.axes import Axes
 
-from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, measure_words
+from riskgraph.conclude.runs.ranking import Ranking, measure_words
 from riskgraph.errors import refuse
 from riskgraph.use.report.plots.common import BLUE, PALE, RED, axes_for, describe, short
 
@@ -56,7 +56,7 @@ def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks(range(1, count + 1, -(-count // 20)))
     ax.set(xlim=(0.8, reach + 0.2), ylim=(floor, -1.8 if method == "nemenyi" else -0.6))
     label = f"mean rank by {measure_words(ranking)} over {len(ranking.risks)} data sets (1 is best)"
-    return describe(ax, f"Bars join models not told apart by {TEST_WORDS[method]}", label)
+    return describe(ax, "Bars join models that cannot be told apart", label)
 
 
 def _groups(ranking: Ranking) -> list[tuple[int, int]]:
