@@ -2,12 +2,14 @@
 
 import html
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from riskgraph.conclude.checks.few_units import concentration_notices
 from riskgraph.conclude.inference.estimates import estimate_frame
+from riskgraph.conclude.inference.operating_points import has_operating_points, operating_points
 from riskgraph.conclude.runs.loss_table import WIDTH, Detail, LossTable, Measured, loss_table, measure
+from riskgraph.conclude.runs.operating_points import operating_point_table
 from riskgraph.conclude.runs.scheme_words import protocol_words
 from riskgraph.conclude.runs.table_notes import notes
 from riskgraph.conclude.runs.verdict import Verdict, headline, verdict_of_estimates, verdict_of_selection
@@ -18,10 +20,6 @@ from riskgraph.keep.results.metadata import RunMetadata
 
 if TYPE_CHECKING:
     from riskgraph.compute.planning.study import Study
-
-
-# Each is given the run and its risks by each loss shown, and yields what it has to say of them, if anything.
-DETAILS: list[Callable[[RunContents, list[Measured]], Iterable[Detail]]] = []
 
 
 class Summary(NamedTuple):
@@ -43,7 +41,10 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
     measured = measure(run, loss)
     verdict = _verdict(run, measured[0])
     table = loss_table(run, measured, verdict)
-    details = [detail for describe in DETAILS for detail in describe(run, measured)]
+    details = []
+    if has_operating_points(run):
+        caption, rows, frame = operating_point_table(run)
+        details.append(Detail(caption, rows, tuple(range(len(rows[0])))[-3:], "operating-point", frame))
     if table.settings:
         is_chosen = "selection" in run.stored and "estimate" in run.stored
         heading = [table.rows[0][0], "chosen settings" if is_chosen else "settings"]
@@ -186,6 +187,7 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
         "estimate": tables.pop(facts.name),
         "loss": facts.name,
         **({"other_losses": tables} if tables else {}),
+        **({"operating_point": as_records(operating_points(run))} if has_operating_points(run) else {}),
         "verdict": verdict.text,
         "notes": notes(run, facts, measured[0].found, verdict),
     }

@@ -13,6 +13,7 @@ import pandas as pd
 
 from riskgraph.conclude.figures import Digits, digits_of
 from riskgraph.conclude.inference.estimates import Estimates, score_column
+from riskgraph.conclude.runs.operating_points import expected_rates
 from riskgraph.conclude.runs.rivals import BETTER, TIED, UNTESTED, WORSE, Rivals, rivals_of, simple_model
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
@@ -33,6 +34,7 @@ _LOSS_WORDS = {
     "squared_log": "squared log loss",
     "roc_auc": "ROC AUC",
     "f1": "F1",
+    "share_flagged": "share flagged",
     "r2": "R²",
     "average_precision": "average precision",
     "balanced_accuracy": "balanced accuracy",
@@ -167,6 +169,9 @@ def _what_to_expect(
     if not math.isfinite(found.risk[row]):
         reason = "a fit failed" if math.isnan(found.risk[row]) else "its loss was infinite"
         return f"No figure can be given for {rows}, since {reason} in testing."
+    is_as_asked = not picked_from and facts == run.metadata.losses[0]
+    if is_as_asked and (rates := expected_rates(run, run.estimate.names[row])):
+        return rates
     value, _, low, high = (each[row] for each in found.shown(facts)[:4])
     spread = "with no interval" if math.isnan(low) else f"95% interval {digits.interval(low, high)}"
     if picked_from:

@@ -34,6 +34,7 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
         )
     if "selection" in run.stored:
         sentences += _selection(run, table is not None)
+    sentences += _wrappers(run)
     if metadata.chosen_for:
         sentences.append(f"This protocol was chosen before any fit, for {metadata.chosen_for}.")
     if "time" in run.data:
@@ -63,6 +64,20 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     given = ", ".join(f"{role}={scheme}" for role, scheme in roles.items() if scheme)
     sentences.append(f"The run was {metadata.run}, with {given} and the seed {metadata.seed}.")
     return " ".join([*sentences, f"The software was {software}."])
+
+
+def _wrappers(run: RunContents) -> list[str]:
+    """A sentence for each way in which some models' thresholds or calibrations were learnt."""
+    by_words: dict[str, list[str]] = {}
+    for model in run.metadata.models:
+        for wrapper, arguments in (model.wrappers or {}).items():
+            what = "decision threshold" if wrapper == "Threshold" else "calibration of the probabilities"
+            given = "".join(f" ({name}={value})" for name, value in arguments.items())
+            by_words.setdefault(what + given, []).append(model.name)
+    return [
+        f"For {', '.join(names)}, the {words} was learnt from held-out predictions within the training rows."
+        for words, names in by_words.items()
+    ]
 
 
 def methods_of_ranking(ranking: Ranking) -> str:

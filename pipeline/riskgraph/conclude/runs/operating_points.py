@@ -1,0 +1,86 @@
+"""A threshold's recall, precision and share flagged, and the gains of other thresholds, in words."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from riskgraph.conclude.inference.operating_points import (
+    RATES,
+    has_operating_points,
+    operating_points,
+    thresholds_of,
+)
+from riskgraph.describe.derived.operating_point import OperatingPoint
+from riskgraph.keep.results.contents import RunContents
+
+_MOST_ROWS = 20
+
+
+def percent(share: float) -> str:
+    """Whole percents, but two digits of a share that is near none or all."""
+    if math.isnan(share):
+        return "–"
+    near = min(share, 1 - share)
+    return f"{share:.{1 - math.floor(math.log10(max(100 * near, 1e-4))) if 0 < near < 0.05 else 0}%}"
+
+
+def _interval(row: pd.Series, rate: str) -> str:
+    low, high = row[f"{rate}_low"], row[f"{rate}_high"]
+    return "no interval" if math.isnan(low) else f"{percent(low)} to {percent(high)}"
+
+
+def expected_rates(run: RunContents, name: str) -> str | None:
+    """What to expect on new rows of the estimate's column `name`, if it is set to an operating point."""
+    point = OperatingPoint.recorded(thresholds_of(run).get(name, {}))
+    if point is None or not has_operating_points(run):
+        return None
+    row, positive = operating_points(run).loc[name], f"class {run.metadata.positive!r}"
+    if row["share_flagged"] == 0:
+        return f"It flagged no test row, since no threshold gave what was asked of {positive}."
+    if row[list(RATES)].isna().any():
+        return None
+    recall, precision, flagged = (percent(row[rate]) for rate in RATES)
+    spread = _interval(row, "precision" if point.rate == "precision" else "recall")
+    spread = f"({'95% interval ' * ('%' in spread)}{spread})"
+    if point.rate == "precision":
+        caught = f"and {recall} of that class to be caught"
+        return f"Expect {precision} of the rows that it flags to be of {positive} {spread}, {caught}."
+    return f"Expect it to catch {recall} of {positive} {spread} by flagging {flagged} of the rows."
+
+
+def operating_point_table(run: RunContents) -> tuple[str, list[list[str]], pd.DataFrame]:
+    """A caption and rows for the models that learn a threshold, and the figures of all."""
+    table, asked = operating_points(run), thresholds_of(run)
+    rows = [["model", "set to", "recall", "precision", "flagged"]]
+    for name in list(asked)[-_MOST_ROWS:]:
+        row, point = table.loc[name], OperatingPoint.recorded(asked[name])
+        cells = [
+            percent(row[r]) + f" ({_interval(row, r)})" * (not math.isnan(row[f"{r}_low"])) for r in RATES
+        ]
+        rows.append([name, f"{point.rate} {100 * point.value:g}%" if point else "", *cells])
+    if not any(row[1] for row in rows[1:]):
+        rows = [[name, *cells] for name, _, *cells in rows]
+    weighted = " All are shares of the weight." * ("weight" in run.data)
+    caption = (
+        f"At the threshold, with 95% intervals: recall is the share of class {run.metadata.positive!r} that "
+        f"is caught, and precision the share of the flagged rows that are of it.{weighted}"
+    )
+    return caption, rows, table
+
+
+def gains_table(table: pd.DataFrame) -> tuple[str, list[list[str]]]:
+    """A caption and rows, from the frame of `Run.gains`."""
+    rows = [["flagged", "recall", "precision", "lift", "precision in the last part"]]
+    for share, (recall, precision, lift, in_bin) in zip(table.index, table.to_numpy(), strict=True):
+        cells = [
+            *map(percent, (recall, precision)),
+            "–" if np.isnan(lift) else f"{lift:.1f}",
+            percent(in_bin),
+        ]
+        rows.append([f"{100 * share:.3g}%", *cells])
+    caption = (
+        f"What {table.attrs['model']} catches of class {table.attrs['positive']!r}, as more of the test rows "
+        "that it ranks highest are flagged. Lift is how many times more than at random."
+    )
+    return caption, rows
