@@ -57,6 +57,7 @@ nav:
       - docs/workflow.md
   - Draw conclusions:
       - docs/results.md
+      - docs/history.md
       - docs/notices.md
       - docs/reports.md
       - docs/many-data-sets.md
@@ -75,6 +76,7 @@ nav:
       - docs/large-tables.md
       - docs/submitting.md
       - docs/nightly.md
+      - docs/mlflow.md
       - docs/performance.md
       - docs/shared-paths.md
   - API reference:

@@ -118,10 +118,9 @@ def test_runs_of_another_target_in_one_store_are_told_apart(riskgraph, tmp_path)
     deployed = json.loads(riskgraph("promote", "study.yaml", "--json").stdout)["deployed"]["run"]
     assert "Regression of 'income'" in riskgraph("run", "study.yaml", "--target", "income").stdout
     assert "workflow, 'outcome'; got 'income'" in riskgraph("promote", "study.yaml", status=2).stderr
-    assert [line.split()[-1] for line in riskgraph("history", "study.yaml").stdout.splitlines()[::2]] == [
-        "target",
-        "income",
-    ]
+    listed = riskgraph("history", "study.yaml").stdout
+    assert ("target outcome, " in listed, "target income, " in listed) == (True, True)
+    assert "changed: task classification -> regression; target outcome -> income" in listed
     assert deployed in riskgraph("predict", "study.yaml", "loans.csv").stderr
 
 

@@ -70,7 +70,7 @@ def test_a_model_that_a_budget_left_out_is_no_change(unnamed):
         unnamed.write(unnamed.table(30), models=models)
         runs.append(rg.open(unnamed.store, run=unnamed.json("run")["run"])._contents)
     assert changes(*runs) == ["model 'baseline' removed"]
-    runs[1].metadata.__dict__["workflow"] = runs[0].metadata.workflow
+    runs[1].metadata.inputs.asked.update(runs[0].metadata.inputs.asked)
     assert changes(*runs) == changes(*runs[::-1]) == []
 
 

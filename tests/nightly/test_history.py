@@ -27,7 +27,8 @@ def test_runs_are_aligned_by_name_and_other_kinds_ignored(tmp_path, client):
             assert history["risk"].sel(run=run.id, model=model) == risk
     assert np.isnan(history["risk"][0, 2])
     lines = CliRunner().invoke(app, ["history", str(tmp_path), "--last", "1"]).stdout.splitlines()
-    assert (len(lines), longer in lines[0], lines[1].startswith(runs[1].id)) == (2, True, True)
+    assert (longer in lines[0], lines[1].startswith(runs[1].id)) == (True, True)
+    assert lines[2] == f"    changed since {runs[0].id}: model {longer!r} added"
     refused = CliRunner().invoke(app, ["promote", str(tmp_path)])
     assert (refused.exit_code, "must have a best model" in refused.stderr) == (2, True)
 

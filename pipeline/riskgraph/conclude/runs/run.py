@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.status import Counts
+from riskgraph.conclude.changes.run_changes import Changes, changes_since
 from riskgraph.conclude.inference import selection
 from riskgraph.conclude.inference.comparison import choose_pairs, comparisons, pair_runs
 from riskgraph.conclude.inference.estimates import estimate_arrays, estimate_frame
 from riskgraph.conclude.inference.operating_points import gains, operating_points
 from riskgraph.conclude.inference.prediction_intervals import backtest_coverage
 from riskgraph.conclude.runs.final_models import final_choice, load_final_model
+from riskgraph.conclude.runs.other_runs import model_or_run
 from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
 from riskgraph.conclude.runs.summary import as_html, as_text
 from riskgraph.conclude.runs.verdict import with_measure, with_score, with_ties
@@ -68,6 +70,11 @@ class Run:
     def name(self) -> str | None:
         """The `name` that it was given, if any."""
         return self._contents.metadata.run_name
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The `tags` that it was given, as text."""
+        return dict(self._contents.metadata.tags or {})
 
     @property
     def path(self) -> str | None:
@@ -174,6 +181,7 @@ class Run:
         against : str or Run, optional
             A model's name tests only the pairs with that model. Another run, on the same rows and splits,
             tests each model against itself there, and one that only one run has against the other's winner.
+            A run in the same store can be given by its id, or by a name that no model has.
         margin : float, optional
             A difference too small to matter. It adds the probabilities that a is better, that b is, and that
             they are within the margin. `better` then also needs one of the first two to reach `level`.
@@ -195,8 +203,9 @@ class Run:
             many rows in all would show a difference of the size seen.
         """
         run, scored = self._contents, self._contents.estimate.score(loss)
-        if isinstance(against, Run):
-            results, scored, pairs = pair_runs(run, against._contents, loss)
+        other = against._contents if isinstance(against, Run) else model_or_run(run, against)
+        if isinstance(other, RunContents):
+            results, scored, pairs = pair_runs(run, other, loss)
         else:
             results, pairs = run.estimate, choose_pairs(run.estimate.names, against)
         if by is None:
@@ -204,6 +213,22 @@ class Run:
         else:
             table = _warned(comparisons_by(by, results, scored, pairs, margin, method, level))
         return with_measure(table, run, scored.facts, level)
+
+    def changes(self, other: "str | Run | None" = None) -> Changes:
+        """Say what differs from another run, in the data, the study and the code, and how the figures moved.
+
+        Parameters
+        ----------
+        other : str or Run, optional
+            The run to start from, or its id or name in the same store. By default, the run before this one
+            on the same data set, as in `history`.
+
+        Returns
+        -------
+        Changes
+            Print it for a summary.
+        """
+        return changes_since(self._contents, other._contents if isinstance(other, Run) else other)
 
     def select(self, *, rule: Any = "best", loss: Any = None) -> Choice:
         """Find the candidate that another rule or loss would choose. The run's `best` stays as it is.

@@ -1,7 +1,7 @@
 """What a run records besides its arrays, and how that is spelled in a store (see docs/store.md)."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
 from riskgraph.compute.planning.status import Counts
@@ -72,6 +72,51 @@ class HoldoutUse(NamedTuple):
     study: str
 
 
+class GitState(NamedTuple):
+    """The commit of the user's code, and whether tracked files differed from it; None if git was too slow."""
+
+    commit: str
+    is_edited: bool | None = None
+
+
+class ModelInputs(NamedTuple):
+    """Digests of a model, each None where it is not known.
+
+    They are of the text of its first `estimator`, its `grid`, its candidates' `keys`, the user's own `code`
+    in it, and the `options` that are in no key. The `grid` of one that `is_searched` is the search that was
+    asked for, and not its candidates.
+    """
+
+    estimator: str | None = None
+    grid: str | None = None
+    keys: str | None = None
+    code: str | None = None
+    options: str | None = None
+    is_searched: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """All that went into a run, in brief, to tell what differs between two without opening them.
+
+    `columns` gives each feature's kind, unless they have no names or are very many. `asked` has the models
+    that the user named, each with a digest of its entry in any workflow. `digests` are of parts of the data
+    and the study that have no short text, and are empty for a run of an earlier release.
+    """
+
+    settings: dict[str, Any]
+    losses: list[str]
+    file: str | None
+    columns: dict[str, str] | None
+    column_count: int | None
+    models: dict[str, ModelInputs]
+    asked: dict[str, str]
+    versions: dict[str, str]
+    build: str | None
+    budget: float | None = None
+    digests: dict[str, str | None] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class DiagnosticDetails:
     """What only a diagnostic records. The fields after `reading` each belong to one kind."""
@@ -92,7 +137,8 @@ class RunSummary:
     `risks` are the rows of the default estimate, with None for what is not finite. `cache_files` are those
     that the run used. `run_name` is the user's name for the run, and the store gives `run` and `created`.
     `data_name` is its data set's in a workflow, and `batch` is shared by the runs that one workflow made on
-    several. A run that `is_nightly` was made by the nightly job, which may prune it.
+    several. A run that `is_nightly` was made by the nightly job, which may prune it. Runs of earlier
+    releases lack `tags`, `git` and `inputs`.
     """
 
     kind: str = EVALUATION
@@ -113,6 +159,9 @@ class RunSummary:
     data_name: str | None = None
     batch: str | None = None
     is_nightly: bool | None = None
+    tags: dict[str, str] | None = None
+    git: GitState | None = None
+    inputs: Inputs | None = None
     holdout: HoldoutUse | None = None
     diagnostic: DiagnosticDetails | None = None
 
@@ -185,6 +234,9 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 SUMMARY_KEYS = (*(_KEY_OF_FIELD.get(each.name, each.name) for each in fields(RunSummary)), "title")
 _ONLY_IF_SET = (
     "user",
+    "tags",
+    "git",
+    "inputs",
     "run_name",
     "name",
     "batch",
@@ -219,7 +271,19 @@ def _risk_rows(stored: Any) -> list[dict[str, Any]]:
     return list(stored)
 
 
+def _read_inputs(stored: Any) -> Inputs:
+    models = {name: _one(ModelInputs)(each) for name, each in dict(stored["models"]).items()}
+    return replace(Inputs(**_known(Inputs, stored)), models=models)
+
+
+def _write_inputs(inputs: Inputs) -> dict[str, Any]:
+    return vars(inputs) | {"models": {name: each._asdict() for name, each in inputs.models.items()}}
+
+
 _READERS: dict[str, Any] = {
+    "tags": dict,
+    "git": _one(GitState),
+    "inputs": _read_inputs,
     "best": _one(Choice),
     "counts": _one(Counts),
     "notices": _many(Notice),
@@ -230,6 +294,8 @@ _READERS: dict[str, Any] = {
     "models": _many(ModelDescription),
 }
 _WRITERS: dict[str, Any] = {
+    "git": GitState._asdict,
+    "inputs": _write_inputs,
     "best": asdict,
     "counts": Counts._asdict,
     "notices": lambda notices: [each._asdict() for each in notices],

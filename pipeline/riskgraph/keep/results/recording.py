@@ -24,7 +24,14 @@ from riskgraph.describe.models.keying.libraries import own_digest
 from riskgraph.describe.models.labels import as_json, as_text, label, shown_settings
 from riskgraph.errors import refuse
 from riskgraph.keep.results.contents import write_segments
-from riskgraph.keep.results.metadata import EVALUATION, SUMMARY_KEYS, Choice, ModelDescription, RunMetadata
+from riskgraph.keep.results.metadata import (
+    EVALUATION,
+    SUMMARY_KEYS,
+    Choice,
+    GitState,
+    ModelDescription,
+    RunMetadata,
+)
 from riskgraph.keep.results.scheme_writer import Columns, write_results
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import StoredRun
@@ -42,6 +49,8 @@ class RunSource(NamedTuple):
     run_name: str | None = None
     is_nightly: bool | None = None
     user: str | None = current_user()
+    tags: dict[str, str] | None = None
+    git: GitState | None = None
 
 
 def store_run(

@@ -55,7 +55,7 @@ def find_runs(location: StoreLocation, run: Any, kinds: Collection[str] = (EVALU
             if not latest.batch:
                 return [latest]
             return [each for each in reversed(summaries) if each.batch == latest.batch]
-        if latest := next((each for each in summaries if run in _names_with_data_set(each)), None):
+        if latest := next((each for each in summaries if run in names_with_data_set(each)), None):
             return [latest]
         if not begun:
             names = [
@@ -71,7 +71,7 @@ def find_runs(location: StoreLocation, run: Any, kinds: Collection[str] = (EVALU
 def find_one_run(location: StoreLocation, run: Any, kinds: Collection[str] = (EVALUATION,)) -> str:
     found = find_runs(location, run, kinds)
     if len(found) > 1:
-        way_out = f"Add the data set: {listed(_names_with_data_set(each)[-1] for each in found)}."
+        way_out = f"Add the data set: {listed(names_with_data_set(each)[-1] for each in found)}."
         raise refuse("run", f"the name of one run, not of {len(found)}", run, way_out)
     return found[0].run
 
@@ -99,7 +99,7 @@ def _stores_near(location: StoreLocation) -> str:
     return f"These have runs: {listed(found)}." if found else "Give a study's store, or finish a run there."
 
 
-def _names_with_data_set(summary: RunSummary) -> list[str]:
+def names_with_data_set(summary: RunSummary) -> list[str]:
     if summary.data_name is None:
         return []
     return [summary.data_name, *([f"{summary.run_name}/{summary.data_name}"] if summary.run_name else [])]

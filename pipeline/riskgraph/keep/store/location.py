@@ -210,10 +210,13 @@ class StoreLocation:
     @_patient
     def remove(self, name: str) -> None:
         with self.explaining("written"), contextlib.suppress(FileNotFoundError):
-            if name.endswith(".zarr"):
-                self.fs.rm(self.path(name), recursive=True)
-            else:
+            if not name.endswith(".zarr"):
                 self.fs.rm_file(self.path(name))
+            elif self.is_local or not re.search(r"[*?\[]", self.root):
+                self.fs.rm(self.path(name), recursive=True)
+            else:  # `rm` would take the path for a pattern, which another store may match
+                for path in self.fs.find(self.path(name)):
+                    self.fs.rm_file(path)
 
     def discard(self, name: str) -> None:
         """Removes what a failed or finished step left, if the store still allows it."""

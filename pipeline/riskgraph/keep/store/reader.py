@@ -38,6 +38,16 @@ def read_marker(location: StoreLocation, run: str, parse: Callable[[dict[str, An
         raise UnreadableError.damaged(path, f"its marker {run}.json cannot be read") from error
 
 
+def read_attributes(location: StoreLocation, run: str, parse: Callable[[dict[str, Any]], T]) -> T:
+    """Reads the attributes of a run's root, and none of its arrays."""
+    try:
+        return parse(json.loads(location.read(f"runs/{run}.zarr/{METADATA}") or "")["attributes"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UnreadableError.damaged(
+            location.url(f"runs/{run}.zarr"), f"{METADATA} cannot be read"
+        ) from error
+
+
 def read_each(
     location: StoreLocation, read: Callable[[StoreLocation, str], T], names: Iterable[str], noun: str = "run"
 ) -> dict[str, T]:

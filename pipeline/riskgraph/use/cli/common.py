@@ -63,6 +63,9 @@ def _study(
     seed: Annotated[int | None, _text("N", "For the splits and the fits.")] = None,
     store: Annotated[str | None, _text("DIR", "By default results/<the file's name>.")] = None,
     name: Annotated[str | None, _text("TEXT", "For the run; --run accepts it later.")] = None,
+    tags: Annotated[
+        list[str] | None, Option("--tag", metavar="NAME=VALUE", help="Labels the run; may be repeated.")
+    ] = None,
     scheduler: Annotated[str | None, _text("ADDRESS", "A Dask scheduler; by default it runs here.")] = None,
     timeout: Annotated[float | None, _text("SECONDS", "The longest that a fit may take.")] = None,
     budget: Annotated[str | None, _text("TIME", "For the whole study, such as 90 or 10min.")] = None,

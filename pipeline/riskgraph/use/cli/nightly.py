@@ -88,16 +88,15 @@ def history(
     last: Annotated[int | None, Option(min=1, metavar="N", help="Only the latest runs.")] = None,
     as_json: Json = False,
 ) -> None:
-    """List a store's runs, with each model's risk."""
+    """List a store's runs, with each model's risk and what changed since the run before."""
     from riskgraph.keep.store.location import StoreLocation
-    from riskgraph.use.nightly.history import as_objects, as_table, history
+    from riskgraph.use.nightly.history import as_object, as_text, read_history
     from riskgraph.use.nightly.state import latest_record
 
-    store = store_of(store)
-    runs = as_objects(history(store).isel(run=slice(-last if last else None, None)))
-    record = latest_record(StoreLocation(store))
+    location = StoreLocation(store_of(store))
+    steps, record = read_history(location)[-(last or 0) :], latest_record(location)
     pins = {"deployed": record["deployed"]["run"], "baseline": record["baseline"]} if record else {}
     if as_json:
-        say_json({"runs": runs, "deployed": None, "baseline": None, **pins})
+        say_json({"runs": list(map(as_object, steps)), "deployed": None, "baseline": None, **pins})
     else:
-        say(as_table(runs, pins))
+        say(as_text(steps, pins))

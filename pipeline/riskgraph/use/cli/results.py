@@ -1,4 +1,4 @@
-"""`riskgraph show`, `compare` and `report`, which present stored runs."""
+"""`riskgraph show`, `compare`, `changes` and `report`, which present stored runs."""
 
 import warnings
 from pathlib import Path
@@ -35,6 +35,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show a stored run."""
+    from riskgraph.conclude.changes.differences import provenance_object, provenance_words
     from riskgraph.conclude.runs.run import contents_of
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.segments import segment_text, segment_view
@@ -54,7 +55,7 @@ def show(
         say_json(
             {
                 **as_object(contents, loss),
-                "user": contents.metadata.user,
+                **provenance_object(contents.metadata),
                 **segments,
                 "diagnostics": [each._as_object() for each in diagnostics],
             }
@@ -64,6 +65,8 @@ def show(
     say(as_text(contents, loss))
     if (user := contents.metadata.user) and user != current_user():
         say(f"\nRun by {printable(user)}.")
+    if words := provenance_words(contents.metadata):
+        say("\n" + wrapped(f"Made with {', '.join(words)}", "  "))
     if view is not None:
         say(f"\n{segment_text(view)}")
     for diagnostic in diagnostics:
@@ -104,7 +107,9 @@ def compare(
     stores: Annotated[list[str], Argument(help="The stores' folders or URLs.", show_default=False)],
     run: RunOrName = None,
     with_run: Annotated[str | None, Option(metavar="ID", help="The id or name of a second run.")] = None,
-    against: Annotated[str | None, Option(metavar="MODEL", help="Test only the pairs with this one.")] = None,
+    against: Annotated[
+        str | None, Option(metavar="NAME", help="Test only the pairs with this model; or name another run.")
+    ] = None,
     margin: Annotated[float | None, Option(metavar="X", help="A difference too small to matter.")] = None,
     method: Annotated[str | None, Option(metavar="NAME", help="The test; the scheme has a default.")] = None,
     loss: Loss = None,
@@ -116,8 +121,8 @@ def compare(
 ) -> None:
     """Test whether the differences between models are real.
 
-    With one store, it compares the run's models. With two, or --with-run, it compares two runs on the same
-    rows and splits. With more, or a store of many data sets, it ranks the models over the data sets.
+    With one store, it compares the run's models. With two, or a second run's name, it compares two runs on
+    the same rows and splits. With more, or a store of many data sets, it ranks the models over the data sets.
     """
     from riskgraph.conclude.runs.batches import missing_data_sets, open_batches
     from riskgraph.conclude.runs.ranking import missing_words
@@ -131,9 +136,8 @@ def compare(
     is_two = len(stores) == 2 or with_run is not None
     runs = [_one_run(stores[0], run), _one_run(stores[-1], with_run)] if is_two else open_batches(stores, run)
     if len(runs) > 1 and against is not None:
-        raise refuse(
-            "--against", "left out when there are several runs", against, "It names one run's model."
-        )
+        way_out = "Give one store, and name one of its runs with --run."
+        raise refuse("--against", "left out when there are several runs", against, way_out)
     if by is not None:
         if len(runs) > 1 and not is_two:
             raise refuse("--by", "left out for many data sets", by, "Name one with --run.")
@@ -177,11 +181,14 @@ def _one_run(store: str, run: str | None) -> "Run":
 
 
 def _compare_pairs(run: "Run", against: "str | Run | None", options: dict[str, Any]) -> _Comparison:
+    from riskgraph.conclude.runs.other_runs import model_or_run
     from riskgraph.conclude.runs.run import Run, contents_of
     from riskgraph.conclude.runs.summary import text_table, wrapped
     from riskgraph.keep.results.summaries import described
     from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
 
+    if isinstance(against, str) and against not in contents_of(run).estimate.names:
+        against = Run(model_or_run(contents_of(run), against).stored)
     ids = {"run": run.id} | ({"with_run": against.id} if isinstance(against, Run) else {})
     if ids.get("with_run") == run.id:
         raise refuse("the second run", "another than the first", run.id, "Name it with --run or --with-run.")
@@ -232,6 +239,28 @@ def _compare_ranks(runs: "list[Run]", options: dict[str, Any]) -> _Comparison:
         "verdict": ranking_verdict(ranking),
     }
     return _Comparison(ranking.pairs, repr(ranking), facts, ranking.table())
+
+
+def changes(
+    store: Store,
+    run: RunId = None,
+    against: Annotated[
+        str | None, Option(metavar="ID", help="The other run's id or name; by default the run before.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what differs between a run and an earlier one, and how the figures moved."""
+    from riskgraph.conclude.changes.run_changes import changes_since
+    from riskgraph.conclude.runs.other_runs import open_other
+    from riskgraph.conclude.runs.run import contents_of
+    from riskgraph.conclude.runs.run import open as open_run
+
+    opened = contents_of(open_run(store_of(store), run=run))
+    found = changes_since(opened, None if against is None else open_other(opened, "--against", against))
+    if as_json:
+        say_json(found._as_object())
+    else:
+        say(repr(found))
 
 
 def report(

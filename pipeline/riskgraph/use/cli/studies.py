@@ -154,6 +154,7 @@ def run(
 
 def _conclude(workflow: "Workflow", data_set: "DataSet", run: "Run", as_json: bool) -> dict[str, Any]:
     """Makes a run's diagnostics. It prints them and the run, or else returns them for JSON."""
+    from riskgraph.conclude.changes.differences import provenance_object
     from riskgraph.conclude.runs.run import contents_of
     from riskgraph.conclude.runs.summary import as_object, printable
 
@@ -165,7 +166,7 @@ def _conclude(workflow: "Workflow", data_set: "DataSet", run: "Run", as_json: bo
         diagnostics = workflow.run_diagnostics(data_set)
     if as_json:
         contents, described = contents_of(run), [each._as_object() for each in diagnostics]
-        return {**as_object(contents), "user": contents.metadata.user, "diagnostics": described}
+        return {**as_object(contents), **provenance_object(contents.metadata), "diagnostics": described}
     for diagnostic in diagnostics:
         say(f"\n{diagnostic!r}")
     return {}

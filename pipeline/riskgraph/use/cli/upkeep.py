@@ -1,4 +1,4 @@
-"""`riskgraph cache` and `doctor`, which look after a store and a cluster."""
+"""`riskgraph delete`, `cache` and `doctor`, which look after a store and a cluster."""
 
 import datetime
 from collections.abc import Iterator
@@ -9,13 +9,41 @@ from typer import Argument, Exit, Option
 
 from riskgraph.credentials import safe_url
 from riskgraph.errors import InputError, RunError, refuse
-from riskgraph.use.cli.common import Json, Store, say, say_json, store_of
+from riskgraph.use.cli.common import Json, Store, say, say_json, store_of, tell
 from riskgraph.use.workflow.paths import is_workflow
 
 if TYPE_CHECKING:
     from riskgraph.compute.engine.checkup import CheckResult
 
 _LITTLE_ROOM = 1e9
+
+
+def delete(
+    store: Store,
+    runs: Annotated[
+        list[str],
+        Option("--run", metavar="ID", help="A run's id, or a name that only it has; may be repeated."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Delete runs for good. Those that the nightly job needs are spared, and the cache stays."""
+    from riskgraph.conclude.runs.summary import printable, wrapped
+    from riskgraph.keep.results.summaries import described
+    from riskgraph.keep.store.location import StoreLocation
+    from riskgraph.use.nightly.deletion import deletable, delete_run
+
+    location = StoreLocation(store_of(store))
+    chosen = deletable(location, runs)
+    for run, summary in chosen.items():
+        delete_run(location, run)
+        (tell if as_json else say)(f"Deleted {printable(described(summary)) if summary else run}")
+    if any(summary and summary.holdout for summary in chosen.values()):
+        message = (
+            "A deleted run no longer counts for the notice holdout_reused, but its hold-out has been seen."
+        )
+        tell(wrapped(message))
+    if as_json:
+        say_json({"deleted": list(chosen)})
 
 
 def cache(

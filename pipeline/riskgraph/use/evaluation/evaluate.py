@@ -29,7 +29,9 @@ from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import kept_in
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.inputs import recorded_inputs
 from riskgraph.keep.results.metadata import RunMetadata
+from riskgraph.keep.results.provenance import checked_tags, git_state
 from riskgraph.keep.results.recording import RunSource, checked_run_name, store_run, write_evaluation
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
@@ -52,6 +54,7 @@ def evaluate(
     budget: float | str | None = None,
     refit: str = "best",
     name: str | None = None,
+    tags: dict[str, Any] | None = None,
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
@@ -99,6 +102,9 @@ def evaluate(
         "all" fits and keeps each model's winner, not only the best, for `Run.load_model(name)`.
     name : str, optional
         A name for the run. It is shown in history and comparisons, and accepted wherever the run's id is.
+    tags : dict, optional
+        Labels of your own, such as `{"features": "v2"}`. They are kept as text, for `history` and
+        `Run.changes`, and have no bearing on the fits or the cache.
     store : str or path, optional
         A folder or URL for the run and the fit cache. Without one, the run stays in memory.
     client : Dask Client, cluster or address, optional
@@ -136,11 +142,16 @@ def evaluate(
     ['knn', '(selected)']
     """
     execution, arguments = split_arguments(locals())
-    source = RunSource(run_name=checked_run_name(arguments.pop("name")))
+    source = run_source(arguments.pop("name"), arguments.pop("tags"))
     with warning_filters_kept, hiding_in_errors([models, fit_params]), connected(execution.client):
         check_demanded_models(threads, resources, study := make_study(**arguments))
         start_early(client, study)
         return run_plans([make_plan(study)], execution, [source])[0]
+
+
+def run_source(name: Any, tags: Any) -> RunSource:
+    """Call it in the user's own process, which is where their repository is."""
+    return RunSource(run_name=checked_run_name(name), tags=checked_tags(tags), git=git_state())
 
 
 def run_plans(
@@ -178,7 +189,8 @@ def finish(done: FittedPlan, execution: Execution, source: RunSource, asked: Pla
         if plan.outer:
             notices += holdout_notices(holdout, location) if holdout and location else []
             risks = estimate_records(draft.estimate, first_score(plan, draft.estimate))
-        return replace(metadata, notices=notices, holdout=holdout, risks=risks)
+        inputs = recorded_inputs(draft, asked)
+        return replace(metadata, notices=notices, holdout=holdout, risks=risks, inputs=inputs)
 
     return store_run(done, location, source, write)
 

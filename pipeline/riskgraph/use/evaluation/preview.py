@@ -16,6 +16,7 @@ from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data import partitions
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import counted
+from riskgraph.keep.results.provenance import checked_tags
 from riskgraph.keep.results.recording import checked_run_name
 from riskgraph.use.evaluation.evaluate import result_bytes
 from riskgraph.use.evaluation.running import Execution, count_cached, split_arguments
@@ -98,6 +99,7 @@ def plan(
     budget: float | str | None = None,
     refit: str = "best",
     name: str | None = None,
+    tags: dict[str, Any] | None = None,
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
@@ -116,7 +118,7 @@ def plan(
     ----------
     data, models, select, estimate, loss, rule, seed, average, train_risk, fit_params, max_fits, budget : Any
         The study, as in `evaluate`.
-    refit, name, store, client, timeout, threads, resources, share, cache, keep, progress : Any
+    refit, name, tags, store, client, timeout, threads, resources, share, cache, keep, progress : Any
         How it would run, as in `evaluate`. With a `store`, the fits that its cache holds are counted.
 
     Returns
@@ -134,6 +136,7 @@ def plan(
     """
     execution, arguments = split_arguments(locals())
     checked_run_name(arguments.pop("name"))
+    checked_tags(arguments.pop("tags"))
     with warning_filters_kept, hiding_in_errors([models, fit_params]), connected(execution.client):
         return preview(make_plan(make_study(**arguments)), execution)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.protocol import recorded_protocol
+from riskgraph.conclude.changes.differences import study_changes
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.describe.data.data import Data
@@ -17,80 +18,21 @@ from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.describe.schemes.selection import Halving
 from riskgraph.errors import InputError, RunError, counted, listed
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.inputs import inputs_of
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import remove_run, run_ids
 from riskgraph.use.nightly.continuity import as_baseline
 from riskgraph.use.nightly.job import NightlyJob
+from riskgraph.use.nightly.state import accepted_run
 from riskgraph.use.nightly.summary import Finding, figure
 
 CHECK_KIND = "baseline_check"
-_SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive", "boosting")
 _LEVEL = 0.05
-
-
-def _description(run: RunContents) -> dict[str, Any]:
-    metadata = run.metadata
-    models: dict[str, dict[str, str]] = {}
-    for model, label, key in zip(*map(run.of_candidates, ("model", "label", "key")), strict=True):
-        models.setdefault(model, {})[label] = key
-    # Such a search's candidates differ from night to night, but for the first.
-    for each in filter(lambda each: each.search, metadata.models):
-        models[each.name] = {str(each.search): next(iter(models[each.name].values()))}
-    # The default models are riskgraph's, which sets them by the rows and the budget.
-    if metadata.boosting:
-        models = {"(default)": {}}
-    settings = {name: getattr(metadata, name) for name in _SETTINGS} | {"loss": metadata.losses[0].name}
-    settings |= {role: metadata.origin.get(role) for role in ("weight", "group", "time")}
-    return {
-        "versions": {name: version for name, version in metadata.versions.items() if name != "python"},
-        "settings": settings,
-        "columns": (metadata.columns or {}),
-        "models": models,
-    }
 
 
 def changes(baseline: RunContents, run: RunContents) -> list[str]:
     """In words, what differs between the two runs' libraries, settings, features and models."""
-    old, new = _description(baseline), _description(run)
-    libraries, settings, kinds = (
-        [
-            f"{name} {old[part][name]} -> {now}"
-            for name, now in new[part].items()
-            if old[part].get(name, now) != now
-        ]
-        for part in ("versions", "settings", "columns")
-    )
-    if is_upgraded(baseline, run) and old["versions"].get("riskgraph") == new["versions"].get("riskgraph"):
-        libraries.append("riskgraph's own code")
-    found = [*libraries, *settings, *(f"feature {change}" for change in kinds)]
-    for part, noun in (("columns", "feature"), ("models", "model")):
-        for verb, these, those in (("added", new, old), ("removed", old, new)):
-            names = [name for name in these[part] if name not in those[part]]
-            if part == "models":  # one that was asked for and is absent was left out by a budget
-                names = [name for name in names if name not in _written(baseline if those is old else run)]
-            if names:
-                found.append(f"{noun} {listed(names)} {verb}")
-    texts = [{model.name: model.estimator for model in each.metadata.models} for each in (baseline, run)]
-    searched = {model.name for model in run.metadata.models if model.search}
-    for name in [name for name in new["models"] if name in old["models"]]:
-        before, now = old["models"][name], new["models"][name]
-        is_other_grid = before.keys() != now.keys()
-        if name in searched and is_upgraded(baseline, run):  # a search's digest changes with our own code
-            is_other_grid = _written(baseline).get(name) != _written(run).get(name)
-        if is_other_grid:
-            found.append(f"the grid of {name!r}")
-        elif texts[0].get(name) != texts[1].get(name):
-            found.append(f"the settings of {name!r}")
-        elif before != now and not libraries:  # a library's version is part of every key
-            found.append(f"the code or settings of {name!r}")
-    return found
-
-
-def _written(run: RunContents) -> dict[str, Any]:
-    """The models as its workflow gave them."""
-    models = json.loads(run.metadata.workflow or "{}").get("models") or {}
-    names = [models] if isinstance(models, str) else models
-    return models if isinstance(models, dict) else {name.rpartition(".")[2]: name for name in names}
+    return [each.text for each in study_changes(inputs_of(baseline), inputs_of(run))]
 
 
 def is_upgraded(baseline: RunContents, run: RunContents) -> bool:
@@ -107,16 +49,14 @@ def check_study(
     """
     old, new, last = contents_of(baseline), contents_of(run), record["study"]
     found = changes(old, new)
-    before, now = _description(old), _description(new)
-    # Only what differs, since a budget may leave an unchanged model and its library out on some nights.
-    differs = {
-        part: {name: each for name, each in now[part].items() if before[part].get(name, each) != each}
-        for part in now
+    before, now = inputs_of(old), inputs_of(new)
+    # Only those that differ, since a budget may leave an unchanged model out on some nights.
+    models = {
+        name: each
+        for name, each in now.models.items()
+        if before.models.get(name, each if name in before.asked else None) != each
     }
-    added = {
-        name: each for name, each in now["models"].items() if name not in before["models"] | _written(old)
-    }
-    study = digest(json.dumps([baseline.id, found, differs, added], sort_keys=True).encode()).hex()
+    study = digest(json.dumps([baseline.id, found, models], sort_keys=True).encode()).hex()
     answer = {"baseline": baseline.id, "study": study, "changes": found, "verdict": "unchanged"}
     if not found:
         return answer
@@ -141,14 +81,8 @@ def check_study(
 
 
 def _last_accepted(job: NightlyJob, record: dict[str, Any]) -> RunContents | None:
-    """The last night's run, if it differed from the baseline and was found no worse."""
-    run, store = record.get("summary", {}).get("run"), job.execution.store
-    is_accepted = record["study"] and record["study"]["verdict"] == "not_worse"
-    return (
-        contents_of(open_run(store, run=run))
-        if is_accepted and run in run_ids(StoreLocation(store))
-        else None
-    )
+    run, store = accepted_run(record), job.execution.store
+    return contents_of(open_run(store, run=run)) if run in run_ids(StoreLocation(store)) else None
 
 
 def _asks_the_same(before: RunContents, now: RunContents) -> bool:

@@ -1,6 +1,5 @@
 """One night: read the data, run the study, answer the four questions, record the answers, and prune."""
 
-import datetime
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,10 +33,16 @@ from riskgraph.use.nightly.reference import (
     make_reference,
 )
 from riskgraph.use.nightly.rows import match, rows_of_data
-from riskgraph.use.nightly.state import State, attempts, commit, latest_record, now, untold_alarms
+from riskgraph.use.nightly.state import (
+    ABANDONED_AFTER,
+    State,
+    attempts,
+    commit,
+    latest_record,
+    now,
+    untold_alarms,
+)
 from riskgraph.use.nightly.summary import Finding
-
-_ABANDONED_AFTER = datetime.timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -269,7 +274,7 @@ def prune(location: StoreLocation, records: list[dict[str, Any]], settings: Sett
     nightly = sorted(recorded | left)
     unwanted = present.intersection(nightly[: -settings.keep_runs] if settings.keep_runs else ())
     # A night that is killed while it compares leaves its check behind.
-    unwanted |= {run for run in checks if now() - time_of(run) > _ABANDONED_AFTER}
+    unwanted |= {run for run in checks if now() - time_of(run) > ABANDONED_AFTER}
     for run in sorted(unwanted):
         record = latest_record(location)  # afresh, since a promotion may come at any time
         if run not in (record["deployed"]["run"], record["baseline"]):

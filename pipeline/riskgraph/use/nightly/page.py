@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from riskgraph.conclude.changes.differences import provenance_words
+from riskgraph.conclude.changes.earlier import steps
 from riskgraph.describe.losses.resolve import BUILT_IN
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.summary import answers, headline, shown
@@ -37,6 +39,8 @@ def write_page(location: StoreLocation, records: list[dict[str, Any]], title: st
         nights=list(zip(numbers.tolist(), nights, strict=True))[::-1],
         chart=_chart(numbers, nights),
         shown=shown,
+        steps={step.run.run: step for step in steps(location)},
+        provenance=provenance_words,
     )
     location.publish(PAGE, page.encode(errors="backslashreplace"))
 

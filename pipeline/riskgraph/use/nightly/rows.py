@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.conclude.changes.rows import UNKNOWN, pair_rows
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.digests import row_hashes
 from riskgraph.describe.data.features import count_rows, take
@@ -16,11 +17,10 @@ from riskgraph.describe.data.source import FeatureSource
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.keep.results.contents import RunContents
 
-_UNKNOWN = np.uint64(0)
 _ROWS_AT_ONCE = 100_000
 _ROLES, _SLOT = ("id", "time"), "slot"
 # Each row's part in the test of the deployed model, as it is before the row is scored.
-SCORES = {"step": -1, "unit": 0, "loss": np.nan, "weight": 0.0, "scored": _UNKNOWN, "flagged": False}
+SCORES = {"step": -1, "unit": 0, "loss": np.nan, "weight": 0.0, "scored": UNKNOWN, "flagged": False}
 
 
 def rows_of_run(run: RunContents) -> pd.DataFrame:
@@ -30,13 +30,13 @@ def rows_of_run(run: RunContents) -> pd.DataFrame:
     columns = {
         **_anchors(run.metadata.origin, data.get("id"), data.get("time")),
         "digest": data["digest"][:, 0],
-        "features": _UNKNOWN,
+        "features": UNKNOWN,
         "label": _hashed(truth.labels(truth.values)),
         "position": places,
         "promoted": True,
         "night": 0,
         "baseline": places,
-        "baseline_content": _UNKNOWN,
+        "baseline_content": UNKNOWN,
     }
     return pd.DataFrame(columns).head(count)
 
@@ -45,8 +45,8 @@ def rows_of_data(data: Data, features: FeatureSource | None) -> pd.DataFrame:
     """The hashes of tonight's rows. `features` is what `deployed_features` returns."""
     columns: dict[str, Any] = {
         **_anchors(data._origin, data.ids, data.time),
-        "digest": _UNKNOWN,
-        "features": _UNKNOWN,
+        "digest": UNKNOWN,
+        "features": UNKNOWN,
         "label": _hashed(np.zeros(len(data)) if data.y is None else data.y),
         "position": np.arange(len(data)),
     }
@@ -139,8 +139,8 @@ class RowMatch:
 
     def baseline_rows(self) -> np.ndarray | None:
         """Where the baseline run's rows are tonight, in its order; None if any is gone or revised."""
-        places, was = self.recalled("baseline", -1), self.recalled("baseline_content", _UNKNOWN)
-        is_comparable = (was != _UNKNOWN) & (self.tonight["features"].to_numpy() != _UNKNOWN)
+        places, was = self.recalled("baseline", -1), self.recalled("baseline_content", UNKNOWN)
+        is_comparable = (was != UNKNOWN) & (self.tonight["features"].to_numpy() != UNKNOWN)
         here = np.flatnonzero((places >= 0) & np.where(is_comparable, was == self.content, ~self.is_revised))
         return here[np.argsort(places[here])] if len(here) == (self.known["baseline"] >= 0).sum() else None
 
@@ -148,9 +148,9 @@ class RowMatch:
         """The known rows, with tonight's new ones. `as_baseline` makes tonight's the baseline's rows."""
         anchors = _anchor_names(self.tonight)
         rows = self.known.drop(columns=_anchor_names(self.known)).assign(position=-1)
-        rows = rows.assign(**{name: self.known.get(name, _UNKNOWN) for name in anchors})
+        rows = rows.assign(**{name: self.known.get(name, UNKNOWN) for name in anchors})
         added = self.tonight.iloc[self.new].assign(
-            promoted=False, night=self.next_night, baseline=-1, baseline_content=_UNKNOWN, **SCORES
+            promoted=False, night=self.next_night, baseline=-1, baseline_content=UNKNOWN, **SCORES
         )
         columns = {name: np.concatenate([rows[name], added[name]]) for name in rows}
         place = self.place.copy()
@@ -158,7 +158,7 @@ class RowMatch:
         for name in (*anchors, "position"):
             columns[name][place] = self.tonight[name]
         for name, values in (("features", self.tonight["features"]), ("baseline_content", self.content)):
-            blank = (columns[name][place] == _UNKNOWN) & ~self.is_revised
+            blank = (columns[name][place] == UNKNOWN) & ~self.is_revised
             columns[name][place[blank]] = np.asarray(values)[blank]
         if as_baseline:
             columns["baseline"] = columns["position"]
@@ -184,26 +184,12 @@ def match(known: pd.DataFrame, tonight: pd.DataFrame) -> RowMatch:
         for name in anchors
         if name.startswith("id ") and known[name].is_unique and tonight[name].is_unique
     ]
-    place, is_free = np.full(len(tonight), -1), np.ones(len(known), dtype=bool)
-    for keys in stages:
-        pairs = _numbered(tonight[place < 0], keys).merge(
-            _numbered(known[is_free], keys), on=[*keys, "copy"], suffixes=("", "_known")
-        )
-        place[pairs["index"]] = pairs["index_known"]
-        is_free[pairs["index_known"]] = False
+    place = pair_rows(known, tonight, stages)
 
     def equal(name: str) -> np.ndarray:
         return (place >= 0) & (known[name].to_numpy()[place] == tonight[name].to_numpy())
 
-    has_features = (known["features"].to_numpy()[place] != _UNKNOWN) & (tonight["features"] != _UNKNOWN)
+    has_features = (known["features"].to_numpy()[place] != UNKNOWN) & (tonight["features"] != UNKNOWN)
     # A digest depends on the columns' types too, so if none at all is equal, it tells nothing.
     features_stand = np.where(has_features, equal("features"), equal("digest") | ~equal("digest").any())
     return RowMatch(known, tonight, place, (place >= 0) & ~(features_stand & equal("label")))
-
-
-def _numbered(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Equal rows are told apart by which copy they are."""
-    rows = rows[keys]
-    for name in {"digest", "features"}.intersection(keys):
-        rows = rows[rows[name] != _UNKNOWN]
-    return rows.assign(copy=rows.groupby(keys, sort=False).cumcount()).reset_index()

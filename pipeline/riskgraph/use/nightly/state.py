@@ -25,6 +25,8 @@ _ATTEMPTS = 20
 _ROWS_WRITTEN_AT_ONCE = 100_000
 # No job is this slow between writing its rows and writing its record.
 _ORPHAN_AGE = datetime.timedelta(days=1)
+# A night that has left no record so long after its run was killed.
+ABANDONED_AFTER = datetime.timedelta(days=1)
 # Holds the number of the latest record whose new alarms `on_alarm` was told of.
 _TOLD = "nightly/told"
 
@@ -88,6 +90,12 @@ def read_records(location: StoreLocation) -> list[dict[str, Any]]:
 def latest_record(location: StoreLocation) -> dict[str, Any]:
     names = _names(location)
     return _read_record(location, names[-1]) if names else {}
+
+
+def accepted_run(record: dict[str, Any]) -> str | None:
+    """The night's run, if it differed from the baseline and was found no worse."""
+    is_accepted = record["study"] and record["study"]["verdict"] == "not_worse"
+    return record.get("summary", {}).get("run") if is_accepted else None
 
 
 def _names(location: StoreLocation) -> list[str]:

@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from riskgraph.conclude.changes.differences import provenance_words
 from riskgraph.conclude.figures import figure
 from riskgraph.conclude.inference.prediction_intervals import (
     ALL_SPLITS,
@@ -115,6 +116,8 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         summary = summarise(checked_contents(run), loss)
         subject = data_set_name(run, f"{checked_contents(run).metadata.rows:,} rows")
         verdict, facts = summary.verdict, summary.heading
+        if words := provenance_words(checked_contents(run).metadata):
+            facts = [*facts, f"Made with {', '.join(words)}"]
         sections, notices, failed = _run_sections(run, summary, loss), len(summary.notices), run.counts.failed
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("riskgraph.use.report", "."),

@@ -15,9 +15,9 @@ from riskgraph.compute.engine.process_state import (
 from riskgraph.compute.planning.study import MAX_FITS
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import RunError, listed, refuse
-from riskgraph.keep.results.recording import RunSource, checked_run_name
 from riskgraph.keep.store.heartbeat import new_id
 from riskgraph.keep.store.job_log import CHECKED, DRIVER, ENDED, SUBMITTED, JobLog
+from riskgraph.use.evaluation.evaluate import run_source
 from riskgraph.use.evaluation.running import split_arguments
 from riskgraph.use.submitting.job import SubmittedJob, cancel, error_of
 from riskgraph.use.submitting.work import Evaluation, Parcel, Submission, Work
@@ -40,6 +40,7 @@ def submit(
     budget: float | str | None = None,
     refit: str = "best",
     name: str | None = None,
+    tags: dict[str, Any] | None = None,
     store: Any = None,
     client: Any = None,
     timeout: float | None = None,
@@ -63,7 +64,7 @@ def submit(
         A bucket, or a folder that this machine and the workers share under the same path.
     client : Dask Client, cluster or address, optional
         A cluster that is running. By default, that of the current client.
-    refit, name, timeout, threads, resources, share, cache, keep : Any
+    refit, name, tags, timeout, threads, resources, share, cache, keep : Any
         How it runs, as in `evaluate`.
     progress : bool, optional
         True reports progress to the log of the driver's worker.
@@ -80,7 +81,7 @@ def submit(
     >>> run = job.result()  # doctest: +SKIP
     """
     execution, arguments = split_arguments(locals())
-    source = RunSource(run_name=checked_run_name(arguments.pop("name")))
+    source = run_source(arguments.pop("name"), arguments.pop("tags"))
     if not isinstance(arguments.pop("data"), Data):
         way_out = "Pass rg.Data(X, y), or rg.read(path, target=...)."
         raise refuse("data", "an rg.Data", type(data).__name__, way_out)

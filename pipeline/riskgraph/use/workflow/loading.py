@@ -9,6 +9,7 @@ from riskgraph.compute.planning.study import MAX_FITS
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.models.labels import as_json
+from riskgraph.keep.results.provenance import checked_tags, git_state
 from riskgraph.keep.results.recording import checked_run_name
 from riskgraph.keep.store.location import without_credentials
 from riskgraph.use.evaluation.running import Execution
@@ -27,6 +28,7 @@ from riskgraph.use.workflow.workflow import Workflow
 class _WorkflowSection(Section):
     data: Any
     name: str | None = None
+    tags: Any = None
     models: Any = None
     select: Any = None
     estimate: Any = None
@@ -88,12 +90,14 @@ def build_workflow(raw: Any, path: Path) -> Workflow:
 
         diagnostics = parse_diagnostics(top.diagnostics, "diagnostics")
     nightly = Settings() if top.nightly is None else parse_nightly(top.nightly, "nightly")
-    recorded = {key: value for key, value in raw.items() if key not in ("cluster", "nightly")}
+    recorded = {key: value for key, value in raw.items() if key not in ("cluster", "nightly", "tags")}
     text = without_credentials(json.dumps(as_json(recorded), ensure_ascii=False))
     return Workflow(
         path=path,
         text=text,
         run_name=checked_run_name(top.name),
+        tags=checked_tags(top.tags),
+        git=git_state(folder),
         data_sets=data_sets,
         models=models,
         options=options,

@@ -6,6 +6,7 @@ from typing import Any
 
 from riskgraph.describe.models.presets import PRESET_NAMES
 from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.keep.results.provenance import checked_tags
 from riskgraph.keep.store.location import without_credentials
 from riskgraph.use.workflow.document import parse_document, read_document
 from riskgraph.use.workflow.loading import build_workflow
@@ -28,6 +29,8 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
     raw |= {key: options.pop(key) for key in _TOP_KEYS if key in options}
     for key in options.keys() & {"select", "estimate"}:
         raw[key] = parse_document(options.pop(key).encode(), f"--{key}")
+    if "tags" in options:
+        raw["tags"] = (checked_tags(raw.get("tags")) or {}) | _tags(options.pop("tags"))
     if "store" in options:
         raw["store"] = resolve(options.pop("store"), folder, "--store")
     if "scheduler" in options:
@@ -53,6 +56,13 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
             options[key] = [*before, *options[key]]
         raw["data"] |= options
     return build_workflow(raw, path)
+
+
+def _tags(given: list[str]) -> dict[str, str]:
+    for each in given:
+        if "=" not in each:
+            raise refuse("--tag", "NAME=VALUE", each, "Try --tag features=v2.")
+    return dict(each.split("=", 1) for each in given)
 
 
 def _missing_codes(given: list[str]) -> Any:

@@ -22,6 +22,7 @@ from riskgraph.conclude.runs.run import Run
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import InputError, RunError, explained, listed, refuse
+from riskgraph.keep.results.metadata import GitState
 from riskgraph.keep.results.recording import RunSource
 from riskgraph.outages import Patience
 from riskgraph.use.evaluation.evaluate import result_bytes, run_plans
@@ -61,7 +62,7 @@ class _Costs(NamedTuple):
 class Workflow:
     """A study that a file describes, to be planned and run on each of its data sets.
 
-    `options` are those of `make_study`. `text` is the file as JSON, less the cluster and any secret.
+    `options` are those of `make_study`. `text` is the file as JSON, less the cluster, tags and any secret.
 
     Of several data sets, one that fails costs only itself. Its error is kept in `failures`, by its name, and
     later steps leave it out. So a caller ends with `raise_failures`.
@@ -70,6 +71,8 @@ class Workflow:
     path: Path
     text: str
     run_name: str | None
+    tags: dict[str, str] | None
+    git: GitState | None
     data_sets: list[DataSet]
     models: dict[str, Any] | None
     options: dict[str, Any]
@@ -269,5 +272,11 @@ class Workflow:
 
     def _run_source(self, data_set: DataSet, batch: str | None = None) -> RunSource:
         return RunSource(
-            data_name=data_set.name, batch=batch, workflow=self.text, run_name=self.run_name, user=self._user
+            data_name=data_set.name,
+            batch=batch,
+            workflow=self.text,
+            run_name=self.run_name,
+            user=self._user,
+            tags=self.tags,
+            git=self.git,
         )
