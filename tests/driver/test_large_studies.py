@@ -60,7 +60,7 @@ def arrays_of(run):
         f"{name}/{key}": group.load(key)
         for name, group in run._contents.stored.groups.items()
         for key in group.arrays
-        if name != "fits" and key not in ("pickle", "traceback", "key")
+        if name != "fits" and key not in ("pickle", "traceback", "key", "seconds")
     }
 
 
@@ -68,7 +68,8 @@ def assert_same(run, expected):
     found, wanted = arrays_of(run), arrays_of(expected)
     assert found.keys() == wanted.keys()
     for name, values in wanted.items():
-        if name.endswith(("inner_risk", "expected_risk")):  # a small study sums several fits' losses at once
+        # A small study sums several fits' losses at once.
+        if name.endswith(("inner_risk", "expected_risk", "trials/risk")):
             np.testing.assert_allclose(found[name], values, rtol=1e-14, err_msg=name)
         else:
             np.testing.assert_array_equal(found[name], values, err_msg=name, strict=True)

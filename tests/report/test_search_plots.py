@@ -65,7 +65,7 @@ def test_the_parameter_that_decides_ranks_first(halved):
 
 def test_progress_ends_at_the_winner_after_all_the_fits(halved):
     seconds, risks = rg.plots.progress(halved).lines[0].get_data()
-    assert seconds[-1] == pytest.approx(halved.fits["seconds"].sum())
+    assert seconds[-1] == pytest.approx(halved.fits.query("n_train < 150")["seconds"].sum())
     assert risks[-1] == pytest.approx(halved.selection_risk[:, halved.best.candidate].mean().item())
     assert (np.diff(risks) <= 0).all()
 
@@ -101,3 +101,28 @@ def test_the_report_of_a_tuned_run_shows_only_the_final_selection(client, tmp_pa
 def test_a_run_without_iterations_has_no_curves(halved):
     with pytest.raises(rg.InputError, match="a model that has iterations"):
         rg.plots.validation_curves(halved)
+
+
+def test_plots_say_which_settings_of_a_conditional_space_they_show(client):
+    def model(trial):
+        if trial.suggest_categorical("kind", ["tree", "boosting"]) == "tree":
+            return DecisionTreeRegressor(max_depth=trial.suggest_int("depth", 1, 99), random_state=0)
+        return rg.Stages(GradientBoostingRegressor(learning_rate=trial.suggest_float("rate", 0.1, 0.9)), 3)
+
+    run = rg.evaluate(rg.Data(X, Y), rg.Tune(model, n=6), select=rg.Holdout(), client=client)
+    rates = run.trials()["rate"].dropna()
+    headings = {"kind", f"depth (in {6 - len(rates)} of 6)", f"rate (in {len(rates)} of 6)"}
+    assert {panel.get_xlabel() for panel in rg.plots.each_parameter(run).child_axes} == headings
+    assert {text.get_text() for text in rg.plots.parameter_ranking(run).get_yticklabels()} == headings
+    whole = rg.plots.parameters(run)
+    assert (whole.get_xlabel(), len(whole.lines[0].get_xdata())) == ("kind", 2)
+    assert f"{6 - len(rates)} that lack rate are left out" in rg.plots.parameters(run, "rate").get_title(
+        "left"
+    )
+
+
+def test_a_legend_has_rounded_values(client):
+    grid = rg.Stages(BOOSTING, 3, grid={"learning_rate": [1 / 3, 2 / 3]})
+    run = rg.evaluate(rg.Data(X, Y), grid, select=rg.Holdout(), client=client)
+    texts = {text.get_text() for text in rg.plots.validation_curves(run).get_legend().get_texts()}
+    assert texts == {"learning_rate=0.333", "learning_rate=0.667"}

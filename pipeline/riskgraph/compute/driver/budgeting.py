@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
 
 from riskgraph.compute.driver.foretelling import foretell
 from riskgraph.compute.driver.ledger import Ledger
@@ -183,19 +184,19 @@ class Spending:
             return None
         settings = fits.upcoming(fits.count + most)
         usual, rate = Cost(fits.seconds / fits.count / sum(self._searched)), math.inf
-        costs: list[Cost] = [usual] * len(settings)
-        if fits.is_stepwise:
+        plain = [each for each in settings if not fits.is_curve(each)]
+        foretold = dict(zip(plain, (yield from self._foretell(account, plain)), strict=False))
+        if has_curves := len(plain) < len(settings):
             (reached, _), longest = fits.progress(), self._time.longest(account, 1)
             if longest < 0.75 * reached:
                 return None
             # Its refit's time is set aside, so a curve gets all only if it is likely to need it.
             rate = max(min(2 * reached, longest), longest / 4)
             account.accuracy = 1.0
-        else:
-            costs = [each or usual for each in (yield from self._foretell(account, settings))]
         rows, work, refit, count = max(self._searched), Work(), account.refit, 0
-        for cost in costs:
-            dearest = max(refit, Cost(rate) if fits.is_stepwise else cost, key=lambda each: each.on(rows))
+        for setting in takewhile(lambda each: each in foretold or fits.is_curve(each), settings):
+            cost = foretold.get(setting) or usual
+            dearest = max(refit, cost if setting in foretold else Cost(rate), key=lambda each: each.on(rows))
             more = Work.together([work, cost.of(self._searched, account.accuracy)])
             is_long = count and more.seconds > room * self._cores(fits.model)
             if is_long or self._time.spare(account, more, dearest) <= 0:
@@ -203,7 +204,7 @@ class Spending:
             work, refit, count = more, dearest, count + 1
         if not count:
             return None
-        until = self._time.commit(account, work, refit) - (0 if fits.is_stepwise else work.longest)
+        until = self._time.commit(account, work, refit) - (0 if has_curves else work.longest)
         return fits.count + count, Limit(rate, until)
 
     def _foretell(self, account: Account, settings: list[int]) -> Routine[list[Cost | None]]:

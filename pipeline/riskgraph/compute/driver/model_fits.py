@@ -21,15 +21,15 @@ _FIXED_SHARE = 0.15
 class ModelFits(ABC):
     """`count` is of its settings so far. `seconds` is what all its fits took, and `longest` the most of one.
 
-    If it `is_stepwise` its fits are curves. It `is_stopped` if a limit ended any before its patience did,
-    and if that bore on the final winner, `stopped_at` is the last iteration.
+    If it `is_stepwise` its first setting is a curve. It `is_stopped` if a limit ended any before its
+    patience did, and if that bore on the final winner, `stopped_at` is the last iteration.
     """
 
     is_stopped, stopped_at, longest = False, 0, 0.0
 
     def __init__(self, model: str, plan: Plan, pool: CandidatePool, ledger: Ledger) -> None:
         self.model, self.count, self.seconds, self.has_winner = model, 0, 0.0, False
-        self.is_stepwise = (curve := pool.makers[model].curve) is not None
+        self.is_stepwise = (curve := plan.study.candidates.first_recipe(model).curve) is not None
         self.has_epochs = curve is not None and curve.parameter.endswith("epochs")
         # Whether the time of its first step is known to grow no faster than the rows.
         preset = plan.study.candidates.presets.get(model)
@@ -63,8 +63,11 @@ class ModelFits(ABC):
 
     def pilot_recipes(self, settings: list[int]) -> list[int]:
         """Of a curve, the fits that go as far as its first step."""
-        place = 0 if self.is_stepwise else None
-        return [self._pool.recipe_for(CandidateRef(self.model, each, place)) for each in settings]
+        firsts = (CandidateRef(self.model, each, 0 if self.is_curve(each) else None) for each in settings)
+        return list(map(self._pool.recipe_for, firsts))
+
+    def is_curve(self, setting: int) -> bool:
+        return self._pool.curve_of(setting) is not None
 
     def refit_cost(self, foretold: Cost | None) -> Cost:
         """Of a fit of its winner, where its first setting was `foretold` to cost so much."""
@@ -127,7 +130,7 @@ class SearchedFits(ModelFits):
         wanted = [winner] if winner and plan.study.derived else []
         if search is self.searches[-1]:
             self._winner = winner
-            wanted = predicted_candidates(standing, [winner], able) if self.is_stepwise else []
+            wanted = predicted_candidates(standing, [winner], able) if standing.steps is not None else []
         requests = [Request(trains, np.array([self._pool.recipe_for(each) for each in wanted], np.intp))]
         if winner and place < len(plan.inner) and plan.tested_trains[place] in plan.selection_trains:
             tested = np.array([plan.tested_trains[place]])

@@ -1,6 +1,7 @@
 """The order of a plan's fits: the searches, within any budget, and then the fits of their winners."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -72,7 +73,8 @@ def all_fits(
         yield Together(map(wait_for, _winners_fits(plan, plan.final_train, outcome)))
         # A winner whose refit failed cannot win, so the choice is made again without it.
         if failed == _failed(pool, ledger):
-            return candidates.after(shortfall), outcome
+            trials = tuple(each for search in by_selection[-1] for each in search.records(failed))
+            return replace(candidates.after(shortfall), trials=trials), outcome
 
 
 def _test_all(plan: Plan, pool: CandidatePool, ledger: Ledger, cores: Cores) -> Routine[Candidates]:

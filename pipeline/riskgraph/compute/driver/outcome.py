@@ -132,9 +132,9 @@ class Chooser:
                 if (number := numbers.get(each)) is None:
                     continue
                 has_run[trial.places, number], expected[number] = True, trial.expected
-                if standing.steps is not None and trial.risks is not None and trial.best is not None:
+                if trial.steps is not None and trial.risks is not None:
                     curve = selection.mean(trial.risks, trial.places)
-                    curves.append(ValidationCurve(number, standing.steps.first(len(curve)), curve))
+                    curves.append(ValidationCurve(number, trial.steps.first(len(curve)), curve))
         best = winners[-1][-1]
         others = winners[-1][:-1] if best and self._plan.study.refit == "all" else []
         kept = [best, *(each for each in others if best and each and each.model != best.model)]

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from riskgraph.compute.planning.policies import Ask, policy
 from riskgraph.compute.planning.selections import Selection
 from riskgraph.compute.planning.status import Status
 from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.models.candidates import CandidatePool, CandidateRef
+from riskgraph.describe.models.candidates import CandidatePool, CandidateRef, TrialRecord
 from riskgraph.describe.models.stages import Steps, count_to_stop
 from riskgraph.describe.models.tune import Tuner
 from riskgraph.describe.schemes.selection import choose
@@ -32,6 +32,7 @@ class Trial(NamedTuple):
     `risks`, shaped (split, step), are here unless the ledger has them. A curve's go up to its stop, and
     `best` is the place of its best step. `expected` puts all of a search's settings on one scale: the
     leader's risk, plus how far this one was behind the leader on the last splits that it had.
+    `steps` are a curve's.
     """
 
     places: np.ndarray
@@ -39,12 +40,14 @@ class Trial(NamedTuple):
     risks: np.ndarray | None = None
     best: int | None = None
     expected: float = math.nan
+    steps: Steps | None = None
 
 
 class Standing(NamedTuple):
     """How one model did in one selection: the `risks` of its competing `candidates`, by split and candidate.
 
-    `settings` are all that it tried. `trials` are by each setting's best candidate. `steps` are its curves'.
+    `settings` are all that it tried. `trials` are by each setting's best candidate. `steps` are those of
+    one of its curves, if it has any.
     """
 
     model: str
@@ -128,7 +131,7 @@ class ModelSearch:
                 ask = asking.send(risks)  # type: ignore[arg-type]
             except StopIteration:
                 break
-            risks, trials = yield from (self._try_curves if self.maker.curve else self._try)(ask)
+            risks, trials = yield from self._try(ask)
             steps.append(dict(zip(ask.settings.tolist(), trials, strict=True)))
         self._trials = {setting: trial for step in steps for setting, trial in step.items()}
         for setting, earlier in self._told_trials.items():
@@ -173,10 +176,43 @@ class ModelSearch:
                 CandidateRef(model, s, t.best): t._replace(expected=self._expected[s])
                 for s, t in trials.items()
             },
-            None if curve is None else curve.steps,
+            next((each.steps for each in map(self._pool.curve_of, self.settings) if each), None),
         )
 
+    def records(self, failed: Collection[int]) -> Iterator[TrialRecord]:
+        """Once it has run, and the settings that have `failed` in any selection are known."""
+        plan, ledger, numbers = self._plan, self._ledger, self.selection.split_numbers
+        trains, loss = plan.train_of[numbers], self._own_loss or plan.study.losses[0]
+        with_smaller = np.union1d(trains, plan.train_of[list(self.selection.smaller)])
+        seconds = np.bincount(ledger.setting_recipes, np.nansum(ledger.seconds[with_smaller], axis=0))
+        for setting in self.settings:
+            _, params, recipe = self._pool.settings[setting]
+            if setting in failed or math.isnan(self._expected[setting]):
+                worst = ledger.status[np.ix_(trains, ledger.setting_recipes == recipe)].max(axis=1)
+                splits = int(np.isin(worst, (Status.COMPUTED, Status.REUSED)).sum())
+                risk, stop, status = math.nan, -1, "failed"
+            else:
+                trial = self._trials[setting]
+                risk, splits = trial.mean, len(trial.places)
+                stop = -1 if trial.steps is None or trial.best is None else trial.steps[trial.best]
+                status = "out of time" if setting in self.stopped else "finished"
+                if splits < len(numbers):
+                    risk, status = self._expected[setting], "dropped"
+            yield TrialRecord(self.model, params, loss.facts, risk, splits, stop, status, seconds[recipe])
+
     def _try(self, ask: Ask) -> Routine[tuple[np.ndarray, list[Trial]]]:
+        """The trials of a function may be curves in one branch, and plain fits in another."""
+        is_curve = np.array([self._pool.curve_of(each) is not None for each in ask.settings.tolist()], bool)
+        if is_curve.all() or not is_curve.any():
+            return (yield from (self._try_curves if is_curve.any() else self._try_plain)(ask))
+        parts = yield Together(
+            self._try(ask._replace(settings=ask.settings[own])) for own in (~is_curve, is_curve)
+        )
+        risks, trials = np.hstack([risks for risks, _ in parts]), [t for _, own in parts for t in own]
+        order = np.argsort(np.argsort(is_curve, kind="stable"))
+        return risks[:, order], [trials[place] for place in order]
+
+    def _try_plain(self, ask: Ask) -> Routine[tuple[np.ndarray, list[Trial]]]:
         risks = yield from self._risks_of(ask, self._pool.recipes_of(ask.settings))
         means = self.selection.mean(risks, ask.places).tolist()
         if self._own_loss is None:
@@ -209,7 +245,7 @@ class ModelSearch:
 
     def _try_curve(self, ask: Ask, setting: int) -> Routine[Trial]:
         """Patience watches the mean over the splits, so they all stop at one step."""
-        spec = self.maker.curve
+        spec = self._pool.curve_of(setting)
         assert spec is not None
         by_workers = spec.loss is not None and self.selection.pooled is None
         further = self._scored_by_workers if by_workers else self._scored_here
@@ -226,14 +262,15 @@ class ModelSearch:
         if not len(sound := np.flatnonzero(~np.isnan(means + guide))):
             return Trial(ask.places, math.nan, risks)
         best = int(sound[choose("best", guide[None, sound], None, sound, 1)])
-        return Trial(ask.places, float(means[best]), risks, best)
+        return Trial(ask.places, float(means[best]), risks, best, steps=spec.steps)
 
     def _scored_by_workers(self, ask: Ask, setting: int, count: int, known: int) -> Routine[np.ndarray]:
         """The risks of more than the `known` steps, if there is time, shaped (split, step, loss).
 
         At first, each fit stops by its own splits.
         """
-        assert self.maker.curve is not None
+        spec = self._pool.curve_of(setting)
+        assert spec is not None
         ledger, trains = self._ledger, self._plan.train_of[ask.splits]
         recipe = self._pool.settings[setting].recipe
         # Their mean seldom stops before most of them have, and each further request takes time.
@@ -241,20 +278,21 @@ class ModelSearch:
         yield Request(trains, np.array([recipe]), steps, limit=self._limit)
         has_failed = (ledger.status[trains, recipe] >= Status.FAILED).any()
         if self._was_late(trains, np.array([recipe])) or has_failed or not ledger.steps[trains, recipe].all():
-            return np.full((len(trains), count, len(self.maker.curve.losses)), np.nan)
+            return np.full((len(trains), count, len(spec.losses)), np.nan)
         length = ledger.steps[trains, recipe].min()
         return np.array([ledger.curves[number, recipe][:length] for number in ask.splits.tolist()])
 
     def _scored_here(self, ask: Ask, setting: int, count: int, known: int) -> Routine[np.ndarray]:
         """From the outputs of every step, for pooled splits or a loss that cannot travel."""
-        assert self.maker.curve is not None
-        wanted = min(_LOOK_GROWTH * count, len(self.maker.curve.steps))
+        spec = self._pool.curve_of(setting)
+        assert spec is not None
+        wanted = min(_LOOK_GROWTH * count, len(spec.steps))
         places = range(min(wanted, self._affordable(ask, setting, known)))
         recipes = np.array(
             [self._pool.recipe_for(CandidateRef(self.model, setting, place)) for place in places]
         )
         risks = yield from self._risks_of(ask, recipes)
-        if (smooth := self.maker.curve.smooth_loss) is None:
+        if (smooth := spec.smooth_loss) is None:
             return risks[..., None]
         return np.stack([risks, self._risks_by(smooth, ask, recipes)], axis=-1)
 

@@ -20,7 +20,7 @@ from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.derived.predictions import check_predicted
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.stages import Stages
-from riskgraph.describe.models.tune import Tune
+from riskgraph.describe.models.tune import FIRST_BATCH, Tune
 from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.folds import SameFolds, earlier_splits, other_folds
@@ -74,7 +74,7 @@ class Plan:
     def reads_all_outputs(self) -> bool:
         """Whether a derived model learns from the selections' outputs, or the driver scores a curve."""
         makers = self.study.candidates.makers.values()
-        return bool(self.study.derived) or any(each.curve and each.curve.loss is None for each in makers)
+        return bool(self.study.derived) or any(each.is_scored_by_driver for each in makers)
 
     def trains(self, split_numbers: np.ndarray) -> list[int]:
         return self.train_of[split_numbers].tolist()
@@ -102,51 +102,73 @@ class Plan:
         """The training set of each split whose winners are tested, or whose candidates are if none win."""
         return [t for each in (self.outer, self.apparent) if each for t in self.trains(each.split_numbers)]
 
-    def count_fits(self) -> tuple[int, int]:
-        """The fits that separate loops would make, and an upper bound on the distinct ones."""
-        candidates, tested = self.study.candidates, self.tested_trains
-        makers = candidates.makers
-        counts = {
-            m: len(candidates.of_model(m)) if m in candidates.drawn else makers[m].count for m in makers
+    @cached_property
+    def setting_counts(self) -> dict[str, int]:
+        """The most settings of each model that one selection may try."""
+        candidates = self.study.candidates
+        return {
+            model: len(candidates.of_model(model)) if model in candidates.drawn else maker.count
+            for model, maker in candidates.makers.items()
         }
+
+    def count_fits(self) -> tuple[int, int]:
+        """The fits that separate loops would make, and an upper bound on the distinct ones among them."""
+        candidates, tested, counts = self.study.candidates, self.tested_trains, self.setting_counts
+        makers = candidates.makers
         settings, repeated = sum(counts.values()), len(candidates) - len(candidates.recipes)
         if not self.selections:
             return len(tested) * settings, len(set(tested)) * (settings - repeated)
         winners = len(makers) + (self.study.rule != "best" and len(makers) > 1)
-        asked = sum(len(each.split_numbers) for each in self.selections) * settings + len(tested) * winners
         finals = len(makers) if self.study.refit == "all" or self.study.derived.keys() - makers.keys() else 1
-        fits = sum(self._most_fits(model, count) for model, count in counts.items())
-        if len(candidates.drawn) == len(makers) and not any(maker.curve for maker in makers.values()):
-            most = settings - repeated
-            fits = np.minimum(
-                fits + np.bincount(tested, minlength=len(self.index.training_sets)) * winners, most
-            )
-            return asked + finals, int(fits.sum()) + finals * int(not fits[self.final_train])
-        predicted = sum(min(counts[m], MOST_PREDICTED + 1) for m in makers if makers[m].curve)
-        final_splits = len(self.selections[-1].split_numbers)
+        # A curve gives only risks, so its best iterations are fitted again for their predictions.
+        curves = [counts[model] for model, maker in makers.items() if maker.curve]
+        again = sum(min(each, MOST_PREDICTED + 1) for each in curves) * len(self.selections[-1].split_numbers)
         if self.study.derived:  # they learn from each curve's winner in the inner selections too
-            curves = sum(maker.curve is not None for maker in makers.values())
-            fits = np.sum(fits) + curves * sum(len(each.split_numbers) for each in self.inner)
-        return asked + finals, int(np.sum(fits)) + len(tested) * winners + predicted * final_splits + finals
+            again += len(curves) * sum(len(each.split_numbers) for each in self.inner)
+        fits = sum(map(self.most_fits, makers))
+        # Halving with one split fits on shares of its rows first.
+        smaller = list(self.smaller_trains)
+        on_shares = sum(int(self.most_fits(m, merged=False)[smaller].sum()) for m in makers) if smaller else 0
+        asked = sum(len(each.split_numbers) for each in self.selections) * settings + on_shares
+        asked += len(tested) * winners + again + finals
+        if len(candidates.drawn) == len(makers) and not curves:
+            fits = fits + np.bincount(tested, minlength=len(self.index.training_sets)) * winners
+            fits = np.minimum(fits, settings - repeated)
+            return asked, int(fits.sum()) + finals * int(not fits[self.final_train])
+        return asked, int(np.sum(fits)) + len(tested) * winners + again + finals
 
-    def _most_fits(self, model: str, settings: int) -> np.ndarray:
-        """An upper bound on a model's fits in all the selections, for each training set."""
+    def most_fits(self, model: str, merged: bool = True) -> np.ndarray:
+        """An upper bound on a model's fits in all the selections, for each training set.
+
+        If they are `merged`, a fit that several selections make counts once.
+        """
         study, fits = self.study, np.zeros(len(self.index.training_sets), dtype=np.int64)
-        is_tuned = isinstance(study.candidates.makers[model].search, Tune)
-        if not is_tuned and not isinstance(study.pruning, Halving):
+        is_tuned, settings = (
+            isinstance(study.candidates.makers[model].search, Tune),
+            self.setting_counts[model],
+        )
+        if merged and not is_tuned and not isinstance(study.pruning, Halving):
             fits[self.selection_trains] = settings
             return fits
         # Settings that come in batches may each be the best so far.
         is_halved = isinstance(study.pruning, Halving) and model in study.candidates.drawn
         sizes = field_sizes(settings, study.pruning.factor) if is_halved else []  # type: ignore[union-attr]
+        seen = set()
         for selection in self.selections:
             smaller = selection.smaller[: max(0, len(sizes) - 1)] if is_halved else selection.smaller
             own = selection.split_numbers[slice(None) if selection.order is None else selection.order]
             splits = np.concatenate([smaller[::-1], own]).astype(np.intp)
+            if merged and splits.tobytes() in seen:  # as inside a hold-out, where even samplers agree
+                continue
+            seen.add(splits.tobytes())
             by_step = [*[settings] * (selection.fewest_splits - 1), *sizes][: len(splits)]
             rest = [1 if is_halved else settings] * (len(splits) - len(by_step))
             np.add.at(fits, self.train_of[splits], [*by_step, *rest])
-        return fits if is_tuned else np.minimum(fits, settings)
+        if not merged:
+            return fits
+        # The selections' samplers share only their first batch.
+        shared = min(settings, FIRST_BATCH) if is_tuned else settings
+        return np.minimum(fits, shared + fits // settings * (settings - shared))
 
 
 def make_plan(study: Study) -> Plan:

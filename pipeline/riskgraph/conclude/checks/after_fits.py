@@ -178,8 +178,7 @@ def search_notices(plan: Plan, outcome: Outcome | None) -> Iterator[Notice]:
     at_cap = []
     for winner in () if outcome is None else outcome.winners[-1, :-1]:
         candidate = candidates.all[winner]
-        search = candidates.searches.get(candidate.model) if winner >= 0 else None
-        stages = None if search is None else search.stages
+        stages = candidate.stages if winner >= 0 else None
         if stages and len(stages.steps) > 1 and candidate.params[stages.parameter] == stages.iterations:
             at_cap.append(candidate.label)
     if at_cap and not candidates.is_portfolio:

@@ -18,6 +18,7 @@ from riskgraph.conclude.runs.final_models import final_choice, load_final_model
 from riskgraph.conclude.runs.other_runs import model_or_run
 from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
 from riskgraph.conclude.runs.summary import as_html, as_text
+from riskgraph.conclude.runs.trials import trials_frame
 from riskgraph.conclude.runs.verdict import with_measure, with_score, with_ties
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
@@ -246,6 +247,23 @@ class Run:
             That candidate.
         """
         return selection.choose_again(self._contents, rule, loss)
+
+    def trials(self) -> pd.DataFrame:
+        """List the settings that were tried, model by model and in that order.
+
+        They are those of the final selection, or with no `select` those tested on the `estimate` splits.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each setting: its `model`, a column for each parameter, and its `risk`. A score is added
+            under its name. `splits` counts those that it was fitted on, `seconds` is what that took, and
+            `stop` is the best iteration of `Stages`. `status` is "finished", "dropped" by `Halving` or
+            `Race`, "out of time" under a budget, or "failed". A dropped setting has the leader's risk, plus
+            how far it was behind. If a model was tuned by another loss, `tuned_by` names each risk's loss.
+        """
+        with holding():
+            return trials_frame(self._contents)
 
     def stability(self) -> pd.DataFrame:
         """Count how often each candidate won on the `estimate` splits.

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.anatomy import is_baseline
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.labels import distinct_labels, label
-from riskgraph.describe.models.recipe import Iteration, Recipe, RecipeMaker
-from riskgraph.describe.models.search import Params, Search
-from riskgraph.errors import Notice
+from riskgraph.describe.models.recipe import CurveSpec, Iteration, Recipe, RecipeMaker
+from riskgraph.describe.models.search import Params, Search, Suggested
+from riskgraph.describe.models.stages import Stages
+from riskgraph.describe.models.trial_function import unbuilt
+from riskgraph.errors import InputError, Notice
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,7 @@ class Candidate:
 
     `simplicity` ranks it among all candidates: by its model's place, then by that model's order. `recipe` is
     None if it has no fits of its own. `key` is a digest of all that decides its predictions but the rows.
+    `stages` are those of its setting, if that has any.
     """
 
     model: str
@@ -30,6 +34,23 @@ class Candidate:
     simplicity: int
     recipe: int | None
     key: bytes
+    stages: Stages | None = None
+
+
+class TrialRecord(NamedTuple):
+    """What became of one setting in the final selection.
+
+    `risk` is by the `loss` that its search went by. `stop` is the best iteration of a curve, or else −1.
+    """
+
+    model: str
+    params: Params
+    loss: Facts
+    risk: float
+    splits: int
+    stop: int
+    status: str
+    seconds: float
 
 
 class Shortfall(NamedTuple):
@@ -48,7 +69,7 @@ class Candidates:
     `makers` has the models that are fitted, and `unfitted` a description and a key of each of the others.
     Of the models that are `drawn`, all the settings are here from the start. The `ready_made` have a
     preset's own search. If this `is_portfolio`, the user named no model. `notices` say what riskgraph decided
-    about the models.
+    about the models. After a run that selects, `trials` has the settings of each model in the order tried.
     """
 
     all: list[Candidate]
@@ -64,6 +85,7 @@ class Candidates:
     ready_made: frozenset[str] = frozenset()
     is_portfolio: bool = False
     notices: tuple[Notice, ...] = ()
+    trials: tuple[TrialRecord, ...] = ()
 
     def __len__(self) -> int:
         return len(self.all)
@@ -101,10 +123,12 @@ class Candidates:
 
     @cached_property
     def baselines(self) -> list[str]:
+        recipe_of = self.recipe_of
         return [
             name
             for name in self.makers
-            if self.presets.get(name) == "baseline" or is_baseline(self.first_recipe(name).estimator)
+            if self.presets.get(name) == "baseline"
+            or all(is_baseline(self.recipes[n].estimator) for n in recipe_of[self.of_model(name)] if n >= 0)
         ]
 
     def first_recipe(self, model: str) -> Recipe:
@@ -164,9 +188,24 @@ class CandidatePool:
 
     def propose(self, model: str, identity: Any, params: Params) -> int:
         """A setting that a sampler has asked for. Selections that ask for the same share it."""
+        if isinstance(
+            params, Suggested
+        ):  # a function may go by more than the values, such as a trial's number
+            identity = identity, self._known.prints.of(params.learner), self._known.prints.of(params.stages)
         if (model, identity) not in self._proposed:
-            self._proposed[model, identity] = self._add(model, params)
+            try:
+                self._proposed[model, identity] = self._add(model, params)
+            except InputError as error:
+                if not isinstance(params, Suggested):
+                    raise
+                self._proposed[model, identity] = self._add(model, unbuilt(params, error))
         return self._proposed[model, identity]
+
+    def curve_of(self, setting: int) -> CurveSpec | None:
+        """Settings that differ only in their patience share a recipe."""
+        model, params, recipe = self.settings[setting]
+        curve, stages = self.recipes[recipe].curve, self.makers[model].stages_of(params)
+        return curve._replace(patience=stages.patience) if curve and stages else None
 
     def recipes_of(self, settings: Iterable[int]) -> np.ndarray:
         return np.array([self.settings[number].recipe for number in settings], dtype=np.intp)
@@ -204,9 +243,8 @@ class CandidatePool:
             labels, ranks, first = distinct_labels(model, params), maker.search.simplicity(params), len(found)
             for place, number in enumerate(own):
                 recipe, rank = settings[place].recipe, first + ranks[place]
-                found[number] = Candidate(
-                    model, params[place], labels[place], rank, recipe, self.recipes[recipe].key
-                )
+                key, stages = self.recipes[recipe].key, maker.stages_of(settings[place].params)
+                found[number] = Candidate(model, params[place], labels[place], rank, recipe, key, stages)
         return replace(self._known, all=[found[number] for number in sorted(found)], recipes=self.recipes)
 
     def _add(self, model: str, params: Params) -> int:

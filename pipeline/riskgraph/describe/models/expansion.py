@@ -13,7 +13,7 @@ from riskgraph.describe.models.portfolio import Member
 from riskgraph.describe.models.presets import preset
 from riskgraph.describe.models.recipe import RecipeMaker
 from riskgraph.describe.models.search import Grid, Search
-from riskgraph.describe.models.tune import Tune
+from riskgraph.describe.models.tune import FIRST_BATCH, Tune, first_trials
 from riskgraph.errors import Notice, check_choice, listed, refuse
 from riskgraph.estimators.layers import innermost
 
@@ -38,6 +38,7 @@ class Conditions(NamedTuple):
 
 def named_models(given: Any) -> dict[str, Search]:
     """Each model under its name. An estimator or a preset's name stands for a grid of no parameters."""
+    first_trials.cache_clear()
     if isinstance(given, Mapping):
         named = dict(given)
     else:
@@ -57,7 +58,13 @@ def named_models(given: Any) -> dict[str, Search]:
             raise refuse(f"models[{name!r}]", "an estimator, not its class", estimator, way_out)
         if not isinstance(estimator, str) and not hasattr(estimator, "fit"):
             rule = "an estimator, a Grid, a Sample, a Tune, Stages or a preset's name"
-            raise refuse(f"models[{name!r}]", rule, estimator, "Try rg.Grid(SVC(), {'C': [1, 10]}).")
+            way_out = "Try rg.Grid(SVC(), {'C': [1, 10]})."
+            way_out = (
+                "For a function of an Optuna trial, try rg.Tune(function)."
+                if callable(estimator)
+                else way_out
+            )
+            raise refuse(f"models[{name!r}]", rule, estimator, way_out)
     return {name: model if isinstance(model, Search) else Grid(model, {}) for name, model in named.items()}
 
 
@@ -66,7 +73,13 @@ def _is_pair(model: Any) -> bool:
     return isinstance(model, tuple | list) and len(model) == 2 and isinstance(model[0], str)
 
 
+def _has_function(model: Any) -> bool:
+    return isinstance(model, Tune) and model.function is not None
+
+
 def _default_name(model: Any) -> str:
+    if _has_function(model) and len({type(innermost(each.learner)) for each in first_trials(model)}) > 1:
+        return "Tune"
     estimator = model.learner if isinstance(model, Search) else model
     return estimator if isinstance(estimator, str) else type(innermost(estimator)).__name__
 
@@ -85,7 +98,10 @@ def count_settings(models: dict[str, Search], table: Table, selects: bool, condi
 def expand(
     models: dict[str, Search], fit_params: Any, table: Table, seed: int, conditions: Conditions
 ) -> Candidates:
-    """Under a budget, and of a `Tune`, only the first setting is listed. The rest come during the run."""
+    """Under a budget, and of a `Tune`, only the first setting is listed. The rest come during the run.
+
+    A function's estimators may be of several kinds, so its whole first batch is listed, and thereby checked.
+    """
     fit_params = _checked_fit_params(fit_params, list(models))
     prints, makers, presets, aims = Fingerprints(), {}, {}, Aims(table.truth, conditions.has_budget)
     for name, search in models.items():
@@ -110,11 +126,11 @@ def expand(
         )
     pool = CandidatePool(Candidates([], [], makers, presets, prints, list(makers)))
     drawn = {name for name in makers if not (conditions.has_budget or isinstance(models[name], Tune))}
-    field = [
-        CandidateRef(name, setting)
+    counts = {
+        name: maker.count if name in drawn else FIRST_BATCH if _has_function(maker.search) else 1
         for name, maker in makers.items()
-        for setting in pool.first(name, maker.count if name in drawn else 1)
-    ]
+    }
+    field = [CandidateRef(name, setting) for name in makers for setting in pool.first(name, counts[name])]
     result = replace(pool.listing(field), drawn=frozenset(drawn))
     labels = [candidate.label for candidate in result.all]
     if len(set(labels)) < len(labels):
@@ -151,7 +167,7 @@ def _over_preset(search: Search, built_in: Any, conditions: Conditions) -> Searc
 def _keeps_curves(search: Search, table: Table, conditions: Conditions) -> bool:
     """Whether a fit of its Stages gives risks alone, as it must if it may stop or its outputs are many."""
     if (stages := search.stages) is None:
-        return False
+        return _has_function(search)  # a later trial may bring Stages
     iterations = search.count() * len(stages.steps)
     is_small = iterations <= _MOST_ITERATIONS and iterations * len(table) <= _MOST_PREDICTIONS
     is_plain = stages.patience is None and stages is search

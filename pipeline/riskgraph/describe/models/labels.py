@@ -1,5 +1,6 @@
 """Candidates' parameters as text and as JSON, without their secrets."""
 
+import ast
 import math
 import re
 from collections.abc import Mapping
@@ -23,6 +24,18 @@ def as_json(value: Any) -> Any:
     if isinstance(value, bool | int | str | None) or (isinstance(value, float) and math.isfinite(value)):
         return value
     return as_text(value)
+
+
+def literals(params: dict[str, Any]) -> dict[str, str]:
+    """The values that JSON would change, such as tuples, as Python writes them."""
+    found = {}
+    for name, value in params.items():
+        try:
+            if isinstance(value, tuple | list | dict | set) and ast.literal_eval(repr(value)) == value:
+                found[name] = repr(value)
+        except (ValueError, SyntaxError):
+            continue
+    return found
 
 
 def as_text(value: Any, digits: int = 4) -> str:

@@ -1,6 +1,7 @@
 """Named models: the task's estimator with a sensible grid, behind preprocessing."""
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,8 @@ from riskgraph.describe.data.targets import CLASSES, DENSITY
 from riskgraph.describe.models.anatomy import task_of
 from riskgraph.describe.models.search import Search
 from riskgraph.describe.models.stages import BOOSTER_ROUNDS, Stages, patience_for
+from riskgraph.describe.models.trial_function import TrialFunction
+from riskgraph.describe.models.tune import Tune
 from riskgraph.errors import check_choice, listed, refuse
 from riskgraph.estimators.density import Standardised, are_mixed
 from riskgraph.estimators.inputs.frames import as_pandas, column_kind
@@ -31,7 +34,8 @@ def prepared(estimator: Any) -> Any:
     Parameters
     ----------
     estimator : estimator, Grid, Sample, Tune or Stages
-        In a grid, the estimator's parameters keep their own names, with no prefix.
+        In a grid, the estimator's parameters keep their own names, with no prefix. Of a `Tune` with a
+        function, each trial's model is prepared.
 
     Returns
     -------
@@ -46,6 +50,8 @@ def prepared(estimator: Any) -> Any:
     >>> model.predict(X[:2]).tolist()
     [1, 0]
     """
+    if isinstance(estimator, Tune) and estimator.function is not None:
+        return dataclasses.replace(estimator, estimator=partial(_prepared_trial, estimator.function))
     if isinstance(estimator, Search) and dataclasses.is_dataclass(estimator):
         return dataclasses.replace(estimator, estimator=prepared(estimator.estimator))
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):
@@ -55,6 +61,13 @@ def prepared(estimator: Any) -> Any:
     from riskgraph.estimators.prepare import Prepare  # slow to import, and many studies never need it
 
     return Pipeline([("prepare", Prepare()), ("model", estimator)])
+
+
+def _prepared_trial(function: TrialFunction, trial: Any) -> Any:
+    """What is no model is handed on, for `Tune` to refuse."""
+    model = function(trial)
+    learner = model.learner if isinstance(model, Search) else model
+    return prepared(model) if hasattr(learner, "fit") and not isinstance(learner, type) else model
 
 
 def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> Search:

@@ -1,9 +1,6 @@
 """Recipes, which hold all that decides a fit but its rows, and how a model's settings become recipes."""
 
-import copy
 import logging
-import random
-import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,17 +11,14 @@ import numpy as np
 import pandas as pd
 import sklearn
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import NUMBERS, Truth
 from riskgraph.describe.losses.row_losses import smooth_loss_beside
 from riskgraph.describe.models.anatomy import (
     fit_argument,
-    is_frozen,
     parts,
     takes_kernel,
     task_of,
@@ -32,20 +26,18 @@ from riskgraph.describe.models.anatomy import (
 )
 from riskgraph.describe.models.boosters import (
     boosters_in,
-    check_booster,
-    set_searched,
-    settle_keywords,
     turn_to_first_class,
 )
-from riskgraph.describe.models.keying.fingerprint import NUMPY_GENERATOR, PYTHON_GENERATOR, Fingerprints
+from riskgraph.describe.models.building import Builder
+from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.libraries import CORE_LIBRARIES, core_digest
 from riskgraph.describe.models.keying.reach import Reach
-from riskgraph.describe.models.search import Params, Search
-from riskgraph.describe.models.stages import Steps
-from riskgraph.errors import InputError, is_whole, nearest, refuse
+from riskgraph.describe.models.search import Params, Search, Suggested
+from riskgraph.describe.models.stages import Stages, Steps
+from riskgraph.errors import InputError, is_whole
 from riskgraph.estimators.density import in_original_units
 from riskgraph.estimators.inputs.frames import as_pandas, is_frame
-from riskgraph.estimators.layers import innermost, is_a, layers, needs_codes, package_of, parameters
+from riskgraph.estimators.layers import is_a, needs_codes
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 
@@ -114,7 +106,8 @@ class RecipeMaker:
     """Turns the settings of one model into recipes.
 
     With a `curve_loss`, a setting of `Stages` is one recipe, whose fits give a `curve` of risks.
-    Otherwise each iteration is a setting, like the value of any other parameter. It `has_turned` once a
+    Otherwise each iteration is a setting, like the value of any other parameter. `Suggested` settings each
+    have a curve of their own or none, and `curve` is then that of one of them. It `has_turned` once a
     booster's setting for the positive class has been turned to the class that sorts first.
     """
 
@@ -131,15 +124,30 @@ class RecipeMaker:
         costs: np.ndarray | None = None,
     ) -> None:
         self.search, self.seed, self.costs, self.has_turned = search, seed, costs, False
-        self._builder = _Builder(model, estimator, seed, search.as_in_sklearn)
+        self._builder = Builder(model, estimator, seed, search.as_in_sklearn)
         self._model, self._table, self._prints = model, table, prints
         self._constants, self._by_row = split_fit_params(fit_params, table)
         self.row_values = prints.of(self._by_row)
-        self.curve: CurveSpec | None = None
-        if curve_loss is not None and (stages := search.stages) is not None:
-            path, loss = self._builder.path(stages.parameter), if_picklable(curve_loss)
-            smooth_loss = None if stages.patience is None else smooth_loss_beside(curve_loss, table.truth)
-            self.curve = CurveSpec(path, stages.steps, stages.patience, loss, smooth_loss)
+        self._has_curves = curve_loss is not None
+        self._loss = if_picklable(curve_loss)
+        self._smooth_loss = smooth_loss_beside(curve_loss, table.truth) if self._has_curves else None
+        self.curve = self._curve(self._builder, search.stages)
+
+    def _curve(self, builder: Builder, stages: Stages | None) -> CurveSpec | None:
+        if stages is None or not self._has_curves:
+            return None
+        smooth_loss = None if stages.patience is None else self._smooth_loss
+        return CurveSpec(
+            builder.path(stages.parameter), stages.steps, stages.patience, self._loss, smooth_loss
+        )
+
+    @property
+    def is_scored_by_driver(self) -> bool:
+        """Whether it may have curves whose loss cannot be sent to a worker."""
+        return self._has_curves and self._loss is None
+
+    def stages_of(self, params: Params) -> Stages | None:
+        return params.stages if isinstance(params, Suggested) else self.search.stages
 
     @property
     def count(self) -> int:
@@ -157,60 +165,36 @@ class RecipeMaker:
 
     def at(self, params: Params, place: int) -> Params:
         """The setting at one step of its curve."""
-        assert self.curve is not None
-        assert self.search.stages is not None
-        return {**params, self.search.stages.parameter: self.curve.steps[place]}
+        stages = self.stages_of(params)
+        assert stages is not None
+        others = {name: value for name, value in params.items() if name != stages.parameter}
+        return {**others, stages.parameter: stages.steps[place]}
 
     def recipe(self, params: Params, iteration: Iteration | None = None) -> Recipe:
-        if self.curve is not None:
-            params = self.at(params, -1 if iteration is None else iteration.place)
-        estimator = self._builder.build(params)
+        builder, stages = self._builder, self.stages_of(params)
+        if isinstance(params, Suggested):
+            builder, params = Builder(self._model, params.learner, self.seed, False), {}
+        curve = self._curve(builder, stages)
+        if stages and curve:
+            params = {**params, stages.parameter: curve.steps[-1 if iteration is None else iteration.place]}
+        estimator = builder.build(params)
         _expose_shuffles(estimator, self._table.truth)
         estimator = estimator if self._table.kind.has_target else in_original_units(estimator)
         truth, as_in_sklearn = self._table.truth, self.search.as_in_sklearn
         if truth.class_count == 2 and truth.positive == 0 and not as_in_sklearn:
             for booster in boosters_in(estimator).values():
                 self.has_turned |= task_of(booster) != NUMBERS.name and turn_to_first_class(booster)
-        curve = self.curve if iteration is None else None
         recipe = make_recipe(
             estimator,
             self._constants,
             self._by_row,
             self._table,
             self._prints,
-            curve,
+            curve if iteration is None else None,
             self.costs,
             as_in_sklearn,
         )
         return replace(recipe, iteration=iteration, model=self._model)
-
-
-def unfitted_copy(value: Any, seed: int) -> Any:
-    """As `clone` gives, but with seeded generators for global ones, which SciPy's distributions hold."""
-    if value is None or isinstance(value, int | float | str):
-        return value
-    seeded = {id(NUMPY_GENERATOR): np.random.RandomState(seed), id(PYTHON_GENERATOR): random.Random(seed)}
-    return _cloned(copy.deepcopy(value, memo=seeded))
-
-
-def _cloned(value: Any) -> Any:
-    """CatBoost copies the lists among its parameters, which `clone` takes for a faulty constructor."""
-    if type(value) in (list, tuple):
-        return type(value)(map(_cloned, value))
-    if not _holds_catboost(value):
-        return clone(value, safe=False)
-    settings = value.get_params(deep=False)
-    if "catboost" in package_of(value):
-        # As tuples, they let the wrappers around it clone it too.
-        columns = {name: each for name, each in settings.items() if name.endswith("_features")}
-        return type(value)(**settings | {n: tuple(c) for n, c in columns.items() if isinstance(c, list)})
-    return value.set_params(**{name: _cloned(each) for name, each in settings.items()})
-
-
-def _holds_catboost(value: Any) -> bool:
-    if "catboost" not in sys.modules or isinstance(value, type) or is_frozen(value):
-        return False
-    return hasattr(value, "get_params") and any("catboost" in package_of(p) for p in parts(value).values())
 
 
 def _expose_shuffles(estimator: Any, truth: Truth) -> None:
@@ -295,59 +279,3 @@ def if_picklable(loss: Any) -> Any:
         )
         return None
     return loss
-
-
-class _Builder:
-    """Sets parameters on copies of one estimator. A bare name may be that of the estimator inside it."""
-
-    def __init__(self, model: str, estimator: Any, seed: int, as_in_sklearn: bool) -> None:
-        self._model, self._seed, self._as_in_sklearn = model, seed, as_in_sklearn
-        try:
-            self._base = unfitted_copy(estimator, seed)
-        except (RuntimeError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"models[{model!r}] must be an estimator that can be cloned; cloning raised {error!r}. "
-                "Have its __init__ store each argument unchanged, under the same name, and open files, "
-                "locks and connections inside fit."
-            ) from error
-        self._known = parameters(self._base)
-        self._prefixes = [prefix for prefix, _ in layers(self._base)]
-
-    def build(self, params: Params) -> Any:
-        estimator = copy.deepcopy(self._base)
-        values = {self.path(name): unfitted_copy(value, self._seed) for name, value in params.items()}
-        # A grid may put a booster in a pipeline, and set its parameters too.
-        self._set(estimator, {name: each for name, each in values.items() if boosters_in(each)}, params)
-        values = {name: each for name, each in values.items() if not boosters_in(each)}
-        for prefix, booster in {} if self._as_in_sklearn else boosters_in(estimator).items():
-            own = [name for name in values if name == prefix + name.rpartition("__")[2]]
-            settle_keywords(booster)
-            set_searched(self._model, booster, {name.removeprefix(prefix): values.pop(name) for name in own})
-        self._set(estimator, values, params)
-        for booster in boosters_in(estimator).values():
-            check_booster(self._model, booster)
-        return estimator
-
-    def _set(self, estimator: Any, values: Params, params: Params) -> None:
-        try:
-            if values:
-                estimator.set_params(**values)
-        except (ValueError, AttributeError, TypeError) as error:
-            valid = {*self._known, *parameters(innermost(self._base))}
-            unknown = [name for name in params if self.path(name) not in self._known]
-            if not unknown or not valid:
-                with hiding_in_errors([params, self._base]):
-                    raise InputError(
-                        f"models[{self._model!r}] could not be given {params}: {error}"
-                    ) from error
-            rule = "a parameter of its estimator"
-            way_out = nearest(unknown[0], sorted(valid))
-            raise refuse(f"each name in the grid of {self._model!r}", rule, unknown[0], way_out) from None
-
-    def path(self, name: str) -> str:
-        for prefix in self._prefixes:
-            if prefix + name in self._known:
-                return prefix + name
-        # LightGBM and XGBoost take names that they do not list, and a grid may swap a pipeline's step.
-        is_of_step = "__" in name and name.partition("__")[0] in self._known
-        return name if is_of_step else self._prefixes[-1] + name

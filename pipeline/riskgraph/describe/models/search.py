@@ -14,6 +14,14 @@ Params = dict[str, Any]
 Simplest = Mapping[str, str] | Callable[[Params], Any] | None
 
 
+class Suggested(Params):
+    """A setting that brings its own `learner`, and any `stages` of that. Its items only describe them."""
+
+    def __init__(self, params: Params, learner: Any, stages: Any = None) -> None:
+        super().__init__(params)
+        self.learner, self.stages = learner, stages
+
+
 class Search(ABC):
     """An estimator, a preset's name or the `Stages` of either, and the settings of it to try."""
 
@@ -89,6 +97,9 @@ class Search(ABC):
                 way_out = f"Put all the parameters in {argument}."
                 raise refuse(f"{type(self).__name__}'s estimator", rule, inner, way_out)
             stages.check_searched(argument, self.names)
+        self._check_simplest()
+
+    def _check_simplest(self) -> None:
         if isinstance(self.simplest, Mapping):
             for name, end in self.simplest.items():
                 check_choice("each key of simplest", name, sorted(self.names), "a parameter that is searched")

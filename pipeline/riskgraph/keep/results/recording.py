@@ -1,6 +1,5 @@
 """Writes a finished plan to a store: how it came about, and the groups that docs/store.md describes."""
 
-import ast
 import json
 import platform
 from collections.abc import Callable
@@ -21,7 +20,7 @@ from riskgraph.describe.data.digests import digest
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.libraries import own_digest
-from riskgraph.describe.models.labels import as_json, as_text, label, shown_settings
+from riskgraph.describe.models.labels import as_json, as_text, label, literals, shown_settings
 from riskgraph.errors import refuse
 from riskgraph.keep.results.contents import write_segments
 from riskgraph.keep.results.metadata import (
@@ -33,6 +32,7 @@ from riskgraph.keep.results.metadata import (
     RunMetadata,
 )
 from riskgraph.keep.results.scheme_writer import Columns, write_results
+from riskgraph.keep.results.trials import write_trials
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
@@ -76,6 +76,7 @@ def write_evaluation(writer: RunWriter, done: FittedPlan, metadata: RunMetadata,
     write_segments(writer, plan.study.table.segments)
     write_candidates(writer, candidates, done.ledger)
     write_fits(writer, candidates, done.ledger)
+    write_trials(writer, candidates)
 
     def columns(series: KeptSplits, selections: np.ndarray | None = None) -> Columns:
         outputs = partial(done.outputs, series.split_numbers, selections=selections)
@@ -249,7 +250,7 @@ def write_candidates(writer: RunWriter, candidates: Candidates, ledger: Ledger) 
         "model": [candidate.model for candidate in each],
         "label": [candidate.label for candidate in each],
         "params": [json.dumps(as_json(own)) for own in params],
-        "literals": [json.dumps(_literals(own)) for own in params],
+        "literals": [json.dumps(literals(own)) for own in params],
         "simplicity": [candidate.simplicity for candidate in each],
         "key": [candidate.key.hex() for candidate in each],
         "failed": [each.recipe is not None and ledger.has_failed[each.recipe] for each in candidates.all],
@@ -259,18 +260,6 @@ def write_candidates(writer: RunWriter, candidates: Candidates, ledger: Ledger) 
         {name: ("candidate", values) for name, values in variables.items()},
         {"candidate": ("candidate", np.arange(len(each)))},
     )
-
-
-def _literals(params: dict[str, Any]) -> dict[str, str]:
-    """The values that JSON would change, such as tuples, as Python writes them."""
-    found = {}
-    for name, value in params.items():
-        try:
-            if isinstance(value, tuple | list | dict | set) and ast.literal_eval(repr(value)) == value:
-                found[name] = repr(value)
-        except (ValueError, SyntaxError):
-            continue
-    return found
 
 
 def write_fits(writer: RunWriter, candidates: Candidates, ledger: Ledger) -> None:

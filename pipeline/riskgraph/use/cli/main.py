@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from riskgraph.errors import InputError, explained
-from riskgraph.use.cli import jobs, nightly, predict, results, studies, upkeep
+from riskgraph.use.cli import jobs, nightly, predict, results, studies, trials, upkeep
 from riskgraph.use.cli.common import say, tell
 from riskgraph.version import __version__
 
@@ -27,6 +27,7 @@ _COMMANDS: list[Callable[..., None]] = [
     jobs.status,
     jobs.cancel,
     results.show,
+    trials.trials,
     results.compare,
     results.changes,
     results.report,

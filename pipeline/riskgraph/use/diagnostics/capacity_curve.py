@@ -105,6 +105,8 @@ def plan_capacity_curve(
 
     if parameter is not None and not isinstance(parameter, str):
         raise refuse("parameter", "a parameter's name", parameter, "Try 'max_depth'.")
+    if callable(search.estimator) and not hasattr(search.estimator, "fit"):
+        raise refuse("model", "one estimator, and no function of a trial", search, "Try run.load_model().")
     if parameter is not None or inputs is not None:
         search = Grid(search.learner, _fixed(search) | ({} if parameter is None else {parameter: values}))
     study = study_of(search)

@@ -90,7 +90,11 @@ def unselected(models: Any) -> Any:
 def _without_patience(search: Any) -> Any:
     if isinstance(search, Stages):
         return replace(search, patience=None, refit=True)
-    return replace(search, estimator=_without_patience(search.estimator)) if search.stages else search
+    return (
+        replace(search, estimator=_without_patience(inner))
+        if isinstance(inner := search.estimator, Stages)
+        else search
+    )
 
 
 def check_fits(study: Study, splits: int, options: dict[str, Any]) -> None:

@@ -23,7 +23,7 @@ from riskgraph.use.evaluation.running import Execution, count_cached, split_argu
 
 
 class PlanCounts(NamedTuple):
-    """`asked` is what separate loops would fit, and `fits` an upper bound on the distinct ones.
+    """`asked` is what separate loops would fit, and `fits` an upper bound on the distinct ones among them.
 
     `cached` counts up to the first round that the cache cannot complete, since later ones depend on it.
     """
@@ -62,7 +62,7 @@ class PlanPreview:
         lines = [
             f"Plan: {study.table.kind.name} on {len(study.table):,} rows; {schemes}",
             f"{counted(len(study.models), 'model')}, "
-            f"{counted(len(study.candidates), 'candidate')}, "
+            f"{self._of_candidates()}, "
             f"{len(self._plan.index.training_sets) - len(self._plan.index.pilots):,} training sets",
             *protocol_lines(
                 study,
@@ -77,6 +77,15 @@ class PlanPreview:
             *(f"Notice ({code}): {message}" for code, message in self.notices.itertuples(index=False)),
         ]
         return "\n".join(wrapped(line, "  ") for line in lines)
+
+    def _of_candidates(self) -> str:
+        """Those of one selection. A sampler may repeat itself, and patience or a budget may stop short."""
+        study, count, is_exact = self._plan.study, 0, True
+        for model, maker in study.candidates.makers.items():
+            steps = len(maker.curve.steps) if maker.curve and maker.lists_iterations else 1
+            count += steps * self._plan.setting_counts[model]
+            is_exact &= model in study.candidates.drawn and not (steps > 1 and maker.search.stages.patience)
+        return "up to " * (not is_exact and count > 1) + counted(count, "candidate")
 
     def _of_workers(self) -> str:
         rows, least, usual = (f"{each / 1e9:,.2f} GB" for each in WorkerMemory.of(self._plan.index))

@@ -45,8 +45,8 @@ from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
 from riskgraph.use.report.parts import PageSection, TableView, downloads, pictures, table
 from riskgraph.use.report.plots.common import checked_contents
 from riskgraph.use.report.plots.intervals import draw_differences, draw_segments
-from riskgraph.use.report.plots.landscape import varied
 from riskgraph.use.report.plots.search_history import SearchHistory
+from riskgraph.use.report.trials import trial_tables
 
 _LEVEL = 0.9
 _MOST_TUNING_PLOTS = 8
@@ -237,9 +237,8 @@ def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
 
 def _tuning(run: Run, loss: Any) -> list[PageSection]:
     contents = contents_of(run)
-    varying = varied(contents)
     searches = (SearchHistory(contents, model.name) for model in contents.metadata.models)
-    tuned = [each for each in searches if each.model in varying or each.has_stages]
+    tuned = [each for each in searches if each.names or each.has_stages]
     views: list[Callable[..., Any]] = []
     for search in tuned[:_MOST_TUNING_PLOTS]:
         model = search.model
@@ -252,7 +251,7 @@ def _tuning(run: Run, loss: Any) -> list[PageSection]:
             views.append(partial(plots.parameters, run, *search.names, model=model, loss=loss))
         if search.has_stages:
             views.append(partial(plots.validation_curves, run, model=model))
-    drawn, tables = pictures(*views), []
+    drawn, tables = pictures(*views), trial_tables(contents)
 
     if "selection" in contents.stored and "estimate" in contents.stored and contents.estimate.main.stop > 1:
         shares = run.stability().drop(columns="model")

@@ -22,7 +22,16 @@ from riskgraph.errors import InputError, check_choice, is_number, is_whole, refu
 from riskgraph.estimators.threshold import Threshold
 from riskgraph.use.workflow.paths import resolve
 from riskgraph.use.workflow.schemes import build_losses
-from riskgraph.use.workflow.sections import Section, at, below, build_value, check_keys, construct, parse
+from riskgraph.use.workflow.sections import (
+    Section,
+    at,
+    below,
+    build_value,
+    check_keys,
+    construct,
+    find,
+    parse,
+)
 
 _MOST_VALUES = 100_000
 _SPACINGS = ("linspace", "geomspace")
@@ -41,7 +50,7 @@ class _ModelSection(Section):
     prepare: bool = False
     grid: dict[str, Any] | list[Any] | None = None
     sample: dict[str, Any] | list[Any] | None = None
-    tune: dict[str, Any] | None = None
+    tune: dict[str, Any] | str | None = None
     sampler: Any = None
     n: int = 20
     stages: dict[str, Any] | None = None
@@ -103,6 +112,8 @@ def build_models(
         elif section.blend:
             check_keys(given, ["blend", "threshold"], path)
             model = Blend()
+        elif isinstance(section.tune, str):
+            model = _tuned_function(section, path)
         else:
             model = _search(section, _estimator(section, path), path)
         models[str(name)] = _with_threshold(model, section.threshold, below(path, "threshold"))
@@ -153,6 +164,23 @@ def _pipeline(raw: list[Any] | dict[str, Any], key_path: str) -> Pipeline:
     if not steps:
         raise refuse(key_path, "one step or more", raw, "List its classes in order.")
     return Pipeline(list(steps.items())) if isinstance(raw, dict) else make_pipeline(*steps.values())
+
+
+def _tuned_function(section: _ModelSection, key_path: str) -> Any:
+    """`tune: module.function`, which makes the estimator and any stages itself."""
+    for name in ("preset", "kind", "pipeline", "params", "grid", "sample", "stages"):
+        if (given := getattr(section, name)) is not None:
+            argument, way_out = below(key_path, name.replace("kind", "class")), "Have the function return it."
+            raise refuse(argument, "left out when tune names a function", given, way_out)
+    function = find(section.tune, below(key_path, "tune"))
+    if isinstance(function, type) or not callable(function):
+        way_out = "Try mymodule.build, where build(trial) returns an estimator."
+        raise refuse(below(key_path, "tune"), "a space, or a function of a trial", section.tune, way_out)
+    simplest = build_value(section.simplest, below(key_path, "simplest"))
+    sampler = build_value(section.sampler, below(key_path, "sampler"))
+    with at(key_path):
+        model = Tune(function, n=section.n, sampler=sampler, simplest=simplest)
+        return prepared(model) if section.prepare else model
 
 
 def _search(section: _ModelSection, estimator: Any, key_path: str) -> Any:

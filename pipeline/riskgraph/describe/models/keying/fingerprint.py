@@ -116,6 +116,10 @@ class Fingerprints:
         """What could not be keyed in the value that had this digest, if anything."""
         return self._obstacles.get(fingerprint)
 
+    def has_met(self, value: Any) -> bool:
+        """Whether this very object was part of something that has been digested."""
+        return id(value) in self._known
+
     def reach(self, fingerprint: bytes) -> Reach | None:
         """What a fit of the value that had this digest may read besides its rows, if anything."""
         if (references := self._references[fingerprint]) not in self._reaches:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from riskgraph.conclude.runs.run import Run
+from riskgraph.conclude.runs.trials import candidate_risks, searched
 from riskgraph.describe.models.labels import as_text
 from riskgraph.errors import InputError, check_choice, is_number, refuse
 from riskgraph.keep.results.contents import RunContents
@@ -21,7 +22,10 @@ from riskgraph.use.report.plots.common import (
     measure,
     short,
 )
-from riskgraph.use.report.plots.search_history import MOST_LEVELS, SearchHistory, candidate_risks, searched
+from riskgraph.use.report.plots.search_history import SearchHistory
+
+# With more values than this, a parameter is not drawn level by level.
+_MOST_LEVELS = 15
 
 
 class AxisScale(NamedTuple):
@@ -37,7 +41,7 @@ class AxisScale(NamedTuple):
             return cls(np.array(values, dtype=float), None)
         # Numbers ascend; None or "scale" among them comes last, in the order of the grid.
         ordered = sorted(values, key=lambda value: (0, value) if is_number(value) else (1, 0))
-        levels = {repr(value): short(as_text(value)) for value in ordered}
+        levels = {repr(value): short(as_text(value, 3)) for value in ordered}
         return cls(np.array([list(levels).index(repr(value)) for value in values]), list(levels.values()))
 
     def apply(self, ax: Axes, side: str, room: int = 50) -> None:
@@ -107,7 +111,7 @@ def parameters(
     if not members:
         raise refuse("model", f"one with a candidate that has {names} and a risk", model, "See run.failures.")
     values = [[settings[place][name] for place in members] for name in names]
-    is_grid = len(names) == 2 and all(len(set(map(repr, each))) <= MOST_LEVELS for each in values)
+    is_grid = len(names) == 2 and all(len(set(map(repr, each))) <= _MOST_LEVELS for each in values)
     scales = [AxisScale.of(each, is_grid) for each in values]
     best = pd.Series(means[members]).groupby([scale.places for scale in scales]).min()
     places = [best.index.get_level_values(level).to_numpy() for level in range(len(names))]
@@ -128,9 +132,11 @@ def parameters(
     if len(best) < len(members):
         title += "; each point is the best over the other parameters"
     own = (np.array(contents.candidates.models) == model) & entered
+    is_drawn = np.isin(np.arange(len(means)), members)
     remarks = {
+        f"that lack {' or '.join(names)} are left out": ~is_drawn & np.isfinite(means),
         "failed": has_failed & np.isnan(means),
-        "that were stopped are placed by their gap to the leader": ~is_complete & np.isfinite(means),
+        "that were stopped are placed by their gap to the leader": ~is_complete & is_drawn,
         "with an infinite risk are left out": np.isinf(means),
         "that were stopped or not scored are left out": ~has_failed & np.isnan(means),
     }
@@ -174,7 +180,10 @@ def _settle(run: RunContents, means: np.ndarray, model: Any, names: list[str]) -
     ]
     search = SearchHistory(run, model)
     # A curve's best iteration is a result, and was not set.
-    first_two = ((search.stored_curves and search.names) or options[model])[:2]
+    names = (search.names if search.with_curves else None) or options[model]
+    tried = [each for each in search.candidates.values() if np.isfinite(each.risk)]
+    # Those that every setting has show the whole of a conditional space.
+    first_two = ([name for name in names if all(name in each.params for each in tried)] or names)[:2]
     return model, first_two if any(set(first_two) <= set(params) for params in own) else first_two[:1]
 
 

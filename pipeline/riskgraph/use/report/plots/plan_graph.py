@@ -99,12 +99,20 @@ def _edges(plan: Plan) -> Iterator[tuple[_Node, _Node]]:
     ]
     users: dict[str, set] = {"selection": scored, "estimate": set(tested), "model": {plan.final_train}}
 
+    # Candidates that are the same are known as such only if all are listed in advance.
+    if len(candidates.drawn) == len(candidates.makers):
+        most = np.full(len(sets), len(candidates.recipes))
+    elif plan.selections:
+        most = np.sum([plan.most_fits(model) for model in candidates.makers], axis=0)
+    else:
+        most = np.full(len(sets), sum(plan.setting_counts.values()))
+
     def rows(train: int) -> _Node:
         role = " and ".join(name for name, trains in users.items() if train in trains)
         return _Node("training sets", role, train, len(sets[train].rows))
 
     def fits(train: int) -> _Node:
-        return rows(train)._replace(layer="fits", size=len(candidates.recipes))
+        return rows(train)._replace(layer="fits", size=int(most[train]))
 
     for train in sorted({*range(len(sets))} - {*plan.index.pilots}):
         yield data, rows(train)

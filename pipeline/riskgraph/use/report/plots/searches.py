@@ -11,7 +11,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy import special
 
 from riskgraph.conclude.runs.run import Run
+from riskgraph.describe.models.labels import as_text
 from riskgraph.errors import InputError, check_choice
+from riskgraph.keep.results.trials import TriedSetting
 from riskgraph.use.report.plots.common import (
     BLUE,
     COLOURS,
@@ -25,7 +27,7 @@ from riskgraph.use.report.plots.common import (
     short,
 )
 from riskgraph.use.report.plots.landscape import AxisScale
-from riskgraph.use.report.plots.search_history import SearchHistory, TriedSetting
+from riskgraph.use.report.plots.search_history import SearchHistory
 
 
 def explained_ranks(values: np.ndarray, risks: np.ndarray, is_ordered: bool) -> tuple[float, float]:
@@ -85,7 +87,7 @@ def each_parameter(run: Run, *, model: str | None = None, ax: Axes | None = None
     search = _varied_search(run, model)
     names, settings = list(_ranking(search))[:_MOST_PANELS], search.scored_settings
     rows, columns = math.ceil(len(names) / _COLUMNS), min(len(names), _COLUMNS)
-    ax, best, shown = axes_for(ax, 0.8 + 2.2 * rows), _best(settings), search.scored.facts.shown
+    ax, best, shown = axes_for(ax, 0.8 + 2.2 * rows), _best(settings), search.loss.shown
     ax.set(xticks=[], yticks=[], frame_on=False)
     for number, name in enumerate(names):
         row, column = divmod(number, columns)
@@ -101,16 +103,16 @@ def each_parameter(run: Run, *, model: str | None = None, ax: Axes | None = None
                 scale.places[own.index(best)], shown(best.risk), "o", ms=11, mfc="none", color=RED, mew=1.5
             )
         scale.apply(panel, "x", room=20)
-        panel.margins(0.1)
+        panel.margins(0.5 / max(1, len(scale.labels) - 1) if scale.labels else 0.1, 0.1)
         panel.spines[["top", "right"]].set_visible(False)
         panel.tick_params(which="both", labelsize="small", labelleft=not column)
-        panel.set_xlabel(short(name), fontsize="small")
+        panel.set_xlabel(_heading(search, name), fontsize="small")
     title = f"{_subject(search)}: {len(settings):,} settings; the best is ringed"
     if stopped := sum(not each.is_complete for each in settings):
         title += f"; {stopped:,} that were stopped (hollow) are placed by their gap to the leader"
     if failed := sum(each.has_failed for each in search.settings):
         title += f"; {failed:,} failed"
-    describe(ax, title, y=measure(search.run, search.scored.facts))
+    describe(ax, title, y=measure(search.run, search.loss))
     ax.yaxis.labelpad = 40  # clear of the panels' numbers
     return ax
 
@@ -148,7 +150,7 @@ def parameter_ranking(run: Run, *, model: str | None = None, ax: Axes | None = N
     colours = [BLUE if p <= 0.05 else PALE for _, p in ranking.values()]
     bars = ax.barh(range(len(ranking)), [share for share, _ in ranking.values()], color=colours)
     ax.bar_label(bars, fmt="{:.0%}", padding=3, fontsize="small")
-    ax.set_yticks(range(len(ranking)), map(short, ranking))
+    ax.set_yticks(range(len(ranking)), [_heading(search, name) for name in ranking])
     ax.set(xlim=(0, 1.08), ylim=(len(ranking) - 0.4, -0.6))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     title = f"{_subject(search)}, from {len(search.scored_settings):,} settings; grey could be chance"
@@ -158,8 +160,8 @@ def parameter_ranking(run: Run, *, model: str | None = None, ax: Axes | None = N
 def progress(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
     """Plot the best risk so far against the time that a model's settings took, in the order of their trial.
 
-    The time is the sum of those settings' fits, on whichever workers or earlier runs made them. A line that
-    has long been flat suggests that more settings would gain little.
+    The time is the sum of those settings' fits in the final selection, on whichever workers or earlier runs
+    made them. A line that has long been flat suggests that more settings would gain little.
 
     Parameters
     ----------
@@ -183,9 +185,12 @@ def progress(run: Run, *, model: str | None = None, ax: Axes | None = None) -> A
     'seconds of fitting'
     """
     search = _varied_search(run, model)
-    seconds, risks = np.cumsum(search.seconds()), np.array([each.risk for each in search.settings])
+    seconds, risks = (
+        np.cumsum([each.seconds for each in search.settings]),
+        np.array([each.risk for each in search.settings]),
+    )
     risks[np.isinf(risks)] = np.nan
-    ax, shown = axes_for(ax, 3.4), search.scored.facts.shown
+    ax, shown = axes_for(ax, 3.4), search.loss.shown
     faces = [PALE if each.is_complete else "none" for each in search.settings]
     points = ax.scatter(seconds, shown(risks), 16, facecolors=faces, edgecolors=PALE)
     (line,) = ax.step(seconds, shown(np.fmin.accumulate(risks)), where="post", color=BLUE)
@@ -193,7 +198,7 @@ def progress(run: Run, *, model: str | None = None, ax: Axes | None = None) -> A
     stopped = any(not each.is_complete for each in search.scored_settings)
     legend(ax, [line, points], ["best so far", "a setting" + "\n(hollow if stopped)" * stopped])
     title = f"{_subject(search)}: the search's progress"
-    return describe(ax, title, "seconds of fitting", measure(search.run, search.scored.facts))
+    return describe(ax, title, "seconds of fitting", measure(search.run, search.loss))
 
 
 def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
@@ -224,8 +229,8 @@ def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = N
     'max_iter'
     """
     search = _search(run, model, lambda each: bool(each.curves()), "that has iterations", "Pass rg.Stages.")
-    curves = sorted(search.curves(), key=lambda each: (not each[0].is_complete, each[0].risk))
-    ax, shown = axes_for(ax), search.scored.facts.shown
+    curves = sorted(search.curves(), key=lambda each: each[0].rank)
+    ax, shown = axes_for(ax), search.loss.shown
     # A few settings of few parameters can be named.
     is_named = len(curves) <= len(COLOURS) and len(search.names) <= 2
     lines: dict[str, Artist] = {}
@@ -234,7 +239,11 @@ def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = N
         if not setting.is_complete:
             label, colour = "stopped, on fewer splits", PALE
         if is_named:
-            values = (f"{name}={setting.params[name]}" for name in search.names if name in setting.params)
+            values = (
+                f"{name}={as_text(setting.params[name], 3)}"
+                for name in search.names
+                if name in setting.params
+            )
             label, colour = short(", ".join(values) or search.model), COLOURS[place]
             label += "" if setting.is_complete else "\n(stopped, on fewer splits)"
         style: dict[str, Any] = {"ls": "-" if setting.is_complete else "--", "lw": 1 if place else 2, "ms": 4}
@@ -246,7 +255,7 @@ def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = N
         legend(ax, list(lines.values()), lines)
     title = f"{_subject(search)}: validation curves, with a dot at the best iteration"
     title += f"; the best {_MOST_CURVES} of {len(curves):,}" * (len(curves) > _MOST_CURVES)
-    return describe(ax, title, str(search.iteration), measure(search.run, search.scored.facts))
+    return describe(ax, title, search.iteration or "iteration", measure(search.run, search.loss))
 
 
 def _varied_search(run: Run, model: Any) -> SearchHistory:
@@ -267,11 +276,18 @@ def _search(
         raise InputError(f"run must have a model {rule}; it has none. {way_out}")
     if model is not None:
         check_choice("model", model, options, f"one {rule}")
-    return min(options.values(), key=lambda each: _best(each.scored_settings).risk)
+    # A model's settings may have been tuned by another loss than its candidates have.
+    return min(options.values(), key=lambda each: _best(list(each.candidates.values())).rank)
 
 
 def _best(settings: list[TriedSetting]) -> TriedSetting:
-    return min(settings, key=lambda each: (not each.is_complete, each.risk))
+    return min(settings, key=lambda each: each.rank)
+
+
+def _heading(search: SearchHistory, name: str) -> str:
+    """In a conditional space, a parameter is judged only among the settings that have it."""
+    count, total = sum(name in each.params for each in search.scored_settings), len(search.scored_settings)
+    return short(name) + f" (in {count:,} of {total:,})" * (count < total)
 
 
 def _subject(search: SearchHistory) -> str:
