@@ -134,3 +134,14 @@ def test_it_takes_no_further_fits(client):
 def test_refusals(model, options, message):
     with pytest.raises(rg.InputError, match=message):
         rg.plan(rg.Data(*load_iris(return_X_y=True)), model, **options)
+
+
+def test_a_function_of_a_trial_may_mix_models_with_and_without_probabilities(client):
+    def model(trial):
+        is_svm = trial.suggest_categorical("kind", ["svm", "booster"]) == "svm"
+        return SVC() if is_svm else rg.Stages(LGBMClassifier(verbose=-1, n_jobs=1), iterations=20, patience=3)
+
+    run = rg.evaluate(rg.Data(X, Y), rg.Calibrate(rg.Tune(model, n=4)), client=client, **NESTED)
+    assert run.failures.empty
+    assert set(run.trials()["kind"]) == {"svm", "booster"}
+    assert run.estimate().loc["(selected)", "risk"] < log_loss(Y, np.full(len(Y), Y.mean()))

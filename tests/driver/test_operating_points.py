@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.base import clone
@@ -13,6 +14,7 @@ import riskgraph as rg
 from riskgraph.compute.engine.cluster import ThisProcess
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.operating_point import OperatingPoint
+from riskgraph.use.workflow.overrides import workflow_from
 
 SEARCH = rg.Grid(LogisticRegression(), {"C": [1]})
 NESTED = {"select": rg.SameFolds(), "estimate": rg.KFold(4)}
@@ -212,3 +214,32 @@ def test_on_noise_neither_an_operating_point_nor_a_calibration_is_optimistic():
     assert (np.mean(gains, axis=0) < 2 * np.std(gains, axis=0) / np.sqrt(60)).all()
     entropy = -0.3 * np.log(0.3) - 0.7 * np.log(0.7)
     assert entropy < np.mean(losses) < entropy + 0.03
+
+
+def test_a_workflow_and_the_flags_mean_the_same_as_python(tmp_path):
+    pd.DataFrame(X).add_prefix("x").assign(y=Y).to_csv(tmp_path / "table.csv", index=False)
+    (tmp_path / "study.yaml").write_text(
+        "data: {path: table.csv, target: y}\n"
+        "models: {baseline: baseline, linear: {preset: linear, calibrate: true, threshold: {recall: 0.7}}}\n"
+    )
+    flags = {"target": "y", "recall": 0.7, "calibrate": True}
+    written = workflow_from(str(tmp_path / "study.yaml"), {}, tmp_path)
+    flagged = workflow_from(str(tmp_path / "table.csv"), flags | {"models": "baseline,linear"}, tmp_path)
+    for workflow in written, flagged:
+        assert repr(workflow.models["linear"].estimator.estimator.learner) == "'linear'"
+        assert (workflow.models["linear"].recall, workflow.models["linear"].estimator.method) == (0.7, "auto")
+        assert isinstance(workflow.models["baseline"], rg.Grid)
+    (default,) = workflow_from(str(tmp_path / "table.csv"), flags, tmp_path).models.values()
+    assert repr(default) == "Threshold(estimator=Calibrate(), recall=0.7)"
+    with pytest.raises(rg.InputError, match="For 70%"):
+        workflow_from(str(tmp_path / "table.csv"), flags | {"recall": 70}, tmp_path)
+
+
+def test_the_verdict_gives_the_operating_point(client):
+    run = rg.evaluate(rg.Data(X, Y), {"calls": rg.Threshold(SEARCH, recall=0.7)}, client=client, **NESTED)
+    row, text = run.operating_point().loc["(selected)"], " ".join(str(run).split())
+    assert text.endswith(
+        f"Expect it to catch {row['recall']:.0%} of class 1 (95% interval {row['recall_low']:.0%} to "
+        f"{row['recall_high']:.0%}) by flagging {row['share_flagged']:.0%} of the rows."
+    )
+    assert f"{row['precision']:.0%} ({row['precision_low']:.0%} to {row['precision_high']:.0%})" in text

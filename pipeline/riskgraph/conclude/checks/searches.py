@@ -11,6 +11,7 @@ from riskgraph.conclude.checks.baselines import gain_is_doubtful
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.models.boosters import boosters_in, library_of, value_of
 from riskgraph.describe.models.candidates import Candidates
+from riskgraph.describe.models.labels import as_text
 from riskgraph.errors import Notice, is_number, is_whole
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
@@ -23,6 +24,7 @@ _LEAST_OF_TWO = ("max_leaf_nodes", "min_samples_split", "num_leaves")
 def grid_notices(run: RunContents, scored: Scored) -> Iterator[Notice]:
     results, best, params = run.selection, run.best, run.candidates.params
     means, failed = results.mean(scored), run.of_candidates("failed")
+    means = np.where(np.isnan(means), results["expected_risk"], means)  # of those that were dropped
     rivals = [
         place
         for place, model in enumerate(run.candidates.models)
@@ -33,13 +35,13 @@ def grid_notices(run: RunContents, scored: Scored) -> Iterator[Notice]:
         tried = {place: params[place][name] for place in rivals if name in params[place]}
         if not _is_open_end(name, value, list(tried.values())):
             continue
-        # The best with any other value; one that a race dropped has no mean, and counts as the worst.
+        # The best with any other value.
         others = [place for place, other in tried.items() if other != value and not failed[place]]
         inner = min(others, key=lambda place: np.nan_to_num(means[place], nan=np.inf), default=None)
         if inner is None or means[inner] - means[best.candidate] <= _FLAT * abs(means[best.candidate]):
             continue
         if not gain_is_doubtful(results, scored, best.candidate, inner):
-            edges.append(f"{name}={value!r}")
+            edges.append(f"{name}={as_text(value)}")
     if edges and means[best.candidate] != scored.facts.lowest:
         yield Notice(
             "edge_of_grid",

@@ -57,6 +57,12 @@ def _study(
     task: Annotated[str | None, _text("KIND", "classification, regression or density.")] = None,
     copies: Annotated[str | None, _text("HOW", "together or independent, for copies of a row.")] = None,
     models: Annotated[str | None, _text("NAME,...", "Presets; by default the portfolio.")] = None,
+    recall: Annotated[float | None, _text("SHARE", "Cut each model to catch this share, as in 0.7.")] = None,
+    precision: Annotated[float | None, _text("SHARE", "Or so that this share of its flags is right.")] = None,
+    top: Annotated[float | None, _text("SHARE", "Or to flag this share of the rows.")] = None,
+    calibrate: Annotated[
+        bool | None, Option("--calibrate", help="Calibrate each model's probabilities.")
+    ] = None,
     select: Annotated[str | None, _text("SCHEME", "As in a workflow; by default it is chosen.")] = None,
     estimate: Annotated[str | None, _text("SCHEME", "Likewise, as in 'holdout: {refit: true}'.")] = None,
     loss: Annotated[list[str] | None, _text("NAME", "May be repeated; the first selects.")] = None,

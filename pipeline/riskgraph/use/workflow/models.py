@@ -10,6 +10,8 @@ from scipy import stats
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from riskgraph.describe.derived.blend import Blend
+from riskgraph.describe.derived.calibration import Calibrate
+from riskgraph.describe.derived.operating_point import RATES, OperatingPoint
 from riskgraph.describe.derived.predictions import Predictions
 from riskgraph.describe.models.presets import PRESET_NAMES, prepared
 from riskgraph.describe.models.search import Grid, Sample
@@ -34,6 +36,7 @@ from riskgraph.use.workflow.sections import (
 )
 
 _MOST_VALUES = 100_000
+_WRAPPERS = ("calibrate", "threshold")
 _SPACINGS = ("linspace", "geomspace")
 _DISTRIBUTIONS = {
     "uniform": lambda low, high: stats.uniform(low, high - low),
@@ -57,6 +60,7 @@ class _ModelSection(Section):
     simplest: dict[str, Any] | None = None
     fit_params: dict[str, Any] | None = None
     threshold: dict[str, Any] | None = None
+    calibrate: bool | dict[str, Any] = False
     blend: bool = False
     predictions: Any = None
 
@@ -87,12 +91,8 @@ def _predictions(raw: Any, key_path: str, folder: Path, data: dict[str, Any]) ->
     return Predictions(frame.set_axis(pd.Index(as_text(cells[id]), name=id)) if id in cells.arrays else frame)
 
 
-def build_models(
-    raw: Any, key_path: str, folder: Path, data: dict[str, Any]
-) -> tuple[dict[str, Any] | None, dict[str, Any]]:
-    """The models by name, and their fit parameters. `data` holds the options by which the data is read."""
-    if raw is None:
-        return None, {}
+def model_entries(raw: Any, key_path: str) -> dict[Any, Any]:
+    """Each model under its name, with the short forms written out."""
     names = [raw] if isinstance(raw, str) else raw
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
         raw = {name.rpartition(".")[2]: name for name in names}
@@ -100,22 +100,45 @@ def build_models(
         raise refuse(
             key_path, "a mapping of names to models, or a list of presets", raw, "Try [baseline, linear]."
         )
-    models, fit_params = {}, {}
+    entries = dict(raw)
     for name, given in raw.items():
-        path = below(key_path, name)
         if isinstance(given, str):
-            given = {"blend": True} if given == "blend" else {"class" if "." in given else "preset": given}
+            kind = "class" if "." in given else "preset"
+            entries[name] = {"blend": True} if given == "blend" else {kind: given}
+    return entries
+
+
+def build_models(
+    raw: Any, key_path: str, folder: Path, data: dict[str, Any]
+) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The models by name, and their fit parameters. `data` holds the options by which the data is read."""
+    if raw is None:
+        return None, {}
+    models, fit_params = dict[str, Any](), {}
+    model: Any
+    for name, given in model_entries(raw, key_path).items():
+        path = below(key_path, name)
         section = parse(_ModelSection, given, path)
         if section.predictions is not None:
             check_keys(given, ["predictions"], path)
             model = _predictions(section.predictions, below(path, "predictions"), folder, data)
         elif section.blend:
-            check_keys(given, ["blend", "threshold"], path)
+            check_keys(given, ["blend", *_WRAPPERS], path)
             model = Blend()
+        elif (
+            len(raw) == 1
+            and (section.calibrate or section.threshold is not None)
+            and given.keys() <= {*_WRAPPERS}
+        ):
+            model = None  # the default models
         elif isinstance(section.tune, str):
             model = _tuned_function(section, path)
         else:
             model = _search(section, _estimator(section, path), path)
+        if section.calibrate is not False:
+            options = {} if section.calibrate is True else section.calibrate
+            check_keys(options, ["method"], below(path, "calibrate"))
+            model = Calibrate(model, **options)
         models[str(name)] = _with_threshold(model, section.threshold, below(path, "threshold"))
         if section.fit_params:
             fit_params[str(name)] = build_value(section.fit_params, below(path, "fit_params"))
@@ -125,13 +148,16 @@ def build_models(
 def _with_threshold(model: Any, raw: dict[str, Any] | None, key_path: str) -> Any:
     if raw is None:
         return model
-    check_keys(raw, ["loss"], key_path)
+    check_keys(raw, ["loss", *RATES], key_path)
     losses = build_losses(raw.get("loss"), below(key_path, "loss")) or []
     if len(losses) > 1:
         raise refuse(
             below(key_path, "loss"), "one loss", raw["loss"], "Try f1, or {costs: [[0, 1], [5, 0]]}."
         )
-    return Threshold(model, loss=losses[0]) if losses else Threshold(model)
+    threshold = Threshold(model).set_params(**raw | {"loss": losses[0] if losses else "balanced_accuracy"})
+    with at(key_path):
+        OperatingPoint.of(threshold)
+    return threshold
 
 
 def _estimator(section: _ModelSection, key_path: str) -> Any:

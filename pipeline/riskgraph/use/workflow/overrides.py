@@ -4,12 +4,14 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from riskgraph.describe.derived.operating_point import RATES
 from riskgraph.describe.models.presets import PRESET_NAMES
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.results.provenance import checked_tags
 from riskgraph.keep.store.location import without_credentials
 from riskgraph.use.workflow.document import parse_document, read_document
 from riskgraph.use.workflow.loading import build_workflow
+from riskgraph.use.workflow.models import model_entries
 from riskgraph.use.workflow.paths import is_workflow, resolve
 from riskgraph.use.workflow.workflow import Workflow
 
@@ -41,6 +43,13 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
         raw["models"] = _chosen(
             [name.strip() for name in options.pop("models").split(",")], raw.get("models")
         )
+    rates = {rate: options.pop(rate) for rate in RATES if rate in options}
+    if wrappers := {
+        key: value
+        for key, value in (("threshold", rates), ("calibrate", options.pop("calibrate", None)))
+        if value
+    }:
+        raw["models"] = _each_with(wrappers, raw.get("models"))
     if "missing" in options:
         options["missing"] = _missing_codes(options["missing"])
     if options:
@@ -56,6 +65,17 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
             options[key] = [*before, *options[key]]
         raw["data"] |= options
     return build_workflow(raw, path)
+
+
+def _each_with(wrappers: dict[str, Any], models: Any) -> dict[Any, Any]:
+    """The models, or the default ones, with these keys added to all that can take them."""
+    entries = {"default": {}} if models is None else model_entries(models, "models")
+    return {
+        name: each | wrappers
+        if isinstance(each, dict) and "predictions" not in each and each.get("preset") != "baseline"
+        else each
+        for name, each in entries.items()
+    }
 
 
 def _tags(given: list[str]) -> dict[str, str]:
