@@ -49,6 +49,7 @@ nav:
       - docs/tutorial.md
       - docs/tuning.md
       - docs/protocols.md
+      - docs/forecasts.md
       - docs/from-scikit-learn.md
   - Describe a study:
       - docs/python.md

@@ -30,7 +30,7 @@ def test_a_page_of_a_time_series(forecast, tmp_path):
     assert "Diebold and Mariano" in text
     top, methods = text.split("Methods")
     assert [(each in top, each in methods) for each in (forecast.id, "Sequential(")] == [(False, True)] * 2
-    firsts = ["Estimates", "Differences", "ridge;", "Each", "Residuals", "Sequential(k=4)"]
+    firsts = ["Estimates", "Differences", "ridge;", "Each", "Residuals", "Forecasts", "Sequential(k=4)"]
     assert [picture.split()[0] for picture in pictures] == firsts
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
+from matplotlib import dates, pyplot
 from sklearn.calibration import calibration_curve
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyRegressor
@@ -88,7 +88,9 @@ def test_plots_in_time_follow_the_time_and_not_the_rows(forecast, dated):
     line = rg.plots.over_time(forecast, model="ridge[alpha=10]", loss="absolute").lines[0]
     scores = cross_val_score(Ridge(10), X, y, cv=forecast.splits(), scoring="neg_mean_absolute_error")
     assert line.get_ydata() == pytest.approx(-scores)
-    assert pd.DatetimeIndex(line.get_xdata()).tolist() == time.sort_values()[[29, 44, 59]].tolist()
+    assert pd.DatetimeIndex(line.get_xdata()).tolist() == time.sort_values()[[22, 37, 52]].tolist()
+    spans = [each[:, 0] for each in line.axes.collections[0].get_segments()]
+    assert np.array(spans) == pytest.approx(dates.date2num(time.sort_values()).reshape(4, 15)[1:, [0, -1]])
 
 
 def test_a_holdout_in_time_shows_its_periods_and_residuals(dated, client):
@@ -122,6 +124,7 @@ def test_a_graph_shows_each_training_set_until_there_are_many(rows):
     [
         ("residuals", {}, "one of regression"),
         ("over_time", {}, "with a time"),
+        ("forecast", {}, "one of regression"),
         ("roc", {"model": "basline"}, "Did you mean 'baseline'"),
         ("roc", {"positive": "good"}, "one of the classes"),
         ("calibration", {"model": "=1+1"}, "gives probability"),

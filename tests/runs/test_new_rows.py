@@ -17,7 +17,6 @@ FOLDS = {"select": rg.SameFolds(), "estimate": rg.KFold(3)}
 
 def half_width(run, interval=0.9):
     (row,) = run.predict(np.zeros((1, 1)), interval=interval).itertuples()
-    assert row.high - row.prediction == pytest.approx(row.prediction - row.low)
     return row.high - row.prediction
 
 
@@ -26,7 +25,7 @@ def with_errors(replay, errors, **options):
     return replay(np.zeros((len(errors), 1)), np.asarray(errors, float), **FOLDS | options)
 
 
-def test_the_limits_are_an_order_statistic_of_scikit_learns_residuals(evaluate):
+def test_on_few_rows_the_limits_are_an_order_statistic_of_scikit_learns_residuals(evaluate):
     data = rg.problems.Linear().sample(59)
     run = evaluate(data, LinearRegression(), **FOLDS)
     errors = np.sort(abs(data.y - cross_val_predict(LinearRegression(), data.X, data.y, cv=run.splits())))
@@ -37,9 +36,9 @@ def test_the_limits_are_an_order_statistic_of_scikit_learns_residuals(evaluate):
 
 def test_the_errors_are_those_of_the_whole_procedure(replay):
     random = np.random.default_rng(3)
-    run = replay(random.normal(size=(99, 4)), random.normal(size=99), **FOLDS)
+    run = replay(random.normal(size=(59, 4)), random.normal(size=59), **FOLDS)
     errors = run.predictions().eval("error = abs(truth - prediction)").groupby("model")["error"]
-    bounds = errors.agg(lambda each: np.sort(each)[89])
+    bounds = errors.agg(lambda each: np.sort(each)[53])
     assert bounds["(selected)"] != bounds[run.best.model]
     assert run.predict(np.zeros((1, 4)), interval=0.9)["high"][0] == bounds["(selected)"]
 
@@ -54,26 +53,26 @@ def test_repeats_add_no_rows_and_weights_count(replay):
 
 
 def test_groups_that_miss_together_count_once(replay):
-    errors = np.arange(1, 21).repeat(10)
+    errors = np.arange(1, 21).repeat(2)
     assert half_width(with_errors(replay, errors), 0.8) == 17
-    assert half_width(with_errors(replay, errors, groups=errors), 0.79) == 17  # ⌈0.79 × 21⌉
-    assert half_width(with_errors(replay, errors), 0.79) == 16
+    assert half_width(with_errors(replay, errors, groups=errors), 0.77) == 17  # ⌈0.77 × 21⌉
+    assert half_width(with_errors(replay, errors), 0.77) == 16
     with pytest.warns(UserWarning, match="only 4 groups"):
-        half_width(with_errors(replay, errors, groups=np.arange(200) % 4))
+        half_width(with_errors(replay, errors, groups=np.arange(40) % 4))
 
 
-def test_a_backtest_uses_only_the_errors_that_were_known(replay, tmp_path):
+def test_a_backtest_uses_only_the_errors_that_were_known(replay):
     random = np.random.default_rng(0)
-    errors, time = random.normal(size=200) * np.exp(np.arange(200) / 50), np.arange(200)
-    mixed = random.permutation(200)
-    schemes = {"select": rg.Sequential(2), "estimate": rg.Sequential(5, gap=11)}
+    errors, time = random.normal(size=100) * np.exp(np.arange(100) / 25), np.arange(100)
+    mixed = random.permutation(100)
+    schemes = {"select": rg.Holdout(), "estimate": rg.Sequential(5, gap=1)}
     run = with_errors(replay, errors[mixed], time=time[mixed], **schemes)
     table = run.coverage(interval=0.9)
-    for split, start in ((1, 80), (2, 120), (3, 160)):
-        known = np.sort(abs(errors[40 : start - 11]))
+    for split, start in ((1, 40), (2, 60), (3, 80)):
+        known = np.sort(abs(errors[20 : start - 1]))
         bound = known[round(0.9 * (len(known) + 1)) - 1]
-        covered = np.mean(abs(errors[start : start + 40]) <= bound)
-        assert table.loc[split, ["rows", "bound", "coverage"]].tolist() == pytest.approx([40, bound, covered])
+        covered = np.mean(abs(errors[start : start + 20]) <= bound)
+        assert table.loc[split, ["rows", "bound", "coverage"]].tolist() == pytest.approx([20, bound, covered])
     overall = table.loc["(all)", "coverage"]
     assert overall == pytest.approx(table["coverage"][:3].mean())
     with pytest.warns(UserWarning, match=f"covered only {overall:.1%}"):
@@ -82,13 +81,50 @@ def test_a_backtest_uses_only_the_errors_that_were_known(replay, tmp_path):
     assert f"would have covered {overall:.1%}" in note
 
 
-def test_the_report_of_a_backtest_gives_its_coverage(replay):
-    from riskgraph.use.report.page import interval_sections
+def skewed(rows, seed=0):
+    """Predictions of the mean, and a log-normal target."""
+    x, noise = np.random.default_rng(seed).normal(size=(2, rows))
+    return np.exp(x)[:, None], np.exp(x + 0.7 * noise - 0.245)
 
-    run = with_errors(replay, np.arange(100) % 10, time=np.arange(100), estimate=rg.Sequential(5))
-    (section,) = interval_sections(run._contents)
+
+def test_no_later_row_changes_a_splits_band_or_range(replay):
+    def bounds(y):
+        run = replay(predicted, y, time=np.arange(1000), estimate=rg.Sequential(5, gap=10))
+        return run.coverage()["bound"].drop("(all)").tolist()
+
+    predicted, y = skewed(1000)
+    assert bounds(np.where(np.arange(1000) >= 790, -5 * y, y)) == bounds(y)
+    assert bounds(np.where(np.arange(1000) >= 780, -5 * y, y))[-1] != bounds(y)[-1]
+
+
+def test_the_limits_are_near_a_log_normal_targets_quantiles(replay, tmp_path):
+    run, new = replay(*skewed(5000), **FOLDS), np.array([[0.2], [1], [5], [100]])
+    found = run.predict(new, interval=0.9)
+    np.testing.assert_allclose(found[["low", "high"]][:3], new[:3] * np.exp([-1.396, 0.906]), rtol=0.15)
+    np.testing.assert_allclose(found[["low", "high"]][3:], new[3:] * np.exp([-1.396, 0.906]), rtol=0.4)
+    assert "go no lower than 0" in found.attrs["note"]
+    assert run.predict([[-3.0]], interval=0.9)["low"][0] == 0
+    page = rg.write_report(run, tmp_path / "report.html").read_text()
+    assert "each tenth of the predictions" in page
+
+
+@pytest.mark.filterwarnings("ignore:In the backtest")
+def test_a_trend_is_not_capped_at_its_record(replay):
+    trend = np.linspace(10, 97, 400)
+    y = np.minimum(trend + np.random.default_rng(0).normal(size=400), 100)
+    run = replay(trend[:, None], y, time=np.arange(400), select=rg.Holdout(), estimate=rg.Sequential(4))
+    (row,) = run.predict([[150.0]], interval=0.9).itertuples()
+    assert [row.low, row.high] == pytest.approx([148.4, 151.6], abs=1)
+
+
+def test_the_report_of_a_backtest_gives_its_coverage(replay):
+    from riskgraph.use.report.new_predictions import prediction_sections
+
+    run = with_errors(replay, np.arange(100) % 10 - 1, time=np.arange(100), estimate=rg.Sequential(5))
+    forecasts, section = prediction_sections(run, None)
+    assert "intervals covered 100%" in forecasts.pictures[0].description
     assert "would have covered 100.0%" in section.text
-    assert section.tables[0].rows[1] == ["(all)", "40", "9.000", "100.0%"]
+    assert section.tables[1].rows[1] == ["(all)", "40", "8.000", "100.0%"]
 
 
 def test_a_frame_keeps_its_index_and_may_have_other_columns(evaluate):

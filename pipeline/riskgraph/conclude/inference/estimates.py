@@ -58,7 +58,7 @@ def estimate_arrays(
     if key not in scored.findings:
         found = _recorded(results, scored, methods) if is_of_kept and level == _LEVEL else None
         if found is None:
-            found = _worked_out(results, scored, design, methods, level)
+            found = worked_out(results, scored, design, methods, level)
             if is_of_kept and results.names[-1] == SELECTED:
                 found.low[-1] = lower_limit(results, scored, found.risk[-1], found.low[-1])
         scored.findings[key] = found
@@ -86,7 +86,7 @@ def _recorded(results: SchemeResults, scored: Scored, methods: list[Method]) -> 
 
 @holding()
 @np.errstate(all="ignore")
-def _worked_out(
+def worked_out(
     results: SchemeResults, scored: Scored, design: Design, methods: list[Method], level: float
 ) -> Estimates:
     facts, count = scored.facts, scored.risks.shape[1]

@@ -3,103 +3,202 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from riskgraph.conclude.figures import figure
-from riskgraph.conclude.stats.codes import count_distinct
+from riskgraph.conclude.inference.quantile_shares import quantile_of
+from riskgraph.conclude.stats.codes import count_distinct, distinct_codes
+from riskgraph.conclude.stats.conformal import (
+    Limits,
+    conformal_bound,
+    conformal_limits,
+    fewest_rows,
+    target_range,
+)
+from riskgraph.conclude.stats.error_band import Errors
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted, is_number, refuse
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.holding import held
 
-# Keeps a product such as 0.9 × 20 from rounding up past a whole rank.
-_SLACK = 1 - 1e-12
 ALL_SPLITS = "(all)"
 # A backtest that covers less than was asked by this much is worth a warning, however few its splits.
 _SHORTFALL = 0.05
+# More errors than this would change 90% limits by less than 0.2% of coverage, and take longer.
+_MOST_ERRORS = 50_000
+# A backtest of hundreds of splits keeps its limits until the known errors have grown by this factor.
+_GROWTH = 1.05
+_PERIODS = 10
 
 
-class Calibration:
-    """Finds the error that new rows stay within, from one model's errors on the `estimate` splits.
+class Trial(NamedTuple):
+    """The interval that each error would have had, shaped (error,). `covered` is 1 or 0, or NaN for none.
 
-    An error is the size of a residual, or 1 − the probability of the true class.
+    For classes, both limits are the bound on the error. `scores` are NaN where no band had been learnt.
     """
 
-    def __init__(self, run: RunContents, model: str | None, level: Any) -> None:
-        if not is_number(level) or not 0 < level < 1:
-            raise refuse("interval", "a share between 0 and 1", level, "For 90%, pass 0.9.")
-        if not run.metadata.target_kind.has_target:
-            raise refuse("interval", "left out for a density, which has no target", level, "Remove it.")
-        if "estimate" not in run.stored:
-            raise InputError(
-                "interval needs errors on rows that took no part in the selection, and this run has none. "
-                "Run it with estimate=rg.KFold(5), or `estimate: {kfold: 5}`."
-            )
-        self.level, self._results = float(level), run.estimate
-        self.has_classes = "class" in run.data
-        self.column = _column(run, model, self.has_classes)
-        errors, results = self._sample_errors(), self._results
+    low: np.ndarray
+    high: np.ndarray
+    covered: np.ndarray
+    scores: np.ndarray
+
+
+class PredictionIntervals:
+    """Finds what new rows stay within, from the errors of one `column` on the `estimate` splits.
+
+    Numbers get `limits`. Classes get a `bound` on the error, which is 1 − the probability of the true class.
+    `errors` has the tested rows that have any weight, and `samples` their places in the results.
+    """
+
+    def __init__(self, run: RunContents, column: str, level: float) -> None:
+        self.level, self.column, results = level, column, run.estimate
+        self._results, self.has_classes = results, "class" in run.data
+        self.is_backtest = results.kind == "sequential"
+        self.has_time = self.is_backtest or "time" in run.data
         rows, truth = results["sample_row"][results.main_samples], results.data.truth
         # A row that repeats or replicates tested several times counts once in all.
         weights = (1 if truth.weights is None else truth.weights[rows]) / np.bincount(rows)[rows]
-        order = np.argsort(errors)
-        order = order[weights[order] > 0]
-        self._errors, self._weights, self._rows = errors[order], weights[order], rows[order]
-        self._order = order
-        groups = results.data.get("group")
-        self._units = self._rows if groups is None else pd.factorize(groups[self._rows])[0]
-        self.rows = count_distinct(self._rows)
-        self.groups = None if groups is None else int(self._units.max()) + 1
-        self.is_backtest = results.kind == "sequential"
+        self.samples = np.flatnonzero(weights > 0)
+        self._rows = rows = rows[self.samples]
+        # With a time, new rows are of the same groups, and it is the rows of one time that err together.
+        labels = run.data.get("time") if self.has_time else run.data.units
+        units = rows if labels is None else distinct_codes(labels[rows])[1]
+        self.errors = Errors(
+            self._predicted()[self.samples], truth.values[rows], weights[self.samples], units
+        )
+        self.rows = count_distinct(rows)
+        self.groups = count_distinct(units) if "group" in run.data and not self.has_time else None
         if self.rows < fewest_rows(level):
             rule = f"at most {self.rows}/{self.rows + 1}, since the run tested {counted(self.rows, 'row')}"
             raise refuse("interval", rule, level, f"Lower it, or test {fewest_rows(level):,} rows or more.")
 
-    def _sample_errors(self) -> np.ndarray:
+    def _predicted(self) -> np.ndarray:
+        """For classes, the probability of the true one."""
         results, main = self._results, self._results.main_samples
         outputs = results.outputs([results.names.index(self.column)])[:, main]
-        truth = results.tested.truth.values[main]
-        if not outputs.offers("prediction")[0]:
+        if not outputs.offers("prediction")[0] or np.isinf(outputs.prediction).any():
             raise InputError(
-                f"interval needs every test row's error, and a fit of {self.column!r} failed. See the run's "
-                "failures, and mend the cause."
+                f"interval needs every test row's error, and a fit of {self.column!r} failed or predicted "
+                "infinity. See the run's failures, and mend the cause."
             )
         if not self.has_classes:
-            return np.abs(truth - outputs.prediction[0])
+            return outputs.prediction[0].astype(float, copy=False)
         if outputs.probability is None or not outputs.offers("probability")[0]:
             raise InputError(
                 f"interval needs a classifier's probabilities, and {self.column!r} gives none. Leave it out, "
-                "or wrap the estimator in scikit-learn's CalibratedClassifierCV."
+                "or wrap the estimator in rg.Calibrate."
             )
-        return 1 - outputs.probability[0, np.arange(len(truth)), truth]
+        truth = results.tested.truth.values[main]
+        return outputs.probability[0, np.arange(len(truth)), truth]
 
-    def _bound(self, which: Any) -> float:
-        return _conformal_bound(self._errors[which], self._weights[which], self._units[which], self.level)
+    def _bound(self, known: np.ndarray) -> float:
+        errors = self.errors.take(known)
+        return conformal_bound(1 - errors.predicted, errors.weights, errors.units, self.level)
+
+    def _limits(self, known: np.ndarray, end: int | None) -> tuple[Limits, np.ndarray, np.ndarray]:
+        """From the `known` errors and the targets before `end`. With the errors used, and which are held."""
+        truth, seen = self._results.data.truth, self._results.data["order"][:end]
+        seen = seen if truth.weights is None else seen[truth.weights[seen] > 0]
+        if len(known) > (most := max(_MOST_ERRORS, 100 * fewest_rows(self.level))):
+            known = np.sort(np.random.default_rng(0).choice(known, most, replace=False))
+        errors, ends = self.errors.take(known), target_range(truth.values[seen], self.has_time)
+        rows, times = count_distinct(self._rows[known]), self._times[known] if self.has_time else None
+        leans = quantile_of(self._results, self._results.metadata.losses[0]) not in (None, 0.5)
+        return (*conformal_limits(errors, self.level, ends, rows, times, leans), known)
 
     @cached_property
     def bound(self) -> float:
-        """The error that a new row stays within."""
-        return self._bound(slice(None))
+        """The error of classes that a new row stays within."""
+        return self._bound(np.arange(len(self._rows)))
+
+    @cached_property
+    def _final(self) -> tuple[Limits, np.ndarray, np.ndarray]:
+        return self._limits(np.arange(len(self._rows)), None)
+
+    @cached_property
+    def limits(self) -> Limits:
+        if not self.is_backtest:
+            return self._final[0]
+        return self._widened(self._final[0], self.trial.scores, np.arange(len(self._rows)))
+
+    def _widened(self, limits: Limits, scores: np.ndarray, known: np.ndarray) -> Limits:
+        """With at least the bound that earlier splits needed, each under the band of its own past."""
+        scored = known[~np.isnan(scores[known])]
+        if not limits.band.is_learnt or len(scored) < fewest_rows(self.level):
+            return limits
+        needed = np.quantile(
+            scores[scored], self.level, weights=self.errors.weights[scored], method="inverted_cdf"
+        )
+        return limits._replace(bound=max(limits.bound, float(needed)))
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Of each error's row, in time order."""
+        return np.argsort(self._results.data["order"])[self._rows]
+
+    @property
+    def _times(self) -> np.ndarray:
+        return self.errors.units if "time" in self._results.data else self._places
+
+    def _steps(self) -> Iterator[tuple[np.ndarray, int]]:
+        """The errors of each split, and the place up to which rows were known by then.
+
+        That is its last training row, so a gap is respected. Each period of a hold-out keeps the same gap.
+        """
+        results = self._results
+        starts = np.cumulative_sum(results["n_ranges"], include_initial=True)[:-1]
+        ends = np.maximum.reduceat(results["train_ranges"][:, 1], starts)
+        spans = pairwise(np.searchsorted(self.samples, results.tested.edges[: results.main.stop + 1]))
+        for (start, stop), end in zip(spans, ends, strict=False):
+            tested = np.arange(start, stop)
+            if results.main.stop > 1 or self.is_backtest:
+                yield tested, end
+                continue
+            times, points = distinct_codes(self._times)
+            periods, ordered = points * _PERIODS // len(times), np.sort(results.data["time"])
+            gap = np.searchsorted(ordered, ordered[self._places.min()]) - end
+            for period in np.unique(periods):
+                own = tested[periods == period]
+                last = max(np.searchsorted(ordered, ordered[self._places[own].min()]) - gap, 0)
+                yield own, int(np.searchsorted(ordered, ordered[last]))
+
+    @cached_property
+    def trial(self) -> Trial:
+        """What the errors that were known by then would have given each row."""
+        errors, used, last_end = self.errors, 0, 0
+        low, high, covered, scores = np.full((4, len(self._rows)), math.nan)
+        for tested, end in self._steps():
+            known = np.flatnonzero(self._places < end)
+            if len(known) < fewest_rows(self.level) or not len(tested):
+                continue
+            if self.has_classes:
+                low[tested] = high[tested] = bound = self._bound(known)
+                covered[tested] = 1 - errors.predicted[tested] <= bound
+                continue
+            if len(known) > _GROWTH * used or end < last_end:
+                limits, used, last_end = self._limits(known, end)[0], len(known), end
+            if limits.band.is_learnt:
+                scores[tested] = limits.band.scores(errors.predicted[tested], errors.truth[tested])
+            low[tested], high[tested] = self._widened(limits, scores, known)(errors.predicted[tested])
+            covered[tested] = (low[tested] <= errors.truth[tested]) & (errors.truth[tested] <= high[tested])
+        return Trial(low, high, covered, scores)
 
     @cached_property
     def backtest(self) -> pd.DataFrame:
         """The coverage of each split that has enough errors before it, and then of all those, if any."""
-        results, table, totals = self._results, {}, []
-        places = np.argsort(results.data["order"])[self._rows]
-        splits = results["sample_split"][self._order]
-        starts = np.cumulative_sum(results["n_ranges"], include_initial=True)[:-1]
-        # The errors that were known are those of rows up to the last training row, so a gap is respected.
-        for split, end in enumerate(np.maximum.reduceat(results["train_ranges"][:, 1], starts)):
-            is_known, is_tested = places < end, splits == split
-            if is_known.sum() < fewest_rows(self.level) or not is_tested.any():
-                continue
-            bound, weights = self._bound(is_known), self._weights[is_tested]
-            is_covered = self._errors[is_tested] <= bound
-            table[split] = [len(weights), bound, np.average(is_covered, weights=weights), math.nan, math.nan]
-            totals.append(weights.sum())
+        (low, high, covered, _), table, totals = self.trial, {}, []
+        bounds = high if self.has_classes else (high - low) / 2
+        for split, (tested, _) in enumerate(self._steps()):
+            if len(tested) and not np.isnan(covered[tested[0]]):
+                weights = self.errors.weights[tested]
+                means = (np.average(each[tested], weights=weights) for each in (bounds, covered))
+                table[split] = [len(tested), *means, math.nan, math.nan]
+                totals.append(weights.sum())
         frame = pd.DataFrame.from_dict(table, "index", float, ["rows", "bound", "coverage", "low", "high"])
         if table:
             overall = _mean_and_limits(frame["coverage"].to_numpy(), np.array(totals))
@@ -110,12 +209,53 @@ class Calibration:
             ]
         return frame.astype({"rows": int}).rename_axis("split")
 
+    def by_prediction(self) -> pd.DataFrame:
+        """For each tenth of the predictions: the middle one, its limits, and the coverage of the tenth.
+
+        No row is judged by a band that was learnt from it. Equal predictions stay in one part.
+        """
+        _, covered, judged = self._final
+        if self.is_backtest and len(self.backtest):
+            judged = np.flatnonzero(~np.isnan(self.trial.covered))
+            covered = self.trial.covered[judged]
+        predicted, _, weights, _ = self.errors.take(judged)
+        cuts = np.quantile(predicted, np.arange(1, 10) / 10, weights=weights, method="inverted_cdf")
+        tenths = np.searchsorted(cuts, predicted)
+        parts = [tenths == each for each in np.unique(tenths)]
+        middles = np.array([np.median(predicted[part]) for part in parts])
+        low, high = self.limits(middles)
+        coverage = [np.average(covered[part], weights=weights[part]) for part in parts]
+        return pd.DataFrame({"prediction": middles, "low": low, "high": high, "coverage": coverage})
+
+
+def intervals_of(run: RunContents, model: str | None, level: Any) -> PredictionIntervals:
+    """Those of the model that `predict` uses."""
+    check_interval(level)
+    if not run.metadata.target_kind.has_target:
+        raise refuse("interval", "left out for a density, which has no target", level, "Remove it.")
+    if "estimate" not in run.stored:
+        raise InputError(
+            "interval needs errors on rows that took no part in the selection, and this run has none. "
+            "Run it with estimate=rg.KFold(5), or `estimate: {kfold: 5}`."
+        )
+    return intervals_of_column(run, _column(run, model, "class" in run.data), level)
+
+
+def intervals_of_column(run: RunContents, column: str, level: float) -> PredictionIntervals:
+    """A report's plot and its tables share them."""
+    return held((run, "intervals", column, level), lambda: PredictionIntervals(run, column, float(level)))
+
+
+def check_interval(level: Any) -> None:
+    if not is_number(level) or not 0 < level < 1:
+        raise refuse("interval", "a share between 0 and 1", level, "For 90%, pass 0.9.")
+
 
 def backtest_coverage(run: RunContents, model: str | None, level: Any) -> pd.DataFrame:
     if run.estimate.kind != "sequential":
         way_out = "Run it with a time, and estimate=rg.Sequential(10)."
         raise refuse("The run's estimate", "a backtest of several splits", run.metadata.estimate, way_out)
-    table = Calibration(run, model, level).backtest
+    table = intervals_of(run, model, level).backtest
     if table.empty:
         rule = "one that some split has enough earlier test rows for"
         raise refuse(
@@ -151,54 +291,43 @@ def _mean_and_limits(coverages: np.ndarray, totals: np.ndarray) -> tuple[float, 
     return mean, max(mean - reach, 0), min(mean + reach, 1)
 
 
-def fewest_rows(level: float) -> int:
-    """The tested rows that a level needs. With fewer, even the largest error is exceeded too often."""
-    return math.ceil(_SLACK * level / (1 - level))
-
-
-def _conformal_bound(errors: np.ndarray, weights: np.ndarray, units: np.ndarray, level: float) -> float:
-    """Of n independent rows of equal weight, the ⌈level (n + 1)⌉-th smallest error, or else the largest.
-
-    `errors` ascend, and `units` numbers their rows or groups. In general n is the effective number of rows:
-    Kish's for the weights, or less if the rows of a unit tend to miss together.
-    """
-    shares = weights / weights.sum()
-    below = np.cumsum(shares)
-
-    def quantile(share: float) -> float:
-        return float(errors[min(int(np.searchsorted(below, _SLACK * share)), len(errors) - 1)])
-
-    is_within = errors <= quantile(level)
-    within, inverse_count = shares @ is_within, shares @ shares
-    if not is_within.all() and np.bincount(units).max() > 1:
-        variance = np.square(np.bincount(units, shares * (is_within - within))).sum()
-        inverse_count = max(inverse_count, variance / (within * (1 - within)))
-    return quantile(level * (1 + inverse_count))
-
-
-def interval_note(run: RunContents, calibration: Calibration) -> str:
-    share = f"{100 * calibration.level:g}%"
-    what = (
-        f"The {share} sets hold each class with a probability of {1 - calibration.bound:.3g} or more"
-        if calibration.has_classes
-        else f"The {share} intervals are the prediction ± {figure(calibration.bound)}"
-    )
-    if calibration.is_backtest or "time" in run.data:
+def interval_note(run: RunContents, intervals: PredictionIntervals) -> str:
+    share = f"{100 * intervals.level:g}%"
+    errors = f"the errors of {intervals.column} on {counted(intervals.rows, 'test row')}"
+    if intervals.has_classes:
+        what = (
+            f"sets hold each class with a probability of {1 - intervals.bound:.3g} or more, going by {errors}"
+        )
+    else:
+        band, bound = intervals.limits
+        what = f"intervals follow the size and skew of {errors}, at each prediction"
+        if not band.is_learnt:
+            what = f"intervals are the prediction ± {figure(bound)}, going by {errors}"
+        what += _range_words(band.lowest, band.highest)
+    if intervals.has_time:
         assumed = "future errors are like past ones"
-    elif calibration.groups is not None:
-        assumed = f"new rows come from new groups like the {calibration.groups:,} that were tested"
+    elif intervals.groups is not None:
+        assumed = f"new rows come from new groups like the {intervals.groups:,} that were tested"
     else:
         assumed = "new rows are drawn as the study's were"
     whole = "the rows' weight" if "weight" in run.data else "rows"
     sentences = [
-        f"{what}, going by the errors of {calibration.column} on {counted(calibration.rows, 'test row')}.",
+        f"The {share} {what}.",
         f"If {assumed}, they cover about {share} of {whole} overall, though not of every kind of row.",
     ]
-    return " ".join([*sentences, _backtest(calibration)] if calibration.is_backtest else sentences)
+    return " ".join([*sentences, _backtest(intervals)] if intervals.is_backtest else sentences)
 
 
-def _backtest(calibration: Calibration) -> str:
-    table = calibration.backtest
+def _range_words(lowest: float, highest: float) -> str:
+    if math.isfinite(lowest) and math.isfinite(highest):
+        return f", and stay between {lowest:,.7g} and {highest:,.7g}"
+    if math.isfinite(lowest):
+        return f", and go no lower than {lowest:,.7g}"
+    return f", and go no higher than {highest:,.7g}" if math.isfinite(highest) else ""
+
+
+def _backtest(intervals: PredictionIntervals) -> str:
+    table = intervals.backtest
     if table.empty:
         return "No split of the backtest had enough errors before it to try them on."
     overall, splits = table.loc[ALL_SPLITS], table["coverage"].drop(ALL_SPLITS)
@@ -210,18 +339,18 @@ def _backtest(calibration: Calibration) -> str:
     )
 
 
-def interval_cautions(calibration: Calibration) -> Iterator[str]:
-    share = f"{100 * calibration.level:g}%"
-    if calibration.is_backtest:
-        if len(table := calibration.backtest):
+def interval_cautions(intervals: PredictionIntervals) -> Iterator[str]:
+    share = f"{100 * intervals.level:g}%"
+    if intervals.is_backtest:
+        if len(table := intervals.backtest):
             overall = table.loc[ALL_SPLITS]
-            if overall.high < calibration.level or overall.coverage < calibration.level - _SHORTFALL:
+            if overall.high < intervals.level or overall.coverage < intervals.level - _SHORTFALL:
                 yield (
                     f"In the backtest, {share} intervals would have covered only {overall.coverage:.1%}. "
                     "If that is because the errors grow with time, these will fall short too."
                 )
-    elif calibration.groups is not None and calibration.groups < fewest_rows(calibration.level):
+    elif intervals.groups is not None and intervals.groups < fewest_rows(intervals.level):
         yield (
-            f"The errors are of only {counted(calibration.groups, 'group')}, so the intervals may cover much "
+            f"The errors are of only {counted(intervals.groups, 'group')}, so the intervals may cover much "
             f"less than {share} of a new group."
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.inference.prediction_intervals import Calibration, interval_cautions, interval_note
+from riskgraph.conclude.inference.prediction_intervals import interval_cautions, interval_note, intervals_of
 from riskgraph.conclude.runs.predictor import Doubts, Predictor, carried_format
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
@@ -28,10 +28,10 @@ class NewPredictions:
     """
 
     def __init__(self, run: RunContents, choice: Choice, interval: Any) -> None:
-        calibration = None if interval is None else Calibration(run, choice.model, interval)
-        self._metadata, self._predictor = run.metadata, Predictor(run, choice, calibration)
-        self.note = None if calibration is None else interval_note(run, calibration)
-        self._of_intervals = [] if calibration is None else list(interval_cautions(calibration))
+        intervals = None if interval is None else intervals_of(run, choice.model, interval)
+        self._metadata, self._predictor = run.metadata, Predictor(run, choice, intervals)
+        self.note = None if intervals is None else interval_note(run, intervals)
+        self._of_intervals = [] if intervals is None else list(interval_cautions(intervals))
         self._of_reading: list[str] = []
         self._doubts = Doubts()
 

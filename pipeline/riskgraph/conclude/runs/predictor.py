@@ -11,7 +11,7 @@ import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from riskgraph.conclude.inference.prediction_intervals import Calibration
+from riskgraph.conclude.inference.prediction_intervals import PredictionIntervals
 from riskgraph.conclude.runs.final_models import load_final_model
 from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.estimators.inputs.frames import as_features, as_pandas, is_frame
@@ -64,7 +64,7 @@ class Doubts:
 class Predictor:
     """Predicts new rows with a loaded model. It holds nothing of the store, so it can go to a worker."""
 
-    def __init__(self, run: RunContents, choice: Choice, calibration: Calibration | None) -> None:
+    def __init__(self, run: RunContents, choice: Choice, intervals: PredictionIntervals | None) -> None:
         metadata, kind = run.metadata, run.metadata.target_kind
         self.model, self._label = load_final_model(run, choice), choice.label
         self._layout = trained_layout(metadata, self.model)
@@ -73,7 +73,8 @@ class Predictor:
         self._name, self._method = kind.prediction_name, kind.methods[0]
         self._classes = getattr(self.model, "classes_", run.data["class"]) if "class" in run.data else None
         self._has_probabilities = "predict_proba" in kind.methods and hasattr(self.model, "predict_proba")
-        self._bound = None if calibration is None else calibration.bound
+        self._bound = intervals.bound if intervals and intervals.has_classes else None
+        self._limits = intervals.limits if intervals and not intervals.has_classes else None
 
     def __call__(self, X: Any) -> tuple[pd.DataFrame, Doubts]:
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
@@ -120,10 +121,10 @@ class Predictor:
         classes: Any = self._classes
         by_class = {} if probabilities is None else dict(zip(classes, probabilities, strict=True))
         table = {self._name: prediction} | {f"probability_{label}": each for label, each in by_class.items()}
-        if (bound := self._bound) is not None and classes is not None:
+        if (bound := self._bound) is not None:
             table |= {f"in_set_{label}": 1 - each <= bound for label, each in by_class.items()}
-        elif bound is not None:
-            table |= {"low": prediction.astype(float) - bound, "high": prediction.astype(float) + bound}
+        elif self._limits is not None:
+            table["low"], table["high"] = self._limits(prediction)
         return pd.DataFrame(table, index)
 
     def _doubts(self, X: pd.DataFrame) -> Doubts:

@@ -14,6 +14,7 @@ from riskgraph.conclude.inference.comparison import choose_pairs, comparisons, p
 from riskgraph.conclude.inference.estimates import estimate_arrays, estimate_frame
 from riskgraph.conclude.inference.operating_points import gains, operating_points
 from riskgraph.conclude.inference.prediction_intervals import backtest_coverage
+from riskgraph.conclude.inference.quantile_shares import with_share_below
 from riskgraph.conclude.runs.final_models import final_choice, load_final_model
 from riskgraph.conclude.runs.other_runs import model_or_run
 from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
@@ -152,6 +153,8 @@ class Run:
         pandas.DataFrame
             For each model: `risk`, `se`, `low`, `high` and `method`. What cannot be estimated is NaN.
             A score is added in its own direction, as in `roc_auc`, `roc_auc_low` and `roc_auc_high`.
+            A quantile loss adds the share of rows `below` the prediction, with `below_low` and `below_high`,
+            and the share `equal` to it.
             `by` adds the segment's `rows`, the risk of the `rest`, and whether it `differs` from that:
             whether `p_rest`, which allows for the number of segments, is below 1 − `level`.
         """
@@ -161,6 +164,7 @@ class Run:
             run, scored = self._contents, self._contents.estimate.score(loss)
             found = estimate_arrays(run.estimate, scored, level, method)
             table = with_ties(estimate_frame(found, run.estimate.names, scored.facts), run, scored, level)
+            table = with_share_below(table, run.estimate, scored, level)
         return with_measure(table, run, scored.facts, level)
 
     def compare(
@@ -397,7 +401,8 @@ class Run:
             ignored. A Dask frame or array is predicted lazily, a partition at a time.
         interval : float, optional
             The share of rows to cover, such as 0.9. The intervals are conformal, from the errors on the
-            `estimate` splits, and assume that new rows are like those.
+            `estimate` splits, and assume that new rows are like those. Their width and skew follow the
+            prediction, and they stay within the target's range.
         model : str, optional
             Another model than the best. It needs `refit="all"`.
 
@@ -427,8 +432,8 @@ class Run:
         Returns
         -------
         pandas.DataFrame
-            For each split and for `(all)`: its `rows`, the `bound` on the error, and the `coverage`. `low`
-            and `high` are a 95% interval for the coverage of all.
+            For each split and for `(all)`: its `rows`, the `coverage`, and the `bound`, which for numbers is
+            the intervals' mean half-width. `low` and `high` are a 95% interval for the coverage of all.
         """
         return backtest_coverage(self._contents, model, interval)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from riskgraph.conclude.checks.few_units import concentration_notices
 from riskgraph.conclude.inference.estimates import estimate_frame
 from riskgraph.conclude.inference.operating_points import has_operating_points, operating_points
+from riskgraph.conclude.inference.quantile_shares import share_below_text, with_share_below
 from riskgraph.conclude.runs.loss_table import WIDTH, Detail, LossTable, Measured, loss_table, measure
 from riskgraph.conclude.runs.operating_points import operating_point_table
 from riskgraph.conclude.runs.scheme_words import protocol_words
@@ -41,7 +42,8 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
     measured = measure(run, loss)
     verdict = _verdict(run, measured[0])
     table = loss_table(run, measured, verdict)
-    details = []
+    said = (share_below_text(run.estimate, by, headline(run, found)) for _, by, found in measured if found)
+    details = [Detail(text) for text in said if text]
     if has_operating_points(run):
         caption, rows, frame = operating_point_table(run)
         details.append(Detail(caption, rows, tuple(range(len(rows[0])))[-3:], "operating-point", frame))
@@ -161,7 +163,10 @@ def as_text(run: RunContents, loss: Any = None) -> str:
         [wrapped(line, "  ") for line in summary.heading],
         [*wide_table(summary.table.rows, summary.table.numeric), wrapped(summary.table.caption)],
         *(
-            [*[wrapped(each.text)] * bool(each.text), *text_table(_folded(each.rows), each.numeric)]
+            [
+                *[wrapped(each.text)] * bool(each.text),
+                *(text_table(_folded(each.rows), each.numeric) if each.rows else []),
+            ]
             for each in summary.details
         ),
         [wrapped(f"Notice ({code}): {message}", "  ") for code, message in summary.notices],
@@ -175,9 +180,15 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     """The summary for JSON, where risks stay lower-is-better, and a score stands under its own name."""
     measured = measure(run, loss)
     facts, verdict = measured[0].scored.facts, _verdict(run, measured[0])
-    tables = {
-        by.facts.name: [] if each is None else as_records(estimate_frame(each, run.estimate.names, by.facts))
+    frames = {
+        by.facts.name: with_share_below(
+            estimate_frame(each, run.estimate.names, by.facts), run.estimate, by, 0.95
+        )
         for _, by, each in measured
+        if each is not None
+    }
+    tables = {by.facts.name: [] for _, by, _ in measured} | {
+        name: as_records(each) for name, each in frames.items()
     }
     return {
         **run.metadata.as_json("run", "rows", "task", "best", "counts"),

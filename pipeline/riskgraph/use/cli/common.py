@@ -56,7 +56,7 @@ def _study(
     positive: Annotated[str | None, _text("LABEL", "The class that scores are about.")] = None,
     task: Annotated[str | None, _text("KIND", "classification, regression or density.")] = None,
     copies: Annotated[str | None, _text("HOW", "together or independent, for copies of a row.")] = None,
-    models: Annotated[str | None, _text("NAME,...", "Presets; by default the portfolio.")] = None,
+    models: Annotated[list[str] | None, _text("NAME,...", "Presets; by default the portfolio.")] = None,
     recall: Annotated[float | None, _text("SHARE", "Cut each model to catch this share, as in 0.7.")] = None,
     precision: Annotated[float | None, _text("SHARE", "Or so that this share of its flags is right.")] = None,
     top: Annotated[float | None, _text("SHARE", "Or to flag this share of the rows.")] = None,
@@ -92,7 +92,7 @@ def _study(
     given = {name: value for name, value in locals().items() if value is not None and name != "file"}
     from riskgraph.use.workflow.overrides import workflow_from
 
-    return workflow_from(file, given, Path.cwd())
+    return workflow_from(file, given | ({"models": ",".join(models)} if models else {}), Path.cwd())
 
 
 def takes_a_study(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,6 +1,8 @@
 """What every finished diagnostic offers."""
 
+import re
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
@@ -15,11 +17,26 @@ if TYPE_CHECKING:
     import xarray as xr
 
 GROUP = "diagnostic"
+# A fraction with six decimals or more that is no part of a word, a version or a time.
+_LONG_FRACTION = re.compile(r"(?<![\w.:])\d+\.\d{6,}(?:e[-+]?\d+)?(?![\w.])")
 
 
 def figure(value: float, digits: int = 3) -> str:
     """Rounded to some significant digits, and written out in full unless it is huge or tiny."""
     return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
+def rounded(labels: list[str]) -> list[str]:
+    """With their long fractions cut to four digits, or to as many more as it takes to tell them apart."""
+
+    def shorter(digits: int, found: re.Match[str]) -> str:
+        return f"{float(f'{float(found[0]):.{digits}g}'):.15g}"
+
+    for digits in range(4, 15):
+        texts = [_LONG_FRACTION.sub(partial(shorter, digits), label) for label in labels]
+        if len(set(texts)) == len(set(labels)):
+            return texts
+    return labels
 
 
 class Diagnostic(ABC):
@@ -105,11 +122,14 @@ class Diagnostic(ABC):
         matplotlib.axes.Axes
             The axes that were drawn on.
         """
+        from riskgraph.use.diagnostics.ticks import round_ticks  # matplotlib is slow to import
+
         if ax is None:
-            from matplotlib import pyplot  # slow to import, and it picks a backend
+            from matplotlib import pyplot  # picks a backend
 
             ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
         self._draw(ax)
+        round_ticks(ax)
         ax.set_title(self.title, loc="left")
         ax.spines[["top", "right"]].set_visible(False)
         for text in ax.findobj(type(ax.title)):
@@ -124,6 +144,7 @@ class Diagnostic(ABC):
     def _shortened(self, labels: list[str]) -> tuple[str, list[str]]:
         """If the candidates are all of one model, its name and their parameters alone."""
         name, *others = (model.name for model in self._metadata.models)
+        labels = rounded(labels)
         if others or len(labels) == 1:
             return "", labels
         return name, [label.removeprefix(f"{name}[").removesuffix("]") for label in labels]

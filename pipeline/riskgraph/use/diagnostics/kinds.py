@@ -9,7 +9,7 @@ import pandas as pd
 from riskgraph.describe.losses.base import Facts
 from riskgraph.errors import InputError
 from riskgraph.keep.results.metadata import Choice
-from riskgraph.use.diagnostics.diagnostic import Diagnostic
+from riskgraph.use.diagnostics.diagnostic import Diagnostic, rounded
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,6 +26,8 @@ _COLOURS = {"underfits": "C1", "overfits": "C3"}
 IMPORTANCE_FIGURES = ("importance", "se", "low", "high", "p_adjusted", "matters")
 _MOST_DRAWN = 16
 _LONGEST_LABEL = 32
+# The characters of ticks that fit side by side.
+_MOST_ACROSS = 60
 
 
 class LearningCurve(Diagnostic):
@@ -52,7 +54,7 @@ class LearningCurve(Diagnostic):
             _draw_risks(ax, sizes, dataset.isel(model=n), self._facts, f"C{n}") for n in range(len(names))
         ]
         ax.set_xlabel("training rows (solid: test; dashed: training)")
-        ax.legend([test for test, _ in lines], names, frameon=False)
+        ax.legend([test for test, _ in lines], rounded(names), frameon=False)
 
 
 class CapacityCurve(Diagnostic):
@@ -81,11 +83,14 @@ class CapacityCurve(Diagnostic):
             # Values that grow by factors, not by steps.
             if x[0] > 0 and x[-1] >= 20 * x[0] and np.median(x) < x[-1] / 4:
                 ax.set_xscale("log")
+                ax.xaxis.set_major_formatter("{x:,g}")
             elif x.dtype.kind == "i":
                 ax.locator_params(axis="x", integer=True)
         else:
             x = np.arange(dataset.sizes["value"])
-            ax.set_xticks(x, dataset["value"].to_numpy().tolist())
+            labels = rounded(dataset["value"].to_numpy().tolist())
+            slant = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > _MOST_ACROSS else {}
+            ax.set_xticks(x, labels, **slant)
         test, train = _draw_risks(ax, x, dataset, self._facts, "C0")
         handles, shown = {"test": test, "training": train}, self._facts.shown(dataset["risk"].to_numpy())
         for verdict, colour in (*_COLOURS.items(), ("best", "black")):
@@ -258,14 +263,14 @@ class Importance(Diagnostic):
             handles += ax.plot(own["importance"][matters], places[matters], **style)
             ax.plot(own["importance"][~matters], places[~matters], markerfacecolor="white", **style)
         ax.axvline(0, color="0.6", linewidth=1, zorder=0)
-        ax.set_yticks(range(len(columns)), map(_short_label, drawn["column"].to_numpy().tolist()))
+        ax.set_yticks(range(len(columns)), map(_short_label, rounded(drawn["column"].to_numpy().tolist())))
         ax.set_ylim(len(columns) - 0.5, -0.5)
         if len(columns) < dataset.sizes["column"]:
             ax.set_ylabel(f"the first {len(columns)} of {dataset.sizes['column']:,}")
         ax.set_xlabel(f"{_change(self._facts)}, with {LEVEL:.0%} interval (hollow: no clear effect)")
         ax.legend(
             handles,
-            drawn["model"].to_numpy().tolist(),
+            rounded(drawn["model"].to_numpy().tolist()),
             frameon=False,
             loc="upper left",
             bbox_to_anchor=(1, 1),

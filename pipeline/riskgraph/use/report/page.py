@@ -10,13 +10,6 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.changes.differences import provenance_words
-from riskgraph.conclude.figures import figure
-from riskgraph.conclude.inference.prediction_intervals import (
-    ALL_SPLITS,
-    Calibration,
-    interval_cautions,
-    interval_note,
-)
 from riskgraph.conclude.runs.loss_table import Detail
 from riskgraph.conclude.runs.many_data_sets import data_set_name
 from riskgraph.conclude.runs.ranking import (
@@ -32,7 +25,6 @@ from riskgraph.conclude.runs.score_table import score_table
 from riskgraph.conclude.runs.segments import NUMERIC_COLUMNS, segment_view
 from riskgraph.conclude.runs.summary import Summary, summarise
 from riskgraph.conclude.runs.verdict import with_score
-from riskgraph.describe.data.targets import KINDS
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents, segment_names
 from riskgraph.keep.results.holding import holding
@@ -41,6 +33,7 @@ from riskgraph.use.diagnostics.stored import diagnostics_of, is_made_with
 from riskgraph.use.report import plots
 from riskgraph.use.report.export import checked_path, plain_cells, write_text
 from riskgraph.use.report.methods import methods_of_ranking, methods_of_run
+from riskgraph.use.report.new_predictions import prediction_sections
 from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
 from riskgraph.use.report.parts import PageSection, TableView, downloads, pictures, table
 from riskgraph.use.report.plots.common import checked_contents
@@ -48,34 +41,7 @@ from riskgraph.use.report.plots.intervals import draw_differences, draw_segments
 from riskgraph.use.report.plots.search_history import SearchHistory
 from riskgraph.use.report.trials import trial_tables
 
-_LEVEL = 0.9
 _MOST_TUNING_PLOTS = 8
-
-
-def interval_sections(run: RunContents) -> list[PageSection]:
-    """One section, or none if the run has no model to predict by. Of classes, only a backtest says more."""
-    kind = KINDS[run.metadata.task]
-    if not kind.has_target or not all(name in run.stored for name in ("estimate", "selection")):
-        return []
-    if not kind.has_residuals and run.estimate.kind != "sequential":
-        return []
-    title = "How far off will a new prediction be?"
-    try:
-        calibration = Calibration(run, None, _LEVEL)
-    except InputError as error:
-        return [PageSection(title, f"No intervals can be given: {error}")]
-    text = " ".join([interval_note(run, calibration), *interval_cautions(calibration)])
-    if not calibration.is_backtest or (backtest := calibration.backtest).empty:
-        return [PageSection(title, text)]
-    rows = [["split", "rows", "least probability" if calibration.has_classes else "±", "covered"]]
-    bounds = 1 - backtest["bound"] if calibration.has_classes else backtest["bound"]
-    for split in np.roll(backtest.index, 1):  # the total first, since a long table is cut short
-        count, covered = backtest.loc[split, ["rows", "coverage"]]
-        rows.append([str(split), f"{count:,.0f}", figure(bounds[split]), f"{covered:.1%}"])
-    caption = (
-        f"Each split's {_LEVEL:.0%} intervals use only the errors before it. {ALL_SPLITS} pools the splits."
-    )
-    return [PageSection(title, text, tables=[table(rows, [1, 2, 3], caption, "coverage", backtest)])]
 
 
 @holding()
@@ -158,7 +124,7 @@ def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
         *_segment_sections(contents, loss),
         *_tuning(run, loss),
         *_predictions(run, loss),
-        *interval_sections(contents),
+        *prediction_sections(run, loss),
         *(_diagnostic(run, each) for each in diagnostics_of(run)),
         _notices(summary.notices),
         _failures(run),

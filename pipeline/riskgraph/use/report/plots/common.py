@@ -16,6 +16,8 @@ from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.use.diagnostics.diagnostic import rounded
+from riskgraph.use.diagnostics.ticks import round_ticks
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, GREY, PALE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666", "#BBBBBB"
@@ -48,7 +50,7 @@ def plain(text: Any) -> str:
 
 def short(name: Any) -> str:
     """A name cut to fit. Both ends are kept, as candidates' labels often differ only in the last value."""
-    text, half = str(name), _MOST_CHARACTERS // 2
+    text, half = rounded([str(name)])[0], _MOST_CHARACTERS // 2
     return plain(text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}…{text[1 - half :]}")
 
 
@@ -56,6 +58,7 @@ def describe(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
     ax.set_title(plain(title), loc="left", fontsize="medium", wrap=True)
     ax.set_xlabel(plain(x), wrap=True)
     ax.set_ylabel(plain(y))
+    round_ticks(ax)
     return ax
 
 

@@ -1,35 +1,27 @@
-"""Plots along the data's rows: the splits, risk over time, and residuals."""
+"""Plots along the data's rows: the splits, and the residuals."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from riskgraph.conclude.runs.run import Run
-from riskgraph.conclude.stats.codes import distinct_codes
 from riskgraph.describe.data.targets import NUMBERS
-from riskgraph.errors import InputError, refuse
-from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 from riskgraph.use.report.plots.common import (
     BLUE,
-    COLOURS,
     ORANGE,
     axes_for,
     checked_contents,
     column_of,
-    columns_of,
     describe,
     legend,
-    measure,
-    short,
 )
 
 _ROLES = {"unused": "#EEEEEE", "train": BLUE, "test": ORANGE}
-_MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS, _PERIODS = 50, 1000, 5000, 20
+_MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS = 50, 1000, 5000
 _HEXAGONS, _MOST_POINTS_PLACED = (60, 34), 500_000
 # The rectangles across and up one hexagon. With these, none has its centre on a hexagon's edge.
 _RECTANGLES = (10, 8)
@@ -89,73 +81,6 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
     )
     label = "rows, in time order" if "time" in data else "rows, by group" if is_grouped else "rows"
     return describe(ax, title, label + f" (one in {step:,} is drawn)" * (step > 1), "split")
-
-
-def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None = None) -> Axes:
-    """Plot each split's risk at the last time that it tests, to show whether the models get worse.
-
-    The data must have a time. A single hold-out is cut into up to 20 periods.
-
-    Parameters
-    ----------
-    run : Run
-        What `rg.evaluate` or `rg.open` returns.
-    model : str or list of str, optional
-        The models to draw. By default, the best eight.
-    loss : str, callable, Score or cost matrix, optional
-        Another loss by which to score the stored predictions. By default, the run's first.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default a new figure is made.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save them with `ax.figure.savefig(path)`.
-
-    Examples
-    --------
-    >>> rows = rg.problems.Linear().sample(100)
-    >>> data = rg.Data(rows.X, rows.y, time=pd.date_range("2024-01-01", periods=100))
-    >>> run = rg.evaluate(data, "baseline", estimate=rg.Sequential(4))
-    >>> rg.plots.over_time(run).get_xlabel()
-    'time'
-    """
-    contents = checked_contents(run)
-    results = contents.estimate
-    if "time" not in contents.data:
-        raise InputError("run must be on data with a time for this plot. Name the time column of the data.")
-    scored = results.score(loss)
-    columns = columns_of(contents, model)[: None if model is not None else len(COLOURS)]
-    times = results.of_samples("time")
-    if results.main.stop > 1 and not scored.is_pooled:
-        ends = np.array([times[span].max() for span in list(results.tested.spans())[results.main]])
-        risks, title = scored.risks[results.main][:, columns], "Each test split, at its last time"
-    else:
-        (ends, risks), title = (
-            _by_period(results, scored, columns),
-            "The test rows by period, at its last time",
-        )
-    ax, order = axes_for(ax), np.argsort(ends, kind="stable")
-    ax.set_prop_cycle(color=COLOURS)
-    lines = ax.plot(ends[order], scored.facts.shown(risks[order]), marker="o", markersize=3)
-    if ends.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    legend(ax, lines, (short(results.names[column]) for column in columns))
-    return describe(ax, title, "time", measure(contents, scored.facts))
-
-
-def _by_period(results: SchemeResults, scored: Scored, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    if not scored.facts.by_row:
-        rule = "one with a value for each row, since the splits have no scores of their own"
-        raise refuse("loss", rule, scored.facts.name, "Try 'zero_one' or 'absolute'.")
-    distinct, points = distinct_codes(results.of_samples("time"))
-    periods = points * min(_PERIODS, len(distinct)) // len(distinct)
-    truth, losses = results.tested.truth, results.row_losses(scored, columns)
-    members = [np.flatnonzero(periods == period) for period in range(periods.max() + 1)]
-    with np.errstate(invalid="ignore"):
-        risks = np.array([truth.take(rows).mean(losses[:, rows]) for rows in members])
-    ends = distinct[[points[rows].max() for rows in members]]
-    return ends, np.sqrt(risks) if scored.facts.rooted else risks
 
 
 def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
