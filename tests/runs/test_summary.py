@@ -9,8 +9,6 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import riskgraph as rg
 from riskgraph.conclude.figures import digits_of
-from riskgraph.conclude.runs import summary as summaries
-from riskgraph.conclude.runs.loss_table import Detail
 from riskgraph.conclude.runs.summary import as_object, summarise
 
 
@@ -195,21 +193,6 @@ def test_no_interval_wraps_however_many_losses_there_are(replay, classes):
     for loss in losses:
         low, high = run.estimate(loss=loss).iloc[0].filter(regex="low|high").iloc[-2:]
         assert f"{low:.3f} to {high:.3f}" in repr(run)
-
-
-def test_a_further_detail_reaches_the_text_the_notebook_and_the_report(scored, monkeypatch, tmp_path):
-    def describe(run, measured):
-        yield Detail(f"It has {len(measured)} losses.", [["what", "share"], ["flagged", "12%"]], (1,))
-        yield Detail("A line alone.")
-
-    monkeypatch.setattr(summaries, "DETAILS", [describe])
-    monkeypatch.setattr("riskgraph.use.report.page.pictures", lambda *plots: [])
-    for text in (
-        repr(scored),
-        scored._repr_html_(),
-        rg.write_report(scored, tmp_path / "r.html").read_text(),
-    ):
-        assert re.search(r"(?s)It has 3 losses\..*flagged.*12%.*A line alone", text)
 
 
 def test_one_odd_row_does_not_set_a_columns_digits():

@@ -180,16 +180,7 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     """The summary for JSON, where risks stay lower-is-better, and a score stands under its own name."""
     measured = measure(run, loss)
     facts, verdict = measured[0].scored.facts, _verdict(run, measured[0])
-    frames = {
-        by.facts.name: with_share_below(
-            estimate_frame(each, run.estimate.names, by.facts), run.estimate, by, 0.95
-        )
-        for _, by, each in measured
-        if each is not None
-    }
-    tables = {by.facts.name: [] for _, by, _ in measured} | {
-        name: as_records(each) for name, each in frames.items()
-    }
+    tables = {each.scored.facts.name: _records(run, each) for each in measured}
     return {
         **run.metadata.as_json("run", "rows", "task", "best", "counts"),
         "notices": [notice._asdict() for notice in _notices(run, measured[0])],
@@ -202,6 +193,14 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
         "verdict": verdict.text,
         "notes": notes(run, facts, measured[0].found, verdict),
     }
+
+
+def _records(run: RunContents, measured: Measured) -> list[dict[str, Any]]:
+    _, scored, found = measured
+    if found is None:
+        return []
+    frame = estimate_frame(found, run.estimate.names, scored.facts)
+    return as_records(with_share_below(frame, run.estimate, scored, 0.95))
 
 
 def as_html(run: RunContents) -> str:
