@@ -60,7 +60,7 @@ def arrays_of(run):
         f"{name}/{key}": group.load(key)
         for name, group in run._contents.stored.groups.items()
         for key in group.arrays
-        if name != "fits" and key not in ("pickle", "traceback", "key", "seconds")
+        if name not in ("fits", "winners") and key not in ("pickle", "traceback", "key", "seconds")
     }
 
 

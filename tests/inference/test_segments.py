@@ -105,6 +105,59 @@ def test_a_failed_model_has_no_risk_and_out_of_bag_no_interval(evaluate, replaye
         assert table.loc["good", "low"].notna().tolist() == [has_interval] * 2
 
 
+@pytest.mark.parametrize("loss", ["absolute", "rmse", "squared"])
+def test_noisy_rows_are_hard_and_a_missed_signal_is_weak(replay, loss):
+    random, by = np.random.default_rng(0), np.array(["a", "b", "noisy", "missed"] * 300)
+    signal = random.normal(size=1200) * 2
+    y = signal + random.normal(size=1200) * np.where(by == "noisy", 3, 0.5)
+    run = replay(np.where(by == "missed", 0, signal)[:, None], y, estimate=rg.KFold(4), loss=loss)
+    found = run.estimate(by=by).loc["a", "cause"]
+    assert found.to_dict() == {"a": "", "b": "", "missed": "weak", "noisy": "hard"}
+
+
+def test_the_gain_is_paired_and_over_the_training_rows_mean(replay, quantities):
+    run = replay(*quantities, estimate=rg.Holdout(0.75))
+    ((train, test),), (columns, y) = run.splits(), quantities
+    test = test[THIRDS[test] == "y"]
+    of_baseline = np.square(y[test] - y[train].mean())
+    paired = stats.ttest_rel(of_baseline, np.square(y[test] - columns[test, 0]))
+    row = run.estimate(by=THIRDS).loc[("a", "y")]
+    assert [row["baseline"], row["gain"]] == approx([of_baseline.mean(), of_baseline.mean() - row["risk"]])
+    assert [row["gain_low"], row["gain_high"]] == approx(paired.confidence_interval())
+
+
+@pytest.mark.filterwarnings("ignore:No interval")
+@pytest.mark.parametrize("loss", ["log", "zero_one", "roc_auc", "f1"])
+@pytest.mark.parametrize(
+    ("known", "scheme"),
+    [
+        ({"weights": np.arange(200) % 7 + 1, "groups": np.arange(200) // 5}, rg.KFold(4)),
+        ({"time": np.arange(200)[::-1]}, rg.Sequential(4)),
+        ({}, rg.Bates(3, repeats=2)),
+    ],
+)
+def test_a_baseline_that_is_worked_out_is_the_one_that_would_be_fitted(
+    evaluate, classes, known, scheme, loss
+):
+    data, models = rg.Data(*classes, **known), {"near": KNeighborsClassifier(15)}
+    alone, beside = (
+        evaluate(data, each, estimate=scheme, loss=loss).estimate(by=HALVES)
+        for each in (models, models | {"baseline": "baseline"})
+    )
+    figures = ["risk", "baseline", "gain", "gain_low", "gain_high"]
+    np.testing.assert_allclose(alone.loc["near", figures], beside.loc["near", figures])
+    assert beside.loc["near", "baseline"].tolist() == beside.loc["baseline", "risk"].tolist()
+
+
+def test_boundaries_are_rounded_to_what_tells_the_ranges_apart():
+    evenly = np.linspace(0, 1, 100_000)
+    assert list(divided(evenly * 2 / 3)[0]) == ["0 to 0.17", "0.17 to 0.33", "0.33 to 0.5", "0.5 to 0.67"]
+    assert list(divided(2024 + evenly / 3)[0])[1] == "2024.083 to 2024.167"
+    assert list(divided([*(evenly * 4e6), np.inf])[0])[-1].endswith(" to inf")
+    assert list(divided([1 / 3, 0.33334] * 20)[0]) == ["0.33333", "0.33334"]
+    assert "2024-01-01 to 2024-01-21" in divided(pd.date_range("2024-01-01", periods=1000, freq="2h"))[0]
+
+
 def divided(values):
     found = segmentation(segment_column("by", values, len(values)), "v")
     return dict(zip(found.labels, np.bincount(found.codes).tolist(), strict=True)), found.merged

@@ -93,4 +93,4 @@ def test_from_a_workflow_and_flags_to_the_report(table, client, tmp_path, monkey
     ax = rg.plots.segments(run, "a/region", model="mean")
     drawn = ax.collections[1].get_offsets()[:, 0]
     assert drawn.tolist() == run.estimate(by="a/region").loc["mean", "risk"].tolist()
-    assert ax.get_yticklabels()[1].get_text().endswith("worse")
+    assert ax.get_yticklabels()[1].get_text().endswith("worse: hard")

@@ -12,9 +12,11 @@ import numpy as np
 
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.measuring import measured_in_passing, measured_train
 from riskgraph.compute.driver.order import all_fits
 from riskgraph.compute.driver.output_needs import OutputNeeds
 from riskgraph.compute.driver.progress import Progress
+from riskgraph.compute.driver.refitting import FittedWinners, StudyOfWinners, fits_of_winners
 from riskgraph.compute.driver.requests import Requests
 from riskgraph.compute.driver.time_left import Cores
 from riskgraph.compute.engine.executor import Executor, open_executor
@@ -51,20 +53,31 @@ class Cache(Protocol):
 class PendingPlan:
     """A plan whose fits are being made: it gives out jobs, and takes in their results.
 
-    `fits` is an upper bound on them. Plans of the very same candidates may have one `sharing`.
+    `fits` is an upper bound on them. Plans of the very same candidates may have one `sharing`. If it
+    `measures`, its winners get footprints.
     """
 
     def __init__(
-        self, plan: Plan, share: bool, sharing: SharingPlan | None = None, keep: str = "predictions"
+        self,
+        plan: Plan,
+        share: bool,
+        sharing: SharingPlan | None = None,
+        keep: str = "predictions",
+        measures: bool = False,
     ) -> None:
         study, pool = plan.study, CandidatePool(plan.study.candidates)
         self.plan, self.fits, self._pool = plan, plan.count_fits()[1], pool
         needs = OutputNeeds(plan, keep)
         self.ledger = Ledger(plan.index, pool.recipes, study.losses, plan.smaller_trains, needs)
+        self._measured_train = measured_train(plan) if measures else None
+        if measures:
+            self.ledger.measured, self._measured_models = set(), measured_in_passing(plan, share)
         self.cores: Cores = lambda model: 1
-        self.requests = Requests(
-            all_fits(plan, pool, self.ledger, lambda model: self.cores(model)), self.ledger
-        )
+        routine, self._fitted = all_fits(plan, pool, self.ledger, lambda model: self.cores(model)), FittedPlan
+        if isinstance(study, StudyOfWinners):
+            routine, self._fitted = fits_of_winners(plan), FittedWinners
+            self.fits = sum(map(len, study.recipes_by_split()))
+        self.requests = Requests(routine, self.ledger)
         sharing = sharing or plan_sharing(dict(enumerate(pool.recipes)), study.candidates.prints, share)
         self.workloads: list[Workload] = []
         self._add_workload(sharing)
@@ -82,9 +95,12 @@ class PendingPlan:
         for train, extents, models in wanted:
             alike: dict[tuple[int, Extent], list[int]] = {}
             for recipe, extent in extents.items():
+                if (train, recipe) in self.ledger.remade:
+                    extent = extent._replace(only_measures=True)
                 alike.setdefault((owners[recipe], extent), []).append(recipe)
             withheld = self.ledger.needs.of_training_set(train)
             for (owner, extent), own in sorted(alike.items()):
+                extent = extent._replace(measured=self._measured(train, own, models))
                 job = self.workloads[owner].job(train, own, models.intersection(own), extent, withheld)
                 jobs.setdefault(self.workloads[owner], []).append(job)
         return jobs
@@ -123,14 +139,24 @@ class PendingPlan:
         tried = replace(self.plan.study, candidates=candidates, notices=notices, derived=derived)
         if tried.budget is not None:
             self.ledger.keep_only(candidates.recipe_of)
-        return FittedPlan(replace(self.plan, study=tried), self.ledger, outcome, cache_files)
+        return self._fitted(replace(self.plan, study=tried), self.ledger, outcome, cache_files)
+
+    def _measured(self, train: int, recipes: list[int], kept: frozenset[int]) -> frozenset[int]:
+        if (winners := self.ledger.measured) is None:
+            return frozenset()
+        if train == self._measured_train:
+            kept = kept.union(
+                winners, (n for n in recipes if self._pool.recipes[n].model in self._measured_models)
+            )
+        return kept.intersection(recipes)
 
     def _add_workload(self, sharing: SharingPlan) -> None:
         needs, loss = self.ledger.needs, self.plan.study.losses[0]
         paused = self.workloads[0].paused if self.workloads else None
         # A user's own loss is sent only with its code, as `scoring`.
         workload = make_workload(self.plan.index, sharing, loss if is_built_in(loss.facts) else None, paused)
-        self.workloads.append(replace(workload, is_large=needs.is_large, scoring=needs.scoring))
+        workload = replace(workload, is_large=needs.is_large, scoring=needs.scoring)
+        self.workloads.append(replace(workload, measured_train=self._measured_train))
 
 
 def make_fits(

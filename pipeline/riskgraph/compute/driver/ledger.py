@@ -6,6 +6,7 @@ import numpy as np
 
 from riskgraph.compute.driver.output_needs import OutputNeeds
 from riskgraph.compute.driver.spool import Spool, widened
+from riskgraph.compute.fitting.footprint import Footprint
 from riskgraph.compute.fitting.result import MASK, RISKS_ONLY, FitResult, offered, recorded_risks, score
 from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
@@ -31,7 +32,7 @@ class Ledger:
         smaller: Collection[int],
         needs: OutputNeeds,
     ) -> None:
-        self.index, self.losses, self._recipes, self._smaller = index, losses, recipes, smaller
+        self.index, self.losses, self.recipes, self._smaller = index, losses, recipes, smaller
         self.needs, shape = needs, (len(index.training_sets), 0)
         self.status = np.zeros(shape, dtype=np.int8)
         self.by_path = np.zeros(shape, dtype=bool)
@@ -47,6 +48,11 @@ class Ledger:
         # By training set and recipe.
         self.failures: dict[tuple[int, int], Failure] = {}
         self.models: dict[tuple[int, int], bytes | str] = {}
+        self.footprints: dict[tuple[int, int], Footprint] = {}
+        # The fits that are being made again only for their footprints. Nothing else of them is entered.
+        self.remade: set[tuple[int, int]] = set()
+        # The winners' recipes, whose footprints are wanted, or None if the study is to have none.
+        self.measured: set[int] | None = None
         # Maps a recipe to itself, or one iteration to the recipe of its whole curve. What follows is filed
         # under that number.
         self.setting_recipes = np.zeros(0, dtype=np.intp)
@@ -69,9 +75,9 @@ class Ledger:
     def widen(self) -> None:
         """Makes room for the recipes that are new."""
         known = len(self.has_failed)
-        if not (new := self._recipes[known:]):
+        if not (new := self.recipes[known:]):
             return
-        width = len(self._recipes)
+        width = len(self.recipes)
         self.status, self.by_path = widened(self.status, width), widened(self.by_path, width)
         self.seconds, self.risks = widened(self.seconds, width, np.nan), widened(self.risks, width, np.nan)
         self.steps, self.has_failed = widened(self.steps, width), widened(self.has_failed, width)
@@ -91,6 +97,10 @@ class Ledger:
     def enter(self, results: Sequence[FitResult]) -> None:
         """All are of one training set. Those that no worker has scored are scored here."""
         train = results[0].train
+        self.footprints |= {(train, each.recipe): each.footprint for each in results if each.footprint}
+        if remade := self.remade and self.remade & {(train, each.recipe) for each in results}:
+            self.remade -= remade
+            results = [each for each in results if (train, each.recipe) not in remade]
         self.is_late[train, [each.recipe for each in results]] = [each.is_late for each in results]
         if not (results := [each for each in results if not each.is_late]):
             return
@@ -184,7 +194,7 @@ class Ledger:
         for result in results:
             risks = result.risks
             assert risks is not None
-            if self._recipes[result.recipe].curve is not None:
+            if self.recipes[result.recipe].curve is not None:
                 # One that had to start afresh may have been stopped sooner.
                 if risks.shape[1] < self.steps[rows.number, result.recipe]:
                     risks = np.array([self.curves[number, result.recipe] for number in numbers])

@@ -8,6 +8,7 @@ import numpy as np
 from riskgraph.compute.driver.budgeting import Spending
 from riskgraph.compute.driver.deriving import Learnt, derived_standing, learn
 from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.measuring import measure_candidates, measure_winners
 from riskgraph.compute.driver.model_fits import ModelFits, SearchedFits, TestedFits
 from riskgraph.compute.driver.outcome import Chooser, Outcome, Source, recipes_in, recipes_of_model
 from riskgraph.compute.driver.requests import Request, Routine, Together, wait_for
@@ -24,7 +25,9 @@ def all_fits(
 ) -> Routine[tuple[Candidates, Outcome | None]]:
     """Asks for every fit of a plan. Returns the candidates that were tried, and any selections' outcome."""
     if plan.final_train is None:
-        return (yield from _test_all(plan, pool, ledger, cores)), None
+        tried = yield from _test_all(plan, pool, ledger, cores)
+        yield from measure_candidates(plan, ledger, tried)
+        return tried, None
     seed, makers = plan.study.seed, pool.makers
     tuners = {
         name: Tuner(each.search, seed) for name, each in makers.items() if isinstance(each.search, Tune)
@@ -70,7 +73,8 @@ def all_fits(
         candidates, outcome = chooser.outcome(standings, [learnt for _, learnt in derived], failed)
         if ledger.needs.awaits_winners:
             _want_outputs(plan, ledger, outcome.sources[:-1])
-        yield Together(map(wait_for, _winners_fits(plan, plan.final_train, outcome)))
+        last_fits = map(wait_for, _winners_fits(plan, plan.final_train, outcome))
+        yield Together([*last_fits, measure_winners(plan, ledger, outcome)])
         # A winner whose refit failed cannot win, so the choice is made again without it.
         if failed == _failed(pool, ledger):
             trials = tuple(each for search in by_selection[-1] for each in search.records(failed))

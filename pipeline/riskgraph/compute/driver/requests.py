@@ -23,7 +23,8 @@ class Request(NamedTuple):
     """Asks for each of `recipes` on each of `trains`, and is answered once those are in the ledger.
 
     A curve must have at least `curve_steps`. With `model`, the fitted model of its one fit is wanted too.
-    It does without what the `limit` leaves no time for.
+    It does without what the `limit` leaves no time for. If it `only_measures`, its one fit is among those
+    that the ledger has as `remade`.
     """
 
     trains: np.ndarray
@@ -31,6 +32,7 @@ class Request(NamedTuple):
     curve_steps: int = 1
     model: bool = False
     limit: Limit = _NONE
+    only_measures: bool = False
 
 
 class Together(NamedTuple):
@@ -137,6 +139,8 @@ class Requests:
         if request.model:
             fit = int(request.trains[0]), int(request.recipes[0])
             is_lacking = (status < Status.FAILED) & (fit not in ledger.models)
+        if request.only_measures:
+            is_lacking[:] = (int(request.trains[0]), int(request.recipes[0])) in ledger.remade
         if not is_lacking.any():
             return None
         is_new = is_lacking & ~self._is_running[cells]

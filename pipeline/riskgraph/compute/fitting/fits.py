@@ -11,6 +11,7 @@ import numpy as np
 
 from riskgraph.compute.fitting.answers import AnswerReader, ask
 from riskgraph.compute.fitting.copying import given_to, scaling_in_place
+from riskgraph.compute.fitting.footprint import footprint_of
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath
 from riskgraph.compute.fitting.paths.grid import GridPath
@@ -20,7 +21,7 @@ from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps, is_open, is
 from riskgraph.compute.fitting.surroundings import set_rng_state, take_warning
 from riskgraph.compute.fitting.threads import fitting_on_threads, on_allowed_threads
 from riskgraph.compute.fitting.uncut import Uncut, to_change, to_read
-from riskgraph.compute.fitting.workload import Workload
+from riskgraph.compute.fitting.workload import Extent, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.features import take
 from riskgraph.describe.data.table import Table
@@ -36,13 +37,14 @@ def fit_plainly(
     recipe: int,
     keep_model: bool,
     changes: dict[str, Any] | None = None,
+    extent: Extent = Extent(),  # noqa: B008
 ) -> FitResult:
     """Calls the estimator's own `fit`, and has it predict each test set.
 
     `changes` are parameters to set first, named as the recipe's whole estimator takes them.
     """
     table, entry, started = workload.table, workload.sharing.entries[recipe], time.perf_counter()
-    result = FitResult(rows.number, recipe, prepared.seconds)
+    result, model = FitResult(rows.number, recipe, prepared.seconds), None
     set_rng_state(prepared.rng_state)
     try:
         estimator = fresh(workload.sharing, entry.last, prepared.seed)
@@ -64,6 +66,7 @@ def fit_plainly(
                     estimator.fit(to_change(prepared.X), *targets, **arguments)
             else:
                 estimator.fit(given_to(estimator, prepared.X), *targets, **arguments)
+        fit_seconds = prepared.fit_seconds + time.perf_counter() - started
         if seen is None and table.truth.class_count:
             seen = getattr(estimator, "classes_", None)
             seen = np.unique(prepared.y) if seen is None else seen
@@ -75,14 +78,19 @@ def fit_plainly(
             else {name: getattr(estimator, name)(to_change(test)) for name in methods}
             for test in prepared.tests
         )
-        outputs = packed(reader, answers, rows)
+        outputs = [] if extent.only_measures else packed(reader, answers, rows)
+        if keep_model or recipe in extent.measured:
+            model = _whole_model(entry, prepared, estimator, seen, table.truth)
         if keep_model:
-            result.model = _pickled(entry, prepared, estimator, seen, table.truth)
+            result.model = pickled_model(model)
         result.outputs, result.warning = outputs, take_warning() or prepared.warning
     except (Exception, SystemExit) as error:
         result.failure = failure_of(error)
         take_warning()  # or it would be held against the next fit
     result.seconds += time.perf_counter() - started
+    if recipe in extent.measured and result.failure is None:
+        size = len(result.model) if isinstance(result.model, bytes) else None
+        result.footprint = footprint_of(model, fit_seconds, table, rows, entry.recipe.takes_kernel, size)
     return result
 
 
@@ -204,7 +212,7 @@ def fit_arguments(table: Table, entry: RecipeSteps, prepared: PreparedRows) -> d
     return {name.removeprefix(entry.lead): value for name, value in arguments.items()}
 
 
-def _pickled(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any, truth: Truth) -> bytes | str:
+def _whole_model(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any, truth: Truth) -> Any:
     model = (
         _assembled(copy.deepcopy(entry.recipe.estimator), iter(prepared.fitted), last) if entry.lead else last
     )
@@ -214,7 +222,7 @@ def _pickled(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: Any, t
         model = CodedLabels.around(model, seen)
     if entry.recipe.costs is not None:
         model = LeastCostClassifier.around(model, entry.recipe.costs, truth.class_names)
-    return pickled_model(model)
+    return model
 
 
 def _assembled(estimator: Any, transformers: Iterator[Any], last: Any) -> Any:

@@ -49,9 +49,11 @@ class Fitter:
                 # The searches have ended, and no fit needs more memory than this one.
                 if is_large(source.cells) and 8 * source.cells > most_bytes():
                     workload.paused.make_room()
-                results = self._fit_plainly(group, keep_model=True)
+                results = self._fit_plainly(group, extent, keep_model=True)
+            elif extent.only_measures:
+                results = self._fit_plainly(group, extent, keep_model=False)
             else:
-                results = self._fit_by_shortcuts(group)
+                results = self._fit_by_shortcuts(group, extent)
             if given := self._given.get(_steps(entry)[-1]):
                 reads |= given.reads
             for output in self._outputs.values():  # an earlier task may have made it
@@ -60,7 +62,7 @@ class Fitter:
             result.reads = reads
         return results
 
-    def _fit_by_shortcuts(self, group: FitGroup) -> list[FitResult]:
+    def _fit_by_shortcuts(self, group: FitGroup, extent: Extent) -> list[FitResult]:
         """Tries each shortcut in turn, and calls the estimator's own `fit` for the recipes that are left.
 
         The shortcuts are a paused fit, and then shared paths, which compute several recipes at once: first
@@ -69,7 +71,8 @@ class Fitter:
         workload, rows = self._workload, self._rows
         entry, raised = workload.sharing.entries[group[0]], ""
         iterations = (recipe for recipe in group if workload.sharing.entries[recipe].recipe.iteration)
-        results = {recipe: own for recipe in iterations if (own := answer_from_curve(workload, rows, recipe))}
+        answered = (answer_from_curve(workload, rows, each, each in extent.measured) for each in iterations)
+        results = {each.recipe: each for each in answered if each}
 
         def left() -> FitGroup:
             return tuple(recipe for recipe in group if recipe not in results)
@@ -84,20 +87,23 @@ class Fitter:
 
         # A path would read the test rows as they are in the table, or hold all the shuffles at once.
         if entry.family is not None and not rows.has_shuffles:
-            for kind in () if rows.is_pilot else workload.cross_split_paths.get(entry.family, ()):
+            has_several = len(workload.sharing.families[entry.family].values) > 1
+            # One fit in all has nothing to share, and would have to be made again to be measured.
+            is_alone = not has_several and workload.overview and len(workload.overview.training_sizes) == 1
+            is_plain = rows.is_pilot or (is_alone and extent.measured)
+            for kind in () if is_plain else workload.cross_split_paths.get(entry.family, ()):
                 if left():
                     try_path(kind, partial(fit_across_splits, workload, rows, kind))
-            has_several = len(workload.sharing.families[entry.family].values) > 1
             if left() and has_several and (prepared := self._prepared(group)).failure is None:
                 try_path(type(entry.path), partial(fit_by_path, workload, rows, prepared))
-        found = [*results.values(), *self._fit_plainly(left(), keep_model=False)]
+        found = [*results.values(), *self._fit_plainly(left(), extent, keep_model=False)]
         # If a plain fit fails too, the path only met a candidate's own error.
         if raised and not any(result.failure for result in found):
             for result in found:
                 result.path_error = raised
         return found
 
-    def _fit_plainly(self, group: FitGroup, keep_model: bool) -> list[FitResult]:
+    def _fit_plainly(self, group: FitGroup, extent: Extent, keep_model: bool) -> list[FitResult]:
         if not group:
             return []
         prepared, rows = self._prepared(group), self._rows
@@ -105,7 +111,7 @@ class Fitter:
             return [
                 FitResult(rows.number, each, prepared.seconds, failure=prepared.failure) for each in group
             ]
-        return [fit_plainly(self._workload, rows, prepared, recipe, keep_model) for recipe in group]
+        return [fit_plainly(self._workload, rows, prepared, each, keep_model, None, extent) for each in group]
 
     def _prepared(self, group: FitGroup) -> PreparedRows:
         first, *later = steps = _steps(self._workload.sharing.entries[group[0]])

@@ -38,7 +38,7 @@ class PreparedRows:
     """A training set and its test sets, ready for the next step of a pipeline.
 
     Fits share them, and `X` or any of `tests` may be `Uncut`, so estimators get them by `given_to`.
-    `seconds` is one fit's part of the time that they took.
+    `seconds` is one fit's part of the time that they took, and `fit_seconds` all that the steps took to fit.
     `feature_scores` are there only between a `FeatureScoring` and the selector after it.
     """
 
@@ -50,10 +50,13 @@ class PreparedRows:
     rng_state: RngState
     fitted: tuple[Any, ...] = ()
     seconds: float = 0.0
+    fit_seconds: float = 0.0
     warning: str = ""
     failure: Failure | None = None
     feature_scores: Any = None
     y_is_column: bool = False
+    # Whether the `fitted` steps must stay with the rows, wherever those go, for a model to be measured.
+    is_measured: bool = False
     reads: Reads = field(default_factory=dict)
 
     def as_given(self, y: Any) -> Any:
@@ -103,11 +106,13 @@ def advance(sharing: SharingPlan, prepared: PreparedRows, step: int) -> Prepared
 
 def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:
     X, y = prepared.X, copied(prepared.as_given(prepared.y))
+    began = time.perf_counter() - prepared.fit_seconds
     if prepared.feature_scores is not None:
         X = fit_selector(transformer, prepared.feature_scores, X, prepared.y)
     elif isinstance(transformer, FeatureScoring):
         X = to_change(X)
-        return replace(prepared, X=X, feature_scores=transformer.scores(X, y), rng_state=get_rng_state())
+        prepared = replace(prepared, X=X, feature_scores=transformer.scores(X, y), rng_state=get_rng_state())
+        return replace(prepared, fit_seconds=time.perf_counter() - began)
     elif _leaves_uncut(transformer, X):
         # Of dense numbers it learns only the names.
         X = X.after(transformer.fit(head if _are_dense_numbers(head := X.head()) else X.cut()))
@@ -116,7 +121,7 @@ def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:
             X = _fit_transform(transformer, to_change(X), y)
     else:
         X = _fit_transform(transformer, given_to(transformer, X), y)
-    rng_state = get_rng_state()
+    prepared = replace(prepared, rng_state=get_rng_state(), fit_seconds=time.perf_counter() - began)
     tests = [
         test.after(transformer)
         if isinstance(test, Uncut) and (isinstance(X, Uncut) or isinstance(test.rows, ShuffledRows))
@@ -124,7 +129,7 @@ def _after(transformer: Any, prepared: PreparedRows) -> PreparedRows:
         for test in prepared.tests
     ]
     fitted = (*prepared.fitted, transformer)
-    return replace(prepared, X=X, tests=tests, rng_state=rng_state, fitted=fitted, feature_scores=None)
+    return replace(prepared, X=X, tests=tests, fitted=fitted, feature_scores=None)
 
 
 def _leaves_uncut(transformer: Any, X: Any) -> bool:

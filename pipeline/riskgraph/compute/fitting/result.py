@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from riskgraph.compute.fitting.footprint import Footprint
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
 from riskgraph.describe.data.rows import Rows
@@ -52,6 +53,7 @@ class FitResult:
     warning: str = ""
     # The fitted model's pickle if it was asked for, or else why it could not be pickled.
     model: bytes | str | None = None
+    footprint: Footprint | None = None
     # Whether a shared path gave it, and what a path raised before it was fitted plainly.
     by_path: bool = False
     path_error: str = ""

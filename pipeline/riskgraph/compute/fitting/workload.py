@@ -23,10 +23,16 @@ RESULT_BYTES = 32 * 2**20
 
 
 class Extent(NamedTuple):
-    """How far fits go: a curve to at least so many `steps`, and each within the `limit`."""
+    """How far fits go: a curve to at least so many `steps`, and each within the `limit`.
+
+    A plain fit of a recipe that is `measured` gives its footprint too. If it `only_measures`, every fit is
+    plain, and gives nothing else.
+    """
 
     steps: int = 1
     limit: Limit = Limit()
+    measured: frozenset[int] = frozenset()
+    only_measures: bool = False
 
 
 class Job(NamedTuple):
@@ -69,6 +75,8 @@ class Workload:
     paused: PausedFits
     is_large: bool = False
     scoring: Scoring | None = None
+    # The training set on which winners are measured, if any are.
+    measured_train: int | None = None
     # What a process has worked out from the table and may need again. It is not sent along.
     memo: Memo = field(default_factory=Memo)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -87,9 +95,8 @@ class Workload:
     def parts(self) -> "WorkloadParts":
         absent: Any = None
         rest = replace(self, table=absent, paused=absent, sharing=absent, index=absent)
-        return WorkloadParts(
-            self.table.source, (replace(self.table, source=absent), self.paused), self.sharing.pickled, rest
-        )
+        table = replace(self.table, source=absent, labels=None)
+        return WorkloadParts(self.table.source, (table, self.paused), self.sharing.pickled, rest)
 
 
 class WorkloadParts(NamedTuple):

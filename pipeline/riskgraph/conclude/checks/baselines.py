@@ -3,46 +3,23 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.compute.planning.plan import KeptSplits, Plan
 from riskgraph.conclude.figures import figure
-from riskgraph.conclude.inference.comparison import SideBySide, pair_tests
+from riskgraph.conclude.inference.baseline import beside, constant_outputs
+from riskgraph.conclude.inference.comparison import pair_tests
 from riskgraph.conclude.stats.intervals import corrected_t
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.losses.base import Loss, Outputs
-from riskgraph.describe.losses.best_predictions import best_constant
-from riskgraph.describe.losses.splits import class_effects
-from riskgraph.describe.models.aims import Aim, aim_of
+from riskgraph.describe.losses.base import Outputs
+from riskgraph.describe.models.aims import aim_of
 from riskgraph.errors import InputError, Notice
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
-_MOST_SPLITS = 200
 # From so many rows on, a gain of so many standard errors among the folds is not tested on the rows.
 _MANY_ROWS, _PLAIN_GAIN = 100_000, 20
-
-
-class _Given(SchemeResults):
-    """One column of outputs that no fit made, on the samples of some results."""
-
-    def __init__(self, like: SchemeResults, outputs: Outputs) -> None:
-        vars(self).update(vars(like))
-        self._outputs = outputs
-
-    def outputs(self, columns: Any) -> Outputs:
-        return self._outputs
-
-    def has_rows(self, scored: Scored) -> bool:
-        return scored.facts.by_row or super().has_rows(scored)
-
-    def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
-        assert scored.loss is not None
-        return class_effects(self.tested, scored.loss, self._outputs)
 
 
 def baseline_notices(
@@ -60,7 +37,7 @@ def baseline_notices(
         found = _shortfall(results, scored, leader, min(baselines, key=results.mean(scored).__getitem__))
     has_best = "baseline" in plan.study.candidates.presets.values() or (baselines and aim is None)
     if not found and not has_best and table.kind.has_target:
-        found = _shortfall_from(results, scored, leader, lambda: _constant(table, series, loss, aim))
+        found = _shortfall_from(results, scored, leader, lambda: constant_outputs(results, loss))
     if found:
         yield Notice(
             "no_better_than_baseline",
@@ -110,39 +87,11 @@ def _shortfall(results: SchemeResults, scored: Scored, leader: int, rival: int) 
 def _shortfall_from(
     results: SchemeResults, scored: Scored, leader: int, predict: Callable[[], Outputs]
 ) -> str | None:
-    assert scored.loss is not None
     try:
-        with np.errstate(all="ignore"):
-            outputs = predict()
-            risks = results.tested.risks(scored.loss, outputs, scored.is_pooled)
+        both, of_both = beside(results, scored, predict())
     except InputError:  # a user's loss need not be defined for these predictions
         return None
-    theirs = replace(scored, risks=risks, is_stored=False)
-    both = SideBySide(results, _Given(results, outputs), theirs, [*results.names, "no model"])
-    return _shortfall(
-        both, replace(scored, risks=np.hstack([scored.risks, risks])), leader, len(results.names)
-    )
-
-
-def _constant(table: Table, series: KeptSplits, loss: Loss, aim: Aim | None) -> Outputs:
-    """The training rows' best constant and class shares; with very many splits, all rows stand for them."""
-
-    def best(truth: Truth) -> Any:
-        if aim is None or aim.kind in ("poisson", "gamma"):
-            return truth.class_weights().argmax() if truth.class_count else truth.mean(truth.values)
-        if aim.kind == "quantile":
-            return np.quantile(truth.values, aim.quantile, weights=truth.weights, method="inverted_cdf")
-        return best_constant(loss, truth)
-
-    is_few = len(series.splits) <= _MOST_SPLITS
-    truths = [table.truth.take(each.train.positions()) for each in series.splits] if is_few else [table.truth]
-    sizes = np.array([len(each.test) for each in series.splits])
-    sizes = sizes if is_few else sizes.sum()
-    predictions = np.repeat([best(each) for each in truths], sizes)[None]
-    if not table.truth.class_count:
-        return Outputs(predictions)
-    shares = np.repeat([each.class_weights() / each.total_weight for each in truths], sizes, axis=0)
-    return Outputs(predictions, shares[None])
+    return _shortfall(both, of_both, leader, len(results.names))
 
 
 def _last_known(table: Table, series: KeptSplits) -> Outputs:

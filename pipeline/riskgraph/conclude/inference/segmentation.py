@@ -1,5 +1,6 @@
 """Divides the rows into segments that are large enough to judge, and gives the results on one of them."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -81,25 +82,43 @@ def _ranges(column: pd.Series, name: str) -> Segmentation:
             f"Values of {name!r} with fewer than {FEWEST_ROWS} tested rows were merged with their neighbours."
         )
     ends = [(start, stop - 1) for start, stop in pairwise([*starts.tolist(), len(values)])]
-    places = sorted({place for pair in ends for place in pair})
-    texts = dict(zip(places, _distinct_texts(values[places]), strict=True))
-    labels = [texts[low] if low == high else f"{texts[low]} to {texts[high]}" for low, high in ends]
-    return Segmentation(np.searchsorted(starts, codes, side="right") - 1, labels, cut, merged)
+    return Segmentation(np.searchsorted(starts, codes, side="right") - 1, _labels(values, ends), cut, merged)
 
 
-def _distinct_texts(values: pd.Index) -> list[str]:
-    """As short as they can be while no two are alike."""
+def _labels(values: pd.Index, ends: list[tuple[int, int]]) -> list[str]:
+    """As short as they can be while no two are alike. One range may seem to end where the next begins."""
+    bounds = values[np.ravel(ends)]
+    spellings: list[list[str]] = []
     if values.dtype.kind == "M":
-        spellings = [values.strftime(form).tolist() for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M")]
+        spellings = [bounds.strftime(form).tolist() for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M")]
     elif values.dtype.kind == "f":
-        spellings = [[_rounded(value, digits) for value in values] for digits in range(3, 16)]
-    else:
-        spellings = []
-    return next((each for each in spellings if len(set(each)) == len(each)), list(map(str, values)))
+        spellings = [_rounded(bounds.to_numpy(), digits) for digits in range(2, 16)]
+    for texts in [*spellings, list(map(str, bounds))]:
+        pairs = list(zip(texts[::2], texts[1::2], strict=True))
+        is_range = [low < high for low, high in ends]
+        if len(set(pairs)) == len(pairs) and is_range == [low != high for low, high in pairs]:
+            break
+    return [low if low == high else f"{low} to {high}" for low, high in pairs]
 
 
-def _rounded(value: float, digits: int) -> str:
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+@np.errstate(invalid="ignore")
+def _rounded(bounds: np.ndarray, digits: int) -> list[str]:
+    """Each range's two ends in turn, to so many digits of the narrowest range that they border on.
+
+    A value that stands alone keeps one digit more, of its own.
+    """
+    widths = np.repeat(bounds[1::2] - bounds[::2], 2)
+    scales = np.where(widths > 0, widths, np.inf)
+    scales[1:-1] = np.repeat(np.minimum(scales[1:-1:2], scales[2:-1:2]), 2)
+    # A long tail is no reason to round its start to 0.
+    scales[[0, -1]] = np.fmin(
+        scales[[0, -1]], np.where(bounds[[0, -1]] == 0, np.inf, np.abs(bounds[[0, -1]]))
+    )
+    texts = []
+    for value, scale in zip(bounds, np.where(widths > 0, scales, np.abs(bounds) / 10), strict=True):
+        decimals = digits - 1 - math.floor(math.log10(scale)) if 0 < scale < math.inf else 0
+        texts.append(f"{round(value, max(decimals, 0)):z.15g}")
+    return texts
 
 
 class _SegmentData(StoredData):

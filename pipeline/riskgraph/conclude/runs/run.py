@@ -21,6 +21,7 @@ from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
 from riskgraph.conclude.runs.summary import as_html, as_text
 from riskgraph.conclude.runs.trials import trials_frame
 from riskgraph.conclude.runs.verdict import with_measure, with_score, with_ties
+from riskgraph.conclude.runs.winners import winners_frame
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.holding import holding
@@ -156,7 +157,9 @@ class Run:
             A quantile loss adds the share of rows `below` the prediction, with `below_low` and `below_high`,
             and the share `equal` to it.
             `by` adds the segment's `rows`, the risk of the `rest`, and whether it `differs` from that:
-            whether `p_rest`, which allows for the number of segments, is below 1 − `level`.
+            whether `p_rest`, which allows for the number of segments, is below 1 − `level`. It also adds the
+            `baseline`'s risk there, the `gain` over it from `gain_low` to `gain_high`, and any `cause` of a
+            poor result: that the rows are "hard", that the model is "weak", or "hard and weak".
         """
         if by is not None:
             return _warned(estimates_by(self._contents, by, loss, level, method))
@@ -234,6 +237,29 @@ class Run:
             Print it for a summary.
         """
         return changes_since(self._contents, other._contents if isinstance(other, Run) else other)
+
+    def winners(self, *, loss: Any = None, margin: float | None = None, level: float = 0.95) -> pd.DataFrame:
+        """List each model's winner with its estimate, its speed and its size.
+
+        Parameters
+        ----------
+        loss : str, function or Score, optional
+            By default, the run's first loss. Any other is worked out from the stored predictions.
+        margin : float, optional
+            A difference too small to matter, as in `compare`. It adds each model's `difference` in risk from
+            the best, with its limits, and the probability `p_within` that it is no further behind than this.
+            `within_margin` is True or False where that is sure at `level`, and otherwise missing.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each model: its `params`; its `risk`, `low` and `high`, as in `estimate`; `predict_seconds`
+            for 1,000 rows, `bytes` when pickled, and `fit_seconds`, all of one fit to `fitted_rows` rows.
+            What was not measured is NaN. Without `select`, each candidate is a model of its own.
+        """
+        return winners_frame(self._contents, loss, margin, level)
 
     def select(self, *, rule: Any = "best", loss: Any = None) -> Choice:
         """Find the candidate that another rule or loss would choose. The run's `best` stays as it is.
@@ -362,7 +388,9 @@ class Run:
         Returns
         -------
         pandas.DataFrame
-            `split`, `row`, any `id`, `model`, `truth`, `prediction` and `loss`. A failed fit has no rows.
+            `split`, `row` (the position in the data), any `id`, `group` and `time`, `model`, `truth`,
+            `prediction` and `loss`. The index is the data's own, so `.join(frame)` adds its columns. A failed
+            fit has no rows.
         """
         return self._contents.predictions(output)
 

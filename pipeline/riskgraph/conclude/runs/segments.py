@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from riskgraph.conclude.figures import digits_of
+from riskgraph.conclude.inference.baseline import with_baseline
 from riskgraph.conclude.inference.comparison import (
     PairTests,
     check_pair_count,
@@ -16,12 +17,21 @@ from riskgraph.conclude.inference.comparison import (
     pair_tests,
 )
 from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
+from riskgraph.conclude.inference.segment_gains import (
+    BOTH,
+    GAIN_FIGURES,
+    HARD,
+    JUDGED_BY_SQUARES,
+    WEAK,
+    causes,
+    gain_figures,
+)
 from riskgraph.conclude.inference.segments import Segments
-from riskgraph.conclude.runs.ranking import p_text
 from riskgraph.conclude.runs.summary import text_table, wrapped
 from riskgraph.conclude.runs.verdict import as_shown, in_words, loss_words, table_leader, with_measure
 from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.losses.base import Facts
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.holding import holding
@@ -29,6 +39,11 @@ from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 _NO_METHOD = "none"
 NUMERIC_COLUMNS = (1, 2, 4, 5)
+_CAUSES = {
+    HARD: "Where {where}, the rows are hard: the baseline does worse there too.",
+    WEAK: "Where {where}, the model is weak: it gains clearly less over the baseline than elsewhere.",
+    BOTH: "Where {where}, the rows are hard and the model is weak: it does not clearly beat the baseline.",
+}
 
 
 class SegmentView(NamedTuple):
@@ -49,21 +64,28 @@ def estimates_by(
     run: RunContents, by: Any, loss: Any, level: float = 0.95, method: str | None = None
 ) -> pd.DataFrame:
     """The table of `Run.estimate(by=)`, indexed by (model, segment)."""
-    results, scored = run.estimate, run.estimate.score(loss)
-    segments, names, facts = Segments(results, scored, by), results.names, scored.facts
+    results, scored, baseline = with_baseline(run, run.estimate.score(loss))
+    segments, names, facts = Segments(results, scored, by), run.estimate.names, scored.facts
     check_level(level)
     if results.kind == "out_of_bag":
         method = method or "out_of_bag"  # the .632 estimates blend in figures that are kept only for all rows
-    nothing, frames = np.full(len(names), math.nan), []
+    nothing, frames = np.full(len(results.names), math.nan), []
     for place, risks in enumerate(segments.risks):
-        found = Estimates(risks, nothing, nothing, nothing, [_NO_METHOD] * len(names))
-        if segments.is_judged[place]:
-            found = estimate_arrays(*segments.part(place), level, method)
-        frames.append(estimate_frame(found, names, facts))
+        found = Estimates(risks, nothing, nothing, nothing, [_NO_METHOD] * len(risks))
+        if part := segments.part(place) if segments.is_judged[place] else None:
+            found = estimate_arrays(*part, level, method)
+        gains = dict(zip(GAIN_FIGURES, gain_figures(part, found.risk, baseline, level), strict=True))
+        frames.append(estimate_frame(found, results.names, facts).assign(**gains)[: len(names)])
     terms = np.arange(len(names))[:, None]
     table = _beside_the_rest(segments, pd.concat(frames), terms, level).drop(columns="segment")
+    is_worse = (table["differs"] & (table["risk"] > table["rest"])).to_numpy().reshape(len(names), -1)
+    gain_low = table["gain_low"].to_numpy().reshape(is_worse.shape)
+    if facts.name in JUDGED_BY_SQUARES and is_built_in(facts) and "prediction" in results.group:
+        results, squares, baseline = with_baseline(run, run.estimate.score("squared"))
+        segments = Segments(results, squares, by)
+    table["cause"] = causes(segments, baseline, is_worse, gain_low, level).ravel()
     if facts.flipped:
-        table[f"{score_column(facts)}_rest"] = 1 - table["rest"]
+        table = table.assign(**{f"{score_column(facts)}_{n}": 1 - table[n] for n in ("rest", "baseline")})
     codes = np.divmod(np.arange(len(table)), len(segments.labels))
     table.index = pd.MultiIndex([names, segments.labels], codes, names=["model", "segment"])
     return with_measure(table, run, facts, level)
@@ -145,25 +167,26 @@ def segment_view(run: RunContents, by: Any, loss: Any) -> SegmentView:
     frame, model = estimates_by(run, by, loss), quoted_model(run, loss)
     facts, own = run.estimate.score(loss).facts, frame.loc[model]
     shown, digits = as_shown(own, facts), digits_of(facts.shown(own["risk"]), own["se"])
-    rows = [[frame.attrs["by"], "rows", loss_words(run, facts), "95% interval", "the rest", "adjusted p", ""]]
-    for (label, row), side in zip(shown.iterrows(), sides(own), strict=True):
-        figures = [digits.figure(row["risk"]), digits.interval(row["low"], row["high"])]
+    rows = [[frame.attrs["by"], "rows", loss_words(run, facts), "95% interval", "baseline", "gain"]]
+    rows[0] += ["95% interval", ""]
+    for (label, row), words in zip(shown.iterrows(), remarks(own), strict=True):
         rows.append(
             [
-                str(label),
-                f"{row['rows']:,}",
-                *figures,
-                digits.figure(facts.shown(row["rest"])),
-                p_text(row["p_rest"]),
-                side,
+                *(str(label), f"{row['rows']:,}"),
+                *(digits.figure(row["risk"]), digits.interval(row["low"], row["high"])),
+                *(digits.figure(facts.shown(row["baseline"])), digits.figure(row["gain"])),
+                *(digits.interval(row["gain_low"], row["gain_high"]), words),
             ]
         )
     caption = (
-        f"Of {model}. {'Higher' if facts.flipped else 'Lower'} is better. Adjusted p is for a difference "
-        "from the rest, and allows for the number of segments; the intervals do not."
+        f"Of {model}. {'Higher' if facts.flipped else 'Lower'} is better. The gain is over a baseline that "
+        "ignores the features. Worse and better are against the other segments, and allow for their number; "
+        "the intervals do not."
     )
-    if own["differs"].any() and len(own) > 2:
-        caption += " A segment that clearly differs is left out of the rest for the less clear ones."
+    if own["baseline"].isna().all() and own["risk"].notna().any():
+        caption += " By this loss the gain needs a baseline among the run's models."
+    if facts.name in JUDGED_BY_SQUARES and own["cause"].ne("").any():
+        caption += " Hard and weak go by the squared error."
     return SegmentView(
         model, rows, " ".join([caption, *frame.attrs["notes"]]), _finding(run, own, facts), frame
     )
@@ -180,15 +203,34 @@ def sides(own: pd.DataFrame) -> list[str]:
     return [("worse" if row.risk > row.rest else "better") * row.differs for row in own.itertuples()]
 
 
+def remarks(own: pd.DataFrame) -> list[str]:
+    """For each segment, its side and any cause, as in "worse: hard"."""
+    return [": ".join(filter(None, each)) for each in zip(sides(own), own["cause"], strict=True)]
+
+
 def _finding(run: RunContents, own: pd.DataFrame, facts: Facts) -> str:
-    name, measure = own.attrs["by"], loss_words(run, facts)
+    name, measure, by_side = own.attrs["by"], loss_words(run, facts), np.array(sides(own))
     if all(map(math.isnan, own["p_rest"])):
         return f"No segment of {name} could be tested against the rest."
+
+    def where(is_meant: Any) -> str:
+        return f"{name} is {in_words(own.index[is_meant].tolist())}"
+
     parts = [
-        f"clearly {side} than in the rest where {name} is {in_words(labels)}"
+        f"clearly {side} than in the rest where {where(by_side == side)}"
         for side in ("worse", "better")
-        if (labels := [label for label, each in zip(own.index, sides(own), strict=True) if each == side])
+        if side in by_side
     ]
-    if not parts:
-        return f"No segment of {name} clearly differs from the rest, which does not show that all are alike."
-    return f"The {measure} is {', and '.join(parts)}."
+    sentences = [
+        f"The {measure} is {', and '.join(parts)}."
+        if parts
+        else f"No segment of {name} clearly differs from the rest, which does not show that all are alike."
+    ]
+    for cause, words in _CAUSES.items():
+        if (is_meant := own["cause"] == cause).any():
+            sentences.append(words.format(where=where(is_meant)))
+    if (is_open := (by_side == "worse") & (own["cause"] == "") & own["gain"].notna()).any():
+        sentences.append(
+            f"Where {where(is_open)}, it is unclear whether the rows are hard or the model weak."
+        )
+    return " ".join(sentences)

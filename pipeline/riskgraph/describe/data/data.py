@@ -2,6 +2,7 @@
 
 import copy
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,19 @@ from riskgraph.estimators.inputs.frames import as_features, as_pandas
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 
 
+@dataclass(frozen=True, eq=False)
+class RowLabels:
+    """What the user knows rows by: their `index`, and in `columns` any "id" and "time" as they were given."""
+
+    index: pd.Index
+    columns: dict[str, pd.Series]
+
+
 class Data:
     """Features and a target, with what is known of how the rows relate.
 
-    Everything is matched by position, not by a pandas index.
+    Everything is matched by position, not by a pandas index. That of `X`, or else of `y`, labels the rows of
+    `Run.predictions`.
 
     Parameters
     ----------
@@ -76,6 +86,9 @@ class Data:
         given = {"y": y, "groups": groups, "time": time, "weights": weights, "ids": ids, "segments": segments}
         X, given = computed(X, given)
         y, groups, time, weights, ids, segments = given.values()
+        # For features with no index in memory. A frame's own is read when it is needed, since it may change.
+        indexed = [each for each in (X, y) if isinstance(each, pd.Series | pd.DataFrame)]
+        self._index = indexed[0].index if indexed and not isinstance(X, pd.DataFrame) else None
         self.X = X if isinstance(X, Partitions | Partitioned) else as_features(X)
         source = self._source
         if 0 in source.shape:
@@ -96,11 +109,12 @@ class Data:
         self.groups = None if groups is None else _column("groups", groups, rows).to_numpy()
         self.time: np.ndarray | None
         self._zone: Zone
-        self.time, self._zone = (
-            (None, None) if time is None else as_times("time", _column("time", time, rows))
-        )
+        time = None if time is None else _column("time", time, rows)
+        self.time, self._zone = (None, None) if time is None else as_times("time", time)
         self.weights = None if weights is None else _weights(_column("weights", weights, rows))
-        self.ids = None if ids is None else _column("ids", ids, rows, complete=False).fillna("").to_numpy(str)
+        ids = None if ids is None else _column("ids", ids, rows, complete=False)
+        self.ids = None if ids is None else ids.astype(object).fillna("").to_numpy(str)
+        self._as_given = {name: each for name, each in (("id", ids), ("time", time)) if each is not None}
         self.segments = None if segments is None else segment_frame(segments, source, rows)
         self.positive = positive
         self.task = task
@@ -127,6 +141,12 @@ class Data:
     def _source(self) -> FeatureSource:
         return X if isinstance(X := vars(self)["X"], Partitioned) else InMemory(X)
 
+    @property
+    def _labels(self) -> RowLabels:
+        X = vars(self)["X"]
+        index = X.index if self._index is None and isinstance(X, pd.DataFrame) else self._index
+        return RowLabels(pd.RangeIndex(len(self)) if index is None else index, self._as_given)
+
     def __len__(self) -> int:
         return count_rows(vars(self)["X"])
 
@@ -145,6 +165,8 @@ class Data:
         for name in ("y", "groups", "time", "weights", "ids", "segments"):
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, take(values, rows))
+        subset._index = self._labels.index[rows]
+        subset._as_given = {name: column.iloc[rows] for name, column in self._as_given.items()}
         subset._notices, subset._unlabelled, subset._as_written = [], None, None
         return subset
 
@@ -167,7 +189,7 @@ def _column(argument: str, values: Any, rows: int, complete: bool = True) -> pd.
             f"{argument} must have no missing values; got {len(missing)}, the first in row {missing[0]}. "
             "Fill them in, or leave those rows out."
         )
-    return column if complete else column.astype(object)
+    return column
 
 
 def _target(column: pd.Series) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.data import Data, RowLabels
 from riskgraph.describe.data.features import take
 from riskgraph.describe.data.held_out import with_test_set
 from riskgraph.describe.data.rows import Rows
@@ -22,7 +22,8 @@ class Table:
     Every position inside a study is a position in this table; `order` maps it back to the data.
     The last `held_out` rows of the data came from a separate test set. Dates in `time` are in UTC, and
     `zone` is the one that they were given in. `segments` are in the data's own order. `y` is flat,
-    even if it was given as a column.
+    even if it was given as a column. `labels` are of the rows that can be tested, in the data's own order:
+    those of a separate test set, or else all.
 
     `copies` is set if rows repeat more than by chance, and has one code for a row and its copies. `joined`
     is set if that changes the `units`. `chained` is set like `copies` if some still lie in different units.
@@ -44,6 +45,7 @@ class Table:
     joined: np.ndarray | None = None
     chained: np.ndarray | None = None
     y_is_column: bool = False
+    labels: RowLabels | None = None
 
     def __len__(self) -> int:
         return len(self.order)
@@ -79,7 +81,7 @@ class Table:
 
 
 def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: bool) -> Table:
-    kind = KINDS[task]
+    kind, labels = KINDS[task], (test_set or data)._labels
     if test_set is not None:
         if data.y is not None and test_set.y is not None:
             kind.check_test_target(data.y, test_set.y)
@@ -111,4 +113,5 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
         positive_is_given=data.positive is not None,
         segments=data.segments,
         y_is_column=data._y_is_column,
+        labels=labels,
     )

@@ -244,6 +244,8 @@ def _as_data(
         **settings,
     )
     data._notices = notices
+    # Each row's place in the file, as pandas would number it.
+    data._index = pd.RangeIndex(len(data)) if is_labelled.all() else pd.Index(np.flatnonzero(is_labelled))
 
     # Keep what is needed to read other rows alike. Whole numbers show nothing of what a point would mean.
     is_shown = options.states_marks or shows_fractions or any(map(has_fractions, columns.values()))

@@ -1,8 +1,8 @@
 """Which stored result may stand for which fit.
 
 A result is filed under the keys of its training rows and its recipe. It is stored in parts, each under a key
-of its own: the outputs on a test set, a curve's risks on a split, and the fitted model. So studies with
-other test sets still share the parts that they have in common. Where a large study withheld the
+of its own: the outputs on a test set, a curve's risks on a split, the fitted model, and its footprint. So
+studies with other test sets still share the parts that they have in common. Where a large study withheld the
 outputs on a test set, the part is their risks, under a key that covers the losses too.
 """
 
@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from riskgraph.compute.fitting.footprint import Footprint
 from riskgraph.compute.fitting.result import RISKS_ONLY, FitResult
 from riskgraph.compute.fitting.scoring import Withheld
 from riskgraph.compute.fitting.workload import Job, Workload
@@ -67,6 +68,8 @@ class FitCache:
                 parts[wanted.model] = _PICKLE, result.model
             elif result.model is not None:
                 parts[wanted.model] = _WHY_NO_PICKLE, result.model.encode()
+            if result.footprint is not None:
+                parts[wanted.footprint] = 0, np.array(result.footprint, "<f8").tobytes()
             if parts:
                 fit = keys.of_fit(result.recipe, (result.by_path and entry.path_key) or entry.recipe.key)
                 self.files.add(CacheRow(keys.train, fit, result.seconds, result.warning, reads, parts))
@@ -96,12 +99,13 @@ class FitCache:
 
 
 class _PartKeys(NamedTuple):
-    """For each test set, for those that are withheld, for each split that is scored, and for the model."""
+    """For each test set, for those that are withheld, for each scored split, the model and its footprint."""
 
     outputs: list[bytes]
     risks: dict[int, bytes]
     curves: list[bytes]
     model: bytes
+    footprint: bytes
 
 
 class _Keys:
@@ -132,7 +136,7 @@ class _Keys:
             outputs = list(map(key, training_set.tests))
             risks = {test: self._of_risks(test, outputs[test], scored) for test in self._withheld.tests}
             curves = [b"curve" + key(split.rows) for split in scored]
-            self._of_parts[reads] = _PartKeys(outputs, risks, curves, MODEL + inputs)
+            self._of_parts[reads] = _PartKeys(outputs, risks, curves, MODEL + inputs, b"footprint" + inputs)
         return self._of_parts[reads]
 
     def _of_risks(self, test: int, of_outputs: bytes, scored: list[DistinctSplit]) -> bytes:
@@ -172,10 +176,14 @@ class _Lookup:
         for test, key in () if is_curve else keys.risks.items():
             if key in row.parts and self._job.withheld.covers(recipe, test):
                 wanted[test] = key
+        if self._job.extent.only_measures:
+            wanted = [keys.footprint]
         if recipe not in self._begun:
             result = FitResult(self._job.rows.number, recipe, row.seconds, is_reused=True)
             self._begun[recipe] = result, [None] * len(wanted)
         (result, parts), has_new = self._begun[recipe], False
+        if keys.footprint in row.parts:
+            result.footprint = Footprint(*np.frombuffer(row.parts[keys.footprint][1], "<f8").tolist())
         for place, (key, known) in enumerate(zip(wanted, parts, strict=True)):
             if (part := row.parts.get(key)) and (
                 known is None or (is_curve and len(part[1]) > len(known[1]))
@@ -200,7 +208,7 @@ class _Lookup:
                     start = waiting.seek(0, os.SEEK_END)
                     parts[place] = part[0], range(start, start + waiting.write(part[1]))
             return []
-        for code, content in filter(None, parts):
+        for code, content in () if self._job.extent.only_measures else filter(None, parts):
             if isinstance(content, range):
                 waiting.seek(content.start)
                 content = waiting.read(len(content))

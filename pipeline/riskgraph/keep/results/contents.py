@@ -13,6 +13,7 @@ from riskgraph.describe.losses.base import OUTPUTS
 from riskgraph.describe.schemes.selection import CandidateFacts
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.results.metadata import Choice
+from riskgraph.keep.results.row_labels import read_labels
 from riskgraph.keep.results.scheme_results import SchemeResults, StoredData
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _SPLIT_COORDINATES = ("split", "repeat", "fold", "replicate", "n_train", "n_test")
 _GROUP = "segments"
+FOOTPRINT = ("predict_seconds", "bytes", "fit_seconds", "fitted_rows")
 
 
 class RunContents:
@@ -33,6 +35,8 @@ class RunContents:
     def __init__(self, stored: StoredRun) -> None:
         self.stored, self.data = stored, StoredData(stored)
         self.metadata = self.data.metadata
+        # The diagnostics that were made of it in this process, and that its store does not have.
+        self.diagnostics: list[StoredRun] = []
 
     @cached_property
     def estimate(self) -> SchemeResults:
@@ -131,10 +135,11 @@ class RunContents:
         predicted = outputs.prediction
         columns, samples = np.nonzero(predicted >= 0 if truth.class_count else ~np.isnan(predicted))
         rows = results["sample_row"][samples]
+        index, labels = read_labels(self.data, self.stored, rows)
         table = {
             "split": results["sample_split"][samples],
             "row": rows,
-            **({"id": results.data["id"][rows]} if "id" in results.data else {}),
+            **labels,
             "model": results[results.dim][columns],
             "truth": truth.labels(truth.values[samples]) if truth.kind.has_target else np.nan,
             "prediction": truth.labels(predicted[columns, samples]),
@@ -144,7 +149,9 @@ class RunContents:
             by_class = values[columns, samples]
             by_class = np.column_stack([-by_class, by_class]) if by_class.ndim == 1 else by_class
             table |= {f"{output}_{label}": by_class[:, code] for code, label in enumerate(truth.class_names)}
-        return pd.DataFrame(table)
+        # pandas cannot group by a name that both the index and a column have.
+        is_ambiguous = index.nlevels == 1 and index.name in table
+        return pd.DataFrame(table).set_axis(index.rename(None) if is_ambiguous else index)
 
     def fits(self) -> pd.DataFrame:
         group = self.stored.groups["fits"]
@@ -160,6 +167,28 @@ class RunContents:
             "seconds": group.load("seconds")[made],
         }
         return pd.DataFrame(table | ({"by_path": group.load("by_path")[made]} if "by_path" in group else {}))
+
+    def winners(self) -> pd.DataFrame:
+        """By model, its final winner's `params` and `FOOTPRINT`. Without a selection, by candidate."""
+        if "winners" in self.stored:
+            group = self.stored.groups["winners"]
+            names, numbers = group.load("model"), group.load("candidate")
+            figures: dict[str, Any] = {name: group.load(name) for name in FOOTPRINT}
+        else:
+            names, numbers = self._winners_of_earlier_release()
+            figures = dict.fromkeys(FOOTPRINT, math.nan)
+        params = [None if number < 0 else dict(self.candidates.params[number]) for number in numbers]
+        return pd.DataFrame({"params": params, **figures}, pd.Index(list(names), name="model"))
+
+    def _winners_of_earlier_release(self) -> tuple[Any, Any]:
+        """It kept only the text of each winner's parameters."""
+        if "selection" not in self.stored:
+            return self.labels, range(len(self.labels))
+        places = {label: place for place, label in enumerate(self.labels)}
+        chosen = (self.metadata.chosen or {}).items()
+        known = {model: places.get(f"{model}[{text}]" if text else model, -1) for model, text in chosen}
+        known[self.best.model], names = self.best.candidate, [each.name for each in self.metadata.models]
+        return names, [known.get(name, -1) for name in names]
 
     @property
     def other_winners(self) -> list[Choice]:

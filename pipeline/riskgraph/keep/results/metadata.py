@@ -125,6 +125,7 @@ class DiagnosticDetails:
     reading: str = ""
     parameter: str | None = None  # capacity_curve
     method: str | None = None  # bias_variance, importance
+    of_run: str | None = None  # importance: the id of the run whose winners it measures
     samples: int | None = None  # bias_variance
     eta: float | None = None  # structural_risk
     candidates: list[dict[str, Any]] | None = None  # structural_risk: each one's model, params and label
@@ -231,7 +232,7 @@ def metadata_of(stored: StoredRun) -> RunMetadata:
 
 
 # The keys of the root's attributes that the marker repeats.
-SUMMARY_KEYS = (*(_KEY_OF_FIELD.get(each.name, each.name) for each in fields(RunSummary)), "title")
+SUMMARY_KEYS = (*(_KEY_OF_FIELD.get(each.name, each.name) for each in fields(RunSummary)), "title", "of_run")
 _ONLY_IF_SET = (
     "user",
     "tags",

@@ -11,6 +11,7 @@ import numpy as np
 
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.ledger import Ledger
+from riskgraph.compute.driver.measuring import footprints
 from riskgraph.compute.driver.outcome import Outcome
 from riskgraph.compute.planning.plan import KeptSplits
 from riskgraph.compute.planning.split_index import SplitIndex
@@ -22,7 +23,7 @@ from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.libraries import own_digest
 from riskgraph.describe.models.labels import as_json, as_text, label, literals, shown_settings
 from riskgraph.errors import refuse
-from riskgraph.keep.results.contents import write_segments
+from riskgraph.keep.results.contents import FOOTPRINT, write_segments
 from riskgraph.keep.results.metadata import (
     EVALUATION,
     SUMMARY_KEYS,
@@ -31,7 +32,9 @@ from riskgraph.keep.results.metadata import (
     ModelDescription,
     RunMetadata,
 )
+from riskgraph.keep.results.row_labels import write_labels
 from riskgraph.keep.results.scheme_writer import Columns, write_results
+from riskgraph.keep.results.split_winners import write_split_winners
 from riskgraph.keep.results.trials import write_trials
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import StoredRun
@@ -74,6 +77,8 @@ def write_evaluation(writer: RunWriter, done: FittedPlan, metadata: RunMetadata,
     plan, outcome, candidates = done.plan, done.outcome, done.plan.study.candidates
     write_data(writer, plan.index)
     write_segments(writer, plan.study.table.segments)
+    if plan.outer is not None and keep == "predictions":
+        write_labels(writer, plan.study.table)
     write_candidates(writer, candidates, done.ledger)
     write_fits(writer, candidates, done.ledger)
     write_trials(writer, candidates)
@@ -93,6 +98,9 @@ def write_evaluation(writer: RunWriter, done: FittedPlan, metadata: RunMetadata,
         write_results(writer, "training", done, plan.training, columns(plan.training), "nothing")
     if plan.apparent is not None:
         write_results(writer, "apparent", done, plan.apparent, columns(plan.apparent, np.array([-1])), keep)
+    write_winners(writer, done)
+    if plan.outer is not None and plan.study.table.kind.has_target:
+        write_split_winners(writer, done)
     if outcome is None:
         return metadata
     write_selection(writer, done, outcome, keep)
@@ -188,6 +196,20 @@ def write_models(writer: RunWriter, done: FittedPlan) -> None:
     writer.group("final_model", {"pickle": ("byte", best), "row": ("training_row", trained_on)}, {})
     if plan.study.refit == "all":
         writer.group("other_models", {f"pickle_{n}": (f"byte_{n}", pickled) for n, pickled in others}, {})
+
+
+def write_winners(writer: RunWriter, done: FittedPlan) -> None:
+    """Each model's final winner, or where nothing is selected each candidate, with its footprint."""
+    outcome, candidates = done.outcome, done.plan.study.candidates
+    numbers = np.arange(len(candidates)) if outcome is None else outcome.winners[-1, :-1]
+    sources = [each.recipe for each in candidates.all] if outcome is None else outcome.sources[-1][:-1]
+    figures = footprints(done.plan, done.ledger, sources)
+    for place, number in enumerate(numbers.tolist()):
+        if isinstance(pickled := done.final_models.get(number), bytes):
+            figures[place, FOOTPRINT.index("bytes")] = len(pickled)
+    variables = {name: ("model", each) for name, each in zip(FOOTPRINT, figures.T, strict=True)}
+    names = np.array(done.columns[: len(numbers)], dtype=object)
+    writer.group("winners", {"candidate": ("model", numbers), **variables}, {"model": ("model", names)})
 
 
 def write_selection(writer: RunWriter, done: FittedPlan, outcome: Outcome, keep: str) -> None:

@@ -32,6 +32,8 @@ def show(
     by: By = None,
     failures: Annotated[bool, Option("--failures", help="List the fits that failed.")] = False,
     fits: Annotated[bool, Option("--fits", help="Count each model's fits, and how they were made.")] = False,
+    winners: Annotated[bool, Option("--winners", help="List each model's speed and size.")] = False,
+    margin: Annotated[float | None, Option(metavar="X", help="And which are within X of the best.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show a stored run."""
@@ -40,6 +42,7 @@ def show(
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.segments import segment_text, segment_view
     from riskgraph.conclude.runs.summary import as_object, as_text, printable, text_table, wrapped
+    from riskgraph.conclude.runs.winners import winners_text, winners_view
     from riskgraph.keep.results.contents import as_records
     from riskgraph.keep.results.summaries import described
     from riskgraph.use.diagnostics.stored import diagnostics_made_with
@@ -47,6 +50,7 @@ def show(
     opened = open_run(store_of(store), run=run)
     contents, diagnostics = contents_of(opened), diagnostics_made_with(opened)
     view = None if by is None else segment_view(contents, by, loss)
+    costs = winners_view(contents, loss, margin) if winners or margin is not None else None
     if as_json:
         segments = {}
         if view is not None:
@@ -57,6 +61,7 @@ def show(
                 **as_object(contents, loss),
                 **provenance_object(contents.metadata),
                 **segments,
+                **({"winners": as_records(costs.frame)} if costs else {}),
                 "diagnostics": [each._as_object() for each in diagnostics],
             }
         )
@@ -67,6 +72,8 @@ def show(
         say(f"\nRun by {printable(user)}.")
     if words := provenance_words(contents.metadata):
         say("\n" + wrapped(f"Made with {', '.join(words)}", "  "))
+    if costs is not None:
+        say(f"\n{winners_text(costs)}")
     if view is not None:
         say(f"\n{segment_text(view)}")
     for diagnostic in diagnostics:

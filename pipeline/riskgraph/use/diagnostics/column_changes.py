@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from riskgraph.compute.driver.refitting import StudyOfWinners
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.describe.data.rows import Rows, ShuffledRows
 from riskgraph.describe.models.anatomy import parts
@@ -174,8 +175,9 @@ class Drops:
             _takes_any_columns(recipe.estimator, recipe.arguments) for recipe in study.candidates.recipes
         )
         how = "with each held constant, so that the other columns keep their places"
+        who = "The run's winners, with their settings," if isinstance(study, StudyOfWinners) else "The models"
         self.caveat = (
-            f"The models were fitted again {how if self._keeps_shape else 'without each'}. A column that "
+            f"{who} were fitted again {how if self._keeps_shape else 'without each'}. A column that "
             "others can replace counts for little here."
         )
 

@@ -1,6 +1,6 @@
 """Which columns matter: the rise in risk when they are shuffled, or when the model is fitted without them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,25 +8,37 @@ import pandas as pd
 
 from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import MAX_FITS
+from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.conclude.stats.spread import Spread
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.anatomy import takes_kernel
+from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, Notice, check_choice, check_count, listed, refuse
+from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.column_changes import Drops, ModelPoints, Shuffles
 from riskgraph.use.diagnostics.column_sets import ColumnSample, column_sets
 from riskgraph.use.diagnostics.diagnostic import figure
-from riskgraph.use.diagnostics.kinds import IMPORTANCE_FIGURES, LEVEL, Importance, measure_name
+from riskgraph.use.diagnostics.kinds import (
+    IMPORTANCE_FIGURES,
+    LEVEL,
+    MOST_MODELS_SHOWN,
+    Importance,
+    measure_name,
+)
 from riskgraph.use.diagnostics.planning import (
     plain_splits,
     tuned_study,
 )
 from riskgraph.use.diagnostics.points import PointMeasurer
+from riskgraph.use.diagnostics.run_winners import study_of_winners
 from riskgraph.use.diagnostics.running import Conclusion, Fits, PlannedDiagnostic, diagnose
 
 _MOST_NAMED = 6
+# Well above the rounding by which a plain fit may differ from a shared path.
+_REPRODUCED = 1e-4
 
 
 def importance(
@@ -58,14 +70,19 @@ def importance(
 
     Parameters
     ----------
-    data, models : Any
-        As in `evaluate`. A model with a search is tuned inside each split.
+    data : Data
+        As in `evaluate`.
+    models : Any or Run
+        As in `evaluate`. A model with a search is tuned inside each split. Or a run on this `data`, whose
+        winners are then measured on its splits, with its loss and seed, and in its store. That unpickles the
+        run's estimators, so use it only on a store that you trust.
     columns : list or dict, optional
         The columns to measure one by one; by default all. A dict names sets that are measured as one, as in
         `{"place": ["lat", "lon"], "age": "age"}`. A matrix's columns are given by position.
     method : {"permute", "drop"}, default "permute"
         "permute" shuffles the column among each split's test rows, and shows what the fitted model relies
         on. "drop" tunes and fits again without it, and shows what the other columns cannot make up for.
+        A run's winners are not tuned again.
     shuffles : int, optional
         How often "permute" shuffles each column in each split. By default 5, or fewer with many rows.
     shuffle_among : {"auto", "split", "all"}, default "auto"
@@ -96,7 +113,14 @@ def importance(
     0   dose     True
     1  noise    False
     """
-    return diagnose(plan_importance, locals())
+    given = dict(locals())
+    if not isinstance(models, Run):
+        return diagnose(plan_importance, given)
+    run = contents_of(models)
+    found = diagnose(plan_importance, given | {"store": run.stored.location if store is None else store})
+    if store is not None or run.stored.location is None:
+        run.diagnostics.append(found._stored)
+    return found
 
 
 def plan_importance(
@@ -119,7 +143,12 @@ def plan_importance(
         check_count("shuffles", shuffles, 1, "shuffles=5")
         if method == "drop":
             raise refuse("shuffles", "left out, beside method='drop'", shuffles, "Nothing is shuffled then.")
-    study = tuned_study(data, models, on_same_folds=options["estimate"] is None, **options)
+    run = contents_of(models) if isinstance(models, Run) else None
+    study = (
+        tuned_study(data, models, on_same_folds=options["estimate"] is None, **options)
+        if run is None
+        else study_of_winners(data, run, **options)
+    )
     if not study.table.kind.has_target:
         raise InputError("importance needs a target that the columns predict; the data has none. Name one.")
     if any(takes_kernel(recipe.estimator) for recipe in study.candidates.recipes):
@@ -151,20 +180,43 @@ def plan_importance(
 
     def conclude(fits: Fits) -> Conclusion:
         names, reading = study.candidates.models, []
-        variables = _variables(measurer, changes.points(fits))
-        for place, name in enumerate(names):
+        variables = _variables(measurer, points := changes.points(fits))
+        if run is not None and options["loss"] is None:
+            notices.extend(_unlike_the_run(run, names, points))
+        is_brief = SELECTED in names and len(names) > MOST_MODELS_SHOWN
+        for place, name in enumerate(names[: 1 if is_brief else None]):
             figures = pd.DataFrame(
                 {each: variables[each][1][place] for each in IMPORTANCE_FIGURES}, list(sets)
             )
             reading.append(f"{name}: {_reading(figures, variables['risk'][1][place], facts, method)}")
+        if is_brief:
+            reading.append(f"The table also has each model's own winner: {listed(names[1:], _MOST_NAMED)}.")
         caveat = f"{changes.caveat} Intervals are approximate, and none of this shows what causes the target."
         coordinates = {"model": ("model", names), "column": ("column", list(sets))}
         return Conclusion(variables, coordinates, [*reading, caveat], notices)
 
     subject = "sets of columns" if isinstance(columns, Mapping) else "columns"
     title = f"Importance of {subject}, when {'shuffled' if method == 'permute' else 'dropped'}"
-    details = DiagnosticDetails(title=title, method=method)
-    return PlannedDiagnostic(Importance, details, changes.plan, conclude, variants=changes.variants)
+    details = DiagnosticDetails(title=title, method=method, of_run=None if run is None else run.metadata.run)
+    return PlannedDiagnostic(
+        Importance, details, changes.plan, conclude, holds_out=run is None, variants=changes.variants
+    )
+
+
+def _unlike_the_run(run: RunContents, names: list[str], points: list[ModelPoints]) -> Iterator[Notice]:
+    results = run.estimate
+    risks = dict(zip(results.names, results["risk"][0, results.main].T, strict=True))
+    if unlike := [
+        name
+        for name, (intact, _) in zip(names, points, strict=True)
+        if not np.allclose(intact.risks, risks[name], rtol=_REPRODUCED, equal_nan=True)
+    ]:
+        yield Notice(
+            "not_reproduced",
+            f"Fitted again, {listed(unlike, 5)} had other risks than in the run, so these importances are "
+            "not of the very same models. Their code or libraries may have changed, or their fits may be "
+            "random. Run the study again.",
+        )
 
 
 @np.errstate(invalid="ignore")
@@ -186,7 +238,7 @@ def _variables(measurer: PointMeasurer, by_model: list[ModelPoints]) -> dict[str
     return {
         **{name: (("model", "column"), values) for name, values in figures.items()},
         "split_importance": (("model", "column", "split"), by_split),
-        "risk": (("model",), np.array([intact.risks.mean() for intact, _ in by_model])),
+        "risk": (("model",), np.average([each.risks for each, _ in by_model], 1, measurer.tested.shares)),
     }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.describe.losses.base import Facts
+from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
 from riskgraph.keep.results.metadata import Choice
 from riskgraph.use.diagnostics.diagnostic import Diagnostic, rounded
@@ -14,6 +15,8 @@ from riskgraph.use.diagnostics.diagnostic import Diagnostic, rounded
 if TYPE_CHECKING:
     import xarray as xr
 
+# Of a run with more, only the whole procedure is printed and drawn.
+MOST_MODELS_SHOWN = 4
 LEVEL = 0.95
 FIGURES = ("train_risk", "risk", "se", "low", "high", "gap")
 TERM_WORDS = {
@@ -235,6 +238,9 @@ class Importance(Diagnostic):
     def _reads_columns(self) -> np.ndarray:
         """For each model. One that does not, such as a baseline, would only take up room."""
         reads = np.count_nonzero(self.dataset["importance"].to_numpy(), axis=1) > 0
+        is_selected = self.dataset["model"].to_numpy() == SELECTED
+        if is_selected.any() and len(reads) > MOST_MODELS_SHOWN:
+            return is_selected
         return reads | ~reads.any()
 
     def _printed(self) -> pd.DataFrame:

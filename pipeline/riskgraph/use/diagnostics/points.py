@@ -42,7 +42,7 @@ class _PointContrasts:
     row_shares: Any = None
     hidden_variance: Any = None
     units: Any = None
-    split_shares: None = None
+    split_shares: Any = None
     is_paired: bool = False
 
     @property
@@ -160,7 +160,8 @@ class PointMeasurer:
     def _row_shares(self) -> np.ndarray:
         tested = self.tested
         weights = np.ones(len(tested.truth)) if tested.truth.weights is None else tested.truth.weights
-        return weights if self._is_pooled else weights / np.repeat(tested.totals, np.diff(tested.edges))
+        is_by_rows = self._is_pooled or tested.shares is not None
+        return weights if is_by_rows else weights / np.repeat(tested.totals, np.diff(tested.edges))
 
     @cached_property
     def _independent_units(self) -> IndependentUnits:
@@ -175,7 +176,7 @@ class PointMeasurer:
     def _infer(self, point: Point, less: Point | None, for_test: bool) -> Inference:
         table, tested = self.plan.study.table, self.tested
         risks = point.risks if less is None else point.risks - less.risks
-        centre = float(risks.mean())
+        centre = float(np.average(risks, weights=tested.shares))
         if not math.isfinite(centre) or (point.rows is None and not self._design.has_split_risks):
             return Inference(centre, df=0)
         ratio = sum(len(s.test) for s in self.splits) / sum(len(s.train) for s in self.splits)
@@ -194,6 +195,7 @@ class PointMeasurer:
             table,
             self.positions,
             units=self._independent_units,
+            split_shares=tested.shares,
             is_paired=less is not None,
             **known,
         )

@@ -69,16 +69,18 @@ def open_diagnostic(store: Any, *, kind: str | None = None, run: str | None = No
 def diagnostics_of(run: Run) -> list[Diagnostic]:
     """The latest of each kind in the run's store on the same data; of some kinds, the latest of each title.
 
-    One from a workflow whose models were other than the run's is left out.
+    One from a workflow whose models were other than the run's is left out, and so is one of another run.
     """
     location, digest = contents_of(run).stored.location, contents_of(run).metadata.data_digest
+    own = {each.title: each for each in map(Importance, contents_of(run).diagnostics)}
     if location is None:
-        return []
+        return list(own.values())
     latest = {}
     for each in read_summaries(location):
         if each.kind in _KINDS and each.diagnostic is not None and each.data_digest == digest:
             subject = each.diagnostic.title if each.kind in (CapacityCurve.kind, Importance.kind) else ""
-            latest[each.kind, subject] = each.run
+            if each.diagnostic.of_run in (None, run.id) and subject not in own:
+                latest[each.kind, subject] = each.run
     stored = read_each(location, open_run, latest.values(), "diagnostic")
     opened = [
         made(stored[each])
@@ -86,7 +88,8 @@ def diagnostics_of(run: Run) -> list[Diagnostic]:
         for (found, _), each in latest.items()
         if found == kind and each in stored
     ]
-    return [each for each in opened if not _differ_in_models(contents_of(run).metadata, each._metadata)]
+    alike = [each for each in opened if not _differ_in_models(contents_of(run).metadata, each._metadata)]
+    return [*own.values(), *alike]
 
 
 def _differ_in_models(run: RunMetadata, diagnostic: RunMetadata) -> bool:
@@ -99,7 +102,9 @@ def _differ_in_models(run: RunMetadata, diagnostic: RunMetadata) -> bool:
 
 
 def is_made_with(run: Run, diagnostic: Diagnostic) -> bool:
-    """Whether the run's own workflow went on to make it."""
+    """Whether the run's own workflow went on to make it, or it is of the run's own winners."""
+    if diagnostic._details.of_run == run.id:
+        return True
     workflow = contents_of(run).metadata.workflow
     return workflow is not None and diagnostic._metadata.workflow == workflow and diagnostic.id > run.id
 

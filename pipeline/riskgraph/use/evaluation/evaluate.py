@@ -165,7 +165,7 @@ def run_plans(
         execution.check_room(sum(result_bytes(plan, execution.keep) for plan in plans))
     runs = []
     titles = [each.run_name or each.data_name for each in sources]
-    with forewarning(A_BUDGET), fitted(plans, execution, errors=errors, titles=titles) as done:
+    with forewarning(A_BUDGET), fitted(plans, execution, errors=errors, titles=titles, measures=True) as done:
         sound = [each for each in zip(plans, sources, strict=True) if each[0] not in (errors or ())]
         for (plan, source), each in zip(sound, done, strict=True):
             with kept_in(errors, plan):

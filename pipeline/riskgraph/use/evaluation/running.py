@@ -96,18 +96,19 @@ def fitted(
     same_candidates: bool = False,
     errors: Errors = None,
     titles: Sequence[str | None] = (),
+    measures: bool = False,
 ) -> Iterator[list[FittedPlan]]:
     """Makes the fits of all the plans together.
 
     Until the block ends, their predictions can be read, and `riskgraph status` shows them as running. With
     `errors`, a plan that raises is entered there, and left out. `titles` name their tasks on the
-    dashboard.
+    dashboard. If it `measures`, their winners get footprints.
     """
     with warning_filters_kept, terminating_as_interrupt(), ExitStack() as stack:
         pending: list[PendingPlan] = []
         for plan in plans:
             sharing = pending[0].workloads[0].sharing if same_candidates and pending else None
-            pending.append(PendingPlan(plan, execution.share, sharing, execution.keep))
+            pending.append(PendingPlan(plan, execution.share, sharing, execution.keep, measures))
             stack.enter_context(closing(pending[-1].ledger))
         heartbeat = stack.enter_context(under_way(execution))
         cache = execution.open_cache()

@@ -25,6 +25,7 @@ from riskgraph.conclude.runs.score_table import score_table
 from riskgraph.conclude.runs.segments import NUMERIC_COLUMNS, segment_view
 from riskgraph.conclude.runs.summary import Summary, summarise
 from riskgraph.conclude.runs.verdict import with_score
+from riskgraph.conclude.runs.winners import winners_view
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents, segment_names
 from riskgraph.keep.results.holding import holding
@@ -121,6 +122,7 @@ def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
             tables=tables,
         ),
         *differences,
+        *_costs(contents, loss),
         *_segment_sections(contents, loss),
         *_tuning(run, loss),
         *_predictions(run, loss),
@@ -199,6 +201,14 @@ def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
     text = pair_verdict(pairs, 0.95)
     drawn = pictures(partial(draw_differences, contents, clearest, loss, None, 0.95))
     return pairs, [PageSection(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
+
+
+def _costs(run: RunContents, loss: Any) -> list[PageSection]:
+    if "winners" not in run.stored:
+        return []
+    view = winners_view(run, loss)
+    shown = table(view.rows, view.numeric, view.caption, "winners", view.frame)
+    return [PageSection("How fast and how large is each model?", tables=[shown])]
 
 
 def _tuning(run: Run, loss: Any) -> list[PageSection]:

@@ -1,10 +1,12 @@
 """A workflow's `diagnostics` section."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.compute.planning.study import Study
+from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.schemes.bootstrap import Bootstrap
 from riskgraph.describe.schemes.folds import LeaveOneOut, SameFolds
@@ -23,6 +25,7 @@ from riskgraph.use.workflow.sections import Section, at, below, check_keys, pars
 
 
 class _ImportanceSection(Section):
+    of_run: bool | None = None
     models: list[str] | None = None
     columns: Any = None
     method: str = "permute"
@@ -71,6 +74,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "bias_variance": _BiasVarianceSection,
     "structural_risk": _StructuralRiskSection,
 }
+_SETTLED_BY_A_RUN = ("models", "select", "estimate")
 _BUILDERS: dict[str, Any] = {
     "select": build_scheme,
     "estimate": build_scheme,
@@ -94,6 +98,9 @@ class DiagnosticRequest:
         """Plans it beside the workflow's `study` of a data set, which has those `models` and `options`."""
         with at(self.key_path):
             arguments, data = dict(self.arguments), data_set.load()
+            arguments.pop("of_run", None)
+            if self._is_of_run(study):
+                _check_of_run(arguments, study)
             known = models or {name: name for name in study.table.kind.default_models}
             names = [arguments.pop("model")] if "model" in arguments else arguments.pop("models")
             for name in names or ():
@@ -113,6 +120,27 @@ class DiagnosticRequest:
         # A report finds its diagnostics by this, also those of a problem's fresh samples.
         digests = SplitIndex(study.table, study.candidates.recipes, study.seed).digests
         return replace(planned, data_digest=digests.of(study.table.all_rows).hex())
+
+    def plan_of_run(
+        self, data_set: DataSet, study: Study, options: dict[str, Any], run: Callable[[], Run]
+    ) -> PlannedDiagnostic | None:
+        """What takes the place of its `plan` once the study has its `run`, if it is of that one's winners."""
+        if not self._is_of_run(study):
+            return None
+        arguments = {name: each for name, each in self.arguments.items() if name not in ("of_run", "models")}
+        arguments |= {"estimate": study.estimate if study.table.held_out else None, "rule": "best"}
+        arguments |= {"fit_params": None, "seed": options["seed"], "max_fits": options["max_fits"]}
+        with at(self.key_path):
+            return plan_importance(data_set.load(), run(), **arguments)
+
+    def _is_of_run(self, study: Study) -> bool:
+        """By default it is so of the default models, which have no names to be asked for by."""
+        if self.kind != "importance" or self.arguments["of_run"] is not None:
+            return bool(self.arguments.get("of_run"))
+        is_plain = all(self.arguments[name] is None for name in _SETTLED_BY_A_RUN)
+        return (
+            is_plain and study.candidates.is_portfolio and _has_plain_splits(study, self.arguments["method"])
+        )
 
     def _plan_like(
         self, study: Study, data: Data, models: dict[str, Any], arguments: dict[str, Any], losses: Any
@@ -134,6 +162,20 @@ class DiagnosticRequest:
         if arguments["select"] is None and study.estimate and not on_same_folds:
             arguments |= {"select": study.select, "rule": study.rule}
         return plan_learning_curve(data, models, **arguments)
+
+
+def _has_plain_splits(study: Study, method: str) -> bool:
+    cannot_shuffle = method == "permute" and isinstance(study.estimate, LeaveOneOut)
+    return study.estimate is not None and not (isinstance(study.estimate, Bootstrap) or cannot_shuffle)
+
+
+def _check_of_run(arguments: dict[str, Any], study: Study) -> None:
+    """Before the run, which may take long."""
+    for name in (name for name in _SETTLED_BY_A_RUN if arguments[name] is not None):
+        raise refuse(name, "left out beside of_run", arguments[name], "The run has its own.")
+    if not _has_plain_splits(study, arguments["method"] if arguments["shuffle_among"] != "all" else ""):
+        rule = "a hold-out, folds, subsamples or a sequential scheme"
+        raise refuse("The workflow's estimate, beside of_run,", rule, study.estimate, "Leave of_run out.")
 
 
 def parse_diagnostics(raw: Any, key_path: str) -> list[DiagnosticRequest]:

@@ -19,6 +19,7 @@ from riskgraph.compute.planning.budget import Budget
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.compute.planning.study import make_study
 from riskgraph.conclude.runs.run import Run
+from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import InputError, RunError, explained, listed, refuse
@@ -84,6 +85,7 @@ class Workflow:
     _batch: str = field(default_factory=lambda: secrets.token_hex(8))
     _planned: dict[str, _Planned] = field(default_factory=dict)
     _costs: dict[str, _Costs] = field(default_factory=dict)
+    _runs: dict[str, Run] = field(default_factory=dict)
 
     @property
     def remaining(self) -> list[DataSet]:
@@ -200,6 +202,9 @@ class Workflow:
         errors: dict[Plan, Exception] = {}
         runs = run_plans(plans, self.execution, sources, errors if is_batch else None)
         self.failures.update({chosen[plans.index(plan)].name: error for plan, error in errors.items()})
+        for place, each in enumerate(own for own in chosen if own.name not in self.failures):
+            if self.diagnostics:
+                self._runs[each.name] = runs[place]
         return runs
 
     def run_diagnostics(self, data_set: DataSet, first: int = 0) -> "list[Diagnostic]":
@@ -209,7 +214,16 @@ class Workflow:
         from riskgraph.use.diagnostics.running import carry_out
 
         self._plan(data_set)
-        planned = self._planned[data_set.name].diagnostics[first:]
+        plan, planned = self._planned[data_set.name]
+
+        def run() -> Run:
+            """A job that was taken up again finds it in the store."""
+            return self._runs.get(data_set.name) or open_run(self.execution.store, run=data_set.name)
+
+        planned = [
+            request.plan_of_run(data_set, plan.study, self.options, run) or each
+            for request, each in zip(self.diagnostics[first:], planned[first:], strict=True)
+        ]
         return carry_out(planned, self.execution, self._run_source(data_set))
 
     def nightly_job(self) -> NightlyJob:
@@ -263,6 +277,7 @@ class Workflow:
         for data_set in data_sets:
             data_set.release()
             self._planned.pop(data_set.name, None)
+            self._runs.pop(data_set.name, None)
             # The frames of a traceback would hold on to the tables, so only its text is kept.
             error: BaseException | None = self.failures.get(data_set.name)
             while error is not None:

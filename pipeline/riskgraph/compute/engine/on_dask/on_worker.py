@@ -48,8 +48,8 @@ class StepOutput:
     """Prepared rows as Dask holds them."""
 
     def __init__(self, prepared: PreparedRows | None) -> None:
-        # The fitted steps are needed only for the final model, whose task prepares its own rows.
-        self.prepared = prepared and replace(prepared, fitted=())
+        # Otherwise the fitted steps are needed only for the final model, whose task prepares its own rows.
+        self.prepared = prepared if prepared is None or prepared.is_measured else replace(prepared, fitted=())
 
     def __sizeof__(self) -> int:
         return 0 if self.prepared is None else sizeof([self.prepared.X, self.prepared.y, self.prepared.tests])
@@ -70,7 +70,11 @@ def prepare(steps: tuple[int, ...], before: Any, *, shared: list[Packed]) -> Ste
     """The last of `steps`. `before` is the output of the step before it, or for the first the rows."""
     workload = _checked(shared).joined()
     with surroundings(workload.sharing.sklearn_config):
-        prepared = before.prepared if len(steps) > 2 else cut(workload.table, _rows(before), steps[0])
+        if len(steps) > 2:
+            prepared = before.prepared
+        else:
+            prepared = cut(workload.table, rows := _rows(before), steps[0])
+            prepared = replace(prepared, is_measured=rows.number == workload.measured_train)
         return StepOutput(prepared and advance(workload.sharing, prepared, steps[-1]))
 
 

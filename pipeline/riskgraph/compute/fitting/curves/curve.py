@@ -17,6 +17,7 @@ from riskgraph.compute.fitting.curves.lightgbm_booster import LightGBMTraining
 from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.curves.xgboost_booster import XGBoostTraining
 from riskgraph.compute.fitting.fits import fit_arguments, fit_plainly, labels_to_fit, packed, path_error
+from riskgraph.compute.fitting.footprint import Footprint, InTurn, footprint_of
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paused import PausedFits, Shared
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
@@ -27,6 +28,7 @@ from riskgraph.compute.fitting.uncut import Uncut
 from riskgraph.compute.fitting.workload import Extent, Workload
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.source import FeatureSource
+from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.models.recipe import CurveSpec
@@ -53,6 +55,7 @@ class KeptModel(NamedTuple):
     steps: list[int]
     transformers: tuple[Any, ...]
     reader: AnswerReader
+    reached: list[float]
 
     def outputs_at(self, place: int, source: FeatureSource, rows: TrainingRows) -> list[PackedOutputs] | None:
         if place >= len(self.steps):
@@ -73,6 +76,9 @@ class Curve:
         self.uses: dict[Hashable, Shared] = {}
         # Those that lead from the table to its rows, if these were left uncut.
         self.transformers: tuple[Any, ...] | None = None
+        # The pipeline steps before it, if it may be measured; and the seconds up to each of its own steps.
+        self.fitted: tuple[Any, ...] | None = None
+        self.reached: list[float] = []
         self._truth, self._rows, self._sizes = truth, rows, [len(test) for test in rows.tests]
         self._scored = [(test, truth.take(rows.tests[test].positions()[:n])) for _, test, n in rows.scored]
 
@@ -116,6 +122,7 @@ class Curve:
                 by_step = []
             training.time_left = (stop - now) / (now - began)
             by_step.append(next(self._passes))
+            self.reached.append(time.perf_counter() - began if began else math.nan)
         if by_step:
             self._add_answers(by_step)
         self._rng_state = get_rng_state()
@@ -149,7 +156,8 @@ class Curve:
         """Few trainings on a large table can stay paused, but their models are small."""
         if self.transformers is not None and self.training is not None and (model := self.training.model()):
             steps = self.spec.steps.first(self.done).tolist()
-            paused.keep_dear(key, KeptModel(model.value, steps, self.transformers, self._reader), model.size)
+            kept = KeptModel(model.value, steps, self.transformers, self._reader, self.reached)
+            paused.keep_dear(key, kept, model.size)
 
     def _read(self, by_step: tuple[Any, ...], rows: int) -> Outputs:
         """Several steps are read as one long test set, since reading costs about as much as a round."""
@@ -167,7 +175,7 @@ def fit_curve(
 
     How far it goes changes no choice: a selection reads only its own splits, and only up to its own stop.
     """
-    spec, (steps, limit) = workload.sharing.entries[recipe].recipe.curve, extent
+    spec, steps, limit = workload.sharing.entries[recipe].recipe.curve, extent.steps, extent.limit
     assert spec is not None
     curve: Curve | None = workload.paused.take((rows.number, recipe))
     if curve is not None and curve.training is not None and not curve.training.can_go_on:
@@ -178,6 +186,7 @@ def fit_curve(
         curve = Curve(spec, rows, workload.table.truth)
         curve.seconds, curve.warning = prepared.seconds, prepared.warning
         curve.transformers = prepared.X.transformers if isinstance(prepared.X, Uncut) else None
+        curve.fitted = prepared.fitted if recipe in extent.measured else None
         # If it has been begun before, it may be again, and doubling bounds what that costs.
         steps = min(2 * steps - 1, len(spec.steps))
     assert curve is not None
@@ -230,7 +239,9 @@ def fit_curve(
     )
 
 
-def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> FitResult | None:
+def answer_from_curve(
+    workload: Workload, rows: TrainingRows, recipe: int, is_measured: bool
+) -> FitResult | None:
     """The outputs of an iteration, if this process still has the training of its curve, or its model."""
     iteration, started = workload.sharing.entries[recipe].recipe.iteration, time.perf_counter()
     assert iteration is not None
@@ -243,13 +254,32 @@ def answer_from_curve(workload: Workload, rows: TrainingRows, recipe: int) -> Fi
             paused.keep(key, curve, curve.size, curve.uses)
         else:
             outputs = model.outputs_at(iteration.place, workload.table.source, rows) if model else None
+        if outputs is None:
+            return None
+        result = FitResult(rows.number, recipe, time.perf_counter() - started, outputs, by_path=True)
+        if is_measured:
+            result.footprint = _footprint_at(iteration.place, curve, model, workload.table, rows)
+        return result
     except (Exception, SystemExit) as error:
         logging.getLogger("riskgraph").info("A paused fit raised %r, so a new one is made.", error)
         return None
     finally:
         take_warning()
-    seconds = time.perf_counter() - started
-    return None if outputs is None else FitResult(rows.number, recipe, seconds, outputs, by_path=True)
+
+
+def _footprint_at(
+    place: int, curve: Curve | None, model: KeptModel | None, table: Table, rows: TrainingRows
+) -> Footprint | None:
+    """If the training can give the single model of a step, which spares a further fit to measure it."""
+    if curve is not None and curve.training is not None and curve.fitted is not None:
+        steps, learner = curve.fitted, curve.training.learner_at(curve.spec.steps[place])
+        seconds = curve.reached[place]
+    elif model is not None and hasattr(model.answers, "learner_at") and place < len(model.steps):
+        steps, learner = model.transformers, model.answers.learner_at(model.steps[place])
+        seconds = model.reached[place]
+    else:
+        return None
+    return None if learner is None else footprint_of(InTurn(steps, learner), seconds, table, rows)
 
 
 def _begin(

@@ -14,6 +14,7 @@ from riskgraph.compute.fitting.uncut import bytes_of, to_change
 from riskgraph.describe.data.features import copied
 from riskgraph.describe.models.shared_path import Answers
 
+_OF_FIXED_SIZE = ("riskgraph.estimators.network", "sklearn.neural_network", "sklearn.linear_model")
 _MOST_HISTORY_BYTES = 64 * 2**20
 # A warm start predicts all the training rows again, and a cold one repeats the training too.
 _FIRST_SIZE, _WARM_GROWTH, _COLD_GROWTH = 32, 1.4, 3
@@ -42,6 +43,12 @@ class EpochsTraining(Training):
 
     def answers_at(self, step: int) -> list[Answers] | None:
         return self._history.get(step)
+
+    def learner_at(self, step: int) -> Any:
+        """These have as many weights after any epoch, whereas another learner may grow."""
+        learner = self.start.estimator
+        is_fixed = type(learner.estimator).__module__.startswith(_OF_FIXED_SIZE)
+        return learner if is_fixed else None
 
 
 class StagedTraining(Training):

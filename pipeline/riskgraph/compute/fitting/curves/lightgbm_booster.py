@@ -15,6 +15,7 @@ from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Traini
 from riskgraph.compute.fitting.paths.boosters import LightGBMPath
 from riskgraph.compute.fitting.paths.lightgbm_bins import native_params, of_binning, with_class_weights
 from riskgraph.compute.fitting.paused import Shared
+from riskgraph.compute.fitting.threads import allowed_threads
 from riskgraph.compute.fitting.uncut import Uncut, bytes_held, to_read
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.errors import is_whole
@@ -48,6 +49,27 @@ class _Trees(NamedTuple):
         }
         values = predict() if not is_usual else expit(raw) if raw.ndim == 1 else softmax(raw, axis=1)
         return {**_answers(values, True), "decision_function": raw}
+
+
+class _OnFrames(NamedTuple):
+    """Trees that take rows as their wrapper does, where the training rows have these `types`."""
+
+    trees: _Trees
+    types: pd.Series | None
+
+    def __call__(self, step: int, test: Any) -> Answers:
+        return self.trees.answers(step, _as_matrix(test, self.types))
+
+    def learner_at(self, step: int) -> "_OnFrames":
+        import lightgbm
+
+        text = self.trees.booster.model_to_string(self.trees.after_round[step - 1])
+        return self._replace(
+            trees=self.trees._replace(booster=lightgbm.Booster(model_str=text), after_round=[])
+        )
+
+    def predict(self, test: Any) -> np.ndarray:
+        return self.trees.booster.predict(_as_matrix(test, self.types), num_threads=allowed_threads().number)
 
 
 class LightGBMTraining(Training):
@@ -103,12 +125,16 @@ class LightGBMTraining(Training):
         trees = _Trees(self._booster, self._trees_after_round, self._estimator)
         return [trees.answers(step, test) for test in self._test_rows()]
 
+    def learner_at(self, step: int) -> _OnFrames:
+        trees = _Trees(self._booster, self._trees_after_round, self._estimator)
+        return _OnFrames(trees, self._unbinned.types).learner_at(step)
+
     def model(self) -> Shared:
         import lightgbm
 
         text, types = self._booster.model_to_string(), self._unbinned.types
         trees = _Trees(lightgbm.Booster(model_str=text), list(self._trees_after_round), self._estimator)
-        return Shared(lambda step, test: trees.answers(step, _as_matrix(test, types)), len(text))
+        return Shared(_OnFrames(trees, types), len(text))
 
     def _test_rows(self) -> Iterator[Any]:
         types, tests = self._unbinned

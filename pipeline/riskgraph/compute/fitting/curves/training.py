@@ -83,6 +83,13 @@ class Training(ABC):
     def answers_at(self, step: int) -> list[Answers] | None:
         """All that the plain fit would answer at a step that has been passed, or None if that is lost."""
 
+    def learner_at(self, step: int) -> Any:
+        """One that is as large and as quick as the plain fit at a step that has been passed, or None."""
+        return None
+
     def model(self) -> Shared | None:
-        """What it has learnt, without its rows: a function from a step and test rows to the answers."""
+        """What it has learnt, without its rows: a function from a step and test rows to the answers.
+
+        The function may have a `learner_at` of its own.
+        """
         return None

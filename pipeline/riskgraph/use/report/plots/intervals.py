@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.runs.run import Run
-from riskgraph.conclude.runs.segments import estimates_by, quoted_model, sides
+from riskgraph.conclude.runs.segments import estimates_by, quoted_model, remarks, sides
 from riskgraph.conclude.runs.verdict import as_shown, loss_words
+from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents, segment_names
@@ -140,10 +142,10 @@ def segments(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot one model's estimate and interval in each segment, against a line for all rows.
+    """Plot one model's estimate and interval in each segment, beside the baseline's figure and the gain.
 
-    Segments that are clearly worse than the rest are red, and those clearly better are green. Of more than
-    30, those that differ most clearly are drawn.
+    A dashed line is for all rows. Segments that are clearly worse than the rest are red, and those clearly
+    better are green. Of more than 30, those that differ most clearly are drawn.
 
     Parameters
     ----------
@@ -240,8 +242,8 @@ def draw_segments(run: RunContents, frame: pd.DataFrame, model: str, loss: Any, 
     scored, every = run.estimate.score(loss), frame.loc[model]
     own = every.iloc[np.sort(np.argsort(every["p_rest"].to_numpy(), kind="stable")[:_MOST_ROWS])]
     labels = [
-        f"{short(label)} ({rows:,})" + f", {side}" * bool(side)
-        for label, rows, side in zip(own.index, own["rows"], sides(own), strict=True)
+        f"{short(label)} ({rows:,})" + f", {words}" * bool(words)
+        for label, rows, words in zip(own.index, own["rows"], remarks(own), strict=True)
     ]
     ax = _draw_intervals(
         ax,
@@ -253,6 +255,26 @@ def draw_segments(run: RunContents, frame: pd.DataFrame, model: str, loss: Any, 
     if np.isfinite(whole):
         ax.axvline(whole, color=GREY, linewidth=0.8, linestyle="--")
     by, level = frame.attrs["by"], frame.attrs["level"]
-    title = f"{model} by {by} (rows), with {100 * level:g}% intervals; dashed: all rows"
+    title = f"{model} by {by} (rows), with {100 * level:g}% intervals"
     title += f"; the clearest {len(own)} of {len(every)}" * (len(own) < len(every))
-    return describe(ax, title, measure(run, scored.facts))
+    key = "dashed: all rows"
+    if own["baseline"].notna().any():
+        _draw_gains(ax, own, scored.facts)
+        key += "; ◆ the baseline"
+    return describe(ax, title, f"{measure(run, scored.facts)}; {key}")
+
+
+def _draw_gains(ax: Axes, own: pd.DataFrame, facts: Facts) -> None:
+    """The baseline in each segment, joined to the model, and on the right the gain in figures."""
+    places, baselines = np.arange(len(own)), facts.shown(own["baseline"].to_numpy())
+    ax.hlines(places, facts.shown(own["risk"].to_numpy()), baselines, PALE, linewidth=0.8, zorder=1)
+    ax.scatter(baselines, places, s=22, color=GREY, marker="D", zorder=2)
+    digits = digits_of(own["gain"], (own["gain_high"] - own["gain_low"]) / 2)
+    gains = [
+        f"gain {digits.figure(gain)}" + f" ({digits.interval(low, high)})" * (not np.isnan(low))
+        for gain, low, high in own[["gain", "gain_low", "gain_high"]].to_numpy().tolist()
+    ]
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(places, gains, fontsize="small", color=GREY)
+    right.tick_params(length=0)
+    right.spines["right"].set_visible(False)

@@ -1,0 +1,93 @@
+"""A run's results beside predictions that need no model, such as the best constant."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from riskgraph.conclude.inference.comparison import SideBySide
+from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.losses.splits import class_effects
+from riskgraph.errors import InputError
+from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+
+_MOST_SPLITS = 200
+
+
+class _Given(SchemeResults):
+    """One column of outputs that no fit made, on the samples of some results."""
+
+    def __init__(self, like: SchemeResults, outputs: Outputs) -> None:
+        vars(self).update(vars(like))
+        self._outputs = outputs
+
+    def outputs(self, columns: Any) -> Outputs:
+        return self._outputs
+
+    def has_rows(self, scored: Scored) -> bool:
+        return scored.facts.by_row or super().has_rows(scored)
+
+    def class_effects(self, scored: Scored, columns: list[int]) -> np.ndarray:
+        assert scored.loss is not None
+        return class_effects(self.tested, scored.loss, self._outputs)
+
+
+@np.errstate(all="ignore")
+def beside(results: SchemeResults, scored: Scored, outputs: Outputs) -> tuple[SchemeResults, Scored]:
+    """The results and their risks, with these outputs as a last column."""
+    assert scored.loss is not None
+    risks = results.tested.risks(scored.loss, outputs, scored.is_pooled)
+    theirs = replace(scored, risks=risks, is_stored=False)
+    both = SideBySide(results, _Given(results, outputs), theirs, [*results.names, "no model"])
+    return both, replace(scored, risks=np.hstack([scored.risks, risks]))
+
+
+@np.errstate(all="ignore")
+def constant_outputs(results: SchemeResults, loss: Loss) -> Outputs:
+    """The training rows' best constant and class shares; with very many splits, all rows stand for them."""
+    # These import scikit-learn, which reading a run otherwise does without.
+    from riskgraph.describe.losses.best_predictions import best_constant
+    from riskgraph.describe.models.aims import aim_of
+
+    whole, sizes = results.data.truth, results["n_test"]
+    aim = aim_of(loss, whole)
+
+    def best(truth: Truth) -> Any:
+        if aim is None or aim.kind in ("poisson", "gamma"):
+            return truth.class_weights().argmax() if truth.class_count else truth.mean(truth.values)
+        if aim.kind == "quantile":
+            return np.quantile(truth.values, aim.quantile, weights=truth.weights, method="inverted_cdf")
+        return best_constant(loss, truth)
+
+    if len(sizes) <= _MOST_SPLITS:
+        ranges = np.split(results["train_ranges"], np.cumsum(results["n_ranges"])[:-1])
+        truths = [whole.take(results.data["order"][Rows.from_ranges(*each.T).positions()]) for each in ranges]
+    else:
+        truths, sizes = [whole], sizes.sum()
+    predictions = np.repeat([best(each) for each in truths], sizes)[None]
+    if not whole.class_count:
+        return Outputs(predictions)
+    shares = np.repeat([each.class_weights() / each.total_weight for each in truths], sizes, axis=0)
+    return Outputs(predictions, shares[None])
+
+
+def with_baseline(run: RunContents, scored: Scored) -> tuple[SchemeResults, Scored, int | None]:
+    """The estimate, and the column of its best baseline. A run that has none gets the best constant.
+
+    The column is None where no constant can be scored, as for a density, or a loss that is not at hand.
+    """
+    results = run.estimate
+    means = results.mean(scored)
+    own = [results.names.index(name) for name in run.baselines]
+    if own := [column for column in own if not np.isnan(means[column])]:
+        return results, scored, min(own, key=means.__getitem__)
+    if scored.loss is None or not run.metadata.target_kind.has_target:
+        return results, scored, None
+    try:
+        both, of_both = beside(results, scored, constant_outputs(results, scored.loss))
+    except InputError:  # a user's loss need not be defined for a constant
+        return results, scored, None
+    return (results, scored, None) if np.isnan(of_both.risks[:, -1]).any() else (both, of_both, len(means))
