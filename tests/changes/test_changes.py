@@ -61,6 +61,10 @@ def grid(*alphas, **settings):
     return {"models": {"ridge": rg.Grid(Ridge(**settings), {"alpha": alphas})}, "select": rg.KFold(2)}
 
 
+def cut(**rate):
+    return {"y": np.median(Y) < Y, "models": {"cut": rg.Threshold("linear", **rate)}, "select": rg.KFold(2)}
+
+
 def line(old, new):
     return in_a_line(all_changes(old._contents.metadata, new._contents.metadata))
 
@@ -126,6 +130,12 @@ CASES = {
     "types": ({}, {"X": X.astype("float32")}, "the columns' types", None),
     "array": ({"X": X.to_numpy()}, {"X": X.to_numpy()[:, :2]}, "columns 3 -> 2", None),
     "wide": ({"X": FOUR}, {"X": FOUR.drop(columns=7)}, "columns 400 -> 399", ["feature '7' removed"]),
+    "operating point": (
+        cut(recall=0.7),
+        cut(top=0.2),
+        "Threshold(recall=0.7) -> Threshold(top=0.2) around 'cut'",
+        None,
+    ),
     "scheme": ({}, {"estimate": rg.KFold(3)}, "estimate KFold(2) -> KFold(3)", None),
     "own splits": (halves(2), halves(3), "the splits", None),
     "seed": ({}, {"seed": 1}, "seed 0 -> 1", None),

@@ -158,6 +158,9 @@ def test_scores_that_are_no_probabilities_serve_losses_that_rank(client, positiv
     run = rg.evaluate(data, models, estimate=rg.KFold(3), loss="roc_auc", client=client)
     expected = [roc_auc_score(labels[test] == positive, scores[test]) for _, test in run.splits()]
     np.testing.assert_allclose(1 - run.risk.sel(model=["one", "two"]).T, [expected] * 2)
+    listed = run.predictions(output="decision").query("model == 'one'")
+    np.testing.assert_array_equal(listed[f"decision_{positive}"], scores[listed["row"]])
+    assert (len(listed), listed["prediction"].notna().any()) == (90, False)
     for name in "one", "two":
         with pytest.raises(rg.InputError, match="use only losses that rank"):
             rg.plan(data, ["baseline", ("x", models[name])], estimate=rg.KFold(3), loss=["roc_auc", "log"])

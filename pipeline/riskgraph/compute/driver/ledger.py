@@ -225,7 +225,7 @@ class Ledger:
             if (
                 self.needs.calibrates
             ):  # an estimator with no probabilities is refused, unless it is calibrated
-                has_none = [not may_offer(self._recipes[each].estimator, "predict_proba") for each in recipes]
+                has_none = [not may_offer(self.recipes[each].estimator, "predict_proba") for each in recipes]
                 offers["probability"] |= offers["decision"] & has_none
             for loss in demanding:
                 error = (

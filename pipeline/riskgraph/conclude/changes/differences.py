@@ -82,7 +82,10 @@ def _model_changes(old: Inputs, new: Inputs, has_other_libraries: bool) -> Itera
         is_other_fit = _differ(before.keys, now.keys) or _differ(before.options, now.options)
         if is_other_grid:
             yield Change("models", f"the grid of {name!r}", name)
-        if before.estimator != now.estimator and not is_other_grid:
+        if _differ(before.wrappers, now.wrappers):
+            moved = " -> ".join(each.wrappers or "nothing" for each in (before, now))
+            yield Change("models", f"{moved} around {name!r}", name)
+        elif before.estimator != now.estimator and not is_other_grid:
             yield Change("models", f"the settings of {name!r}", name)
         elif _differ(before.code, now.code) or (is_other_fit and are_keys_alike and not is_other_grid):
             yield Change("models", f"the code or settings of {name!r}", name)

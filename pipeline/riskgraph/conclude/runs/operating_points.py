@@ -22,7 +22,8 @@ def percent(share: float) -> str:
     if math.isnan(share):
         return "–"
     near = min(share, 1 - share)
-    return f"{share:.{1 - math.floor(math.log10(max(100 * near, 1e-4))) if 0 < near < 0.05 else 0}%}"
+    is_near = 0 < near < (0.05 if share < 0.5 else 0.005)
+    return f"{share:.{1 - math.floor(math.log10(max(100 * near, 1e-4))) if is_near else 0}%}"
 
 
 def _interval(row: pd.Series, rate: str) -> str:

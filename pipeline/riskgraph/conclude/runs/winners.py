@@ -115,7 +115,7 @@ def _finding(frame: pd.DataFrame, margin: float) -> str:
     finding = f"Clearly within {margin:g} of {best}: {in_words(others)}."
     if within[["predict_seconds", "bytes"]].notna().all(axis=None):
         quickest, smallest = within["predict_seconds"].idxmin(), within["bytes"].idxmin()
-        finding += f" Of these and {best}, {quickest} is the quickest to predict and "
+        finding += f" Within that margin, {quickest} is the quickest to predict and "
         finding += f"{f'{smallest} ' * (smallest != quickest)}the smallest."
     return finding
 

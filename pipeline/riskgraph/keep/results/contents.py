@@ -133,7 +133,11 @@ class RunContents:
         if not scored.facts.by_row:
             scored = results.score(truth.kind.default_loss)
         predicted = outputs.prediction
-        columns, samples = np.nonzero(predicted >= 0 if truth.class_count else ~np.isnan(predicted))
+        is_predicted = predicted >= 0 if truth.class_count else ~np.isnan(predicted)
+        # Scores that were made elsewhere have no labels.
+        has_scores = outputs.offers("decision")[:, None] & ~is_predicted
+        columns, samples = np.nonzero(is_predicted | has_scores)
+        given = truth.labels(predicted[columns, samples])
         rows = results["sample_row"][samples]
         index, labels = read_labels(self.data, self.stored, rows)
         table = {
@@ -142,7 +146,9 @@ class RunContents:
             **labels,
             "model": results[results.dim][columns],
             "truth": truth.labels(truth.values[samples]) if truth.kind.has_target else np.nan,
-            "prediction": truth.labels(predicted[columns, samples]),
+            "prediction": np.where(has_scores[columns, samples], np.array(None), given)
+            if has_scores.any()
+            else given,
             "loss": results.row_losses(scored, slice(None))[columns, samples],
         }
         if output != "prediction":

@@ -61,7 +61,11 @@ def recorded_inputs(run: RunContents, asked: "Plan") -> Inputs:
     inputs, study = inputs_in_metadata(run.metadata, _candidates_of(run)), asked.study
     shape, prints = study.table.source.shape, Fingerprints(portable=True)
     models = {
-        name: each._replace(code=_code_mark(study, name), options=_options_mark(study, name, prints))
+        name: each._replace(
+            code=_code_mark(study, name),
+            options=_options_mark(study, name, prints),
+            wrappers=_wrappers(study, name),
+        )
         for name, each in inputs.models.items()
     }
     series = filter(None, (asked.outer, asked.selection_splits))
@@ -141,10 +145,17 @@ def _code_mark(study: "Study", model: str) -> str | None:
     return _mark(*sorted(set(map(candidates.prints.of, own))))
 
 
+def _wrappers(study: "Study", model: str) -> str:
+    # Whatever is around the default models is around their blend too.
+    wrappers = study.wrappers.get("blend" if model == _DEFAULT_MODELS else model, {})
+    texts = (
+        (name, ", ".join(f"{key}={value}" for key, value in own.items())) for name, own in wrappers.items()
+    )
+    return " of ".join(f"{name}({arguments})" for name, arguments in texts)
+
+
 def _options_mark(study: "Study", model: str, prints: Fingerprints) -> str:
     """Of what decides a model's winner or maps its predictions, and is in no fit's key."""
-    # Whatever is around the default models is around their blend too.
-    derived = study.derived.get("blend" if model == _DEFAULT_MODELS else model)
-    search = study.candidates.searches.get(model)
+    search, derived = study.candidates.searches.get(model), study.derived.get(model)
     of_search = search and (search.simplest, search.stages and search.stages.patience)
     return _mark(prints.of((of_search, derived and derived.maps)))

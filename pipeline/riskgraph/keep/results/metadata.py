@@ -84,7 +84,7 @@ class ModelInputs(NamedTuple):
 
     They are of the text of its first `estimator`, its `grid`, its candidates' `keys`, the user's own `code`
     in it, and the `options` that are in no key. The `grid` of one that `is_searched` is the search that was
-    asked for, and not its candidates.
+    asked for, and not its candidates. `wrappers` is any Threshold and Calibrate around it, as text.
     """
 
     estimator: str | None = None
@@ -93,6 +93,7 @@ class ModelInputs(NamedTuple):
     code: str | None = None
     options: str | None = None
     is_searched: bool = False
+    wrappers: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,12 +32,14 @@ def show(
     by: By = None,
     failures: Annotated[bool, Option("--failures", help="List the fits that failed.")] = False,
     fits: Annotated[bool, Option("--fits", help="Count each model's fits, and how they were made.")] = False,
+    gains: Annotated[bool, Option("--gains", help="List what flagging each further tenth catches.")] = False,
     winners: Annotated[bool, Option("--winners", help="List each model's speed and size.")] = False,
     margin: Annotated[float | None, Option(metavar="X", help="And which are within X of the best.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show a stored run."""
     from riskgraph.conclude.changes.differences import provenance_object, provenance_words
+    from riskgraph.conclude.runs.operating_points import gains_table
     from riskgraph.conclude.runs.run import contents_of
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.segments import segment_text, segment_view
@@ -51,6 +53,7 @@ def show(
     contents, diagnostics = contents_of(opened), diagnostics_made_with(opened)
     view = None if by is None else segment_view(contents, by, loss)
     costs = winners_view(contents, loss, margin) if winners or margin is not None else None
+    caught = opened.gains() if gains else None
     if as_json:
         segments = {}
         if view is not None:
@@ -61,6 +64,7 @@ def show(
                 **as_object(contents, loss),
                 **provenance_object(contents.metadata),
                 **segments,
+                **({} if caught is None else {"gains": as_records(caught)}),
                 **({"winners": as_records(costs.frame)} if costs else {}),
                 "diagnostics": [each._as_object() for each in diagnostics],
             }
@@ -71,7 +75,10 @@ def show(
     if (user := contents.metadata.user) and user != current_user():
         say(f"\nRun by {printable(user)}.")
     if words := provenance_words(contents.metadata):
-        say("\n" + wrapped(f"Made with {', '.join(words)}", "  "))
+        say("\n" + wrapped(f"Recorded with it: {', '.join(words)}", "  "))
+    if caught is not None:
+        text, cells = gains_table(caught)
+        say("\n".join(["", wrapped(text), *text_table(cells, right=tuple(range(5)))]))
     if costs is not None:
         say(f"\n{winners_text(costs)}")
     if view is not None:

@@ -12,6 +12,7 @@ import pandas as pd
 from riskgraph.conclude.changes.differences import provenance_words
 from riskgraph.conclude.runs.loss_table import Detail
 from riskgraph.conclude.runs.many_data_sets import data_set_name
+from riskgraph.conclude.runs.operating_points import gains_table
 from riskgraph.conclude.runs.ranking import (
     Ranking,
     absences,
@@ -84,7 +85,7 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         subject = data_set_name(run, f"{checked_contents(run).metadata.rows:,} rows")
         verdict, facts = summary.verdict, summary.heading
         if words := provenance_words(checked_contents(run).metadata):
-            facts = [*facts, f"Made with {', '.join(words)}"]
+            facts = [*facts, f"Recorded with it: {', '.join(words)}"]
         sections, notices, failed = _run_sections(run, summary, loss), len(summary.notices), run.counts.failed
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("riskgraph.use.report", "."),
@@ -122,10 +123,11 @@ def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
             tables=tables,
         ),
         *differences,
-        *_costs(contents, loss),
+        *_speed_and_size(contents, loss),
         *_segment_sections(contents, loss),
         *_tuning(run, loss),
         *_predictions(run, loss),
+        *_gains(run),
         *prediction_sections(run, loss),
         *(_diagnostic(run, each) for each in diagnostics_of(run)),
         _notices(summary.notices),
@@ -203,7 +205,7 @@ def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
     return pairs, [PageSection(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
 
 
-def _costs(run: RunContents, loss: Any) -> list[PageSection]:
+def _speed_and_size(run: RunContents, loss: Any) -> list[PageSection]:
     if "winners" not in run.stored:
         return []
     view = winners_view(run, loss)
@@ -244,6 +246,19 @@ def _predictions(run: Run, loss: Any) -> list[PageSection]:
     drawn = pictures(partial(plots.over_time, run, loss=loss), *(partial(view, run) for view in views))
     text = "Every prediction here is of a row that its model was not trained on."
     return [PageSection("Where do the predictions go wrong?", text, drawn)] if drawn else []
+
+
+def _gains(run: Run) -> list[PageSection]:
+    try:
+        frame = run.gains()
+    except InputError:  # like a plot, it is left out if the run does not allow it
+        return []
+    text, rows = gains_table(frame)
+    return [
+        PageSection(
+            "How many rows must be flagged?", text, tables=[table(rows, range(5), "", "gains", frame)]
+        )
+    ]
 
 
 def _notices(notices: Sequence[tuple[str, str]]) -> PageSection:
