@@ -196,7 +196,7 @@ def test_a_learnt_threshold_is_no_change_to_the_search_but_its_loss_is():
 
     first = cut(0, "f1")
     assert line(first, cut(1, "f1")) == "seed 0 -> 1"
-    assert line(first, cut(0, "zero_one")) == "the code or settings of 'cut'"
+    assert line(first, cut(0, "zero_one")) == "Threshold(loss=f1) -> Threshold(loss=zero_one) around 'cut'"
 
 
 def test_a_figure_that_moves_for_no_recorded_reason_is_still_told(tmp_path):
