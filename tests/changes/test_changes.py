@@ -99,8 +99,14 @@ CASES = {
     "features": (
         {},
         {"X": X.assign(c=X["c"] * 2)},
-        "the features' values",
-        ["60 rows altered (features in 60)"],
+        "the values of 'c'",
+        ["60 rows altered (features in 60)", "the values of 'c'"],
+    ),
+    "features and weights": (
+        {},
+        {"X": X.assign(c=X["c"] * 2), "weights": WEIGHTS},
+        "the values of 'c'; weights added",
+        None,
     ),
     "target": (
         {},

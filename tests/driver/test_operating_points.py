@@ -3,10 +3,11 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_score, recall_score
+from sklearn.metrics import log_loss, precision_score, recall_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -14,6 +15,9 @@ import riskgraph as rg
 from riskgraph.compute.engine.cluster import ThisProcess
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.operating_point import OperatingPoint
+from riskgraph.describe.derived.search_loss import search_loss
+from riskgraph.describe.losses.base import Outputs
+from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.use.workflow.overrides import workflow_from
 
 SEARCH = rg.Grid(LogisticRegression(), {"C": [1]})
@@ -243,3 +247,50 @@ def test_the_verdict_gives_the_operating_point(client):
         f"{row['recall_high']:.0%}) by flagging {row['share_flagged']:.0%} of the rows."
     )
     assert f"{row['precision']:.0%} ({row['precision_low']:.0%} to {row['precision_high']:.0%})" in text
+
+
+def test_a_scorecard_is_cut_on_each_splits_training_rows(client):
+    points = (600 + 50 * X[:, 0]).round(3)
+    card = rg.Predictions("points")
+    data = rg.Data(pd.DataFrame({"x": X[:, 1], "points": points}), Y)
+    models = {"baseline": "baseline", "cut": rg.Threshold(card, top=0.2), "odds": rg.Calibrate(card)}
+    run = rg.evaluate(data, models, estimate=rg.KFold(4), client=client)
+    tested = run.predictions(output="probability")
+    for number, (train, test) in enumerate(run.splits()):
+        cut, odds = (
+            tested[(tested["model"] == name) & (tested["split"] == number)] for name in ("cut", "odds")
+        )
+        np.testing.assert_array_equal(
+            cut["prediction"], points[test] >= np.sort(points[train])[-61:-59].mean()
+        )
+        theirs = LogisticRegression(C=1e9).fit(X[train, :1], Y[train]).predict_proba(X[test, :1])[:, 1]
+        assert np.abs(odds["probability_1"] - theirs).mean() < 0.03
+    assert "cut" in str(run).split("At the threshold")[1]
+    late = rg.Predictions(np.where(np.arange(400) < 200, np.nan, points))
+    with pytest.raises(rg.InputError, match="among each split's training rows"):
+        rg.plan(data, ["baseline", rg.Threshold(late)], estimate=[(np.arange(200), np.arange(200, 400))])
+
+
+def test_different_targets_are_not_averaged_in_the_verdict(client):
+    models = {"most": rg.Threshold(SEARCH, recall=0.8), "few": rg.Threshold(SEARCH, top=0.3)}
+    run = rg.evaluate(rg.Data(X, Y, weights=1 + Y), models, client=client, **NESTED)
+    own = run.operating_point().loc[run.best.model]
+    assert f"By weight, expect a recall of {own['recall']:.0%} for class 1" in " ".join(str(run).split())
+    assert "(selected)" not in str(run).split("At the threshold")[1]
+    assert run.notices["code"].tolist() == ["operating_points_differ"]
+    dots = [
+        line.get_xydata()[0] for line in rg.plots.precision_recall(run).lines if len(line.get_xydata()) == 1
+    ]
+    np.testing.assert_allclose(
+        sorted(map(tuple, dots)),
+        sorted(map(tuple, run.operating_point()[["recall", "precision"]][:2].to_numpy())),
+    )
+
+
+def test_scaled_odds_do_not_count_against_a_setting():
+    chances, truth = expit(X[:, 0] - 1), truth_of(Y)
+    loss = search_loss(LogisticRegression(), as_loss("f1", truth), truth, False)
+    scaled = expit(logit(chances) + np.array([[0], [3], [-12]]))
+    risks = loss.risks(truth, Outputs(np.zeros((3, 400), dtype=int), np.stack([1 - scaled, scaled], axis=-1)))
+    best = minimize_scalar(lambda shift: log_loss(Y, expit(logit(chances) + shift))).fun
+    np.testing.assert_allclose(risks, best, rtol=1e-6)

@@ -146,7 +146,7 @@ def test_the_margin_agrees_with_compare_here_and_at_the_command_line(evaluate, t
     assert table["p_within"][pairs.index].tolist() == pytest.approx(1 - pairs["p_b_better"])
     assert table["within_margin"].tolist() == [True, True, pd.NA, False]
     shown = CliRunner().invoke(app, ["show", str(tmp_path), "--margin", "0.5"]).stdout
-    assert "Clearly within 0.5 of ridge: shrunk." in shown
+    assert "Within 0.5 of ridge, with a probability of 95% or more: shrunk." in shown
     rows = json.loads(CliRunner().invoke(app, ["show", str(tmp_path), "--margin", "0.5", "--json"]).stdout)[
         "winners"
     ]

@@ -18,7 +18,7 @@ class Threshold(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : classifier, Grid, Sample, Tune, Stages, Blend, Calibrate or str, optional
+    estimator : classifier, Grid, Sample, Tune, Stages, Blend, Calibrate, Predictions or str, optional
         A classifier with `predict_proba` or `decision_function`. The others work only among a study's
         models, with `select=`. By default, each of the default models.
     loss : str, cost matrix, Score or callable, default "balanced_accuracy"

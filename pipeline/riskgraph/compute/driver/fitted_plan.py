@@ -10,7 +10,6 @@ from riskgraph.compute.driver.ledger import Ledger
 from riskgraph.compute.driver.outcome import Outcome, Source
 from riskgraph.compute.fitting.result import failure_of, pickled_model
 from riskgraph.compute.planning.plan import Plan
-from riskgraph.describe.derived.models import calibrated_models
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import RunError
@@ -86,11 +85,11 @@ class FittedPlan:
     def output_mask(self, split_numbers: np.ndarray) -> int:
         """The outputs that some candidate has on some of these splits, coded as `Outputs.pack` does."""
         mask = self.ledger.output_mask(split_numbers)
-        if calibrated_models(self.plan.study.derived):
+        if any("Calibrate" in each for each in self.plan.study.wrappers.values()):
             mask |= Outputs(np.empty((1, 0)), np.empty((1, 0))).pack()[0]
         for given in self.plan.study.given.values():
             if not self._test_splits.isdisjoint(split_numbers.tolist()):
-                mask |= given[:, :1].pack()[0]
+                mask |= given.outputs[:, :1].pack()[0]
         return mask
 
     @cached_property
@@ -141,7 +140,9 @@ class FittedPlan:
             of_members = self.ledger.outputs(number, np.array(list(source.recipes.values())))
             return source.model.apply(of_members, study.table.truth)
         if model in study.given and split_number in self._test_splits:
-            return study.given[model][:, self.plan.index.splits[split_number].rows.positions()]
+            split, truth = self.plan.index.splits[split_number], study.table.truth
+            train = self.plan.index.training_sets[split.train].rows.positions()
+            return study.given[model].on(split.rows.positions(), train, truth)
         return self.ledger.outputs(number, np.array([-1 if source is None else source]))
 
     def _final_model(self, source: Source) -> bytes | str:

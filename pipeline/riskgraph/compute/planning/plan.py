@@ -17,7 +17,6 @@ from riskgraph.compute.planning.selections import (
 from riskgraph.compute.planning.split_index import SplitIndex
 from riskgraph.compute.planning.study import Study
 from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.derived.predictions import check_predicted
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.stages import Stages
 from riskgraph.describe.models.tune import FIRST_BATCH, Tune
@@ -219,9 +218,9 @@ def make_plan(study: Study) -> Plan:
 
 def _prepare_derived(plan: Plan, selections: list[SelectionSplits]) -> None:
     study = plan.study
-    for name, outputs in study.given.items() if plan.outer else ():
-        tested = np.concatenate([split.test.positions() for split in plan.outer.splits])  # type: ignore[union-attr]
-        check_predicted(f"models[{name!r}]", outputs, tested, study.table)
+    for name, given in study.given.items():
+        if plan.outer is not None:
+            given.check(f"models[{name!r}]", plan.outer.splits, study.table)
     for split in plan.index.splits if plan.reads_all_outputs else ():
         split.is_kept = True
     for name, loss in study.search_losses.items():

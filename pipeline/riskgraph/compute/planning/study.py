@@ -16,6 +16,7 @@ from riskgraph.describe.data.table import Table, make_table
 from riskgraph.describe.data.targets import CLASSES, DENSITY, NUMBERS, TargetKind
 from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.derived.blend import PortfolioBlend
+from riskgraph.describe.derived.given import Given
 from riskgraph.describe.derived.models import (
     calibrated_models,
     check_schemes,
@@ -28,7 +29,7 @@ from riskgraph.describe.derived.models import (
     without_predictions,
 )
 from riskgraph.describe.derived.wrappers import around_each, default_loss, wrappers_of, wraps_default_models
-from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.resolve import as_list, as_losses, tasks_named_by
 from riskgraph.describe.models.anatomy import takes_kernel, task_of
 from riskgraph.describe.models.candidates import Candidates
@@ -77,7 +78,7 @@ class Study:
     budget: Budget | None = None
     refit: str = "best"
     derived: dict[str, DerivedModel] = field(default_factory=dict)
-    given: dict[str, Outputs] = field(default_factory=dict)
+    given: dict[str, Given] = field(default_factory=dict)
     chosen_for: str | None = None
     boosting: str | None = None
     wrappers: dict[str, dict[str, Any]] = field(default_factory=dict)

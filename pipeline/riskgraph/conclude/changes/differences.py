@@ -15,6 +15,7 @@ _PART_OF_SETTING |= {"rule": "models", "positive": "target", **dict.fromkeys(_RO
 # A shared path and a plain fit agree to about a tenth of this.
 _ROUNDING = 1e-6
 _LINE_WIDTH = 110
+_FEATURES_EDITED = "the features' values"
 
 
 class Change(NamedTuple):
@@ -81,7 +82,7 @@ def _model_changes(old: Inputs, new: Inputs, has_other_libraries: bool) -> Itera
             is_other_grid = _differ(before.grid, now.grid) and (now.is_searched or before.keys != now.keys)
         is_other_fit = _differ(before.keys, now.keys) or _differ(before.options, now.options)
         if is_other_grid:
-            yield Change("models", f"the grid of {name!r}", name)
+            yield Change("models", f"the {'search' if now.is_searched else 'grid'} of {name!r}", name)
         if _differ(before.wrappers, now.wrappers):
             moved = " -> ".join(each.wrappers or "nothing" for each in (before, now))
             yield Change("models", f"{moved} around {name!r}", name)
@@ -113,6 +114,9 @@ def all_changes(old: RunSummary, new: RunSummary, rows: list[Change] | None = No
     found = [Change("target", text) for _, text in _moved(_question(old), _question(new))]
     columns = [each for each in study if each.part == "columns"] or _form_changes(before, now)
     found += _row_changes(old, new, bool(columns or found)) if rows is None else rows
+    if edited := _edited_columns(old, new):
+        found = [each for each in found if each.text != _FEATURES_EDITED]
+        columns = [Change("columns", f"the values of {listed(edited, 4)}"), *columns]
     found += [*columns, *_role_changes(before, now)]
     if not found and not any(each.part == "rows" for each in study):
         found += _other_data_changes(old, new)
@@ -141,6 +145,16 @@ def unexplained(inputs: Inputs) -> Change:
 def _question(run: RunSummary) -> dict[str, str]:
     """Data that is given in Python has no name for its target."""
     return {"task": run.task} | ({"target": run.target} if run.target else {})
+
+
+def _edited_columns(old: RunSummary, new: RunSummary) -> list[str]:
+    """Those whose first rows differ, where the targets show that the rows are the same ones."""
+    if not (old.inputs and new.inputs) or _differ(
+        old.inputs.digests.get("target"), new.inputs.digests.get("target")
+    ):
+        return []
+    before, now = old.inputs.column_samples, new.inputs.column_samples
+    return [name for name in now if _differ(before.get(name), now[name])]
 
 
 def _form_changes(old: Inputs, new: Inputs) -> list[Change]:
@@ -173,7 +187,7 @@ def _row_changes(old: RunSummary, new: RunSummary, has_other_columns: bool) -> l
     found = [Change("rows", words[name]) for name in edited]
     is_explained = has_other_columns or "target" in edited or before["weight"] != now["weight"]
     if before["rows"] != now["rows"] and not is_explained:
-        found.insert(0, Change("rows", "the features' values"))
+        found.insert(0, Change("rows", _FEATURES_EDITED))
     return found
 
 

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from riskgraph.keep.results.metadata import RunMetadata
 from riskgraph.keep.results.summaries import described
 
 _MOST_VALUES, _MOST_MODELS = 6, 20
+_LONG_ESTIMATOR = 80
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,7 +131,7 @@ def changes_since(run: RunContents, other: Any) -> Changes:
     if old.best and new.best and risks["before"].notna().any() and old.best.label != new.best.label:
         notes.insert(0, f"The winner was {old.best.label}, and is {new.best.label}.")
     if not has_same_form:
-        notes.append("With other columns, types or weights, an edit to a feature's values cannot be seen.")
+        notes.append("With other columns, types or weights, an edit to a feature's values may not be seen.")
     if any(each.part == "unknown" for each in found):
         notes.append("A model may read a file or a server that has changed, or draw unseeded numbers.")
     table = pd.DataFrame(
@@ -204,7 +206,7 @@ def _details(change: Change, old: RunContents, new: RunContents) -> Iterator[str
     texts = [next(m.estimator for m in run.metadata.models if m.name == change.model) for run in (old, new)]
     # The text is of the first candidate, so it has that one's value of each searched parameter.
     searched = "|".join(re.escape(name.rpartition("__")[2]) for name in now | before)
-    if searched and change.text.startswith("the grid"):
+    if searched and change.text.startswith(("the grid", "the search")):
         setting = rf"\b(?:{searched})=(?:\([^()]*\)|[^,()]*)"
         texts = [re.sub(rf", {setting}|{setting}(?:, )?", "", each) for each in texts]
     if texts[0] != texts[1]:
@@ -233,10 +235,10 @@ def _values_words(values: dict[str, Any] | None) -> str:
 
 
 def _where_they_differ(before: str, now: str) -> list[str]:
-    """A long pipeline is given from just before the first word that differs."""
-    words = before.split(), now.split()
-    same = next((n for n, (a, b) in enumerate(zip(*words, strict=False)) if a != b), 0)
-    start = max(0, same - 1) if max(len(before), len(now)) > 80 else 0
-    return [
-        "… " * bool(start) + textwrap.shorten(" ".join(each[start:]), 160, placeholder=" …") for each in words
-    ]
+    """Of long texts, only the settings that differ."""
+    if max(len(before), len(now)) <= _LONG_ESTIMATOR:
+        return [before, now]
+    old, new = (re.findall(r"[^\s(),\[\]]+", each) for each in (before, now))
+    blocks = [each for each in SequenceMatcher(None, old, new, False).get_opcodes() if each[0] != "equal"]
+    sides = [w for _, a, b, _, _ in blocks for w in old[a:b]], [w for *_, a, b in blocks for w in new[a:b]]
+    return [textwrap.shorten(", ".join(each), 160, placeholder=" …") or "the defaults" for each in sides]

@@ -34,6 +34,13 @@ def operating_point_notices(run: RunContents) -> Iterator[Notice]:
             "is set to no recall, precision or share. Put it in the same Threshold, or keep them all with "
             "refit='all'.",
         )
+    elif len(set(points.values())) > 1 and "selection" in run.stored:
+        yield Notice(
+            "operating_points_differ",
+            f"{listed(points, 5)} are set to different operating points, so none is best at the others' job. "
+            f"{run.best.model!r} is the one that predicts. Read each one's own row, and keep them all with "
+            "refit='all'.",
+        )
     if not (points and has_operating_points(run)):
         return
     table, missed = operating_points(run), dict[OperatingPoint, list[str]]()

@@ -297,7 +297,7 @@ def _mismatch(a: RunContents, b: RunContents) -> str | None:
     for name in ("truth", "class", "weight", "group", "time", "id"):
         first, second = a.data.get(name), b.data.get(name)
         if not np.array_equal(first, second) and not (name == "id" and (first is None or second is None)):  # type: ignore[arg-type]
-            return f"their rows differ in {'target' if name in ('truth', 'class') else name}"
+            return f"their rows differ in {'target' if name in ('truth', 'class') else name}, or in order"
     if not a.metadata.target_kind.has_target and not np.array_equal(a.data["digest"], b.data["digest"]):
         return "they are densities of different rows or columns"
     if not all(

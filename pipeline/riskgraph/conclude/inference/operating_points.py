@@ -47,14 +47,18 @@ def has_operating_points(run: RunContents) -> bool:
 def thresholds_of(run: RunContents) -> dict[str, dict[str, Any]]:
     """By the estimate's columns that learn a threshold: what it is to reach, or its loss.
 
-    The whole procedure is among them if its kept model is.
+    So is the whole procedure, if all the models that it chooses from, but baselines, ask the same.
     """
     wrappers = {model.name: model.wrappers or {} for model in run.metadata.models}
     asked = {name: each["Threshold"] for name, each in wrappers.items() if "Threshold" in each}
     if "selection" not in run.stored:
         models = dict(zip(run.labels.tolist(), run.candidates.models, strict=True))
     else:
-        models = {name: name for name in run.estimate.names} | {SELECTED: run.best.model}
+        rivals = {*(run.metadata.chosen or ())} - {*run.baselines}
+        is_alike = all(asked.get(name) == asked.get(run.best.model) for name in rivals)
+        models = {name: name for name in run.estimate.names} | (
+            {SELECTED: run.best.model} if is_alike else {}
+        )
     return {name: asked[model] for name, model in models.items() if model in asked}
 
 
@@ -122,5 +126,5 @@ def gains(run: RunContents, model: str | None, bins: int) -> pd.DataFrame:
         "precision_in_bin": np.diff(mean) * bins,
     }
     table = pd.DataFrame(columns, pd.Index(shares[1:], name="share_flagged"))
-    table.attrs |= {"positive": run.metadata.positive, "model": model}
+    table.attrs |= {"positive": run.metadata.positive, "model": model, "is_weighted": "weight" in run.data}
     return table

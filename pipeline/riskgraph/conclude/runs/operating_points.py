@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.inference.operating_points import (
@@ -12,6 +11,7 @@ from riskgraph.conclude.inference.operating_points import (
     thresholds_of,
 )
 from riskgraph.describe.derived.operating_point import OperatingPoint
+from riskgraph.describe.models.labels import SELECTED
 from riskgraph.keep.results.contents import RunContents
 
 _MOST_ROWS = 20
@@ -33,7 +33,10 @@ def _interval(row: pd.Series, rate: str) -> str:
 
 def expected_rates(run: RunContents, name: str) -> str | None:
     """What to expect on new rows of the estimate's column `name`, if it is set to an operating point."""
-    point = OperatingPoint.recorded(thresholds_of(run).get(name, {}))
+    asked = thresholds_of(run)
+    if name == SELECTED and name not in asked:  # that would be a mean over different thresholds
+        name = run.best.model
+    point = OperatingPoint.recorded(asked.get(name, {}))
     if point is None or not has_operating_points(run):
         return None
     row, positive = operating_points(run).loc[name], f"class {run.metadata.positive!r}"
@@ -44,6 +47,12 @@ def expected_rates(run: RunContents, name: str) -> str | None:
     recall, precision, flagged = (percent(row[rate]) for rate in RATES)
     spread = _interval(row, "precision" if point.rate == "precision" else "recall")
     spread = f"({'95% interval ' * ('%' in spread)}{spread})"
+    if "weight" in run.data and point.rate == "precision":
+        return (
+            f"By weight, expect a precision of {precision} for {positive} {spread}, at a recall of {recall}."
+        )
+    if "weight" in run.data:
+        return f"By weight, expect a recall of {recall} for {positive} {spread}, from flagging {flagged}."
     if point.rate == "precision":
         caught = f"and {recall} of that class to be caught"
         return f"Expect {precision} of the rows that it flags to be of {positive} {spread}, {caught}."
@@ -73,15 +82,12 @@ def operating_point_table(run: RunContents) -> tuple[str, list[list[str]], pd.Da
 def gains_table(table: pd.DataFrame) -> tuple[str, list[list[str]]]:
     """A caption and rows, from the frame of `Run.gains`."""
     rows = [["flagged", "recall", "precision", "lift", "precision in the last part"]]
+    decimals = 1 if table["precision"].iloc[-1] >= 0.01 else 3
     for share, (recall, precision, lift, in_bin) in zip(table.index, table.to_numpy(), strict=True):
-        cells = [
-            *map(percent, (recall, precision)),
-            "–" if np.isnan(lift) else f"{lift:.1f}",
-            percent(in_bin),
-        ]
+        cells = f"{recall:.1%}", f"{precision:.{decimals}%}", f"{lift:.1f}", f"{in_bin:.{decimals}%}"
         rows.append([f"{100 * share:.3g}%", *cells])
     caption = (
         f"What {table.attrs['model']} catches of class {table.attrs['positive']!r}, as more of the test rows "
         "that it ranks highest are flagged. Lift is how many times more than at random."
     )
-    return caption, rows
+    return caption + " All are shares of the weight." * table.attrs["is_weighted"], rows

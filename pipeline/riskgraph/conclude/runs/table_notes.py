@@ -7,6 +7,7 @@ import numpy as np
 
 from riskgraph.conclude.figures import Digits
 from riskgraph.conclude.inference.estimates import Estimates
+from riskgraph.conclude.inference.further_rows import growth
 from riskgraph.conclude.runs.rivals import BEST, Rivals, simple_model
 from riskgraph.conclude.runs.verdict import (
     Verdict,
@@ -48,6 +49,8 @@ def notes(run: RunContents, facts: Facts, found: Estimates | None, verdict: Verd
         return []
     digits = estimate_digits(run, facts, found)
     said = _mismatches(run, facts, found, leader, digits) if "selection" in run.stored else []
+    if "selection" in run.stored and _reaches_further(run, facts, found, leader):
+        said.append(f"The interval of {SELECTED} allows for the kept model's being trained on more rows.")
     if beaten := [
         run.estimate.names[row] for row in rivals.columns[np.flatnonzero(rivals.lost_to_procedure)]
     ]:
@@ -55,6 +58,12 @@ def notes(run: RunContents, facts: Facts, found: Estimates | None, verdict: Verd
             f"{SELECTED} clearly beats {in_words(beaten)}, though a test of all pairs leaves that open."
         )
     return said + _what_ties_allow(run, facts, found, leader, rivals, digits)
+
+
+def _reaches_further(run: RunContents, facts: Facts, found: Estimates, leader: int) -> bool:
+    """Whether the procedure's interval reaches twice as far as the leader's on the favourable side."""
+    reach = found.risk - found.low
+    return facts.lowest is not None and growth(run.estimate) > 1 and bool(reach[-1] > 2 * reach[leader])
 
 
 def _what_ties_allow(
@@ -70,6 +79,7 @@ def _what_ties_allow(
     gaps = {"better": np.fmin(-rivals.low[one], room), "worse": rivals.high[one]}
     ways = ", or ".join(f"{word} by up to {digits.figure(gap)}" for word, gap in gaps.items() if gap > 0)
     names = row_names(run.estimate.names, row_models(run))
+    ways += ", or just as good" * bool(gaps["better"] <= 0)
     rival = names[rivals.columns[one]]
     said = [f"Tied means too close to call: against {names[leader]}, {rival} could still be {ways}."]
     return said + ["Ties allow for the number of pairs compared."] * bool((rivals.p[tied] < 0.05).any())

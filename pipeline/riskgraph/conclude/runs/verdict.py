@@ -25,6 +25,7 @@ _LOSS_WORDS = {
     "squared": "squared loss",
     "absolute": "absolute loss",
     "log": "log loss",
+    "centred_log": "centred log loss",
     "brier": "Brier loss",
     "rmse": "RMSE",
     "rmsle": "RMSLE",

@@ -98,7 +98,7 @@ def winners_view(
         words = frame["within_margin"].map({True: "yes", False: "no"}).fillna("unclear")
         columns.append(["behind by", *map(digits.figure, frame["difference"])])
         columns.append([f"within {margin:g}", *words])
-        finding = _finding(frame, margin)
+        finding = _finding(frame, margin, level)
     return WinnersView([list(row) for row in zip(*columns, strict=True)], numeric, caption, finding, frame)
 
 
@@ -107,12 +107,14 @@ def winners_text(view: WinnersView) -> str:
     return "\n".join([*text_table(view.rows, view.numeric), wrapped(view.caption), *finding])
 
 
-def _finding(frame: pd.DataFrame, margin: float) -> str:
+def _finding(frame: pd.DataFrame, margin: float, level: float) -> str:
     best = frame.attrs["against"]
     within = frame[frame["within_margin"].fillna(False)]
     if not (others := [name for name in within.index if name != best]):
         return f"No other model is clearly within {margin:g} of {best}."
-    finding = f"Clearly within {margin:g} of {best}: {in_words(others)}."
+    finding = (
+        f"Within {margin:g} of {best}, with a probability of {100 * level:g}% or more: {in_words(others)}."
+    )
     if within[["predict_seconds", "bytes"]].notna().all(axis=None):
         quickest, smallest = within["predict_seconds"].idxmin(), within["bytes"].idxmin()
         finding += f" Within that margin, {quickest} is the quickest to predict and "

@@ -33,7 +33,7 @@ class Calibrate(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : classifier, Grid, Sample, Tune, Stages, Blend or str, optional
+    estimator : classifier, Grid, Sample, Tune, Stages, Blend, Predictions or str, optional
         A classifier with `predict_proba` or `decision_function`, a search of one, a blend or a preset's name.
         By default, each of the default models.
     method : "auto", "sigmoid" or "isotonic", default "auto"

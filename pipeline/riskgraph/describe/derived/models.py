@@ -12,10 +12,12 @@ from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import DerivedModel, OutputMap
 from riskgraph.describe.derived.blend import Blend, BlendWeights, PortfolioBlend
 from riskgraph.describe.derived.calibration import Calibrate, Calibration
+from riskgraph.describe.derived.given import Given
 from riskgraph.describe.derived.predictions import Predictions, as_outputs
+from riskgraph.describe.derived.search_loss import search_loss
 from riskgraph.describe.derived.threshold import LEARNT_IN_A_STUDY, checked_cut
-from riskgraph.describe.derived.wrappers import unwrapped
-from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.derived.wrappers import unwrapped, wrapped_by
+from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.models.aims import aim_of
 from riskgraph.describe.models.candidates import Candidates
@@ -32,7 +34,7 @@ class SortedModels(NamedTuple):
 
     searches: dict[str, Search]
     derived: dict[str, DerivedModel]
-    given: dict[str, Outputs]
+    given: dict[str, Given]
 
 
 def sort_models(
@@ -50,22 +52,24 @@ def sort_models(
                 "Put any search or preprocessing inside, as in Threshold(Grid(prepared(estimator), ...))."
             )
             raise refuse(argument, "given with nothing around it", innermost(model), way_out)
-        if isinstance(model, Predictions):
-            only_ranks = all(loss.facts.needs in ("ranking", "decision") for loss in losses)
-            given[name] = as_outputs(argument, model.out_of_fold, data, table, only_ranks)
-            _check_given(argument, given[name], losses)
-            continue
         inner, maps = unwrapped(argument, model, table.truth, _costs(losses[0], table.truth))
-        if isinstance(inner, Blend):
+        if isinstance(inner, Predictions):
+            only_ranks = all(loss.facts.needs in ("ranking", "decision") for loss in losses)
+            given[name] = Given(
+                as_outputs(argument, inner.out_of_fold, data, table, only_ranks or bool(maps)), maps
+            )
+            _check_given(argument, given[name], losses)
+        elif isinstance(inner, Blend):
             members = inner.members if isinstance(inner, PortfolioBlend) else ()
             derived[name] = DerivedModel(
                 members, (_blend(bool(members), bool(maps), losses[0], table), *maps)
             )
         else:
             searches[name] = inner if isinstance(inner, Search) else Grid(inner, {})
-            derived[name] = DerivedModel(
-                (name,), maps, _search_loss(argument, searches[name], losses[0], table)
-            )
+            if isinstance(learner := searches[name].learner, str):
+                learner = preset(argument, learner, table).learner
+            loss = search_loss(learner, losses[0], table.truth, isinstance(maps[0], Calibration))
+            derived[name] = DerivedModel((name,), maps, loss)
     if not searches:
         raise refuse("models", "one or more that can be fitted", list(models), "Add 'baseline'.")
     return SortedModels(searches, derived, given)
@@ -93,27 +97,21 @@ def _blend(is_portfolio: bool, is_mapped: bool, first: Loss, table: Table) -> Bl
     return BlendWeights(loss, None if is_mapped else _costs(first, table.truth))
 
 
-def _search_loss(argument: str, search: Search, first: Loss, table: Table) -> Loss:
-    """A loss of labels would judge a setting by a cut of one half, which the maps then replace."""
-    learner = search.learner
-    if isinstance(learner, str):
-        learner = preset(argument, learner, table).learner
-    has_probabilities = may_offer(learner, "predict_proba")
-    if first.facts.needs == "prediction" or (first.facts.needs == "probability" and not has_probabilities):
-        return as_loss("log" if has_probabilities else "roc_auc", table.truth)
-    return first
-
-
-def _check_given(argument: str, outputs: Outputs, losses: tuple[Loss, ...]) -> None:
-    for loss in losses:
-        needs = (
-            "probability" if loss.facts.needs == "ranking" and outputs.decision is None else loss.facts.needs
+def _check_given(argument: str, given: Given, losses: tuple[Loss, ...]) -> None:
+    has = {name for name, _ in given.outputs.items()}
+    if given.maps and has == {"prediction"}:
+        raise refuse(
+            argument, "scores or probabilities, to learn from", "labels", "Pass those, or leave it bare."
         )
-        if needs != "ranking" and getattr(outputs, needs) is None:
+    if given.maps and isinstance(given.maps[0], Calibration):
+        has = {"prediction", "probability"}
+    kind = "probabilities" if "probability" in has else "scores" if "decision" in has else "labels"
+    for loss in losses:
+        needs = "probability" if loss.facts.needs == "ranking" else loss.facts.needs
+        if needs not in has and not (loss.facts.needs == "ranking" and "decision" in has):
             raise InputError(
-                f"{argument} must have {needs} values, for the loss {loss.name!r}; it has "
-                f"{'labels' if outputs.probability is None else 'probabilities'}. Use another loss, or pass "
-                "probabilities in a column for each class."
+                f"{argument} must have {needs} values, for the loss {loss.name!r}; it has {kind}. Use "
+                "another loss, or pass probabilities in a column for each class."
             )
 
 
@@ -188,7 +186,8 @@ def unfitted_models(models: SortedModels, prints: Fingerprints) -> dict[str, tup
     """What a run records of each model that has no recipe: a description, and a key."""
     found = {name: ("Blend()", prints.of("Blend")) for name in models.derived if name not in models.searches}
     return found | {
-        name: ("Predictions(...)", prints.of(dict(each.items()))) for name, each in models.given.items()
+        name: ("Predictions(...)", prints.of(dict(each.outputs.items())))
+        for name, each in models.given.items()
     }
 
 
@@ -215,7 +214,7 @@ def derived_notices(models: SortedModels, is_portfolio: bool) -> Iterator[Notice
 
 def without_predictions(table: Table, models: Iterable[Any]) -> Table:
     """Columns that hold the predictions of some of the `models` are no features."""
-    each = (model.out_of_fold for model in models if isinstance(model, Predictions))
+    each = (model.out_of_fold for model in map(wrapped_by, models) if isinstance(model, Predictions))
     names, columns = (
         list(dict.fromkeys(given for given in each if isinstance(given, str))),
         table.source.names,

@@ -30,7 +30,9 @@ class OperatingPoint(NamedTuple):
             )
         for rate, value in given.items():
             if not (is_number(value) and 0 < value < 1):
-                way_out = f"For 70%, write {rate}=0.7."
+                way_out = f"For 70%, write {rate}=0.7." + " For a count, divide it by the rows." * (
+                    rate == "top"
+                )
                 raise refuse(f"Threshold's {rate}", "a share between 0 and 1", value, way_out)
             return cls(rate, float(value))
         return None

@@ -11,19 +11,23 @@ from sklearn.base import BaseEstimator
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.losses.base import Outputs
-from riskgraph.errors import InputError, counted, listed, nearest, refuse
+from riskgraph.errors import InputError, listed, nearest, refuse
 from riskgraph.estimators.inputs.frames import as_pandas
 
 # Files often hold probabilities to two or three decimals.
 _ROUNDING = 0.02
-_FOR_SCORES = "For scores that are no probabilities, use only losses that rank, such as 'roc_auc'."
+_FOR_SCORES = (
+    "For scores that are no probabilities, use only losses that rank, such as 'roc_auc', "
+    "or put rg.Threshold or rg.Calibrate around them."
+)
 
 
 class Predictions(BaseEstimator):
     """Predictions that were made elsewhere, to be compared with a study's models on its splits.
 
     They are never chosen or blended. riskgraph cannot check that each came from a model that had not seen
-    its row. Rows that the study never tests may be missing.
+    its row. A `Threshold` or `Calibrate` around them is learnt on each split's training rows. Rows that
+    the study never tests may be missing.
 
     Parameters
     ----------
@@ -61,7 +65,8 @@ class Predictions(BaseEstimator):
             As in scikit-learn.
         """
         raise InputError(
-            "Predictions must be one of a study's models, with nothing around them. Pass them to rg.evaluate."
+            "Predictions must be one of a study's models, with nothing around them but Calibrate or a "
+            "Threshold. Pass them to rg.evaluate."
         )
 
 
@@ -93,18 +98,6 @@ def as_outputs(argument: str, given: Any, data: Data, table: Table, only_ranks: 
         whole[name] = np.full((1, len(frame), *values.shape[2:]), absent, values.dtype)
         whole[name][:, is_predicted] = values
     return replace(found, **whole)
-
-
-def check_predicted(argument: str, outputs: Outputs, tested: np.ndarray, table: Table) -> None:
-    """Scoring only the rows that have predictions would not compare like with like."""
-    values = (outputs.prediction if outputs.decision is None else outputs.decision)[0, tested]
-    is_absent = (np.isnan(values) if values.dtype.kind == "f" else values < 0).reshape(len(tested), -1)[:, 0]
-    if len(lacking := np.unique(table.order[tested[is_absent]])):
-        raise InputError(
-            f"{argument} must have a prediction for every row that estimate tests; it lacks "
-            f"{counted(len(lacking), 'row')}, the first being row {lacking[0]}. Leave those rows out of the "
-            "data, or pass the splits that the predictions were made on as estimate=."
-        )
 
 
 def _as_frame(argument: str, given: Any) -> pd.DataFrame:

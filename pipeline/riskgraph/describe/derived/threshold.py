@@ -16,6 +16,7 @@ from riskgraph.describe.derived.base import Validated
 from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.derived.calibration import Calibrate
 from riskgraph.describe.derived.operating_point import OperatingPoint
+from riskgraph.describe.derived.predictions import Predictions
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.best_predictions import as_labels, best_threshold
 from riskgraph.describe.losses.resolve import as_loss
@@ -28,8 +29,8 @@ from riskgraph.errors import InputError, check_count, refuse
 from riskgraph.estimators.combined import ThresholdedClassifier
 from riskgraph.estimators.layers import may_offer, needs_codes
 
-# Around one of these, a threshold is learnt from a selection's predictions.
-LEARNT_IN_A_STUDY = Search | str | Blend | Calibrate | None
+# Around one of these, a threshold is learnt by the study, from predictions that it has anyway.
+LEARNT_IN_A_STUDY = Search | str | Blend | Calibrate | Predictions | None
 
 
 @dataclass(frozen=True, eq=False)

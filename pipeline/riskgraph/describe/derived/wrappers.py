@@ -54,7 +54,7 @@ def default_loss(models: dict[str, Search]) -> str | None:
 def unwrapped(
     argument: str, model: Any, truth: Truth, costs: np.ndarray | None
 ) -> tuple[Any, tuple[OutputMap, ...]]:
-    """The search or blend inside a derived model, and the maps that follow it. `costs` are the study's."""
+    """What is inside a derived model, and the maps that follow it. `costs` are the study's."""
     maps: tuple[OutputMap, ...] = ()
     if isinstance(model, Threshold):
         model, maps = model.estimator, (Cut.of(model, truth),)
@@ -66,8 +66,10 @@ def unwrapped(
     if model is None:
         rule, way_out = "given, beside other models", "Try 'linear', or pass this one alone."
         raise refuse(f"the estimator inside {argument}", rule, None, way_out)
-    if not isinstance(model, Blend) and isinstance(learner, Threshold | Calibrate | Blend | Predictions):
-        rule = "a classifier, a search, a preset's name or a Blend"
+    if not isinstance(model, Blend | Predictions) and isinstance(
+        learner, Threshold | Calibrate | Blend | Predictions
+    ):
+        rule = "a classifier, a search, a preset's name, a Blend or Predictions"
         way_out = "The order is Threshold(Calibrate(search)), and either can be left out."
         raise refuse(f"the estimator inside {argument}", rule, learner, way_out)
     if (not isinstance(learner, str) and not hasattr(learner, "fit")) or isinstance(learner, type):

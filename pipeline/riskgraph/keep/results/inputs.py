@@ -16,9 +16,10 @@ from riskgraph.keep.results.metadata import Inputs, ModelInputs, RunMetadata
 if TYPE_CHECKING:
     from riskgraph.compute.planning.plan import Plan
     from riskgraph.compute.planning.study import Study
+    from riskgraph.describe.data.table import Table
 
 _SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive", "boosting")
-_MOST_COLUMNS_NAMED = 200
+_MOST_COLUMNS_NAMED, _SAMPLED_ROWS = 200, 1000
 _DEFAULT_MODELS = "(default)"
 
 
@@ -79,13 +80,15 @@ def recorded_inputs(run: RunContents, asked: "Plan") -> Inputs:
         "further_losses": _mark(prints.of(own_losses[1:])),
         "rule": _mark(prints.of(study.rule)),
     }
+    is_named = 0 < len(inputs.columns or ()) <= _MOST_COLUMNS_NAMED
     return replace(
         inputs,
-        columns=inputs.columns if len(inputs.columns or ()) <= _MOST_COLUMNS_NAMED else None,
+        columns=inputs.columns if is_named else None,
         column_count=shape[1] if len(shape) > 1 else None,
         models=models,
         asked=dict.fromkeys(() if study.boosting else study.models, "") | inputs.asked,
         budget=study.budget and study.budget.seconds,
+        column_samples=_column_samples(study.table) if is_named else {},
         digests=digests,
     )
 
@@ -132,6 +135,20 @@ def _data_marks(plan: "Plan", columns: dict[str, str] | None) -> dict[str, str |
         "column_order": _mark(*(columns or ())),
         "types": _mark(*map(str, [getattr(empty, "dtype", "")] if types is None else types)),
     }
+
+
+def _column_samples(table: "Table") -> dict[str, str]:
+    """A short digest of each column on the first rows, which a large table can give from one partition."""
+    sample = table.source.sample(np.arange(min(len(table), _SAMPLED_ROWS)))
+    # A number is the same in any type, but for the digits that single precision lacks.
+    with np.errstate(over="ignore"):
+        columns = {
+            str(name): each.to_numpy("float32", na_value=np.nan)
+            if each.dtype.kind in "biuf"
+            else repr(each.tolist())
+            for name, each in sample.items()
+        }
+    return {name: _mark(values)[:8] for name, values in columns.items()}
 
 
 def _code_mark(study: "Study", model: str) -> str | None:

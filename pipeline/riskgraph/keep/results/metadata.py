@@ -115,6 +115,7 @@ class Inputs:
     versions: dict[str, str]
     build: str | None
     budget: float | None = None
+    column_samples: dict[str, str] = field(default_factory=dict)
     digests: dict[str, str | None] = field(default_factory=dict)
 
 

@@ -120,7 +120,7 @@ def build_models(
         path = below(key_path, name)
         section = parse(_ModelSection, given, path)
         if section.predictions is not None:
-            check_keys(given, ["predictions"], path)
+            check_keys(given, ["predictions", *_WRAPPERS], path)
             model = _predictions(section.predictions, below(path, "predictions"), folder, data)
         elif section.blend:
             check_keys(given, ["blend", *_WRAPPERS], path)

@@ -71,9 +71,7 @@ def _each_with(wrappers: dict[str, Any], models: Any) -> dict[Any, Any]:
     """The models, or the default ones, with these keys added to all that can take them."""
     entries = {"default": {}} if models is None else model_entries(models, "models")
     return {
-        name: each | wrappers
-        if isinstance(each, dict) and "predictions" not in each and each.get("preset") != "baseline"
-        else each
+        name: each | wrappers if isinstance(each, dict) and each.get("preset") != "baseline" else each
         for name, each in entries.items()
     }
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
+from riskgraph.conclude.inference.operating_points import operating_points, thresholds_of
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.targets import CLASSES
 from riskgraph.describe.losses.base import Outputs
@@ -71,7 +72,9 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
     ax = axes_for(ax, 4.2)
     ax.axline((0, 0), (1, 1), color=PALE, linestyle=":", zorder=0)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    _draw(ax, np.append(0, _RATES), lines, found, "AUC {:.3f}")
+    _draw(
+        ax, np.append(0, _RATES), lines, found, "AUC {:.3f}", _marks(contents, lines, "false_rate", "recall")
+    )
     return describe(ax, f"ROC of {subject}", "false positive rate", "true positive rate")
 
 
@@ -115,7 +118,7 @@ def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: A
         shares = contents.estimate.tested.class_shares[contents.estimate.main, lines[0].code]
         ax.axhline(_mean(contents, list(shares)), color=PALE, linestyle=":", zorder=0)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    _draw(ax, _RATES, lines, found, "AP {:.3f}")
+    _draw(ax, _RATES, lines, found, "AP {:.3f}", _marks(contents, lines, "recall", "precision"))
     return describe(ax, f"Precision and recall of {subject}", "recall", "precision")
 
 
@@ -157,16 +160,50 @@ def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None =
     found = [(each, np.interp(_SHARE_QUOTED, _SHARES_TAKEN, each)) for each in lifts]
     ax = axes_for(ax, 4.2)
     ax.axhline(1, color=PALE, linestyle=":", zorder=0)
-    _draw(ax, _SHARES_TAKEN, lines, found, f"{{:.2f}} at {_SHARE_QUOTED:.0%}")
+    _draw(
+        ax,
+        _SHARES_TAKEN,
+        lines,
+        found,
+        f"{{:.2f}} at {_SHARE_QUOTED:.0%}",
+        _marks(contents, lines, "share_flagged", "lift"),
+    )
     ax.set(xlim=(0, 1.02), ylim=(0, None))
     ax.xaxis.set_major_formatter("{x:.0%}")
-    return describe(ax, f"Lift of {subject}", "share of the rows taken, from the highest ranked", "lift")
+    whole = "weight" if "weight" in contents.data else "rows"
+    return describe(ax, f"Lift of {subject}", f"share of the {whole} taken, from the highest ranked", "lift")
 
 
-def _draw(ax: Axes, x: np.ndarray, lines: list[ClassLine], found: list[tuple[Any, Any]], note: str) -> None:
+def _draw(
+    ax: Axes,
+    x: np.ndarray,
+    lines: list[ClassLine],
+    found: list[tuple[Any, Any]],
+    note: str,
+    marks: dict[int, Any],
+) -> None:
     artists = [ax.plot(x, y, **line_style(place))[0] for place, (y, _) in enumerate(found)]
-    labels = (f"{line.label} ({note.format(each)})" for line, (_, each) in zip(lines, found, strict=True))
+    labels = [f"{line.label} ({note.format(each)})" for line, (_, each) in zip(lines, found, strict=True)]
+    for place, point in marks.items():
+        ax.plot(*point, "o", color=line_style(place)["color"], markeredgecolor="black", zorder=3)
+    if marks:
+        artists += ax.plot([], [], "o", color="white", markeredgecolor="black")
+        labels.append("at its threshold")
     legend(ax, artists, labels)
+
+
+def _marks(run: RunContents, lines: list[ClassLine], x: str, y: str) -> dict[int, Any]:
+    """By the place of each line whose model learns a threshold: two of its rates there."""
+    if not (asked := thresholds_of(run)):
+        return {}
+    rates, truth = operating_points(run), run.estimate.tested.truth
+    share = truth.mean(truth.values == truth.positive)
+    rates["false_rate"] = (rates["share_flagged"] - share * rates["recall"]) / (1 - share)
+    rates["lift"] = rates["recall"] / rates["share_flagged"]
+    own = (
+        (place, rates.iloc[line.column]) for place, line in enumerate(lines) if line.code == truth.positive
+    )
+    return {place: (row[x], row[y]) for place, row in own if row.name in asked}
 
 
 def _mean(run: RunContents, by_split: Any) -> Any:
