@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     from riskgraph.use.nightly.history import history as history
     from riskgraph.use.report import plots as plots
     from riskgraph.use.report.export import export_table as export_table
+    from riskgraph.use.report.methods import methods_paragraph as methods_paragraph
     from riskgraph.use.report.page import write_report as write_report
     from riskgraph.use.submitting.job import open_job as open_job
     from riskgraph.use.submitting.submit import submit as submit
@@ -102,6 +103,7 @@ _HOMES = {
     "history": "use.nightly.history",
     "importance": "use.diagnostics.importance",
     "learning_curve": "use.diagnostics.learning_curve",
+    "methods_paragraph": "use.report.methods",
     "open": "conclude.runs.run",
     "open_diagnostic": "use.diagnostics.stored",
     "open_job": "use.submitting.job",

@@ -45,7 +45,7 @@ def test_markdown_renders_as_the_names_themselves(tmp_path):
 
 def test_latex_escapes_its_signs(tmp_path):
     frame = pd.DataFrame({"a_b$": ["[1] 5% & \\x{}", "<script>"], "p": [-0.123456, np.nan]})
-    assert rg.export_table(frame, tmp_path / "t.tex").read_text().splitlines()[2:6] == [
+    assert rg.export_table(frame, tmp_path / "t.tex").read_text().splitlines()[3:7] == [
         r"a\_b\$ & p \\",
         r"\midrule",
         r"{[}1{]} 5\% \& \textbackslash{}x\{\} & $-$0.1235 \\",
@@ -82,14 +82,21 @@ def test_estimates_have_an_interval_even_digits_and_the_best_and_its_ties_marked
     best = estimates["risk"].idxmin()
     marks = {"a": "{}†", "b": "{}†", "c": "{}", best: "**{}**"}
     heading, _, *rows = cells(estimates)
-    assert heading == ["model", "ROC AUC for 1", "95% interval", "risk"]
+    assert heading == ["model", "ROC AUC for 1", "95% interval"]
     assert rows == [
-        [name, marks[name].format(f"{1 - risk:.3f}"), f"{1 - high:.3f} to {1 - low:.3f}", f"{risk:.3f}"]
+        [name, marks[name].format(f"{1 - risk:.3f}"), f"{1 - high:.3f} to {1 - low:.3f}"]
         for name, risk, low, high in estimates[["risk", "low", "high"]].itertuples()
     ]
     latex = as_latex(estimates)
     assert rf"{best} & \textbf{{{estimates['roc_auc'].max():.3f}}}" in latex
     assert latex.count(r"\rlap{$^\dagger$}") == 1
+
+
+def test_models_of_equal_risk_are_both_bold_and_no_method_is_named_as_code(replay, quantities):
+    columns, y = quantities
+    run = replay(columns[:, [0, 0, 1]], y, estimate=rg.KFold(4))
+    assert [row[1].startswith("**") for row in cells(run.estimate())[2:]] == [True, True, False]
+    assert "jackknife" not in as_markdown(run.estimate()) + as_markdown(run.compare())
 
 
 def test_pairs_are_in_the_scores_direction(three):

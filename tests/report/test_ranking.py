@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeClassifier
 
 import riskgraph as rg
 from riskgraph.conclude.runs.ranking import ranking_verdict
@@ -152,8 +154,9 @@ def test_the_table_has_scores_with_their_errors_and_marks_from_the_paired_tests(
     for name, run in scored_runs.items():
         estimates = run.estimate().loc[models]
         best, pairs = estimates["roc_auc"].idxmax(), run.compare()
-        own = pairs[pairs[["a", "b"]].eq(best).any(axis=1) & pairs["better"].isna()]
-        marks = dict.fromkeys([*own["a"], *own["b"]], "{}†") | {best: "**{}**"}
+        clear = pairs[pairs["p"] / 2 < 0.05 / 2]
+        beaten = clear["a"].where(clear["difference"] > 0, clear["b"])
+        marks = dict.fromkeys(set(models) - set(beaten), "{}†") | {best: "**{}**"}
         assert found[name] == [
             marks.get(row.Index, "{}").format(f"{row.roc_auc:.3f} ± {row.se:.3f}")
             for row in estimates.itertuples()
@@ -204,6 +207,102 @@ def test_latex_with_awkward_names_compiles(scored_runs, tmp_path):
         ["pdflatex", "-halt-on-error", "page.tex"], cwd=tmp_path, capture_output=True, check=False
     )
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs pdflatex, with booktabs")
+@pytest.mark.parametrize(("models", "packages"), [(5, "booktabs"), (12, "booktabs,graphicx")])
+def test_latex_fits_the_text(scored_runs, tmp_path, models, packages):
+    table = rg.compare_runs(scored_runs).table()
+    one = table.xs("a", level="model")
+    wide = pd.concat({f"Long name {n}": one for n in range(models)}, names=["model"]).swaplevel()
+    wide.attrs = table.attrs
+    assert (
+        "r@{}l" * models
+        in rg.export_table(wide.rename({"x": "breast cancer"}), tmp_path / "t.tex").read_text()
+    )
+    page = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}\input{{t}}\end{{document}}"
+    (tmp_path / "page.tex").write_text(page)
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "page.tex"], cwd=tmp_path, capture_output=True, check=True
+    )
+    assert b"Overfull" not in done.stdout
+
+
+@pytest.mark.slow
+def test_the_truly_best_is_marked_95_times_in_100(replay):
+    """The hardest case: all five are equally good, so each is truly a best."""
+    random, runs = np.random.default_rng(0), []
+    for _ in range(60):
+        y = random.normal(size=100)
+        runs.append(replay(y[:, None] + random.normal(size=(100, 5)), y, estimate=rg.KFold(5)))
+    assert rg.compare_runs(runs).table()["standing"].isin(["best", "tied"]).mean() >= 0.95
+
+
+def test_only_a_models_own_rivals_are_allowed_for(replay):
+    random = np.random.default_rng(0)
+    noise, y = random.normal(size=(100, 5)), random.normal(size=100)
+    runs = [
+        replay(y[:, None] + n + noise * [1, 1, 1, 1, spread], y + n, estimate=rg.KFold(5))
+        for n, spread in enumerate([1.2, 1.3, 1.4, 1.5])
+    ]
+    against = [run.compare().query("b == 'e'") for run in runs]
+    is_worse = [bool((each["p"][each["difference"] < 0] / 2 < 0.05 / 4).any()) for each in against]
+    assert (rg.compare_runs(runs).table().xs("e", level="model")["standing"] == "worse").tolist() == is_worse
+    assert sum(is_worse) > sum(each["better"].notna().any() for each in against)
+
+
+def test_the_methods_paragraph_says_what_was_done_and_nothing_else(client):
+    data = {name: rg.problems.Friedman().sample(rows, seed=rows) for name, rows in {"u": 60, "v": 70}.items()}
+    runs = {
+        name: rg.evaluate(
+            data[name],
+            ["baseline", "tree"],
+            select=rg.SameFolds(),
+            estimate=scheme,
+            loss="rmse",
+            seed=7,
+            client=client,
+        )
+        for name, scheme in {"u": rg.KFold(3, repeats=2), "v": rg.KFold(4)}.items()
+    }
+    text = rg.methods_paragraph(rg.compare_runs(runs))
+    for fact in (
+        "(baseline and tree) by RMSE",
+        "u (60 rows) and v (70 rows)",
+        "on u was estimated by 2 repeats of 3-fold",
+        "on v was estimated by 4-fold",
+        "the settings of tree were chosen on the remaining folds",
+        "The seed was 7.",
+        f"numpy {np.__version__}",
+    ):
+        assert fact in text
+    assert not re.search("Nemenyi|critical|Jeffreys|Hall", text)
+    assert "critical difference" in rg.methods_paragraph(rg.compare_runs(runs, method="nemenyi"))
+    own = rg.methods_paragraph(runs["u"])
+    assert (own.count("Hall"), own.count("Jeffreys")) == (1, 0)
+    assert max(len(sentence.split()) for sentence in re.split(r"\. (?=[A-Z])", f"{text} {own}")) < 50
+
+
+def test_notices_about_a_loss_that_played_no_part_are_left_out(client):
+    def codes(data, models, losses):
+        runs = [rg.evaluate(each, models, estimate=rg.KFold(3), loss=losses, client=client) for each in data]
+        return [set(rg.compare_runs(runs, loss=each).notices["code"]) for each in losses]
+
+    trees = {"a": DecisionTreeClassifier(), "b": DecisionTreeClassifier(max_depth=9)}
+    classes = [rg.problems.GaussianClasses().sample(90, seed=seed) for seed in (0, 1)]
+    assert ["clipped_log_loss" in each for each in codes(classes, trees, ["accuracy", "log"])] == [
+        False,
+        True,
+    ]
+    # The notice names the RMSE alone, though the same rows carry the squared loss.
+    X = np.random.default_rng(0).normal(size=(2, 200, 2))
+    outliers = [
+        rg.Data(each, each.sum(axis=1) + np.sin(np.arange(200)) + 25 * (np.arange(200) == 0)) for each in X
+    ]
+    models = {"a": Ridge(), "b": Ridge(100)}
+    found = codes(outliers, models, ["rmse", "squared", "absolute"])
+    assert ["concentrated_loss" in each for each in found] == [True, True, False]
 
 
 @pytest.mark.parametrize(

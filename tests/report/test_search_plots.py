@@ -5,6 +5,7 @@ import pytest
 from matplotlib import pyplot
 from scipy.stats import randint, uniform
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.tree import DecisionTreeRegressor
 
@@ -126,3 +127,23 @@ def test_a_legend_has_rounded_values(client):
     run = rg.evaluate(rg.Data(X, Y), grid, select=rg.Holdout(), client=client)
     texts = {text.get_text() for text in rg.plots.validation_curves(run).get_legend().get_texts()}
     assert texts == {"learning_rate=0.333", "learning_rate=0.667"}
+
+
+def test_a_stopped_curve_lies_where_its_setting_does(client):
+    grid = rg.Stages(BOOSTING, 5, grid={"learning_rate": [0.1, 0.3, 0.5, 0.7]})
+    run = rg.evaluate(rg.Data(X, Y), grid, select=rg.Halving(rg.KFold(3)), client=client)
+    lowest = [line.get_ydata().min() for line in rg.plots.validation_curves(run).lines]
+    assert "dropped" in run.trials()["status"].tolist()
+    assert sorted(lowest) == pytest.approx(sorted(run.trials()["risk"]))
+
+
+def test_a_parameter_that_orders_its_branch_but_hardly_moves_the_risk_ranks_low(client):
+    def model(trial):
+        if trial.suggest_categorical("kind", ["ridge", "stump"]) == "stump":
+            return DecisionTreeRegressor(max_depth=1)
+        return Ridge(trial.suggest_float("alpha", 0.1, 0.3))
+
+    run = rg.evaluate(rg.Data(X, Y), rg.Tune(model, n=10), select=rg.Holdout(), client=client)
+    ax = rg.plots.parameter_ranking(run)
+    assert ax.get_yticklabels()[0].get_text() == "kind"
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx([1, 0], abs=0.1)

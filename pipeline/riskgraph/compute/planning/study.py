@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -38,6 +39,7 @@ from riskgraph.describe.models.portfolio import portfolio
 from riskgraph.describe.models.search import Search
 from riskgraph.describe.schemes.base import Scheme
 from riskgraph.describe.schemes.bootstrap import Bootstrap
+from riskgraph.describe.schemes.fewest_rows import fewest_training_rows
 from riskgraph.describe.schemes.foreign import Listed, as_scheme
 from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.describe.schemes.selection import Halving, Race, check_rule
@@ -178,6 +180,7 @@ def make_study(
         has_budget=budget is not None,
         aim=losses[0],
         portfolio=members,
+        fewest_rows=partial(fewest_training_rows, table, select, estimate, int(seed)),
     )
     _check_size(
         table, count_settings(searches, table, select is not None, conditions), select, estimate, max_fits

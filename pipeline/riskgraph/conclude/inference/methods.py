@@ -311,8 +311,6 @@ def _with_rescaled(method: Method) -> list[Method]:
     changes: dict[str, Any] = {
         "name": f"{method.name}+",
         "compute": partial(rescaled, method.compute),
-        "citation": f"{method.citation}, with limits on a log or logit scale and Hall's (1992) allowance for "
-        "skew, or for a rate Jeffreys' limits on the effective number of rows (Korn and Graubard, 1998)",
         "gives_way": method.gives_way and (f"{method.gives_way[0]}+", method.gives_way[1]),
     }
     return [replace(method, only_for="estimate", sums_rows=True, is_textbook=False, **changes), method]

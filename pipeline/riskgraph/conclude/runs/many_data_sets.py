@@ -12,8 +12,9 @@ from scipy import stats
 from riskgraph.conclude.inference.comparison import MASSES
 from riskgraph.conclude.inference.estimates import estimate_arrays, estimate_frame, score_column
 from riskgraph.conclude.runs.batches import missing_data_sets, open_batch, open_data_sets
+from riskgraph.conclude.runs.data_set_runs import RunMethods, relevant_notices, run_methods
 from riskgraph.conclude.runs.ranking import Ranking
-from riskgraph.conclude.runs.rivals import BEST, TIED, UNTESTED, rivals_of
+from riskgraph.conclude.runs.rivals import BEST, against_the_best
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.verdict import spelled_out
 from riskgraph.conclude.stats import many_data_sets as kernels
@@ -108,9 +109,14 @@ def compare_runs(
     )
     # With two models, the test of the pair is the whole question.
     may_differ = len(ranks) == 2 or tests.loc["iman_davenport", "p"] < 1 - level
-    notices = [(name, *row) for name, run in named.items() for row in run.notices.to_numpy()]
+    notices = [
+        (name, *notice)
+        for name, run in named.items()
+        for notice in relevant_notices(contents_of(run), contents_of(run).estimate.score(loss))
+    ]
     notices += _overlaps(named)
     in_order = ranks.sort_index().sort_values(kind="stable")
+    tested = {name: _tested(run, in_order.index.tolist(), loss, level) for name, run in named.items()}
     return Ranking(
         risks,
         in_order,
@@ -121,20 +127,24 @@ def compare_runs(
         pd.DataFrame(notices, columns=["data_set", "code", "message"]),
         level,
         missing=missing_data_sets(list(named.values())),
-        _table=_table(risks[in_order.index], in_order, named, facts, loss, level),
+        _table=_table(
+            risks[in_order.index], in_order, {name: each[0] for name, each in tested.items()}, facts, level
+        ),
+        _runs={name: each[1] for name, each in tested.items()},
         _facts=facts,
         _margin=margin,
+        _seed=seed,
     )
 
 
 def _table(
-    risks: pd.DataFrame, ranks: pd.Series, runs: dict[str, Run], facts: Facts, loss: Any, level: float
+    risks: pd.DataFrame, ranks: pd.Series, estimates: dict[str, pd.DataFrame], facts: Facts, level: float
 ) -> pd.DataFrame:
     """The frame of `Ranking.table`. Its `attrs` tell `score_table` what the figures are."""
     parts = []
     for (name, own), places in zip(risks.iterrows(), kernels.data_set_ranks(risks), strict=True):
-        if runs:
-            part = _tested(runs[str(name)], own, loss, level)
+        if estimates:
+            part = estimates[str(name)]
         else:
             part = pd.DataFrame({"risk": own, "se": np.nan, "low": np.nan, "high": np.nan, "standing": None})
         part.loc[(places == places.min()) & (own < np.inf), "standing"] = BEST
@@ -145,23 +155,20 @@ def _table(
         "score": score_column(facts) if facts.flipped else None,
         "level": float(level),
         "data_sets": len(risks),
+        "models": len(ranks),
         "best_rank": float(ranks.min()),
     }
     return table
 
 
 @holding()
-def _tested(run: Run, risks: pd.Series, loss: Any, level: float) -> pd.DataFrame:
-    """The estimates of the ranked models on one data set, and their standing against the best of them."""
-    contents = contents_of(run)
-    names, scored = contents.estimate.names, contents.estimate.score(loss)
-    found = estimate_arrays(contents.estimate, scored, level)
-    rivals = rivals_of(contents, scored, names.index(str(risks.idxmin())), ~np.isnan(found.risk), level)
-    # The table has no row for the whole procedure, so only the tests of `Run.compare` count.
-    open_rows = rivals.columns[np.flatnonzero(rivals.lost_to_procedure)].tolist()
-    standings = rivals.standings() | dict.fromkeys(open_rows, TIED)
-    table = estimate_frame(found, names, scored.facts)
-    return table.assign(standing=[standings.get(row, UNTESTED) for row in range(len(names))]).loc[risks.index]
+def _tested(run: Run, models: list[str], loss: Any, level: float) -> tuple[pd.DataFrame, RunMethods]:
+    """The estimates of the ranked models on one data set with their standings, and how they were made."""
+    results = contents_of(run).estimate
+    names, scored = results.names, results.score(loss)
+    table = estimate_frame(estimate_arrays(results, scored, level), names, scored.facts).loc[models]
+    standings, tests = against_the_best(results, scored, [names.index(each) for each in models], level)
+    return table.assign(standing=standings), run_methods(contents_of(run), tests)
 
 
 def data_set_name(run: Run, unnamed: str | None = None) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from riskgraph.conclude.runs.data_set_runs import RunMethods
 from riskgraph.conclude.runs.rivals import BETTER, TIED, UNTESTED, WORSE
 from riskgraph.conclude.runs.score_table import score_table
 from riskgraph.conclude.runs.summary import (
@@ -46,7 +47,7 @@ class Ranking:
     left_out : list of str
         The models that are not ranked, because they lack a risk on some data set.
     notices : pandas.DataFrame
-        The notices of the runs, by data set.
+        The notices of the runs, by data set, except those about a loss that played no part.
     level : float
         The confidence level of the tests.
     missing : list of str
@@ -63,6 +64,8 @@ class Ranking:
     level: float
     missing: list[str] = field(kw_only=True)
     _table: pd.DataFrame = field(kw_only=True)
+    _runs: dict[str, RunMethods] = field(kw_only=True)
+    _seed: int = field(kw_only=True)
     _facts: Facts = field(kw_only=True)
     _margin: float | None = field(kw_only=True)
 
@@ -74,7 +77,8 @@ class Ranking:
         pandas.DataFrame
             A row for each data set and model, with the best mean rank first. It has `risk`, `se`, `low`,
             `high` and any score, as in `Run.estimate`, and the model's `mean_rank`. `standing` is `"best"`
-            on that data set, or by the paired tests there `"tied"` with the best, `"worse"` or `"untested"`.
+            on that data set, or by the paired tests there `"tied"` if it could be the best, `"worse"` if
+            another model clearly beats it, or `"untested"`.
             A ranking of bare risks has no errors, and so no tests.
         """
         return self._table.copy()

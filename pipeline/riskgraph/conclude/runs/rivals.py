@@ -1,5 +1,6 @@
 """How each model stands against the leading one, by the paired tests."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from riskgraph.conclude.inference.comparison import choose_pairs, pair_tests
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.keep.results.scheme_results import Scored
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 MOST_RIVALS = 30
 BEST, BETTER, TIED, UNTESTED, WORSE = "best", "better", "tied", "untested", "worse"
@@ -69,6 +70,28 @@ def rivals_of(
         found.lost_to_procedure[beaten] = found.better[beaten] < 0
         found.better[beaten] = leader
     return found
+
+
+def against_the_best(
+    results: SchemeResults, scored: Scored, columns: list[int], level: float
+) -> tuple[list[str], list[str]]:
+    """Whether each column could be the best (is tied), is worse or is untested; and the tests' methods.
+
+    These are multiple comparisons with the best (Hsu, 1984), by Bonferroni's bound. The truly best of k
+    models is ruled out only if one of its k − 1 rivals seems to beat it, so no other tests are allowed for.
+    """
+    if len(columns) > MOST_RIVALS:
+        return [UNTESTED] * len(columns), []
+    try:
+        tests = pair_tests(results, scored, list(combinations(sorted(columns), 2)), level=level)
+    except InputError:  # the scheme has no test, or the run kept too little for one
+        return [UNTESTED] * len(columns), []
+    is_clear = (tests.p / 2 < (1 - level) / (len(columns) - 1)) & (tests.difference != 0)
+    beaten, is_open = np.where(tests.difference > 0, tests.a, tests.b), np.isnan(tests.p)
+    standings = np.select(
+        [np.isin(columns, beaten[is_clear]), np.isin(columns, beaten[is_open])], [WORSE, UNTESTED], TIED
+    )
+    return standings.tolist(), tests.method[~is_open].tolist()
 
 
 def simple_model(run: RunContents) -> int:

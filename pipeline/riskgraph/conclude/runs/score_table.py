@@ -49,12 +49,19 @@ def score_table(frame: pd.DataFrame, best_words: str = "Bold marks") -> TableCel
     notes = [
         f"Figures are {about['measure']}{spread}; {'higher' if about['score'] else 'lower'} is better.",
         f"Ranks are averaged over {about['data_sets']} data sets. {best_words} the best in each row.",
-        *[f"† A paired test at {100 * (1 - about['level']):g}% cannot tell it from that best."] * bool(ties),
+        *[f"† Could be the best: no model beats it in {tie_test(about['level'], about['models'])}."]
+        * bool(ties),
         *["‡ It could not be tested against the best."] * bool(untested),
     ]
     return TableCells(
         rows, [False] + [True] * len(models), tuple(notes), best, ties, untested, has_footer=True
     )
+
+
+def tie_test(level: float, models: int) -> str:
+    alpha, rivals = 100 * (1 - level), models - 1
+    adjusted = f" (Bonferroni's share of {alpha:g}% for each of its {rivals} rivals)" * (rivals > 1)
+    return f"a one-sided paired test at {alpha / rivals:.3g}%{adjusted}"
 
 
 def _cell(digits: Digits, value: float, error: float) -> str:

@@ -17,6 +17,7 @@ from riskgraph.conclude.runs.operating_points import expected_rates
 from riskgraph.conclude.runs.rivals import BETTER, TIED, UNTESTED, WORSE, Rivals, rivals_of, simple_model
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
+from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import Scored
 
@@ -251,12 +252,13 @@ def with_score(frame: pd.DataFrame, facts: Facts) -> pd.DataFrame:
 
 
 def with_ties(estimates: pd.DataFrame, run: RunContents, scored: Scored, level: float) -> pd.DataFrame:
-    """Adds the model with the best figure, and those that the paired tests cannot tell from it."""
+    """Adds the models with the best figure, and those that the paired tests cannot tell from them."""
     names, risks = run.estimate.names, estimates["risk"].to_numpy()
     if sum(name != SELECTED for name in names) > 1 and (leader := table_leader(names, risks)) is not None:
         rivals = rivals_of(run, scored, leader, ~np.isnan(risks), level)
+        is_best = np.isclose(risks, risks[leader], rtol=ROUNDING, atol=0)
         estimates.attrs |= {
-            "best": names[leader],
-            "ties": [names[row] for row in rivals.columns[rivals.is_tied]],
+            "best": [names[row] for row in np.flatnonzero(is_best) if names[row] != SELECTED],
+            "ties": [names[row] for row in rivals.columns[rivals.is_tied] if not is_best[row]],
         }
     return estimates

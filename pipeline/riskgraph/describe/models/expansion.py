@@ -1,6 +1,6 @@
 """From what a user writes as `models` to the candidates that are known before any fit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ class Conditions(NamedTuple):
 
     The models in `own_losses` are tuned by those instead. Presets are trained towards the loss `aim`.
     The models in the `portfolio` have its searches in the place of their presets' own.
+    `fewest_rows` gives the size of the smallest training set.
     """
 
     loss: Any = None
@@ -34,6 +35,7 @@ class Conditions(NamedTuple):
     own_losses: Mapping[str, Any] = {}
     aim: Any = None
     portfolio: Mapping[str, Member] = {}
+    fewest_rows: Callable[[], int] | None = None
 
 
 def named_models(given: Any) -> dict[str, Search]:
@@ -109,7 +111,11 @@ def expand(
         if isinstance(estimator, str):
             presets[name] = estimator
             member, argument = conditions.portfolio.get(name), f"models[{name!r}]"
-            built_in = member.search if member else preset(argument, estimator, table, conditions.has_budget)
+            built_in = (
+                member.search
+                if member
+                else preset(argument, estimator, table, conditions.has_budget, conditions.fewest_rows)
+            )
             aim = conditions.own_losses.get(name, conditions.aim)
             built_in, costs = aims.apply(name, estimator, built_in, search.names, aim)
             estimator, search = built_in.learner, _over_preset(search, built_in, conditions)

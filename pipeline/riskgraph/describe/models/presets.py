@@ -1,6 +1,7 @@
 """Named models: the task's estimator with a sensible grid, behind preprocessing."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -70,8 +71,17 @@ def _prepared_trial(function: TrialFunction, trial: Any) -> Any:
     return prepared(model) if hasattr(learner, "fit") and not isinstance(learner, type) else model
 
 
-def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> Search:
-    """The search that a preset's `name` stands for, on this table. Errors call the name `argument`."""
+def preset(
+    argument: str,
+    name: str,
+    table: Table,
+    has_budget: bool = False,
+    fewest_rows: Callable[[], int] | None = None,
+) -> Search:
+    """The search that a preset's `name` stands for, on this table. Errors call the name `argument`.
+
+    `fewest_rows` gives the size of the study's smallest training set.
+    """
     check_choice(argument, name, PRESET_NAMES, "an estimator, a Grid, a Sample or a preset's name")
     kind, source = table.kind, table.source
     suitable = SUPERVISED if kind.has_target else DENSITIES
@@ -89,6 +99,9 @@ def preset(argument: str, name: str, table: Table, has_budget: bool = False) -> 
     else:
         _check_numbers(source)
         estimator, grid = densities()[name]
+    for key in grid.keys() & {"n_neighbors", "n_components"}:  # each needs a training row
+        most = fewest_rows() if fewest_rows else len(table)
+        grid[key] = [value for value in grid[key] if value <= most]
     # A dummy reads no column, yet refuses names of mixed types.
     if name != "baseline" or not kind.has_target or are_mixed(source.names or ()):
         estimator = prepared(estimator)

@@ -48,6 +48,14 @@ _LATEX_SIGNS = str.maketrans(
     | {sign: f"$\\{name}$" for sign, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)}
 )
 
+# This bold is no wider than plain digits. Only booktabs may be needed, so graphicx is used if it is loaded.
+_LATEX_START = r"""{\def\textbf#1{{\fontseries{b}\selectfont#1}}\def\tablebody{%"""
+_LATEX_FIT = r"""}% Smaller type if the table is too wide. With graphicx loaded, any table fits.
+\def\fit#1{\ifdim\wd0>\linewidth#1\setlength\tabcolsep{.4em}\sbox0{\tablebody}\fi}%
+\sbox0{\tablebody}\fit\relax\fit\small\fit\footnotesize
+\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\tablebody}}\fi
+\else\fit\scriptsize\fit\tiny\fi"""
+
 
 def export_table(frame: pd.DataFrame | pd.Series | Ranking, path: Any) -> Path:
     """Write a table as CSV, Markdown or LaTeX.
@@ -65,6 +73,7 @@ def export_table(frame: pd.DataFrame | pd.Series | Ranking, path: Any) -> Path:
         What `compare_runs` returns stands for its `table()`.
     path : str or path
         The file to write. Its ending picks the format: `.csv`, `.md` or `.tex` (which needs booktabs).
+        A LaTeX table that is wider than the text is set in smaller type.
 
     Returns
     -------
@@ -137,15 +146,40 @@ def as_latex(frame: pd.DataFrame) -> str:
     cells = _paper_cells(frame)
     # The dagger takes no room, so that the digits stay in line.
     rows = cells.marked(_latex_text, r"\textbf{{{}}}", r"{}\rlap{{$^\dagger$}}", r"{}\rlap{{$^\ddagger$}}")
+    sides = ["r" if numeric else "l" for numeric in cells.is_numeric]
+    if cells.has_footer:  # a figure and its error each get a column, so that both line up
+        for place in (
+            each for each in range(1, len(sides)) if any(" ± " in row[each] for row in cells.rows[1:])
+        ):
+            sides[place] = "r@{}l"
+            for number, row in enumerate(rows):
+                is_figure = 0 < number < len(rows) - 1
+                row[place] = (
+                    _at_error(row[place]) if is_figure else rf"\multicolumn{{2}}{{c}}{{{row[place]}}}"
+                )
     heading, *body = (" & ".join(row) + r" \\" for row in rows)
     if cells.has_footer:
         body.insert(-1, r"\midrule")
-    sides = "".join("r" if numeric else "l" for numeric in cells.is_numeric)
-    notes = [
-        rf"\multicolumn{{{len(sides)}}}{{l}}{{\footnotesize {_latex_text(note)}}} \\" for note in cells.notes
+    lines = [
+        rf"\begin{{tabular}}{{{''.join(sides)}}}",
+        r"\toprule",
+        heading,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
     ]
-    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", heading, r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([*lines, *notes, r"\end{tabular}", ""])
+    # The notes are our own words, whose apostrophes are no code.
+    notes = _latex_text(" ".join(cells.notes)).replace(r"\textquotesingle{}s ", "'s ")
+    notes = rf"\par\smallskip\footnotesize\raggedright {notes}" * bool(notes)
+    end = rf"\noindent\parbox{{\wd0}}{{\usebox0{notes}}}}}"
+    return "\n".join([_LATEX_START, *lines, r"\end{tabular}" + _LATEX_FIT, end, ""])
+
+
+def _at_error(cell: str) -> str:
+    """Parts a marked cell in two, before its ±."""
+    value, sign, error = cell.partition(r" $\pm$ ")
+    between = r"} & \textbf{" if cell.startswith(r"\textbf") else " & "
+    return rf"{value}{between}\,$\pm$\,{error}" if sign else f"{cell} &"
 
 
 FORMATS: dict[str, Callable[[pd.DataFrame], str]] = {".csv": safe_csv, ".md": as_markdown, ".tex": as_latex}
@@ -178,12 +212,11 @@ def _paper_cells(frame: pd.DataFrame) -> TableCells:
     if not {"measure", "level"} <= about.keys() or not _has_figures(table, [centre, *shown]):
         return plain_cells(frame)
 
-    is_best = table["model"].eq(about.get("best")).tolist() if "model" in table else []
+    is_best = table["model"].isin(about.get("best", [])).tolist() if "model" in table else []
     values, lows, highs = table[shown].to_numpy(float).T
     errors = table["se"].to_numpy(float) if _has_figures(table, ["se"]) else (highs - lows) / 4
     digits = digits_of(values, errors, is_best.index(True) if any(is_best) else None)
     digits = no_more_than_held(digits, np.concatenate([values, lows, highs]))
-    methods = table["method"].dropna().unique().tolist() if "method" in table else []
     rest = f"{score}_rest" if score else "rest"
     left_out = {*shown, "se", "low", "high", "method", "rest", "rows_needed"}
 
@@ -196,8 +229,6 @@ def _paper_cells(frame: pd.DataFrame) -> TableCells:
             columns.append(
                 (f"{100 * about['level']:g}% interval", list(map(digits.interval, lows, highs)), True)
             )
-            if score and centre == "risk":
-                columns.append(("risk", list(map(digits.figure, column)), True))
         elif name == rest and _has_figures(table, [rest]):
             columns.append(("the rest", list(map(digits.figure, column)), True))
         elif name in _P_VALUES and _has_figures(table, [name]):
@@ -209,12 +240,12 @@ def _paper_cells(frame: pd.DataFrame) -> TableCells:
     best, ties = (
         tuple((1 + row, place) for row in np.flatnonzero(each).tolist()) for each in (is_best, is_tied)
     )
-    sense = f"{'Higher' if score else 'Lower'} is better."
+    sense, alpha = f"{'Higher' if score else 'Lower'} is better.", f"{100 * (1 - about['level']):g}%"
     notes = [
         sense if centre == "risk" else f"Differences in {about['measure']}. {sense}",
         *["Bold: the best figure."] * bool(best),
-        *[f"† A paired test at {100 * (1 - about['level']):g}% cannot tell it from the best."] * bool(ties),
-        *[f"Method: {', '.join(map(str, methods))}."] * bool(methods),
+        *[f"† A two-sided paired test at {alpha}, with Holm's adjustment, cannot tell it from the best."]
+        * bool(ties),
     ]
     rows = [list(row) for row in zip(*([heading, *texts] for heading, texts, _ in columns), strict=True)]
     return TableCells(rows, [is_numeric for _, _, is_numeric in columns], tuple(notes), best, ties)

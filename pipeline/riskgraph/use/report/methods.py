@@ -1,16 +1,24 @@
 """What was done, as a paragraph for a paper."""
 
-from collections.abc import Iterable
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import pandas as pd
 
+from riskgraph.conclude.inference.contrast import design_of
 from riskgraph.conclude.inference.further_rows import growth
 from riskgraph.conclude.inference.methods import METHODS
-from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, measure_words, p_stated
+from riskgraph.conclude.inference.rescaling import RATES
+from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, absences, measure_words, p_stated
+from riskgraph.conclude.runs.rivals import MOST_RIVALS
+from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.scheme_words import inner_words, scheme_words
-from riskgraph.conclude.runs.verdict import loss_words
+from riskgraph.conclude.runs.score_table import tie_test
+from riskgraph.conclude.runs.verdict import in_words, loss_words
 from riskgraph.conclude.stats.codes import count_distinct
-from riskgraph.errors import counted
+from riskgraph.errors import InputError, counted, refuse
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
@@ -18,6 +26,43 @@ _RULES = {
     "best": "taking the best mean",
     "one_se": "taking the simplest within one standard error of the best",
 }
+
+
+def methods_paragraph(run: Run | Ranking, *, loss: Any = None) -> str:
+    """Say what was done, for a paper: the paragraph that ends the report.
+
+    Parameters
+    ----------
+    run : Run or Ranking
+        What `rg.evaluate`, `rg.open` or `rg.compare_runs` returns.
+    loss : str, callable, Score or cost matrix, optional
+        Another loss than the run's first. For a ranking, pass it to `rg.compare_runs` instead.
+
+    Returns
+    -------
+    str
+        Plain text, with the models, the protocol, the intervals and tests, the seed and the versions.
+
+    Examples
+    --------
+    >>> run = rg.evaluate(rg.problems.Linear().sample(60), "baseline", estimate=rg.KFold(3))
+    >>> rg.methods_paragraph(run).split(". ")[1]
+    'Performance was estimated by 3-fold cross-validation, the same for all models'
+    """
+    if isinstance(run, Ranking):
+        if loss is not None:
+            raise refuse("loss", "left out for many data sets", loss, "Pass it to compare_runs.")
+        return methods_of_ranking(run)
+    if not isinstance(run, Run):
+        raise refuse("run", "a run or a ranking", type(run).__name__, "Pass what rg.evaluate returns.")
+    contents, pairs = contents_of(run), pd.DataFrame()
+    if "estimate" not in contents.stored:
+        return methods_of_run(contents, contents.selection.score(loss), None, pairs)
+    table = run.estimate(loss=loss)
+    if len(table) <= MOST_RIVALS:
+        with contextlib.suppress(InputError):  # the scheme has no test, so the paragraph names none
+            pairs = run.compare(loss=loss)
+    return methods_of_run(contents, contents.estimate.score(loss), table, pairs)
 
 
 def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None, pairs: pd.DataFrame) -> str:
@@ -48,15 +93,15 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     if "weight" in run.data:
         sentences.append("Rows were weighted in scoring, and in fitting where the estimator takes weights.")
     if table is not None:
-        sentences.append(_inference(run.estimate, scored, table))
+        sentences += [_inference(run.estimate, scored, table), *_limits(run.estimate, scored, table)]
         if growth(run.estimate) > 1 and scored.facts.lowest is not None:
             sentences.append(
                 "The interval of the whole procedure was widened on its favourable side, since the final "
                 "model has more training rows than those that were tested."
             )
     if tests := int(pairs["p"].notna().sum()) if len(pairs) else 0:
-        adjusted = f", with Holm's adjustment for {tests:,} pairs" if tests > 1 else ""
-        sentences.append(f"Paired, two-sided tests at the 5% level used {_named(pairs['method'])}{adjusted}.")
+        adjusted = f", with Holm's adjustment for {tests:,} pairs," if tests > 1 else ""
+        sentences.append(f"Paired, two-sided tests at the 5% level{adjusted} used {_named(pairs['method'])}.")
     if failed := metadata.counts.failed:
         sentences.append(f"{counted(failed, 'fit')} failed; a candidate with a failed fit could not win.")
     software = ", ".join(f"{name} {version}" for name, version in metadata.versions.items())
@@ -81,32 +126,70 @@ def _wrappers(run: RunContents) -> list[str]:
 
 
 def methods_of_ranking(ranking: Ranking) -> str:
-    data_sets, models = ranking.risks.shape
+    (count, models), runs, method = ranking.risks.shape, ranking._runs, ranking.pairs["method"].iloc[0]
     significance, ((chi, chi_p), (f, f_p)) = f"{100 * (1 - ranking.level):.3g}%", ranking.tests.to_numpy()
-    text = (
-        f"We ranked {models} models on each of {data_sets} data sets by {measure_words(ranking)}, following "
-        f"Demšar (2006). Pairs were compared by {TEST_WORDS[ranking.pairs['method'].iloc[0]]}, two-sided at "
-        f"the {significance} level."
+    data_sets = [f"{name} ({run.rows:,} rows)" for name, run in runs.items()] or list(ranking.risks.index)
+    sentences = [
+        f"We ranked {models} models ({_all(ranking.risks.columns)}) by {measure_words(ranking)} on each of "
+        f"{count} data sets, following Demšar (2006).",
+        f"The data sets were {_all(data_sets)}.",
+        *absences(ranking),
+    ]
+    if runs:
+        for scheme, where in _by_data_sets({name: run.scheme for name, run in runs.items()}):
+            sentences.append(f"Performance{where} was estimated by {scheme}.")
+        sentences.append("On a data set, all models had the same splits.")
+        for tuning, where in _by_data_sets({name: run.tuning for name, run in runs.items()}):
+            within = f"Within the training rows of each split{where}, {tuning}."
+            sentences.append(within if tuning else f"No settings were tuned{where}.")
+    if len(with_errors := ranking.table().dropna(subset="se")):
+        sentences.append(f"Standard errors came from {_named(with_errors['method'])}.")
+    if tests := [test for run in runs.values() for test in run.tests]:
+        cited = {METHODS[each].citation for each in with_errors["method"]}
+        further = [each for each in tests if METHODS[each].citation not in cited]
+        used = ["the same methods, on the differences"] * (len(further) < len(tests))
+        sentences += [
+            "On each data set, a model was marked as possibly the best (Hsu, 1984) unless another beat it in "
+            f"{tie_test(ranking.level, models)}.",
+            f"These tests used {', or '.join(filter(None, [*used, _named(further)]))}.",
+        ]
+    sentences.append(
+        f"Over the data sets, pairs were compared by {TEST_WORDS[method]}, two-sided at the "
+        f"{significance} level."
     )
+    if method == "nemenyi":
+        sentences.append(f"Its critical difference was {ranking.critical_difference:.2f}.")
     if models > 2:
         finding = "differed significantly" if f_p < 1 - ranking.level else "did not differ significantly"
-        text += (
-            f" The mean ranks {finding} by Iman and Davenport's test, corrected for ties (F = {f:.2f}, "
+        sentences.append(
+            f"The mean ranks {finding} by Iman and Davenport's test, corrected for ties (F = {f:.2f}, "
             f"{p_stated(f_p)}; Friedman's χ² = {chi:.2f}, {p_stated(chi_p)}), and a pair could have a winner "
-            f"only if they did. Nemenyi's critical difference was {ranking.critical_difference:.2f}."
+            "only if they did."
         )
-    if (table := ranking.table())["se"].notna().any():
-        methods = _named(table.dropna(subset="se")["method"])
-        text += (
-            f" Within each data set, standard errors came from {methods}. Ties with the best there were "
-            f"found by paired tests at the {significance} level, with Holm's adjustment."
+    if ranking._margin is not None:
+        sentences.append(
+            "The Bayesian signed-rank test (Benavoli et al., 2017) had a region of practical equivalence "
+            f"of ±{ranking._margin:g}, and the seed {ranking._seed}."
         )
-    if ranking._margin is None:
-        return text
-    return (
-        f"{text} The Bayesian signed-rank test (Benavoli et al., 2017) had a region of practical equivalence "
-        f"of ±{ranking._margin:g}."
-    )
+    if runs:
+        seeds = _by_data_sets({name: str(run.seed) for name, run in runs.items()})
+        software = sorted({each for run in runs.values() for each in run.versions.items()})
+        sentences += [
+            f"The seed was {'; '.join(seed + where for seed, where in seeds)}.",
+            f"The software was {_all(map(' '.join, software))}.",
+        ]
+    return " ".join(sentences)
+
+
+def _all(names: Iterable[object]) -> str:
+    each = list(map(str, names))
+    return in_words(each, len(each))
+
+
+def _by_data_sets(words: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each distinct text, and on which data sets it holds unless that is all of them."""
+    names = {text: [name for name in words if words[name] == text] for text in words.values()}
+    return [(text, f" on {_all(each)}" * (len(names) > 1)) for text, each in names.items()]
 
 
 def _selection(run: RunContents, is_nested: bool) -> list[str]:
@@ -145,5 +228,27 @@ def _inference(results: SchemeResults, scored: Scored, table: pd.DataFrame) -> s
     return f"Figures {centre}, and approximate 95% intervals use {_named(table['method'])}."
 
 
+def _limits(results: SchemeResults, scored: Scored, table: pd.DataFrame) -> list[str]:
+    """What `rescaled` did to the limits under this loss."""
+    if not any(each.endswith("+") and not METHODS[each].is_textbook for each in table["method"]):
+        return []
+    facts, design = scored.facts, design_of(results, scored)
+    jeffreys = "Jeffreys', on the effective number of rows (Korn and Graubard, 1998)."
+    if facts.name in RATES:
+        return [f"The limits are {jeffreys}"]
+    ends = [each for each in (facts.lowest, facts.highest) if each is not None]
+    scale = ["a log or logit scale if the loss is bounded", "a log scale", "a logit scale"][len(ends)]
+    skew = ", with Hall's (1992) allowance for skew" * (
+        design.has_rows and (facts.by_row or design.is_series)
+    )
+    is_at_end = len(ends) == 2 and bool(table["risk"].isin(ends).any())
+    return [
+        f"The limits were set on {scale}{skew}.",
+        *[f"At an end of the range they are {jeffreys}"] * is_at_end,
+    ]
+
+
 def _named(methods: Iterable[str]) -> str:
-    return ", or ".join(METHODS[method].citation for method in sorted(set(methods)))
+    """Ends a sentence with the most used method. Each further one has a sentence of its own."""
+    citations = Counter(METHODS[method].citation for method in methods).most_common()
+    return ". Some instead used ".join(citation for citation, _ in citations)

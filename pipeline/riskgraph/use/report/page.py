@@ -34,7 +34,7 @@ from riskgraph.use.diagnostics.diagnostic import Diagnostic
 from riskgraph.use.diagnostics.stored import diagnostics_of, is_made_with
 from riskgraph.use.report import plots
 from riskgraph.use.report.export import checked_path, plain_cells, write_text
-from riskgraph.use.report.methods import methods_of_ranking, methods_of_run
+from riskgraph.use.report.methods import methods_paragraph
 from riskgraph.use.report.new_predictions import prediction_sections
 from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
 from riskgraph.use.report.parts import PageSection, TableView, downloads, pictures, table
@@ -108,14 +108,11 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
 def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
     contents = contents_of(run)
     has_estimate = "estimate" in contents.stored
-    results = contents.estimate if has_estimate else contents.selection
-    scored = results.score(loss)
-    estimates = run.estimate(loss=loss) if has_estimate else None
     names = ["risks", *(f"risks-{each.scored.facts.name}" for each in summary.measured[1:])]
     frames = {name: _risks(run, each.loss) for name, each in zip(names, summary.measured, strict=True)}
     rows, numeric, caption, _ = summary.table
     tables = [TableView(rows, numeric, caption, downloads(frames)), *map(_of_detail, summary.details)]
-    pairs, differences = _differences(run, loss) if has_estimate else (pd.DataFrame(), [])
+    differences = _differences(run, loss) if has_estimate else []
     return [
         PageSection(
             "How good is each model?",
@@ -134,7 +131,7 @@ def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
         _failures(run),
         PageSection(
             "Methods",
-            methods_of_run(contents, scored, estimates, pairs),
+            methods_paragraph(run, loss=loss),
             pictures(partial(plots.splits, run)),
         ),
     ]
@@ -162,7 +159,7 @@ def _ranking_sections(ranking: Ranking) -> list[PageSection]:
             tables=[table(wins, range(2, len(wins[0]) - 1), "", "pairs", ranking.pairs)],
         ),
         _notices([(code, f"{name}: {message}") for name, code, message in ranking.notices.to_numpy()]),
-        PageSection("Methods", methods_of_ranking(ranking)),
+        PageSection("Methods", methods_paragraph(ranking)),
     ]
 
 
@@ -186,23 +183,23 @@ def _diagnostic(run: Run, made: Diagnostic) -> PageSection:
     return PageSection(made.title, text, pictures(made.plot), [_of_frame(made.table(), "", "diagnostic")])
 
 
-def _differences(run: Run, loss: Any) -> tuple[pd.DataFrame, list[PageSection]]:
+def _differences(run: Run, loss: Any) -> list[PageSection]:
     contents, title = contents_of(run), "Are the differences real?"
     if (count := len(contents.estimate.names)) > MOST_RIVALS:
         text = f"{count:,} models make too many pairs to list. Use riskgraph compare with --against."
-        return pd.DataFrame(), [PageSection(title, text)]
+        return [PageSection(title, text)]
     try:
         pairs = run.compare(loss=loss)
     except InputError as error:
-        return pd.DataFrame(), [PageSection(title, f"They were not tested: {error}")]
+        return [PageSection(title, f"They were not tested: {error}")]
     if pairs.empty:
-        return pairs, []
+        return []
     facts, clearest = contents.estimate.score(loss).facts, pairs.sort_values("p", kind="stable")
     rows = pair_rows(clearest, facts, 0.95)
     caption = pair_caption(contents, pairs, facts)
     text = pair_verdict(pairs, 0.95)
     drawn = pictures(partial(draw_differences, contents, clearest, loss, None, 0.95))
-    return pairs, [PageSection(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
+    return [PageSection(title, text, drawn, [table(rows, [2, 4, 5], caption, "pairs", pairs)])]
 
 
 def _speed_and_size(run: RunContents, loss: Any) -> list[PageSection]:

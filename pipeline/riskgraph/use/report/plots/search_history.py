@@ -49,7 +49,10 @@ class SearchHistory(ModelTrials):
             group = self.run.stored.groups["curves"]
             iterations, risks = group.load("iteration"), group.load("risk")
             for candidate, place in self.with_curves.items():
-                found.append((at_best([self.candidates[candidate]], name), iterations, risks[place]))
+                setting, curve = at_best([self.candidates[candidate]], name), risks[place]
+                if not setting.is_complete and np.isfinite(setting.risk):  # it had other splits, or rows
+                    curve = curve + setting.risk - np.fmin.reduce(curve)
+                found.append((setting, iterations, curve))
         elif name is not None:
             for steps in by_setting(list(self.candidates.values()), name):
                 places, values = zip(*sorted((each.params[name], each.risk) for each in steps), strict=True)

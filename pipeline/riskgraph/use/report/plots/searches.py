@@ -30,23 +30,24 @@ from riskgraph.use.report.plots.landscape import AxisScale
 from riskgraph.use.report.plots.search_history import SearchHistory
 
 
-def explained_ranks(values: np.ndarray, risks: np.ndarray, is_ordered: bool) -> tuple[float, float]:
-    """The adjusted R² of the risks' ranks, from 0 to 1, and the p-value of its F test.
+def explained(values: np.ndarray, risks: np.ndarray, is_ordered: bool) -> tuple[float, float]:
+    """The adjusted R² of the risks, from 0 to 1, and the p-value of its F test.
 
-    They are fitted by a parabola in the rank of ordered `values`, or else by a mean for each value. With
-    ranks, neither one very bad risk nor the scale of the values decides the answer.
+    They are fitted by a parabola in the rank of ordered `values`, so that their scale does not matter, or
+    else by a mean for each value.
     """
-    ranks, places = _centred_ranks(risks), _centred_ranks(values)
+    places = _centred_ranks(values)
     design = (
         np.vander(places / len(places), 3) if is_ordered else 1.0 * (places[:, None] == np.unique(places))
     )
-    coefficients, _, terms, _ = np.linalg.lstsq(design, ranks)
-    if terms in (1, len(ranks)) or not ranks.any():
+    centred = risks - risks.mean()
+    coefficients, _, terms, _ = np.linalg.lstsq(design, centred)
+    if terms in (1, len(risks)) or not np.ptp(risks):
         return 0.0, 1.0
-    left = min(1.0, np.sum((ranks - design @ coefficients) ** 2) / np.sum(ranks**2))
-    freedom = len(ranks) - terms
+    left = min(1.0, np.sum((centred - design @ coefficients) ** 2) / np.sum(centred**2))
+    freedom = len(risks) - terms
     p = special.betainc(freedom / 2, (terms - 1) / 2, left)
-    return max(0.0, float(1 - left * (len(ranks) - 1) / freedom)), float(p)
+    return max(0.0, float(1 - left * (len(risks) - 1) / freedom)), float(p)
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
@@ -118,10 +119,12 @@ def each_parameter(run: Run, *, model: str | None = None, ax: Axes | None = None
 
 
 def parameter_ranking(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
-    """Plot how much of the order of a model's settings each parameter explains by itself.
+    """Plot how much of the variation in a model's risk each parameter explains by itself.
 
-    That is the adjusted R² of the settings' ranks, on a parabola in the parameter's rank or on its levels.
-    A bar is grey if chance could explain it (p > 0.05). It misses parameters that matter only together.
+    That is the adjusted R² of the settings' risks, on a parabola in the parameter's rank or on its levels.
+    Far outliers are capped first. A parameter that only some settings have can explain only the variation
+    among those. A bar is grey if chance could explain it (p > 0.05, on the risks' ranks). It misses
+    parameters that matter only together.
 
     Parameters
     ----------
@@ -154,7 +157,7 @@ def parameter_ranking(run: Run, *, model: str | None = None, ax: Axes | None = N
     ax.set(xlim=(0, 1.08), ylim=(len(ranking) - 0.4, -0.6))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     title = f"{_subject(search)}, from {len(search.scored_settings):,} settings; grey could be chance"
-    return describe(ax, title, "share of the variation in the settings' ranks that it explains alone")
+    return describe(ax, title, "share of the variation in the settings' risks that it explains alone")
 
 
 def progress(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
@@ -205,7 +208,8 @@ def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = N
     """Plot the risk at each iteration of `Stages`, for a model's best 50 settings.
 
     A curve ends where its training stopped, and a dot marks its best iteration. A dashed one was stopped by
-    `Halving` or `Race`. It is a mean over fewer splits, so its height is not comparable with the others'.
+    `Halving` or `Race`. It had fewer splits or rows, so it is moved up or down until its dot lies as far
+    from the leader as it was behind it then, as in `each_parameter`.
 
     Parameters
     ----------
@@ -237,7 +241,7 @@ def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = N
     for place, (setting, (iterations, risks)) in enumerate(curves[:_MOST_CURVES]):
         label, colour = ("the best", RED) if not place else ("others", BLUE)
         if not setting.is_complete:
-            label, colour = "stopped, on fewer splits", PALE
+            label, colour = "stopped, placed by its\ngap to the leader", PALE
         if is_named:
             values = (
                 f"{name}={as_text(setting.params[name], 3)}"
@@ -245,7 +249,7 @@ def validation_curves(run: Run, *, model: str | None = None, ax: Axes | None = N
                 if name in setting.params
             )
             label, colour = short(", ".join(values) or search.model), COLOURS[place]
-            label += "" if setting.is_complete else "\n(stopped, on fewer splits)"
+            label += "" if setting.is_complete else "\n(stopped, placed by its gap)"
         style: dict[str, Any] = {"ls": "-" if setting.is_complete else "--", "lw": 1 if place else 2, "ms": 4}
         style |= {"marker": "o", "markevery": [int(risks.argmin())], "zorder": 3 - place / len(curves)}
         (line,) = ax.plot(iterations, shown(risks), color=colour, **style)
@@ -296,11 +300,16 @@ def _subject(search: SearchHistory) -> str:
 
 def _ranking(search: SearchHistory) -> dict[str, tuple[float, float]]:
     """Each parameter's share and p-value, from the largest share."""
-    found = {}
+    found, settings = {}, search.scored_settings
+    risks = np.array([each.risk for each in settings])
+    # One setting that diverged must not decide the answer. The cap is Tukey's outer fence, but no lower
+    # than would hide a large gap among risks that are otherwise nearly equal.
+    low, high = np.percentile(risks, [25, 75])
+    capped = np.minimum(risks, high + (3 * max(high - low, abs(high) / 10) or np.inf))
     for name in search.names:
-        own = [each for each in search.scored_settings if name in each.params]
-        scale = AxisScale.of([each.params[name] for each in own], as_levels=False)
-        found[name] = explained_ranks(
-            scale.places, np.array([each.risk for each in own]), scale.labels is None
-        )
+        has_it = np.array([name in each.params for each in settings])
+        scale = AxisScale.of([each.params[name] for each in settings if name in each.params], as_levels=False)
+        share, _ = explained(scale.places, capped[has_it], scale.labels is None)
+        _, p = explained(scale.places, _centred_ranks(risks[has_it]), scale.labels is None)
+        found[name] = share and float(share * has_it.mean() * capped[has_it].var() / capped.var()), p
     return dict(sorted(found.items(), key=lambda each: -each[1][0]))
