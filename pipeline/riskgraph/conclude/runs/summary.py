@@ -13,6 +13,7 @@ from riskgraph.conclude.runs.loss_table import WIDTH, Detail, LossTable, Measure
 from riskgraph.conclude.runs.operating_points import operating_point_table
 from riskgraph.conclude.runs.scheme_words import protocol_words
 from riskgraph.conclude.runs.table_notes import notes
+from riskgraph.conclude.runs.trials import count_candidates
 from riskgraph.conclude.runs.verdict import Verdict, headline, verdict_of_estimates, verdict_of_selection
 from riskgraph.errors import Notice, counted
 from riskgraph.keep.results.contents import RunContents, as_records, segment_names
@@ -62,7 +63,7 @@ def _heading(run: RunContents) -> list[str]:
     target = f" of {metadata.origin['target']!r}" if "target" in metadata.origin else ""
     segments = segment_names(run.stored)
     return [
-        f"{task}{target} on {metadata.rows:,} rows: {counted(len(run.labels), 'candidate')}, "
+        f"{task}{target} on {metadata.rows:,} rows: {counted(count_candidates(run), 'candidate')}, "
         f"{counted(counts.fits, 'fit')} ({parts})",
         protocol_words(run),
         *protocol_lines(metadata, metadata.select, metadata.rows, metadata.trained_rows, "time" in run.data),

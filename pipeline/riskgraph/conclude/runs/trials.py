@@ -1,5 +1,6 @@
 """The settings that a run tried: for each model, and as one table."""
 
+from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -129,6 +130,14 @@ def all_trials(run: RunContents) -> list[ModelTrials]:
     return [ModelTrials(run, model.name) for model in run.metadata.models]
 
 
+def count_candidates(run: RunContents) -> int:
+    """Those that were tried, as a plan counts them. The run lists the winners of inner selections too."""
+    if "selection" not in run.stored:
+        return len(run.labels)
+    entered = Counter(run.of_candidates("model")[run.entered].tolist())
+    return sum(max(entered[each.model], len(each.settings), 1) for each in all_trials(run))
+
+
 def trials_frame(run: RunContents) -> pd.DataFrame:
     first = run.metadata.losses[0]
     rows = [(model, each) for model in all_trials(run) for each in model.settings]
@@ -168,7 +177,10 @@ def _typed(values: list[Any]) -> pd.Series:
 
 def trial_rows(run: RunContents, best: int | None = None) -> tuple[list[list[str]], str]:
     """The table for reading, and its caption: all in the order tried, or each model's `best` so many."""
-    first, models = run.metadata.losses[0], all_trials(run)
+    models = all_trials(run)
+    # The heading is the loss of those that had a choice, if they have one in common.
+    losses = {each.loss for each in models if len(each.settings) > 1}
+    first = losses.pop() if len(losses) == 1 else run.metadata.losses[0]
     rows = [["model", "trial", loss_words(run, first), "splits", "stop", "status", "seconds", "setting"]]
     for model in models:
         numbered = list(enumerate(model.settings, 1))

@@ -16,6 +16,7 @@ from riskgraph.conclude.runs.rivals import MOST_RIVALS
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.scheme_words import inner_words, scheme_words
 from riskgraph.conclude.runs.score_table import tie_test
+from riskgraph.conclude.runs.trials import all_trials, count_candidates
 from riskgraph.conclude.runs.verdict import in_words, loss_words
 from riskgraph.conclude.stats.codes import count_distinct
 from riskgraph.errors import InputError, counted, refuse
@@ -70,7 +71,7 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     metadata, count = run.metadata, len(run.metadata.models)
     names = ", ".join(model.name for model in metadata.models)
     sentences = [
-        f"We evaluated {counted(count, 'model')} ({names}; {counted(len(run.labels), 'candidate')} in all) "
+        f"We evaluated {counted(count, 'model')} ({names}; {counted(count_candidates(run), 'candidate')} in all) "
         f"on a {metadata.task} task with {metadata.rows:,} rows, by {loss_words(run, scored.facts)}."
     ]
     if table is not None:
@@ -119,7 +120,11 @@ def _wrappers(run: RunContents) -> list[str]:
             what = "decision threshold" if wrapper == "Threshold" else "calibration of the probabilities"
             given = "".join(f" ({name}={value})" for name, value in arguments.items())
             by_words.setdefault(what + given, []).append(model.name)
-    return [
+    tuned: dict[str, list[str]] = {}
+    for each in all_trials(run) if by_words else ():
+        if each.loss != run.metadata.losses[0]:
+            tuned.setdefault(loss_words(run, each.loss), []).append(each.model)
+    return [f"The settings of {', '.join(names)} were chosen by {loss}." for loss, names in tuned.items()] + [
         f"For {', '.join(names)}, the {words} was learnt from held-out predictions within the training rows."
         for words, names in by_words.items()
     ]
