@@ -115,6 +115,59 @@ def test_noisy_rows_are_hard_and_a_missed_signal_is_weak(replay, loss):
     assert found.to_dict() == {"a": "", "b": "", "missed": "weak", "noisy": "hard"}
 
 
+def test_the_whole_procedure_has_its_winners_interval_in_a_segment(evaluate, replayer):
+    random = np.random.default_rng(0)
+    signal = random.normal(size=120) * 10
+    data = rg.Data(signal[:, None], signal + random.normal(size=120))
+    for others in ({}, {"baseline": "baseline"}):
+        models = others | {"a": replayer()(0)}
+        run = evaluate(data, models, select=rg.SameFolds(), estimate=rg.KFold(5), loss="absolute")
+        table = run.estimate(by=THIRDS)[["risk", "low", "high"]]
+        np.testing.assert_allclose(table.loc["(selected)"], table.loc["a"])
+        assert run.estimate()["low"]["(selected)"] < run.estimate()["low"]["a"]
+
+
+@pytest.mark.parametrize(
+    ("place", "fault", "cause", "reason"),
+    [
+        (3, "noise", "unclear", ""),  # this shop lies near the constant, so there is little to gain
+        (1, "noise", "hard", "still beats the baseline by far"),
+        (1, "flat", "unclear", ""),
+        (1, "offset", "weak", "too low on average"),
+        (1, "constant", "weak", "does not clearly beat the baseline"),
+        (1, "scatter", "weak", "another of the run's models"),
+    ],
+)
+def test_the_cause_among_shops_of_very_different_sizes(replay, place, fault, cause, reason):
+    random, shop = np.random.default_rng(0), np.arange(1600) % 8
+    means = np.array([2, 5, 10, 20, 30, 50, 80, 150])[shop] + random.normal(size=1600) * 3
+    is_poor, noise = shop == place, random.normal(size=1600) * 15
+    y = means + random.normal(size=1600) + is_poor * noise * (fault in ("noise", "flat"))
+    poor = {"noise": means, "flat": 5, "offset": means - 10, "constant": 45, "scatter": means + noise}
+    columns = np.column_stack([np.where(is_poor, poor[fault], means), means])
+    own = replay(columns, y, estimate=rg.KFold(4), loss="absolute").estimate(by=shop).loc["a"]
+    assert own["cause"].tolist() == [cause * (each == place) for each in range(8)]
+    assert reason in own["reason"].iloc[place]
+
+
+def test_a_segment_that_is_no_worse_has_no_cause_however_little_is_gained(replay):
+    random, by = np.random.default_rng(0), np.arange(800) % 2
+    signal = random.normal(size=800) * 3 * by
+    run = replay(signal[:, None], signal + random.normal(size=800), estimate=rg.KFold(4), loss="absolute")
+    own = run.estimate(by=by).loc["a"]
+    assert own.loc["0", "gain_high"] < own.loc["1", "gain_low"]
+    assert own[["differs", "cause"]].to_numpy().tolist() == [[False, ""]] * 2
+
+
+def test_a_worse_segment_is_unclear_if_the_baseline_varies_too_much_to_tell(replay):
+    random, by = np.random.default_rng(0), np.arange(120) % 2
+    signal = random.normal(size=60).repeat(2) * 10
+    y = signal + random.normal(size=120) * np.where(by, 2, 0.1)
+    y[1::2] += signal[1::2] / 50
+    own = replay(signal[:, None], y, estimate=rg.KFold(4), loss="absolute").estimate(by=by).loc["a"]
+    assert own["cause"].tolist() == ["", "unclear"]
+
+
 def test_the_gain_is_paired_and_over_the_training_rows_mean(replay, quantities):
     run = replay(*quantities, estimate=rg.Holdout(0.75))
     ((train, test),), (columns, y) = run.splits(), quantities

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from riskgraph.conclude.inference.segmentation import SegmentResults
 from riskgraph.conclude.inference.variance import IndependentUnits, hidden_variance
 from riskgraph.conclude.stats import intervals
 from riskgraph.conclude.stats import intervals as strict
@@ -154,6 +155,10 @@ class Contrasts(Protocol):
         """Each tested row's time, if the design has a time."""
 
     @property
+    def most_cosines(self) -> np.ndarray | float:
+        """How many a series' variance may rest on, by what other rows show of its memory."""
+
+    @property
     def groups(self) -> np.ndarray:
         """Each tested row's group, if the design has groups."""
 
@@ -261,6 +266,10 @@ class RunContrasts:
     @property
     def times(self) -> np.ndarray:
         return self.results.sample_times
+
+    @property
+    def most_cosines(self) -> np.ndarray | float:
+        return self.results.most_cosines(self.terms) if isinstance(self.results, SegmentResults) else math.inf
 
     @property
     def groups(self) -> np.ndarray:

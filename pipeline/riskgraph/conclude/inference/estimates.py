@@ -18,7 +18,7 @@ from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 # A user's score may be called anything, and must not take the place of one of these columns.
 _TAKEN = {"model", "segment", "rows", "risk", "se", "low", "high", "method", "rest", "p", "p_rest", "differs"}
-_TAKEN |= {"baseline", "gain", "cause"}
+_TAKEN |= {"baseline", "gain", "cause", "reason"}
 _LEVEL = 0.95
 # On fewer tested rows, working the estimates out takes less time than finding which build this is.
 _MANY_ROWS = 100_000

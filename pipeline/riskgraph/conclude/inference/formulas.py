@@ -65,7 +65,8 @@ def in_time_order(contrasts: Contrasts) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 def persistent_t(contrasts: Contrasts) -> Spread:
     # Differences are less skewed than losses, so a test holds its level on more cosines.
-    return intervals.persistent_t(*in_time_order(contrasts), fewest=4 if contrasts.is_paired else 2)
+    fewest = 4 if contrasts.is_paired else 2
+    return intervals.persistent_t(*in_time_order(contrasts), fewest, contrasts.most_cosines)
 
 
 def outlasts_cosines(contrasts: Contrasts, found: Inference) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Divides the rows into segments that are large enough to judge, and gives the results on one of them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -141,13 +142,21 @@ class SegmentResults(SchemeResults):
 
     Splits count by their weight of these samples, which may be very uneven, and those with none are left out.
     `losses` and `outputs` are those of all the scheme's samples, as far as the loss needs them.
+    `most_cosines` gives for each contrast's columns how many the memory of the whole series allows here.
     """
 
     def __init__(
-        self, whole: SchemeResults, samples: np.ndarray, losses: np.ndarray | None, outputs: Outputs | None
+        self,
+        whole: SchemeResults,
+        samples: np.ndarray,
+        losses: np.ndarray | None,
+        outputs: Outputs | None,
+        most_cosines: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         self.stored, self.group, self.dim, self._names = whole.stored, whole.group, whole.dim, whole.names
-        self.metadata = replace(whole.metadata, average="rows")
+        # The figures are of the tested fits, with no allowance for the further rows of the kept model.
+        self.metadata = replace(whole.metadata, average="rows", trained_rows=None)
+        self.most_cosines = most_cosines
         self.kind = _PLAIN_KINDS.get(whole.kind, whole.kind)
         self._losses = None if losses is None else losses.take(samples, axis=1)
         self._outputs = None if outputs is None else outputs[:, samples]

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from riskgraph.conclude.inference.contrast import design_of
+from riskgraph.conclude.inference.contrast import RunContrasts, design_of
+from riskgraph.conclude.inference.formulas import in_time_order, persistent_t
 from riskgraph.conclude.inference.left_out_blocks import risks_without_blocks
 from riskgraph.conclude.inference.segmentation import FEWEST_ROWS, SegmentResults, segmentation
 from riskgraph.conclude.stats.codes import count_distinct, distinct, distinct_codes
+from riskgraph.conclude.stats.intervals import long_run_t
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.describe.data.segments import name_of, segment_column
 from riskgraph.describe.data.targets import Truth
@@ -27,8 +29,8 @@ _FEWEST_GROUPS = _FEWEST_OF_A_CLASS = 5
 _MOST_BLOCKS_OF_ROWS, _MOST_BLOCKS_OF_SCORES = 400, 40
 _ENOUGH_TIMES = 150
 _BRIEF = (
-    f"A segment with fewer than {_ENOUGH_TIMES} points in time has too narrow an interval if errors stay "
-    "alike for long, so go by the test against the rest."
+    f"If errors stay alike for long, a segment with fewer than {_ENOUGH_TIMES} points in time can have too "
+    "narrow an interval, and a stretch of time can differ by chance."
 )
 
 
@@ -62,6 +64,7 @@ class Segments:
         self._samples = np.split(samples[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
         self._blocks = self._draw_blocks()
         self._block_count = int(self._blocks.max()) + 1
+        self._cosines: dict[tuple[int, ...], float] = {}
         self._parts = [self._scorable(each) for each in self._samples]
         self._part_risks = [np.array([self._risks(part) for part in parts]) for parts in self._parts]
         self.risks = np.full((len(self.labels), len(columns)), math.nan)
@@ -87,8 +90,29 @@ class Segments:
     def part(self, place: int) -> tuple[SegmentResults, Scored]:
         """The results of a segment that `is_judged`."""
         samples = np.concatenate(self._parts[place])
-        part = SegmentResults(self.results, samples, self._losses, self._outputs)
+        most_cosines = partial(self._most_cosines, samples)
+        part = SegmentResults(self.results, samples, self._losses, self._outputs, most_cosines)
         return part, part.rescore(self.scored)
+
+    def _most_cosines(self, samples: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """A drift that is plain in all rows can be lost in a segment's noise, but moves its mean as far."""
+        if not self._design.is_series:
+            return np.full(len(terms), math.inf)
+        keys = list(map(tuple, terms.tolist()))
+        for key in set(keys) - self._cosines.keys():
+            whole = RunContrasts(self.results, self.scored, self._design, np.array([key]))
+            count, usual = np.min(persistent_t(whole).df), long_run_t(*in_time_order(whole)).df
+            self._cosines[key] = count if count < usual else math.inf
+        span = (np.ptp(self._blocks[samples]) + 1) / self._block_count
+        return np.ceil(span * np.array([self._cosines[key] for key in keys]))
+
+    def bias_and_spread(self, column: int) -> np.ndarray:
+        """For each segment, how far a column's predictions lie above the truth, and their variance."""
+        predictions, found = self.results.outputs([column]).prediction[0], []
+        for samples in self._samples:
+            truth, own = self.results.tested.truth.take(samples), predictions[samples]
+            found.append([truth.mean(own - truth.values), truth.mean(np.square(own - truth.mean(own)))])
+        return np.transpose(found)
 
     @np.errstate(invalid="ignore")
     def against_the_rest(self, terms: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:

@@ -158,8 +158,8 @@ class Run:
             and the share `equal` to it.
             `by` adds the segment's `rows`, the risk of the `rest`, and whether it `differs` from that:
             whether `p_rest`, which allows for the number of segments, is below 1 − `level`. It also adds the
-            `baseline`'s risk there, the `gain` over it from `gain_low` to `gain_high`, and any `cause` of a
-            poor result: that the rows are "hard", that the model is "weak", or "hard and weak".
+            `baseline`'s risk there, the `gain` over it from `gain_low` to `gain_high`, and for a worse
+            segment the `cause`, with its `reason`: "hard" rows, a "weak" model, both, or "unclear".
         """
         if by is not None:
             return _warned(estimates_by(self._contents, by, loss, level, method))

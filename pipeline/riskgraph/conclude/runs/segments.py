@@ -17,15 +17,7 @@ from riskgraph.conclude.inference.comparison import (
     pair_tests,
 )
 from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
-from riskgraph.conclude.inference.segment_gains import (
-    BOTH,
-    GAIN_FIGURES,
-    HARD,
-    JUDGED_BY_SQUARES,
-    WEAK,
-    causes,
-    gain_figures,
-)
+from riskgraph.conclude.inference.segment_gains import GAIN_FIGURES, JUDGED_BY_SQUARES, causes, gain_figures
 from riskgraph.conclude.inference.segments import Segments
 from riskgraph.conclude.runs.summary import text_table, wrapped
 from riskgraph.conclude.runs.verdict import as_shown, in_words, loss_words, table_leader, with_measure
@@ -40,9 +32,10 @@ from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 _NO_METHOD = "none"
 NUMERIC_COLUMNS = (1, 2, 4, 5)
 _CAUSES = {
-    HARD: "Where {where}, the rows are hard: the baseline does worse there too.",
-    WEAK: "Where {where}, the model is weak: it gains clearly less over the baseline than elsewhere.",
-    BOTH: "Where {where}, the rows are hard and the model is weak: it does not clearly beat the baseline.",
+    "hard": "the rows are hard: ",
+    "weak": "the model is weak: ",
+    "hard and weak": "the rows are hard and the model is weak: ",
+    "unclear": "it is unclear whether the rows are hard or the model weak",
 }
 
 
@@ -78,12 +71,10 @@ def estimates_by(
         frames.append(estimate_frame(found, results.names, facts).assign(**gains)[: len(names)])
     terms = np.arange(len(names))[:, None]
     table = _beside_the_rest(segments, pd.concat(frames), terms, level).drop(columns="segment")
-    is_worse = (table["differs"] & (table["risk"] > table["rest"])).to_numpy().reshape(len(names), -1)
-    gain_low = table["gain_low"].to_numpy().reshape(is_worse.shape)
     if facts.name in JUDGED_BY_SQUARES and is_built_in(facts) and "prediction" in results.group:
         results, squares, baseline = with_baseline(run, run.estimate.score("squared"))
         segments = Segments(results, squares, by)
-    table["cause"] = causes(segments, baseline, is_worse, gain_low, level).ravel()
+    table["cause"], table["reason"] = causes(segments, baseline, table, level).T
     if facts.flipped:
         table = table.assign(**{f"{score_column(facts)}_{n}": 1 - table[n] for n in ("rest", "baseline")})
     codes = np.divmod(np.arange(len(table)), len(segments.labels))
@@ -226,11 +217,6 @@ def _finding(run: RunContents, own: pd.DataFrame, facts: Facts) -> str:
         if parts
         else f"No segment of {name} clearly differs from the rest, which does not show that all are alike."
     ]
-    for cause, words in _CAUSES.items():
-        if (is_meant := own["cause"] == cause).any():
-            sentences.append(words.format(where=where(is_meant)))
-    if (is_open := (by_side == "worse") & (own["cause"] == "") & own["gain"].notna()).any():
-        sentences.append(
-            f"Where {where(is_open)}, it is unclear whether the rows are hard or the model weak."
-        )
+    for (cause, reason), meant in own[own["cause"] != ""].groupby(["cause", "reason"]):
+        sentences.append(f"Where {where(own.index.isin(meant.index))}, {_CAUSES[cause]}{reason}.")
     return " ".join(sentences)

@@ -32,6 +32,8 @@ _POINTS_A_COSINE = 3
 _FITTED = 8
 # Levels of white noise beside the spectrum's peak, and the gain in log-likelihood that admits any.
 _NOISES, _GAIN_FOR_NOISE = (0, 0.02, 0.1), 3
+# The level at which the slowest cosines are taken to be larger than the others.
+_DRIFT_LEVEL = 0.005
 
 
 class _Mean(NamedTuple):
@@ -226,10 +228,17 @@ def long_run_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = N
 
 
 def persistent_t(
-    losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None, fewest: int = 2
+    losses: ArrayLike,
+    times: ArrayLike,
+    shares: ArrayLike | None = None,
+    fewest: int = 2,
+    most: Any = math.inf,
 ) -> Spread:
-    """As `long_run_t`, on only those cosines that are slower than the losses' memory, or the `fewest`."""
-    return _over_time(partial(_allowing_for_persistence, fewest=fewest), losses, times, shares)
+    """As `long_run_t`, on only those cosines that are slower than the losses' memory, or the `fewest`.
+
+    `most` bounds their number, where more is known of that memory than these losses show.
+    """
+    return _over_time(partial(_allowing_for_persistence, fewest=fewest, allowed=most), losses, times, shares)
 
 
 def bartlett_t(losses: ArrayLike, times: ArrayLike, shares: ArrayLike | None = None) -> Spread:
@@ -282,7 +291,7 @@ def diebold_mariano(
 
 
 @np.errstate(all="ignore")
-def _allowing_for_persistence(series: np.ndarray, fewest: int) -> Spread:
+def _allowing_for_persistence(series: np.ndarray, fewest: int, allowed: Any) -> Spread:
     """The mean, with the cosine estimator cut down to the cosines that the series' memory leaves whole."""
     points, centre = series.shape[-1], series.mean(axis=-1)
     if not (most := _cosine_count(points)):
@@ -290,9 +299,23 @@ def _allowing_for_persistence(series: np.ndarray, fewest: int) -> Spread:
     squares = _cosine_squares(series - centre[..., None], _FITTED * most)
     count = np.minimum(np.maximum(_independent_points(squares) // _POINTS_A_COSINE, fewest), most)
     usual = squares[..., :most]
+    count = np.minimum(_allowing_for_drift(usual, count, fewest), np.maximum(allowed, fewest))
     of_slowest = usual.mean(axis=-1, where=np.arange(most) < count[..., None])
     # A few cosines can be small by chance, and persistence never lowers the variance.
     return spread_from_variance(centre, np.maximum(of_slowest, usual.mean(axis=-1)) / points, count, series)
+
+
+def _allowing_for_drift(squares: np.ndarray, count: np.ndarray, fewest: int) -> np.ndarray:
+    """The `count` of cosines, or that of the slowest ones if by an F test they are larger than the others.
+
+    A fitted spectrum has one memory, and misses a slow drift beside a short memory or a weekly cycle.
+    """
+    sizes, kept = np.arange(1, squares.shape[-1] + 1), np.asarray(count)[..., None]
+    shares = squares.cumsum(axis=-1) / squares.sum(axis=-1, where=sizes <= kept, keepdims=True)
+    # This weight allows for trying every size, and favours the smallest.
+    p = special.betaincc(sizes / 2, (kept - sizes) / 2, shares) * np.square(sizes / fewest)
+    p = np.where((sizes >= fewest) & (sizes < kept), p, 1)
+    return np.where(p.min(axis=-1) < _DRIFT_LEVEL, p.argmin(axis=-1) + 1, count)
 
 
 def _cosine_count(points: int) -> int:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from riskgraph.compute.planning.plan import make_plan
 from riskgraph.compute.planning.study import MAX_FITS
+from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.conclude.stats.spread import Spread
@@ -37,6 +38,8 @@ from riskgraph.use.diagnostics.run_winners import study_of_winners
 from riskgraph.use.diagnostics.running import Conclusion, Fits, PlannedDiagnostic, diagnose
 
 _MOST_NAMED = 6
+# An effect is large from this share of the risk, as that is without the most important column.
+_LARGE = 0.05
 # Well above the rounding by which a plain fit may differ from a shared path.
 _REPRODUCED = 1e-4
 
@@ -255,27 +258,45 @@ def _reading(figures: pd.DataFrame, risk: float, facts: Facts, method: str) -> s
 
     matters, is_unknown = figures["matters"], figures["p_adjusted"].isna()
     is_harmful = (figures["importance"] < 0) & (figures["p_adjusted"] < 1 - LEVEL)
-    is_doubtful = (figures["low"] > 0) & ~matters
+    sizes = figures["importance"]
+    least = np.fmin(_LARGE * (abs(risk) + max(sizes.max(), 0)), sizes[matters].max())
+    is_large = (sizes > least) & ~matters & ~is_unknown
+    is_doubtful = (figures["low"] > 0) & ~matters & ~is_large
     if matters.any():
         first = figures[matters].iloc[0]
         sentences = [
-            f"clearly {'relies on' if method == 'permute' else 'needs'} {names(matters)}.",
+            f"It clearly {'relies on' if method == 'permute' else 'needs'} {names(matters)}. "
             f"{'Shuffling' if method == 'permute' else 'Dropping'} {first.name!r} takes "
             f"{measure_name(facts)} from {figure(facts.shown(risk))} to "
             f"{figure(facts.shown(risk + first['importance']))}.",
         ]
     else:
-        sentences = ["no column clearly matters."]
+        sentences = ["No column clearly matters."]
+    if is_large.any():
+        # Left for later, the largest effect would seem to be less than a small but sure one.
+        leads = matters.any() and is_large.iloc[0]
+        sentences.insert(0 if leads else 1, _uncertain(figures[is_large], len(figures)))
     if is_doubtful.any():
         sentences.append(f"Perhaps {names(is_doubtful)}, but among {len(figures):,} that may be chance.")
     if is_harmful.any():
         sentences.append(f"It does better without {names(is_harmful)}.")
     if is_unknown.any():
         sentences.append(f"No interval for {names(is_unknown)}: a fit failed, or these splits give none.")
-    is_unclear = ~(matters | is_doubtful | is_harmful | is_unknown)
+    is_unclear = ~(matters | is_large | is_doubtful | is_harmful | is_unknown)
     if is_unclear.any():
         count = int(is_unclear.sum())
         which = names(is_unclear) if count <= 3 else f"{'the' if is_unclear.all() else 'the other'} {count:,}"
         most = figure(figures["high"][is_unclear].max(), 2)
         sentences.append(f"No clear effect of {which}, whose importance may be up to {most}.")
-    return " ".join(sentences)
+    text = " ".join(sentences).removeprefix("It ")
+    return text[0].lower() + text[1:]
+
+
+def _uncertain(large: pd.DataFrame, columns: int) -> str:
+    digits = digits_of(large["importance"], large["se"])
+    effects = [
+        f"{name!r} at {digits.figure(row['importance'])} ({digits.interval(row['low'], row['high'])})"
+        for name, row in large[:_MOST_NAMED].iterrows()
+    ]
+    effects += [f"and {len(large) - _MOST_NAMED:,} more"] * (len(large) > _MOST_NAMED)
+    return f"Large but uncertain, with {columns:,} tested: {', '.join(effects)}."

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.conclude.figures import Digits
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
@@ -247,9 +248,14 @@ class Importance(Diagnostic):
         """With one number of decimals, which gives the largest importance three digits."""
         table = self.table()[: self._reads_columns().sum() * self.dataset.sizes["column"]]
         largest = np.nan_to_num(table["importance"].abs(), posinf=0).max()
-        decimals = max(0, 2 - math.floor(math.log10(largest or 1)))
-        forms = dict.fromkeys(IMPORTANCE_FIGURES[:4], f"{{:z,.{decimals}f}}") | {"p_adjusted": "{:.3f}"}
-        return table.assign(**{name: table[name].map(form.format, "ignore") for name, form in forms.items()})
+        digits = Digits(max(0, 2 - math.floor(math.log10(largest or 1))))
+        cells = {
+            "importance": table["importance"].map(digits.figure),
+            f"{LEVEL:.0%} interval": list(map(digits.interval, table["low"], table["high"])),
+            "p adjusted": ["<0.001" if p < 0.001 else Digits(3).figure(p) for p in table["p_adjusted"]],
+            "matters": np.where(table["matters"], "clearly", "not shown"),
+        }
+        return table[["model", "column"]].assign(**cells)
 
     def _measured(self) -> str:
         return f"Importance is the {_change(self._facts)}"
@@ -273,7 +279,7 @@ class Importance(Diagnostic):
         ax.set_ylim(len(columns) - 0.5, -0.5)
         if len(columns) < dataset.sizes["column"]:
             ax.set_ylabel(f"the first {len(columns)} of {dataset.sizes['column']:,}")
-        ax.set_xlabel(f"{_change(self._facts)}, with {LEVEL:.0%} interval (hollow: no clear effect)")
+        ax.set_xlabel(f"{_change(self._facts)}, with {LEVEL:.0%} interval (hollow: not shown to matter)")
         ax.legend(
             handles,
             rounded(drawn["model"].to_numpy().tolist()),

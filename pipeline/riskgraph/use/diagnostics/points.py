@@ -62,6 +62,10 @@ class _PointContrasts:
         return len(self.positions)
 
     @property
+    def most_cosines(self) -> float:
+        return math.inf
+
+    @property
     def times(self) -> np.ndarray:
         return self.positions if self.table.time is None else self.table.time[self.positions]
 

@@ -44,6 +44,9 @@ from riskgraph.use.report.plots.search_history import SearchHistory
 from riskgraph.use.report.trials import trial_tables
 
 _MOST_TUNING_PLOTS = 8
+# These notices say what riskgraph did, and cast no doubt on the figures.
+_ONLY_TELL = {"aimed_at_loss", "copies_together", "positive_weight", "pooled_score", "path_failed"}
+_ONLY_TELL |= {"id_left_out", "unnamed_column", "not_cached"}
 
 
 @holding()
@@ -79,14 +82,15 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         if loss is not None:
             raise refuse("loss", "left out for many data sets", loss, "Pass it to compare_runs.")
         subject, verdict, facts = f"{len(run.risks)} data sets", ranking_verdict(run), []
-        sections, notices, failed = _ranking_sections(run), len(run.notices), 0
+        sections, codes, failed = _ranking_sections(run), run.notices["code"].tolist(), 0
     else:
         summary = summarise(checked_contents(run), loss)
         subject = data_set_name(run, f"{checked_contents(run).metadata.rows:,} rows")
         verdict, facts = summary.verdict, summary.heading
         if words := provenance_words(checked_contents(run).metadata):
             facts = [*facts, f"Recorded with it: {', '.join(words)}"]
-        sections, notices, failed = _run_sections(run, summary, loss), len(summary.notices), run.counts.failed
+        codes = [notice.code for notice in summary.notices]
+        sections, failed = _run_sections(run, summary, loss), run.counts.failed
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("riskgraph.use.report", "."),
         autoescape=True,
@@ -99,7 +103,7 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         verdict=verdict,
         facts=facts,
         sections=sections,
-        notices=notices,
+        notices=0 if _ONLY_TELL.issuperset(codes) else len(codes),
         failed=failed,
     )
     return write_text(target, page)
@@ -180,7 +184,11 @@ def _of_detail(detail: Detail) -> TableView:
 def _diagnostic(run: Run, made: Diagnostic) -> PageSection:
     apart = f"This was made apart from the run, as {made.id}, so its models may have other settings.\n"
     text = made.reading if is_made_with(run, made) else apart + made.reading
-    return PageSection(made.title, text, pictures(made.plot), [_of_frame(made.table(), "", "diagnostic")])
+    frame, rows = made.table(), plain_cells(made._printed()).rows
+    numbers = frame.select_dtypes("number").columns
+    numeric = [place for place, name in enumerate(rows[0]) if name.replace(" ", "_") in numbers]
+    shown = table(rows, numeric, f"{made._measured()}.", "diagnostic", frame)
+    return PageSection(made.title, text, pictures(made.plot), [shown], made.notices.to_numpy().tolist())
 
 
 def _differences(run: Run, loss: Any) -> list[PageSection]:
