@@ -294,3 +294,14 @@ def test_scaled_odds_do_not_count_against_a_setting():
     risks = loss.risks(truth, Outputs(np.zeros((3, 400), dtype=int), np.stack([1 - scaled, scaled], axis=-1)))
     best = minimize_scalar(lambda shift: log_loss(Y, expit(logit(chances) + shift))).fun
     np.testing.assert_allclose(risks, best, rtol=1e-6)
+
+
+def test_importance_goes_by_the_ranking_and_a_rate_has_no_gain_in_a_segment(client):
+    data = rg.Data(X, Y)
+    run = rg.evaluate(data, rg.Threshold(SEARCH, recall=0.7), client=client, **NESTED)
+    found = rg.importance(data, run, client=client).table()
+    pd.testing.assert_frame_equal(found, rg.importance(data, run, loss="roc_auc", client=client).table())
+    segments = run.estimate(by=X[:, 0] > 0.5, loss="share_flagged")
+    assert segments["differs"].any()
+    assert segments["gain"].isna().all()
+    assert set(segments["cause"]) == {""}

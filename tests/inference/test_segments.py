@@ -333,3 +333,20 @@ def test_nor_does_an_unstable_learner_that_sees_the_segment_raise_false_alarms(e
         flagged.append(run.estimate(by=by)["differs"].any())
     print("1nn", np.mean(flagged))
     assert np.mean(flagged) <= 0.07
+
+
+def test_a_series_is_matched_by_the_index(client):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=200), "kind": np.repeat(["calm", "noisy"], 100)})
+    table["y"] = random.normal(size=200) * np.repeat([1, 10], 100)
+
+    def run_on(rows):
+        return rg.evaluate(rg.Data(rows[["x"]], rows["y"]), "baseline", estimate=rg.KFold(4), client=client)
+
+    named = table.set_axis(table.index + 1000)
+    run = run_on(rows := named.sample(150, random_state=0))
+    expected = run.estimate(by=rows["kind"].to_numpy())["risk"]
+    assert expected["baseline", "noisy"] > 20 * expected["baseline", "calm"]
+    np.testing.assert_array_equal(run.estimate(by=named["kind"])["risk"], expected)
+    with pytest.raises(rg.InputError, match=r"by\.loc\[X\.index\]"):
+        run_on(table.sample(frac=1, random_state=0)).estimate(by=table["kind"])

@@ -7,6 +7,7 @@ import numpy as np
 from riskgraph.conclude.inference.operating_points import (
     has_operating_points,
     operating_points,
+    points_asked,
     thresholds_of,
 )
 from riskgraph.describe.derived.operating_point import OperatingPoint
@@ -22,11 +23,7 @@ _WAYS_OUT = {
 
 
 def operating_point_notices(run: RunContents) -> Iterator[Notice]:
-    points = {
-        model.name: point
-        for model in run.metadata.models
-        if (point := OperatingPoint.recorded((model.wrappers or {}).get("Threshold", {})))
-    }
+    points = points_asked(run)
     if points and "selection" in run.stored and run.best.model not in points:
         yield Notice(
             "threshold_not_kept",

@@ -8,6 +8,7 @@ import pandas as pd
 
 from riskgraph.conclude.inference.contrast import design_of
 from riskgraph.conclude.inference.estimates import estimate_arrays
+from riskgraph.describe.derived.operating_point import OperatingPoint
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.scores import counts_above, ranking_values
 from riskgraph.describe.models.labels import SELECTED
@@ -42,6 +43,15 @@ def has_operating_points(run: RunContents) -> bool:
     if "estimate" not in run.stored or not thresholds_of(run):
         return False
     return "prediction" in run.estimate.group
+
+
+def points_asked(run: RunContents) -> dict[str, OperatingPoint]:
+    """By the models that are set to one."""
+    return {
+        model.name: point
+        for model in run.metadata.models
+        if (point := OperatingPoint.recorded((model.wrappers or {}).get("Threshold", {})))
+    }
 
 
 def thresholds_of(run: RunContents) -> dict[str, dict[str, Any]]:

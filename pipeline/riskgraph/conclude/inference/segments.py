@@ -22,6 +22,7 @@ from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.keep.results.contents import read_segment, segment_names
+from riskgraph.keep.results.row_labels import own_index
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 _FEWEST_GROUPS = _FEWEST_OF_A_CLASS = 5
@@ -250,6 +251,20 @@ class Segments:
         return None
 
 
+def _by_index(results: SchemeResults, by: Any) -> Any:
+    """A Series that has all of the run's own index is matched by that, as pandas would."""
+    if not isinstance(by, pd.Series) or (own := own_index(results.data, results.stored)) is None:
+        return by
+    if by.index.equals(own) or not (by.index.is_unique and own.isin(by.index).all()):
+        return by
+    if by.index.equals(pd.RangeIndex(len(own))):
+        raise InputError(
+            "by must be in the order of the run's rows, and its index suggests that it may not be: it runs "
+            "from 0, where that of X is shuffled. Pass by.loc[X.index], or by.to_numpy() if it is in order."
+        )
+    return by.reindex(own)
+
+
 def _column_of(results: SchemeResults, by: Any) -> tuple[str, pd.Series]:
     names = segment_names(results.stored)
     if (
@@ -259,7 +274,7 @@ def _column_of(results: SchemeResults, by: Any) -> tuple[str, pd.Series]:
     ):
         raise refuse("by", "one segment", by, "Ask for one at a time, or join their values into one column.")
     if not isinstance(by, str | int):
-        return name_of(by), segment_column("by", by, results.metadata.rows)
+        return name_of(by), segment_column("by", _by_index(results, by), results.metadata.rows)
     if not names:
         raise InputError(
             f"by must be a stored segment, or one value a row; got {by!r}, and this run stores none. Pass "

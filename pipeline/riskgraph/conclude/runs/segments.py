@@ -17,6 +17,7 @@ from riskgraph.conclude.inference.comparison import (
     pair_tests,
 )
 from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
+from riskgraph.conclude.inference.operating_points import RATES
 from riskgraph.conclude.inference.segment_gains import GAIN_FIGURES, JUDGED_BY_SQUARES, causes, gain_figures
 from riskgraph.conclude.inference.segments import Segments
 from riskgraph.conclude.runs.summary import text_table, wrapped
@@ -59,6 +60,7 @@ def estimates_by(
     """The table of `Run.estimate(by=)`, indexed by (model, segment)."""
     results, scored, baseline = with_baseline(run, run.estimate.score(loss))
     segments, names, facts = Segments(results, scored, by), run.estimate.names, scored.facts
+    baseline = None if facts.name in RATES else baseline  # flagging all rows or none is best by one alone
     check_level(level)
     if results.kind == "out_of_bag":
         method = method or "out_of_bag"  # the .632 estimates blend in figures that are kept only for all rows
@@ -174,7 +176,7 @@ def segment_view(run: RunContents, by: Any, loss: Any) -> SegmentView:
         "ignores the features. Worse and better are against the other segments, and allow for their number; "
         "the intervals do not."
     )
-    if own["baseline"].isna().all() and own["risk"].notna().any():
+    if own["baseline"].isna().all() and own["risk"].notna().any() and facts.name not in RATES:
         caption += " By this loss the gain needs a baseline among the run's models."
     if facts.name in JUDGED_BY_SQUARES and own["cause"].ne("").any():
         caption += " Hard and weak go by the squared error."

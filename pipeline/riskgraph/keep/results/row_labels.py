@@ -69,6 +69,14 @@ def read_labels(data: StoredData, stored: StoredRun, rows: np.ndarray) -> tuple[
     return pd.MultiIndex.from_arrays(levels, names=names).take(places), columns
 
 
+def own_index(data: StoredData, stored: StoredRun) -> pd.Index | None:
+    """That of all the rows; None if it is only their positions, or some rows have none."""
+    if _GROUP not in stored or stored.groups[_GROUP].attrs["first_row"]:
+        return None
+    index = read_labels(data, stored, np.arange(data.metadata.rows))[0]
+    return None if index.equals(pd.RangeIndex(len(index))) else index
+
+
 def _is_whole_text(column: pd.Series) -> bool:
     return pd.api.types.is_string_dtype(column) and not column.hasnans
 

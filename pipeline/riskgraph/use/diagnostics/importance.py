@@ -117,6 +117,8 @@ def importance(
     1  noise    False
     """
     given = dict(locals())
+    if isinstance(data, Run):
+        raise refuse("data", "the run's data", "a run", "Write rg.importance(data, run).")
     if not isinstance(models, Run):
         return diagnose(plan_importance, given)
     run = contents_of(models)

@@ -10,6 +10,7 @@ import numpy as np
 from riskgraph.compute.driver.deriving import Learnt
 from riskgraph.compute.driver.outcome import Source
 from riskgraph.compute.driver.refitting import StudyOfWinners
+from riskgraph.conclude.inference.operating_points import points_asked
 from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import matched_test_set
@@ -175,6 +176,9 @@ def _losses(run: RunContents, given: Any, kept: Loss | None, table: Table) -> tu
             rule = "given again, since the run does not hold your function"
             raise refuse("loss", rule, facts.name, "Pass the loss itself as loss=.")
         return (kept,)
+    # An operating point rests on the ranking, whose harm the labels at one cut show far less clearly.
+    if given is None and facts.name == "balanced_accuracy" and points_asked(run):
+        given = "roc_auc"
     return as_losses(facts.name if given is None else given, table.truth)
 
 

@@ -71,8 +71,8 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     metadata, count = run.metadata, len(run.metadata.models)
     names = ", ".join(model.name for model in metadata.models)
     sentences = [
-        f"We evaluated {counted(count, 'model')} ({names}; {counted(count_candidates(run), 'candidate')} in all) "
-        f"on a {metadata.task} task with {metadata.rows:,} rows, by {loss_words(run, scored.facts)}."
+        f"We evaluated {counted(count, 'model')} ({names}; {counted(count_candidates(run), 'candidate')} in "
+        f"all) on a {metadata.task} task with {metadata.rows:,} rows, by {loss_words(run, scored.facts)}."
     ]
     if table is not None:
         sentences.append(

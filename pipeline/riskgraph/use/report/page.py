@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.changes.differences import provenance_words
+from riskgraph.conclude.inference.operating_points import points_asked
 from riskgraph.conclude.runs.loss_table import Detail
 from riskgraph.conclude.runs.many_data_sets import data_set_name
 from riskgraph.conclude.runs.operating_points import gains_table
@@ -242,12 +243,20 @@ def _tuning(run: Run, loss: Any) -> list[PageSection]:
         rows += [[label, f"{own:.0%}", f"{among:.0%}"] for label, own, among in shares.to_numpy()]
         caption = "The share of the splits on which each candidate was chosen."
         tables.append(table(rows, [1, 2], caption, "stability", shares))
-    return [PageSection("Which settings matter?", "", drawn, tables)] if drawn or tables else []
+    title = "Which settings matter?" if tuned else "How often was each chosen?"
+    return [PageSection(title, "", drawn, tables)] if drawn or tables else []
 
 
 def _predictions(run: Run, loss: Any) -> list[PageSection]:
     rankings = (plots.roc, plots.precision_recall, plots.lift)
-    views = (*rankings, plots.calibration, plots.cost, plots.confusion, plots.residuals)
+    # The cheapest cut is beside the point where another was asked for.
+    views = (
+        *rankings,
+        plots.calibration,
+        *[plots.cost] * (not points_asked(contents_of(run))),
+        plots.confusion,
+        plots.residuals,
+    )
     drawn = pictures(partial(plots.over_time, run, loss=loss), *(partial(view, run) for view in views))
     text = "Every prediction here is of a row that its model was not trained on."
     return [PageSection("Where do the predictions go wrong?", text, drawn)] if drawn else []
