@@ -250,7 +250,7 @@ def _tuning(run: Run, loss: Any) -> list[PageSection]:
 def _predictions(run: Run, loss: Any) -> list[PageSection]:
     rankings = (plots.roc, plots.precision_recall, plots.lift)
     # The cheapest cut is beside the point where another was asked for.
-    views = (
+    views: tuple[Callable[..., Any], ...] = (
         *rankings,
         plots.calibration,
         *[plots.cost] * (not points_asked(contents_of(run))),
