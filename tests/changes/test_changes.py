@@ -240,14 +240,14 @@ def test_the_run_before_is_on_the_same_data_set(tmp_path):
     ids = [study(**each, store=tmp_path).id for each in tables]
     history = rg.history(tmp_path)
     assert history["before"].values.tolist() == ["", "", ids[0], ids[1]]
-    assert history["changed"].values.tolist() == ["", "", "feature 'b', 'c' removed", "10 fewer rows"]
+    assert history["changed"].values.tolist() == ["", "", "features 'b', 'c' removed", "10 fewer rows"]
     assert history["columns"].values.tolist() == [3, 3, 1, 3]
     assert rg.open(tmp_path).changes().before == ids[1]
     with pytest.raises(rg.InputError, match="it is the first"):
         rg.open(tmp_path, run=ids[1]).changes()
     printed = CliRunner().invoke(app, ["changes", str(tmp_path), "--run", ids[2], "--json"]).stdout
     assert json.loads(printed)["changes"] == [
-        {"part": "columns", "change": "feature 'b', 'c' removed", "detail": ""}
+        {"part": "columns", "change": "features 'b', 'c' removed", "detail": ""}
     ]
 
 

@@ -26,7 +26,7 @@ def test_a_page_of_a_time_series(forecast, tmp_path):
     text, pictures = read(rg.write_report(forecast, tmp_path / "r.html", loss="rmse", title="A <b> & c"))
     assert text.index("A <b> & c") < text.index("The only model is ridge.") < text.index("How good")
     assert "with 60 rows, by RMSE" in text
-    assert "sequential validation on 3 blocks of time" in text
+    assert "sequential validation on 3 test blocks of time" in text
     assert "Diebold and Mariano" in text
     top, methods = text.split("Methods")
     assert [(each in top, each in methods) for each in (forecast.id, "Sequential(")] == [(False, True)] * 2

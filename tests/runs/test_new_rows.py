@@ -1,6 +1,7 @@
 """Predictions for new rows, and their intervals."""
 
 import shutil
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -103,9 +104,21 @@ def test_the_limits_are_near_a_log_normal_targets_quantiles(replay, tmp_path):
     np.testing.assert_allclose(found[["low", "high"]][:3], new[:3] * np.exp([-1.396, 0.906]), rtol=0.15)
     np.testing.assert_allclose(found[["low", "high"]][3:], new[3:] * np.exp([-1.396, 0.906]), rtol=0.4)
     assert "go no lower than 0" in found.attrs["note"]
-    assert run.predict([[-3.0]], interval=0.9)["low"][0] == 0
+    with pytest.warns(UserWarning, match="are below 0"):
+        assert run.predict([[-3.0]], interval=0.9)["low"][0] == 0
     page = rg.write_report(run, tmp_path / "report.html").read_text()
     assert "each tenth of the predictions" in page
+
+
+@pytest.mark.parametrize(("sign", "side"), [(1, "below"), (-1, "above")])
+def test_predictions_outside_the_targets_range_are_warned_of_once(replay, sign, side):
+    predicted, y = skewed(50)
+    run, new = replay(sign * predicted, sign * y, **FOLDS), sign * np.arange(-3.0, 17)[:, None]
+    with pytest.warns(UserWarning, match=rf"15% of the predictions \(3 of 20\) are {side} 0.*Clip") as said:
+        run.predict(new)
+    assert len(said) == 1
+    with warnings.catch_warnings(action="error"):
+        run.predict(new[3:])
 
 
 @pytest.mark.filterwarnings("ignore:In the backtest")

@@ -46,7 +46,13 @@ def study_changes(old: Inputs, new: Inputs) -> list[Change]:
 def _moved(old: Mapping[str, Any], new: Mapping[str, Any], *ignored: str) -> list[tuple[str, str]]:
     """Of what both have."""
     names = [name for name in new if name not in ignored and old.get(name, new[name]) != new[name]]
-    return [(name, f"{name} {old[name]} -> {new[name]}") for name in names]
+    return [(name, _move_words(name, old[name], new[name])) for name in names]
+
+
+def _move_words(name: str, before: Any, now: Any) -> str:
+    if before is None or now is None:
+        return f"{name} {now} added" if before is None else f"{name} {before} removed"
+    return f"{name} {before} -> {now}"
 
 
 def _column_changes(old: Inputs, new: Inputs) -> Iterator[Change]:
@@ -57,14 +63,14 @@ def _column_changes(old: Inputs, new: Inputs) -> Iterator[Change]:
     yield from (Change("columns", f"feature {text}") for _, text in _moved(old.columns, new.columns))
     for verb, these, those in (("added", new.columns, old.columns), ("removed", old.columns, new.columns)):
         if names := [name for name in these if name not in those]:
-            yield Change("columns", f"feature {listed(names)} {verb}")
+            yield Change("columns", f"feature{'s' * (len(names) > 1)} {listed(names)} {verb}")
 
 
 def _model_changes(old: Inputs, new: Inputs, has_other_libraries: bool) -> Iterator[Change]:
     for verb, these, those in (("added", new, old), ("removed", old, new)):
         # One that was asked for and is absent was left out by a budget.
         if names := [name for name in these.models if name not in those.models | those.asked]:
-            yield Change("models", f"model {listed(names)} {verb}")
+            yield Change("models", f"model{'s' * (len(names) > 1)} {listed(names)} {verb}")
     # Each of these is part of some keys, so a new key then says nothing of the model.
     are_keys_alike = not (
         has_other_libraries
@@ -212,13 +218,14 @@ def _further_changes(
         return all(old.settings[name] == new.settings[name] for name in settings)
 
     if old.losses[1:] != new.losses[1:]:
-        before, now = (", ".join(each.losses[1:]) or "None" for each in (old, new))
-        yield Change("loss", f"further losses {before} -> {now}")
+        before, now = (", ".join(each.losses[1:]) or None for each in (old, new))
+        noun = "further losses" if max(len(old.losses), len(new.losses)) > 2 else "further loss"
+        yield Change("loss", _move_words(noun, before, now))
     elif differs("further_losses") and not has_other_libraries:
         yield Change("loss", "the code or settings of the further losses")
     if old.digests and new.digests and old.budget != new.budget:
-        before, now = ("None" if each.budget is None else f"{each.budget:g} s" for each in (old, new))
-        yield Change("budget", f"budget {before} -> {now}")
+        before, now = (None if each.budget is None else f"{each.budget:g} s" for each in (old, new))
+        yield Change("budget", _move_words("budget", before, now))
     if has_same_data and agree(*_ROLES):
         if differs("splits") and agree("select", "estimate", "seed"):
             yield Change("schemes", "the splits")

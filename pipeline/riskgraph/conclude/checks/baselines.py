@@ -48,11 +48,13 @@ def baseline_notices(
     if has_last_value and (
         found := _shortfall_from(results, scored, leader, lambda: _last_known(table, series))
     ):
+        value = "the same group's target" if table.groups is not None else "the target"
         yield Notice(
             "no_better_than_last_value",
-            f"{name} is not clearly better than repeating the target's last known value ({found}). Give the "
-            "models that value as a feature, or predict the change from it; if it is not known in time, "
-            "set Sequential's gap to the delay.",
+            f"{name} is not clearly better than repeating {value} from the time just before each row, or "
+            f"before any gap, even if that time is in the test block too ({found}). Give the models that "
+            "value as a feature, or predict the change from it; if it is not known in time, set "
+            "Sequential's gap to the delay.",
         )
 
 

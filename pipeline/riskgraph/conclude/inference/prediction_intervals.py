@@ -1,4 +1,4 @@
-"""Conformal intervals and sets for new rows, what they assume, and how they did in a backtest."""
+"""Conformal intervals and sets for new rows, and how they did in a backtest."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from riskgraph.conclude.figures import figure
 from riskgraph.conclude.inference.quantile_shares import quantile_of
 from riskgraph.conclude.stats.codes import count_distinct, distinct_codes
 from riskgraph.conclude.stats.conformal import (
@@ -27,8 +26,6 @@ from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.holding import held
 
 ALL_SPLITS = "(all)"
-# A backtest that covers less than was asked by this much is worth a warning, however few its splits.
-_SHORTFALL = 0.05
 # More errors than this would change 90% limits by less than 0.2% of coverage, and take longer.
 _MOST_ERRORS = 50_000
 # A backtest of hundreds of splits keeps its limits until the known errors have grown by this factor.
@@ -40,12 +37,14 @@ class Trial(NamedTuple):
     """The interval that each error would have had, shaped (error,). `covered` is 1 or 0, or NaN for none.
 
     For classes, both limits are the bound on the error. `scores` are NaN where no band had been learnt.
+    `steps` numbers the splits, or the periods of a hold-out.
     """
 
     low: np.ndarray
     high: np.ndarray
     covered: np.ndarray
     scores: np.ndarray
+    steps: np.ndarray
 
 
 class PredictionIntervals:
@@ -171,9 +170,9 @@ class PredictionIntervals:
     def trial(self) -> Trial:
         """What the errors that were known by then would have given each row."""
         errors, used, last_end = self.errors, 0, 0
-        low, high, covered, scores = np.full((4, len(self._rows)), math.nan)
-        for tested, end in self._steps():
-            known = np.flatnonzero(self._places < end)
+        low, high, covered, scores, steps = np.full((5, len(self._rows)), math.nan)
+        for step, (tested, end) in enumerate(self._steps()):
+            known, steps[tested] = np.flatnonzero(self._places < end), step
             if len(known) < fewest_rows(self.level) or not len(tested):
                 continue
             if self.has_classes:
@@ -186,12 +185,12 @@ class PredictionIntervals:
                 scores[tested] = limits.band.scores(errors.predicted[tested], errors.truth[tested])
             low[tested], high[tested] = self._widened(limits, scores, known)(errors.predicted[tested])
             covered[tested] = (low[tested] <= errors.truth[tested]) & (errors.truth[tested] <= high[tested])
-        return Trial(low, high, covered, scores)
+        return Trial(low, high, covered, scores, steps)
 
     @cached_property
     def backtest(self) -> pd.DataFrame:
         """The coverage of each split that has enough errors before it, and then of all those, if any."""
-        (low, high, covered, _), table, totals = self.trial, {}, []
+        (low, high, covered, *_), table, totals = self.trial, {}, []
         bounds = high if self.has_classes else (high - low) / 2
         for split, (tested, _) in enumerate(self._steps()):
             if len(tested) and not np.isnan(covered[tested[0]]):
@@ -289,68 +288,3 @@ def _mean_and_limits(coverages: np.ndarray, totals: np.ndarray) -> tuple[float, 
     se = math.sqrt(np.square(shares * (coverages - mean)).sum() * count / (count - 1))
     reach = special.stdtrit(count - 1, 0.975) * se
     return mean, max(mean - reach, 0), min(mean + reach, 1)
-
-
-def interval_note(run: RunContents, intervals: PredictionIntervals) -> str:
-    share = f"{100 * intervals.level:g}%"
-    errors = f"the errors of {intervals.column} on {counted(intervals.rows, 'test row')}"
-    if intervals.has_classes:
-        what = (
-            f"sets hold each class with a probability of {1 - intervals.bound:.3g} or more, going by {errors}"
-        )
-    else:
-        band, bound = intervals.limits
-        what = f"intervals follow the size and skew of {errors}, at each prediction"
-        if not band.is_learnt:
-            what = f"intervals are the prediction ± {figure(bound)}, going by {errors}"
-        what += _range_words(band.lowest, band.highest)
-    if intervals.has_time:
-        assumed = "future errors are like past ones"
-    elif intervals.groups is not None:
-        assumed = f"new rows come from new groups like the {intervals.groups:,} that were tested"
-    else:
-        assumed = "new rows are drawn as the study's were"
-    whole = "the rows' weight" if "weight" in run.data else "rows"
-    sentences = [
-        f"The {share} {what}.",
-        f"If {assumed}, they cover about {share} of {whole} overall, though not of every kind of row.",
-    ]
-    return " ".join([*sentences, _backtest(intervals)] if intervals.is_backtest else sentences)
-
-
-def _range_words(lowest: float, highest: float) -> str:
-    if math.isfinite(lowest) and math.isfinite(highest):
-        return f", and stay between {lowest:,.7g} and {highest:,.7g}"
-    if math.isfinite(lowest):
-        return f", and go no lower than {lowest:,.7g}"
-    return f", and go no higher than {highest:,.7g}" if math.isfinite(highest) else ""
-
-
-def _backtest(intervals: PredictionIntervals) -> str:
-    table = intervals.backtest
-    if table.empty:
-        return "No split of the backtest had enough errors before it to try them on."
-    overall, splits = table.loc[ALL_SPLITS], table["coverage"].drop(ALL_SPLITS)
-    limits = "" if math.isnan(overall.low) else f" (95% interval {overall.low:.1%} to {overall.high:.1%})"
-    worst = f", and {splits.min():.1%} in the worst" if len(splits) > 1 else ""
-    return (
-        f"Made from the past alone, they would have covered {overall.coverage:.1%}{limits} over "
-        f"{counted(len(splits), 'split')} of the backtest{worst}."
-    )
-
-
-def interval_cautions(intervals: PredictionIntervals) -> Iterator[str]:
-    share = f"{100 * intervals.level:g}%"
-    if intervals.is_backtest:
-        if len(table := intervals.backtest):
-            overall = table.loc[ALL_SPLITS]
-            if overall.high < intervals.level or overall.coverage < intervals.level - _SHORTFALL:
-                yield (
-                    f"In the backtest, {share} intervals would have covered only {overall.coverage:.1%}. "
-                    "If that is because the errors grow with time, these will fall short too."
-                )
-    elif intervals.groups is not None and intervals.groups < fewest_rows(intervals.level):
-        yield (
-            f"The errors are of only {counted(intervals.groups, 'group')}, so the intervals may cover much "
-            f"less than {share} of a new group."
-        )

@@ -11,6 +11,7 @@ import pandas as pd
 from riskgraph.conclude.inference.contrast import design_of
 from riskgraph.conclude.inference.estimates import Estimates, worked_out
 from riskgraph.conclude.inference.methods import choose_methods
+from riskgraph.conclude.inference.share_words import distance_words, doubt_words, is_telling
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Facts, Outputs, RowLoss
 from riskgraph.describe.losses.resolve import is_built_in
@@ -41,7 +42,7 @@ def with_share_below(
 
 
 def share_below_text(results: SchemeResults, scored: Scored, column: int | None) -> str:
-    """A sentence on one column's predictions; empty under another loss, or if the column has none."""
+    """Words on one column's predictions; empty under another loss, or if the column has none."""
     if column is None or (quantile := quantile_of(results, scored.facts)) is None:
         return ""
     below, not_above = (_shares(results, scored, each, 0.95) for each in (np.less, np.less_equal))
@@ -50,16 +51,26 @@ def share_below_text(results: SchemeResults, scored: Scored, column: int | None)
         return ""
     whole = "the rows' weight" if "weight" in results.data else "rows"
     text = f"{share:.1%} of {whole} fell below the predictions of {results.names[column]}"
-    text += "" if np.isnan(low) else f" (95% interval {low:.1%} to {high:.1%})"
+    if is_told := is_telling(low, high, quantile):
+        text += f" (95% interval {low:.1%} to {high:.1%})"
     # With ties, as among counts, a right quantile lies anywhere between the two shares.
     if (equal := not_above.risk[column] - share) >= _FEWEST_EQUAL:
         text += f" and {equal:.1%} equalled them"
-    finding = (
-        ", so they are too high"
-        if low > quantile
-        else ", so they are too low" * bool(not_above.high[column] < quantile)
-    )
-    return f"{text}; the aim is {100 * quantile:g}%{finding}."
+    text += f"; the aim is {100 * quantile:g}%"
+    if low > quantile or not_above.high[column] < quantile:
+        return f"{text}, so they are too {'high' if low > quantile else 'low'}."
+    if distance := distance_words(np.clip(quantile, share, not_above.risk[column]), quantile):
+        text += f", and that is {distance} it" + ", though perhaps by chance" * is_told
+    return f"{text}." if is_told else f"{text}. {doubt_words(_by_split(results, column))}."
+
+
+def _by_split(results: SchemeResults, column: int) -> np.ndarray:
+    truth = results.tested.truth
+    is_below = truth.values < results.predictions([column])[0]
+    with np.errstate(invalid="ignore"):
+        spans = list(results.tested.spans())[results.main]
+        shares = np.array([truth.take(span).mean(is_below[None, span])[0] for span in spans])
+    return shares[~np.isnan(shares)]
 
 
 @holding()

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.inference.prediction_intervals import interval_cautions, interval_note, intervals_of
-from riskgraph.conclude.runs.predictor import Doubts, Predictor, carried_format
+from riskgraph.conclude.inference.interval_words import interval_cautions, interval_note
+from riskgraph.conclude.inference.prediction_intervals import intervals_of
+from riskgraph.conclude.runs.predictor import Doubts, Predictor, beyond_caution, carried_format
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import read_as_trained
 from riskgraph.describe.data.lazy import is_lazy
@@ -129,4 +130,4 @@ def _with_warnings(predictor: Predictor, partition: Any) -> tuple[pd.DataFrame, 
         f"{name!r} has a value that training never had, and that is ignored: {listed(sorted(values)[:1])}. "
         "Check the spelling."
         for name, values in doubts.unseen_values.items()
-    ]
+    ] + [beyond_caution("Some predictions are", *end) for end in doubts.beyond]

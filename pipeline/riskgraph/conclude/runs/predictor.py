@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.conclude.inference.prediction_intervals import PredictionIntervals
 from riskgraph.conclude.runs.final_models import load_final_model
+from riskgraph.conclude.stats.conformal import target_range
 from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.estimators.inputs.frames import as_features, as_pandas, is_frame
 from riskgraph.estimators.inputs.layout import Layout
@@ -32,15 +33,18 @@ class Doubts:
     """What in some new rows may make their predictions poor. Those of partitions add up to their table's.
 
     `lacking` counts the rows that lack each column, and `unseen` those with one of its `unseen_values`.
+    `beyond` counts the predictions past an end of the target's range, such as ("below", 0).
     """
 
     rows: int = 0
     lacking: Counter[Any] = field(default_factory=Counter)
     unseen: Counter[Any] = field(default_factory=Counter)
     unseen_values: dict[Any, dict[str, None]] = field(default_factory=dict)
+    beyond: Counter[tuple[str, float]] = field(default_factory=Counter)
 
     def add(self, other: "Doubts") -> None:
         self.rows += other.rows
+        self.beyond.update(other.beyond)
         self.lacking.update(other.lacking)
         self.unseen.update(other.unseen)
         for name, values in other.unseen_values.items():
@@ -59,6 +63,17 @@ class Doubts:
                 f"In {counted(self.unseen[name], 'row')}, {name!r} has a value that training never had, and "
                 f"that is ignored: {shown}. Check the spelling."
             )
+        for end, rows in self.beyond.items():
+            share = f"{100 * rows / self.rows:.3g}% of the predictions ({rows:,} of {self.rows:,}) are"
+            yield beyond_caution(share, *end)
+
+
+def beyond_caution(which: str, side: str, end: float) -> str:
+    other = ", or run with the loss 'poisson', for which the presets predict above 0"
+    return (
+        f"{which} {side} {end:,.7g}, which the target never was, and no interval reaches them. Clip them at "
+        f"{end:,.7g}{other * ((side, end) == ('below', 0))}."
+    )
 
 
 class Predictor:
@@ -75,6 +90,7 @@ class Predictor:
         self._has_probabilities = "predict_proba" in kind.methods and hasattr(self.model, "predict_proba")
         self._bound = intervals.bound if intervals and intervals.has_classes else None
         self._limits = intervals.limits if intervals and not intervals.has_classes else None
+        self._range = _range_of(run)
 
     def __call__(self, X: Any) -> tuple[pd.DataFrame, Doubts]:
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
@@ -89,7 +105,11 @@ class Predictor:
             raise InputError(
                 f"The new rows must be ones that {self._label} can take; it raised: {cause} Mend them."
             ) from error
-        return table, self._doubts(as_pandas(X)) if is_frame(X) else Doubts()
+        doubts = self._doubts(as_pandas(X)) if is_frame(X) else Doubts(len(table))
+        for side, passes, end in zip(("below", "above"), (np.less, np.greater), self._range, strict=False):
+            if rows := int(np.sum(passes(prediction, end) & ~np.isclose(prediction, end, atol=0))):
+                doubts.beyond[side, end] = rows
+        return table, doubts
 
     def empty_answer(self, no_rows: Any) -> pd.DataFrame:
         """The columns of the predictions. It refuses a frame or array, `no_rows`, that lacks the features."""
@@ -136,6 +156,15 @@ class Predictor:
             Counter({name: len(values) for name, values in unseen.items()}),
             {name: dict.fromkeys(values) for name, values in unseen.items()},
         )
+
+
+def _range_of(run: RunContents) -> tuple[float, ...]:
+    """The lowest and highest values that the target can take, as its intervals see it. Empty for classes."""
+    if not run.metadata.target_kind.has_residuals:
+        return ()
+    truth, order = run.data.truth, run.data["order"]
+    seen = order if truth.weights is None else order[truth.weights[order] > 0]
+    return target_range(truth.values[seen], "time" in run.data)
 
 
 def trained_layout(metadata: RunMetadata, model: Any) -> Layout | None:

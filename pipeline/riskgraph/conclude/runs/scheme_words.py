@@ -19,7 +19,7 @@ def scheme_words(results: SchemeResults) -> str:
         "holdout": f"a hold-out of {tested[0]:,} rows",
         "folds": folds,
         "bates": folds,
-        "sequential": f"sequential validation on {counted(count, 'block')} of time",
+        "sequential": f"sequential validation on {counted(count, 'test block')} of time",
         "out_of_bag": f"{count:,} bootstrap replicates, each tested on the rows that it left out",
         "replicates": f"{count // replicates:,} splits within each of {replicates:,} bootstrap replicates",
     }.get(results.kind, subsamples)

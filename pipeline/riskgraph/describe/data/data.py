@@ -22,10 +22,14 @@ from riskgraph.estimators.inputs.zones import Zone, zone_of
 
 @dataclass(frozen=True, eq=False)
 class RowLabels:
-    """What the user knows rows by: their `index`, and in `columns` any "id" and "time" as they were given."""
+    """What the user knows rows by: their `index`, and in `columns` any "id" and "time" as they were given.
+
+    `roles` has the names of the "target" and "group" columns, if they had any.
+    """
 
     index: pd.Index
     columns: dict[str, pd.Series]
+    roles: dict[str, str]
 
 
 class Data:
@@ -103,6 +107,8 @@ class Data:
         if copies is not None:
             check_choice("copies", copies, ("together", "independent"))
         y = as_pandas(y)
+        names = {"target": getattr(y, "name", None), "group": getattr(groups, "name", None)}
+        self._roles = {role: name for role, name in names.items() if isinstance(name, str) and name}
         self.y = None if y is None else _target(_column("y", y, rows))
         self._y_is_column = y is not None and np.ndim(y) == 2
         self._has_categories = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
@@ -145,7 +151,7 @@ class Data:
     def _labels(self) -> RowLabels:
         X = vars(self)["X"]
         index = X.index if self._index is None and isinstance(X, pd.DataFrame) else self._index
-        return RowLabels(pd.RangeIndex(len(self)) if index is None else index, self._as_given)
+        return RowLabels(pd.RangeIndex(len(self)) if index is None else index, self._as_given, self._roles)
 
     def __len__(self) -> int:
         return count_rows(vars(self)["X"])

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.describe.data.data import as_times
 from riskgraph.describe.data.table import Table
+from riskgraph.estimators.inputs.zones import Zone, zone_of
 from riskgraph.keep.results.scheme_results import StoredData
 from riskgraph.keep.store.stored_run import StoredGroup, StoredRun
 from riskgraph.keep.store.writer import RunWriter
@@ -29,6 +31,9 @@ def write_labels(writer: RunWriter, table: Table) -> None:
         columns.pop("time", None)
     elif "time" in columns and columns["time"].dtype.kind in "iufM":
         columns["time"] = columns["time"].iloc[:0]
+    elif table.zone is not None and pd.api.types.infer_dtype(columns["time"]) == "datetime":
+        # Arrow would give them all the first one's offset, in summer as in winter.
+        columns["time"] = pd.Series(dtype=pd.DatetimeTZDtype(tz=table.zone))
     if "id" in columns and table.ids is not None and _is_whole_text(columns["id"]):
         del columns["id"]
     if table.group_names is not None:
@@ -38,6 +43,8 @@ def write_labels(writer: RunWriter, table: Table) -> None:
         facts["range"] = [index.start, index.step]
     else:
         columns |= {f"index_{n}": pd.Series(index.get_level_values(n)) for n in range(index.nlevels)}
+    if table.labels.roles and table.time is not None:  # only the plot of forecasts uses them
+        facts["roles"] = table.labels.roles
     if columns or facts != {"first_row": 0, "names": ["None"], "range": [0, 1]}:
         variables = {name: (f"byte_of_{name}", _packed(column)) for name, column in columns.items()}
         writer.group(_GROUP, variables, {}, **facts)
@@ -75,6 +82,21 @@ def own_index(data: StoredData, stored: StoredRun) -> pd.Index | None:
         return None
     index = read_labels(data, stored, np.arange(data.metadata.rows))[0]
     return None if index.equals(pd.RangeIndex(len(index))) else index
+
+
+def read_zone(stored: StoredRun) -> tuple[Zone, bool]:
+    """The zone of the times, and whether the run can tell. One of an earlier release cannot."""
+    if (group := stored.groups.get(_GROUP)) is None or "time" not in group:
+        return None, False
+    if len(times := _unpacked(group, "time")):
+        return as_times("time", times)[1], True
+    return (zone_of(times, times), True) if times.dtype.kind == "M" else (None, False)
+
+
+def column_name(stored: StoredRun, role: str) -> str:
+    """What the user called the "target" or the "group", or else that word."""
+    group = stored.groups.get(_GROUP)
+    return str(({} if group is None else group.attrs.get("roles", {})).get(role, role))
 
 
 def _is_whole_text(column: pd.Series) -> bool:

@@ -168,10 +168,10 @@ def findings(answer: dict[str, Any]) -> list[Finding]:
 
 def _evidence(answer: dict[str, Any]) -> str:
     low, high = figure(answer["low"]), figure(answer["high"])
-    evidence = (
-        f"On its {counted(answer['rows'], 'row')} and splits, the {answer['loss']} risk moves by "
-        f"{figure(answer['difference'])} ({low} to {high}, p = {answer['p']:.2g})."
-    )
+    moves = f"moves by {figure(answer['difference'])} ({low} to {high}, p = {answer['p']:.2g})"
+    if answer["difference"] == answer["low"] == answer["high"] == 0:
+        moves = "is exactly as before"
+    evidence = f"On its {counted(answer['rows'], 'row')} and splits, the {answer['loss']} risk {moves}."
     if answer["worse_models"]:
         evidence += f" Worse than before: {listed(answer['worse_models'])}."
     return evidence

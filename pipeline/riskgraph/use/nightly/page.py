@@ -2,16 +2,18 @@
 
 import base64
 import io
+import re
 from typing import Any
 
 import jinja2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from riskgraph.conclude.changes.differences import provenance_words
 from riskgraph.conclude.changes.earlier import steps
+from riskgraph.conclude.runs.verdict import spelled_out
 from riskgraph.describe.losses.resolve import BUILT_IN
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.summary import answers, headline, shown
@@ -19,6 +21,9 @@ from riskgraph.use.report.plots.common import BLUE, COLOURS, GREY, PALE, RED, de
 
 PAGE = "nightly/history.html"
 _MOST_NIGHTS = 1000
+# A risk so many times the usual one would flatten the others on a plain scale.
+_FAR_OUT = 4
+_CODE = re.compile(r"(?<!\S)`([^`]+)`")
 _SCORES = {loss.name for loss in BUILT_IN if loss.facts.flipped}
 
 
@@ -39,6 +44,7 @@ def write_page(location: StoreLocation, records: list[dict[str, Any]], title: st
         nights=list(zip(numbers.tolist(), nights, strict=True))[::-1],
         chart=_chart(numbers, nights),
         shown=shown,
+        around_code=_CODE.split,
         steps={step.run.run: step for step in steps(location)},
         provenance=provenance_words,
     )
@@ -47,7 +53,7 @@ def write_page(location: StoreLocation, records: list[dict[str, Any]], title: st
 
 def _chart(numbers: np.ndarray, nights: list[dict[str, Any]]) -> str:
     figure = Figure(figsize=(9, 7.5))
-    figure.subplots_adjust(left=0.1, right=0.75, top=0.95, bottom=0.07, hspace=0.35)
+    figure.subplots_adjust(left=0.12, right=0.8, top=0.95, bottom=0.07, hspace=0.35)
     axes = figure.subplots(3, sharex=True)
     for draw, ax in zip((_draw_deployed, _draw_evidence, _draw_study), axes, strict=True):
         draw(ax, numbers, nights)
@@ -85,16 +91,34 @@ def _draw_deployed(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) 
             **{"marker": "_" * (len(nights) == 1), **style},
         )
     legend(ax, list(ax.lines), [label for label, _ in styles.values()])
-    describe(ax, "The deployed model, on rows that it has never seen", y=latest["loss"])
+    describe(ax, "The deployed model, on rows that it has never seen", y=_scale_risks(ax, latest["loss"]))
+
+
+def _scale_risks(ax: Axes, loss: str) -> str:
+    """Sets the scale on which the drawn risks can all be read, and returns its label."""
+    values = np.array([value for line in ax.lines for value in np.asarray(line.get_ydata())], float)
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    if not len(sizes) or sizes.max() <= _FAR_OUT * (usual := np.quantile(sizes, 0.25)):
+        return spelled_out(loss)
+    if np.nanmin(values) > 0:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if sizes.max() < 1000 * sizes.min() else (1,)))
+    else:
+        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(usual)))
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.yaxis.set_major_formatter("{x:,g}")
+    return f"{spelled_out(loss)} (log scale)"
 
 
 def _draw_evidence(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> None:
     ax.plot(numbers, _series(nights, "log10_evidence"), color=BLUE, marker=".", markersize=3)
-    ax.axhline(nights[-1]["deployed"]["log10_threshold"], color=RED, linestyle="--")
+    ax.axhline(threshold := nights[-1]["deployed"]["log10_threshold"], color=RED, linestyle="--")
     ax.set_yscale("symlog", linthresh=3)
-    ax.yaxis.set_major_formatter("{x:g}")
-    legend(ax, list(ax.lines), ["evidence", "alarm"])
-    describe(ax, "Evidence that it is beyond the limit", y="powers of ten")
+    ax.yaxis.set_major_formatter(
+        lambda power, _: f"{10.0**power:g}" if abs(power) < 3 else f"$10^{{{power:g}}}$"
+    )
+    legend(ax, list(ax.lines), ["evidence", f"alarm, at {10**threshold:,.0f}"])
+    describe(ax, "Evidence that it is beyond the limit", y="strength (1 or less is none)")
 
 
 def _draw_study(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> None:
@@ -110,4 +134,4 @@ def _draw_study(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> 
             numbers, 1 - risks if latest["loss"] in _SCORES else risks, color=colour, marker=".", markersize=3
         )
     legend(ax, list(ax.lines), map(short, models))
-    describe(ax, "The study, refitted each night", "night", latest["loss"])
+    describe(ax, "The study, refitted each night", "night", _scale_risks(ax, latest["loss"]))

@@ -57,11 +57,14 @@ def answers(summary: dict[str, Any]) -> list[tuple[str, str]]:
     lines.append(("Deployed", _deployed(summary["deployed"])))
     data = summary["data"]
     waiting = f", and {data['waiting']:,} waiting for a label" if data["waiting"] else ""
-    lines.append(("Data", f"{counted(data['rows'], 'row')}, {data['new']:,} of them new{waiting}."))
+    is_first = any(each["code"] == "pinned" for each in summary["notes"])
+    new = "" if is_first else f", {data['new']:,} of them new"
+    lines.append(("Data", f"{counted(data['rows'], 'row')}{new}{waiting}."))
     if summary["run"]:
         counts, study = summary["counts"], summary["study"]
+        verdict = "which becomes" if is_first else _VERDICTS[study["verdict"]]
         text = (
-            f"Run {summary['run']}, {_VERDICTS[study['verdict']]} the baseline. Best: "
+            f"Run {summary['run']}, {verdict} the baseline. Best: "
             f"{summary['best']['label']}. {counted(counts['computed'], 'fit')} made, "
             f"{counts['reused']:,} reused."
         )

@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 
 from riskgraph.conclude.figures import digits_of, figure
-from riskgraph.conclude.inference.prediction_intervals import (
-    ALL_SPLITS,
-    PredictionIntervals,
-    interval_cautions,
-    interval_note,
-    intervals_of,
-)
+from riskgraph.conclude.inference.interval_words import interval_cautions, interval_note
+from riskgraph.conclude.inference.prediction_intervals import ALL_SPLITS, PredictionIntervals, intervals_of
 from riskgraph.conclude.inference.quantile_shares import quantile_of, share_below_text
+from riskgraph.conclude.inference.share_words import is_telling
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.describe.data.targets import KINDS
 from riskgraph.describe.models.labels import SELECTED
@@ -49,7 +45,7 @@ def _quantile_sections(run: Run, loss: Any) -> list[PageSection]:
             continue
         rows = [["model", "below", "95% interval", "equal"]]
         for name, below, low, high, equal in frame.itertuples():
-            limits = "–" if np.isnan(low) else f"{low:.1%} to {high:.1%}"
+            limits = f"{low:.1%} to {high:.1%}" if is_telling(low, high, quantile) else "cannot tell"
             rows.append([name, f"{below:.1%}", limits, f"{equal:.1%}"])
         quoted = SELECTED if SELECTED in frame.index else estimates["risk"].idxmin()
         text = share_below_text(results, scored, results.names.index(quoted))

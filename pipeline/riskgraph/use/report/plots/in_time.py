@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from riskgraph.conclude.inference.interval_words import unevenness
 from riskgraph.conclude.inference.prediction_intervals import check_interval, intervals_of_column
+from riskgraph.conclude.inference.quantile_shares import quantile_of
 from riskgraph.conclude.runs.run import Run
 from riskgraph.conclude.stats.codes import distinct_codes
 from riskgraph.conclude.stats.conformal import fewest_rows
 from riskgraph.describe.data.targets import NUMBERS
 from riskgraph.describe.schemes.times import as_moment
-from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.errors import InputError, check_choice, listed, refuse
+from riskgraph.estimators.inputs.zones import Zone, to_clock
 from riskgraph.keep.results.contents import RunContents, read_segment, segment_names
+from riskgraph.keep.results.row_labels import column_name, read_labels
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 from riskgraph.use.report.plots.common import (
     BLUE,
@@ -31,8 +34,9 @@ from riskgraph.use.report.plots.common import (
     measure,
     short,
 )
+from riskgraph.use.report.plots.time_axis import TimeAxis
 
-_PERIODS, _MOST_TICKS = 20, 6
+_PERIODS = 20
 # Up to so many times are drawn one by one. More are averaged, over periods that leave fewer points.
 _MOST_TIMES, _MOST_PERIODS = 750, 400
 _CALENDAR = {"s": "second", "min": "minute", "h": "hour", "D": "day", "W": "week", "M": "month", "Y": "year"}
@@ -83,15 +87,15 @@ def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None 
         risks, title = scored.risks[results.main][:, columns], "Each test split, across the times of its rows"
     else:
         (firsts, lasts, risks), title = _by_period(results, scored, columns), "The test rows by period"
-    ax, order = axes_for(ax), np.argsort(firsts, kind="stable")
+    ax, axis, order = axes_for(ax), TimeAxis(contents), np.argsort(firsts, kind="stable")
     firsts, lasts, shown = firsts[order], lasts[order], scored.facts.shown(risks[order])
     ax.set_prop_cycle(color=COLOURS)
-    lines = ax.plot(_middles(firsts, lasts), shown, marker="o", markersize=3, linewidth=0.8)
+    lines = ax.plot(axis.local(_middles(firsts, lasts)), shown, marker="o", markersize=3, linewidth=0.8)
     for line, values in zip(lines, shown.T, strict=True):
-        ax.hlines(values, firsts, lasts, line.get_color(), linewidth=2.5, alpha=0.5)
-    _mark_times(ax, np.append(firsts, lasts))
+        ax.hlines(values, axis.local(firsts), axis.local(lasts), line.get_color(), linewidth=2.5, alpha=0.5)
+    axis.mark(ax, np.append(firsts, lasts))
     legend(ax, lines, (short(results.names[column]) for column in columns))
-    return describe(ax, title, "time", measure(contents, scored.facts))
+    return describe(ax, title, axis.label, measure(contents, scored.facts))
 
 
 def _by_period(results: SchemeResults, scored: Scored, columns: list[int]) -> tuple[np.ndarray, ...]:
@@ -134,10 +138,10 @@ def forecast(
     interval : float or None, default 0.9
         The share of rows that the intervals should cover. None draws no intervals.
     start, end : date, str or number, optional
-        Draw only the times from `start`, and before `end`. Dates that had a time zone are drawn in UTC.
-    rows : array of bool, or dict, optional
-        Draw only some rows, such as one shop's: True or False for each row of the data, or a value of a
-        stored segment, as in `{"shop": "Leeds"}`.
+        Draw only the times from `start`, and before `end`. A date that names no zone is in the data's.
+    rows : array of bool, dict, str or number, optional
+        Draw only some rows, such as one shop's: True or False for each row of the data, the name of a group,
+        or a value of a stored segment, as in `{"shop": "Leeds"}`.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -157,24 +161,26 @@ def forecast(
     contents = checked_contents(run, NUMBERS)
     if "time" not in contents.data and contents.estimate.kind != "sequential":
         raise InputError(_NEEDS_TIME)
-    column = column_of(contents, model)
-    table = _forecasts(contents, column, interval)
-    table = table[_chosen(contents, table, start, end, rows)]
-    places, period = _periods(table["time"].to_numpy())
+    results, column, axis = contents.estimate, column_of(contents, model), TimeAxis(contents)
+    table, whose = _chosen_rows(contents, _forecasts(contents, column, interval), rows)
+    table = _chosen_times(table, start, end, axis.zone)
+    places, period = _periods(table["time"].to_numpy(), axis.zone)
     is_single = len(np.unique(places)) == len(table)
-    weighted = table.drop(columns=["row", "time", "weight"]).mul(table["weight"], axis=0)
+    weighted = table.drop(columns=["row", "time", "weight", "step"]).mul(table["weight"], axis=0)
     means = weighted.groupby(places).sum(skipna=False).div(table["weight"].groupby(places).sum(), axis=0)
 
-    ax, x = axes_for(ax, width=9), means.index.to_numpy()
+    ax, x = axes_for(ax, width=9), axis.local(means.index.to_numpy())
+    quantile = quantile_of(results, contents.metadata.losses[0])
+    predicted = "predicted" if quantile is None else f"predicted\n{100 * quantile:g}% quantile"
     style: dict[str, Any] = {
         "linewidth": 0.8 if len(x) > 200 else 1.3,
         "marker": "." if len(x) < 60 else None,
     }
     drawn: dict[str, Artist] = {
         "actual": ax.plot(x, means["actual"], color="black", **style)[0],
-        "predicted": ax.plot(x, means["predicted"], color=BLUE, **style)[0],
+        predicted: ax.plot(x, means["predicted"], color=BLUE, **style)[0],
     }
-    title = f"Forecasts of {contents.estimate.names[column]}"
+    title = f"Forecasts of {results.names[column]}{whose}"
     if interval is not None and len(tried := table.dropna()):
         share = f"{100 * interval:g}%"
         band = ax.fill_between(x, means["low"], means["high"], color=BLUE, alpha=0.2, linewidth=0)
@@ -183,13 +189,19 @@ def forecast(
         if (is_missed := (means["covered"] < least - 1e-9).to_numpy()).any():
             dots = ax.scatter(x[is_missed], means["actual"][is_missed], 10, RED, linewidths=0, zorder=3)
             drawn["outside it" if is_single else f"under {least:.0%} of\nrows covered"] = dots
-        covered = np.average(tried["covered"], weights=tried["weight"])
-        title += f"; the {share} intervals covered {covered:.0%} of rows"
+        is_covered, weights, steps = tried[["covered", "weight", "step"]].to_numpy().T
+        title += f"; the {share} intervals covered {np.average(is_covered, weights=weights):.0%} of rows"
+        name = "split" if results.main.stop > 1 else "period"
+        if uneven := unevenness(is_covered, weights, steps, name):
+            title += f", but unevenly: {uneven}"
     legend(ax, list(drawn.values()), drawn)
-    _mark_times(ax, x)
-    target = str(contents.metadata.origin.get("target", "target"))
-    label = "time" if "time" in contents.data else "row"
-    return describe(ax, title, label, target if is_single else f"{target}, mean {period}")
+    axis.mark(ax, means.index.to_numpy())
+    target = _name_of(contents, "target")
+    return describe(ax, title, axis.label, target if is_single else f"{target}, mean {period}")
+
+
+def _name_of(run: RunContents, role: str) -> str:
+    return str(run.metadata.origin.get(role) or column_name(run.stored, role))
 
 
 def _forecasts(run: RunContents, column: int, interval: float | None) -> pd.DataFrame:
@@ -209,42 +221,63 @@ def _forecasts(run: RunContents, column: int, interval: float | None) -> pd.Data
     if interval is not None:
         check_interval(interval)
     if interval is None or table["row"].nunique() < fewest_rows(interval):
-        return table.assign(low=np.nan, high=np.nan, covered=np.nan)
-    low, high, covered, _ = intervals_of_column(run, results.names[column], interval).trial
-    return table.assign(low=low, high=high, covered=covered)
+        return table.assign(low=np.nan, high=np.nan, covered=np.nan, step=np.nan)
+    trial = intervals_of_column(run, results.names[column], interval).trial
+    return table.assign(low=trial.low, high=trial.high, covered=trial.covered, step=trial.steps)
 
 
-def _chosen(run: RunContents, table: pd.DataFrame, start: Any, end: Any, rows: Any) -> np.ndarray:
-    times, is_chosen = table["time"].to_numpy(), np.ones(run.metadata.rows, dtype=bool)
-    if isinstance(rows, Mapping):
-        for name, value in rows.items():
-            if not (names := segment_names(run.stored)):
-                raise refuse(
-                    "rows", "a mask, as the run has no segments", rows, "Try rows=table['shop'] == 7."
-                )
-            check_choice("A key of rows", name, names, "the name of a stored segment")
-            values = read_segment(run.stored, name)
-            is_chosen &= ((values == value) | (values == str(value))).to_numpy()
-    elif rows is not None:
-        is_chosen = np.asarray(rows)
-        if is_chosen.dtype != bool or is_chosen.shape != (run.metadata.rows,):
+def _chosen_rows(run: RunContents, table: pd.DataFrame, rows: Any) -> tuple[pd.DataFrame, str]:
+    """With words for the title, which say whose rows they are."""
+    if rows is None:
+        return table, ""
+    places, group = table["row"].to_numpy(), _name_of(run, "group")
+    known = {name: read_segment(run.stored, name).array.take(places) for name in segment_names(run.stored)}
+    if (groups := read_labels(run.data, run.stored, places)[1].get("group")) is not None:
+        known = {group: groups} | known | {"group": known.get("group", groups)}
+    if not isinstance(rows, Mapping) and np.ndim(rows):
+        if (mask := np.asarray(rows)).dtype != bool or mask.shape != (run.metadata.rows,):
             rule = f"True or False for each of the data's {run.metadata.rows:,} rows"
-            found = f"{is_chosen.dtype} shaped {is_chosen.shape}"
-            raise refuse("rows", rule, found, "Try rows=table['shop'] == 7.")
-    is_chosen = is_chosen[table["row"].to_numpy()]
-    if start is not None:
-        is_chosen &= times >= as_moment("start", start, times, None)
-    if end is not None:
-        is_chosen &= times < as_moment("end", end, times, None)
-    if not is_chosen.any():
-        raise InputError(
-            "start, end and rows must leave some test rows to draw, and leave none. Check any segment's "
-            f"value, and that the times lie between {table['time'].min()} and {table['time'].max()}."
+            way_out = "Make it from the very rows that the run was given, as in rows=train['shop'] == 7."
+            raise refuse("rows", rule, f"{mask.dtype} shaped {mask.shape}", way_out)
+        if not (is_chosen := mask[places]).any():
+            raise refuse("rows", "True for some test row", "none", "The earliest rows only train.")
+        shared = {name: each[is_chosen].unique() for name, each in known.items() if len(each.unique()) > 1}
+        words = (f"{name} = {values[0]}" for name, values in shared.items() if len(values) == 1)
+        return table[is_chosen], f" for {next(words, 'the chosen rows')}"
+    if not known or (groups is None and not isinstance(rows, Mapping)):
+        way_out = (
+            f"Try rows={{{next(iter(known))!r}: {rows!r}}}." if known else "Try rows=train['shop'] == 7."
         )
-    return is_chosen
+        raise refuse("rows", "a mask or a segment's value, as the run has no names of groups", rows, way_out)
+    rows, is_chosen = rows if isinstance(rows, Mapping) else {group: rows}, np.ones(len(table), dtype=bool)
+    for name, value in rows.items():
+        check_choice("A key of rows", name, list(known), "the name of the groups or of a stored segment")
+        is_chosen &= (is_equal := pd.Series(known[name]).isin([value, str(value)]).to_numpy())
+        if not is_equal.any():
+            way_out = f"They have {listed(pd.Series(known[name]).unique().tolist(), 5)}."
+            raise refuse("rows", f"a value of {name!r} that some test row has", value, way_out)
+    if not is_chosen.any():
+        raise refuse("rows", "values that some test row has together", rows, "Leave one out.")
+    return table[is_chosen], f" for {', '.join(f'{name} = {value}' for name, value in rows.items())}" * bool(
+        rows
+    )
 
 
-def _periods(times: np.ndarray) -> tuple[np.ndarray, str]:
+def _chosen_times(table: pd.DataFrame, start: Any, end: Any, zone: Zone) -> pd.DataFrame:
+    times, is_chosen = table["time"].to_numpy(), np.ones(len(table), dtype=bool)
+    if start is not None:
+        is_chosen &= times >= as_moment("start", start, times, zone)
+    if end is not None:
+        is_chosen &= times < as_moment("end", end, times, zone)
+    if not is_chosen.any():
+        first, last = pd.Series(to_clock(times, zone)).agg(["min", "max"])
+        raise InputError(
+            f"start and end must leave some test rows, and leave none. Those run from {first} to {last}."
+        )
+    return table[is_chosen]
+
+
+def _periods(times: np.ndarray, zone: Zone) -> tuple[np.ndarray, str]:
     """Where to draw each row, which is amid the times of its period, and words for the periods."""
     distinct, points = distinct_codes(times)
     if len(distinct) <= _MOST_TIMES:
@@ -252,7 +285,9 @@ def _periods(times: np.ndarray) -> tuple[np.ndarray, str]:
     step = -(-len(distinct) // _MOST_PERIODS)
     periods, words = np.arange(len(distinct)) // step, f"of each {step:,} times"
     for unit, name in _CALENDAR.items() if times.dtype.kind == "M" else ():
-        found = pd.factorize(pd.DatetimeIndex(distinct).to_period(unit))[0]
+        # Counted as they change, since a clock that is put back shows the same minutes again.
+        found = pd.factorize(pd.DatetimeIndex(to_clock(distinct, zone)).to_period(unit))[0]
+        found = np.cumsum(np.diff(found, prepend=0) != 0)
         if found[-1] < _MOST_PERIODS:
             if found[-1] >= 2 * _PERIODS:
                 periods, words = found, f"by {name}"
@@ -268,16 +303,3 @@ def _ends(distinct: np.ndarray, periods: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def _middles(firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
     return firsts + (lasts - firsts) / 2
-
-
-def _mark_times(ax: Axes, times: np.ndarray) -> None:
-    if times.dtype.kind != "M":
-        ax.locator_params(axis="x", integer=bool(np.ptp(times) >= _MOST_TICKS))
-        if times.min() >= 1000 and times.max() < 3000:  # perhaps years, which take no comma
-            ax.xaxis.set_major_formatter("{x:g}")
-    elif (days := pd.DatetimeIndex(np.unique(times))).is_month_end.all():
-        # Months that are dated by their last day would lie on the tick of the next.
-        days = days[:: -(-len(days) // _MOST_TICKS)]
-        ax.set_xticks(days, days.strftime("%b %Y"))
-    else:
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))

@@ -4,12 +4,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.targets import NUMBERS
+from riskgraph.describe.schemes.times import has_dates
 from riskgraph.use.report.plots.common import (
     BLUE,
     ORANGE,
@@ -19,6 +21,7 @@ from riskgraph.use.report.plots.common import (
     describe,
     legend,
 )
+from riskgraph.use.report.plots.time_axis import TimeAxis
 
 _ROLES = {"unused": "#EEEEEE", "train": BLUE, "test": ORANGE}
 _MOST_SPLITS, _MOST_ROWS_ACROSS, _MOST_POINTS = 50, 1000, 5000
@@ -79,7 +82,15 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
     title = getattr(contents.metadata, role)[:80] + f"; the first {count} of {results.main.stop:,}" * (
         count < results.main.stop
     )
-    label = "rows, in time order" if "time" in data else "rows, by group" if is_grouped else "rows"
+    label = "rows, by group" if is_grouped else "rows"
+    if "time" in data:
+        axis = TimeAxis(contents)
+        label = "rows, in " + axis.label.replace("time", "time order")
+        if has_dates(data["time"]):
+            ticks = np.unique(np.linspace(0, len(order) - 1, 5).astype(int))
+            times = pd.DatetimeIndex(axis.local(data["time"][order[ticks]]))
+            texts = times.strftime("%d %b %Y" + "\n%H:%M" * times.normalize().has_duplicates)
+            ax.set_xticks(ticks, [f"{tick:,}\n{text}" for tick, text in zip(ticks, texts, strict=True)])
     return describe(ax, title, label + f" (one in {step:,} is drawn)" * (step > 1), "split")
 
 
