@@ -90,17 +90,17 @@ def test_a_script_that_is_run_from_elsewhere_has_its_own_commit(commit, tmp_path
 def test_a_missing_or_slow_git_harms_no_study(commit, tmp_path, monkeypatch):
     real, sleep, fake = shutil.which("git"), shutil.which("sleep"), tmp_path / "git"
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert study()._contents.metadata.git is None
+    assert study(store="store")._contents.metadata.git is None
     slow = f'case "$*" in *status*) echo >> asked; exec {sleep} 60;; esac'
     fake.write_text(f'#!/bin/sh\n{slow}\nexec {real} "$@"\n')
     fake.chmod(0o755)
     monkeypatch.setattr(provenance, "_GIT_SECONDS", 1)
-    assert [study()._contents.metadata.git for _ in range(2)] == [(commit, None)] * 2
+    assert [study(store="store")._contents.metadata.git for _ in range(2)] == [(commit, None)] * 2
     assert (tmp_path / "asked").read_text() == "\n"
 
 
 @needs_git
 def test_a_submitted_study_takes_its_commit_along(commit, monkeypatch):
     monkeypatch.setattr("riskgraph.use.submitting.submit.hand_over", lambda work, data: [work.source])
-    source = rg.submit(DATA, "baseline", tags={"v": 2})
+    source = rg.submit(DATA, "baseline", tags={"v": 2}, store="store")
     assert (source.git, source.tags) == ((commit, False), {"v": "2"})

@@ -142,16 +142,17 @@ def evaluate(
     ['knn', '(selected)']
     """
     execution, arguments = split_arguments(locals())
-    source = run_source(arguments.pop("name"), arguments.pop("tags"))
+    source = run_source(arguments.pop("name"), arguments.pop("tags"), store)
     with warning_filters_kept, hiding_in_errors([models, fit_params]), connected(execution.client):
         check_demanded_models(threads, resources, study := make_study(**arguments))
         start_early(client, study)
         return run_plans([make_plan(study)], execution, [source])[0]
 
 
-def run_source(name: Any, tags: Any) -> RunSource:
+def run_source(name: Any, tags: Any, store: Any) -> RunSource:
     """Call it in the user's own process, which is where their repository is."""
-    return RunSource(run_name=checked_run_name(name), tags=checked_tags(tags), git=git_state())
+    git = None if store is None else git_state()  # asking takes as long as a small study's fit
+    return RunSource(run_name=checked_run_name(name), tags=checked_tags(tags), git=git)
 
 
 def run_plans(

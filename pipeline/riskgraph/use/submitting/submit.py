@@ -81,7 +81,7 @@ def submit(
     >>> run = job.result()  # doctest: +SKIP
     """
     execution, arguments = split_arguments(locals())
-    source = run_source(arguments.pop("name"), arguments.pop("tags"))
+    source = run_source(arguments.pop("name"), arguments.pop("tags"), store)
     if not isinstance(arguments.pop("data"), Data):
         way_out = "Pass rg.Data(X, y), or rg.read(path, target=...)."
         raise refuse("data", "an rg.Data", type(data).__name__, way_out)
