@@ -95,6 +95,7 @@ def taken(monkeypatch):
     monkeypatch.setattr(partitions, "LARGE_BYTES", 100)
     monkeypatch.setattr("riskgraph.use.diagnostics.column_sets._SAMPLE_ROWS", 50)
     monkeypatch.setattr("riskgraph.conclude.checks.columns.SAMPLE_ROWS", 50)
+    monkeypatch.setattr("riskgraph.keep.results.inputs._SAMPLED_ROWS", 50)
     return sizes
 
 

@@ -100,4 +100,4 @@ def test_a_night_sees_a_changed_search_but_not_its_changing_candidates(client):
     baseline, later = run(40, 10), run(90, 10)
     assert set(baseline.labels) != set(later.labels)
     assert changes(baseline, later) == []
-    assert changes(baseline, run(40, 1)) == ["the grid of 'sgd'"]
+    assert changes(baseline, run(40, 1)) == ["the search of 'sgd'"]

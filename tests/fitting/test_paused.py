@@ -103,6 +103,6 @@ def test_the_model_of_a_dropped_training_answers_for_its_iterations(library, cli
     monkeypatch.setattr(features, "LARGE_CELLS", 1)
     paused.limit_to(8 * 2**20)  # too little for any training
     plain, fit = [], fitter.fit_plainly
-    monkeypatch.setattr(fitter, "fit_plainly", lambda *given: plain.append(given[-1]) or fit(*given))
+    monkeypatch.setattr(fitter, "fit_plainly", lambda *given: plain.append(given[4]) or fit(*given))
     pd.testing.assert_frame_equal(run().predictions(output="probability"), expected, check_exact=True)
     assert plain == [True]  # the final model

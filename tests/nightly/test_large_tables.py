@@ -68,6 +68,7 @@ def test_each_night_finds_and_records_the_same_whichever_way_it_or_the_last_was_
     site, monkeypatch, no_chart
 ):
     monkeypatch.setattr("riskgraph.conclude.checks.columns.SAMPLE_ROWS", 20)
+    monkeypatch.setattr("riskgraph.keep.results.inputs._SAMPLED_ROWS", 20)
     monkeypatch.setattr("riskgraph.use.nightly.reference._CELLS_PREDICTED_AT_ONCE", 64 * 7)
     site.workflow["models"] = {"ridge": RIDGE}
     taken, take_all = [], Partitioned.take_all

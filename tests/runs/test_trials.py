@@ -10,8 +10,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -123,9 +126,13 @@ def test_derived_models_list_what_was_set_and_not_what_was_learnt(client):
     run = rg.evaluate(CLASSES, models, select=rg.KFold(2), estimate=rg.Holdout(), loss="f1", client=client)
     trials, splits = run.trials(), run._contents.selection.splits()
     assert list(trials) == ["model", "C", "risk", "f1", "tuned_by", "splits", "stop", "status", "seconds"]
-    assert trials["tuned_by"].tolist() == ["log", "log", "f1", "f1"]
-    scores = cross_val_score(LogisticRegression(C=0.01), X, CLASSES.y, cv=splits, scoring="neg_log_loss")
-    assert trials["risk"][0] == pytest.approx(-scores.mean())
+    assert trials["tuned_by"].tolist() == ["centred_log", "centred_log", "f1", "f1"]
+
+    def centred(model, X, y):
+        return minimize_scalar(lambda shift: log_loss(y, expit(model.decision_function(X) + shift))).fun
+
+    scores = cross_val_score(LogisticRegression(C=0.01), X, CLASSES.y, cv=splits, scoring=centred)
+    assert trials["risk"][0] == pytest.approx(scores.mean())
     assert trials["risk"][2:].tolist() == pytest.approx(run.selection_risk[:, 1:].mean("split").to_numpy())
     assert of_an_earlier_release(run).trials()["C"][0] == trials["C"][trials["risk"][:2].argmin()]
 
