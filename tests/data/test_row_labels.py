@@ -42,7 +42,10 @@ def test_any_index_comes_back_from_a_store(evaluate, tmp_path, index):
     frame = frame_with(index)
     evaluate(rg.Data(frame[["x"]], frame["y"]), DummyRegressor(), estimate=rg.KFold(2), store=tmp_path)
     found = rg.open(tmp_path).predictions()
-    pd.testing.assert_index_equal(found.index, index[found["row"]], exact="equiv")
+    if index is INDEXES["offset"]:  # under pandas 2, Arrow gives pytz's class for the same offset
+        assert list(map(str, found.index)) == list(map(str, index[found["row"]]))
+    else:
+        pd.testing.assert_index_equal(found.index, index[found["row"]], exact="equiv")
     assert found["truth"].tolist() == frame["y"].iloc[found["row"]].tolist()
 
 

@@ -167,7 +167,8 @@ def forecast(
     places, period = _periods(table["time"].to_numpy(), axis.zone)
     is_single = len(np.unique(places)) == len(table)
     weighted = table.drop(columns=["row", "time", "weight", "step"]).mul(table["weight"], axis=0)
-    means = weighted.groupby(places).sum(skipna=False).div(table["weight"].groupby(places).sum(), axis=0)
+    sums = weighted.groupby(places).sum().mask(weighted.isna().groupby(places).any())
+    means = sums.div(table["weight"].groupby(places).sum(), axis=0)
 
     ax, x = axes_for(ax, width=9), axis.local(means.index.to_numpy())
     quantile = quantile_of(results, contents.metadata.losses[0])
