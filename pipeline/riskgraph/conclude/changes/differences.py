@@ -90,7 +90,12 @@ def _model_changes(old: Inputs, new: Inputs, has_other_libraries: bool) -> Itera
         if is_other_grid:
             yield Change("models", f"the {'search' if now.is_searched else 'grid'} of {name!r}", name)
         if _differ(before.wrappers, now.wrappers):
-            moved = " -> ".join(each.wrappers or "nothing" for each in (before, now))
+            earlier, later = ((each.wrappers or "").split(" of ") for each in (before, now))
+            unshared = (
+                [each for each in own if each not in other]
+                for own, other in ((earlier, later), (later, earlier))
+            )
+            moved = " -> ".join(" of ".join(each) or "nothing" for each in unshared)
             yield Change("models", f"{moved} around {name!r}", name)
         elif before.estimator != now.estimator and not is_other_grid:
             yield Change("models", f"the settings of {name!r}", name)

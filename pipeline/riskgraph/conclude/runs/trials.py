@@ -176,13 +176,13 @@ def _typed(values: list[Any]) -> pd.Series:
 
 
 def trial_rows(run: RunContents, best: int | None = None) -> tuple[list[list[str]], str]:
-    """The table for reading, and its caption: all in the order tried, or each model's `best` so many."""
+    """The table for reading, and its caption: all in the order tried, or each search's `best` so many."""
     models = all_trials(run)
     # The heading is the loss of those that had a choice, if they have one in common.
     losses = {each.loss for each in models if len(each.settings) > 1}
     first = losses.pop() if len(losses) == 1 else run.metadata.losses[0]
     rows = [["model", "trial", loss_words(run, first), "splits", "stop", "status", "seconds", "setting"]]
-    for model in models:
+    for model in (each for each in models if best is None or len(each.settings) > 1):
         numbered = list(enumerate(model.settings, 1))
         numbered = numbered if best is None else sorted(numbered, key=lambda each: each[1].rank)[:best]
         values = [model.loss.shown(each.risk) for _, each in numbered]

@@ -16,7 +16,7 @@ def trial_tables(run: RunContents) -> list[TableView]:
     (rows, remarks), frame = trial_rows(run, _BEST_SETTINGS), exported_trials(run)
     which = f"best {_BEST_SETTINGS} settings" if most > _BEST_SETTINGS else "settings, from the best"
     sentences = [
-        f"Each model's {which}.",
+        f"Each search's {which}.",
         remarks,
         f"The downloads hold all {len(frame):,}, in the order tried.",
     ]
