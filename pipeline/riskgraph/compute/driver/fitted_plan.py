@@ -45,6 +45,12 @@ class FittedPlan:
             return self.ledger.outputs(split_numbers, self.recipes(len(split_numbers), columns, selections))
         models = [*study.models, SELECTED] if self.outcome else [each.model for each in study.candidates.all]
         sources = self._sources(len(split_numbers), selections)
+        return self._joined(split_numbers, columns, models, sources)
+
+    def _joined(
+        self, split_numbers: np.ndarray, columns: np.ndarray, models: list[str], sources: list[list[Source]]
+    ) -> Outputs:
+        """`models` are by column, and `sources` by split and column."""
         by_column = []
         for column in columns:
             by_split = zip(split_numbers.tolist(), sources, strict=True)

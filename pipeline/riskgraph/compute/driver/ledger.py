@@ -222,9 +222,8 @@ class Ledger:
         demanding = [loss for loss in self.losses if loss.facts.needs != "prediction"]
         for test, tested in enumerate(rows.tests) if demanding else ():
             offers = offered([result.outputs[test] for result in results], len(tested), truth)
-            if (
-                self.needs.calibrates
-            ):  # an estimator with no probabilities is refused, unless it is calibrated
+            # An estimator with no probabilities is refused, unless it is calibrated.
+            if self.needs.calibrates:
                 has_none = [not may_offer(self.recipes[each].estimator, "predict_proba") for each in recipes]
                 offers["probability"] |= offers["decision"] & has_none
             for loss in demanding:

@@ -46,11 +46,4 @@ class FittedWinners(FittedPlan):
         study = self.plan.study
         assert isinstance(study, StudyOfWinners)
         rows = study.winners if selections is None else [study.winners[place] for place in selections]
-        by_split = list(zip(split_numbers.tolist(), rows, strict=True))
-        by_column = [
-            Outputs.join(
-                [self._on_split(n, study.models[column], row[column]) for n, row in by_split], axis=1
-            )
-            for column in columns
-        ]
-        return Outputs.join(by_column, axis=0)
+        return self._joined(split_numbers, columns, study.models, rows)

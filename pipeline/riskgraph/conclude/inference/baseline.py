@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from riskgraph.conclude.inference.comparison import SideBySide
-from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.splits import class_effects
@@ -63,8 +62,7 @@ def constant_outputs(results: SchemeResults, loss: Loss) -> Outputs:
         return best_constant(loss, truth)
 
     if len(sizes) <= _MOST_SPLITS:
-        ranges = np.split(results["train_ranges"], np.cumsum(results["n_ranges"])[:-1])
-        truths = [whole.take(results.data["order"][Rows.from_ranges(*each.T).positions()]) for each in ranges]
+        truths = list(map(whole.take, results.training_rows()))
     else:
         truths, sizes = [whole], sizes.sum()
     predictions = np.repeat([best(each) for each in truths], sizes)[None]

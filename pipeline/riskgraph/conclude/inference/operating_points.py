@@ -1,6 +1,5 @@
 """What a classifier catches of the positive class and what it flags: at its threshold, and at any other."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,14 @@ import pandas as pd
 
 from riskgraph.conclude.inference.contrast import design_of
 from riskgraph.conclude.inference.estimates import estimate_arrays
+from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.derived.operating_point import OperatingPoint
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.scores import counts_above, ranking_values
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, check_choice, check_count, refuse
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.keep.results.holding import holding
+from riskgraph.keep.results.holding import held, holding
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 RATES = ("recall", "precision", "share_flagged")
@@ -22,6 +22,12 @@ RATES = ("recall", "precision", "share_flagged")
 
 @holding()
 def operating_points(run: RunContents, level: float = 0.95) -> pd.DataFrame:
+    """A verdict, its table and a report's plots share one frame, so do not change it."""
+    check_level(level)
+    return held((run, "operating points", level), lambda: _operating_points(run, level))
+
+
+def _operating_points(run: RunContents, level: float) -> pd.DataFrame:
     results = _results(run)
     is_learnt = np.isin(results.names, list(thresholds_of(run)))
     scored = {rate: results.score(rate) for rate in RATES}
@@ -29,7 +35,9 @@ def operating_points(run: RunContents, level: float = 0.95) -> pd.DataFrame:
     # A split with no row flagged has no precision, where the score takes 0. So its model's splits are pooled.
     is_empty = scored["share_flagged"].risks[results.main] == 0
     if (is_pooled := is_empty.any(axis=0) & ~is_empty.all(axis=0)).any():
-        pooled = _figures(results, _pooled(results, scored["precision"]), level, is_learnt)
+        precision = scored["precision"].loss
+        assert precision is not None
+        pooled = _figures(results, results.scored_by(precision, is_pooled=True), level, is_learnt)
         figures["precision"][:, is_pooled] = pooled[:, is_pooled]
     figures["precision"][:, is_empty.all(axis=0)] = np.nan
     names = [f"{rate}{part}" for rate in RATES for part in ("", "_low", "_high")]
@@ -93,12 +101,6 @@ def _figures(results: SchemeResults, scored: Scored, level: float, is_learnt: np
             is_learnt, [np.fmin(low, by_splits.low), np.fmax(high, by_splits.high)], [low, high]
         )
     return np.array([found.risk, low, high])
-
-
-def _pooled(results: SchemeResults, scored: Scored) -> Scored:
-    assert scored.loss is not None
-    risks = [results.tested.risks(scored.loss, results.outputs(slab), True) for slab in results.slabs()]
-    return replace(scored, risks=np.hstack(risks), is_pooled=True, is_stored=False)
 
 
 def gains(run: RunContents, model: str | None, bins: int) -> pd.DataFrame:

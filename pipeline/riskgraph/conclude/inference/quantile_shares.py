@@ -89,11 +89,7 @@ def _scored(results: SchemeResults, relation: np.ufunc) -> Scored:
     """Pooled, so that every row counts by its weight, whatever the size of its split."""
     facts = Facts(name=relation.__name__, lowest=0, highest=1)
     loss = RowLoss(facts, (results.metadata.task,), partial(_holds, relation))
-    risks = np.full((len(results.tested), len(results.names)), np.nan)
-    is_pooled = results.kind in ("folds", "subsample", "sequential")
-    for slab in results.slabs():
-        risks[:, slab] = results.tested.risks(loss, results.outputs(slab), is_pooled)
-    return Scored(facts, risks, is_pooled, loss, False)
+    return results.scored_by(loss, is_pooled=results.kind in ("folds", "subsample", "sequential"))
 
 
 def _holds(relation: Callable[..., Any], truth: Truth, outputs: Outputs) -> np.ndarray:

@@ -18,7 +18,7 @@ from riskgraph.conclude.stats.spread import Spread, check_level
 from riskgraph.describe.losses.resolve import facts_named
 from riskgraph.describe.schemes.selection import ROUNDING
 
-RATES = ("zero_one", "accuracy", "share_flagged")
+COUNTED_LOSSES = ("zero_one", "accuracy", "share_flagged")
 
 
 def rescaled(
@@ -29,7 +29,7 @@ def rescaled(
     lowest, highest = _range(contrasts)
     span, limits = highest - lowest, _of_means(found.spread, contrasts, lowest, highest, level)
     share = np.round((found.centre - lowest) / span, 12)
-    is_rate = facts.name in RATES or np.isin(share, (0, 1))
+    is_rate = facts.name in COUNTED_LOSSES or np.isin(share, (0, 1))
     if (is_rate := is_rate & np.isfinite(span)).any():
         units = contrasts.units.worth if facts.by_row else min(contrasts.units.worth, contrasts.rarest_class)
         of_rates = jeffreys_limits(Spread(share, found.se / span, found.df), units, level)

@@ -15,7 +15,7 @@ from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.errors import counted, listed
-from riskgraph.keep.results.scheme_results import SchemeResults, Scored, StoredData
+from riskgraph.keep.results.scheme_results import PLAIN_KINDS, SchemeResults, Scored, StoredData
 
 FEWEST_ROWS = 20
 MOST_SEGMENTS = 100
@@ -23,8 +23,6 @@ OTHER, MISSING = "(other)", "(missing)"
 # Numbers with up to so many values, such as months, are taken one by one.
 _MOST_LEVELS = 12
 _QUANTILES = 4
-# Of these schemes only the main splits are kept, which are plain ones.
-_PLAIN_KINDS = {"bates": "folds", "conservative_z": "subsample"}
 
 
 class Segmentation(NamedTuple):
@@ -157,7 +155,7 @@ class SegmentResults(SchemeResults):
         # The figures are of the tested fits, with no allowance for the further rows of the kept model.
         self.metadata = replace(whole.metadata, average="rows", trained_rows=None)
         self.most_cosines = most_cosines
-        self.kind = _PLAIN_KINDS.get(whole.kind, whole.kind)
+        self.kind = PLAIN_KINDS.get(whole.kind, whole.kind)
         self._losses = None if losses is None else losses.take(samples, axis=1)
         self._outputs = None if outputs is None else outputs[:, samples]
 

@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import OutputMap, Validated
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss
-from riskgraph.describe.losses.best_predictions import lowest_places
+from riskgraph.describe.losses.best_predictions import from_probabilities, lowest_places
 from riskgraph.describe.losses.row_losses import log_losses, minus_log, of_true_class
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import InputError
 from riskgraph.estimators import combined
-from riskgraph.estimators.labels import LeastCostClassifier, cheapest
+from riskgraph.estimators.labels import LeastCostClassifier
 
 # Each step adds one model, so weights come in steps of about 1/25 or more.
 _GREEDY_STEPS = 25
@@ -123,9 +123,7 @@ class BlendWeights:
         if outputs.probability is None or not outputs.offers("probability").all():
             return Outputs.absent(len(weights), outputs.prediction.shape[1], truth.task)
         probability = truth.kind.average(outputs.probability, weights)
-        if self.costs is None:
-            return Outputs(probability.argmax(axis=-1).astype(np.int32), probability)
-        return Outputs(cheapest(probability, self.costs), probability)
+        return from_probabilities(probability, self.costs)
 
     @property
     def _is_log_loss(self) -> bool:

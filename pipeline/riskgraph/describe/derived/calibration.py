@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import Validated, weight_of_a_row
 from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.losses.best_predictions import from_probabilities
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import InputError
 from riskgraph.estimators.calibrated import CalibratedClassifier, CalibrationCurve, calibrated, scores_of
-from riskgraph.estimators.labels import LeastCostClassifier, cheapest
+from riskgraph.estimators.labels import LeastCostClassifier
 
 METHODS = ("auto", "sigmoid", "isotonic")
 _MOST_BINS = 10_000
@@ -108,9 +109,7 @@ class Calibration:
         if not outputs.offers(self.output).all():
             return Outputs.absent(1, outputs.prediction.shape[1], truth.task)
         probability = calibrated(getattr(outputs, self.output)[0], self.margin, self.curves)[None]
-        if self.costs is None:
-            return Outputs(probability.argmax(axis=-1).astype(np.int32), probability)
-        return Outputs(cheapest(probability, self.costs), probability)
+        return from_probabilities(probability, self.costs)
 
     def needs(self, members: tuple[str, ...]) -> list[str]:
         return list(members)
@@ -180,9 +179,8 @@ def _sigmoid(bins: _Bins) -> _Fit:
 
     def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
         logits = inputs @ line
-        return bins.log_loss(logits, targets) / total, (
-            bins.weights * expit(logits) - targets
-        ) @ inputs / total
+        gradient = (bins.weights * expit(logits) - targets) @ inputs
+        return bins.log_loss(logits, targets) / total, gradient / total
 
     start, bounds = [_LEAST_SLOPE, logit(targets.sum() / total)], [(_LEAST_SLOPE, None), (None, None)]
     slope, level = line = minimize(loss_and_gradient, start, jac=True, bounds=bounds, tol=1e-13).x

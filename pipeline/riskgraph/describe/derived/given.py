@@ -43,8 +43,6 @@ class Given(NamedTuple):
                 )
 
     def _is_predicted(self, rows: np.ndarray) -> np.ndarray:
-        values = (self.outputs.prediction if self.outputs.decision is None else self.outputs.decision)[
-            0, rows
-        ]
-        values = values if values.ndim == 1 else values[:, 0]
+        given = self.outputs.prediction if self.outputs.decision is None else self.outputs.decision
+        values = given[0, rows] if given.ndim == 2 else given[0, rows, 0]
         return ~np.isnan(values) if values.dtype.kind == "f" else values >= 0

@@ -8,12 +8,12 @@ from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import weight_of_a_row
 from riskgraph.errors import InputError, is_number, listed, refuse
 
-RATES = ("recall", "precision", "top")
+POINT_ARGUMENTS = ("recall", "precision", "top")
 _ROUNDING = 1e-9
 
 
 class OperatingPoint(NamedTuple):
-    """The `value` that a `Threshold` was asked to reach for one of the `RATES`."""
+    """The `value` that a `Threshold` was asked to reach for one of the `POINT_ARGUMENTS`."""
 
     rate: str
     value: float
@@ -21,7 +21,7 @@ class OperatingPoint(NamedTuple):
     @classmethod
     def of(cls, model: Any) -> Self | None:
         """That of a Threshold; None if it has a loss to go by instead."""
-        given = {rate: value for rate in RATES if (value := getattr(model, rate)) is not None}
+        given = {rate: value for rate in POINT_ARGUMENTS if (value := getattr(model, rate)) is not None}
         has_loss = not (isinstance(model.loss, str) and model.loss == "balanced_accuracy")
         if len(given) + has_loss > 1:
             raise InputError(
@@ -40,7 +40,7 @@ class OperatingPoint(NamedTuple):
     @classmethod
     def recorded(cls, arguments: dict[str, Any]) -> Self | None:
         """From what a run records of a Threshold."""
-        return next((cls(rate, arguments[rate]) for rate in RATES if rate in arguments), None)
+        return next((cls(rate, arguments[rate]) for rate in POINT_ARGUMENTS if rate in arguments), None)
 
     def threshold(self, truth: Truth, values: np.ndarray, rows: np.ndarray) -> float:
         """Halfway between two neighbouring `values`, or beyond them all. A row may be among the `rows` twice.

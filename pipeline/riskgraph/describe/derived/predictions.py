@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.losses.base import Outputs
+from riskgraph.describe.losses.best_predictions import from_probabilities
 from riskgraph.errors import InputError, listed, nearest, refuse
 from riskgraph.estimators.inputs.frames import as_pandas
 
@@ -210,7 +211,7 @@ def _from_one_column(argument: str, frame: pd.DataFrame, table: Table, only_rank
         )
     if not is_probability.all():
         return _from_scores(values if truth.positive else -values)
-    return _from_probabilities(np.column_stack([1 - values, values][:: 1 if truth.positive else -1]))
+    return from_probabilities(np.column_stack([1 - values, values][:: 1 if truth.positive else -1])[None])
 
 
 def _from_columns(argument: str, frame: pd.DataFrame, table: Table, only_ranks: bool) -> Outputs:
@@ -229,13 +230,9 @@ def _from_columns(argument: str, frame: pd.DataFrame, table: Table, only_ranks: 
         raise refuse(
             argument, rule, values[is_bad][0].tolist(), f"Pass what predict_proba gives. {_FOR_SCORES}"
         )
-    return _from_probabilities(values / totals)
+    return from_probabilities((values / totals)[None])
 
 
 def _from_scores(values: np.ndarray) -> Outputs:
     """They say nothing of where to cut, so there are no labels."""
     return Outputs(np.full((1, len(values)), -1, np.int32), decision=values[None])
-
-
-def _from_probabilities(values: np.ndarray) -> Outputs:
-    return Outputs(values.argmax(axis=1).astype(np.int32)[None], values[None])

@@ -8,7 +8,7 @@ from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.derived.base import OutputMap
 from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.derived.calibration import METHODS, Calibrate, Calibration
-from riskgraph.describe.derived.operating_point import RATES, OperatingPoint
+from riskgraph.describe.derived.operating_point import POINT_ARGUMENTS, OperatingPoint
 from riskgraph.describe.derived.predictions import Predictions
 from riskgraph.describe.derived.threshold import Cut
 from riskgraph.describe.losses.resolve import as_loss
@@ -83,7 +83,7 @@ def wrappers_of(search: Search) -> dict[str, dict[str, Any]]:
     model, found = innermost(search.learner), dict[str, dict[str, Any]]()
     if isinstance(model, Threshold):
         point = OperatingPoint.of(model)
-        is_searched = any(name.rpartition("__")[2] in ("loss", *RATES) for name in search.names)
+        is_searched = any(name.rpartition("__")[2] in ("loss", *POINT_ARGUMENTS) for name in search.names)
         asked = {point.rate: point.value} if point else {"loss": as_text(model.loss)}
         model, found["Threshold"] = model.estimator, {} if is_searched else asked
     if isinstance(model, Calibrate):

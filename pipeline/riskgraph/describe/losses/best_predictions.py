@@ -7,6 +7,7 @@ from scipy.optimize import isotonic_regression, minimize_scalar
 
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss
+from riskgraph.estimators.labels import cheapest
 
 _QUANTILES_TRIED = 17
 # A score that is no mean over rows is tried at its likely cuts and so many others, then around the best.
@@ -40,6 +41,12 @@ def lowest_places(risks: np.ndarray) -> np.ndarray:
     """The places of the lowest risk, and of those that only rounding tells from it."""
     risks = np.where(np.isnan(risks), np.inf, risks)
     return np.flatnonzero(np.isclose(risks, risks.min(), rtol=1e-10, atol=0))
+
+
+def from_probabilities(probability: np.ndarray, costs: np.ndarray | None = None) -> Outputs:
+    """Shaped (candidate, row, class). Each label is the likeliest class, or with `costs` the cheapest."""
+    labels = probability.argmax(axis=-1).astype(np.int32) if costs is None else cheapest(probability, costs)
+    return Outputs(labels, probability)
 
 
 def as_labels(is_positive: np.ndarray, truth: Truth) -> np.ndarray:

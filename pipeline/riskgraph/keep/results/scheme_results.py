@@ -21,6 +21,8 @@ from riskgraph.keep.store.stored_run import StoredRun
 _SLAB_CELLS = 4_000_000
 # The dimension of the outputs, and its coordinate, where only some of the candidates have any.
 PREDICTED = "predicted"
+# The main splits of a strict scheme are plain ones, of these kinds.
+PLAIN_KINDS: dict[str, Any] = {"bates": "folds", "conservative_z": "subsample"}
 
 
 class StoredData:
@@ -116,10 +118,13 @@ class SchemeResults:
         return self.tested.totals[self.main] if self.metadata.average == "rows" else None
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        ranges = np.split(self["train_ranges"], np.cumsum(self["n_ranges"])[:-1])[self.main]
         tests = np.split(self["sample_row"], np.cumsum(self["n_test"])[:-1])[self.main]
-        trains = [self.data["order"][Rows.from_ranges(*each.T).positions()] for each in ranges]
+        trains = self.training_rows(self.main)
         return [(train, test.copy()) for train, test in zip(trains, tests, strict=True)]
+
+    def training_rows(self, splits: slice = slice(None)) -> Iterator[np.ndarray]:
+        ranges = np.split(self["train_ranges"], np.cumsum(self["n_ranges"])[:-1])[splits]
+        return (self.data["order"][Rows.from_ranges(*each.T).positions()] for each in ranges)
 
     def outputs(self, columns: Any) -> Outputs:
         """The predictions of some columns, which are given as a slice or a list of positions."""
@@ -196,13 +201,17 @@ class SchemeResults:
             risks = self["risk"][names.index(facts.name)]
             return Scored(facts, risks, facts.name in self.group.attrs["pooled"], loss, True)
         (loss,) = as_losses([given], self.data.truth)
-        is_pooled = self.tested.needs_pooling(loss)
+        scored = self.scored_by(loss, self.tested.needs_pooling(loss))
+        if np.isnan(scored.risks).all():
+            rule = f"one that some model's outputs allow, and none gave {loss.facts.needs} values"
+            raise refuse("loss", rule, loss.name, "Use a loss of predictions, or other estimators.")
+        return scored
+
+    def scored_by(self, loss: Loss, is_pooled: bool) -> Scored:
+        """Worked out from the predictions, whatever the run has stored."""
         risks = np.full((len(self.tested), self.group.sizes[self.dim]), np.nan)
         for slab in self.slabs():
             risks[:, slab] = self.tested.risks(loss, self.outputs(slab), is_pooled)
-        if np.isnan(risks).all():
-            rule = f"one that some model's outputs allow, and none gave {loss.facts.needs} values"
-            raise refuse("loss", rule, loss.name, "Use a loss of predictions, or other estimators.")
         return Scored(loss.facts, risks, is_pooled, loss, False)
 
     @cached_property

@@ -26,10 +26,9 @@ from riskgraph.describe.schemes.base import Kind, Scheme, Split
 from riskgraph.describe.schemes.holdout import Holdout
 from riskgraph.errors import InputError, listed, refuse
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.scheme_results import PLAIN_KINDS
 from riskgraph.keep.results.split_winners import read_split_winners
 
-# The main splits of a strict scheme are plain ones.
-_PLAIN_KINDS: dict[str, Any] = {"bates": "folds", "conservative_z": "subsample"}
 _AGAIN = (
     "Run its study again, with the same store so that the fits are reused, and pass the run that "
     "rg.evaluate returns."
@@ -191,7 +190,7 @@ def _scheme(run: RunContents) -> Scheme:
             results.splits(), results["repeat"], results["fold"], strict=False
         )
     ]
-    return _SplitsOfRun(splits, _PLAIN_KINDS.get(results.kind, results.kind), str(run.metadata.estimate))
+    return _SplitsOfRun(splits, PLAIN_KINDS.get(results.kind, results.kind), str(run.metadata.estimate))
 
 
 def _candidates(run: RunContents, kept: list[dict[str, Any]], names: list[str], table: Table) -> Candidates:

@@ -10,7 +10,7 @@ import pandas as pd
 from riskgraph.conclude.inference.contrast import design_of
 from riskgraph.conclude.inference.further_rows import growth
 from riskgraph.conclude.inference.methods import METHODS
-from riskgraph.conclude.inference.rescaling import RATES
+from riskgraph.conclude.inference.rescaling import COUNTED_LOSSES
 from riskgraph.conclude.runs.ranking import TEST_WORDS, Ranking, absences, measure_words, p_stated
 from riskgraph.conclude.runs.rivals import MOST_RIVALS
 from riskgraph.conclude.runs.run import Run, contents_of
@@ -239,7 +239,7 @@ def _limits(results: SchemeResults, scored: Scored, table: pd.DataFrame) -> list
         return []
     facts, design = scored.facts, design_of(results, scored)
     jeffreys = "Jeffreys', on the effective number of rows (Korn and Graubard, 1998)."
-    if facts.name in RATES:
+    if facts.name in COUNTED_LOSSES:
         return [f"The limits are {jeffreys}"]
     ends = [each for each in (facts.lowest, facts.highest) if each is not None]
     scale = ["a log or logit scale if the loss is bounded", "a log scale", "a logit scale"][len(ends)]

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.derived.calibration import Calibrate
-from riskgraph.describe.derived.operating_point import RATES, OperatingPoint
+from riskgraph.describe.derived.operating_point import POINT_ARGUMENTS, OperatingPoint
 from riskgraph.describe.derived.predictions import Predictions
 from riskgraph.describe.models.presets import PRESET_NAMES, prepared
 from riskgraph.describe.models.search import Grid, Sample
@@ -148,7 +148,7 @@ def build_models(
 def _with_threshold(model: Any, raw: dict[str, Any] | None, key_path: str) -> Any:
     if raw is None:
         return model
-    check_keys(raw, ["loss", *RATES], key_path)
+    check_keys(raw, ["loss", *POINT_ARGUMENTS], key_path)
     losses = build_losses(raw.get("loss"), below(key_path, "loss")) or []
     if len(losses) > 1:
         raise refuse(

@@ -4,7 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from riskgraph.describe.derived.operating_point import RATES
+from riskgraph.describe.derived.operating_point import POINT_ARGUMENTS
 from riskgraph.describe.models.presets import PRESET_NAMES
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.results.provenance import checked_tags
@@ -43,7 +43,7 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
         raw["models"] = _chosen(
             [name.strip() for name in options.pop("models").split(",")], raw.get("models")
         )
-    rates = {rate: options.pop(rate) for rate in RATES if rate in options}
+    rates = {rate: options.pop(rate) for rate in POINT_ARGUMENTS if rate in options}
     if wrappers := {
         key: value
         for key, value in (("threshold", rates), ("calibrate", options.pop("calibrate", None)))

@@ -196,7 +196,7 @@ def _marks(run: RunContents, lines: list[ClassLine], x: str, y: str) -> dict[int
     """By the place of each line whose model learns a threshold: two of its rates there."""
     if not (asked := thresholds_of(run)):
         return {}
-    rates, truth = operating_points(run), run.estimate.tested.truth
+    rates, truth = operating_points(run).copy(), run.estimate.tested.truth
     share = truth.mean(truth.values == truth.positive)
     rates["false_rate"] = (rates["share_flagged"] - share * rates["recall"]) / (1 - share)
     rates["lift"] = rates["recall"] / rates["share_flagged"]
