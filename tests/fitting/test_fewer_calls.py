@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from fitting.paths.oracle import METHODS, make_problem
 from riskgraph.compute.fitting.answers import ask
+from riskgraph.describe.data.targets import Truth
 
 CLASSIFIERS = [
     ensemble.RandomForestClassifier(4, random_state=0),
@@ -31,7 +32,9 @@ def calls_made(estimator, problem):
         expected = {name: getattr(fitted, name)(test) for name in METHODS if hasattr(fitted, name)}
         for name, answer in expected.items():
             setattr(fitted, name, lambda _, name=name, answer=answer: calls.append(name) or answer)
-        answers = ask(fitted, list(expected), test)
+        answers = ask(
+            fitted, list(expected), test, Truth("classification", np.zeros(0), classes=np.arange(2))
+        )
     assert list(answers) == list(expected)
     np.testing.assert_array_equal(answers.pop("predict"), expected["predict"])
     for name, answer in answers.items():

@@ -180,7 +180,7 @@ def test_among_many_classes_a_score_is_of_the_positive_one_or_of_each_against_th
 @pytest.mark.parametrize(
     ("y", "loss", "message"),
     [
-        (TWO, "f1_samples", "'f1_macro'"),
+        (TWO, "f1_samples", "one for classification"),
         (TWO, "neg_logloss", "Did you mean 'neg_log_loss'"),
         (FOUR, "recall", "Set positive, or use 'recall_macro'"),
         (FOUR, make_scorer(metrics.recall_score), "average"),

@@ -7,6 +7,9 @@ from scipy.special import logsumexp
 from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin, RegressorMixin, clone
 from sklearn.utils.metaestimators import available_if
 
+from riskgraph.estimators.label_columns import chances_of_labels
+from riskgraph.estimators.survival_answers import survival_at
+
 
 class ThresholdedClassifier(ClassifierMixin, BaseEstimator):
     """Predicts `positive` where `method` gives it at least `threshold`. Fitting again keeps the threshold."""
@@ -66,10 +69,37 @@ class BlendedClassifier(ClassifierMixin, Blended):
 
 class BlendedRegressor(RegressorMixin, Blended):
     def predict(self, X: Any) -> np.ndarray:
+        answers = {name: np.asarray(each.predict(X), float) for name, each in self.estimators_.items()}
+        mean = np.sum(
+            [self.weights_[name] * each.reshape(len(each), -1) for name, each in answers.items()], axis=0
+        )
+        return mean[:, 0] if mean.shape[1] == 1 else mean
+
+
+class BlendedLabels(ClassifierMixin, Blended):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.sum(
+            [self.weights_[name] * chances_of_labels(m, X) for name, m in self.estimators_.items()], axis=0
+        )
+
+    def predict(self, X: Any) -> np.ndarray:
+        return (self.predict_proba(X) > 0.5).astype(int)
+
+
+class BlendedSurvival(Blended):
+    """Its risk score is the mean chance of the event by one of the `horizons`."""
+
+    def __init__(self, estimators: dict[str, Any], weights: dict[str, float], horizons: np.ndarray) -> None:
+        self.estimators, self.weights, self.horizons = estimators, weights, horizons
+
+    def survival_at(self, X: Any, times: Any) -> np.ndarray:
         each = self.estimators_.items()
         return np.sum(
-            [self.weights_[name] * np.ravel(m.predict(X)).astype(float) for name, m in each], axis=0
+            [self.weights_[name] * survival_at(m, X, np.asarray(times)) for name, m in each], axis=0
         )
+
+    def predict(self, X: Any) -> np.ndarray:
+        return 1 - self.survival_at(X, self.horizons).mean(axis=1)
 
 
 class BlendedDensity(DensityMixin, Blended):

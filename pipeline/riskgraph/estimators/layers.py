@@ -16,6 +16,10 @@ def is_a(value: Any, module: str, *classes: str) -> bool:
     return any(isinstance(value, getattr(loaded, name, ())) for name in classes)
 
 
+def is_search(estimator: Any) -> bool:
+    return any(base.__name__ == "BaseSearchCV" for base in type(estimator).__mro__)
+
+
 def transforms_target(estimator: Any) -> bool:
     return is_a(estimator, "sklearn.compose", "TransformedTargetRegressor")
 

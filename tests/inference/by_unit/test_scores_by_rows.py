@@ -35,7 +35,7 @@ def made_up(classes, weights=None, rows=60):
 def by_formula_and_by_scoring(name, truth, outputs):
     loss, rows = as_loss(name, truth), np.arange(len(truth))
     without = [loss.function(truth.take(rows != row), outputs[:, rows != row]).item() for row in rows]
-    return influence_of(loss.facts)(truth, outputs), loss.function(truth, outputs) - without
+    return influence_of(loss.facts, truth)(truth, outputs), loss.function(truth, outputs) - without
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -46,9 +46,10 @@ def learn(
     if not (is_usable := model.maps[0].can_use(members, outputs, study.table.truth)).any():
         return None
     usable = tuple(member for member, can in zip(members, is_usable, strict=True) if can)
-    rows = [plan.index.splits[number].rows.positions() for number in numbers.tolist()]
-    sizes, positions = [len(each) for each in rows], np.concatenate(rows)
-    truth, splits = study.table.truth.take(positions), np.repeat(range(len(rows)), sizes)
+    rows = [plan.index.splits[number].rows for number in numbers.tolist()]
+    trains = [plan.index.training_sets[train].rows for train in plan.trains(numbers)]
+    sizes, positions = [len(each) for each in rows], np.concatenate([each.positions() for each in rows])
+    truth, splits = study.table.truth.of_splits(trains, rows), np.repeat(range(len(rows)), sizes)
     seen = Validated(usable, outputs[is_usable], truth, splits, positions)
 
     model = model.learn(seen)

@@ -219,7 +219,7 @@ class Ledger:
             return
         train, truth = rows.number, self.index.table.truth
         recipes = np.array([result.recipe for result in results])
-        demanding = [loss for loss in self.losses if loss.facts.needs != "prediction"]
+        demanding = [loss for loss in self.losses if loss.facts.needs not in ("prediction", "order")]
         for test, tested in enumerate(rows.tests) if demanding else ():
             offers = offered([result.outputs[test] for result in results], len(tested), truth)
             # An estimator with no probabilities is refused, unless it is calibrated.
@@ -239,7 +239,9 @@ class Ledger:
             packed = {result.recipe: result.outputs[split.test] for result in results}
             for recipe, own in packed.items() if number in self.needs.recorded else ():
                 if self.status[train, recipe] < Status.FAILED:
-                    self._recorded[number, recipe] = recorded_risks(own, split.rows, truth, self.losses)
+                    self._recorded[number, recipe] = recorded_risks(
+                        own, rows.train, split.rows, truth, self.losses
+                    )
             if number in self.needs.withheld:
                 # Outputs may have been wanted only since the job was given out.
                 wanted = [recipe for recipe in packed if not withheld.covers(recipe, split.test)]

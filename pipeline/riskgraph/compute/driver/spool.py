@@ -46,7 +46,7 @@ class Spool:
         while first < len(offsets):
             code, stop = codes[first], first + 1
             if offsets[first] < 0:
-                parts.append(Outputs.absent(1, rows, truth.task))
+                parts.append(Outputs.absent(1, rows, truth))
             else:
                 size = self._lengths.get(offsets[first]) or packed_type(code, rows, truth).itemsize
                 while not code & COMPRESSED and stop < len(offsets):

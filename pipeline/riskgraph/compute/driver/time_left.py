@@ -77,7 +77,7 @@ class TimeLeft:
         self._kept = set(study.models) if study.refit == "all" else set().union(*self.blends.values())
         kept = [each for each in (plan.outer, plan.selection_splits, plan.training) if each]
         tested = sum(len(split.test) for series in kept for split in series.splits)
-        self._values = tested * (1 + study.table.truth.class_count)
+        self._values = tested * (1 if study.table.kind.axis is None else 1 + study.table.truth.width)
 
     def busy(self) -> list[Account]:
         return [each for each in self._accounts if each.work is not None]

@@ -51,18 +51,15 @@ class AnswerReader:
 
     def outputs(self, answers: Answers, rows: int) -> Outputs:
         """Shaped for one candidate. Raises if the predictions cannot be scored."""
-        method = self._truth.kind.methods[0]
-        values = np.asarray(answers[method])
+        if self._truth.classes is None:
+            found = self._truth.kind.read(answers, rows, self._truth, self._estimator)
+            return Outputs(**{name: values[None] for name, values in found.items()})
+        values = np.asarray(answers["predict"])
         if values.shape not in ((rows,), (rows, 1)):
             raise ValueError(
-                f"{method} must return one value for each of {rows} rows; got shape {values.shape}"
+                f"predict must return one value for each of {rows} rows; got shape {values.shape}"
             )
         values = values.reshape(rows)
-        if self._truth.classes is None:
-            values = values.astype(float)
-            if not self._truth.kind.are_valid(values):
-                raise ValueError(f"{method} returned NaN or infinity")
-            return Outputs(values[None])
         codes = self._columns.take(values.astype(int, copy=False)) if self._coded else self._codes(values)
         probability = self._by_class(answers.get("predict_proba"), rows, 0.0)
         if probability is not None:
@@ -148,7 +145,7 @@ def _decider(estimator: Any) -> Any:
     return _decider(inner.best_estimator_) if hasattr(inner, "best_estimator_") else inner
 
 
-def ask(fitted: Any, methods: Sequence[str], test: Any) -> dict[str, Any]:
+def ask(fitted: Any, methods: Sequence[str], test: Any, truth: Truth) -> dict[str, Any]:
     """What each of `methods` returns for `test`. Each call that might change the rows gets a copy."""
     is_shared = are_many(test) and only_reads(fitted)
     test = given_to(fitted, test) if is_shared else to_read(test)
@@ -161,10 +158,11 @@ def ask(fitted: Any, methods: Sequence[str], test: Any) -> dict[str, Any]:
         last = last.steps[-1][1]
 
     def call(method: str) -> Any:
-        return getattr(last, method)(test) if is_shared else getattr(fitted, method)(copied(test))
+        asked, rows = (last, test) if is_shared else (fitted, copied(test))
+        return truth.kind.answer(asked, method, rows, truth)
 
     answers: dict[str, Any] = {}
-    for package, (names, method, margin) in _LABELS_FOLLOW_FROM.items():
+    for package, (names, method, margin) in _LABELS_FOLLOW_FROM.items() if truth.class_count else ():
         # Only the exact type is trusted, since a subclass may decide differently.
         if method in methods and is_exactly(last, package, *names):
             scores = answers[method] = call(method)

@@ -71,11 +71,11 @@ def fit_plainly(
             seen = getattr(estimator, "classes_", None)
             seen = np.unique(prepared.y) if seen is None else seen
         reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes, entry.recipe.costs)
-        methods = [name for name in table.kind.methods if hasattr(estimator, name)]
+        methods = table.kind.answering(estimator)
         answers = (
-            ask(estimator, methods, test)
+            ask(estimator, methods, test, table.truth)
             if workload.sharing.share
-            else {name: getattr(estimator, name)(to_change(test)) for name in methods}
+            else {name: table.kind.answer(estimator, name, to_change(test), table.truth) for name in methods}
             for test in prepared.tests
         )
         outputs = [] if extent.only_measures else packed(reader, answers, rows)

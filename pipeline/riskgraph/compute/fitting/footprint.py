@@ -81,7 +81,7 @@ def _predict_seconds(model: Any, table: Table, rows: TrainingRows, takes_kernel:
     """Every model gets as many rows at once, repeated if need be, or overheads would count unevenly."""
     known = (rows.tests[0] if rows.tests else rows.train).part(0, TIMED_ROWS).positions()
     columns = table.order[rows.train.positions()] if takes_kernel else None
-    method = "predict_proba" if table.truth.class_count else table.kind.methods[0]
+    method = "predict_proba" if "predict_proba" in table.kind.methods else table.kind.methods[0]
 
     def seconds(count: int) -> float:
         X, started = copied(table.source.take(np.resize(known, count), columns)), time.perf_counter()

@@ -123,20 +123,28 @@ def score(
             else:
                 whole.append(fit)
         earlier[test] += 1
+        tested = scored_truth(rows, test, count, truth) if whole else truth
         for fits in [[fit] for fit in whole] if singly or not whole else [whole]:
             outputs = unpacked([packed[fit] for fit in fits], size, truth)
-            tested = truth.take(rows.tests[test].positions()[:count])
             risks[fits, place, 0, 0] = loss.risks(tested, outputs[:, :count])
     for result, own in zip(unscored, risks, strict=True):
         result.risks = own
 
 
-def recorded_risks(packed: PackedOutputs, test: Rows, truth: Truth, losses: Sequence[Loss]) -> np.ndarray:
+def scored_truth(rows: TrainingRows, test: int, count: int, truth: Truth) -> Truth:
+    """Of the first `count` rows of one of the test sets."""
+    tested = truth.take(rows.tests[test].positions()[:count])
+    return truth.tested(tested, [count], lambda _: rows.train.positions())
+
+
+def recorded_risks(
+    packed: PackedOutputs, train: Rows, test: Rows, truth: Truth, losses: Sequence[Loss]
+) -> np.ndarray:
     """One fit's risk on a test set by each loss, summed just as when a run is written from its outputs."""
     if packed[0] & RISKS_ONLY:
         return np.frombuffer(packed[1], "<f8")[-len(losses) :]
     outputs = unpacked([packed], len(test), truth)
-    tested = Tested(truth.take(test.positions()), np.array([0, len(test)]), np.zeros(1), "splits")
+    tested = Tested(truth.of_splits([train], [test]), np.array([0, len(test)]), np.zeros(1), "splits")
     return np.array([tested.risks(loss, outputs, pooled=False).item() for loss in losses])
 
 

@@ -79,7 +79,9 @@ class Scoring:
                 with watching(self._reach) as reads:
                     score([result], rows, truth, losses[0])
                     recorded = {
-                        test: recorded_risks(result.outputs[test], rows.tests[test], truth, losses)
+                        test: recorded_risks(
+                            result.outputs[test], rows.train, rows.tests[test], truth, losses
+                        )
                         for test in withheld.recorded.intersection(tests)
                     }
                 obstacle = f"read {min(reads)}" if reads else ""

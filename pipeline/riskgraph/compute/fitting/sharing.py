@@ -192,9 +192,7 @@ def _as_curve(entry: RecipeSteps, before: list[Any], prints: Fingerprints) -> Re
     recipe = entry.recipe
     assert recipe.curve is not None
     name = recipe.curve.parameter.removeprefix(entry.lead)
-    path = next(
-        (path for path in BUILT_IN_PATHS if path.parameter == name and path.accepts(entry.last)), None
-    )
+    path = _first_to_accept((path for path in BUILT_IN_PATHS if path.parameter == name), entry)
     if path is None or recipe.takes_kernel:
         return entry
     inputs = prints.of((before, recipe.arguments, recipe.weight_argument, recipe.row_identity))
@@ -208,7 +206,7 @@ def _in_family(
     recipe, last = entry.recipe, entry.last
     if recipe.arguments or recipe.row_arguments or recipe.takes_kernel:
         return entry
-    path = next((path for path in (*registered_paths, *BUILT_IN_PATHS) if path.accepts(last)), None)
+    path = _first_to_accept((*registered_paths, *BUILT_IN_PATHS), entry)
     family = Family(last, before, path, is_weighted=recipe.weight_argument is not None)
     if path is not None:
         name = path.parameter
@@ -227,6 +225,11 @@ def _in_family(
     family.values.append(value)
     path_key, member = prints.of((recipe.key, path)), len(family.values) - 1
     return replace(entry, path=path, path_key=path_key, family=number, member=member, value=value)
+
+
+def _first_to_accept(paths: Iterable[SharedPath], entry: RecipeSteps) -> SharedPath | None:
+    suited = (path for path in paths if path.takes_several_targets or not entry.recipe.has_several_targets)
+    return next((path for path in suited if path.accepts(entry.last)), None)
 
 
 def _may_cross_splits(family: Family) -> bool:

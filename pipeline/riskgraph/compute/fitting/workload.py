@@ -16,7 +16,7 @@ from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.losses.base import Loss
+from riskgraph.describe.losses.base import Loss, row_bytes
 
 # The most that one task may send back, which bounds memory however many candidates there are.
 RESULT_BYTES = 32 * 2**20
@@ -90,7 +90,7 @@ class Workload:
 
     def result_bytes(self, rows: TrainingRows) -> int:
         """Of one fit, at most. Outputs that are withheld count too, since a worker holds them for a while."""
-        return 8 * max(sum(map(len, rows.tests)), 1) * (1 + 2 * self.table.truth.class_count)
+        return max(sum(map(len, rows.tests)), 1) * row_bytes(self.table.truth)
 
     def parts(self) -> "WorkloadParts":
         absent: Any = None
@@ -125,7 +125,7 @@ def make_workload(
     paths: dict[int, list[type[CrossSplitPath]]] = {}
     for number, family in sharing.families.items():
         for path in CROSS_SPLIT_PATHS:
-            if path.accepts(family):
+            if index.table.kind.has_one_value and path.accepts(family):
                 overview = overview or overview_of(index)
                 if path.suits(family, index.table, overview):
                     paths.setdefault(number, []).append(path)

@@ -116,6 +116,8 @@ def grounds(table: Table, budget: float | None) -> str:
         counts = np.bincount(table.truth.values)
         if min(_SHARES) * len(table) > (rarest := counts[counts > 0].min()):
             rows += f", {rarest:,} of the rarest class,"
+    elif table.truth.horizons is not None:
+        rows += f" with {int(table.truth.values[:, 1].sum()):,} events"
     return f"{rows} and {'no budget' if budget is None else f'a budget of {round(budget, 2):,g} s'}"
 
 
@@ -210,14 +212,7 @@ def _evidence(table: Table, losses: Sequence[Loss], rows: slice) -> _Evidence:
         is_member = is_member & counts
         return int(is_member.sum()) if units is None else len(np.unique(units[is_member]))
 
-    if not table.kind.has_target:
-        rare = count(counts)
-    elif truth.classes is None:  # as of claims, which are nearly all zero
-        rare = count(truth.values != np.median(truth.values))
-    elif truth.class_count == 2 or not all(loss.facts.by_row for loss in losses):
-        rare = min(count(truth.values == each) for each in range(truth.class_count))
-    else:  # one small class among many has little bearing on a mean over rows
-        rare = count(truth.values != np.bincount(truth.values).argmax())
+    rare = min(map(count, table.kind.rare_rows(truth, all(loss.facts.by_row for loss in losses))))
     return _Evidence(int(counts.sum()), independent, rare)
 
 

@@ -66,7 +66,9 @@ def tested_by(study: Study, splits: Sequence[Split], kind: Kind | None) -> Teste
     rows = [split.scored_rows for split in splits]
     edges = np.cumulative_sum([len(each) for each in rows], include_initial=True)
     pools = np.array([split.replicate * (kind == "replicates") for split in splits])
-    return Tested(study.table.truth.of_rows(rows), edges, pools, study.average)
+    return Tested(
+        study.table.truth.of_splits([split.train for split in splits], rows), edges, pools, study.average
+    )
 
 
 def make_selections(study: Study, index: SplitIndex, wanted: list[SelectionSplits]) -> list[Selection]:

@@ -82,7 +82,8 @@ class SplitIndex:
         places = table.order if any(recipe.takes_kernel for recipe in recipes) else None
         self.digests = table.source.digests(table.y, table.truth.weights, places)
         self._seed = str(seed).encode()
-        self._classes = repr(table.truth.class_names).encode()
+        horizons = table.truth.horizons
+        self._classes = repr(table.truth.class_names if horizons is None else horizons.tolist()).encode()
         self._argument_digests = _argument_digests(recipes)
         self._may_read_index = any(recipe.reach for recipe in recipes)
         self._index_keys: dict[Rows, bytes] = {}
@@ -144,7 +145,7 @@ class SplitIndex:
         return TrainingRows(train, each.rows, tuple(each.tests), seed, scored, train in self.pilots)
 
     def test_key(self, rows: Rows) -> bytes:
-        """Probabilities have a column for each of the data's classes, so those are part of it."""
+        """Probabilities have a column for each of the data's classes or horizons, so those are part of it."""
         if (key := self._test_keys.get(rows)) is None:
             key = digest(self.digests.of(rows), self._classes)
             if isinstance(rows, ShuffledRows):

@@ -14,7 +14,7 @@ from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import matched_test_set
 from riskgraph.describe.data.table import Table, make_table
-from riskgraph.describe.data.targets import CLASSES, DENSITY, NUMBERS, TargetKind
+from riskgraph.describe.data.targets import CLASSES, DENSITY, NUMBERS, SURVIVAL, TargetKind
 from riskgraph.describe.derived.base import DerivedModel
 from riskgraph.describe.derived.blend import PortfolioBlend
 from riskgraph.describe.derived.given import Given
@@ -32,7 +32,7 @@ from riskgraph.describe.derived.models import (
 from riskgraph.describe.derived.wrappers import around_each, default_loss, wrappers_of, wraps_default_models
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.resolve import as_list, as_losses, tasks_named_by
-from riskgraph.describe.models.anatomy import takes_kernel, task_of
+from riskgraph.describe.models.anatomy import may_answer, takes_kernel, task_of
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.expansion import Conditions, count_settings, expand, named_models
 from riskgraph.describe.models.portfolio import portfolio
@@ -46,7 +46,6 @@ from riskgraph.describe.schemes.selection import Halving, Race, check_rule
 from riskgraph.describe.schemes.sequential import Sequential
 from riskgraph.describe.schemes.strict import Bates, ConservativeZ
 from riskgraph.errors import InputError, Notice, check_choice, check_count, is_whole, refuse
-from riskgraph.estimators.layers import may_offer
 
 MAX_FITS = 5_000_000
 # Measured on shuffled splits, which are held as ranges of rows.
@@ -167,7 +166,13 @@ def make_study(
         protocol = of_baseline or choose_protocol(table, named, seconds, losses, rule)
         select, pruning, estimate = _schemes(protocol)
         chosen_for = "the baseline run" if of_baseline else grounds(table, seconds)
-    if named is None and with_portfolio and select is not None and table.kind.has_target:
+    if (
+        named is None
+        and with_portfolio
+        and select is not None
+        and table.kind.has_target
+        and table.kind.has_one_value
+    ):
         members = portfolio(table, seconds_for_a_fit(table, protocol, seconds), budget is not None, losses[0])
         presets = {name: each.preset for name, each in members.items()}
         blend = PortfolioBlend(tuple(name for name, each in members.items() if each.is_blended))
@@ -246,7 +251,7 @@ def _settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[s
     if data.y is None:
         stated = {DENSITY.name: "data with no target"}
     for name, model in models.items():
-        if not isinstance(model.learner, str) and (task := task_of(model.learner)):
+        if not isinstance(model.learner, str) and (task := task_of(model.learner, SURVIVAL in data._kinds)):
             stated.setdefault(task, f"models[{name!r}]")
     if data.y is not None and DENSITY.name in stated:
         raise InputError(
@@ -257,11 +262,23 @@ def _settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[s
         found = ", but ".join(f"{source} is for {task}" for task, source in stated.items())
         way_out = "Name the target" if data.y is None else "Use estimators of one kind"
         raise InputError(f"A study must have one task; {found}. {way_out}.")
-    if stated or data.y is None:
-        return next(iter(stated)), []
+    kinds = {kind.single.name: kind.name for kind in data._kinds}
+    for task, source in stated.items():
+        if task not in kinds:
+            way_out = "Pass rg.Data(X, durations, event=observed)."
+            if SURVIVAL.name in kinds:
+                way_out = "It cannot learn from censored rows: use the presets, or scikit-survival."
+            raise InputError(f"{source} is for {task}, but the data is for {' or '.join(kinds)}. {way_out}")
+    if stated or len(kinds) == 1:
+        return kinds[next(iter(stated or kinds))], []
+    assert data.y is not None
+    if data.targets is not None:
+        by_loss = tasks_named_by(loss) & {*kinds.values()}
+        are_labels = ((data.y == 0) | (data.y == 1)).all()
+        return by_loss.pop() if len(by_loss) == 1 else kinds[(CLASSES if are_labels else NUMBERS).name], []
     if data.y.dtype.kind in "Ob" or data._has_categories or data.positive is not None:
         return CLASSES.name, []
-    if len(by_loss := tasks_named_by(loss) - {DENSITY.name}) == 1:
+    if len(by_loss := tasks_named_by(loss) & kinds.keys()) == 1:
         return by_loss.pop(), []
     distinct = len(pd.unique(data.y))
     if (data.y % 1).any() or distinct > 3 * _FEW_VALUES:
@@ -306,10 +323,10 @@ def _check_outputs(
                 raise refuse(argument, f"left uncalibrated, {reason}", candidate.label, "Try loss='log'.")
             if candidate.model in calibrated and "predict_proba" in methods:
                 continue
-            if not any(may_offer(recipe.estimator, method) for method in methods):
+            if not may_answer(table.kind, recipe.estimator, methods):
                 rule = f"an estimator with {' or '.join(methods)}, {reason}"
                 way_out = "Choose another loss, or wrap it in rg.Calibrate."
-                way_out = way_out if "predict_proba" in methods else "Use another estimator."
+                way_out = way_out if "predict_proba" in methods else "Use another estimator or loss."
                 raise refuse(argument, rule, candidate.label, way_out)
     for model in candidates.makers:
         recipe = candidates.first_recipe(model)
@@ -324,10 +341,10 @@ def _check_outputs(
 
 
 def _methods_needed(losses: tuple[Loss, ...], kind: TargetKind) -> list[tuple[tuple[str, ...], str]]:
-    by_need = {
-        "probability": ("predict_proba",),
-        "decision": ("decision_function",),
-        "ranking": ("predict_proba", "decision_function"),
+    by_need: dict[str, tuple[str, ...]] = {
+        "probability": kind.methods[1:2],
+        "decision": kind.methods[2:],
+        "ranking": kind.methods[1:],
     }
     needed = [
         (by_need[need], f"for the loss {loss.name!r}")

@@ -16,6 +16,7 @@ from riskgraph.conclude.checks.baselines import baseline_notices
 from riskgraph.conclude.checks.few_units import concentration_notices, few_independent_times
 from riskgraph.conclude.checks.operating_points import operating_point_notices
 from riskgraph.conclude.checks.searches import grid_notices, no_effect_notices
+from riskgraph.conclude.checks.targets import scale_notices
 from riskgraph.credentials import secrets_of, without_credentials
 from riskgraph.describe.data.digests import digest
 from riskgraph.describe.losses.row_losses import HIGHEST_LOG_LOSS
@@ -99,6 +100,7 @@ def _of_leader(plan: Plan, run: RunContents) -> Iterator[Notice]:
         return
     leader = int(rivals[means[rivals].argmin()])
     yield from baseline_notices(plan, results, scored, leader, repr(names[leader]), baselines.tolist())
+    yield from scale_notices(results, scored, leader)
     if plan.outer and (counts := few_independent_times(results, scored, leader)):
         yield Notice(
             "persistent_losses",

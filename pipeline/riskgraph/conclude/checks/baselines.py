@@ -102,13 +102,13 @@ def _last_known(table: Table, series: KeptSplits) -> Outputs:
     points = np.unique(table.time, return_inverse=True)[1]
     groups = np.zeros(len(table), dtype=np.int64) if table.groups is None else table.groups
     count = points[-1] + 1
-    by_key = pd.Series(table.truth.values).groupby(groups * count + points)
-    known = by_key.last() if table.truth.class_count else by_key.mean()
+    by_key = pd.DataFrame(table.truth.values).groupby(groups * count + points)
+    known = by_key.last() if table.truth.values.dtype.kind == "i" else by_key.mean()
     keys, values, found = known.index.to_numpy(), known.to_numpy(), []
     for split in series.splits:
         rows, last_trained = split.test.positions(), split.train.ranges.max() - 1
         delay = points[rows].min() - points[last_trained]
         places = np.searchsorted(keys, groups[rows] * count + points[rows] - delay, side="right") - 1
         is_known = (places >= 0) & (keys[places] // count == groups[rows])
-        found.append(np.where(is_known, values[places], table.truth.values[last_trained]))
-    return Outputs(np.concatenate(found)[None])
+        found.append(np.where(is_known[:, None], values[places], table.truth.values[last_trained]))
+    return Outputs(np.concatenate(found).reshape(1, -1, *table.truth.values.shape[1:]))

@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.compute.planning.plan import KeptSplits, Plan
 from riskgraph.conclude.checks.columns import column_notices
+from riskgraph.conclude.checks.targets import follow_up_notices, rare_label_notices
 from riskgraph.describe.data.copies import LEAST_SHARE
 from riskgraph.describe.data.held_out import unlike_categories
 from riskgraph.describe.data.targets import Truth
@@ -39,7 +40,7 @@ def plan_notices(plan: Plan) -> list[Notice]:
     notices = [*plan.study.notices, *column_notices(plan.study.table)]
     for check in (_of_copies, _of_rows, _of_splits, _of_classes, _of_losses, _of_costs, _of_models):
         notices += check(plan)
-    return notices
+    return [*notices, *rare_label_notices(plan), *follow_up_notices(plan)]
 
 
 def _of_copies(plan: Plan) -> Iterator[Notice]:
@@ -193,9 +194,10 @@ def _of_classes(plan: Plan) -> Iterator[Notice]:
 def _of_losses(plan: Plan) -> Iterator[Notice]:
     truth, losses = plan.study.table.truth, plan.study.losses
     if any(loss.name == "mape" and is_built_in(loss.facts) for loss in losses) and not truth.values.all():
+        rows = int((truth.values.reshape(len(truth), -1) == 0).any(axis=1).sum())
         yield Notice(
             "zero_target",
-            f"The target is 0 in {counted(int((truth.values == 0).sum()), 'row')}, where 'mape' divides by "
+            f"The target is 0 in {counted(rows, 'row')}, where 'mape' divides by "
             "2e-16 as scikit-learn does, so those rows decide the risk. Use 'absolute' or 'squared_log'.",
         )
 

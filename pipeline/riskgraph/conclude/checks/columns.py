@@ -8,12 +8,13 @@ import pandas as pd
 
 from riskgraph.describe.data.features import SAMPLE_ROWS
 from riskgraph.describe.data.table import Table
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.reading.roles import is_named_like_id
 from riskgraph.errors import Notice, listed
 from riskgraph.estimators.inputs.frames import dtype_kind
 
 _COLUMNS_AT_ONCE = 250
-_MOST_TERMS = 200
+_MOST_TERMS, _MOST_TARGETS = 200, 8
 _FEWEST_ROWS = 30
 # Sorted by a column that gives it away, the target changes by at most this share of what chance gives.
 _LEAK_OF_CLASSES, _LEAK_OF_NUMBERS = 0.02, 0.002
@@ -33,9 +34,7 @@ def column_notices(table: Table) -> Iterator[Notice]:
     values[is_numeric] = sample.loc[:, is_numeric].to_numpy(float, na_value=np.nan).T
     for place in np.flatnonzero(~is_numeric):
         values[place] = pd.factorize(sample.iloc[:, place])[0]
-    if table.kind.has_target and (
-        names := sample.columns[_leaks(table, rows, values)].tolist() or _terms_of_target(table, rows, sample)
-    ):
+    if table.kind.has_target and (names := _leaking(table, rows, sample, values)):
         yield Notice(
             "leaking_column",
             f"The target can be read almost exactly from the columns {listed(names, 5)}. Drop any that is "
@@ -49,6 +48,14 @@ def column_notices(table: Table) -> Iterator[Notice]:
         )
 
 
+def _leaking(table: Table, rows: np.ndarray, sample: pd.DataFrame, values: np.ndarray) -> list[Any]:
+    """Of many targets, only the first few are looked at."""
+    truth, names = table.truth.take(rows), list[Any]()
+    for each in map(truth.of_target, range(min(truth.values[0].size, _MOST_TARGETS))):
+        names += sample.columns[_leaks(table, rows, each, values)].tolist() or _terms_of_target(each, sample)
+    return list(dict.fromkeys(names))
+
+
 def _sample(table: Table) -> np.ndarray:
     """Shuffled, and with as many rows of rare classes as of common ones where there are so many."""
     rows, classes = np.random.default_rng(0).permutation(len(table)), table.truth.class_count
@@ -59,9 +66,9 @@ def _sample(table: Table) -> np.ndarray:
     return rows[np.random.default_rng(1).random(len(rows)) < chances[values]]
 
 
-def _leaks(table: Table, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _leaks(table: Table, rows: np.ndarray, truth: Truth, values: np.ndarray) -> np.ndarray:
     """For each column, whether the target hardly changes between rows that are next to each other in it."""
-    target, classes = table.truth.values[rows], table.truth.class_count
+    target, classes = truth.values, truth.class_count
     if classes:
         by_chance = 1 - np.square(np.bincount(target) / len(target)).sum()
     else:
@@ -87,14 +94,14 @@ def _leaks(table: Table, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.concatenate([roughness(np.argsort(part)) for part in parts]) < limit
 
 
-def _terms_of_target(table: Table, rows: np.ndarray, sample: pd.DataFrame) -> list[Any]:
+def _terms_of_target(truth: Truth, sample: pd.DataFrame) -> list[Any]:
     """The two or three columns whose sum or difference is the target, if there are such."""
-    if not table.kind.has_residuals:
+    if not truth.kind.has_residuals:
         return []
     numbers = sample.select_dtypes("number")
-    if not 1 < numbers.shape[1] <= min(_MOST_TERMS, len(rows) // 2):
+    if not 1 < numbers.shape[1] <= min(_MOST_TERMS, len(truth) // 2):
         return []
-    values, target = numbers.to_numpy(float, na_value=np.nan), table.truth.values[rows]
+    values, target = numbers.to_numpy(float, na_value=np.nan), truth.values
     is_whole = (np.abs(values) < 1e100).all(axis=0)
     values = values[:, is_whole]
     if not is_whole.any():

@@ -110,7 +110,7 @@ def few_independent_times(results: SchemeResults, scored: Scored, column: int) -
     """The tested time points and how many independent ones they are worth, if that is too few."""
     design = design_of(results, scored)
     # Other scores have one pseudo-value for each block of time, which would look like persistence.
-    if not design.is_series or not (scored.facts.by_row or influence_of(scored.facts)):
+    if not design.is_series or not (scored.facts.by_row or influence_of(scored.facts, results.data.truth)):
         return None
     points = np.unique(results.sample_times, return_inverse=True)[1]
     (rows,), shares = RunContrasts(results, scored, design, np.array([[column]])).rows, results.row_shares()

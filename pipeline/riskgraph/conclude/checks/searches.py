@@ -113,14 +113,16 @@ def _are_equal(results: SchemeResults, risks: np.ndarray, pairs: list[list[int]]
         shared = risks[:, pair][~np.isnan(risks[:, pair]).any(axis=1)]
         if not len(shared) or not np.array_equal(*shared.T):
             return False
-    if not results.data.truth.class_count or loss.facts.needs == "probability":
+    if results.metadata.target_kind.absent.dtype.kind == "f" or loss.facts.needs == "probability":
         return bool(pairs)
     if "prediction" not in results.group:
         return False
     pairs = [pair for pair in pairs if np.isin(pair, results.predicted).all()]
     for pair in pairs:
         outputs = results.outputs(pair)
-        shared = outputs[:, (outputs.prediction >= 0).all(axis=0)]
+        shared = outputs[
+            :, (outputs.prediction >= 0).reshape(2, outputs.prediction.shape[1], -1).all(axis=(0, 2))
+        ]
         if not all(np.array_equal(values[0], values[1], equal_nan=True) for _, values in shared.items()):
             return False
     return bool(pairs)

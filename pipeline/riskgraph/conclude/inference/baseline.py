@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from riskgraph.conclude.inference.comparison import SideBySide
-from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.splits import class_effects
 from riskgraph.errors import InputError
@@ -52,32 +51,33 @@ def constant_outputs(results: SchemeResults, loss: Loss) -> Outputs:
     from riskgraph.describe.models.aims import aim_of
 
     whole, sizes = results.data.truth, results["n_test"]
-    aim = aim_of(loss, whole)
-
-    def best(truth: Truth) -> Any:
-        if aim is None or aim.kind in ("poisson", "gamma"):
-            return truth.class_weights().argmax() if truth.class_count else truth.mean(truth.values)
-        if aim.kind == "quantile":
-            return np.quantile(truth.values, aim.quantile, weights=truth.weights, method="inverted_cdf")
-        return best_constant(loss, truth)
+    aim = aim_of(loss.single, whole.of_target(0)) if loss.single else aim_of(loss, whole)
 
     if len(sizes) <= _MOST_SPLITS:
         truths = list(map(whole.take, results.training_rows()))
     else:
         truths, sizes = [whole], sizes.sum()
-    predictions = np.repeat([best(each) for each in truths], sizes)[None]
-    if not whole.class_count:
-        return Outputs(predictions)
-    shares = np.repeat([each.class_weights() / each.total_weight for each in truths], sizes, axis=0)
-    return Outputs(predictions, shares[None])
+    outputs = Outputs.of_constant(truths, sizes)
+    if aim is not None and aim.kind == "quantile":
+        best = [
+            np.quantile(t.values, aim.quantile, axis=0, weights=t.weights, method="inverted_cdf")
+            for t in truths
+        ]
+    elif aim is not None and aim.kind in ("costs", "other") and whole.kind.has_one_value:
+        best = [best_constant(loss, truth) for truth in truths]
+    else:
+        return outputs
+    return replace(outputs, prediction=np.repeat(best, sizes, axis=0)[None])
 
 
-def with_baseline(run: RunContents, scored: Scored) -> tuple[SchemeResults, Scored, int | None]:
-    """The estimate, and the column of its best baseline. A run that has none gets the best constant.
+def with_baseline(
+    run: RunContents, scored: Scored, results: SchemeResults | None = None
+) -> tuple[SchemeResults, Scored, int | None]:
+    """The estimate, or these `results` of it, and the column of its best baseline, or else the best constant.
 
     The column is None where no constant can be scored, as for a density, or a loss that is not at hand.
     """
-    results = run.estimate
+    results = results or run.estimate
     means = results.mean(scored)
     own = [results.names.index(name) for name in run.baselines]
     if own := [column for column in own if not np.isnan(means[column])]:

@@ -221,6 +221,7 @@ class SideBySide(SchemeResults):
     def _sides(self, scored: Scored, columns: Any) -> list[tuple[SchemeResults, Scored, list[int]]]:
         """Each side that has some of the columns, with its own numbers for them."""
         count = len(self._first.names)
+        columns = range(len(self._names))[columns] if isinstance(columns, slice) else columns
         sides = [
             (self._first, scored, [column for column in columns if column < count]),
             (self._second, self._second_scored, [column - count for column in columns if column >= count]),
@@ -233,6 +234,12 @@ class SideBySide(SchemeResults):
 
     def output(self, name: str, columns: Any) -> np.ndarray | None:
         return getattr(self.outputs(columns), name)
+
+    def has_target_risks(self, scored: Scored) -> bool:
+        return self._first.has_target_risks(scored) and self._second.has_target_risks(self._second_scored)
+
+    def target_risks(self, scored: Scored) -> np.ndarray:
+        return np.hstack([self._first.target_risks(scored), self._second.target_risks(self._second_scored)])
 
     def has_rows(self, scored: Scored) -> bool:
         return self._first.has_rows(scored) and self._second.has_rows(self._second_scored)
@@ -294,10 +301,11 @@ def _mismatch(a: RunContents, b: RunContents) -> str | None:
     """What keeps two runs from being paired. Their features may differ."""
     if a.metadata.rows != b.metadata.rows:
         return f"one has {a.metadata.rows:,} rows and the other {b.metadata.rows:,}"
-    for name in ("truth", "class", "weight", "group", "time", "id"):
+    for name in ("truth", "class", "event", "target", "horizon", "weight", "group", "time", "id"):
         first, second = a.data.get(name), b.data.get(name)
         if not np.array_equal(first, second) and not (name == "id" and (first is None or second is None)):  # type: ignore[arg-type]
-            return f"their rows differ in {'target' if name in ('truth', 'class') else name}, or in order"
+            what = "target" if name in ("truth", "class", "event") else name
+            return f"their rows differ in {what}, or in order"
     if not a.metadata.target_kind.has_target and not np.array_equal(a.data["digest"], b.data["digest"]):
         return "they are densities of different rows or columns"
     if not all(
@@ -324,6 +332,8 @@ def _is_same_loss(first: SchemeResults, second: SchemeResults, scored: Scored, o
         return False
     if not scored.facts.by_row or "prediction" not in first.group or "prediction" not in second.group:
         return True
-    agree = first.predictions([0]) == second.predictions([0])
+    agree = (
+        (first.predictions([0]) == second.predictions([0])).reshape(1, len(first.tested.truth), -1).all(-1)
+    )
     ours, theirs = first.row_losses(scored, [0])[agree], second.row_losses(other, [0])[agree]
     return bool(np.allclose(ours, theirs, equal_nan=True))

@@ -202,7 +202,7 @@ class RunContrasts:
 
     def slabs(self) -> list[list[int]]:
         """The `columns` in parts whose predictions are small enough to hold at once."""
-        cells = int(self.results["n_test"].sum()) * max(1, self.results.tested.truth.class_count)
+        cells = int(self.results["n_test"].sum()) * self.results.tested.truth.width
         width = math.ceil(CELLS_IN_BATCH / cells)
         return [self.columns[start : start + width] for start in range(0, len(self.columns), width)]
 

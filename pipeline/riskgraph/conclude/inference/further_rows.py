@@ -44,11 +44,14 @@ def lower_limit(results: SchemeResults, scored: Scored, risk: float, low: float)
 
 
 def _risk_of_constant(loss: Loss, truth: Truth) -> float:
-    """Of the mean, or of the classes' shares."""
+    """Of a model that ignores the features."""
     rows = np.arange(0, len(truth), math.ceil(len(truth) / _SAMPLE))
     if truth.classes is None:
-        mean = np.average(truth.values, weights=truth.weights)
-        return float(loss.risks(truth.take(rows), Outputs(np.full((1, len(rows)), mean)))[0])
+        tested = truth.tested(truth.take(rows), [len(rows)], lambda _: np.arange(len(truth)))
+        is_scored = loss.defined_on(tested)
+        return (
+            float(loss.risks(tested, Outputs.of_constant([truth], len(rows)))[0]) if is_scored else math.nan
+        )
     rows = np.union1d(rows, np.unique(truth.values, return_index=True)[1])
     shares, outputs = truth.class_weights() / truth.total_weight, Outputs.blank(3, 1, len(rows), truth)
     for name, array in outputs.items():

@@ -23,7 +23,8 @@ def risks_without_blocks(
     Every row must have some weight.
     """
     shortcut = None
-    if len(truth) > _MANY_ROWS and is_built_in(loss.facts) and loss.can_score(truth, outputs).all():
+    is_known = truth.class_count and is_built_in(loss.facts)
+    if len(truth) > _MANY_ROWS and is_known and loss.can_score(truth, outputs).all():
         if loss.name in _OF_LABELS:
             shortcut = _of_labels
         elif loss.name in ("roc_auc", "average_precision") and truth.positive is not None:

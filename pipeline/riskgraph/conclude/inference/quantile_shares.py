@@ -25,7 +25,8 @@ _FEWEST_EQUAL = 0.005
 def quantile_of(results: SchemeResults, facts: Facts) -> float | None:
     """None for another kind of loss, or if the run kept no predictions to hold against the quantile."""
     found = re.fullmatch(r"pinball_(.+)", facts.name)
-    return float(found[1]) if found and is_built_in(facts) and "prediction" in results.group else None
+    has_residuals = results.metadata.target_kind.has_residuals and "prediction" in results.group
+    return float(found[1]) if found and is_built_in(facts) and has_residuals else None
 
 
 def with_share_below(

@@ -58,6 +58,7 @@ def causes(segments: Segments, baseline: int | None, table: pd.DataFrame, level:
     rest, p = segments.against_the_rest(_pairs(baseline, len(is_worse)), level)
     gains_less = (p < 1 - level) & (risks[baseline] - risks[: len(is_worse)] < rest)
     has_errors = facts.name == "squared" and is_built_in(facts) and "prediction" in segments.results.group
+    has_errors &= segments.results.metadata.target_kind.has_residuals
 
     risks = np.square(risks) if facts.rooted else risks
     shown = table[list(GAIN_FIGURES)].to_numpy().reshape(-1, count, len(GAIN_FIGURES))

@@ -169,9 +169,9 @@ class SegmentResults(SchemeResults):
             # The training sets overlap as much as before, which methods read from the ratio of these sizes.
             "n_train": whole["n_train"][splits] * (sizes.sum() / whole["n_test"][splits].sum()),
         }
-        self.main, truth = slice(len(splits)), whole.data.truth
+        self.main, truth = slice(len(splits)), whole.tested.truth.take(samples)
         pools = self["replicate"] * (self.kind == "replicates")
-        self.tested = Tested(truth.take(rows), np.cumulative_sum(sizes, include_initial=True), pools, "rows")
+        self.tested = Tested(truth, np.cumulative_sum(sizes, include_initial=True), pools, "rows")
         self.data = _SegmentData(whole.data, rows)
 
     @property

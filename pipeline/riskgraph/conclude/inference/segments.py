@@ -248,6 +248,8 @@ class Segments:
             )
             if min(is_of_one.sum(), (~is_of_one).sum()) < _FEWEST_OF_A_CLASS:
                 return f"that takes {_FEWEST_OF_A_CLASS} rows of the class, and as many of the others"
+        if "event" in results.data and results.data["event"][rows].sum() < _FEWEST_OF_A_CLASS:
+            return f"that takes {_FEWEST_OF_A_CLASS} events"
         return None
 
 

@@ -14,6 +14,9 @@ from sklearn.pipeline import Pipeline
 from riskgraph.conclude.inference.prediction_intervals import PredictionIntervals
 from riskgraph.conclude.runs.final_models import load_final_model
 from riskgraph.conclude.stats.conformal import target_range
+from riskgraph.describe.data.features import count_rows
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import OUTPUTS, Outputs
 from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.estimators.inputs.frames import as_features, as_pandas, is_frame
 from riskgraph.estimators.inputs.layout import Layout
@@ -91,15 +94,20 @@ class Predictor:
         self._bound = intervals.bound if intervals and intervals.has_classes else None
         self._limits = intervals.limits if intervals and not intervals.has_classes else None
         self._range = _range_of(run)
+        # With no rows, it only tells what the outputs stand for.
+        self._truth = None if kind.has_one_value else run.data.truth.take(np.arange(0))
 
     def __call__(self, X: Any) -> tuple[pd.DataFrame, Doubts]:
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         X = self._as_trained(X)
         try:
             with sklearn.config_context(**self._settings):
-                prediction = np.ravel(getattr(self.model, self._method)(X))
-                probabilities = self.model.predict_proba(X).T if self._has_probabilities else None
-                table = self._table(prediction, probabilities, index)
+                if self._truth is not None:
+                    table = self._of_outputs(self._truth, self._outputs(self._truth, X), index)
+                else:
+                    prediction = np.ravel(getattr(self.model, self._method)(X))
+                    probabilities = self.model.predict_proba(X).T if self._has_probabilities else None
+                    table = self._table(prediction, probabilities, index)
         except (ValueError, TypeError, KeyError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(
@@ -121,9 +129,28 @@ class Predictor:
             if no_rows.shape[1] != width:
                 rule, way_out = f"{width}, as in training", "Pass the same features, in the same order."
                 raise refuse("X's number of columns", rule, no_rows.shape[1], way_out)
+        if (truth := self._truth) is not None:
+            offered = dict(zip(OUTPUTS, self._methods(truth), strict=False))
+            return self._of_outputs(
+                truth,
+                {name: each[0] for name, each in Outputs.blank(len(offered) - 1, 1, 0, truth).items()},
+                None,
+            )
         prediction = np.zeros(1) if self._classes is None else np.asarray(self._classes)[:1]
         probabilities = np.zeros((len(self._classes), 1)) if self._has_probabilities else None  # type: ignore[arg-type]
         return self._table(prediction, probabilities, None).iloc[:0]
+
+    def _methods(self, truth: Truth) -> list[str]:
+        return [name for name in truth.kind.answering(self.model) if name in truth.kind.methods[:2]]
+
+    def _outputs(self, truth: Truth, X: Any) -> dict[str, np.ndarray]:
+        answers = {name: truth.kind.answer(self.model, name, X, truth) for name in self._methods(truth)}
+        return truth.kind.read(answers, count_rows(X), truth, self.model)
+
+    def _of_outputs(
+        self, truth: Truth, outputs: dict[str, np.ndarray], index: pd.Index | None
+    ) -> pd.DataFrame:
+        return pd.DataFrame(truth.kind.columns(outputs, truth), index)
 
     def _as_trained(self, X: Any) -> Any:
         if self._layout is None:

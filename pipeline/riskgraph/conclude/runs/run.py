@@ -19,6 +19,7 @@ from riskgraph.conclude.runs.final_models import final_choice, load_final_model
 from riskgraph.conclude.runs.other_runs import model_or_run
 from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
 from riskgraph.conclude.runs.summary import as_html, as_text
+from riskgraph.conclude.runs.targets import comparisons_by_target, estimates_by_target, is_by_target
 from riskgraph.conclude.runs.trials import trials_frame
 from riskgraph.conclude.runs.verdict import with_measure, with_score, with_ties
 from riskgraph.conclude.runs.winners import winners_frame
@@ -26,6 +27,7 @@ from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.metadata import EVALUATION, Choice, metadata_of
+from riskgraph.keep.results.prediction_table import prediction_table
 from riskgraph.keep.results.summaries import find_one_run
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.reader import open_run
@@ -90,6 +92,11 @@ class Run:
         return self._contents.labelled(self._contents.estimate)
 
     @property
+    def target_risk(self) -> "xr.DataArray":
+        """Of a study with several targets, the test risk by (split, model, target)."""
+        return self._contents.target_risks()
+
+    @property
     def train_risk(self) -> "xr.DataArray":
         """As `risk`, but on the training rows. It needs `train_risk=True`."""
         return self._contents.labelled(self._contents.training)
@@ -148,6 +155,7 @@ class Run:
         by : str or array-like, optional
             A stored segment's name, or one value for each row, to get a row for each model and segment.
             Numbers are cut at their quartiles, and segments of under 20 rows are merged, with a warning.
+            With several targets, "target" gives a row for each model and target.
 
         Returns
         -------
@@ -160,7 +168,11 @@ class Run:
             whether `p_rest`, which allows for the number of segments, is below 1 − `level`. It also adds the
             `baseline`'s risk there, the `gain` over it from `gain_low` to `gain_high`, and for a worse
             segment the `cause`, with its `reason`: "hard" rows, a "weak" model, both, or "unclear".
+            `by="target"` adds the `baseline` and the `gain`, and whether the model `beats_baseline`: whether
+            `p_gain`, which allows for the number of targets, is below 1 − `level`.
         """
+        if is_by_target(self._contents, by):
+            return estimates_by_target(self._contents, self._contents.estimate.score(loss), level, method)
         if by is not None:
             return _warned(estimates_by(self._contents, by, loss, level, method))
         with holding():
@@ -200,6 +212,7 @@ class Run:
         by : str or array-like, optional
             As in `estimate`, to test each pair within each `segment`. `p_adjusted` then allows for the
             segments too, and `differs` says whether the pair's difference is unlike that in the `rest`.
+            "target" tests each pair on each `target`, and `p_adjusted` allows for the targets too.
 
         Returns
         -------
@@ -218,6 +231,8 @@ class Run:
             results, pairs = run.estimate, choose_pairs(run.estimate.names, against)
         if by is None:
             table = comparisons(results, scored, pairs, margin, method, level)
+        elif is_by_target(run, by):
+            table = comparisons_by_target(results, scored, pairs, margin, method, level)
         else:
             table = _warned(comparisons_by(by, results, scored, pairs, margin, method, level))
         return with_measure(table, run, scored.facts, level)
@@ -383,16 +398,17 @@ class Run:
         Parameters
         ----------
         output : "prediction", "probability" or "decision", default "prediction"
-            The last two add a column for each class.
+            The last two add a column for each class. For survival, "probability" adds one for each horizon.
 
         Returns
         -------
         pandas.DataFrame
             `split`, `row` (the position in the data), any `id`, `group` and `time`, `model`, `truth`,
             `prediction` and `loss`. The index is the data's own, so `.join(frame)` adds its columns. A failed
-            fit has no rows.
+            fit has no rows. With several targets there is a row for each `target`. For survival, `truth` is
+            the duration, beside the `event`, and `loss` is the integrated Brier score.
         """
-        return self._contents.predictions(output)
+        return prediction_table(self._contents.estimate, output)
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Give the `estimate` splits, in the form that scikit-learn takes as `cv`.
@@ -439,6 +455,8 @@ class Run:
         pandas.DataFrame or dask.dataframe.DataFrame
             `prediction` and any `probability_<class>`, or `log_density`. `interval` adds `low` and `high`,
             or `in_set_<class>`, and says in `attrs["note"]` what they assume. It is Dask's if `X` is.
+            Several targets give `prediction_<target>`, and labels any `probability_<target>`. For survival,
+            `prediction` is the risk score, and `survival_<horizon>` the chance of no event by then.
         """
         from riskgraph.conclude.runs.new_rows import predict_rows  # reading a run needs none of its imports
 

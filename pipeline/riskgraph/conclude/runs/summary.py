@@ -13,6 +13,7 @@ from riskgraph.conclude.runs.loss_table import WIDTH, Detail, LossTable, Measure
 from riskgraph.conclude.runs.operating_points import operating_point_table
 from riskgraph.conclude.runs.scheme_words import protocol_words
 from riskgraph.conclude.runs.table_notes import notes
+from riskgraph.conclude.runs.targets import target_detail
 from riskgraph.conclude.runs.trials import count_candidates
 from riskgraph.conclude.runs.verdict import Verdict, headline, verdict_of_estimates, verdict_of_selection
 from riskgraph.errors import Notice, counted
@@ -45,6 +46,9 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
     table = loss_table(run, measured, verdict)
     said = (share_below_text(run.estimate, by, headline(run, found)) for _, by, found in measured if found)
     details = [Detail(text) for text in said if text]
+    _, scored, found = measured[0]
+    if "target" in run.data and found and (quoted := headline(run, found)) is not None:
+        details += filter(None, [target_detail(run, scored, quoted)])
     if has_operating_points(run):
         caption, rows, frame = operating_point_table(run)
         details.append(Detail(caption, rows, tuple(range(len(rows[0])))[-3:], "operating-point", frame))
@@ -61,9 +65,12 @@ def _heading(run: RunContents) -> list[str]:
     parts = ", ".join(f"{count:,} {name}" for name, count in outcomes.items() if count)
     task = f"{metadata.run_name}: {metadata.task}" if metadata.run_name else metadata.task.capitalize()
     target = f" of {metadata.origin['target']!r}" if "target" in metadata.origin else ""
+    if "target" in run.data:
+        target = f" of {len(run.data['target']):,} targets"
+    events = f" with {run.data['event'].sum():,} events" if "event" in run.data else ""
     segments = segment_names(run.stored)
     return [
-        f"{task}{target} on {metadata.rows:,} rows: {counted(count_candidates(run), 'candidate')}, "
+        f"{task}{target} on {metadata.rows:,} rows{events}: {counted(count_candidates(run), 'candidate')}, "
         f"{counted(counts.fits, 'fit')} ({parts})",
         protocol_words(run),
         *protocol_lines(metadata, metadata.select, metadata.rows, metadata.trained_rows, "time" in run.data),

@@ -63,7 +63,7 @@ def _find(table: Table, is_forced: bool) -> np.ndarray | None:
     by_features = table.source.distinct_rows()
     if by_features.max() + 1 == len(table):
         return None
-    targets = pd.factorize(table.truth.values)[0]
+    targets = table.truth.row_codes()
     by_all = pd.factorize(by_features * len(table) + targets)[0]
     if not (is_forced or _is_beyond_chance(table.source, by_all, targets)):
         return None

@@ -14,9 +14,20 @@ from riskgraph.describe.data.partitioned import Partitioned
 from riskgraph.describe.data.partitions import Partitions
 from riskgraph.describe.data.segments import segment_frame
 from riskgraph.describe.data.source import FeatureSource, InMemory
-from riskgraph.describe.data.targets import KINDS
-from riskgraph.errors import InputError, Notice, check_choice, refuse
-from riskgraph.estimators.inputs.frames import as_features, as_pandas
+from riskgraph.describe.data.target_columns import (
+    as_table,
+    check_finite,
+    checked_horizon,
+    has_records,
+    has_several_columns,
+    one_column,
+    one_target,
+    several_targets,
+    survival_target,
+)
+from riskgraph.describe.data.targets import KINDS, SURVIVAL, GivenTarget, TargetKind
+from riskgraph.errors import Notice, check_choice, refuse
+from riskgraph.estimators.inputs.frames import as_features
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 
 
@@ -46,6 +57,14 @@ class Data:
         A large Dask frame or array, or an xarray Dataset, stays where it is, and the workers read it.
     y : array-like, optional
         The target. Leave it out for density estimation. If it is shaped (rows, 1), estimators get it so.
+        Several numbers or several 0/1 labels are a frame, a matrix, or an xarray array or Dataset, whose
+        labels are kept. For survival it is the durations, or scikit-survival's structured array.
+    event : array-like, optional
+        For survival: 1 or `True` where the duration ended in the event, and 0 or `False` where the row was
+        censored. For other codes, set `positive` to that of the event.
+    horizon : number or list, optional
+        For survival: the duration up to which Uno's concordance and the integrated Brier score go, or a
+        list of all the times at which curves are scored. By default, a tenth of the rows outlast it.
     groups : array-like, optional
         A group for each row, such as its patient. No group is split between training and test.
     time : array-like, optional
@@ -55,7 +74,7 @@ class Data:
         A weight for each row, which counts in fitting and in scoring.
     positive : label, optional
         The class that scores such as F1 are about. Of two, it is by default 1 or `True`, or else the rarer.
-    task : {"classification", "regression", "density"}, optional
+    task : {"classification", "regression", "density", "survival"}, optional
         By default it follows from the estimators, and then from the target.
     ids : array-like, optional
         A name for each row, kept with the predictions.
@@ -78,6 +97,8 @@ class Data:
         X: Any,
         y: Any = None,
         *,
+        event: Any = None,
+        horizon: Any = None,
         groups: Any = None,
         time: Any = None,
         weights: Any = None,
@@ -88,8 +109,9 @@ class Data:
         copies: str | None = None,
     ) -> None:
         given = {"y": y, "groups": groups, "time": time, "weights": weights, "ids": ids, "segments": segments}
-        X, given = computed(X, given)
-        y, groups, time, weights, ids, segments = given.values()
+        row_dimensions = tuple(getattr(X, "dims", ())) if hasattr(X, "coords") else ()
+        X, given = computed(X, given | {"event": event})
+        y, groups, time, weights, ids, segments, event = given.values()
         # For features with no index in memory. A frame's own is read when it is needed, since it may change.
         indexed = [each for each in (X, y) if isinstance(each, pd.Series | pd.DataFrame)]
         self._index = indexed[0].index if indexed and not isinstance(X, pd.DataFrame) else None
@@ -99,26 +121,30 @@ class Data:
             way_out = "Check what was loaded or dropped."
             raise refuse("X", "at least one row and one column", source.shape, way_out)
         rows = source.shape[0]
-        if task is not None:
-            check_choice("task", task, tuple(KINDS))
-            if KINDS[task].has_target != (y is not None):
-                rule = "'density' when there is no target, and only then"
-                raise refuse("task", rule, task, "Give a target to predict, or drop it to fit a density.")
         if copies is not None:
             check_choice("copies", copies, ("together", "independent"))
-        y = as_pandas(y)
+        y = as_table(y, rows, row_dimensions)
         names = {"target": getattr(y, "name", None), "group": getattr(groups, "name", None)}
         self._roles = {role: name for role, name in names.items() if isinstance(name, str) and name}
-        self.y = None if y is None else _target(_column("y", y, rows))
-        self._y_is_column = y is not None and np.ndim(y) == 2
+        self.y: np.ndarray | None = None
+        self.targets: pd.Index | None = None
+        self._y_is_column = False
+        if event is not None or has_records(y):
+            self.y, positive = survival_target(y, event, positive, rows), None
+        elif has_several_columns(y):
+            self.y, self.targets = several_targets(y, rows)
+        elif y is not None:
+            self.y, self._y_is_column = one_target(y, rows), np.ndim(y) == 2
+        self.horizon = None if horizon is None else checked_horizon(horizon)
+        self._check_kind(task)
         self._has_categories = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-        self.groups = None if groups is None else _column("groups", groups, rows).to_numpy()
+        self.groups = None if groups is None else one_column("groups", groups, rows).to_numpy()
         self.time: np.ndarray | None
         self._zone: Zone
-        time = None if time is None else _column("time", time, rows)
+        time = None if time is None else one_column("time", time, rows)
         self.time, self._zone = (None, None) if time is None else as_times("time", time)
-        self.weights = None if weights is None else _weights(_column("weights", weights, rows))
-        ids = None if ids is None else _column("ids", ids, rows, complete=False)
+        self.weights = None if weights is None else _weights(one_column("weights", weights, rows))
+        ids = None if ids is None else one_column("ids", ids, rows, complete=False)
         self.ids = None if ids is None else ids.astype(object).fillna("").to_numpy(str)
         self._as_given = {name: each for name, each in (("id", ids), ("time", time)) if each is not None}
         self.segments = None if segments is None else segment_frame(segments, source, rows)
@@ -130,6 +156,28 @@ class Data:
         self._notices: list[Notice] = []
         self._unlabelled: Any = None
         self._as_written: Any = None
+
+    def _check_kind(self, task: str | None) -> None:
+        if self.horizon is not None and SURVIVAL not in self._kinds:
+            raise refuse("horizon", "left out, unless there is an event", self.horizon, "Give the event too.")
+        if task is None:
+            return
+        check_choice("task", task, dict.fromkeys(kind.single.name for kind in KINDS.values()))
+        if KINDS[task].has_target != (self.y is not None):
+            rule = "'density' when there is no target, and only then"
+            raise refuse("task", rule, task, "Give a target to predict, or drop it to fit a density.")
+        if KINDS[task] not in [kind.single for kind in self._kinds]:
+            rule = "'survival' when there is an event, and only then"
+            raise refuse("task", rule, task, "Give the durations as the target, and the event beside them.")
+
+    @property
+    def _kinds(self) -> list[TargetKind]:
+        """Those that a target of this form may be."""
+        return [kind for kind in KINDS.values() if kind.takes(self.y)]
+
+    @property
+    def _target(self) -> GivenTarget:
+        return GivenTarget(self.y, len(self), self.weights, self.positive, self.targets, self.horizon)
 
     @property
     def X(self) -> Any:
@@ -162,6 +210,8 @@ class Data:
         known = [
             name for name in ("y", "groups", "time", "weights", "segments") if getattr(self, name) is not None
         ]
+        if self.targets is not None or SURVIVAL in self._kinds:
+            known[0] = "durations, events" if self.targets is None else f"{len(self.targets):,} targets"
         return f"<Data: {len(self):,} rows{columns}{'; with ' + ', '.join(known) if known else ''}>"
 
     def _take(self, rows: np.ndarray) -> "Data":
@@ -177,41 +227,6 @@ class Data:
         return subset
 
 
-def _column(argument: str, values: Any, rows: int, complete: bool = True) -> pd.Series:
-    if isinstance(values, str) or not hasattr(values, "__len__"):
-        raise refuse(argument, "one value a row", values, "Pass the column itself, not its name.")
-    values = as_pandas(values)
-    shape = np.shape(values)
-    if shape not in ((rows,), (rows, 1)):
-        raise refuse(
-            f"{argument}'s shape", f"({rows},), one value for each row of X", shape, "Pass a single column."
-        )
-    if len(shape) == 2:
-        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
-    column = pd.Series(values).reset_index(drop=True)
-    missing = np.flatnonzero(column.isna())
-    if complete and len(missing):
-        raise InputError(
-            f"{argument} must have no missing values; got {len(missing)}, the first in row {missing[0]}. "
-            "Fill them in, or leave those rows out."
-        )
-    return column
-
-
-def _target(column: pd.Series) -> np.ndarray:
-    if isinstance(column.dtype, pd.StringDtype):  # rows then share each label's text
-        codes, labels = pd.factorize(column)
-        return labels.to_numpy(object)[codes]
-    values = pd.Series(column.to_numpy()).infer_objects()
-    if values.dtype.kind in "biuf":
-        _check_finite("y", values.to_numpy())
-        return values.to_numpy(copy=True)
-    if pd.api.types.infer_dtype(values) != "string":
-        kinds = sorted({type(value).__name__ for value in values})
-        raise refuse("y", "all numbers or all text", kinds, "Convert it, for instance with y.astype(str).")
-    return values.to_numpy(object)
-
-
 def _weights(column: pd.Series) -> np.ndarray:
     weights = pd.to_numeric(column, errors="coerce").to_numpy(float)
     bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
@@ -222,18 +237,12 @@ def _weights(column: pd.Series) -> np.ndarray:
     return weights
 
 
-def _check_finite(argument: str, values: np.ndarray) -> None:
-    bad = np.flatnonzero(~np.isfinite(values))
-    if len(bad):
-        raise refuse(argument, "finite", values[bad[0]].item(), f"Mend row {bad[0]} and any like it.")
-
-
 def as_times(argument: str, column: pd.Series) -> tuple[np.ndarray, Zone]:
     """Numbers as they are, or dates in UTC without a zone; and the zone that the dates had."""
     if not isinstance(column.dtype, pd.DatetimeTZDtype):
         column = pd.Series(column.to_numpy()).infer_objects()
     if column.dtype.kind in "iuf":
-        _check_finite(argument, column.to_numpy())
+        check_finite(argument, column.to_numpy())
         return column.to_numpy(float if column.dtype.kind == "f" else np.int64), None
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()

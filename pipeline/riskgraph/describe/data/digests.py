@@ -174,6 +174,9 @@ def blocks(values: Any) -> Iterator[np.ndarray]:
         yield _hashed(
             values.indices[a:b].astype("<i8").tobytes() + values.data[a:b].tobytes() for a, b in cuts
         )
+    elif isinstance(values, np.ndarray) and values.dtype.names:
+        for name in values.dtype.names:
+            yield from blocks(values[name])
     elif _has_fixed_width(getattr(values, "dtype", None)):
         yield np.asarray(values)
     elif isinstance(getattr(values, "dtype", None), pd.DatetimeTZDtype):  # the zone is in the schema

@@ -15,7 +15,7 @@ from riskgraph.describe.data.features import feature_schema
 from riskgraph.describe.data.partitioned import Partitioned
 from riskgraph.describe.data.segments import joined_segments
 from riskgraph.describe.data.source import FeatureSource
-from riskgraph.describe.data.targets import respelt
+from riskgraph.describe.data.targets.single import CLASSES, respelt
 from riskgraph.errors import InputError, Notice, listed, refuse
 from riskgraph.estimators.inputs.frames import column_kind
 from riskgraph.estimators.inputs.spelling import as_text, check_units, in_code_style, is_untyped, loosely
@@ -82,7 +82,7 @@ def matched_test_set(data: Data, test_set: Data) -> tuple[Data, list[Notice]]:
             if own := _spellings(known[name], values):
                 changes[name], pairs = partial(_spelt_as, pairs=own, dtype=known[name].dtype), pairs | own
         test_set.X = with_changed(tested, changes)
-    if data.y is not None and test_set.y is not None and data.y.dtype == object:
+    if data.y is not None and test_set.y is not None and data.y.dtype == object and CLASSES.takes(test_set.y):
         # A file's labels are numbers if it happens to lack the one that is not, such as 3+.
         labels = as_text(pd.Series(test_set.y)) if "file" in test_set._origin else pd.Series(test_set.y)
         if labels.dtype.kind == "O":
@@ -109,8 +109,8 @@ def _spelt_as(column: pd.Series, pairs: dict[Any, Any], dtype: Any) -> pd.Series
 def with_test_set(data: Data, test_set: Data) -> Data:
     """The training rows, and then those of a separate test set."""
     test_set = _checked_test_set(data, test_set)
-    parts = {}
-    for name in ("y", "groups", "time", "weights", "ids"):
+    parts = {"y": _joined_targets(data, test_set)}
+    for name in ("groups", "time", "weights", "ids"):
         first, second = getattr(data, name), getattr(test_set, name)
         if first is not None and second is not None:
             parts[name] = pd.concat([pd.Series(first), pd.Series(second)])
@@ -127,11 +127,33 @@ def with_test_set(data: Data, test_set: Data) -> Data:
     joined = Data(
         source if isinstance(source, Partitioned) else source.take_all(),
         positive=positive,
+        horizon=data.horizon,
         segments=joined_segments(data.segments, test_set.segments, test_set._source),
         **parts,
     )
     joined._zone, joined._y_is_column = data._zone, data._y_is_column
     return joined
+
+
+def _joined_targets(data: Data, test_set: Data) -> Any:
+    ours, theirs = data.y, test_set.y
+    if data._kinds != test_set._kinds:
+        forms = (" or ".join(kind.name for kind in each._kinds) for each in (data, test_set))
+        raise InputError(
+            "Holdout's data must have a target of the training data's form, which suits {}; its own suits "
+            "{}. Load both in the same way.".format(*forms)
+        )
+    if ours is None or theirs is None:
+        return None
+    if data.targets is not None and test_set.targets is not None:
+        places = test_set.targets.get_indexer(data.targets)
+        if (places < 0).any() or len(places) != len(test_set.targets):
+            rule = f"those of the training data, {listed(data.targets.tolist(), 5)}"
+            raise refuse("The targets of Holdout's data", rule, test_set.targets.tolist(), "Name them alike.")
+        return pd.DataFrame(np.vstack([ours, theirs[:, places]]), columns=data.targets)
+    if ours.dtype.names:
+        return np.concatenate([ours, theirs.astype(ours.dtype)])
+    return pd.concat([pd.Series(ours), pd.Series(theirs)])
 
 
 def _checked_test_set(data: Data, test_set: Data) -> Data:

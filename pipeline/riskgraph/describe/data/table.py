@@ -21,8 +21,8 @@ class Table:
 
     Every position inside a study is a position in this table; `order` maps it back to the data.
     The last `held_out` rows of the data came from a separate test set. Dates in `time` are in UTC, and
-    `zone` is the one that they were given in. `segments` are in the data's own order. `y` is flat,
-    even if it was given as a column. `labels` are of the rows that can be tested, in the data's own order:
+    `zone` is the one that they were given in. `segments` are in the data's own order. `y` is flat
+    if it was given as one column. `labels` are of the rows that can be tested, in the data's own order:
     those of a separate test set, or else all.
 
     `copies` is set if rows repeat more than by chance, and has one code for a row and its copies. `joined`
@@ -83,7 +83,7 @@ class Table:
 def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: bool) -> Table:
     kind, labels = KINDS[task], (test_set or data)._labels
     if test_set is not None:
-        if data.y is not None and test_set.y is not None:
+        if data.y is not None and kind.takes(test_set.y):
             kind.check_test_target(data.y, test_set.y)
         data = with_test_set(data, test_set)
     time, source = data.time, data._source
@@ -102,7 +102,7 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
     return Table(
         source=source if in_order else source.only_rows(order),
         y=ordered(data.y),
-        truth=kind.truth(data.y, data.weights, data.positive, len(data), held_out).take(order),
+        truth=kind.truth(data._target._replace(held_out=held_out)).take(order),
         groups=groups,
         time=ordered(time),
         ids=ordered(data.ids),

@@ -105,7 +105,8 @@ class BlendWeights:
         for name in fitted.keys() & self.calibrations:
             fitted = fitted | {name: self.calibrations[name].around({name: fitted[name]}, truth)}
         blend = getattr(combined, truth.kind.blend_estimator)
-        model = blend(fitted, self.shown({})).around(fitted, truth.classes)
+        horizons = () if truth.horizons is None else (truth.horizons,)
+        model = blend(fitted, self.shown({}), *horizons).around(fitted, truth.classes)
         if self.costs is not None:
             model = LeastCostClassifier.around(model, self.costs, truth.class_names)
             model.weights_ = self.shown({})
@@ -118,11 +119,13 @@ class BlendWeights:
         """A candidate for each row of `weights`. A member of no weight need have no outputs."""
         is_used = weights.any(axis=0)
         outputs, weights = outputs[is_used], weights[:, is_used]
-        if truth.classes is None:
+        if truth.kind.blended_output == "prediction":
             return Outputs(truth.kind.average(outputs.prediction, weights))
         if outputs.probability is None or not outputs.offers("probability").all():
-            return Outputs.absent(len(weights), outputs.prediction.shape[1], truth.task)
+            return Outputs.absent(len(weights), outputs.prediction.shape[1], truth)
         probability = truth.kind.average(outputs.probability, weights)
+        if self.costs is None:
+            return Outputs(truth.kind.prediction_from(probability), probability)
         return from_probabilities(probability, self.costs)
 
     @property

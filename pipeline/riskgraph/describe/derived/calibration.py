@@ -107,7 +107,7 @@ class Calibration:
 
     def apply(self, outputs: Outputs, truth: Truth) -> Outputs:
         if not outputs.offers(self.output).all():
-            return Outputs.absent(1, outputs.prediction.shape[1], truth.task)
+            return Outputs.absent(1, outputs.prediction.shape[1], truth)
         probability = calibrated(getattr(outputs, self.output)[0], self.margin, self.curves)[None]
         return from_probabilities(probability, self.costs)
 

@@ -20,12 +20,13 @@ from riskgraph.describe.derived.wrappers import unwrapped, wrapped_by
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.models.aims import aim_of
+from riskgraph.describe.models.anatomy import may_answer
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.presets import preset
 from riskgraph.describe.models.search import Grid, Search
 from riskgraph.errors import InputError, Notice, listed, refuse
-from riskgraph.estimators.layers import innermost, may_offer
+from riskgraph.estimators.layers import innermost
 from riskgraph.estimators.threshold import Threshold
 
 
@@ -93,7 +94,8 @@ def _blend(is_portfolio: bool, is_mapped: bool, first: Loss, table: Table) -> Bl
         if is_portfolio
         else is_mapped and first.facts.needs == "prediction"
     )
-    loss = as_loss("log", table.truth) if by_log and table.truth.class_count else first
+    smooth = table.kind.probability_loss
+    loss = as_loss(smooth, table.truth) if by_log and smooth else first
     return BlendWeights(loss, None if is_mapped else _costs(first, table.truth))
 
 
@@ -139,7 +141,7 @@ def with_members(
         estimators = {
             each.label: recipe.estimator for each, recipe in candidates.fitted if each.model == model
         }
-        return [label for label, each in estimators.items() if not any(may_offer(each, m) for m in methods)]
+        return [label for label, each in estimators.items() if not may_answer(table.kind, each, methods)]
 
     for name, loss in search_losses(derived).items():
         methods = ["predict_proba", "decision_function"][: 1 if loss.facts.needs == "probability" else 2]
@@ -157,13 +159,14 @@ def with_members(
             raise refuse(f"the estimator inside models[{each.model!r}]", rule, each.label, way_out)
     if not (blends := [name for name in derived if name not in candidates.makers]):
         return derived
+    of_chances = table.kind.blended_output == "probability"
     members = [
         m
         for m in candidates.makers
-        if table.truth.classes is None or m in calibrations or not lacking(m, "predict_proba")
+        if not of_chances or m in calibrations or not lacking(m, table.kind.methods[1])
     ]
     if len(members) < 2:
-        rule = "two or more" + " that give probabilities" * (table.truth.classes is not None)
+        rule = "two or more" + " that give probabilities" * of_chances
         raise refuse(f"the models beside the blend {blends[0]!r}", rule, members, "Add 'linear'.")
     for loss in losses:
         if loss.facts.needs == "decision":

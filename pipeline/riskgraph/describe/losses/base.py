@@ -1,5 +1,6 @@
 """What a loss scores, and its two forms: a mean of one number a row, and a score of a whole test set."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskgraph.describe.data.targets import CLASSES, KINDS, NUMBERS, Truth
+from riskgraph.describe.data.targets import CLASSES, NUMBERS, Truth
 
 OUTPUTS = ("prediction", "probability", "decision")
 CLASSIFICATION, REGRESSION = (CLASSES.name,), (NUMBERS.name,)
@@ -20,7 +21,8 @@ class Outputs:
     Each is shaped (candidate, row), with a last axis of all the data's classes where it has one.
     `prediction` is a class's position (−1 if absent), a value, or a log density. With two classes,
     `decision` has no class axis and grows towards the second. What a candidate does not offer is NaN,
-    or None if no candidate does.
+    or None if no candidate does. With several targets, each has a last axis of those. For survival,
+    `prediction` is a risk score, and `probability` has a last axis of the horizons.
     """
 
     prediction: np.ndarray
@@ -33,6 +35,13 @@ class Outputs:
     def __getitem__(self, index: Any) -> "Outputs":
         """Index by candidate, or by candidate and row."""
         return Outputs(**{name: array[index] for name, array in self.items()})
+
+    def of_target(self, place: int) -> "Outputs":
+        """Those for one of several targets, as if it were the only one."""
+        own = {name: np.ascontiguousarray(array[..., place]) for name, array in self.items()}
+        if (chances := own.get("probability")) is not None:
+            own["probability"] = np.stack([1 - chances, chances], axis=-1)
+        return Outputs(**own)
 
     def items(self) -> Iterator[tuple[str, np.ndarray]]:
         return ((name, array) for name in OUTPUTS if (array := getattr(self, name)) is not None)
@@ -59,8 +68,14 @@ class Outputs:
         )
 
     @classmethod
-    def absent(cls, candidates: int, rows: int, task: str) -> "Outputs":
-        return cls(np.full((candidates, rows), KINDS[task].absent))
+    def absent(cls, candidates: int, rows: int, truth: Truth) -> "Outputs":
+        return cls.blank(0, candidates, rows, truth)
+
+    @classmethod
+    def of_constant(cls, truths: Sequence[Truth], rows: Any) -> "Outputs":
+        """Of a model that ignores the features, fitted to each of the `truths` to predict so many `rows`."""
+        each = [truth.kind.constant(truth) for truth in truths]
+        return cls(**{name: np.repeat([one[name] for one in each], rows, axis=0)[None] for name in each[0]})
 
     @classmethod
     def blank(cls, output_mask: int, candidates: int, rows: int, truth: Truth) -> "Outputs":
@@ -90,7 +105,7 @@ class Outputs:
 
     def _or_nan(self, name: str, tail: tuple[int, ...]) -> np.ndarray:
         array = getattr(self, name)
-        return np.full(self.prediction.shape + tail, np.nan) if array is None else array
+        return np.full(self.prediction.shape[:2] + tail, np.nan) if array is None else array
 
 
 def packed_type(output_mask: int, rows: int, truth: Truth) -> np.dtype:
@@ -103,11 +118,18 @@ def packed_type(output_mask: int, rows: int, truth: Truth) -> np.dtype:
     return np.dtype(fields)
 
 
+def row_bytes(truth: Truth) -> int:
+    """Of one candidate's outputs for one row, if it has them all."""
+    shapes = truth.kind.output_shapes(truth)
+    return sum(8 * math.prod(shape) for shape in shapes.values())
+
+
 @dataclass(frozen=True, kw_only=True)
 class Facts:
     """What must be known of a loss to read its risks. A run stores this, and not the loss's function.
 
-    `needs` is an output's name, or "ranking" for decision values or else probabilities.
+    `needs` is an output's name, or "ranking" for decision values or else probabilities, or "order" for
+    predictions of which only the order counts.
     A `flipped` risk is 1 − score. A `rooted` one is the root of the mean row loss.
     """
 
@@ -137,12 +159,16 @@ class Requirement(NamedTuple):
 class Loss(ABC):
     """Scores predictions against the truth, as a risk: lower is better. It suits the kinds in `tasks`.
 
+    A loss of several targets may have the `single` one's, and a function that gives its risks `by_target`.
+
     Workers score, so a loss must be picklable: no lambda or closure of ours may go into one.
     """
 
     facts: Facts
     tasks: tuple[str, ...]
     requires: Requirement | None = field(default=None, kw_only=True)
+    single: "Loss | None" = field(default=None, kw_only=True)
+    by_target: Callable[[Truth, Outputs], np.ndarray] | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -161,7 +187,7 @@ class Loss(ABC):
     def is_served(self, offers: Callable[[str], np.ndarray]) -> np.ndarray:
         """For each candidate, whether it has what the loss needs. `offers` says which have an output."""
         if self.facts.needs != "ranking":
-            return offers(self.facts.needs)
+            return offers(self.facts.needs.replace("order", "prediction"))
         return offers("probability") | offers("decision")
 
     def risks(self, truth: Truth, outputs: Outputs) -> np.ndarray:
@@ -174,6 +200,13 @@ class Loss(ABC):
             risks[usable] = self._risks(truth, outputs[usable])
         return risks
 
+    def target_risks(self, truth: Truth, outputs: Outputs) -> np.ndarray:
+        """Shaped (candidate, target); NaN for those that lack the output, or if it has none by target."""
+        usable, risks = self.can_score(truth, outputs), np.full((len(outputs), truth.width), np.nan)
+        if usable.any() and self.by_target is not None:
+            risks[usable] = self.by_target(truth, outputs if usable.all() else outputs[usable])
+        return risks
+
 
 @dataclass(frozen=True)
 class RowLoss(Loss):
@@ -184,7 +217,7 @@ class RowLoss(Loss):
     def rows(self, truth: Truth, outputs: Outputs) -> np.ndarray:
         """Losses shaped (candidate, row); NaN for candidates that lack the output."""
         usable = self.can_score(truth, outputs)
-        losses = np.full(outputs.prediction.shape, np.nan)
+        losses = np.full(outputs.prediction.shape[:2], np.nan)
         if usable.any():
             losses[usable] = self.function(truth, outputs if len(outputs) == 1 else outputs[usable])
         return losses

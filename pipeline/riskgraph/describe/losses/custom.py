@@ -11,21 +11,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.data.targets import CLASSES, KINDS, Truth
 from riskgraph.describe.losses.base import (
     CLASSIFICATION,
     OUTPUTS,
-    REGRESSION,
     Facts,
     Loss,
     Outputs,
     RowLoss,
     SetScore,
 )
-from riskgraph.describe.losses.scores import has_both_sides, ranking_values, varies
+from riskgraph.describe.losses.made_up import guesses, made_up_outputs, outputs_for
+from riskgraph.describe.losses.scores import all_vary, has_both_sides, ranking_values, varies
+from riskgraph.describe.losses.survival import has_pairs
 from riskgraph.errors import InputError, check_choice, listed, refuse
 
-_SUPERVISED = CLASSIFICATION + REGRESSION
+_SUPERVISED = tuple(name for name, kind in KINDS.items() if kind.has_target)
 # What a function asks for, by the name of its second argument, as scikit-learn's metrics spell it.
 _ASKED_BY_NAME = {
     **dict.fromkeys(("y_score", "y_scores"), "ranking"),
@@ -92,6 +93,8 @@ def from_score(score: Score, truth: Truth) -> SetScore:
         raise refuse("Score's function", rule, name, "Add that argument, or give no weights.")
     is_stated = score.output != "prediction"
     needs = score.output.replace("decision", "ranking") if is_stated else _asked_for(score.function, truth)
+    if not truth.kind.has_one_value:
+        return _of_whole_rows(score, name, needs, truth)
     of_labels = needs == "prediction"
     fixed = getattr(score.function, "keywords", {})  # by functools.partial
     keywords: dict[str, Any] = {}
@@ -123,6 +126,37 @@ def from_score(score: Score, truth: Truth) -> SetScore:
         given = _arguments_in_words(list(defaults), needs, truth, positive)
         check_tells_apart(loss, truth, given, is_recoded and _reads_truth(function, truth))
     return loss
+
+
+def _of_whole_rows(score: Score, name: str, needs: str, truth: Truth) -> SetScore:
+    """For several targets or survival, it gets the arrays as they are. A risk score is taken to rank."""
+    is_defined: Callable[[Truth], bool] = varies if needs == "prediction" else all_vary
+    if truth.horizons is not None:
+        needs, is_defined = needs.replace("prediction", "order"), has_pairs
+    if needs not in ("prediction", "order") and needs.replace(
+        "ranking", "decision"
+    ) not in truth.kind.output_shapes(truth):
+        raise refuse("Score's output", f"one that {truth.task} has", score.output, "Leave it out.")
+    facts = Facts(name=name, needs=needs, by_row=False, flipped=score.greater_is_better)
+    loss = SetScore(facts, (truth.task,), partial(_scores_of_whole_rows, score.function, facts), is_defined)
+    _scores_of_whole_rows(score.function, facts, truth, made_up_outputs(truth))
+    check_tells_apart(loss, truth)
+    return loss
+
+
+def _scores_of_whole_rows(
+    function: Callable[..., Any], facts: Facts, truth: Truth, outputs: Outputs
+) -> np.ndarray:
+    keywords: dict[str, Any] = {} if truth.weights is None else {"sample_weight": truth.weights}
+    names = {"ranking": ("decision", "probability"), "order": ("prediction",)}.get(
+        facts.needs, (facts.needs,)
+    )
+    offered = {name: outputs.offers(name) for name in names}
+    given = (
+        getattr(outputs, next(n for n in names if offered[n][each]))[each] for each in range(len(outputs))
+    )
+    actual = truth.kind.as_given(truth)
+    return np.array([_called(facts.name, (), function, actual, each, **keywords) for each in given])
 
 
 def _arguments_in_words(names: list[str], needs: str, truth: Truth, positive: int | None) -> str:
@@ -164,7 +198,7 @@ def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _asked_for(function: Callable[..., Any], truth: Truth) -> str:
-    if not truth.class_count:
+    if truth.kind.single is not CLASSES:
         return "prediction"
     if name_of(function) in _OF_PROBABILITIES:
         return "probability"
@@ -201,13 +235,20 @@ def from_function(function: Callable[..., Any], truth: Truth) -> RowLoss:
     loss = RowLoss(Facts(name=name), _SUPERVISED, partial(_row_losses, function, name))
     if truth.task in loss.tasks:
         # Trying it on perfect predictions finds a scalar before any fit.
-        _called(name, (len(truth),), function, *[truth.labels(truth.values)] * 2, trial=True)
+        _called(
+            name,
+            (len(truth),),
+            function,
+            truth.kind.as_given(truth),
+            truth.labels(truth.kind.perfect(truth)),
+            trial=True,
+        )
         check_tells_apart(loss, truth)
     return loss
 
 
 def _row_losses(function: Callable[..., Any], name: str, truth: Truth, outputs: Outputs) -> np.ndarray:
-    actual = truth.labels(truth.values)
+    actual = truth.kind.as_given(truth)
     return np.array(
         [_called(name, (len(truth),), function, actual, truth.labels(row)) for row in outputs.prediction]
     )
@@ -228,6 +269,8 @@ def _called(
             f"The loss {name!r} must take (truth, prediction) and return numbers; it raised "
             f"{type(error).__name__}: {error}. {_mend(arrays)}"
         ) from error
+    if shape and result.ndim == 2 and result.shape == arrays[0].shape:  # a loss for each row and target
+        result = result.mean(axis=1)
     if result.shape != shape:
         way_out = "Pass a function of rows as it is, and a score as rg.Score(function, greater_is_better=)."
         raise refuse(f"the shape that the loss {name!r} returns", str(shape), result.shape, way_out)
@@ -282,7 +325,8 @@ def check_tells_apart(loss: Loss, truth: Truth, given: str | None = None, reads_
         return  # two numbers, which stand for a simulated problem's target, prove nothing
     some = np.random.default_rng(0).permutation(len(truth))[:_FEW_ROWS]
     for values in truth.values[some], truth.values:
-        values = np.concatenate([np.arange(truth.class_count, dtype=values.dtype), values])
+        if truth.class_count:
+            values = np.concatenate([np.arange(truth.class_count, dtype=values.dtype), values])
         tried = replace(truth, values=values, weights=None if truth.weights is None else np.ones(len(values)))
         with warnings.catch_warnings(action="ignore"):
             if _may_judge(loss, tried, reads_truth):
@@ -297,10 +341,10 @@ def check_tells_apart(loss: Loss, truth: Truth, given: str | None = None, reads_
 
 
 def _may_judge(loss: Loss, truth: Truth, by_truth_too: bool) -> bool:
-    if not _may_differ(loss, ((truth, _outputs(truth, each)) for each in _guesses(truth))):
+    if not _may_differ(loss, ((truth, outputs_for(truth, each)) for each in guesses(truth))):
         return False
-    perfect = _outputs(truth, truth.values)
-    other_truths = ((replace(truth, values=each), perfect) for each in _guesses(truth))
+    perfect = outputs_for(truth, truth.kind.perfect(truth))
+    other_truths = ((replace(truth, values=each), perfect) for each in guesses(truth))
     return not by_truth_too or _may_differ(loss, other_truths)
 
 
@@ -317,25 +361,3 @@ def _may_differ(loss: Loss, trials: Iterator[tuple[Truth, Outputs]]) -> bool:
         if not np.allclose(risks[-1], risks[0], rtol=1e-12, atol=0, equal_nan=True):
             return True
     return False
-
-
-def _guesses(truth: Truth) -> Iterator[np.ndarray]:
-    """The perfect predictions, the opposite ones, and then others."""
-    values, classes = truth.values, truth.class_count
-    yield values
-    yield (values + 1) % classes if classes else values.max() + values.min() - values
-    yield np.random.default_rng(1).permutation(values)
-    far = 1e6 * (1 + np.abs(values).max())
-    for constant in range(classes) if classes else (values.mean(), far, -far):
-        yield np.full(len(values), constant, dtype=values.dtype if classes else float)
-
-
-def _outputs(truth: Truth, prediction: np.ndarray) -> Outputs:
-    """From barely sure to all but certain, so that any cut falls among them."""
-    if not truth.class_count:
-        return Outputs(prediction[None])
-    margins = np.random.default_rng(2).permutation(np.geomspace(0.01, 30, len(truth)))
-    decision = margins[:, None] * np.where(prediction[:, None] == np.arange(truth.class_count), 0.5, -0.5)
-    probability = np.exp(decision) / np.exp(decision).sum(axis=1, keepdims=True)
-    decision = decision[:, 1] - decision[:, 0] if truth.class_count == 2 else decision
-    return Outputs(prediction[None], probability[None], decision[None])

@@ -10,7 +10,14 @@ import numpy as np
 
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Facts, Outputs
-from riskgraph.describe.losses.resolve import is_built_in
+from riskgraph.describe.losses.over_targets import (
+    TALLY_AVERAGES,
+    averaged_tally,
+    cells_of_tally,
+    over_rows,
+    varying_targets,
+)
+from riskgraph.describe.losses.resolve import is_built_in, losses_named
 from riskgraph.describe.losses.row_losses import brier_losses, log_losses
 from riskgraph.describe.losses.scores import (
     AUC_AVERAGES,
@@ -20,12 +27,15 @@ from riskgraph.describe.losses.scores import (
     one_against_the_rest,
     tally_of,
 )
+from riskgraph.describe.losses.survival import CONCORDANCES, on_concordance
 
 Influence = Callable[[Truth, Outputs], np.ndarray]
 
 
-def influence_of(facts: Facts) -> Influence | None:
-    return _INFLUENCES.get(facts.name) if is_built_in(facts) else None
+def influence_of(facts: Facts, truth: Truth) -> Influence | None:
+    known = _INFLUENCES if truth.targets is None else _OVER_TARGETS
+    is_ours = is_built_in(facts) and any(truth.task in loss.tasks for loss in losses_named(facts.name))
+    return known.get(facts.name) if is_ours else None
 
 
 def _weights(truth: Truth) -> np.ndarray:
@@ -130,4 +140,52 @@ _INFLUENCES: dict[str, Influence] = {
     "d2_absolute_error_score": partial(_on_share_explained, _distances),
     "d2_log_loss_score": partial(_on_share_explained, partial(_against_shares, log_losses)),
     "d2_brier_score": partial(_on_share_explained, partial(_against_shares, brier_losses)),
+    **{name: partial(on_concordance, by_censoring) for name, by_censoring in CONCORDANCES.items()},
+}
+
+
+def _on_each_target(influence: Influence, truth: Truth, outputs: Outputs) -> np.ndarray:
+    """Of a mean over the targets. One that is constant on these rows has a score that they do not move."""
+    total = np.zeros(len(truth))
+    for place in np.flatnonzero(varying_targets(truth)).tolist():
+        total += np.nan_to_num(
+            influence(truth.of_target(place), outputs.of_target(place)), posinf=0, neginf=0
+        )
+    return total / truth.width
+
+
+def _on_mean_r2(truth: Truth, outputs: Outputs) -> np.ndarray:
+    """As `_on_each_target`, for all at once."""
+    weights, centres = _weights(truth)[:, None], over_rows(truth, truth.values)
+    own, constant = (np.square(truth.values - each) * weights for each in (outputs.prediction[0], centres))
+    rest = constant.sum(axis=0) - constant
+    effects = (own.sum(axis=0) - own) / rest - own.sum(axis=0) / constant.sum(axis=0)
+    return np.where((rest > 1e-9 * constant) & varying_targets(truth), effects, 0).mean(axis=1)
+
+
+def _on_mean_root(
+    transform: Callable[[np.ndarray], np.ndarray], truth: Truth, outputs: Outputs
+) -> np.ndarray:
+    weights = _weights(truth)[:, None]
+    squares = np.square(transform(truth.values) - transform(outputs.prediction[0]))
+    squares = np.where(weights > 0, squares, 0) * weights
+    without = np.maximum(squares.sum(axis=0) - squares, 0) / (weights.sum() - weights)
+    return (np.sqrt(squares.sum(axis=0) / weights.sum()) - np.sqrt(without)).mean(axis=1)
+
+
+def _on_tally_of_labels(name: str, average: str, truth: Truth, outputs: Outputs) -> np.ndarray:
+    weights = _weights(truth)[:, None]
+    rows = [each[0] * weights for each in cells_of_tally(truth, outputs)]
+    # Rounding must not leave a trace of a label whose only row is gone.
+    left = (np.where((rest := each.sum(axis=0) - each) > 1e-9 * weights, rest, 0) for each in rows)
+    whole = Tally(*(each.sum(axis=0, keepdims=True) for each in rows))
+    return averaged_tally(name, average, whole) - averaged_tally(name, average, Tally(*left))
+
+
+_OVER_TARGETS: dict[str, Influence] = {
+    **{name: partial(_on_each_target, each) for name, each in _INFLUENCES.items() if "weighted" not in name},
+    **{own: partial(_on_tally_of_labels, *parts) for own, parts in TALLY_AVERAGES.items()},
+    "r2": _on_mean_r2,
+    "rmse": partial(_on_mean_root, np.asarray),
+    "rmsle": partial(_on_mean_root, np.log1p),
 }

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.data.targets import CLASSES, Truth
 from riskgraph.describe.losses.base import Outputs
 
 
@@ -54,7 +54,8 @@ class ReplayedClassifier(ClassifierMixin, _Replay):
 
     @property
     def classes_(self) -> np.ndarray | None:
-        return self.truth.classes
+        # For several labels, scikit-learn's own classifiers of them give a matrix in the same way.
+        return self.truth.classes if self.truth.targets is None else np.tile([0, 1], (self.truth.width, 1))
 
     @available_if(lambda self: self.outputs.offers("probability")[0])
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -72,4 +73,4 @@ class ReplayedClassifier(ClassifierMixin, _Replay):
 
 
 def replayed(truth: Truth, outputs: Outputs) -> _Replay:
-    return (ReplayedClassifier if truth.class_count else ReplayedRegressor)(truth, outputs)
+    return (ReplayedClassifier if truth.kind.single is CLASSES else ReplayedRegressor)(truth, outputs)

@@ -1,7 +1,9 @@
 """From what a user writes as `loss` to losses: by name, or their own with the range of its values."""
 
+import logging
 import math
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,16 +12,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.targets import CLASSES, Truth
+from riskgraph.describe.data.targets import CLASSES, DENSITY, NUMBERS, Truth
 from riskgraph.describe.losses.base import Facts, Loss, Outputs, RowLoss, SetScore
 from riskgraph.describe.losses.custom import Score, from_costs, from_function, from_score
+from riskgraph.describe.losses.made_up import made_up_outputs
+from riskgraph.describe.losses.over_targets import LOSSES_OVER_TARGETS, of_cells, one_by_one
 from riskgraph.describe.losses.row_losses import ROW_LOSSES, pinball
 from riskgraph.describe.losses.scorers import DELEGATED_SCORES, from_scorer, is_scorer
 from riskgraph.describe.losses.scores import LABEL_SCORES, NUMERIC_SCORES
+from riskgraph.describe.losses.survival import SURVIVAL_LOSSES
 from riskgraph.errors import InputError, check_choice, is_number, listed, refuse
 
 _ROUNDING = 1e-9
 _ALIASES = {
+    "c_index": "concordance",
+    "concordance_ipcw": "uno_concordance",
+    "integrated_brier_score": "integrated_brier",
     "mae": "absolute",
     "mse": "squared",
     "pinball": "pinball_0.5",
@@ -37,13 +45,8 @@ _ALIASES = {
     "neg_root_mean_squared_error": "rmse",
     "neg_root_mean_squared_log_error": "rmsle",
 }
-_MULTI_LABEL = ("f1_samples", "jaccard_samples", "precision_samples", "recall_samples")
-# For each kind of target, the losses that a refusal suggests.
-_USUAL = {
-    "classification": ("zero_one", "accuracy", "log", "brier", "f1", "balanced_accuracy", "roc_auc"),
-    "regression": ("squared", "rmse", "absolute", "r2"),
-    "density": ("log",),
-}
+# What a name stands for under a kind of target that has no loss of that name.
+_COUNTERPARTS = {"zero_one": "hamming", "brier": "integrated_brier"}
 
 
 @dataclass(frozen=True)
@@ -118,17 +121,33 @@ def _checked(
     return values
 
 
-BUILT_IN: tuple[Loss, ...] = (*ROW_LOSSES, *LABEL_SCORES, *NUMERIC_SCORES, *DELEGATED_SCORES)
+BUILT_IN: tuple[Loss, ...] = (
+    *ROW_LOSSES,
+    *LABEL_SCORES,
+    *NUMERIC_SCORES,
+    *DELEGATED_SCORES,
+    *LOSSES_OVER_TARGETS,
+    *SURVIVAL_LOSSES,
+)
 
-_NAMES = (*dict.fromkeys(loss.name for loss in BUILT_IN), *_ALIASES)
+_BY_NAME: dict[str, list[Loss]] = {}
+for _loss in BUILT_IN:
+    _BY_NAME.setdefault(_loss.name, []).append(_loss)
+_NAMES = (*_BY_NAME, *_ALIASES)
 
 
 def losses_named(name: str) -> list[Loss]:
-    """None for an unknown name, and two for "log", which scores classes and densities."""
+    """One for each kind of target that it can score, from those of one value a row."""
     name = _ALIASES.get(name, name)
     if (found := re.fullmatch(r"pinball_(0?\.\d+|\d(\.\d+)?e-\d+)", name)) and 0 < float(found[1]) < 1:
-        return [pinball(float(found[1]))]
-    return [loss for loss in BUILT_IN if loss.name == name]
+        return [single := pinball(float(found[1])), of_cells(single)]
+    return [*_BY_NAME.get(name, ()), *_BY_NAME.get(_COUNTERPARTS.get(name, ""), ())]
+
+
+def built_in_loss(facts: Facts, truth: Truth) -> Loss | None:
+    """The loss that a run has stored so, unless it was the user's."""
+    is_known = is_built_in(facts) and any(truth.task in each.tasks for each in losses_named(facts.name))
+    return as_loss(facts.name, truth) if is_known else None
 
 
 def facts_named(name: str) -> Facts | None:
@@ -143,24 +162,21 @@ def is_built_in(facts: Facts) -> bool:
 
 def find_stored(name: str, stored: list[Facts]) -> Facts | None:
     """The loss of a run that `name` stands for: the one so called, or else the one whose alias it is."""
-    meant = facts_named(name)
-    by_alias = [facts for facts in stored if meant and facts.name == meant.name and is_built_in(facts)]
+    meant = {loss.name for loss in losses_named(name)}
+    by_alias = [facts for facts in stored if facts.name in meant and is_built_in(facts)]
     return next(iter([facts for facts in stored if facts.name == name] + by_alias), None)
 
 
 def check_name(argument: str, name: Any, kind: str = "a known name") -> None:
     if isinstance(name, str) and losses_named(name):
         return
-    if name in _MULTI_LABEL:
-        way_out = f"It is for rows with several labels; use {name.replace('samples', 'macro')!r}."
-        raise refuse(argument, "a score of one label a row", name, way_out)
     if isinstance(name, str) and name.startswith(("pinball", "quantile")):
         raise refuse(argument, "pinball_ and a quantile between 0 and 1", name, "Try 'pinball_0.9'.")
     check_choice(argument, name, _NAMES, kind)
 
 
 # Formulas are picked by these names, so a user's function never keeps one. It may keep any other.
-_RESERVED = {name for names in _USUAL.values() for name in names} | {"average_precision"}
+_RESERVED = {*CLASSES.usual_losses, *NUMBERS.usual_losses, *DENSITY.usual_losses, "average_precision"}
 
 
 def as_list(given: Any) -> list[Any]:
@@ -179,7 +195,9 @@ def tasks_named_by(given: Any) -> set[str]:
 
 def as_losses(given: Any, truth: Truth) -> tuple[Loss, ...]:
     asked = [(each, as_loss(each, truth)) for each in as_list(given) or [truth.kind.default_loss]]
-    taken = _RESERVED | {loss.name for each, loss in asked if isinstance(each, str)}
+    taken = (
+        _RESERVED | {*truth.kind.usual_losses} | {loss.name for each, loss in asked if isinstance(each, str)}
+    )
     losses: dict[str, Loss] = {}
     for each, loss in asked:
         if not isinstance(each, str):
@@ -194,7 +212,7 @@ def as_losses(given: Any, truth: Truth) -> tuple[Loss, ...]:
 
 
 def as_loss(given: Any, truth: Truth) -> Loss:
-    usual = listed(_USUAL[truth.task])
+    usual = listed(truth.kind.usual_losses)
     loss: Loss | None
     if isinstance(given, str):
         check_name("loss", given)
@@ -225,7 +243,27 @@ def as_loss(given: Any, truth: Truth) -> Loss:
         )
     if loss.name == "brier" and isinstance(given, str) and truth.class_count == 2:
         return replace(loss, facts=replace(loss.facts, highest=1))
-    return loss
+    return loss if truth.targets is None or isinstance(given, str) else _with_single(loss, given, truth)
+
+
+def _with_single(loss: Loss, given: Any, truth: Truth) -> Loss:
+    """A user's loss has a figure for each target if, given one at a time, their mean is its own value.
+
+    That is not so of every loss that takes one column: a micro-averaged F1 then gives the accuracy.
+    """
+    outputs = made_up_outputs(truth)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            single = as_loss(given, truth.of_target(0))
+            is_mean = np.allclose(
+                one_by_one(single, truth, outputs).mean(), loss.risks(truth, outputs), atol=0
+            )
+    except Exception as error:  # the user's function may raise anything
+        logging.getLogger("riskgraph").info("The loss cannot score one target by itself: %s", error)
+        is_mean = False
+    if not is_mean:
+        return replace(loss, single=None, by_target=None)
+    return replace(loss, single=single, by_target=partial(one_by_one, single))
 
 
 def _described(truth: Truth) -> str:

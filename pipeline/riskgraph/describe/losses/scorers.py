@@ -19,7 +19,9 @@ import numpy as np
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import CLASSIFICATION, REGRESSION, Facts, Outputs, Requirement, SetScore
 from riskgraph.describe.losses.custom import check_tells_apart, name_of
-from riskgraph.describe.losses.scores import has_all_classes, has_several_rows, score_facts, varies
+from riskgraph.describe.losses.made_up import made_up_outputs
+from riskgraph.describe.losses.scores import all_vary, has_all_classes, has_several_rows, score_facts, varies
+from riskgraph.describe.losses.survival import has_pairs
 from riskgraph.errors import InputError, listed
 
 Scorer = Callable[..., float] | str
@@ -51,6 +53,8 @@ def from_scorer(scorer: Callable[..., float], truth: Truth) -> SetScore:
     is_defined: Callable[[Truth], bool] = partial(_is_defined, scorer)
     if needs == "prediction":
         is_defined = has_several_rows if is_negated else varies
+    if truth.horizons is not None and needs == "prediction":
+        needs, is_defined = "order", has_pairs
     facts = Facts(name=name, needs=needs, by_row=False, flipped=not is_negated)
     loss = SetScore(facts, (truth.task,), partial(_scores, scorer, facts), is_defined)
     kind = f"the labels {listed(truth.class_names)}" if truth.class_count else "the true numbers"
@@ -88,7 +92,7 @@ def _call(scorer: Scorer, truth: Truth, outputs: Outputs) -> tuple[float, set[st
     estimator = replayed(truth, outputs)
     weights = {} if truth.weights is None else {"sample_weight": truth.weights.copy()}
     function = get_scorer(scorer) if isinstance(scorer, str) else scorer
-    score = function(estimator, NoFeatures(len(truth)), truth.labels(truth.values).copy(), **weights)
+    score = function(estimator, NoFeatures(len(truth)), truth.kind.as_given(truth).copy(), **weights)
     return float(score), estimator.asked
 
 
@@ -102,16 +106,6 @@ def _scores(scorer: Scorer, facts: Facts, truth: Truth, outputs: Outputs) -> np.
             _log.info("The scorer %r refused a candidate's predictions: %s", facts.name, error)
     scores[np.isnan(scores)] = -np.inf
     return scores if facts.flipped else -scores
-
-
-def made_up_outputs(truth: Truth) -> Outputs:
-    """Outputs of every kind, some right and some wrong."""
-    prediction = np.where(np.arange(len(truth)) % 2, truth.values, np.roll(truth.values, 1))[None]
-    if not truth.class_count:
-        # Inside the target's range, since a deviance allows a count of 0 but no such prediction.
-        return Outputs((prediction + truth.values.mean()) / 2)
-    probability = (1 + (prediction[..., None] == np.arange(truth.class_count))) / (truth.class_count + 1)
-    return Outputs(prediction, probability, prediction - 0.5 if truth.class_count == 2 else probability)
 
 
 def _try(scorer: Scorer, truth: Truth, outputs: Outputs) -> tuple[float, set[str]]:
@@ -135,7 +129,8 @@ def _needs(scorer: Scorer, truth: Truth) -> str:
 def _is_defined(scorer: Scorer, truth: Truth) -> bool:
     """Some scorers of probabilities can do without a class, such as log_loss when it is given the labels."""
     try:
-        return has_all_classes(truth) or bool(np.isfinite(_try(scorer, truth, made_up_outputs(truth))[0]))
+        has_all = has_all_classes(truth) if truth.class_count else all_vary(truth)
+        return has_all or bool(np.isfinite(_try(scorer, truth, made_up_outputs(truth))[0]))
     except ValueError:
         return False
 

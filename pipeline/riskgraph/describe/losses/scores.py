@@ -33,7 +33,13 @@ def has_all_classes(truth: Truth) -> bool:
 
 def varies(truth: Truth) -> bool:
     counted = truth.values if truth.weights is None else truth.values[truth.weights > 0]
-    return bool(len(counted) and np.ptp(counted) > 0)
+    return bool(len(counted) and np.ptp(counted, axis=0).any())
+
+
+def all_vary(truth: Truth) -> bool:
+    """Whether each of several targets does."""
+    counted = truth.values if truth.weights is None else truth.values[truth.weights > 0]
+    return bool(len(counted) and np.ptp(counted, axis=0).all())
 
 
 def has_several_rows(truth: Truth) -> bool:
@@ -144,11 +150,10 @@ def _family(name: str, by_class: Callable[[Tally], np.ndarray]) -> list[SetScore
     return [of_positive, *averages]
 
 
+SCORES_OF_A_TALLY = {"f1": _f_measure, "precision": _precision, "recall": _recall, "jaccard": _jaccard}
+
 LABEL_SCORES = (
-    *_family("f1", _f_measure),
-    *_family("precision", _precision),
-    *_family("recall", _recall),
-    *_family("jaccard", _jaccard),
+    *(score for name, by_class in SCORES_OF_A_TALLY.items() for score in _family(name, by_class)),
     SetScore(score_facts("balanced_accuracy"), CLASSIFICATION, _balanced_accuracy, has_all_classes),
     SetScore(
         score_facts("matthews_corrcoef", highest=2), CLASSIFICATION, _matthews, varies, follows_shares=True
@@ -185,8 +190,7 @@ def _max_error(truth: Truth, outputs: Outputs) -> np.ndarray:
 
 def class_shares(truth: Truth) -> Outputs:
     """The outputs of a model that gives every row the shares of the classes among these rows."""
-    shares = np.tile(truth.class_weights() / truth.total_weight, (1, len(truth), 1))
-    return Outputs(shares.argmax(axis=2), shares)
+    return Outputs.of_constant([truth], len(truth))
 
 
 def _share_explained(

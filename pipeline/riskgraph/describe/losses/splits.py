@@ -9,11 +9,12 @@ import numpy as np
 
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss, SetScore
+from riskgraph.describe.losses.over_targets import varying_targets
 from riskgraph.describe.losses.resolve import is_built_in
-from riskgraph.errors import InputError
+from riskgraph.errors import InputError, listed
 
 _NUDGE = 1e-4
-_MOST_TRUTHS = 1000
+_MOST_TRUTHS, _FEWEST_SHIFTS, _MOST_CELLS = 1000, 10, 20_000_000
 # Bounds the temporary arrays of a loss.
 _ROWS_AT_ONCE = 2**16
 
@@ -68,10 +69,14 @@ class Tested:
         rows = too_small[0].stop - too_small[0].start
         found = f"{len(too_small)} of {len(self)} do not, the first of {rows} rows"
         if ranks:
+            needed, others = self.truth.kind.needed_to_rank
+            if (targets := self.truth.targets) is not None:
+                is_constant = ~varying_targets(self.truth.take(too_small[0]))
+                found += f", for {listed(targets[is_constant].tolist(), 3)}"
             raise InputError(
-                f"The loss {loss.name!r} must have rows of each class in every test set, since rankings by "
+                f"The loss {loss.name!r} must have {needed} in every test set, since rankings by "
                 f"different fits cannot be pooled; {found}. Use a scheme with larger test sets, such as "
-                "KFold(3) or Holdout(0.3), or the loss 'log' or 'brier'."
+                f"KFold(3) or Holdout(0.3), or the loss {others}."
             )
         if not all(loss.defined_on(self.truth.take(span)) for _, span in self._pool_spans()):
             raise InputError(
@@ -94,16 +99,26 @@ class Tested:
             risks[splits] = loss.risks(self.truth.take(span), outputs[:, span])
         return risks
 
+    def target_risks(self, loss: Loss, outputs: Outputs, pooled: bool) -> np.ndarray:
+        """As `risks`, with a last axis of the targets."""
+        risks = np.empty((len(self), len(outputs), self.truth.width))
+        for splits, span in self._pool_spans() if pooled else enumerate(self.spans()):
+            risks[splits] = loss.target_risks(self.truth.take(span), outputs[:, span])
+        return risks
+
     def row_losses(self, loss: RowLoss, outputs: Outputs) -> np.ndarray:
         """Shaped (candidate, row); NaN on the splits where a candidate lacks the output."""
-        count = len(self.truth)
+        count, step = (
+            len(self.truth),
+            _ROWS_AT_ONCE // (1 if self.truth.class_count else self.truth.width) + 1,
+        )
         if not loss.can_score(self.truth, outputs).all():
             spans = self.spans()
-        elif count > _ROWS_AT_ONCE and is_built_in(loss.facts):  # a user's function may look at other rows
-            spans = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE))
+        elif count > step and is_built_in(loss.facts):  # a user's function may look at other rows
+            spans = (slice(start, start + step) for start in range(0, count, step))
         else:
             return loss.rows(self.truth, outputs)
-        losses = np.empty(outputs.prediction.shape)
+        losses = np.empty(outputs.prediction.shape[:2])
         for span in spans:
             losses[:, span] = loss.rows(self.truth.take(span), outputs[:, span])
         return losses
@@ -147,6 +162,8 @@ def no_information(loss: Loss, truth: Truth, outputs: Outputs) -> np.ndarray:
     """
     if not isinstance(loss, RowLoss) or not truth.kind.has_target:
         return np.full(len(outputs), np.nan)
+    if not truth.kind.has_one_value:
+        return _of_shifted_rows(loss, truth, outputs)
     values, codes = np.unique(truth.values, return_inverse=True)
     shares = np.bincount(codes, truth.weights) / truth.total_weight
     if loss.name in ("squared", "rmse"):
@@ -158,3 +175,20 @@ def no_information(loss: Loss, truth: Truth, outputs: Outputs) -> np.ndarray:
         shares = np.full(_MOST_TRUTHS, 1 / _MOST_TRUTHS)
     means = [truth.mean(loss.rows(replace(truth, values=np.full(len(truth), v)), outputs)) for v in values]
     return shares @ np.array(means)
+
+
+def _of_shifted_rows(loss: RowLoss, truth: Truth, outputs: Outputs) -> np.ndarray:
+    """Each shift of the truths along the rows is one set of pairings. Of a large table, only some are taken.
+
+    The rows are shuffled first, or a sorted table would pair like with like.
+    """
+    count, order = len(truth), np.random.default_rng(0).permutation(len(truth))
+    shifts = int(np.clip(_MOST_CELLS // (count * truth.width), _FEWEST_SHIFTS, _MOST_TRUTHS))
+    weights, outputs = np.ones(count) if truth.weights is None else truth.weights, outputs[:, order]
+    sums, total = np.zeros(len(outputs)), 0.0
+    for shift in range(count) if count <= shifts else range(1, shifts + 1):
+        others = np.roll(order, shift)
+        products = weights[order] * weights[others]
+        sums += np.where(products > 0, loss.rows(truth.take(others), outputs), 0) @ products
+        total += products.sum()
+    return sums / total

@@ -45,7 +45,11 @@ class Aim(NamedTuple):
 
 def aim_of(loss: Loss | None, truth: Truth) -> Aim | None:
     """None for the usual aim. A user's own loss is known by how it scores a few made-up predictions."""
-    if loss is None or not truth.kind.has_target or loss.facts.needs != "prediction":
+    if (
+        loss is None
+        or not (truth.kind.has_target and truth.kind.has_one_value)
+        or loss.facts.needs != "prediction"
+    ):
         return None
     name = loss.name if is_built_in(loss.facts) else ""
     if name in _OF_THE_USUAL:

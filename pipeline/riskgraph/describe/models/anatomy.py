@@ -3,6 +3,7 @@
 import dis
 import inspect
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import sklearn
@@ -12,15 +13,20 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from riskgraph.describe.data.targets import DENSITY, KINDS
+from riskgraph.describe.data.targets import DENSITY, KINDS, SURVIVAL, TargetKind
 from riskgraph.estimators.density import Standardised
 from riskgraph.estimators.iterates import Iterate
 from riskgraph.estimators.layers import (
     innermost,
     is_a,
+    is_search,
+    may_offer,
+    package_of,
     parameters,
     transforms_target,
 )
+
+_OF_PLAIN_TARGETS = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 
 def is_frozen(estimator: Any) -> bool:
@@ -32,7 +38,9 @@ def holds_frozen(estimator: Any) -> bool:
 
 
 def is_baseline(estimator: Any) -> bool:
-    return is_a(innermost(estimator), "sklearn.dummy", "DummyClassifier", "DummyRegressor")
+    inner = innermost(estimator)
+    is_dummy = is_a(inner, "sklearn.dummy", "DummyClassifier", "DummyRegressor")
+    return is_dummy or is_a(inner, "riskgraph.estimators.survival", "KaplanMeier")
 
 
 def parts(estimator: Any) -> dict[str, Any]:
@@ -53,13 +61,31 @@ def _tags(estimator: Any) -> Any:
         return None
 
 
-def task_of(estimator: Any) -> str | None:
-    """The name of the kind of target that it predicts, if it says."""
+def task_of(estimator: Any, is_censored: bool = False) -> str | None:
+    """The name of the kind of target that it predicts, if it says.
+
+    Where the target `is_censored`, only the usual libraries' word counts, since scikit-learn has no tag for
+    survival, and others' estimators of it pass for regressors.
+    """
     inner = innermost(estimator)
+    if "sksurv" in package_of(inner):
+        return SURVIVAL.name
+    if is_censored and (
+        type(inner).__module__.partition(".")[0] not in _OF_PLAIN_TARGETS or is_search(inner)
+    ):
+        return None
     if isinstance(inner, DensityMixin) or is_a(inner, "sklearn.neighbors", "KernelDensity"):
         return DENSITY.name
     tag = getattr(_tags(inner), "estimator_type", None) or getattr(inner, "_estimator_type", "")
     return next((kind.name for kind in KINDS.values() if kind.estimator_type == tag), None)
+
+
+def may_answer(kind: TargetKind, estimator: Any, methods: Iterable[str]) -> bool:
+    """Whether it can be asked one of these, or may be once it is fitted."""
+    known = kind.answering(estimator)
+    return any(
+        name in known or (not hasattr(estimator, name) and may_offer(estimator, name)) for name in methods
+    )
 
 
 def takes_kernel(estimator: Any) -> bool:
@@ -107,8 +133,7 @@ def _hands_arguments_on(estimator: Any) -> bool:
     """scikit-learn's other wrappers take `**params` too, but refuse any unless metadata is routed."""
     if is_a(estimator, "sklearn.feature_selection", "RFE"):
         return not is_a(estimator, "sklearn.feature_selection", "RFECV")
-    is_search = any(base.__name__ == "BaseSearchCV" for base in type(estimator).__mro__)
-    return is_search or isinstance(estimator, Standardised | Iterate)
+    return is_search(estimator) or isinstance(estimator, Standardised | Iterate)
 
 
 def _weight_argument_in_keywords(estimator: Any) -> str | None:

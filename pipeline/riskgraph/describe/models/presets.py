@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import CLASSES, DENSITY
+from riskgraph.describe.data.targets import CLASSES, DENSITY, SURVIVAL
 from riskgraph.describe.models.anatomy import task_of
 from riskgraph.describe.models.search import Search
 from riskgraph.describe.models.stages import BOOSTER_ROUNDS, Stages, patience_for
@@ -94,7 +94,15 @@ def preset(
         return booster_search(argument, name, kind is CLASSES, len(table), has_budget)
     from riskgraph.describe.models.preset_grids import densities, grid_search, supervised
 
-    if kind.has_target:
+    if kind is SURVIVAL:
+        from riskgraph.describe.models.survival_presets import of_survival
+
+        estimator, grid = of_survival(len(table))[name]
+    elif table.truth.targets is not None:
+        from riskgraph.describe.models.several_presets import of_several
+
+        estimator, grid = of_several(kind.single is CLASSES, len(table))[name]
+    elif kind.has_target:
         estimator, grid = supervised(kind is CLASSES, len(table))[name]
     else:
         _check_numbers(source)

@@ -93,6 +93,7 @@ class Recipe:
     reach: Reach | None = None
     costs: np.ndarray | None = None
     as_in_sklearn: bool = False
+    has_several_targets: bool = False
     # The first model that had it, whose name its tasks bear, and whose threads and resources it gets.
     model: str = ""
 
@@ -267,6 +268,7 @@ def make_recipe(
         reach=prints.reach(key),
         costs=costs,
         as_in_sklearn=as_in_sklearn,
+        has_several_targets=table.truth.targets is not None,
     )
 
 

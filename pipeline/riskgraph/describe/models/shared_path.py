@@ -38,6 +38,8 @@ class SharedPath(ABC):
     """
 
     parameter: str
+    # Whether `y` may have a column for each of several targets.
+    takes_several_targets = False
 
     @abstractmethod
     def accepts(self, estimator: Any) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table
+from riskgraph.describe.schemes.balancing import balanced_parts
 from riskgraph.errors import InputError, is_number, is_whole, refuse
 
 # How a scheme's splits relate to each other, which decides the intervals that are valid for it.
@@ -127,12 +128,13 @@ class Units:
 
     def __init__(self, table: Table, rows: Rows) -> None:
         self.table, self.rows = table, rows
-        groups, strata = table.split_units, table.kind.strata(table.truth)
+        groups, truth = table.split_units, table.truth.take(rows.positions())
+        strata, self._labels = table.kind.strata(truth), table.kind.balanced_labels(truth)
         self.name = "rows" if table.split_groups is None else "groups"
         if strata is None:
             self.strata = np.zeros(len(rows), dtype=np.uint8)
         else:  # small integers are also sorted in linear time
-            self.strata = strata.astype(np.min_scalar_type(strata.max()))[rows.positions()]
+            self.strata = strata.astype(np.min_scalar_type(strata.max(initial=0)))
         self._unit_of_row = None
         if groups is None and rows.is_ascending:  # each row is a unit
             self.sizes = np.broadcast_to(1, len(rows))
@@ -168,6 +170,8 @@ class Units:
 
     def deal(self, folds: int, random: np.random.Generator) -> np.ndarray:
         """A fold for each unit, with every stratum spread as evenly as the units' sizes allow."""
+        if (parts := self._balanced(np.full(folds, len(self.rows) / folds), random)) is not None:
+            return parts
         order, fold_of_unit = self._shuffled(random), np.empty(len(self), dtype=np.min_scalar_type(folds))
         if (self.sizes == self.sizes[0]).all():
             in_turn = np.tile(np.arange(folds, dtype=fold_of_unit.dtype), len(self) // folds + 1)
@@ -183,6 +187,20 @@ class Units:
                 totals[fold] += size
                 loads[fold], fold_of_unit[unit] = (load + size, totals[fold], fold), fold
         return fold_of_unit
+
+    def hold_out(self, test_rows: int, random: np.random.Generator) -> np.ndarray:
+        """As `draw`, but labels are balanced too, so a smaller part need not lie within a larger one."""
+        parts = self._balanced(np.array([len(self.rows) - test_rows, test_rows]), random)
+        return self.draw(test_rows, random) if parts is None else parts == 1
+
+    def _balanced(self, wanted: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
+        """None if there are no labels to balance, or if a few large groups would leave a part empty."""
+        if (counts := self._labels) is None:
+            return None
+        if self._unit_of_row is not None:
+            counts = np.column_stack([np.bincount(self._unit_of_row, each) for each in counts.T])
+        parts = balanced_parts(counts, self.sizes, wanted, self._shuffled(random))
+        return parts if np.bincount(parts, minlength=len(wanted)).all() else None
 
     def draw(self, test_rows: int, random: np.random.Generator) -> np.ndarray:
         """Marks units that hold about `test_rows` rows, in the strata's proportions."""

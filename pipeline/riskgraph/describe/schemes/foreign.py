@@ -72,6 +72,8 @@ class Splitter(Foreign):
         # The splitter sees each row once, and the row's bootstrap copies follow it.
         distinct, copies = np.unique(rows.positions(), return_counts=True)
         y, groups = None if table.y is None else table.y[distinct], table.given_groups(distinct)
+        if y is not None and y.dtype.names:  # a splitter can stratify by the event, but not by such records
+            y = y[y.dtype.names[0]]
         # scikit-learn's own splitters only count the rows, so a large table need not be loaded for them.
         is_known = type(splitter).__module__.startswith("sklearn.")
         X = np.empty((len(distinct), 0)) if is_known else table.source.take(distinct)

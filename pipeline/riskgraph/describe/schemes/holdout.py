@@ -132,6 +132,6 @@ def _subsample(scheme: Holdout | Subsample, table: Table, rows: Rows, seed: int,
     units.require(2, scheme)
     test_rows = count_test_rows(scheme.test, len(rows))
     return [
-        units.split(units.draw(test_rows, np.random.default_rng([seed, repeat])), repeat=repeat)
+        units.split(units.hold_out(test_rows, np.random.default_rng([seed, repeat])), repeat=repeat)
         for repeat in range(count)
     ]

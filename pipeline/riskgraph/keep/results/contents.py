@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.losses.base import OUTPUTS
 from riskgraph.describe.schemes.selection import CandidateFacts
-from riskgraph.errors import InputError, check_choice, refuse
+from riskgraph.errors import InputError
 from riskgraph.keep.results.metadata import Choice
-from riskgraph.keep.results.row_labels import read_labels
 from riskgraph.keep.results.scheme_results import SchemeResults, StoredData
 from riskgraph.keep.store.stored_run import StoredRun
 from riskgraph.keep.store.writer import RunWriter
@@ -69,6 +67,19 @@ class RunContents:
         loss = {"loss": self.metadata.loss}
         return xr.DataArray(risks, coordinates, ("split", results.dim), name="risk", attrs=loss)
 
+    def target_risks(self) -> "xr.DataArray":
+        """The estimate's risks by the run's first loss, for each target."""
+        import xarray as xr
+
+        results, targets = self.estimate, self.data.truth.targets
+        risks, like = results.target_risks(results.score())[results.main].copy(), self.labelled(results)
+        found = xr.DataArray(risks, like.coords, (*like.dims, "target"), "target_risk", like.attrs)
+        if not isinstance(targets, pd.MultiIndex):
+            return found.assign_coords(target=np.asarray(targets))
+        taken = {None, *found.coords, *found.dims}
+        names = [f"target_{level}" if name in taken else name for level, name in enumerate(targets.names)]
+        return found.assign_coords(xr.Coordinates.from_pandas_multiindex(targets.set_names(names), "target"))
+
     @property
     def entered(self) -> np.ndarray:
         """Which candidates took part in the final selection. Any others come after them."""
@@ -120,44 +131,6 @@ class RunContents:
         return [
             label for label, model in zip(self.labels, self.candidates.models, strict=True) if model in models
         ]
-
-    def predictions(self, output: str) -> pd.DataFrame:
-        """The estimate's predictions as a long table. For a score, `loss` is the usual loss of rows."""
-        results = self.estimate
-        check_choice("output", output, OUTPUTS)
-        truth, main = results.tested.truth.take(results.main_samples), results.main_samples
-        outputs = results.outputs(slice(None))[:, main]
-        if (values := getattr(outputs, output)) is None:
-            raise refuse("output", "one that some model gives", output, "Use 'prediction'.")
-        scored = results.score()
-        if not scored.facts.by_row:
-            scored = results.score(truth.kind.default_loss)
-        predicted = outputs.prediction
-        is_predicted = predicted >= 0 if truth.class_count else ~np.isnan(predicted)
-        # Scores that were made elsewhere have no labels.
-        has_scores = outputs.offers("decision")[:, None] & ~is_predicted
-        columns, samples = np.nonzero(is_predicted | has_scores)
-        given = truth.labels(predicted[columns, samples])
-        rows = results["sample_row"][samples]
-        index, labels = read_labels(self.data, self.stored, rows)
-        table = {
-            "split": results["sample_split"][samples],
-            "row": rows,
-            **labels,
-            "model": results[results.dim][columns],
-            "truth": truth.labels(truth.values[samples]) if truth.kind.has_target else np.nan,
-            "prediction": np.where(has_scores[columns, samples], np.array(None), given)
-            if has_scores.any()
-            else given,
-            "loss": results.row_losses(scored, slice(None))[columns, samples],
-        }
-        if output != "prediction":
-            by_class = values[columns, samples]
-            by_class = np.column_stack([-by_class, by_class]) if by_class.ndim == 1 else by_class
-            table |= {f"{output}_{label}": by_class[:, code] for code, label in enumerate(truth.class_names)}
-        # pandas cannot group by a name that both the index and a column have.
-        is_ambiguous = index.nlevels == 1 and index.name in table
-        return pd.DataFrame(table).set_axis(index.rename(None) if is_ambiguous else index)
 
     def fits(self) -> pd.DataFrame:
         group = self.stored.groups["fits"]

@@ -129,7 +129,7 @@ def _data_marks(plan: "Plan", columns: dict[str, str] | None) -> dict[str, str |
     return {
         "rows": _mark(hashes.sum(axis=0)),
         "order": _mark(hashes),
-        "target": _mark(table.truth.values, repr(table.truth.class_names)),
+        "target": _mark(table.truth.values, repr(table.truth.class_names + table.truth.target_names)),
         **{role: None if values is None else _mark(values) for role, values in beside.items()},
         "columns": _mark(*sorted(columns or ())),
         "column_order": _mark(*(columns or ())),

@@ -35,6 +35,7 @@ from riskgraph.keep.results.metadata import (
 from riskgraph.keep.results.row_labels import write_labels
 from riskgraph.keep.results.scheme_writer import Columns, write_results
 from riskgraph.keep.results.split_winners import write_split_winners
+from riskgraph.keep.results.stored_truth import axis_coordinates, truth_attributes, truth_variables
 from riskgraph.keep.results.trials import write_trials
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import StoredRun
@@ -242,19 +243,17 @@ def write_data(writer: RunWriter, index: SplitIndex) -> None:
     # Without a time the table is in that order already, and nothing need be copied.
     place = slice(None) if (table.order[1:] > table.order[:-1]).all() else np.argsort(table.order)
     known = {
-        "truth": truth.values,
         "weight": truth.weights,
         "group": table.groups,
         "unit": table.joined,
         "time": table.time,
         "id": table.ids,
     }
-    variables: dict[str, Any] = {
-        name: ("row", values[place]) for name, values in known.items() if values is not None
-    }
+    variables = truth_variables(truth, place)
+    variables |= {name: ("row", values[place]) for name, values in known.items() if values is not None}
     variables["digest"] = (("row", "half"), index.digests.hashes[place])
     variables["order"] = ("place", table.order)
-    writer.group("data", variables, {} if truth.classes is None else {"class": ("class", truth.classes)})
+    writer.group("data", variables, axis_coordinates(truth), **truth_attributes(truth))
 
 
 def shown_params(candidates: Candidates) -> list[dict[str, Any]]:

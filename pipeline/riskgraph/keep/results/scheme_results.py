@@ -10,12 +10,13 @@ import numpy as np
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import OUTPUTS, Facts, Loss, Outputs, RowLoss
-from riskgraph.describe.losses.resolve import as_list, as_losses, find_stored, is_built_in
+from riskgraph.describe.losses.resolve import as_list, as_losses, built_in_loss, find_stored
 from riskgraph.describe.losses.splits import Tested, class_effects, mean_by_class
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.holding import held, holding
 from riskgraph.keep.results.metadata import metadata_of
 from riskgraph.keep.results.score_variation import ScoreVariation
+from riskgraph.keep.results.stored_truth import read_truth
 from riskgraph.keep.store.stored_run import StoredRun
 
 _SLAB_CELLS = 4_000_000
@@ -51,9 +52,7 @@ class StoredData:
 
     @cached_property
     def truth(self) -> Truth:
-        classes, positive = self.get("class"), self.metadata.positive
-        code = None if classes is None or positive is None else classes.tolist().index(positive)
-        return Truth(self.metadata.task, self["truth"], self.get("weight"), classes, code)
+        return read_truth(self, self._group, self.metadata)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +109,9 @@ class SchemeResults:
     def tested(self) -> Tested:
         edges = np.cumulative_sum(self["n_test"], include_initial=True)
         pools = self["replicate"] * (self.kind == "replicates")
-        return Tested(self.data.truth.take(self["sample_row"]), edges, pools, self.metadata.average)
+        whole = self.data.truth
+        truth = whole.tested(whole.take(self["sample_row"]), self["n_test"], self._training_rows_of)
+        return Tested(truth, edges, pools, self.metadata.average)
 
     @property
     def shares(self) -> np.ndarray | None:
@@ -123,8 +124,12 @@ class SchemeResults:
         return [(train, test.copy()) for train, test in zip(trains, tests, strict=True)]
 
     def training_rows(self, splits: slice = slice(None)) -> Iterator[np.ndarray]:
-        ranges = np.split(self["train_ranges"], np.cumsum(self["n_ranges"])[:-1])[splits]
-        return (self.data["order"][Rows.from_ranges(*each.T).positions()] for each in ranges)
+        return map(self._training_rows_of, range(len(self["n_test"]))[splits])
+
+    def _training_rows_of(self, split: int) -> np.ndarray:
+        start = self["n_ranges"][:split].sum()
+        ranges = self["train_ranges"][start : start + self["n_ranges"][split]]
+        return self.data["order"][Rows.from_ranges(*ranges.T).positions()]
 
     def outputs(self, columns: Any) -> Outputs:
         """The predictions of some columns, which are given as a slice or a list of positions."""
@@ -152,7 +157,7 @@ class SchemeResults:
 
     def slabs(self) -> Iterator[Any]:
         """The `predicted` columns, a few at a time."""
-        width = max(1, _SLAB_CELLS // (self.group.sizes["sample"] * max(1, self.group.sizes.get("class", 1))))
+        width = max(1, _SLAB_CELLS // (self.group.sizes["sample"] * self.data.truth.width))
         slices = (slice(start, start + width) for start in range(0, len(self.predicted), width))
         return (self.predicted[each].tolist() for each in slices) if PREDICTED in self.group else slices
 
@@ -197,7 +202,7 @@ class SchemeResults:
         stored = self.metadata.losses
         names = [facts.name for facts in stored]
         if isinstance(given, str) and (facts := find_stored(given, stored)):
-            loss = as_losses(facts.name, self.data.truth)[0] if is_built_in(facts) else None
+            loss = built_in_loss(facts, self.data.truth)
             risks = self["risk"][names.index(facts.name)]
             return Scored(facts, risks, facts.name in self.group.attrs["pooled"], loss, True)
         (loss,) = as_losses([given], self.data.truth)
@@ -213,6 +218,29 @@ class SchemeResults:
         for slab in self.slabs():
             risks[:, slab] = self.tested.risks(loss, self.outputs(slab), is_pooled)
         return Scored(loss.facts, risks, is_pooled, loss, False)
+
+    def has_target_risks(self, scored: Scored) -> bool:
+        if scored.is_stored and "target_risk" in self.group:
+            return not np.isnan(self._stored_target_risks(scored)).all()
+        return scored.loss is not None and scored.loss.by_target is not None
+
+    def _stored_target_risks(self, scored: Scored) -> np.ndarray:
+        return self["target_risk"][self["loss"].tolist().index(scored.facts.name)]
+
+    def target_risks(self, scored: Scored) -> np.ndarray:
+        """Shaped (split, column, target)."""
+        if self.data.truth.targets is None:
+            raise InputError("This run has one target, or none. Its risks are in `risk`.")
+        if not self.has_target_risks(scored):
+            way_out = f"Ask for estimate(by='target', loss={self.metadata.target_kind.default_loss!r})."
+            raise refuse("The loss", "one that has a figure for each target", scored.facts.name, way_out)
+        if scored.is_stored and "target_risk" in self.group:
+            return self._stored_target_risks(scored)
+        assert scored.loss is not None
+        slabs = (
+            self.tested.target_risks(scored.loss, self.outputs(s), scored.is_pooled) for s in self.slabs()
+        )
+        return np.concatenate(list(slabs), axis=1)
 
     @cached_property
     def variation(self) -> ScoreVariation:

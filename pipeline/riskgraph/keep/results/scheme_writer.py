@@ -17,6 +17,7 @@ from riskgraph.describe.losses.splits import Tested, class_effects, mean_by_clas
 from riskgraph.describe.schemes.base import Split
 from riskgraph.keep.results.scheme_results import PREDICTED
 from riskgraph.keep.results.score_variation import ScoreVariation
+from riskgraph.keep.results.stored_truth import axis_coordinates
 from riskgraph.keep.store.writer import Pieces, RunWriter
 
 # Beyond this, keep="risks" saves the space, and intervals go by the splits' risks alone.
@@ -84,7 +85,10 @@ def write_results(
     variables = {**(extra or {}), **(_splits(series) if keep != "nothing" else {})}
     writer.group(group, variables, coordinates, kind=series.kind, pooled=sorted(series.pooled))
 
-    dims, shapes = (columns.dim if columns.predicted is None else PREDICTED, "sample", "class"), {}
+    dims, shapes = (
+        (columns.dim if columns.predicted is None else PREDICTED, "sample", str(tested.truth.kind.axis)),
+        {},
+    )
     for name in (record.names or ()) if keep == "predictions" else ():
         shapes[name] = shape = (count, samples, *record[name].shape[1:])
         writer.create(f"{group}/{name}", dims[: len(shape)], shape, record[name].base, (width,))
@@ -96,6 +100,8 @@ def write_results(
     chance = np.empty((len(losses), count))
     drawn_risks = np.empty((len(drawn), count, 1 + variation().draw_count if drawn else 0))
     effects = np.empty((len(losses), count, classes * (group == "estimate")))
+    has_targets = group == "estimate" and tested.truth.targets is not None
+    target_risks = np.empty((*risks.shape, tested.truth.width * has_targets))
     is_clipped = np.zeros(len(columns.names), dtype=bool)
 
     def write_slab(slab: slice) -> None:
@@ -113,6 +119,8 @@ def write_results(
                 else tested.means(loss, rows)
             )
             risks[number][:, predicted[slab]] = own
+            if has_targets:
+                target_risks[number, :, slab] = tested.target_risks(loss, outputs, is_pooled)
             if loss.name == "log" and classes and rows is not None:
                 is_clipped[predicted[slab]] = (rows >= HIGHEST_LOG_LOSS).any(axis=1)
             if effects.size:
@@ -135,6 +143,8 @@ def write_results(
     if columns.risks is not None:
         risks[0] = np.where(np.isnan(columns.risks), risks[0], columns.risks)
     writer.put(f"{group}/risk", ("loss", "split", columns.dim), risks)
+    if has_targets:
+        writer.put(f"{group}/target_risk", ("loss", "split", columns.dim, "target"), target_risks)
     if is_clipped.any():
         writer.put(f"{group}/is_clipped", (columns.dim,), is_clipped)
     if drawn:
@@ -179,9 +189,7 @@ def _coordinates(plan: Plan, series: KeptSplits, columns: Columns, has_samples: 
         rows = (table.order[split.test.positions()] for split in splits)
         found["sample_row"] = ("sample", Pieces(shape, table.order.dtype, rows))
         found["sample_split"] = ("sample", Pieces(shape, int, (np.full(size, n) for n, size in sizes)))
-        if table.truth.classes is not None:
-            found["class"] = ("class", table.truth.classes)
-    return found
+    return found | axis_coordinates(table.truth) if has_samples else found
 
 
 def _splits(series: KeptSplits) -> dict[str, Any]:

@@ -70,16 +70,18 @@ class ScoreVariation:
     def has_pseudo_values(self, facts: Facts, is_pooled: bool, columns: int) -> bool:
         """Whether a run's methods take them under this scheme, and can have them."""
         is_taken = self._is_series or (self.kind in ("folds", "subsample", "bates") and not is_pooled)
+        # Scores of pairs of rows, or of many targets, take too long to compute on hundreds of resamples.
+        is_taken |= self.kind == "holdout" and not self.tested.truth.kind.has_one_value
         return is_taken and not facts.by_row and self.can_jackknife(facts, is_pooled, columns)
 
     def can_jackknife(self, facts: Facts, is_pooled: bool, columns: int) -> bool:
         """Whether pseudo-values say something of this score, and are quick to find for so many columns."""
-        if influence_of(facts):
+        if influence_of(facts, self.tested.truth):
             return True
         blocks = columns * self._block_count(is_pooled)
         is_quick = (
             blocks * len(self._spans(is_pooled)) <= _MOST_CALLS
-            and blocks * len(self.units) <= _MOST_ROWS_SCORED
+            and blocks * len(self.units) * self.tested.truth.values[0].size <= _MOST_ROWS_SCORED
         )
         return is_quick and facts.name != "max_error"  # a maximum rests on one row
 
@@ -94,7 +96,7 @@ class ScoreVariation:
 
         They average to each split's `risks`, and vary as the losses of a mean that is as uncertain.
         """
-        influence, sign = influence_of(loss.facts), -1 if loss.facts.flipped else 1
+        influence, sign = influence_of(loss.facts, self.tested.truth), -1 if loss.facts.flipped else 1
         values = np.repeat(risks.T, np.diff(self.tested.edges), axis=1)
         for number, span in enumerate(self._spans(is_pooled)):
             truth, own = self.tested.truth.take(span), outputs[:, span]
@@ -125,7 +127,7 @@ class ScoreVariation:
 
     @property
     def draw_count(self) -> int:
-        return int(np.clip(_ROWS_RESAMPLED // len(self.tested.truth), 100, MOST_DRAWS))
+        return int(np.clip(_ROWS_RESAMPLED // self.tested.truth.values.size, 100, MOST_DRAWS))
 
     def _spans(self, is_pooled: bool) -> list[slice]:
         """The sets of main samples that are scored as one."""

@@ -11,7 +11,7 @@ from riskgraph.credentials import without_credentials
 from riskgraph.errors import RunError
 from riskgraph.keep.store.location import STAMP_PATTERN, StoreLocation
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RUN_PATTERN = STAMP_PATTERN + "-[0-9a-f]{4}"
 CHUNK_BYTES = 8 * 2**20
 METADATA = "zarr.json"

@@ -27,6 +27,7 @@ from riskgraph.conclude.inference.estimates import estimate_records
 from riskgraph.conclude.runs.run import Run
 from riskgraph.credentials import hiding_in_errors
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.losses.base import row_bytes
 from riskgraph.errors import kept_in
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.inputs import recorded_inputs
@@ -205,8 +206,7 @@ def result_bytes(plan: Plan, keep: str) -> int:
     curves = (maker.curve for maker in makers)
     steps = [min(len(each.steps), 1000 if each.patience else sys.maxsize) if each else 0 for each in curves]
     candidates = sum(min(n, MOST_PREDICTED) if each else n for n, each in zip(counts, steps, strict=True))
-    classes = study.table.truth.class_count
-    a_row = 4 + 8 * classes + 8 * (classes if classes > 2 else 1) if classes else 8
+    a_row = row_bytes(study.table.truth)
     total = 40 * len(study.table) + 5 * len(plan.index.training_sets) * candidates
     total += 8 * len(plan.index.training_sets) * sum(n * each for n, each in zip(counts, steps, strict=True))
     columns = len(makers) + 1 if plan.selection_splits else candidates

@@ -46,7 +46,7 @@ def load_tonight(job: NightlyJob, deployed: RunContents) -> tuple[Data, list[Fin
         return data, []
     if set(pd.unique(data.y).tolist()) != set(classes.tolist()):
         return data, []
-    truth = deployed.data.truth.kind.truth(data.y, None, None, len(data))
+    truth = deployed.data.truth.kind.truth(data._target._replace(weights=None, positive=None))
     if truth.positive == deployed.data.truth.positive:
         return data, []
     data.positive = metadata.positive

@@ -148,7 +148,7 @@ def deployed_losses(
     kind, known = deployed.data.truth.kind, deployed.data.truth.classes
     with _blaming_model(run):
         if known is None or data.y is None:
-            truth = kind.truth(data.y, data.weights, data.positive, len(data))
+            truth = kind.truth(data._target)
         else:  # with every class that the model knows, even if no row has it now
             classes = np.union1d(known, data.y)
             truth = Truth(kind.name, np.searchsorted(classes, data.y).astype(np.int32), data.weights, classes)

@@ -21,7 +21,7 @@ from riskgraph.compute.fitting.footprint import Footprint, InTurn, footprint_of
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paused import PausedFits, Shared
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
-from riskgraph.compute.fitting.result import FitResult, PackedOutputs, unpacked
+from riskgraph.compute.fitting.result import FitResult, PackedOutputs, scored_truth, unpacked
 from riskgraph.compute.fitting.surroundings import get_rng_state, set_rng_state, take_warning
 from riskgraph.compute.fitting.threads import on_allowed_threads
 from riskgraph.compute.fitting.uncut import Uncut
@@ -80,7 +80,7 @@ class Curve:
         self.fitted: tuple[Any, ...] | None = None
         self.reached: list[float] = []
         self._truth, self._rows, self._sizes = truth, rows, [len(test) for test in rows.tests]
-        self._scored = [(test, truth.take(rows.tests[test].positions()[:n])) for _, test, n in rows.scored]
+        self._scored = [(test, scored_truth(rows, test, n, truth)) for _, test, n in rows.scored]
 
     @property
     def done(self) -> int:
@@ -89,7 +89,7 @@ class Curve:
     @property
     def size(self) -> int:
         """About the bytes that it holds, beside those that it `uses`."""
-        of_truth = 16 * sum(len(truth) for _, truth in self._scored)
+        of_truth = sum(2 * truth.values.nbytes for _, truth in self._scored)
         of_training = self.training.size if self.training else 0
         return self.risks.nbytes + self._rows.packed_bytes + of_truth + of_training
 
@@ -110,7 +110,7 @@ class Curve:
         """It trains no further after `stop`. By the same clock, it would have `began` then with no pause."""
         training = self.training
         assert training is not None
-        most = min(_STEPS_AT_ONCE, _CELLS_AT_ONCE // (sum(self._sizes) * max(1, self._truth.class_count)) + 1)
+        most = min(_STEPS_AT_ONCE, _CELLS_AT_ONCE // (sum(self._sizes) * self._truth.width) + 1)
         set_rng_state(self._rng_state)
         by_step: list[list[Answers]] = []
         while (done := self.done + len(by_step)) < count:
