@@ -11,9 +11,10 @@ import warnings
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn import metrics
+from sksurv.metrics import concordance_index_censored, concordance_index_ipcw, integrated_brier_score
 
 import riskgraph as rg
-from calibration_problems import PROBLEMS, TABLES
+from calibration_problems import HORIZONS, PROBLEMS, TABLES
 from riskgraph.compute.engine.cluster import ThisProcess
 
 NEW_ROWS = 4000
@@ -31,6 +32,10 @@ RISKS = {
     "average_precision": lambda y, given: 1 - metrics.average_precision_score(y, given),
     "roc_auc": lambda y, given: 1 - metrics.roc_auc_score(y, given),
     "log": metrics.log_loss,
+    "hamming": metrics.hamming_loss,
+    "f1_micro": lambda y, given: 1 - metrics.f1_score(y, given, average="micro"),
+    "concordance": lambda y, given: 1 - concordance_index_censored(y["event"], y["time"], given)[0],
+    "uno_concordance": lambda y, given: 1 - concordance_index_ipcw(y, y, given, HORIZONS[-1])[0],
 }
 
 
@@ -60,6 +65,8 @@ def risk_on_new_rows(problem, X, y, train, seed):
 def risk_of(problem, model, X, y):
     if isinstance(problem.loss, rg.Score):
         return 1 - problem.loss.function(y, model.predict(X))
+    if problem.loss == "integrated_brier":
+        return integrated_brier_score(y, y, model.survival_at(X, HORIZONS), HORIZONS)
     ranks = problem.loss in ("log", "roc_auc", "average_precision")
     return RISKS[problem.loss](y, model.predict_proba(X)[:, 1] if ranks else model.predict(X))
 

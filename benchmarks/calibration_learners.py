@@ -78,10 +78,40 @@ class LeastSquares(RegressorMixin, _OnBlock):
         self.block, self.penalty = block, penalty
 
     def fit(self, X, y):
-        self.centre_, self.level_ = self.own(X).mean(axis=0), y.mean()
+        self.centre_, self.level_ = self.own(X).mean(axis=0), y.mean(axis=0)
         X = self.own(X) - self.centre_
         self.slope_ = np.linalg.solve(X.T @ X + self.penalty * np.eye(X.shape[1]), X.T @ y)
         return self
 
     def predict(self, X):
         return (self.own(X) - self.centre_) @ self.slope_ + self.level_
+
+
+class EachLabel(ClassifierMixin, _OnBlock):
+    def fit(self, X, y):
+        self.models_ = [Discriminant(self.block).fit(X, label) for label in y.T]
+        return self
+
+    def predict(self, X):
+        return np.column_stack([each.predict(X) for each in self.models_])
+
+
+class Exponential(_OnBlock):
+    """A constant hazard whose logarithm is linear, by Newton's method."""
+
+    def _terms(self, X):
+        return np.column_stack([np.ones(len(X)), self.own(X)])
+
+    def fit(self, X, y):
+        X, events, durations = self._terms(X), y["event"], y["time"]
+        self.slope_ = np.eye(X.shape[1])[0] * np.log(events.sum() / durations.sum())
+        for _ in range(8):
+            expected = durations * np.exp(X @ self.slope_)
+            self.slope_ = self.slope_ + np.linalg.solve(X.T * expected @ X, X.T @ (events - expected))
+        return self
+
+    def predict(self, X):
+        return self._terms(X) @ self.slope_
+
+    def survival_at(self, X, times):
+        return np.exp(-np.outer(np.exp(self.predict(X)), times))

@@ -12,12 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import signal, stats
+from sksurv.util import Surv
 
 import riskgraph as rg
-from calibration_learners import Discriminant, LeastSquares, Majority, Nearest, Sign, Tree
+from calibration_learners import (
+    Discriminant,
+    EachLabel,
+    Exponential,
+    LeastSquares,
+    Majority,
+    Nearest,
+    Sign,
+    Tree,
+)
 
 WIDTH = 3
 TABLES = Path(__file__).parents[2] / "shared/data"
+HORIZONS = np.linspace(0.2, 1.4, 7)
 FOLDS = rg.KFold(5, repeats=2)
 
 
@@ -117,6 +128,27 @@ def series(random, rows, memory):
 def series_of_classes(random, rows, memory):
     X, y, structure = series(random, rows, memory)
     return X, (y + 2 * random.normal(size=rows) > 0).astype(int), structure
+
+
+def several_numbers(random, rows):
+    """Five targets of unlike scales, with half of their noise in common."""
+    X, y, _ = quantities(random, rows)
+    return X, (y[:, None] + random.normal(size=(rows, 5))) * [1, 1, 2, 2, 5], {}
+
+
+def several_labels(random, rows):
+    """Four labels that go together, on 50% to 6% of the rows."""
+    y = (random.normal(size=(rows, 1)) + random.normal(size=(rows, 4)) > [0, 0.7, 1.5, 2.2]).astype(int)
+    shifts = np.reshape([0.9, 0.9, 1.4], (3, 1, 1)) * (y[:, :WIDTH] + y[:, WIDTH:])
+    return random.normal(size=(3, rows, WIDTH)) + shifts, y, {}
+
+
+def survival(random, rows):
+    """Proportional hazards. About 45% of the rows are censored."""
+    X = random.normal(size=(3, rows, WIDTH))
+    durations = random.exponential(np.exp(-np.array([0.3, 0.3, 0.55]) @ X.sum(axis=2)))
+    followed = random.uniform(0, 2.2, rows)
+    return X, Surv.from_arrays(durations <= followed, np.minimum(durations, followed)), {"horizon": HORIZONS}
 
 
 @cache
@@ -228,6 +260,15 @@ PROBLEMS = [
     Problem("Bates, error rate", classes, Discriminant, "zero_one", estimate=_BATES),
     Problem("Bates, log-normal target", skewed_target, LeastSquares, "squared", 500, _BATES),
     Problem("ConservativeZ, 1-NN", classes, Nearest, "zero_one", estimate=rg.ConservativeZ(5)),
+    Problem("five numbers", several_numbers, LeastSquares, "squared"),
+    Problem("five numbers, R²", several_numbers, LeastSquares, "r2"),
+    Problem("four labels, Hamming loss", several_labels, EachLabel, "hamming"),
+    Problem("four labels, macro F1", several_labels, EachLabel, "f1_macro", 300),
+    Problem("four labels, hold-out, micro F1", several_labels, EachLabel, "f1_micro", 400, _HOLDOUT),
+    Problem("survival, Harrell's concordance", survival, Exponential, "concordance"),
+    Problem("survival, Uno's concordance", survival, Exponential, "uno_concordance"),
+    Problem("survival, integrated Brier score", survival, Exponential, "integrated_brier"),
+    Problem("survival, hold-out", survival, Exponential, "concordance", 400, _HOLDOUT),
     _real("bank, AUC", "bank.csv", "y", Discriminant, "roc_auc", 400),
     _real("bank, AUC, one pass", "bank.csv", "y", Discriminant, "roc_auc", 400, estimate=_ONE_PASS),
     _real("bank, log loss", "bank.csv", "y", Discriminant, "log", 400),

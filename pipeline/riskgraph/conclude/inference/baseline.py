@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskgraph.conclude.inference.comparison import SideBySide
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.splits import class_effects
 from riskgraph.errors import InputError
@@ -43,15 +44,20 @@ def beside(results: SchemeResults, scored: Scored, outputs: Outputs) -> tuple[Sc
     return both, replace(scored, risks=np.hstack([scored.risks, risks]))
 
 
+def _aim(loss: Loss, truth: Truth) -> Any:
+    # This imports scikit-learn, which reading a run otherwise does without.
+    from riskgraph.describe.models.aims import aim_of
+
+    return aim_of(loss.single, truth.of_target(0)) if loss.single else aim_of(loss, truth)
+
+
 @np.errstate(all="ignore")
 def constant_outputs(results: SchemeResults, loss: Loss) -> Outputs:
     """The training rows' best constant and class shares; with very many splits, all rows stand for them."""
-    # These import scikit-learn, which reading a run otherwise does without.
-    from riskgraph.describe.losses.best_predictions import best_constant
-    from riskgraph.describe.models.aims import aim_of
+    from riskgraph.describe.losses.best_predictions import best_constant  # as in `_aim`
 
     whole, sizes = results.data.truth, results["n_test"]
-    aim = aim_of(loss.single, whole.of_target(0)) if loss.single else aim_of(loss, whole)
+    aim = _aim(loss, whole)
 
     if len(sizes) <= _MOST_SPLITS:
         truths = list(map(whole.take, results.training_rows()))
@@ -79,7 +85,11 @@ def with_baseline(
     """
     results = results or run.estimate
     means = results.mean(scored)
-    own = [results.names.index(name) for name in run.baselines]
+    # A baseline of several targets may be the best by their average, and yet not for this one.
+    is_aimed = (
+        results is not run.estimate and scored.loss is not None and _aim(scored.loss, results.data.truth)
+    )
+    own = [] if is_aimed else [results.names.index(name) for name in run.baselines]
     if own := [column for column in own if not np.isnan(means[column])]:
         return results, scored, min(own, key=means.__getitem__)
     if scored.loss is None or not run.metadata.target_kind.has_target:

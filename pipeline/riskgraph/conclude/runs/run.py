@@ -97,6 +97,11 @@ class Run:
         return self._contents.target_risks()
 
     @property
+    def horizons(self) -> np.ndarray | None:
+        """Of a survival study, the times at which curves are scored. Uno's concordance ends at the last."""
+        return None if (times := self._contents.data.get("horizon")) is None else times.copy()
+
+    @property
     def train_risk(self) -> "xr.DataArray":
         """As `risk`, but on the training rows. It needs `train_risk=True`."""
         return self._contents.labelled(self._contents.training)
