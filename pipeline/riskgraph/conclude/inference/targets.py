@@ -37,11 +37,19 @@ class TargetResults(SchemeResults):
         return None if (values := getattr(self._outputs, name)) is None else values[columns]
 
 
+def has_split_risks(results: SchemeResults, scored: Scored) -> bool:
+    """Whether its intervals and tests can do with the risks alone."""
+    return results.kind not in ("holdout", "out_of_bag", "bates") and not scored.is_pooled
+
+
 def each_target(results: SchemeResults, scored: Scored) -> Iterator[tuple[TargetResults, Scored]]:
-    """Where a user's loss is not at hand, only the splits' risks are known."""
+    """Each target's results, and its risks by the loss of one target."""
     risks, single = results.target_risks(scored), scored.loss and scored.loss.single
-    facts = single.facts if single else replace(scored.facts, by_row=False)
+    facts = single.facts if single else scored.facts
     outputs = results.outputs(slice(None)) if "prediction" in results.group else None
+    if single is None or (outputs is None and not has_split_risks(results, scored)):
+        # Only the risks are known, as of a score.
+        single, facts = None, replace(facts, by_row=False, rooted=False)
     for place in range(risks.shape[-1]):
         own = np.ascontiguousarray(risks[..., place])
         yield TargetResults(results, place, outputs), Scored(facts, own, scored.is_pooled, single, False)

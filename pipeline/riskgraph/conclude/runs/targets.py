@@ -17,7 +17,7 @@ from riskgraph.conclude.inference.comparison import (
     pair_tests,
 )
 from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
-from riskgraph.conclude.inference.targets import each_target
+from riskgraph.conclude.inference.targets import each_target, has_split_risks
 from riskgraph.conclude.runs.loss_table import Detail
 from riskgraph.conclude.runs.verdict import as_shown, in_words, with_measure
 from riskgraph.conclude.stats.paired import holm
@@ -41,11 +41,9 @@ def estimates_by_target(
 ) -> pd.DataFrame:
     """The table of `Run.estimate(by="target")`, indexed by (model, target)."""
     names, found, gains = run.estimate.names, [], []
-    if run.estimate.kind == "out_of_bag":
-        method = method or "out_of_bag"  # the .632 estimates blend in figures that are kept only for the mean
     for results, own in each_target(run.estimate, scored):
         with holding():
-            found.append(estimate_arrays(results, own, level, method))
+            found.append(estimate_arrays(results, own, level, _method(results, method)))
             gains.append(_gains(*with_baseline(run, own, results), found[-1].risk, level))
     joined = Estimates._make(np.transpose(field).ravel() for field in zip(*found, strict=True))
     table = estimate_frame(joined, [""] * len(joined.risk), own.facts)
@@ -60,13 +58,21 @@ def estimates_by_target(
     return with_measure(table, run, own.facts, level)
 
 
+def _method(results: SchemeResults, asked: str | None) -> str | None:
+    """The .632 estimates blend in figures that are kept only for the mean."""
+    return asked or ("out_of_bag" if results.kind == "out_of_bag" else None)
+
+
 def _gains(
     results: SchemeResults, scored: Scored, baseline: int | None, risks: np.ndarray, level: float
 ) -> np.ndarray:
     """The figures of `_GAIN` for each column that has one of the `risks`."""
     found = np.full((len(_GAIN), len(risks)), math.nan)
-    if baseline is not None and results.kind == "out_of_bag":  # which has no paired test
-        found[0] = estimate_arrays(results, scored, level, "out_of_bag").risk[baseline]
+    is_testable = results.kind != "out_of_bag" and (
+        scored.loss is not None or has_split_risks(results, scored)
+    )
+    if baseline is not None and not is_testable:
+        found[0] = estimate_arrays(results, scored, level, _method(results, None)).risk[baseline]
         found[1] = found[0] - risks
     elif baseline is not None:
         tests = pair_tests(results, scored, [(baseline, each) for each in range(len(risks))], level=level)
@@ -93,6 +99,8 @@ def comparisons_by_target(
     """The table of `Run.compare(by="target")`: a row for each pair and target, with Holm's p over all."""
     terms, labels, parts = np.asarray(pairs, dtype=np.intp).reshape(-1, 2), _labels(results), []
     check_pair_count(len(terms) * len(labels))
+    if not has_split_risks(results, scored):
+        results.predictions([0])  # it raises if the run has kept none
     for of_target, own in each_target(results, scored):
         parts.append(pair_tests(of_target, own, terms, margin, method, level))
     fields = (np.stack(field, axis=-1) for field in zip(*parts, strict=True))
@@ -108,9 +116,7 @@ def comparisons_by_target(
 def target_detail(run: RunContents, scored: Scored, column: int) -> Detail | None:
     """What a summary says of one column on each target. None if the loss has no figure for each."""
     results, names = run.estimate, run.data.truth.target_names
-    if not results.has_target_risks(scored) or (
-        "prediction" not in results.group and results.kind != "folds"
-    ):
+    if not results.has_target_risks(scored):
         return None
     if len(names) > _MOST_TESTED:
         return Detail(f'For each of the {len(names):,} targets, see estimate(by="target").')

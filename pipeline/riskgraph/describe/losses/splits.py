@@ -72,7 +72,7 @@ class Tested:
             needed, others = self.truth.kind.needed_to_rank
             if (targets := self.truth.targets) is not None:
                 is_constant = ~varying_targets(self.truth.take(too_small[0]))
-                found += f", for {listed(targets[is_constant].tolist(), 3)}"
+                found += f", for the targets {listed(targets[is_constant].tolist(), 3)}"
             raise InputError(
                 f"The loss {loss.name!r} must have {needed} in every test set, since rankings by "
                 f"different fits cannot be pooled; {found}. Use a scheme with larger test sets, such as "

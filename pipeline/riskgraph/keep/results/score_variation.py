@@ -38,6 +38,8 @@ class ScoreVariation:
     units: np.ndarray
     times: np.ndarray | None
     seed: int
+    # Scores of pairs of rows, or of many targets, take too long to compute on hundreds of resamples.
+    is_costly: bool
 
     @classmethod
     def of(
@@ -52,7 +54,9 @@ class ScoreVariation:
         """From the main samples' rows in the data, and their units and times if the data has such."""
         if times is None and kind == "sequential":
             times = rows  # splits that move forward through data with no time take its rows to be in order
-        return cls(tested, kind, rows if units is None else units, times, seed)
+        return cls(
+            tested, kind, rows if units is None else units, times, seed, not tested.truth.kind.has_one_value
+        )
 
     @cached_property
     def drawn_together(self) -> np.ndarray:
@@ -70,8 +74,7 @@ class ScoreVariation:
     def has_pseudo_values(self, facts: Facts, is_pooled: bool, columns: int) -> bool:
         """Whether a run's methods take them under this scheme, and can have them."""
         is_taken = self._is_series or (self.kind in ("folds", "subsample", "bates") and not is_pooled)
-        # Scores of pairs of rows, or of many targets, take too long to compute on hundreds of resamples.
-        is_taken |= self.kind == "holdout" and not self.tested.truth.kind.has_one_value
+        is_taken |= self.kind == "holdout" and self.is_costly
         return is_taken and not facts.by_row and self.can_jackknife(facts, is_pooled, columns)
 
     def can_jackknife(self, facts: Facts, is_pooled: bool, columns: int) -> bool:
