@@ -55,6 +55,8 @@ nav:
       - docs/python.md
       - docs/data-files.md
       - docs/losses.md
+      - docs/several-targets.md
+      - docs/survival.md
       - docs/workflow.md
   - Draw conclusions:
       - docs/results.md
