@@ -1,4 +1,4 @@
-"""Writes the example workflows' tables into workflows/data/: two that scikit-learn ships, three simulated."""
+"""Writes the example workflows' tables into workflows/data/: two that scikit-learn ships, five simulated."""
 
 from pathlib import Path
 
@@ -52,10 +52,32 @@ def parcels(random):
     )
 
 
+def tickets(random):
+    """Each support ticket may get any of three tags, of which one is rare."""
+    X = pd.DataFrame({"words": random.integers(10, 300, 300), "amount": random.gamma(2, 40, 300)})
+    X["channel"] = random.choice(["email", "chat", "phone"], len(X))
+    odds = {
+        "billing": (X["amount"] - 90) / 25,
+        "technical": (X["words"] - 170) / 50,
+        "urgent": 2.5 * (X["channel"] == "phone") - 3.5,
+    }
+    return X.assign(**{tag: np.where(random.logistic(each) > 0, "yes", "no") for tag, each in odds.items()})
+
+
+def patients(random):
+    """Days until a relapse. Those who left the trial, or outlasted it, are censored."""
+    X = pd.DataFrame({"age": random.integers(35, 85, 300), "stage": random.integers(1, 4, 300)})
+    X["treatment"] = random.choice(["new", "standard"], len(X))
+    hazard = np.exp(0.04 * (X["age"] - 60) + 0.7 * (X["stage"] - 2) - 0.6 * (X["treatment"] == "new"))
+    relapse, followed = random.exponential(900 / hazard), random.uniform(200, 1800, len(X))
+    status = np.where(relapse <= followed, "relapsed", "well")
+    return X.assign(days=np.ceil(np.minimum(relapse, followed)), status=status)
+
+
 def write_tables(folder):
     random = np.random.default_rng(0)
     tables = {"tumours": tumours(), "diabetes": diabetes()}
-    tables |= {make.__name__: make(random) for make in (visits, sales, parcels)}
+    tables |= {make.__name__: make(random) for make in (visits, sales, parcels, tickets, patients)}
     folder.mkdir(exist_ok=True)
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False, float_format="%.6g")

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from riskgraph.errors import InputError, is_number, listed, nearest, refuse
 from riskgraph.estimators.inputs.frames import as_pandas
+from riskgraph.estimators.inputs.spelling import loosely
 from riskgraph.estimators.kaplan_meier import as_records
 
 _INDICATORS = {
@@ -115,10 +116,10 @@ def _numbers(name: Any, column: pd.Series) -> np.ndarray:
     values = pd.Series(column.to_numpy()).infer_objects()
     if values.dtype.kind in "biuf":
         return values.to_numpy()
-    if (marks := _indicator(values)) is None:
+    if (marks := as_marks(values)).hasnans:
         way_out = "Give each class a column of 0 and 1, as pandas.get_dummies does, or study it by itself."
         raise refuse(f"the target {name!r}", "numbers, or yes and no", values.unique()[:5].tolist(), way_out)
-    return marks
+    return marks.to_numpy(bool)
 
 
 def _storable(labels: pd.Index) -> pd.Index:
@@ -132,11 +133,15 @@ def _storable(labels: pd.Index) -> pd.Index:
     return pd.Index(list(map(str, labels)), dtype=object, name=name)
 
 
-def _indicator(column: pd.Series) -> np.ndarray | None:
-    """True and false, however they are spelt; None if the column has anything else."""
+def as_marks(column: pd.Series) -> pd.Series:
+    """True and false, however they are spelt, and missing for anything else."""
     codes, values = pd.factorize(column)
-    marks = [_INDICATORS.get(str(each).strip().lower()) for each in values]
-    return None if None in marks else np.array(marks, bool)[codes]
+    if column.dtype.kind in "iuf":  # quantities may have as many values as rows
+        marks = pd.array(values == 1, "boolean")
+        marks[np.asarray((values != 0) & (values != 1))] = pd.NA
+    else:
+        marks = pd.array([_INDICATORS.get(loosely(str(each))) for each in values.tolist()], "boolean")
+    return pd.Series(marks.take(codes, allow_fill=True), column.index, name=column.name)
 
 
 def has_records(y: Any) -> bool:
@@ -165,27 +170,27 @@ def survival_target(y: Any, event: Any, positive: Any, rows: int) -> np.ndarray:
     check_finite("the durations", values := durations.to_numpy(float))
     if values[row := values.argmin()] < 0:
         raise refuse("the durations", "0 or more", values[row].item(), f"Mend row {row} and any like it.")
-    return as_records(values, _events(one_column("event", event, rows), positive), names)
+    return as_records(values, as_events(one_column("event", event, rows), positive), names)
 
 
-def _events(column: pd.Series, positive: Any) -> np.ndarray:
-    codes, values = pd.factorize(column, sort=True)
-    if positive is not None:
-        # The command line gives text, whatever the values are.
-        spellings = ({str(each), f"{each:g}" if is_number(each) else str(each)} for each in values)
-        marks = [
-            each == positive or str(positive) in texts for each, texts in zip(values, spellings, strict=True)
-        ]
-        if not any(marks):
-            raise refuse(
-                "positive", "one of the event's values", positive, nearest(positive, values.tolist())
-            )
-        return np.array(marks)[codes]
-    if (found := _indicator(column)) is None:
+def as_events(column: pd.Series, positive: Any) -> np.ndarray:
+    """Which rows ended in the event. The command line gives `positive` as text, whatever the values are."""
+    marks = as_marks(column)
+    if not marks.hasnans and (side := positive is None or _INDICATORS.get(_code(positive))) is not None:
+        return marks.to_numpy(bool) == side
+    codes, values = pd.factorize(column)
+    if positive is None:
         rule = "1 or True where the event was seen, and 0 or False where the row was censored"
         way_out = "Set positive to the value that marks an event; any other then counts as censored."
-        raise refuse("event", rule, values.tolist(), way_out)
-    return found
+        raise refuse("event", rule, sorted(values.tolist(), key=str), way_out)
+    if not (is_event := np.array([_code(each) == _code(positive) for each in values.tolist()])).any():
+        raise refuse("positive", "one of the event's values", positive, nearest(positive, values.tolist()))
+    return is_event[codes]
+
+
+def _code(value: Any) -> str:
+    """The same for 2 and 2.0, and for Dead and dead, or a slip would count as censored."""
+    return loosely(str(value)).removesuffix(".0")
 
 
 def checked_horizon(horizon: Any) -> Any:

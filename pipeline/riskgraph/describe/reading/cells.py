@@ -46,6 +46,8 @@ class Cells:
     quoted: tuple[str, ...] = ()
     # What the format says is text, which may be a partition. None if it has only a row of names, as CSV has.
     declared: tuple[str, ...] | None = None
+    # The columns that held time spans, and now hold seconds.
+    spans: tuple[str, ...] = ()
     # It is we who spelled the numbers, so a point in one is a decimal point.
     has_typed_numbers: bool = False
     # Some cells may have been converted or spelled on the belief that a point marks decimals.

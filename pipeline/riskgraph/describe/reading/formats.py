@@ -43,6 +43,8 @@ from riskgraph.estimators.inputs.spelling import TEXT, as_text, is_untyped, spel
 
 PARQUET = (".parquet", ".pq")
 _CHUNK = 2**20
+# A line of svmlight that starts with several labels, or with none.
+_LABEL_SET = re.compile(rb"^[ \t]*[-+.0-9]+[,:]", re.MULTILINE)
 _ARFF_KIND = re.compile(
     r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|[^\s'"]+)\s+)(?:(integer)|date\b.*)\s*$""", re.I
 )
@@ -197,7 +199,9 @@ def as_saved(frame: pd.DataFrame, schema: pa.Schema, name: str) -> Cells:
             frame[saved["name"]] = frame[saved["name"]].astype("category")
         if saved["pandas_type"] in ("categorical", "unicode") or saved["numpy_type"] == "str":
             texts.append(saved["name"])
-    cells = replace(_as_cells(_declared(frame), name), declared=tuple(texts))
+    cells = _as_cells(_declared(frame), name)
+    spans = (column for column, kind in zip(cells.arrays, frame.dtypes, strict=True) if kind.kind == "m")
+    cells = replace(cells, declared=tuple(texts), spans=tuple(spans))
     if dates is None:
         return cells
     return replace(cells, added=(INDEX,), how=[f"the index of dates is the column {INDEX!r}"])
@@ -207,15 +211,21 @@ def svmlight_cells(file: IO[bytes], name: str, options: FormatOptions, limit: Me
     from sklearn.datasets import load_svmlight_file  # slow to import, and seldom needed
 
     # Features keep the file's own numbers, which a guess at where they start could shift between files.
-    X, y, queries = load_svmlight_file(_seekable(file, limit), zero_based=True, query_id=True)
+    content = _seekable(file, limit)
+    has_label_sets = bool(_LABEL_SET.search(content.getbuffer()))
+    X, y, queries = load_svmlight_file(content, zero_based=True, query_id=True, multilabel=has_label_sets)
     first = 0 if 0 in X.indices else 1
     limit.spend(BYTES_A_CELL * X.shape[0] * X.shape[1])
     names = [f"feature {number}" for number in range(first, X.shape[1])]
     frame = pd.DataFrame(X[:, first:].toarray(), pd.RangeIndex(1, len(y) + 1), names)
     if len(queries):
         frame.insert(0, "qid", queries)
-    frame.insert(0, "target", y)
-    return _as_cells(frame, name)
+    targets = {"target": y}
+    if has_label_sets:
+        labels = sorted(set().union(*y))
+        limit.spend(BYTES_A_CELL * len(y) * len(labels))
+        targets = {f"target {label:.15g}": [int(label in row) for row in y] for label in labels}
+    return _as_cells(pd.concat([pd.DataFrame(targets, frame.index), frame], axis="columns"), name)
 
 
 def arff_cells(file: IO[bytes], name: str, options: FormatOptions, limit: MemoryLimit) -> Cells:

@@ -87,21 +87,22 @@ def oddities_from_some(
 
 
 def column_notices(
-    features: dict[str, Oddities], labels: dict[str, pd.Series], categorical: list[str]
+    features: dict[str, Oddities], targets: list[pd.Series], groups: pd.Series | None, categorical: list[str]
 ) -> list[Notice]:
-    """One notice for each oddity. `labels` has the target and the groups."""
+    """One notice for each oddity."""
     found: dict[str, list[str]] = {code: [] for code in _MESSAGES}
     codes: dict[str, list[str]] = {}
-    if (target := labels.get("target")) is not None and target.dtype.kind in "if":
-        values = target.to_numpy()
-        features = features | {str(target.name): Oddities([], _likely_code(values, *_range_of(values)))}
+    for target in targets:
+        if target.dtype.kind in "if":
+            values = target.to_numpy()
+            features = features | {str(target.name): Oddities([], _likely_code(values, *_range_of(values)))}
     for name, oddities in features.items():
         for oddity in oddities.codes:
             found[oddity].append(name)
         if oddities.missing_code is not None:
             codes.setdefault(str(spelled(oddities.missing_code)), []).append(name)
-    for role, column in labels.items():
-        for oddity in _label_oddities(column, role == "target" and column.name not in categorical):
+    for column in targets if groups is None else [*targets, groups]:
+        for oddity in _label_oddities(column, column is not groups and column.name not in categorical):
             found[oddity].append(column.name)
     notices = [Notice(code, _MESSAGES[code].format(listed(names))) for code, names in found.items() if names]
     if codes:

@@ -1,7 +1,7 @@
 """`rg.read`: from files to `Data`.
 
 `files.py` finds the files and parses them into `Cells`. `roles.py` decides what each column is for,
-`columns.py` types the features, and `oddities.py` says what the user should know about them.
+`targets.py` and `columns.py` type them, and `oddities.py` says what the user should know about them.
 `large/` does the same for Parquet files that are too large to load, a column at a time.
 """
 
@@ -37,9 +37,9 @@ from riskgraph.describe.reading.roles import (
     as_role,
     choose_features,
     find_column,
-    labelled_target,
 )
 from riskgraph.describe.reading.sources import as_path, shown_name
+from riskgraph.describe.reading.targets import read_target
 from riskgraph.errors import Notice, listed, refuse
 from riskgraph.estimators.inputs.spelling import is_untyped
 
@@ -49,7 +49,9 @@ _WIDE = 50
 def read(
     path: str | os.PathLike[str],
     *,
-    target: str | int | None = None,
+    target: str | int | Sequence[str | int] | None = None,
+    event: str | int | None = None,
+    horizon: Any = None,
     group: str | int | None = None,
     time: str | int | None = None,
     weight: str | int | None = None,
@@ -83,8 +85,14 @@ def read(
     path : str or path
         A file, a folder (which may be partitioned), a pattern such as "days/*.csv", or a URL. Files may be
         compressed.
-    target : str or int, optional
-        The column to predict. Leave it out for density estimation.
+    target : str, int or list of them, optional
+        The column to predict, or several that hold numbers or 0/1 labels. For survival it is the durations.
+        Leave it out for density estimation.
+    event : str or int, optional
+        For survival: a column with 1, true or yes where the duration ended in the event, and 0, false or no
+        where the row was censored. For other codes, set `positive` to that of the event.
+    horizon : number or list, optional
+        For survival: the duration up to which curves are scored, or a list of all the times, as in `Data`.
     group : str or int, optional
         A column whose equal values are never split between training and test.
     time : str or int, optional
@@ -104,7 +112,8 @@ def read(
         they are dropped or have another role.
     positive : label, optional
         The class that scores such as F1 are about. Of two, it is by default 1 or `True`, or else the rarer.
-    task : {"classification", "regression", "density"}, optional
+        For survival it is the code of the event, and any other counts as censored.
+    task : {"classification", "regression", "density", "survival"}, optional
         By default it follows from the estimators, and then from the target.
     copies : {"together", "independent"}, optional
         Whether copies of a row stay on one side of each split. By default they do, if chance does not
@@ -151,16 +160,23 @@ def read(
         header, skip, separator, decimal, thousands, encoding, date_format, sheet, missing
     )
     target_kind = KINDS.get(str(task))  # `Data` refuses a task that is none of these
-    if target is None and has_own_target(path) and (target_kind is None or target_kind.has_target):
-        target = "target"
-    given = {"target": target, "group": group, "time": time, "weight": weight, "id": id}
-    listing = {"drop": drop, "keep": keep, "categorical": categorical, "segments": segments}
+    given = {"event": event, "group": group, "time": time, "weight": weight, "id": id}
+    listing = {"target": target, "drop": drop, "keep": keep, "categorical": categorical, "segments": segments}
     lists = {option: _several(names) for option, names in listing.items()}
-    settings = {"positive": positive, "task": task, "copies": copies}
+    _check_question(target, lists["target"], event)
+    settings = {"positive": positive, "horizon": horizon, "task": task, "copies": copies}
     named = [*given.values(), *(name for names in lists.values() for name in names)]
     as_written = [group, id, time, *lists["categorical"], *lists["segments"]]
     as_data = partial(_as_data, shown_name(path), given, lists, target_kind, settings)
     return read_table(path, options, max_gb, named, as_written, as_data, may_stay=True)
+
+
+def _check_question(target: Any, targets: list[Any], event: Any) -> None:
+    if event is not None and len(targets) != 1:
+        way_out = "Name the time until the event as the target; the option time only puts rows in order."
+        raise refuse("target", "one column of durations, beside an event", target, way_out)
+    if target is not None and not targets:
+        raise refuse("target", "one column or more", target, "Name it, or leave it out to fit a density.")
 
 
 def has_own_target(path: str) -> bool:
@@ -179,41 +195,38 @@ def _as_data(
     # Find the columns that the options name, and the features among the rest.
     roles = {role: find_column(role, name, cells, file) for role, name in given.items() if name is not None}
     found = {option: [find_column(option, name, cells, file) for name in lists[option]] for option in lists}
-    uses = ColumnUses(roles, found["drop"], found["keep"], found["categorical"], found["segments"])
+    if not found["target"] and has_own_target(file) and (target_kind is None or target_kind.has_target):
+        found["target"] = [name for name in cells.arrays if name.partition(" ")[0] == "target"]
+    uses = ColumnUses(
+        found["target"], roles, found["drop"], found["keep"], found["categorical"], found["segments"]
+    )
     if isinstance(options.missing, dict):
         codes = {find_column("missing", name, cells, file): each for name, each in options.missing.items()}
         options = replace(options, missing=codes)
-    taken = [*roles.values(), *uses.dropped]
-    if both := [name for name in uses.kept if name in taken]:
-        raise refuse("keep", "columns that are not dropped and have no role", both[0], "Name it only once.")
-    if "target" in roles and taken.count(roles["target"]) > 1:
-        way_out = "Take it out of the other options."
-        raise refuse("target", "a column with no other role", given["target"], way_out)
+    uses.check()
     cells = all_cells = without_missing(cells, options, [*uses.dropped, roles.get("id"), roles.get("group")])
     notices = choose_features(cells, uses, file, options.header is not False, target_kind)
 
     # Type them, the target first: the rows that lack it are left out.
     no_quantities = {*uses.dropped, *uses.ids, *uses.categorical, roles.get("id"), roles.get("group")}
-    columns, is_labelled = {}, np.ones(len(cells), dtype=bool)
     with proving_marks(cells, [name for name in cells.arrays if name not in no_quantities], options):
-        if target := roles.get("target"):
-            columns["target"], is_labelled, left_out = labelled_target(
-                cells[target], target in uses.categorical, target_kind, options
-            )
-            cells = cells if is_labelled.all() else cells.take(is_labelled)
-            notices += left_out
+        target = read_target(cells, uses, target_kind, settings["positive"], options)
+        is_labelled = target.is_labelled
+        cells = cells if is_labelled.all() else cells.take(is_labelled)
+        notices += target.notices
         kinds = {name: "categorical" if name in uses.categorical else None for name in uses.features}
         X, features, oddities, shows_fractions = (
-            partitioned_features(cells, kinds, options, len({*roles.values(), *uses.segments}))
+            partitioned_features(cells, kinds, options, len({*uses.targets, *roles.values(), *uses.segments}))
             if isinstance(cells, CellsInPlace)
             else _loaded_features(cells, kinds, options)
         )
-        columns |= {role: as_role(role, cells[roles[role]], options) for role in roles if role != "target"}
+        columns = {role: as_role(role, cells[roles[role]], options) for role in roles if role != "event"}
+    beside = [*target.targets, *columns.values()]
 
     # Say what was inferred, and what is odd.
-    typed = features | {str(column.name): column for column in columns.values()}
+    typed = features | {str(column.name): column for column in beside}
     units, spelt = checked_spelling(cells, typed, options)
-    how = cells.how + spelt
+    how = cells.how + spelt + target.how
     texts = (cells.arrays[n] for n in features if is_untyped(features[n]) and is_untyped(cells.specimen(n)))
     if any(with_one_spelling(each) is not each for each in texts):
         how.append(MENDED["respelt"])
@@ -221,11 +234,10 @@ def _as_data(
         how.append(f"the values of {listed(uses.levels, 5)} are categories")
     if how:
         notices.insert(0, Notice("read_as", f"In {file!r}, {'; '.join(how)}."))
-    labels = {role: column for role, column in columns.items() if role in ("target", "group")}
-    notices += column_notices(oddities, labels, uses.categorical)
+    notices += column_notices(oddities, target.targets, columns.get("group"), uses.categorical)
 
     dates = [name for name, values in features.items() if values.dtype.kind == "M"]
-    dates += [str(column.name) for column in columns.values() if column.dtype.kind == "M"]
+    dates += [str(column.name) for column in beside if column.dtype.kind == "M"]
     if options.date_format is None:
         written_dates = (cells[name] for name in dates if cells.specimen(name).dtype.kind != "M")
         options = replace(options, date_format=proven_format(written_dates))
@@ -235,20 +247,21 @@ def _as_data(
     }
     data = Data(
         X,
-        columns.get("target"),
+        target.y,
+        event=target.event,
         groups=columns.get("group"),
         time=columns.get("time"),
         weights=columns.get("weight"),
         ids=columns.get("id"),
         segments=pd.DataFrame(typed_columns(cells, kinds, options)),
-        **settings,
+        **settings | ({} if target.event is None else {"positive": None}),
     )
     data._notices = notices
     # Each row's place in the file, as pandas would number it.
     data._index = pd.RangeIndex(len(data)) if is_labelled.all() else pd.Index(np.flatnonzero(is_labelled))
 
     # Keep what is needed to read other rows alike. Whole numbers show nothing of what a point would mean.
-    is_shown = options.states_marks or shows_fractions or any(map(has_fractions, columns.values()))
+    is_shown = options.states_marks or shows_fractions or any(map(has_fractions, beside))
     stated = {"header": options.header is not False, "decimal": str(options.decimal) if is_shown else None}
     inferred = {
         "keeps_zones": any(isinstance(values.dtype, pd.DatetimeTZDtype) for values in features.values()),
@@ -259,6 +272,8 @@ def _as_data(
     }
     data._origin = {
         "file": file,
+        **({"target": ", ".join(uses.targets)} if uses.targets else {}),
+        **({"targets": uses.targets} if len(uses.targets) > 1 else {}),
         **roles,
         "drop": list(dict.fromkeys(uses.dropped)),
         "format": asdict(options) | stated,
@@ -286,6 +301,8 @@ def _loaded_features(cells: Cells, kinds: dict[str, str | None], options: Format
 
 
 def _several(names: Any) -> list[Any]:
-    if isinstance(names, list | tuple | set | range | pd.Index):
-        return list(names)
+    if isinstance(names, set):  # which has another order in each process
+        return sorted(names, key=str)
+    if isinstance(names, list | tuple | range | pd.Index | np.ndarray):
+        return np.ravel(names).tolist() if isinstance(names, np.ndarray) else list(names)
     return [] if names is None else [names]

@@ -1,6 +1,7 @@
 """Decides what each column is for, and types those that are not features."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.targets import CLASSES, NUMBERS, TargetKind
+from riskgraph.describe.data.targets import NUMBERS, TargetKind
 from riskgraph.describe.reading.cells import (
     Cells,
     check_scalars,
@@ -22,7 +23,7 @@ from riskgraph.describe.reading.columns import guess_kind, has_levels, with_one_
 from riskgraph.describe.reading.dates import as_dates, follows_format
 from riskgraph.describe.reading.format_options import FormatOptions
 from riskgraph.describe.reading.header import folded, unnamed
-from riskgraph.describe.reading.numbers import as_numbers, split_amounts
+from riskgraph.describe.reading.numbers import as_numbers
 from riskgraph.errors import InputError, Notice, is_whole, listed, nearest, refuse
 from riskgraph.estimators.inputs.spelling import as_text, is_untyped
 
@@ -43,7 +44,8 @@ _SAVED_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T].*)?"
 class ColumnUses:
     """What each of a file's columns is for, by its real name."""
 
-    # From the options. `roles` has the target, group, time, weight and id, as far as they are given.
+    # From the options. `roles` has the event, group, time, weight and id, as far as they are given.
+    targets: list[str]
     roles: dict[str, str]
     dropped: list[str]
     kept: list[str]
@@ -55,13 +57,30 @@ class ColumnUses:
     levels: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
 
+    @property
+    def taken(self) -> list[str]:
+        """Those that the options keep from being features, once for each time that they are named."""
+        return [*self.targets, *self.roles.values(), *self.dropped]
+
+    def check(self) -> None:
+        counts = Counter(self.taken)
+        if both := [name for name in self.kept if name in counts]:
+            raise refuse(
+                "keep", "columns that are not dropped and have no role", both[0], "Name it only once."
+            )
+        if twice := [name for name, count in Counter(self.targets).items() if count > 1]:
+            raise refuse("target", "columns that are each named once", twice[0], "Take out the repeat.")
+        for role, name in [*(("target", each) for each in self.targets), *self.roles.items()]:
+            if role in ("target", "event") and counts[name] > 1:
+                raise refuse(role, "a column with no other role", name, "Take it out of the other options.")
+
 
 def choose_features(
     cells: Cells, uses: ColumnUses, file: str, has_header: bool, target_kind: TargetKind | None
 ) -> list[Notice]:
     """Fills in the `uses` that no option gives. Saved row numbers and ids are left out, with a notice."""
     names, notices = list(cells.arrays), []
-    chosen = {*uses.roles.values(), *uses.dropped, *uses.kept, *uses.categorical}
+    chosen = {*uses.taken, *uses.kept, *uses.categorical}
     uses.added = list(cells.added)
     # pandas and R save their row names under no name. In a sorted file, these give the target away.
     if has_header and names[0] == unnamed(0) and names[0] not in chosen:
@@ -74,7 +93,7 @@ def choose_features(
                 f"{listed(firsts.head(3))}). To use it as a feature, set keep to 1."
             )
             notices.append(Notice("unnamed_column", message))
-    taken = {*uses.roles.values(), *uses.dropped}
+    taken = set(uses.taken)
     if not (free := [name for name in names if name not in taken]):
         raise InputError(
             f"{file!r} must have a column left over as a feature; all of {listed(names)} have a role or are "
@@ -89,7 +108,8 @@ def choose_features(
         )
         notices.append(Notice("id_left_out", message))
     uses.features = [name for name in free if name not in uses.ids]
-    labels = [uses.roles["target"]] if "target" in uses.roles and target_kind is not NUMBERS else []
+    may_be_classes = len(uses.targets) == 1 and "event" not in uses.roles and target_kind is not NUMBERS
+    labels = uses.targets if may_be_classes else []
     texts = [n for n in uses.features + labels if n not in uses.categorical and is_untyped(cells.specimen(n))]
     uses.levels = [name for name in texts if has_levels(cells.arrays[name], name in cells.quoted)]
     uses.categorical += uses.levels
@@ -118,39 +138,10 @@ def find_column(argument: str, given: Any, cells: Cells, file: str) -> str:
     if position is not None:
         rule = f"a name or a position from 1 to {width}"
         raise refuse(argument, rule, given, "The first column is 1, and the last is -1.")
-    raise refuse(argument, f"a column of {file!r}", given, nearest(given, columns))
-
-
-def labelled_target(
-    column: pd.Series, as_labels: bool, target_kind: TargetKind | None, options: FormatOptions
-) -> tuple[pd.Series, np.ndarray, list[Notice]]:
-    """The target, typed, of the rows that have one; and which rows those are."""
-    target, places = column.name, column.index
-    check_scalars(column)
-    is_number = not as_labels and _holds_numbers(column, target_kind)
-    if is_text(column):
-        column = as_text(column)
-        # Among labels, NA and None are as good as any.
-        column = without_markers(column) if is_number else without_markers(column, ("?",))
-    is_labelled = column.notna().to_numpy()
-    if not is_labelled.any():
-        raise refuse("target", "a column with values", target, "It is empty; name another.")
-    column = column if is_labelled.all() else column[is_labelled]
-    if is_number:
-        column = as_numbers(column, options)
-        _check_finite("target", column)
-    elif not as_labels and guess_kind(column) == "date":
-        way_out = "It holds dates: turn them into numbers, or list it under categorical if they are labels."
-        raise refuse("target", "numbers or labels", target, way_out)
-    else:
-        column = column.astype(bool) if column.dtype.kind == "b" and not as_labels else as_text(column)
-    if is_labelled.all():
-        return column, is_labelled, []
-    message = (
-        f"{len(places) - len(column):,} of {len(places):,} rows have no {target!r} and were left out; the "
-        f"first is {place(places, int(is_labelled.argmin()))}. Fill the target in to use them."
-    )
-    return column, is_labelled, [Notice("missing_target", message)]
+    way_out = nearest(given, columns)
+    if all(matching_names(part.strip(), columns) for part in str(given).split(",")):
+        way_out = "Where several are allowed, give a list, or repeat the flag."
+    raise refuse(argument, f"a column of {file!r}", given, way_out)
 
 
 def as_role(role: str, column: pd.Series, options: FormatOptions) -> pd.Series:
@@ -200,15 +191,6 @@ def _holds_ids(cells: Cells, name: str) -> bool:
     return not (is_index or is_quantity or matches(texts, r"(?:\S+\s+){3}.*").any())
 
 
-def _holds_numbers(column: pd.Series, target_kind: TargetKind | None) -> bool:
-    if target_kind is NUMBERS:
-        return True
-    if guess_kind(column) != "numeric":
-        return False
-    has_unit = target_kind is CLASSES and is_untyped(column) and split_amounts(column)[1]
-    return not (has_unit or (is_untyped(column) and matches(column, ZERO_PADDED).any()))
-
-
 def _complete(role: str, column: pd.Series) -> pd.Series:
     if column.isna().any():
         raise InputError(
@@ -217,11 +199,11 @@ def _complete(role: str, column: pd.Series) -> pd.Series:
             "delete those rows."
         )
     if column.dtype.kind == "f":
-        _check_finite(role, column)
+        check_finite_cells(role, column)
     return column
 
 
-def _check_finite(role: str, column: pd.Series) -> None:
+def check_finite_cells(role: str, column: pd.Series) -> None:
     if (infinite := np.isinf(column)).any():
         raise InputError(
             f"The {role} column {column.name!r} must be finite; got {first_of(column, infinite)}. "

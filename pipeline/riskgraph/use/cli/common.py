@@ -42,7 +42,11 @@ MaxGb = Annotated[float | None, _text("GB", "The most data to read.")]
 
 def _study(
     file: Annotated[str, Argument(help="A workflow (.yaml), or a data file.", show_default=False)],
-    target: Annotated[str | None, _text("COL", "The column to predict.")] = None,
+    target: Annotated[list[str] | None, _text("COL", "The column to predict; may be repeated.")] = None,
+    event: Annotated[str | None, _text("COL", "For survival: whether the target's time ended in it.")] = None,
+    horizon: Annotated[
+        list[float] | None, _text("TIME", "Survival is scored up to it; repeated, at just those times.")
+    ] = None,
     group: Annotated[str | None, _text("COL", "Rows of one group are never split.")] = None,
     time: Annotated[str | None, _text("COL", "The past always precedes the future.")] = None,
     weight: Annotated[str | None, _text("COL", "Counts in fitting and scoring.")] = None,
@@ -53,8 +57,8 @@ def _study(
     segments: Annotated[
         list[str] | None, Option("--segment", metavar="COL", help="Breaks the report down; may be repeated.")
     ] = None,
-    positive: Annotated[str | None, _text("LABEL", "The class that scores are about.")] = None,
-    task: Annotated[str | None, _text("KIND", "classification, regression or density.")] = None,
+    positive: Annotated[str | None, _text("LABEL", "The class that scores are about, or the event.")] = None,
+    task: Annotated[str | None, _text("KIND", "classification, regression, density or survival.")] = None,
     copies: Annotated[str | None, _text("HOW", "together or independent, for copies of a row.")] = None,
     models: Annotated[list[str] | None, _text("NAME,...", "Presets; by default the portfolio.")] = None,
     recall: Annotated[float | None, _text("SHARE", "Cut each model to catch this share, as in 0.7.")] = None,

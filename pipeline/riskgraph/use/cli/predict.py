@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from riskgraph.errors import counted, refuse
+from riskgraph.errors import counted, listed, refuse
 from riskgraph.use.cli.common import (
     DateFormat,
     Decimal,
@@ -89,8 +89,9 @@ def predict(
     predictions = NewPredictions(contents_of(opened), choice, interval)
     with ExitStack() as stack:
         rows = write_predictions(predictions.of_file(file, id, file_format, client, stack), output)
-    target = contents_of(opened).metadata.origin.get("target")
-    what = f"{'' if target is None else f'{target!r} for '}{counted(rows, 'row')}"
+    origin = contents_of(opened).metadata.origin
+    names = origin.get("targets") or [origin[role] for role in ("event", "target") if role in origin][:1]
+    what = f"{listed(names, 5)} for " * bool(names) + counted(rows, "row")
     tell(printable(f"Predicted {what} with {choice.label}, unpickled from run {opened.id}"))
     if predictions.note:
         tell(wrapped(predictions.note))

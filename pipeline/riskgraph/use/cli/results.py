@@ -20,7 +20,9 @@ RunOrName = Annotated[
     str | None,
     Option("--run", metavar="ID", help="A run's id or name, or its data set's; by default the latest."),
 ]
-By = Annotated[str | None, Option(metavar="COL", help="Break it down by a segment that the run stores.")]
+By = Annotated[
+    str | None, Option(metavar="COL", help="Break it down by a stored segment, or with 'target' by target.")
+]
 
 
 def show(
@@ -44,18 +46,24 @@ def show(
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.segments import segment_text, segment_view
     from riskgraph.conclude.runs.summary import as_object, as_text, printable, text_table, wrapped
+    from riskgraph.conclude.runs.targets import is_by_target
     from riskgraph.conclude.runs.winners import winners_text, winners_view
     from riskgraph.keep.results.contents import as_records
     from riskgraph.keep.results.summaries import described
+    from riskgraph.use.cli import by_target
     from riskgraph.use.diagnostics.stored import diagnostics_made_with
 
     opened = open_run(store_of(store), run=run)
     contents, diagnostics = contents_of(opened), diagnostics_made_with(opened)
-    view = None if by is None else segment_view(contents, by, loss)
+    of_targets = by_target.target_view(contents, loss) if is_by_target(contents, by) else None
+    view = None if by is None or of_targets else segment_view(contents, by, loss)
     costs = winners_view(contents, loss, margin) if winners or margin is not None else None
     caught = opened.gains() if gains else None
     if as_json:
         segments = {}
+        if of_targets is not None:
+            rows = as_records(of_targets.frame.reset_index())
+            segments["targets"] = {"estimate": rows, "verdict": of_targets.finding}
         if view is not None:
             rows, notes = as_records(view.frame.reset_index()), view.frame.attrs["notes"]
             segments["segments"] = {"by": by, "estimate": rows, "notes": notes, "verdict": view.finding}
@@ -83,6 +91,9 @@ def show(
         say(f"\n{winners_text(costs)}")
     if view is not None:
         say(f"\n{segment_text(view)}")
+    if of_targets is not None:
+        table = text_table(of_targets.rows, by_target.NUMERIC_COLUMNS)
+        say("\n".join(["", *table, wrapped(of_targets.caption), "", wrapped(of_targets.finding)]))
     for diagnostic in diagnostics:
         say(f"\n{diagnostic!r}")
     if fits:
@@ -198,7 +209,9 @@ def _compare_pairs(run: "Run", against: "str | Run | None", options: dict[str, A
     from riskgraph.conclude.runs.other_runs import model_or_run
     from riskgraph.conclude.runs.run import Run, contents_of
     from riskgraph.conclude.runs.summary import text_table, wrapped
+    from riskgraph.conclude.runs.targets import is_by_target
     from riskgraph.keep.results.summaries import described
+    from riskgraph.use.cli.by_target import facts_of_one, pairs_by_target, with_target_names
     from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
 
     if isinstance(against, str) and against not in contents_of(run).estimate.names:
@@ -213,24 +226,30 @@ def _compare_pairs(run: "Run", against: "str | Run | None", options: dict[str, A
         tell(wrapped(f"Warning: {each.message}", "  "))
     if pairs.empty:
         raise InputError("compare needs two or more models, and this run has one. Add one, such as baseline.")
-    facts, shown = contents_of(run).estimate.score(options["loss"]).facts, pairs
-    heading = f"Run {described(contents_of(run).metadata)}"
+    contents = contents_of(run)
+    facts = contents.estimate.score(options["loss"]).facts
+    if is_of_targets := is_by_target(contents, options.get("by")):
+        pairs, facts = with_target_names(pairs, contents), facts_of_one(contents, options["loss"])
+    shown, heading = pairs, f"Run {described(contents.metadata)}"
     if isinstance(against, Run):
         role = "as 'other', " * (against.name in (None, run.name))
         heading += f", and {role}run {described(contents_of(against).metadata)}"
         names = {name: name.replace(f"(run {against.id})", "(other)") for name in [*pairs["a"], *pairs["b"]]}
         shown = pairs.assign(b=pairs["b"].map(names), better=pairs["better"].map(names.get))
-    rows, verdict = pair_rows(shown, facts, options["level"]), pair_verdict(shown, options["level"])
+    if is_of_targets:
+        rows, verdict = pairs_by_target(contents, shown, facts, options["level"])
+    else:
+        rows, verdict = pair_rows(shown, facts, options["level"]), pair_verdict(shown, options["level"])
     notices = [wrapped(f"Notice ({code}): {text}", "  ") for code, text in run.notices.to_numpy()]
-    first = 2 + ("segment" in pairs)
+    first = 2 + ("by" in options)
     lines = [
         *(wrapped(heading, "  "), ""),
         *text_table(rows, (first, *range(first + 2, len(rows[0]) - 1))),
-        *(wrapped(pair_caption(contents_of(run), pairs, facts, options["margin"])), ""),
+        *(wrapped(pair_caption(contents, pairs, facts, options["margin"])), ""),
         *([*notices, ""] if notices else []),
         wrapped(verdict),
     ]
-    about = {"loss": facts.name, **contents_of(run).metadata.as_json("notices"), "verdict": verdict}
+    about = {"loss": facts.name, **contents.metadata.as_json("notices"), "verdict": verdict}
     return _Comparison(pairs, "\n".join(lines), ids | about)
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from riskgraph.use.workflow.workflow import Workflow
 
 _MOST_NAMES = 8
-_ROLES = ("target", "group", "time", "weight", "id")
+_ROLES = ("target", "event", "group", "time", "weight", "id")
 
 
 def check_aloud(workflow: "Workflow", tell: Callable[[str], None]) -> None:
@@ -31,7 +31,10 @@ def describe_reading(data: "Data") -> list[str]:
     """A few short lines: the rows and roles, the features by kind, and what was left out."""
     origin = data._origin
     file = f" from {origin['file']}" if "file" in origin else ""
-    roles = ", ".join(f"{role} {origin[role]}" for role in _ROLES if role in origin)
+    parts = {role: f"{role} {origin[role]}" for role in _ROLES if role in origin}
+    if "targets" in origin:
+        parts["target"] = f"{len(origin['targets']):,} targets ({_joined(origin['targets'])})"
+    roles = ", ".join(parts.values())
     lines = [f"Read {counted(len(data), 'row')}{file}" + (f": {roles}" if roles else "")]
     if (source := data._source).container == "pandas":
         kinds = source.kinds()
@@ -43,7 +46,10 @@ def describe_reading(data: "Data") -> list[str]:
     columns = [*origin.get("drop", ()), *origin.get("ids", ())]
     left_out = [_joined(columns)] if columns else []
     if rows := origin.get("rows_left_out"):
-        left_out.append(f"{counted(rows, 'row')} with no target")
+        lack = (
+            "a target missing" if "targets" in origin else "no target" + " or no event" * ("event" in origin)
+        )
+        left_out.append(f"{counted(rows, 'row')} with {lack}")
     return [*lines, f"Left out: {'; '.join(left_out)}"] if left_out else lines
 
 
