@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskgraph.describe.data.dimensions import is_xarray, rows_first, target_frame
 from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.lazy import computed
 from riskgraph.describe.data.partitioned import Partitioned
@@ -26,7 +27,7 @@ from riskgraph.describe.data.target_columns import (
     survival_target,
 )
 from riskgraph.describe.data.targets import KINDS, SURVIVAL, GivenTarget, TargetKind
-from riskgraph.errors import Notice, check_choice, refuse
+from riskgraph.errors import check_choice, refuse
 from riskgraph.estimators.inputs.frames import as_features
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 
@@ -58,10 +59,11 @@ class Data:
     y : array-like, optional
         The target. Leave it out for density estimation. If it is shaped (rows, 1), estimators get it so.
         Several numbers or several 0/1 labels are a frame, a matrix, or an xarray array or Dataset, whose
-        labels are kept. For survival it is the durations, or scikit-survival's structured array.
+        labels are kept, less any target that it has no value for. For survival it is the durations, or
+        scikit-survival's structured array.
     event : array-like, optional
         For survival: 1 or `True` where the duration ended in the event, and 0 or `False` where the row was
-        censored. For other codes, set `positive` to that of the event.
+        censored. For other codes, set `positive` to that of the event, or to a list of them.
     horizon : number or list, optional
         For survival: the duration up to which Uno's concordance and the integrated Brier score go, or a
         list of all the times at which curves are scored. By default, a tenth of the rows outlast it.
@@ -109,12 +111,9 @@ class Data:
         copies: str | None = None,
     ) -> None:
         given = {"y": y, "groups": groups, "time": time, "weights": weights, "ids": ids, "segments": segments}
-        row_dimensions = tuple(getattr(X, "dims", ())) if hasattr(X, "coords") else ()
+        X, row_dimension = rows_first(X, [*given.values(), event])
         X, given = computed(X, given | {"event": event})
         y, groups, time, weights, ids, segments, event = given.values()
-        # For features with no index in memory. A frame's own is read when it is needed, since it may change.
-        indexed = [each for each in (X, y) if isinstance(each, pd.Series | pd.DataFrame)]
-        self._index = indexed[0].index if indexed and not isinstance(X, pd.DataFrame) else None
         self.X = X if isinstance(X, Partitions | Partitioned) else as_features(X)
         source = self._source
         if 0 in source.shape:
@@ -123,7 +122,11 @@ class Data:
         rows = source.shape[0]
         if copies is not None:
             check_choice("copies", copies, ("together", "independent"))
-        y = as_table(y, rows, row_dimensions)
+        y, self._notices = target_frame(y, rows, row_dimension) if is_xarray(y) else (y, [])
+        # For features with no index in memory. A frame's own is read when it is needed, since it may change.
+        indexed = [each for each in (X, y) if isinstance(each, pd.Series | pd.DataFrame)]
+        self._index = indexed[0].index if indexed and not isinstance(X, pd.DataFrame) else None
+        y = as_table(y, rows)
         names = {"target": getattr(y, "name", None), "group": getattr(groups, "name", None)}
         self._roles = {role: name for role, name in names.items() if isinstance(name, str) and name}
         self.y: np.ndarray | None = None
@@ -153,7 +156,6 @@ class Data:
         self.copies = copies
         # `read` records here how the file was read, so that new rows can be read the same way.
         self._origin: dict[str, Any] = {}
-        self._notices: list[Notice] = []
         self._unlabelled: Any = None
         self._as_written: Any = None
 

@@ -1,5 +1,7 @@
 """Checks the columns that `Data` is given, and reads a target of any form."""
 
+from collections.abc import Set
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from riskgraph.errors import InputError, is_number, listed, nearest, refuse
-from riskgraph.estimators.inputs.frames import as_pandas
+from riskgraph.estimators.inputs.frames import as_pandas, is_arrow, is_polars
 from riskgraph.estimators.inputs.spelling import loosely
 from riskgraph.estimators.kaplan_meier import as_records
 
@@ -44,27 +46,31 @@ def check_finite(argument: str, values: np.ndarray) -> None:
         raise refuse(argument, "finite", values[bad[0]].item(), f"Mend row {bad[0]} and any like it.")
 
 
-def as_table(y: Any, rows: int, row_dimensions: tuple[Any, ...]) -> Any:
-    """Any matrix as an array or a frame with its targets along the columns, and anything else as it is.
-
-    Of an xarray object, the rows lie along one of the `row_dimensions`, which are those of X, or else along
-    the first of that length. All its other dimensions together make the targets.
-    """
+def as_table(y: Any, rows: int) -> Any:
+    """Any matrix as an array or a frame with its targets along the columns, and a column as it is."""
     if sparse.issparse(y):
         return y.toarray()
-    if not hasattr(y, "coords"):
-        return as_pandas(y)
-    if hasattr(y, "data_vars"):
-        y = next(iter(y.values())) if len(y) == 1 else y.to_dataarray("variable")
-    dimensions = [each for each in (*row_dimensions[:1], *y.dims) if y.sizes.get(each) == rows]
-    if y.ndim == 1 or not dimensions:
-        return y
-    others = [each for each in y.dims if each != dimensions[0]]
-    labels = [y.get_index(each).rename(each) if y.get_index(each).nlevels == 1 else None for each in others]
-    if len(others) > 1 and any(each is None for each in labels):
-        raise refuse("y's dimensions", "all stacked into one, or none", y.dims, "Pass y.unstack().")
-    columns = pd.MultiIndex.from_product(labels) if len(others) > 1 else y.get_index(others[0])
-    return pd.DataFrame(y.transpose(dimensions[0], *others).to_numpy().reshape(rows, -1), columns=columns)
+    if isinstance(y, dict) and y:
+        return pd.DataFrame({name: one_column(f"the target {name!r}", y[name], rows) for name in y})
+    if is_polars(y, "LazyFrame"):
+        raise refuse("y", "a frame that holds its rows", "LazyFrame", "Pass y.collect().")
+    y = y.to_pandas() if is_arrow(y, "RecordBatch") else as_pandas(y)
+    if isinstance(y, list | tuple | pd.Series) and len(y) and _are_label_sets(y):
+        way_out = (
+            "Turn each row's labels into columns of 0 and 1, as scikit-learn's MultiLabelBinarizer does."
+        )
+        raise refuse("y", "a value a row, or a table of targets", list(islice(y, 3)), way_out)
+    if np.ndim(y) > 2:
+        way_out = "Pass y.reshape(len(y), -1), or an xarray array, whose labels are kept."
+        raise refuse("y's shape", f"({rows},) or ({rows}, targets)", np.shape(y), way_out)
+    return y
+
+
+def _are_label_sets(y: Any) -> bool:
+    """Whether its rows hold collections that make no matrix."""
+    if not pd.api.types.is_list_like(first := next(iter(y))):
+        return False
+    return isinstance(y, pd.Series) or isinstance(first, Set) or len(set(map(np.shape, y))) > 1
 
 
 def has_several_columns(y: Any) -> bool:
@@ -123,13 +129,13 @@ def _numbers(name: Any, column: pd.Series) -> np.ndarray:
 
 
 def _storable(labels: pd.Index) -> pd.Index:
-    """Numbers and dates stay what they are, and any other label is text."""
+    """Numbers, dates and time spans stay what they are, and any other label is text."""
     if isinstance(labels, pd.MultiIndex):
         levels = [_storable(labels.get_level_values(level)) for level in range(labels.nlevels)]
         return pd.MultiIndex.from_arrays(levels)
     labels, name = labels.infer_objects(), None if labels.name is None else str(labels.name)
-    if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iufM":
-        return pd.Index(labels.to_numpy("datetime64[ns]" if labels.dtype.kind == "M" else None), name=name)
+    if isinstance(labels.dtype, np.dtype) and (kind := labels.dtype.kind) in "iufMm":
+        return pd.Index(labels.to_numpy(f"{kind}8[ns]" if kind in "Mm" else None), name=name)
     return pd.Index(list(map(str, labels)), dtype=object, name=name)
 
 
@@ -149,7 +155,7 @@ def has_records(y: Any) -> bool:
 
 
 def survival_target(y: Any, event: Any, positive: Any, rows: int) -> np.ndarray:
-    """In scikit-survival's form. Any `positive` is the value of `event` that marks an event."""
+    """In scikit-survival's form. Any `positive` is the value of `event` that marks an event, or a list."""
     names: tuple[str, ...] = ("event", "time")
     if has_records(y):
         if event is not None:
@@ -183,9 +189,12 @@ def as_events(column: pd.Series, positive: Any) -> np.ndarray:
         rule = "1 or True where the event was seen, and 0 or False where the row was censored"
         way_out = "Set positive to the value that marks an event; any other then counts as censored."
         raise refuse("event", rule, sorted(values.tolist(), key=str), way_out)
-    if not (is_event := np.array([_code(each) == _code(positive) for each in values.tolist()])).any():
-        raise refuse("positive", "one of the event's values", positive, nearest(positive, values.tolist()))
-    return is_event[codes]
+    known = pd.Index(list(map(_code, values.tolist())))
+    wanted = list(positive) if pd.api.types.is_list_like(positive) else [positive]
+    for each in wanted or [positive]:
+        if _code(each) not in known:
+            raise refuse("positive", "one of the event's values", each, nearest(each, values.tolist()))
+    return known.isin(list(map(_code, wanted)))[codes]
 
 
 def _code(value: Any) -> str:
@@ -195,11 +204,12 @@ def _code(value: Any) -> str:
 
 def checked_horizon(horizon: Any) -> Any:
     """A duration, or a list of them."""
-    each = list(horizon) if np.ndim(horizon) == 1 else [horizon]
+    is_list = pd.api.types.is_list_like(horizon) and not isinstance(horizon, dict)
+    each = list(horizon) if is_list else [horizon]
     each = [pd.Timedelta(one) / pd.Timedelta(days=1) if _is_span(one) else one for one in each]
     if not each or not all(is_number(one) and 0 < one < np.inf for one in each):
         raise refuse("horizon", "a duration above 0, or a list of them", horizon, "Try horizon=365.")
-    return list(map(float, each)) if np.ndim(horizon) else float(each[0])
+    return list(map(float, each)) if is_list else float(each[0])
 
 
 def _is_span(value: Any) -> bool:
