@@ -51,6 +51,22 @@ def job(tmp_path, client):
     return make
 
 
+@pytest.mark.parametrize("has_event", [False, True])
+def test_several_targets_and_survival_reach_the_driver(tmp_path, client, has_event):
+    data = rg.Data(DATA.X, {"u": DATA.y, "v": DATA.y**2})
+    if has_event:
+        data = rg.Data(DATA.X, abs(DATA.y), event=DATA.y > 0, horizon=0.5)
+    arguments = {
+        "models": "baseline",
+        "estimate": rg.KFold(2),
+        "loss": "integrated_brier" * has_event or None,
+    }
+    Job(
+        tmp_path, client, Evaluation(execution=Execution(), arguments=arguments, source=RunSource()), data
+    ).drive()
+    assert rg.open(tmp_path).estimate().equals(rg.evaluate(data, **arguments, client=client).estimate())
+
+
 def riskgraph(*words, status=0):
     ended = CliRunner().invoke(app, list(map(str, words)))
     assert ended.exit_code == status, ended.output

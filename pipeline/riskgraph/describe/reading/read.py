@@ -112,7 +112,7 @@ def read(
         they are dropped or have another role.
     positive : label, optional
         The class that scores such as F1 are about. Of two, it is by default 1 or `True`, or else the rarer.
-        For survival it is the code of the event, and any other counts as censored.
+        For survival it is the code of the event, or a list of them, and any other counts as censored.
     task : {"classification", "regression", "density", "survival"}, optional
         By default it follows from the estimators, and then from the target.
     copies : {"together", "independent"}, optional

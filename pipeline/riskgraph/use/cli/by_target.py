@@ -50,8 +50,11 @@ def target_view(run: RunContents, loss: Any) -> SegmentView:
         f"Of {model}. {'Higher' if facts.flipped else 'Lower'} is better. The gain is over a baseline that "
         "ignores the features. Adjusted p allows for the number of targets; the intervals do not."
     )
-    finding = f"{model} clearly beats the baseline on {_which(own.index[own['beats_baseline']], len(own))}."
-    if own["p_gain"].isna().all():
+    if len(beaten := own.index[own["beats_baseline"]]):
+        finding = f"{model} clearly beats the baseline on {_which(beaten, len(own))}."
+    elif own["p_gain"].notna().any():
+        finding = "No target shows a clear gain over the baseline."
+    else:
         finding = "No target could be tested against the baseline."
     return SegmentView(model, rows, caption, finding, frame)
 
@@ -75,6 +78,6 @@ def pairs_by_target(
 
 
 def _which(names: Any, count: int) -> str:
-    if len(names) in (0, count):
-        return "every target" if len(names) else "no target"
+    if len(names) == count:
+        return "every target"
     return in_words(list(names)) if len(names) <= 3 else f"{len(names):,} of the {count:,} targets"

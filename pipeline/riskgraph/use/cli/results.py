@@ -60,7 +60,7 @@ def show(
     costs = winners_view(contents, loss, margin) if winners or margin is not None else None
     caught = opened.gains() if gains else None
     if as_json:
-        segments = {}
+        segments: dict[str, Any] = {}
         if of_targets is not None:
             rows = as_records(of_targets.frame.reset_index())
             segments["targets"] = {"estimate": rows, "verdict": of_targets.finding}

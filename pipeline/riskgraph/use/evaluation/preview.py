@@ -59,8 +59,11 @@ class PlanPreview:
         study, counts = self._plan.study, self.counts
         roles = {"select": study.pruning or study.select, "estimate": study.estimate}
         schemes = ", ".join(f"{role} by {scheme}" for role, scheme in roles.items() if scheme)
+        targets, horizons = study.table.truth.targets, study.table.truth.horizons
+        of_targets = "" if targets is None else f" of {len(targets):,} targets"
         lines = [
-            f"Plan: {study.table.kind.name} on {len(study.table):,} rows; {schemes}",
+            f"Plan: {study.table.kind.name}{of_targets} on {len(study.table):,} rows; {schemes}",
+            *([] if horizons is None else [f"Horizons: {', '.join(f'{time:.12g}' for time in horizons)}"]),
             f"{counted(len(study.models), 'model')}, "
             f"{self._of_candidates()}, "
             f"{len(self._plan.index.training_sets) - len(self._plan.index.pilots):,} training sets",
