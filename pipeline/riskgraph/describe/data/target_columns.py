@@ -1,5 +1,7 @@
 """Checks the columns that `Data` is given, and reads a target of any form."""
 
+from collections.abc import Set
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from riskgraph.errors import InputError, is_number, listed, nearest, refuse
-from riskgraph.estimators.inputs.frames import as_pandas
+from riskgraph.estimators.inputs.frames import as_pandas, is_arrow, is_polars
+from riskgraph.estimators.inputs.spelling import loosely
 from riskgraph.estimators.kaplan_meier import as_records
 
 _INDICATORS = {
@@ -43,27 +46,31 @@ def check_finite(argument: str, values: np.ndarray) -> None:
         raise refuse(argument, "finite", values[bad[0]].item(), f"Mend row {bad[0]} and any like it.")
 
 
-def as_table(y: Any, rows: int, row_dimensions: tuple[Any, ...]) -> Any:
-    """Any matrix as an array or a frame with its targets along the columns, and anything else as it is.
-
-    Of an xarray object, the rows lie along one of the `row_dimensions`, which are those of X, or else along
-    the first of that length. All its other dimensions together make the targets.
-    """
+def as_table(y: Any, rows: int) -> Any:
+    """Any matrix as an array or a frame with its targets along the columns, and a column as it is."""
     if sparse.issparse(y):
         return y.toarray()
-    if not hasattr(y, "coords"):
-        return as_pandas(y)
-    if hasattr(y, "data_vars"):
-        y = next(iter(y.values())) if len(y) == 1 else y.to_dataarray("variable")
-    dimensions = [each for each in (*row_dimensions[:1], *y.dims) if y.sizes.get(each) == rows]
-    if y.ndim == 1 or not dimensions:
-        return y
-    others = [each for each in y.dims if each != dimensions[0]]
-    labels = [y.get_index(each).rename(each) if y.get_index(each).nlevels == 1 else None for each in others]
-    if len(others) > 1 and any(each is None for each in labels):
-        raise refuse("y's dimensions", "all stacked into one, or none", y.dims, "Pass y.unstack().")
-    columns = pd.MultiIndex.from_product(labels) if len(others) > 1 else y.get_index(others[0])
-    return pd.DataFrame(y.transpose(dimensions[0], *others).to_numpy().reshape(rows, -1), columns=columns)
+    if isinstance(y, dict) and y:
+        return pd.DataFrame({name: one_column(f"the target {name!r}", y[name], rows) for name in y})
+    if is_polars(y, "LazyFrame"):
+        raise refuse("y", "a frame that holds its rows", "LazyFrame", "Pass y.collect().")
+    y = y.to_pandas() if is_arrow(y, "RecordBatch") else as_pandas(y)
+    if isinstance(y, list | tuple | pd.Series) and len(y) and _are_label_sets(y):
+        way_out = (
+            "Turn each row's labels into columns of 0 and 1, as scikit-learn's MultiLabelBinarizer does."
+        )
+        raise refuse("y", "a value a row, or a table of targets", list(islice(y, 3)), way_out)
+    if np.ndim(y) > 2:
+        way_out = "Pass y.reshape(len(y), -1), or an xarray array, whose labels are kept."
+        raise refuse("y's shape", f"({rows},) or ({rows}, targets)", np.shape(y), way_out)
+    return y
+
+
+def _are_label_sets(y: Any) -> bool:
+    """Whether its rows hold collections that make no matrix."""
+    if not pd.api.types.is_list_like(first := next(iter(y))):
+        return False
+    return isinstance(y, pd.Series) or isinstance(first, Set) or len(set(map(np.shape, y))) > 1
 
 
 def has_several_columns(y: Any) -> bool:
@@ -115,28 +122,32 @@ def _numbers(name: Any, column: pd.Series) -> np.ndarray:
     values = pd.Series(column.to_numpy()).infer_objects()
     if values.dtype.kind in "biuf":
         return values.to_numpy()
-    if (marks := _indicator(values)) is None:
+    if (marks := as_marks(values)).hasnans:
         way_out = "Give each class a column of 0 and 1, as pandas.get_dummies does, or study it by itself."
         raise refuse(f"the target {name!r}", "numbers, or yes and no", values.unique()[:5].tolist(), way_out)
-    return marks
+    return marks.to_numpy(bool)
 
 
 def _storable(labels: pd.Index) -> pd.Index:
-    """Numbers and dates stay what they are, and any other label is text."""
+    """Numbers, dates and time spans stay what they are, and any other label is text."""
     if isinstance(labels, pd.MultiIndex):
         levels = [_storable(labels.get_level_values(level)) for level in range(labels.nlevels)]
         return pd.MultiIndex.from_arrays(levels)
     labels, name = labels.infer_objects(), None if labels.name is None else str(labels.name)
-    if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iufM":
-        return pd.Index(labels.to_numpy("datetime64[ns]" if labels.dtype.kind == "M" else None), name=name)
+    if isinstance(labels.dtype, np.dtype) and (kind := labels.dtype.kind) in "iufMm":
+        return pd.Index(labels.to_numpy(f"{kind}8[ns]" if kind in "Mm" else None), name=name)
     return pd.Index(list(map(str, labels)), dtype=object, name=name)
 
 
-def _indicator(column: pd.Series) -> np.ndarray | None:
-    """True and false, however they are spelt; None if the column has anything else."""
+def as_marks(column: pd.Series) -> pd.Series:
+    """True and false, however they are spelt, and missing for anything else."""
     codes, values = pd.factorize(column)
-    marks = [_INDICATORS.get(str(each).strip().lower()) for each in values]
-    return None if None in marks else np.array(marks, bool)[codes]
+    if column.dtype.kind in "iuf":  # quantities may have as many values as rows
+        marks = pd.array(values == 1, "boolean")
+        marks[np.asarray((values != 0) & (values != 1))] = pd.NA
+    else:
+        marks = pd.array([_INDICATORS.get(loosely(str(each))) for each in values.tolist()], "boolean")
+    return pd.Series(marks.take(codes, allow_fill=True), column.index, name=column.name)
 
 
 def has_records(y: Any) -> bool:
@@ -144,7 +155,7 @@ def has_records(y: Any) -> bool:
 
 
 def survival_target(y: Any, event: Any, positive: Any, rows: int) -> np.ndarray:
-    """In scikit-survival's form. Any `positive` is the value of `event` that marks an event."""
+    """In scikit-survival's form. Any `positive` is the value of `event` that marks an event, or a list."""
     names: tuple[str, ...] = ("event", "time")
     if has_records(y):
         if event is not None:
@@ -165,36 +176,40 @@ def survival_target(y: Any, event: Any, positive: Any, rows: int) -> np.ndarray:
     check_finite("the durations", values := durations.to_numpy(float))
     if values[row := values.argmin()] < 0:
         raise refuse("the durations", "0 or more", values[row].item(), f"Mend row {row} and any like it.")
-    return as_records(values, _events(one_column("event", event, rows), positive), names)
+    return as_records(values, as_events(one_column("event", event, rows), positive), names)
 
 
-def _events(column: pd.Series, positive: Any) -> np.ndarray:
-    codes, values = pd.factorize(column, sort=True)
-    if positive is not None:
-        # The command line gives text, whatever the values are.
-        spellings = ({str(each), f"{each:g}" if is_number(each) else str(each)} for each in values)
-        marks = [
-            each == positive or str(positive) in texts for each, texts in zip(values, spellings, strict=True)
-        ]
-        if not any(marks):
-            raise refuse(
-                "positive", "one of the event's values", positive, nearest(positive, values.tolist())
-            )
-        return np.array(marks)[codes]
-    if (found := _indicator(column)) is None:
+def as_events(column: pd.Series, positive: Any) -> np.ndarray:
+    """Which rows ended in the event. The command line gives `positive` as text, whatever the values are."""
+    marks = as_marks(column)
+    if not marks.hasnans and (side := positive is None or _INDICATORS.get(_code(positive))) is not None:
+        return marks.to_numpy(bool) == side
+    codes, values = pd.factorize(column)
+    if positive is None:
         rule = "1 or True where the event was seen, and 0 or False where the row was censored"
         way_out = "Set positive to the value that marks an event; any other then counts as censored."
-        raise refuse("event", rule, values.tolist(), way_out)
-    return found
+        raise refuse("event", rule, sorted(values.tolist(), key=str), way_out)
+    known = pd.Index(list(map(_code, values.tolist())))
+    wanted = list(positive) if pd.api.types.is_list_like(positive) else [positive]
+    for each in wanted or [positive]:
+        if _code(each) not in known:
+            raise refuse("positive", "one of the event's values", each, nearest(each, values.tolist()))
+    return known.isin(list(map(_code, wanted)))[codes]
+
+
+def _code(value: Any) -> str:
+    """The same for 2 and 2.0, and for Dead and dead, or a slip would count as censored."""
+    return loosely(str(value)).removesuffix(".0")
 
 
 def checked_horizon(horizon: Any) -> Any:
     """A duration, or a list of them."""
-    each = list(horizon) if np.ndim(horizon) == 1 else [horizon]
+    is_list = pd.api.types.is_list_like(horizon) and not isinstance(horizon, dict)
+    each = list(horizon) if is_list else [horizon]
     each = [pd.Timedelta(one) / pd.Timedelta(days=1) if _is_span(one) else one for one in each]
     if not each or not all(is_number(one) and 0 < one < np.inf for one in each):
         raise refuse("horizon", "a duration above 0, or a list of them", horizon, "Try horizon=365.")
-    return list(map(float, each)) if np.ndim(horizon) else float(each[0])
+    return list(map(float, each)) if is_list else float(each[0])
 
 
 def _is_span(value: Any) -> bool:
