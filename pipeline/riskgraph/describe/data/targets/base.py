@@ -96,8 +96,10 @@ class Truth:
         """As text, with the levels of stacked targets joined."""
         if self.targets is None:
             return []
-        levels = (self.targets.get_level_values(level).astype(str) for level in range(self.targets.nlevels))
-        return list(map(", ".join, zip(*levels, strict=True)))
+        levels = map(self.targets.get_level_values, range(self.targets.nlevels))
+        # pandas would write a single-precision 0.1 with 17 digits.
+        texts = ((each.to_numpy() if each.dtype.kind == "f" else each).astype(str) for each in levels)
+        return list(map(", ".join, zip(*texts, strict=True)))
 
     @property
     def axis_labels(self) -> np.ndarray | pd.Index | None:
