@@ -17,6 +17,7 @@ from riskgraph.conclude.runs.verdict import (
     in_words,
     loss_words,
     row_models,
+    scope_notes,
     selection_risks,
     spelled_out,
 )
@@ -106,6 +107,7 @@ def loss_table(run: RunContents, measured: list[Measured], verdict: Verdict) -> 
     positive = run.metadata.positive if len(losses) > 1 and any(f.about_positive for f in losses) else None
     caption = [
         _direction(losses),
+        *scope_notes(run, losses),
         *[f"The positive class is {positive!r}."] * (positive is not None),
         *["Under each figure is its 95% interval."] * (len(rows) > len(first)),
         *[f"The best {_MOST_ROWS} of {len(risks):,} are shown."] * (len(shown) < len(risks)),

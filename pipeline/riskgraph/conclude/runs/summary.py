@@ -15,7 +15,13 @@ from riskgraph.conclude.runs.scheme_words import protocol_words
 from riskgraph.conclude.runs.table_notes import notes
 from riskgraph.conclude.runs.targets import target_detail
 from riskgraph.conclude.runs.trials import count_candidates
-from riskgraph.conclude.runs.verdict import Verdict, headline, verdict_of_estimates, verdict_of_selection
+from riskgraph.conclude.runs.verdict import (
+    Verdict,
+    headline,
+    scope_notes,
+    verdict_of_estimates,
+    verdict_of_selection,
+)
 from riskgraph.errors import Notice, counted
 from riskgraph.keep.results.contents import RunContents, as_records, segment_names
 from riskgraph.keep.results.holding import holding
@@ -40,15 +46,15 @@ class Summary(NamedTuple):
 
 
 @holding()
-def summarise(run: RunContents, loss: Any = None) -> Summary:
+def summarise(run: RunContents, loss: Any = None, by_target: bool = True) -> Summary:
+    """`by_target` asks for a detail on each of several targets, for which a report has a section."""
     measured = measure(run, loss)
     verdict = _verdict(run, measured[0])
     table = loss_table(run, measured, verdict)
     said = (share_below_text(run.estimate, by, headline(run, found)) for _, by, found in measured if found)
     details = [Detail(text) for text in said if text]
-    _, scored, found = measured[0]
-    if "target" in run.data and found and (quoted := headline(run, found)) is not None:
-        details += filter(None, [target_detail(run, scored, quoted)])
+    if by_target and (detail := _target_detail(run, measured[0])):
+        details.append(detail)
     if has_operating_points(run):
         caption, rows, frame = operating_point_table(run)
         details.append(Detail(caption, rows, tuple(range(len(rows[0])))[-3:], "operating-point", frame))
@@ -57,6 +63,13 @@ def summarise(run: RunContents, loss: Any = None) -> Summary:
         heading = [table.rows[0][0], "chosen settings" if is_chosen else "settings"]
         details.append(Detail("", [heading, *map(list, table.settings.items())]))
     return Summary(_heading(run), measured, table, details, verdict.text, _notices(run, measured[0]))
+
+
+def _target_detail(run: RunContents, measured: Measured) -> Detail | None:
+    _, scored, found = measured
+    if "target" in run.data and found and (quoted := headline(run, found)) is not None:
+        return target_detail(run, scored, quoted)
+    return None
 
 
 def _heading(run: RunContents) -> list[str]:
@@ -198,9 +211,24 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
         "loss": facts.name,
         **({"other_losses": tables} if tables else {}),
         **({"operating_point": as_records(operating_points(run))} if has_operating_points(run) else {}),
+        **_about_target(run, measured[0]),
         "verdict": verdict.text,
-        "notes": notes(run, facts, measured[0].found, verdict),
+        "notes": [
+            *scope_notes(run, [each.scored.facts for each in measured]),
+            *notes(run, facts, measured[0].found, verdict),
+        ],
     }
+
+
+def _about_target(run: RunContents, measured: Measured) -> dict[str, Any]:
+    if "horizon" in run.data:
+        return {"events": int(run.data["event"].sum()), "horizons": run.data["horizon"].tolist()}
+    if "target" not in run.data:
+        return {}
+    about: dict[str, Any] = {"targets": (names := run.data.truth.target_names)}
+    if (detail := _target_detail(run, measured)) and (frame := detail.frame) is not None:
+        about["by_target"] = as_records(frame.reset_index().assign(target=names * len(run.estimate.names)))
+    return about
 
 
 def _records(run: RunContents, measured: Measured) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ A verdict is at most three short sentences: which model, what to expect, and wha
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from riskgraph.conclude.inference.estimates import Estimates, score_column
 from riskgraph.conclude.runs.operating_points import expected_rates
 from riskgraph.conclude.runs.rivals import BETTER, TIED, UNTESTED, WORSE, Rivals, rivals_of, simple_model
 from riskgraph.describe.losses.base import Facts
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.describe.schemes.selection import ROUNDING
 from riskgraph.keep.results.contents import RunContents
@@ -40,6 +41,11 @@ _LOSS_WORDS = {
     "r2": "R²",
     "average_precision": "average precision",
     "balanced_accuracy": "balanced accuracy",
+    "jaccard": "Jaccard index",
+    "hamming": "Hamming loss",
+    "concordance": "Harrell's concordance",
+    "uno_concordance": "Uno's concordance",
+    "integrated_brier": "integrated Brier score",
 }
 _STANDING_WORDS = {
     WORSE: "is clearly better than",
@@ -47,6 +53,7 @@ _STANDING_WORDS = {
     TIED: "cannot be told from",
     UNTESTED: "could not be tested against",
 }
+_NO_PLAIN_MEAN = re.compile(r"accuracy|.*_(micro|weighted|samples)")
 _IGNORES = ", which ignores the features"
 _ALL_INFINITE = (
     "No model has a finite risk, so none can be called the best. Look for predictions that have diverged, or "
@@ -65,12 +72,36 @@ class Verdict(NamedTuple):
 def spelled_out(loss: str) -> str:
     if quantile := re.fullmatch(r"pinball_(0?\.\d+)", loss):
         return f"{100 * float(quantile[1]):g}% quantile loss"
+    if averaged := re.fullmatch(r"(f1|precision|recall|jaccard)_(macro|micro|weighted|samples)", loss):
+        return f"{averaged[2].replace('samples', 'per-row')} {spelled_out(averaged[1])}"
     return _LOSS_WORDS.get(loss, loss)
 
 
 def loss_words(run: RunContents, facts: Facts) -> str:
     words, positive = spelled_out(facts.name), run.metadata.positive
     return f"{words} for {positive!r}" if facts.about_positive and positive is not None else words
+
+
+def target_facts(scored: Scored) -> Facts:
+    """Of the loss by which each of several targets is scored."""
+    return scored.loss.single.facts if scored.loss and scored.loss.single else scored.facts
+
+
+def scope_notes(run: RunContents, losses: Sequence[Facts]) -> list[str]:
+    """What the names of these losses leave open: how targets are averaged, or which times count."""
+    names, notes = [facts.name for facts in losses if is_built_in(facts)], []
+    if "target" in run.data:
+        means = [spelled_out(name) for name in names if not _NO_PLAIN_MEAN.fullmatch(name)]
+        which = "Each figure" if len(means) == len(losses) else f"The {in_words(means or [''], len(names))}"
+        verb = "are means" if 1 < len(means) < len(losses) else "is a mean"
+        notes += [f"{which} {verb} over the {len(run.data['target']):,} targets."] * bool(means)
+        notes += ["Accuracy is the share of rows with every label right."] * ("accuracy" in names)
+    if (horizons := run.data.get("horizon")) is not None:
+        first, last = (f"{time:,.12g}" for time in horizons[[0, -1]])
+        times = f"covers the times from {first} to {last}" if len(horizons) > 1 else f"is that at time {last}"
+        notes += [f"Uno's concordance counts the events before time {last}."] * ("uno_concordance" in names)
+        notes += [f"The integrated Brier score {times}."] * ("integrated_brier" in names)
+    return notes
 
 
 def as_shown(table: pd.DataFrame, facts: Facts) -> pd.DataFrame:
@@ -189,7 +220,7 @@ def _measure(run: RunContents, facts: Facts, value: str) -> str:
 
 
 def _with_article(measure: str) -> str:
-    return f"{'an' if re.match(r'[aeiou8]|RMS|R²|F1', measure) else 'a'} {measure}"
+    return f"{'an' if re.match(r'[aeiou8]|RMS|R²|F1|Uno', measure) else 'a'} {measure}"
 
 
 def _what_it_beats(run: RunContents, found: Estimates, leader: int, standings: dict[int, str]) -> str:
@@ -243,6 +274,8 @@ def in_words(names: list[str], most: int = 4) -> str:
 def with_measure(frame: pd.DataFrame, run: RunContents, facts: Facts, level: float) -> pd.DataFrame:
     score = score_column(facts) if facts.flipped else None
     frame.attrs |= {"measure": loss_words(run, facts), "score": score, "level": float(level)}
+    if "target" not in [*frame.index.names, *frame] and (notes := scope_notes(run, [facts])):
+        frame.attrs["notes"] = notes
     return frame
 
 
