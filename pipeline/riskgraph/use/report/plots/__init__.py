@@ -1,5 +1,6 @@
 """Plots of a stored run. Each draws on `ax`, or on a new figure, and returns the axes."""
 
+from riskgraph.use.report.plots.by_target import targets
 from riskgraph.use.report.plots.classes import confusion
 from riskgraph.use.report.plots.in_time import forecast, over_time
 from riskgraph.use.report.plots.intervals import differences, risks, segments
@@ -10,6 +11,7 @@ from riskgraph.use.report.plots.ranked_rows import lift, precision_recall, roc
 from riskgraph.use.report.plots.ranks import critical_difference
 from riskgraph.use.report.plots.rows import residuals, splits
 from riskgraph.use.report.plots.searches import each_parameter, parameter_ranking, progress, validation_curves
+from riskgraph.use.report.plots.survival_curves import survival
 
 __all__ = [
     "calibration",
@@ -31,5 +33,7 @@ __all__ = [
     "roc",
     "segments",
     "splits",
+    "survival",
+    "targets",
     "validation_curves",
 ]

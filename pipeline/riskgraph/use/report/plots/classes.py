@@ -21,6 +21,7 @@ from riskgraph.use.report.plots.common import (
     column_of,
     columns_of,
     describe,
+    for_target,
     short,
 )
 
@@ -68,7 +69,8 @@ def class_lines(
         )
     if code is not None:
         lines = [ClassLine(short(name), column, code) for name, column in found]
-        return lines, f"{truth.class_names[code]!r} against the rest"
+        label = truth.class_names[code]
+        return lines, f"{label!r}{for_target(run) or ' against the rest'}"
     if len(found) > 1 or truth.class_count > 2 * len(COLOURS):
         way_out = f"Try positive={truth.class_names[0]!r}."
         raise refuse("positive", "a class, with this many curves to choose from", positive, way_out)
@@ -81,7 +83,7 @@ def line_style(place: int) -> dict[str, Any]:
     return {"color": COLOURS[place % len(COLOURS)], "linestyle": "-" if place < len(COLOURS) else "--"}
 
 
-def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
+def confusion(run: Run, *, model: str | None = None, target: Any = None, ax: Axes | None = None) -> Axes:
     """Plot the confusion matrix of one model, over the test rows of all splits.
 
     Each row is a true class, and shows how many of its rows were predicted as each class, and what share of
@@ -94,6 +96,8 @@ def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
         What `rg.evaluate` or `rg.open` returns.
     model : str, optional
         The model to draw. By default `"(selected)"` if the run has that row, or else the best model.
+    target : label, optional
+        Which of several targets to draw. A run that has several needs it.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -110,7 +114,7 @@ def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     >>> rg.plots.confusion(run).get_title('left')
     'bayes: rows, and shares of each true class'
     """
-    contents = checked_contents(run, CLASSES)
+    contents = checked_contents(run, CLASSES, target)
     results, column = contents.estimate, column_of(contents, model)
     truth = results.tested.truth.take(results.main_samples)
     count, predicted = truth.class_count, results.predictions([column])[0, results.main_samples]
@@ -140,7 +144,7 @@ def confusion(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     else:
         ax.figure.colorbar(image, ax=ax)
     what = "rows, and " * (count <= _MOST_CLASSES_WRITTEN) + "weighted " * (truth.weights is not None)
-    title = f"{results.names[column]}: {what}shares of each true class"
+    title = f"{results.names[column]}{for_target(contents)}: {what}shares of each true class"
     if tests_of_a_row > 1:
         title += f" (mean of {tests_of_a_row:.3g} tests a row)"
     return describe(ax, title, "predicted class", "true class")

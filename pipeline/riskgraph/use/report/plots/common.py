@@ -11,13 +11,15 @@ from matplotlib.figure import Figure
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.summary import printable
 from riskgraph.conclude.runs.verdict import loss_words
-from riskgraph.describe.data.targets import KINDS, TargetKind
+from riskgraph.describe.data.targets import SURVIVAL, TargetKind
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, check_choice, refuse
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.keep.results.holding import held
 from riskgraph.use.diagnostics.diagnostic import rounded
 from riskgraph.use.diagnostics.ticks import round_ticks
+from riskgraph.use.report.plots.one_target import TargetContents
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, GREY, PALE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666", "#BBBBBB"
@@ -67,13 +69,33 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[str]) -> None:
     ax.legend(handles, list(labels), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
 
 
-def checked_contents(run: Any, kind: TargetKind | None = None) -> RunContents:
-    """Refuses what is no run, and with `kind` a run on another kind of target."""
+def checked_contents(run: Any, kind: TargetKind | None = None, target: Any = None) -> RunContents:
+    """Refuses what is no run, and with `kind` a run on another kind of target.
+
+    Of a run with several targets, it gives the one `target`. A plot that asks for a `kind` needs that.
+    """
     if not isinstance(run, Run):
         raise refuse("run", "an rg.Run", type(run).__name__, "Pass what rg.evaluate or rg.open returns.")
-    if kind is not None and KINDS[task := contents_of(run).metadata.task] is not kind:
-        raise refuse("run", f"one of {kind.name} for this plot", task, "Try rg.plots.risks.")
-    return contents_of(run)
+    contents = contents_of(run)
+    own = contents.metadata.target_kind
+    if kind is not None and kind is not own.single:
+        raise refuse("run", f"one of {kind.name} for this plot", own.name, f"Try {suited_plot(contents)}.")
+    if own.single is not own and (kind is not None or target is not None):
+        # A report draws several plots of a target, which share what is held of it.
+        return held((contents, "target", repr(target)), lambda: TargetContents(contents, target))
+    if target is not None:
+        raise refuse("target", "left out unless the run has several targets", target, "Leave it out.")
+    return contents
+
+
+def suited_plot(run: RunContents) -> str:
+    own = run.metadata.target_kind
+    return "rg.plots." + ("survival" if own is SURVIVAL else "risks" if own.single is own else "targets")
+
+
+def for_target(run: RunContents) -> str:
+    """Words for a title, if the plot is about one of several targets."""
+    return f" for the target {run.name}" if isinstance(run, TargetContents) else ""
 
 
 def measure(run: RunContents, facts: Facts) -> str:
@@ -85,10 +107,10 @@ def lowest(risks: np.ndarray, most: int) -> np.ndarray:
     return np.argsort(risks, kind="stable")[:most]
 
 
-def columns_of(run: RunContents, model: Any) -> list[int]:
+def columns_of(run: RunContents, model: Any, loss: Any = None) -> list[int]:
     """The estimate's columns for a name or a list; by default, all that never failed, from the best."""
     results = run.estimate
-    risks = results.mean(results.score())
+    risks = results.mean(results.score(loss))
     if model is None:
         columns = [c for c in lowest(risks, len(risks)).tolist() if not np.isnan(risks[c])]
         if not columns:

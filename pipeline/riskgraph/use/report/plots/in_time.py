@@ -30,6 +30,7 @@ from riskgraph.use.report.plots.common import (
     column_of,
     columns_of,
     describe,
+    for_target,
     legend,
     measure,
     short,
@@ -45,7 +46,9 @@ _TOO_OFTEN = 3
 _NEEDS_TIME = "run must be on data with a time for this plot. Name the time column of the data."
 
 
-def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None = None) -> Axes:
+def over_time(
+    run: Run, *, model: Any = None, loss: Any = None, target: Any = None, ax: Axes | None = None
+) -> Axes:
     """Plot each split's risk across the times that it tests, to show whether the models get worse.
 
     The data must have a time. A single hold-out is cut into up to 20 periods.
@@ -58,6 +61,8 @@ def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None 
         The models to draw. By default, the best eight.
     loss : str, callable, Score or cost matrix, optional
         Another loss by which to score the stored predictions. By default, the run's first.
+    target : label, optional
+        Which of several targets to draw. By default, the run's risk over them all.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -74,7 +79,7 @@ def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None 
     >>> rg.plots.over_time(run).get_xlabel()
     'time'
     """
-    contents = checked_contents(run)
+    contents = checked_contents(run, target=target)
     results = contents.estimate
     if "time" not in contents.data:
         raise InputError(_NEEDS_TIME)
@@ -95,14 +100,16 @@ def over_time(run: Run, *, model: Any = None, loss: Any = None, ax: Axes | None 
         ax.hlines(values, axis.local(firsts), axis.local(lasts), line.get_color(), linewidth=2.5, alpha=0.5)
     axis.mark(ax, np.append(firsts, lasts))
     legend(ax, lines, (short(results.names[column]) for column in columns))
-    return describe(ax, title, axis.label, measure(contents, scored.facts))
+    return describe(ax, title + for_target(contents), axis.label, measure(contents, scored.facts))
 
 
 def _by_period(results: SchemeResults, scored: Scored, columns: list[int]) -> tuple[np.ndarray, ...]:
     """The first time, the last time and the risks of each period."""
     if not scored.facts.by_row:
         rule = "one with a value for each row, since the splits have no scores of their own"
-        raise refuse("loss", rule, scored.facts.name, "Try 'zero_one' or 'absolute'.")
+        kind = results.metadata.target_kind
+        way_out = f"Try {kind.robust_loss or kind.probability_loss or kind.default_loss!r}."
+        raise refuse("loss", rule, scored.facts.name, way_out)
     distinct, points = distinct_codes(results.of_samples("time"))
     periods = np.arange(len(distinct)) * min(_PERIODS, len(distinct)) // len(distinct)
     truth, losses = results.tested.truth, results.row_losses(scored, columns)
@@ -120,6 +127,7 @@ def forecast(
     start: Any = None,
     end: Any = None,
     rows: Any = None,
+    target: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot a regression's test rows over time: the actual values, the predictions and their intervals.
@@ -142,6 +150,8 @@ def forecast(
     rows : array of bool, dict, str or number, optional
         Draw only some rows, such as one shop's: True or False for each row of the data, the name of a group,
         or a value of a stored segment, as in `{"shop": "Leeds"}`.
+    target : label, optional
+        Which of several targets to draw. A run that has several needs it.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -158,7 +168,7 @@ def forecast(
     >>> [text.get_text() for text in rg.plots.forecast(run, start="2024-03-01").get_legend().get_texts()][:3]
     ['actual', 'predicted', '90% interval']
     """
-    contents = checked_contents(run, NUMBERS)
+    contents = checked_contents(run, NUMBERS, target)
     if "time" not in contents.data and contents.estimate.kind != "sequential":
         raise InputError(_NEEDS_TIME)
     results, column, axis = contents.estimate, column_of(contents, model), TimeAxis(contents)

@@ -25,6 +25,7 @@ from riskgraph.use.report.plots.common import (
     checked_contents,
     columns_of,
     describe,
+    for_target,
     legend,
     measure,
 )
@@ -36,7 +37,13 @@ _COSTS_WAY_OUT = "Pass a cost matrix, such as loss=[[0, 1], [5, 0]]."
 
 @holding()
 def calibration(
-    run: Run, *, model: Any = None, positive: Any = None, bins: int = 10, ax: Axes | None = None
+    run: Run,
+    *,
+    model: Any = None,
+    positive: Any = None,
+    bins: int = 10,
+    target: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot how often a class occurs against its predicted probability.
 
@@ -54,6 +61,8 @@ def calibration(
         more, leave it out to draw one model with a curve for each class.
     bins : int, default 10
         The number of points on a line. Each stands for about the same number of test rows.
+    target : label, optional
+        Which of several targets to draw. A run that has several needs it.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -70,7 +79,7 @@ def calibration(
     >>> rg.plots.calibration(run, model="bayes", bins=4).get_ylabel()
     'observed share'
     """
-    contents = checked_contents(run, CLASSES)
+    contents = checked_contents(run, CLASSES, target)
     check_count("bins", bins, 2, "bins=10")
     lines, subject = class_lines(contents, model, positive, ("probability",))
     ax, artists, drawn = axes_for(ax, 4.2), [], []
@@ -91,7 +100,9 @@ def calibration(
 
 
 @holding()
-def cost(run: Run, *, loss: Any = None, model: Any = None, ax: Axes | None = None) -> Axes:
+def cost(
+    run: Run, *, loss: Any = None, model: Any = None, target: Any = None, ax: Axes | None = None
+) -> Axes:
     """Plot the mean cost of a row against the probability from which the positive class is predicted.
 
     A dot marks each model's lowest cost. That is optimistic, since it was picked on the test rows; for an
@@ -106,6 +117,8 @@ def cost(run: Run, *, loss: Any = None, model: Any = None, ax: Axes | None = Non
         first loss of that kind, or else the error rate.
     model : str or list of str, optional
         The models to draw. By default, the best eight that give probabilities.
+    target : label, optional
+        Which of several targets to draw. A run that has several needs it.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -122,7 +135,7 @@ def cost(run: Run, *, loss: Any = None, model: Any = None, ax: Axes | None = Non
     >>> rg.plots.cost(run, loss=[[0, 1], [5, 0]]).get_ylabel()
     'cost (lower is better)'
     """
-    contents = checked_contents(run, CLASSES)
+    contents = checked_contents(run, CLASSES, target)
     truth = contents.data.truth
     if truth.class_count != 2:
         raise refuse("run", "one of two classes for this plot", truth.class_names, "Try rg.plots.confusion.")
@@ -145,7 +158,7 @@ def cost(run: Run, *, loss: Any = None, model: Any = None, ax: Axes | None = Non
         labels.append(f"best if calibrated ({even:.2g})")
     ax.set_xlim(-0.02, 1.02)
     legend(ax, artists, labels)
-    title = f"Predicting {truth.class_names[positive]!r} from a threshold up"
+    title = f"Predicting {truth.class_names[positive]!r}{for_target(contents)} from a threshold up"
     return describe(ax, title, "threshold on the predicted probability", measure(contents, facts))
 
 

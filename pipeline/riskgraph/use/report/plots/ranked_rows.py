@@ -35,7 +35,9 @@ class _Curves(NamedTuple):
 
 
 @holding()
-def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
+def roc(
+    run: Run, *, model: Any = None, positive: Any = None, target: Any = None, ax: Axes | None = None
+) -> Axes:
     """Plot the ROC curve of each model, averaged over the splits.
 
     Each split gets its own curve first, because the outputs of different fits cannot be ranked together. So
@@ -50,6 +52,8 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
     positive : label, optional
         The class to draw against the rest. With two classes it is the data's positive class by default. With
         more, leave it out to draw one model with a curve for each class.
+    target : label, optional
+        Which of several targets to draw. A run that has several needs it.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -66,7 +70,7 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
     >>> rg.plots.roc(run, model="bayes").get_ylabel()
     'true positive rate'
     """
-    contents = checked_contents(run, CLASSES)
+    contents = checked_contents(run, CLASSES, target)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
     found = [(each.true_rates, each.roc_auc) for each in _mean_curves(contents, lines)]
     ax = axes_for(ax, 4.2)
@@ -79,7 +83,9 @@ def roc(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = 
 
 
 @holding()
-def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
+def precision_recall(
+    run: Run, *, model: Any = None, positive: Any = None, target: Any = None, ax: Axes | None = None
+) -> Axes:
     """Plot each model's precision against its recall, averaged over the splits.
 
     With a rare class it says more than a ROC curve. The legend gives the area under each line, which is the
@@ -94,6 +100,8 @@ def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: A
     positive : label, optional
         The class to draw against the rest. With two classes it is the data's positive class by default. With
         more, leave it out to draw one model with a curve for each class.
+    target : label, optional
+        Which of several targets to draw. A run that has several needs it.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -110,7 +118,7 @@ def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: A
     >>> rg.plots.precision_recall(run, model="bayes").get_ylabel()
     'precision'
     """
-    contents = checked_contents(run, CLASSES)
+    contents = checked_contents(run, CLASSES, target)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
     found = [(each.precisions, each.average_precision) for each in _mean_curves(contents, lines)]
     ax = axes_for(ax, 4.2)
@@ -123,7 +131,9 @@ def precision_recall(run: Run, *, model: Any = None, positive: Any = None, ax: A
 
 
 @holding()
-def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None = None) -> Axes:
+def lift(
+    run: Run, *, model: Any = None, positive: Any = None, target: Any = None, ax: Axes | None = None
+) -> Axes:
     """Plot how many times more common a class is among the rows that a model ranks highest.
 
     A lift of 4 at 10% means that the top tenth of the rows holds 40% of the class. The lines are averaged
@@ -138,6 +148,8 @@ def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None =
     positive : label, optional
         The class to draw against the rest. With two classes it is the data's positive class by default. With
         more, leave it out to draw one model with a curve for each class.
+    target : label, optional
+        Which of several targets to draw. A run that has several needs it.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -154,7 +166,7 @@ def lift(run: Run, *, model: Any = None, positive: Any = None, ax: Axes | None =
     >>> rg.plots.lift(run, model="bayes").get_ylabel()
     'lift'
     """
-    contents = checked_contents(run, CLASSES)
+    contents = checked_contents(run, CLASSES, target)
     lines, subject = class_lines(contents, model, positive, _RANKINGS)
     lifts = [each.lifts for each in _mean_curves(contents, lines)]
     found = [(each, np.interp(_SHARE_QUOTED, _SHARES_TAKEN, each)) for each in lifts]

@@ -19,6 +19,7 @@ from riskgraph.use.report.plots.common import (
     checked_contents,
     column_of,
     describe,
+    for_target,
     legend,
 )
 from riskgraph.use.report.plots.time_axis import TimeAxis
@@ -94,7 +95,7 @@ def splits(run: Run, *, ax: Axes | None = None) -> Axes:
     return describe(ax, title, label + f" (one in {step:,} is drawn)" * (step > 1), "split")
 
 
-def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> Axes:
+def residuals(run: Run, *, model: str | None = None, target: Any = None, ax: Axes | None = None) -> Axes:
     """Plot a regression's errors against its predictions, over the test rows of all splits.
 
     An error is the truth minus the prediction. A curve or a funnel shows something that the model misses.
@@ -105,6 +106,8 @@ def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
         What `rg.evaluate` or `rg.open` returns.
     model : str, optional
         The model to draw. By default `"(selected)"` if the run has that row, or else the best model.
+    target : label, optional
+        Which of several targets to draw. A run that has several needs it.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -120,11 +123,11 @@ def residuals(run: Run, *, model: str | None = None, ax: Axes | None = None) -> 
     >>> rg.plots.residuals(run).get_ylabel()
     'truth − prediction'
     """
-    contents = checked_contents(run, NUMBERS)
+    contents = checked_contents(run, NUMBERS, target)
     results, column = contents.estimate, column_of(contents, model)
     predicted = results.predictions([column])[0, results.main_samples]
     errors = results.tested.truth.values[results.main_samples] - predicted
-    ax, title = axes_for(ax), f"Residuals of {results.names[column]} on the test rows"
+    ax, title = axes_for(ax), f"Residuals of {results.names[column]} on the test rows{for_target(contents)}"
     if len(errors) > _MOST_POINTS:
         # Counting in cells keeps every outlier in sight, which a sample of the points would not.
         points = _hexbin_points(predicted, errors)
