@@ -16,6 +16,7 @@ from riskgraph.conclude.runs.score_table import is_over_data_sets, score_table
 from riskgraph.errors import is_number, is_whole, listed, refuse
 
 _P_VALUES = {"p": "p", "p_adjusted": "adjusted p", "p_rest": "adjusted p against the rest"}
+_P_VALUES |= {"p_gain": "adjusted p"}
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _PLAIN_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FIGURES = re.compile(r"-?[\d.,]+(e[+-]\d+)?( (to|±) -?[\d.,]+(e[+-]\d+)?)?")
@@ -215,22 +216,37 @@ def _paper_cells(frame: pd.DataFrame) -> TableCells:
     is_best = table["model"].isin(about.get("best", [])).tolist() if "model" in table else []
     values, lows, highs = table[shown].to_numpy(float).T
     errors = table["se"].to_numpy(float) if _has_figures(table, ["se"]) else (highs - lows) / 4
-    digits = digits_of(values, errors, is_best.index(True) if any(is_best) else None)
-    digits = no_more_than_held(digits, np.concatenate([values, lows, highs]))
+    lead, held = is_best.index(True) if any(is_best) else None, np.concatenate([values, lows, highs])
+    digits = row_digits(table, values, errors, lead)
+    fewer = {each: no_more_than_held(each, held) for each in set(digits)}
+    digits = [fewer[each] for each in digits]
     rest = f"{score}_rest" if score else "rest"
     left_out = {*shown, "se", "low", "high", "method", "rest", "rows_needed"}
+    baseline = f"{score}_baseline" if score else "baseline"
+    has_gains = _is_by_target(table) and _has_figures(table, [baseline, "gain", "gain_low", "gain_high"])
+    left_out |= {baseline, "baseline", "gain_low", "gain_high"} if has_gains else set()
+
+    def figures(column: Any) -> list[str]:
+        return list(map(Digits.figure, digits, column))
+
+    def intervals(low: Any, high: Any) -> tuple[str, list[str], bool]:
+        return f"{100 * about['level']:g}% interval", list(map(Digits.interval, digits, low, high)), True
 
     columns: list[tuple[str, list[str], bool]] = []
     for name, column in table.items():
         if name == centre:
             place = len(columns)
             heading = about["measure"] if centre == "risk" else "a − b"
-            columns.append((heading, list(map(digits.figure, values)), True))
-            columns.append(
-                (f"{100 * about['level']:g}% interval", list(map(digits.interval, lows, highs)), True)
-            )
+            columns += [(heading, figures(values), True), intervals(lows, highs)]
+        elif name == "gain" and has_gains:
+            columns += [("baseline", figures(table[baseline]), True), ("gain", figures(column), True)]
+            columns.append(intervals(table["gain_low"], table["gain_high"]))
+        elif name == "target" and _is_by_target(table):
+            columns.append(("target", target_texts(column), False))
+        elif name == "beats_baseline" and has_gains:
+            columns.append(("beats the baseline", ["yes" if each else "no" for each in column], False))
         elif name == rest and _has_figures(table, [rest]):
-            columns.append(("the rest", list(map(digits.figure, column)), True))
+            columns.append(("the rest", figures(column), True))
         elif name in _P_VALUES and _has_figures(table, [name]):
             columns.append((_P_VALUES[name], list(map(p_text, column)), True))
         elif name not in left_out:
@@ -243,12 +259,37 @@ def _paper_cells(frame: pd.DataFrame) -> TableCells:
     sense, alpha = f"{'Higher' if score else 'Lower'} is better.", f"{100 * (1 - about['level']):g}%"
     notes = [
         sense if centre == "risk" else f"Differences in {about['measure']}. {sense}",
+        *about.get("notes", ()),
+        *["Adjusted p allows for the number of targets; the intervals do not."] * _is_by_target(table),
         *["Bold: the best figure."] * bool(best),
         *[f"† A two-sided paired test at {alpha}, with Holm's adjustment, cannot tell it from the best."]
         * bool(ties),
     ]
     rows = [list(row) for row in zip(*([heading, *texts] for heading, texts, _ in columns), strict=True)]
     return TableCells(rows, [is_numeric for _, _, is_numeric in columns], tuple(notes), best, ties)
+
+
+def _is_by_target(table: pd.DataFrame) -> bool:
+    return table.attrs.get("by") == "target" and "target" in table and table.columns.is_unique
+
+
+def row_digits(table: pd.DataFrame, values: Any, errors: Any, lead: int | None = None) -> list[Digits]:
+    """The same for all rows, but each of several targets has its own, since their scales may be far apart."""
+    if not _is_by_target(table):
+        return [digits_of(values, errors, lead)] * len(table)
+    codes = pd.factorize(table["target"], use_na_sentinel=False)[0]
+    own = [digits_of(values[rows], errors[rows]) for rows in pd.Series(codes).groupby(codes).indices.values()]
+    decimals = [each.decimals for each in own]
+    if max(decimals, default=0) - min(decimals, default=0) <= 1:
+        return [digits_of(values, errors, lead)] * len(table)
+    return [own[code] for code in codes]
+
+
+def target_texts(labels: pd.Series) -> list[str]:
+    """Labels of targets as a run names them: never rounded, and with the levels of stacked ones joined."""
+    index = pd.Index(labels.tolist())
+    levels = (index.get_level_values(level).astype(str) for level in range(index.nlevels))
+    return list(map(", ".join, zip(*levels, strict=True)))
 
 
 def _has_figures(table: pd.DataFrame, names: list[str]) -> bool:

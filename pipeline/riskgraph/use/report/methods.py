@@ -1,6 +1,7 @@
 """What was done, as a paragraph for a paper."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,8 +18,10 @@ from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.scheme_words import inner_words, scheme_words
 from riskgraph.conclude.runs.score_table import tie_test
 from riskgraph.conclude.runs.trials import all_trials, count_candidates
-from riskgraph.conclude.runs.verdict import in_words, loss_words
+from riskgraph.conclude.runs.verdict import in_words, loss_words, scope_notes
 from riskgraph.conclude.stats.codes import count_distinct
+from riskgraph.describe.data.targets import SEVERAL_LABELS, SURVIVAL
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.errors import InputError, counted, refuse
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
@@ -26,6 +29,17 @@ from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 _RULES = {
     "best": "taking the best mean",
     "one_se": "taking the simplest within one standard error of the best",
+}
+_STRATIFIED = {
+    SEVERAL_LABELS: "Splits balanced the labels by iterative stratification (Sechidis et al., 2011).",
+    SURVIVAL: "The splits were stratified by the event.",
+}
+# Our own schemes that deal out rows at random. scikit-learn's KFold names its n_splits.
+_DEALS_ROWS = re.compile(r"\b(KFold|Holdout|Subsample|Bates|ConservativeZ)\((?!n_splits)")
+_CITED = {
+    "concordance": "Harrell's concordance (Harrell et al., 1982)",
+    "uno_concordance": "Uno's concordance (Uno et al., 2011)",
+    "integrated_brier": "the integrated Brier score (Graf et al., 1999)",
 }
 
 
@@ -72,7 +86,8 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     names = ", ".join(model.name for model in metadata.models)
     sentences = [
         f"We evaluated {counted(count, 'model')} ({names}; {counted(count_candidates(run), 'candidate')} in "
-        f"all) on a {metadata.task} task with {metadata.rows:,} rows, by {loss_words(run, scored.facts)}."
+        f"all) on a {metadata.task} task with {metadata.rows:,} rows, by {loss_words(run, scored.facts)}.",
+        *_target(run, scored),
     ]
     if table is not None:
         sentences.append(
@@ -89,6 +104,9 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
         sentences.append(
             f"Each of the {count_distinct(run.data['group']):,} groups was kept whole in every split."
         )
+    is_dealt = _DEALS_ROWS.search(str(metadata.estimate or metadata.select)) and not metadata.held_out
+    if is_dealt and "time" not in run.data and metadata.target_kind in _STRATIFIED:
+        sentences.append(_STRATIFIED[metadata.target_kind])
     if any(notice.code == "copies_together" for notice in metadata.notices):
         sentences.append("Copies of a row were kept on one side of every split.")
     if "weight" in run.data:
@@ -103,6 +121,11 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     if tests := int(pairs["p"].notna().sum()) if len(pairs) else 0:
         adjusted = f", with Holm's adjustment for {tests:,} pairs," if tests > 1 else ""
         sentences.append(f"Paired, two-sided tests at the 5% level{adjusted} used {_named(pairs['method'])}.")
+    if table is not None and "target" in run.data and _has_target_tests(run.estimate):
+        between = ", and those between models for the number of pairs and targets" * bool(tests)
+        sentences.append(
+            f"On single targets, tests against the baseline had Holm's adjustment for their number{between}."
+        )
     if failed := metadata.counts.failed:
         sentences.append(f"{counted(failed, 'fit')} failed; a candidate with a failed fit could not win.")
     software = ", ".join(f"{name} {version}" for name, version in metadata.versions.items())
@@ -110,6 +133,37 @@ def methods_of_run(run: RunContents, scored: Scored, table: pd.DataFrame | None,
     given = ", ".join(f"{role}={scheme}" for role, scheme in roles.items() if scheme)
     sentences.append(f"The run was {metadata.run}, with {given} and the seed {metadata.seed}.")
     return " ".join([*sentences, f"The software was {software}."])
+
+
+def _target(run: RunContents, scored: Scored) -> list[str]:
+    """What must be said of several targets, or of a time to an event, and of the losses that score them."""
+    losses = list(dict.fromkeys([scored.facts, *run.metadata.losses]))
+    notes = scope_notes(run, losses)
+    if "target" in run.data:
+        count = f"{len(run.data['target']):,} targets"
+        return [f"There were {count}."] * (count not in " ".join(notes)) + notes
+    if (horizons := run.data.get("horizon")) is None:
+        return []
+    names = [facts.name for facts in losses if facts.name in _CITED and is_built_in(facts)]
+    events = int(run.data["event"].sum())
+    sentences = [
+        f"The event was seen in {events:,} rows, and {run.metadata.rows - events:,} were right-censored."
+    ]
+    if names:
+        sentences.append(f"We used {_all(_CITED[name] for name in names)}.")
+    sentences += notes
+    if "integrated_brier" in names and len(horizons) > 1:
+        sentences.append(f"It was integrated by the trapezoidal rule over {len(horizons)} horizons.")
+    if {"uno_concordance", "integrated_brier"} & {*names}:
+        sentences.append(
+            "The inverse probability of censoring weights came from a Kaplan-Meier estimate on each split's "
+            "training rows."
+        )
+    return sentences
+
+
+def _has_target_tests(results: SchemeResults) -> bool:
+    return results.kind != "out_of_bag" and (results.main.stop > 1 or "prediction" in results.group)
 
 
 def _wrappers(run: RunContents) -> list[str]:

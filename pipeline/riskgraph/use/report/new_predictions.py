@@ -21,14 +21,15 @@ from riskgraph.use.report.parts import PageSection, TableView, pictures, table
 _LEVEL = 0.9
 
 
-def prediction_sections(run: Run, loss: Any) -> list[PageSection]:
+def prediction_sections(run: Run, loss: Any, targets: list[Any]) -> list[PageSection]:
+    """`targets` are those whose forecasts are drawn."""
     if "estimate" not in (contents := contents_of(run)).stored:
         return []
-    return [*_forecast_sections(run), *_quantile_sections(run, loss), *_interval_sections(contents)]
+    return [*_forecast_sections(run, targets), *_quantile_sections(run, loss), *_interval_sections(contents)]
 
 
-def _forecast_sections(run: Run) -> list[PageSection]:
-    drawn = pictures(partial(plots.forecast, run, interval=_LEVEL))
+def _forecast_sections(run: Run, targets: list[Any]) -> list[PageSection]:
+    drawn = pictures(*(partial(plots.forecast, run, interval=_LEVEL, target=each) for each in targets))
     text = "Each prediction, and its interval, was made from what was known before it."
     return [PageSection("How did the forecasts do?", text, drawn)] if drawn else []
 
@@ -60,7 +61,7 @@ def _quantile_sections(run: Run, loss: Any) -> list[PageSection]:
 def _interval_sections(run: RunContents) -> list[PageSection]:
     """One section, or none if the run has no model to predict by. Of classes, only a backtest says more."""
     kind = KINDS[run.metadata.task]
-    if not kind.has_target or "selection" not in run.stored:
+    if not (kind.has_target and kind.has_one_value) or "selection" not in run.stored:
         return []
     if not kind.has_residuals and run.estimate.kind != "sequential":
         return []

@@ -42,6 +42,7 @@ from riskgraph.use.report.parts import PageSection, TableView, downloads, pictur
 from riskgraph.use.report.plots.common import checked_contents
 from riskgraph.use.report.plots.intervals import draw_differences, draw_segments
 from riskgraph.use.report.plots.search_history import SearchHistory
+from riskgraph.use.report.target_sections import TargetSections, survival_sections, target_sections
 from riskgraph.use.report.trials import trial_tables
 
 _MOST_TUNING_PLOTS = 8
@@ -85,7 +86,7 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         subject, verdict, facts = f"{len(run.risks)} data sets", ranking_verdict(run), []
         sections, codes, failed = _ranking_sections(run), run.notices["code"].tolist(), 0
     else:
-        summary = summarise(checked_contents(run), loss)
+        summary = summarise(checked_contents(run), loss, by_target=False)
         subject = data_set_name(run, f"{checked_contents(run).metadata.rows:,} rows")
         verdict, facts = summary.verdict, summary.heading
         if words := provenance_words(checked_contents(run).metadata):
@@ -118,6 +119,7 @@ def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
     rows, numeric, caption, _ = summary.table
     tables = [TableView(rows, numeric, caption, downloads(frames)), *map(_of_detail, summary.details)]
     differences = _differences(run, loss) if has_estimate else []
+    targets = target_sections(run, loss)
     return [
         PageSection(
             "How good is each model?",
@@ -125,12 +127,14 @@ def _run_sections(run: Run, summary: Summary, loss: Any) -> list[PageSection]:
             tables=tables,
         ),
         *differences,
+        *targets.sections,
         *_speed_and_size(contents, loss),
         *_segment_sections(contents, loss),
         *_tuning(run, loss),
-        *_predictions(run, loss),
+        *_predictions(run, loss, targets),
+        *survival_sections(run),
         *_gains(run),
-        *prediction_sections(run, loss),
+        *prediction_sections(run, loss, targets.drawn),
         *(_diagnostic(run, each) for each in diagnostics_of(run)),
         _notices(summary.notices),
         _failures(run),
@@ -247,7 +251,7 @@ def _tuning(run: Run, loss: Any) -> list[PageSection]:
     return [PageSection(title, "", drawn, tables)] if drawn or tables else []
 
 
-def _predictions(run: Run, loss: Any) -> list[PageSection]:
+def _predictions(run: Run, loss: Any, targets: TargetSections) -> list[PageSection]:
     rankings = (plots.roc, plots.precision_recall, plots.lift)
     # The cheapest cut is beside the point where another was asked for.
     views: tuple[Callable[..., Any], ...] = (
@@ -257,8 +261,12 @@ def _predictions(run: Run, loss: Any) -> list[PageSection]:
         plots.confusion,
         plots.residuals,
     )
-    drawn = pictures(partial(plots.over_time, run, loss=loss), *(partial(view, run) for view in views))
+    if len(targets.drawn) > 1:
+        views = (plots.precision_recall, plots.calibration, plots.residuals)
+    drawn = pictures(*(partial(view, run, target=target) for target in targets.drawn for view in views))
     text = "Every prediction here is of a row that its model was not trained on."
+    text += f" {targets.which}" * bool(drawn and targets.which)
+    drawn[:0] = pictures(partial(plots.over_time, run, loss=loss))
     return [PageSection("Where do the predictions go wrong?", text, drawn)] if drawn else []
 
 

@@ -1,14 +1,17 @@
 """Comparisons of pairs of models in words and rows of text, in the score that was asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.runs.ranking import with_outcomes
 from riskgraph.conclude.runs.verdict import in_words, loss_words
 from riskgraph.describe.losses.base import Facts
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.use.report.export import row_digits, target_texts
+
+_MOST_NAMED = 6
 
 
 def shown_differences(pairs: pd.DataFrame, facts: Facts) -> pd.DataFrame:
@@ -22,21 +25,26 @@ def pair_rows(pairs: pd.DataFrame, facts: Facts, level: float) -> list[list[str]
     """The headings, and a row for each pair."""
     rows = [["a", "b", "a − b", f"{100 * level:g}% interval"]]
     shown = shown_differences(pairs, facts)
-    digits = digits_of(shown["difference"], (shown["high"] - shown["low"]) / 4)
-    for pair in shown.itertuples():
+    each = row_digits(pairs, shown["difference"].to_numpy(), (shown["high"] - shown["low"]).to_numpy() / 4)
+    for pair, digits in zip(shown.itertuples(), each, strict=True):
         rows.append([pair.a, pair.b, digits.figure(pair.difference), digits.interval(pair.low, pair.high)])
     rows = with_outcomes(rows, pairs)
-    if "segment" in pairs:
-        labels = [pairs.attrs["by"], *pairs["segment"]]
+    if "by" in pairs.attrs:
+        labels = [
+            pairs.attrs["by"],
+            *(pairs["segment"] if "segment" in pairs else target_texts(pairs["target"])),
+        ]
         rows = [[label, *row] for label, row in zip(labels, rows, strict=True)]
     return rows
 
 
 def pair_caption(run: RunContents, pairs: pd.DataFrame, facts: Facts, margin: float | None = None) -> str:
     side = "above" if facts.flipped else "below"
-    caption = f"Differences in {loss_words(run, facts)}: {side} 0, a is better."
+    measure = pairs.attrs["measure"] if "target" in pairs else loss_words(run, facts)
+    caption = f"Differences in {measure}: {side} 0, a is better."
     if len(pairs) > 1:
-        tests = "pairs and segments" if "segment" in pairs else f"{len(pairs):,} pairs"
+        parts = [name for name in ("segment", "target") if name in pairs]
+        tests = f"pairs and {parts[0]}s" if parts else f"{len(pairs):,} pairs"
         caption += f" Adjusted p allows for all {tests}; the intervals do not."
     return caption + ("" if margin is None else f" Equivalent means within {margin:g} of each other.")
 
@@ -45,6 +53,8 @@ def pair_verdict(pairs: pd.DataFrame, level: float) -> str:
     """At most three sentences: which pairs have a winner, which have none, and what would settle one."""
     if "segment" in pairs:
         return _verdict_by_segment(pairs)
+    if "target" in pairs:
+        return _verdict_by_target(pairs)
     decided, rest = pairs.dropna(subset="better"), pairs[pairs["better"].isna()]
     sentences = [f"{_winners(decided)}."] if len(decided) else []
     if "p_equivalent" in pairs and len(alike := rest[rest["p_equivalent"] >= level]):
@@ -105,6 +115,38 @@ def _verdict_by_segment(pairs: pd.DataFrame) -> str:
     (a, b), *others = dict.fromkeys(zip(unlike["a"], unlike["b"], strict=True))
     gap = f"For {len(others) + 1:,} pairs, the gap" if others else f"The gap between {a} and {b}"
     return " ".join([*sentences, f"{gap} clearly differs from the rest where {where(unlike['segment'])}."])
+
+
+def _verdict_by_target(pairs: pd.DataFrame) -> str:
+    """The three pairs with the most wins of one side."""
+    wins = []
+    for (a, b), own in pairs.groupby(["a", "b"], sort=False):
+        for winner, loser in ((a, b), (b, a)):
+            if (is_won := (own["better"] == winner).to_numpy()).any():
+                where = some_targets(target_texts(own["target"]), is_won)
+                wins.append((int(is_won.sum()), f"{winner} is clearly better than {loser} on {where}"))
+    opening = "Allowing for the number of tests,"
+    if not wins:
+        return f"{opening} no model is clearly better than another on any one target."
+    said = [text for _, text in sorted(wins, key=lambda each: -each[0])]
+    return f"{opening} {'; '.join(said[:3])}." + " The table has the other wins." * (len(said) > 3)
+
+
+def target_wins(pairs: pd.DataFrame) -> Iterator[list[str]]:
+    """For each pair of `compare(by="target")`: a, b, and in words the targets that each of them wins."""
+    for (a, b), own in pairs.groupby(["a", "b"], sort=False):
+        names = target_texts(own["target"])
+        yield [str(a), str(b), *(some_targets(names, (own["better"] == each).to_numpy()) for each in (a, b))]
+
+
+def some_targets(names: Sequence[str], is_meant: np.ndarray) -> str:
+    """How many they are, with their names or else those of the rest, if that is a short list."""
+    if is_meant.all() or not is_meant.any():
+        return "every target" if is_meant.any() else "no target"
+    text = f"{is_meant.sum():,} of the {len(names):,} targets"
+    is_rest = bool(is_meant.sum() > max(_MOST_NAMED, len(names) / 2))
+    few = [names[place] for place in np.flatnonzero(is_meant != is_rest).tolist()]
+    return f"{text} ({'not ' * is_rest}{in_words(few, _MOST_NAMED)})" if len(few) <= _MOST_NAMED else text
 
 
 def _pairs(count: int) -> str:

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,12 +74,13 @@ def table(
     return TableView(rows[: MOST_ROWS + 1], numeric, caption, downloads({name: frame}))
 
 
-def downloads(frames: dict[str, pd.DataFrame]) -> dict[str, str]:
+def downloads(frames: dict[str, pd.DataFrame], suffixes: Collection[str] = FORMATS) -> dict[str, str]:
     """The address of each frame in each format, by file name."""
     return {
         name + suffix: _address("text/plain;charset=utf-8", write(frame).encode(errors="backslashreplace"))
         for name, frame in frames.items()
         for suffix, write in FORMATS.items()
+        if suffix in suffixes
     }
 
 
