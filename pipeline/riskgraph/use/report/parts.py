@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ from riskgraph.use.report.export import FORMATS
 from riskgraph.use.report.plots.common import OwnFigure
 
 MOST_ROWS = 60
+# A table by target with more rows is offered as CSV alone.
+_MOST_TYPESET = 500
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,13 @@ def table(
     return TableView(rows[: MOST_ROWS + 1], numeric, caption, downloads({name: frame}))
 
 
-def downloads(frames: dict[str, pd.DataFrame], suffixes: Collection[str] = FORMATS) -> dict[str, str]:
+def downloads(frames: dict[str, pd.DataFrame]) -> dict[str, str]:
     """The address of each frame in each format, by file name."""
     return {
         name + suffix: _address("text/plain;charset=utf-8", write(frame).encode(errors="backslashreplace"))
         for name, frame in frames.items()
         for suffix, write in FORMATS.items()
-        if suffix in suffixes
+        if suffix == ".csv" or len(frame) <= _MOST_TYPESET or "target" not in [*frame.index.names, *frame]
     }
 
 

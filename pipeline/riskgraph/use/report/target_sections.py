@@ -25,10 +25,8 @@ from riskgraph.use.report.plots.survival_curves import group_names
 _GROUPS = 3
 # So many targets have plots of their own, and so many of a long list are in the table.
 _MOST_DRAWN, _LISTED_OF_MANY = 3, 20
-# Beyond the first, a table is offered as CSV alone. Beyond the second, it is not worked out.
-_MOST_ROWS_TYPESET, _MOST_ROWS_OFFERED = 500, 20_000
-# The losses of a row, a target and a model or pair that are looked at, which takes some minutes.
-_MOST_CELLS = 2_000_000_000
+# A table of more figures would weigh the page down, and more losses of rows would take minutes to look at.
+_MOST_ROWS_OFFERED, _MOST_CELLS = 20_000, 2_000_000_000
 
 
 class TargetSections(NamedTuple):
@@ -82,10 +80,6 @@ def _check_size(run: RunContents, count: int, method: str) -> None:
         raise InputError(f'{rows:,} figures are too many for this page. Use run.{method}(by="target").')
 
 
-def _offered(name: str, frame: pd.DataFrame) -> dict[str, str]:
-    return downloads({name: frame}, [".csv"]) if len(frame) > _MOST_ROWS_TYPESET else downloads({name: frame})
-
-
 def _beaten(run: RunContents, own: pd.DataFrame, model: str) -> str:
     if own["p_gain"].isna().all() or model in run.baselines:
         return ""
@@ -112,7 +106,7 @@ def _estimates(run: RunContents, frame: pd.DataFrame, model: str, order: np.ndar
         *[f"Its weakest {_LISTED_OF_MANY} of the {len(names):,} targets are shown."] * is_cut,
         "The downloads hold every model and target.",
     ]
-    return TableView(rows, [1, 3, 4], " ".join(caption), _offered("targets", frame))
+    return TableView(rows, [1, 3, 4], " ".join(caption), downloads({"targets": frame}))
 
 
 def _wins(run: Run, loss: Any) -> list[PageSection]:
@@ -129,7 +123,7 @@ def _wins(run: Run, loss: Any) -> list[PageSection]:
     rows = [["a", "b", "a is clearly better on", "b is clearly better on"], *map(list, target_wins(pairs))]
     caption = f"By {len(pairs):,} paired tests of the {pairs.attrs['measure']}, with Holm's adjustment."
     caption += f" The first {MOST_ROWS} of {len(rows) - 1:,} pairs are shown." * (len(rows) > MOST_ROWS + 1)
-    shown = TableView(rows[: MOST_ROWS + 1], [], caption, _offered("pairs-by-target", pairs))
+    shown = TableView(rows[: MOST_ROWS + 1], [], caption, downloads({"pairs-by-target": pairs}))
     return [PageSection(title, pair_verdict(pairs, 0.95), tables=[shown])]
 
 
