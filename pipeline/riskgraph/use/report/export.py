@@ -224,7 +224,7 @@ def _paper_cells(frame: pd.DataFrame) -> TableCells:
     left_out = {*shown, "se", "low", "high", "method", "rest", "rows_needed"}
     baseline = f"{score}_baseline" if score else "baseline"
     has_gains = _is_by_target(table) and _has_figures(table, [baseline, "gain", "gain_low", "gain_high"])
-    left_out |= {baseline, "baseline", "gain_low", "gain_high"} if has_gains else set()
+    left_out |= {baseline, "baseline", "gain_low", "gain_high", "beats_baseline"} if has_gains else set()
 
     def figures(column: Any) -> list[str]:
         return list(map(Digits.figure, digits, column))
@@ -243,8 +243,6 @@ def _paper_cells(frame: pd.DataFrame) -> TableCells:
             columns.append(intervals(table["gain_low"], table["gain_high"]))
         elif name == "target" and _is_by_target(table):
             columns.append(("target", target_texts(column), False))
-        elif name == "beats_baseline" and has_gains:
-            columns.append(("beats the baseline", ["yes" if each else "no" for each in column], False))
         elif name == rest and _has_figures(table, [rest]):
             columns.append(("the rest", figures(column), True))
         elif name in _P_VALUES and _has_figures(table, [name]):
