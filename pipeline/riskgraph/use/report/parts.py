@@ -15,6 +15,8 @@ from riskgraph.use.report.export import FORMATS
 from riskgraph.use.report.plots.common import OwnFigure
 
 MOST_ROWS = 60
+# A table by target with more rows is offered as CSV alone.
+_MOST_TYPESET = 500
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ def downloads(frames: dict[str, pd.DataFrame]) -> dict[str, str]:
         name + suffix: _address("text/plain;charset=utf-8", write(frame).encode(errors="backslashreplace"))
         for name, frame in frames.items()
         for suffix, write in FORMATS.items()
+        if suffix == ".csv" or len(frame) <= _MOST_TYPESET or "target" not in [*frame.index.names, *frame]
     }
 
 
