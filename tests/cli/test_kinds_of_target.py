@@ -38,13 +38,13 @@ def test_several_targets_are_run_broken_down_and_predicted(riskgraph):
     ran = riskgraph("run", "t.csv", "--target", "u", "--target", "v", "--models", "baseline,linear", *STUDY)
     assert "2 targets (u, v)" in ran.stderr
     run = rg.open("results")
-    assert "clearly beats the baseline on u." in riskgraph("show", "results", "--by", "target").stdout
-    shown = json.loads(riskgraph("show", "results", "--by", "target", "--json").stdout)["targets"]
+    assert "clear gain" in riskgraph("show", "results", "--by", "target").stdout
+    shown = json.loads(riskgraph("show", "results", "--by", "target", "--json").stdout)["by_target"]
     expected = run.estimate(by="target")["risk"].to_dict()
-    assert {(row["model"], row["target"]): row["risk"] for row in shown["estimate"]} == expected
+    assert {(row["model"], row["target"]): row["risk"] for row in shown} == expected
     compared = json.loads(riskgraph("compare", "results", "--by", "target", "--json").stdout)
     assert [(row["target"], row["better"]) for row in compared["pairs"]] == [("u", "linear"), ("v", None)]
-    assert compared["verdict"] == "linear is clearly better than baseline on u."
+    assert compared["verdict"].endswith("linear is clearly better than baseline on 1 of the 2 targets (u).")
 
     (new := pd.read_csv("t.csv")[["status", "x"]]).to_csv("new.csv", index=False)
     riskgraph("predict", "results", "new.csv", "-o", "new.parquet")

@@ -17,7 +17,9 @@ class _TargetData(StoredData):
         self.metadata = replace(whole.metadata, task=self.truth.task, risks=[])
 
     def __contains__(self, name: str) -> bool:
-        return bool(self.truth.class_count) if name == "class" else super().__contains__(name)
+        if name == "class":
+            return bool(self.truth.class_count)
+        return name != "target" and super().__contains__(name)
 
 
 class TargetResults(SchemeResults):

@@ -21,7 +21,7 @@ from riskgraph.conclude.runs.segments import comparisons_by, estimates_by
 from riskgraph.conclude.runs.summary import as_html, as_text
 from riskgraph.conclude.runs.targets import comparisons_by_target, estimates_by_target, is_by_target
 from riskgraph.conclude.runs.trials import trials_frame
-from riskgraph.conclude.runs.verdict import with_measure, with_score, with_ties
+from riskgraph.conclude.runs.verdict import target_facts, with_measure, with_score, with_ties
 from riskgraph.conclude.runs.winners import winners_frame
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
@@ -238,6 +238,7 @@ class Run:
             table = comparisons(results, scored, pairs, margin, method, level)
         elif is_by_target(run, by):
             table = comparisons_by_target(results, scored, pairs, margin, method, level)
+            return with_measure(table, run, target_facts(scored), level)
         else:
             table = _warned(comparisons_by(by, results, scored, pairs, margin, method, level))
         return with_measure(table, run, scored.facts, level)

@@ -3,7 +3,7 @@
 import html
 import textwrap
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from riskgraph.conclude.checks.few_units import concentration_notices
 from riskgraph.conclude.inference.estimates import estimate_frame
@@ -30,6 +30,8 @@ from riskgraph.keep.results.metadata import RunMetadata
 if TYPE_CHECKING:
     from riskgraph.compute.planning.study import Study
 
+ByTarget = Literal["briefly", "in full"] | None
+
 
 class Summary(NamedTuple):
     """What a run shows of itself, in a terminal, a notebook or a report.
@@ -46,14 +48,14 @@ class Summary(NamedTuple):
 
 
 @holding()
-def summarise(run: RunContents, loss: Any = None, by_target: bool = True) -> Summary:
-    """`by_target` asks for a detail on each of several targets, for which a report has a section."""
+def summarise(run: RunContents, loss: Any = None, by_target: ByTarget = "briefly") -> Summary:
+    """`by_target` says how much to tell of each of several targets. A report has a section for that."""
     measured = measure(run, loss)
     verdict = _verdict(run, measured[0])
     table = loss_table(run, measured, verdict)
     said = (share_below_text(run.estimate, by, headline(run, found)) for _, by, found in measured if found)
     details = [Detail(text) for text in said if text]
-    if by_target and (detail := _target_detail(run, measured[0])):
+    if detail := _target_detail(run, measured[0], by_target):
         details.append(detail)
     if has_operating_points(run):
         caption, rows, frame = operating_point_table(run)
@@ -65,10 +67,10 @@ def summarise(run: RunContents, loss: Any = None, by_target: bool = True) -> Sum
     return Summary(_heading(run), measured, table, details, verdict.text, _notices(run, measured[0]))
 
 
-def _target_detail(run: RunContents, measured: Measured) -> Detail | None:
+def _target_detail(run: RunContents, measured: Measured, by_target: ByTarget) -> Detail | None:
     _, scored, found = measured
-    if "target" in run.data and found and (quoted := headline(run, found)) is not None:
-        return target_detail(run, scored, quoted)
+    if by_target and "target" in run.data and found and (quoted := headline(run, found)) is not None:
+        return target_detail(run, scored, quoted, by_target == "in full")
     return None
 
 
@@ -178,8 +180,8 @@ def wrapped(text: str, indent: str = "") -> str:
     )
 
 
-def as_text(run: RunContents, loss: Any = None) -> str:
-    summary = summarise(run, loss)
+def as_text(run: RunContents, loss: Any = None, by_target: ByTarget = "briefly") -> str:
+    summary = summarise(run, loss, by_target)
     blocks = [
         [wrapped(line, "  ") for line in summary.heading],
         [*wide_table(summary.table.rows, summary.table.numeric), wrapped(summary.table.caption)],
@@ -197,7 +199,7 @@ def as_text(run: RunContents, loss: Any = None) -> str:
 
 
 @holding()
-def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
+def as_object(run: RunContents, loss: Any = None, by_target: ByTarget = "briefly") -> dict[str, Any]:
     """The summary for JSON, where risks stay lower-is-better, and a score stands under its own name."""
     measured = measure(run, loss)
     facts, verdict = measured[0].scored.facts, _verdict(run, measured[0])
@@ -211,7 +213,7 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
         "loss": facts.name,
         **({"other_losses": tables} if tables else {}),
         **({"operating_point": as_records(operating_points(run))} if has_operating_points(run) else {}),
-        **_about_target(run, measured[0]),
+        **_about_target(run, measured[0], by_target),
         "verdict": verdict.text,
         "notes": [
             *scope_notes(run, [each.scored.facts for each in measured]),
@@ -220,13 +222,13 @@ def as_object(run: RunContents, loss: Any = None) -> dict[str, Any]:
     }
 
 
-def _about_target(run: RunContents, measured: Measured) -> dict[str, Any]:
+def _about_target(run: RunContents, measured: Measured, by_target: ByTarget) -> dict[str, Any]:
     if "horizon" in run.data:
         return {"events": int(run.data["event"].sum()), "horizons": run.data["horizon"].tolist()}
     if "target" not in run.data:
         return {}
     about: dict[str, Any] = {"targets": (names := run.data.truth.target_names)}
-    if (detail := _target_detail(run, measured)) and (frame := detail.frame) is not None:
+    if (detail := _target_detail(run, measured, by_target)) and (frame := detail.frame) is not None:
         about["by_target"] = as_records(frame.reset_index().assign(target=names * len(run.estimate.names)))
     return about
 

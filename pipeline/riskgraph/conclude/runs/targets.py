@@ -1,6 +1,7 @@
 """A run's estimates and comparisons for each of several targets."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ from riskgraph.conclude.inference.comparison import (
 from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
 from riskgraph.conclude.inference.targets import each_target, has_split_risks
 from riskgraph.conclude.runs.loss_table import Detail
-from riskgraph.conclude.runs.verdict import as_shown, in_words, with_measure
+from riskgraph.conclude.runs.verdict import as_shown, in_words, spelled_out, target_facts, with_measure
 from riskgraph.conclude.stats.paired import holm
-from riskgraph.errors import counted
+from riskgraph.describe.losses.base import Facts
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
@@ -29,6 +30,7 @@ from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 _GAIN = ("baseline", "gain", "gain_low", "gain_high", "p_gain")
 # A summary lists so many targets, and tests so many.
 _MOST_LISTED, _MOST_TESTED = 12, 200
+_MOST_NAMED = 6
 
 
 def is_by_target(run: RunContents, by: Any) -> bool:
@@ -113,29 +115,49 @@ def comparisons_by_target(
     return table
 
 
-def target_detail(run: RunContents, scored: Scored, column: int) -> Detail | None:
-    """What a summary says of one column on each target. None if the loss has no figure for each."""
-    results, names = run.estimate, run.data.truth.target_names
-    if not results.has_target_risks(scored):
-        return None
-    if len(names) > _MOST_TESTED:
-        return Detail(f'For each of the {len(names):,} targets, see estimate(by="target").')
-    frame, model = estimates_by_target(run, scored), results.names[column]
-    single = scored.loss and scored.loss.single
-    facts, own = single.facts if single else scored.facts, frame.loc[model].set_axis(names)
-    beaten, text = own["beats_baseline"], f"By target, for {model}."
-    if own["p_gain"].notna().any():
-        few = own.index[beaten == (beaten.mean() <= 0.5)].tolist()
-        which = f"{beaten.sum():,} of the {counted(len(own), 'target')}"
-        which = "every target" if beaten.all() else which if beaten.any() else "no target"
-        if 0 < len(few) <= 3:
-            which += f" ({'not' if beaten.mean() > 0.5 else 'only'} {in_words(few)})"
-        text = f"{model} clearly beats the baseline on {which}, allowing for their number."
-    if len(own) > _MOST_LISTED:
-        return Detail(f'{text} For each, see estimate(by="target").', frame=frame)
-    rows = [["target", facts.name, "95% interval", "baseline"]]
-    for label, row in as_shown(own, facts).iterrows():
-        digits = digits_of(np.array([row["risk"]]), np.array([row["se"]]))
+def target_rows(run: RunContents, own: pd.DataFrame, facts: Facts, places: Iterable[int]) -> list[list[str]]:
+    """The headings, and a row for some targets of one model's part of `estimates_by_target`."""
+    rows = [
+        ["target", spelled_out(facts.name), "95% interval", "baseline", "gain", "95% interval", "clear gain"]
+    ]
+    shown, names = as_shown(own, facts), run.data.truth.target_names
+    for place in places:
+        row = shown.iloc[place]
+        digits = digits_of(row["risk"], row["se"])  # each has a scale of its own
         figures = digits.figure(row["risk"]), digits.interval(row["low"], row["high"])
-        rows.append([str(label), *figures, digits.figure(facts.shown(row["baseline"]))])
-    return Detail(text, rows, (1, 3), "targets", frame)
+        gain = digits.figure(row["gain"]), digits.interval(row["gain_low"], row["gain_high"])
+        clear = "–" if np.isnan(row["p_gain"]) else "yes" if row["beats_baseline"] else "no"
+        rows.append([names[place], *figures, digits.figure(facts.shown(row["baseline"])), *gain, clear])
+    return rows
+
+
+def baseline_finding(run: RunContents, own: pd.DataFrame, model: str) -> str:
+    if own["p_gain"].isna().all() or model in run.baselines:
+        return ""
+    where = some_targets(run.data.truth.target_names, own["beats_baseline"].to_numpy())
+    return f"Allowing for the number of targets, {model} clearly beats the baseline on {where}."
+
+
+def some_targets(names: Sequence[str], is_meant: np.ndarray) -> str:
+    """How many they are, with their names or else those of the rest, if that is a short list."""
+    if is_meant.all() or not is_meant.any():
+        return "every target" if is_meant.any() else "no target"
+    text = f"{is_meant.sum():,} of the {len(names):,} targets"
+    is_rest = bool(is_meant.sum() > max(_MOST_NAMED, len(names) / 2))
+    few = [names[place] for place in np.flatnonzero(is_meant != is_rest).tolist()]
+    return f"{text} ({'not ' * is_rest}{in_words(few, _MOST_NAMED)})" if len(few) <= _MOST_NAMED else text
+
+
+def target_detail(run: RunContents, scored: Scored, column: int, in_full: bool = False) -> Detail | None:
+    """What a summary says of one column on each target. None if the loss has no figure for each."""
+    count, model = run.data.truth.width, run.estimate.names[column]
+    if not (in_full or run.estimate.has_target_risks(scored)):
+        return None
+    if count > _MOST_TESTED and not in_full:
+        return Detail(f'For each of the {count:,} targets, see estimate(by="target").')
+    frame = estimates_by_target(run, scored)
+    text = baseline_finding(run, own := frame.loc[model], model)
+    if count > _MOST_LISTED and not in_full:
+        return Detail(f'{text} For each, see estimate(by="target").'.strip(), frame=frame)
+    rows = [row if in_full else row[:4] for row in target_rows(run, own, target_facts(scored), range(count))]
+    return Detail(text or f"By target, for {model}:", rows, (1, 3, 4), "targets", frame)

@@ -45,31 +45,27 @@ def show(
     from riskgraph.conclude.runs.run import contents_of
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.segments import segment_text, segment_view
-    from riskgraph.conclude.runs.summary import as_object, as_text, printable, text_table, wrapped
+    from riskgraph.conclude.runs.summary import ByTarget, as_object, as_text, printable, text_table, wrapped
     from riskgraph.conclude.runs.targets import is_by_target
     from riskgraph.conclude.runs.winners import winners_text, winners_view
     from riskgraph.keep.results.contents import as_records
     from riskgraph.keep.results.summaries import described
-    from riskgraph.use.cli import by_target
     from riskgraph.use.diagnostics.stored import diagnostics_made_with
 
     opened = open_run(store_of(store), run=run)
     contents, diagnostics = contents_of(opened), diagnostics_made_with(opened)
-    of_targets = by_target.target_view(contents, loss) if is_by_target(contents, by) else None
-    view = None if by is None or of_targets else segment_view(contents, by, loss)
+    by_target: ByTarget = "in full" if is_by_target(contents, by) else "briefly"
+    view = None if by is None or is_by_target(contents, by) else segment_view(contents, by, loss)
     costs = winners_view(contents, loss, margin) if winners or margin is not None else None
     caught = opened.gains() if gains else None
     if as_json:
-        segments: dict[str, Any] = {}
-        if of_targets is not None:
-            rows = as_records(of_targets.frame.reset_index())
-            segments["targets"] = {"estimate": rows, "verdict": of_targets.finding}
+        segments = {}
         if view is not None:
             rows, notes = as_records(view.frame.reset_index()), view.frame.attrs["notes"]
             segments["segments"] = {"by": by, "estimate": rows, "notes": notes, "verdict": view.finding}
         say_json(
             {
-                **as_object(contents, loss),
+                **as_object(contents, loss, by_target),
                 **provenance_object(contents.metadata),
                 **segments,
                 **({} if caught is None else {"gains": as_records(caught)}),
@@ -79,7 +75,7 @@ def show(
         )
         return
     tell(f"Run {printable(described(contents.metadata))}")
-    say(as_text(contents, loss))
+    say(as_text(contents, loss, by_target))
     if (user := contents.metadata.user) and user != current_user():
         say(f"\nRun by {printable(user)}.")
     if words := provenance_words(contents.metadata):
@@ -91,9 +87,6 @@ def show(
         say(f"\n{winners_text(costs)}")
     if view is not None:
         say(f"\n{segment_text(view)}")
-    if of_targets is not None:
-        table = text_table(of_targets.rows, by_target.NUMERIC_COLUMNS)
-        say("\n".join(["", *table, wrapped(of_targets.caption), "", wrapped(of_targets.finding)]))
     for diagnostic in diagnostics:
         say(f"\n{diagnostic!r}")
     if fits:
@@ -209,9 +202,9 @@ def _compare_pairs(run: "Run", against: "str | Run | None", options: dict[str, A
     from riskgraph.conclude.runs.other_runs import model_or_run
     from riskgraph.conclude.runs.run import Run, contents_of
     from riskgraph.conclude.runs.summary import text_table, wrapped
-    from riskgraph.conclude.runs.targets import is_by_target
+    from riskgraph.conclude.runs.verdict import target_facts
+    from riskgraph.describe.data.targets.base import target_texts
     from riskgraph.keep.results.summaries import described
-    from riskgraph.use.cli.by_target import facts_of_one, pairs_by_target, with_target_names
     from riskgraph.use.report.pairs import pair_caption, pair_rows, pair_verdict
 
     if isinstance(against, str) and against not in contents_of(run).estimate.names:
@@ -226,30 +219,27 @@ def _compare_pairs(run: "Run", against: "str | Run | None", options: dict[str, A
         tell(wrapped(f"Warning: {each.message}", "  "))
     if pairs.empty:
         raise InputError("compare needs two or more models, and this run has one. Add one, such as baseline.")
-    contents = contents_of(run)
-    facts = contents.estimate.score(options["loss"]).facts
-    if is_of_targets := is_by_target(contents, options.get("by")):
-        pairs, facts = with_target_names(pairs, contents), facts_of_one(contents, options["loss"])
-    shown, heading = pairs, f"Run {described(contents.metadata)}"
+    facts = (scored := contents_of(run).estimate.score(options["loss"])).facts
+    if "target" in pairs:
+        pairs, facts = pairs.assign(target=target_texts(pairs["target"])), target_facts(scored)
+    shown = pairs
+    heading = f"Run {described(contents_of(run).metadata)}"
     if isinstance(against, Run):
         role = "as 'other', " * (against.name in (None, run.name))
         heading += f", and {role}run {described(contents_of(against).metadata)}"
         names = {name: name.replace(f"(run {against.id})", "(other)") for name in [*pairs["a"], *pairs["b"]]}
         shown = pairs.assign(b=pairs["b"].map(names), better=pairs["better"].map(names.get))
-    if is_of_targets:
-        rows, verdict = pairs_by_target(contents, shown, facts, options["level"])
-    else:
-        rows, verdict = pair_rows(shown, facts, options["level"]), pair_verdict(shown, options["level"])
+    rows, verdict = pair_rows(shown, facts, options["level"]), pair_verdict(shown, options["level"])
     notices = [wrapped(f"Notice ({code}): {text}", "  ") for code, text in run.notices.to_numpy()]
-    first = 2 + ("by" in options)
+    first = 2 + ("by" in pairs.attrs)
     lines = [
         *(wrapped(heading, "  "), ""),
         *text_table(rows, (first, *range(first + 2, len(rows[0]) - 1))),
-        *(wrapped(pair_caption(contents, pairs, facts, options["margin"])), ""),
+        *(wrapped(pair_caption(contents_of(run), pairs, facts, options["margin"])), ""),
         *([*notices, ""] if notices else []),
         wrapped(verdict),
     ]
-    about = {"loss": facts.name, **contents.metadata.as_json("notices"), "verdict": verdict}
+    about = {"loss": facts.name, **contents_of(run).metadata.as_json("notices"), "verdict": verdict}
     return _Comparison(pairs, "\n".join(lines), ids | about)
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from riskgraph.conclude.figures import Digits, TableCells, digits_of, no_more_than_held
 from riskgraph.conclude.runs.ranking import Ranking, p_text
 from riskgraph.conclude.runs.score_table import is_over_data_sets, score_table
+from riskgraph.describe.data.targets.base import target_texts
 from riskgraph.errors import is_number, is_whole, listed, refuse
 
 _P_VALUES = {"p": "p", "p_adjusted": "adjusted p", "p_rest": "adjusted p against the rest"}
@@ -281,13 +282,6 @@ def row_digits(table: pd.DataFrame, values: Any, errors: Any, lead: int | None =
     if max(decimals, default=0) - min(decimals, default=0) <= 1:
         return [digits_of(values, errors, lead)] * len(table)
     return [own[code] for code in codes]
-
-
-def target_texts(labels: pd.Series) -> list[str]:
-    """Labels of targets as a run names them: never rounded, and with the levels of stacked ones joined."""
-    index = pd.Index(labels.tolist())
-    levels = (index.get_level_values(level).astype(str) for level in range(index.nlevels))
-    return list(map(", ".join, zip(*levels, strict=True)))
 
 
 def _has_figures(table: pd.DataFrame, names: list[str]) -> bool:

@@ -86,7 +86,7 @@ def write_report(run: Run | Ranking, path: Any, *, loss: Any = None, title: str 
         subject, verdict, facts = f"{len(run.risks)} data sets", ranking_verdict(run), []
         sections, codes, failed = _ranking_sections(run), run.notices["code"].tolist(), 0
     else:
-        summary = summarise(checked_contents(run), loss, by_target=False)
+        summary = summarise(checked_contents(run), loss, by_target=None)
         subject = data_set_name(run, f"{checked_contents(run).metadata.rows:,} rows")
         verdict, facts = summary.verdict, summary.heading
         if words := provenance_words(checked_contents(run).metadata):

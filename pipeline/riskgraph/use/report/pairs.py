@@ -1,17 +1,16 @@
 """Comparisons of pairs of models in words and rows of text, in the score that was asked for."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.runs.ranking import with_outcomes
+from riskgraph.conclude.runs.targets import some_targets
 from riskgraph.conclude.runs.verdict import in_words, loss_words
+from riskgraph.describe.data.targets.base import target_texts
 from riskgraph.describe.losses.base import Facts
 from riskgraph.keep.results.contents import RunContents
-from riskgraph.use.report.export import row_digits, target_texts
-
-_MOST_NAMED = 6
+from riskgraph.use.report.export import row_digits
 
 
 def shown_differences(pairs: pd.DataFrame, facts: Facts) -> pd.DataFrame:
@@ -137,16 +136,6 @@ def target_wins(pairs: pd.DataFrame) -> Iterator[list[str]]:
     for (a, b), own in pairs.groupby(["a", "b"], sort=False):
         names = target_texts(own["target"])
         yield [str(a), str(b), *(some_targets(names, (own["better"] == each).to_numpy()) for each in (a, b))]
-
-
-def some_targets(names: Sequence[str], is_meant: np.ndarray) -> str:
-    """How many they are, with their names or else those of the rest, if that is a short list."""
-    if is_meant.all() or not is_meant.any():
-        return "every target" if is_meant.any() else "no target"
-    text = f"{is_meant.sum():,} of the {len(names):,} targets"
-    is_rest = bool(is_meant.sum() > max(_MOST_NAMED, len(names) / 2))
-    few = [names[place] for place in np.flatnonzero(is_meant != is_rest).tolist()]
-    return f"{text} ({'not ' * is_rest}{in_words(few, _MOST_NAMED)})" if len(few) <= _MOST_NAMED else text
 
 
 def _pairs(count: int) -> str:

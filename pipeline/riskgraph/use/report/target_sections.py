@@ -11,12 +11,13 @@ from riskgraph.conclude.inference.risk_groups import risk_groups
 from riskgraph.conclude.runs.rivals import MOST_RIVALS
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.segments import quoted_model
-from riskgraph.conclude.runs.verdict import as_shown, loss_words, target_facts
+from riskgraph.conclude.runs.targets import baseline_finding, target_rows
+from riskgraph.conclude.runs.verdict import target_facts
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.use.report import plots
-from riskgraph.use.report.pairs import pair_verdict, some_targets, target_wins
+from riskgraph.use.report.pairs import pair_verdict, target_wins
 from riskgraph.use.report.parts import MOST_ROWS, PageSection, TableView, downloads, pictures
 from riskgraph.use.report.plots.by_target import draw_targets
 from riskgraph.use.report.plots.common import column_of
@@ -67,7 +68,7 @@ def target_sections(run: Run, loss: Any) -> TargetSections:
         picture = pictures(partial(draw_targets, contents, frame, None, loss))
         estimates = _estimates(contents, frame, model, order, loss)
         sections = [
-            PageSection(title, _beaten(contents, own, model), picture, [estimates]),
+            PageSection(title, baseline_finding(contents, own, model), picture, [estimates]),
             *_wins(run, loss),
         ]
     return TargetSections(sections, drawn, which * (count > _MOST_DRAWN))
@@ -80,26 +81,10 @@ def _check_size(run: RunContents, count: int, method: str) -> None:
         raise InputError(f'{rows:,} figures are too many for this page. Use run.{method}(by="target").')
 
 
-def _beaten(run: RunContents, own: pd.DataFrame, model: str) -> str:
-    if own["p_gain"].isna().all() or model in run.baselines:
-        return ""
-    where = some_targets(run.data.truth.target_names, own["beats_baseline"].to_numpy())
-    return f"Allowing for the number of targets, {model} clearly beats the baseline on {where}."
-
-
 def _estimates(run: RunContents, frame: pd.DataFrame, model: str, order: np.ndarray, loss: Any) -> TableView:
     facts, names = target_facts(run.estimate.score(loss)), run.data.truth.target_names
-    own, is_cut = as_shown(frame.loc[model], facts), len(names) > MOST_ROWS
-    rows = [
-        ["target", loss_words(run, facts), "95% interval", "baseline", "gain", "95% interval", "clear gain"]
-    ]
-    for place in order[:_LISTED_OF_MANY] if is_cut else range(len(names)):
-        row = own.iloc[place]
-        digits = digits_of(row["risk"], row["se"])
-        figures = digits.figure(row["risk"]), digits.interval(row["low"], row["high"])
-        gain = digits.figure(row["gain"]), digits.interval(row["gain_low"], row["gain_high"])
-        clear = "–" if np.isnan(row["p_gain"]) else "yes" if row["beats_baseline"] else "no"
-        rows.append([names[place], *figures, digits.figure(facts.shown(row["baseline"])), *gain, clear])
+    is_cut = len(names) > MOST_ROWS
+    rows = target_rows(run, frame.loc[model], facts, order[:_LISTED_OF_MANY] if is_cut else range(len(names)))
     caption = [
         f"For {model}. {'Higher' if facts.flipped else 'Lower'} is better.",
         "A gain over the baseline is clear if it is so after Holm's adjustment; the intervals have none.",

@@ -14,6 +14,19 @@ from riskgraph.errors import refuse
 KINDS: dict[str, "TargetKind"] = {}
 
 
+def target_texts(labels: pd.Index | pd.Series) -> list[str]:
+    """Targets' labels as text, with the levels of stacked ones joined."""
+    index = (
+        labels
+        if isinstance(labels, pd.Index)
+        else pd.Index(labels.tolist() if labels.dtype == object else labels)
+    )
+    levels = map(index.get_level_values, range(index.nlevels))
+    # pandas would write a single-precision 0.1 with 17 digits.
+    texts = ((each.to_numpy() if each.dtype.kind == "f" else each).astype(str) for each in levels)
+    return list(map(", ".join, zip(*texts, strict=True)))
+
+
 class GivenTarget(NamedTuple):
     """What `Data` knows of its target. The last `held_out` of its `rows` are a separate test set."""
 
@@ -93,13 +106,7 @@ class Truth:
 
     @property
     def target_names(self) -> list[str]:
-        """As text, with the levels of stacked targets joined."""
-        if self.targets is None:
-            return []
-        levels = map(self.targets.get_level_values, range(self.targets.nlevels))
-        # pandas would write a single-precision 0.1 with 17 digits.
-        texts = ((each.to_numpy() if each.dtype.kind == "f" else each).astype(str) for each in levels)
-        return list(map(", ".join, zip(*texts, strict=True)))
+        return [] if self.targets is None else target_texts(self.targets)
 
     @property
     def axis_labels(self) -> np.ndarray | pd.Index | None:
