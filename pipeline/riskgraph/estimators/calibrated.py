@@ -1,4 +1,4 @@
-"""A fitted classifier with calibrated probabilities."""
+"""Fitted models with calibrated probabilities: of classes, of several labels, or of survival."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -7,7 +7,9 @@ import numpy as np
 from scipy.special import log_expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from riskgraph.estimators.combined import by_class
+from riskgraph.estimators.combined import AroundOne, by_class
+from riskgraph.estimators.label_columns import chances_of_labels, dense
+from riskgraph.estimators.survival_answers import predicts_durations, survival_at
 
 
 class CalibrationCurve(NamedTuple):
@@ -61,3 +63,56 @@ class CalibratedClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+class CalibratedLabels(ClassifierMixin, AroundOne):
+    """Maps each of several labels by its own margin and curve, as `CalibratedClassifier` does two classes."""
+
+    def __init__(self, estimator: Any, margins: list[float | None], curves: list[CalibrationCurve]) -> None:
+        self.estimator, self.margins, self.curves = estimator, margins, curves
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        if self.margins[0] is None:
+            columns = iter(dense(self.estimator_.decision_function(X)).astype(float).T)
+        else:
+            columns = (np.column_stack([1 - each, each]) for each in chances_of_labels(self.estimator_, X).T)
+        each = zip(columns, self.margins, self.curves, strict=True)
+        return np.column_stack([calibrated(values, margin, [curve])[:, 1] for values, margin, curve in each])
+
+    def predict(self, X: Any) -> np.ndarray:
+        return (self.predict_proba(X) > 0.5).astype(int)
+
+
+class Hazards(NamedTuple):
+    """Proportional hazards: the `log_ratios` at some `knots` of a score, and the cumulative `baseline`."""
+
+    knots: np.ndarray
+    log_ratios: np.ndarray
+    times: np.ndarray
+    baseline: np.ndarray
+
+    def survival(self, scores: np.ndarray, times: Any) -> np.ndarray:
+        """Shaped (row, time). A score beyond the knots counts as the nearest."""
+        baseline = np.append(0, self.baseline)[np.searchsorted(self.times, times, side="right")]
+        return np.exp(-np.outer(np.exp(np.interp(scores, self.knots, self.log_ratios)), baseline))
+
+
+def score_of_curves(curves: np.ndarray) -> np.ndarray:
+    """Under proportional hazards, about the logarithm of the hazard ratio."""
+    return np.log(-np.log(curves.mean(axis=1).clip(1e-6, 1 - 1e-6)))
+
+
+class CalibratedSurvival(AroundOne):
+    """Has curves from its estimator's risk score, or from that one's own curves at any `horizons`."""
+
+    def __init__(self, estimator: Any, hazards: Hazards, horizons: np.ndarray | None) -> None:
+        self.estimator, self.hazards, self.horizons = estimator, hazards, horizons
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = np.ravel(self.estimator_.predict(X)).astype(float)
+        return -scores if predicts_durations(self.estimator_) else scores
+
+    def survival_at(self, X: Any, times: Any) -> np.ndarray:
+        if self.horizons is None:
+            return self.hazards.survival(self.predict(X), times)
+        return self.hazards.survival(score_of_curves(survival_at(self.estimator_, X, self.horizons)), times)

@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin, RegressorMixin, clone
 from sklearn.utils.metaestimators import available_if
 
-from riskgraph.estimators.label_columns import chances_of_labels
+from riskgraph.estimators.label_columns import chances_of_labels, dense
 from riskgraph.estimators.survival_answers import survival_at
 
 
@@ -39,6 +39,41 @@ class ThresholdedClassifier(ClassifierMixin, BaseEstimator):
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         return self.estimator_.decision_function(X)
+
+
+class AroundOne(BaseEstimator):
+    """Maps the answers of an `estimator`. Fitting again keeps the map."""
+
+    estimator: Any
+
+    def around(self, fitted: Any) -> Self:
+        self.estimator_ = fitted
+        return self
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self.around(clone(self.estimator).fit(X, y))
+
+
+class ThresholdedLabels(ClassifierMixin, AroundOne):
+    """Predicts each of several labels where `method` gives it at least its own `threshold`."""
+
+    def __init__(self, estimator: Any, threshold: np.ndarray, method: str) -> None:
+        self.estimator, self.threshold, self.method = estimator, threshold, method
+
+    def around(self, fitted: Any) -> Self:
+        self.threshold_ = self.threshold
+        return super().around(fitted)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return (getattr(self, self.method)(X) >= self.threshold_).astype(int)
+
+    @available_if(lambda self: self.method == "predict_proba")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return chances_of_labels(self.estimator_, X)
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        return dense(self.estimator_.decision_function(X)).astype(float)
 
 
 class Blended(BaseEstimator):

@@ -16,6 +16,9 @@ class Threshold(ClassifierMixin, BaseEstimator):
     no further fits. Of an estimator, it is learnt in the same way from splits of the training rows, which
     keep groups and copies whole, and the past before the future.
 
+    Of several labels, each gets a threshold of its own, or all one under a loss that mixes them, such as
+    "f1_micro". That works only among a study's models, and always uses the selection's predictions.
+
     Parameters
     ----------
     estimator : classifier, Grid, Sample, Tune, Stages, Blend, Calibrate, Predictions or str, optional
@@ -35,7 +38,8 @@ class Threshold(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     threshold_ : float
-        Once fitted, the lowest probability or decision value that predicts the positive class.
+        Once fitted, the lowest probability or decision value that predicts the positive class. Of several
+        labels, an array.
 
     Examples
     --------

@@ -29,6 +29,9 @@ class Validated(NamedTuple):
         outputs, truth = self.outputs[:, samples], self.truth.take(samples)
         return Validated(self.members, outputs, truth, self.splits[samples], self.rows[samples])
 
+    def of_target(self, place: int) -> "Validated":
+        return self._replace(outputs=self.outputs.of_target(place), truth=self.truth.of_target(place))
+
 
 def weight_of_a_row(weights: np.ndarray, rows: np.ndarray) -> float:
     """Their total over Kish's effective number of rows, with a row that was tested twice counted once."""
@@ -58,6 +61,16 @@ class OutputMap(Protocol):
 
     def shown(self, params: Params) -> Params:
         """A candidate's parameters, with what has been learnt."""
+
+
+class OneMember:
+    """What the maps of a single member's probabilities, or else decision values, have in common."""
+
+    def can_use(self, members: list[str], outputs: Outputs, truth: Truth) -> np.ndarray:
+        return outputs.offers("probability") | outputs.offers("decision")
+
+    def needs(self, members: tuple[str, ...]) -> list[str]:
+        return list(members)
 
 
 @dataclass(frozen=True, eq=False)

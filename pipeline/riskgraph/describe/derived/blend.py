@@ -21,11 +21,12 @@ _GREEDY_STEPS = 25
 
 
 class Blend(BaseEstimator):
-    """A weighted mean of the other models' winners: of their probabilities, values or densities.
+    """A weighted mean of the other models' winners: of their probabilities, values, densities or curves.
 
     The weights are found by greedy selection with replacement (Caruana et al., 2004), for the study's first
     loss. They are learnt from the selection's own predictions inside each `estimate` split, so a blend
-    needs `select=` and no further search. A classifier with no probabilities is left out.
+    needs `select=` and no further search. A classifier with no probabilities is left out, and so is a
+    survival model with no curves. Several targets share one set of weights.
 
     Examples
     --------
@@ -73,8 +74,11 @@ class BlendWeights:
     weights: dict[str, float] = field(default_factory=dict)
 
     def can_use(self, members: list[str], outputs: Outputs, truth: Truth) -> np.ndarray:
-        is_calibrated = np.isin(members, list(self.calibrations))
-        return outputs.offers(truth.kind.blended_output) | (is_calibrated & outputs.offers("decision"))
+        can = outputs.offers(truth.kind.blended_output)
+        for place, member in enumerate(members):
+            if member in self.calibrations:
+                can[place] = self.calibrations[member].can_use([member], outputs[place : place + 1], truth)[0]
+        return can
 
     def learn(self, seen: Validated) -> Self:
         """Adds the member that helps most, again and again, and keeps the earliest of the best blends."""

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.derived.base import Validated, weight_of_a_row
+from riskgraph.describe.derived.base import OneMember, Validated, weight_of_a_row
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.losses.best_predictions import from_probabilities
 from riskgraph.describe.models.search import Params
@@ -31,6 +31,7 @@ class Calibrate(ClassifierMixin, BaseEstimator):
 
     The map is learnt from its winner's predictions in each of a study's selections, so it needs `select=`,
     takes no further fits, and never sees a test row. Of two classes, it keeps the rows in their order.
+    Of several labels, each has a map of its own. For survival, it gives any risk score survival curves.
 
     Parameters
     ----------
@@ -40,6 +41,7 @@ class Calibrate(ClassifierMixin, BaseEstimator):
     method : "auto", "sigmoid" or "isotonic", default "auto"
         Platt's logistic curve, on the logits of any probabilities; or a rising curve of any shape, which
         needs more rows. "auto" takes that only where it gains more than its further parameters cost (AIC).
+        Survival has only "auto".
 
     Examples
     --------
@@ -69,7 +71,7 @@ class Calibrate(ClassifierMixin, BaseEstimator):
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Calibration(OneMember):
     """The map from one member's `output` to probabilities. With `costs`, it predicts the class of least cost.
 
     It has a curve for each class, or of two classes for the second.
@@ -81,9 +83,6 @@ class Calibration:
     output: str = "probability"
     margin: float | None = None
     curves: tuple[CalibrationCurve, ...] = ()
-
-    def can_use(self, members: list[str], outputs: Outputs, truth: Truth) -> np.ndarray:
-        return outputs.offers("probability") | outputs.offers("decision")
 
     def learn(self, seen: Validated) -> Self:
         output = "probability" if seen.outputs.offers("probability").all() else "decision"
@@ -110,9 +109,6 @@ class Calibration:
             return Outputs.absent(1, outputs.prediction.shape[1], truth)
         probability = calibrated(getattr(outputs, self.output)[0], self.margin, self.curves)[None]
         return from_probabilities(probability, self.costs)
-
-    def needs(self, members: tuple[str, ...]) -> list[str]:
-        return list(members)
 
     def around(self, fitted: dict[str, Any], truth: Truth) -> Any:
         assert truth.classes is not None

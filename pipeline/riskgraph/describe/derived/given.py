@@ -36,10 +36,12 @@ class Given(NamedTuple):
                 "the data, or pass the splits that the predictions were made on as estimate=."
             )
         for train in (split.train.positions() for split in splits if self.maps):
-            if not table.truth.take(train[self._is_predicted(train)]).class_weights().all():
+            known = table.truth.take(train[self._is_predicted(train)])
+            if not (known.class_weights().all() if known.class_count else known.total_weight):
+                what = "predictions" + " of every class" * bool(known.class_count)
                 raise InputError(
-                    f"{argument} must have predictions of every class among each split's training rows, to "
-                    "learn from; one split has not. Give predictions for all rows, or start testing later."
+                    f"{argument} must have {what} among each split's training rows, to learn from; one split "
+                    "has not. Give predictions for all rows, or start testing later."
                 )
 
     def _is_predicted(self, rows: np.ndarray) -> np.ndarray:

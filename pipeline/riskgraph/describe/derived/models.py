@@ -8,15 +8,15 @@ import numpy as np
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.data.targets import CLASSES, Truth
 from riskgraph.describe.derived.base import DerivedModel, OutputMap
 from riskgraph.describe.derived.blend import Blend, BlendWeights, PortfolioBlend
-from riskgraph.describe.derived.calibration import Calibrate, Calibration
+from riskgraph.describe.derived.calibration import Calibrate
 from riskgraph.describe.derived.given import Given
-from riskgraph.describe.derived.predictions import Predictions, as_outputs
+from riskgraph.describe.derived.predictions import Predictions, as_outputs, columns_named
 from riskgraph.describe.derived.search_loss import search_loss
 from riskgraph.describe.derived.threshold import LEARNT_IN_A_STUDY, checked_cut
-from riskgraph.describe.derived.wrappers import unwrapped, wrapped_by
+from riskgraph.describe.derived.wrappers import CALIBRATIONS, unwrapped, wrapped_by
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.models.aims import aim_of
@@ -45,10 +45,10 @@ def sort_models(
     searches, derived, given = {}, {}, {}
     for name, search in models.items():
         argument, model = f"models[{name!r}]", search.learner
-        if not _is_derived(innermost(model)):
+        if not _is_derived(innermost(model), table):
             searches[name] = search
             continue
-        if not _is_derived(model) or search.names or search.stages or not isinstance(search, Grid):
+        if not _is_derived(model, table) or search.names or search.stages or not isinstance(search, Grid):
             way_out = (
                 "Put any search or preprocessing inside, as in Threshold(Grid(prepared(estimator), ...))."
             )
@@ -59,7 +59,7 @@ def sort_models(
             given[name] = Given(
                 as_outputs(argument, inner.out_of_fold, data, table, only_ranks or bool(maps)), maps
             )
-            _check_given(argument, given[name], losses)
+            _check_given(argument, given[name], losses, table.truth)
         elif isinstance(inner, Blend):
             members = inner.members if isinstance(inner, PortfolioBlend) else ()
             derived[name] = DerivedModel(
@@ -69,16 +69,17 @@ def sort_models(
             searches[name] = inner if isinstance(inner, Search) else Grid(inner, {})
             if isinstance(learner := searches[name].learner, str):
                 learner = preset(argument, learner, table).learner
-            loss = search_loss(learner, losses[0], table.truth, isinstance(maps[0], Calibration))
+            loss = search_loss(learner, losses[0], table.truth, isinstance(maps[0], CALIBRATIONS))
             derived[name] = DerivedModel((name,), maps, loss)
     if not searches:
         raise refuse("models", "one or more that can be fitted", list(models), "Add 'baseline'.")
     return SortedModels(searches, derived, given)
 
 
-def _is_derived(model: Any) -> bool:
+def _is_derived(model: Any, table: Table) -> bool:
     if isinstance(model, Threshold):
-        return isinstance(model.estimator, LEARNT_IN_A_STUDY)
+        # Folds of its own would often leave a rare label out of a fit.
+        return isinstance(model.estimator, LEARNT_IN_A_STUDY) or not table.kind.has_one_value
     return isinstance(model, Blend | Calibrate | Predictions)
 
 
@@ -99,27 +100,31 @@ def _blend(is_portfolio: bool, is_mapped: bool, first: Loss, table: Table) -> Bl
     return BlendWeights(loss, None if is_mapped else _costs(first, table.truth))
 
 
-def _check_given(argument: str, given: Given, losses: tuple[Loss, ...]) -> None:
+def _check_given(argument: str, given: Given, losses: tuple[Loss, ...], truth: Truth) -> None:
     has = {name for name, _ in given.outputs.items()}
-    if given.maps and has == {"prediction"}:
+    is_score = truth.horizons is not None
+    if given.maps and has == {"prediction"} and not is_score:
         raise refuse(
             argument, "scores or probabilities, to learn from", "labels", "Pass those, or leave it bare."
         )
-    if given.maps and isinstance(given.maps[0], Calibration):
+    if given.maps and isinstance(given.maps[0], CALIBRATIONS):
         has = {"prediction", "probability"}
     kind = "probabilities" if "probability" in has else "scores" if "decision" in has else "labels"
+    way_out = "pass probabilities in a column for each " + ("class" if truth.targets is None else "target")
+    if is_score:
+        kind, way_out = "risk scores", "put rg.Calibrate around them"
     for loss in losses:
-        needs = "probability" if loss.facts.needs == "ranking" else loss.facts.needs
+        needs = {"ranking": "probability", "order": "prediction"}.get(loss.facts.needs, loss.facts.needs)
         if needs not in has and not (loss.facts.needs == "ranking" and "decision" in has):
             raise InputError(
                 f"{argument} must have {needs} values, for the loss {loss.name!r}; it has {kind}. Use "
-                "another loss, or pass probabilities in a column for each class."
+                f"another loss, or {way_out}."
             )
 
 
 def calibrated_models(derived: dict[str, DerivedModel]) -> dict[str, OutputMap]:
     """The searches that have probabilities whatever their estimators give, with the maps that make them."""
-    return {name: model.maps[0] for name, model in derived.items() if isinstance(model.maps[0], Calibration)}
+    return {name: model.maps[0] for name, model in derived.items() if isinstance(model.maps[0], CALIBRATIONS)}
 
 
 def check_schemes(models: SortedModels, select: Any, estimate: Any) -> None:
@@ -145,7 +150,7 @@ def with_members(
 
     for name, loss in search_losses(derived).items():
         methods = ["predict_proba", "decision_function"][: 1 if loss.facts.needs == "probability" else 2]
-        if labels := lacking(name, *methods):
+        if table.kind.single is CLASSES and (labels := lacking(name, *methods)):
             rule = f"a classifier with {' or '.join(methods)}"
             way_out = "Try rg.prepared(LogisticRegression()), or search apart the settings that have none."
             raise refuse(f"the estimator inside models[{name!r}]", rule, labels[0], way_out)
@@ -218,10 +223,8 @@ def derived_notices(models: SortedModels, is_portfolio: bool) -> Iterator[Notice
 def without_predictions(table: Table, models: Iterable[Any]) -> Table:
     """Columns that hold the predictions of some of the `models` are no features."""
     each = (model.out_of_fold for model in map(wrapped_by, models) if isinstance(model, Predictions))
-    names, columns = (
-        list(dict.fromkeys(given for given in each if isinstance(given, str))),
-        table.source.names,
-    )
+    names = list(dict.fromkeys(name for given in each for name in columns_named(given, table)))
+    columns = table.source.names
     if not (names and columns):
         return table
     if not (rest := [place for place, name in enumerate(columns) if name not in names]):

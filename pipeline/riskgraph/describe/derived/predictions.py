@@ -10,6 +10,8 @@ from sklearn.base import BaseEstimator
 
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.table import Table
+from riskgraph.describe.data.target_columns import as_table
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.best_predictions import from_probabilities
 from riskgraph.errors import InputError, listed, nearest, refuse
@@ -32,12 +34,14 @@ class Predictions(BaseEstimator):
 
     Parameters
     ----------
-    out_of_fold : array, Series, frame or str
+    out_of_fold : array, Series, frame, str or list of str
         One for each row of the data: a value, a label, the probability of the positive class, or a column
         of probabilities for each class. If every loss only ranks, as "roc_auc" does, any scores that grow
         with a class will do for its probabilities. Rows are matched by the index of `X` or by the data's
         ids where they have those, and otherwise by position. Text names a column of `X`, which is then no
-        feature.
+        feature. Several targets need a column each: a matrix, a list of columns of `X` in the targets'
+        order, or a frame whose headings are their names, perhaps as in `prediction_<target>` or
+        `probability_<target>`. Survival needs a risk score, which is higher for an earlier event.
 
     Examples
     --------
@@ -71,23 +75,36 @@ class Predictions(BaseEstimator):
         )
 
 
+def columns_named(given: Any, table: Table) -> list[str]:
+    """The columns of X that hold the predictions, if any do. For one target, a list of texts is of labels."""
+    if table.truth.targets is not None and isinstance(given, list | tuple):
+        return list(given) if all(isinstance(each, str) for each in given) else []
+    return [given] if isinstance(given, str) else []
+
+
 def as_outputs(argument: str, given: Any, data: Data, table: Table, only_ranks: bool) -> Outputs:
     """Of one candidate, in the table's order. Those of a row that was not predicted are absent.
 
     Where the study `only_ranks`, numbers that are no probabilities are taken as decision values.
     """
-    if isinstance(given, str):
+    if wanted := columns_named(given, table):
         names = table.source.names or []
-        if given not in names:
-            way_out = nearest(given, names) if names else "Pass the predictions themselves."
-            raise refuse(argument, "predictions, or the name of a column of X", given, way_out)
-        frame = as_pandas(table.source.only_columns([names.index(given)]).take_all())
+        for name in (name for name in wanted if name not in names):
+            way_out = nearest(name, names) if names else "Pass the predictions themselves."
+            raise refuse(argument, "predictions, or the name of a column of X", name, way_out)
+        places = sorted({names.index(name) for name in wanted})
+        frame = pd.DataFrame(as_pandas(table.source.only_columns(places).take_all()))
+        frame = frame.set_axis([names[place] for place in places], axis="columns")[wanted]
     else:
         frame = _in_data_order(argument, given, data, table).iloc[table.order]
     frame = frame.reset_index(drop=True)
+    if table.truth.targets is not None:
+        frame = _by_target(argument, frame, table.truth, given, bool(wanted))
     is_predicted = frame.notna().all(axis=1).to_numpy()
     known = frame[is_predicted]
-    if frame.shape[1] > 1:
+    if table.truth.targets is not None:
+        found = _from_targets(argument, known, table.truth, only_ranks)
+    elif frame.shape[1] > 1:
         found = _from_columns(argument, known, table, only_ranks)
     elif table.truth.classes is None:
         found = Outputs(_numbers(argument, known).T)
@@ -101,8 +118,12 @@ def as_outputs(argument: str, given: Any, data: Data, table: Table, only_ranks: 
     return replace(found, **whole)
 
 
-def _as_frame(argument: str, given: Any) -> pd.DataFrame:
+def _as_frame(argument: str, given: Any, table: Table) -> pd.DataFrame:
     try:
+        if table.truth.targets is not None:
+            if isinstance(given, list) and {np.shape(each)[1:] for each in given} == {(2,)}:
+                given = np.column_stack([np.asarray(each)[:, 1] for each in given])  # as from predict_proba
+            given = as_table(given, len(table), ())
         frame = pd.DataFrame(as_pandas(given))
     except (ValueError, TypeError):
         frame = pd.DataFrame()
@@ -112,7 +133,7 @@ def _as_frame(argument: str, given: Any) -> pd.DataFrame:
 
 
 def _in_data_order(argument: str, given: Any, data: Data, table: Table) -> pd.DataFrame:
-    frame = _as_frame(argument, given)
+    frame = _as_frame(argument, given, table)
     index, own = frame.index, data._source.index()
     if table.ids is not None:
         ids = pd.Index(table.ids[np.argsort(table.order)])
@@ -181,11 +202,43 @@ def _matched(argument: str, frame: pd.DataFrame, labels: pd.Index, what: str) ->
 
 
 def _numbers(argument: str, frame: pd.DataFrame) -> np.ndarray:
-    values = frame.astype(object).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    is_numeric = all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+    values = (frame if is_numeric else frame.astype(object).apply(pd.to_numeric, errors="coerce")).to_numpy(
+        float
+    )
     if (is_bad := ~np.isfinite(values)).any():
         first = frame.astype(object).to_numpy()[is_bad][0]
         raise refuse(argument, "finite numbers", first, "Give NaN for a row that was not predicted.")
     return values
+
+
+def _by_target(argument: str, frame: pd.DataFrame, truth: Truth, given: Any, is_listed: bool) -> pd.DataFrame:
+    """A column for each target, in their order. Of a frame with several outputs, the one that says most."""
+    assert truth.targets is not None
+    names, headings = truth.target_names, pd.Index(replace(truth, targets=frame.columns).target_names)
+    # Targets may be named by numbers too, which the positions of a matrix's columns do not mean.
+    has_headings = hasattr(given, "columns") or hasattr(given, "coords") or is_listed
+    for prefix in ("probability_", "decision_", "prediction_", "") if has_headings else ():
+        if headings.is_unique and (places := headings.get_indexer([prefix + n for n in names])).min() >= 0:
+            return frame.iloc[:, places]
+    if frame.shape[1] == len(names) and (is_listed or _is_plain(frame.columns)):
+        return frame
+    rule = f"one for each of the {len(names):,} targets, {listed(names, 5)}"
+    way_out = "Rename them, or pass a matrix in that order."
+    raise refuse(f"the columns of {argument}", rule, frame.columns.tolist(), way_out)
+
+
+def _from_targets(argument: str, frame: pd.DataFrame, truth: Truth, only_ranks: bool) -> Outputs:
+    values = _numbers(argument, frame)[None]
+    if truth.kind.single.has_residuals:
+        return Outputs(values)
+    if ((values == 0) | (values == 1)).all():
+        return Outputs(values.astype(np.int32))
+    if not (is_odd := (values < 0) | (values > 1)).any():
+        return Outputs(truth.kind.prediction_from(values), values)
+    if not only_ranks:
+        raise refuse(argument, "0 or 1, or the probability of a 1", values[is_odd][0].item(), _FOR_SCORES)
+    return Outputs(np.full(values.shape, -1, np.int32), decision=values)
 
 
 def _from_one_column(argument: str, frame: pd.DataFrame, table: Table, only_ranks: bool) -> Outputs:

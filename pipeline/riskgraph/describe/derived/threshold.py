@@ -11,8 +11,9 @@ from riskgraph.describe.data.copies import with_copies
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import take
 from riskgraph.describe.data.table import make_table
+from riskgraph.describe.data.target_columns import has_several_columns
 from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.derived.base import Validated
+from riskgraph.describe.derived.base import OneMember, Validated
 from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.derived.calibration import Calibrate
 from riskgraph.describe.derived.operating_point import OperatingPoint
@@ -34,7 +35,7 @@ LEARNT_IN_A_STUDY = Search | str | Blend | Calibrate | Predictions | None
 
 
 @dataclass(frozen=True, eq=False)
-class Cut:
+class Cut(OneMember):
     """The map that predicts the positive class where its `output` is at least `threshold`.
 
     That reaches the operating `point` if there is one, and is otherwise the best for the `loss`.
@@ -48,48 +49,47 @@ class Cut:
     @classmethod
     def of(cls, model: Any, truth: Truth) -> Self:
         """What a Threshold asks for."""
-        if truth.class_count != 2:
-            way_out = "Use the estimator alone."
-            raise refuse("the target of a Threshold", "two classes", truth.class_names, way_out)
+        if truth.take(slice(0)).of_target(0).class_count != 2:
+            rule, way_out = "two classes, or several 0/1 labels", "Use the estimator alone."
+            raise refuse("the target of a Threshold", rule, truth.class_names or truth.task, way_out)
         loss = as_loss(model.loss, truth)
         if loss.facts.needs != "prediction":
             way_out = "Use 'f1', 'balanced_accuracy' or a cost matrix."
             raise refuse("Threshold's loss", "one that a threshold can change", model.loss, way_out)
         return cls(loss, OperatingPoint.of(model))
 
+    @property
+    def method(self) -> str:
+        return "predict_proba" if self.output == "probability" else "decision_function"
+
     def threshold_for(self, truth: Truth, values: np.ndarray, rows: np.ndarray) -> float:
         if self.point is None:
             return best_threshold(self.loss, truth, values)
         return self.point.threshold(truth, values, rows)
 
-    def can_use(self, members: list[str], outputs: Outputs, truth: Truth) -> np.ndarray:
-        return outputs.offers("probability") | outputs.offers("decision")
-
     def learn(self, seen: Validated) -> Self:
         cut = replace(self, output="probability" if seen.outputs.offers("probability").all() else "decision")
-        values = cut._towards_positive(seen.outputs, seen.truth)
+        values = cut.towards_positive(seen.outputs, seen.truth)
         return replace(cut, threshold=self.threshold_for(seen.truth, values, seen.rows))
 
     def apply(self, outputs: Outputs, truth: Truth) -> Outputs:
-        values = self._towards_positive(outputs, truth)
+        values = self.towards_positive(outputs, truth)
         labels = np.where(np.isnan(values), np.int32(-1), as_labels(values >= self.threshold, truth))
         return replace(outputs, prediction=labels[None])
-
-    def needs(self, members: tuple[str, ...]) -> list[str]:
-        return list(members)
 
     def around(self, fitted: dict[str, Any], truth: Truth) -> Any:
         assert truth.positive is not None
         assert truth.classes is not None
         (model,), positive = fitted.values(), truth.class_names[truth.positive]
-        method = "predict_proba" if self.output == "probability" else "decision_function"
-        return ThresholdedClassifier(model, self.threshold, positive, method).around(model, truth.classes)
+        return ThresholdedClassifier(model, self.threshold, positive, self.method).around(
+            model, truth.classes
+        )
 
-    def shown(self, params: Params) -> Params:
+    def shown(self, params: Params, text: str | None = None) -> Params:
         name = "decision_threshold" if "threshold" in params else "threshold"
-        return params | {name: as_json(self.threshold)}
+        return params | {name: text or as_json(self.threshold)}
 
-    def _towards_positive(self, outputs: Outputs, truth: Truth) -> np.ndarray:
+    def towards_positive(self, outputs: Outputs, truth: Truth) -> np.ndarray:
         if (values := getattr(outputs, self.output)) is None:
             return np.full(outputs.prediction.shape[1], np.nan)
         if self.output == "probability":
@@ -102,6 +102,11 @@ def fit_threshold(
 ) -> None:
     from sklearn.frozen import FrozenEstimator  # every study imports this module
 
+    if has_several_columns(y):
+        raise InputError(
+            "A Threshold of several labels must be one of a study's models, with nothing around it. Pass it "
+            "to rg.evaluate, and get the fitted model from run.load_model."
+        )
     data = Data(X, np.ravel(y), weights=sample_weight, groups=groups, time=time, positive=positive)
     X, y = data.X, np.asarray(y)
     table = with_copies(make_table(data, "classification", None, False), None)

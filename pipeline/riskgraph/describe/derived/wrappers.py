@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.data.targets import CLASSES, KINDS, Truth
 from riskgraph.describe.derived.base import OutputMap
 from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.derived.calibration import METHODS, Calibrate, Calibration
+from riskgraph.describe.derived.each_label import LabelCalibrations, LabelCuts
+from riskgraph.describe.derived.hazards import SurvivalCalibration
 from riskgraph.describe.derived.operating_point import POINT_ARGUMENTS, OperatingPoint
 from riskgraph.describe.derived.predictions import Predictions
 from riskgraph.describe.derived.threshold import Cut
@@ -17,6 +19,8 @@ from riskgraph.describe.models.search import Search
 from riskgraph.errors import check_choice, refuse
 from riskgraph.estimators.layers import innermost
 from riskgraph.estimators.threshold import Threshold
+
+CALIBRATIONS = Calibration | LabelCalibrations | SurvivalCalibration
 
 
 def wrapped_by(model: Any) -> Any:
@@ -40,15 +44,16 @@ def around_each(wrapper: Any, models: dict[str, Any]) -> dict[str, Any]:
     return {name: model if name == "baseline" else around(wrapper, model) for name, model in models.items()}
 
 
-def default_loss(models: dict[str, Search]) -> str | None:
+def default_loss(models: dict[str, Search], task: str) -> str | None:
     """Where the error rate would not see what some model was asked to do.
 
     At a given recall, precision or share flagged, the better ranking has the higher balanced accuracy.
     """
     learners = [innermost(each.learner) for each in models.values()]
-    if any(isinstance(each, Threshold) and OperatingPoint.of(each) for each in learners):
+    has_point = any(isinstance(each, Threshold) and OperatingPoint.of(each) for each in learners)
+    if has_point and KINDS[task].single is CLASSES:
         return "balanced_accuracy"
-    return "log" if any(isinstance(each, Calibrate) for each in learners) else None
+    return KINDS[task].probability_loss if any(isinstance(each, Calibrate) for each in learners) else None
 
 
 def unwrapped(
@@ -57,11 +62,9 @@ def unwrapped(
     """What is inside a derived model, and the maps that follow it. `costs` are the study's."""
     maps: tuple[OutputMap, ...] = ()
     if isinstance(model, Threshold):
-        model, maps = model.estimator, (Cut.of(model, truth),)
+        model, maps = model.estimator, ((Cut if truth.targets is None else LabelCuts).of(model, truth),)
     if isinstance(model, Calibrate):
-        check_choice("Calibrate's method", model.method, METHODS)
-        calibration = Calibration(as_loss("log", truth), model.method, None if maps else costs)
-        model, maps = model.estimator, (calibration, *maps)
+        model, maps = model.estimator, (_calibration(model.method, truth, None if maps else costs), *maps)
     learner = innermost(model.learner if isinstance(model, Search) else model)
     if model is None:
         rule, way_out = "given, beside other models", "Try 'linear', or pass this one alone."
@@ -76,6 +79,19 @@ def unwrapped(
         rule, way_out = "a classifier, a search or a preset's name", "Try 'linear', or LogisticRegression()."
         raise refuse(f"the estimator inside {argument}", rule, learner, way_out)
     return model, maps
+
+
+def _calibration(method: Any, truth: Truth, costs: np.ndarray | None) -> OutputMap:
+    if truth.kind.probability_loss is None:
+        rule, way_out = "one with probabilities: classes, labels or survival", "Use the estimator alone."
+        raise refuse("the target of Calibrate", rule, truth.task, way_out)
+    check_choice("Calibrate's method", method, METHODS if truth.horizons is None else METHODS[:1])
+    loss = as_loss(truth.kind.probability_loss, truth)
+    if truth.horizons is not None:
+        return SurvivalCalibration(loss)
+    if truth.targets is not None:
+        return LabelCalibrations(loss, Calibration(loss.single or loss, method))
+    return Calibration(loss, method, costs)
 
 
 def wrappers_of(search: Search) -> dict[str, dict[str, Any]]:
