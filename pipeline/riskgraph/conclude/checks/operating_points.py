@@ -1,6 +1,7 @@
 """Whether a threshold reaches the recall, precision or share asked of it, and whether it is kept."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -40,21 +41,22 @@ def operating_point_notices(run: RunContents) -> Iterator[Notice]:
         )
     if not (points and has_operating_points(run)):
         return
-    table, missed = operating_points(run), dict[OperatingPoint, list[str]]()
+    labels = run.data.truth.target_names
+    # Some of many labels would miss by chance.
+    table = operating_points(run, 1 - 0.05 / len(labels)) if labels else operating_points(run)
+    missed = dict[OperatingPoint, dict[str, np.ndarray]]()
     for name, asked in thresholds_of(run).items():
         if name == SELECTED or not (point := OperatingPoint.recorded(asked)):
             continue
-        row, rate = table.loc[name], "share_flagged" if point.rate == "top" else point.rate
-        is_over = point.rate == "top" and row[f"{rate}_low"] > point.value
-        if (
-            is_over
-            or row[f"{rate}_high"] < point.value
-            or (np.isnan(row[rate]) and row["share_flagged"] == 0)
-        ):
-            missed.setdefault(point, []).append(name)
-    for point, names in missed.items():
+        rows, rate = table.loc[[name]], "share_flagged" if point.rate == "top" else point.rate
+        is_over = (point.rate == "top") & (rows[f"{rate}_low"] > point.value)
+        flags_none = rows[rate].isna() & (rows["share_flagged"] == 0)
+        if (is_missed := is_over | (rows[f"{rate}_high"] < point.value) | flags_none).any():
+            missed.setdefault(point, {})[name] = is_missed.to_numpy()
+    for point, models in missed.items():
+        which = list(compress(labels, np.any(list(models.values()), axis=0)))
         yield Notice(
             "operating_point_missed",
-            f"On the test rows, {listed(names, 3)} clearly missed {point.rate}={point.value:g}. "
-            + _WAYS_OUT[point.rate],
+            f"On the test rows, {listed(models, 3)} clearly missed {point.rate}={point.value:g}"
+            f"{f' for {listed(which, 5)}' * bool(which)}. {_WAYS_OUT[point.rate]}",
         )

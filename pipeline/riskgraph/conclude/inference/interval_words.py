@@ -10,7 +10,7 @@ from riskgraph.conclude.figures import figure
 from riskgraph.conclude.inference.prediction_intervals import ALL_SPLITS, PredictionIntervals
 from riskgraph.conclude.inference.share_words import distance_words, doubt_words, is_telling
 from riskgraph.conclude.stats.conformal import fewest_rows
-from riskgraph.errors import counted
+from riskgraph.errors import counted, listed
 from riskgraph.keep.results.contents import RunContents
 
 # A backtest that covers less than was asked by this much is worth a warning, however few its splits.
@@ -21,10 +21,14 @@ _UNEVEN, _BY_CHANCE = 0.1, 0.01
 _FEWEST_IN_A_SPLIT, _PERIODS = 20, 10
 
 
-def interval_note(run: RunContents, intervals: PredictionIntervals) -> str:
+def interval_note(run: RunContents, by_target: list[PredictionIntervals]) -> str:
+    intervals, *others = by_target
     share = f"{100 * intervals.level:g}%"
     errors = f"the errors of {intervals.column} on {counted(intervals.rows, 'test row')}"
-    if intervals.has_classes:
+    if others:
+        what = "sets" if intervals.has_classes else "intervals"
+        what += f" are made for each target by itself, from {errors}"
+    elif intervals.has_classes:
         what = (
             f"sets hold each class with a probability of {1 - intervals.bound:.3g} or more, going by {errors}"
         )
@@ -45,6 +49,14 @@ def interval_note(run: RunContents, intervals: PredictionIntervals) -> str:
         f"The {share} {what}.",
         f"If {assumed}, they cover about {share} of {whole} overall, though not of every kind of row.",
     ]
+    if others:
+        sentences.append("That holds for each target: fewer rows have all their targets covered at once.")
+        sentences += ["A rare label's 1s are covered far less often."] * intervals.has_classes
+        if intervals.is_backtest and len(intervals.backtest):
+            shares = [each.backtest.loc[ALL_SPLITS, "coverage"] for each in by_target]
+            span = f"from {min(shares):.1%} to {max(shares):.1%}"
+            sentences.append(f"Made from the past alone, they would have covered {span}, by target.")
+        return " ".join(sentences)
     return " ".join([*sentences, _backtest(intervals)] if intervals.is_backtest else sentences)
 
 
@@ -95,18 +107,35 @@ def unevenness(covered: np.ndarray, weights: np.ndarray, steps: np.ndarray, step
     return f"from {shares.min():.0%} to {shares.max():.0%} by {step}"
 
 
-def interval_cautions(intervals: PredictionIntervals) -> Iterator[str]:
+def interval_cautions(run: RunContents, by_target: list[PredictionIntervals]) -> Iterator[str]:
+    intervals = by_target[0]
     share = f"{100 * intervals.level:g}%"
     if intervals.is_backtest:
-        if len(table := intervals.backtest):
-            overall = table.loc[ALL_SPLITS]
-            if overall.high < intervals.level or overall.coverage < intervals.level - _SHORTFALL:
-                yield (
-                    f"In the backtest, {share} intervals would have covered only {overall.coverage:.1%}. "
-                    "If that is because the errors grow with time, these will fall short too."
-                )
+        short = {
+            name: each.backtest.loc[ALL_SPLITS, "coverage"]
+            for name, each in zip(run.data.truth.target_names or [""], by_target, strict=True)
+            if len(each.backtest) and _falls_short(each, len(by_target))
+        }
+        if short:
+            worst, *rest = sorted(short, key=short.__getitem__)
+            whose = f" of {worst!r}" * (len(by_target) > 1) + f", and too little of {listed(rest, 3)}" * bool(
+                rest
+            )
+            yield (
+                f"In the backtest, {share} intervals would have covered only {short[worst]:.1%}{whose}. "
+                "If that is because the errors grow with time, these will fall short too."
+            )
     elif intervals.groups is not None and intervals.groups < fewest_rows(intervals.level):
         yield (
             f"The errors are of only {counted(intervals.groups, 'group')}, so the intervals may cover much "
             f"less than {share} of a new group."
         )
+
+
+def _falls_short(intervals: PredictionIntervals, targets: int) -> bool:
+    overall, level = intervals.backtest.loc[ALL_SPLITS], intervals.level
+    if targets == 1:
+        return bool(overall.high < level or overall.coverage < level - _SHORTFALL)
+    # Some of many targets would by chance. The limits vary about as much again as the rows do.
+    by_chance = -special.ndtri(0.05 / targets) * math.sqrt(2 * level * (1 - level) / overall.rows)
+    return bool(overall.coverage < level - max(_SHORTFALL, by_chance))

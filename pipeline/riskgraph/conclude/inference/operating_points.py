@@ -7,9 +7,13 @@ import pandas as pd
 
 from riskgraph.conclude.inference.contrast import design_of
 from riskgraph.conclude.inference.estimates import estimate_arrays
+from riskgraph.conclude.inference.target_tables import results_by_target, with_targets
+from riskgraph.conclude.inference.targets import TargetResults
 from riskgraph.conclude.stats.spread import check_level
+from riskgraph.describe.data.targets import SEVERAL_LABELS
 from riskgraph.describe.derived.operating_point import OperatingPoint
 from riskgraph.describe.losses.base import Outputs
+from riskgraph.describe.losses.resolve import as_loss
 from riskgraph.describe.losses.scores import counts_above, ranking_values
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, check_choice, check_count, refuse
@@ -18,6 +22,8 @@ from riskgraph.keep.results.holding import held, holding
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 RATES = ("recall", "precision", "share_flagged")
+# The rates of more labels than this take too long to be worked out unasked.
+_MOST_LABELS = 30
 
 
 @holding()
@@ -30,25 +36,56 @@ def operating_points(run: RunContents, level: float = 0.95) -> pd.DataFrame:
 def _operating_points(run: RunContents, level: float) -> pd.DataFrame:
     results = _results(run)
     is_learnt = np.isin(results.names, list(thresholds_of(run)))
-    scored = {rate: results.score(rate) for rate in RATES}
+    table = with_targets(
+        [_rates(each, level, is_learnt) for each in results_by_target(results)], run.data.truth
+    )
+    if "target" in run.data:  # model by model, as in the estimates
+        table = table.swaplevel().take(np.argsort(table.index.codes[1], kind="stable"))
+    table.attrs |= {"positive": _positive(run), "level": float(level)}
+    return table
+
+
+def _rates(results: SchemeResults, level: float, is_learnt: np.ndarray) -> pd.DataFrame:
+    names = [f"{rate}{part}" for rate in RATES for part in ("", "_low", "_high")]
+    table = pd.DataFrame(np.nan, pd.Index(results.names, name="model"), names)
+    scored = {rate: each for rate in RATES if (each := _scored(results, rate))}
     figures = {rate: _figures(results, each, level, is_learnt) for rate, each in scored.items()}
+    if "precision" in scored:
+        _mend_precision(results, scored, figures["precision"], level, is_learnt)
+    table[[name for name in names if name.startswith(tuple(scored))]] = np.vstack(list(figures.values())).T
+    return table
+
+
+def _scored(results: SchemeResults, rate: str) -> Scored | None:
+    """None for one of several labels that has too few 1s. What a run stores of these is their mean."""
+    if not isinstance(results, TargetResults):
+        return results.score(rate)
+    loss = as_loss(rate, results.data.truth)
+    if not loss.defined_on(results.tested.truth):
+        return None
+    return results.scored_by(loss, results.tested.needs_pooling(loss))
+
+
+def _mend_precision(
+    results: SchemeResults, scored: dict[str, Scored], found: np.ndarray, level: float, is_learnt: np.ndarray
+) -> None:
     # A split with no row flagged has no precision, where the score takes 0. So its model's splits are pooled.
     is_empty = scored["share_flagged"].risks[results.main] == 0
     if (is_pooled := is_empty.any(axis=0) & ~is_empty.all(axis=0)).any():
         precision = scored["precision"].loss
         assert precision is not None
         pooled = _figures(results, results.scored_by(precision, is_pooled=True), level, is_learnt)
-        figures["precision"][:, is_pooled] = pooled[:, is_pooled]
-    figures["precision"][:, is_empty.all(axis=0)] = np.nan
-    names = [f"{rate}{part}" for rate in RATES for part in ("", "_low", "_high")]
-    table = pd.DataFrame(np.vstack(list(figures.values())).T, pd.Index(results.names, name="model"), names)
-    table.attrs |= {"positive": run.metadata.positive, "level": float(level)}
-    return table
+        found[:, is_pooled] = pooled[:, is_pooled]
+    found[:, is_empty.all(axis=0)] = np.nan
 
 
 def has_operating_points(run: RunContents) -> bool:
     """Whether some model learns a threshold, and the run has kept enough to say what that does."""
-    if "estimate" not in run.stored or not thresholds_of(run):
+    if (
+        "estimate" not in run.stored
+        or not thresholds_of(run)
+        or len(run.data.truth.target_names) > _MOST_LABELS
+    ):
         return False
     return "prediction" in run.estimate.group
 
@@ -80,8 +117,14 @@ def thresholds_of(run: RunContents) -> dict[str, dict[str, Any]]:
     return {name: asked[model] for name, model in models.items() if model in asked}
 
 
+def _positive(run: RunContents) -> Any:
+    return 1 if run.metadata.target_kind is SEVERAL_LABELS else run.metadata.positive
+
+
 def _results(run: RunContents) -> SchemeResults:
-    if run.metadata.positive is None:
+    if not (kind := run.metadata.target_kind).has_one_value and kind is not SEVERAL_LABELS:
+        raise InputError(f"This needs a run of classes or 0/1 labels, and this one is of {kind.name}.")
+    if _positive(run) is None:
         raise InputError(
             "This needs a run with a positive class, and this one has none. If its target has more than two "
             "classes, name one with the data's positive=."
@@ -111,13 +154,19 @@ def gains(run: RunContents, model: str | None, bins: int) -> pd.DataFrame:
         best = int(np.nan_to_num(results.mean(results.score()), nan=np.inf).argmin())
         model = SELECTED if SELECTED in results.names else results.names[best]
     check_choice("model", model, results.names, "one of the run's models")
+    if (fewest := results["n_test"][results.main].min()) < bins:
+        way_out = "Use fewer bins, or larger splits, such as KFold(5)."
+        raise refuse("bins", f"no more than the rows of a test split, here {fewest}", bins, way_out)
+    table = with_targets([_gains(each, model, bins) for each in results_by_target(results)], run.data.truth)
+    table.attrs |= {"positive": _positive(run), "model": model, "is_weighted": "weight" in run.data}
+    return table
+
+
+def _gains(results: SchemeResults, model: str, bins: int) -> pd.DataFrame:
     column = [results.names.index(model)]
     outputs = Outputs(
         np.empty((1, 0)), results.output("probability", column), results.output("decision", column)
     )
-    if (fewest := results["n_test"][results.main].min()) < bins:
-        way_out = "Use fewer bins, or larger splits, such as KFold(5)."
-        raise refuse("bins", f"no more than the rows of a test split, here {fewest}", bins, way_out)
     shares, hits = np.arange(bins + 1) / bins, []
     for span in list(results.tested.spans())[results.main]:
         truth, own = results.tested.truth.take(span), outputs[:, span]
@@ -137,6 +186,4 @@ def gains(run: RunContents, model: str | None, bins: int) -> pd.DataFrame:
         "lift": recall / shares[1:],
         "precision_in_bin": np.diff(mean) * bins,
     }
-    table = pd.DataFrame(columns, pd.Index(shares[1:], name="share_flagged"))
-    table.attrs |= {"positive": run.metadata.positive, "model": model, "is_weighted": "weight" in run.data}
-    return table
+    return pd.DataFrame(columns, pd.Index(shares[1:], name="share_flagged"))

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from riskgraph.conclude.inference.quantile_shares import quantile_of
+from riskgraph.conclude.inference.target_tables import results_by_target, with_targets
 from riskgraph.conclude.stats.codes import count_distinct, distinct_codes
 from riskgraph.conclude.stats.conformal import (
     Limits,
@@ -24,6 +25,7 @@ from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted, is_number, refuse
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.holding import held
+from riskgraph.keep.results.scheme_results import SchemeResults
 
 ALL_SPLITS = "(all)"
 # More errors than this would change 90% limits by less than 0.2% of coverage, and take longer.
@@ -54,24 +56,24 @@ class PredictionIntervals:
     `errors` has the tested rows that have any weight, and `samples` their places in the results.
     """
 
-    def __init__(self, run: RunContents, column: str, level: float) -> None:
-        self.level, self.column, results = level, column, run.estimate
-        self._results, self.has_classes = results, "class" in run.data
+    def __init__(self, results: SchemeResults, column: str, level: float) -> None:
+        self.level, self.column, data = level, column, results.data
+        self._results, self.has_classes = results, "class" in data
         self.is_backtest = results.kind == "sequential"
-        self.has_time = self.is_backtest or "time" in run.data
+        self.has_time = self.is_backtest or "time" in data
         rows, truth = results["sample_row"][results.main_samples], results.data.truth
         # A row that repeats or replicates tested several times counts once in all.
         weights = (1 if truth.weights is None else truth.weights[rows]) / np.bincount(rows)[rows]
         self.samples = np.flatnonzero(weights > 0)
         self._rows = rows = rows[self.samples]
         # With a time, new rows are of the same groups, and it is the rows of one time that err together.
-        labels = run.data.get("time") if self.has_time else run.data.units
+        labels = data.get("time") if self.has_time else data.units
         units = rows if labels is None else distinct_codes(labels[rows])[1]
         self.errors = Errors(
             self._predicted()[self.samples], truth.values[rows], weights[self.samples], units
         )
         self.rows = count_distinct(rows)
-        self.groups = count_distinct(units) if "group" in run.data and not self.has_time else None
+        self.groups = count_distinct(units) if "group" in data and not self.has_time else None
         if self.rows < fewest_rows(level):
             rule = f"at most {self.rows}/{self.rows + 1}, since the run tested {counted(self.rows, 'row')}"
             raise refuse("interval", rule, level, f"Lower it, or test {fewest_rows(level):,} rows or more.")
@@ -227,22 +229,27 @@ class PredictionIntervals:
         return pd.DataFrame({"prediction": middles, "low": low, "high": high, "coverage": coverage})
 
 
-def intervals_of(run: RunContents, model: str | None, level: Any) -> PredictionIntervals:
-    """Those of the model that `predict` uses."""
+def intervals_of(run: RunContents, model: str | None, level: Any) -> list[PredictionIntervals]:
+    """Those of the model that `predict` uses, for each target by itself."""
     check_interval(level)
-    if not run.metadata.target_kind.has_target:
-        raise refuse("interval", "left out for a density, which has no target", level, "Remove it.")
+    _check_kind(run, level)
+    truth = run.data.truth
     if "estimate" not in run.stored:
         raise InputError(
             "interval needs errors on rows that took no part in the selection, and this run has none. "
             "Run it with estimate=rg.KFold(5), or `estimate: {kfold: 5}`."
         )
-    return intervals_of_column(run, _column(run, model, "class" in run.data), level)
+    column = _column(run, model, not truth.kind.single.has_residuals)
+    if truth.targets is None:
+        return [intervals_of_column(run, column, level)]
+    return [PredictionIntervals(each, column, float(level)) for each in results_by_target(run.estimate)]
 
 
 def intervals_of_column(run: RunContents, column: str, level: float) -> PredictionIntervals:
     """A report's plot and its tables share them."""
-    return held((run, "intervals", column, level), lambda: PredictionIntervals(run, column, float(level)))
+    return held(
+        (run, "intervals", column, level), lambda: PredictionIntervals(run.estimate, column, float(level))
+    )
 
 
 def check_interval(level: Any) -> None:
@@ -250,17 +257,28 @@ def check_interval(level: Any) -> None:
         raise refuse("interval", "a share between 0 and 1", level, "For 90%, pass 0.9.")
 
 
+def _check_kind(run: RunContents, level: Any) -> None:
+    if not run.metadata.target_kind.has_target:
+        raise refuse("interval", "left out for a density, which has no target", level, "Remove it.")
+    if run.data.truth.horizons is not None:
+        raise InputError(
+            "Survival has no prediction intervals, since the error of a censored row is not known. Use "
+            "predict with no interval, whose survival_<horizon> columns give each row's chances."
+        )
+
+
 def backtest_coverage(run: RunContents, model: str | None, level: Any) -> pd.DataFrame:
+    _check_kind(run, level)
     if run.estimate.kind != "sequential":
         way_out = "Run it with a time, and estimate=rg.Sequential(10)."
         raise refuse("The run's estimate", "a backtest of several splits", run.metadata.estimate, way_out)
-    table = intervals_of(run, model, level).backtest
-    if table.empty:
+    tables = [each.backtest for each in intervals_of(run, model, level)]
+    if tables[0].empty:
         rule = "one that some split has enough earlier test rows for"
         raise refuse(
             "interval", rule, level, f"It needs {fewest_rows(level):,}; lower it, or test more splits."
         )
-    return table
+    return with_targets(tables, run.data.truth)
 
 
 def _column(run: RunContents, model: str | None, has_classes: bool) -> str:

@@ -29,10 +29,10 @@ class NewPredictions:
     """
 
     def __init__(self, run: RunContents, choice: Choice, interval: Any) -> None:
-        intervals = None if interval is None else intervals_of(run, choice.model, interval)
+        intervals = [] if interval is None else intervals_of(run, choice.model, interval)
         self._metadata, self._predictor = run.metadata, Predictor(run, choice, intervals)
-        self.note = None if intervals is None else interval_note(run, intervals)
-        self._of_intervals = [] if intervals is None else list(interval_cautions(intervals))
+        self.note = interval_note(run, intervals) if intervals else None
+        self._of_intervals = list(interval_cautions(run, intervals)) if intervals else []
         self._of_reading: list[str] = []
         self._doubts = Doubts()
 
@@ -130,4 +130,4 @@ def _with_warnings(predictor: Predictor, partition: Any) -> tuple[pd.DataFrame, 
         f"{name!r} has a value that training never had, and that is ignored: {listed(sorted(values)[:1])}. "
         "Check the spelling."
         for name, values in doubts.unseen_values.items()
-    ] + [beyond_caution("Some predictions are", *end) for end in doubts.beyond]
+    ] + [beyond_caution("Some predictions", sorted(each), *end) for end, each in doubts.beyond.items()]

@@ -37,7 +37,7 @@ def expected_rates(run: RunContents, name: str) -> str | None:
     if name == SELECTED and name not in asked:  # that would be a mean over different thresholds
         name = run.best.model
     point = OperatingPoint.recorded(asked.get(name, {}))
-    if point is None or not has_operating_points(run):
+    if point is None or "target" in run.data or not has_operating_points(run):
         return None
     row, positive = operating_points(run).loc[name], f"class {run.metadata.positive!r}"
     if row["share_flagged"] == 0:
@@ -62,9 +62,17 @@ def expected_rates(run: RunContents, name: str) -> str | None:
 def operating_point_table(run: RunContents) -> tuple[str, list[list[str]], pd.DataFrame]:
     """A caption and rows for the models that learn a threshold, and the figures of all."""
     table, asked = operating_points(run), thresholds_of(run)
-    rows = [["model", "set to", "recall", "precision", "flagged"]]
-    for name in list(asked)[-_MOST_ROWS:]:
-        row, point = table.loc[name], OperatingPoint.recorded(asked[name])
+    shown = [(name, name, table.loc[name]) for name in list(asked)[-_MOST_ROWS:]]
+    heading, whose, positive = "model", "the threshold", f"class {run.metadata.positive!r}"
+    if labels := run.data.truth.target_names:
+        model = _shown_model(run, list(asked))
+        shown = [
+            (label, model, row) for label, (_, row) in zip(labels, table.loc[model].iterrows(), strict=True)
+        ]
+        heading, whose, positive = "target", f"the thresholds of {model}", "a label"
+    rows = [[heading, "set to", "recall", "precision", "flagged"]]
+    for name, model, row in shown:
+        point = OperatingPoint.recorded(asked[model])
         cells = [
             percent(row[r]) + f" ({_interval(row, r)})" * (not math.isnan(row[f"{r}_low"])) for r in RATES
         ]
@@ -73,14 +81,32 @@ def operating_point_table(run: RunContents) -> tuple[str, list[list[str]], pd.Da
         rows = [[name, *cells] for name, _, *cells in rows]
     weighted = " All are shares of the weight." * ("weight" in run.data)
     caption = (
-        f"At the threshold, with 95% intervals: recall is the share of class {run.metadata.positive!r} that "
+        f"At {whose}, with 95% intervals: recall is the share of {positive} that "
         f"is caught, and precision the share of the flagged rows that are of it.{weighted}"
     )
     return caption, rows, table
 
 
+def _shown_model(run: RunContents, names: list[str]) -> str:
+    """Of those with thresholds, the whole procedure, or else the one of lowest risk."""
+    risks = dict(zip(run.estimate.names, run.estimate.mean(run.estimate.score()), strict=True))
+    return min(names, key=lambda name: (name != SELECTED, math.isnan(risks[name]), risks[name]))
+
+
 def gains_table(table: pd.DataFrame) -> tuple[str, list[list[str]]]:
-    """A caption and rows, from the frame of `Run.gains`."""
+    """A caption and rows, from the frame of `Run.gains`. Of several labels, it has each one's first part."""
+    if table.index.nlevels > 1:
+        first = table.xs(top := table.index[0][1], level=1)
+        rows = [
+            [str(label), percent(top), percent(recall), percent(precision), f"{lift:.1f}".replace("nan", "–")]
+            for label, recall, precision, lift, _ in first.itertuples()
+        ]
+        caption = (
+            f"What {table.attrs['model']} catches of each label among the test rows that it ranks highest "
+            "for it. Lift is how many times more than at random. For larger shares, see gains()."
+        )
+        caption += " All are shares of the weight." * table.attrs["is_weighted"]
+        return caption, [["target", "flagged", "recall", "precision", "lift"], *rows]
     rows = [["flagged", "recall", "precision", "lift", "precision in the last part"]]
     decimals = 1 if table["precision"].iloc[-1] >= 0.01 else 3
     for share, (recall, precision, lift, in_bin) in zip(table.index, table.to_numpy(), strict=True):

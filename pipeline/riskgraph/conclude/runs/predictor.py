@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,9 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.conclude.inference.prediction_intervals import PredictionIntervals
 from riskgraph.conclude.runs.final_models import load_final_model
-from riskgraph.conclude.stats.conformal import target_range
+from riskgraph.conclude.stats.conformal import Limits, target_range
 from riskgraph.describe.data.features import count_rows
-from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.losses.base import OUTPUTS, Outputs
+from riskgraph.describe.losses.base import OUTPUTS
 from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.estimators.inputs.frames import as_features, as_pandas, is_frame
 from riskgraph.estimators.inputs.layout import Layout
@@ -36,18 +35,19 @@ class Doubts:
     """What in some new rows may make their predictions poor. Those of partitions add up to their table's.
 
     `lacking` counts the rows that lack each column, and `unseen` those with one of its `unseen_values`.
-    `beyond` counts the predictions past an end of the target's range, such as ("below", 0).
+    `beyond` counts each target's predictions past an end of its range, such as ("below", 0).
     """
 
     rows: int = 0
     lacking: Counter[Any] = field(default_factory=Counter)
     unseen: Counter[Any] = field(default_factory=Counter)
     unseen_values: dict[Any, dict[str, None]] = field(default_factory=dict)
-    beyond: Counter[tuple[str, float]] = field(default_factory=Counter)
+    beyond: dict[tuple[str, float], Counter[str]] = field(default_factory=dict)
 
     def add(self, other: "Doubts") -> None:
         self.rows += other.rows
-        self.beyond.update(other.beyond)
+        for end, by_target in other.beyond.items():
+            self.beyond.setdefault(end, Counter()).update(by_target)
         self.lacking.update(other.lacking)
         self.unseen.update(other.unseen)
         for name, values in other.unseen_values.items():
@@ -66,57 +66,58 @@ class Doubts:
                 f"In {counted(self.unseen[name], 'row')}, {name!r} has a value that training never had, and "
                 f"that is ignored: {shown}. Check the spelling."
             )
-        for end, rows in self.beyond.items():
-            share = f"{100 * rows / self.rows:.3g}% of the predictions ({rows:,} of {self.rows:,}) are"
-            yield beyond_caution(share, *end)
+        for end, by_target in self.beyond.items():
+            rows, made = by_target.total(), self.rows * len(by_target)
+            share = f"{100 * rows / made:.3g}% of the predictions ({rows:,} of {made:,})"
+            yield beyond_caution(share, sorted(by_target), *end)
 
 
-def beyond_caution(which: str, side: str, end: float) -> str:
-    other = ", or run with the loss 'poisson', for which the presets predict above 0"
+def beyond_caution(which: str, targets: list[str], side: str, end: float) -> str:
+    """A run's only target has no name."""
+    whose, other = "", ", or run with the loss 'poisson', for which the presets predict above 0"
+    if targets != [""]:
+        whose, other = f" for {listed(targets, 3)}", ""
     return (
-        f"{which} {side} {end:,.7g}, which the target never was, and no interval reaches them. Clip them at "
-        f"{end:,.7g}{other * ((side, end) == ('below', 0))}."
+        f"{which}{whose} are {side} {end:,.7g}, which the target never was, and no interval reaches them. "
+        f"Clip them at {end:,.7g}{other * ((side, end) == ('below', 0))}."
     )
 
 
 class Predictor:
     """Predicts new rows with a loaded model. It holds nothing of the store, so it can go to a worker."""
 
-    def __init__(self, run: RunContents, choice: Choice, intervals: PredictionIntervals | None) -> None:
+    def __init__(self, run: RunContents, choice: Choice, intervals: list[PredictionIntervals]) -> None:
         metadata, kind = run.metadata, run.metadata.target_kind
         self.model, self._label = load_final_model(run, choice), choice.label
         self._layout = trained_layout(metadata, self.model)
         self._columns, self._origin = metadata.columns or {}, metadata.origin
         self._format, self._settings = carried_format(metadata), sklearn.get_config()
-        self._name, self._method = kind.prediction_name, kind.methods[0]
-        self._classes = getattr(self.model, "classes_", run.data["class"]) if "class" in run.data else None
-        self._has_probabilities = "predict_proba" in kind.methods and hasattr(self.model, "predict_proba")
-        self._bound = intervals.bound if intervals and intervals.has_classes else None
-        self._limits = intervals.limits if intervals and not intervals.has_classes else None
-        self._range = _range_of(run)
+        self._methods = [name for name in kind.methods[:2] if name in kind.answering(self.model)]
         # With no rows, it only tells what the outputs stand for.
-        self._truth = None if kind.has_one_value else run.data.truth.take(np.arange(0))
+        self._truth = truth = run.data.truth.take(np.arange(0))
+        if truth.class_count:
+            self._truth = replace(truth, classes=np.asarray(getattr(self.model, "classes_", truth.classes)))
+        self._targets = truth.target_names or [""]
+        self._intervals = [each.bound if each.has_classes else each.limits for each in intervals]
+        self._ranges = _ranges_of(run)
 
     def __call__(self, X: Any) -> tuple[pd.DataFrame, Doubts]:
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         X = self._as_trained(X)
         try:
             with sklearn.config_context(**self._settings):
-                if self._truth is not None:
-                    table = self._of_outputs(self._truth, self._outputs(self._truth, X), index)
-                else:
-                    prediction = np.ravel(getattr(self.model, self._method)(X))
-                    probabilities = self.model.predict_proba(X).T if self._has_probabilities else None
-                    table = self._table(prediction, probabilities, index)
+                outputs = self._outputs(X)
         except (ValueError, TypeError, KeyError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(
                 f"The new rows must be ones that {self._label} can take; it raised: {cause} Mend them."
             ) from error
+        table = self._table(outputs, index)
         doubts = self._doubts(as_pandas(X)) if is_frame(X) else Doubts(len(table))
-        for side, passes, end in zip(("below", "above"), (np.less, np.greater), self._range, strict=False):
-            if rows := int(np.sum(passes(prediction, end) & ~np.isclose(prediction, end, atol=0))):
-                doubts.beyond[side, end] = rows
+        for target, own, ends in zip(self._targets, _by_target(outputs), self._ranges, strict=False):
+            for side, passes, end in zip(("below", "above"), (np.less, np.greater), ends, strict=True):
+                if rows := int(np.sum(passes(own, end) & ~np.isclose(own, end, atol=0))):
+                    doubts.beyond.setdefault((side, end), Counter())[target] = rows
         return table, doubts
 
     def empty_answer(self, no_rows: Any) -> pd.DataFrame:
@@ -129,28 +130,19 @@ class Predictor:
             if no_rows.shape[1] != width:
                 rule, way_out = f"{width}, as in training", "Pass the same features, in the same order."
                 raise refuse("X's number of columns", rule, no_rows.shape[1], way_out)
-        if (truth := self._truth) is not None:
-            offered = dict(zip(OUTPUTS, self._methods(truth), strict=False))
-            return self._of_outputs(
-                truth,
-                {name: each[0] for name, each in Outputs.blank(len(offered) - 1, 1, 0, truth).items()},
-                None,
-            )
-        prediction = np.zeros(1) if self._classes is None else np.asarray(self._classes)[:1]
-        probabilities = np.zeros((len(self._classes), 1)) if self._has_probabilities else None  # type: ignore[arg-type]
-        return self._table(prediction, probabilities, None).iloc[:0]
+        truth, names = self._truth, OUTPUTS[: len(self._methods)]
+        outputs = {name: np.zeros((1, *truth.kind.output_shapes(truth)[name])) for name in names}
+        outputs["prediction"] = truth.labels(outputs["prediction"].astype(truth.kind.absent.dtype))
+        return self._table(outputs, None).iloc[:0]
 
-    def _methods(self, truth: Truth) -> list[str]:
-        return [name for name in truth.kind.answering(self.model) if name in truth.kind.methods[:2]]
-
-    def _outputs(self, truth: Truth, X: Any) -> dict[str, np.ndarray]:
-        answers = {name: truth.kind.answer(self.model, name, X, truth) for name in self._methods(truth)}
-        return truth.kind.read(answers, count_rows(X), truth, self.model)
-
-    def _of_outputs(
-        self, truth: Truth, outputs: dict[str, np.ndarray], index: pd.Index | None
-    ) -> pd.DataFrame:
-        return pd.DataFrame(truth.kind.columns(outputs, truth), index)
+    def _outputs(self, X: Any) -> dict[str, np.ndarray]:
+        """One value a row is passed on as the model gives it: as a label, in 32 bits, or NaN."""
+        truth, kind = self._truth, self._truth.kind
+        answers = {name: kind.answer(self.model, name, X, truth) for name in self._methods}
+        if not kind.has_one_value:
+            return kind.read(answers, count_rows(X), truth, self.model)
+        prediction, *others = answers.values()
+        return dict(zip(OUTPUTS, [np.ravel(prediction), *map(np.asarray, others)], strict=False))
 
     def _as_trained(self, X: Any) -> Any:
         if self._layout is None:
@@ -164,14 +156,24 @@ class Predictor:
         check_units(self._origin.get("units", {}), frame.attrs.pop("units"), "X")
         return zoned_as_trained(frame, self._origin)
 
-    def _table(self, prediction: np.ndarray, probabilities: Any, index: pd.Index | None) -> pd.DataFrame:
-        classes: Any = self._classes
-        by_class = {} if probabilities is None else dict(zip(classes, probabilities, strict=True))
-        table = {self._name: prediction} | {f"probability_{label}": each for label, each in by_class.items()}
-        if (bound := self._bound) is not None:
-            table |= {f"in_set_{label}": 1 - each <= bound for label, each in by_class.items()}
-        elif self._limits is not None:
-            table["low"], table["high"] = self._limits(prediction)
+    def _table(self, outputs: dict[str, np.ndarray], index: pd.Index | None) -> pd.DataFrame:
+        truth = self._truth
+        table = truth.kind.columns(outputs, truth)
+        if truth.class_count and "probability" in outputs:
+            by_class = zip(np.asarray(truth.classes), outputs["probability"].T, strict=True)
+            table |= {f"probability_{label}": each for label, each in by_class}
+        for target, own, rule in zip(self._targets, _by_target(outputs), self._intervals, strict=False):
+            ending = "" if truth.targets is None else f"_{target}"
+            if isinstance(rule, Limits):
+                table[f"low{ending}"], table[f"high{ending}"] = rule(own)
+            elif truth.targets is None:
+                classes = np.asarray(truth.classes)
+                table |= {f"in_set_{label}": 1 - table[f"probability_{label}"] <= rule for label in classes}
+            else:
+                chances = table[f"probability{ending}"]
+                table[f"in_set_0{ending}"], table[f"in_set_1{ending}"] = (
+                    1 - np.array([1 - chances, chances]) <= rule
+                )
         return pd.DataFrame(table, index)
 
     def _doubts(self, X: pd.DataFrame) -> Doubts:
@@ -185,13 +187,17 @@ class Predictor:
         )
 
 
-def _range_of(run: RunContents) -> tuple[float, ...]:
-    """The lowest and highest values that the target can take, as its intervals see it. Empty for classes."""
-    if not run.metadata.target_kind.has_residuals:
-        return ()
+def _by_target(outputs: dict[str, np.ndarray]) -> np.ndarray:
+    return np.atleast_2d(outputs["prediction"].T)
+
+
+def _ranges_of(run: RunContents) -> list[tuple[float, float]]:
+    """The lowest and highest values that each target can take, as its intervals see it. None for classes."""
+    if not run.metadata.target_kind.single.has_residuals:
+        return []
     truth, order = run.data.truth, run.data["order"]
     seen = order if truth.weights is None else order[truth.weights[order] > 0]
-    return target_range(truth.values[seen], "time" in run.data)
+    return [target_range(each, "time" in run.data) for each in np.atleast_2d(truth.values[seen].T)]
 
 
 def trained_layout(metadata: RunMetadata, model: Any) -> Layout | None:
