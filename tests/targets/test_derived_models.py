@@ -120,6 +120,13 @@ def test_cuts_are_as_on_each_label_alone_and_so_are_their_rates_and_gains(evalua
     pd.testing.assert_frame_equal(run.gains().loc["t1"], alone.gains())
 
 
+def test_a_bootstrap_gives_each_labels_rates_out_of_bag(evaluate):
+    X, Y = labels(100)
+    run = evaluate(rg.Data(X, Y), {"m": Chances()}, estimate=rg.Bootstrap(3))
+    tested = np.unique(np.concatenate([test for _, test in run.splits()]))
+    np.testing.assert_allclose(run.operating_point().share_flagged, (X[tested] > 0.5).mean(axis=0))
+
+
 def test_a_missed_precision_names_its_labels(evaluate):
     X, Y = labels()
     X[:, 0] = 0.3

@@ -134,7 +134,9 @@ def _results(run: RunContents) -> SchemeResults:
 
 def _figures(results: SchemeResults, scored: Scored, level: float, is_learnt: np.ndarray) -> np.ndarray:
     """Each column's rate, and its two limits."""
-    found = estimate_arrays(results, scored, level).shown(scored.facts)
+    # The .632 estimates blend in figures that are kept only for the mean over targets.
+    method = "out_of_bag" if results.kind == "out_of_bag" and isinstance(results, TargetResults) else None
+    found = estimate_arrays(results, scored, level, method).shown(scored.facts)
     low, high = found.low, found.high
     if results.kind == "sequential" and is_learnt.any() and design_of(results, scored).has_split_risks:
         # All the rows of a block share its threshold's error, and the kept model has such an error too. That
@@ -159,6 +161,7 @@ def gains(run: RunContents, model: str | None, bins: int) -> pd.DataFrame:
         raise refuse("bins", f"no more than the rows of a test split, here {fewest}", bins, way_out)
     table = with_targets([_gains(each, model, bins) for each in results_by_target(results)], run.data.truth)
     table.attrs |= {"positive": _positive(run), "model": model, "is_weighted": "weight" in run.data}
+    table.attrs |= {"targets": run.data.truth.target_names} if "target" in run.data else {}
     return table
 
 

@@ -96,9 +96,9 @@ def _shown_model(run: RunContents, names: list[str]) -> str:
 def gains_table(table: pd.DataFrame) -> tuple[str, list[list[str]]]:
     """A caption and rows, from the frame of `Run.gains`. Of several labels, it has each one's first part."""
     if table.index.nlevels > 1:
-        first = table.xs(top := table.index[0][1], level=1)
+        first = table.xs(top := table.index[0][1], level=1).set_axis(table.attrs["targets"])
         rows = [
-            [str(label), percent(top), percent(recall), percent(precision), f"{lift:.1f}".replace("nan", "–")]
+            [label, percent(top), percent(recall), percent(precision), f"{lift:.1f}".replace("nan", "–")]
             for label, recall, precision, lift, _ in first.itertuples()
         ]
         caption = (

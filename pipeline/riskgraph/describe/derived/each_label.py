@@ -1,5 +1,6 @@
 """The thresholds and calibrations of several labels: each is that of two classes, learnt label by label."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ _CUTS_A_PASS = 24
 
 
 @dataclass(frozen=True, eq=False)
-class _EachLabel(OneMember):
+class _EachLabel(OneMember, ABC):
     """Has the `single` map learn from each label, which gives the `maps`."""
 
     loss: Loss
@@ -38,8 +39,8 @@ class _EachLabel(OneMember):
     def _learnt(self, seen: Validated) -> tuple[Any, ...]:
         return tuple(self._of_label(seen.of_target(place)) for place in range(seen.truth.width))
 
-    def _of_label(self, seen: Validated) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _of_label(self, seen: Validated) -> Any: ...
 
     def apply(self, outputs: Outputs, truth: Truth) -> Outputs:
         label = truth.take(slice(0)).of_target(0)
