@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 from sklearn import metrics
 from sklearn.datasets import make_multilabel_classification
 from sklearn.dummy import DummyRegressor
@@ -190,3 +191,12 @@ def test_a_test_sets_targets_are_matched_by_name(client):
 def test_a_target_that_cannot_be_meant_is_refused(Y, options, message):
     with pytest.raises(rg.InputError, match=message):
         rg.plan(rg.Data(X, Y, **options), "baseline")
+
+
+def test_a_perfect_precision_has_the_limit_of_the_rows_flagged(client):
+    """Of 8 rows with no miss, Jeffreys' limit is 74%. It would be 95% for all 45 positive ones."""
+    y = np.arange(90) % 2
+    tell = ((np.arange(90) < 16) & (y == 1))[:, None] * 1.0
+    data = rg.Data(tell, y, copies="independent", weights=np.where(y, 1.0, 1.5))
+    run = rg.evaluate(data, DecisionTreeClassifier(), estimate=rg.KFold(2), loss="precision", client=client)
+    assert run.estimate()["precision_low"].item() == pytest.approx(stats.beta(8.5, 0.5).ppf(0.025))

@@ -12,8 +12,8 @@ from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.compute.planning.status import Counts, Failure, Status
 from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.models.anatomy import may_answer
 from riskgraph.describe.models.recipe import Recipe
-from riskgraph.estimators.layers import may_offer
 
 
 class Ledger:
@@ -224,8 +224,11 @@ class Ledger:
             offers = offered([result.outputs[test] for result in results], len(tested), truth)
             # An estimator with no probabilities is refused, unless it is calibrated.
             if self.needs.calibrates:
-                has_none = [not may_offer(self.recipes[each].estimator, "predict_proba") for each in recipes]
-                offers["probability"] |= offers["decision"] & has_none
+                kind, has_scores = truth.kind, offers["decision"] | (truth.horizons is not None)
+                has_none = [
+                    not may_answer(kind, self.recipes[r].estimator, kind.methods[1:2]) for r in recipes
+                ]
+                offers["probability"] |= has_scores & has_none
             for loss in demanding:
                 error = (
                     f"It gave no {loss.facts.needs} values, or NaN, and the loss {loss.name!r} needs them."

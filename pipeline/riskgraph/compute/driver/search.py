@@ -311,7 +311,9 @@ class ModelSearch:
         """By another loss than the study's, from the outputs that the ledger has kept."""
         ledger, risks = self._ledger, []
         for number in ask.splits:
-            truth = self._plan.study.table.truth.take(ledger.index.splits[number].rows.positions())
+            split = ledger.index.splits[number]
+            train = ledger.index.training_sets[split.train].rows
+            truth = self._plan.study.table.truth.of_splits([train], [split.rows])
             risks.append(loss.risks(truth, ledger.outputs(number[None], recipes)))
         return np.array(risks)
 

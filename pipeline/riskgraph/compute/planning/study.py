@@ -142,7 +142,7 @@ def make_study(
 
     named = None if models is None else named_models(models)
     task, notices = _settle_task(data, named or {}, loss)
-    loss = default_loss(named or {}) if not as_list(loss) else loss
+    loss = default_loss(named or {}, task) if not as_list(loss) else loss
     wrapper = None
     if named and wraps_default_models(named):
         wrapper, named = next(iter(named.values())).learner, None
@@ -321,12 +321,13 @@ def _check_outputs(
         for methods, reason in _methods_needed(losses, table.kind):
             if candidate.model in calibrated and methods == ("decision_function",):
                 raise refuse(argument, f"left uncalibrated, {reason}", candidate.label, "Try loss='log'.")
-            if candidate.model in calibrated and "predict_proba" in methods:
+            gives_chances = bool({*table.kind.methods[1:2]} & {*methods})
+            if candidate.model in calibrated and gives_chances:
                 continue
             if not may_answer(table.kind, recipe.estimator, methods):
                 rule = f"an estimator with {' or '.join(methods)}, {reason}"
                 way_out = "Choose another loss, or wrap it in rg.Calibrate."
-                way_out = way_out if "predict_proba" in methods else "Use another estimator or loss."
+                way_out = way_out if gives_chances else "Use another estimator or loss."
                 raise refuse(argument, rule, candidate.label, way_out)
     for model in candidates.makers:
         recipe = candidates.first_recipe(model)

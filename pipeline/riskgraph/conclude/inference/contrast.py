@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -174,8 +174,8 @@ class Contrasts(Protocol):
         """The variances from leaving out each unit, if the design `has_rows`."""
 
     @property
-    def rarest_class(self) -> float:
-        """How many tested rows are of the rarest class; infinite without classes."""
+    def rarest_class(self) -> Any:
+        """How many tested rows are of the rarest class; infinite without classes. It may be by contrast."""
 
 
 class RunContrasts:
@@ -325,9 +325,15 @@ class RunContrasts:
         return gaps
 
     @property
-    def rarest_class(self) -> float:
-        results = self.results
-        return rarest_class(results.data.truth, results["sample_row"][results.main_samples])
+    def rarest_class(self) -> Any:
+        results, truth, main = self.results, self.results.data.truth, self.results.main_samples
+        count = rarest_class(truth, rows := results["sample_row"][main])
+        is_precision = self.design.loss.name == "precision" and truth.class_count and not self.is_paired
+        if not is_precision or "prediction" not in results.group:
+            return count
+        # A precision rests on the rows that are flagged, which may be far fewer.
+        flagged = (rows[each[main] == truth.positive] for each in results.predictions(self.columns))
+        return self.combine(np.array([min(count, len(distinct(each)) or count) for each in flagged]))
 
     def spread_of_splits(self, all_risks: np.ndarray) -> Spread:
         """What the scheme's own method makes of some values for all its splits."""
@@ -340,7 +346,8 @@ class RunContrasts:
 
 
 def rarest_class(truth: Truth, tested: np.ndarray) -> float:
-    if not truth.class_count:
+    """Or of the rarest label, or the events."""
+    if truth.kind.strata(truth.take(slice(1))) is None:
         return math.inf
-    counts = np.bincount(truth.values[distinct(tested)])
-    return float(counts[counts > 0].min())
+    counts = map(np.count_nonzero, truth.kind.rare_rows(truth.take(distinct(tested)), is_mean_of_rows=False))
+    return float(min(filter(None, counts), default=math.inf))

@@ -31,7 +31,9 @@ def rescaled(
     share = np.round((found.centre - lowest) / span, 12)
     is_rate = facts.name in COUNTED_LOSSES or np.isin(share, (0, 1))
     if (is_rate := is_rate & np.isfinite(span)).any():
-        units = contrasts.units.worth if facts.by_row else min(contrasts.units.worth, contrasts.rarest_class)
+        units = (
+            contrasts.units.worth if facts.by_row else np.fmin(contrasts.units.worth, contrasts.rarest_class)
+        )
         of_rates = jeffreys_limits(Spread(share, found.se / span, found.df), units, level)
         limits = np.where(is_rate, lowest + span * np.array(of_rates), limits)
     # On one outlier the corrections would compound, so a limit's distance from the estimate is bounded.
@@ -109,7 +111,7 @@ def _hall(quantile: Any, skew: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def jeffreys_limits(spread: Spread, units: float, level: float) -> tuple[Any, Any]:
+def jeffreys_limits(spread: Spread, units: Any, level: float) -> tuple[Any, Any]:
     """Limits for a rate, on as many independent rows as would give its error (Korn and Graubard, 1998).
 
     That number is at most `units`, which also stands for it at a rate of 0 or 1, where no error is known.

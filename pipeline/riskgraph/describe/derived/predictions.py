@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.dimensions import is_xarray, target_frame
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.target_columns import as_table
 from riskgraph.describe.data.targets import Truth
@@ -123,7 +124,8 @@ def _as_frame(argument: str, given: Any, table: Table) -> pd.DataFrame:
         if table.truth.targets is not None:
             if isinstance(given, list) and {np.shape(each)[1:] for each in given} == {(2,)}:
                 given = np.column_stack([np.asarray(each)[:, 1] for each in given])  # as from predict_proba
-            given = as_table(given, len(table), ())
+            given = target_frame(given, len(table), None)[0] if is_xarray(given) else given
+            given = as_table(given, len(table))
         frame = pd.DataFrame(as_pandas(given))
     except (ValueError, TypeError):
         frame = pd.DataFrame()

@@ -209,5 +209,5 @@ LOSSES_OVER_TARGETS: tuple[Loss, ...] = (
     of_cells(_SINGLE["brier"], _brier_cells, highest=1),
     *_tally_scores(),
     *_ranking_scores(),
-    *(_averaged(_SINGLE[name], varies) for name in ("balanced_accuracy", "matthews_corrcoef")),
+    *(_averaged(_SINGLE[name], all_vary) for name in ("balanced_accuracy", "matthews_corrcoef")),
 )

@@ -194,7 +194,7 @@ class RunContents:
 
 def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Rows as JSON can hold them: what is not finite is null."""
-    rows = (table.reset_index() if table.index.name else table).to_dict("records")
+    rows = (table.reset_index() if any(table.index.names) else table).to_dict("records")
     return [
         {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in row.items()}
         for row in rows

@@ -145,4 +145,4 @@ def tell(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
-    say(json.dumps(value, indent=2, allow_nan=False))
+    say(json.dumps(value, indent=2, allow_nan=False, default=str))  # targets may be named by dates

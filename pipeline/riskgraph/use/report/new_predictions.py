@@ -67,13 +67,13 @@ def _interval_sections(run: RunContents) -> list[PageSection]:
         return []
     title = "How far off will a new prediction be?"
     try:
-        intervals = intervals_of(run, None, _LEVEL)
+        (intervals,) = only = intervals_of(run, None, _LEVEL)
     except InputError as error:
         return [PageSection(title, f"No intervals can be given: {error}")]
     tables = [] if intervals.has_classes else [_by_prediction(intervals)]
     if intervals.is_backtest and len(intervals.backtest):
         tables.append(_by_split(intervals))
-    text = " ".join([interval_note(run, intervals), *interval_cautions(intervals)])
+    text = " ".join([interval_note(run, only), *interval_cautions(run, only)])
     return [PageSection(title, text, tables=tables)]
 
 
