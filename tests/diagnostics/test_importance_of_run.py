@@ -13,6 +13,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import LinearSVC
 
 import riskgraph as rg
 from riskgraph.keep.results import split_winners
@@ -56,6 +57,14 @@ def test_it_is_what_tuning_in_each_split_gives_without_the_search(evaluate, clie
     pd.testing.assert_frame_equal(found.table(), expected.table())
     assert found.counts.fits == len(run.splits())
     assert [each.id for each in diagnostics_of(run)] == [found.id]
+
+
+@pytest.mark.parametrize("wrapped", [lambda model: model, partial(rg.Threshold, recall=0.7)])
+def test_a_calibrated_model_needs_no_probabilities_of_its_own(evaluate, client, wrapped):
+    data, models = rg.Data(X, Y > 0), {"svm": wrapped(rg.Calibrate(LinearSVC()))}
+    run = evaluate(data, models, select=rg.KFold(2), estimate=rg.Holdout(), loss="log")
+    found = rg.importance(data, run, ["dose"], shuffles=1, client=client)
+    assert found.dataset["risk"].item() == pytest.approx(run.estimate().loc["svm", "risk"])
 
 
 def test_dropping_refits_each_splits_own_setting(evaluate, client):

@@ -13,6 +13,7 @@ import pandas as pd
 from riskgraph.compute.driver.refitting import StudyOfWinners
 from riskgraph.compute.planning.plan import Plan, make_plan
 from riskgraph.describe.data.rows import Rows, ShuffledRows
+from riskgraph.describe.losses.base import row_bytes
 from riskgraph.describe.models.anatomy import parts
 from riskgraph.errors import InputError, is_whole, refuse
 from riskgraph.estimators.layers import is_a, parameters
@@ -20,11 +21,15 @@ from riskgraph.use.diagnostics.column_sets import ColumnSets
 from riskgraph.use.diagnostics.points import Point, PointMeasurer
 from riskgraph.use.diagnostics.running import Fits
 
-# By default, rows are shuffled until so many have been, for each column.
-_SHUFFLED_ROWS, _MOST_SHUFFLES = 20_000, 5
-_KNOWN_PACKAGES = ("sklearn", "riskgraph", "lightgbm", "xgboost")
+# By default, rows are shuffled until so many have been for each column, or so many rows × targets.
+_SHUFFLED_ROWS, _SHUFFLED_CELLS, _MOST_SHUFFLES = 20_000, 2_000_000, 5
+# One fit's predictions may take so much, or twice as much as the features.
+_BYTES_OF_A_FIT = 2**27
+_KNOWN_PACKAGES = ("sklearn", "riskgraph", "lightgbm", "xgboost", "sksurv")
 # Parameters that may list columns, or hold a value for each.
-_BY_COLUMN = re.compile(r"feature|categor|monoton|mc$|interaction|length_scale|bin|_init|^w$")
+_BY_COLUMN = re.compile(
+    r"feature|categor|monoton|mc$|interaction|length_scale|bin|_init|^w$|^alpha$|penalty_factor"
+)
 
 # For one model: its point on the data as it is, and one for each set of columns.
 ModelPoints = tuple[Point, Iterable[Point]]
@@ -34,36 +39,26 @@ class Shuffles:
     """The method "permute": each split's winners also predict its test rows with each set shuffled.
 
     For each set, `among_all` says whether its values come from all rows, or from the split's test rows.
+    Where a fit's predictions of all the shuffles are too many to hold, as with a thousand targets, the
+    winners are fitted again for each batch of sets, and those predictions are not cached.
     """
-
-    variants = 0
 
     def __init__(
         self, measurer: PointMeasurer, sets: ColumnSets, count: int | None, among_all: list[bool]
     ) -> None:
-        plan, tested = measurer.plan, measurer.tested
-        assert plan.outer is not None
-        count = count or min(_MOST_SHUFFLES, math.ceil(_SHUFFLED_ROWS / len(tested.truth)))
+        table, tested = measurer.plan.study.table, measurer.tested
+        enough = min(_SHUFFLED_ROWS, _SHUFFLED_CELLS / table.truth.width)
+        count = count or min(_MOST_SHUFFLES, math.ceil(enough / len(tested.truth)))
         draws = {False: _donors_in_split, True: _donors_among_all}
-        self._measurer, self._among_all = measurer, among_all
-        self._donors = {
-            kind: [draws[kind](measurer, number) for number in range(count)] for kind in set(among_all)
-        }
-        numbers = []
-        for split, span in zip(measurer.splits, tested.spans(), strict=True):
-            rows = split.scored_rows
-            donors = {
-                kind: [Rows.of(each.rows[span]) for each in drawn] for kind, drawn in self._donors.items()
-            }
-            shuffled = partial(ShuffledRows, rows.packed, rows.size)
-            # The intact rows go to the very same fit, so a column that it ignores has exactly no importance.
-            tests = [shuffled(rows, ())]
-            for places, kind in zip(sets.values(), among_all, strict=True):
-                tests += [shuffled(each, places) for each in donors[kind]]
-            numbers.append(plan.index.add_shuffles(split.train, tests))
-        intact, *others = np.array(numbers).T
-        self._numbers = np.reshape(others, (len(sets), count, -1))
-        self.plan = replace(plan, outer=replace(plan.outer, split_numbers=intact))
+        donors = {kind: [draws[kind](measurer, number) for number in range(count)] for kind in set(among_all)}
+        changes = [(places, donors[kind]) for places, kind in zip(sets.values(), among_all, strict=True)]
+        of_a_set = count * int(np.diff(tested.edges).max()) * row_bytes(table.truth)
+        size = max(1, max(_BYTES_OF_A_FIT, 16 * table.source.cells) // of_a_set)
+        self._measurer, self._batches = measurer, []
+        if size < len(changes):
+            self._batches = [changes[start : start + size] for start in range(0, len(changes), size)]
+        self._at_once = _ShuffledPlan(measurer, measurer.plan, [] if self._batches else changes)
+        self.plan, self.variants = self._at_once.plan, len(self._batches)
         often = f"{count} times" if count > 1 else "once"
         where = (
             "all rows" if all(among_all) else "the test rows of each split" + ", or all rows" * any(among_all)
@@ -74,20 +69,61 @@ class Shuffles:
         )
 
     def points(self, fits: Fits) -> list[ModelPoints]:
+        found = self._at_once.points(fits)
+        for batch in self._batches:
+            plan = make_plan(fits.winners_of(self.plan.study))
+            shuffled = _ShuffledPlan(self._measurer, plan, batch)
+            with fits.of_further([shuffled.plan], cache=False) as (again,):
+                found = [
+                    (intact, [*earlier, *(_moved(each, own, intact) for each in changed)])
+                    for (intact, earlier), (own, changed) in zip(found, shuffled.points(again), strict=True)
+                ]
+        return found
+
+
+class _ShuffledPlan:
+    """A plan that also tests some `changes`: each is a set's columns, and the donors of its shuffles."""
+
+    def __init__(
+        self, measurer: PointMeasurer, plan: Plan, changes: list[tuple[tuple[int, ...], list["_Donors"]]]
+    ) -> None:
+        assert plan.outer is not None
+        self._measurer, self._changes, numbers = measurer, changes, []
+        distinct = {id(each): each for _, donors in changes for each in donors}
+        for split, span in zip(measurer.splits, measurer.tested.spans(), strict=True):
+            rows = split.scored_rows
+            own = {key: Rows.of(each.rows[span]) for key, each in distinct.items()}
+            shuffled = partial(ShuffledRows, rows.packed, rows.size)
+            # The intact rows go to the very same fit, so a column that it ignores has exactly no importance.
+            tests = [shuffled(rows, ())]
+            tests += [shuffled(own[id(each)], places) for places, donors in changes for each in donors]
+            numbers.append(plan.index.add_shuffles(split.train, tests))
+        intact, *self._numbers = np.array(numbers).T
+        self.plan = replace(plan, outer=replace(plan.outer, split_numbers=intact))
+
+    def points(self, fits: Fits) -> list[ModelPoints]:
         found: list[ModelPoints] = []
-        for model in range(len(self.plan.study.models)):
+        for model in range(len(self._measurer.plan.study.models)):
             intact = self._measurer.point(fits.test_outputs(model))
             found.append((intact, self._shuffled(fits, model, intact)))
         return found
 
     def _shuffled(self, fits: Fits, model: int, intact: Point) -> Iterator[Point]:
         """One model's, for each set in turn, since each has a value for every tested row."""
-        for by_shuffle, kind in zip(self._numbers, self._among_all, strict=True):
+        numbers = iter(self._numbers)
+        for _, by_shuffle in self._changes:
             points = []
-            for split_numbers, donors in zip(by_shuffle, self._donors[kind], strict=True):
-                shuffled = self._measurer.point(fits.outputs(split_numbers, model))
+            for donors in by_shuffle:
+                shuffled = self._measurer.point(fits.outputs(next(numbers), model))
                 points.append(_with_donors_parts(self._measurer, shuffled, intact, donors.samples))
             yield _mean_point(points, intact)
+
+
+@np.errstate(invalid="ignore")
+def _moved(point: Point, own: Point, intact: Point) -> Point:
+    """As far from `intact` as it is from the `own` intact point of its fits, which may be random."""
+    triples: Any = zip(point, own, intact, strict=True)
+    return Point._make(None if to is None else value - start + to for value, start, to in triples)
 
 
 class _Donors(NamedTuple):

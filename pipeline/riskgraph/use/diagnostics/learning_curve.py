@@ -26,7 +26,7 @@ from riskgraph.use.diagnostics.points import SLIGHT, Point, PointMeasurer
 from riskgraph.use.diagnostics.running import Conclusion, Fits, PlannedDiagnostic, diagnose
 
 _SHARES = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
-# The least that a default size below a half must hold: rows, and rows of each class or else groups.
+# The least that a default size below a half must hold: rows; and events, groups, or rows of each class.
 _FEWEST_ROWS, _FEWEST_OF_A_KIND = 20, 4
 
 
@@ -142,6 +142,10 @@ def _default_sizes(table: Table, splits: list[Split]) -> list[float]:
     smallest = min((split.train for split in splits), key=len)
     units = Units(table, smallest)
     of_a_kind = np.unique(units.strata, return_counts=True)[1].min()
+    if not table.kind.has_one_value:  # its strata, such as the censored rows, need not all be there
+        of_rows = units.by_row(np.arange(len(units)))
+        rare = table.kind.rare_rows(table.truth.take(smallest.positions()), is_mean_of_rows=False)
+        of_a_kind = min((len(np.unique(of_rows[marks])) for marks in rare if marks.any()), default=1)
     least = max(_FEWEST_ROWS / len(smallest), _FEWEST_OF_A_KIND / of_a_kind)
     return [share for share in _SHARES if share >= min(least, 0.5)]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -134,7 +134,10 @@ class PointMeasurer:
         """With their training risks, on a part of the plan's splits."""
         training, loss = self.plan.training, self._loss
         assert training is not None
-        trained = tested_by(self.plan.study, training.splits[part], self.kind)
+        # Censoring is learnt from the whole training set of a split, so that all its points are scored alike.
+        pairs = zip(training.splits[part], self.splits, strict=True)
+        splits = [replace(own, train=whole.train) for own, whole in pairs]
+        trained = tested_by(self.plan.study, splits, self.kind)
         pools_training, points = trained.needs_pooling(loss), []
         for column in columns:
             fitted = trained.risks(loss, fits.train_outputs(column, part), pools_training)

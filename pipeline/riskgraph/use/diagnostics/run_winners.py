@@ -16,6 +16,7 @@ from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.held_out import matched_test_set
 from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.table import Table, make_table
+from riskgraph.describe.derived.models import calibrated_models
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.resolve import as_losses, is_built_in
 from riskgraph.describe.models.candidates import Candidate, Candidates
@@ -77,6 +78,8 @@ def study_of_winners(
     names = [name for name, own in by_name.items() if name != SELECTED and any(w is not None for w in own)]
     names = [SELECTED, *names] if SELECTED in by_name and len(names) > 1 else names
     winners = [[_source(by_name[name][split]) for name in names] for split in range(results.main.stop)]
+    # A fit whose decision values are calibrated must not fail for its lack of probabilities.
+    derived = {n: each.model for n, each in zip(names, winners[0], strict=True) if isinstance(each, Learnt)}
     return StudyOfWinners(
         table=table,
         candidates=_candidates(run, kept["recipes"], names, table),
@@ -90,6 +93,7 @@ def study_of_winners(
         train_risk=False,
         origin=data._origin,
         notices=(),
+        derived={name: replace(derived[name], search_loss=None) for name in calibrated_models(derived)},
         winners=winners,
     )
 
@@ -119,10 +123,12 @@ def _table_of(run: RunContents, data: Data, test_set: Data | None) -> Table:
 
     rows, columns = metadata.rows - metadata.held_out, list(metadata.columns or ())
     check(len(data) == rows, f"it has {len(data):,} rows, and the run had {rows:,}")
-    check((data.y is not None) == metadata.target_kind.has_target, "only one of them has a target")
+    check(data.y is not None, "only one of them has a target")
+    check(metadata.target_kind.takes(data.y), f"its target is not one for {metadata.task}")
     check(data.y is None or data.y.dtype != object or "class" in stored, "its targets differ")
     data = copy.copy(data)
-    data.positive = metadata.positive if data.y is not None and metadata.positive in data.y else None
+    has_positive = metadata.positive is not None and data.y is not None and metadata.positive in data.y
+    data.positive, data.horizon = metadata.positive if has_positive else None, None
     test_set = None if test_set is None else matched_test_set(data, test_set)[0]
     table = make_table(data, metadata.task, test_set, rows_are_times=data.time is None and "time" in stored)
     own = [str(name) for name in table.source.names or ()]
@@ -132,9 +138,10 @@ def _table_of(run: RunContents, data: Data, test_set: Data | None) -> Table:
     check(
         own == columns, f"only one has the columns {differing}" if differing else "its columns' order differs"
     )
+    table = replace(table, truth=replace(table.truth, horizons=stored.get("horizon")))
     table = with_copies(table, data.copies)
     place = np.argsort(table.order)
-    known = {"time": table.time, "group": table.groups, "truth": table.truth.values}
+    known = {"time": table.time, "group": table.groups, **table.kind.stored(table.truth)}
     for name, values in (known | {"weight": table.truth.weights, "unit": table.joined}).items():
         both: Any = stored.get(name), None if values is None else values[place]
         words = {"truth": "targets", "unit": "copies"}.get(name, f"{name}s")

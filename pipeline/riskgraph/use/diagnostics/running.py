@@ -4,17 +4,20 @@ No other module of the diagnostics knows how fits are run, or how their results 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from riskgraph.compute.driver.fitted_plan import FittedPlan
+from riskgraph.compute.driver.refitting import StudyOfWinners
 from riskgraph.compute.engine.connection import connected
 from riskgraph.compute.engine.process_state import warning_filters_kept
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.compute.planning.status import Counts
+from riskgraph.compute.planning.study import Study
 from riskgraph.conclude.checks.after_fits import fit_notices
 from riskgraph.conclude.checks.before_fits import plan_notices
 from riskgraph.credentials import hiding_in_errors
@@ -72,22 +75,36 @@ class Fits:
     def of_variants(
         self, plans: Sequence[Callable[[], Plan]], measure: Callable[["Fits"], Measured]
     ) -> list[Measured]:
-        """Runs the study again on other features, and counts those fits among its own.
+        """Runs the study again on other features.
 
         Each of `plans` is made only when its turn comes, and only its `measure` is kept.
         """
         together = max(1, _CELLS_TOGETHER // math.prod(self._done.plan.study.table.source.shape))
-        measures = []
+        measures: list[Measured] = []
         for start in range(0, len(plans), together):
-            with fitted([make() for make in plans[start : start + together]], self._execution) as done:
-                for each in done:
-                    variant = Fits(each, self._execution)
-                    measures.append(measure(variant))
-                    self.counts = Counts(*map(sum, zip(self.counts, variant.counts, strict=True)))
-                    self.cache_files |= variant.cache_files
-                    for code, notice in variant.notices.items():
-                        self.notices.setdefault(code, notice)
+            with self.of_further([make() for make in plans[start : start + together]]) as variants:
+                measures += map(measure, variants)
         return measures
+
+    @contextmanager
+    def of_further(self, plans: list[Plan], cache: bool = True) -> Iterator[list["Fits"]]:
+        """Runs more plans, and counts their fits among its own."""
+        execution = self._execution if cache else replace(self._execution, cache=False)
+        with fitted(plans, execution) as done:
+            further = [Fits(each, execution) for each in done]
+            for each in further:
+                self.counts = Counts(*map(sum, zip(self.counts, each.counts, strict=True)))
+                self.cache_files |= each.cache_files
+                for code, notice in each.notices.items():
+                    self.notices.setdefault(code, notice)
+            yield further
+
+    def winners_of(self, study: Study) -> Study:
+        """The study that was planned, but fitting on each split only what has won there."""
+        if (outcome := self._done.outcome) is None:
+            return study
+        candidates = replace(study.candidates, recipes=self._done.plan.study.candidates.recipes)
+        return StudyOfWinners(**vars(replace(study, candidates=candidates)), winners=outcome.sources[:-1])
 
 
 class Conclusion(NamedTuple):

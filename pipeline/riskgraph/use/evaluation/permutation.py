@@ -49,7 +49,8 @@ def permutation_test(
     """Test whether the models do better than they would if the target were unrelated to the features.
 
     The whole study, selection included, is run on the data and on `n` shuffles of its target. With groups,
-    the target is shuffled between them if each has one value, and otherwise within them.
+    the target is shuffled between them if each has one value, and otherwise within them. A row's
+    several targets move together, and so do its duration and event.
 
     Parameters
     ----------
@@ -86,7 +87,7 @@ def permutation_test(
 def _against_shuffles(first: Plan, n: int, execution: Execution) -> pd.DataFrame:
     study, table = first.study, first.study.table
     how = _way_to_shuffle(table)
-    cells = len(table) * (table.source.cells // len(table) + len(first.index.splits))
+    cells = len(table) * (table.source.cells // len(table) + len(first.index.splits) * table.truth.width)
     together = max(1, int(_CELLS_TOGETHER // cells))
     risks: list[np.ndarray] = []
     for begin in range(0, n + 1, together):
@@ -172,8 +173,14 @@ def _risks(done: FittedPlan) -> np.ndarray:
     assert plan.outer is not None
     study, splits = plan.study, [split for split in plan.outer.splits if not split.auxiliary]
     loss, tested = study.losses[0], tested_by(study, splits, plan.outer.kind)
-    outputs = done.outputs(plan.outer.split_numbers[: len(splits)], np.arange(len(done.columns)))
-    return np.average(tested.risks(loss, outputs, loss.name in plan.outer.pooled), 0, tested.shares)
+    numbers, is_pooled = plan.outer.split_numbers[: len(splits)], loss.name in plan.outer.pooled
+    columns = np.arange(len(done.columns))
+    step = max(1, _CELLS_TOGETHER // (len(tested.truth) * tested.truth.width))
+    risks = [
+        tested.risks(loss, done.outputs(numbers, some), is_pooled)
+        for some in np.split(columns, columns[step::step])
+    ]
+    return np.average(np.hstack(risks), 0, tested.shares)
 
 
 def _table(names: list[str], observed: np.ndarray, by_chance: np.ndarray) -> pd.DataFrame:
