@@ -1,43 +1,33 @@
 """Each candidate's risk, split into bias, variance and what no model can remove."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from riskgraph.compute.planning.plan import Plan
-from riskgraph.compute.planning.study import MAX_FITS, make_study
+from riskgraph.compute.planning.study import MAX_FITS
 from riskgraph.conclude.stats import bias_variance as kernels
 from riskgraph.conclude.stats.bias_variance import Term
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.features import count_rows, stack
-from riskgraph.describe.data.rows import Rows
-from riskgraph.describe.data.targets import KINDS
-from riskgraph.describe.models.expansion import Conditions, expand, named_models
+from riskgraph.describe.data.targets import SURVIVAL
+from riskgraph.describe.losses.base import Outputs, RowLoss
 from riskgraph.describe.problems.base import Problem
-from riskgraph.describe.schemes.base import Split
-from riskgraph.describe.schemes.bootstrap import Bootstrap
-from riskgraph.describe.schemes.holdout import Holdout
-from riskgraph.errors import InputError, check_choice, check_count, refuse
-from riskgraph.estimators.inputs.frames import as_features
+from riskgraph.errors import check_choice, check_count, listed, refuse
 from riskgraph.keep.results.metadata import DiagnosticDetails
 from riskgraph.use.diagnostics.diagnostic import figure
 from riskgraph.use.diagnostics.kinds import TERM_WORDS, BiasVariance
 from riskgraph.use.diagnostics.planning import (
-    check_fits,
-    plain_splits,
-    plan_on,
     unselected,
 )
 from riskgraph.use.diagnostics.points import spread_of_rows
 from riskgraph.use.diagnostics.running import Conclusion, Fits, PlannedDiagnostic, diagnose
+from riskgraph.use.diagnostics.training_samples import TrainingSamples, fresh, resampled
 
-Decompose = Callable[[np.ndarray], dict[str, Term]]
+# It takes a function that gives one candidate's outputs for each sample.
+Decompose = Callable[[Callable[[int], Outputs]], dict[str, Term]]
+_SQUARES, _COUNTS = ("squared", "integrated_brier"), ("zero_one", "hamming")
 _MOST_READ = 8
-_TEST_ROWS = 2000
-_MOST_ROWS = 20_000_000
 
 
 def bias_variance(
@@ -83,10 +73,10 @@ def bias_variance(
     design : array, optional
         On a problem, in place of `rows`: fixed inputs. Each sample draws new targets for them, and the
         models are tested on the same inputs.
-    loss : "squared" or "zero_one", optional
-        It follows from the task.
+    loss : "squared", "zero_one", "hamming" or "integrated_brier", optional
+        It follows from the target. With several targets, each term is the mean over them.
     method : "domingos" or "kohavi_wolpert", optional
-        How "zero_one" is decomposed. By default "domingos".
+        How "zero_one" or "hamming" is decomposed. By default "domingos".
     seed, fit_params, max_fits, store, client, timeout, share, cache, progress : Any
         As in `evaluate`.
 
@@ -120,8 +110,7 @@ def plan_bias_variance(
     **options: Any,
 ) -> PlannedDiagnostic:
     check_count("samples", samples, 3, "samples=50")
-    if options.get("loss") is not None:
-        check_choice("loss", options["loss"], ("squared", "zero_one"), "one that can be decomposed")
+    options["loss"] = _checked_loss(options.get("loss"), data)
     problem = data if isinstance(data, Problem) else None
     unused = {"estimate": estimate} if problem else {"rows": rows, "test_rows": test_rows, "design": design}
     for name, value in unused.items():
@@ -129,15 +118,15 @@ def plan_bias_variance(
             rule = f"left out on {'a problem' if problem else 'data'}"
             raise refuse(name, rule, value, "Data takes estimate; a problem takes rows or design.")
     if isinstance(data, Problem):
-        drawn = _fresh(data, unselected(models), samples, rows, design, test_rows, options)
+        drawn = fresh(data, unselected(models), samples, rows, design, test_rows, options)
     else:
-        drawn = _resampled(data, unselected(models), samples, estimate, options)
+        drawn = resampled(data, unselected(models), samples, estimate, options)
     plan, study = drawn.plan, drawn.plan.study
-    if study.table.kind.has_residuals:
+    if (loss := study.losses[0].name) in _SQUARES:
         if method is not None:
-            raise refuse("method", "left out for the squared loss", method, "It has only one decomposition.")
+            raise refuse("method", f"left out for the {loss} loss", method, "It has only one decomposition.")
         method = "squared"
-    elif study.table.truth.class_count:
+    elif loss in _COUNTS:
         method = "domingos" if method is None else method
         check_choice("method", method, ("domingos", "kohavi_wolpert"))
     else:
@@ -145,12 +134,13 @@ def plan_bias_variance(
     decompose = _decomposer(drawn, problem, method)
 
     def conclude(fits: Fits) -> Conclusion:
-        found = {}
-        for column, candidate in zip(fits.candidates, study.candidates.all, strict=True):
-            if not fits.has_failed(column):
-                outputs = fits.test_outputs(column)
-                found[candidate.label] = decompose(outputs.prediction.reshape(samples, -1))
-        terms = list(decompose(np.zeros((3, len(drawn.positions)), dtype=int)))
+        found = {
+            candidate.label: decompose(partial(drawn.outputs, fits, column))
+            for column, candidate in zip(fits.candidates, study.candidates.all, strict=True)
+            if not fits.has_failed(column)
+        }
+        constant = Outputs.of_constant([study.table.truth], len(drawn.positions))
+        terms = list(next(iter(found.values())) if found else decompose(lambda _: constant))
         labels = [candidate.label for candidate in study.candidates.all]
         coordinates = {"model": labels, "term": terms, "row": study.table.order[drawn.positions]}
         return Conclusion(
@@ -163,116 +153,47 @@ def plan_bias_variance(
     return PlannedDiagnostic(BiasVariance, details, plan, conclude, holds_out=problem is None)
 
 
-@dataclass(frozen=True, eq=False)
-class _TrainingSamples:
-    """A plan of many training samples with the same test rows: resampled from data, or fresh from a problem.
-
-    Its splits go sample by sample, and those of each test `positions` between them. `source` says in words
-    where the samples came from.
-    """
-
-    plan: Plan
-    positions: np.ndarray
-    source: str
+def _checked_loss(loss: Any, data: Any) -> Any:
+    if loss is None and isinstance(data, Data) and SURVIVAL.takes(data.y):
+        return SURVIVAL.probability_loss
+    if loss is not None and not (isinstance(loss, str) and loss in (*_SQUARES, *_COUNTS)):
+        rule = f"one that can be decomposed, as a sum of squares or of errors: {listed(_SQUARES + _COUNTS)}"
+        raise refuse("loss", rule, loss, "Leave it out, and it follows from the target.")
+    return loss
 
 
-def _resampled(
-    data: Data, models: Any, samples: int, estimate: Any, options: dict[str, Any]
-) -> _TrainingSamples:
-    study = make_study(data, models, estimate=Holdout(0.3) if estimate is None else estimate, **options)
-    table, (splits, _) = study.table, plain_splits(study)
-    positions = np.concatenate([split.scored_rows.positions() for split in splits])
-    if len(np.unique(positions)) < len(positions):
-        raise refuse(
-            "estimate", "a scheme that tests no row twice", estimate, "Try Holdout(0.3) or KFold(3)."
-        )
-    check_fits(study, samples * len(splits), options)
-    units = "rows" if table.groups is None else "groups"
-    if table.time is not None:
-        # Neighbours in time are alike, so they are drawn together, as a group is.
-        moments = np.unique(table.time, return_inverse=True)[1]
-        blocks = moments // max(1, round(math.cbrt(moments.max() + 1)))
-        table, units = replace(table, time=None, groups=blocks), "blocks of time"
-    by_split = [
-        [
-            replace(split, train=drawn.train, replicate=drawn.replicate)
-            for drawn in Bootstrap(samples).split(table, split.train, study.seed + number)
-        ]
-        for number, split in enumerate(splits)
-    ]
-    drawn = [split for sample in zip(*by_split, strict=True) for split in sample]
-    source = f"{samples} bootstrap samples of the training {units} of {study.estimate}"
-    return _TrainingSamples(plan_on(study, drawn, source), positions, source)
+def _decomposer(drawn: TrainingSamples, problem: Problem | None, method: str) -> Decompose:
+    if not drawn.truth.kind.has_one_value:
+        return partial(_over_an_axis, drawn, method)
+    kernel = _kernel(drawn, problem, method)
+    return lambda outputs: kernel(np.array([outputs(each).prediction[0] for each in range(drawn.count)]))
 
 
-def _fresh(
-    problem: Problem,
-    models: Any,
-    samples: int,
-    rows: Any,
-    design: Any,
-    test_rows: Any,
-    options: dict[str, Any],
-) -> _TrainingSamples:
-    """Samples drawn from a problem. The table holds the test rows, and then each training sample."""
-    if not KINDS[problem.task].has_target:
-        raise refuse(
-            "the problem's task", "classification or regression", problem.task, "Use one with a target."
-        )
-    if (rows is None) == (design is None) or (design is not None and test_rows is not None):
-        raise InputError(
-            "On a problem, bias_variance takes either rows, with optional test_rows, or a fixed design; got "
-            f"{'neither' if design is None and rows is None else 'both'}. Try rows=200."
-        )
-    design = None if design is None else as_features(design)
-    rows = rows if design is None else count_rows(design)
-    test_rows = (_TEST_ROWS if test_rows is None else test_rows) if design is None else rows
-    check_count("rows", rows, 2, "rows=200")
-    check_count("test_rows", test_rows, 2, f"test_rows={_TEST_ROWS}")
-    check_count("seed", options["seed"], 0, "seed=0")
-    if (total := samples * rows + test_rows) > _MOST_ROWS:
-        raise refuse("samples × rows", f"at most {_MOST_ROWS:,}", total, "Use fewer of either.")
+def _over_an_axis(drawn: TrainingSamples, method: str, outputs: Callable[[int], Outputs]) -> dict[str, Term]:
+    """For a loss that is a mean over several targets, or over the horizons of a survival curve."""
+    truth, loss = drawn.truth, drawn.plan.study.losses[0]
 
-    def draw(number: int) -> tuple[Any, Any]:
-        seed = int(np.random.SeedSequence([options["seed"], number]).generate_state(1, np.uint64)[0])
-        if design is not None:
-            return design, problem.sample_targets(design, seed=seed)
-        sample = problem.sample(rows if number else test_rows, seed=seed)
-        return sample.X, sample.y
+    def predictions(sample: int) -> np.ndarray:
+        return getattr(outputs(sample), loss.facts.needs)[0]
 
-    inputs, targets = zip(*map(draw, range(samples + 1)), strict=True)
-    data = Data(_stacked(inputs), np.concatenate(targets), task=problem.task, copies="independent")
-    study = make_study(data, models, estimate=Holdout(), **options)
-    # Presets suit their grids to the number of rows, which is that of one sample.
-    one_sample = replace(study.table, order=study.table.order[:rows])
-    searches = named_models(KINDS[problem.task].default_models if models is None else models)
-    candidates = expand(
-        searches, options.get("fit_params"), one_sample, study.seed, Conditions(aim=study.losses[0])
-    )
-    study = replace(study, candidates=candidates)
-    check_fits(study, samples, options)
-    test = Rows.between(0, test_rows)
-    splits = [
-        Split(Rows.between(start, start + rows), test, replicate=number)
-        for number, start in enumerate(range(test_rows, total, rows))
-    ]
-    what = "samples of" if design is None else "sets of targets for a fixed design of"
-    source = f"{samples} fresh {what} {rows:,} rows from {type(problem).__name__}"
-    return _TrainingSamples(plan_on(study, splits, source), test.positions(), source)
+    def losses(values: np.ndarray) -> np.ndarray:
+        if loss.name == "hamming":  # which for a share of the votes is Kohavi and Wolpert's bias²
+            return np.square(values - truth.values).mean(axis=1)
+        assert isinstance(loss, RowLoss)
+        return loss.function(truth, Outputs(values[None], values[None]))[0]
+
+    kernel = kernels.about_the_vote if method == "domingos" else kernels.about_the_mean
+    return kernel(predictions, drawn.count, losses, weights=truth.weights)
 
 
-def _stacked(parts: tuple[Any, ...]) -> Any:
-    half = len(parts) // 2
-    return stack(_stacked(parts[:half]), _stacked(parts[half:])) if half else parts[0]
-
-
-def _decomposer(drawn: _TrainingSamples, problem: Problem | None, method: str) -> Decompose:
-    table = drawn.plan.study.table
-    truth = table.truth.take(drawn.positions)
+def _kernel(
+    drawn: TrainingSamples, problem: Problem | None, method: str
+) -> Callable[[np.ndarray], dict[str, Term]]:
+    truth = drawn.truth
     if problem is None:
         observed = getattr(kernels, method)
         return lambda predictions: observed(predictions, truth.values, weights=truth.weights)
-    conditional = problem.conditional(table.source.take(drawn.positions))
+    conditional = problem.conditional(drawn.plan.study.table.source.take(drawn.positions))
     if problem.classes is None:
         return lambda predictions: kernels.squared_known(predictions, *conditional)
     # The samples may lack a rare class of the problem.
@@ -282,10 +203,10 @@ def _decomposer(drawn: _TrainingSamples, problem: Problem | None, method: str) -
 
 
 def _variables(
-    drawn: _TrainingSamples, found: list[dict[str, Term] | None], terms: int, is_fixed: bool
+    drawn: TrainingSamples, found: list[dict[str, Term] | None], terms: int, is_fixed: bool
 ) -> dict[str, Any]:
     table, positions = drawn.plan.study.table, drawn.positions
-    weights = table.truth.take(positions).weights
+    weights = drawn.truth.weights
     figures = np.full((4, len(found), terms), np.nan)
     by_row = np.full((len(found), terms, len(positions)), np.nan)
     for model, each in enumerate(found):
@@ -331,13 +252,15 @@ def _verdict(terms: dict[str, Term]) -> str:
     return f"{total} Variance is the smaller part; a richer model helps only if the rest is bias, not noise."
 
 
-def _caveat(drawn: _TrainingSamples, problem: Problem | None, method: str) -> str:
+def _caveat(drawn: TrainingSamples, problem: Problem | None, method: str) -> str:
     sentences = [f"From {drawn.source}, tested on {len(drawn.positions):,} rows."]
     if problem is None:
         sentences.append(
             "On real data bias cannot be told from noise. A bootstrap sample holds about 63% of the distinct "
             "rows, so the risk tends to exceed that of a fit on all of them."
         )
+    if (targets := drawn.truth.targets) is not None:
+        sentences.append(f"Each term is the mean over the {len(targets):,} targets.")
     sentences.append("The standard errors cover the draw of the samples, and not that of the test rows.")
     if method == "domingos":
         sentences.append("Variance is net: where the usual prediction is wrong, varying lowers the risk.")

@@ -196,7 +196,7 @@ class StructuralRisk(Diagnostic):
         model, labels = self._shortened(table["model"].tolist())
         ax.set_xticks(table.index, labels, rotation=30, ha="right")
         ax.set_xlabel(model)
-        ax.set_ylabel("zero_one loss")
+        ax.set_ylabel(measure_name(self._facts))
         ax.legend(frameon=False)
 
 

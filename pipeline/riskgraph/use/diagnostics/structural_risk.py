@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.pipeline import Pipeline
 
 from riskgraph.compute.planning.study import MAX_FITS, Study, make_study
 from riskgraph.credentials import masked
@@ -47,19 +50,20 @@ def structural_risk(
 ) -> StructuralRisk:
     """Choose the candidate whose training risk plus `vc_bound` is lowest, from one fit of each on all rows.
 
-    It is for two classes and independent rows. The bounds are worst cases, and so favour simple families.
+    It is for two classes or several labels, and independent rows. The bounds are worst cases, and so favour
+    simple families.
 
     Parameters
     ----------
     data, models : Any
         As in `evaluate`.
     capacity : function, optional
-        Takes a candidate's parameters, and returns its VC dimension or an upper bound on it. By default,
-        `problems.vc_dimension` of its estimator.
+        Takes a candidate's parameters, and returns its VC dimension for one label, or an upper bound on it.
+        By default, `problems.vc_dimension` of its estimator.
     eta : float, default 0.05
-        The chance that any bound fails. It is divided among the candidates.
+        The chance that any bound fails. It is divided among the candidates, and among several labels.
     loss : "zero_one"
-        The only loss that VC dimensions apply to.
+        The only loss that VC dimensions apply to. Its mean over several labels is "hamming".
     seed, fit_params, max_fits, store, client, timeout, share, cache, progress : Any
         As in `evaluate`.
 
@@ -82,21 +86,24 @@ def structural_risk(
 def plan_structural_risk(
     data: Data, models: Any, *, capacity: Capacity = None, eta: float, loss: Any = "zero_one", **options: Any
 ) -> PlannedDiagnostic:
+    loss = "zero_one" if loss == "hamming" else loss
     vc_bound(1, 2, eta=eta, loss=loss)  # refuses a bad eta, and an unbounded loss
     if loss != "zero_one":
         raise refuse("loss", "'zero_one', the loss that VC dimensions are of", loss, "Or use evaluate.")
     study = make_study(data, unselected(models), estimate=Holdout(), **options)
     table, candidates = study.table, study.candidates.all
-    if table.truth.class_count != 2:
+    if table.truth.of_target(0).class_count != 2:
         found = table.truth.class_names or table.kind.name
-        raise refuse("the target", "two classes, for the bound to hold", found, "Use evaluate.")
+        rule = "two classes, or several labels, for the bound to hold"
+        raise refuse("the target", rule, found, "Use evaluate.")
     if related := [name for name in ("groups", "time", "weights") if getattr(data, name) is not None]:
         raise refuse("data", "independent rows of equal weight, for the bound", related, "Use evaluate.")
     capacities, rows = np.array(_capacities(study, capacity), dtype=float), len(table)
     if not (capacities < rows).any():
         rule = f"below the {rows:,} rows for some candidate"
         raise refuse("capacity", rule, float(capacities.min()), "Add simpler families, or use evaluate.")
-    share = eta / len(candidates)
+    # If the bound holds for each of several labels, it holds for their mean.
+    share = eta / (len(candidates) * max(1, len(table.truth.target_names)))
     widths = np.array([vc_bound(int(h), rows, eta=share) if h < rows else math.inf for h in capacities])
     plan = plan_on(study, [Split(table.all_rows, table.all_rows)], "the training rows")
     labels = [candidate.label for candidate in candidates]
@@ -127,7 +134,9 @@ def _capacities(study: Study, capacity: Capacity) -> list[float]:
             container = type(as_pandas(source.take(np.arange(1)))).__name__
             way_out = "Fill the gaps in, or pass capacity=."
             raise refuse("X", "columns with no missing value, for a known capacity", container, way_out)
-        return [vc_dimension(recipe.estimator, source.shape[1]) for _, recipe in candidates.fitted]
+        return [
+            vc_dimension(_of_one_label(recipe.estimator), source.shape[1]) for _, recipe in candidates.fitted
+        ]
     if not callable(capacity):
         way_out = "Try lambda params: params['degree'] + 1."
         raise refuse("capacity", "a function of a candidate's parameters", capacity, way_out)
@@ -136,6 +145,15 @@ def _capacities(study: Study, capacity: Capacity) -> list[float]:
         if each != math.inf:
             check_count("what capacity returns", each, 1, "inputs + 1 for a linear classifier")
     return found
+
+
+def _of_one_label(estimator: Any) -> Any:
+    """Without a wrapper that fits it to each of several labels."""
+    if type(estimator) is Pipeline:
+        *steps, (name, last) = estimator.steps
+        return Pipeline([*steps, (name, _of_one_label(last))])
+    is_wrapper = type(estimator) in (MultiOutputClassifier, OneVsRestClassifier)
+    return estimator.estimator if is_wrapper else estimator
 
 
 def _reading(labels: list[str], risks: np.ndarray, bounds: np.ndarray, eta: float) -> list[str]:
