@@ -6,8 +6,9 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import riskgraph as rg
+from riskgraph.conclude.inference.segment_tests import p_against_the_rest
 from riskgraph.conclude.inference.segmentation import segmentation
-from riskgraph.conclude.inference.segments import Segments, p_against_the_rest
+from riskgraph.conclude.inference.segments import Segments
 from riskgraph.conclude.stats.paired import holm
 from riskgraph.describe.data.segments import segment_column
 

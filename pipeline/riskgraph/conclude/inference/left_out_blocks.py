@@ -7,6 +7,7 @@ import numpy as np
 from riskgraph.conclude.stats.codes import distinct, distinct_codes
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.base import Loss, Outputs
+from riskgraph.describe.losses.influences import Influence, influence_of
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.losses.scores import LABEL_SCORES, ranking_values
 
@@ -22,7 +23,10 @@ def risks_without_blocks(
 
     Every row must have some weight.
     """
-    shortcut = None
+    shortcut, influence = None, influence_of(loss.facts, truth)
+    is_slow = not truth.kind.has_one_value and loss.facts.needs != "prediction"
+    if influence and is_slow and truth.values.size > _MANY_ROWS and loss.can_score(truth, outputs).all():
+        return _by_influence(influence, loss, truth, outputs, blocks)
     is_known = truth.class_count and is_built_in(loss.facts)
     if len(truth) > _MANY_ROWS and is_known and loss.can_score(truth, outputs).all():
         if loss.name in _OF_LABELS:
@@ -43,6 +47,22 @@ def _scored_again(loss: Loss, truth: Truth, outputs: Outputs, blocks: np.ndarray
             theirs = Outputs(**{name: values.take(others, axis=1) for name, values in outputs.items()})
             found[block] = loss.risks(rest, theirs)
     return found
+
+
+@np.errstate(all="ignore")
+def _by_influence(
+    influence: Influence, loss: Loss, truth: Truth, outputs: Outputs, blocks: np.ndarray
+) -> dict[int, np.ndarray]:
+    """To first order, a block's effect is the sum of its rows', spread over the rows that are left."""
+    effects = [influence(truth, outputs[place : place + 1]) for place in range(len(outputs))]
+    sums = np.column_stack([np.bincount(blocks, np.nan_to_num(each, posinf=0, neginf=0)) for each in effects])
+    left = 1 - np.bincount(blocks, truth.weights) / truth.total_weight
+    risks, sign = loss.risks(truth, outputs), 1 if loss.facts.flipped else -1
+    return {
+        each: risks + sign * sums[each] / left[each]
+        for each in distinct(blocks).tolist()
+        if left[each] > 1e-9
+    }
 
 
 def _of_labels(loss: Loss, truth: Truth, outputs: Outputs, blocks: np.ndarray) -> dict[int, np.ndarray]:

@@ -16,6 +16,7 @@ _CAUSES = (
     ("weak", "it does not clearly beat the baseline there"),
     ("weak", "its predictions there are too high on average"),
     ("weak", "its predictions there are too low on average"),
+    ("weak", "its predictions of some targets are too high or too low there on average"),
     ("weak", "another of the run's models does far better there"),
     ("hard and weak", "the baseline does worse there too, and is not clearly beaten"),
     ("hard", "the baseline does worse there too"),
@@ -58,14 +59,14 @@ def causes(segments: Segments, baseline: int | None, table: pd.DataFrame, level:
     rest, p = segments.against_the_rest(_pairs(baseline, len(is_worse)), level)
     gains_less = (p < 1 - level) & (risks[baseline] - risks[: len(is_worse)] < rest)
     has_errors = facts.name == "squared" and is_built_in(facts) and "prediction" in segments.results.group
-    has_errors &= segments.results.metadata.target_kind.has_residuals
+    has_errors &= segments.results.metadata.target_kind.single.has_residuals
 
     risks = np.square(risks) if facts.rooted else risks
     shown = table[list(GAIN_FIGURES)].to_numpy().reshape(-1, count, len(GAIN_FIGURES))
     for column in np.flatnonzero(is_worse.any(axis=1)).tolist():
         (shown_baseline, gain, low, high), own = shown[column].T, risks[column]
-        bias, spread = segments.bias_and_spread(column) if has_errors else np.zeros((2, count))
-        figures = np.array([own, risks[baseline], bias**2, shown_baseline, gain])
+        bias2, side, spread = segments.bias_and_spread(column) if has_errors else np.zeros((3, count))
+        figures = np.array([own, risks[baseline], bias2, shown_baseline, gain])
         better = ~is_worse[column] & np.isfinite(figures).all(axis=0)
         means = figures[:, better] @ segments.rows[better] / segments.rows[better].sum()
         excess, of_baseline, of_bias, of_shown_baseline, of_gain = figures - means[:, None]
@@ -79,7 +80,8 @@ def causes(segments: Segments, baseline: int | None, table: pd.DataFrame, level:
         lacks_gain = (risks[baseline] - own < least_gain) & (of_gain < 0) & (of_baseline < half)
         holds = [
             lacks_gain & (low <= 0) & (gains_less[column] | (of_baseline <= 0)),
-            (of_bias >= half) & (bias > 0),
+            (of_bias >= half) & (side > 0),
+            (of_bias >= half) & (side < 0),
             of_bias >= half,
             own - np.fmin.reduce(risks[np.arange(len(risks)) != baseline], initial=math.inf) >= half,
             is_hard & gains_less[column] & (low <= 0),

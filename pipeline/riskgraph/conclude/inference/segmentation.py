@@ -62,6 +62,17 @@ def segmentation(column: pd.Series, name: str) -> Segmentation:
     return Segmentation(same[codes], distinct.tolist(), found.cut, merged)
 
 
+def codes_of_all(column: pd.Series, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """From the `codes` of the tested `rows`, those of all the rows: −1 for a value that is in no segment."""
+    values = pd.factorize(column, sort=True)[0]
+    of_values = pd.Series(np.nan, range(values.max() + 2))  # the last is for empty cells
+    of_values.iloc[values[rows]] = codes
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        below, above = of_values.iloc[:-1].ffill(), of_values.iloc[:-1].bfill()
+        of_values = of_values.fillna(below.where(below == above))
+    return of_values.fillna(-1).to_numpy(np.int64)[values]
+
+
 def _ranges(column: pd.Series, name: str) -> Segmentation:
     """Equal values stay together, and a small range joins a neighbour."""
     codes, values = pd.factorize(column, sort=True)
@@ -139,7 +150,7 @@ class SegmentResults(SchemeResults):
     """Some of a scheme's main samples, as if no others had been tested, so that any method applies to them.
 
     Splits count by their weight of these samples, which may be very uneven, and those with none are left out.
-    `losses` and `outputs` are those of all the scheme's samples, as far as the loss needs them.
+    `truth`, `losses` and `outputs` are those of all the scheme's samples, as far as the loss needs them.
     `most_cosines` gives for each contrast's columns how many the memory of the whole series allows here.
     """
 
@@ -147,6 +158,7 @@ class SegmentResults(SchemeResults):
         self,
         whole: SchemeResults,
         samples: np.ndarray,
+        truth: Truth,
         losses: np.ndarray | None,
         outputs: Outputs | None,
         most_cosines: Callable[[np.ndarray], np.ndarray],
@@ -169,7 +181,7 @@ class SegmentResults(SchemeResults):
             # The training sets overlap as much as before, which methods read from the ratio of these sizes.
             "n_train": whole["n_train"][splits] * (sizes.sum() / whole["n_test"][splits].sum()),
         }
-        self.main, truth = slice(len(splits)), whole.tested.truth.take(samples)
+        self.main, truth = slice(len(splits)), truth.take(samples)
         pools = self["replicate"] * (self.kind == "replicates")
         self.tested = Tested(truth, np.cumulative_sum(sizes, include_initial=True), pools, "rows")
         self.data = _SegmentData(whole.data, rows)

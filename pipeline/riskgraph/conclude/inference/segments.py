@@ -1,25 +1,33 @@
 """A run's tested rows divided into segments, and the test of each against the rest."""
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from riskgraph.conclude.inference.contrast import RunContrasts, design_of
 from riskgraph.conclude.inference.formulas import in_time_order, persistent_t
 from riskgraph.conclude.inference.left_out_blocks import risks_without_blocks
-from riskgraph.conclude.inference.segmentation import FEWEST_ROWS, SegmentResults, segmentation
+from riskgraph.conclude.inference.segment_censoring import (
+    differ_in_censoring,
+    weighs_by_censoring,
+    with_own_censoring,
+)
+from riskgraph.conclude.inference.segment_tests import (
+    less_bias,
+    mean_of_others,
+    p_against_the_rest,
+    step_down,
+)
+from riskgraph.conclude.inference.segmentation import FEWEST_ROWS, SegmentResults, codes_of_all, segmentation
 from riskgraph.conclude.stats.codes import count_distinct, distinct, distinct_codes
 from riskgraph.conclude.stats.intervals import long_run_t
-from riskgraph.conclude.stats.paired import holm
 from riskgraph.describe.data.segments import name_of, segment_column
 from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.losses.base import Outputs
-from riskgraph.describe.schemes.selection import ROUNDING
+from riskgraph.describe.losses.base import Outputs, RowLoss
 from riskgraph.errors import InputError, check_choice, listed, refuse
 from riskgraph.keep.results.contents import read_segment, segment_names
 from riskgraph.keep.results.row_labels import own_index
@@ -32,6 +40,13 @@ _ENOUGH_TIMES = 150
 _BRIEF = (
     f"If errors stay alike for long, a segment with fewer than {_ENOUGH_TIMES} points in time can have too "
     "narrow an interval, and a stretch of time can differ by chance."
+)
+_OWN_CENSORING = (
+    "The segments differ in their censoring, so each one's was learnt from its own training rows."
+)
+_UNKNOWN_CENSORING = (
+    "the segments differ in their censoring, and too few of its training rows were followed to the horizon; "
+    "try an earlier horizon, or loss='concordance'"
 )
 
 
@@ -51,10 +66,9 @@ class Segments:
         if scored.loss is None and not scored.facts.by_row:
             rule = "given again to score segments, since a run does not hold your functions"
             raise refuse("loss", rule, scored.facts.name, "Pass the score itself as loss=.")
-        self._losses = results.row_losses(scored, columns) if scored.facts.by_row else None
-        self._outputs = None if scored.facts.by_row else results.outputs(columns)
 
-        weights = results.tested.truth.take(results.main_samples).weights
+        self._truth = results.tested.truth
+        weights = self._truth.take(results.main_samples).weights
         self._weights = np.ones(results.main_samples.stop) if weights is None else weights
         samples = np.flatnonzero(self._weights > 0)
         rows, places = distinct_codes(results["sample_row"][samples])
@@ -66,7 +80,15 @@ class Segments:
         self._blocks = self._draw_blocks()
         self._block_count = int(self._blocks.max()) + 1
         self._cosines: dict[tuple[int, ...], float] = {}
-        self._parts = [self._scorable(each) for each in self._samples]
+        self._without: dict[int, np.ndarray] = {}
+
+        has_own_censoring, unknown = False, set[int]()
+        if weighs_by_censoring(scored.facts, self._truth):
+            of_rows = codes_of_all(column, rows, found.codes)
+            if has_own_censoring := differ_in_censoring(results.data.truth, of_rows):
+                self._truth, unknown = with_own_censoring(results, of_rows)
+        self._losses, self._outputs = self._read(columns, has_own_censoring)
+        self._parts = [[] if n in unknown else self._scorable(each) for n, each in enumerate(self._samples)]
         self._part_risks = [np.array([self._risks(part) for part in parts]) for parts in self._parts]
         self.risks = np.full((len(self.labels), len(columns)), math.nan)
         for place, parts in enumerate(self._parts):
@@ -74,7 +96,8 @@ class Segments:
                 totals = [self._weights[part].sum() for part in parts]
                 self.risks[place] = np.average(self._part_risks[place], axis=0, weights=totals)
 
-        lacks = pd.Series(list(map(self._lack, self._samples, self._parts)), self.labels)
+        lacks = pd.Series(list(map(self._lack, self._samples, self._parts)), self.labels, object)
+        lacks.iloc[list(unknown)] = _UNKNOWN_CENSORING
         self.is_judged = lacks.isna().to_numpy()
         self.warnings = [found.merged] * bool(found.merged) + [
             f"No interval or test is given where {self.name!r} is {listed(labels.index, 5)}: {lack}."
@@ -82,17 +105,29 @@ class Segments:
         ]
         if len(self.labels) == 1:
             self.warnings.append(f"{self.name!r} leaves one segment, and so no rest to compare it with.")
-        self.notes = [found.cut] * bool(found.cut) + self.warnings
+        self.notes = [found.cut] * bool(found.cut) + [_OWN_CENSORING] * has_own_censoring + self.warnings
         if self._design.has_time:
             points = (count_distinct(results.sample_times[each]) for each in self._samples)
             if any(count < _ENOUGH_TIMES for count in points):
                 self.notes.append(_BRIEF)
 
+    def _read(self, columns: list[int], has_own_censoring: bool) -> tuple[np.ndarray | None, Outputs | None]:
+        """The rows' losses, or for a score the outputs that it needs."""
+        results, loss, facts = self.results, self.scored.loss, self.scored.facts
+        if facts.by_row and not has_own_censoring:
+            return np.vstack([results.row_losses(self.scored, [each]) for each in columns]), None
+        if isinstance(loss, RowLoss):
+            tested = replace(results.tested, truth=self._truth)
+            return np.vstack([tested.row_losses(loss, results.outputs([each])) for each in columns]), None
+        if facts.needs in ("prediction", "order"):
+            return None, Outputs(np.vstack([results.outputs([each]).prediction for each in columns]))
+        return None, results.outputs(columns)
+
     def part(self, place: int) -> tuple[SegmentResults, Scored]:
         """The results of a segment that `is_judged`."""
         samples = np.concatenate(self._parts[place])
         most_cosines = partial(self._most_cosines, samples)
-        part = SegmentResults(self.results, samples, self._losses, self._outputs, most_cosines)
+        part = SegmentResults(self.results, samples, self._truth, self._losses, self._outputs, most_cosines)
         return part, part.rescore(self.scored)
 
     def _most_cosines(self, samples: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -108,11 +143,19 @@ class Segments:
         return np.ceil(span * np.array([self._cosines[key] for key in keys]))
 
     def bias_and_spread(self, column: int) -> np.ndarray:
-        """For each segment, how far a column's predictions lie above the truth, and their variance."""
+        """For each segment, of a column's predictions: their squared bias, its side, and their variance.
+
+        The side is 1 if they lie above the truth and −1 if below. For several targets it is 0.
+        """
         predictions, found = self.results.outputs([column]).prediction[0], []
         for samples in self._samples:
-            truth, own = self.results.tested.truth.take(samples), predictions[samples]
-            found.append([truth.mean(own - truth.values), truth.mean(np.square(own - truth.mean(own)))])
+            truth, own = self._truth.take(samples), predictions[samples].T
+            errors = own - truth.values.T
+            bias, spread = truth.mean(errors), truth.mean(np.square(own - truth.mean(own)[..., None]))
+            # Chance adds this to each target's squared bias, which the mean over many would not hide.
+            noise = (truth.mean(np.square(errors)) - bias**2) / self._worth(samples)
+            side = np.sign(bias) if truth.targets is None else 0
+            found.append([np.mean(bias**2 - noise), side, np.mean(spread)])
         return np.transpose(found)
 
     @np.errstate(invalid="ignore")
@@ -127,19 +170,22 @@ class Segments:
             return rest, p
         weights = np.array([self._by_block(self._samples[place]) for place in among])
         rows = np.array([self._worth(self._samples[place]) for place in among])
-        without = np.array([self._without_each_block(place) for place in among.tolist()])
+        for place in set(among.tolist()) - self._without.keys():
+            self._without[place] = self._without_each_block(place)
+        without = np.array([self._without[place] for place in among.tolist()])
         signs = np.array([1, -1])[: terms.shape[1]]
 
         def test(values: np.ndarray, left_out: np.ndarray, some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            plain = p_against_the_rest(
-                values[some], left_out[some], weights[some], rows[some], self._inflation
-            )
-            others = _mean_of_others(values[some], weights[some].sum(axis=1))
+            own = values[some], left_out[some]
+            if self._truth.targets is not None and self._losses is None:
+                own = less_bias(*own, weights[some])
+            plain = p_against_the_rest(*own, weights[some], rows[some], self._inflation)
+            others = mean_of_others(values[some], weights[some].sum(axis=1))
             return others, np.where(self.is_judged[among[some]], plain, math.nan)
 
         for place, columns in enumerate(terms):
             of_contrast = partial(test, self.risks[among][:, columns] @ signs, without[..., columns] @ signs)
-            rest[place, among], p[place, among] = _step_down(of_contrast, len(among), level)
+            rest[place, among], p[place, among] = step_down(of_contrast, len(among), level)
         return rest, p
 
     @property
@@ -154,7 +200,7 @@ class Segments:
         """A block for each main sample. A row's repeats, a group or a stretch of time is never divided."""
         units = distinct_codes(self.results.variation.drawn_together)[1]
         count = units.max() + 1
-        most = min(count, _MOST_BLOCKS_OF_SCORES if self._losses is None else _MOST_BLOCKS_OF_ROWS)
+        most = min(count, _MOST_BLOCKS_OF_ROWS if self.scored.facts.by_row else _MOST_BLOCKS_OF_SCORES)
         if not self._design.has_time:
             units = np.random.default_rng(self.results.metadata.seed).permutation(count)[units]
         return units * most // count
@@ -177,7 +223,7 @@ class Segments:
         splits = results["sample_split"][samples]
         owners = results.tested.pool[splits] if loss.facts.needs == "prediction" else splits
         parts = np.split(samples, np.flatnonzero(np.diff(owners)) + 1)
-        return [each for each in parts if len(each) and loss.defined_on(results.tested.truth.take(each))]
+        return [each for each in parts if len(each) and loss.defined_on(self._truth.take(each))]
 
     def _risks(self, samples: np.ndarray) -> np.ndarray:
         if self._losses is not None:
@@ -188,11 +234,8 @@ class Segments:
 
     def _truth_and_outputs(self, samples: np.ndarray) -> tuple[Truth, Outputs]:
         assert self._outputs is not None
-        outputs = self._outputs
-        if self.scored.facts.needs == "prediction":
-            outputs = Outputs(outputs.prediction)
-        taken = {name: values.take(samples, axis=1) for name, values in outputs.items()}
-        return self.results.tested.truth.take(samples), Outputs(**taken)
+        taken = {name: values.take(samples, axis=1) for name, values in self._outputs.items()}
+        return self._truth.take(samples), Outputs(**taken)
 
     def _rooted(self, means: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(means, 0)) if self.scored.facts.rooted else means
@@ -233,23 +276,29 @@ class Segments:
         rows = distinct(results["sample_row"][np.concatenate(parts)])
         if len(rows) < FEWEST_ROWS:
             is_whole = sum(map(len, parts)) == len(samples)
-            return f"that takes {FEWEST_ROWS} tested rows" + " in splits that have each class" * (
-                not is_whole
-            )
+            needed = "each class" if design.has_classes else self._truth.kind.needed_to_rank[0]
+            return f"that takes {FEWEST_ROWS} tested rows" + f" in splits that have {needed}" * (not is_whole)
         if design.has_time and np.ptp(self._blocks[samples]) == 0:
             return "that takes a longer stretch of time"
         units = None if design.has_time else results.data.units
         if units is not None and count_distinct(units[rows]) < _FEWEST_GROUPS:
             return f"that takes {_FEWEST_GROUPS} groups"
-        if design.has_classes and not design.loss.by_row:
-            truth = results.data.truth.take(rows)
+        return None if design.loss.by_row else self._lack_for_a_score(results.data.truth.take(rows))
+
+    def _lack_for_a_score(self, truth: Truth) -> str | None:
+        if truth.class_count:
             is_of_one = truth.values == (
                 np.bincount(truth.values).argmax() if truth.positive is None else truth.positive
             )
             if min(is_of_one.sum(), (~is_of_one).sum()) < _FEWEST_OF_A_CLASS:
                 return f"that takes {_FEWEST_OF_A_CLASS} rows of the class, and as many of the others"
-        if "event" in results.data and results.data["event"][rows].sum() < _FEWEST_OF_A_CLASS:
-            return f"that takes {_FEWEST_OF_A_CLASS} events"
+        elif truth.targets is not None and self._design.loss.name == "max_error":
+            return "the largest errors grow with the number of rows"
+        elif truth.kind.strata(truth) is not None:
+            rare = next(truth.kind.rare_rows(truth, is_mean_of_rows=True))
+            if rare.sum() < _FEWEST_OF_A_CLASS:
+                wanted = "events" if truth.targets is None else "rows with a label"
+                return f"that takes {_FEWEST_OF_A_CLASS} {wanted}"
         return None
 
 
@@ -284,68 +333,3 @@ def _column_of(results: SchemeResults, by: Any) -> tuple[str, pd.Series]:
         )
     check_choice("by", str(by), names, "a stored segment, or one value a row")
     return str(by), read_segment(results.stored, str(by))
-
-
-@np.errstate(all="ignore")
-def _mean_of_others(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each segment along the first axis, the weighted mean of the others' values."""
-    others = (1 - np.eye(len(weights))) * weights
-    means = [np.tensordot(each[each > 0], values[each > 0], 1) / each.sum() for each in others]
-    return np.array(means).reshape(values.shape)
-
-
-@np.errstate(all="ignore")
-def p_against_the_rest(
-    risks: np.ndarray, without: np.ndarray, weights: np.ndarray, rows: np.ndarray, inflation: float = 1.0
-) -> np.ndarray:
-    """Two-sided p-values shaped (segment,), by a jackknife over independent blocks of rows.
-
-    `without` and `weights` are shaped (segment, block): the segment's risk when a block is left out, or NaN,
-    and the weight of its rows in that block. `rows` is how many equally weighted rows each segment is worth.
-
-    A small segment that happens to miss the rare large losses has a low risk and a low variance too, and
-    would be flagged far too often. So each side's variance is at least what it would be if all were alike.
-    """
-    totals = weights.sum(axis=1)
-    shares, parts = totals / totals.sum(), weights / totals[:, None]
-    # This scaling leaves the variance of a mean unbiased, however uneven the blocks are.
-    changes = np.where(np.isnan(without), 0, risks[:, None] - without)
-    own = changes * np.sqrt(np.maximum(1 - parts, 0))
-    rest = (shares @ own - shares[:, None] * own) / (1 - shares[:, None])
-    own_variance, rest_variance = np.square(own).sum(axis=1), np.square(rest).sum(axis=1)
-
-    blocks = 1 / np.square(parts).sum(axis=1)
-    has_variance = (weights > 0).sum(axis=1) > 1
-    of_one_row = (shares * own_variance * rows)[has_variance].sum() / shares[has_variance].sum()
-    over_rows = shares**2 / rows
-    own_least, rest_least = of_one_row / rows, of_one_row * (over_rows.sum() - over_rows) / (1 - shares) ** 2
-    own_se, rest_se = np.sqrt(np.fmax(own_variance, own_least)), np.sqrt(np.fmax(rest_variance, rest_least))
-    correlation = np.nan_to_num((own * rest).sum(axis=1) / np.sqrt(own_variance * rest_variance))
-    variance = np.fmax(
-        own_se**2 + rest_se**2 - 2 * correlation * own_se * rest_se, np.square(own - rest).sum(axis=1)
-    )
-
-    df = min((blocks - 1).sum(), totals.sum() ** 2 / np.square(weights.sum(axis=0)).sum() - 1)
-    se, gaps = np.sqrt(inflation * variance), risks - _mean_of_others(risks, totals)
-    is_testable = np.isfinite(se) & (se > ROUNDING * np.abs(risks).max())
-    return np.where(is_testable, 2 * special.stdtr(df, -np.abs(gaps) / se), np.nan)
-
-
-def _step_down(
-    test: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], count: int, level: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rest's risk, and a p-value that allows for the number of segments, each shaped (segment,).
-
-    `test` gives the rest's risk and the plain p-value of some segments, among themselves. The clearest
-    segment is set aside and the others are tested again, or one poor segment would make them all look good.
-    """
-    (rest, adjusted), left, least = np.full((2, count), np.nan), np.arange(count), 0.0
-    while len(left) > 1:
-        rest[left], p = test(left)
-        # Of two segments, each one's test is the other's.
-        adjusted[left] = np.maximum(holm(p) if len(left) > 2 else p, least)
-        if not (adjusted[left] < 1 - level).any():
-            break
-        clearest = np.nanargmin(p)
-        least, left = adjusted[left[clearest]], np.delete(left, clearest)
-    return rest, adjusted

@@ -16,6 +16,7 @@ from riskgraph.conclude.stats.among_many import (
     times_drawn,
 )
 from riskgraph.conclude.stats.spread import check_level
+from riskgraph.describe.losses.influences import influence_of
 from riskgraph.describe.schemes.selection import check_rule, count_folds
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents
@@ -68,8 +69,7 @@ def contenders(run: RunContents, loss: Any, level: float) -> pd.DataFrame:
     check_level(level)
     results, (scored, among) = run.selection, _comparable_candidates(run, loss, "contenders")
     means, p = results.mean(scored), np.full(len(run.labels), np.nan)
-    if scored.facts.by_row:
-        losses = results.row_losses(scored, among.tolist())
+    if (losses := _row_losses(results, scored, among)) is not None:
         p[among] = confidence_set(
             losses, results.variation.drawn_together, results.row_shares(), run.metadata.seed
         )
@@ -87,8 +87,8 @@ def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
     check_level(level)
     results, (scored, among) = run.selection, _comparable_candidates(run, loss, "corrected_risk")
     facts, means = scored.facts, results.mean(scored)[among]
-    if facts.by_row:
-        losses, units = results.row_losses(scored, among.tolist()), results.variation.drawn_together
+    if (losses := _row_losses(results, scored, among)) is not None:
+        units = results.variation.drawn_together
         found = bias_corrected_risk(losses, units, results.row_shares(), level, run.metadata.seed)
     else:
         drawn = _drawn_scores(results, scored, among)
@@ -96,6 +96,18 @@ def corrected_risk(run: RunContents, loss: Any, level: float) -> pd.Series:
         found = bias_corrected_score(means, drawn, left_out, level)
     risk, low, high = np.clip(np.sqrt(found) if facts.rooted else found, facts.lowest, facts.highest)
     return pd.Series({"risk": risk, "low": low, "high": high, "uncorrected": means.min()}, name=facts.name)
+
+
+def _row_losses(results: SchemeResults, scored: Scored, columns: np.ndarray) -> np.ndarray | None:
+    """Shaped (column, sample), or None for a score that is to be computed on each bootstrap sample.
+
+    That would take too long with pairs of rows or many targets, where its pseudo-values stand for losses.
+    """
+    truth = results.data.truth
+    if not scored.facts.by_row and (truth.kind.has_one_value or not influence_of(scored.facts, truth)):
+        return None
+    slabs = np.array_split(columns, min(len(columns), truth.width))
+    return np.vstack([results.row_losses(scored, each.tolist()) for each in slabs])
 
 
 def _drawn_scores(
