@@ -89,6 +89,19 @@ def test_a_segment_that_was_not_followed_to_the_horizon_has_no_brier_score(clien
     assert found["risk"].isna().tolist() == [False, False, True]
 
 
+def test_in_a_backtest_only_the_stretch_that_is_censored_sooner_has_no_figure(client):
+    time = np.arange(400)
+    data = rg.Data(*survival(np.where(time < 300, 30, 3)), time=time, horizon=HORIZONS)
+    run = rg.evaluate(data, "baseline", estimate=rg.Sequential(4), loss="integrated_brier", client=client)
+    with pytest.warns(UserWarning, match="followed to the horizon"):
+        found = run.estimate(by=time // 100)["risk"]
+    results = run._contents.estimate
+    usual = (
+        pd.Series(results.row_losses(results.score(), [0])[0]).groupby(results["sample_row"] // 100).mean()
+    )
+    np.testing.assert_allclose(found, [*usual[:2], np.nan])
+
+
 def test_rows_that_were_not_tested_join_the_segment_of_their_value():
     tested, codes = np.array([0, 1, 2, 3]), np.array([0, 0, 1, 2])
     column = pd.Series([1, 3, 7, np.nan, 2, 5, 9, np.nan, 7])

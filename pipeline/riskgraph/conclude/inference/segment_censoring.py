@@ -3,7 +3,10 @@
 With one curve for all, a segment that is censored sooner would seem to have the lower Brier score.
 """
 
+from collections.abc import Container
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -43,24 +46,33 @@ def differ_in_censoring(truth: Truth, codes: np.ndarray) -> bool:
 def with_own_censoring(results: SchemeResults, codes: np.ndarray) -> tuple[Truth, set[int]]:
     """The tested rows, each with the censoring of its split's training rows in its own segment.
 
-    `codes` has each row's segment. Also gives the segments of which some split has too few to learn that.
+    `codes` has each row's segment. One that has too few such rows, as a stretch of time has, keeps the
+    censoring of all the training rows if its own is like theirs. Those whose own is not are also given.
     """
     whole, tested, count = results.data.truth, results.tested.truth, int(codes.max()) + 1
     assert whole.horizons is not None
     counts = np.ones(len(whole), dtype=bool) if whole.weights is None else whole.weights > 0
 
-    def training_rows(part: int) -> np.ndarray:
+    def training_rows(pooled: Container[int], part: int) -> np.ndarray:
         split, segment = divmod(part, count)
         (rows,) = results.training_rows(slice(split, split + 1))
-        return rows[(codes[rows] == segment) & counts[rows]]
+        return rows if segment in pooled else rows[(codes[rows] == segment) & counts[rows]]
 
-    rows, main = results["sample_row"], results.main_samples
+    def curves(pooled: Container[int]) -> Any:
+        return whole.kind.learner(whole, partial(training_rows, pooled))
+
+    rows, main, own = results["sample_row"], results.main_samples, curves(())
     parts = results["sample_split"].astype(np.int64) * count + np.maximum(codes[rows], 0)
-    of_part = whole.kind.learner(whole, training_rows)
-    assert of_part is not None
-    unknown = {
-        part % count
+    # For each segment that has too few, the last of its parts that does.
+    lacking = {
+        part % count: part
         for part in np.unique(parts[main][counts[rows[main]]]).tolist()
-        if len(training_rows(part)) < _FEWEST_TRAINING_ROWS or not of_part(part).at(whole.horizons[-1]) > 0
+        if len(training_rows((), part)) < _FEWEST_TRAINING_ROWS or not own(part).at(whole.horizons[-1]) > 0
     }
-    return replace(tested, learnt=Learnt(parts, of_part)), unknown
+    unknown = set()
+    for segment, part in lacking.items():
+        sides = np.full(len(whole), -1)
+        sides[training_rows(lacking, part)], sides[codes == segment] = 0, 1
+        if differ_in_censoring(whole, sides):
+            unknown.add(segment)
+    return replace(tested, learnt=Learnt(parts, curves(lacking))), unknown

@@ -42,7 +42,7 @@ _BRIEF = (
     "narrow an interval, and a stretch of time can differ by chance."
 )
 _OWN_CENSORING = (
-    "The segments differ in their censoring, so each one's was learnt from its own training rows."
+    "The segments differ in their censoring, so each that has enough training rows learnt its own."
 )
 _UNKNOWN_CENSORING = (
     "the segments differ in their censoring, and too few of its training rows were followed to the horizon; "
