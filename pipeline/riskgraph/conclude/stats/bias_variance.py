@@ -6,7 +6,7 @@ conditional in their place, and separate them. Classes are given by position, fr
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,9 @@ from riskgraph.conclude.stats.spread import relative_weights
 from riskgraph.errors import refuse
 
 _HALVES = 200
+_ROUNDING = 1e-12
 _Rows = dict[str, np.ndarray]
+_Losses = Callable[[np.ndarray], np.ndarray]
 
 
 class Term(NamedTuple):
@@ -94,6 +96,41 @@ def kohavi_wolpert_known(
     return _kohavi_wolpert(codes, truth, "bias2", {"noise": (1 - np.square(truth).sum(axis=1)) / 2}, weights)
 
 
+def about_the_mean(
+    predictions: Callable[[int], np.ndarray], fits: int, losses: _Losses, *, weights: ArrayLike | None = None
+) -> dict[str, Term]:
+    """As `squared`, for any weighted sum of squares in each row, such as a mean over several targets.
+
+    `predictions` gives one fit's, so they are never all held. `losses` gives the rows' from such an array.
+    """
+
+    def terms(total: np.ndarray, loss: np.ndarray, count: int) -> _Rows:
+        bias = losses(total / count)
+        variance = loss / count - bias
+        return {"bias2_plus_noise": bias, "variance": np.where(variance > _ROUNDING * bias, variance, 0)}
+
+    total: Any = 0.0
+    loss: Any = 0.0
+    for own in map(predictions, range(fits)):
+        total, loss = total + own, loss + losses(own)
+    without_one = (terms(total - own, loss - losses(own), fits - 1) for own in map(predictions, range(fits)))
+    return _jackknife({}, terms(total, loss, fits), without_one, fits, 1, weights)
+
+
+def about_the_vote(
+    predictions: Callable[[int], np.ndarray], fits: int, losses: _Losses, *, weights: ArrayLike | None = None
+) -> dict[str, Term]:
+    """As `domingos`, for the mean over several labels of 0 and 1. It takes what `about_the_mean` does."""
+    labels = np.array([predictions(fit).astype(bool) for fit in range(fits)])
+    by_fit = np.array([losses(each) for each in labels])
+
+    def terms(kept: np.ndarray) -> _Rows:
+        bias = losses(labels[kept].sum(axis=0, dtype=np.min_scalar_type(fits)) > len(kept) // 2)
+        return {"bias_plus_noise": bias, "variance": (by_fit[kept] - bias).mean(axis=0)}
+
+    return _by_halves({}, terms, fits, weights)
+
+
 def _squared(
     values: np.ndarray, truth: np.ndarray, bias: str, fixed: _Rows, weights: ArrayLike | None
 ) -> dict[str, Term]:
@@ -135,14 +172,20 @@ def _domingos(
     best = truth.max(axis=1)
 
     def terms(kept: np.ndarray) -> _Rows:
-        votes = count(kept)
+        votes = count(codes[kept])
         of_mode = truth[rows, votes.argmax(axis=1)]
         return {bias: best - of_mode, "variance": of_mode - (votes * truth).sum(axis=1) / len(kept)}
 
-    # A mode jumps, and leaving out one fit at a time misjudges the error of what jumps. Halves do not.
-    fits, random = len(codes), np.random.default_rng(0)
-    halves = (terms(codes[random.permutation(fits)[fits // 2 :]]) for _ in range(_HALVES))
-    result = _jackknife(fixed, terms(codes), halves, fits, fits // 2, weights)
+    return _by_halves(fixed, terms, len(codes), weights)
+
+
+def _by_halves(
+    fixed: _Rows, terms: Callable[[np.ndarray], _Rows], fits: int, weights: ArrayLike | None
+) -> dict[str, Term]:
+    """A mode jumps, and leaving out one fit at a time misjudges the error of what jumps. Halves do not."""
+    random = np.random.default_rng(0)
+    halves = (terms(random.permutation(fits)[fits // 2 :]) for _ in range(_HALVES))
+    result = _jackknife(fixed, terms(np.arange(fits)), halves, fits, fits // 2, weights)
     return {name: term._replace(corrected=np.nan) for name, term in result.items()}
 
 
