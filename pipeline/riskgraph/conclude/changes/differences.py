@@ -1,10 +1,11 @@
 """What differs between two runs, as far as their markers can tell. The nightly job asks this too."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from riskgraph.errors import counted, listed
+from riskgraph.keep.results.inputs import OF_TARGET
 from riskgraph.keep.results.metadata import GitState, Inputs, RunSummary
 
 # The parts of a run that describe it, and have no bearing on its figures.
@@ -15,6 +16,7 @@ _PART_OF_SETTING |= {"rule": "models", "positive": "target", **dict.fromkeys(_RO
 # A shared path and a plain fit agree to about a tenth of this.
 _ROUNDING = 1e-6
 _LINE_WIDTH = 110
+_MOST_TARGETS_NAMED = 10
 _FEATURES_EDITED = "the features' values"
 
 
@@ -31,7 +33,7 @@ def study_changes(old: Inputs, new: Inputs) -> list[Change]:
     libraries = [Change("libraries", text) for name, text in _moved(old.versions, new.versions, "python")]
     if old.build != new.build and old.versions.get("riskgraph") == new.versions.get("riskgraph"):
         libraries.append(Change("libraries", "riskgraph's own code"))
-    settings = _moved(old.settings, new.settings)
+    settings = _moved(old.settings, new.settings, *OF_TARGET)
     for name in () if libraries else ("loss", "rule"):
         if old.settings[name] == new.settings[name] and _differ(old.digests.get(name), new.digests.get(name)):
             settings.append((name, f"the code or settings of the {name}"))
@@ -61,9 +63,13 @@ def _column_changes(old: Inputs, new: Inputs) -> Iterator[Change]:
             yield Change("columns", f"columns {old.column_count:,} -> {new.column_count:,}")
         return
     yield from (Change("columns", f"feature {text}") for _, text in _moved(old.columns, new.columns))
-    for verb, these, those in (("added", new.columns, old.columns), ("removed", old.columns, new.columns)):
+    yield from (Change("columns", text) for text in _added_and_removed("feature", old.columns, new.columns))
+
+
+def _added_and_removed(noun: str, old: Collection[str], new: Collection[str]) -> Iterator[str]:
+    for verb, these, those in (("added", new, set(old)), ("removed", old, set(new))):
         if names := [name for name in these if name not in those]:
-            yield Change("columns", f"feature{'s' * (len(names) > 1)} {listed(names)} {verb}")
+            yield f"{noun}{'s' * (len(names) > 1)} {listed(names)} {verb}"
 
 
 def _model_changes(old: Inputs, new: Inputs, has_other_libraries: bool) -> Iterator[Change]:
@@ -122,7 +128,7 @@ def all_changes(old: RunSummary, new: RunSummary, rows: list[Change] | None = No
     assert now is not None
     study = study_changes(before, now)
     libraries = [each for each in study if each.part == "libraries"]
-    found = [Change("target", text) for _, text in _moved(_question(old), _question(new))]
+    found = [Change("target", text) for text in other_question(old, new) or _target_order(before, now)]
     columns = [each for each in study if each.part == "columns"] or _form_changes(before, now)
     found += _row_changes(old, new, bool(columns or found)) if rows is None else rows
     if edited := _edited_columns(old, new):
@@ -132,6 +138,7 @@ def all_changes(old: RunSummary, new: RunSummary, rows: list[Change] | None = No
     if not found and not any(each.part == "rows" for each in study):
         found += _other_data_changes(old, new)
     has_same_data = not found
+    found += _horizon_changes(before.settings.get("horizons"), now.settings.get("horizons"))
     found += [each for each in study if each.part not in ("libraries", "columns")]
     found += _further_changes(before, now, has_same_data, bool(libraries))
     if _differ(*(each.versions.get("python") for each in (before, now))):
@@ -153,9 +160,57 @@ def unexplained(inputs: Inputs) -> Change:
     return Change("unknown", "the figures differ, for a reason that the runs do not record")
 
 
+def other_question(old: RunSummary, new: RunSummary) -> list[str]:
+    """In words, what differs in what is predicted. Both runs must have their `inputs`."""
+    assert old.inputs is not None
+    assert new.inputs is not None
+    if not _differ(*(each.inputs.digests.get("targets") for each in (old, new) if each.inputs)):
+        return [text for _, text in _moved(_question(old), _question(new))]
+    found = [text for _, text in _moved({"task": old.task}, {"task": new.task})]
+    before, now = old.inputs.settings, new.inputs.settings
+    if before["targets"] and now["targets"]:
+        return [*found, *_added_and_removed("target", before["targets"], now["targets"])]
+    counts = [f"{each['target_count']:,}" for each in (before, now)]
+    return [*found, "the targets' names" if counts[0] == counts[1] else _move_words("targets", *counts)]
+
+
 def _question(run: RunSummary) -> dict[str, str]:
-    """Data that is given in Python has no name for its target."""
-    return {"task": run.task} | ({"target": run.target} if run.target else {})
+    """Data that is given in Python has no name for its target. Several are the same in any order."""
+    assert run.inputs is not None
+    settings = run.inputs.settings
+    names = {
+        "target": target_words(run) if "targets" in settings else run.target,
+        "event": settings.get("event"),
+    }
+    return {"task": run.task} | {role: name for role, name in names.items() if name}
+
+
+def target_words(run: RunSummary) -> str:
+    """Its name, or those of several in alphabetical order; or their number, if they are many."""
+    settings = run.inputs.settings if run.inputs else {}
+    if "targets" not in settings:
+        return run.target
+    count = settings["target_count"]
+    return ", ".join(sorted(settings["targets"])) if count <= _MOST_TARGETS_NAMED else f"{count:,} targets"
+
+
+def _target_order(old: Inputs, new: Inputs) -> list[str]:
+    return ["the order of the targets"] * _differ(*(each.digests.get("target_order") for each in (old, new)))
+
+
+def _horizon_changes(before: list[float] | None, now: list[float] | None) -> list[Change]:
+    if not before or not now or before == now:
+        return []
+    if before[-1] == now[-1]:
+        return [Change("target", "the times before the horizon at which curves are scored")]
+    return [Change("target", _move_words("horizon", f"{before[-1]:.12g}", f"{now[-1]:.12g}"))]
+
+
+def horizons_scored(loss: str, horizons: list[float] | None) -> list[float]:
+    """Those that a loss depends on. Its risks under other horizons are another measure."""
+    if horizons is None or loss == "concordance":
+        return []
+    return horizons[-1:] if loss == "uno_concordance" else horizons
 
 
 def _edited_columns(old: RunSummary, new: RunSummary) -> list[str]:
@@ -193,6 +248,8 @@ def _row_changes(old: RunSummary, new: RunSummary, has_other_columns: bool) -> l
     if _differ(before["time"], now["time"]) and before["target"] != now["target"]:
         return [Change("rows", "as many rows, of other times")]
     words = {"target": "the target's values, or which rows there are"}
+    if _differ(before.get("targets"), now.get("targets")):  # other targets have other values
+        words = {}
     words |= {role: f"the {noun}" for role, noun in _ROLES.items()}
     edited = [name for name in words if _differ(before[name], now[name])]
     found = [Change("rows", words[name]) for name in edited]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from riskgraph.conclude.changes.differences import all_changes, in_a_line
+from riskgraph.conclude.changes.differences import all_changes, in_a_line, target_words
 from riskgraph.keep.results.inputs import inputs_in_metadata
 from riskgraph.keep.results.metadata import Inputs, RunMetadata, RunSummary
 from riskgraph.keep.results.summaries import evaluations
@@ -55,7 +55,7 @@ def run_before(run: RunSummary, earlier: Sequence[RunSummary]) -> RunSummary | N
     best, best_rank = None, (False, False, False)
     for other in reversed(earlier):
         rank = (
-            (other.task, other.target) == (run.task, run.target),
+            (other.task, target_words(other)) == (run.task, target_words(run)),
             _source(other) == _source(run),
             bool(other.is_nightly) == bool(run.is_nightly),
         )
@@ -83,7 +83,8 @@ def _is_same_data_set(a: RunSummary, b: RunSummary) -> bool:
     targets = a.inputs.digests.get("target")
     if a.data_digest == b.data_digest or (targets and targets == b.inputs.digests.get("target")):
         return True
-    if a.task != b.task or (a.target and b.target and a.target != b.target):
+    ours, theirs = (set(each.settings.get("targets") or ()) for each in (a.inputs, b.inputs))
+    if a.task != b.task or (a.target and b.target and a.target != b.target and ours.isdisjoint(theirs)):
         return False
     if a.inputs.columns and b.inputs.columns:
         shared = a.inputs.columns.keys() & b.inputs.columns.keys()

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.changes.differences import Change
+from riskgraph.describe.data.digests import row_hashes
+from riskgraph.describe.data.targets import SURVIVAL, Truth
 from riskgraph.errors import counted
 from riskgraph.keep.results.contents import RunContents
 
@@ -58,6 +60,12 @@ def row_changes(old: RunContents, new: RunContents, has_same_form: bool) -> tupl
     edits = {name: differs[name] for name in ("target", "weight", "time", "group") if name in differs}
     if has_same_form:
         edits["features"] = differs["digest"] & ~differs["target"] & ~edits.get("weight", np.False_)
+    if "event" in now:
+        was, is_now = (each["duration"].to_numpy() for each in (before_kept, now_kept))
+        edits["follow-up"] = is_followed(
+            was, before_kept["event"].to_numpy(), is_now, now_kept["event"].to_numpy()
+        )
+        edits["target"] = edits["target"] & ~edits["follow-up"]
     altered = int(np.any([*edits.values()], axis=0).sum())
     counts = RowCounts(int((~kept).sum()), len(before) - int(kept.sum()), altered)
     how = ", ".join(f"{name} in {each.sum():,}" for name, each in edits.items() if each.any())
@@ -73,8 +81,28 @@ def row_changes(old: RunContents, new: RunContents, has_same_form: bool) -> tupl
     return counts, [Change("rows", text) for text in texts]
 
 
+def is_followed(
+    was: np.ndarray, had_event: np.ndarray, duration: np.ndarray, event: np.ndarray
+) -> np.ndarray:
+    """Whether a censored row has been followed further. An event that is reported late may fall earlier."""
+    return (had_event == 0) & ((duration > was) | (event > 0))
+
+
 def _repeated(rows: pd.DataFrame) -> pd.Series:
     return rows["digest"][rows["digest"].duplicated()]
+
+
+def _targets(old: Truth, new: Truth) -> list[np.ndarray]:
+    """One value for each row. Several targets are matched by name, and only those of both runs count."""
+    shared = sorted(set(old.target_names) & set(new.target_names))
+
+    def of(truth: Truth) -> np.ndarray:
+        if truth.kind.has_one_value:
+            return truth.labels(truth.values)
+        values = truth.values[:, pd.Index(truth.target_names).get_indexer(shared)] if shared else truth.values
+        return row_hashes(values + np.float64(0))[:, 0]
+
+    return [of(old), of(new)]
 
 
 def _rows_of(old: RunContents, new: RunContents) -> list[pd.DataFrame]:
@@ -82,7 +110,7 @@ def _rows_of(old: RunContents, new: RunContents) -> list[pd.DataFrame]:
     runs, ends = (old, new), [old.metadata.rows]
     both = {
         "digest": [run.data["digest"][:, 0] for run in runs],
-        "target": [run.data.truth.labels(run.data.truth.values) for run in runs],
+        "target": _targets(old.data.truth, new.data.truth),
     }
     for name in ("id", "time", "weight", "group"):
         if all(name in run.data for run in runs):
@@ -90,6 +118,11 @@ def _rows_of(old: RunContents, new: RunContents) -> list[pd.DataFrame]:
     for name in both.keys() - {"digest"}:
         joined = pd.concat(map(pd.Series, both[name]), ignore_index=True)
         both[name] = np.split(pd.factorize(joined)[0], ends)
+    if old.metadata.target_kind is new.metadata.target_kind is SURVIVAL:
+        both |= {
+            "duration": [run.data["truth"] for run in runs],
+            "event": [run.data["event"] for run in runs],
+        }
     if old.metadata.origin.get("id") != new.metadata.origin.get("id"):
         both.pop("id", None)
     return [
@@ -116,7 +149,8 @@ def _places(old: pd.DataFrame, new: pd.DataFrame, has_same_form: bool) -> np.nda
     sizes = [np.bincount(gap, minlength=gaps) for gap in (old["gap"][~is_kept], new["gap"][place < 0])]
     # Where a gap has another number of rows than it had, only their targets can tell which stayed.
     new["even_gap"], old["even_gap"] = new["gap"].where((sizes[0] == sizes[1])[new["gap"]], -1), old["gap"]
-    return pair_rows(old, new, [["even_gap"], ["gap", "target"]], place)
+    # Follow-up changes the targets, and new rows come after those that are followed.
+    return pair_rows(old, new, [["even_gap"], ["gap"] if "event" in new else ["gap", "target"]], place)
 
 
 def _regrouped(before: np.ndarray, now: np.ndarray) -> np.ndarray:

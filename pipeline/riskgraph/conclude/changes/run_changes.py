@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.changes.differences import LABELS, Change, all_changes, is_same_figure, unexplained
+from riskgraph.conclude.changes.differences import (
+    LABELS,
+    Change,
+    all_changes,
+    horizons_scored,
+    is_same_figure,
+    other_question,
+    unexplained,
+)
 from riskgraph.conclude.changes.earlier import evaluations_with_inputs, run_before
 from riskgraph.conclude.changes.rows import RowCounts, row_changes
 from riskgraph.conclude.figures import digits_of
@@ -21,7 +29,6 @@ from riskgraph.describe.models.labels import as_text
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents, as_records
 from riskgraph.keep.results.inputs import inputs_of
-from riskgraph.keep.results.metadata import RunMetadata
 from riskgraph.keep.results.summaries import described
 
 _MOST_VALUES, _MOST_MODELS = 6, 20
@@ -146,7 +153,8 @@ def _have_same_form(old: RunContents, new: RunContents) -> bool:
     """Whether an unchanged row has the same digest in both."""
 
     def form(run: RunContents) -> tuple[Any, ...]:
-        return list((run.metadata.columns or {}).items()), "weight" in run.data, run.metadata.task
+        columns = list((run.metadata.columns or {}).items())
+        return columns, "weight" in run.data, run.metadata.task, run.data.truth.target_names
 
     before, now = (each.metadata.inputs for each in (old, new))
     if form(old) != form(new):
@@ -174,24 +182,24 @@ def _risks(old: RunContents, new: RunContents) -> tuple[pd.DataFrame, list[str]]
 
     now = of(new)
     try:
-        if _question(old.metadata) != _question(new.metadata) and all(
-            _question(e.metadata)[1] for e in (old, new)
-        ):
+        if other_question(*(replace(each.metadata, inputs=inputs_of(each)) for each in (old, new))):
             raise InputError("it has another target")
         before = of(old)
     except InputError:
         before = now[:0]
         notes.append(f"The earlier run has no figures to set beside these, by {loss} and for this target.")
+    ours, theirs = (horizons_scored(loss, inputs_of(each).settings.get("horizons")) for each in (old, new))
+    if len(before) and ours != theirs:
+        before = now[:0]
+        notes.append(
+            f"Under other horizons, {loss} is another measure. To compare, give both runs one horizon."
+        )
     if len(before) and old.metadata.losses[0].name != loss:
         notes.append(f"The earlier run is scored again by {loss}.")
     if not is_estimate:
         notes.append("These are each model's best in the selection, and so are optimistic.")
     risks = pd.concat({"now": now, "before": before}, axis=1, sort=False)[["before", "now"]]
     return risks.assign(difference=risks["now"] - risks["before"]).rename_axis("model"), notes
-
-
-def _question(metadata: RunMetadata) -> tuple[str, str]:
-    return metadata.task, metadata.target
 
 
 def _details(change: Change, old: RunContents, new: RunContents) -> Iterator[str]:

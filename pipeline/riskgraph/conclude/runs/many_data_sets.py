@@ -89,7 +89,7 @@ def compare_runs(
         risks, facts = _estimated_risks(named, loss)
     if method is None:
         has_units = facts.name in _IN_THE_TARGETS_UNITS or facts.name.startswith("pinball_")
-        of_numbers = any(contents_of(run).metadata.target_kind.has_residuals for run in named.values())
+        of_numbers = any(contents_of(run).metadata.target_kind.single.has_residuals for run in named.values())
         may_have_units = has_units or (of_numbers and not is_built_in(facts))
         method = "sign" if may_have_units or np.isinf(risks.to_numpy()).any() else "wilcoxon"
     check_choice("method", method, METHODS)

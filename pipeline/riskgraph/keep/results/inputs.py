@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.reach import name_of
@@ -21,12 +22,17 @@ if TYPE_CHECKING:
 _SETTINGS = ("select", "estimate", "rule", "seed", "average", "positive", "boosting")
 _MOST_COLUMNS_NAMED, _SAMPLED_ROWS = 200, 1000
 _DEFAULT_MODELS = "(default)"
+# The settings that say what is predicted, of runs with several targets or of survival.
+OF_TARGET = ("targets", "target_count", "event", "horizons")
 
 
 def inputs_of(run: RunContents) -> Inputs:
-    """With all its columns named. For a run of an earlier release, as much as it recorded."""
+    """With all its columns and targets named. For a run of an earlier release, as much as it recorded."""
     inputs = run.metadata.inputs or inputs_in_metadata(run.metadata, _candidates_of(run))
-    return replace(inputs, columns=run.metadata.columns)
+    settings = inputs.settings
+    if "targets" in settings:
+        settings = settings | {"targets": run.data.truth.target_names}
+    return replace(inputs, columns=run.metadata.columns, settings=settings)
 
 
 def inputs_in_metadata(metadata: RunMetadata, candidates: dict[str, dict[str, str]] | None = None) -> Inputs:
@@ -83,6 +89,7 @@ def recorded_inputs(run: RunContents, asked: "Plan") -> Inputs:
     is_named = 0 < len(inputs.columns or ()) <= _MOST_COLUMNS_NAMED
     return replace(
         inputs,
+        settings=inputs.settings | _target_settings(study.table.truth, run.metadata.origin),
         columns=inputs.columns if is_named else None,
         column_count=shape[1] if len(shape) > 1 else None,
         models=models,
@@ -91,6 +98,26 @@ def recorded_inputs(run: RunContents, asked: "Plan") -> Inputs:
         column_samples=_column_samples(study.table) if is_named else {},
         digests=digests,
     )
+
+
+def _target_settings(truth: Truth, origin: dict[str, Any]) -> dict[str, Any]:
+    """Very many targets are not named."""
+    if truth.horizons is not None:
+        return {"event": origin.get("event"), "horizons": truth.horizons.tolist()}
+    if not (names := truth.target_names):
+        return {}
+    return {"targets": names if len(names) <= _MOST_COLUMNS_NAMED else None, "target_count": len(names)}
+
+
+def _target_marks(truth: Truth) -> dict[str, str]:
+    """That of the `target`'s values is the same in any order of several targets."""
+    if not (names := truth.target_names):
+        return {"target": _mark(truth.values, repr(truth.class_names))}
+    return {
+        "target": _mark(*(truth.values[:, place] for place in np.argsort(names))),
+        "targets": _mark(*sorted(names)),
+        "target_order": _mark(*names),
+    }
 
 
 def _mark(*parts: Any) -> str:
@@ -129,7 +156,7 @@ def _data_marks(plan: "Plan", columns: dict[str, str] | None) -> dict[str, str |
     return {
         "rows": _mark(hashes.sum(axis=0)),
         "order": _mark(hashes),
-        "target": _mark(table.truth.values, repr(table.truth.class_names + table.truth.target_names)),
+        **_target_marks(table.truth),
         **{role: None if values is None else _mark(values) for role, values in beside.items()},
         "columns": _mark(*sorted(columns or ())),
         "column_order": _mark(*(columns or ())),

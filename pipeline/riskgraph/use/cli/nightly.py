@@ -68,11 +68,11 @@ def promote(store: Store, run: RunId = None, as_json: Json = False, force: Force
     from riskgraph.use.nightly.promotion import promote
     from riskgraph.use.workflow.loading import load_workflow
 
-    target = None
+    origin = None
     if is_workflow(store):
         workflow = load_workflow(store)
-        store, target = workflow.execution.store, workflow.data_sets[0].load()._origin.get("target")
-    done = promote(store, run, target, force)
+        store, origin = workflow.execution.store, workflow.data_sets[0].load()._origin
+    done = promote(store, run, origin, force)
     if as_json:
         say_json(done)
         return

@@ -7,7 +7,9 @@ from riskgraph.describe.data.data import Data
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted
+from riskgraph.estimators.kaplan_meier import StepCurve
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.use.nightly.follow_up import held_out_curves
 from riskgraph.use.nightly.reference import Reference
 from riskgraph.use.nightly.summary import Finding, figure
 from riskgraph.use.nightly.watch import weights_of
@@ -16,11 +18,17 @@ _LEVEL = 0.05
 
 
 def advise(
-    run: RunContents, deployed: RunContents, reference: Reference, data: Data, losses: np.ndarray
+    run: RunContents,
+    deployed: RunContents,
+    reference: Reference,
+    data: Data,
+    losses: np.ndarray,
+    censoring: StepCurve | None,
 ) -> list[Finding]:
     """Pairs the deployed model's `losses` with tonight's study on the rows that both predicted unseen."""
     best = run.best.label
-    if lead := _lead(run, reference, data, losses):
+    refitted = _refits_losses(run, reference, censoring)
+    if refitted is not None and (lead := _lead(run, reference, data, refitted[: len(data)], losses)):
         message = f"{lead} Its winner is {best}; once that is in use, promote run {run.metadata.run}."
         return [Finding("advice", "better_model", message)]
     if best != deployed.best.label:
@@ -31,8 +39,12 @@ def advise(
     return []
 
 
-def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray) -> str | None:
-    results, facts, weights = run.estimate, reference.facts, weights_of(data)
+def _refits_losses(run: RunContents, reference: Reference, censoring: StepCurve | None) -> np.ndarray | None:
+    """Each row's mean loss when it was tested, as the deployed model is scored; None if that is not known."""
+    results, facts = run.estimate, reference.facts
+    if reference.held_out is not None and censoring is not None:
+        held_out = held_out_curves(run, reference.held_out.horizons)
+        return None if held_out is None else held_out.row_losses(run.data.truth.values, censoring)
     if not is_built_in(facts) and facts.name not in (each.name for each in run.metadata.losses):
         return None
     try:
@@ -40,12 +52,22 @@ def _lead(run: RunContents, reference: Reference, data: Data, losses: np.ndarray
     except InputError:  # the run kept no predictions
         return None
     tested = results["sample_row"][results.main_samples]
-    times = np.bincount(tested, minlength=len(data))[: len(data)]
-    rows = np.flatnonzero((times > 0) & np.isfinite(losses) & (weights > 0))
+    totals, times = (
+        np.bincount(tested, each, run.metadata.rows) for each in (refitted[0, results.main_samples], None)
+    )
+    return totals / np.where(times, times, np.nan)
+
+
+def _lead(
+    run: RunContents, reference: Reference, data: Data, refitted: np.ndarray, losses: np.ndarray
+) -> str | None:
+    results, facts, weights = run.estimate, reference.facts, weights_of(data)
+    is_tested = np.isin(np.arange(len(data)), results["sample_row"][results.main_samples])
+    rows = np.flatnonzero(is_tested & np.isfinite(losses) & (weights > 0))
     if len(rows) < 2:
         return None
     rows = rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
-    new, old = np.bincount(tested, refitted[0, results.main_samples])[rows] / times[rows], losses[rows]
+    new, old = refitted[rows], losses[rows]
     if not np.isfinite(new).all():
         return None
     if data.time is not None:

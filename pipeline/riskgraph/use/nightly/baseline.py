@@ -65,7 +65,7 @@ def check_study(
     try:
         if rows is None:
             raise RunError("Some of its rows are gone or revised.")
-        answer |= _compare(job, new, baseline, as_baseline(job, data, old)._take(rows), found)
+        answer |= _compare(job, new, baseline, as_baseline(job, data, old, rows), found)
     except (InputError, RunError) as error:
         answer |= {"verdict": "unchecked", "reason": str(error)}
     if is_upgraded(old, new) and _asks_the_same(_last_accepted(job, record) or old, new):

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riskgraph.conclude.changes.differences import provenance_object, provenance_words
+from riskgraph.conclude.changes.differences import provenance_object, provenance_words, target_words
 from riskgraph.conclude.changes.earlier import Step, steps
 from riskgraph.conclude.figures import digits_of
 from riskgraph.conclude.runs.summary import printable, text_table
 from riskgraph.describe.losses.resolve import facts_named
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted
+from riskgraph.keep.results.inputs import OF_TARGET
 from riskgraph.keep.results.metadata import RunSummary
 from riskgraph.keep.store.location import StoreLocation, time_of
 
@@ -40,7 +41,8 @@ def history(store: Any) -> "xr.Dataset":
     -------
     xarray.Dataset
         `risk`, `se`, `low` and `high` by (run, model), from the earliest run. Models are aligned by name,
-        and are NaN in a run that lacks them. Risks are comparable only where `loss` and `target` are equal.
+        and are NaN in a run that lacks them. Risks are comparable only where `loss` and `target` are equal;
+        and for survival the `event`, and but for Harrell's concordance the `horizon`.
         Each run also has its `name`, `user`, `created` time in UTC, `rows`, `columns`, `data_digest`,
         `select`, `estimate`, `seed`, `best`, and the fits `computed` and `reused`; its git `commit`, and
         whether files were `edited` since that (1 or 0); and its `tags`, each also as `tag_<name>`. `changed`
@@ -77,11 +79,15 @@ def history(store: Any) -> "xr.Dataset":
         return {name: ("run", np.array([row.get(name) or "" for row in rows], object)) for name in names}
 
     types = {"rows": int, "columns": float, "seed": int, "edited": float}
+    is_survival = any("horizons" in row for row in rows)
+    if is_survival:
+        types["horizon"] = float
+        rows = [row | {"horizon": row.get("horizons", [None])[-1]} for row in rows]
     return xr.Dataset(
         {
             **{name: (("run", "model"), table) for name, table in tables.items()},
             **{name: ("run", np.array([row[name] for row in rows], kind)) for name, kind in types.items()},
-            **texts(*_FURTHER_TEXTS),
+            **texts(*_FURTHER_TEXTS, *["event"] * is_survival),
             **texts(*(f"tag_{name}" for name in tags)),
             "computed": ("run", [run.counts.computed for run in runs]),
             "reused": ("run", [run.counts.reused for run in runs]),
@@ -114,7 +120,8 @@ def as_object(step: Step) -> dict[str, Any]:
         "run": run.run,
         "name": run.run_name or "",
         "data": run.data_name or "",
-        "target": run.target,
+        "target": target_words(run),
+        **{name: run.inputs.settings[name] for name in OF_TARGET if name in run.inputs.settings},
         "rows": run.rows,
         "columns": run.inputs.column_count,
         "data_digest": run.data_digest,
@@ -186,9 +193,17 @@ def _figures(run: RunSummary) -> dict[str, str]:
 
 def _facts(run: RunSummary) -> list[str]:
     assert run.inputs is not None
+    settings, target = run.inputs.settings, target_words(run)
     facts = [
         run.data_name and f"data set {run.data_name}",
-        run.target and f"target {run.target}",
+        target
+        and (
+            target
+            if target == f"{settings.get('target_count', 0):,} targets"
+            else f"target{'s' * ('targets' in settings)} {target}"
+        ),
+        settings.get("event") and f"event {settings['event']}",
+        settings.get("horizons") and f"horizon {settings['horizons'][-1]:.12g}",
         counted(run.inputs.column_count, "column") if run.inputs.column_count else None,
         f"digest {run.data_digest[:8]}",
         *(scheme and f"{role} by {scheme}" for role, scheme in _schemes(run).items()),

@@ -12,17 +12,20 @@ from riskgraph.conclude.runs.run import open as open_run
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import InputError, RunError, counted, listed, refuse
 from riskgraph.keep.cache.files import prune_cache
+from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.summaries import read_summaries
 from riskgraph.keep.store.location import StoreLocation, time_of
 from riskgraph.keep.store.reader import remove_run, run_ids
-from riskgraph.use.nightly import baseline, soundness, watch
+from riskgraph.use.nightly import baseline, follow_up, soundness, watch
 from riskgraph.use.nightly.advice import advise
 from riskgraph.use.nightly.continuity import (
     as_deployed,
     as_read_now,
     deployed_features,
     load_tonight,
+    other_target,
     plan_tonight,
+    target_difference,
 )
 from riskgraph.use.nightly.job import NightlyJob, Settings
 from riskgraph.use.nightly.promotion import pinned
@@ -30,6 +33,7 @@ from riskgraph.use.nightly.reference import (
     UnusableModelError,
     check_settings,
     deployed_losses,
+    deployed_losses_so_far,
     make_reference,
 )
 from riskgraph.use.nightly.rows import match, rows_of_data
@@ -73,7 +77,9 @@ def _recorded_night(job: NightlyJob) -> Night:
         deployed = _open_pinned(job, state.record["deployed"]["run"]) if state.record else None
         data, found = (job.load({}), []) if deployed is None else load_tonight(job, contents_of(deployed))
         if deployed is not None:
-            _check_same_question(deployed, data._origin.get("target"), "target")
+            origin = contents_of(deployed).metadata.origin
+            if other := other_target(origin, data._origin):
+                raise _other_question(*other, target_difference(origin, data._origin))
 
         old = deployed
         if deployed is not None and state.record["baseline"] != deployed.id:
@@ -81,9 +87,10 @@ def _recorded_night(job: NightlyJob) -> Night:
         run, failure = None, None
         try:
             plan = plan_tonight(job, data, None if old is None else contents_of(old))
-            check_settings(job.settings, plan.study)
-            if deployed is not None:
-                _check_same_question(deployed, plan.study.table.kind.name, "task")
+            check_settings(job, plan.study)
+            task = plan.study.table.kind.name
+            if deployed is not None and task != (before := contents_of(deployed).metadata.task):
+                raise _other_question("task", before, task)
             run = job.run(plan)
         except (InputError, RunError) as error:
             if deployed is None:
@@ -105,11 +112,9 @@ def _open_pinned(job: NightlyJob, run: str) -> Run:
     return open_run(job.execution.store, run=run)
 
 
-def _check_same_question(deployed: Run, now: Any, what: str) -> None:
-    metadata = contents_of(deployed).metadata
-    if now != (before := metadata.task if what == "task" else metadata.origin.get(what)):
-        way_out = "Give this workflow a store of its own, or `riskgraph run` it and promote that run."
-        raise refuse(f"The {what}", f"that of the deployed model, {before!r}", now, way_out)
+def _other_question(what: str, before: Any, now: Any, why: str = "") -> InputError:
+    way_out = f"{why}Give this workflow a store of its own, or `riskgraph run` it and promote that run."
+    return refuse(f"The {what}", f"that of the deployed model, {before!r}", now, way_out)
 
 
 def _answers(
@@ -153,16 +158,24 @@ def _answers(
     record["flagged"] = soundness.with_flagged(record.get("flagged"), broken, data, run.id if run else None)
 
     losses, is_scored = np.full(len(data), np.nan), False
+    censoring = follow_up.censoring_tonight(matched.known, pinned_run) if reference.held_out else None
     if features is not None:
-        unseen = np.flatnonzero(~matched.recalled("promoted", False))
+        is_promoted = matched.recalled("promoted", False)
         try:
-            losses, is_scored = deployed_losses(job, deployed, reference.facts, data, features, unseen), True
+            if censoring is None:
+                unseen = np.flatnonzero(~is_promoted)
+                losses = deployed_losses(job, deployed, reference.facts, data, features, unseen)
+            else:
+                losses, record["score_quantiles"] = deployed_losses_so_far(
+                    deployed, reference, data, features, is_promoted, censoring, record.get("score_quantiles")
+                )
+            is_scored = True
         except UnusableModelError as error:
             message = f"{error} New rows wait until that is mended, or another run is promoted."
             found.append(Finding("alarm", "deployed_unusable", message))
 
-    # Has the study got worse, and is there a better model?
-    moves_on, of_study = False, []
+    # Has the study got worse?
+    moves_on = False
     if run is not None:
         old = old or deployed
         rows = matched.baseline_rows()
@@ -175,18 +188,6 @@ def _answers(
             and record["study"]["verdict"] in ("unchanged", "not_worse", "upgraded")
         )
         record["baseline"] = run.id if moves_on else old.id
-        if broken.columns:
-            # A refit on broken rows beats the deployed model on them, which shows nothing.
-            message = (
-                f"Mend {listed(broken.columns)} first, and promote nothing until then: on broken rows, "
-                "neither the deployed model nor tonight's refits can be judged."
-            )
-            of_study.append(Finding("advice", "mend_data", message))
-        elif is_scored:
-            of_study += advise(contents_of(run), pinned_run, reference, data, losses)
-        if failed := run.counts.failed:
-            message = f"The study had {counted(failed, 'failed fit')}; the first: {run.failures['error'][0]}"
-            of_study.append(Finding("note", "fits_failed", message))
 
     # Has the deployed model got worse?
     record["watch"] = watch.resumed(record["watch"], reference)
@@ -201,7 +202,22 @@ def _answers(
             as_read,
             broken.rows,
         )
-    found += watch.findings(record["watch"], reference) + of_study
+    found += watch.findings(record["watch"], reference)
+
+    # Is there a better model?
+    if run is not None and broken.columns:
+        # A refit on broken rows beats the deployed model on them, which shows nothing.
+        message = (
+            f"Mend {listed(broken.columns)} first, and promote nothing until then: on broken rows, "
+            "neither the deployed model nor tonight's refits can be judged."
+        )
+        found.append(Finding("advice", "mend_data", message))
+    elif run is not None and is_scored:
+        losses[watch.unsettled(record["watch"], known)] = np.nan
+        found += advise(contents_of(run), pinned_run, reference, data, losses, censoring)
+    if run is not None and (failed := run.counts.failed):
+        message = f"The study had {counted(failed, 'failed fit')}; the first: {run.failures['error'][0]}"
+        found.append(Finding("note", "fits_failed", message))
     found += baseline.findings(record["study"]) if record["study"] else []
 
     stamp = time.isoformat()
@@ -215,7 +231,9 @@ def _answers(
         "time": stamp,
         **_of_run(run),
         **reported,
-        "deployed": record["deployed"] | watch.describe(record["watch"], reference, settings),
+        "deployed": record["deployed"]
+        | _scope(pinned_run)
+        | watch.describe(record["watch"], reference, settings),
         "study": record["study"],
         "data": counts,
     }
@@ -250,11 +268,20 @@ def _alarms(
     return standing, list(untold.values()), reported
 
 
+def _scope(run: RunContents) -> dict[str, Any]:
+    """What its risks are a mean over, besides the rows."""
+    truth = run.data.truth
+    if truth.horizons is not None:
+        return {"horizons": truth.horizons.tolist()}
+    return {} if truth.targets is None else {"targets": sorted(truth.target_names)}
+
+
 def _of_run(run: Run | None) -> dict[str, Any]:
     if run is None:
         return {"run": None, "best": None, "counts": None, "estimate": [], "loss": None, "notices": []}
     metadata = contents_of(run).metadata
     return {
+        **_scope(contents_of(run)),
         "run": run.id,
         **metadata.as_json("best", "counts", "notices"),
         "estimate": metadata.risks,

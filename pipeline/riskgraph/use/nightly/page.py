@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from riskgraph.conclude.changes.differences import provenance_words
+from riskgraph.conclude.changes.differences import horizons_scored, provenance_words
 from riskgraph.conclude.changes.earlier import steps
 from riskgraph.conclude.runs.verdict import spelled_out
 from riskgraph.describe.losses.resolve import BUILT_IN
@@ -69,10 +69,19 @@ def _chart(numbers: np.ndarray, nights: list[dict[str, Any]]) -> str:
     return base64.b64encode(image.getvalue()).decode()
 
 
+def _are_alike(a: dict[str, Any], b: dict[str, Any]) -> bool:
+    """Whether two nights' risks are one measure. Each has a `loss`, and perhaps `horizons` or `targets`."""
+    ours, theirs = (
+        (each["loss"], each.get("targets"), horizons_scored(each["loss"], each.get("horizons")))
+        for each in (a, b)
+    )
+    return ours == theirs
+
+
 def _series(nights: list[dict[str, Any]], name: str) -> np.ndarray:
-    """One of the deployed model's figures by night, blank where another loss was watched than now."""
+    """One of the deployed model's figures by night, blank where another measure was watched than now."""
     watched = [night["deployed"] for night in nights]
-    return np.array([each[name] if each["loss"] == watched[-1]["loss"] else None for each in watched], float)
+    return np.array([each[name] if _are_alike(each, watched[-1]) else None for each in watched], float)
 
 
 def _draw_deployed(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> None:
@@ -125,7 +134,7 @@ def _draw_study(ax: Axes, numbers: np.ndarray, nights: list[dict[str, Any]]) -> 
     latest = next((night for night in reversed(nights) if night["run"]), None)
     if latest is None:
         return
-    by_name = [{row["model"]: row for row in n["estimate"] if n["loss"] == latest["loss"]} for n in nights]
+    by_name = [{row["model"]: row for row in n["estimate"] if _are_alike(n, latest)} for n in nights]
     ranked = sorted(latest["estimate"], key=lambda row: np.inf if row["risk"] is None else row["risk"])
     models = [row["model"] for row in ranked[: len(COLOURS)]]
     for model, colour in zip(models, COLOURS, strict=False):

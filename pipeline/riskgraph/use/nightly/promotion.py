@@ -8,10 +8,14 @@ import pandas as pd
 from riskgraph.conclude.runs.final_models import latest_with_model
 from riskgraph.conclude.runs.run import Run, contents_of
 from riskgraph.conclude.runs.run import open as open_run
+from riskgraph.describe.data.targets import SURVIVAL
 from riskgraph.errors import InputError, RunError, listed, refuse
+from riskgraph.keep.results.metadata import RunMetadata
 from riskgraph.keep.store.location import StoreLocation
-from riskgraph.keep.store.reader import run_ids
-from riskgraph.use.nightly.rows import rows_of_run
+from riskgraph.keep.store.reader import read_attributes, run_ids
+from riskgraph.use.nightly.continuity import other_target, target_difference
+from riskgraph.use.nightly.follow_up import promoted_losses
+from riskgraph.use.nightly.rows import rows_of_run, with_features_of
 from riskgraph.use.nightly.state import attempts, commit, now
 
 
@@ -38,16 +42,23 @@ def pinned(run: Run) -> tuple[dict[str, Any], pd.DataFrame]:
     return record, rows
 
 
-def promote(store: Any, run_id: str | None, target: str | None = None, force: bool = False) -> dict[str, Any]:
+def promote(
+    store: Any, run_id: str | None, origin: dict[str, Any] | None = None, force: bool = False
+) -> dict[str, Any]:
     """Pins a run's model as the deployed one, for `riskgraph promote`.
 
-    Returns what is now `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`.
+    It must predict what the workflow's data does, if the `origin` of that is given. Returns what is now
+    `deployed`, what it `replaced`, and the codes of the alarms that it `cleared`.
     """
     location, run = StoreLocation(store), open_run(store, run=run_id)
-    if target is not None and (found := contents_of(run).metadata.origin.get("target")) != target:
-        rule = f"that of the workflow, {target!r}"
-        raise refuse(f"The target of run {run.id}", rule, found, "Name another with --run; see `history`.")
+    metadata = contents_of(run).metadata
+    if origin and "target" in origin and (other := other_target(origin, metadata.origin)):
+        what, wanted, found = other
+        way_out = f"{target_difference(origin, metadata.origin)}Name another with --run; see `history`."
+        raise refuse(f"The {what} of run {run.id}", f"that of the workflow, {wanted!r}", found, way_out)
     record, rows = pinned(run)
+    if is_survival := metadata.target_kind is SURVIVAL:
+        promoted_losses(contents_of(run))  # refuses now what would stop every night
     for state in attempts(location):
         before, known = state.record.get("deployed"), rows
         flagged = state.record.get("flagged")
@@ -65,6 +76,8 @@ def promote(store: Any, run_id: str | None, target: str | None = None, force: bo
         if before and before["run"] == run.id:
             # The same model starts again, and the rows that it has been scored on stay counted.
             known, record = state.rows, {**record, "baseline": state.record["baseline"]}
+        elif before and is_survival and _has_columns(location, before["run"], metadata.columns):
+            known = with_features_of(rows, state.rows)
         if commit(location, state, record, known):
             break
     if run.id not in run_ids(location):
@@ -74,6 +87,14 @@ def promote(store: Any, run_id: str | None, target: str | None = None, force: bo
         "replaced": before,
         "cleared": list(state.record.get("alarms", ())),
     }
+
+
+def _has_columns(location: StoreLocation, run: str, columns: dict[str, str] | None) -> bool:
+    """Whether a run is in the store, and has these features in this order."""
+    if run not in run_ids(location):
+        return False
+    own = read_attributes(location, run, RunMetadata.from_json).columns
+    return list((own or {}).items()) == list((columns or {}).items())
 
 
 def _is_trained_on(run: Run, flagged: dict[str, Any]) -> bool:

@@ -1,9 +1,10 @@
 """The risk that the deployed model was promoted with, its limit, and its losses on tonight's rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +16,22 @@ from riskgraph.conclude.stats import intervals, monitoring
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import copied
 from riskgraph.describe.data.source import FeatureSource
-from riskgraph.describe.data.targets import KINDS, Truth
+from riskgraph.describe.data.targets import KINDS, SURVIVAL, Truth
 from riskgraph.describe.losses.base import Facts, RowLoss
-from riskgraph.describe.losses.resolve import as_loss, as_losses, is_built_in
+from riskgraph.describe.losses.resolve import as_loss, as_losses, is_built_in, losses_named
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, RunError, refuse
+from riskgraph.estimators.kaplan_meier import StepCurve, durations_and_events
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import Scored
+from riskgraph.use.nightly import follow_up
 from riskgraph.use.nightly.job import NightlyJob, Settings
 
 _CELLS_PREDICTED_AT_ONCE = 2**21
 # Each block reads its partitions anew, and one of those may hold many blocks.
 _MOST_BLOCKS = 16
+# With fewer of the promoted rows left, scores are ranked among the whole table's.
+_FEWEST_RANKED = 50
 
 
 class UnusableModelError(RunError):
@@ -38,7 +43,8 @@ class Reference:
     """What the deployed model is held to: the `risk` that it was promoted with, and a limit above that.
 
     `scale` has the limit in units of a row's loss, which for the RMSE are squared. `risk` is in the loss's
-    own. `independent` names the units of the test, and `heaviest` is the largest weight of a row.
+    own. `independent` names the units of the test, and `heaviest` is the largest weight of a row. A
+    survival model has the curves that were `held_out`, with the horizons at which it is scored.
     """
 
     facts: Facts
@@ -46,14 +52,20 @@ class Reference:
     scale: monitoring.Scale
     independent: str
     heaviest: float
+    held_out: follow_up.HeldOutCurves | None = None
 
     def as_risk(self, mean_loss: float) -> float:
         return math.sqrt(mean_loss) if self.facts.rooted else mean_loss
 
 
-def check_settings(settings: Settings, study: Study) -> None:
+def check_settings(job: NightlyJob, study: Study) -> None:
     """Finds before the fits what would stop the night after them."""
-    table = study.table
+    table, settings = study.table, job.settings
+    if table.kind is SURVIVAL:
+        _check_survival_loss(settings.loss)
+        if job.execution.keep != "predictions":
+            rule = "'predictions' in a nightly job on survival, whose limit is worked out from them"
+            raise refuse("keep", rule, job.execution.keep, "Leave it out.")
     if {"groups": table.groups, "times": table.time}.get(settings.independent or "", table) is None:
         raise no_such_units(str(settings.independent))
     if settings.loss is not None:
@@ -63,6 +75,12 @@ def check_settings(settings: Settings, study: Study) -> None:
         except InputError as error:
             raise InputError(f"nightly.{error}") from None
         _check_by_row(loss.facts)
+
+
+def _check_survival_loss(given: str | None) -> None:
+    if given is not None and follow_up.WATCHED_LOSS not in losses_named(given):
+        rule = "integrated_brier for survival, since no other loss can be told from part of a row's follow-up"
+        raise refuse("nightly.loss", rule, given, "Leave it out: it also serves a model with no curves.")
 
 
 def no_such_units(independent: str) -> InputError:
@@ -77,6 +95,8 @@ def _check_by_row(facts: Facts) -> None:
 
 def make_reference(run: RunContents, settings: Settings) -> Reference:
     """From the deployed run. Its risk is that of the whole selection, as the winner's own is optimistic."""
+    if run.metadata.target_kind is SURVIVAL:
+        return _survival_reference(run, settings)
     results, scored = run.estimate, _watched_loss(run, settings.loss)
     facts, level = scored.facts, monitoring.interval_level(settings.false_alarms)
     # The limit is worked out each night, and must stay what it was at the promotion in every release.
@@ -103,19 +123,41 @@ def make_reference(run: RunContents, settings: Settings) -> Reference:
     if facts.rooted and margin is not None:
         margin = (risk + margin) ** 2 - risk**2
     scale = monitoring.make_scale(losses, risk**power, high**power, margin, facts.lowest, facts.highest)
-    heaviest = 1.0 if weights is None else float(weights.max())
+    return Reference(facts, risk, scale, _independent(run, settings, rows, losses), _heaviest(run))
 
+
+def _survival_reference(run: RunContents, settings: Settings) -> Reference:
+    _check_survival_loss(settings.loss)
+    (held_out, losses), facts = follow_up.promoted_losses(run), follow_up.WATCHED_LOSS.facts
+    rows = np.unique(held_out.rows)
+    tested, units = run.data.truth.take(rows), rows if run.data.units is None else run.data.units[rows]
+    risk, level = float(tested.mean(losses[rows])), monitoring.interval_level(settings.false_alarms)
+    high = float(intervals.cluster_t(losses[rows], units, tested.weights).limits(level)[1])
+    scale = monitoring.make_scale(losses[rows], risk, high, settings.margin, facts.lowest, facts.highest)
+    if "time" in run.data:  # recent rows' losses are alike only in that little of them is known
+        steps = np.unique(run.data["time"][rows], return_inverse=True)[1]
+        rows = rows[
+            steps < follow_up.settled_steps(steps, tested.values, tested.values, held_out.horizons[-1])
+        ]
+    return Reference(
+        facts, risk, scale, _independent(run, settings, rows, losses[rows]), _heaviest(run), held_out
+    )
+
+
+def _heaviest(run: RunContents) -> float:
+    return float(run.data["weight"].max()) if "weight" in run.data else 1.0
+
+
+def _independent(run: RunContents, settings: Settings, rows: np.ndarray, losses: np.ndarray) -> str:
     if settings.independent is not None:
-        independent = settings.independent
-    elif "group" in run.data:
-        independent = "groups"
-    elif "unit" in run.data:
-        independent = "copies"
-    elif "time" in run.metadata.origin and len(losses) == len(rows):
-        independent = "times" if monitoring.move_together(losses, run.data["time"][rows]) else "rows"
-    else:
-        independent = "rows"
-    return Reference(facts, risk, scale, independent, heaviest)
+        return settings.independent
+    if "group" in run.data:
+        return "groups"
+    if "unit" in run.data:
+        return "copies"
+    if "time" in run.metadata.origin and len(losses) == len(rows):
+        return "times" if monitoring.move_together(losses, run.data["time"][rows]) else "rows"
+    return "rows"
 
 
 def _watched_loss(run: RunContents, given: str | None) -> Scored:
@@ -138,13 +180,9 @@ def deployed_losses(
     job: NightlyJob, run: Run, facts: Facts, data: Data, features: FeatureSource, rows: np.ndarray
 ) -> np.ndarray:
     """The deployed model's loss on each row of the data, and NaN outside `rows`."""
-    try:
-        model, deployed = run.load_model(), contents_of(run)
-    except RunError as error:
-        raise UnusableModelError(str(error)) from error
-    losses = np.full(len(data), np.nan)
+    model, deployed = _loaded(run), contents_of(run)
     if not len(rows):
-        return losses
+        return np.full(len(data), np.nan)
     kind, known = deployed.data.truth.kind, deployed.data.truth.classes
     with _blaming_model(run):
         if known is None or data.y is None:
@@ -155,17 +193,80 @@ def deployed_losses(
         reader = AnswerReader(truth, model, getattr(model, "classes_", known))
         loss = _loss(job, deployed, facts, truth)
     methods = [kind.methods[0], *["predict_proba"] * (facts.needs == "probability")]
-    # How a prediction is rounded depends on the rows beside it, so the blocks do not follow the files.
-    least = max(_CELLS_PREDICTED_AT_ONCE * len(data) / features.cells, len(rows) / _MOST_BLOCKS)
-    step = 64 * math.ceil(least / 64)
-    for block in np.split(rows, range(step, len(rows), step)):
-        X = features.take(block)
-        with _blaming_model(run):
-            answers = {method: getattr(model, method)(copied(X)) for method in methods}
-            losses[block] = loss.rows(truth.take(block), reader.outputs(answers, len(block)))[0]
-            if np.isnan(losses[block]).any():
-                raise ValueError(f"its {facts.name} loss is NaN")
+
+    def of_block(block: np.ndarray, X: Any) -> np.ndarray:
+        answers = {method: getattr(model, method)(copied(X)) for method in methods}
+        return _checked(loss.rows(truth.take(block), reader.outputs(answers, len(block)))[0], facts)
+
+    return _in_blocks(run, features, rows, of_block)
+
+
+def deployed_losses_so_far(
+    run: Run,
+    reference: Reference,
+    data: Data,
+    features: FeatureSource,
+    is_promoted: np.ndarray,
+    censoring: StepCurve,
+    quantiles: list[float] | None,
+) -> tuple[np.ndarray, list[float] | None]:
+    """As `deployed_losses`, for survival. With them come the `quantiles` of the model's scores.
+
+    Only a model with no curves has those. They are found once, on the rows that it was promoted with.
+    """
+    model, held_out = _loaded(run), reference.held_out
+    assert held_out is not None
+    assert data.y is not None
+    outcomes = np.column_stack(durations_and_events(data.y))
+    truth = Truth(SURVIVAL.name, outcomes, horizons=held_out.horizons)
+
+    def ask(methods: tuple[str, ...], block: np.ndarray, X: Any) -> dict[str, np.ndarray]:
+        answers = {method: SURVIVAL.answer(model, method, copied(X), truth) for method in methods}
+        return SURVIVAL.read(answers, len(block), truth, model)
+
+    def scores(block: np.ndarray, X: Any) -> np.ndarray:
+        return ask(SURVIVAL.methods[:1], block, X)["prediction"]
+
+    def of_block(block: np.ndarray, X: Any) -> np.ndarray:
+        if held_out.of_groups is None or quantiles is None:
+            curves = ask(SURVIVAL.methods, block, X)["probability"]
+        else:
+            curves = held_out.of_groups[follow_up.risk_groups(scores(block, X), quantiles)]
+        losses = follow_up.losses_so_far(outcomes[block], curves, held_out.horizons, censoring)
+        return _checked(losses, reference.facts)
+
+    if held_out.of_groups is not None and quantiles is None:
+        rows = np.flatnonzero(is_promoted | (is_promoted.sum() < _FEWEST_RANKED))
+        quantiles = follow_up.score_quantiles(_in_blocks(run, features, rows, scores)[rows])
+    return _in_blocks(run, features, np.flatnonzero(~is_promoted), of_block), quantiles
+
+
+def _loaded(run: Run) -> Any:
+    try:
+        return run.load_model()
+    except RunError as error:
+        raise UnusableModelError(str(error)) from error
+
+
+def _checked(losses: np.ndarray, facts: Facts) -> np.ndarray:
+    if np.isnan(losses).any():
+        raise ValueError(f"its {facts.name} loss is NaN")
     return losses
+
+
+def _in_blocks(
+    run: Run, features: FeatureSource, rows: np.ndarray, of_block: Callable[[np.ndarray, Any], np.ndarray]
+) -> np.ndarray:
+    """A number for each of the `rows`, from their positions and features; and NaN for the others."""
+    found = np.full(features.shape[0], np.nan)
+    # How a prediction is rounded depends on the rows beside it, so the blocks do not follow the files.
+    least = max(_CELLS_PREDICTED_AT_ONCE * len(found) / features.cells, len(rows) / _MOST_BLOCKS)
+    step = 64 * math.ceil(least / 64)
+    for start in range(0, len(rows), step):
+        X = features.take(block := rows[start : start + step])
+        with _blaming_model(run):
+            found[block] = of_block(block, X)
+    return found
 
 
 @contextmanager

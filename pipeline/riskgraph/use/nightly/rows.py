@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.conclude.changes.rows import UNKNOWN, pair_rows
+from riskgraph.conclude.changes.rows import UNKNOWN, is_followed, pair_rows
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.digests import row_hashes
 from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.estimators.inputs.frames import column_kind
+from riskgraph.estimators.kaplan_meier import durations_and_events
 from riskgraph.keep.results.contents import RunContents
+from riskgraph.use.nightly.follow_up import OUTCOME
 
 _ROWS_AT_ONCE = 100_000
 _ROLES, _SLOT = ("id", "time"), "slot"
@@ -31,7 +33,7 @@ def rows_of_run(run: RunContents) -> pd.DataFrame:
         **_anchors(run.metadata.origin, data.get("id"), data.get("time")),
         "digest": data["digest"][:, 0],
         "features": UNKNOWN,
-        "label": _hashed(truth.labels(truth.values)),
+        **_labels(truth.kind.as_given(truth)),
         "position": places,
         "promoted": True,
         "night": 0,
@@ -47,7 +49,7 @@ def rows_of_data(data: Data, features: FeatureSource | None) -> pd.DataFrame:
         **_anchors(data._origin, data.ids, data.time),
         "digest": UNKNOWN,
         "features": UNKNOWN,
-        "label": _hashed(np.zeros(len(data)) if data.y is None else data.y),
+        **_labels(np.zeros(len(data)) if data.y is None else data.y),
         "position": np.arange(len(data)),
     }
     # An id that nobody named may be numbered anew each night, so it only stands in for the position.
@@ -57,6 +59,21 @@ def rows_of_data(data: Data, features: FeatureSource | None) -> pd.DataFrame:
     if features is not None:
         columns["digest"], columns["features"] = features.by_row(_row_hashes, data.y, data.weights).T
     return pd.DataFrame(columns, copy=False)
+
+
+def _labels(y: np.ndarray) -> dict[str, np.ndarray]:
+    """Each row's `label`, whatever its type. Survival's outcome is kept too, to tell how it has moved."""
+    outcome = {}
+    if y.dtype.names:
+        y = np.column_stack(durations_and_events(y))
+        outcome = dict(zip(OUTCOME, y.T, strict=True))
+    return {"label": _hashed(y) if y.ndim == 1 else row_hashes(y + np.float64(0))[:, 0], **outcome}
+
+
+def with_features_of(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """A run's `rows`, with the features' hashes that the last night had. Follow-up changes every digest."""
+    place = pair_rows(known, rows, [["digest"]])
+    return rows.assign(features=np.where(place < 0, UNKNOWN, known["features"].to_numpy()[place]))
 
 
 def _row_hashes(X: Any, y: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
@@ -93,13 +110,15 @@ def _untyped(features: Any) -> Any:
 class RowMatch:
     """Tonight's rows set against those that earlier nights saw.
 
-    For each of tonight's, it has its `place` among the `known` ones or −1, and whether it was revised.
+    For each of tonight's, it has its `place` among the `known` ones or −1, and whether it was revised. So
+    many rows were `followed` further, which is no revision.
     """
 
     known: pd.DataFrame
     tonight: pd.DataFrame
     place: np.ndarray
     is_revised: np.ndarray
+    followed: int | None = None
 
     @property
     def new(self) -> np.ndarray:
@@ -120,7 +139,9 @@ class RowMatch:
 
     @property
     def content(self) -> np.ndarray:
-        return (self.tonight["features"] ^ self.tonight["label"]).to_numpy()
+        """What stays the same in a row that is not revised."""
+        label = self.tonight["label"] if self.followed is None else UNKNOWN
+        return (self.tonight["features"] ^ label).to_numpy()
 
     @property
     def withdrawn(self) -> int:
@@ -130,12 +151,16 @@ class RowMatch:
 
     def accepting(self, is_mended: np.ndarray) -> "RowMatch":
         """With these of tonight's rows as if they had always been as they are."""
-        known = self.known.copy(deep=False)
-        for name in ("digest", "features", "label"):
-            hashes = known[name].to_numpy(copy=True)
-            hashes[self.place[is_mended]] = self.tonight[name].to_numpy()[is_mended]
-            known[name] = hashes
+        known = self.known_as_tonight(is_mended, ["digest", "features", "label", *OUTCOME])
         return replace(self, known=known, is_revised=self.is_revised & ~is_mended)
+
+    def known_as_tonight(self, is_taken: np.ndarray, columns: list[str]) -> pd.DataFrame:
+        known = self.known.copy(deep=False)
+        for name in known.columns.intersection(columns):
+            values = known[name].to_numpy(copy=True)
+            values[self.place[is_taken]] = self.tonight[name].to_numpy()[is_taken]
+            known[name] = values
+        return known
 
     def baseline_rows(self) -> np.ndarray | None:
         """Where the baseline run's rows are tonight, in its order; None if any is gone or revised."""
@@ -179,6 +204,9 @@ def match(known: pd.DataFrame, tonight: pd.DataFrame) -> RowMatch:
     slot = anchors or names or ["position"]
     stages = [[*anchors, "digest"], [*anchors, "features", "label"], [*anchors, "features"]]
     stages += [[*slot, "label"], slot]
+    if is_survival := OUTCOME[0] in tonight:
+        # A row that is followed takes on the duration that another had, so its label must not pair it.
+        stages = [[*names, "features"], [*anchors, "features"], [*slot, "digest"], slot]
     stages += [
         [name]
         for name in anchors
@@ -192,4 +220,10 @@ def match(known: pd.DataFrame, tonight: pd.DataFrame) -> RowMatch:
     has_features = (known["features"].to_numpy()[place] != UNKNOWN) & (tonight["features"] != UNKNOWN)
     # A digest depends on the columns' types too, so if none at all is equal, it tells nothing.
     features_stand = np.where(has_features, equal("features"), equal("digest") | ~equal("digest").any())
-    return RowMatch(known, tonight, place, (place >= 0) & ~(features_stand & equal("label")))
+    matched = RowMatch(known, tonight, place, (place >= 0) & ~(features_stand & equal("label")))
+    if not is_survival:
+        return matched
+    followed = (place >= 0) & is_followed(*known[OUTCOME].to_numpy()[place].T, *tonight[OUTCOME].to_numpy().T)
+    is_revised = np.where(followed, has_features & ~equal("features"), matched.is_revised)
+    known = matched.known_as_tonight(followed, ["digest", "label", *OUTCOME])
+    return RowMatch(known, tonight, place, is_revised, int(followed.sum()))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from riskgraph.describe.data.columns import column_batches
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.targets import CLASSES, SURVIVAL
 from riskgraph.describe.reading.roles import matching_names
 from riskgraph.errors import RunError, counted, listed
 from riskgraph.estimators.inputs.frames import column_kind
@@ -18,7 +19,7 @@ from riskgraph.estimators.inputs.zones import to_clock
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.column_profile import Profile, profile_of, shifts_of
-from riskgraph.use.nightly.continuity import only_features
+from riskgraph.use.nightly.continuity import only_features, target_columns
 from riskgraph.use.nightly.job import Settings
 from riskgraph.use.nightly.rows import RowMatch
 from riskgraph.use.nightly.summary import Finding
@@ -37,15 +38,20 @@ class BrokenColumns(NamedTuple):
 
 
 class _WatchedColumns:
-    """The named features and the target, which is text if it has classes. Rows are indexed by position."""
+    """The named features and the `targets`, as text if they have classes. Rows are indexed by position.
+
+    Survival's are left out, since new rows rightly have short durations and no events.
+    """
 
     def __init__(self, data: Data, deployed: RunContents) -> None:
-        self._data, self._target = data, data._origin.get("target")
-        self.kinds, self._y = data._source.kinds(), None
-        if data.y is not None and self._target is not None:
-            y = pd.Series(data.y)
-            self._y = as_text(y) if deployed.data.truth.class_count else y
-            self.kinds = self.kinds | {self._target: column_kind(self._y)}
+        self._data, self.targets, kind = data, {}, deployed.metadata.target_kind
+        if data.y is not None and kind is not SURVIVAL:
+            for name, values in zip(
+                target_columns(data._origin), data.y.reshape(len(data), -1).T, strict=False
+            ):
+                y = pd.Series(values)
+                self.targets[name] = as_text(y) if kind.single is CLASSES else y
+        self.kinds = data._source.kinds() | {name: column_kind(y) for name, y in self.targets.items()}
 
     def each(
         self, names: Sequence[Any], rows: np.ndarray, waiting: np.ndarray | None = None
@@ -56,11 +62,11 @@ class _WatchedColumns:
         """
         data, count = self._data, len(rows) + (0 if waiting is None else len(waiting))
         for batch in column_batches(data._source, names, count):
-            features = [name for name in batch if self._y is None or name != self._target]
+            features = [name for name in batch if name not in self.targets]
             some = only_features(data, features)
             frame = some._source.take(rows).set_axis(rows) if features else pd.DataFrame(index=rows)
-            if self._y is not None and self._target in batch:
-                frame[self._target] = self._y.iloc[rows]
+            targets = (self.targets[name].iloc[rows].rename(name) for name in batch if name in self.targets)
+            frame = pd.concat([frame, *targets], axis=1)
             if waiting is not None:
                 some.time = None  # the times are not needed again
                 more = data._unlabelled.typed(some)[0].reindex(np.flatnonzero(waiting))
@@ -75,6 +81,7 @@ def count_rows(data: Data, matched: RowMatch) -> dict[str, int]:
         "waiting": data._origin.get("rows_left_out", 0),
         "revised": int(matched.is_revised.sum()),
         "gone": matched.gone,
+        **({} if matched.followed is None else {"followed": matched.followed}),
     }
 
 
@@ -146,7 +153,7 @@ def check_shifts(
     ]
     for name, column in table.each(watched, since, waiting):
         column = column.iloc[order]
-        is_there = (column.index >= 0) | (name != data._origin.get("target"))
+        is_there = (column.index >= 0) | (name not in table.targets)
         own = column[is_there]
         if shift := next(shifts_of(profiles[name], own, batches[is_there]), None):
             faults.append(f"{name!r} {shift.words} ({counted(len(shift.rows), 'row')})")
@@ -215,7 +222,7 @@ def with_flagged(
     before: dict[str, Any] | None, broken: BrokenColumns, data: Data, run: str | None
 ) -> dict[str, Any] | None:
     """The record of the runs, and of a sample of the rows, that must not be promoted unawares."""
-    used = {*(data._source.names or ()), data._origin.get("target")}
+    used = {*(data._source.names or ()), *target_columns(data._origin)}
     if not len(broken.rows) or used.isdisjoint(broken.columns):
         return before
     sample = data._take(broken.rows[np.linspace(0, len(broken.rows) - 1, _DIGESTS_KEPT).astype(int)])

@@ -59,7 +59,8 @@ def answers(summary: dict[str, Any]) -> list[tuple[str, str]]:
     waiting = f", and {data['waiting']:,} waiting for a label" if data["waiting"] else ""
     is_first = any(each["code"] == "pinned" for each in summary["notes"])
     new = "" if is_first else f", {data['new']:,} of them new"
-    lines.append(("Data", f"{counted(data['rows'], 'row')}{new}{waiting}."))
+    followed = f", {data['followed']:,} followed further" if data.get("followed") else ""
+    lines.append(("Data", f"{counted(data['rows'], 'row')}{new}{followed}{waiting}."))
     if summary["run"]:
         counts, study = summary["counts"], summary["study"]
         verdict = "which becomes" if is_first else _VERDICTS[study["verdict"]]
@@ -84,14 +85,19 @@ def _deployed(deployed: dict[str, Any]) -> str:
         shown(deployed[name], deployed) for name in ("promoted_risk", "limit", "risk", "new_risk")
     )
     measure = spelled_out(deployed["loss"])
+    horizon = f" up to {deployed['horizons'][-1]:,g}" if "horizons" in deployed else ""
     text = (
         f"{deployed['model']}, promoted on {deployed['promoted'][:10]} with {measure} "
-        f"{promoted} (limit {limit})."
+        f"{promoted}{horizon} (limit {limit})."
     )
+    if not deployed.get("has_curves", True):
+        text += " It is scored by the survival of each fifth of its risk scores, for want of curves."
     if deployed["new_rows"]:
         text += f" Tonight {new_risk} on {counted(deployed['new_rows'], 'row')}."
     if deployed["rows"] > deployed["new_rows"]:
         text += f" Since promotion {risk} on {counted(deployed['rows'], 'row')}."
+    if unsettled := deployed.get("unsettled_rows"):
+        text += f" Too recent for a figure, but counted towards the alarm: {counted(unsettled, 'row')}."
     return text
 
 

@@ -11,6 +11,7 @@ from riskgraph.conclude.stats import monitoring
 from riskgraph.describe.data.data import Data
 from riskgraph.errors import counted
 from riskgraph.estimators.inputs.zones import to_clock
+from riskgraph.use.nightly.follow_up import OUTCOME, settled_steps
 from riskgraph.use.nightly.job import Settings
 from riskgraph.use.nightly.reference import Reference, no_such_units
 from riskgraph.use.nightly.rows import SCORES, RowMatch
@@ -47,22 +48,51 @@ def observe(
         rows = _with_earlier_scores(rows, watch["rows"], matched.known, tonight, data, units)
 
     is_counted = rows["step"] >= 0
-    is_changed = is_counted & here & (rows["scored"] != tonight["scored"])
+    is_survival = reference.held_out is not None
+    is_changed = is_counted & here & (is_survival | (rows["scored"] != tonight["scored"]))
     is_withdrawn = is_counted & ~here & rows["flagged"]
     for name in tonight:
         rows[name] = rows[name].mask(here if name == "flagged" else is_changed | is_new, tonight[name])
     rows.loc[is_withdrawn, "step"] = -1
-    if is_changed.any() or is_withdrawn.any():
-        start = _start(watch["loss"], watch["was_alarmed"]) | {"steps": watch["steps"]}
+    start = _start(watch["loss"], watch["was_alarmed"]) | {"steps": watch["steps"]}
+    if not is_survival and (is_changed.any() or is_withdrawn.any()):
         watch = _advanced(start, rows[rows["step"] >= 0], reference, settings)
 
     is_new &= rows["weight"].to_numpy() > 0
     _number(rows, rows.index[is_new], watch["steps"], data, units)
-    new, scale = rows[is_new], reference.scale
-    watch = _advanced(watch, new, reference, settings)
-    clipped = int(((new["loss"] > scale.cap) | (new["loss"] < scale.floor)).sum())
+    if is_survival:
+        watch, new = _followed(watch, start, rows, reference, settings)
+    else:
+        watch = _advanced(watch, new := rows[is_new], reference, settings)
+    clipped = int(((new["loss"] > reference.scale.cap) | (new["loss"] < reference.scale.floor)).sum())
     risk = watch["latest_risk"] if len(new) else None
     return watch | {"tonight": {"rows": len(new), "risk": risk, "clipped": clipped}}, rows
+
+
+def _followed(
+    last: dict[str, Any], start: dict[str, Any], rows: pd.DataFrame, reference: Reference, settings: Settings
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The test on survival's losses so far, run from its `start`; and the rows that were settled tonight.
+
+    Every row counts towards the alarm. The figures are of the settled ones, as the others' are too low.
+    """
+    assert reference.held_out is not None
+    tested, before = rows[(rows["step"] >= 0) & (rows["weight"] > 0)], last.get("settled", 0)
+    steps, older = tested["step"].to_numpy(), rows.loc[rows["promoted"], OUTCOME].to_numpy()
+    settled = settled_steps(steps, tested[OUTCOME].to_numpy(), older, reference.held_out.horizons[-1])
+    is_settled = steps < (settled := max(settled, before))
+    watch = _advanced(start, tested[is_settled], reference, settings)
+    whole = _advanced(watch, tested[~is_settled], reference, settings, keeps_peak=True)
+    watch |= {name: whole[name] for name in ("steps", "log_wealth", "has_alarmed", "met_flagged")}
+    new = tested[is_settled & (steps >= before)]
+    latest = float(np.average(new["loss"], weights=new["weight"])) if len(new) else last["latest_risk"]
+    return watch | {"settled": settled, "unsettled": int((~is_settled).sum()), "latest_risk": latest}, new
+
+
+def unsettled(watch: dict[str, Any], rows: pd.DataFrame) -> np.ndarray:
+    """Where tonight's table has rows of which only a part of the loss is known."""
+    is_recent = rows["step"] >= watch.get("settled", math.inf)
+    return rows["position"][is_recent & (rows["position"] >= 0)].to_numpy()
 
 
 def resumed(watch: dict[str, Any] | None, reference: Reference) -> dict[str, Any]:
@@ -80,23 +110,30 @@ def _start(loss: str, was_alarmed: bool) -> dict[str, Any]:
 
 
 def _advanced(
-    watch: dict[str, Any], rows: pd.DataFrame, reference: Reference, settings: Settings
+    watch: dict[str, Any],
+    rows: pd.DataFrame,
+    reference: Reference,
+    settings: Settings,
+    keeps_peak: bool = False,
 ) -> dict[str, Any]:
+    """If it `keeps_peak`, its wealth is the highest on the way, and not the last."""
     scale = reference.scale
     if not (rows := rows[rows["weight"] > 0]).size:
         return watch
     wealth = monitoring.no_wealth() if watch["log_wealth"] is None else np.array(watch["log_wealth"])
     has_alarmed, level = watch["has_alarmed"], monitoring.alarm_level(settings.false_alarms)
     losses, weights, units, nights = (rows[name].to_numpy() for name in ("loss", "weight", "unit", "night"))
+    peak = wealth
     for step, own in sorted(rows.groupby("step").indices.items()):
         excess = monitoring.excesses(losses[own], scale)
         observations = monitoring.by_unit(excess, weights[own], units[own], reference.heaviest)
         wealth = monitoring.advance(wealth, step, observations)
         has_alarmed |= bool(monitoring.log_evidence(wealth) >= level)
+        peak = max(peak, wealth, key=monitoring.log_evidence) if keeps_peak else wealth
     finite, is_latest = np.nan_to_num(losses, posinf=scale.cap, neginf=scale.floor), nights == nights.max()
     return watch | {
         "steps": max(watch["steps"], int(step) + 1),
-        "log_wealth": wealth.tolist(),
+        "log_wealth": peak.tolist(),
         "has_alarmed": has_alarmed,
         "met_flagged": watch["met_flagged"] or bool(rows["flagged"].any()),
         # Kept over a night with no new rows, so that a rerun does not read as all clear.
@@ -153,7 +190,15 @@ def describe(watch: dict[str, Any], reference: Reference, settings: Settings) ->
     )
     far = min(limit + abs(limit) / 2, (limit + reference.as_risk(reference.scale.cap)) / 2)
     is_far = watch["latest_risk"] is not None and watch["latest_risk"] > max(far, limit)
+    survival = {}
+    if (held_out := reference.held_out) is not None:
+        survival = {
+            "horizons": held_out.horizons.tolist(),
+            "has_curves": held_out.of_groups is None,
+            "unsettled_rows": watch.get("unsettled", 0),
+        }
     return {
+        **survival,
         "loss": reference.facts.name,
         "is_score": reference.facts.flipped,
         "promoted_risk": reference.risk,
