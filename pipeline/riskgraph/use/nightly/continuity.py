@@ -108,7 +108,7 @@ def _keep_horizons(data: Data, deployed: RunContents) -> list[Finding]:
     data.horizon = kept.tolist()
     message = (
         f"The horizon stays {kept[-1]:,g}, the deployed run's, though the follow-up now allows "
-        f"{default[-1]:,g}. To change it, set data.horizon."
+        f"{default[-1]:,g}. To change it, set data.horizon and promote."
     )
     return [Finding("note", "horizon_kept", message)] if default[-1] > _FAR_LATER * kept[-1] else []
 

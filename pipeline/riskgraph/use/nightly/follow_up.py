@@ -32,8 +32,9 @@ _LEAST_UNCENSORED = 0.05
 class HeldOutCurves:
     """The curves that a run's selected models gave its test `rows`, shaped (sample, horizon).
 
-    If they gave only risk scores, each row has the Kaplan-Meier curve of its fifth of the scores, and
-    `of_groups` has those for new rows.
+    If the run's loss judges only risk scores, each row has instead the Kaplan-Meier curve of its fifth of the
+    scores, and `of_groups` has those for new rows. The winner may then have no curves, or far poorer ones
+    than the splits' winners, which would pass for a change.
     """
 
     rows: np.ndarray
@@ -106,11 +107,9 @@ def held_out_curves(run: RunContents, horizons: np.ndarray) -> HeldOutCurves | N
     results, truth = run.estimate, run.data.truth
     if "prediction" not in results.group:
         return None
-    rows, names = results["sample_row"][results.main_samples], results.names
-    selected, winner = (
-        results.outputs([names.index(name)])[:, results.main_samples] for name in (SELECTED, run.best.model)
-    )
-    if selected.offers("probability")[0] and winner.offers("probability")[0]:
+    rows = results["sample_row"][results.main_samples]
+    selected = results.outputs([results.names.index(SELECTED)])[:, results.main_samples]
+    if run.metadata.losses[0].needs == "probability" and selected.offers("probability")[0]:
         assert selected.probability is not None
         places = pd.Index(truth.horizons).get_indexer(pd.Index(horizons))
         return (

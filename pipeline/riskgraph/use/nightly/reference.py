@@ -212,7 +212,7 @@ def deployed_losses_so_far(
 ) -> tuple[np.ndarray, list[float] | None]:
     """As `deployed_losses`, for survival. With them come the `quantiles` of the model's scores.
 
-    Only a model with no curves has those. They are found once, on the rows that it was promoted with.
+    Only a model that is scored by risk groups has those. They are found once, on the rows that it was promoted with.
     """
     model, held_out = _loaded(run), reference.held_out
     assert held_out is not None

@@ -90,8 +90,8 @@ def _deployed(deployed: dict[str, Any]) -> str:
         f"{deployed['model']}, promoted on {deployed['promoted'][:10]} with {measure} "
         f"{promoted}{horizon} (limit {limit})."
     )
-    if not deployed.get("has_curves", True):
-        text += " It is scored by the survival of each fifth of its risk scores, for want of curves."
+    if deployed.get("by_risk_groups"):
+        text += " Each fifth of its risk scores stands for a survival curve."
     if deployed["new_rows"]:
         text += f" Tonight {new_risk} on {counted(deployed['new_rows'], 'row')}."
     if deployed["rows"] > deployed["new_rows"]:

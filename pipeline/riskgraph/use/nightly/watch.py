@@ -194,7 +194,7 @@ def describe(watch: dict[str, Any], reference: Reference, settings: Settings) ->
     if (held_out := reference.held_out) is not None:
         survival = {
             "horizons": held_out.horizons.tolist(),
-            "has_curves": held_out.of_groups is None,
+            "by_risk_groups": held_out.of_groups is not None,
             "unsettled_rows": watch.get("unsettled", 0),
         }
     return {
