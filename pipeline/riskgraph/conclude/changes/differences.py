@@ -190,8 +190,8 @@ def target_words(run: RunSummary) -> str:
     settings = run.inputs.settings if run.inputs else {}
     if "targets" not in settings:
         return run.target
-    count = settings["target_count"]
-    return ", ".join(sorted(settings["targets"])) if count <= _MOST_TARGETS_NAMED else f"{count:,} targets"
+    names, count = settings["targets"], settings["target_count"]
+    return ", ".join(sorted(names)) if names and count <= _MOST_TARGETS_NAMED else f"{count:,} targets"
 
 
 def _target_order(old: Inputs, new: Inputs) -> list[str]:
@@ -204,13 +204,6 @@ def _horizon_changes(before: list[float] | None, now: list[float] | None) -> lis
     if before[-1] == now[-1]:
         return [Change("target", "the times before the horizon at which curves are scored")]
     return [Change("target", _move_words("horizon", f"{before[-1]:.12g}", f"{now[-1]:.12g}"))]
-
-
-def horizons_scored(loss: str, horizons: list[float] | None) -> list[float]:
-    """Those that a loss depends on. Its risks under other horizons are another measure."""
-    if horizons is None or loss == "concordance":
-        return []
-    return horizons[-1:] if loss == "uno_concordance" else horizons
 
 
 def _edited_columns(old: RunSummary, new: RunSummary) -> list[str]:

@@ -14,7 +14,6 @@ from riskgraph.conclude.changes.differences import (
     LABELS,
     Change,
     all_changes,
-    horizons_scored,
     is_same_figure,
     other_question,
     unexplained,
@@ -28,7 +27,7 @@ from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.labels import as_text
 from riskgraph.errors import InputError, refuse
 from riskgraph.keep.results.contents import RunContents, as_records
-from riskgraph.keep.results.inputs import inputs_of
+from riskgraph.keep.results.inputs import horizons_scored, inputs_of
 from riskgraph.keep.results.summaries import described
 
 _MOST_VALUES, _MOST_MODELS = 6, 20

@@ -109,6 +109,13 @@ def _target_settings(truth: Truth, origin: dict[str, Any]) -> dict[str, Any]:
     return {"targets": names if len(names) <= _MOST_COLUMNS_NAMED else None, "target_count": len(names)}
 
 
+def horizons_scored(loss: str, horizons: list[float] | None) -> list[float]:
+    """Those that a loss depends on. Its risks under other horizons are another measure."""
+    if horizons is None or loss == "concordance":
+        return []
+    return horizons[-1:] if loss == "uno_concordance" else horizons
+
+
 def _target_marks(truth: Truth) -> dict[str, str]:
     """That of the `target`'s values is the same in any order of several targets."""
     if not (names := truth.target_names):

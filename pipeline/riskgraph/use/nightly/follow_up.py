@@ -144,11 +144,15 @@ def risk_groups(scores: np.ndarray, quantiles: list[float]) -> np.ndarray:
     return ranks * _RISK_GROUPS // (2 * len(quantiles) + 1)
 
 
-def settled_steps(steps: np.ndarray, outcomes: np.ndarray, older: np.ndarray, horizon: float) -> int:
+def settled_steps(
+    steps: np.ndarray, outcomes: np.ndarray, older: np.ndarray, horizon: float, is_followed: bool
+) -> int:
     """How many of the first steps have rows that have had the time to reach the `horizon`.
 
     Of their rows with no event by then, the share that is seen to outlast it is over half that among the
     `older` outcomes. One old row among recent ones thus settles nothing, and a lost row holds nothing back.
+    If the table `is_followed` from night to night, a step may hold rows of any age, so one of a later step
+    must have outlasted the horizon too.
     """
 
     def tallies(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -157,6 +161,6 @@ def settled_steps(steps: np.ndarray, outcomes: np.ndarray, older: np.ndarray, ho
 
     (outlasts, is_free), (outlasted, was_free) = tallies(outcomes), tallies(older)
     least = outlasted.sum() / max(was_free.sum(), 1) / 2
-    return int(
-        np.argmax(np.cumulative_sum(np.bincount(steps, outlasts - least * is_free), include_initial=True))
-    )
+    leads = np.cumulative_sum(np.bincount(steps, outlasts - least * is_free), include_initial=True)
+    count = int(leads.argmax())
+    return min(count, int(steps[outlasts].max(initial=0))) if is_followed else count

@@ -194,14 +194,10 @@ def _figures(run: RunSummary) -> dict[str, str]:
 def _facts(run: RunSummary) -> list[str]:
     assert run.inputs is not None
     settings, target = run.inputs.settings, target_words(run)
+    role = "predicts" if "targets" in settings else "target"
     facts = [
         run.data_name and f"data set {run.data_name}",
-        target
-        and (
-            target
-            if target == f"{settings.get('target_count', 0):,} targets"
-            else f"target{'s' * ('targets' in settings)} {target}"
-        ),
+        target and f"{role} {target}",
         settings.get("event") and f"event {settings['event']}",
         settings.get("horizons") and f"horizon {settings['horizons'][-1]:.12g}",
         counted(run.inputs.column_count, "column") if run.inputs.column_count else None,

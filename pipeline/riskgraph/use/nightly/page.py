@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from riskgraph.conclude.changes.differences import horizons_scored, provenance_words
+from riskgraph.conclude.changes.differences import provenance_words
 from riskgraph.conclude.changes.earlier import steps
 from riskgraph.conclude.runs.verdict import spelled_out
 from riskgraph.describe.losses.resolve import BUILT_IN
+from riskgraph.keep.results.inputs import horizons_scored
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.use.nightly.summary import answers, headline, shown
 from riskgraph.use.report.plots.common import BLUE, COLOURS, GREY, PALE, RED, describe, legend, short

@@ -137,7 +137,7 @@ def _survival_reference(run: RunContents, settings: Settings) -> Reference:
     if "time" in run.data:  # recent rows' losses are alike only in that little of them is known
         steps = np.unique(run.data["time"][rows], return_inverse=True)[1]
         rows = rows[
-            steps < follow_up.settled_steps(steps, tested.values, tested.values, held_out.horizons[-1])
+            steps < follow_up.settled_steps(steps, tested.values, tested.values, held_out.horizons[-1], True)
         ]
     return Reference(
         facts, risk, scale, _independent(run, settings, rows, losses[rows]), _heaviest(run), held_out
@@ -212,7 +212,7 @@ def deployed_losses_so_far(
 ) -> tuple[np.ndarray, list[float] | None]:
     """As `deployed_losses`, for survival. With them come the `quantiles` of the model's scores.
 
-    Only a model that is scored by risk groups has those. They are found once, on the rows that it was promoted with.
+    Only a model that is scored by risk groups has those. They are found once, on the promoted rows.
     """
     model, held_out = _loaded(run), reference.held_out
     assert held_out is not None

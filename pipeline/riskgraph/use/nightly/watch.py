@@ -61,6 +61,7 @@ def observe(
     is_new &= rows["weight"].to_numpy() > 0
     _number(rows, rows.index[is_new], watch["steps"], data, units)
     if is_survival:
+        start["is_followed"] = bool(watch.get("is_followed") or matched.followed)
         watch, new = _followed(watch, start, rows, reference, settings)
     else:
         watch = _advanced(watch, new := rows[is_new], reference, settings)
@@ -79,7 +80,9 @@ def _followed(
     assert reference.held_out is not None
     tested, before = rows[(rows["step"] >= 0) & (rows["weight"] > 0)], last.get("settled", 0)
     steps, older = tested["step"].to_numpy(), rows.loc[rows["promoted"], OUTCOME].to_numpy()
-    settled = settled_steps(steps, tested[OUTCOME].to_numpy(), older, reference.held_out.horizons[-1])
+    settled = settled_steps(
+        steps, tested[OUTCOME].to_numpy(), older, reference.held_out.horizons[-1], start["is_followed"]
+    )
     is_settled = steps < (settled := max(settled, before))
     watch = _advanced(start, tested[is_settled], reference, settings)
     whole = _advanced(watch, tested[~is_settled], reference, settings, keeps_peak=True)
