@@ -82,3 +82,20 @@ def test_data_sets_of_several_numbers_are_ranked_by_signs_under_a_loss_of_ones_o
 
     ranking = rg.compare_runs([several(rows=slice(start, None, 2), loss=off) for start in (0, 1)])
     assert ranking.pairs["method"].tolist() == ["sign"]
+
+
+@pytest.mark.parametrize("by", [None, "target"])
+def test_runs_are_paired_by_their_targets_names(by):
+    run, columns = several(), ["difference", "low", "high", "p"]
+    alike, reordered = (run.compare(against=several(each, 50), by=by) for each in (Y, Y[list("wuv")]))
+    assert np.allclose(alike[columns], reordered[columns])
+    with pytest.raises(rg.InputError, match="same targets; only one has 'w'"):
+        run.compare(against=several(Y[list("uv")]), by=by)
+
+
+def test_runs_of_other_horizons_are_paired_only_by_harrells_concordance():
+    run, other = survival(horizon=30), survival(horizon=[10, 40])
+    assert run.compare(against=other)["difference"].tolist() == [0]
+    for loss in ("uno_concordance", "integrated_brier"):
+        with pytest.raises(rg.InputError, match=f"by {loss} must have the same horizons"):
+            run.compare(against=other, loss=loss)

@@ -77,7 +77,7 @@ def test_censoring_is_the_segments_own_only_where_it_differs(client, cox, follow
         run.estimate(by=by, loss=each) for each in ("concordance", "uno_concordance", "integrated_brier")
     ]
     np.testing.assert_allclose([each["risk"] for each in found], np.transpose(expected))
-    assert [bool(each.attrs["notes"]) for each in found] == [False, differs, differs]
+    assert ["censor" in str(each.attrs["notes"]) for each in found] == [False, differs, differs]
 
 
 def test_a_segment_that_was_not_followed_to_the_horizon_has_no_brier_score(client):

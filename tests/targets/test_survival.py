@@ -1,5 +1,7 @@
 """The losses of survival, against scikit-survival on the tables that it ships."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,3 +150,18 @@ def test_what_has_no_meaning_is_refused_before_any_fit(target, study, message):
     given, study = {"y": DURATIONS, "event": EVENTS} | target, {"models": FirstColumn()} | study
     with pytest.raises(rg.InputError, match=message):
         rg.plan(rg.Data(X, **given), **{"estimate": rg.KFold(3)} | study)
+
+
+@pytest.mark.parametrize("is_in_time", [True, False])
+def test_a_cohort_whose_latest_rows_are_censored_sooner_is_told_how_far_off_it_is(is_in_time):
+    random, entered = np.random.default_rng(0), np.linspace(0, 10, 1000)
+    lived, followed = random.exponential(8, 1000), 10.01 - entered
+    time, scheme = (entered, rg.Holdout(0.4)) if is_in_time else (None, rg.KFold(5))
+    data = rg.Data(
+        entered[:, None], np.minimum(lived, followed), event=lived < followed, time=time, horizon=[3]
+    )
+    said = " ".join(str(rg.plan(data, "baseline", estimate=scheme)).split())
+    # A quarter are followed to the horizon, and of the rest some have their event in time.
+    known = 0.25 + 0.75 * (1 - 8 / 3 * (1 - np.exp(-3 / 8)))
+    found = [float(each) / 100 for each in re.findall(r"they have (\d+)% of the weight", said)]
+    assert found == pytest.approx([known] * is_in_time, abs=0.05)

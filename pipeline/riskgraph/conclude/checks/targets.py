@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from riskgraph.compute.planning.plan import Plan
+from riskgraph.compute.planning.selections import tested_by
 from riskgraph.describe.data.targets import SEVERAL_NUMBERS, SURVIVAL
 from riskgraph.describe.losses.base import Outputs
+from riskgraph.describe.losses.survival import brier_weights
 from riskgraph.errors import Notice, listed
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
-_FEW, _SAMPLE = 5, 2000
+_FEW, _SAMPLE, _MOST_SPLITS = 5, 5000, 20
 # Targets decide a mean if they hold over half of it, and each this many times what another does.
 _FAR_MORE = 4
 
@@ -32,7 +34,21 @@ def rare_label_notices(plan: Plan) -> Iterator[Notice]:
 
 def follow_up_notices(plan: Plan) -> Iterator[Notice]:
     table, scheme = plan.study.table, plan.study.estimate or plan.study.select
-    if table.kind is SURVIVAL and table.time is not None and not getattr(scheme, "gap", None):
+    if table.kind is not SURVIVAL or (series := plan.outer or plan.selection_splits) is None:
+        return
+    tested = tested_by(plan.study, series.splits[-_MOST_SPLITS:], None).truth
+    some = tested.take(slice(None, None, len(tested) // _SAMPLE + 1))
+    weights = brier_weights(some).sum(axis=1)
+    if abs((total := some.mean(weights)) - 1) > max(0.1, 4 * weights.std() / np.sqrt(len(weights))):
+        when, side = ("sooner", "low") if total < 1 else ("later", "high")
+        yield Notice(
+            "censoring_differs",
+            f"The test rows are censored {when} than their training rows, from which censoring is learnt. So "
+            f"they have {total:.0%} of the weight that they should, an integrated Brier score is too {side} "
+            "by about as much, and Uno's concordance is off too. Judge by 'concordance', or set a horizon to "
+            "which the rows of both were followed alike, and leave out those too recent to reach it.",
+        )
+    if table.time is not None and not getattr(scheme, "gap", None):
         yield Notice(
             "follow_up_overlaps",
             "Training rows begin before the rows that they predict, but their follow-up may run on past "

@@ -18,10 +18,11 @@ from riskgraph.conclude.stats.spread import check_level, check_margin
 from riskgraph.describe.losses.base import Facts, Outputs
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.describe.schemes.selection import ROUNDING
-from riskgraph.errors import InputError, check_choice
+from riskgraph.errors import InputError, check_choice, listed
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.holding import holding
-from riskgraph.keep.results.scheme_results import SchemeResults, Scored
+from riskgraph.keep.results.inputs import horizons_scored
+from riskgraph.keep.results.scheme_results import SchemeResults, Scored, StoredData
 
 # The table of so many pairs takes about 400 MB, and so many differences take some minutes.
 MOST_PAIRS = 2_000_000
@@ -230,7 +231,16 @@ class SideBySide(SchemeResults):
 
     def outputs(self, columns: Any) -> Outputs:
         sides = self._sides(self._second_scored, columns)
-        return Outputs.join([results.outputs(own) for results, _, own in sides], axis=0)
+        return Outputs.join(
+            [self._as_first(results, results.outputs(own)) for results, _, own in sides], axis=0
+        )
+
+    def _as_first(self, side: SchemeResults, outputs: Outputs) -> Outputs:
+        """With the targets in the first's order, and with no curves if those are at other times."""
+        if not np.array_equal(self._first.data.get("horizon"), self._second.data.get("horizon")):  # type: ignore[arg-type]
+            return Outputs(outputs.prediction)
+        places = _target_places(self._first.data, side.data)
+        return Outputs(**{name: values[..., places] for name, values in outputs.items()})
 
     def output(self, name: str, columns: Any) -> np.ndarray | None:
         return getattr(self.outputs(columns), name)
@@ -239,7 +249,10 @@ class SideBySide(SchemeResults):
         return self._first.has_target_risks(scored) and self._second.has_target_risks(self._second_scored)
 
     def target_risks(self, scored: Scored) -> np.ndarray:
-        return np.hstack([self._first.target_risks(scored), self._second.target_risks(self._second_scored)])
+        theirs = self._second.target_risks(self._second_scored)
+        return np.hstack(
+            [self._first.target_risks(scored), theirs[..., _target_places(self.data, self._second.data)]]
+        )
 
     def has_rows(self, scored: Scored) -> bool:
         return self._first.has_rows(scored) and self._second.has_rows(self._second_scored)
@@ -265,6 +278,11 @@ def pair_runs(a: RunContents, b: RunContents, loss: Any) -> tuple[SchemeResults,
     Models are paired by name, `(selected)` included, and one with no namesake with the other's winner.
     With no name in common, each is paired with each.
     """
+    if lone := sorted(set(a.data.truth.target_names) ^ set(b.data.truth.target_names)):
+        raise InputError(
+            f"Runs to compare must have the same targets; only one has {listed(lone, 5)}. Evaluate both on "
+            "the same targets, under the same names."
+        )
     if reason := _mismatch(a, b):
         raise InputError(
             f"Runs to compare must have the same rows and splits; {reason}. Evaluate both with the same "
@@ -273,6 +291,14 @@ def pair_runs(a: RunContents, b: RunContents, loss: Any) -> tuple[SchemeResults,
     first, second = a.estimate, b.estimate
     scored = first.score(loss)
     other = second.score(scored.facts.name if loss is None else loss)
+    if "horizon" in a.data:
+        times = [horizons_scored(scored.facts.name, run.data["horizon"].tolist()) for run in (a, b)]
+        if times[0] != times[1]:
+            raise InputError(
+                f"Runs to compare by {scored.facts.name} must have the same horizons; one has "
+                f"{listed(times[0], 20)} and the other {listed(times[1], 20)}. Give both one horizon, or "
+                "compare by 'concordance'."
+            )
     if scored.loss is None and not _is_same_loss(first, second, scored, other):
         raise InputError(
             f"Both runs must mean the same by the loss {scored.facts.name!r}; they scored the same "
@@ -297,12 +323,20 @@ def pair_runs(a: RunContents, b: RunContents, loss: Any) -> tuple[SchemeResults,
     return SideBySide(first, second, other, names), both, pairs
 
 
+def _target_places(ours: StoredData, theirs: StoredData) -> Any:
+    """Where their last axis has each of our targets, which are known by their names."""
+    names, others = ours.truth.target_names, theirs.truth.target_names
+    return slice(None) if names == others else pd.Index(others).get_indexer(pd.Index(names))
+
+
 def _mismatch(a: RunContents, b: RunContents) -> str | None:
     """What keeps two runs from being paired. Their features may differ."""
     if a.metadata.rows != b.metadata.rows:
         return f"one has {a.metadata.rows:,} rows and the other {b.metadata.rows:,}"
-    for name in ("truth", "class", "event", "target", "horizon", "weight", "group", "time", "id"):
+    for name in ("truth", "class", "event", "weight", "group", "time", "id"):
         first, second = a.data.get(name), b.data.get(name)
+        if name == "truth" and second is not None:
+            second = second[..., _target_places(a.data, b.data)]
         if not np.array_equal(first, second) and not (name == "id" and (first is None or second is None)):  # type: ignore[arg-type]
             what = "target" if name in ("truth", "class", "event") else name
             return f"their rows differ in {what}, or in order"
@@ -332,8 +366,7 @@ def _is_same_loss(first: SchemeResults, second: SchemeResults, scored: Scored, o
         return False
     if not scored.facts.by_row or "prediction" not in first.group or "prediction" not in second.group:
         return True
-    agree = (
-        (first.predictions([0]) == second.predictions([0])).reshape(1, len(first.tested.truth), -1).all(-1)
-    )
+    aligned = second.predictions([0])[..., _target_places(first.data, second.data)]
+    agree = (first.predictions([0]) == aligned).reshape(1, len(first.tested.truth), -1).all(-1)
     ours, theirs = first.row_losses(scored, [0])[agree], second.row_losses(other, [0])[agree]
     return bool(np.allclose(ours, theirs, equal_nan=True))

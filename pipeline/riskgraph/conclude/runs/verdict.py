@@ -275,7 +275,7 @@ def with_measure(frame: pd.DataFrame, run: RunContents, facts: Facts, level: flo
     score = score_column(facts) if facts.flipped else None
     frame.attrs |= {"measure": loss_words(run, facts), "score": score, "level": float(level)}
     if "target" not in [*frame.index.names, *frame] and (notes := scope_notes(run, [facts])):
-        frame.attrs["notes"] = notes
+        frame.attrs["notes"] = [*frame.attrs.get("notes", ()), *notes]
     return frame
 
 

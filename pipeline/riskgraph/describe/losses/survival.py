@@ -106,17 +106,24 @@ def on_concordance(by_censoring: bool, truth: Truth, outputs: Outputs) -> np.nda
     return np.where(every - own > 1e-9 * every, right / every - (right - own_right) / (every - own), 0)
 
 
-def _integrated_brier(truth: Truth, outputs: Outputs) -> np.ndarray:
-    """By the trapezoidal rule over the horizons. With only one, it is the Brier score there."""
-    (durations, events), horizons, curves = truth.values.T, truth.horizons, outputs.probability
+def brier_weights(truth: Truth) -> np.ndarray:
+    """Shaped (row, horizon): the trapezoidal rule's, and more for rows that stand for censored ones.
+
+    A row's add up to 1 on average, if it is censored as the training rows were.
+    """
+    (durations, events), horizons = truth.values.T, truth.horizons
     assert horizons is not None
-    assert curves is not None
     edges = np.concatenate([horizons[:1], (horizons[1:] + horizons[:-1]) / 2, horizons[-1:]])
     shares = np.diff(edges) / np.ptp(horizons) if len(horizons) > 1 else np.ones(1)
-    is_free = durations[:, None] > horizons
-    is_known = is_free | (events[:, None] > 0)
-    weights = _inverse_chances(truth, np.minimum(durations[:, None], horizons)) * is_known * shares
-    return np.vecdot(np.square(curves - is_free), weights)
+    is_known = (durations[:, None] > horizons) | (events[:, None] > 0)
+    return _inverse_chances(truth, np.minimum(durations[:, None], horizons)) * is_known * shares
+
+
+def _integrated_brier(truth: Truth, outputs: Outputs) -> np.ndarray:
+    """With only one horizon, it is the Brier score there."""
+    assert outputs.probability is not None
+    is_free = truth.values[:, :1] > truth.horizons
+    return np.vecdot(np.square(outputs.probability - is_free), brier_weights(truth))
 
 
 # By each one's name, whether its pairs are weighted by the chance of censoring.
