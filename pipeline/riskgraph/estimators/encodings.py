@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.extmath import randomized_svd
 
 MANY_CATEGORIES, MOST_CATEGORIES = 32, 50
 _FOLDS, _ENCODED_CLASSES, _ROWS_OF_A_CODE = 5, 4, 20
@@ -87,7 +89,8 @@ class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-a
     With `of_numbers`, numbers that act as codes, each unlike its neighbours, get such effects beside them.
     With `of_pairs`, so do the pairs of discrete columns that interact most, such as a month and a day.
     A training row's effect comes from the other folds. With `in_blocks` these are runs of rows, so that its
-    neighbours in time, or in a group, do not give its target away. Only the commonest classes have effects.
+    neighbours in time, or in a group, do not give its target away. Only the commonest classes have effects,
+    and of many targets only the leading components.
     A step is not told the rows' weights, so where there are any it must be `counts_only`.
     """
 
@@ -107,13 +110,16 @@ class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-a
         return self
 
     def fit_transform(self, X: pd.DataFrame, y: Any) -> pd.DataFrame:
-        targets, rows = [] if self.counts_only else self._targets(np.ravel(y)), len(X)
+        y, rows = np.asarray(y), len(X)
+        targets = [] if self.counts_only else self._targets(np.ravel(y) if y.size == rows else y)
+        # These decide which numbers and pairs get effects.
+        deciding = targets[:1] if y.size == rows else targets
         folds = (np.arange(rows) if self.in_blocks else np.random.default_rng(0).permutation(rows)) * _FOLDS
         folds //= rows
-        found = {name: _as_codes(each, targets[0]) for name, each in _numbers(X).items() if self.of_numbers}
+        found = {name: _as_codes(each, deciding) for name, each in _numbers(X).items() if self.of_numbers}
         self.values_ = {name: values for name, values in found.items() if values is not None}
         singles = [(name,) for name in X if name in self.values_ or _has_many_categories(X[name])]
-        pairs = self._pairs(X, targets[0]) if self.of_pairs else []
+        pairs = self._pairs(X, deciding) if self.of_pairs else []
         self.effects_, self.counts_, effects = {}, {}, {}
         for names in [*singles, *pairs]:
             codes, count = self._codes(X, names)
@@ -140,7 +146,7 @@ class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-a
             codes, count = codes * own_count + own, count * own_count
         return codes, count
 
-    def _pairs(self, X: pd.DataFrame, target: np.ndarray) -> list[tuple[Any, ...]]:
+    def _pairs(self, X: pd.DataFrame, targets: list[np.ndarray]) -> list[tuple[Any, ...]]:
         """Among the categories, and the numbers with few values, which it notes."""
         for name, numbers in _numbers(X).items():
             if len(pd.unique(numbers[:1000])) <= MANY_CATEGORIES + 1:
@@ -148,10 +154,18 @@ class TargetMeans(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-a
                 self.values_ |= {name: values} if len(values) <= MANY_CATEGORIES else {}
         coded = {n: self._codes(X, (n,)) for n in X if n in self.values_ or _has_categories(X[n])}
         names = sorted(coded, key=lambda name: -coded[name][1])[:_PAIRED_COLUMNS]
-        gains = {(a, b): _interaction(coded[a], coded[b], target) for a, b in combinations(names, 2)}
+        gains = {
+            (a, b): sum(_interaction(coded[a], coded[b], each) for each in targets)
+            for a, b in combinations(names, 2)
+        }
         return [pair for pair in sorted(gains, key=lambda pair: -gains[pair])[:_PAIRS] if gains[pair] > 0]
 
     def _targets(self, y: np.ndarray) -> list[np.ndarray]:
+        if y.ndim == 2:
+            scaled = StandardScaler().set_output(transform="default").fit_transform(y.astype(float))
+            if y.shape[1] > _ENCODED_CLASSES:
+                scaled = randomized_svd(scaled, _ENCODED_CLASSES, random_state=0)[0] * len(y) ** 0.5
+            return list(scaled.T)
         if not self.classifies:
             return [y.astype(float)]
         codes = pd.factorize(y)[0]
@@ -199,8 +213,8 @@ def _interaction(first: tuple[np.ndarray, int], second: tuple[np.ndarray, int], 
     return excess if excess > 6 * np.sqrt(2 * freedom) else 0.0
 
 
-def _as_codes(numbers: np.ndarray, target: np.ndarray) -> np.ndarray | None:
-    """The distinct numbers, if they are many and repeat, and the target's mean jumps between them."""
+def _as_codes(numbers: np.ndarray, targets: list[np.ndarray]) -> np.ndarray | None:
+    """The distinct numbers, if they are many and repeat, and a target's mean jumps between them."""
     most = len(numbers) // _ROWS_OF_A_CODE
     if most <= MANY_CATEGORIES or len(pd.unique(numbers[: 2 * most])) > most:
         return None
@@ -209,10 +223,13 @@ def _as_codes(numbers: np.ndarray, target: np.ndarray) -> np.ndarray | None:
     if not MANY_CATEGORIES < len(values) <= most:
         return None
     counts = np.bincount(codes)
-    means = np.bincount(codes, target[is_known]) / counts
-    # On a smooth curve, each of these is the target's variance on average, or less.
-    jumps = np.diff(means, 2) ** 2 / np.convolve(1 / counts, [1, 4, 1], "valid")
-    return values if jumps.mean() > 3 * target.var() else None
+    for target in targets:
+        means = np.bincount(codes, target[is_known]) / counts
+        # On a smooth curve, each of these is the target's variance on average, or less.
+        jumps = np.diff(means, 2) ** 2 / np.convolve(1 / counts, [1, 4, 1], "valid")
+        if jumps.mean() > 3 * target.var():
+            return values
+    return None
 
 
 class FillEmpty(_Encoding, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 _ROWS_AT_ONCE = 4096
@@ -134,17 +134,41 @@ class NetworkClassifier(ClassifierMixin, _Network):
         return self.classes_[self._outputs(X).argmax(axis=1)]
 
 
-class NetworkRegressor(RegressorMixin, _Network):
+class NetworkLabels(ClassifierMixin, _Network):
+    """It has an output for each of several labels of 0 and 1."""
+
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        y = np.ravel(y).astype(float)
+        y = np.asarray(y, np.float32)
         if not self.steps_:
-            self.mean_ = np.average(y, weights=sample_weight)
-            self.scale_ = np.sqrt(np.average((y - self.mean_) ** 2, weights=sample_weight)) or 1.0
-            self._begin(X.shape[1], np.zeros(1))
+            self.classes_, shares = np.arange(y.shape[1]), np.average(y, 0, sample_weight)
+            self._begin(X.shape[1], logit(np.clip(shares, 1e-6, 1 - 1e-6)))
+        return self._epoch(X, y, sample_weight)
+
+    def _slope(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return 1 / (1 + np.exp(-np.maximum(outputs, -_WIDEST_LOGIT))) - targets
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return expit(self._outputs(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return (self._outputs(X) > 0).astype(int)
+
+
+class NetworkRegressor(RegressorMixin, _Network):
+    """Each of several targets is standardised by itself."""
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = np.asarray(y, float)
+        y = np.ravel(y) if y.size == len(y) else y
+        if not self.steps_:
+            self.mean_ = np.average(y, 0, sample_weight)
+            spread = np.sqrt(np.average((y - self.mean_) ** 2, 0, sample_weight))
+            self.scale_ = np.where(spread > 0, spread, 1.0)
+            self._begin(X.shape[1], np.zeros(np.size(self.mean_)))
         return self._epoch(X, ((y - self.mean_) / self.scale_).astype(np.float32), sample_weight)
 
     def _slope(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return outputs - targets[:, None]
+        return outputs - targets.reshape(outputs.shape)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.mean_ + self.scale_ * self._outputs(X)[:, 0]
+        return self.mean_ + self.scale_ * self._outputs(X).reshape(-1, *np.shape(self.mean_))

@@ -12,16 +12,24 @@ MOST_RANKED = 3000
 
 
 class TopColumns(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Keeps the `count` columns that `ranker` finds most important in the training rows."""
+    """Keeps the `count` columns that `ranker` finds most important in the training rows.
+
+    Each of several targets ranks them by itself, and has the same say.
+    """
 
     def __init__(self, ranker: Any, count: int) -> None:
         self.ranker, self.count = ranker, count
 
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
-        places, y = np.arange(X.shape[1]), np.ravel(y)
+        places, targets = np.arange(X.shape[1]), list(np.asarray(y).reshape(len(X), -1).T)
+        if len(targets) > 1:
+            targets = [each for each in targets if (each != each[0]).any()] or targets[:1]
         if len(places) > MOST_RANKED:
-            X = X.iloc[:, places := _highest(self._explained(X, y), MOST_RANKED)]
-        self.places_ = places[_highest(clone(self.ranker).fit(X, y).feature_importances_, self.count)]
+            explained = np.max([self._explained(X, each) for each in targets], axis=0)
+            X = X.iloc[:, places := _highest(explained, MOST_RANKED)]
+        importances = [clone(self.ranker).fit(X, each).feature_importances_ for each in targets]
+        shares = np.sum([each / (each.sum() or 1) for each in importances], axis=0)
+        self.places_ = places[_highest(shares, self.count)]
         return self
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:

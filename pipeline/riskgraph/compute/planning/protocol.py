@@ -13,7 +13,8 @@ from riskgraph.describe.derived.blend import Blend
 from riskgraph.describe.derived.predictions import Predictions
 from riskgraph.describe.derived.wrappers import wrapped_by
 from riskgraph.describe.losses.base import Loss
-from riskgraph.describe.models.portfolio import nominal_seconds
+from riskgraph.describe.models.matrix_targets import fits_each_target
+from riskgraph.describe.models.portfolio import nominal_seconds, work_for_targets
 from riskgraph.describe.models.presets import preset
 from riskgraph.describe.models.search import Search
 from riskgraph.describe.schemes.base import Scheme
@@ -27,7 +28,8 @@ from riskgraph.estimators.layers import innermost
 
 # A study is planned to keep so many cores busy for this share of its time, once it has started.
 _CORES, _BUSY, _START_AND_FINISH = 2, 0.7, 4
-# With no budget, a small table gets the fullest protocol, and a larger one a minute, or one for so many rows.
+# With no budget, a small table of one target gets the fullest protocol. Any other gets a minute, or one for
+# so many rows.
 _SMALL_TABLE, _ROWS_A_MINUTE = 5_000, 200_000
 # One setting of a named model, as a share of the whole portfolio's work.
 _A_SETTING, _A_QUICK_SETTING = 0.1, 0.01
@@ -72,11 +74,13 @@ def choose_protocol(
     searches = _fitted_searches(models or {})
     keeps_validated = any(each.stages and not each.stages.refit for each in searches.values())
     settings = {name: _count_settings(name, each, table) for name, each in searches.items()}
-    work = 1.0 if models is None else 0.0
+    work, has_several = 1.0 if models is None else 0.0, table.truth.targets is not None
     for name, count in settings.items():
         each = _A_QUICK_SETTING if _is_quick(searches[name].learner) else _A_SETTING
+        if has_several:
+            each *= work_for_targets(table, fits_each_target(searches[name].learner, table.kind))
         work += each * (count if budget is None else min(count, _SETTINGS_IN_A_BUDGET))
-    is_small = budget is None and len(table) <= _SMALL_TABLE
+    is_small = budget is None and len(table) <= _SMALL_TABLE and not has_several
     a_fit = 0 if is_small else work * nominal_seconds(table)
     for protocol in _tiers(table, losses, needs_spread=rule == "one_se"):
         if count_full_fits(table, protocol) * a_fit <= _core_seconds(table, budget):
@@ -116,6 +120,8 @@ def grounds(table: Table, budget: float | None) -> str:
         counts = np.bincount(table.truth.values)
         if min(_SHARES) * len(table) > (rarest := counts[counts > 0].min()):
             rows += f", {rarest:,} of the rarest class,"
+    elif table.truth.targets is not None:
+        rows += f" with {table.truth.width:,} targets"
     elif table.truth.horizons is not None:
         rows += f" with {int(table.truth.values[:, 1].sum()):,} events"
     return f"{rows} and {'no budget' if budget is None else f'a budget of {round(budget, 2):,g} s'}"

@@ -35,7 +35,8 @@ from riskgraph.describe.losses.resolve import as_list, as_losses, tasks_named_by
 from riskgraph.describe.models.anatomy import may_answer, takes_kernel, task_of
 from riskgraph.describe.models.candidates import Candidates
 from riskgraph.describe.models.expansion import Conditions, count_settings, expand, named_models
-from riskgraph.describe.models.portfolio import portfolio
+from riskgraph.describe.models.matrix_targets import check_takes_matrix
+from riskgraph.describe.models.portfolio import default_presets, portfolio
 from riskgraph.describe.models.search import Search
 from riskgraph.describe.schemes.base import Scheme
 from riskgraph.describe.schemes.bootstrap import Bootstrap
@@ -166,18 +167,13 @@ def make_study(
         protocol = of_baseline or choose_protocol(table, named, seconds, losses, rule)
         select, pruning, estimate = _schemes(protocol)
         chosen_for = "the baseline run" if of_baseline else grounds(table, seconds)
-    if (
-        named is None
-        and with_portfolio
-        and select is not None
-        and table.kind.has_target
-        and table.kind.has_one_value
-    ):
+    if named is None and with_portfolio and select is not None and table.kind.has_target:
         members = portfolio(table, seconds_for_a_fit(table, protocol, seconds), budget is not None, losses[0])
+    if members:
         presets = {name: each.preset for name, each in members.items()}
         blend = PortfolioBlend(tuple(name for name, each in members.items() if each.is_blended))
         named = named_models(around_each(wrapper, presets | {"blend": blend}))
-    named = named or named_models(around_each(wrapper, {name: name for name in table.kind.default_models}))
+    named = named or named_models(around_each(wrapper, {name: name for name in default_presets(table)}))
     searches, derived, given = sorted_models = sort_models(named, data, whole, losses)
     check_schemes(sorted_models, select, estimate)
     conditions = Conditions(
@@ -318,6 +314,8 @@ def _check_outputs(
 ) -> None:
     for candidate, recipe in candidates.fitted:
         argument = f"models[{candidate.model!r}]"
+        if table.truth.targets is not None:
+            check_takes_matrix(argument, recipe.estimator, table.kind)
         for methods, reason in _methods_needed(losses, table.kind):
             if candidate.model in calibrated and methods == ("decision_function",):
                 raise refuse(argument, f"left uncalibrated, {reason}", candidate.label, "Try loss='log'.")

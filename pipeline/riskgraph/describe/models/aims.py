@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,16 +11,18 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.data.targets import SEVERAL_LABELS, SEVERAL_NUMBERS, Truth
 from riskgraph.describe.losses.base import Loss, Outputs, RowLoss
-from riskgraph.describe.losses.best_predictions import best_constant
+from riskgraph.describe.losses.best_constants import best_constants
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.recipe import if_picklable
 from riskgraph.describe.models.search import Params, Search
+from riskgraph.describe.models.table_shape import MANY_TARGETS
 from riskgraph.errors import InputError, Notice, listed
 from riskgraph.estimators.labels import LeastCostClassifier
 from riskgraph.estimators.layers import innermost
 from riskgraph.estimators.linear_quantile import LinearQuantile
+from riskgraph.estimators.per_target import ConstantLabels, PerTarget
 
 _OF_THE_USUAL = ("zero_one", "accuracy", "squared", "rmse", "r2", "explained_variance")
 
@@ -45,13 +48,14 @@ class Aim(NamedTuple):
 
 def aim_of(loss: Loss | None, truth: Truth) -> Aim | None:
     """None for the usual aim. A user's own loss is known by how it scores a few made-up predictions."""
-    if (
-        loss is None
-        or not (truth.kind.has_target and truth.kind.has_one_value)
-        or loss.facts.needs != "prediction"
-    ):
+    kind = truth.kind.single
+    if loss is None or not (kind.has_target and kind.has_one_value) or loss.facts.needs != "prediction":
         return None
     name = loss.name if is_built_in(loss.facts) else ""
+    if truth.kind is SEVERAL_LABELS:  # even the accuracy, which is of whole rows, has a constant of its own
+        return None if name == "hamming" else Aim("other")
+    if truth.kind is SEVERAL_NUMBERS and loss.single is not None:
+        return aim_of(loss.single, truth.of_target(0))
     if name in _OF_THE_USUAL:
         return None
     if name in ("poisson", "gamma"):
@@ -81,9 +85,11 @@ def _of_classes(loss: Loss, truth: Truth) -> Aim | None:
 def _of_numbers(loss: Loss, truth: Truth) -> Aim:
     """It aims at a quantile if each unit too high has one price, and each unit too low another."""
     values, uneven = 50 + 10.0 * np.arange(6), np.array([0.1, -7, 3, -0.5, 19, -2])
-    made_up = Truth(truth.task, values, None if truth.weights is None else np.ones(6))
-    errors = np.array([np.zeros(6), np.ones(6), -np.ones(6), uneven])
-    risks = loss.risks(made_up, Outputs(values + errors))
+    predictions = values + np.array([np.zeros(6), np.ones(6), -np.ones(6), uneven])
+    if truth.targets is not None:
+        values, predictions = (each[..., None].repeat(truth.width, -1) for each in (values, predictions))
+    made_up = Truth(truth.task, values, None if truth.weights is None else np.ones(6), targets=truth.targets)
+    risks = loss.risks(made_up, Outputs(predictions))
     over, under, found = risks[1:] - risks[0]
     if min(over, under) > 0 and np.isclose(found, np.maximum(over * uneven, -under * uneven).mean(), atol=0):
         return Aim("quantile", round(float(under / (under + over)), 9))
@@ -144,6 +150,9 @@ def _aimed(
         innermost(preset.learner).set_params(**settings)
         if name == "mlp":  # a Poisson target must not be centred
             preset.learner.set_params(model__transformer__with_mean=False)
+        elif name in ("tree", "forest") and truth.targets is not None:
+            # One tree for all targets could make no split that leaves any of them only zeros.
+            preset.learner.set_params(model=PerTarget(innermost(preset.learner)))
         return preset
     estimator, grid = _replacement(name, aim, loss, truth)
     if estimator is None:
@@ -151,6 +160,10 @@ def _aimed(
     lacking = innermost(preset.learner).get_params().keys() - estimator.get_params()
     if searched & lacking:
         return None
+    if name == "linear" and truth.targets is not None:
+        estimator = PerTarget(estimator)
+        # Unlike ridge's, each of these penalties takes a fit for each target.
+        grid = {key: values[2::3] if truth.width > MANY_TARGETS else values for key, values in grid.items()}
     if isinstance(preset.learner, Pipeline):
         estimator = preset.learner.set_params(model=estimator)
     from riskgraph.describe.models.preset_grids import grid_search  # it imports much of scikit-learn
@@ -218,25 +231,26 @@ class BestConstant(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         from sklearn.dummy import DummyClassifier, DummyRegressor  # slow to import, and seldom needed
 
-        y, like = np.ravel(y), self.like
+        like = self.like
+        y = np.ravel(y) if like.targets is None else np.asarray(y)
         codes = {label: code for code, label in enumerate(like.class_names)}
-        values = (
-            np.array([codes[label] for label in y.tolist()], dtype=np.int32) if codes else y.astype(float)
-        )
-        best = best_constant(self.loss, Truth(like.task, values, sample_weight, like.classes, like.positive))
+        values = np.array([codes[label] for label in y.tolist()] if codes else y, like.values.dtype)
+        best = best_constants(self.loss, replace(like, values=values, weights=sample_weight))
         if codes:
             costs = {label: {other: float(codes[other] != best) for other in codes} for label in codes}
             self.estimator_: Any = LeastCostClassifier(DummyClassifier(), costs)
             self.classes_ = np.unique(y)
+        elif like.kind is SEVERAL_LABELS:
+            self.estimator_ = ConstantLabels(best)
         else:
-            self.estimator_ = DummyRegressor(strategy="constant", constant=float(best))
+            self.estimator_ = DummyRegressor(strategy="constant", constant=np.asarray(best, float).tolist())
         self.estimator_.fit(X, y, sample_weight=sample_weight)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         return self.estimator_.predict(X)
 
-    @available_if(lambda self: self.like.class_count)
+    @available_if(lambda self: "predict_proba" in self.like.kind.methods)
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.estimator_.predict_proba(X)
 

@@ -37,6 +37,11 @@ def holds_frozen(estimator: Any) -> bool:
     return "sklearn.frozen" in sys.modules and any(map(is_frozen, parts(estimator).values()))
 
 
+def is_multi_output(estimator: Any) -> bool:
+    """scikit-learn's wrappers that fit a clone to each target."""
+    return is_a(estimator, "sklearn.multioutput", "MultiOutputRegressor", "MultiOutputClassifier")
+
+
 def is_baseline(estimator: Any) -> bool:
     inner = innermost(estimator)
     is_dummy = is_a(inner, "sklearn.dummy", "DummyClassifier", "DummyRegressor")
@@ -103,6 +108,8 @@ def weight_argument(estimator: Any) -> str | None:
         return "sample_weight" if all(weight_argument(each) == "sample_weight" for each in members) else None
     if is_a(estimator, "riskgraph.estimators.threshold", "Threshold"):
         return weight_argument(estimator.estimator) and "sample_weight"
+    if not routes_metadata() and is_multi_output(estimator):  # it refuses weights that it cannot pass on
+        return "sample_weight" if has_fit_parameter(estimator.estimator, "sample_weight") else None
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
     if routes_metadata() and isinstance(routing := get_routing_for_object(estimator), MetadataRouter):
@@ -133,6 +140,8 @@ def _hands_arguments_on(estimator: Any) -> bool:
     """scikit-learn's other wrappers take `**params` too, but refuse any unless metadata is routed."""
     if is_a(estimator, "sklearn.feature_selection", "RFE"):
         return not is_a(estimator, "sklearn.feature_selection", "RFECV")
+    if is_a(estimator, "sklearn.multioutput", "RegressorChain"):
+        return _can_fit(estimator.estimator)
     return is_search(estimator) or isinstance(estimator, Standardised | Iterate)
 
 

@@ -1,7 +1,7 @@
 """The presets of LightGBM, XGBoost and CatBoost: each one's estimator, sampled space and early stopping."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -33,7 +33,15 @@ class DefaultsThenSample(Sample):
         yield from islice((each for each in super().draw(seed) if each != first), self.n - 1)
 
 
-def booster_search(argument: str, name: str, classifies: bool, rows: int, has_budget: bool) -> Sample:
+def booster_search(
+    argument: str,
+    name: str,
+    classifies: bool,
+    rows: int,
+    has_budget: bool,
+    wrap: Callable[[str, Any], Any] | None = None,
+) -> Sample:
+    """`wrap` makes, of the library's name and its estimator, one for another kind of target."""
     try:
         importlib.import_module(name)
     except ImportError as error:
@@ -43,6 +51,7 @@ def booster_search(argument: str, name: str, classifies: bool, rows: int, has_bu
         ) from error
     build = {"lightgbm": _lightgbm, "xgboost": _xgboost, "catboost": _catboost}[name]
     estimator, space = build(classifies, rows)
+    estimator = wrap(name, estimator) if wrap else estimator
     pipeline = Pipeline([("prepare", NativeColumns(code_missing=name == "catboost")), ("model", estimator)])
     stages = Stages(pipeline, Stages(name).iterations, patience=patience_for(rows))
     size = "num_leaves" if name == "lightgbm" else "max_depth" if name == "xgboost" else "depth"

@@ -9,14 +9,17 @@ from typing import Any
 
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
 from riskgraph.describe.models.booster_presets import DefaultsThenSample
-from riskgraph.describe.models.preset_grids import grid_search, supervised
+from riskgraph.describe.models.preset_grids import grid_search, supervised, with_scaled_target
 from riskgraph.describe.models.search import Grid, Params, Search
 from riskgraph.describe.models.stages import Stages, patience_for
-from riskgraph.describe.models.table_shape import Shape
+from riskgraph.describe.models.table_shape import FEW_TARGETS, MANY_TARGETS, Shape
 from riskgraph.estimators.encodings import MANY_CATEGORIES, FillEmpty, NetworkInputs, TargetMeans
-from riskgraph.estimators.network import NetworkClassifier, NetworkRegressor
+from riskgraph.estimators.logistic_labels import LogisticLabels
+from riskgraph.estimators.network import NetworkClassifier, NetworkLabels, NetworkRegressor
+from riskgraph.estimators.per_target import PerTarget
 from riskgraph.estimators.prepare import NativeColumns, Prepare, SparseColumns
 from riskgraph.estimators.top_columns import MOST_RANKED, TopColumns
 
@@ -26,6 +29,8 @@ _RATE, _MOST_RATE = 0.05, 0.25
 # With no budget, nothing else bounds the time of a fit that keeps improving.
 _ROUNDS, _ROUNDS_UNDER_BUDGET = 1000, 3000
 _SETTINGS = 100
+# Each node of the extra trees holds every target.
+_MOST_TREE_CELLS = 50_000
 _LEAVES = [4, 8, 16, 31, 63, 127, 255]
 _SHARES = [0.2, 0.3, 0.5, 0.7, 1.0]
 
@@ -38,7 +43,7 @@ def members(shape: Shape, pace: float, has_budget: bool, for_the_mean: bool) -> 
     library = _library()
     found = [
         (library + suffix, library, _booster(library, suffix, shape, pace, has_budget, []))
-        for suffix in _trees(shape, pace)
+        for suffix in (_trees(shape, pace) if shape.suits_boosting(has_budget) else ())
         # scikit-learn's has no extra trees, and without its own categories it would repeat the deep ones.
         if library == "lightgbm" or suffix not in ("_extra", "_deep")
     ]
@@ -46,10 +51,11 @@ def members(shape: Shape, pace: float, has_budget: bool, for_the_mean: bool) -> 
         first, *others = _on_top_columns(library, shape, pace, has_budget, for_the_mean)
         on_all = found if shape.columns <= MOST_RANKED else []
         found = [first, *on_all[:1], *others, *on_all[1:]]
-    if for_the_mean and not shape.is_sparse and shape.columns <= _VERY_WIDE:
-        place = 0 if _has_many_classes(shape) else 3 if shape.rows >= _VERY_LARGE else 2
+    if for_the_mean and (not found if shape.is_sparse else shape.columns <= _VERY_WIDE):
+        place = 0 if _has_many_outputs(shape) else 3 if shape.rows >= _VERY_LARGE else 2
         found.insert(place, ("network", "mlp", _network(shape, pace, has_budget, [])))
-    if for_the_mean and shape.rows < _LARGE and not shape.is_sparse and shape.columns <= _WIDE:
+    is_small = shape.rows < _LARGE and shape.rows * shape.targets <= _MOST_TREE_CELLS
+    if for_the_mean and is_small and not shape.is_sparse and shape.columns <= _WIDE:
         found.append(("extra_trees", "forest", _extra_trees(shape)))
     return [("linear", "linear", _linear(shape, has_budget)), *found]
 
@@ -64,7 +70,7 @@ def _on_top_columns(
         return shape._replace(columns=count), pace, has_budget, [("top", top)]
 
     found = [(f"{library}_top50", library, _booster(library, "", *narrowed(50)))]
-    if not _has_many_classes(shape):
+    if not _has_many_outputs(shape):
         found.append((f"{library}_top20", library, _booster(library, "_shallow", *narrowed(20))))
         found += [("network_top30", "mlp", _network(*narrowed(30)))] if for_the_mean else []
     return found
@@ -97,6 +103,10 @@ def _linear(shape: Shape, has_budget: bool) -> Search:
         grid = {"C": [1] if is_large else [0.01, 0.1, 1, 30]}
     if shape.classes and is_large:
         estimator.set_params(tol=1e-3 / shape.trees**0.5)
+    if shape.classes and shape.targets > 1:
+        estimator = LogisticLabels() if shape.targets > FEW_TARGETS else PerTarget(estimator)
+    if shape.classes and shape.targets > MANY_TARGETS and not (has_budget or is_large):
+        grid = {"C": [1, 30] if shape.is_sparse else [0.03, 1]}
     prepare = SparseColumns() if shape.classes and is_large else Prepare()
     pipeline = Pipeline([("prepare", prepare), ("model", estimator)])
     return grid_search(pipeline, grid, has_budget)
@@ -105,6 +115,8 @@ def _linear(shape: Shape, has_budget: bool) -> Search:
 def _extra_trees(shape: Shape) -> Search:
     kind = ExtraTreesClassifier if shape.classes else ExtraTreesRegressor
     estimator = kind(60, min_samples_leaf=3, max_features=0.5)
+    if shape.targets > 1 and not shape.classes:  # or the widest target would decide every split
+        estimator = with_scaled_target(estimator)
     return Grid(Pipeline([("prepare", Prepare()), ("model", estimator)]), {})
 
 
@@ -121,28 +133,32 @@ def _trees(shape: Shape, pace: float) -> dict[str, Params]:
         # Where their inputs differ, two of one size differ enough.
         trees = {"_deep": deep} | trees | ({"": deep} if shape.has_many_categories else {})
     # These take the most rounds, and add the least.
-    if shape.rows >= _LARGE and (pace > 1 or _has_many_classes(shape)):
+    if shape.rows >= _LARGE and (pace > 1 or _has_many_outputs(shape)):
         del trees["_extra"]
-    if _has_many_classes(shape):
+    if _has_many_outputs(shape):
         trees[""]["min_child_samples"] = 20
-    if _has_many_classes(shape) or _suits_top_columns(shape):
+    if _has_many_outputs(shape) or _suits_top_columns(shape):
         del trees["_shallow"]
     return trees
 
 
 def _suits_top_columns(shape: Shape) -> bool:
-    """A step is not told the rows' weights, so rows of no weight would have a say in its choice."""
-    return shape.columns > _WIDE and not (shape.is_sparse or shape.has_weightless_rows)
+    """A step is not told the rows' weights, so rows of no weight would have a say in its choice.
+
+    Many targets seldom depend on the same few columns.
+    """
+    is_wide = shape.columns > _WIDE and shape.targets <= FEW_TARGETS
+    return is_wide and not (shape.is_sparse or shape.has_weightless_rows)
 
 
-def _has_many_classes(shape: Shape) -> bool:
+def _has_many_outputs(shape: Shape) -> bool:
     """Boosting then grows many trees a round, where a network only has more outputs."""
-    return shape.classes > 4
+    return shape.classes > 4 or shape.targets > FEW_TARGETS
 
 
 def _booster(library: str, suffix: str, shape: Shape, pace: float, has_budget: bool, top: _Steps) -> Search:
     own = _trees(shape, pace)[suffix]
-    pace *= 2 if _has_many_classes(shape) else 1
+    pace *= 2 if _has_many_outputs(shape) else 1
     patience = max(15, round(patience_for(shape.rows) / pace))
     pace *= 2 if suffix == "_shallow" else 1
     rate = min(_RATE * pace, _MOST_RATE)
@@ -160,6 +176,7 @@ def _booster(library: str, suffix: str, shape: Shape, pace: float, has_budget: b
     else:
         steps = [("prepare", NativeColumns()), *top, *means, ("fill", FillEmpty())]
     estimator, space = (_lightgbm if is_lightgbm else _histogram_boosting)(shape, settings)
+    estimator = PerTarget(estimator) if shape.targets > 1 else estimator
     stages = Stages(
         Pipeline([*steps, ("model", estimator)]),
         round((_ROUNDS_UNDER_BUDGET if has_budget else _ROUNDS) / pace),
@@ -225,9 +242,9 @@ def _histogram_boosting(shape: Shape, settings: Params) -> tuple[Any, dict[str, 
 
 def _network(shape: Shape, pace: float, has_budget: bool, top: _Steps) -> Search:
     size = sum(shape.rows >= rows for rows in (_SMALL, _LARGE, _VERY_LARGE))
-    is_deep = _has_many_classes(shape)
-    estimator = (NetworkClassifier if shape.classes else NetworkRegressor)(
-        width=64 * ((2 if pace < 2 else 1) + is_deep),
+    is_deep, classifier = shape.classes > 4, NetworkLabels if shape.targets > 1 else NetworkClassifier
+    estimator = (classifier if shape.classes else NetworkRegressor)(
+        width=64 * ((2 if pace < 2 else 1) + _has_many_outputs(shape)),
         depth=3 if is_deep else 2,
         learning_rate=(0.002, 0.003, 0.005, 0.005)[size],
         decay=0.3,
@@ -235,6 +252,8 @@ def _network(shape: Shape, pace: float, has_budget: bool, top: _Steps) -> Search
     )
     inputs = NetworkInputs(knots=9 if shape.columns <= _WIDE else 0)
     steps = [("prepare", NativeColumns()), *top, *_target_means(shape, of_numbers=True), ("inputs", inputs)]
+    if shape.is_sparse:
+        steps = [("prepare", Prepare(dense=True)), ("inputs", StandardScaler())]
     epochs = (50, 50, 50, 12)[size] * (3 if has_budget else 1) / max(1, pace / 2)
     stages = Stages(Pipeline([*steps, ("model", estimator)]), round(epochs), patience=(8, 8, 6, 3)[size])
     if not has_budget:

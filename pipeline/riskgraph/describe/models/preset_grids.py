@@ -66,15 +66,15 @@ def supervised(classifies: bool, rows: int) -> dict[str, tuple[Any, dict[str, li
         "baseline": (DummyRegressor(), {}),
         "linear": (Ridge(), {"alpha": [100_000, 10_000, 1000, 100, 10, 1, 0.1, 0.001]}),
         "neighbours": (KNeighborsRegressor(), neighbours),
-        "svm": (_with_scaled_target(SVR()), penalties),
+        "svm": (with_scaled_target(SVR()), penalties),
         "tree": (DecisionTreeRegressor(), leaves),
         "forest": (RandomForestRegressor(max_features=1 / 3), leaf_sizes),
         "boosting": (HistGradientBoostingRegressor(**boosting), rounds),
-        "mlp": (_with_scaled_target(MLPRegressor(hidden_layer_sizes=(64,), max_iter=300)), decay),
+        "mlp": (with_scaled_target(MLPRegressor(hidden_layer_sizes=(64,), max_iter=300)), decay),
     }
 
 
-def _with_scaled_target(regressor: Any) -> TransformedTargetRegressor:
+def with_scaled_target(regressor: Any) -> TransformedTargetRegressor:
     return TransformedTargetRegressor(regressor, transformer=StandardScaler())
 
 

@@ -10,8 +10,9 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.data.source import FeatureSource
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import CLASSES, DENSITY, SURVIVAL
+from riskgraph.describe.data.targets import CLASSES, DENSITY
 from riskgraph.describe.models.anatomy import task_of
+from riskgraph.describe.models.kind_models import models_of
 from riskgraph.describe.models.search import Search
 from riskgraph.describe.models.stages import BOOSTER_ROUNDS, Stages, patience_for
 from riskgraph.describe.models.trial_function import TrialFunction
@@ -87,26 +88,19 @@ def preset(
     suitable = SUPERVISED if kind.has_target else DENSITIES
     if name not in suitable:
         raise refuse(argument, f"a preset for {kind.name}", name, f"Use {listed(suitable)}.")
+    models = models_of(kind)
     # These import much of scikit-learn.
     if name in BOOSTER_ROUNDS:
         from riskgraph.describe.models.booster_presets import booster_search
 
-        return booster_search(argument, name, kind is CLASSES, len(table), has_budget)
-    from riskgraph.describe.models.preset_grids import densities, grid_search, supervised
+        return booster_search(
+            argument, name, kind.single is CLASSES, len(table), has_budget, models.wrap_booster
+        )
+    from riskgraph.describe.models.preset_grids import grid_search
 
-    if kind is SURVIVAL:
-        from riskgraph.describe.models.survival_presets import of_survival
-
-        estimator, grid = of_survival(len(table))[name]
-    elif table.truth.targets is not None:
-        from riskgraph.describe.models.several_presets import of_several
-
-        estimator, grid = of_several(kind.single is CLASSES, len(table))[name]
-    elif kind.has_target:
-        estimator, grid = supervised(kind is CLASSES, len(table))[name]
-    else:
+    if not kind.has_target:
         _check_numbers(source)
-        estimator, grid = densities()[name]
+    estimator, grid = models.preset(argument, name, table)
     for key in grid.keys() & {"n_neighbors", "n_components"}:  # each needs a training row
         most = fewest_rows() if fewest_rows else len(table)
         grid[key] = [value for value in grid[key] if value <= most]

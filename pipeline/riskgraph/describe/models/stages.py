@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from riskgraph.describe.models.anatomy import is_multi_output
 from riskgraph.describe.models.boosters import library_of, set_by_any_name, value_of
 from riskgraph.describe.models.search import Grid, Params, Search, Simplest
 from riskgraph.errors import check_choice, check_count, is_whole, refuse
@@ -154,7 +155,7 @@ class Stages(Search):
 
     def ends_training(self, name: str) -> bool:
         return name.rpartition("__")[2] in (
-            self.parameter,
+            self.parameter.rpartition("__")[2],
             *OWN_STOPPING,
             *LIGHTGBM_ROUNDS,
             "n_estimators",
@@ -181,6 +182,11 @@ def _iterated(estimator: Any, iterations: int | None) -> tuple[Any, str, int]:
             return estimator, "epochs" if isinstance(layer, Epochs) else "stage", _DEFAULT_ITERATIONS
     estimator = copy.deepcopy(estimator)
     learner = innermost(estimator)
+    if is_multi_output(learner):  # each target's learner stops at the same iteration
+        inner, size, own = _iterated(learner.estimator, iterations)
+        if not any(isinstance(layer, Iterate) for _, layer in layers(inner)):
+            learner.set_params(estimator=inner)
+            return estimator, f"estimator__{list(layers(inner))[-1][0]}{size}", own
     settings = learner.get_params(deep=False) if hasattr(learner, "get_params") else {}
     package = type(learner).__module__.partition(".")[0]
     _stop_own_stopping(learner, settings, package)

@@ -7,12 +7,17 @@ import numpy as np
 from riskgraph.describe.data.table import Table
 
 _SAMPLE = 1000
+# Up to the first, each target gets every booster. Beyond the second, a fit for each takes too long.
+FEW_TARGETS, MANY_TARGETS = 4, 20
+# Between those, and under a budget up to so many targets, each gets one booster if all their bins are so few.
+_MOST_BOOSTED, _MOST_BOOSTED_CELLS = 64, 50_000_000
 
 
 class Shape(NamedTuple):
     """What of a table decides the portfolio. Boosters see `columns` values in a row.
 
-    `classes` is 0 for numbers. Rows are `in_runs` if neighbours may share a group or a time.
+    `classes` is 0 for numbers, and 2 for labels. Rows are `in_runs` if neighbours may share a group
+    or a time.
     """
 
     rows: int
@@ -24,11 +29,22 @@ class Shape(NamedTuple):
     in_runs: bool
     is_weighted: bool
     has_weightless_rows: bool
+    targets: int = 1
 
     @property
     def trees(self) -> int:
-        """In a round of boosting."""
+        """In a round of one target's boosting."""
         return self.classes if self.classes > 2 else 1
+
+    def suits_boosting(self, has_budget: bool = False) -> bool:
+        """Whether there is time and memory for a booster of each target."""
+        most = _MOST_BOOSTED if has_budget else MANY_TARGETS
+        cells = self.targets * max(self.rows, 1000) * (self.columns + 25)
+        return self.targets <= FEW_TARGETS or (self.targets <= most and cells <= _MOST_BOOSTED_CELLS)
+
+
+def count_targets(table: Table) -> int:
+    return 1 if table.truth.targets is None else table.truth.width
 
 
 def shape_of(table: Table) -> Shape:
@@ -52,11 +68,12 @@ def shape_of(table: Table) -> Shape:
     return Shape(
         rows,
         columns,
-        table.truth.class_count,
+        table.truth.of_target(0).class_count,
         has_categories,
         has_many,
         is_sparse,
         in_runs,
         weights is not None,
         weights is not None and not weights.all(),
+        count_targets(table),
     )

@@ -11,11 +11,9 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.answers import AnswerReader
-from riskgraph.compute.fitting.curves.catboost_snapshots import CatBoostTraining
-from riskgraph.compute.fitting.curves.learners import EnsembleTraining, EpochsTraining, StagedTraining
-from riskgraph.compute.fitting.curves.lightgbm_booster import LightGBMTraining
+from riskgraph.compute.fitting.curves.learners import EpochsTraining, StagedTraining
+from riskgraph.compute.fitting.curves.per_target import OF_ENSEMBLES, PerTargetTraining
 from riskgraph.compute.fitting.curves.training import Start, Training
-from riskgraph.compute.fitting.curves.xgboost_booster import XGBoostTraining
 from riskgraph.compute.fitting.fits import fit_arguments, fit_plainly, labels_to_fit, packed, path_error
 from riskgraph.compute.fitting.footprint import Footprint, InTurn, footprint_of
 from riskgraph.compute.fitting.paths import runs_own_code
@@ -36,14 +34,7 @@ from riskgraph.describe.models.shared_path import Answers
 from riskgraph.describe.models.stages import count_to_stop
 
 # The first that accepts a fit makes it.
-TRAININGS: tuple[type[Training], ...] = (
-    LightGBMTraining,
-    XGBoostTraining,
-    CatBoostTraining,
-    EnsembleTraining,
-    EpochsTraining,
-    StagedTraining,
-)
+TRAININGS: tuple[type[Training], ...] = (PerTargetTraining, *OF_ENSEMBLES, EpochsTraining, StagedTraining)
 # Steps are scored together, up to so many and so many predictions.
 _STEPS_AT_ONCE, _CELLS_AT_ONCE = 32, 1_000_000
 
@@ -162,6 +153,8 @@ class Curve:
     def _read(self, by_step: tuple[Any, ...], rows: int) -> Outputs:
         """Several steps are read as one long test set, since reading costs about as much as a round."""
         joined = by_step[0]
+        if isinstance(joined.get("predict_proba"), list):  # an array for each of several labels
+            return Outputs.join([self._reader.outputs(each, rows) for each in by_step], axis=0)
         if len(by_step) > 1:
             joined = {name: np.concatenate([each[name] for each in by_step]) for name in joined}
         outputs = self._reader.outputs(joined, rows * len(by_step))

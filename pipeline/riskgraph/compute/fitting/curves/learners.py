@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.curves.training import Start, Training
 from riskgraph.compute.fitting.paths.ensemble import EnsemblePath
@@ -84,9 +83,9 @@ class EnsembleTraining(Training):
 
     @staticmethod
     def accepts(start: Start) -> bool:
-        has_one_class = is_classifier(start.estimator) and len(start.classes) < 2
-        is_plain = start.arguments.keys() <= {"sample_weight"} and not has_one_class
-        return isinstance(start.path, EnsemblePath) and is_plain
+        if not isinstance(start.path, EnsemblePath) or start.arguments.keys() - {"sample_weight"}:
+            return False
+        return start.path.takes(start.estimator, start.y, start.arguments.get("sample_weight"))
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)

@@ -96,7 +96,7 @@ class LightGBMTraining(Training):
         self._classes = start.classes if is_classifier(start.estimator) else None
         self._unbinned: _Unbinned = start.once("unbinned", lambda: _unbinned(start))
         params = native_params(start.estimator, self._classes)
-        binning = repr([start.estimator.class_weight, of_binning(params)])
+        binning = repr([start.target, start.estimator.class_weight, of_binning(params)])
         train, self._tests = start.once(binning, lambda: self._binned(start, params))
         self._booster: Any = lightgbm.Booster(params, train)
         for number, test in enumerate(self._tests):

@@ -24,7 +24,8 @@ class Start:
     `X`, `y` and `tests` must not be changed, and the rows may be `Uncut`. `classes` are those in `y`, if it
     has any. `arguments` are those of its `fit`. `needs` is the output that the loss reads. `may_stop` is
     False if every step will be asked for. `once(key, compute)` gives a value that all fits on these very
-    rows, with these arguments, share. It counts as held for as long as any of them is paused.
+    rows, with these arguments, share. It counts as held for as long as any of them is paused. Of
+    several targets, `y` may be only one, which `target` tells from the others.
     """
 
     estimator: Any
@@ -38,6 +39,7 @@ class Start:
     needs: str
     may_stop: bool
     once: Callable[[Hashable, Callable[[], Shared]], Any]
+    target: Hashable = None
 
 
 class Training(ABC):

@@ -34,7 +34,7 @@ class XGBoostTraining(Training):
             return False
         if not is_classifier(start.estimator):
             return True
-        classes = len(start.classes)
+        classes = len(start.classes if start.y.ndim == 1 else np.unique(start.y))
         objectives = ("binary:logistic",) if classes == 2 else ("binary:logistic", "multi:softprob")
         return classes > 1 and is_one_of(settings["objective"], *objectives)
 
@@ -43,19 +43,21 @@ class XGBoostTraining(Training):
 
         self._steps, self._verbosity = start.steps, start.estimator.verbosity
         estimator, params = start.estimator, start.estimator.get_xgb_params()
-        self._classifies = is_classifier(estimator)
+        self._read = (
+            _of_numbers if not is_classifier(estimator) else _of_labels if start.y.ndim > 1 else _of_classes
+        )
         self._options = {name: getattr(estimator, name) for name in _OF_MATRIX} | {
             "nthread": estimator.n_jobs
         }
-        if self._classifies and (classes := len(start.classes)) > 2:
+        if is_classifier(estimator) and (classes := len(start.classes)) > 2:
             params |= {"objective": "multi:softprob", "num_class": classes}
-        # All the boosters of a thread draw from one generator, which this setting seeds anew in each round.
-        draws = any(params.get(name) not in (None, 1) for name in _SHARES_DRAWN)
-        self.can_go_on = not draws or params.get("seed_per_iteration") in (True, "true")
-        binning = repr(["xgboost", *(getattr(estimator, name) for name in ("max_bin", *_OF_MATRIX))])
+        self.can_go_on = may_pause(estimator)
+        binning = repr(
+            ["xgboost", start.target, *(getattr(estimator, name) for name in ("max_bin", *_OF_MATRIX))]
+        )
         self._train, self._tests = start.once(binning, lambda: self._matrices(start))
         self._booster = xgboost.Booster(params, [self._train, *self._tests])
-        trees = params.get("num_class", 1)
+        trees = params.get("num_class", 1) * start.y[0].size
         nodes = 2 ** min(params.get("max_depth") or 6, 12)
         histograms = 16 * nodes * self._train.num_col() * (estimator.max_bin or 256)
         self.size = MODEL_BYTES + (24 + 16 * trees) * len(start.y) + histograms
@@ -76,20 +78,17 @@ class XGBoostTraining(Training):
         """The booster keeps its latest predictions for each test set, and adds only the newer trees."""
         predict, rounds = self._booster.predict, (0, step)
         return [
-            _answers(predict(each, iteration_range=rounds, validate_features=False), self._classifies)
-            for each in self._tests
+            self._read(predict(each, iteration_range=rounds, validate_features=False)) for each in self._tests
         ]
 
     def model(self) -> Shared:
         import xgboost
 
-        booster, options, classifies = self._booster.copy(), self._options, self._classifies
+        booster, options, read = self._booster.copy(), self._options, self._read
 
         def answers(step: int, test: Any) -> Answers:
             rows = xgboost.DMatrix(test, **options)
-            return _answers(
-                booster.predict(rows, iteration_range=(0, step), validate_features=False), classifies
-            )
+            return read(booster.predict(rows, iteration_range=(0, step), validate_features=False))
 
         return Shared(answers, 2 * len(booster.save_raw()))
 
@@ -108,14 +107,28 @@ class XGBoostTraining(Training):
         del X
         # The quantile objective checks the labels' shape on every matrix that the booster holds.
         tests = [
-            xgboost.DMatrix(test, np.zeros(count_rows(test)), **options) for test in map(to_read, start.tests)
+            xgboost.DMatrix(test, np.zeros((count_rows(test), *start.y.shape[1:])), **options)
+            for test in map(to_read, start.tests)
         ]
         size = each_value * train.num_nonmissing() + 8 * sum(test.num_nonmissing() for test in tests)
         return Shared((train, tests), size + 16 * sum(each.num_row() for each in (train, *tests)))
 
 
-def _answers(values: np.ndarray, classifies: bool) -> Answers:
-    if not classifies:
-        return {"predict": values}
+def may_pause(estimator: Any) -> bool:
+    """All the boosters of a thread draw from one generator, which a setting seeds anew in each round."""
+    params = estimator.get_xgb_params()
+    draws = any(params.get(name) not in (None, 1) for name in _SHARES_DRAWN)
+    return not draws or params.get("seed_per_iteration") in (True, "true")
+
+
+def _of_numbers(values: np.ndarray) -> Answers:
+    return {"predict": values}
+
+
+def _of_labels(values: np.ndarray) -> Answers:
+    return {"predict": values > 0.5, "predict_proba": values}
+
+
+def _of_classes(values: np.ndarray) -> Answers:
     probabilities = values if values.ndim == 2 else np.column_stack([1 - values, values])
     return {"predict": probabilities.argmax(axis=1), "predict_proba": probabilities}

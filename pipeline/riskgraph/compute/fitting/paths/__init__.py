@@ -6,21 +6,26 @@ from riskgraph.compute.fitting.paths.ensemble import AdaBoostPath, GradientBoost
 from riskgraph.compute.fitting.paths.iterates import EpochsPath, StagedPath
 from riskgraph.compute.fitting.paths.naive_bayes import GaussianNBPath
 from riskgraph.compute.fitting.paths.neighbours import NeighboursPath
+from riskgraph.compute.fitting.paths.per_target import PerTargetPath
 from riskgraph.compute.fitting.paths.ridge import RidgePath
 from riskgraph.compute.fitting.paths.svm import SVMPath
 from riskgraph.compute.fitting.paths.trees import ForestPath, TreePath
 from riskgraph.describe.models.shared_path import SharedPath
 
-BUILT_IN_PATHS: tuple[SharedPath, ...] = (
-    RidgePath(),
-    ElasticNetPath(),
-    NeighboursPath(),
+_BOOSTING = (
     GradientBoostingPath(),
     HistogramBoostingPath(),
     AdaBoostPath(),
     LightGBMPath(),
     XGBoostPath(),
     CatBoostPath(),
+)
+BUILT_IN_PATHS: tuple[SharedPath, ...] = (
+    RidgePath(),
+    ElasticNetPath(),
+    NeighboursPath(),
+    *_BOOSTING,
+    *map(PerTargetPath, _BOOSTING),
     ForestPath(),
     TreePath(),
     SVMPath(),

@@ -1,5 +1,6 @@
 """All sizes of LightGBM, XGBoost and the CatBoost preset from the longest fit."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -125,6 +126,12 @@ def _classify(estimator: Any, test: Any, iterations: int) -> Answers:
 
 
 class XGBoostPath(EnsemblePath):
+    takes_several_targets = True
+
+    def takes(self, estimator: Any, y: Any, weights: np.ndarray | None) -> bool:
+        """One of several labels may be constant."""
+        return super().takes(estimator, np.ravel(y) if np.shape(y)[1:] > (1,) else y, weights)
+
     def accepts(self, estimator: Any) -> bool:
         if not is_exactly(estimator, "xgboost", "XGBClassifier", "XGBRegressor"):
             return False
@@ -136,6 +143,7 @@ class XGBoostPath(EnsemblePath):
         )
 
     def answer(self, fitted: Any, sizes: Sequence[int], test: Any) -> Iterator[Answers]:
+        is_usual = is_classifier(fitted) and _has_usual_objective(fitted)
         for size in sizes:
             rounds = (0, size)
             if not is_classifier(fitted):
@@ -143,11 +151,18 @@ class XGBoostPath(EnsemblePath):
                 continue
             probabilities = fitted.predict_proba(test, iteration_range=rounds)
             # With the usual objectives, the labels need no second pass through the trees.
-            if fitted.objective == ("binary:logistic" if fitted.n_classes_ == 2 else "multi:softprob"):
+            if is_usual:
                 labels = probabilities.argmax(axis=1)
             else:
                 labels = fitted.predict(test, iteration_range=rounds)
             yield {"predict": labels, "predict_proba": probabilities}
+
+
+def _has_usual_objective(fitted: Any) -> bool:
+    """Whether it has one target, whose label is the likeliest class."""
+    targets = json.loads(fitted.get_booster().save_config())["learner"]["learner_model_param"]["num_target"]
+    usual = "binary:logistic" if fitted.n_classes_ == 2 else "multi:softprob"
+    return int(targets) == 1 and fitted.objective == usual
 
 
 class CatBoostPath(EnsemblePath):

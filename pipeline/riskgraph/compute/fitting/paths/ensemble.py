@@ -30,6 +30,10 @@ class EnsemblePath(SharedPath):
     def answer(self, fitted: Any, sizes: Sequence[int], test: Any) -> Iterable[Answers]:
         """The answers at each of `sizes`, which are distinct and ascending."""
 
+    def takes(self, estimator: Any, y: Any, weights: np.ndarray | None) -> bool:
+        """Whether it can answer for this target."""
+        return is_plain_target(estimator, y, self.takes_several_targets)
+
     def fit(self, estimator: Any, X: Any, y: Any, weights: np.ndarray | None) -> Any:
         """Whatever `answer` needs of the largest fit."""
         return estimator.fit(X, y, sample_weight=weights)
@@ -44,7 +48,7 @@ class EnsemblePath(SharedPath):
         weights: np.ndarray | None,
     ) -> list[list[Answers] | None]:
         sizes = sorted({int(value) for value in values if is_count(value)})
-        if not sizes or not is_plain_target(estimator, y):
+        if not sizes or not self.takes(estimator, y, weights):
             return [None] * len(values)
         estimator.set_params(**{self.parameter: sizes[-1]})
         # Trees sort sparse indices in place, and a user's inner estimator may write anywhere.
@@ -56,10 +60,11 @@ class EnsemblePath(SharedPath):
         return [[by_size[value] for by_size in by_test] if is_count(value) else None for value in values]
 
 
-def is_plain_target(estimator: Any, y: Any) -> bool:
-    """One column, and for a classifier several classes."""
+def is_plain_target(estimator: Any, y: Any, may_be_several: bool = False) -> bool:
+    """One column, or if it `may_be_several` a matrix; and for a classifier, several classes in each."""
     labels = np.asarray(y)
-    return labels.ndim == 1 and not (is_classifier(estimator) and (labels == labels[0]).all())
+    has_shape = labels.ndim == 1 or (may_be_several and labels.shape[1] > 1)
+    return has_shape and not (is_classifier(estimator) and (labels == labels[0]).all(axis=0).any())
 
 
 def at_sizes(stages: Iterable[np.ndarray], sizes: Iterable[int]) -> Iterator[np.ndarray]:

@@ -11,6 +11,7 @@ from riskgraph.compute.fitting.paths.ensemble import at_sizes
 from riskgraph.compute.fitting.uncut import to_change
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 from riskgraph.estimators.iterates import Epochs, Staged
+from riskgraph.estimators.label_columns import dense
 
 _SUPERVISED = ("predict", "predict_proba", "decision_function")
 
@@ -26,6 +27,7 @@ def _weighted(weights: np.ndarray | None) -> dict[str, np.ndarray]:
 
 class EpochsPath(SharedPath):
     parameter = "epochs"
+    takes_several_targets = True
 
     def accepts(self, estimator: Any) -> bool:
         return type(estimator) is Epochs and is_count(estimator.epochs)
@@ -43,6 +45,7 @@ class EpochsPath(SharedPath):
 
 class StagedPath(SharedPath):
     parameter = "stage"
+    takes_several_targets = True
 
     def accepts(self, estimator: Any) -> bool:
         return type(estimator) is Staged and is_count(estimator.stage)
@@ -68,11 +71,16 @@ def by_epoch(
         if epoch in epochs:
             rng_state, names = get_rng_state(), _methods(estimator, y)
             answers: list[Answers] = [
-                {name: np.array(getattr(estimator, name)(to_change(test))) for name in names}
-                for test in tests
+                {name: _kept(getattr(estimator, name)(to_change(test))) for name in names} for test in tests
             ]
             set_rng_state(rng_state)  # a plain fit predicts nothing between its epochs
             yield answers
+
+
+def _kept(answer: Any) -> Any:
+    """A copy. The probabilities of several labels may be a list of arrays, and their labels sparse."""
+    is_by_label = isinstance(answer, list) and np.ndim(answer[0]) == 2
+    return list(map(np.array, answer)) if is_by_label else np.array(dense(answer))
 
 
 def by_stage(fitted: Staged, stages: Sequence[int], tests: Sequence[Any]) -> Iterator[list[Answers]]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,9 @@ class NeighbourQuery:
         return rows_are_independent(self.fitted, self.X, self.test, self.uses_tree)
 
 
+_Answer = Callable[[NeighbourQuery, Sequence[int]], Iterator[Answers]]
+
+
 def doubtful_rows(distances: np.ndarray, targets: np.ndarray, k: int, tolerance: float) -> np.ndarray:
     """The rows where it matters which of several equally distant neighbours are among the k nearest."""
     slack = distances[:, k] * tolerance
@@ -101,6 +104,7 @@ def _is_dense_and_whole(X: Any) -> bool:
 class NeighboursPath(GridPath):
     parameter = "n_neighbors"
     other_parameters = ("weights",)
+    takes_several_targets = True
 
     def accepts(self, estimator: Any) -> bool:
         return (
@@ -123,9 +127,14 @@ class NeighboursPath(GridPath):
     ) -> Iterator[Batch]:
         targets = np.asarray(y)
         classifies = is_classifier(estimator)
-        if weights is not None or targets.ndim != 1 or not (classifies or has_exact_means(targets)):
+        if weights is not None or targets.shape[1:] == (1,) or not (classifies or has_exact_means(targets)):
             return
-        targets = np.unique(targets, return_inverse=True)[1] if classifies else targets.astype(np.float64)
+        answer: _Answer = _votes if classifies else _means
+        if targets.ndim == 2:  # a code stands for each row of targets
+            distinct, targets = np.unique(targets.astype(np.float64), axis=0, return_inverse=True)
+            answer, targets = partial(_means_of_rows, distinct), targets.ravel()
+        else:
+            targets = np.unique(targets, return_inverse=True)[1] if classifies else targets.astype(np.float64)
         # Trees and brute force round and break ties differently, so each gets its own query.
         by_search: defaultdict[bool, dict[int, tuple[str, int]]] = defaultdict(dict)
         for place, setting in enumerate(settings):
@@ -135,10 +144,8 @@ class NeighboursPath(GridPath):
         for by_tree, wanted in by_search.items():
             largest = max(k for _, k in wanted.values())
             estimator.set_params(n_neighbors=largest).fit(X, y)
-            by_test = [
-                _answers(NeighbourQuery(estimator, X, targets, test, largest, by_tree), set(wanted.values()))
-                for test in tests
-            ]
+            queries = (NeighbourQuery(estimator, X, targets, test, largest, by_tree) for test in tests)
+            by_test = [_answers(query, set(wanted.values()), answer) for query in queries]
             yield {
                 place: [answers[key] for answers in by_test]
                 for place, key in wanted.items()
@@ -146,7 +153,9 @@ class NeighboursPath(GridPath):
             }
 
 
-def _answers(query: NeighbourQuery, wanted: set[tuple[str, int]]) -> dict[tuple[str, int], Answers]:
+def _answers(
+    query: NeighbourQuery, wanted: set[tuple[str, int]], answer: _Answer
+) -> dict[tuple[str, int], Answers]:
     """By the weights and k, for those that the query can serve."""
     found: dict[tuple[str, int], Answers] = {}
     if not np.isfinite(query.distances).all():
@@ -155,7 +164,7 @@ def _answers(query: NeighbourQuery, wanted: set[tuple[str, int]]) -> dict[tuple[
     for weights in ("uniform", "distance") if query.distances.dtype == np.float64 else ("uniform",):
         if counts := sorted(k for each, k in wanted if each == weights):
             query.fitted.weights = weights
-            answers = (_votes if is_classifier(query.fitted) else _means)(query, counts)
+            answers = answer(query, counts)
             found |= {(weights, k): each for k, each in zip(counts, answers, strict=True)}
     return found
 
@@ -216,13 +225,45 @@ def _means(query: NeighbourQuery, counts: Sequence[int]) -> Iterator[Answers]:
         yield {"predict": means}
 
 
+def _means_of_rows(distinct: np.ndarray, query: NeighbourQuery, counts: Sequence[int]) -> Iterator[Answers]:
+    """For several targets, whose `distinct` rows the query has by their codes. A vote is a mean of labels."""
+    fitted = query.fitted
+
+    def by_count(distances: np.ndarray, codes: np.ndarray, counts: Sequence[int]) -> Iterator[np.ndarray]:
+        codes, says = _in_one_order(distances, codes), _says(fitted.weights, distances)
+        sums, totals = np.zeros((len(codes), distinct.shape[1])), says.cumsum(axis=1)
+        for counted, k in zip([0, *counts], counts, strict=False):
+            for neighbour in range(counted, k):
+                sums += says[:, neighbour, None] * distinct[codes[:, neighbour]]
+            yield sums / totals[:, k - 1, None]
+
+    def last_mean(test: Any) -> np.ndarray:
+        distances, neighbours = fitted.kneighbors(test)
+        return next(by_count(distances, query.y[neighbours], [fitted.n_neighbors]))
+
+    for k, means in zip(counts, by_count(query.distances, query.targets, counts), strict=True):
+        if len(doubtful := query.doubtful_rows(k)):
+            means[doubtful] = query.ask_again(last_mean, k, doubtful)
+        if not is_classifier(fitted):
+            yield {"predict": means}
+            continue
+        labels, close_votes = means > 0.5, np.flatnonzero((np.abs(means - 0.5) < SAFE_MARGIN).any(axis=1))
+        if fitted.weights == "distance" and len(close_votes):
+            labels[close_votes] = query.ask_again(fitted.predict, k, close_votes)
+        yield {"predict": labels, "predict_proba": means}
+
+
 def running_means(weights: str, distances: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    # Equally distant neighbours are summed in one order, so that rounding does not depend on the largest k.
+    says = _says(weights, distances)
+    return (says * _in_one_order(distances, targets)).cumsum(axis=1) / says.cumsum(axis=1)
+
+
+def _in_one_order(distances: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Sorts equally distant neighbours, so that the rounding of a sum does not depend on the largest k."""
     tied = np.flatnonzero((distances[:, 1:] == distances[:, :-1]).any(axis=1))
     ordered = targets.copy()
     ordered[tied] = np.take_along_axis(targets[tied], np.lexsort((targets[tied], distances[tied])), axis=1)
-    says = _says(weights, distances)
-    return (says * ordered).cumsum(axis=1) / says.cumsum(axis=1)
+    return ordered
 
 
 def _says(weights: str, distances: np.ndarray) -> np.ndarray:

@@ -72,18 +72,21 @@ def _own(X: Any) -> Any:
 
 
 def _answers(fitted: Any, values: np.ndarray) -> Answers:
+    if is_classifier(fitted) and fitted.n_outputs_ > 1:  # the values are shaped (label, row, class)
+        return {"predict": values.argmax(axis=-1).T, "predict_proba": values[..., 1].T}
     if is_classifier(fitted):
         return {"predict": winning_labels(fitted.classes_, values), "predict_proba": values}
     return {"predict": values}
 
 
-def _method(fitted: Any) -> str:
-    return "predict_proba" if is_classifier(fitted) else "predict"
+def _values(tree: Any, rows: Any) -> np.ndarray:
+    return np.asarray((tree.predict_proba if is_classifier(tree) else tree.predict)(rows))
 
 
 class TreePath(GridPath):
     parameter = "max_depth"
     other_parameters = LIMITS
+    takes_several_targets = True
 
     def accepts(self, estimator: Any) -> bool:
         return is_exactly(estimator, "sklearn.tree", *TREES)
@@ -97,7 +100,7 @@ class TreePath(GridPath):
         tests: Sequence[Any],
         weights: np.ndarray | None,
     ) -> Iterator[Batch]:
-        if not is_plain_target(estimator, y):
+        if not is_plain_target(estimator, y, may_be_several=True):
             return
         tree: Any = None
         X, grown, answers = _own(X), None, list[Answers]()
@@ -106,7 +109,7 @@ class TreePath(GridPath):
                 return
             if not is_the_same(tree, grown, limits):
                 tree = deepcopy(estimator).set_params(**settings[places[0]]).fit(X, y, sample_weight=weights)
-                answers = [_answers(tree, getattr(tree, _method(tree))(_own(test))) for test in tests]
+                answers = [_answers(tree, _values(tree, _own(test))) for test in tests]
             grown = limits
             yield dict.fromkeys(places, answers)
 
@@ -115,6 +118,7 @@ class ForestPath(GridPath, EnsemblePath):
     """All sizes of a forest, predicting each tree once. Other limits grow only the trees that they change."""
 
     other_parameters = LIMITS
+    takes_several_targets = True
 
     def accepts(self, estimator: Any) -> bool:
         # A user's out-of-bag score might fail for the small sizes only.
@@ -133,7 +137,7 @@ class ForestPath(GridPath, EnsemblePath):
         tests: Sequence[Any],
         weights: np.ndarray | None,
     ) -> Iterator[Batch]:
-        if not is_plain_target(estimator, y):
+        if not is_plain_target(estimator, y, may_be_several=True):
             return
         valid = {place: each for place, each in enumerate(settings) if is_count(each[self.parameter])}
         forest, X, tests = None, _own(X), list(map(_own, tests))
@@ -202,11 +206,12 @@ def _as_singles(forest: Any, X: Any, form: str) -> Any:
 
 
 def _running_totals(forest: Any, test: Any) -> Iterator[np.ndarray]:
-    rows, method = _as_singles(forest, test, "csr"), _method(forest)
+    rows = _as_singles(forest, test, "csr")
     first, *others = forest.estimators_
+    method = "predict_proba" if is_classifier(forest) else "predict"
     # The first tree checks the rows for all, since it knows whether missing values are allowed.
-    total = getattr(first, method)(rows).copy()
+    total = _values(first, rows).copy()
     yield total
     for tree in others:
-        total += getattr(tree, method)(rows, check_input=False)
+        total += np.asarray(getattr(tree, method)(rows, check_input=False))
         yield total
