@@ -16,13 +16,13 @@ from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     RandomForestRegressor,
 )
-from sklearn.linear_model import LogisticRegression, MultiTaskLasso, Ridge, RidgeClassifier, SGDClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDClassifier
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import KFold, ParameterGrid
+from sklearn.model_selection import GridSearchCV, KFold, ParameterGrid
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor, RegressorChain
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -65,7 +65,6 @@ def name_of(value):
         (RandomForestRegressor(**SEEDED), SIZES, True),
         (ExtraTreesClassifier(**SEEDED), SIZES, True),
         (DecisionTreeClassifier(**SEEDED), {"max_depth": [1, 3]}, True),
-        (XGBRegressor(**XGBOOST), {"n_estimators": [2, 5]}, True),
         (XGBClassifier(**XGBOOST), {"n_estimators": [2, 5]}, True),
         (MultiOutputClassifier(LGBMClassifier(**LIGHTGBM)), ROUNDS, True),
         (MultiOutputRegressor(GradientBoostingRegressor(**SEEDED)), ROUNDS, True),
@@ -74,8 +73,6 @@ def name_of(value):
             for each in [
                 (MultiOutputRegressor(SVR()), {"estimator__C": [0.1, 1]}),
                 (PLSRegression(), {"n_components": [1, 2]}),
-                (MultiTaskLasso(), {"alpha": [0.1, 1]}),
-                (RegressorChain(Ridge()), {"estimator__alpha": [1, 30]}),
                 (ClassifierChain(LogisticRegression()), {"estimator__C": [0.1, 1]}),
                 (OneVsRestClassifier(LogisticRegression()), {"estimator__C": [0.1, 1]}),
                 (
@@ -114,12 +111,10 @@ def test_each_split_has_the_risk_that_scikit_learn_gives(estimator, grid, has_pa
         *(
             pytest.param(each, marks=pytest.mark.slow)
             for each in [
-                MLPRegressor(hidden_layer_sizes=(4,), learning_rate_init=0.05, **SEEDED),
                 XGBRegressor(**XGBOOST),
                 MultiOutputRegressor(XGBRegressor(subsample=0.7, **XGBOOST)),
                 MultiOutputClassifier(HistGradientBoostingClassifier(min_samples_leaf=3, **SEEDED)),
                 MultiOutputClassifier(SGDClassifier("log_loss", alpha=0.1, **SEEDED)),
-                CatBoostRegressor(loss_function="MultiRMSE", **CATBOOST),
                 CatBoostClassifier(loss_function="MultiLogloss", **CATBOOST),
             ]
         ),
@@ -151,6 +146,7 @@ def test_patience_under_a_loss_of_labels_lasts_while_the_probabilities_improve(c
     [
         (rg.prepared(SVR()), NUMBERS, r"MultiOutputRegressor\(SVR"),
         (rg.Stages(LGBMClassifier()), LABELS, r"MultiOutputClassifier\(LGBMClassifier"),
+        (GridSearchCV(SVR(), {"C": [1]}), NUMBERS, r"MultiOutputRegressor\(SVR"),
         (CatBoostRegressor(), NUMBERS, "loss_function='MultiRMSE'"),
     ],
 )

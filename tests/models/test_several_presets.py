@@ -95,6 +95,15 @@ def test_a_boosting_preset_stops_early_as_plain_fits_would(name, client):
         assert shared.fits["by_path"].any()
 
 
+def test_boosters_too_many_to_hold_together_are_fitted_in_turn(client, monkeypatch):
+    data, stages = rg.Data(X, np.tile(LABELS, 2)), rg.Stages("lightgbm", 6, every=3, patience=6)
+    in_step = rg.evaluate(data, stages, select=rg.Holdout(0.5), loss="log", client=client)
+    monkeypatch.setattr("riskgraph.compute.fitting.curves.per_target.most_bytes", lambda: 0)
+    in_turn = rg.evaluate(data, stages, select=rg.Holdout(0.5), loss="log", client=client)
+    np.testing.assert_allclose(in_turn.selection_risk, in_step.selection_risk)
+    assert in_turn.fits["by_path"].any()
+
+
 @pytest.mark.parametrize("loss", ["f1_micro", "f1_macro", "f1_samples", "jaccard_weighted", "accuracy"])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 def test_the_baseline_has_the_best_constant_labels(loss, client):
@@ -128,7 +137,7 @@ def test_presets_aim_at_each_targets_quantile(loss, client):
 def test_the_portfolio_and_its_blend_can_be_exported(are_labels, client, tmp_path):
     frame = pd.DataFrame(X, columns=list("abc")).assign(town=[f"t{row % 40}" for row in range(ROWS)])
     y = np.tile(LABELS if are_labels else NUMBERS, 2)
-    run = rg.evaluate(rg.Data(frame, y), select=rg.Holdout(), refit="all", client=client)
+    run = rg.evaluate(rg.Data(frame, y), select=rg.Holdout(refit=False), refit="all", client=client)
     assert (run.fits["status"] == "computed").all()
     exported = pickle.loads(run.export_model(tmp_path / "model.pkl", model="blend").read_bytes())
     np.testing.assert_allclose(exported.predict(frame), run.load_model("blend").predict(frame))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from riskgraph.describe.data.targets import CLASSES, TargetKind
@@ -11,8 +12,9 @@ from riskgraph.errors import refuse
 from riskgraph.estimators.layers import innermost, is_search, layers, transforms_target
 from riskgraph.estimators.per_target import PerTarget
 
-# Their tags deny it, yet they take a matrix, or do if the estimators inside them do.
-_UNTAGGED = ("MLPRegressor", "BaggingRegressor", "StackingClassifier", "RFE", "RFECV", "FrozenEstimator")
+# Their tags deny it, yet the first take a matrix, and the others do if their `estimator` does.
+_UNTAGGED = ("MLPRegressor", "StackingClassifier", "FrozenEstimator")
+_HOLDERS = ("BaggingRegressor", "RFE", "RFECV")
 _CATBOOST_LOSSES = ("MultiRMSE", "MultiLogloss", "MultiCrossEntropy")
 
 
@@ -35,6 +37,10 @@ def check_takes_matrix(argument: str, estimator: Any, kind: TargetKind) -> None:
         return
     learner, classifies = innermost(estimator), kind.single is CLASSES
     package, name = type(learner).__module__.partition(".")[0], type(learner).__name__
+    if package == "sklearn" and (is_search(learner) or name in _HOLDERS):
+        if not isinstance(learner.estimator, Pipeline):  # whose last step a search may replace
+            check_takes_matrix(argument, learner.estimator, kind)
+        return
     wrapper = f"MultiOutput{'Classifier' if classifies else 'Regressor'}"
     way_out = (
         f"Pass sklearn.multioutput.{wrapper}({name}(...)), and in a grid write estimator__ before a name."
@@ -50,7 +56,7 @@ def check_takes_matrix(argument: str, estimator: Any, kind: TargetKind) -> None:
 
 
 def _sklearn_takes_matrix(learner: Any) -> bool:
-    if is_search(learner) or type(learner).__name__ in _UNTAGGED:
+    if type(learner).__name__ in _UNTAGGED:
         return True
     tags = get_tags(learner)
     return bool(tags.target_tags.multi_output or (tags.classifier_tags and tags.classifier_tags.multi_label))

@@ -105,8 +105,8 @@ def _linear(shape: Shape, has_budget: bool) -> Search:
         estimator.set_params(tol=1e-3 / shape.trees**0.5)
     if shape.classes and shape.targets > 1:
         estimator = LogisticLabels() if shape.targets > FEW_TARGETS else PerTarget(estimator)
-    if shape.classes and shape.targets > MANY_TARGETS and not (has_budget or is_large):
-        grid = {"C": [1, 30] if shape.is_sparse else [0.03, 1]}
+        if shape.is_sparse:  # a label's few rows, with their small values, need a weak penalty
+            grid = {"C": [10] if is_large and not has_budget else [1, 30, 1000]}
     prepare = SparseColumns() if shape.classes and is_large else Prepare()
     pipeline = Pipeline([("prepare", prepare), ("model", estimator)])
     return grid_search(pipeline, grid, has_budget)
@@ -133,10 +133,12 @@ def _trees(shape: Shape, pace: float) -> dict[str, Params]:
         # Where their inputs differ, two of one size differ enough.
         trees = {"_deep": deep} | trees | ({"": deep} if shape.has_many_categories else {})
     # These take the most rounds, and add the least.
-    if shape.rows >= _LARGE and (pace > 1 or _has_many_outputs(shape)):
+    if shape.targets > MANY_TARGETS or (shape.rows >= _LARGE and (pace > 1 or _has_many_outputs(shape))):
         del trees["_extra"]
-    if _has_many_outputs(shape):
+    if shape.classes > 4:
         trees[""]["min_child_samples"] = 20
+    elif shape.classes and shape.targets > FEW_TARGETS:  # some are rare, and need small leaves of their own
+        trees[""] |= {"num_leaves": 15, "path_smooth": 0, "min_child_samples": 3, "reg_lambda": 1}
     if _has_many_outputs(shape) or _suits_top_columns(shape):
         del trees["_shallow"]
     return trees

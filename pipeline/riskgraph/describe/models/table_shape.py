@@ -9,7 +9,8 @@ from riskgraph.describe.data.table import Table
 _SAMPLE = 1000
 # Up to the first, each target gets every booster. Beyond the second, a fit for each takes too long.
 FEW_TARGETS, MANY_TARGETS = 4, 20
-# Between those, and under a budget up to so many targets, each gets one booster if all their bins are so few.
+# Between those, each gets boosters if all their bins are so few. So do up to so many targets under a
+# budget, or on sparse rows, of which a network makes little.
 _MOST_BOOSTED, _MOST_BOOSTED_CELLS = 64, 50_000_000
 
 
@@ -38,7 +39,7 @@ class Shape(NamedTuple):
 
     def suits_boosting(self, has_budget: bool = False) -> bool:
         """Whether there is time and memory for a booster of each target."""
-        most = _MOST_BOOSTED if has_budget else MANY_TARGETS
+        most = _MOST_BOOSTED if has_budget or self.is_sparse else MANY_TARGETS
         cells = self.targets * max(self.rows, 1000) * (self.columns + 25)
         return self.targets <= FEW_TARGETS or (self.targets <= most and cells <= _MOST_BOOSTED_CELLS)
 

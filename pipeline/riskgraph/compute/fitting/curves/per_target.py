@@ -10,11 +10,13 @@ from sklearn.base import clone, is_classifier
 from riskgraph.compute.fitting.curves.catboost_snapshots import CatBoostTraining
 from riskgraph.compute.fitting.curves.learners import EnsembleTraining
 from riskgraph.compute.fitting.curves.lightgbm_booster import LightGBMTraining
-from riskgraph.compute.fitting.curves.training import Start, Training
+from riskgraph.compute.fitting.curves.training import MODEL_BYTES, Start, Training
 from riskgraph.compute.fitting.curves.xgboost_booster import XGBoostTraining, may_pause
 from riskgraph.compute.fitting.paths.per_target import PerTargetPath
-from riskgraph.compute.fitting.paused import Shared
+from riskgraph.compute.fitting.paused import Shared, most_bytes
+from riskgraph.compute.fitting.uncut import bytes_of
 from riskgraph.describe.models.shared_path import Answers
+from riskgraph.describe.models.table_shape import FEW_TARGETS
 from riskgraph.estimators.per_target import TargetColumns
 
 OF_ENSEMBLES: tuple[type[Training], ...] = (
@@ -56,6 +58,10 @@ class PerTargetTraining(Training):
         if not isinstance(start.path, PerTargetPath) or not start.path.takes(
             start.estimator, start.y, weights
         ):
+            return False
+        # Those that would not fit in memory together are fitted in turn, to ever larger sizes.
+        held = start.y.shape[1] * (2 * MODEL_BYTES + bytes_of(start.X) // 4)
+        if start.y.shape[1] > FEW_TARGETS and held > most_bytes():
             return False
         kind = _kind(first := next(_starts(start)))
         return kind is not None and (kind is not XGBoostTraining or may_pause(first.estimator))
