@@ -82,7 +82,7 @@ class Stages(Search):
     estimator : estimator or str
         One with `staged_predict` or `partial_fit`, one of LightGBM or XGBoost, a pipeline that ends in
         one of those, or the preset "boosting", "lightgbm", "xgboost" or "catboost". Its own early stopping
-        must be off.
+        must be off. Inside `MultiOutputRegressor` or `MultiOutputClassifier`, all targets stop together.
     iterations : int, optional
         The most to try. By default the estimator's own number of rounds, or 100 epochs. It is 200 for
         "boosting", and 1,000 for the other presets.
