@@ -86,11 +86,19 @@ class Epochs(Iterate):
         """Fits, pausing after each epoch."""
         self.estimator_ = clone(self.estimator, safe=False)
         if "classes" in inspect.signature(self.estimator_.partial_fit).parameters:
-            arguments["classes"] = np.unique(y)
+            arguments["classes"] = _classes(self.estimator_, y)
         targets = () if y is None else (y,)
         for epoch in range(1, self.epochs + 1):
             self.estimator_.partial_fit(X, *targets, **arguments)
             yield epoch
+
+
+def _classes(learner: Any, y: Any) -> Any:
+    """Of several labels, most learners want their places, and MultiOutputClassifier each one's values."""
+    if np.ndim(y) < 2 or np.shape(y)[1] == 1:
+        return np.unique(y)
+    is_wrapper = any(base.__name__ == "MultiOutputClassifier" for base in type(learner).__mro__)
+    return [np.arange(2)] * np.shape(y)[1] if is_wrapper else np.arange(np.shape(y)[1])
 
 
 class _StopAfter:

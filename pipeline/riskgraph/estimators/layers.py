@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.estimators.density import Standardised
 from riskgraph.estimators.iterates import Iterate
+from riskgraph.estimators.per_target import PerTarget
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
@@ -33,7 +34,7 @@ def layers(estimator: Any) -> Iterator[tuple[str, Any]]:
             name, estimator = estimator.steps[-1]
         elif transforms_target(estimator) and estimator.regressor is not None:
             name, estimator = "regressor", estimator.regressor
-        elif isinstance(estimator, Standardised | Iterate):
+        elif isinstance(estimator, Standardised | Iterate | PerTarget):
             name, estimator = "estimator", estimator.estimator
         else:
             return

@@ -148,10 +148,11 @@ def test_odd_types_match_or_are_declined_and_whole_numbers_are_taken(estimator):
 
 
 @every_estimator
-def test_several_targets_are_declined(estimator):
+def test_several_targets_are_served_only_by_a_path_that_takes_them(estimator):
     problem = problem_for(estimator)
-    problem.y = np.column_stack([problem.y, problem.y])
-    assert shared_answers(estimator, [2], problem) == [None]
+    problem.y = np.column_stack([problem.y > 0, problem.y > 1]).astype(int)
+    is_served = shared_answers(estimator, [2], problem) != [None]
+    assert is_served == path_for(estimator).takes_several_targets
 
 
 @pytest.mark.slow

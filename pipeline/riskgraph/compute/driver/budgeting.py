@@ -14,6 +14,7 @@ from riskgraph.compute.driver.time_left import Account, Cores, TimeLeft
 from riskgraph.compute.planning.budget import Cost, Limit, Work
 from riskgraph.compute.planning.plan import Plan
 from riskgraph.describe.models.candidates import Shortfall
+from riskgraph.describe.models.table_shape import count_targets
 
 # As shares of the budget: the longest step of a search, so that a wrong guess costs little; and the least
 # time for which one is begun.
@@ -38,7 +39,7 @@ class Spending:
         study = plan.study
         assert study.budget is not None
         self._plan, self._ledger, self._budget, self._cores = plan, ledger, study.budget, cores
-        self._accounts, cells = [], study.table.source.cells
+        self._accounts, cells = [], study.table.source.cells * count_targets(study.table)
         for each in models:
             is_baseline = each.model in study.candidates.baselines
             is_quick = is_baseline or (each.is_proportional and cells < _QUICK_CELLS[each.is_stepwise])

@@ -26,6 +26,8 @@ _UNEVEN = 1.4
 # The driver's seconds after the last fit: in all, for each row, for each value that is predicted, and for
 # each candidate in each selection.
 _TO_FINISH = np.array([0.3, 2e-6, 1e-7, 2e-4])
+# And to learn a blend of several targets, for each value that each of its members predicts.
+_TO_BLEND = 1e-6
 
 
 @dataclass(eq=False)
@@ -78,6 +80,8 @@ class TimeLeft:
         kept = [each for each in (plan.outer, plan.selection_splits, plan.training) if each]
         tested = sum(len(split.test) for series in kept for split in series.splits)
         self._values = tested * (1 if study.table.kind.axis is None else 1 + study.table.truth.width)
+        members = 0 if study.table.truth.targets is None else sum(map(len, self.blends.values()))
+        self._blending = _TO_BLEND * self._values * members
 
     def busy(self) -> list[Account]:
         return [each for each in self._accounts if each.work is not None]
@@ -157,4 +161,4 @@ class TimeLeft:
         candidates = sum(max(1, each.fits.count) for each in self._accounts)
         predicted = sum(each.fits.most_predicted for each in self._accounts)
         sizes = [1, len(self._plan.study.table), self._values * predicted, candidates * len(self.searched)]
-        return self._budget.deadline - time.monotonic() - float(_TO_FINISH @ sizes)
+        return self._budget.deadline - time.monotonic() - float(_TO_FINISH @ sizes) - self._blending

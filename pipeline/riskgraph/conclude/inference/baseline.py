@@ -48,13 +48,13 @@ def _aim(loss: Loss, truth: Truth) -> Any:
     # This imports scikit-learn, which reading a run otherwise does without.
     from riskgraph.describe.models.aims import aim_of
 
-    return aim_of(loss.single, truth.of_target(0)) if loss.single else aim_of(loss, truth)
+    return aim_of(loss, truth)
 
 
 @np.errstate(all="ignore")
 def constant_outputs(results: SchemeResults, loss: Loss) -> Outputs:
     """The training rows' best constant and class shares; with very many splits, all rows stand for them."""
-    from riskgraph.describe.losses.best_predictions import best_constant  # as in `_aim`
+    from riskgraph.describe.losses.best_constants import best_constants  # as in `_aim`
 
     whole, sizes = results.data.truth, results["n_test"]
     aim = _aim(loss, whole)
@@ -69,8 +69,8 @@ def constant_outputs(results: SchemeResults, loss: Loss) -> Outputs:
             np.quantile(t.values, aim.quantile, axis=0, weights=t.weights, method="inverted_cdf")
             for t in truths
         ]
-    elif aim is not None and aim.kind in ("costs", "other") and whole.kind.has_one_value:
-        best = [best_constant(loss, truth) for truth in truths]
+    elif aim is not None and aim.kind in ("costs", "other"):
+        best = [best_constants(loss, truth) for truth in truths]
     else:
         return outputs
     return replace(outputs, prediction=np.repeat(best, sizes, axis=0)[None])

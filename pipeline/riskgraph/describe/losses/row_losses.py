@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
 from riskgraph.describe.data.targets import DENSITY, Truth
 from riskgraph.describe.losses.base import (
@@ -80,10 +81,14 @@ def minus_log(probability: np.ndarray) -> np.ndarray:
 
 def _smooth_losses(truth: Truth, outputs: Outputs) -> np.ndarray:
     """The log loss, with decision values for logits where there are no probabilities."""
-    if outputs.probability is not None:
+    logits, chances = outputs.decision, outputs.probability
+    if chances is None and logits is None:
+        return np.full(outputs.prediction.shape[:2], np.nan)
+    if truth.targets is not None:
+        chances = expit(logits) if chances is None else chances
+        return minus_log(np.where(truth.values, chances, 1 - chances)).mean(axis=-1)
+    if chances is not None or logits is None:
         return log_losses(truth, outputs)
-    if (logits := outputs.decision) is None:
-        return np.full(outputs.prediction.shape, np.nan)
     logits = logits if logits.ndim == 3 else np.stack([np.zeros_like(logits), logits], axis=-1)
     logs = logits[:, np.arange(len(truth)), truth.values] - np.logaddexp.reduce(logits, axis=-1)
     return np.minimum(-logs, HIGHEST_LOG_LOSS)
@@ -93,7 +98,7 @@ def smooth_loss_beside(loss: Loss, truth: Truth) -> RowLoss | None:
     """For a loss of labels, which stays flat while a learner improves by small steps, one that does not."""
     is_of_labels = loss.facts.needs == "prediction" or loss.name == "top_k_accuracy"
     smooth = RowLoss(Facts(name="smooth"), CLASSIFICATION, _smooth_losses)
-    return smooth if truth.class_count and is_of_labels else None
+    return smooth if truth.kind.single.name in CLASSIFICATION and is_of_labels else None
 
 
 def _minus_log_density(truth: Truth, outputs: Outputs) -> np.ndarray:
