@@ -8,6 +8,9 @@ from sklearn.pipeline import Pipeline
 
 from riskgraph.estimators.density import Standardised
 from riskgraph.estimators.iterates import Iterate
+from riskgraph.estimators.survival import ByRegression
+
+_SURVIVAL_SCORES = ("concordance_index_ipcw", "integrated_brier_score", "cumulative_dynamic_auc")
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
@@ -24,6 +27,11 @@ def transforms_target(estimator: Any) -> bool:
     return is_a(estimator, "sklearn.compose", "TransformedTargetRegressor")
 
 
+def is_survival_scorer(estimator: Any) -> bool:
+    """Whether it is one of scikit-survival's wrappers, which only change an estimator's `score`."""
+    return is_a(estimator, "sksurv.metrics", *(f"as_{name}_scorer" for name in _SURVIVAL_SCORES))
+
+
 def layers(estimator: Any) -> Iterator[tuple[str, Any]]:
     """The estimator, and each that does the predicting inside it, with the prefix of its parameters."""
     prefix = ""
@@ -31,9 +39,11 @@ def layers(estimator: Any) -> Iterator[tuple[str, Any]]:
         yield prefix, estimator
         if isinstance(estimator, Pipeline) and estimator.steps:
             name, estimator = estimator.steps[-1]
-        elif transforms_target(estimator) and estimator.regressor is not None:
+        elif isinstance(estimator, ByRegression) or (
+            transforms_target(estimator) and estimator.regressor is not None
+        ):
             name, estimator = "regressor", estimator.regressor
-        elif isinstance(estimator, Standardised | Iterate):
+        elif isinstance(estimator, Standardised | Iterate) or is_survival_scorer(estimator):
             name, estimator = "estimator", estimator.estimator
         else:
             return

@@ -90,11 +90,19 @@ class Survival(TargetKind):
     def output_shapes(self, truth: Truth) -> dict[str, tuple[int, ...]]:
         return {"prediction": (), "probability": (truth.width,)}
 
+    def as_kept(self, fitted: Any) -> Any:
+        from sklearn.pipeline import Pipeline
+
+        from riskgraph.estimators.survival_answers import SurvivalPipeline, has_curves
+
+        is_plain = type(fitted) is Pipeline and has_curves(fitted)
+        return SurvivalPipeline(**fitted.get_params(deep=False)) if is_plain else fitted
+
     def answering(self, estimator: Any) -> list[str]:
         # This imports scikit-learn, which reading a run does without.
-        from riskgraph.estimators.survival_answers import has_curves
+        from riskgraph.estimators.survival_answers import has_curves, has_scores
 
-        return ["predict"] * hasattr(estimator, "predict") + [self.methods[1]] * has_curves(estimator)
+        return ["predict"] * has_scores(estimator) + [self.methods[1]] * has_curves(estimator)
 
     def answer(self, fitted: Any, method: str, X: Any, truth: Truth) -> Any:
         from riskgraph.estimators.survival_answers import survival_at
@@ -110,8 +118,9 @@ class Survival(TargetKind):
         scores = super().read(answers, rows, truth, estimator)["prediction"]
         found = {"prediction": -scores if predicts_durations(estimator) else scores}
         if (curves := answers.get(self.methods[1])) is not None:
+            curves = curves(truth.horizons) if callable(curves) else curves  # a path knows no horizons
             found["probability"] = curves = np.asarray(curves, float).reshape(rows, truth.width)
-            if (is_outside := np.abs(curves - 0.5) > 0.501).any():
+            if (is_outside := ~(np.abs(curves - 0.5) <= 0.501)).any():
                 raise ValueError(f"{self.methods[1]} must give probabilities; got {curves[is_outside][0]:g}")
         return found
 
