@@ -38,7 +38,7 @@ def simulated(rows=1500):
     return X, Surv.from_arrays(ends <= leaves, np.minimum(ends, leaves))
 
 
-def flchain(rows=2000):
+def flchain(rows=1500):
     """Without the cause of death, which gives the event away. All its rows would take the peers hours."""
     X, y = datasets.load_flchain()
     kept = np.random.default_rng(0).choice(len(y), rows, replace=False)

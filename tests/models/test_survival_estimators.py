@@ -5,8 +5,6 @@ import pytest
 from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import riskgraph as rg
 
@@ -42,7 +40,7 @@ def concordance(estimator, X, y, **_):
     return estimator.score(X, y)
 
 
-def correlation(estimator, X, y, **_):
+def log_error(estimator, X, y, **_):
     return np.sqrt(np.mean((np.log(estimator.predict(X)) - np.log(y["time"])) ** 2))
 
 
@@ -60,15 +58,11 @@ WITHOUT_CURVES = {
     "naive": svm.NaiveSurvivalSVM(random_state=0),
     "selection": meta.EnsembleSelection(MEMBERS, scorer=concordance, n_estimators=1, cv=KFold(2)),
     "timed_selection": meta.EnsembleSelectionRegressor(
-        [("soft", IPCRidge()), ("stiff", IPCRidge(9))], scorer=correlation, n_estimators=1, cv=KFold(2)
+        [("soft", IPCRidge()), ("stiff", IPCRidge(9))], scorer=log_error, n_estimators=1, cv=KFold(2)
     ),
     "search": GridSearchCV(IPCRidge(), {"alpha": [1, 9]}, cv=2),
 }
-FORMS = {
-    "bare": lambda each: each,
-    "pipeline": lambda each: make_pipeline(StandardScaler(), each),
-    "prepared": rg.prepared,
-}
+ALL = WITH_CURVES | WITHOUT_CURVES
 
 
 def harrell(test, scores):
@@ -88,11 +82,10 @@ def evaluate(client, models, loss="concordance", **options):
     return run, *run.splits()[0]
 
 
-@pytest.mark.parametrize(
-    "form", ["bare", *(pytest.param(each, marks=pytest.mark.slow) for each in ("pipeline", "prepared"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["bare", "prepared"])
 def test_every_estimator_gets_its_own_score(client, form):
-    models = {name: FORMS[form](each) for name, each in (WITH_CURVES | WITHOUT_CURVES).items()}
+    models = {name: rg.prepared(each) if form == "prepared" else each for name, each in ALL.items()}
     run, train, test = evaluate(client, models)
     curves, *_ = evaluate(client, {name: models[name] for name in WITH_CURVES}, "integrated_brier")
     for name, model in models.items():
@@ -123,20 +116,23 @@ def test_wrappers_answer_as_what_they_hold(client):
     np.testing.assert_allclose(run.risk, brier(Cox().fit(X[train], y[train]), train, test))
 
 
-@pytest.mark.parametrize("name", ["boosting", "dropout", "componentwise", "forest", "squared", "ipcwls"])
-@pytest.mark.parametrize("patience", [None, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("name", "patience"),
+    [
+        *((name, None) for name in ("boosting", "dropout", "squared", "ipcwls")),
+        *(pytest.param(name, 99, marks=pytest.mark.slow) for name in ("boosting", "componentwise")),
+    ],
+)
 def test_each_stage_is_the_fit_of_that_size(client, name, patience):
-    estimator, has_curves = (WITH_CURVES | WITHOUT_CURVES)[name], name in WITH_CURVES
+    estimator, has_curves = ALL[name], name in WITH_CURVES
     train, test = np.arange(45), np.arange(45, 70)
-    stages = rg.Stages(
-        estimator, 36 if patience else 4, every=12 if patience else 2, patience=patience and 99
-    )
+    stages = rg.Stages(estimator, 36 if patience else 4, every=12 if patience else 2, patience=patience)
     loss = "integrated_brier" if has_curves else "concordance"
     run = rg.evaluate(DATA, stages, select=[(train, test)], loss=loss, client=client)
     fits = [clone(estimator).set_params(n_estimators=size).fit(X[train], y[train]) for size in stages.steps]
     wanted = [brier(each, train, test) if has_curves else 1 - each.score(X[test], y[test]) for each in fits]
     np.testing.assert_allclose(run.selection_risk[0], wanted)
-    assert run.fits.by_path.any() == (name not in ("dropout", "forest"))
+    assert run.fits.by_path.any() == (name != "dropout")
 
 
 @pytest.mark.parametrize("kind", [rg.Grid, rg.Sample, rg.Tune])

@@ -143,6 +143,15 @@ def test_many_events_calibrate_the_curves_on_every_path(client):
     assert np.abs(shared.load_model().survival_at(X, TIMES) - true).mean() < 0.03
 
 
+def test_patience_outlasts_a_flat_concordance_while_the_hazards_improve(client):
+    """With one column of two values, the first round ranks as well as any."""
+    X, y = simulated()
+    stages = rg.Stages("lightgbm", 8, patience=2)
+    run = rg.evaluate(rg.Data((X[:, :1] > 0) * 1.0, y), stages, select=rg.Holdout(0.4), client=client)
+    assert np.isfinite(run.selection_risk).sum() == 8
+    assert len(np.unique(run.selection_risk)) == 1
+
+
 def test_grids_take_bare_names_and_a_preset_that_cannot_learn_is_refused(client):
     data = rg.Data(*simulated(60))
     grid = {"max_depth": [1], "n_estimators": [20]}
