@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 import riskgraph as rg
-from riskgraph.describe.models.survival_presets import of_survival
+from riskgraph.describe.models.survival_presets import survival_presets
 from riskgraph.estimators.kaplan_meier import as_records
 from riskgraph.estimators.survival import Cox
 
@@ -40,7 +40,7 @@ def raw(X):
 
 
 def built(name, rows):
-    estimator = of_survival("models", name, rows, 3)[0]
+    estimator = survival_presets(rows, 3)[name][0]
     small = {"tree": {"max_leaf_nodes": 16}, "forest": {"n_estimators": 25, "min_samples_leaf": 15}}
     small |= {"boosting": {"max_iter": 40, "max_leaf_nodes": 4}, "mlp": {"alpha": 1, "tol": 0.01}}
     if name in small:

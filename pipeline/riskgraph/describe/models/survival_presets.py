@@ -7,12 +7,13 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeRegressor
 
+from riskgraph.describe.data.table import Table
 from riskgraph.describe.models import members
 from riskgraph.describe.models.booster_presets import DefaultsThenSample
 from riskgraph.describe.models.preset_grids import grid_search
 from riskgraph.describe.models.search import Grid, Params, Search
 from riskgraph.describe.models.stages import Stages, patience_for
-from riskgraph.describe.models.table_shape import Shape
+from riskgraph.describe.models.table_shape import Shape, shape_of
 from riskgraph.errors import refuse
 from riskgraph.estimators.prepare import NativeColumns, Prepare, SparseColumns
 from riskgraph.estimators.survival import Cox, KaplanMeier, LogRankForest, ProportionalHazards
@@ -29,8 +30,15 @@ _POISSON: dict[str, Params] = {
 }
 
 
-def of_survival(argument: str, name: str, rows: int, columns: int) -> tuple[Any, dict[str, list]]:
+def of_survival(argument: str, name: str, table: Table) -> tuple[Any, dict[str, list]]:
     """The estimator and grid of a preset that needs no other library."""
+    if name not in (presets := survival_presets(len(table), shape_of(table).columns)):
+        way_out = "Use 'forest', or pip install 'riskgraph[survival]' and pass its FastKernelSurvivalSVM()."
+        raise refuse(argument, "a preset that can learn from censored durations", name, way_out)
+    return presets[name]
+
+
+def survival_presets(rows: int, columns: int) -> dict[str, tuple[Any, dict[str, list]]]:
     leaf, least = _leaf(rows), max(5, min(rows, _ROWS_OF_A_TREE) // _ROWS_FOR_A_LEAF_ROW)
     share = None if rows <= _ROWS_OF_A_TREE else float(f"{_ROWS_OF_A_TREE / rows:.1g}")
     forest = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=least, max_samples=share)
@@ -38,7 +46,7 @@ def of_survival(argument: str, name: str, rows: int, columns: int) -> tuple[Any,
     network = MLPRegressor(loss="poisson", hidden_layer_sizes=(64,), max_iter=300, learning_rate_init=0.003)
     # A stronger penalty may rank as well, and so be chosen, but would give every row much the same curve.
     penalties = [each for each in (10_000, 1000, 100, 10, 1, 0.1) if each <= 10 * max(1, columns)]
-    presets: dict[str, tuple[Any, dict[str, list]]] = {
+    return {
         "baseline": (KaplanMeier(), {}),
         "linear": (Cox(), {"alpha": penalties}),
         "tree": (ProportionalHazards(tree), {"max_leaf_nodes": [2, 4, 8, 16, 32, 64, 128, 512]}),
@@ -49,12 +57,6 @@ def of_survival(argument: str, name: str, rows: int, columns: int) -> tuple[Any,
         ),
         "mlp": (ProportionalHazards(network), {"alpha": [10, 1, 0.01]}),
     }
-    if name not in presets:
-        way_out = (
-            "Use 'forest', or pip install 'riskgraph[survival]' and pass sksurv's FastKernelSurvivalSVM."
-        )
-        raise refuse(argument, "a preset that can learn from censored durations", name, way_out)
-    return presets[name]
 
 
 def with_poisson_loss(library: str, regressor: Any) -> ProportionalHazards:
@@ -72,10 +74,12 @@ def _histogram_boosting(rows: int) -> HistGradientBoostingRegressor:
     )
 
 
-def survival_members(shape: Shape, pace: float, has_budget: bool) -> list[tuple[str, str, Search]]:
+def survival_members(
+    shape: Shape, pace: float, has_budget: bool, for_the_mean: bool
+) -> list[tuple[str, str, Search]]:
     """As `members` gives them for other targets."""
-    library = members._library()
-    cox, penalties = of_survival("linear", "linear", shape.rows, shape.columns)
+    library, presets = members._library(), survival_presets(shape.rows, shape.columns)
+    cox, penalties = presets["linear"]
     if shape.rows >= _LARGE and shape.columns <= _WIDE:  # each penalty is a fit, and matters little
         penalties = {"alpha": [10]}
     linear = Pipeline([("prepare", SparseColumns() if shape.rows >= _LARGE else Prepare()), ("model", cox)])
@@ -85,7 +89,7 @@ def survival_members(shape: Shape, pace: float, has_budget: bool) -> list[tuple[
         (f"{library}_shallow", library, _booster(library, shape, 2 * pace, 4, False)),
     ]
     if shape.rows < _LARGE and not shape.is_sparse:
-        forest, _ = of_survival("forest", "forest", shape.rows, shape.columns)
+        forest, _ = presets["forest"]
         forest.regressor.set_params(n_estimators=60, min_samples_leaf=_leaf(shape.rows))
         if shape.columns > _WIDE:
             forest.regressor.set_params(max_features="sqrt")
