@@ -25,11 +25,11 @@ def models_of(kind: TargetKind) -> KindModels:
     from riskgraph.describe.models.members import members
     from riskgraph.describe.models.preset_grids import densities, supervised
     from riskgraph.describe.models.several_presets import of_several
-    from riskgraph.describe.models.survival_presets import of_survival
+    from riskgraph.describe.models.survival_presets import of_survival, survival_members, with_poisson_loss
     from riskgraph.estimators.per_target import PerTarget
 
     if kind is SURVIVAL:
-        return KindModels(lambda _, name, table: of_survival(len(table))[name])
+        return KindModels(of_survival, survival_members, with_poisson_loss)
     if kind in (SEVERAL_NUMBERS, SEVERAL_LABELS):
         return KindModels(of_several, members, lambda _, booster: PerTarget(booster))
     if kind.has_target:
