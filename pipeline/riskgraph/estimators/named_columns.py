@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskgraph.estimators.inputs.layout import Layout
 
-_TAKE_ROWS = ("predict", "decision_", "score", "staged_", "transform", "apply")
+_TAKE_ROWS = ("predict", "decision_", "score", "staged_", "survival_at", "transform", "apply")
 
 
 class NamedColumns(BaseEstimator):

@@ -28,6 +28,7 @@ from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.models.shared_path import Answers
 from riskgraph.estimators.labels import CodedLabels, LeastCostClassifier, with_coded_labels
+from riskgraph.estimators.survival_answers import signed_durations
 
 
 def fit_plainly(
@@ -197,6 +198,8 @@ def path_error(path: type, error: BaseException) -> str:
 
 def labels_to_fit(entry: RecipeSteps, prepared: PreparedRows) -> tuple[Any, Any]:
     """The target to fit, and the labels behind it if it is coded."""
+    if entry.recipe.needs_signs:
+        return signed_durations(prepared.y), None
     if not entry.recipe.needs_codes:
         return prepared.y, None
     seen, codes = np.unique(np.asarray(prepared.y), return_inverse=True)
@@ -222,7 +225,7 @@ def _whole_model(entry: RecipeSteps, prepared: PreparedRows, last: Any, seen: An
         model = CodedLabels.around(model, seen)
     if entry.recipe.costs is not None:
         model = LeastCostClassifier.around(model, entry.recipe.costs, truth.class_names)
-    return model
+    return truth.kind.as_kept(model)
 
 
 def _assembled(estimator: Any, transformers: Iterator[Any], last: Any) -> Any:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from riskgraph.describe.data.targets import DENSITY, Truth
+from riskgraph.describe.data.targets import DENSITY, SURVIVAL, Truth
 from riskgraph.describe.losses.base import (
     CLASSIFICATION,
     REGRESSION,
@@ -15,6 +15,7 @@ from riskgraph.describe.losses.base import (
     Requirement,
     RowLoss,
 )
+from riskgraph.describe.losses.partial_likelihood import COX_LOSS
 
 _EPSILON = np.finfo(float).eps
 # One clip for all models. scikit-learn's follows the type of the probabilities, which favours float32.
@@ -94,8 +95,10 @@ def _smooth_losses(truth: Truth, outputs: Outputs) -> np.ndarray:
     return np.minimum(-logs, HIGHEST_LOG_LOSS)
 
 
-def smooth_loss_beside(loss: Loss, truth: Truth) -> RowLoss | None:
+def smooth_loss_beside(loss: Loss, truth: Truth) -> Loss | None:
     """For a loss of labels, which stays flat while a learner improves by small steps, one that does not."""
+    if truth.kind is SURVIVAL and loss.facts.needs == "order":
+        return COX_LOSS
     is_of_labels = loss.facts.needs == "prediction" or loss.name == "top_k_accuracy"
     smooth = RowLoss(Facts(name="smooth"), CLASSIFICATION, _smooth_losses)
     return smooth if truth.kind.single.name in CLASSIFICATION and is_of_labels else None

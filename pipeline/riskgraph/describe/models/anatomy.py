@@ -20,11 +20,14 @@ from riskgraph.estimators.layers import (
     innermost,
     is_a,
     is_search,
+    layers,
     may_offer,
     package_of,
     parameters,
     transforms_target,
 )
+from riskgraph.estimators.survival import ByRegression
+from riskgraph.estimators.survival_answers import takes_signed_durations
 
 _OF_PLAIN_TARGETS = ("sklearn", "lightgbm", "xgboost", "catboost")
 
@@ -73,11 +76,12 @@ def task_of(estimator: Any, is_censored: bool = False) -> str | None:
     survival, and others' estimators of it pass for regressors.
     """
     inner = innermost(estimator)
-    if "sksurv" in package_of(inner):
+    is_ours = any(isinstance(layer, ByRegression) for _, layer in layers(estimator))
+    if is_ours or "sksurv" in package_of(inner) or (is_censored and takes_signed_durations(inner)):
         return SURVIVAL.name
-    if is_censored and (
-        type(inner).__module__.partition(".")[0] not in _OF_PLAIN_TARGETS or is_search(inner)
-    ):
+    if is_censored and is_search(inner):
+        return task_of(inner.estimator, not takes_signed_durations(inner.estimator))
+    if is_censored and type(inner).__module__.partition(".")[0] not in _OF_PLAIN_TARGETS:
         return None
     if isinstance(inner, DensityMixin) or is_a(inner, "sklearn.neighbors", "KernelDensity"):
         return DENSITY.name

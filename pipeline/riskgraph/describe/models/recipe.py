@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import NUMBERS, Truth
+from riskgraph.describe.data.targets import NUMBERS, SURVIVAL, Truth
 from riskgraph.describe.losses.row_losses import smooth_loss_beside
 from riskgraph.describe.models.anatomy import (
     fit_argument,
@@ -38,6 +38,7 @@ from riskgraph.errors import InputError, is_whole
 from riskgraph.estimators.density import in_original_units
 from riskgraph.estimators.inputs.frames import as_pandas, is_frame
 from riskgraph.estimators.layers import is_a, needs_codes
+from riskgraph.estimators.survival_answers import takes_signed_durations
 
 _SETTINGS_FOR_DISPLAY = ("print_changed_only", "display")
 
@@ -94,6 +95,8 @@ class Recipe:
     costs: np.ndarray | None = None
     as_in_sklearn: bool = False
     has_several_targets: bool = False
+    # Whether it takes a survival target as durations that are negative where censored.
+    needs_signs: bool = False
     # The first model that had it, whose name its tasks bear, and whose threads and resources it gets.
     model: str = ""
 
@@ -269,6 +272,7 @@ def make_recipe(
         costs=costs,
         as_in_sklearn=as_in_sklearn,
         has_several_targets=table.truth.targets is not None,
+        needs_signs=table.kind is SURVIVAL and takes_signed_durations(estimator),
     )
 
 

@@ -90,7 +90,8 @@ class Stages(Search):
         Only every so many iterations is a candidate, and the last one.
     patience : int, optional
         Stop once the validation risk has not improved for this many iterations. A loss of labels is flat
-        at first, so under one the log loss must have stopped improving too.
+        at first, so under one the log loss must have stopped improving too. Under a concordance, Cox's
+        loss must.
     refit : bool, default True
         False keeps the very fit that was validated, and needs a `select` of one split.
     grid : dict of lists, or a list of such dicts, optional
@@ -198,7 +199,10 @@ def _iterated(estimator: Any, iterations: int | None) -> tuple[Any, str, int]:
     size = next((name for name in ("n_estimators", "max_iter") if name in settings), "")
     own = settings[size] if is_whole(settings.get(size)) and settings[size] > 0 else _DEFAULT_ITERATIONS
     is_staged = hasattr(learner, "staged_predict")
-    if size and (package in ("lightgbm", "xgboost") or (package == "sklearn" and is_staged)):
+    is_survival_ensemble = package == "sksurv" and size == "n_estimators"
+    if size and (
+        package in ("lightgbm", "xgboost") or is_survival_ensemble or (package == "sklearn" and is_staged)
+    ):
         return estimator, size, own
     if is_staged:
         if size and iterations:

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from riskgraph.compute.fitting.answers import AnswerReader
+from riskgraph.compute.fitting.curves.hazards import HazardsTraining
 from riskgraph.compute.fitting.curves.learners import EpochsTraining, StagedTraining
 from riskgraph.compute.fitting.curves.per_target import OF_ENSEMBLES, PerTargetTraining
 from riskgraph.compute.fitting.curves.training import Start, Training
@@ -34,7 +35,13 @@ from riskgraph.describe.models.shared_path import Answers
 from riskgraph.describe.models.stages import count_to_stop
 
 # The first that accepts a fit makes it.
-TRAININGS: tuple[type[Training], ...] = (PerTargetTraining, *OF_ENSEMBLES, EpochsTraining, StagedTraining)
+TRAININGS: tuple[type[Training], ...] = (
+    PerTargetTraining,
+    *OF_ENSEMBLES,
+    HazardsTraining,
+    EpochsTraining,
+    StagedTraining,
+)
 # Steps are scored together, up to so many and so many predictions.
 _STEPS_AT_ONCE, _CELLS_AT_ONCE = 32, 1_000_000
 
@@ -153,7 +160,8 @@ class Curve:
     def _read(self, by_step: tuple[Any, ...], rows: int) -> Outputs:
         """Several steps are read as one long test set, since reading costs about as much as a round."""
         joined = by_step[0]
-        if isinstance(joined.get("predict_proba"), list):  # an array for each of several labels
+        # An array for each of several labels, or survival curves that are yet to be read at the horizons.
+        if any(isinstance(each, list) or callable(each) for each in joined.values()):
             return Outputs.join([self._reader.outputs(each, rows) for each in by_step], axis=0)
         if len(by_step) > 1:
             joined = {name: np.concatenate([each[name] for each in by_step]) for name in joined}
@@ -295,7 +303,7 @@ def _begin(
 
     set_rng_state(prepared.rng_state)
     estimator = on_allowed_threads(fresh(workload.sharing, entry.last, prepared.seed))
-    y, classes, seen = once(("labels", entry.recipe.needs_codes), labels)
+    y, classes, seen = once(("labels", entry.recipe.needs_codes, entry.recipe.needs_signs), labels)
     y = prepared.as_given(y) if runs_own_code(entry.path) else y
     start = Start(
         *(estimator, entry.path, spec.steps, prepared.X, y, prepared.tests, classes),

@@ -8,6 +8,7 @@ from riskgraph.compute.fitting.paths.naive_bayes import GaussianNBPath
 from riskgraph.compute.fitting.paths.neighbours import NeighboursPath
 from riskgraph.compute.fitting.paths.per_target import PerTargetPath
 from riskgraph.compute.fitting.paths.ridge import RidgePath
+from riskgraph.compute.fitting.paths.survival import HazardsPath, SurvivalBoostingPath
 from riskgraph.compute.fitting.paths.svm import SVMPath
 from riskgraph.compute.fitting.paths.trees import ForestPath, TreePath
 from riskgraph.describe.models.shared_path import SharedPath
@@ -30,6 +31,8 @@ BUILT_IN_PATHS: tuple[SharedPath, ...] = (
     TreePath(),
     SVMPath(),
     GaussianNBPath(),
+    *map(HazardsPath, (HistogramBoostingPath(), LightGBMPath(), XGBoostPath(), CatBoostPath())),
+    SurvivalBoostingPath(),
     EpochsPath(),
     StagedPath(),
 )

@@ -243,6 +243,10 @@ class TargetKind(ABC):
         """The outputs that a model may have, with the shape of each for one row."""
         return {"prediction": ()}
 
+    def as_kept(self, fitted: Any) -> Any:
+        """A fitted model in the form that a run stores, and users load."""
+        return fitted
+
     def answering(self, estimator: Any) -> list[str]:
         """Those of the `methods` that this estimator can be asked."""
         return [name for name in self.methods if hasattr(estimator, name)]
