@@ -75,6 +75,10 @@ class Picky(ClassifierMixin, BaseEstimator):
         return (X[:, 0] > self.cut_).astype(int)
 
 
+def same_cells(estimator, X, y):
+    return np.mean(estimator.predict(X) == y)
+
+
 def two_scores(estimator, X, y):
     right = estimator.predict(X) == y
     return {"share": right.mean(), "count": right.sum()}
@@ -185,7 +189,7 @@ PLANNED = {
     "invalid value": case(LINEAR, {"C": [-1, 1]}, scoring=["accuracy", "f1"], refit="f1"),
 }
 UNPLANNED = {
-    "one value a row": case(Ridge(), ALPHAS, (XR, np.column_stack([yR, -yR]))),
+    "several columns of classes": case(TREE, DEPTHS, (X3, np.column_stack([y3, y])), scoring=same_cells),
     "only classifiers or regressors": case(KMeans(n_init=1, random_state=0), {"n_clusters": [2, 3]}, (X,)),
     "PoissonRegressor has no plain `score`": case(PoissonRegressor(), ALPHAS, (XR, np.abs(yR))),
     "estimator's coef_": case(LINEAR, CS, scoring=guarded_size),

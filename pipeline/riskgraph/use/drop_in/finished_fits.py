@@ -3,12 +3,13 @@
 import logging
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 from riskgraph.compute.driver.ledger import Ledger
@@ -18,10 +19,12 @@ from riskgraph.compute.planning.status import Status
 from riskgraph.conclude.runs.run import Run
 from riskgraph.describe.data.features import take
 from riskgraph.describe.data.rows import Rows
+from riskgraph.describe.data.targets import SEVERAL_LABELS, SURVIVAL
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.search import Params
 from riskgraph.errors import RunError
 from riskgraph.estimators.layers import innermost, may_offer, parameters
+from riskgraph.estimators.survival_answers import predicts_durations
 from riskgraph.use.drop_in.planning import BuiltCandidate, SearchRequest
 from riskgraph.use.drop_in.stand_ins import OUTPUT_OF
 
@@ -53,11 +56,14 @@ class FinishedFits:
         self.recipe_of, self.splits = plan.study.candidates.recipe_of, splits
         # The precision of each kind of output that has been asked about.
         self.precisions: dict[Any, np.dtype] = {}
+        # For several labels, by name and kind of candidate: a real fit's `classes_`, or a method's answer.
+        self.specimens: dict[Any, Any] = {}
 
     def __call__(
         self, candidate: BuiltCandidate, rows: np.ndarray, y: Any, arguments: dict[str, Any]
     ) -> "_Fit":
-        return _Fit(self, candidate, rows, y, arguments)
+        fit = _LabelsFit if self.table.kind is SEVERAL_LABELS else _Fit
+        return fit(self, candidate, rows, y, arguments)
 
     def training_set(self, rows: Rows) -> int:
         return self.ledger.index.training_set(rows)
@@ -114,7 +120,7 @@ class _Fit:
             _ = self._estimator
 
     @property
-    def classes(self) -> np.ndarray:
+    def classes(self) -> Any:
         return self._fits.request.classes.copy() if self._is_kept else self._estimator.classes_
 
     def offers(self, method: str) -> bool:
@@ -122,15 +128,23 @@ class _Fit:
             return True
         return may_offer(self._candidate.estimator, method) and hasattr(self._estimator, method)
 
-    def answer(self, method: str, rows: np.ndarray) -> np.ndarray:
+    def answer(self, method: str, rows: np.ndarray) -> Any:
         values = self._kept(method, self._tests[Rows.of(rows)]) if self._is_kept else None
         if values is None:
             return getattr(self._estimator, method)(self._features(rows))
+        return self._as_given(method, rows, values)
+
+    def _as_given(self, method: str, rows: np.ndarray, values: np.ndarray) -> Any:
+        """Kept outputs, in the form in which the estimator would have given them."""
         if values.dtype.kind == "i":
             return self._fits.request.classes[values]
+        if self._fits.table.kind is SURVIVAL and predicts_durations(self._candidate.estimator):
+            values = -values
         return values.astype(self._precision(method, rows, values))
 
     def _kept(self, method: str, split_number: int) -> np.ndarray | None:
+        if method not in self._fits.table.kind.methods:
+            return None
         has_pairs = method == "decision_function" and self._fits.table.truth.class_count > 2
         if has_pairs and decides_by_pairs(innermost(self._candidate.estimator)):  # those are kept by class
             return None
@@ -167,6 +181,47 @@ class _Fit:
         if self._candidate.tags.input_tags.pairwise:
             return self._fits.table.source.take(rows, self._rows)
         return take(self._fits.request.X, rows)
+
+
+class _LabelsFit(_Fit):
+    """One of several 0/1 labels, for which estimators differ in the form of their answers.
+
+    Some have a list of classes and of probabilities, with an item for each label, and others have matrices.
+    scikit-learn's scorers go by that, so it is learnt from one real fit of each kind of candidate.
+    """
+
+    @property
+    def classes(self) -> Any:
+        if not self._is_kept:
+            return self._estimator.classes_
+        if not isinstance(classes := self._specimen("classes_", lambda fitted: fitted.classes_), list):
+            return classes
+        return [seen.astype(like.dtype) for seen, like in zip(self._seen, classes, strict=True)]
+
+    def _as_given(self, method: str, rows: np.ndarray, values: np.ndarray) -> Any:
+        like = self._specimen(method, lambda fitted: getattr(fitted, method)(self._features(rows[:2])))
+        if isinstance(like, list):
+            both = np.stack([1 - values.T, values.T], axis=-1).astype(like[0].dtype)
+            return [each[:, seen] for each, seen in zip(both, self._seen, strict=True)]
+        return (
+            type(like)(values.astype(like.dtype))
+            if sparse.issparse(like)
+            else values.astype(np.asarray(like).dtype)
+        )
+
+    @cached_property
+    def _seen(self) -> list[np.ndarray]:
+        """The values that each label has in the training rows."""
+        labels = self._fits.table.truth.values[self._rows]
+        return [
+            np.arange(low, high + 1) for low, high in zip(labels.min(axis=0), labels.max(axis=0), strict=True)
+        ]
+
+    def _specimen(self, name: str, ask: Callable[[Any], Any]) -> Any:
+        specimens, kind = self._fits.specimens, self._candidate.types
+        if (name, kind) not in specimens:
+            specimens[name, kind] = ask(self._estimator)
+        return specimens[name, kind]
 
 
 def _categories(base: type[Warning]) -> Iterator[type[Warning]]:

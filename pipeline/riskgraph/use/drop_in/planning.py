@@ -3,7 +3,7 @@
 import copy
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
@@ -22,7 +23,15 @@ from riskgraph.credentials import without_credentials
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import CLASSES, NUMBERS, TargetKind
+from riskgraph.describe.data.target_columns import has_records, has_several_columns
+from riskgraph.describe.data.targets import (
+    CLASSES,
+    NUMBERS,
+    SEVERAL_LABELS,
+    SEVERAL_NUMBERS,
+    SURVIVAL,
+    TargetKind,
+)
 from riskgraph.describe.models.anatomy import fit_argument, parts, routes_metadata, task_of, weight_argument
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.search import Grid, Params
@@ -31,6 +40,12 @@ from riskgraph.describe.schemes.foreign import Listed
 from riskgraph.errors import InputError, Notice
 from riskgraph.estimators.inputs.frames import is_frame, is_polars
 from riskgraph.estimators.layers import needs_codes
+
+# By package, the classes whose `score` is Harrell's concordance, and those that call their last step's.
+CONCORDANCE = {"sksurv.base": ("SurvivalAnalysisMixin",)}
+_PIPELINES = {"sklearn.pipeline": ("Pipeline",), "imblearn.pipeline": ("Pipeline",)}
+# scikit-learn reads several labels as one-hot classes for these, where our losses go label by label.
+_READ_AS_CLASSES = ("neg_log_loss", "neg_brier_score")
 
 
 class UnsupportedSearchError(Exception):
@@ -79,6 +94,22 @@ class BuiltCandidate:
     def types(self) -> tuple[type, ...]:
         return tuple(map(type, parts(self.estimator).values()))
 
+    @cached_property
+    def scoring_step(self) -> Any:
+        """The estimator whose `score` is the candidate's."""
+        estimator = self.estimator
+        while _has_score_of(estimator, _PIPELINES):
+            estimator = estimator.steps[-1][1]
+        return estimator
+
+    def has_score_of(self, classes: Mapping[str, tuple[str, ...]]) -> bool:
+        return _has_score_of(self.scoring_step, classes)
+
+
+def _has_score_of(estimator: Any, classes: Mapping[str, tuple[str, ...]]) -> bool:
+    owner = next((base for base in type(estimator).__mro__ if "score" in vars(base)), object)
+    return any(owner.__module__.startswith(home) and owner.__name__ in classes[home] for home in classes)
+
 
 class SearchRequest:
     """One call of a search's `fit`, with its candidates and splits drawn.
@@ -112,6 +143,7 @@ class SearchRequest:
 
     @cached_property
     def classes(self) -> np.ndarray:
+        """Of a target that is one column of labels."""
         return np.unique(np.asarray(self.y))
 
     def find(self, setting: Params) -> BuiltCandidate:
@@ -154,10 +186,7 @@ class SearchSplits(Listed):
 
 def plan_search(request: SearchRequest) -> Plan:
     """The plan of the search's fits. Its loss only serves the run: scikit-learn computes the scores."""
-    tasks = {task_of(candidate.estimator) for candidate in request.candidates}
-    kind = next((each for each in (CLASSES, NUMBERS) if tasks == {each.name}), None)
-    if request.y is None or kind is None:
-        raise UnsupportedSearchError("riskgraph searches only classifiers or regressors, with a target")
+    kind = _kind(request)
     fit_params = _fit_params(request)
     data = _data(request, kind, fit_params.pop("sample_weight") if _weighs_rows(request) else None)
     name = type(request.search.estimator).__name__
@@ -168,9 +197,10 @@ def plan_search(request: SearchRequest) -> Plan:
         options: dict[str, Any] = {"loss": loss, "fit_params": {name: fit_params}, "max_fits": sys.maxsize}
         return make_plan(make_study(data, models, select=SearchSplits(request), **options))
 
-    # A scorer that cannot be a loss leaves the run its default. Any other refusal comes again below.
     try:
         scorer = _deciding_scorer(request.search)
+        if kind is SEVERAL_LABELS and scorer in _READ_AS_CLASSES:
+            scorer = get_scorer(scorer)
         return plan_with(kind.default_scorer if scorer is None else scorer)
     except InputError as error:
         # A scorer that cannot be a loss leaves the run its default. Any other refusal comes again below.
@@ -179,10 +209,26 @@ def plan_search(request: SearchRequest) -> Plan:
     return plan_with(None)
 
 
+def _kind(request: SearchRequest) -> TargetKind:
+    tasks, y = {task_of(candidate.estimator) for candidate in request.candidates}, request.y
+    if has_records(y):
+        if tasks != {SURVIVAL.name} or not all(each.has_score_of(CONCORDANCE) for each in request.candidates):
+            raise UnsupportedSearchError("y is structured, and `score` is not known to be the concordance")
+        return SURVIVAL
+    kinds = (SEVERAL_LABELS, SEVERAL_NUMBERS) if has_several_columns(y) else (CLASSES, NUMBERS)
+    if y is None or (kind := next((each for each in kinds if tasks == {each.single.name}), None)) is None:
+        raise UnsupportedSearchError("riskgraph searches only classifiers or regressors, with a target")
+    if sparse.issparse(y):
+        raise UnsupportedSearchError("y is sparse (convert it with toarray)")
+    if kind is SEVERAL_LABELS and not np.isin(np.asarray(y), (0, 1)).all():
+        raise UnsupportedSearchError("y has several columns of classes, and not only 0 and 1")
+    return kind
+
+
 def _data(request: SearchRequest, kind: TargetKind, weights: Any) -> Data:
     X, y = request.X, np.asarray(request.y)
-    if y.shape[1:] not in ((), (1,)):
-        raise UnsupportedSearchError(f"y has the shape {y.shape}, and not one value a row")
+    if y.ndim > 2:
+        raise UnsupportedSearchError(f"y has the shape {y.shape}, and is neither a column nor a matrix")
     positive = None
     if kind is CLASSES:
         labels = request.classes.tolist()
@@ -192,7 +238,8 @@ def _data(request: SearchRequest, kind: TargetKind, weights: Any) -> Data:
     is_known = type(X) in (np.ndarray, np.memmap, list, pd.Series) or is_frame(X) or is_polars(X, "Series")
     if not (is_known or sparse.issparse(X)):
         raise UnsupportedSearchError(f"X is a {type(X).__name__}, which riskgraph would turn into an array")
-    data = Data(X, request.y, groups=_groups(request), weights=weights, positive=positive, task=kind.name)
+    options = {"groups": _groups(request), "weights": weights, "positive": positive, "task": kind.single.name}
+    data = Data(X, request.y, **options)
     if callable(request.search.refit):
         message = (
             "The search's refit is a function, which may choose another candidate than the one that this run "

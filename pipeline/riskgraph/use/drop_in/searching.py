@@ -219,7 +219,7 @@ class SearchingMixin:
             raise refuse("error_score", "a number or 'raise'", self.error_score, "Try numpy.nan.")
         for setting in request.settings:
             request.find(setting)
-        fit, rows = MadeUpFit(truth, request.classes), np.arange(len(truth))
+        fit, rows = MadeUpFit(truth, request), np.arange(len(truth))
         stand_ins = StandInSearch(request, lambda *_: fit)
         one_of_each_kind = {each.types: request.settings[each.number] for each in request.candidates}
         twin = self._twin(

@@ -6,7 +6,7 @@ real X that could not be seen: a scorer that changed X would get the predictions
 """
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
 import joblib
@@ -18,41 +18,43 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.scorers import made_up_outputs
-from riskgraph.use.drop_in.planning import BuiltCandidate, SearchRequest, UnsupportedSearchError
+from riskgraph.estimators.label_columns import dense
+from riskgraph.use.drop_in.planning import CONCORDANCE, BuiltCandidate, SearchRequest, UnsupportedSearchError
 
 OUTPUT_OF = {"predict": "prediction", "predict_proba": "probability", "decision_function": "decision"}
-# The `score` methods that are known to be accuracy or R², and those that call their last step's.
+# The `score` methods that are known to be accuracy or R², and known ones that take no weights.
 _PLAIN_SCORES = {
     "sklearn.base": ("ClassifierMixin", "RegressorMixin"),
     "sklearn.dummy": ("DummyClassifier", "DummyRegressor"),
     "sklearn.neighbors": ("KNeighborsClassifier", "RadiusNeighborsClassifier"),
 }
-_PIPELINES = {"sklearn.pipeline": ("Pipeline",), "imblearn.pipeline": ("Pipeline",)}
+_UNWEIGHTED_SCORES = {"sklearn.multioutput": ("MultiOutputClassifier",), **CONCORDANCE}
 
 
 class AnsweringFit(Protocol):
     """What a stand-in needs of one candidate's fit on one training set."""
 
     @property
-    def classes(self) -> np.ndarray: ...
+    def classes(self) -> Any: ...
 
     def offers(self, method: str) -> bool: ...
 
-    def answer(self, method: str, rows: np.ndarray) -> np.ndarray: ...
+    def answer(self, method: str, rows: np.ndarray) -> Any: ...
 
 
 class MadeUpFit:
     """Predictions of every kind for every row, on which a scorer is tried before any fit is made."""
 
-    def __init__(self, truth: Truth, classes: np.ndarray) -> None:
-        self.classes, self._outputs = classes, made_up_outputs(truth)
+    def __init__(self, truth: Truth, request: SearchRequest) -> None:
+        self._truth, self._outputs = truth, made_up_outputs(truth)
+        self.classes = request.classes if truth.class_count else [np.arange(2)] * truth.width
 
     def offers(self, method: str) -> bool:
-        return getattr(self._outputs, OUTPUT_OF[method]) is not None
+        return method in self._truth.kind.methods and getattr(self._outputs, OUTPUT_OF[method]) is not None
 
     def answer(self, method: str, rows: np.ndarray) -> np.ndarray:
         values = getattr(self._outputs, OUTPUT_OF[method])[0, rows]
-        return self.classes[values] if values.dtype.kind == "i" else values
+        return self.classes[values] if self._truth.class_count and method == "predict" else values
 
 
 # From a candidate, its training rows, their targets and the fit's other arguments. It raises as `fit` would.
@@ -169,15 +171,18 @@ class EstimatorStandIn:
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        estimator = self._candidate.estimator
-        while _has_score_of(estimator, _PIPELINES):
-            estimator = estimator.steps[-1][1]
-        if not _has_score_of(estimator, _PLAIN_SCORES):
+        candidate, estimator = self._candidate, self._candidate.scoring_step
+        if not candidate.has_score_of(_PLAIN_SCORES | (_UNWEIGHTED_SCORES if sample_weight is None else {})):
             self._search.stop(f"{type(estimator).__name__} has no plain `score` (pass scoring= to name one)")
+        if candidate.has_score_of(CONCORDANCE):  # it needs nothing of a fit but `predict`
+            estimator = copy.copy(estimator)
+            estimator.predict = self.predict
+            return estimator.score(X, y)
         if self._candidate.tags.estimator_type != "classifier":
             return r2_score(y, self.predict(X), sample_weight=sample_weight)
         if sample_weight is None:  # the same number, without checks that take longer than a shared fit
-            return float(np.mean(self.predict(X) == np.asarray(y).reshape(len(X))))
+            is_right = dense(self.predict(X)).reshape(len(X), -1) == np.asarray(y).reshape(len(X), -1)
+            return float(np.mean(is_right.all(axis=1)))
         return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
     def __getattr__(self, name: str) -> Any:
@@ -196,8 +201,8 @@ class EstimatorStandIn:
     def __getitem__(self, index: Any) -> NoReturn:
         self._search.stop("the scorer reads the estimator's parts")
 
-    def _method(self, fit: AnsweringFit, name: str) -> Callable[..., np.ndarray]:
-        def method(X: Any, *others: Any, **options: Any) -> np.ndarray:
+    def _method(self, fit: AnsweringFit, name: str) -> Callable[..., Any]:
+        def method(X: Any, *others: Any, **options: Any) -> Any:
             if not isinstance(X, _SomeRows) or others or options:
                 self._search.stop(f"the scorer calls {name} with arguments of its own")
             return fit.answer(name, X._rows)
@@ -208,8 +213,3 @@ class EstimatorStandIn:
     def _check_unfitted(self, call: str) -> None:
         if self._fit is not None:
             self._search.stop(f"the scorer calls {call} on the estimator")
-
-
-def _has_score_of(estimator: Any, classes: Mapping[str, tuple[str, ...]]) -> bool:
-    owner = next((base for base in type(estimator).__mro__ if "score" in vars(base)), object)
-    return any(owner.__module__.startswith(home) and owner.__name__ in classes[home] for home in classes)
