@@ -67,6 +67,14 @@ class FittedPlan:
             [[-1 if row[column] is None else row[column] for column in columns] for row in sources]
         )
 
+    @cached_property
+    def untrimmed(self) -> np.ndarray:
+        """The candidates of the final selection whose outputs are there, if some models are trimmed."""
+        assert self.outcome is not None
+        candidates, trimmed = self.plan.study.candidates.all, self.ledger.needs.trimmed
+        whole = {each for each in self.outcome.predicted if candidates[each].model not in trimmed}
+        return np.array(sorted(whole | set(self.outcome.winners[-1].tolist()) - {-1}))
+
     def selection_recipes(self, candidates: np.ndarray) -> np.ndarray:
         """Shaped (split, candidate): those fitted on the splits of the final selection, or −1."""
         assert self.outcome is not None

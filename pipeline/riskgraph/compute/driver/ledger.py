@@ -7,7 +7,15 @@ import numpy as np
 from riskgraph.compute.driver.output_needs import OutputNeeds
 from riskgraph.compute.driver.spool import Spool, widened
 from riskgraph.compute.fitting.footprint import Footprint
-from riskgraph.compute.fitting.result import MASK, RISKS_ONLY, FitResult, offered, recorded_risks, score
+from riskgraph.compute.fitting.result import (
+    MASK,
+    RISKS_ONLY,
+    FitResult,
+    TestTruths,
+    offered,
+    recorded_risks,
+    score,
+)
 from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.compute.planning.status import Counts, Failure, Status
@@ -60,7 +68,7 @@ class Ledger:
         self.warnings: dict[int, set[str]] = {}
         self.path_errors: dict[int, str] = {}
         self.uncached: dict[int, str] = {}
-        # By split and recipe, the risk by each loss.
+        # By split and recipe, the risk by each loss, and any losses of the rows.
         self._recorded: dict[tuple[int, int], np.ndarray] = {}
         self._spool = Spool(len(index.splits), index.table.truth, needs.is_large)
 
@@ -112,10 +120,11 @@ class Ledger:
                 for each in results
             ]
             return
-        score(results, rows, self.index.table.truth, self.losses[0], singly=self.needs.is_large)
+        truths = TestTruths(rows, self.index.table.truth)
+        score(results, truths, self.losses[0], singly=self.needs.is_large)
         self._enter_risks(rows, [result for result in results if result.risks is not None])
         self.lacks_outputs[train, recipes] = False
-        self._enter_outputs(rows, [result for result in results if result.outputs])
+        self._enter_outputs(truths, [result for result in results if result.outputs])
         for result, setting in zip(results, self.setting_recipes[recipes].tolist(), strict=True):
             if result.failure is not None:
                 self._fail(train, result.recipe, result.failure)
@@ -169,12 +178,24 @@ class Ledger:
 
     def recorded_risks(self, split_numbers: np.ndarray, recipes: np.ndarray) -> np.ndarray:
         """Shaped (loss, split, column), on splits that are recorded. `recipes` is as for `outputs`."""
-        by_split, none = self._unless_failed(split_numbers, recipes), np.full(len(self.losses), np.nan)
+        by_split, none = self._unless_failed(split_numbers, recipes), np.full((len(self.losses), 1), np.nan)
         risks = [
-            [self._recorded.get((number, recipe), none) for recipe in wanted]
+            [self._recorded.get((number, recipe), none)[:, 0] for recipe in wanted]
             for number, wanted in zip(split_numbers.tolist(), by_split.tolist(), strict=True)
         ]
         return np.moveaxis(np.array(risks), -1, 0)
+
+    def recorded_row_losses(self, split_numbers: np.ndarray, recipes: np.ndarray) -> np.ndarray:
+        """Shaped (loss, column, row), on splits that are recorded by row, end to end."""
+        parts = []
+        for number, wanted in zip(
+            split_numbers.tolist(), self._unless_failed(split_numbers, recipes), strict=True
+        ):
+            none = np.full((len(self.losses), 1 + len(self.index.splits[number].rows)), np.nan)
+            parts.append(
+                np.stack([self._recorded.get((number, each), none)[:, 1:] for each in wanted.tolist()], 1)
+            )
+        return np.concatenate(parts, axis=-1)
 
     def output_mask(self, split_numbers: np.ndarray) -> int:
         """The outputs that some recipe has in some of `split_numbers`, coded as `Outputs.pack` does."""
@@ -213,11 +234,11 @@ class Ledger:
         trains = np.array([self.index.splits[number].train for number in split_numbers.tolist()])
         return np.where(self.status[trains[:, None], by_split] >= Status.FAILED, -1, by_split)
 
-    def _enter_outputs(self, rows: TrainingRows, results: list[FitResult]) -> None:
+    def _enter_outputs(self, truths: TestTruths, results: list[FitResult]) -> None:
         """Spools those that are needed later, and fails the fits that lack one that a loss needs."""
         if not results:
             return
-        train, truth = rows.number, self.index.table.truth
+        rows, train, truth = truths.rows, truths.rows.number, truths.whole
         recipes = np.array([result.recipe for result in results])
         demanding = [loss for loss in self.losses if loss.facts.needs not in ("prediction", "order")]
         for test, tested in enumerate(rows.tests) if demanding else ():
@@ -240,7 +261,7 @@ class Ledger:
             for recipe, own in packed.items() if number in self.needs.recorded else ():
                 if self.status[train, recipe] < Status.FAILED:
                     self._recorded[number, recipe] = recorded_risks(
-                        own, rows.train, split.rows, truth, self.losses
+                        own, truths, split.test, self.losses, withheld.by_row
                     )
             if number in self.needs.withheld:
                 # Outputs may have been wanted only since the job was given out.

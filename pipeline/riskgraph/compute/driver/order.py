@@ -73,6 +73,10 @@ def all_fits(
         candidates, outcome = chooser.outcome(standings, [learnt for _, learnt in derived], failed)
         if ledger.needs.awaits_winners:
             _want_outputs(plan, ledger, outcome.sources[:-1])
+        if ledger.needs.trimmed:
+            winners = [recipe for source in outcome.sources[-1] for recipe in recipes_in(source)]
+            for number in plan.selections[-1].split_numbers.tolist():
+                ledger.want_outputs(number, winners)
         last_fits = map(wait_for, _winners_fits(plan, plan.final_train, outcome))
         yield Together([*last_fits, measure_winners(plan, ledger, outcome)])
         # A winner whose refit failed cannot win, so the choice is made again without it.

@@ -129,7 +129,7 @@ class Requests:
             self._wanted, self._is_running = widened(self._wanted, width), widened(self._is_running, width)
         status = ledger.status[cells]
         is_lacking = status == Status.NOT_RUN
-        if ledger.needs.awaits_winners:
+        if ledger.needs.awaits_winners or ledger.needs.trimmed:
             is_lacking |= (status < Status.FAILED) & ledger.lacks_outputs[cells]
         if request.curve_steps > 1:
             is_short = (status < Status.FAILED) & (ledger.steps[cells] < request.curve_steps)

@@ -3,7 +3,7 @@
 import copy
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,16 @@ from riskgraph.compute.fitting.footprint import footprint_of
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath
 from riskgraph.compute.fitting.paths.grid import GridPath
+from riskgraph.compute.fitting.paths.ridge_targets import FactoredAnswers
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
-from riskgraph.compute.fitting.result import FitResult, PackedOutputs, failure_of, pickled_model
+from riskgraph.compute.fitting.result import (
+    RISKS_ONLY,
+    FitResult,
+    PackedOutputs,
+    TestTruths,
+    failure_of,
+    pickled_model,
+)
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps, is_open, is_skipped
 from riskgraph.compute.fitting.surroundings import set_rng_state, take_warning
 from riskgraph.compute.fitting.threads import fitting_on_threads, on_allowed_threads
@@ -109,7 +117,7 @@ def _fitted_by_path(
 
 
 def fit_by_path(
-    workload: Workload, rows: TrainingRows, prepared: PreparedRows, group: FitGroup
+    workload: Workload, rows: TrainingRows, extent: Extent, prepared: PreparedRows, group: FitGroup
 ) -> Iterator[FitResult]:
     """The results of those recipes that their shared path serves. It raises whatever the path does."""
     table, entries, started = workload.table, workload.sharing.entries, time.perf_counter()
@@ -122,24 +130,24 @@ def fit_by_path(
     y = prepared.as_given(y) if runs_own_code(entry.path) else y
     tests = list(map(to_read, prepared.tests))
     inputs = to_read(prepared.X), y, tests, weights
-    batches: Iterable[Mapping[int, Sequence[Answers] | None]]
+    batches: Iterable[tuple[FitGroup, Iterable[Sequence[Answers] | None]]]
     if isinstance(entry.path, GridPath):
         settings = [{entry.path.parameter: entries[each].value, **entries[each].others} for each in group]
-        batches = entry.path.predict_grid(estimator, settings, *inputs)
+        by_place = filter(None, entry.path.predict_grid(estimator, settings, *inputs))
+        batches = ((tuple(group[place] for place in batch), batch.values()) for batch in by_place)
     else:
-        answers = entry.path.predict(estimator, [entries[each].value for each in group], *inputs)
-        batches = [dict(zip(range(len(group)), answers, strict=True))]
+        batches = [(group, entry.path.predict(estimator, [entries[each].value for each in group], *inputs))]
     if seen is None and table.truth.class_count:
         seen = np.unique(prepared.y)
     reader = AnswerReader(table.truth, estimator, seen, entry.recipe.needs_codes, entry.recipe.costs)
-    for batch in (batch for batch in batches if batch):
-        recipes = tuple(group[place] for place in batch)
-        yield from _served(rows, recipes, batch.values(), reader, started, prepared.seconds, prepared.warning)
+    for recipes, answers in batches:
+        before = started, prepared.seconds, prepared.warning
+        yield from _served(workload, rows, extent, recipes, answers, reader, *before)
         started = time.perf_counter()
 
 
 def fit_across_splits(
-    workload: Workload, rows: TrainingRows, kind: type[CrossSplitPath], group: FitGroup
+    workload: Workload, rows: TrainingRows, extent: Extent, kind: type[CrossSplitPath], group: FitGroup
 ) -> list[FitResult]:
     """As `fit_by_path`, by a path that sees the whole table, so that the training rows need not be cut."""
     sharing, truth, started = workload.sharing, workload.table.truth, time.perf_counter()
@@ -161,11 +169,13 @@ def fit_across_splits(
         raise path.with_traceback(None)
     answers = path.predict(rows, [sharing.entries[recipe].member for recipe in group])
     reader = AnswerReader(truth, entry.last, truth.classes, True, entry.recipe.costs)
-    return _served(rows, group, answers, reader, started, 0.0, warning)
+    return _served(workload, rows, extent, group, answers, reader, started, 0.0, warning)
 
 
 def _served(
+    workload: Workload,
     rows: TrainingRows,
+    extent: Extent,
     group: FitGroup,
     answers: Iterable[Iterable[Answers] | None],
     reader: AnswerReader,
@@ -174,17 +184,38 @@ def _served(
     warning_before: str,
 ) -> list[FitResult]:
     """A path answers None for a recipe that it declines. Those that it serves share its time."""
-    outputs = {
-        recipe: packed(reader, by_test, rows)
-        for recipe, by_test in zip(group, answers, strict=True)
-        if by_test is not None
-    }
+    withheld, results = extent.withheld, []
+    squares = workload.loss is not None and workload.loss.name == "squared"
+    truths = TestTruths(rows, workload.table.truth)
+
+    def part(recipe: int, test: int, own: Answers) -> PackedOutputs:
+        # A risk that the run records is always that of the predictions, whether or not those are wanted.
+        is_inner = withheld.covers(recipe, test) and test not in withheld.recorded
+        if squares and is_inner and isinstance(own, FactoredAnswers):
+            risks = [
+                own.squared_risk(truths.of(test, count)) for _, each, count in rows.scored if each == test
+            ]
+            if not np.isnan(risks).any():
+                return RISKS_ONLY, np.array(risks, "<f8").tobytes()
+        return reader.outputs(own, len(rows.tests[test])).pack()
+
+    for recipe, by_test in zip(group, answers, strict=True):
+        if by_test is not None:
+            outputs = [part(recipe, *each) for each in zip(range(len(rows.tests)), by_test, strict=True)]
+            results.append(withhold(workload, truths, extent, FitResult(rows.number, recipe, 0.0, outputs)))
     seconds = seconds_before + (time.perf_counter() - started) / len(group)
     warning = take_warning() or warning_before
-    return [
-        FitResult(rows.number, recipe, seconds, own, warning=warning, by_path=True)
-        for recipe, own in outputs.items()
-    ]
+    for result in results:
+        result.seconds, result.warning, result.by_path = seconds, warning, True
+    return results
+
+
+def withhold(workload: Workload, truths: TestTruths, extent: Extent, result: FitResult) -> FitResult:
+    """Puts risks in the place of the outputs that are not needed, if that is to be done at once."""
+    if extent.withheld.tests and workload.scoring is not None:
+        with np.errstate(all="ignore"):  # or a loss's warnings would be held against a fit
+            workload.scoring.withhold([result], truths, extent.withheld)
+    return result
 
 
 def packed(reader: AnswerReader, by_test: Iterable[Answers], rows: TrainingRows) -> list[PackedOutputs]:

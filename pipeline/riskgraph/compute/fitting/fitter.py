@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
 from riskgraph.compute.fitting.curves.curve import answer_from_curve, fit_curve
-from riskgraph.compute.fitting.fits import fit_across_splits, fit_by_path, fit_plainly, path_error
+from riskgraph.compute.fitting.fits import fit_across_splits, fit_by_path, fit_plainly, path_error, withhold
 from riskgraph.compute.fitting.paused import most_bytes
 from riskgraph.compute.fitting.prepared_rows import KERNEL, ROWS, PreparedRows, advance, cut
-from riskgraph.compute.fitting.result import FitResult
+from riskgraph.compute.fitting.result import FitResult, TestTruths
 from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps
 from riskgraph.compute.fitting.surroundings import take_warning
 from riskgraph.compute.fitting.workload import Extent, Workload
@@ -29,6 +29,7 @@ class Fitter:
 
     def __init__(self, workload: Workload, rows: TrainingRows, given: dict[int, PreparedRows]) -> None:
         self._workload, self._rows, self._given = workload, rows, given
+        self._truths = TestTruths(rows, workload.table.truth)
         self._own: dict[int, PreparedRows] = {}
         self._outputs: dict[Hashable, PreparedRows] = {}
 
@@ -72,7 +73,7 @@ class Fitter:
         entry, raised = workload.sharing.entries[group[0]], ""
         iterations = (recipe for recipe in group if workload.sharing.entries[recipe].recipe.iteration)
         answered = (answer_from_curve(workload, rows, each, each in extent.measured) for each in iterations)
-        results = {each.recipe: each for each in answered if each}
+        results = {each.recipe: withhold(workload, self._truths, extent, each) for each in answered if each}
 
         def left() -> FitGroup:
             return tuple(recipe for recipe in group if recipe not in results)
@@ -93,9 +94,9 @@ class Fitter:
             is_plain = rows.is_pilot or (is_alone and extent.measured)
             for kind in () if is_plain else workload.cross_split_paths.get(entry.family, ()):
                 if left():
-                    try_path(kind, partial(fit_across_splits, workload, rows, kind))
+                    try_path(kind, partial(fit_across_splits, workload, rows, extent, kind))
             if left() and has_several and (prepared := self._prepared(group)).failure is None:
-                try_path(type(entry.path), partial(fit_by_path, workload, rows, prepared))
+                try_path(type(entry.path), partial(fit_by_path, workload, rows, extent, prepared))
         found = [*results.values(), *self._fit_plainly(left(), extent, keep_model=False)]
         # If a plain fit fails too, the path only met a candidate's own error.
         if raised and not any(result.failure for result in found):
@@ -111,7 +112,8 @@ class Fitter:
             return [
                 FitResult(rows.number, each, prepared.seconds, failure=prepared.failure) for each in group
             ]
-        return [fit_plainly(self._workload, rows, prepared, each, keep_model, None, extent) for each in group]
+        results = (fit_plainly(self._workload, rows, prepared, n, keep_model, None, extent) for n in group)
+        return [withhold(self._workload, self._truths, extent, each) for each in results]
 
     def _prepared(self, group: FitGroup) -> PreparedRows:
         first, *later = steps = _steps(self._workload.sharing.entries[group[0]])

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from riskgraph.compute.fitting.result import FitResult, compress, score
+from riskgraph.compute.fitting.result import FitResult, TestTruths, compress, score
 from riskgraph.compute.fitting.sharing import FitGroup
 from riskgraph.compute.fitting.surroundings import surroundings
 from riskgraph.compute.fitting.workload import Extent, Job, Workload
@@ -29,9 +29,10 @@ def do_jobs(
     with surroundings(workload.sharing.sklearn_config):
         for job in jobs:
             fitter, begun = fitter_for(job.rows), time.monotonic()
+            extent = job.extent._replace(withheld=job.withheld) if workload.withholds_at_once else job.extent
             by_job.append([])
             for place, group in enumerate(job.groups):
-                by_job[-1] += fitter.fit(group, group[0] in job.models, job.extent)
+                by_job[-1] += fitter.fit(group, group[0] in job.models, extent)
                 now = time.monotonic()
                 if place == 0:
                     # The first group paid for the pipeline steps. Stopping now would have them fitted again.
@@ -43,10 +44,11 @@ def do_jobs(
         # Only now, so that a loss's warnings are held against no fit.
         truth = workload.table.truth
         for job, results in zip(jobs, by_job, strict=False):
+            truths = TestTruths(job.rows, truth)
             if workload.loss is not None:
-                score(results, job.rows, truth, workload.loss, singly=workload.is_large)
-            if workload.scoring is not None:
-                workload.scoring.withhold(results, job.rows, job.withheld, truth)
+                score(results, truths, workload.loss, singly=workload.is_large)
+            if workload.scoring is not None and not workload.withholds_at_once:
+                workload.scoring.withhold(results, truths, job.withheld)
             for result in results if workload.is_large else ():
                 compress(result, job.rows, truth)
     return by_job

@@ -4,7 +4,7 @@ import re
 import textwrap
 import traceback
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -12,12 +12,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from riskgraph.compute.fitting.compression import compressed, decompressed
 from riskgraph.compute.fitting.footprint import Footprint
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.compute.planning.status import Failure, Status
-from riskgraph.describe.data.rows import Rows
 from riskgraph.describe.data.targets import Truth
-from riskgraph.describe.losses.base import OUTPUTS, Loss, Outputs
+from riskgraph.describe.losses.base import OUTPUTS, Loss, Outputs, RowLoss
 from riskgraph.describe.losses.splits import Tested
 from riskgraph.describe.models.keying.reads import Reads
 
@@ -70,7 +70,7 @@ def unpacked(packed: Sequence[PackedOutputs], rows: int, truth: Truth) -> Output
     parts = []
     for code, alike in groupby(packed, lambda each: each[0]):
         assert not code & RISKS_ONLY
-        contents = [_codec().decode(content) if code & COMPRESSED else content for _, content in alike]
+        contents = [decompressed(content) if code & COMPRESSED else content for _, content in alike]
         parts.append(Outputs.from_packed(code & MASK, b"".join(contents), rows, truth))
     return Outputs.join(parts, axis=0)
 
@@ -80,17 +80,17 @@ def compress(result: FitResult, rows: TrainingRows, truth: Truth) -> None:
     for test, (code, content) in enumerate(result.outputs):
         if code <= MASK:
             code = _with_offered(result.outputs[test], len(rows.tests[test]), truth)
-            result.outputs[test] = code | COMPRESSED, bytes(_codec().encode(content))
+            result.outputs[test] = code | COMPRESSED, compressed(content)
 
 
 def as_risks(
-    result: FitResult, rows: TrainingRows, test: int, recorded: Iterable[float], truth: Truth
+    result: FitResult, rows: TrainingRows, test: int, recorded: np.ndarray, truth: Truth
 ) -> PackedOutputs:
     """What stands in for a scored result's outputs on a test set: its risks there, then any `recorded`."""
     is_own = [own == test for _, own, _ in rows.scored]
     risks = np.empty(0) if result.risks is None else result.risks[is_own].ravel()
     code = _with_offered(result.outputs[test], len(rows.tests[test]), truth)
-    return code | RISKS_ONLY, np.array([*risks, *recorded], "<f8").tobytes()
+    return code | RISKS_ONLY, np.append(risks, recorded).astype("<f8").tobytes()
 
 
 def offered(packed: Sequence[PackedOutputs], rows: int, truth: Truth) -> dict[str, np.ndarray]:
@@ -104,13 +104,26 @@ def offered(packed: Sequence[PackedOutputs], rows: int, truth: Truth) -> dict[st
     return found
 
 
-def score(
-    results: Sequence[FitResult], rows: TrainingRows, truth: Truth, loss: Loss, singly: bool = False
-) -> None:
+class TestTruths:
+    """The truths of one training set's test sets, each cut once however many fits it scores."""
+
+    def __init__(self, rows: TrainingRows, whole: Truth) -> None:
+        self.rows, self.whole = rows, whole
+        self._cut: dict[tuple[int, int], Truth] = {}
+
+    def of(self, test: int, count: int) -> Truth:
+        """Of its first `count` rows."""
+        if (test, count) not in self._cut:
+            self._cut[test, count] = scored_truth(self.rows, test, count, self.whole)
+        return self._cut[test, count]
+
+
+def score(results: Sequence[FitResult], truths: TestTruths, loss: Loss, singly: bool = False) -> None:
     """Gives risks to those that have only outputs, or what stands in for them. All are of one training set.
 
     Scoring them `singly` bounds the memory, and sums each in the same order wherever it is done.
     """
+    rows, truth = truths.rows, truths.whole
     unscored = [each for each in results if each.outputs and each.risks is None]
     if not (unscored and rows.scored):
         return
@@ -123,7 +136,7 @@ def score(
             else:
                 whole.append(fit)
         earlier[test] += 1
-        tested = scored_truth(rows, test, count, truth) if whole else truth
+        tested = truths.of(test, count) if whole else truth
         for fits in [[fit] for fit in whole] if singly or not whole else [whole]:
             outputs = unpacked([packed[fit] for fit in fits], size, truth)
             risks[fits, place, 0, 0] = loss.risks(tested, outputs[:, :count])
@@ -138,25 +151,33 @@ def scored_truth(rows: TrainingRows, test: int, count: int, truth: Truth) -> Tru
 
 
 def recorded_risks(
-    packed: PackedOutputs, train: Rows, test: Rows, truth: Truth, losses: Sequence[Loss]
+    packed: PackedOutputs, truths: TestTruths, test: int, losses: Sequence[Loss], by_row: bool
 ) -> np.ndarray:
-    """One fit's risk on a test set by each loss, summed just as when a run is written from its outputs."""
+    """One fit's risk on a test set by each loss, summed just as when a run is written from its outputs.
+
+    It has a row for each loss: the risk and then, `by_row`, the loss of each test row.
+    """
+    count = len(truths.rows.tests[test])
     if packed[0] & RISKS_ONLY:
-        return np.frombuffer(packed[1], "<f8")[-len(losses) :]
-    outputs = unpacked([packed], len(test), truth)
-    tested = Tested(truth.of_splits([train], [test]), np.array([0, len(test)]), np.zeros(1), "splits")
-    return np.array([tested.risks(loss, outputs, pooled=False).item() for loss in losses])
+        size = len(losses) * (1 + by_row * count)
+        return np.frombuffer(packed[1], "<f8")[-size:].reshape(len(losses), -1)
+    outputs = unpacked([packed], count, truths.whole)
+    tested = Tested(truths.of(test, count), np.array([0, count]), np.zeros(1), "splits")
+
+    def recorded(loss: Loss) -> np.ndarray:
+        if not (by_row and isinstance(loss, RowLoss)):
+            return tested.risks(loss, outputs, pooled=False)[0]
+        row_losses = tested.row_losses(loss, outputs)
+        return np.append(tested.means(loss, row_losses), row_losses)
+
+    return np.array([recorded(loss) for loss in losses])
 
 
 def _with_offered(packed: PackedOutputs, rows: int, truth: Truth) -> int:
+    if not 0 < packed[0] <= MASK:  # it has only predictions, or has been looked through
+        return packed[0]
     bits = enumerate(offered([packed], rows, truth).values(), _OFFERED_SHIFT)
     return packed[0] + sum(int(has_it[0]) << bit for bit, has_it in bits)
-
-
-def _codec() -> Any:
-    from numcodecs import Zstd  # slow to import, and a small study has no need of it
-
-    return Zstd(level=1)
 
 
 def pickled_model(model: Any) -> bytes | str:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from riskgraph.compute.fitting.pickling import PickledSharing
-from riskgraph.compute.fitting.result import FitResult, as_risks, recorded_risks, score
-from riskgraph.compute.planning.split_index import TrainingRows
-from riskgraph.describe.data.targets import Truth
+from riskgraph.compute.fitting.result import FitResult, TestTruths, as_risks, recorded_risks, score
 from riskgraph.describe.losses.base import Loss
+from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.watching import watching
 from riskgraph.errors import InputError
@@ -21,12 +22,13 @@ class Withheld(NamedTuple):
     """The `tests` of one training set whose outputs the driver does not need, by their numbers.
 
     It does need those that are `wanted`, by recipe and test. Of the `recorded` tests, the run has the risk
-    by every loss.
+    by every loss, and if it is so `by_row`, each row's losses too.
     """
 
     tests: frozenset[int] = frozenset()
     recorded: frozenset[int] = frozenset()
     wanted: frozenset[tuple[int, int]] = frozenset()
+    by_row: bool = False
 
     def covers(self, recipe: int, test: int) -> bool:
         return test in self.tests and (recipe, test) not in self.wanted
@@ -45,6 +47,7 @@ class Scoring:
 
     def __init__(self, losses: tuple[Loss, ...], prints: Fingerprints) -> None:
         self.keys = [prints.of(loss) for loss in losses]
+        self.are_built_in = all(is_built_in(loss.facts) for loss in losses)
         self._reach = prints.reach(prints.of(losses))
         self._pickled = PickledSharing(_Losses(losses), prints)
 
@@ -63,9 +66,7 @@ class Scoring:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_losses"}
 
-    def withhold(
-        self, results: Sequence[FitResult], rows: TrainingRows, withheld: Withheld, truth: Truth
-    ) -> None:
+    def withhold(self, results: Sequence[FitResult], truths: TestTruths, withheld: Withheld) -> None:
         """Scores the results, and puts risks in the place of the outputs that are `withheld`.
 
         A result keeps its outputs if a loss raises, or reads what its key does not cover. The driver then
@@ -77,11 +78,9 @@ class Scoring:
             tests = [test for test in sorted(withheld.tests) if withheld.covers(result.recipe, test)]
             try:
                 with watching(self._reach) as reads:
-                    score([result], rows, truth, losses[0])
+                    score([result], truths, losses[0])
                     recorded = {
-                        test: recorded_risks(
-                            result.outputs[test], rows.train, rows.tests[test], truth, losses
-                        )
+                        test: recorded_risks(result.outputs[test], truths, test, losses, withheld.by_row)
                         for test in withheld.recorded.intersection(tests)
                     }
                 obstacle = f"read {min(reads)}" if reads else ""
@@ -92,7 +91,9 @@ class Scoring:
                 result.risks = None
                 continue
             for test in tests:
-                result.outputs[test] = as_risks(result, rows, test, recorded.get(test, ()), truth)
+                result.outputs[test] = as_risks(
+                    result, truths.rows, test, recorded.get(test, np.empty(0)), truths.whole
+                )
 
     @cached_property
     def _losses(self) -> tuple[Loss, ...] | None:

@@ -5,7 +5,7 @@ import importlib
 import math
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -116,13 +116,18 @@ class SharingPlan:
                 found[step] = own and others and own.shared_with(others)
         return found
 
-    def groups(self, recipes: Iterable[int], alone: frozenset[int], most: int) -> list[FitGroup]:
+    def groups(
+        self, recipes: Iterable[int], alone: frozenset[int], most: int | Callable[[RecipeSteps], int]
+    ) -> list[FitGroup]:
         """Groups of at most `most` recipes, with those that share steps side by side."""
         groups: dict[Any, list[int]] = {}
         for number in recipes:
             family = None if number in alone else self.entries[number].family
             groups.setdefault(("alone", number) if family is None else family, []).append(number)
-        parts = [tuple(g[start : start + most]) for g in groups.values() for start in range(0, len(g), most)]
+        parts: list[FitGroup] = []
+        for group in groups.values():
+            size = most(self.entries[group[0]]) if callable(most) else most
+            parts += (tuple(group[start : start + size]) for start in range(0, len(group), size))
         return sorted(parts, key=lambda group: self.entries[group[0]].steps)
 
     def divided(self, group: FitGroup, share: float) -> list[FitGroup]:

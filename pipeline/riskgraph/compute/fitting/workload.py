@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from riskgraph.compute.fitting.paths.across_splits import CROSS_SPLIT_PATHS
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath, Memo, PlanOverview, overview_of
+from riskgraph.compute.fitting.paths.ridge import RidgePath
 from riskgraph.compute.fitting.paused import PausedFits
 from riskgraph.compute.fitting.pickling import PickledSharing
 from riskgraph.compute.fitting.scoring import Scoring, Withheld
-from riskgraph.compute.fitting.sharing import FitGroup, SharingPlan
+from riskgraph.compute.fitting.sharing import FitGroup, RecipeSteps, SharingPlan
 from riskgraph.compute.planning.budget import Limit
 from riskgraph.compute.planning.split_index import SplitIndex, TrainingRows
 from riskgraph.describe.data.source import FeatureSource
@@ -26,13 +27,14 @@ class Extent(NamedTuple):
     """How far fits go: a curve to at least so many `steps`, and each within the `limit`.
 
     A plain fit of a recipe that is `measured` gives its footprint too. If it `only_measures`, every fit is
-    plain, and gives nothing else.
+    plain, and gives nothing else. Outputs that are `withheld` need not be made, or held once they are scored.
     """
 
     steps: int = 1
     limit: Limit = Limit()
     measured: frozenset[int] = frozenset()
     only_measures: bool = False
+    withheld: Withheld = Withheld()
 
 
 class Job(NamedTuple):
@@ -81,11 +83,23 @@ class Workload:
     memo: Memo = field(default_factory=Memo)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    @property
+    def withholds_at_once(self) -> bool:
+        """Whether a fit's outputs are let go before the next fit's are made, since they may be huge."""
+        return self.table.truth.targets is not None and self.scoring is not None and self.scoring.are_built_in
+
     def job(
         self, train: int, recipes: list[int], models: frozenset[int], extent: Extent, withheld: Withheld
     ) -> Job:
         rows = self.index.training_rows(train)
-        most = max(1, RESULT_BYTES // self.result_bytes(rows))
+        returned = tuple(each for test, each in enumerate(rows.tests) if test not in withheld.tests)
+        of_all, of_returned = self.result_bytes(rows), self.result_bytes(rows._replace(tests=returned))
+
+        def most(entry: RecipeSteps) -> int:
+            # Ridge answers for one penalty at a time, so all can share its decomposition.
+            holds_one = self.withholds_at_once and type(entry.path) is RidgePath
+            return max(1, RESULT_BYTES // (of_returned if holds_one else of_all))
+
         return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, extent, withheld)
 
     def result_bytes(self, rows: TrainingRows) -> int:
@@ -125,7 +139,7 @@ def make_workload(
     paths: dict[int, list[type[CrossSplitPath]]] = {}
     for number, family in sharing.families.items():
         for path in CROSS_SPLIT_PATHS:
-            if index.table.kind.has_one_value and path.accepts(family):
+            if path.accepts(family):
                 overview = overview or overview_of(index)
                 if path.suits(family, index.table, overview):
                     paths.setdefault(number, []).append(path)

@@ -51,8 +51,8 @@ class Outputs:
         array = getattr(self, name)
         if array is None:
             return np.zeros(len(self), dtype=bool)
-        absent = np.isnan(array) if array.dtype.kind == "f" else array < 0
-        return ~absent.reshape(len(self), -1).any(axis=1)
+        least = array.min(axis=tuple(range(1, array.ndim)), initial=0)  # NaN if any is
+        return ~np.isnan(least) if array.dtype.kind == "f" else least >= 0
 
     @classmethod
     def join(cls, parts: Sequence["Outputs"], axis: int) -> "Outputs":
@@ -219,7 +219,8 @@ class RowLoss(Loss):
         usable = self.can_score(truth, outputs)
         losses = np.full(outputs.prediction.shape[:2], np.nan)
         if usable.any():
-            losses[usable] = self.function(truth, outputs if len(outputs) == 1 else outputs[usable])
+            is_whole = len(outputs) == 1 or (truth.targets is not None and usable.all())
+            losses[usable] = self.function(truth, outputs if is_whole else outputs[usable])
         return losses
 
     def _risks(self, truth: Truth, outputs: Outputs) -> np.ndarray:

@@ -3,7 +3,7 @@
 As there, a share of nothing is 0, and R² of a constant target is 1 if it is met and otherwise 0.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -26,6 +26,8 @@ from riskgraph.describe.losses.scores import (
 )
 
 OF_NUMBERS, OF_LABELS = (SEVERAL_NUMBERS.name,), (SEVERAL_LABELS.name,)
+# A loss's temporary arrays then stay in the processor's cache.
+_CELLS_AT_ONCE = 2**15
 # It gives an array whose last axis is the targets.
 _ByTarget = Callable[[Truth, Outputs], np.ndarray]
 
@@ -41,8 +43,37 @@ def over_rows(truth: Truth, values: np.ndarray) -> np.ndarray:
     return truth.mean(np.swapaxes(values, -1, -2))
 
 
+def _spans(truth: Truth, outputs: Outputs) -> Iterator[slice]:
+    step = max(1, _CELLS_AT_ONCE // max(1, len(outputs) * truth.width))
+    return (slice(start, start + step) for start in range(0, max(1, len(truth)), step))
+
+
 def _mean_of_targets(cells: _ByTarget, truth: Truth, outputs: Outputs) -> np.ndarray:
-    return cells(truth, outputs).mean(axis=-1)
+    by_span = (cells(truth.take(span), outputs[:, span]) for span in _spans(truth, outputs))
+    return np.hstack([each.mean(axis=-1) for each in by_span])
+
+
+def _mean_square(truth: Truth, outputs: Outputs) -> np.ndarray:
+    errors = (outputs.prediction[:, span] - truth.values[span] for span in _spans(truth, outputs))
+    return np.hstack([np.einsum("crt,crt->cr", each, each) for each in errors]) / truth.width
+
+
+def _squares_by_target(truth: Truth, predictions: np.ndarray) -> np.ndarray:
+    """The mean squared errors, shaped (candidate, target). Each candidate is summed as if it were alone."""
+    sums, spans = np.zeros((len(predictions), truth.width)), list(_spans(truth, Outputs(predictions[:1])))
+    for own, predicted in zip(sums, predictions, strict=True):
+        for span in spans:
+            errors = predicted[span] - truth.values[span]
+            if truth.weights is not None:
+                weights = truth.weights[span, None]
+                errors = np.where(weights > 0, errors, 0) * np.sqrt(weights)
+            own += np.einsum("rt,rt->t", errors, errors)
+    return sums / truth.total_weight
+
+
+def _squared(is_rooted: bool, truth: Truth, outputs: Outputs) -> np.ndarray:
+    means = _squares_by_target(truth, outputs.prediction)
+    return np.sqrt(means) if is_rooted else means
 
 
 def _mean_of_rows(cells: _ByTarget, is_rooted: bool, truth: Truth, outputs: Outputs) -> np.ndarray:
@@ -101,8 +132,9 @@ def varying_targets(truth: Truth) -> np.ndarray:
 
 
 def _unexplained(truth: Truth, outputs: Outputs) -> np.ndarray:
-    errors = over_rows(truth, np.square(outputs.prediction - truth.values))
-    variances = over_rows(truth, np.square(truth.values - over_rows(truth, truth.values)))
+    errors = _squares_by_target(truth, outputs.prediction)
+    means = np.broadcast_to(over_rows(truth, truth.values), (1, *truth.values.shape))
+    variances = _squares_by_target(truth, means)
     return np.divide(errors, variances, out=(errors > 0) * 1.0, where=varying_targets(truth))
 
 
@@ -192,7 +224,13 @@ def _ranking_scores() -> list[Loss]:
 _HAMMING = of_cells(_SINGLE["zero_one"], name="hamming")
 
 LOSSES_OVER_TARGETS: tuple[Loss, ...] = (
-    *(of_cells(loss) for loss in ROW_LOSSES if loss.tasks == REGRESSION),
+    replace(of_cells(_SINGLE["squared"]), function=_mean_square, by_target=partial(_squared, False)),  # type: ignore[call-arg]
+    _averaged(_SINGLE["rmse"], has_several_rows, partial(_squared, True), by_row=False, rooted=False),
+    *(
+        of_cells(loss)
+        for loss in ROW_LOSSES
+        if loss.tasks == REGRESSION and loss.name not in ("squared", "rmse")
+    ),
     _averaged(_SINGLE["r2"], varies, _unexplained),
     _averaged(_SINGLE["max_error"], has_several_rows),
     *(

@@ -16,7 +16,7 @@ from riskgraph.errors import InputError, listed
 _NUDGE = 1e-4
 _MOST_TRUTHS, _FEWEST_SHIFTS, _MOST_CELLS = 1000, 10, 20_000_000
 # Bounds the temporary arrays of a loss.
-_ROWS_AT_ONCE = 2**16
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**20
 
 
 @dataclass(frozen=True)
@@ -108,10 +108,8 @@ class Tested:
 
     def row_losses(self, loss: RowLoss, outputs: Outputs) -> np.ndarray:
         """Shaped (candidate, row); NaN on the splits where a candidate lacks the output."""
-        count, step = (
-            len(self.truth),
-            _ROWS_AT_ONCE // (1 if self.truth.class_count else self.truth.width) + 1,
-        )
+        count = len(self.truth)
+        step = min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // (1 if self.truth.class_count else self.truth.width)) + 1
         if not loss.can_score(self.truth, outputs).all():
             spans = self.spans()
         elif count > step and is_built_in(loss.facts):  # a user's function may look at other rows

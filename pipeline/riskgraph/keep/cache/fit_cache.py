@@ -143,7 +143,8 @@ class _Keys:
         """The key of the outputs covers the rows' targets and weights, and the classes."""
         scoring, truth = self.workload.scoring, self.workload.table.truth
         assert scoring is not None
-        recorded = scoring.keys if test in self._withheld.recorded else []
+        is_recorded = test in self._withheld.recorded
+        recorded = [*scoring.keys, *[b"by row"] * self._withheld.by_row] if is_recorded else []
         counts = [len(split.rows) for split in scored if split.test == test]
         settings = repr((truth.task, truth.positive, counts)).encode()
         return b"risks" + digest(of_outputs, settings, scoring.keys[0], *recorded)

@@ -55,7 +55,10 @@ def write_results(
     """
     plan, study, losses = done.plan, done.plan.study, done.plan.study.losses
     tested = tested_by(study, series.splits, series.kind)
-    predicted = np.arange(len(columns.names)) if columns.predicted is None else columns.predicted
+    everyone, ledger = np.arange(len(columns.names)), done.ledger
+    if is_trimmed := group == "selection" and bool(ledger.needs.trimmed):
+        columns = columns._replace(predicted=done.untrimmed, risks=None)
+    predicted = everyone if columns.predicted is None else columns.predicted
     count, samples, classes = len(predicted), len(tested.truth), tested.truth.class_count
     record = packed_type(done.output_mask(series.split_numbers), 1, tested.truth)
     width = min(count, max(1, _SLAB_BYTES // (samples * record.itemsize)))
@@ -79,7 +82,7 @@ def write_results(
     coordinates = _coordinates(plan, series, columns, keep != "nothing")
     if columns.predicted is not None:
         coordinates[PREDICTED] = (PREDICTED, predicted)
-    for name, kept in (("row_loss_name", kept_losses), ("drawn_risk_name", drawn)):
+    for name, kept in (("row_loss_name", losses if is_trimmed else kept_losses), ("drawn_risk_name", drawn)):
         if kept:
             coordinates[name] = (name, [loss.name for loss in kept])
     variables = {**(extra or {}), **(_splits(series) if keep != "nothing" else {})}
@@ -104,12 +107,16 @@ def write_results(
     target_risks = np.empty((*risks.shape, tested.truth.width * has_targets))
     is_clipped = np.zeros(len(columns.names), dtype=bool)
 
-    def write_slab(slab: slice) -> None:
+    def write_outputs(slab: slice) -> Outputs:
         outputs = columns.outputs(predicted[slab])
         for name, shape in shapes.items():
             values = getattr(outputs, name)
             values = np.full((len(outputs), *shape[1:]), np.nan) if values is None else values
             writer.fill(f"{group}/{name}", slab, values)
+        return outputs
+
+    def write_slab(slab: slice) -> None:
+        outputs = write_outputs(slab)
         for number, loss in enumerate(losses):
             is_pooled = loss.name in series.pooled
             rows = tested.row_losses(loss, outputs) if isinstance(loss, RowLoss) else None
@@ -135,8 +142,15 @@ def write_results(
         for number, loss in enumerate(drawn):
             drawn_risks[number, slab] = variation().draws(loss, outputs)
 
-    if group != "estimate" and done.ledger.needs.recorded.issuperset(series.split_numbers.tolist()):
-        risks[:, :, predicted] = done.ledger.recorded_risks(series.split_numbers, columns.recipes(predicted))
+    numbers = series.split_numbers
+    if is_trimmed:
+        for start in range(0, count, width):
+            write_outputs(slice(start, start + width))
+        risks = ledger.recorded_risks(numbers, recipes := columns.recipes(everyone))
+        row_losses = ledger.recorded_row_losses(numbers, recipes)
+        writer.put(f"{group}/row_loss", ("row_loss_name", columns.dim, "sample"), row_losses)
+    elif group != "estimate" and ledger.needs.recorded.issuperset(numbers.tolist()):
+        risks[:, :, predicted] = ledger.recorded_risks(numbers, columns.recipes(predicted))
     else:
         for start in range(0, count, width):
             write_slab(slice(start, start + width))

@@ -12,8 +12,9 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
-from numcodecs import VLenUTF8, Zstd
+from numcodecs import VLenUTF8
 
+from riskgraph.compute.fitting.compression import compressed
 from riskgraph.keep.store.location import StoreLocation
 from riskgraph.keep.store.stored_run import CHUNK_BYTES, METADATA, TIME_ATTRIBUTES, StoredArray
 
@@ -158,5 +159,5 @@ def _encoded(part: np.ndarray, chunks: list[int], compresses: bool) -> bytes:
     flat = chunk.ravel()
     # The text codec refuses an array that is read-only.
     raw = VLenUTF8().encode(flat.copy()) if flat.dtype.kind == "O" else flat.view(np.uint8)
-    content = bytes(Zstd(level=1).encode(raw) if compresses else raw)
+    content = compressed(raw) if compresses else bytes(raw)
     return content + google_crc32c.value(content).to_bytes(4, "little")

@@ -8,6 +8,7 @@ from typing import Any
 from riskgraph.compute.driver.driver import Errors
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.forewarning import A_BUDGET, forewarning
+from riskgraph.compute.driver.output_needs import trimmed_models
 from riskgraph.compute.engine.connection import connected, start_early
 from riskgraph.compute.engine.placement import check_demanded_models
 from riskgraph.compute.engine.process_state import warning_filters_kept
@@ -207,10 +208,15 @@ def result_bytes(plan: Plan, keep: str) -> int:
     steps = [min(len(each.steps), 1000 if each.patience else sys.maxsize) if each else 0 for each in curves]
     candidates = sum(min(n, MOST_PREDICTED) if each else n for n, each in zip(counts, steps, strict=True))
     a_row = row_bytes(study.table.truth)
-    total = 40 * len(study.table) + 5 * len(plan.index.training_sets) * candidates
+    total = (
+        32 * len(study.table)
+        + 8 * study.table.truth.values.size
+        + 5 * len(plan.index.training_sets) * candidates
+    )
     total += 8 * len(plan.index.training_sets) * sum(n * each for n, each in zip(counts, steps, strict=True))
     columns = len(makers) + 1 if plan.selection_splits else candidates
-    for series, width in ((plan.outer, columns), (plan.selection_splits, candidates)):
+    losers = sum(study.candidates.makers[model].count - 1 for model in trimmed_models(plan, keep))
+    for series, width in ((plan.outer, columns), (plan.selection_splits, candidates - losers)):
         for split in series.splits if series else ():
             kept = (a_row + 8 * (series is plan.outer)) * width if keep == "predictions" else 0
             total += (

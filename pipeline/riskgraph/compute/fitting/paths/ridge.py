@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 from sklearn.base import clone, is_classifier
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -23,63 +22,22 @@ from riskgraph.compute.fitting.paths.common import (
     winning_labels,
     winning_margins,
 )
+from riskgraph.compute.fitting.paths.normal_equations import (
+    MAX_ERROR_GROWTH,
+    SAFE_MARGIN,
+    Inverse,
+    NormalEquations,
+)
+from riskgraph.compute.fitting.paths.ridge_targets import FactoredFits
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 
-# The targets are ±1, so a label won by less than this might be won by rounding.
-SAFE_MARGIN = 1e-8
 # Test rows are taken in blocks of this many cells, which stay in the processor's cache for all penalties.
 TEST_BLOCK_CELLS = 2**15
-# Rounding errors of 1e-16 may grow this much, which leaves room below the promised 1e-7.
-MAX_ERROR_GROWTH = 1e7
-
-
-class Inverse(NamedTuple):
-    """The inverse of the penalised Gram matrix, as `basis @ diag(gains) @ basis.T`."""
-
-    basis: np.ndarray
-    gains: np.ndarray
-    condition: float
 
 
 class Solution(NamedTuple):
     coefficients: np.ndarray  # (feature, target)
     inverse: Inverse
-
-
-class NormalEquations:
-    """Solves (gram + penalty × identity) @ unknowns = right_side, for any penalty."""
-
-    def __init__(self, gram: np.ndarray, right_side: np.ndarray, may_rescale: bool = True) -> None:
-        self.gram, self.right_side, self.may_rescale = gram, right_side, may_rescale
-        self.eigenvalues, self.eigenvectors = np.linalg.eigh(gram)
-        self._rotated = self.eigenvectors.T @ right_side
-
-    def solve(self, penalty: float) -> tuple[np.ndarray, Inverse] | None:
-        """None where the problem is too ill-conditioned for two solvers to agree."""
-        inverse = self._invert(penalty)
-        if inverse is None:
-            return None
-        rotated = self._rotated if inverse.basis is self.eigenvectors else inverse.basis.T @ self.right_side
-        return inverse.basis @ (inverse.gains[:, None] * rotated), inverse
-
-    def _invert(self, penalty: float) -> Inverse | None:
-        spectrum = self.eigenvalues + penalty
-        if spectrum[-1] < MAX_ERROR_GROWTH * spectrum[0]:
-            return Inverse(self.eigenvectors, 1 / spectrum, spectrum[-1] / spectrum[0])
-        # Columns in very different units spoil the eigenvalues, but not a Cholesky factor.
-        penalised = self.gram + penalty * np.eye(len(self.gram))
-        scales = np.sqrt(penalised.diagonal())
-        if not self.may_rescale or not scales.all():
-            return None
-        balanced = penalised / np.outer(scales, scales)
-        factor, failed = lapack.dpotrf(balanced)
-        if failed:
-            return None
-        reciprocal_condition, _ = lapack.dpocon(factor, np.linalg.norm(balanced, 1))
-        if not reciprocal_condition * MAX_ERROR_GROWTH > 1:
-            return None
-        inverse_factor, _ = lapack.dtrtri(factor)
-        return Inverse(inverse_factor / scales[:, None], np.ones(len(scales)), 1 / reciprocal_condition)
 
 
 def survives_cancellation(
@@ -121,29 +79,40 @@ class RidgeSystem:
         unknowns, inverse = found
         return Solution(self.design.T @ unknowns if self.is_dual else unknowns, inverse)
 
+    def factored(
+        self, penalties: Sequence[float | None], tests: Sequence[np.ndarray], classifies: bool
+    ) -> FactoredFits:
+        def by_feature(basis: np.ndarray) -> np.ndarray:
+            return self.design.T @ basis if self.is_dual else basis
+
+        means = self.feature_means, self.target_means
+        return FactoredFits(self.equations, by_feature, *means, penalties, tests, classifies)
+
     def leave_one_out(self, solution: Solution) -> np.ndarray:
-        """Each row's first target as predicted without that row, or NaN where that would be inexact."""
+        """Each row's targets as predicted without that row, or NaN where that would be inexact."""
         basis, gains, condition = solution.inverse
         loadings = self._eigen_loadings if basis is self.equations.eigenvectors else self._loadings(basis)
         diagonal = loadings @ gains
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.is_dual:
                 # Leverages are near 1 here, so 1 − leverage is never formed by subtraction.
-                duals = self._without_intercept(basis @ (gains[:, None] * (basis.T @ self.response)))
-                residuals, divisor = duals[:, 0], diagonal
+                duals = basis @ (gains[:, None] * self.equations.rotated(basis))
+                residuals, divisor = self._without_intercept(duals), diagonal
                 growth = diagonal.max() / diagonal * np.sqrt(self.weights.max() / self.weights)
             else:
-                residuals = (self.response - self.design @ solution.coefficients)[:, 0]
+                residuals = self.response - self.design @ solution.coefficients
                 divisor = 1 - diagonal - (self.weights / self.total_weight if self.centre else 0)
                 growth = 1 / np.abs(divisor)
-            predictions = self.targets[:, 0] - residuals / divisor / self.root_weights[:, 0]
+            predictions = self.targets - residuals / divisor[:, None] / self.root_weights
         growth = (condition + self._offset(solution.inverse)) * growth
-        largest = np.abs(predictions[growth < MAX_ERROR_GROWTH]).max(initial=0)
-        if not (largest > 0 and survives_cancellation(self.feature_means, solution.coefficients, largest)):
-            return np.full(len(predictions), np.nan)
+        largest = np.abs(predictions[growth < MAX_ERROR_GROWTH]).max(axis=0, initial=0)
+        largest[~self.targets.any(axis=0)] = 1  # zeros are predicted exactly
+        by_target = solution.coefficients.T[..., None]
+        if not ((largest > 0) & survives_cancellation(self.feature_means, by_target, largest)).all():
+            return np.full(predictions.shape, np.nan)
         # A prediction is its target less a residual, so errors are relative to the larger of the two.
-        growth *= np.maximum(1, np.abs(self.targets[:, 0]) / largest)
-        return np.where(growth < MAX_ERROR_GROWTH, predictions, np.nan)
+        growth *= (np.abs(self.targets) / largest).max(axis=1, initial=1)
+        return np.where(growth[:, None] < MAX_ERROR_GROWTH, predictions, np.nan)
 
     def _offset(self, inverse: Inverse) -> float:
         """How many spreads the means are from zero. The rounding of centring reaches every leverage."""
@@ -168,6 +137,7 @@ class RidgeSystem:
 
 class RidgePath(SharedPath):
     parameter = "alpha"
+    takes_several_targets = True
 
     def accepts(self, estimator: Any) -> bool:
         # The other solvers iterate, and stop well short of the exact solution.
@@ -185,14 +155,17 @@ class RidgePath(SharedPath):
         y: Any,
         tests: Sequence[Any],
         weights: np.ndarray | None,
-    ) -> list[list[Answers] | None]:
+    ) -> Sequence[Sequence[Answers] | None]:
         checked = _checked_rows(estimator, X, y, weights)
         if checked is None:
             return [None] * len(values)
         X, y, weights = checked
-        classes = np.unique(y) if is_classifier(estimator) else None
-        system = _system(estimator, X, y[:, None] if classes is None else class_signs(y, classes), weights)
+        classifies = is_classifier(estimator)
+        classes = np.unique(y) if classifies and y.ndim == 1 else None
+        system = _system(estimator, X, as_targets(y, classifies, classes), weights)
         tests = [validate_data(estimator, test, dtype=np.float64, reset=False) for test in tests]
+        if y.ndim == 2:
+            return system.factored(list(map(as_penalty, values)), tests, classifies)
         solutions = (system.solve(as_penalty(value)) for value in values)
         coefficients = [None if found is None else found.coefficients for found in solutions]
         return linear_answers(coefficients, system.feature_means, system.target_means, tests, classes)
@@ -207,43 +180,46 @@ class RidgePath(SharedPath):
         has_weight = np.ones(len(X), dtype=bool) if weights is None else weights > 0
         if has_weight.sum() < 2:
             return None
-        system = _system(estimator, X, y[:, None], weights)
+        system = _system(estimator, X, y.reshape(len(y), -1), weights)
         weightless_rows = X[~has_weight]
-        predictions = np.full((len(values), len(X)), np.nan)
-        for by_row, value in zip(predictions, values, strict=True):
-            if (solution := system.solve(as_penalty(value))) is None:
+        predictions = np.full((len(values), len(X), y.size // len(y)), np.nan)
+        for by_row, penalty in zip(predictions, map(as_penalty, values), strict=True):
+            if (solution := system.solve(penalty)) is None:
                 continue
             by_row[has_weight] = system.leave_one_out(solution)
             # Leaving out a row of no weight changes nothing.
-            if len(weightless_rows):
-                means = system.feature_means, system.target_means
-                if unchanged := linear_answers([solution.coefficients], *means, [weightless_rows], None)[0]:
-                    by_row[~has_weight] = unchanged[0]["predict"]
-        return predictions
+            if len(weightless_rows) and (
+                unchanged := system.factored([penalty], [weightless_rows], False)[0]
+            ):
+                by_row[~has_weight] = unchanged[0]["predict"]
+        return predictions.reshape(len(values), *y.shape)
 
 
 def _checked_rows(
     estimator: Any, X: Any, y: Any, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None] | None:
     """The rows as arrays, with class weights folded in; None if they need plain fits."""
-    if sparse.issparse(X) or np.ndim(y) != 1:
+    classifies, has_several = is_classifier(estimator), np.ndim(y) == 2 and np.shape(y)[1] > 1
+    if sparse.issparse(X) or not (np.ndim(y) == 1 or has_several):
         return None
-    classifies = is_classifier(estimator)
-    X, y = validate_data(estimator, X, y, y_numeric=not classifies)
+    X, y = validate_data(estimator, X, y, y_numeric=not classifies, multi_output=has_several)
     if X.dtype.kind == "f" and X.dtype.itemsize < 8:  # the plain fit's own rounding is then above 1e-7
         return None
     X = X.astype(np.float64, copy=False)
-    if classifies:
+    classes = None
+    if not classifies:
+        y = y.astype(np.float64, copy=False)
+    elif not has_several:
         check_classification_targets(y)
-    else:
-        y = y.astype(np.float64)
-    classes = np.unique(y) if classifies else None
+        classes = np.unique(y)
+    elif estimator.class_weight or ((y != 0) & (y != 1)).any():
+        return None
     check_settings(estimator, classes)
     if classes is not None and len(classes) < 2:
         return None
     if weights is not None:
         weights = np.asarray(weights, dtype=np.float64)
-        if weights.shape != y.shape:
+        if weights.shape != y.shape[:1]:
             return None
     if classifies and estimator.class_weight:
         weights = compute_sample_weight(estimator.class_weight, y) * (1 if weights is None else weights)
@@ -252,7 +228,10 @@ def _checked_rows(
     return X, y, weights
 
 
-def class_signs(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def as_targets(y: np.ndarray, classifies: bool, classes: np.ndarray | None) -> np.ndarray:
+    """What is regressed on the features, shaped (row, target). Several labels have no `classes`."""
+    if classes is None:
+        return 2.0 * y - 1 if classifies else y.reshape(len(y), -1)
     scored_classes = classes[1:] if len(classes) == 2 else classes
     return np.where(y[:, None] == scored_classes, 1.0, -1.0)
 
@@ -266,7 +245,7 @@ def _system(estimator: Any, X: np.ndarray, targets: np.ndarray, weights: np.ndar
 
 def check_settings(estimator: Any, classes: np.ndarray | None) -> None:
     """Fitting two rows a class is the only public way to have the parameters but the penalty checked."""
-    probe, targets = clone(estimator), np.repeat(0.0 if classes is None else classes, 2)
+    probe, targets = clone(estimator), np.repeat([0, 1] if classes is None else classes, 2)
     if hasattr(probe, "alpha"):
         probe.alpha = 1.0
     probe.fit(np.zeros((len(targets), 1)), targets)

@@ -19,18 +19,19 @@ from riskgraph.compute.fitting.paths.across_splits.base import (
     PlanOverview,
 )
 from riskgraph.compute.fitting.paths.common import is_exactly
+from riskgraph.compute.fitting.paths.normal_equations import NormalEquations
 from riskgraph.compute.fitting.paths.ridge import (
-    NormalEquations,
     RidgePath,
     as_penalty,
+    as_targets,
     check_settings,
-    class_signs,
     linear_answers,
 )
+from riskgraph.compute.fitting.paths.ridge_targets import FactoredFits
 from riskgraph.compute.planning.split_index import TrainingRows
 from riskgraph.describe.data.features import as_doubles, is_large
 from riskgraph.describe.data.table import Table
-from riskgraph.describe.data.targets import NUMBERS
+from riskgraph.describe.data.targets import NUMBERS, Truth
 from riskgraph.describe.models.shared_path import Answers, SharedPath
 from riskgraph.estimators.inputs.frames import as_pandas
 
@@ -40,19 +41,22 @@ MAX_KEPT_BYTES = 2**27
 MIN_BLOCK_ROWS = 64
 # A closed form pays once there are this many rows to leave out.
 MIN_SPLITS = 5
+# It holds the predictions of all a family's values at once, and of several targets no more than so many.
+MAX_LEFT_OUT_CELLS = 2**26
 
 
 class Moments(NamedTuple):
     """The total weight, the means and the centred cross-products of some rows.
 
     The mean is held as one of the rows and an offset from it. Rounding is then relative to a column's spread
-    and not to its size, and a constant column has none.
+    and not to its size, and a constant column has none. The columns are the features and then the targets,
+    whose products with each other are left out, since those would grow with the square of their number.
     """
 
     weight: float
     anchor: np.ndarray  # (column,)
     offset: np.ndarray  # (column,)
-    scatter: np.ndarray  # (column, column)
+    scatter: np.ndarray  # (feature, column)
 
     @property
     def mean(self) -> np.ndarray:
@@ -66,20 +70,23 @@ def merged(blocks: Sequence[Moments | None]) -> Moments | None:
         return parts[0] if parts else None
     weights, anchor = np.array([part.weight for part in parts]), parts[0].anchor
     means = np.array([part.anchor for part in parts]) - anchor + np.array([part.offset for part in parts])
-    between = _around(anchor, means, weights)
+    between = _around(anchor, means, weights, len(parts[0].scatter))
     for part in parts:
         np.add(between.scatter, part.scatter, out=between.scatter)
     return between
 
 
-def _around(anchor: np.ndarray, shifted: np.ndarray, weights: np.ndarray | None) -> Moments:
+def _around(anchor: np.ndarray, shifted: np.ndarray, weights: np.ndarray | None, features: int) -> Moments:
     """The moments of rows from which `anchor` has been taken. It overwrites them."""
     weight = len(shifted) if weights is None else weights.sum()
     offset = (np.ones(len(shifted)) if weights is None else weights) @ shifted / weight
     shifted -= offset
     if weights is not None:
         shifted *= np.sqrt(weights)[:, None]
-    return Moments(float(weight), anchor, offset, shifted.T @ shifted)
+    X, targets = shifted[:, :features], shifted[:, features:]
+    # A matrix by itself takes half the work of another product.
+    scatter = np.hstack([X.T @ X, X.T @ targets]) if targets.shape[1] > 1 else (shifted.T @ shifted)[:-1]
+    return Moments(float(weight), anchor, offset, scatter)
 
 
 class RowsAsDoubles:
@@ -117,9 +124,9 @@ class BlockMoments:
     ) -> None:
         self._X, self._targets, self._weights, self._folds = X, targets, weights, folds
         self._folds_by_id = {id(each): each for each in folds.values()}
-        self._columns = X.shape[1] + targets.shape[1]
+        self._columns, width = X.shape[1] + 1, X.shape[1] + targets.shape[1]
         self._shortest = max(4 * MIN_BLOCK_ROWS, 4 * self._columns)
-        kept = functools.lru_cache(max(16, MAX_KEPT_BYTES // (8 * self._columns * (self._columns + 2))))
+        kept = functools.lru_cache(max(16, MAX_KEPT_BYTES // (8 * width * (self._columns + 1))))
         self._of_fold, self._of_block = kept(self._sum_fold), kept(self._sum_block)
 
     def of(self, rows: TrainingRows) -> Moments | None:
@@ -171,7 +178,7 @@ class BlockMoments:
         rows = np.hstack([self._X[positions], self._targets[positions]])
         anchor = rows[0].copy()
         rows -= anchor
-        return _around(anchor, rows, weights)
+        return _around(anchor, rows, weights, self._X.shape[1])
 
 
 class CrossProductsPath(CrossSplitPath):
@@ -197,20 +204,19 @@ class CrossProductsPath(CrossSplitPath):
         return (
             (overview.has_numbers if converts else overview.has_doubles)
             and table.kind.estimator_type == get_tags(family.estimator).estimator_type
-            and _pays(overview.training_sizes.max(initial=0), table.source.shape[1])
+            and _pays(overview.training_sizes.max(initial=0), table.source.shape[1], table.truth)
         )
 
     def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
-        self._family, truth = family, table.truth
+        self._family, self._truth = family, (truth := table.truth)
+        self._classifies = truth.kind.estimator_type == "classifier"
         _check_settings(family, table)
         convert: Any = RowsAsDoubles if is_large(table.source.cells) else as_doubles
         self._X = X = memo.once(convert, lambda: convert(table.source.take_all()))
         self._classes = np.arange(truth.class_count) if truth.class_count else None
 
         def moments(weights: np.ndarray | None) -> BlockMoments:
-            targets = (
-                truth.values[:, None] if self._classes is None else class_signs(truth.values, self._classes)
-            )
+            targets = as_targets(truth.values, self._classifies, self._classes)
             return BlockMoments(X, targets, weights, overview.folds)
 
         # A pipeline gives the weights to its last step only.
@@ -218,10 +224,10 @@ class CrossProductsPath(CrossSplitPath):
         if family.is_weighted:
             self._for_model = memo.once("weighted moments", lambda: moments(truth.weights))
 
-    def predict(self, rows: TrainingRows, members: Sequence[int]) -> list[list[Answers] | None]:
+    def predict(self, rows: TrainingRows, members: Sequence[int]) -> Sequence[Sequence[Answers] | None]:
         declined: list[list[Answers] | None] = [None] * len(members)
         columns, estimator = self._X.shape[1], self._family.estimator
-        if not _pays(len(rows.train), columns):
+        if not _pays(len(rows.train), columns, self._truth):
             return declined
         with np.errstate(over="ignore", invalid="ignore"):
             moments = self._for_model.of(rows)
@@ -229,11 +235,14 @@ class CrossProductsPath(CrossSplitPath):
                 return declined
             means, scatter = moments.mean, moments.scatter
             if not estimator.fit_intercept:
-                means, scatter = np.zeros(len(means)), scatter + moments.weight * np.outer(means, means)
-        lacks_a_class = self._classes is not None and not moments.scatter.diagonal()[columns:].all()
+                means, scatter = (
+                    np.zeros(len(means)),
+                    scatter + moments.weight * np.outer(means[:columns], means),
+                )
+        lacks_a_class = self._classes is not None and not moments.offset[columns:].all()
         if lacks_a_class or not np.isfinite(scatter).all():
             return declined
-        by_feature = scatter[:columns] / scales[:, None]
+        by_feature = scatter / scales[:, None]
         equations = NormalEquations(by_feature[:, :columns] / scales, by_feature[:, columns:])
         if self._family.path is not None:
             penalties = [as_penalty(self._family.values[member]) for member in members]
@@ -241,9 +250,12 @@ class CrossProductsPath(CrossSplitPath):
             penalties = [0.0]
         else:
             return declined
+        tests = [self._X[test.positions()] for test in rows.tests]
+        if self._truth.targets is not None:
+            fits = means[:columns], means[columns:], penalties, tests, self._classifies
+            return FactoredFits(equations, lambda basis: basis / scales[:, None], *fits)
         solutions = (None if penalty is None else equations.solve(penalty) for penalty in penalties)
         coefficients = [None if found is None else found[0] / scales[:, None] for found in solutions]
-        tests = [self._X[test.positions()] for test in rows.tests]
         return linear_answers(coefficients, means[:columns], means[columns:], tests, self._classes)
 
     def _scales(self, rows: TrainingRows, moments: Moments) -> np.ndarray | None:
@@ -268,9 +280,9 @@ def _is_prepare(transformer: Any) -> bool:
     return is_exactly(transformer, "riskgraph.estimators.prepare", "Prepare")
 
 
-def _pays(rows: int, columns: int) -> bool:
-    """With many columns and few rows, the decomposition costs more than a plain fit."""
-    return bool(rows > columns * (1 if columns <= 50 else 10))
+def _pays(rows: int, columns: int, truth: Truth) -> bool:
+    """With many columns, and few rows and targets, the decomposition costs more than a plain fit."""
+    return bool(rows > columns * (1 if columns <= np.clip(truth.values[0].size, 50, 1000) else 10))
 
 
 def _check_settings(family: Family, table: Table) -> None:
@@ -297,7 +309,12 @@ class LeaveOneOutPath(CrossSplitPath):
 
     @staticmethod
     def suits(family: Family, table: Table, overview: PlanOverview) -> bool:
-        return table.kind is NUMBERS and (overview.training_sizes == len(table) - 1).sum() >= MIN_SPLITS
+        cells = len(family.values) * table.truth.values.size
+        return (
+            table.kind.single is NUMBERS
+            and (table.kind.has_one_value or cells <= MAX_LEFT_OUT_CELLS)
+            and (overview.training_sizes == len(table) - 1).sum() >= MIN_SPLITS
+        )
 
     def __init__(self, family: Family, table: Table, overview: PlanOverview, memo: Memo) -> None:
         assert family.path is not None
@@ -308,12 +325,14 @@ class LeaveOneOutPath(CrossSplitPath):
             family.estimator, family.values, table.source.take_all(), y, weights
         )
         self._predictions = None if found is None else np.asarray(found, dtype=float)
-        if self._predictions is not None and self._predictions.shape != (len(family.values), len(table)):
-            raise ValueError(f"leave_one_out must return (value, row); got shape {self._predictions.shape}")
+        shape = len(family.values), *table.truth.values.shape
+        if self._predictions is not None and self._predictions.shape != shape:
+            axes = ", ".join(("value", "row", "target")[: len(shape)])
+            raise ValueError(f"leave_one_out must return ({axes}); got shape {self._predictions.shape}")
 
     def predict(self, rows: TrainingRows, members: Sequence[int]) -> list[list[Answers] | None]:
         is_one_row = len(rows.tests) == 1 and len(rows.tests[0]) == 1
         if self._predictions is None or not is_one_row or rows.train != self._all_rows.without(rows.tests[0]):
             return [None] * len(members)
         cells = self._predictions[members, rows.tests[0].ranges[0, 0]]
-        return [[{"predict": cell}] if np.isfinite(cell[0]) else None for cell in cells[:, None]]
+        return [[{"predict": cell}] if np.isfinite(cell).all() else None for cell in cells[:, None]]

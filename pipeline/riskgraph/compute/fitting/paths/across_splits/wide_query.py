@@ -92,7 +92,7 @@ class WideQueryPath(CrossSplitPath):
     @staticmethod
     def suits(family: Family, table: Table, overview: PlanOverview) -> bool:
         # In time, most of a row's neighbours come after its training set.
-        if not overview.has_doubles or table.time is not None or table.y is None:
+        if not overview.has_doubles or table.time is not None or table.y is None or table.y.ndim > 1:
             return False
         estimator, sizes = family.estimator, overview.training_sizes
         return (
