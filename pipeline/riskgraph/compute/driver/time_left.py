@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,10 @@ import numpy as np
 from riskgraph.compute.driver.model_fits import ModelFits
 from riskgraph.compute.planning.budget import Cost, Work
 from riskgraph.compute.planning.plan import Plan
+from riskgraph.describe.data.targets import Truth
+from riskgraph.describe.losses.base import Loss
+from riskgraph.describe.losses.made_up import made_up_outputs
+from riskgraph.describe.losses.resolve import is_built_in
 
 # How many fits of a model can be made at once, or with None, of any.
 Cores = Callable[[str | None], float]
@@ -26,6 +31,10 @@ _UNEVEN = 1.4
 # The driver's seconds after the last fit: in all, for each row, for each value that is predicted, and for
 # each candidate in each selection.
 _TO_FINISH = np.array([0.3, 2e-6, 1e-7, 2e-4])
+# One of several targets is written in this share of a value's time, since the work on its row is shared.
+_OF_A_VALUE = 0.25
+# The losses of several targets are timed on so many rows and targets, at most.
+_TIMED_ROWS, _TIMED_TARGETS = 500, 32
 
 
 @dataclass(eq=False)
@@ -77,7 +86,13 @@ class TimeLeft:
         self._kept = set(study.models) if study.refit == "all" else set().union(*self.blends.values())
         kept = [each for each in (plan.outer, plan.selection_splits, plan.training) if each]
         tested = sum(len(split.test) for series in kept for split in series.splits)
-        self._values = tested * (1 if study.table.kind.axis is None else 1 + study.table.truth.width)
+        truth, self._scoring = study.table.truth, 0.0
+        self._values: float = tested * (1 if truth.kind.axis is None else 1 + truth.width)
+        if truth.targets is not None:
+            # Scoring may take far longer than a fit, and no pilot shows it.
+            a_row = _seconds_to_score(truth, study.losses)
+            self._values = tested * (1 + _OF_A_VALUE * truth.width + a_row / _TO_FINISH[2])
+            self._scoring = a_row * sum(len(test) for train in searched for test in sets[train].tests)
 
     def busy(self) -> list[Account]:
         return [each for each in self._accounts if each.work is not None]
@@ -126,7 +141,7 @@ class TimeLeft:
                 at_its_share = passed * each.width * min(1, cores / max(1, width))
                 done = max(0, min(at_its_share, passed * cores - each.ceded))
                 parts.append(self._as_often(each, each.work.scaled(max(0, 1 - done / each.work.seconds))))
-        overhead = _SECONDS_A_FIT * len(self.searched) / self._cores(None)
+        overhead = (_SECONDS_A_FIT * len(self.searched) + self._scoring) / self._cores(None)
         parts.append(self._as_often(account, work, sharers))
         refits = self._refits(
             [
@@ -158,3 +173,20 @@ class TimeLeft:
         predicted = sum(each.fits.most_predicted for each in self._accounts)
         sizes = [1, len(self._plan.study.table), self._values * predicted, candidates * len(self.searched)]
         return self._budget.deadline - time.monotonic() - float(_TO_FINISH @ sizes)
+
+
+def _seconds_to_score(truth: Truth, losses: Sequence[Loss]) -> float:
+    """For one row of several targets, by the built-in losses. They are timed on made-up rows."""
+    assert truth.targets is not None
+    values = np.random.default_rng(0).integers(2, size=truth.values[:_TIMED_ROWS, :_TIMED_TARGETS].shape)
+    values[0], values[-1] = 0, 1
+    some = Truth(truth.task, values.astype(truth.values.dtype), targets=truth.targets[:_TIMED_TARGETS])
+    timed = [loss for loss in losses if is_built_in(loss.facts)]
+    outputs, rounds = made_up_outputs(some), []
+    for _ in range(2):  # the first may import
+        started = time.perf_counter()
+        with warnings.catch_warnings(action="ignore"):
+            for loss in timed:
+                loss.risks(some, outputs)
+        rounds.append(time.perf_counter() - started)
+    return min(rounds) * truth.width / some.values.size

@@ -145,5 +145,7 @@ class RunWriter:
 def _chunk_shape(shape: tuple[int, ...], dtype: np.dtype, leading: tuple[int, ...]) -> tuple[int, ...]:
     fixed = len(leading)
     step = dtype.itemsize * math.prod(leading) * math.prod(shape[fixed + 1 :])
-    chunks = [*leading, min(shape[fixed], CHUNK_BYTES // max(step, 1)), *shape[fixed + 1 :]]
+    # Equal lengths leave the last chunk with little to be padded.
+    count = max(1, math.ceil(shape[fixed] / max(1, CHUNK_BYTES // max(step, 1))))
+    chunks = [*leading, math.ceil(shape[fixed] / count), *shape[fixed + 1 :]]
     return tuple(max(1, length) for length in chunks)

@@ -122,7 +122,8 @@ def evaluate(
     cache : bool, default True
         Reuse the fits that the store already holds, and add the new ones to it.
     keep : "predictions" or "risks", default "predictions"
-        "risks" stores no predictions, which saves space in very large studies.
+        "risks" stores no predictions, which saves space in very large studies. With many targets, a large
+        nested search leaves out those of its losing candidates even by default.
     progress : bool, optional
         By default, a bar is shown in a terminal or notebook. True also reports progress to a log file.
 
@@ -215,7 +216,8 @@ def result_bytes(plan: Plan, keep: str) -> int:
     )
     total += 8 * len(plan.index.training_sets) * sum(n * each for n, each in zip(counts, steps, strict=True))
     columns = len(makers) + 1 if plan.selection_splits else candidates
-    losers = sum(study.candidates.makers[model].count - 1 for model in trimmed_models(plan, keep))
+    trimmed = trimmed_models(plan, keep)
+    losers = sum(n - 1 for model, n in zip(study.candidates.makers, counts, strict=True) if model in trimmed)
     for series, width in ((plan.outer, columns), (plan.selection_splits, candidates - losers)):
         for split in series.splits if series else ():
             kept = (a_row + 8 * (series is plan.outer)) * width if keep == "predictions" else 0

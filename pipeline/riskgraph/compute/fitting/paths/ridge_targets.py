@@ -14,8 +14,8 @@ from riskgraph.compute.fitting.paths.normal_equations import MAX_ERROR_GROWTH, S
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.models.shared_path import Answers
 
-# The predictions for so many rows show how large each target's are, at least.
-_FIRST_ROWS = 4
+# The predictions for the first so many rows show how large each target's are, at least.
+_FIRST_ROWS = (1, 16, None)
 # A squared error is a difference of sums. If it is less than this share of them, rounding shows.
 _LEAST_SHARE = 1e-4
 # With more, the form takes longer than the predictions of a few penalties.
@@ -43,10 +43,7 @@ class _Factors:
         """Whether each target's plain predictions are more than a small difference of huge terms."""
         least = (self._of_means * gains) @ self._sizes / MAX_ERROR_GROWTH
         return all(
-            any(
-                (least <= np.abs(self.predict(test, gains, rows)).max(axis=0)).all()
-                for rows in (_FIRST_ROWS, None)
-            )
+            any((least <= np.abs(self.predict(test, gains, rows)).max(axis=0)).all() for rows in _FIRST_ROWS)
             for test in range(len(self.tests))
         )
 
@@ -90,7 +87,8 @@ class FactoredAnswers(Mapping[str, np.ndarray]):
             return np.nan
         (constant, linear, quadratic), gains = self._factors.form(self._test, truth), self._gains
         total = constant - 2 * linear @ gains + gains @ quadratic @ gains
-        is_exact = total > _LEAST_SHARE * (constant + gains @ np.abs(quadratic) @ gains)
+        # Directions that nearly cancel each other make their own terms far larger than the sum.
+        is_exact = total > _LEAST_SHARE * (constant + np.square(gains) @ quadratic.diagonal())
         return float(total / (truth.total_weight * truth.width)) if is_exact else np.nan
 
 
