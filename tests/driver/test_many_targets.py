@@ -27,6 +27,7 @@ STUDIES = {
         RIDGE,
         {**NESTED, "loss": ["squared", "absolute"]},
     ),
+    "weights": (rg.Data(X, Y, weights=np.arange(ROWS) % 4), RIDGE, {**NESTED, "train_risk": True}),
     "other folds": (rg.Data(X, Y), RIDGE | TREES, {"select": rg.KFold(2), "estimate": rg.Holdout(0.3)}),
     "in time": (rg.Data(X, Y, time=np.arange(ROWS)), RIDGE, {**NESTED, "estimate": rg.Sequential(4, gap=3)}),
     "labels": (rg.Data(X, Y > 0), {"ridge": rg.Grid(RidgeClassifier(), PENALTIES)}, NESTED),
@@ -72,6 +73,23 @@ def test_the_run_is_that_of_a_small_study_but_for_the_losers_predictions(client,
         pd.testing.assert_frame_equal(run.estimate(loss="r2"), small.estimate(loss="r2"))
         with pytest.raises(rg.InputError, match="Add it to loss="):
             run.select(loss="r2")
+
+
+@pytest.mark.parametrize("weights", [None, pytest.param(np.arange(ROWS) % 4, marks=pytest.mark.slow)])
+def test_a_risk_has_the_same_bits_whether_or_not_its_penalty_wins(client, tmp_path, make_many, weights):
+    def risks(penalties, **options):
+        models = {"ridge": rg.Grid(Ridge(), {"alpha": penalties})}
+        found = arrays_of(
+            rg.evaluate(rg.Data(X, Y, weights=weights), models, client=client, **NESTED, **options)
+        )
+        names = ("selection/risk", "selection/expected_risk", "estimate/inner_risk")
+        return [*(found[name][..., :11] for name in names), found["selection/row_loss"][:, :11]]
+
+    make_many()
+    poor = np.geomspace(1e3, 1e5, 11).tolist()
+    beside_a_winner = risks([*poor, 30])
+    for _ in range(2):
+        np.testing.assert_equal(risks(poor, store=tmp_path), beside_a_winner)
 
 
 def test_a_training_set_is_decomposed_once_and_only_winners_outputs_return(

@@ -81,7 +81,8 @@ def test_the_squared_risk_is_that_of_the_predictions_unless_rounding_would_show(
     errors = Ridge(10).fit(problem.X, problem.y).predict(rows) - truth.values
     expected = np.average(np.square(errors).mean(axis=1), weights=weights)
     assert far[0].squared_risk(truth) == pytest.approx(expected, rel=1e-10)
-    assert np.isnan(close[0].squared_risk(truth))
+    np.testing.assert_allclose(far[0].squared_losses(truth), np.square(errors).mean(axis=1), rtol=1e-10)
+    assert np.isnan([close[0].squared_risk(truth), *close[0].squared_losses(truth)]).all()
 
 
 @pytest.mark.parametrize(("columns", "weights"), [(3, "zeros"), (30, "positive")])

@@ -258,10 +258,10 @@ class Ledger:
             if not (split := self.index.splits[number]).is_kept:
                 continue
             packed = {result.recipe: result.outputs[split.test] for result in results}
-            for recipe, own in packed.items() if number in self.needs.recorded else ():
-                if self.status[train, recipe] < Status.FAILED:
-                    self._recorded[number, recipe] = recorded_risks(
-                        own, truths, split.test, self.losses, withheld.by_row
+            for result in results if number in self.needs.recorded else ():
+                if self.status[train, result.recipe] < Status.FAILED:
+                    self._recorded[number, result.recipe] = recorded_risks(
+                        result.to_score(split.test), truths, split.test, self.losses, withheld.by_row
                     )
             if number in self.needs.withheld:
                 # Outputs may have been wanted only since the job was given out.

@@ -15,10 +15,8 @@ from riskgraph.compute.fitting.footprint import footprint_of
 from riskgraph.compute.fitting.paths import runs_own_code
 from riskgraph.compute.fitting.paths.across_splits.base import CrossSplitPath
 from riskgraph.compute.fitting.paths.grid import GridPath
-from riskgraph.compute.fitting.paths.ridge_targets import FactoredAnswers
 from riskgraph.compute.fitting.prepared_rows import PreparedRows, fresh
 from riskgraph.compute.fitting.result import (
-    RISKS_ONLY,
     FitResult,
     PackedOutputs,
     TestTruths,
@@ -184,29 +182,23 @@ def _served(
     warning_before: str,
 ) -> list[FitResult]:
     """A path answers None for a recipe that it declines. Those that it serves share its time."""
-    withheld, results = extent.withheld, []
-    squares = workload.loss is not None and workload.loss.name == "squared"
-    truths = TestTruths(rows, workload.table.truth)
-
-    def part(recipe: int, test: int, own: Answers) -> PackedOutputs:
-        # A risk that the run records is always that of the predictions, whether or not those are wanted.
-        is_inner = withheld.covers(recipe, test) and test not in withheld.recorded
-        if squares and is_inner and isinstance(own, FactoredAnswers):
-            risks = [
-                own.squared_risk(truths.of(test, count)) for _, each, count in rows.scored if each == test
-            ]
-            if not np.isnan(risks).any():
-                return RISKS_ONLY, np.array(risks, "<f8").tobytes()
-        return reader.outputs(own, len(rows.tests[test])).pack()
-
+    withheld, truths, results = extent.withheld, TestTruths(rows, workload.table.truth), []
     for recipe, by_test in zip(group, answers, strict=True):
-        if by_test is not None:
-            outputs = [part(recipe, *each) for each in zip(range(len(rows.tests)), by_test, strict=True)]
-            results.append(withhold(workload, truths, extent, FitResult(rows.number, recipe, 0.0, outputs)))
+        if by_test is None:
+            continue
+        result = FitResult(rows.number, recipe, 0.0, by_path=True)
+        for test, (tested, own) in enumerate(zip(rows.tests, by_test, strict=True)):
+            risks = workload.scoring and workload.scoring.without_predicting(own, truths, test, withheld)
+            if risks and withheld.covers(recipe, test):
+                result.outputs.append(risks)
+            else:
+                result.outputs.append(reader.outputs(own, len(tested)).pack())
+                result.stand_ins |= {test: risks} if risks else {}
+        results.append(withhold(workload, truths, extent, result))
     seconds = seconds_before + (time.perf_counter() - started) / len(group)
     warning = take_warning() or warning_before
     for result in results:
-        result.seconds, result.warning, result.by_path = seconds, warning, True
+        result.seconds, result.warning = seconds, warning
     return results
 
 

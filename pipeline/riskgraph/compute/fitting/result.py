@@ -63,6 +63,12 @@ class FitResult:
     is_reused: bool = False
     # Whether it was not made, or given up, since its limit had passed. Then it holds nothing.
     is_late: bool = False
+    # By test set, risks that a path worked out without the outputs. They count although those are there
+    # too, so that no risk depends on whether they were wanted.
+    stand_ins: dict[int, PackedOutputs] = field(default_factory=dict)
+
+    def to_score(self, test: int) -> PackedOutputs:
+        return self.stand_ins.get(test) or self.outputs[test]
 
 
 def unpacked(packed: Sequence[PackedOutputs], rows: int, truth: Truth) -> Outputs:
@@ -129,7 +135,7 @@ def score(results: Sequence[FitResult], truths: TestTruths, loss: Loss, singly: 
         return
     risks, earlier = np.empty((len(unscored), len(rows.scored), 1, 1)), Counter[int]()
     for place, (_, test, count) in enumerate(rows.scored):
-        packed, size, whole = [each.outputs[test] for each in unscored], len(rows.tests[test]), []
+        packed, size, whole = [each.to_score(test) for each in unscored], len(rows.tests[test]), []
         for fit, (code, content) in enumerate(packed):
             if code & RISKS_ONLY:
                 risks[fit, place] = np.frombuffer(content, "<f8")[earlier[test]]

@@ -7,12 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskgraph.compute.fitting.paths.ridge_targets import FactoredAnswers
 from riskgraph.compute.fitting.pickling import PickledSharing
-from riskgraph.compute.fitting.result import FitResult, TestTruths, as_risks, recorded_risks, score
+from riskgraph.compute.fitting.result import (
+    RISKS_ONLY,
+    FitResult,
+    PackedOutputs,
+    TestTruths,
+    as_risks,
+    recorded_risks,
+    score,
+)
 from riskgraph.describe.losses.base import Loss
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.keying.fingerprint import Fingerprints
 from riskgraph.describe.models.keying.watching import watching
+from riskgraph.describe.models.shared_path import Answers
 from riskgraph.errors import InputError
 
 _log = logging.getLogger("riskgraph")
@@ -48,6 +58,7 @@ class Scoring:
     def __init__(self, losses: tuple[Loss, ...], prints: Fingerprints) -> None:
         self.keys = [prints.of(loss) for loss in losses]
         self.are_built_in = all(is_built_in(loss.facts) for loss in losses)
+        self._names = [loss.name for loss in losses]
         self._reach = prints.reach(prints.of(losses))
         self._pickled = PickledSharing(_Losses(losses), prints)
 
@@ -94,6 +105,22 @@ class Scoring:
                 result.outputs[test] = as_risks(
                     result, truths.rows, test, recorded.get(test, np.empty(0)), truths.whole
                 )
+
+    def without_predicting(
+        self, answers: Answers, truths: TestTruths, test: int, withheld: Withheld
+    ) -> PackedOutputs | None:
+        """What would stand in for the outputs on a withheld test set, if a path has a quicker way to it."""
+        if not (test in withheld.tests and isinstance(answers, FactoredAnswers) and answers.has_quick_errors):
+            return None
+        is_recorded = test in withheld.recorded
+        if self._names[0] != "squared" or (is_recorded and (len(self._names) > 1 or not withheld.by_row)):
+            return None
+        scored = [count for _, each, count in truths.rows.scored if each == test]
+        values = [answers.squared_risk(truths.of(test, count)) for count in scored]
+        if is_recorded:
+            truth = truths.of(test, len(truths.rows.tests[test]))
+            values += [answers.squared_risk(truth), *answers.squared_losses(truth).tolist()]
+        return None if np.isnan(values).any() else (RISKS_ONLY, np.array(values, "<f8").tobytes())
 
     @cached_property
     def _losses(self) -> tuple[Loss, ...] | None:

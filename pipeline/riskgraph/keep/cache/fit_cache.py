@@ -61,6 +61,7 @@ class FitCache:
                 wanted.risks[test] if part[0] & RISKS_ONLY else wanted.outputs[test]: part
                 for test, part in enumerate(result.outputs)
             }
+            parts |= {wanted.risks[test]: part for test, part in result.stand_ins.items()}
             if entry.recipe.curve is not None and result.risks is not None:
                 by_split = zip(wanted.curves, result.risks.astype("<f8"), strict=True)
                 parts |= {key: (0, own.tobytes()) for key, own in by_split if not np.isnan(own[-1, 0])}
@@ -185,6 +186,7 @@ class _Lookup:
         (result, parts), has_new = self._begun[recipe], False
         if keys.footprint in row.parts:
             result.footprint = Footprint(*np.frombuffer(row.parts[keys.footprint][1], "<f8").tolist())
+        result.stand_ins |= {test: row.parts[key] for test, key in keys.risks.items() if key in row.parts}
         for place, (key, known) in enumerate(zip(wanted, parts, strict=True)):
             if (part := row.parts.get(key)) and (
                 known is None or (is_curve and len(part[1]) > len(known[1]))

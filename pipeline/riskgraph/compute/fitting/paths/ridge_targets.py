@@ -1,10 +1,11 @@
 """Ridge's fits of several targets, kept as factors so that no penalty's coefficients need be formed.
 
 Predictions are `(rows @ loadings * gains) @ rotated`, in which only the gains depend on the penalty. So
-their squared error is a quadratic form in the gains, whose cost does not grow with the rows or the targets.
+their squared error is a quadratic form in the gains, whose cost does not grow with the targets.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +19,8 @@ from riskgraph.describe.models.shared_path import Answers
 _FIRST_ROWS = (1, 16, None)
 # A squared error is a difference of sums. If it is less than this share of them, rounding shows.
 _LEAST_SHARE = 1e-4
-# With more, the form takes longer than the predictions of a few penalties.
-_DIRECTIONS_A_TARGET = 4
+# With more, the quadratic form takes longer than predicting.
+_DIRECTIONS_A_TARGET = 1
 
 
 class _Factors:
@@ -32,7 +33,7 @@ class _Factors:
         self.rotated, self.target_means = rotated, fits.target_means
         self.tests = [(test - fits.feature_means) @ loadings for test in fits.tests]
         self._of_means, self._sizes = np.abs(fits.feature_means) @ np.abs(loadings), np.abs(rotated)
-        self._forms: dict[tuple[int, int], tuple[float, np.ndarray, np.ndarray]] = {}
+        self._errors: dict[tuple[int, int], _SquaredErrors] = {}
 
     def predict(self, test: int, gains: np.ndarray, rows: int | None = None) -> np.ndarray:
         predictions = (self.tests[test][:rows] * gains) @ self.rotated
@@ -47,20 +48,50 @@ class _Factors:
             for test in range(len(self.tests))
         )
 
-    def form(self, test: int, truth: Truth) -> tuple[float, np.ndarray, np.ndarray]:
-        """The constant, linear and quadratic terms of the sum of squared errors, on a test's first rows."""
-        if (key := (test, len(truth))) not in self._forms:
+    @cached_property
+    def products(self) -> np.ndarray:
+        return self.rotated @ self.rotated.T
+
+    def errors(self, test: int, truth: Truth) -> "_SquaredErrors":
+        if (key := (test, len(truth))) not in self._errors:
             rows, targets = self.tests[test][: len(truth)], truth.values - self.target_means
-            if truth.weights is not None:
-                roots = np.sqrt(truth.weights)[:, None]
-                rows, targets = rows * roots, targets * roots
-            linear = np.einsum("dt,dt->d", rows.T @ targets, self.rotated)
-            self._forms[key] = float(np.vdot(targets, targets)), linear, (rows.T @ rows) * self._products
-        return self._forms[key]
+            constants, linear = np.einsum("rt,rt->r", targets, targets), rows * (targets @ self.rotated.T)
+            self._errors[key] = _SquaredErrors(rows, constants, linear, self.products, truth.weights)
+        return self._errors[key]
+
+
+@dataclass(frozen=True, eq=False)
+class _SquaredErrors:
+    """Those of some test `rows`, summed over the targets, as functions of the gains. NaN is inexact.
+
+    Rounding is relative to the terms of single directions, which are large where they cancel each other.
+    """
+
+    rows: np.ndarray  # (row, direction)
+    constants: np.ndarray  # (row,)
+    linear: np.ndarray  # (row, direction)
+    products: np.ndarray  # (direction, direction)
+    weights: np.ndarray | None
+
+    def by_row(self, gains: np.ndarray) -> np.ndarray:
+        scaled = self.rows * gains
+        sums = (
+            self.constants - 2 * self.linear @ gains + np.einsum("rd,rd->r", scaled @ self.products, scaled)
+        )
+        sizes = self.constants + np.square(scaled) @ self.products.diagonal()
+        return np.where(sums > _LEAST_SHARE * sizes, sums, np.nan)
+
+    def mean(self, gains: np.ndarray) -> float:
+        constant, linear, quadratic = self._means
+        mean = constant - 2 * linear @ gains + gains @ quadratic @ gains
+        return mean if mean > _LEAST_SHARE * (constant + np.square(gains) @ quadratic.diagonal()) else np.nan
 
     @cached_property
-    def _products(self) -> np.ndarray:
-        return self.rotated @ self.rotated.T
+    def _means(self) -> tuple[float, np.ndarray, np.ndarray]:
+        weights = np.ones(len(self.rows)) if self.weights is None else self.weights
+        shares = weights / weights.sum()
+        rows = self.rows * np.sqrt(shares)[:, None]
+        return shares @ self.constants, shares @ self.linear, (rows.T @ rows) * self.products
 
 
 class FactoredAnswers(Mapping[str, np.ndarray]):
@@ -80,16 +111,20 @@ class FactoredAnswers(Mapping[str, np.ndarray]):
     def __len__(self) -> int:
         return 1
 
+    @property
+    def has_quick_errors(self) -> bool:
+        """Whether its squared errors take less time than its predictions."""
+        return len(self._gains) <= _DIRECTIONS_A_TARGET * len(self._factors.target_means)
+
     @np.errstate(all="ignore")
     def squared_risk(self, truth: Truth) -> float:
-        """On the test set's first rows, which have this `truth`. NaN if predicting is better."""
-        if len(self._gains) > _DIRECTIONS_A_TARGET * truth.width:
-            return np.nan
-        (constant, linear, quadratic), gains = self._factors.form(self._test, truth), self._gains
-        total = constant - 2 * linear @ gains + gains @ quadratic @ gains
-        # Directions that nearly cancel each other make their own terms far larger than the sum.
-        is_exact = total > _LEAST_SHARE * (constant + np.square(gains) @ quadratic.diagonal())
-        return float(total / (truth.total_weight * truth.width)) if is_exact else np.nan
+        """On the test set's first rows, which have this `truth`. NaN where that would be inexact."""
+        return self._factors.errors(self._test, truth).mean(self._gains) / truth.width
+
+    @np.errstate(all="ignore")
+    def squared_losses(self, truth: Truth) -> np.ndarray:
+        """Likewise, for each of those rows."""
+        return self._factors.errors(self._test, truth).by_row(self._gains) / truth.width
 
 
 class FactoredFits(Sequence[Sequence[Answers] | None]):
