@@ -44,12 +44,12 @@ def forms(estimator, X, y):
 AVERAGES = ["f1_micro", "f1_macro", "recall_samples", "roc_auc", "average_precision"]
 OWN = {"r2": "r2", "own": make_scorer(mean_absolute_error, greater_is_better=False, multioutput=[1, 0, 2])}
 PLANNED = {
-    "numbers": case(Ridge(), ALPHAS, (XR, NUMBERS), cv=None, return_train_score=True),
+    "numbers": case(Ridge(), ALPHAS, (XR, NUMBERS), return_train_score=True),
     "labels": case(RidgeClassifier(), ALPHAS, (X, LABELS), cv=None),
-    "one-hot": case(NEIGHBOURS, KS, (X, LABELS), scoring="neg_log_loss"),
     "rare labels": case(TREE, DEPTHS, (X, RARE == 1), scoring=forms, refit="sum"),
 }
 MORE = {
+    "one-hot": case(NEIGHBOURS, KS, (X, LABELS), scoring="neg_log_loss"),
     "frame": case(Ridge(), ALPHAS, (XR, pd.DataFrame(NUMBERS, columns=[*"abc"])), scoring=OWN, refit="own"),
     "weights": case(Ridge(), ALPHAS, (XR, NUMBERS), {"sample_weight": WEIGHTS}),
     "penalty by target": case(Ridge(), {"alpha": [np.array([1, 10, 100]), 5]}, (XR, NUMBERS)),

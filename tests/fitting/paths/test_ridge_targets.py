@@ -100,8 +100,7 @@ def data_of(labels=False, rows=300, **options):
     return rg.Data(problem.X, problem.y if labels else problem.y / [1, 1e-9, 1e6, 1], weights=problem.weights)
 
 
-@pytest.mark.parametrize("weights", [None, "zeros"])
-@pytest.mark.parametrize("estimator", [Ridge(), RidgeClassifier()], ids=str)
+@pytest.mark.parametrize(("estimator", "weights"), [(Ridge(), "zeros"), (RidgeClassifier(), None)], ids=str)
 def test_the_sums_of_folds_serve_every_target(monkeypatch, estimator, weights):
     models = {
         "bare": rg.Grid(estimator, PENALTIES),

@@ -66,6 +66,8 @@ class OutputNeeds:
             self.scoring = Scoring.of(plan.study.losses)
             kept = self._kept_with_risks_alone(plan) if self.scoring else kept
             self.trimmed = trimmed if self.scoring else set()
+            if trimmed and plan.training is not None:  # diagnostics read these
+                kept.update(plan.training.split_numbers.tolist())
         self.scoring = self.scoring or Scoring.of(plan.study.losses[:1])
         if self.scoring is not None:
             # Splits may have one test set, of which they score more or fewer rows.

@@ -1,7 +1,7 @@
 """What is given to an executor: a workload, which a worker gets once, and the jobs to do with it."""
 
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -21,6 +21,8 @@ from riskgraph.describe.losses.base import Loss, row_bytes
 
 # The most that one task may send back, which bounds memory however many candidates there are.
 RESULT_BYTES = 32 * 2**20
+# Beside that, it may have the outputs of a split's winner and of the final one.
+_WINNERS = 2
 
 
 class Extent(NamedTuple):
@@ -94,11 +96,15 @@ class Workload:
         rows = self.index.training_rows(train)
         returned = tuple(each for test, each in enumerate(rows.tests) if test not in withheld.tests)
         of_all, of_returned = self.result_bytes(rows), self.result_bytes(rows._replace(tests=returned))
+        wanted = Counter(
+            self.sharing.entries[n].family for n, _ in withheld.wanted if n in self.sharing.entries
+        )
 
         def most(entry: RecipeSteps) -> int:
             # Ridge answers for one penalty at a time, so all can share its decomposition.
             holds_one = self.withholds_at_once and type(entry.path) is RidgePath
-            return max(1, RESULT_BYTES // (of_returned if holds_one else of_all))
+            is_light = holds_one and wanted[entry.family] <= _WINNERS
+            return max(1, RESULT_BYTES // (of_returned if is_light else of_all))
 
         return Job(rows, deque(self.sharing.groups(recipes, models, most)), models, extent, withheld)
 

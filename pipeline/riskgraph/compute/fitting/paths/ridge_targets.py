@@ -19,8 +19,6 @@ from riskgraph.describe.models.shared_path import Answers
 _FIRST_ROWS = (1, 16, None)
 # A squared error is a difference of sums. If it is less than this share of them, rounding shows.
 _LEAST_SHARE = 1e-4
-# With more, the quadratic form takes longer than predicting.
-_DIRECTIONS_A_TARGET = 1
 
 
 class _Factors:
@@ -114,7 +112,7 @@ class FactoredAnswers(Mapping[str, np.ndarray]):
     @property
     def has_quick_errors(self) -> bool:
         """Whether its squared errors take less time than its predictions."""
-        return len(self._gains) <= _DIRECTIONS_A_TARGET * len(self._factors.target_means)
+        return len(self._gains) <= len(self._factors.target_means)
 
     @np.errstate(all="ignore")
     def squared_risk(self, truth: Truth) -> float:
