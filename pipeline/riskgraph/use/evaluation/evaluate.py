@@ -8,6 +8,7 @@ from typing import Any
 from riskgraph.compute.driver.driver import Errors
 from riskgraph.compute.driver.fitted_plan import FittedPlan
 from riskgraph.compute.driver.forewarning import A_BUDGET, forewarning
+from riskgraph.compute.driver.output_needs import trimmed_models
 from riskgraph.compute.engine.connection import connected, start_early
 from riskgraph.compute.engine.placement import check_demanded_models
 from riskgraph.compute.engine.process_state import warning_filters_kept
@@ -121,7 +122,8 @@ def evaluate(
     cache : bool, default True
         Reuse the fits that the store already holds, and add the new ones to it.
     keep : "predictions" or "risks", default "predictions"
-        "risks" stores no predictions, which saves space in very large studies.
+        "risks" stores no predictions, which saves space in very large studies. With many targets, a large
+        nested search leaves out those of its losing candidates even by default.
     progress : bool, optional
         By default, a bar is shown in a terminal or notebook. True also reports progress to a log file.
 
@@ -207,10 +209,16 @@ def result_bytes(plan: Plan, keep: str) -> int:
     steps = [min(len(each.steps), 1000 if each.patience else sys.maxsize) if each else 0 for each in curves]
     candidates = sum(min(n, MOST_PREDICTED) if each else n for n, each in zip(counts, steps, strict=True))
     a_row = row_bytes(study.table.truth)
-    total = 40 * len(study.table) + 5 * len(plan.index.training_sets) * candidates
+    total = (
+        32 * len(study.table)
+        + 8 * study.table.truth.values.size
+        + 5 * len(plan.index.training_sets) * candidates
+    )
     total += 8 * len(plan.index.training_sets) * sum(n * each for n, each in zip(counts, steps, strict=True))
     columns = len(makers) + 1 if plan.selection_splits else candidates
-    for series, width in ((plan.outer, columns), (plan.selection_splits, candidates)):
+    trimmed = trimmed_models(plan, keep)
+    losers = sum(n - 1 for model, n in zip(study.candidates.makers, counts, strict=True) if model in trimmed)
+    for series, width in ((plan.outer, columns), (plan.selection_splits, candidates - losers)):
         for split in series.splits if series else ():
             kept = (a_row + 8 * (series is plan.outer)) * width if keep == "predictions" else 0
             total += (
