@@ -88,7 +88,7 @@ def beside_noise(columns):
 
 @pytest.mark.parametrize("library", ["lightgbm", "boosting"])
 def test_a_wide_table_gets_models_of_the_columns_that_matter(client, monkeypatch, tmp_path, library):
-    monkeypatch.setattr("riskgraph.describe.models.members._library", lambda: library)
+    monkeypatch.setattr("riskgraph.describe.models.members.boosting_library", lambda: library)
     X, y = beside_noise(110), np.where((TARGET > 0) | (AWKWARD["job"] == "cook"), "yes", "no")
     run = rg.evaluate(rg.Data(X, y), select=rg.Holdout(), loss="log", refit="all", client=client)
     names = {f"{library}_top50", f"{library}_top20", "network_top30", library, "network"}
@@ -135,7 +135,7 @@ def test_less_time_raises_the_rates_and_only_a_budget_brings_a_search():
 @pytest.mark.parametrize("library", ["lightgbm", "boosting"])
 @pytest.mark.parametrize(("rows", "columns", "classes"), [(20, 5000, 2), (20_000, 10, 26), (10**6, 10, 0)])
 def test_each_search_begins_at_its_members_own_setting(monkeypatch, library, rows, columns, classes):
-    monkeypatch.setattr("riskgraph.describe.models.members._library", lambda: library)
+    monkeypatch.setattr("riskgraph.describe.models.members.boosting_library", lambda: library)
     _, *others = members(Shape(rows, columns, classes, True, True, *[False] * 4), 1, True, True)
     for _, _, search in others:
         assert next(search.draw(0)).items() <= innermost(search.learner).get_params().items()

@@ -50,9 +50,11 @@ def column_notices(table: Table) -> Iterator[Notice]:
 
 def _leaking(table: Table, rows: np.ndarray, sample: pd.DataFrame, values: np.ndarray) -> list[Any]:
     """Of many targets, only the first few are looked at."""
-    truth, names = table.truth.take(rows), list[Any]()
-    for each in map(truth.of_target, range(min(truth.values[0].size, _MOST_TARGETS))):
-        names += sample.columns[_leaks(table, rows, each, values)].tolist() or _terms_of_target(each, sample)
+    truth = table.truth.take(rows)
+    targets = list(map(truth.of_target, range(min(truth.values[0].size, _MOST_TARGETS))))
+    orders, names = np.argsort(values), list[Any]()
+    for each, terms in zip(targets, _terms_of_targets(targets, sample), strict=True):
+        names += sample.columns[_leaks(table, rows, each, orders)].tolist() or terms
     return list(dict.fromkeys(names))
 
 
@@ -66,7 +68,7 @@ def _sample(table: Table) -> np.ndarray:
     return rows[np.random.default_rng(1).random(len(rows)) < chances[values]]
 
 
-def _leaks(table: Table, rows: np.ndarray, truth: Truth, values: np.ndarray) -> np.ndarray:
+def _leaks(table: Table, rows: np.ndarray, truth: Truth, by_column: np.ndarray) -> np.ndarray:
     """For each column, whether the target hardly changes between rows that are next to each other in it."""
     target, classes = truth.values, truth.class_count
     if classes:
@@ -90,28 +92,31 @@ def _leaks(table: Table, rows: np.ndarray, truth: Truth, values: np.ndarray) -> 
     if table.time is not None:  # a smooth series can be read from its last value, which is no leak either
         by_time = roughness(np.argsort(table.time[rows], kind="stable")[None])[0]
         limit = min(limit, by_time / 20)
-    parts = np.split(values, range(_COLUMNS_AT_ONCE, len(values), _COLUMNS_AT_ONCE))
-    return np.concatenate([roughness(np.argsort(part)) for part in parts]) < limit
+    parts = np.split(by_column, range(_COLUMNS_AT_ONCE, len(by_column), _COLUMNS_AT_ONCE))
+    return np.concatenate([roughness(part) for part in parts]) < limit
 
 
-def _terms_of_target(truth: Truth, sample: pd.DataFrame) -> list[Any]:
-    """The two or three columns whose sum or difference is the target, if there are such."""
-    if not truth.kind.has_residuals:
-        return []
+def _terms_of_targets(targets: list[Truth], sample: pd.DataFrame) -> list[list[Any]]:
+    """For each target, the two or three columns whose sum or difference it is, if there are such."""
+    found: list[list[Any]] = [[] for _ in targets]
+    if not (places := [place for place, each in enumerate(targets) if each.kind.has_residuals]):
+        return found
     numbers = sample.select_dtypes("number")
-    if not 1 < numbers.shape[1] <= min(_MOST_TERMS, len(truth) // 2):
-        return []
-    values, target = numbers.to_numpy(float, na_value=np.nan), truth.values
+    if not 1 < numbers.shape[1] <= min(_MOST_TERMS, len(sample) // 2):
+        return found
+    values = numbers.to_numpy(float, na_value=np.nan)
     is_whole = (np.abs(values) < 1e100).all(axis=0)
-    values = values[:, is_whole]
+    values, sums = values[:, is_whole], np.column_stack([targets[place].values for place in places])
     if not is_whole.any():
-        return []
+        return found
     # An exact sum shows in a few rows, and is then checked on all.
     few = max(200, 2 * values.shape[1])
-    signs = np.linalg.lstsq(values[:few], target[:few], rcond=np.finfo(float).eps)[0].round()
-    is_sum = np.abs(signs).max(initial=0) == 1 and np.abs(signs).sum() <= 3
-    is_exact = is_sum and np.abs(values @ signs - target).max() < 1e-9 * np.ptp(target)
-    return numbers.columns[is_whole][signs != 0].tolist() if is_exact else []
+    by_target = np.linalg.lstsq(values[:few], sums[:few], rcond=np.finfo(float).eps)[0].round().T
+    for place, signs, target in zip(places, by_target, sums.T, strict=True):
+        is_sum = np.abs(signs).max(initial=0) == 1 and np.abs(signs).sum() <= 3
+        if is_sum and np.abs(values @ signs - target).max() < 1e-9 * np.ptp(target):
+            found[place] = numbers.columns[is_whole][signs != 0].tolist()
+    return found
 
 
 def _ids(

@@ -9,7 +9,7 @@ from riskgraph.compute.planning.selections import tested_by
 from riskgraph.describe.data.targets import SEVERAL_NUMBERS, SURVIVAL
 from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.survival import brier_weights
-from riskgraph.errors import Notice, listed
+from riskgraph.errors import Notice, counted, listed
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
 _FEW, _SAMPLE, _MOST_SPLITS = 5, 5000, 20
@@ -26,9 +26,9 @@ def rare_label_notices(plan: Plan) -> Iterator[Notice]:
     if (is_rare := sizes < (folds if series.kind == "folds" and folds <= 2 * _FEW else _FEW)).any():
         yield Notice(
             "rare_class",
-            f"The targets {listed(np.array(truth.target_names)[is_rare].tolist(), 5)} have as few as "
-            f"{sizes.min()} rows of 1, or of 0, too few to be tested in every split. Where a split has none, "
-            "such a target counts as 0 in a score like 'f1_macro'. Leave them out, or use 'f1_micro'.",
+            f"The targets {listed(np.array(truth.target_names)[is_rare].tolist(), 5)} are 1, or 0, in as few as "
+            f"{counted(int(sizes.min()), 'row')}, too few to be tested in every split. Their own figures say "
+            "little, and they pull a macro average down. Leave them out, or collect more rows of them.",
         )
 
 

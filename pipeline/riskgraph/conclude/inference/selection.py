@@ -33,7 +33,7 @@ def choose_again(run: RunContents, rule: Any, loss: Any) -> Choice:
     scored = results.score(loss)
     if scored.facts.name != run.metadata.losses[0].name:
         _check_complete(run, "Selection by another loss")
-        _warn_of_unpredicted(results, "Selection by another loss")
+        _with_rows(results, scored, "Selection by another loss")
     if rule == "one_se" and (len(scored.risks) < 2 or scored.is_pooled):
         way_out = "Try rg.Tolerance(0.02), or run with select=KFold(5)."
         raise refuse(
@@ -143,13 +143,22 @@ def _drawn_scores(
 
 def _comparable_candidates(run: RunContents, loss: Any, purpose: str) -> tuple[Scored, np.ndarray]:
     _check_complete(run, purpose)
-    _warn_of_unpredicted(run.selection, purpose)
     scored = run.selection.score(loss)
-    return scored, np.intersect1d(_able_to_win(run.selection, scored), run.selection.predicted)
+    return scored, np.intersect1d(
+        _able_to_win(run.selection, scored), _with_rows(run.selection, scored, purpose)
+    )
 
 
-def _warn_of_unpredicted(results: SchemeResults, purpose: str) -> None:
+def _with_rows(results: SchemeResults, scored: Scored, purpose: str) -> np.ndarray:
+    """The candidates whose losses are known row by row."""
     able = np.flatnonzero(results["can_win"])
+    if results.is_trimmed and not scored.is_stored:
+        raise InputError(
+            f"{purpose} needs one of the run's own losses, since with so many targets it kept only the "
+            f"winners' predictions; got {scored.facts.name!r}. Add it to loss=, and run the study again."
+        )
+    if results.is_trimmed:
+        return able
     if (kept := len(np.intersect1d(able, results.predicted))) < len(able):
         warnings.warn(
             f"{purpose} looks at only {kept:,} of the {len(able):,} candidates: of Stages, it keeps the "
@@ -157,6 +166,7 @@ def _warn_of_unpredicted(results: SchemeResults, purpose: str) -> None:
             "raise every= until the iterations are few.",
             stacklevel=1,
         )
+    return results.predicted
 
 
 def _check_complete(run: RunContents, purpose: str) -> None:

@@ -40,7 +40,7 @@ _Members = list[tuple[str, str, Search]]
 
 def members(shape: Shape, pace: float, has_budget: bool, for_the_mean: bool) -> _Members:
     """Each one's name, preset and search: the linear model, and then the others from the most promising."""
-    library = _library()
+    library = boosting_library()
     found = [
         (library + suffix, library, _booster(library, suffix, shape, pace, has_budget, []))
         for suffix in (_trees(shape, pace) if shape.suits_boosting(has_budget) else ())
@@ -86,7 +86,7 @@ def _ranker(library: str, shape: Shape) -> Any:
     return _lightgbm(shape, trees | quick)[0].set_params(importance_type="gain")
 
 
-def _library() -> str:
+def boosting_library() -> str:
     try:
         importlib.import_module("lightgbm")
     except (ImportError, OSError) as error:  # the latter, where it lacks OpenMP

@@ -109,7 +109,8 @@ class SharedPath(ABC):
         Returns
         -------
         numpy.ndarray or None
-            Shaped (value, row), with NaN where the closed form would be inexact. None declines all.
+            Shaped (value, row), or (value, row, target) for several, with NaN where the closed form would be
+            inexact. None declines all.
         """
         return None
 

@@ -78,7 +78,7 @@ def survival_members(
     shape: Shape, pace: float, has_budget: bool, for_the_mean: bool
 ) -> list[tuple[str, str, Search]]:
     """As `members` gives them for other targets."""
-    library, presets = members._library(), survival_presets(shape.rows, shape.columns)
+    library, presets = members.boosting_library(), survival_presets(shape.rows, shape.columns)
     cox, penalties = presets["linear"]
     if shape.rows >= _LARGE and shape.columns <= _WIDE:  # each penalty is a fit, and matters little
         penalties = {"alpha": [10]}

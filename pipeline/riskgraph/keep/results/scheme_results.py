@@ -155,6 +155,12 @@ class SchemeResults:
         """The columns that may have outputs."""
         return self[PREDICTED] if PREDICTED in self.group else np.arange(self.group.sizes[self.dim])
 
+    @property
+    def is_trimmed(self) -> bool:
+        """Whether the losers' predictions were left out, and every column's row losses kept instead."""
+        has_both = PREDICTED in self.group and "row_loss" in self.group
+        return has_both and PREDICTED not in self.group.arrays["row_loss"].dims
+
     def slabs(self) -> Iterator[Any]:
         """The `predicted` columns, a few at a time."""
         width = max(1, _SLAB_CELLS // (self.group.sizes["sample"] * self.data.truth.width))
@@ -179,7 +185,7 @@ class SchemeResults:
         return found[wanted[0]][None] if len(wanted) == 1 else np.stack([found[each] for each in wanted])
 
     def _read_columns(self, name: str, columns: list[int], **where: Any) -> np.ndarray:
-        if PREDICTED not in self.group:
+        if PREDICTED not in self.group.arrays[name].dims:
             return self.group.load(name, **where, **{self.dim: columns})
         places = np.minimum(np.searchsorted(self.predicted, columns), len(self.predicted) - 1)
         values = self.group.load(name, **where, **{PREDICTED: places.tolist()})
