@@ -362,17 +362,15 @@ def test_a_warning_of_the_fits_is_given_once_in_its_category():
     assert ours[0][0] is ConvergenceWarning
 
 
-class OwnWarning(FutureWarning):
-    pass
-
-
-class Warns(GaussianNB):
-    def fit(self, X, y):
-        warnings.warn("soon", OwnWarning, stacklevel=1)
-        return super().fit(X, y)
-
-
 def test_a_librarys_own_category_of_warning_is_kept():
+    class OwnWarning(FutureWarning):
+        pass
+
+    class Warns(GaussianNB):
+        def fit(self, X, y):
+            warnings.warn("soon", OwnWarning, stacklevel=1)
+            return super().fit(X, y)
+
     with pytest.warns(OwnWarning, match="soon"):
         rg.GridSearchCV(Warns(), {}, cv=3, refit=False).fit(X, y)
 

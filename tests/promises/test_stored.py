@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 import riskgraph as rg
 from conftest import ROOT
 from fixtures.make_estimators import BOOSTERS, features
-from fixtures.make_store import facts_of_tuned
+from fixtures.make_store import facts_of_kind, facts_of_tuned
 from riskgraph.compute.fitting import unpickling
 from riskgraph.compute.fitting.old_names import OLD_NAMES, OldRun, Unused
 from riskgraph.keep.store.stored_run import FORMAT_VERSION
@@ -59,6 +59,10 @@ def test_a_store_opens_whole(unpack, tmp_path, client):
             rg.open(tmp_path / "tuned"), pd.DataFrame(expected["rows"])
         ).items():
             np.testing.assert_allclose(found, expected["tuned"][name], err_msg=name)
+    for kind, facts in expected.get("kinds", {}).items():  # from version 3 on
+        opened = rg.open(tmp_path / "kinds", run=kind)
+        for name, found in facts_of_kind(opened, pd.DataFrame(expected["rows"]).head(4)).items():
+            np.testing.assert_allclose(found, facts[name], err_msg=f"{kind}, {name}")
     curve = rg.open_diagnostic(tmp_path / "store").table().select_dtypes("number")
     np.testing.assert_allclose(curve, expected["curve"])
 

@@ -134,7 +134,7 @@ def test_the_report_of_a_backtest_gives_its_coverage(replay):
     from riskgraph.use.report.new_predictions import prediction_sections
 
     run = with_errors(replay, np.arange(100) % 10 - 1, time=np.arange(100), estimate=rg.Sequential(5))
-    forecasts, section = prediction_sections(run, None)
+    forecasts, section = prediction_sections(run, None, [None])
     assert "intervals covered 100%" in forecasts.pictures[0].description
     assert "would have covered 100.0%" in section.text
     assert section.tables[1].rows[1] == ["(all)", "40", "8.000", "100.0%"]

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from riskgraph.estimators.combined import AroundOne, by_class
 from riskgraph.estimators.label_columns import chances_of_labels, dense
+from riskgraph.estimators.survival import Hazard
 from riskgraph.estimators.survival_answers import predicts_durations, survival_at
 
 
@@ -88,13 +89,11 @@ class Hazards(NamedTuple):
 
     knots: np.ndarray
     log_ratios: np.ndarray
-    times: np.ndarray
-    baseline: np.ndarray
+    baseline: Hazard
 
     def survival(self, scores: np.ndarray, times: Any) -> np.ndarray:
         """Shaped (row, time). A score beyond the knots counts as the nearest."""
-        baseline = np.append(0, self.baseline)[np.searchsorted(self.times, times, side="right")]
-        return np.exp(-np.outer(np.exp(np.interp(scores, self.knots, self.log_ratios)), baseline))
+        return self.baseline.survival_at(np.interp(scores, self.knots, self.log_ratios), times)
 
 
 def score_of_curves(curves: np.ndarray) -> np.ndarray:

@@ -26,9 +26,9 @@ def rare_label_notices(plan: Plan) -> Iterator[Notice]:
     if (is_rare := sizes < (folds if series.kind == "folds" and folds <= 2 * _FEW else _FEW)).any():
         yield Notice(
             "rare_class",
-            f"The targets {listed(np.array(truth.target_names)[is_rare].tolist(), 5)} are 1, or 0, in as few as "
-            f"{counted(int(sizes.min()), 'row')}, too few to be tested in every split. Their own figures say "
-            "little, and they pull a macro average down. Leave them out, or collect more rows of them.",
+            f"The targets {listed(np.array(truth.target_names)[is_rare].tolist(), 5)} are 1, or 0, in as few "
+            f"as {counted(int(sizes.min()), 'row')}, too few to be tested in every split. Their figures "
+            "say little, and they pull a macro average down. Leave them out, or collect more rows of them.",
         )
 
 

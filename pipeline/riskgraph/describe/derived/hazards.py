@@ -12,6 +12,8 @@ from riskgraph.describe.derived.base import OneMember, Validated, weight_of_a_ro
 from riskgraph.describe.losses.base import Loss, Outputs
 from riskgraph.describe.models.search import Params
 from riskgraph.estimators.calibrated import CalibratedSurvival, Hazards, score_of_curves
+from riskgraph.estimators.kaplan_meier import as_records
+from riskgraph.estimators.survival import RiskSets
 
 _KNOTS = 201
 # Of the log hazard, for each standard deviation of the scores.
@@ -73,15 +75,6 @@ def _cox(
     They never fall with the score, since that would be noise. A weak penalty keeps them finite.
     """
     levels = (levels - (own := np.interp(scores, knots, levels)).mean()) / (own.std() or 1)
-    own, (times, places) = np.interp(scores, knots, levels), np.unique(values[:, 0], return_inverse=True)
-    ended, of_events = np.bincount(places, weights * values[:, 1]), own @ (weights * values[:, 1])
-
-    def at_risk(slope: float) -> np.ndarray:
-        return np.cumsum(np.bincount(places, weights * np.exp(slope * own))[::-1])[::-1]
-
-    def loss(slope: float) -> float:
-        return ended @ np.log(at_risk(slope)) - slope * of_events + slope**2 / 8
-
-    slope = minimize_scalar(loss, bounds=(0, min(_STEEPEST, 300 / (np.abs(own).max() or 1)))).x
-    baseline = np.cumsum(ended / at_risk(slope))
-    return loss(slope), Hazards(knots, slope * levels, times[ended > 0], baseline[ended > 0])
+    own, sets = np.interp(scores, knots, levels), RiskSets(as_records(*values.T), weights)
+    best = minimize_scalar(lambda slope: sets.cox_loss(slope * own)[0] + slope**2 / 8, bounds=(0, _STEEPEST))
+    return best.fun, Hazards(knots, best.x * levels, sets.hazard(best.x * own))

@@ -1,6 +1,5 @@
 """What a loss scores, and its two forms: a mean of one number a row, and a score of a whole test set."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -120,8 +119,7 @@ def packed_type(output_mask: int, rows: int, truth: Truth) -> np.dtype:
 
 def row_bytes(truth: Truth) -> int:
     """Of one candidate's outputs for one row, if it has them all."""
-    shapes = truth.kind.output_shapes(truth)
-    return sum(8 * math.prod(shape) for shape in shapes.values())
+    return packed_type(2 ** (len(truth.kind.output_shapes(truth)) - 1) - 1, 1, truth).itemsize
 
 
 @dataclass(frozen=True, kw_only=True)
