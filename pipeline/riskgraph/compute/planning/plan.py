@@ -261,8 +261,9 @@ def _same_folds(
 
 def _series(study: Study, index: SplitIndex, splits: list[Split], kind: Kind) -> KeptSplits:
     split_numbers = np.array([index.add(split, kept=True) for split in splits])
-    tested = tested_by(study, splits, kind)
-    pooled = frozenset(loss.name for loss in study.losses if tested.needs_pooling(loss))
+    scores = [loss for loss in study.losses if loss.facts.rooted or not loss.facts.by_row]
+    tested = tested_by(study, splits, kind) if scores else None
+    pooled = frozenset(loss.name for loss in scores if tested and tested.needs_pooling(loss))
     if pooled and kind in ("conservative_z", "bates"):
         rule = f"one that can be computed on each split of {study.estimate}"
         raise refuse("loss", rule, min(pooled), "Use larger test sets and average='splits', or KFold(5).")

@@ -59,10 +59,16 @@ def constant_outputs(results: SchemeResults, loss: Loss) -> Outputs:
     whole, sizes = results.data.truth, results["n_test"]
     aim = _aim(loss, whole)
 
-    if len(sizes) <= _MOST_SPLITS:
-        truths = list(map(whole.take, results.training_rows()))
-    else:
+    if len(sizes) > _MOST_SPLITS:
         truths, sizes = [whole], sizes.sum()
+    elif aim is None and whole.targets is not None:  # as weights, which saves copies of many targets
+        counts = (np.bincount(rows, minlength=len(whole)) for rows in results.training_rows())
+        truths = [
+            replace(whole, weights=each * (1.0 if whole.weights is None else whole.weights))
+            for each in counts
+        ]
+    else:
+        truths = list(map(whole.take, results.training_rows()))
     outputs = Outputs.of_constant(truths, sizes)
     if aim is not None and aim.kind == "quantile":
         best = [

@@ -99,10 +99,13 @@ def make_table(data: Data, task: str, test_set: Data | None, rows_are_times: boo
 
     groups, group_names = (None, None) if data.groups is None else pd.factorize(ordered(data.groups))
     held_out = 0 if test_set is None else len(test_set)
+    truth = kind.truth(data._target._replace(held_out=held_out)).take(order)
+    # Many targets are as large as the features, so they are held and sent only once.
+    is_same = data.y is not None and truth.targets is not None and data.y.dtype == truth.values.dtype
     return Table(
         source=source if in_order else source.only_rows(order),
-        y=ordered(data.y),
-        truth=kind.truth(data._target._replace(held_out=held_out)).take(order),
+        y=truth.values if is_same else ordered(data.y),
+        truth=truth,
         groups=groups,
         time=ordered(time),
         ids=ordered(data.ids),

@@ -7,6 +7,7 @@ for a run's fifty arrays is longer than many studies, and its `create_hierarchy`
 import itertools
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -20,6 +21,8 @@ from riskgraph.keep.store.stored_run import CHUNK_BYTES, METADATA, TIME_ATTRIBUT
 
 # So few fill no more than a block of the disk, and are not worth compressing.
 _FEW_VALUES = 500
+# For a large array on a local disk. Each holds a few copies of a chunk.
+_THREADS = 2
 _ZSTD = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
 _GROUP: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
 _FILL_VALUES = {"b": False, "i": 0, "u": 0, "f": "NaN"}
@@ -71,12 +74,20 @@ class ZarrWriter:
         spans = _spans(where, node["shape"], chunks)
         values = values.astype(self._types[name], copy=False).reshape([len(span) for span in spans])
         starts = (span[::length] for span, length in zip(spans, chunks, strict=True))
-        for corner in itertools.product(*starts):
+
+        def file_at(corner: tuple[int, ...]) -> dict[str, bytes]:
             axes = list(zip(corner, spans, chunks, strict=True))
             part = values[tuple(slice(at - span.start, at - span.start + step) for at, span, step in axes)]
-            content = _encoded(part, chunks, _ZSTD in node["codecs"])
-            self._waiting["/".join([name, "c", *(str(at // step) for at, _, step in axes)])] = content
-            self._waiting_bytes += len(content)
+            key = "/".join([name, "c", *(str(at // step) for at, _, step in axes)])
+            return {key: _encoded(part, chunks, _ZSTD in node["codecs"])}
+
+        if values.nbytes > CHUNK_BYTES and self._location.is_local:
+            with ThreadPoolExecutor(_THREADS) as threads:
+                list(threads.map(lambda corner: self._write(file_at(corner)), itertools.product(*starts)))
+            return
+        for file in map(file_at, itertools.product(*starts)):
+            self._waiting |= file
+            self._waiting_bytes += sum(map(len, file.values()))
             if self._waiting_bytes > CHUNK_BYTES / 2:
                 self.write_chunks()
 
@@ -114,7 +125,7 @@ class ZarrWriter:
         self._nodes[name] = node
 
     def _write(self, files: dict[str, bytes]) -> None:
-        self.sizes |= {key: len(content) for key, content in files.items()}
+        self.sizes.update({key: len(content) for key, content in files.items()})
         self._location.write({f"{self._folder}/{key}": content for key, content in files.items()})
 
 

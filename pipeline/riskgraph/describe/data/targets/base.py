@@ -76,11 +76,16 @@ class Truth:
 
     def of_splits(self, trains: Sequence[Rows], tests: Sequence[Rows]) -> "Truth":
         """The test rows end to end. Their positions, which would take more memory, are never all held."""
-        tested, *others = parts = [self.take(rows.positions()) for rows in tests]
-        if others:
-            weights = None if self.weights is None else np.concatenate([np.asarray(p.weights) for p in parts])
-            tested = replace(self, values=np.concatenate([part.values for part in parts]), weights=weights)
-        return self.tested(tested, list(map(len, parts)), lambda split: trains[split].positions())
+        sizes, start = list(map(len, tests)), 0
+        values = np.empty((sum(sizes), *self.values.shape[1:]), self.values.dtype)
+        weights = None if self.weights is None else np.empty(len(values))
+        for rows, size in zip(tests, sizes, strict=True):
+            positions, span, start = rows.positions(), slice(start, start + size), start + size
+            self.values.take(positions, axis=0, out=values[span], mode="clip")  # the default would buffer
+            if self.weights is not None and weights is not None:
+                weights[span] = self.weights[positions]
+        tested = replace(self, values=values, weights=weights)
+        return self.tested(tested, sizes, lambda split: trains[split].positions())
 
     def tested(self, rows: "Truth", sizes: Any, training_rows: Callable[[int], np.ndarray]) -> "Truth":
         """Some of these `rows`, as the test sets of splits with such `sizes`, which any loss can score."""
@@ -134,6 +139,13 @@ class Truth:
         if self.values.ndim == 1:
             return pd.factorize(self.values)[0]
         return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(self.values), index=False))[0]
+
+    @property
+    def centre(self) -> Any:
+        """The weighted mean of the values, or of each target's."""
+        if self.weights is None or self.targets is None:
+            return self.mean(self.values.T)
+        return self.weights @ self.values / self.weights.sum()
 
     def mean(self, losses: np.ndarray) -> np.ndarray:
         """The weighted mean along the last axis. A row of no weight counts for nothing, even if infinite."""
@@ -284,7 +296,7 @@ class TargetKind(ABC):
 
     def constant(self, truth: Truth) -> dict[str, np.ndarray]:
         """The outputs for any row, of a model that is fitted to these and ignores the features."""
-        return {"prediction": np.asarray(truth.mean(truth.values.T))}
+        return {"prediction": np.asarray(truth.centre)}
 
     def average(self, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Blends the models' `blended_output`, shaped (model, row, ...), by weights shaped (blend, model)."""

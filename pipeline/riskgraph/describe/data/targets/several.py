@@ -117,7 +117,7 @@ class SeveralLabels(_Several):
         return (probability > 0.5).astype(np.int32)
 
     def constant(self, truth: Truth) -> dict[str, np.ndarray]:
-        shares = truth.mean(truth.values.T)
+        shares = truth.centre
         return {"prediction": self.prediction_from(shares), "probability": shares}
 
 
