@@ -74,6 +74,8 @@ class Outputs:
     def of_constant(cls, truths: Sequence[Truth], rows: Any) -> "Outputs":
         """Of a model that ignores the features, fitted to each of the `truths` to predict so many `rows`."""
         each = [truth.kind.constant(truth) for truth in truths]
+        if len(each) == 1:
+            return cls(**{k: np.broadcast_to(v, (1, np.sum(rows), *v.shape)) for k, v in each[0].items()})
         return cls(**{name: np.repeat([one[name] for one in each], rows, axis=0)[None] for name in each[0]})
 
     @classmethod
