@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import xarray as xr
+from sklearn.linear_model import Ridge
 
 import riskgraph as rg
 from riskgraph.compute.engine.cluster import ThisProcess
@@ -115,3 +116,58 @@ def test_dates_and_time_spans_come_back_from_a_store(tmp_path, labels):
 def test_targets_that_cannot_be_matched_to_the_rows_are_refused(y, words):
     with pytest.raises(rg.InputError, match=words):
         rg.Data(X, y)
+
+
+FIELD = MAPS.shift(time=1, fill_value=0)
+
+
+@pytest.mark.parametrize(
+    ("trained", "new"),
+    [
+        (X, X.sel(feature=["b", "a"])),
+        (X, X.to_dataset("feature").chunk(time=5)),
+        (X, X.to_pandas()),
+        (X.to_pandas(), X.T.chunk(time=5)),
+        (X.to_pandas(), X.drop_vars("feature")),
+        (X.T.drop_vars("feature"), X.T.drop_vars("feature")),
+        (FIELD, FIELD.sortby("lon").transpose("lon", "time", "lat")),
+        (FIELD, FIELD.stack(cell=["lon", "lat"])),
+        (xr.Dataset({"u": FIELD, "v": X[:, 0]}), xr.Dataset({"v": X[:, 0], "u": FIELD.T})),
+    ],
+)
+def test_new_rows_in_xarray_are_matched_by_their_labels(trained, new, tmp_path):
+    data = rg.Data(trained, MAPS)
+    run = rg.evaluate(data, Ridge(), select=rg.KFold(2), client=ThisProcess())
+    expected = Ridge().fit(data.X.to_numpy(), data.y).predict(data.X.to_numpy())
+    found = run.predict(new)
+    np.testing.assert_allclose(found, expected)
+    assert found.index.equals(TIME) or "feature" in new.dims and "feature" not in new.coords
+    run.export_model(tmp_path / "model.pkl")
+    np.testing.assert_allclose(pickle.loads((tmp_path / "model.pkl").read_bytes()).predict(new), expected)
+    with pytest.raises(rg.InputError, match="it lacks"):
+        run.predict(X.assign_coords(feature=["c", "d"]))
+
+
+def test_a_test_set_and_outside_predictions_in_xarray_are_matched_by_their_labels():
+    turned = MAPS.transpose("time", "lon", "lat")
+    test = rg.Holdout(data=rg.Data(X[8:, ::-1], turned[8:]))
+    run = rg.evaluate(rg.Data(X[:8], MAPS[:8]), Ridge(), estimate=test, client=ThisProcess())
+    flat = MAPS.to_numpy().reshape(12, 6)
+    errors = Ridge().fit(X[:8].to_numpy(), flat[:8]).predict(X[8:].to_numpy()) - flat[8:]
+    assert run.risk.item() == pytest.approx(np.square(errors).mean())
+    for y, theirs in [(MAPS, turned), (MAPS[:, 0, 0], MAPS[:, 0, 0])]:
+        models = {"theirs": rg.Predictions(theirs[::-1] + 2), "ours": Ridge()}
+        run = rg.evaluate(rg.Data(X, y), models, estimate=rg.KFold(2), client=ThisProcess())
+        assert run.estimate().risk["theirs"] == pytest.approx(4)
+
+
+@pytest.mark.parametrize("role", ["weights", "groups", "time", "ids"])
+def test_a_column_in_another_order_than_the_features_is_refused(role):
+    with pytest.raises(rg.InputError, match=f"'time' of {role} must be in the order of X's"):
+        rg.Data(X, MAPS, **{role: X[::-1, 0]})
+
+
+def test_fields_that_disagree_on_their_rows_are_refused():
+    with pytest.raises(rg.InputError, match="in the order of y's"):
+        rg.Data(FIELD.transpose("lon", "lat", "time"), MAPS)
+    assert len(rg.Data(FIELD.transpose("lon", "lat", "time"), MAPS, time=MAPS.time)) == 12

@@ -18,6 +18,7 @@ from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.losses.base import OUTPUTS
 from riskgraph.errors import InputError, counted, listed, refuse
 from riskgraph.estimators.inputs.frames import as_features, as_pandas, is_frame
+from riskgraph.estimators.inputs.labelled import with_columns
 from riskgraph.estimators.inputs.layout import Layout
 from riskgraph.estimators.inputs.spelling import TEXT, check_units, code_style
 from riskgraph.estimators.prepare import Prepare, unseen_categories
@@ -102,6 +103,7 @@ class Predictor:
         self._ranges = _ranges_of(run)
 
     def __call__(self, X: Any) -> tuple[pd.DataFrame, Doubts]:
+        X = with_columns(X, self._columns) if self._columns else X
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         X = self._as_trained(X)
         try:

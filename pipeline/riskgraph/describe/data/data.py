@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskgraph.describe.data.dimensions import is_xarray, rows_first, target_frame
+from riskgraph.describe.data.dimensions import rows_first, target_frame
 from riskgraph.describe.data.features import count_rows, take
 from riskgraph.describe.data.lazy import computed
 from riskgraph.describe.data.partitioned import Partitioned
@@ -29,6 +29,7 @@ from riskgraph.describe.data.target_columns import (
 from riskgraph.describe.data.targets import KINDS, SURVIVAL, GivenTarget, TargetKind
 from riskgraph.errors import check_choice, refuse
 from riskgraph.estimators.inputs.frames import as_features
+from riskgraph.estimators.inputs.labelled import is_xarray
 from riskgraph.estimators.inputs.zones import Zone, zone_of
 
 
@@ -54,8 +55,8 @@ class Data:
     ----------
     X : frame, array, sparse matrix or list
         The features, one row for each example: a pandas or polars frame, an Arrow table, an array, a
-        sparse matrix, a list of texts or a precomputed kernel. Estimators get the same kind of container.
-        A large Dask frame or array, or an xarray Dataset, stays where it is, and the workers read it.
+        sparse matrix, a list of texts or a precomputed kernel. Estimators get the same kind of container,
+        or of xarray a frame. A large Dask or xarray object stays where it is, and the workers read it.
     y : array-like, optional
         The target. Leave it out for density estimation. If it is shaped (rows, 1), estimators get it so.
         Several numbers or several 0/1 labels are a frame, a matrix, or an xarray array or Dataset, whose
@@ -111,8 +112,8 @@ class Data:
         copies: str | None = None,
     ) -> None:
         given = {"y": y, "groups": groups, "time": time, "weights": weights, "ids": ids, "segments": segments}
-        X, row_dimension = rows_first(X, [*given.values(), event])
-        X, given = computed(X, given | {"event": event})
+        X, row_dimension = rows_first(X, given := given | {"event": event})
+        X, given = computed(X, given)
         y, groups, time, weights, ids, segments, event = given.values()
         self.X = X if isinstance(X, Partitions | Partitioned) else as_features(X)
         source = self._source

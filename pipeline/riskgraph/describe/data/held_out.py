@@ -11,6 +11,7 @@ import pandas as pd
 from riskgraph.describe.data.columns import distinct_values
 from riskgraph.describe.data.combined import Changes, stacked, with_changed, with_values
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.dimensions import in_levels_of
 from riskgraph.describe.data.features import feature_schema
 from riskgraph.describe.data.partitioned import Partitioned
 from riskgraph.describe.data.segments import joined_segments
@@ -146,7 +147,7 @@ def _joined_targets(data: Data, test_set: Data) -> Any:
     if ours is None or theirs is None:
         return None
     if data.targets is not None and test_set.targets is not None:
-        places = test_set.targets.get_indexer(data.targets)
+        places = in_levels_of(test_set.targets, data.targets).get_indexer(data.targets)
         if (places < 0).any() or len(places) != len(test_set.targets):
             rule = f"those of the training data, {listed(data.targets.tolist(), 5)}"
             raise refuse("The targets of Holdout's data", rule, test_set.targets.tolist(), "Name them alike.")

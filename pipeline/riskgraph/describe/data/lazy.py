@@ -16,6 +16,7 @@ from riskgraph.describe.data.partitions import Calls, Partitions, with_types_of
 from riskgraph.describe.data.source import InMemory
 from riskgraph.errors import RunError, refuse
 from riskgraph.estimators.inputs.frames import as_features
+from riskgraph.estimators.inputs.labelled import as_dataset, as_frame, rows_of
 
 T = TypeVar("T")
 
@@ -33,9 +34,9 @@ def computed(X: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
     They are computed in one go, so that their rows agree even if Dask's order of rows is not fixed.
     """
-    pieces = _pieces(X := X.data if _is(X, "xarray", "DataArray") and is_lazy(X) else X)
+    pieces = _pieces(X := as_dataset(X))
     if pieces is None and _is(X, "xarray", "Dataset"):
-        X = _as_frame(X, *_rows_of(X))
+        X = as_frame(X, *rows_of(X))
     given = {"X": None if pieces else X, **columns}
     leaves = [each for values in given.values() for each in _leaves(values)]
     if pieces is None and not any(map(is_lazy, leaves)):
@@ -82,7 +83,7 @@ def _pieces(X: Any, is_column: bool = False) -> list[Any] | None:
         return by_rows.to_delayed(optimize_graph=False).ravel().tolist()
     if is_column or not _is(X, "xarray", "Dataset"):
         return None
-    dimension, index = _rows_of(X)
+    dimension, index = rows_of(X)
     if X.nbytes <= limits.LARGE_BYTES or not (is_lazy(X) or X.encoding.get("source")):
         return None
     step = max(1, limits.PARTITION_BYTES * len(index) // X.nbytes)
@@ -95,37 +96,8 @@ def _pieces(X: Any, is_column: bool = False) -> list[Any] | None:
         if edge - edges[-1] >= step or edge == len(index):
             edges.append(edge)
     spans = map(slice, edges[:-1], edges[1:])
-    as_frame = sys.modules["dask"].delayed(_as_frame)
-    return [as_frame(X.isel({dimension: span}), dimension, index[span]) for span in spans]
-
-
-def _rows_of(dataset: Any) -> tuple[Any, pd.Index]:
-    """The dimension that its variables share, and its labels, unless those only count the rows."""
-    dimensions = {name: each.dims for name, each in dataset.items()}
-    shared = [
-        each for each in next(iter(dimensions.values()), ()) if all(each in d for d in dimensions.values())
-    ]
-    if not shared or max(map(len, dimensions.values())) > 2:
-        rule = "along one dimension of rows, with at most one other"
-        way_out = "Pick the features, as in ds[['a', 'b']], or join dimensions with ds.stack(row=[...])."
-        raise refuse("X's variables", rule, dimensions, way_out)
-    counted = pd.RangeIndex(dataset.sizes[shared[0]])
-    index = dataset.indexes.get(shared[0], counted)
-    return shared[0], counted if index.equals(counted) else index
-
-
-def _as_frame(dataset: Any, dimension: Any, index: pd.Index) -> pd.DataFrame:
-    """A column for each variable; of one with a second dimension, for each label along that."""
-    columns = []
-    for name, variable in dataset.items():
-        if variable.ndim == 1:
-            columns.append(pd.Series(variable.to_series().array, name=name))
-            continue
-        variable = variable.transpose(dimension, ...)
-        labels = variable.get_index(variable.dims[1])
-        names = list(labels) if len(dataset) == 1 else [f"{name}_{label}" for label in labels]
-        columns.append(pd.DataFrame(variable.to_numpy(), columns=names))
-    return pd.concat(columns, axis=1).set_axis(index)
+    framed = sys.modules["dask"].delayed(as_frame)
+    return [framed(X.isel({dimension: span}), dimension, index[span]) for span in spans]
 
 
 def _holder(collections: list[Any]) -> Any:

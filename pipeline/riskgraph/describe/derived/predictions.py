@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from riskgraph.describe.data.data import Data
-from riskgraph.describe.data.dimensions import is_xarray, target_frame
+from riskgraph.describe.data.dimensions import in_levels_of, target_frame
 from riskgraph.describe.data.table import Table
 from riskgraph.describe.data.target_columns import as_table
 from riskgraph.describe.data.targets import Truth
@@ -17,6 +17,7 @@ from riskgraph.describe.losses.base import Outputs
 from riskgraph.describe.losses.best_predictions import from_probabilities
 from riskgraph.errors import InputError, listed, nearest, refuse
 from riskgraph.estimators.inputs.frames import as_pandas
+from riskgraph.estimators.inputs.labelled import is_xarray
 
 # Files often hold probabilities to two or three decimals.
 _ROUNDING = 0.02
@@ -124,7 +125,6 @@ def _as_frame(argument: str, given: Any, table: Table) -> pd.DataFrame:
         if table.truth.targets is not None:
             if isinstance(given, list) and {np.shape(each)[1:] for each in given} == {(2,)}:
                 given = np.column_stack([np.asarray(each)[:, 1] for each in given])  # as from predict_proba
-            given = target_frame(given, len(table), None)[0] if is_xarray(given) else given
             given = as_table(given, len(table))
         frame = pd.DataFrame(as_pandas(given))
     except (ValueError, TypeError):
@@ -135,6 +135,9 @@ def _as_frame(argument: str, given: Any, table: Table) -> pd.DataFrame:
 
 
 def _in_data_order(argument: str, given: Any, data: Data, table: Table) -> pd.DataFrame:
+    if is_xarray(given):
+        given = target_frame(given, len(table), None)[0]
+        given = given.to_series() if is_xarray(given) else given
     frame = _as_frame(argument, given, table)
     index, own = frame.index, data._source.index()
     if table.ids is not None:
@@ -217,7 +220,8 @@ def _numbers(argument: str, frame: pd.DataFrame) -> np.ndarray:
 def _by_target(argument: str, frame: pd.DataFrame, truth: Truth, given: Any, is_listed: bool) -> pd.DataFrame:
     """A column for each target, in their order. Of a frame with several outputs, the one that says most."""
     assert truth.targets is not None
-    names, headings = truth.target_names, pd.Index(replace(truth, targets=frame.columns).target_names)
+    given_as = replace(truth, targets=in_levels_of(frame.columns, truth.targets))
+    names, headings = truth.target_names, pd.Index(given_as.target_names)
     # Targets may be named by numbers too, which the positions of a matrix's columns do not mean.
     has_headings = hasattr(given, "columns") or hasattr(given, "coords") or is_listed
     for prefix in ("probability_", "decision_", "prediction_", "") if has_headings else ():

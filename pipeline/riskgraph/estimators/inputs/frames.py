@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.errors import listed, refuse
+from riskgraph.estimators.inputs.labelled import as_frame, rows_of
 from riskgraph.estimators.inputs.zones import in_own_zone
 
 # The column that an unnamed index of dates becomes.
@@ -136,6 +137,8 @@ def as_features(X: Any) -> Any:
 
     if is_polars(X, "LazyFrame"):
         raise refuse("X", "a frame that holds its rows", "LazyFrame", "Pass X.collect().")
+    if hasattr(type(X), "data_vars"):
+        X = as_frame(X, *rows_of(X))
     if is_arrow(X, "RecordBatch"):
         X = sys.modules["pyarrow"].Table.from_batches([X])
     if is_frame(X):

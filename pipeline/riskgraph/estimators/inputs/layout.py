@@ -19,6 +19,7 @@ from riskgraph.estimators.inputs.frames import (
     is_polars,
     widened,
 )
+from riskgraph.estimators.inputs.labelled import with_columns
 from riskgraph.estimators.inputs.spelling import as_text, code_style, in_code_style, spelled
 
 _MOST_CATEGORIES = 1000
@@ -70,6 +71,7 @@ class Layout:
 
     def matched(self, X: Any, typed: Callable[[pd.DataFrame], pd.DataFrame] | None = None) -> Any:
         """The trained columns alone, in their order and library. `typed` reads those that came as text."""
+        X = with_columns(X, self.columns)
         is_rows = isinstance(X, list) and all(isinstance(row, list | tuple) for row in X)
         X = np.array(X, dtype=object) if is_rows else as_features(X)
         if isinstance(X, np.ndarray) and X.shape[1:] == (len(self.columns),) and None not in self.names:
