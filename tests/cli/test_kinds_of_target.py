@@ -74,3 +74,11 @@ def test_survival_is_tested_on_a_second_file_and_predicted(riskgraph):
     assert "2 numeric columns: x, v" in ran.stderr
     printed = riskgraph("predict", "results", "test.csv").stdout
     assert printed.startswith("row,prediction,survival_0.9,survival_1.1\n")
+
+
+def test_each_positive_is_a_code_of_the_event(riskgraph):
+    table = pd.read_csv("t.csv").assign(status=lambda rows: rows.index % 3)
+    table.to_csv("t.csv", index=False)
+    question = ["--target", "u", "--event", "status", "--positive", "1", "--positive", "2"]
+    ran = riskgraph("run", "t.csv", *question, "--models", "baseline", "--estimate", "holdout")
+    assert f"with {(table['status'] > 0).sum()} events" in ran.stdout

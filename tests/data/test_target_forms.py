@@ -141,7 +141,7 @@ def test_new_rows_in_xarray_are_matched_by_their_labels(trained, new, tmp_path):
     expected = Ridge().fit(data.X.to_numpy(), data.y).predict(data.X.to_numpy())
     found = run.predict(new)
     np.testing.assert_allclose(found, expected)
-    assert found.index.equals(TIME) or "feature" in new.dims and "feature" not in new.coords
+    assert found.index.equals(TIME) or ("feature" in new.dims and "feature" not in new.coords)
     run.export_model(tmp_path / "model.pkl")
     np.testing.assert_allclose(pickle.loads((tmp_path / "model.pkl").read_bytes()).predict(new), expected)
     with pytest.raises(rg.InputError, match="it lacks"):

@@ -105,9 +105,12 @@ def test_an_estimator_of_one_target_fails_as_in_scikit_learn():
             search(module, *case(SVR(), {"C": [1]}, (XR, NUMBERS)))
 
 
-@pytest.mark.parametrize("name", ["cox", *(pytest.param(each, marks=slow) for each in ("durations", "uno"))])
+@pytest.mark.parametrize(
+    "name", ["cox", *(pytest.param(each, marks=slow) for each in ("durations", "booster", "uno"))]
+)
 def test_survival_is_planned_if_it_is_scored_by_the_concordance(name):
     pytest.importorskip("sksurv")
+    from sksurv.ensemble import GradientBoostingSurvivalAnalysis
     from sksurv.linear_model import CoxPHSurvivalAnalysis
     from sksurv.metrics import as_concordance_index_ipcw_scorer
     from sksurv.svm import FastSurvivalSVM
@@ -120,6 +123,10 @@ def test_survival_is_planned_if_it_is_scored_by_the_concordance(name):
             {"coxphsurvivalanalysis__alpha": [1, 99]},
         ),
         "durations": (FastSurvivalSVM(random_state=0), {"rank_ratio": [0.0, 1.0]}),
+        "booster": (
+            GradientBoostingSurvivalAnalysis(n_estimators=20, random_state=0),
+            {"loss": ["coxph", "squared"]},
+        ),
         "uno": (
             as_concordance_index_ipcw_scorer(CoxPHSurvivalAnalysis(), tau=2),
             {"estimator__alpha": [1, 99]},

@@ -173,5 +173,5 @@ def test_a_users_risk_score_and_the_boosters_with_coxs_loss(client):
     "model", [Ridge(), rg.prepared(LogisticRegression()), GridSearchCV(Ridge(), {"alpha": [1]})]
 )
 def test_a_plain_regressor_or_classifier_is_refused(client, model):
-    with pytest.raises(rg.InputError, match="cannot learn from censored rows"):
+    with pytest.raises(rg.InputError, match="For censored rows use"):
         evaluate(client, model)

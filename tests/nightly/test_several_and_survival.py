@@ -6,6 +6,7 @@ import pytest
 
 import riskgraph as rg
 from riskgraph.describe.data import partitions
+from riskgraph.describe.data.targets.survival import Censoring
 from riskgraph.estimators.kaplan_meier import StepCurve
 from riskgraph.use.nightly.follow_up import losses_so_far, settled_steps
 from riskgraph.use.nightly.rows import match, rows_of_data
@@ -62,7 +63,7 @@ def test_several_numbers_are_watched_by_their_mean_whatever_their_order(site):
     night = site.night(table, data=SEVERAL | {"target": ["v", "u"]})
     new = table[100:150]
     assert night["deployed"]["risk"] == pytest.approx(
-        np.mean((model.predict(new[["x"]]) - new[["u", "v"]]) ** 2)
+        np.mean((model.predict(new[["x"]]) - new[["u", "v"]]) ** 2 / two_targets(100)[["u", "v"]].var(ddof=0))
     )
     assert night["data"] == {"rows": 150, "new": 50, "waiting": 10, "revised": 1, "gone": 0}
     assert (night["codes"], night["study"]["verdict"]) == ([], "unchanged")
@@ -70,6 +71,13 @@ def test_several_numbers_are_watched_by_their_mean_whatever_their_order(site):
     site.write(table.rename(columns={"v": "w"}), data=SEVERAL | {"target": ["u", "w"]})
     assert "It adds 'w' and lacks 'v'" in site.invoke("nightly").output
     assert "It adds 'v' and lacks 'w'" in site.invoke("promote").output
+
+
+def test_under_r2_a_target_of_a_small_scale_is_watched_too(site):
+    table = two_targets(300).assign(u=lambda rows: 1000 * rows["u"])
+    site.night(table[:100], data=SEVERAL, estimate={"kfold": 3}, loss="r2")
+    table.loc[100:, "v"] *= -1
+    assert site.night(table)["codes"] == ["deployed_worse"]
 
 
 def test_one_broken_label_is_named(site):
@@ -83,7 +91,7 @@ def test_one_broken_label_is_named(site):
 
 def test_a_rows_loss_only_grows_as_it_is_followed():
     horizons, curves = np.array([10.0, 20, 30]), np.full((100, 3), [0.8, 0.6, 0.5])
-    censoring = StepCurve(np.array([15.0]), np.array([0.5]))
+    censoring = Censoring(StepCurve(np.array([15.0]), np.array([0.5])))
     losses = [
         losses_so_far(cohort(today)[:100][["days", "died"]].to_numpy(), curves, horizons, censoring)
         for today in range(10, 50, 3)
@@ -96,7 +104,7 @@ def test_one_old_row_among_recent_ones_settles_nothing():
     table, older = cohort(100), cohort(60)[["days", "died"]].to_numpy()
     steps, outcomes = table["entry"].to_numpy(), table[["days", "died"]].to_numpy()
     outcomes[-1] = 90, 0
-    assert 65 <= settled_steps(steps, outcomes, older, 30, True) <= 70
+    assert 65 <= settled_steps(steps, outcomes, older, 30, True) <= 71
     # Rows that come with all their follow-up are settled at once.
     assert settled_steps(np.zeros(300, int), older[::2], older, 30, False) == 1
     # A night that brings the rows of many days is not, though most have had the time.

@@ -209,7 +209,7 @@ def test_the_verdict_says_when_the_simple_model_ties(client):
     run = rg.evaluate(data, models, select=rg.KFold(2), estimate=rg.KFold(5), client=client)
     summary, best = summarise(run._contents), run.best.model
     pair = run.compare(against=best).set_index("a").loc["linear"]
-    assert "but cannot be told from the simpler model linear, " in summary.verdict
+    assert "but cannot be told from linear (a simpler model), " in summary.verdict
     gap = re.search(
         f"against {best}, linear could still be .*worse by up to ([0-9.]+[0-9])", summary.table.caption
     )

@@ -9,6 +9,7 @@ from sklearn import metrics
 from sklearn.datasets import make_multilabel_classification
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -200,3 +201,20 @@ def test_a_perfect_precision_has_the_limit_of_the_rows_flagged(client):
     data = rg.Data(tell, y, copies="independent", weights=np.where(y, 1.0, 1.5))
     run = rg.evaluate(data, DecisionTreeClassifier(), estimate=rg.KFold(2), loss="precision", client=client)
     assert run.estimate()["precision_low"].item() == pytest.approx(stats.beta(8.5, 0.5).ppf(0.025))
+
+
+def test_r2_is_pooled_where_a_target_is_constant_in_a_split_and_refused_where_it_always_is(client):
+    y = NUMBERS.assign(rain=np.where(np.arange(90) == 4, 3.0, 0))
+    options = {"estimate": rg.KFold(3), "loss": "r2", "client": client}
+    run = rg.evaluate(rg.Data(X, y), Ridge(), **options)
+    predicted = cross_val_predict(Ridge(), X, y, cv=run.splits())
+    assert run.estimate()["r2"].item() == pytest.approx(metrics.r2_score(y, predicted))
+    assert "pooled_score" in run.notices["code"].tolist()
+    assert np.isfinite(run.estimate(by="target")["baseline"]).all()
+    with pytest.raises(rg.InputError, match="Leave out the targets 'ice'"):
+        rg.evaluate(rg.Data(X, NUMBERS.assign(ice=-1.8)), Ridge(), **options)
+
+
+def test_labels_in_other_codes_get_a_notice(client):
+    run = rg.evaluate(rg.Data(WORDS, 2 * LABELS - 1), "baseline", estimate=rg.KFold(2), client=client)
+    assert "only -1 and 1" in run.notices.set_index("code").loc["task_guessed", "message"]

@@ -16,7 +16,7 @@ from riskgraph.describe.losses.resolve import as_loss
 
 pytest.importorskip("sksurv")
 from sksurv import datasets, metrics
-from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.linear_model import CoxPHSurvivalAnalysis, IPCRidge
 from sksurv.preprocessing import encode_categorical
 
 LOSSES = ["concordance", "uno_concordance", "integrated_brier"]
@@ -138,9 +138,9 @@ def test_any_risk_score_on_any_form_of_the_target(client, target):
         ({"event": EVENTS + 1}, {}, r"got \[1, 2\]. Set positive"),
         ({"event": np.zeros(60)}, {}, "every row is censored"),
         ({"y": -DURATIONS}, {}, "0 or more"),
-        ({"horizon": 1000}, {}, "below the longest duration"),
+        ({"horizon": 1000}, {}, "seen to outlast"),
         ({"event": None, "horizon": 5}, {}, "unless there is an event"),
-        ({}, {"models": Ridge()}, "cannot learn from censored rows"),
+        ({}, {"models": Ridge()}, "For censored rows use"),
         ({}, {"loss": "squared"}, "one for survival"),
         ({}, {"loss": "integrated_brier"}, "an estimator with predict_survival_function"),
         ({}, {"estimate": rg.LeaveOneOut()}, "cannot be pooled.*'integrated_brier'"),
@@ -165,3 +165,54 @@ def test_a_cohort_whose_latest_rows_are_censored_sooner_is_told_how_far_off_it_i
     known = 0.25 + 0.75 * (1 - 8 / 3 * (1 - np.exp(-3 / 8)))
     found = [float(each) / 100 for each in re.findall(r"they have (\d+)% of the weight", said)]
     assert found == pytest.approx([known] * is_in_time, abs=0.05)
+
+
+@pytest.mark.parametrize("horizons", [[1], [1, 2, 3, 4]])
+def test_yearly_visits_give_the_brier_score_of_the_uncensored_lifetimes(client, horizons):
+    """Many events tie with censored rows, and follow-up ends at the last horizon."""
+    random = np.random.default_rng(0)
+    lived, followed = random.geometric(0.25, 20_000), np.minimum(random.geometric(0.2, 20_000), 4)
+    X, durations = random.normal(size=(len(lived), 1)), np.minimum(lived, followed)
+    data = rg.Data(X, durations, event=lived <= followed, horizon=horizons)
+    run = rg.evaluate(data, "baseline", estimate=rg.KFold(2), loss="integrated_brier", client=client)
+    free = 0.75 ** np.array(horizons)
+    scores = free * (1 - free)
+    expected = np.trapezoid(scores) / 3 if len(horizons) > 1 else scores[0]
+    assert run.risk.mean().item() == pytest.approx(expected, rel=0.02)
+    assert "censoring_differs" not in run.notices["code"].tolist()
+
+
+def test_curves_that_were_made_elsewhere_are_scored_as_a_models_own(client):
+    X, y = shipped("veterans_lung_cancer")
+    data, options = rg.Data(X, y, horizon=[30, 90]), {"loss": LOSSES, "client": client}
+    run = rg.evaluate(data, CoxPHSurvivalAnalysis(1), select=rg.Holdout(), estimate=rg.Holdout(), **options)
+    theirs = run.predict(X)
+    models = {"whole": rg.Predictions(theirs), "curves": rg.Predictions(theirs.iloc[:, 1:]), "b": "baseline"}
+    again = rg.evaluate(data, models, estimate=run.splits(), **options)
+    for loss in LOSSES:
+        risks = again.estimate(loss=loss)["risk"]
+        assert risks[["whole", "curves"]].tolist() == pytest.approx(
+            [run.estimate(loss=loss)["risk"].iloc[0]] * 2
+        )
+    with pytest.raises(rg.InputError, match="survival_30"):
+        rg.plan(data, {"p": rg.Predictions(theirs.to_numpy()), "b": "baseline"}, estimate=rg.KFold(2))
+
+
+def test_a_prepared_cox_model_takes_categories_as_it_does_with_a_reference_level():
+    (raw, y), (X, _) = datasets.load_gbsg2(), shipped("gbsg2")
+    ours = rg.prepared(CoxPHSurvivalAnalysis()).fit(raw[:500], y[:500]).predict(raw)
+    theirs = CoxPHSurvivalAnalysis().fit(X[:500], y[:500]).predict(X)
+    np.testing.assert_allclose(ours - ours.mean(), theirs - theirs.mean(), atol=1e-4)
+
+
+def test_the_default_backtest_has_an_event_in_every_block(client):
+    events = EVENTS & (np.arange(60) < 50)
+    run = rg.evaluate(rg.Data(X, DURATIONS, event=events, time=np.arange(60)), FirstColumn(), client=client)
+    assert len(run.splits()) > 1
+    assert all(events[test].any() for _, test in run.splits())
+
+
+def test_exporting_a_model_of_durations_says_which_way_it_points(client, tmp_path):
+    run = rg.evaluate(rg.Data(X, DURATIONS, event=EVENTS), IPCRidge(), select=rg.Holdout(), client=client)
+    with pytest.warns(UserWarning, match="predicts a duration"):
+        run.export_model(tmp_path / "model.pkl")

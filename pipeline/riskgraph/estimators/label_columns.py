@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 # Well above what float32 loses.
 _ROUNDING = 1e-3
 
 
 def dense(answer: Any) -> np.ndarray:
-    return answer.toarray() if sparse.issparse(answer) else np.asarray(answer)
+    return answer.toarray() if hasattr(answer, "toarray") else np.asarray(answer)
 
 
 def label_probabilities(answer: Any, labels: np.ndarray) -> np.ndarray | None:

@@ -171,8 +171,8 @@ def _tiers(table: Table, losses: Sequence[Loss], needs_spread: bool) -> Iterator
     if table.time is not None:
         times = 1 + np.count_nonzero(table.time[1:] != table.time[:-1])
         blocks = int(np.clip(times, 3, _BLOCKS))
-        yield Protocol(SameFolds(), Sequential(blocks))
-        yield Protocol(SameFolds(), Sequential(min(blocks, _BLOCKS // 2)))
+        yield Protocol(SameFolds(), _backtest(table, losses, blocks))
+        yield Protocol(SameFolds(), _backtest(table, losses, min(blocks, _BLOCKS // 2)))
         shares = (each for each, least in _SHARES.items() if _latest_reach(table, losses, each, least))
         # The latest rows tell most about the next, so the winner is refitted on them before it is tested.
         if not needs_spread and (share := next(shares, None)):
@@ -187,6 +187,16 @@ def _tiers(table: Table, losses: Sequence[Loss], needs_spread: bool) -> Iterator
             yield Protocol(Holdout(share, refit=False), Holdout(share, refit=True))
     elif whole.rare >= _ENOUGH.rare:
         yield Protocol(SameFolds(), KFold(3))
+
+
+def _backtest(table: Table, losses: Sequence[Loss], blocks: int) -> Sequential:
+    """It has fewer blocks if one of so many would lack what a score of rankings needs."""
+    ranking = [loss for loss in losses if loss.facts.ranks]
+    for scheme in map(Sequential, range(blocks, 2, -1) if ranking else ()):
+        tested = (table.truth.of_splits([s.train], [s.test]) for s in scheme.split(table, table.all_rows, 0))
+        if all(loss.defined_on(each) for each in tested for loss in ranking):
+            return scheme
+    return Sequential(blocks)
 
 
 def _latest_reach(table: Table, losses: Sequence[Loss], share: float, least: _Evidence) -> bool:

@@ -263,15 +263,24 @@ def _settle_task(data: Data, models: dict[str, Search], loss: object) -> tuple[s
         if task not in kinds:
             way_out = "Pass rg.Data(X, durations, event=observed)."
             if SURVIVAL.name in kinds:
-                way_out = "It cannot learn from censored rows: use the presets, or scikit-survival."
+                way_out = "For censored rows use the presets, scikit-survival, or a booster's Cox objective."
             raise InputError(f"{source} is for {task}, but the data is for {' or '.join(kinds)}. {way_out}")
     if stated or len(kinds) == 1:
         return kinds[next(iter(stated or kinds))], []
     assert data.y is not None
     if data.targets is not None:
         by_loss = tasks_named_by(loss) & {*kinds.values()}
-        are_labels = ((data.y == 0) | (data.y == 1)).all()
-        return by_loss.pop() if len(by_loss) == 1 else kinds[(CLASSES if are_labels else NUMBERS).name], []
+        if len(by_loss) == 1:
+            return by_loss.pop(), []
+        if ((data.y == 0) | (data.y == 1)).all():
+            return kinds[CLASSES.name], []
+        low, high = data.y.min(), data.y.max()
+        message = (
+            f"The targets hold only {low:g} and {high:g}, and the study takes them for quantities. If they "
+            "are labels, recode them as 0 and 1; if not, set the task to regression."
+        )
+        has_two = ((data.y == low) | (data.y == high)).all()
+        return kinds[NUMBERS.name], [Notice("task_guessed", message)] if has_two else []
     if data.y.dtype.kind in "Ob" or data._has_categories or data.positive is not None:
         return CLASSES.name, []
     if len(by_loss := tasks_named_by(loss) & kinds.keys()) == 1:

@@ -45,8 +45,8 @@ def follow_up_notices(plan: Plan) -> Iterator[Notice]:
             "censoring_differs",
             f"The test rows are censored {when} than their training rows, from which censoring is learnt. So "
             f"they have {total:.0%} of the weight that they should, an integrated Brier score is too {side} "
-            "by about as much, and Uno's concordance is off too. Judge by 'concordance', or set a horizon to "
-            "which the rows of both were followed alike, and leave out those too recent to reach it.",
+            "by about as much, and Uno's concordance is off too; Harrell's is not. For those two, set a "
+            "horizon to which all rows were followed alike, and leave out those too recent to reach it.",
         )
     if table.time is not None and not getattr(scheme, "gap", None):
         yield Notice(

@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 from riskgraph.conclude.runs.export_pickler import dump
 from riskgraph.conclude.runs.final_models import load_final_model
 from riskgraph.conclude.runs.predictor import trained_layout
+from riskgraph.describe.data.targets import SURVIVAL
 from riskgraph.errors import listed, refuse
 from riskgraph.estimators.named_columns import NamedColumns
+from riskgraph.estimators.survival_answers import predicts_durations
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.metadata import Choice
 from riskgraph.keep.store.location import draft_of
 
 _SUFFIXES = (".pkl", ".pickle", ".joblib")
+_DURATIONS = "The model predicts a duration, which is higher for a later event. Negate it for a risk score."
 _distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
@@ -36,6 +39,7 @@ def export_model(run: RunContents, choice: Choice, path: Any) -> ExportedModel:
             "path", f"a file name that ends in one of {listed(_SUFFIXES)}", shown, "Try 'model.pkl'."
         )
     target, model = Path(path).expanduser(), load_final_model(run, choice)
+    cautions = [_DURATIONS] if run.metadata.target_kind is SURVIVAL and predicts_durations(model) else []
     if layout := trained_layout(run.metadata, model):
         model = NamedColumns(model, layout)
     requirements = target.with_suffix(".requirements.txt")
@@ -44,7 +48,7 @@ def export_model(run: RunContents, choice: Choice, path: Any) -> ExportedModel:
         with draft_of(target) as draft:
             with draft.open("wb") as file:
                 packages = _with_implied(dump(model, file), run)
-            cautions = list(_cautions(packages, run))
+            cautions += _cautions(packages, run)
             requirements.write_text(_requirements(packages, run, choice, cautions), encoding="ascii")
     except OSError as error:
         way_out = f"{error.strerror}; choose another place."

@@ -22,7 +22,7 @@ def percent(share: float) -> str:
     if math.isnan(share):
         return "–"
     near = min(share, 1 - share)
-    is_near = 0 < near < (0.05 if share < 0.5 else 0.005)
+    is_near = 1e-12 < near < (0.05 if share < 0.5 else 0.005)
     return f"{share:.{1 - math.floor(math.log10(max(100 * near, 1e-4))) if is_near else 0}%}"
 
 

@@ -43,6 +43,7 @@ _LOSS_WORDS = {
     "balanced_accuracy": "balanced accuracy",
     "jaccard": "Jaccard index",
     "hamming": "Hamming loss",
+    "standardised_squared": "standardised squared loss",
     "concordance": "Harrell's concordance",
     "uno_concordance": "Uno's concordance",
     "integrated_brier": "integrated Brier score",
@@ -244,7 +245,7 @@ def _what_it_beats(run: RunContents, found: Estimates, leader: int, standings: d
         if name == models[leader]:
             name = "its other settings"
         elif row == simple and standings[row] == TIED:
-            name = f"the simpler model {name}"
+            name = f"{name} (a simpler model)"
         by_model.setdefault(name, []).append(standings[row])
     # A model is beaten only if all its settings are.
     closest = {name: min(own, key=[BETTER, TIED, UNTESTED, WORSE].index) for name, own in by_model.items()}

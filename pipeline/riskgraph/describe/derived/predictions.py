@@ -43,7 +43,8 @@ class Predictions(BaseEstimator):
         ids where they have those, and otherwise by position. Text names a column of `X`, which is then no
         feature. Several targets need a column each: a matrix, a list of columns of `X` in the targets'
         order, or a frame whose headings are their names, perhaps as in `prediction_<target>` or
-        `probability_<target>`. Survival needs a risk score, which is higher for an earlier event.
+        `probability_<target>`. Survival needs a risk score, which is higher for an earlier event, or
+        a frame of curves with a column `survival_<time>` for each horizon.
 
     Examples
     --------
@@ -106,6 +107,8 @@ def as_outputs(argument: str, given: Any, data: Data, table: Table, only_ranks: 
     known = frame[is_predicted]
     if table.truth.targets is not None:
         found = _from_targets(argument, known, table.truth, only_ranks)
+    elif frame.shape[1] > 1 and table.truth.horizons is not None:
+        found = _from_curves(argument, known, table.truth)
     elif frame.shape[1] > 1:
         found = _from_columns(argument, known, table, only_ranks)
     elif table.truth.classes is None:
@@ -245,6 +248,21 @@ def _from_targets(argument: str, frame: pd.DataFrame, truth: Truth, only_ranks: 
     if not only_ranks:
         raise refuse(argument, "0 or 1, or the probability of a 1", values[is_odd][0].item(), _FOR_SCORES)
     return Outputs(np.full(values.shape, -1, np.int32), decision=values)
+
+
+def _from_curves(argument: str, frame: pd.DataFrame, truth: Truth) -> Outputs:
+    """With the headings that `predict` gives. Without a `prediction`, the curves give the risk score."""
+    blank = {"prediction": np.empty(0), "probability": np.empty((0, truth.width))}
+    score, *names = truth.kind.columns(blank, truth)
+    if not set(names) <= set(frame.columns):
+        rule = f"one of risk scores, or the curves at the horizons: {listed(names, 3)}"
+        way_out = "Name them survival_<time>, and give those times as the data's horizon."
+        raise refuse(f"the columns of {argument}", rule, frame.columns.tolist(), way_out)
+    curves = _numbers(argument, frame[names])[None]
+    if (is_odd := (curves < 0) | (curves > 1)).any():
+        raise refuse(argument, "chances from 0 to 1", curves[is_odd][0].item(), "Divide percentages by 100.")
+    scores = _numbers(argument, frame[[score]]).T if score in frame else truth.kind.prediction_from(curves)
+    return Outputs(scores, curves)
 
 
 def _from_one_column(argument: str, frame: pd.DataFrame, table: Table, only_ranks: bool) -> Outputs:

@@ -142,6 +142,11 @@ class Facts:
     rooted: bool = False
     about_positive: bool = False
 
+    @property
+    def ranks(self) -> bool:
+        """Whether it scores how one fit ranks a set of rows, so that several fits' cannot be pooled."""
+        return not self.by_row and self.needs != "prediction"
+
     def shown(self, risk: Any) -> Any:
         """A risk as the score that was asked for."""
         return 1 - risk if self.flipped else risk

@@ -1,6 +1,6 @@
 """The built-in losses of several targets. Each is a mean over the targets, or one of scikit-learn's averages.
 
-As there, a share of nothing is 0, and R² of a constant target is 1 if it is met and otherwise 0.
+As there, a share of nothing is 0. R² and its like need every target to vary, or rounding would decide them.
 """
 
 from collections.abc import Callable, Iterator
@@ -26,6 +26,7 @@ from riskgraph.describe.losses.scores import (
 )
 
 OF_NUMBERS, OF_LABELS = (SEVERAL_NUMBERS.name,), (SEVERAL_LABELS.name,)
+STANDARDISED = "standardised_squared"
 # A loss's temporary arrays then stay in the processor's cache.
 _CELLS_AT_ONCE = 2**15
 # It gives an array whose last axis is the targets.
@@ -131,11 +132,24 @@ def varying_targets(truth: Truth) -> np.ndarray:
     return np.ptp(truth.values if truth.weights is None else truth.values[truth.weights > 0], axis=0) > 0
 
 
+def _variances(truth: Truth) -> np.ndarray:
+    return _squares_by_target(truth, np.broadcast_to(truth.centre, (1, *truth.values.shape)))[0]
+
+
 def _unexplained(truth: Truth, outputs: Outputs) -> np.ndarray:
     errors = _squares_by_target(truth, outputs.prediction)
-    means = np.broadcast_to(over_rows(truth, truth.values), (1, *truth.values.shape))
-    variances = _squares_by_target(truth, means)
-    return np.divide(errors, variances, out=(errors > 0) * 1.0, where=varying_targets(truth))
+    return np.divide(errors, _variances(truth), out=(errors > 0) * 1.0, where=varying_targets(truth))
+
+
+def standardised_squared(whole: Truth) -> RowLoss:
+    """The squared loss of each target over its variance among these rows, so that all count alike."""
+    scales = np.where(varying_targets(whole), _variances(whole), np.inf)
+
+    def cells(truth: Truth, outputs: Outputs) -> np.ndarray:
+        return np.square(outputs.prediction - truth.values) / scales
+
+    facts = replace(_SINGLE["squared"].facts, name=STANDARDISED)
+    return RowLoss(facts, OF_NUMBERS, partial(_mean_of_targets, cells))
 
 
 def _by_scikit_learn(metric: str, facts: Facts, truth: Truth, outputs: Outputs) -> np.ndarray:
@@ -231,13 +245,13 @@ LOSSES_OVER_TARGETS: tuple[Loss, ...] = (
         for loss in ROW_LOSSES
         if loss.tasks == REGRESSION and loss.name not in ("squared", "rmse")
     ),
-    _averaged(_SINGLE["r2"], varies, _unexplained),
+    _averaged(_SINGLE["r2"], all_vary, _unexplained),
     _averaged(_SINGLE["max_error"], has_several_rows),
     *(
         _averaged(_SINGLE[name], is_defined, partial(_by_scikit_learn, metric, _SINGLE[name].facts))
         for name, metric, is_defined in (
-            ("explained_variance", "explained_variance_score", varies),
-            ("d2_absolute_error_score", "d2_absolute_error_score", varies),
+            ("explained_variance", "explained_variance_score", all_vary),
+            ("d2_absolute_error_score", "d2_absolute_error_score", all_vary),
             ("median_absolute_error", "median_absolute_error", has_several_rows),
         )
     ),

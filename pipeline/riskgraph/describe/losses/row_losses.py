@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
 
 from riskgraph.describe.data.targets import DENSITY, SURVIVAL, Truth
 from riskgraph.describe.losses.base import (
@@ -86,7 +85,7 @@ def _smooth_losses(truth: Truth, outputs: Outputs) -> np.ndarray:
     if chances is None and logits is None:
         return np.full(outputs.prediction.shape[:2], np.nan)
     if truth.targets is not None:
-        chances = expit(logits) if chances is None else chances
+        chances = np.exp(-np.logaddexp(0, -np.asarray(logits))) if chances is None else chances
         return minus_log(np.where(truth.values, chances, 1 - chances)).mean(axis=-1)
     if chances is not None or logits is None:
         return log_losses(truth, outputs)

@@ -62,28 +62,34 @@ class Tested:
         """Raises if the loss can be computed neither on each split nor on them together."""
         if isinstance(loss, RowLoss) and not loss.facts.rooted:
             return False
-        ranks = not loss.facts.by_row and loss.facts.needs != "prediction"
         too_small = [span for span in self.spans() if not loss.defined_on(self.truth.take(span))]
         if not too_small:
-            return self.average == "rows" and len(self) > 1 and not ranks
+            return self.average == "rows" and len(self) > 1 and not loss.facts.ranks
         rows = too_small[0].stop - too_small[0].start
         found = f"{len(too_small)} of {len(self)} do not, the first of {rows} rows"
-        if ranks:
+        if loss.facts.ranks:
             needed, others = self.truth.kind.needed_to_rank
-            if (targets := self.truth.targets) is not None:
-                is_constant = ~varying_targets(self.truth.take(too_small[0]))
-                found += f", for the targets {listed(targets[is_constant].tolist(), 3)}"
             raise InputError(
-                f"The loss {loss.name!r} must have {needed} in every test set, since rankings by "
-                f"different fits cannot be pooled; {found}. Use a scheme with larger test sets, such as "
-                f"KFold(3) or Holdout(0.3), or the loss {others}."
+                f"The loss {loss.name!r} must have {needed} in every test set, since rankings by different "
+                f"fits cannot be pooled; {found}. {self._without_constant(too_small[0])} a scheme with "
+                f"larger test sets, such as KFold(3), Sequential(3) or Holdout(0.3), or the loss {others}."
             )
-        if not all(loss.defined_on(self.truth.take(span)) for _, span in self._pool_spans()):
+        for span in (span for _, span in self._pool_spans() if not loss.defined_on(self.truth.take(span))):
             raise InputError(
                 f"The loss {loss.name!r} must have test sets whose targets vary, with every class that it "
-                f"scores; {found}. Use larger test sets, or another loss."
+                f"scores; {found}. {self._without_constant(span)} larger test sets, or another loss."
             )
         return True
+
+    def _without_constant(self, span: slice) -> str:
+        """The start of a way out, which names any of several targets that do not vary there."""
+        if (targets := self.truth.targets) is None or (
+            varies := varying_targets(self.truth.take(span))
+        ).all():
+            return "Use"
+        return (
+            f"Leave out the targets {listed(targets[~varies].tolist(), 3)}, which do not vary there, or use"
+        )
 
     def _pool_spans(self) -> Iterator[tuple[slice, slice]]:
         """The splits and the rows of each pool."""

@@ -1,15 +1,17 @@
 """The losses of survival: two concordances of a risk score, and the integrated Brier score of a curve.
 
-They equal scikit-survival's, and also take weights. The chance of censoring is that among the training rows
-of the split which tests a row. Where that chance is 1, the row counts for nothing.
+They equal scikit-survival's, but for heavy ties, and also take weights. The chance of censoring is that among
+the training rows of the split which tests a row. Where that chance is 1, the row counts for nothing.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from riskgraph.describe.data.targets import SURVIVAL, Truth
+from riskgraph.describe.data.targets.survival import Censoring, outlasts
 from riskgraph.describe.losses.base import Facts, Loss, Outputs, RowLoss, SetScore
 from riskgraph.describe.losses.scores import score_facts
 
@@ -17,13 +19,18 @@ from riskgraph.describe.losses.scores import score_facts
 _TIED = 1e-8
 
 
+def _by_split(truth: Truth) -> Iterator[tuple[np.ndarray, Censoring]]:
+    assert truth.learnt is not None, "only a split's test rows can be scored"
+    order = np.argsort(splits := truth.learnt.splits, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(splits[order])) + 1) if len(order) else ():
+        yield rows, truth.learnt.of_split(int(splits[rows[0]]))
+
+
 def _inverse_chances(truth: Truth, times: np.ndarray) -> np.ndarray:
     """For each row, 1 over its chance to be uncensored at its own `times`, which are shaped (row, ...)."""
-    assert truth.learnt is not None, "only a split's test rows can be scored"
-    splits, chances = truth.learnt.splits, np.empty(times.shape)
-    order = np.argsort(splits, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(splits[order])) + 1) if len(order) else ():
-        chances[rows] = truth.learnt.of_split(int(splits[rows[0]])).at(times[rows])
+    chances = np.empty(times.shape)
+    for rows, censoring in _by_split(truth):
+        chances[rows] = censoring.at(times[rows])
     return np.divide(1, chances, out=np.zeros(chances.shape), where=chances > 0)
 
 
@@ -116,13 +123,15 @@ def brier_weights(truth: Truth) -> np.ndarray:
     edges = np.concatenate([horizons[:1], (horizons[1:] + horizons[:-1]) / 2, horizons[-1:]])
     shares = np.diff(edges) / np.ptp(horizons) if len(horizons) > 1 else np.ones(1)
     is_known = (durations[:, None] > horizons) | (events[:, None] > 0)
+    for rows in (rows for rows, censoring in _by_split(truth) if censoring.is_inclusive):
+        is_known[rows] |= durations[rows, None] == horizons
     return _inverse_chances(truth, np.minimum(durations[:, None], horizons)) * is_known * shares
 
 
 def _integrated_brier(truth: Truth, outputs: Outputs) -> np.ndarray:
     """With only one horizon, it is the Brier score there."""
     assert outputs.probability is not None
-    is_free = truth.values[:, :1] > truth.horizons
+    is_free = outlasts(truth.values, truth.horizons)
     return np.vecdot(np.square(outputs.probability - is_free), brier_weights(truth))
 
 

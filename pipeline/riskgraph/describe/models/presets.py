@@ -5,7 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from riskgraph.describe.data.source import FeatureSource
@@ -20,18 +22,22 @@ from riskgraph.describe.models.tune import Tune
 from riskgraph.errors import check_choice, listed, refuse
 from riskgraph.estimators.density import Standardised, are_mixed
 from riskgraph.estimators.inputs.frames import as_pandas, column_kind
+from riskgraph.estimators.layers import is_a
 
 SUPERVISED = ("baseline", "linear", "neighbours", "svm", "tree", "forest", "boosting", "mlp", *BOOSTER_ROUNDS)
 DENSITIES = ("baseline", "gaussian", "mixture", "kde")
 PRESET_NAMES = tuple(dict.fromkeys(SUPERVISED + DENSITIES))
 _MOST_ROUNDS = 1000
+# One-hot columns are collinear, and with no penalty at all Newton's steps fail on them.
+_LEAST_COX_PENALTY = 1e-6
 
 
 def prepared(estimator: Any) -> Any:
     """Put an estimator behind the presets' preprocessing, so that it takes a raw table.
 
     Numbers are imputed and standardised, categories are one-hot encoded, and dates and text become
-    numbers. All of that is fitted inside each split. A density estimator is only standardised.
+    numbers. All of that is fitted inside each split. A density estimator is only standardised. A Cox model
+    with no penalty gets one of 1e-6, since one-hot columns are collinear.
 
     Parameters
     ----------
@@ -62,6 +68,8 @@ def prepared(estimator: Any) -> Any:
         return Standardised(estimator)
     from riskgraph.estimators.prepare import Prepare  # slow to import, and many studies never need it
 
+    if is_a(estimator, "sksurv.linear_model", "CoxPHSurvivalAnalysis") and not np.any(estimator.alpha):
+        estimator = clone(estimator).set_params(alpha=_LEAST_COX_PENALTY)
     return Pipeline([("prepare", Prepare()), ("model", estimator)])
 
 

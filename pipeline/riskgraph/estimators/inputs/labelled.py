@@ -60,8 +60,16 @@ def column_labels(dataset: Any, dimension: Any) -> list[list[Any]]:
 def _as_pairs(dimension: Any, index: pd.Index) -> list[tuple[str, ...]]:
     """Each label as in ("lat=10.5", "lon=3"), with a part for each level."""
     names = index.names if index.nlevels > 1 else [dimension]
-    levels = (f"{name}=" + index.get_level_values(level).astype(str) for level, name in enumerate(names))
+    levels = (
+        [f"{name}={each}" for each in texts] for name, texts in zip(names, level_texts(index), strict=True)
+    )
     return list(zip(*levels, strict=True))
+
+
+def level_texts(index: pd.Index) -> list[Any]:
+    """Each level's labels. pandas would write a single-precision 0.1 with 17 digits."""
+    levels = map(index.get_level_values, range(index.nlevels))
+    return [(each.to_numpy() if each.dtype.kind == "f" else each).astype(str) for each in levels]
 
 
 def as_frame(dataset: Any, dimension: Any, index: pd.Index) -> pd.DataFrame:

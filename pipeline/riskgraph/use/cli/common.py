@@ -57,7 +57,9 @@ def _study(
     segments: Annotated[
         list[str] | None, Option("--segment", metavar="COL", help="Breaks the report down; may be repeated.")
     ] = None,
-    positive: Annotated[str | None, _text("LABEL", "The class that scores are about, or the event.")] = None,
+    positive: Annotated[
+        list[str] | None, _text("LABEL", "The class that scores are about, or each code of an event.")
+    ] = None,
     task: Annotated[str | None, _text("KIND", "classification, regression, density or survival.")] = None,
     copies: Annotated[str | None, _text("HOW", "together or independent, for copies of a row.")] = None,
     models: Annotated[list[str] | None, _text("NAME,...", "Presets; by default the portfolio.")] = None,

@@ -90,7 +90,7 @@ def predict(
     with ExitStack() as stack:
         rows = write_predictions(predictions.of_file(file, id, file_format, client, stack), output)
     origin = contents_of(opened).metadata.origin
-    names = origin.get("targets") or [origin[role] for role in ("event", "target") if role in origin][:1]
+    names = origin.get("targets") or ([origin["target"]] if "target" in origin else [])
     what = f"{listed(names, 5)} for " * bool(names) + counted(rows, "row")
     tell(printable(f"Predicted {what} with {choice.label}, unpickled from run {opened.id}"))
     if predictions.note:

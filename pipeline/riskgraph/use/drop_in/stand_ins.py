@@ -19,6 +19,7 @@ from riskgraph.describe.data.features import count_rows
 from riskgraph.describe.data.targets import Truth
 from riskgraph.describe.losses.scorers import made_up_outputs
 from riskgraph.estimators.label_columns import dense
+from riskgraph.estimators.survival_answers import predicts_durations
 from riskgraph.use.drop_in.planning import CONCORDANCE, BuiltCandidate, SearchRequest, UnsupportedSearchError
 
 OUTPUT_OF = {"predict": "prediction", "predict_proba": "probability", "decision_function": "decision"}
@@ -174,10 +175,12 @@ class EstimatorStandIn:
         candidate, estimator = self._candidate, self._candidate.scoring_step
         if not candidate.has_score_of(_PLAIN_SCORES | (_UNWEIGHTED_SCORES if sample_weight is None else {})):
             self._search.stop(f"{type(estimator).__name__} has no plain `score` (pass scoring= to name one)")
-        if candidate.has_score_of(CONCORDANCE):  # it needs nothing of a fit but `predict`
-            estimator = copy.copy(estimator)
-            estimator.predict = self.predict
-            return estimator.score(X, y)
+        if candidate.has_score_of(CONCORDANCE):
+            from sksurv.metrics import concordance_index_censored
+
+            scores = self.predict(X) * (-1 if predicts_durations(estimator) else 1)
+            events, durations = (y[name] for name in y.dtype.names)
+            return concordance_index_censored(events, durations, scores)[0]
         if self._candidate.tags.estimator_type != "classifier":
             return r2_score(y, self.predict(X), sample_weight=sample_weight)
         if sample_weight is None:  # the same number, without checks that take longer than a shared fit

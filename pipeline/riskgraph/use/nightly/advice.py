@@ -4,10 +4,10 @@ import numpy as np
 
 from riskgraph.conclude.stats import intervals
 from riskgraph.describe.data.data import Data
+from riskgraph.describe.data.targets.survival import Censoring
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted
-from riskgraph.estimators.kaplan_meier import StepCurve
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.use.nightly.follow_up import held_out_curves
 from riskgraph.use.nightly.reference import Reference
@@ -23,7 +23,7 @@ def advise(
     reference: Reference,
     data: Data,
     losses: np.ndarray,
-    censoring: StepCurve | None,
+    censoring: Censoring | None,
 ) -> list[Finding]:
     """Pairs the deployed model's `losses` with tonight's study on the rows that both predicted unseen."""
     best = run.best.label
@@ -39,7 +39,7 @@ def advise(
     return []
 
 
-def _refits_losses(run: RunContents, reference: Reference, censoring: StepCurve | None) -> np.ndarray | None:
+def _refits_losses(run: RunContents, reference: Reference, censoring: Censoring | None) -> np.ndarray | None:
     """Each row's mean loss when it was tested, as the deployed model is scored; None if that is not known."""
     results, facts = run.estimate, reference.facts
     if reference.held_out is not None and censoring is not None:

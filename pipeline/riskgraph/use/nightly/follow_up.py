@@ -6,18 +6,19 @@ that is known so far. That part only grows, so the test's evidence never exceeds
 give, and its promise holds with no need of a date or a unit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from riskgraph.describe.data.targets import SURVIVAL, Truth
 from riskgraph.describe.data.targets.base import Learnt
+from riskgraph.describe.data.targets.survival import Censoring, outlasts
 from riskgraph.describe.losses.base import Outputs, RowLoss
 from riskgraph.describe.losses.resolve import losses_named
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError
-from riskgraph.estimators.kaplan_meier import StepCurve, kaplan_meier
+from riskgraph.estimators.kaplan_meier import kaplan_meier
 from riskgraph.keep.results.contents import RunContents
 
 (WATCHED_LOSS,) = losses_named("integrated_brier")
@@ -42,7 +43,7 @@ class HeldOutCurves:
     curves: np.ndarray
     of_groups: np.ndarray | None = None
 
-    def row_losses(self, outcomes: np.ndarray, censoring: StepCurve) -> np.ndarray:
+    def row_losses(self, outcomes: np.ndarray, censoring: Censoring) -> np.ndarray:
         """For each of the run's rows, the mean over its samples; NaN if it has none."""
         losses = losses_so_far(outcomes[self.rows], self.curves, self.horizons, censoring)
         totals, counts = (np.bincount(self.rows, each, len(outcomes)) for each in (losses, None))
@@ -50,7 +51,7 @@ class HeldOutCurves:
 
 
 def losses_so_far(
-    outcomes: np.ndarray, curves: np.ndarray, horizons: np.ndarray, censoring: StepCurve
+    outcomes: np.ndarray, curves: np.ndarray, horizons: np.ndarray, censoring: Censoring
 ) -> np.ndarray:
     """A horizon that a row has not reached adds nothing, unless its event has come."""
     assert isinstance(WATCHED_LOSS, RowLoss)
@@ -59,11 +60,7 @@ def losses_so_far(
     return WATCHED_LOSS.rows(truth, Outputs(np.zeros((1, len(outcomes))), curves[None]))[0]
 
 
-def _censoring(truth: Truth) -> StepCurve:
-    return kaplan_meier(truth.values[:, 0], truth.values[:, 1], truth.weights, of_censoring=True)
-
-
-def censoring_tonight(known: pd.DataFrame, deployed: RunContents) -> StepCurve:
+def censoring_tonight(known: pd.DataFrame, deployed: RunContents) -> Censoring:
     """That of the deployed run's rows, as far as they have been followed by now.
 
     At the promotion many were censored only for being recent, and weights for that would inflate the losses
@@ -71,7 +68,7 @@ def censoring_tonight(known: pd.DataFrame, deployed: RunContents) -> StepCurve:
     those that are still censored were really lost.
     """
     outcomes, truth = known.loc[known["promoted"], OUTCOME].to_numpy(), deployed.data.truth
-    return _censoring(Truth(truth.task, outcomes, truth.take(slice(len(outcomes))).weights))
+    return Censoring.of(replace(truth.take(slice(len(outcomes))), values=outcomes))
 
 
 def promoted_losses(run: RunContents) -> tuple[HeldOutCurves, np.ndarray]:
@@ -83,10 +80,8 @@ def promoted_losses(run: RunContents) -> tuple[HeldOutCurves, np.ndarray]:
     truth, results = run.data.truth, run.estimate
     assert truth.horizons is not None
     tested = truth.take(np.unique(results["sample_row"][results.main_samples]))
-    censoring, longest = _censoring(tested), tested.values[:, 0].max()
-    horizons = truth.horizons[
-        (censoring.at(truth.horizons) >= _LEAST_UNCENSORED) & (truth.horizons < longest)
-    ]
+    censoring, is_reached = Censoring.of(tested), outlasts(tested.values, truth.horizons).any(axis=0)
+    horizons = truth.horizons[is_reached & (censoring.at(truth.horizons) >= _LEAST_UNCENSORED)]
     if not len(horizons):
         raise InputError(
             f"The run {run.metadata.run} must have test rows that were followed beyond its first horizon, "
@@ -156,11 +151,11 @@ def settled_steps(
     """
 
     def tallies(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outlasts = values[:, 0] > horizon
-        return outlasts, outlasts | (values[:, 1] == 0)
+        is_past = outlasts(values, horizon)[:, 0]
+        return is_past, is_past | (values[:, 1] == 0)
 
-    (outlasts, is_free), (outlasted, was_free) = tallies(outcomes), tallies(older)
+    (is_past, is_free), (outlasted, was_free) = tallies(outcomes), tallies(older)
     least = outlasted.sum() / max(was_free.sum(), 1) / 2
-    leads = np.cumulative_sum(np.bincount(steps, outlasts - least * is_free), include_initial=True)
+    leads = np.cumulative_sum(np.bincount(steps, is_past - least * is_free), include_initial=True)
     count = int(leads.argmax())
-    return min(count, int(steps[outlasts].max(initial=0))) if is_followed else count
+    return min(count, int(steps[is_past].max(initial=0))) if is_followed else count

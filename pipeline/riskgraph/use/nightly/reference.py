@@ -16,12 +16,14 @@ from riskgraph.conclude.stats import intervals, monitoring
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.features import copied
 from riskgraph.describe.data.source import FeatureSource
-from riskgraph.describe.data.targets import KINDS, SURVIVAL, Truth
+from riskgraph.describe.data.targets import KINDS, SEVERAL_NUMBERS, SURVIVAL, Truth
+from riskgraph.describe.data.targets.survival import Censoring
 from riskgraph.describe.losses.base import Facts, RowLoss
+from riskgraph.describe.losses.over_targets import STANDARDISED, standardised_squared
 from riskgraph.describe.losses.resolve import as_loss, as_losses, is_built_in, losses_named
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, RunError, refuse
-from riskgraph.estimators.kaplan_meier import StepCurve, durations_and_events
+from riskgraph.estimators.kaplan_meier import durations_and_events
 from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.scheme_results import Scored
 from riskgraph.use.nightly import follow_up
@@ -167,6 +169,8 @@ def _watched_loss(run: RunContents, given: str | None) -> Scored:
         scored = results.score(given)
         _check_by_row(scored.facts)
         return scored
+    if run.metadata.target_kind is SEVERAL_NUMBERS and own[0].flipped and "prediction" in results.group:
+        return results.scored_by(standardised_squared(run.data.truth), is_pooled=False)
     if name := next((facts.name for facts in own if facts.by_row), None):
         return results.score(name)
     if "probability" in results.group:
@@ -207,7 +211,7 @@ def deployed_losses_so_far(
     data: Data,
     features: FeatureSource,
     is_promoted: np.ndarray,
-    censoring: StepCurve,
+    censoring: Censoring,
     quantiles: list[float] | None,
 ) -> tuple[np.ndarray, list[float] | None]:
     """As `deployed_losses`, for survival. With them come the `quantiles` of the model's scores.
@@ -280,7 +284,8 @@ def _blaming_model(run: Run) -> Iterator[None]:
 
 def _loss(job: NightlyJob, deployed: RunContents, facts: Facts, truth: Truth) -> RowLoss:
     """The watched loss. A user's own is not stored, so the workflow's must be shown to be the same one."""
-    name = facts.name
+    if (name := facts.name) == STANDARDISED:
+        return standardised_squared(deployed.data.truth)
     given = name if is_built_in(facts) else job.options["loss"]
     loss = next((each for each in as_losses(given, truth) if each.name == name), None)
     if not isinstance(loss, RowLoss):

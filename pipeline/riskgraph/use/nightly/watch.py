@@ -225,6 +225,8 @@ def findings(watch: dict[str, Any], reference: Reference) -> list[Finding]:
             f"its {spelled_out(facts.name)} on new rows has gone beyond the limit of {limit}; it was "
             f"promoted with {figure(reference.risk, facts)}"
         )
+        if watch.get("unsettled"):
+            beyond += ". Rows that are too recent for the figures count too"
         message = f"The deployed model has got worse: {beyond}. Replace it, and promote the run."
         if watch["met_flagged"]:
             message = (

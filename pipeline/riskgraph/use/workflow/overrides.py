@@ -50,7 +50,7 @@ def workflow_from(file: str, options: dict[str, Any], folder: Path) -> Workflow:
         if value
     }:
         raw["models"] = _each_with(wrappers, raw.get("models"))
-    for key in options.keys() & {"target", "horizon"}:
+    for key in options.keys() & {"target", "horizon", "positive"}:
         if isinstance(options[key], list) and len(options[key]) == 1:
             (options[key],) = options[key]
     if "missing" in options:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from riskgraph.describe.data.rows import Rows
 from riskgraph.errors import refuse
+from riskgraph.estimators.inputs.labelled import level_texts
 
 KINDS: dict[str, "TargetKind"] = {}
 
@@ -21,10 +22,7 @@ def target_texts(labels: pd.Index | pd.Series) -> list[str]:
         if isinstance(labels, pd.Index)
         else pd.Index(labels.tolist() if labels.dtype == object else labels)
     )
-    levels = map(index.get_level_values, range(index.nlevels))
-    # pandas would write a single-precision 0.1 with 17 digits.
-    texts = ((each.to_numpy() if each.dtype.kind == "f" else each).astype(str) for each in levels)
-    return list(map(", ".join, zip(*texts, strict=True)))
+    return list(map(", ".join, zip(*level_texts(index), strict=True)))
 
 
 class GivenTarget(NamedTuple):

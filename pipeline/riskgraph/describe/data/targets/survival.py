@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,37 @@ _MOST_HORIZONS = 20
 # The share of the events before the first horizon, and the least share of the rows that outlast the last.
 _TAIL = 0.1
 _CURVES_KEPT = 64
+# Ties matter if over this share of the rows at risk are censored at the very time of a typical event.
+_MOST_TIED = 0.02
+
+
+class Censoring(NamedTuple):
+    """The chance to be still uncensored, by Kaplan and Meier.
+
+    scikit-survival takes it just after a time, which overweights an event that ties with censored rows. So
+    where such ties matter it `is_inclusive`: a row that is censored at a time was still seen at that time.
+    """
+
+    curve: StepCurve
+    is_inclusive: bool = False
+
+    @classmethod
+    def of(cls, truth: Truth) -> "Censoring":
+        assert truth.horizons is not None
+        (durations, events), end = truth.values.T, truth.horizons[-1]
+        curve = kaplan_meier(durations, events, truth.weights, of_censoring=True)
+        before, counts = cls(curve, True), events * (durations <= end)
+        tied = 1 - curve.at(durations) / np.maximum(before.at(durations), np.finfo(float).tiny)
+        ends_there = curve.at(end) == 0 < before.at(end)
+        return cls(curve, bool(ends_there or truth.mean(counts * (tied - _MOST_TIED)) > 0))
+
+    def at(self, times: Any) -> np.ndarray:
+        return self.curve.at(np.nextafter(times, -np.inf) if self.is_inclusive else times)
+
+
+def outlasts(outcomes: np.ndarray, times: Any) -> np.ndarray:
+    """Shaped (row, time): whether a row's duration and event show that it had no event by then."""
+    return np.where(outcomes[:, 1:], outcomes[:, :1] > times, outcomes[:, :1] >= times)
 
 
 class Survival(TargetKind):
@@ -37,6 +68,7 @@ class Survival(TargetKind):
     usual_losses = ("concordance", "uno_concordance", "integrated_brier")
     probability_loss = "integrated_brier"
     needed_to_rank = "an event before the horizon that another row outlasts", "'integrated_brier'"
+    baseline_advice = ", and check that your own risk scores are higher for an earlier event"
 
     def takes(self, y: np.ndarray | None) -> bool:
         return y is not None and bool(y.dtype.names)
@@ -56,9 +88,9 @@ class Survival(TargetKind):
 
     def of_target(self, truth: Truth, place: int) -> Truth:
         """The duration as a number, and then the event as a class."""
-        return (SEVERAL_LABELS if place else SEVERAL_NUMBERS).of_target(
-            replace(truth, values=truth.values.astype(np.int32)) if place else truth, place
-        )
+        if not place:
+            return SEVERAL_NUMBERS.of_target(truth, 0)
+        return SEVERAL_LABELS.of_target(replace(truth, values=truth.values[:, 1:].astype(np.int32)), 0)
 
     def as_given(self, truth: Truth) -> np.ndarray:
         return as_records(*truth.values.T)
@@ -75,17 +107,8 @@ class Survival(TargetKind):
     def rare_rows(self, truth: Truth, is_mean_of_rows: bool) -> Iterator[np.ndarray]:
         yield truth.values[:, 1] > 0
 
-    def learner(self, whole: Truth, training_rows: Callable[[int], np.ndarray]) -> Callable[[int], StepCurve]:
-        """Of the chance to be still uncensored."""
-
-        @lru_cache(_CURVES_KEPT)
-        def censoring(split: int) -> StepCurve:
-            trained = whole.take(training_rows(split))
-            return kaplan_meier(
-                trained.values[:, 0], trained.values[:, 1], trained.weights, of_censoring=True
-            )
-
-        return censoring
+    def learner(self, whole: Truth, training_rows: Callable[[int], np.ndarray]) -> Callable[[int], Censoring]:
+        return lru_cache(_CURVES_KEPT)(lambda split: Censoring.of(whole.take(training_rows(split))))
 
     def output_shapes(self, truth: Truth) -> dict[str, tuple[int, ...]]:
         return {"prediction": (), "probability": (truth.width,)}
@@ -153,8 +176,8 @@ def _horizons(durations: np.ndarray, events: np.ndarray, asked: Any) -> np.ndarr
     By default they end while a tenth of the rows are still followed, so that no row gets a huge weight.
     """
     longest = durations.max()
-    if asked is not None and np.max(asked) >= longest:
-        rule = f"below the longest duration, {longest:g}, since some rows must be seen to outlast it"
+    if asked is not None and not outlasts(np.column_stack([durations, events]), np.max(asked)).any():
+        rule = f"one that some row is seen to outlast, and the longest duration is {longest:g}"
         raise refuse("horizon", rule, asked, "Lower it, or leave it out.")
     if np.ndim(asked):
         return np.unique(np.asarray(asked, float))
