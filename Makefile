@@ -29,7 +29,7 @@ docs-examples: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
-	for name in small grids speed targets tuning budgets cluster scale large growth analysis reading; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in small grids speed targets survival tuning budgets cluster scale large growth analysis reading; do $(BIN)/python benchmarks/$$name.py || exit; done
 	$(BIN)/python benchmarks/automl.py --peers .venv/peers
 
 # Pins what is installed now.
