@@ -94,7 +94,7 @@ def simulate(study, seed):
 
 
 if __name__ == "__main__":
-    cohorts = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    cohorts = int(sys.argv[1]) if len(sys.argv) > 1 else 60
     print("| Study | Healthy, with an alarm | Broken, with an alarm | Median days to it |\n|---|---|---|---|")
     for study in STUDIES:
         healthy, broken = np.transpose([simulate(study, seed) for seed in range(cohorts)])
