@@ -1,4 +1,4 @@
-"""riskgraph beside GridSearchCV and dask-ml: the same splits, two workers each, all warm.
+"""riskgraph beside GridSearchCV: the same splits, two workers each, all warm.
 
 Run `python benchmarks/speed.py [NAME ...]`; `--help` lists the names. riskgraph starts with an empty cache
 and writes its store. The contestants take turns, and each time is the median of several.
@@ -173,29 +173,28 @@ def timed(function, *arguments):
     return time.perf_counter() - started, result
 
 
-def contestants(name, work, client, memory, options):
+def contestants(name, work, client, memory):
     common = {"param_grid": {key: list(values) for key, values in work.grid.items()}, "scoring": work.scoring}
     peers = {
         "GridSearchCV": lambda cv: GridSearchCV(work.estimator, **common, cv=cv, n_jobs=WORKERS),
     }
-    if options.dask_ml:
-        from dask_ml.model_selection import GridSearchCV as DaskSearch
-
-        peers["dask-ml"] = lambda cv: DaskSearch(work.estimator, **common, cv=cv, scheduler=client)
     if name == "ridge":
         peers["RidgeCV"] = lambda cv: RidgeCV(work.grid["alpha"])
     if name == "transformer":
+        from dask_ml.model_selection import GridSearchCV as DaskSearch
+
+        peers["dask-ml"] = lambda cv: DaskSearch(work.estimator, **common, cv=cv, scheduler=client)
         cached = clone(work.estimator).set_params(memory=memory)
         peers["Pipeline(memory=)"] = lambda cv: GridSearchCV(cached, **common, cv=cv, n_jobs=WORKERS)
     return peers
 
 
-def heat(name, work, client, options):
+def heat(name, work, client):
     """Each contestant's seconds, once."""
     seconds = {}
     with tempfile.TemporaryDirectory() as store, tempfile.TemporaryDirectory() as memory:
         seconds["riskgraph"], risks = timed(with_riskgraph, work, client, store)
-        for peer, make_search in contestants(name, work, client, memory, options).items():
+        for peer, make_search in contestants(name, work, client, memory).items():
             seconds[peer], theirs = timed(with_search, make_search, work)
             # RidgeCV selects by leave-one-out, so it answers another question.
             if peer != "RidgeCV":
@@ -210,14 +209,14 @@ def warm_up(estimator, rows):
 def compare(name, work, client, options):
     first_two = {key: list(values)[:2] for key, values in work.grid.items()}
     small = Workload("", tuple(part[:200] for part in work.rows), work.estimator, first_two, nested=False)
-    for make_search in contestants("", small, client, None, options).values():
+    for make_search in contestants("", small, client, None).values():
         with_search(make_search, small)
     # So small a study may reach only one worker, and reads back none of what it stores.
     client.run(warm_up, work.estimator, small.rows)
     importlib.import_module("riskgraph.keep.store.zarr_reader")
     with tempfile.TemporaryDirectory() as store:
         with_riskgraph(small, client, store)
-    heats = [heat(name, work, client, options) for _ in range(options.heats)]
+    heats = [heat(name, work, client) for _ in range(options.heats)]
     seconds = {who: np.median([each[who] for each in heats]) for who in heats[0]}
     ours = seconds.pop("riskgraph")
     others = ", ".join(f"{peer} {taken:.1f} s ({taken / ours:.2f}x)" for peer, taken in seconds.items())
@@ -299,7 +298,6 @@ def warm_workers(most):
 def main():
     quietly()
     known, parser = workloads(), argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-dask-ml", dest="dask_ml", action="store_false", help="leave that peer out")
     options = parse(parser, [*known, "race", "cold"])
     names = options.names
     if "cold" in names:

@@ -60,9 +60,7 @@ def memory():
 
 def main():
     quietly()
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.set_defaults(dask_ml=False)
-    options = parse(parser, [*SHAPES, "memory"])
+    options = parse(argparse.ArgumentParser(description=__doc__), [*SHAPES, "memory"])
     if "memory" in options.names:
         memory()
     if shapes := [name for name in options.names if name in SHAPES]:
