@@ -56,9 +56,12 @@ class Workload:
     def as_risk(self, scores):
         return is_classifier(self.estimator) - np.asarray(scores)
 
-    def splits(self):
+    def splitter(self):
         shuffled = KFold(self.folds, shuffle=True, random_state=0)
-        return list((TimeSeriesSplit(self.folds - 1) if self.sequential else shuffled).split(self.rows[0]))
+        return TimeSeriesSplit(self.folds - 1) if self.sequential else shuffled
+
+    def splits(self):
+        return list(self.splitter().split(self.rows[0]))
 
     def schemes(self):
         if self.sequential:
@@ -155,7 +158,8 @@ def with_search(make_search, work):
         search = make_search([(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in held])
         search.fit(X[train], y[train])
         risks.append(get_scorer(work.scoring)(getattr(search, "best_estimator_", search), X[test], y[test]))
-    final = make_search(splits).fit(X, y)
+    # A list of hundreds of splits would slow the peer down, as it goes to the workers with every fit.
+    final = make_search(work.splitter()).fit(X, y)
     return work.as_risk(risks if work.nested else final.cv_results_["mean_test_score"])
 
 
