@@ -59,10 +59,6 @@ def test_a_store_opens_whole(unpack, tmp_path, client):
             rg.open(tmp_path / "tuned"), pd.DataFrame(expected["rows"])
         ).items():
             np.testing.assert_allclose(found, expected["tuned"][name], err_msg=name)
-    for kind, facts in expected.get("kinds", {}).items():  # from version 3 on
-        opened = rg.open(tmp_path / "kinds", run=kind)
-        for name, found in facts_of_kind(opened, pd.DataFrame(expected["rows"]).head(4)).items():
-            np.testing.assert_allclose(found, facts[name], err_msg=f"{kind}, {name}")
     curve = rg.open_diagnostic(tmp_path / "store").table().select_dtypes("number")
     np.testing.assert_allclose(curve, expected["curve"])
 
@@ -70,6 +66,17 @@ def test_a_store_opens_whole(unpack, tmp_path, client):
         table.write("0.5,red,yes\n")
     found = night(tmp_path, client)
     assert (found["deployed"]["run"], found["alarms"]) == (expected["deployed"], [])
+
+
+@pytest.mark.parametrize("unpack", range(3, FORMAT_VERSION + 1), indirect=True)
+def test_runs_of_several_targets_and_of_survival_open_whole(unpack, tmp_path):
+    pytest.importorskip("sklearn", "1.9")  # which pickled their models
+    expected = unpack("format")
+    assert len(expected["kinds"]) == 3
+    for kind, facts in expected["kinds"].items():
+        opened = rg.open(tmp_path / "kinds", run=kind)
+        for name, found in facts_of_kind(opened, pd.DataFrame(expected["rows"]).head(4)).items():
+            np.testing.assert_allclose(found, facts[name], err_msg=f"{kind}, {name}")
 
 
 def test_each_of_our_estimators_answers_as_it_did(unpack, tmp_path):
