@@ -27,6 +27,8 @@ from riskgraph.use.cli.main import app
 # These hold a function's bytecode, which only the Python that wrote it can load.
 WITH_BYTECODE = {"staged", "threshold_costs"}
 WRITTEN_BY = (3, 11)
+# These hold scikit-learn's trees, which its later versions cannot load.
+WITH_TREES = {"forest_survival"}
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -80,11 +82,12 @@ def test_runs_of_several_targets_and_of_survival_open_whole(unpack, tmp_path):
 
 
 def test_each_of_our_estimators_answers_as_it_did(unpack, tmp_path):
-    pytest.importorskip("sklearn", "1.9")  # which pickled them; its models do not work in older versions
+    sklearn = pytest.importorskip("sklearn", "1.9")  # which pickled them; they do not work in older versions
     estimators, X = unpack("estimators")["estimators"], features()
     assert len(estimators) >= 14
     absent = tuple(library for library in BOOSTERS if not importlib.util.find_spec(library))
     loadable = {name for name in estimators if not name.startswith(absent)}
+    loadable -= set() if sklearn.__version__.startswith("1.9.") else WITH_TREES
     for name in loadable - (set() if sys.version_info[:2] == WRITTEN_BY else WITH_BYTECODE):
         model = unpickling.loads((tmp_path / f"{name}.pickle").read_bytes())
         for method, expected in estimators[name]["answers"].items():
