@@ -250,3 +250,8 @@ def test_the_many_rows_of_the_table_do_not_hide_a_clear_lead_over_the_baseline(c
     pairs = run.compare()
     assert pairs.loc[(pairs["a"] == "baseline") | (pairs["b"] == "baseline"), "p_adjusted"].min() > 0.05
     assert "clearly better than baseline" in " ".join(repr(run).split())
+
+
+def test_the_linear_preset_gives_no_warning(client):
+    run = rg.evaluate(rg.Data(AWKWARD, TARGET > 0), "linear", select=rg.Holdout(), client=client)
+    assert "fit_warnings" not in set(run.notices.code)

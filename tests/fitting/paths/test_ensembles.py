@@ -108,5 +108,10 @@ def test_a_single_class_is_declined():
     assert taken_values(ensemble.AdaBoostClassifier(), [1, 2], make_problem(classes=1)) == []
 
 
+def test_a_forest_that_encodes_categories_is_declined():
+    pytest.importorskip("sklearn", "1.10")
+    assert path_for(ensemble.RandomForestRegressor(categorical_features=[0])) is None
+
+
 def test_a_custom_out_of_bag_score_is_declined():
     assert path_for(ensemble.RandomForestRegressor(oob_score=np.dot)) is None

@@ -214,8 +214,8 @@ def take_warning() -> str:
 
 
 def is_harmless(warning: str) -> bool:
-    """An estimator says so when it flattens a target of one column."""
-    return "column-vector" in warning
+    """Of a target of one column that is flattened, or of the `C` that scikit-learn 1.10 would rename."""
+    return "column-vector" in warning or "'C' was deprecated" in warning
 
 
 def _hear(show: Any, message: Any, category: type[Warning], *where: Any) -> None:

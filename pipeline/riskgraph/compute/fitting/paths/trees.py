@@ -121,8 +121,11 @@ class ForestPath(GridPath, EnsemblePath):
     takes_several_targets = True
 
     def accepts(self, estimator: Any) -> bool:
-        # A user's out-of-bag score might fail for the small sizes only.
-        return is_exactly(estimator, "sklearn.ensemble", *FORESTS) and not callable(estimator.oob_score)
+        return (
+            is_exactly(estimator, "sklearn.ensemble", *FORESTS)
+            and not callable(estimator.oob_score)  # a user's score might fail for the small sizes only
+            and getattr(estimator, "categorical_features", None) is None  # which only the forest can encode
+        )
 
     def answer(self, fitted: Any, sizes: Sequence[int], test: Any) -> Iterator[Answers]:
         for size, total in zip(sizes, at_sizes(_running_totals(fitted, test), sizes), strict=True):
