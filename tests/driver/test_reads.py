@@ -36,6 +36,7 @@ from riskgraph.compute.fitting.surroundings import surroundings
 from riskgraph.compute.fitting.workload import Extent
 from riskgraph.compute.planning.study import make_study
 from riskgraph.describe.models.keying import reads, watching
+from riskgraph.describe.models.keying.reach import Reach
 
 ROWS = pd.DataFrame({"x": np.arange(12.0)})
 ZEROS = rg.Data(ROWS, np.zeros(12))
@@ -162,6 +163,16 @@ def follows_the_value(study, put):
     run = study()
     assert np.allclose(run.risk, 2)
     assert "not_cached" not in run.notices["code"].tolist()
+
+
+def test_a_variable_is_still_noticed_after_a_thousand_fits():
+    reach = Reach(frozenset(), frozenset(), 0.0)
+    for fit in range(1100):
+        for _ in range(10):  # enough for Python to specialise the lookup
+            os.getenv("TEST_VALUE")
+        with watching.watching(reach) as noted:
+            os.getenv(f"TEST_VALUE_{fit}")
+        assert (reads.VARIABLE, f"TEST_VALUE_{fit}") in noted
 
 
 @pytest.mark.parametrize("name", READERS)

@@ -105,7 +105,7 @@ def test_long_run_t_equals_the_sum_over_cosines(points, cosines):
 
 
 def test_rows_of_equal_time_are_one_point():
-    days = np.datetime64("2020-01-01") + np.arange(20)
+    days = np.datetime64("2020-01-01") + np.arange(20).astype("timedelta64[D]")
     expected = long_run_t(LOSSES.reshape(20, 3).mean(axis=1), days)
     assert long_run_t(LOSSES, days.repeat(3)) == pytest.approx(expected)
 

@@ -48,14 +48,15 @@ _SILENT = (
     (os, "lstat", "riskgraph.stat", 0),
     (os, "access", "riskgraph.stat", 0),
     (os, "readlink", "riskgraph.readlink", 0),
-    (type(os.environ), "__iter__", "riskgraph.environ", 1),
     (os.path, "expanduser", "riskgraph.expanduser", 0),
-    (type(os.environ), "__getitem__", "riskgraph.getenv", 1),
     (threading.Thread, "start", "riskgraph.start", 0),
 )
+_SILENT_OF_ENVIRON = {"__iter__": "riskgraph.environ", "__getitem__": "riskgraph.getenv"}
+_ENVIRONS = (os.environ, os.environb) if os.supports_bytes_environ else (os.environ,)
 _EVENTS = {
     *("open", "os.listdir", "os.scandir", "os.mkdir", "os.rename", "sqlite3.connect"),
     *(event for _, _, event, _ in _SILENT),
+    *_SILENT_OF_ENVIRON.values(),
     *_UNKEYABLE_EVENTS,
 }
 # These connect from compiled code, or from a thread that was there before the fit.
@@ -273,8 +274,18 @@ def _wrap_silent_functions() -> None:
     for owner, name, event, place in _SILENT:
         _wrapped.callback(setattr, owner, name, function := getattr(owner, name))
         setattr(owner, name, _audited(function, event, place))
+    for environ in _ENVIRONS:
+        _wrapped.callback(setattr, environ, "__class__", kind := type(environ))
+        environ.__class__ = _audited_environ(kind)
     os.supports_follow_symlinks.add(os.stat)  # shutil looks for it there
     _wrapped.callback(os.supports_follow_symlinks.discard, os.stat)
+
+
+@functools.cache
+def _audited_environ(kind: type) -> type:
+    """A subclass, since Python 3.13 goes on calling the old `__getitem__` of a class changed 1,000 times."""
+    methods = {name: _audited(getattr(kind, name), event, 1) for name, event in _SILENT_OF_ENVIRON.items()}
+    return type(kind.__name__, (kind,), methods)
 
 
 def _audited(function: Callable[..., Any], event: str, place: int) -> Callable[..., Any]:
