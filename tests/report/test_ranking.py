@@ -120,6 +120,20 @@ def test_wins_are_only_counted_where_their_sizes_cannot_be_compared(client):
     assert rg.compare_runs(runs).pairs["method"][0] == "sign"
 
 
+def test_a_table_is_one_data_set_in_any_order_of_its_rows_columns_and_targets(client):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 6)), columns=list("abcpqr"))
+
+    def run_on(features, targets, rows=table):
+        data, models = rg.Data(rows[list(features)], rows[list(targets)]), {"a": Ridge(), "b": Ridge(9)}
+        return rg.evaluate(data, models, estimate=rg.Holdout(), client=client)
+
+    first = run_on("ab", "pq")
+    for same in (run_on("ba", "pq"), run_on("ab", "qp"), run_on("ab", "pq", table[::-1])):
+        with pytest.raises(rg.InputError, match="on the same data"):
+            rg.compare_runs([first, same])
+    assert len(rg.compare_runs([first, run_on("ac", "pq"), run_on("ab", "pr")]).risks) == 3
+
+
 def test_data_sets_that_share_rows_are_named(client):
     rows, models = np.arange(200.0), {"a": DummyRegressor(), "b": DummyRegressor(strategy="median")}
     runs = {

@@ -1,7 +1,7 @@
 """Which model ranks best over many data sets, from one run on each."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -24,6 +24,7 @@ from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, Notice, check_choice, check_count, listed, refuse
+from riskgraph.keep.results.contents import RunContents
 from riskgraph.keep.results.holding import holding
 
 METHODS = ("wilcoxon", "sign", "nemenyi")
@@ -207,16 +208,23 @@ def _named(runs: Any) -> dict[str, Run]:
             for place, run in enumerate(each, 1)
         ]
     names = [f"{name} #{place}" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
-    first_with: dict[bytes, str] = {}
+    first_with: dict[Hashable, str] = {}
     for name, run in zip(names, each, strict=True):
-        # Sorted, since the same rows in another order are no further evidence.
-        rows = np.sort(contents_of(run).data["digest"], axis=0).tobytes()
-        if first_with.setdefault(rows, name) != name:
-            raise InputError(
-                f"runs must each have its own data set, or the tests count one twice; {first_with[rows]!r} "
-                f"and {name!r} are on the same data. Keep one, or compare the two with run.compare(against=)."
-            )
+        for content in _data_digests(contents_of(run)):
+            if (first := first_with.setdefault(content, name)) != name:
+                raise InputError(
+                    f"runs must each have its own data set, or the tests count one twice; {first!r} and "
+                    f"{name!r} are on the same data. Keep one, or compare the two with run.compare(against=)."
+                )
     return dict(zip(names, each, strict=True))
+
+
+def _data_digests(run: RunContents) -> Iterator[Hashable]:
+    """Of the rows in any order, and of named columns in any order. A new order is no further evidence."""
+    yield np.sort(run.data["digest"], axis=0).tobytes()
+    if (inputs := run.metadata.inputs) and inputs.column_samples:
+        roles = map(inputs.digests.get, ("target", "weight", "group", "time"))
+        yield *roles, *sorted(inputs.column_samples.values())
 
 
 def _overlaps(runs: dict[str, Run]) -> Iterator[tuple[str, str, str]]:
