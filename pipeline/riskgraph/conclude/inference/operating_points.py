@@ -123,7 +123,8 @@ def _positive(run: RunContents) -> Any:
 
 def _results(run: RunContents) -> SchemeResults:
     if not (kind := run.metadata.target_kind).has_one_value and kind is not SEVERAL_LABELS:
-        raise InputError(f"This needs a run of classes or 0/1 labels, and this one is of {kind.name}.")
+        rule = "of classes or 0/1 labels, for gains and operating points"
+        raise refuse("the run", rule, kind.name, "Try run.estimate(), or at the command line plain show.")
     if _positive(run) is None:
         raise InputError(
             "This needs a run with a positive class, and this one has none. If its target has more than two "

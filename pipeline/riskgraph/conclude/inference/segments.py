@@ -326,6 +326,8 @@ def _column_of(results: SchemeResults, by: Any) -> tuple[str, pd.Series]:
         raise refuse("by", "one segment", by, "Ask for one at a time, or join their values into one column.")
     if not isinstance(by, str | int):
         return name_of(by), segment_column("by", _by_index(results, by), results.metadata.rows)
+    if by == "target" and by not in names and results.data.truth.targets is None:
+        raise refuse("by", "a segment, since this run has one target", by, "Leave it out for that target.")
     if not names:
         raise InputError(
             f"by must be a stored segment, or one value a row; got {by!r}, and this run stores none. Pass "
