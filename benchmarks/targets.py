@@ -21,7 +21,7 @@ from riskgraph.compute.engine.cluster import ThisProcess
 from speed import WORKERS, Workload, compare, parse, quietly, warm_workers, with_riskgraph
 
 SHAPES = {"tall": (2000, 200), "wide": (500, 1000)}
-TARGETS, FOR_MEMORY = 1000, (250, 1000, 4000)
+TARGETS, FOR_MEMORY = 1000, (1000, 4000, 16_000)
 
 
 def workload(shape, targets):
