@@ -72,8 +72,9 @@ def test_survival_is_tested_on_a_second_file_and_predicted(riskgraph):
     events = pd.concat(map(pd.read_csv, ["t.csv", "test.csv"]))["status"].eq(2).sum()
     assert f"80 rows with {events} events" in ran.stdout
     assert "2 numeric columns: x, v" in ran.stderr
-    printed = riskgraph("predict", "results", "test.csv").stdout
-    assert printed.startswith("row,prediction,survival_0.9,survival_1.1\n")
+    printed = riskgraph("predict", "results", "test.csv")
+    assert printed.stdout.startswith("row,prediction,survival_0.9,survival_1.1\n")
+    assert "Predicted a risk score" in printed.stderr
 
 
 def test_each_positive_is_a_code_of_the_event(riskgraph):

@@ -269,12 +269,10 @@ def test_what_has_no_meaning_is_refused(evaluate):
         rg.Threshold(Chances()).fit(X, Y)
 
 
-def test_an_analysis_for_another_kind_of_target_says_so(evaluate):
+def test_figures_by_target_need_several_targets(evaluate):
     X, _ = labels(30)
     for data in (rg.Data(X, X[:, 0]), rg.Data(*lifetimes(30))):
         run = evaluate(data, ["linear", "baseline"], **FOLDS)
         for analysis in (run.estimate, run.compare):
-            with pytest.raises(rg.InputError, match="this run has one target"):
+            with pytest.raises(rg.InputError, match="unless the run has several targets"):
                 analysis(by="target")
-    with pytest.raises(rg.InputError, match=r"0/1 labels, for gains.*survival"):
-        run.gains()

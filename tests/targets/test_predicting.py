@@ -117,5 +117,7 @@ def test_survival_has_no_intervals_and_no_operating_point(evaluate):
     X, Y = sample(30)
     run = evaluate(rg.Data(X, np.exp(Y.u), event=Y.v > -20), "baseline", **FOLDS)
     for ask in (lambda: run.predict(X, interval=0.9), run.coverage, run.operating_point, run.gains):
-        with pytest.raises(rg.InputError, match=r"censored row|of survival"):
+        with pytest.raises(
+            rg.InputError, match=r"censored row|for gains and operating points; got 'survival'"
+        ):
             ask()

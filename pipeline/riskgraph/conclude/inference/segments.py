@@ -327,7 +327,7 @@ def _column_of(results: SchemeResults, by: Any) -> tuple[str, pd.Series]:
     if not isinstance(by, str | int):
         return name_of(by), segment_column("by", _by_index(results, by), results.metadata.rows)
     if by == "target" and by not in names and results.data.truth.targets is None:
-        raise refuse("by", "a segment, since this run has one target", by, "Leave it out for that target.")
+        raise refuse("by", "a segment, unless the run has several targets", by, "Leave it out.")
     if not names:
         raise InputError(
             f"by must be a stored segment, or one value a row; got {by!r}, and this run stores none. Pass "

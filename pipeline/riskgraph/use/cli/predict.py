@@ -78,6 +78,7 @@ def predict(
     from riskgraph.conclude.runs.run import contents_of
     from riskgraph.conclude.runs.run import open as open_run
     from riskgraph.conclude.runs.summary import printable, wrapped
+    from riskgraph.describe.data.targets import SURVIVAL
     from riskgraph.use.cli.prediction_files import write_predictions
 
     client = None if scheduler is None else _cluster(scheduler, store)
@@ -92,6 +93,8 @@ def predict(
     origin = contents_of(opened).metadata.origin
     names = origin.get("targets") or ([origin["target"]] if "target" in origin else [])
     what = f"{listed(names, 5)} for " * bool(names) + counted(rows, "row")
+    if contents_of(opened).metadata.target_kind is SURVIVAL:
+        what = f"a risk score, which is higher for an earlier event, for {counted(rows, 'row')}"
     tell(printable(f"Predicted {what} with {choice.label}, unpickled from run {opened.id}"))
     if predictions.note:
         tell(wrapped(predictions.note))
