@@ -161,3 +161,12 @@ def test_the_report_has_the_curves_and_their_table(client, tmp_path):
     cells = re.findall(r">([^<]+)</td>", page.split("<td>high risk</td>")[1])[:3]
     expected = len(rows), EVENT[rows].sum(), kaplan_meier(TIME[rows], EVENT[rows]).at(20)
     assert list(map(float, cells)) == pytest.approx(expected, abs=0.005)
+
+
+def test_the_axis_begins_at_0_unless_every_duration_is_far_from_it(run, client):
+    assert rg.plots.survival(run).get_xticks()[0] == 0
+    data = rg.Data(X, 2000 + TIME, event=EVENT)
+    left, right = rg.plots.survival(
+        rg.evaluate(data, Shifted(), estimate=rg.KFold(3), client=client)
+    ).get_xlim()
+    assert left < 2000 + TIME.min() < 2000 + TIME.max() < right < left + 1.1 * np.ptp(TIME)

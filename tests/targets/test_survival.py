@@ -26,6 +26,16 @@ X = RANDOM.normal(size=(60, 2))
 DURATIONS, EVENTS = np.ceil(RANDOM.exponential(8 * np.exp(-X[:, 0]))), RANDOM.random(60) < 0.7
 
 
+@pytest.mark.parametrize("origin", [0, 280, 2010])
+@pytest.mark.parametrize("horizon", [None, 3.5])
+def test_the_horizons_cover_the_events_however_far_from_0_they_lie(client, origin, horizon):
+    durations = origin + np.linspace(1, 11, len(X))
+    data = rg.Data(X, durations, event=np.ones(len(X), bool), horizon=horizon and origin + horizon)
+    run = rg.evaluate(data, "baseline", loss="integrated_brier", estimate=rg.KFold(3), client=client)
+    expected = np.arange(2, 9.9, 0.5) if horizon is None else [*np.arange(1.4, 3.5, 0.2), 3.5]
+    np.testing.assert_allclose(run.horizons - origin, expected)
+
+
 class FirstColumn(RegressorMixin, BaseEstimator):
     def fit(self, X, y, sample_weight=None):
         self.names_ = y.dtype.names

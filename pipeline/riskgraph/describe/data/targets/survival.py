@@ -14,7 +14,8 @@ from riskgraph.errors import InputError, refuse
 from riskgraph.estimators.kaplan_meier import StepCurve, as_records, durations_and_events, kaplan_meier
 
 _MOST_HORIZONS = 20
-# The share of the events before the first horizon, and the least share of the rows that outlast the last.
+# Of the events before the last horizon, the share before the first; and the least share of the rows that
+# outlast the last.
 _TAIL = 0.1
 _CURVES_KEPT = 64
 # Ties matter if over this share of the rows at risk are censored at the very time of a typical event.
@@ -184,7 +185,8 @@ def _horizons(durations: np.ndarray, events: np.ndarray, asked: Any) -> np.ndarr
     end = asked or np.quantile(durations, 1 - _TAIL, method="lower") or longest
     if durations.min() == longest:
         raise refuse("the durations", "of more than one length", float(longest), "Check the target column.")
-    start = min(np.quantile(durations[events], _TAIL), end / 2)
+    earlier = durations[events & (durations < end) & ~np.isclose(durations, end, rtol=1e-6, atol=0)]
+    start = np.quantile(earlier, _TAIL) if len(earlier) else end / 2
     least = (end - start) / _MOST_HORIZONS
     digits = -math.floor(math.log10(least))
     step = next(each for each in np.array([1, 2, 5, 10]) / 10.0**digits if each >= least)

@@ -90,8 +90,11 @@ def survival(run: Run, *, model: str | None = None, groups: int = 3, ax: Axes | 
             ax.plot(horizons, group.predicted, color=colour, **_PREDICTED)
             key["mean predicted"] = Line2D([], [], color=GREY, **_PREDICTED)
     end = max(group.durations.max() for group in found)
-    ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, end))
-    ax.set(xticks=ticks[(ticks >= 0) & (ticks <= end)], xlim=(-0.03 * end, 1.02 * end))
+    # Durations far from 0, such as ages, would otherwise huddle at the right.
+    shortest = min(group.durations.min() for group in found)
+    start = shortest if end / 2 < shortest < end else 0
+    ticks, span = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(start, end)), end - start
+    ax.set(xticks=ticks[(ticks >= start) & (ticks <= end)], xlim=(start - 0.03 * span, end + 0.02 * span))
     # The curves of a rare event would otherwise huddle at the top.
     least = 0 if ax.dataLim.ymin < 0.5 or ax.dataLim.ymin == 1 else ax.dataLim.ymin
     ax.set_ylim(least - 0.02 * (1 - least), 1 + 0.02 * (1 - least))
@@ -116,7 +119,7 @@ def _steps(group: RiskGroup) -> np.ndarray:
     times, end = np.unique(group.durations[group.events]), group.durations.max()
     if len(times) > _MOST_STEPS:
         shares = np.linspace(0, 1, _MOST_STEPS // 2)
-        times = np.append(np.quantile(times, shares, method="lower"), end * shares)
+        times = np.append(np.quantile(times, shares, method="lower"), np.linspace(times[0], end, len(shares)))
     return np.union1d(times, [0, end])
 
 
