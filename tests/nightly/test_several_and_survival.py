@@ -1,8 +1,11 @@
 """Nights on several targets, and on a cohort whose follow-up lengthens."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import riskgraph as rg
 from riskgraph.describe.data import partitions
@@ -71,6 +74,19 @@ def test_several_numbers_are_watched_by_their_mean_whatever_their_order(site):
     site.write(table.rename(columns={"v": "w"}), data=SEVERAL | {"target": ["u", "w"]})
     assert "It adds 'w' and lacks 'v'" in site.invoke("nightly").output
     assert "It adds 'v' and lacks 'w'" in site.invoke("promote").output
+
+
+def test_under_r2_better_refits_are_advised_by_the_deployed_runs_scales(site):
+    table = two_targets(400).assign(u=lambda rows: 1000 * rows["u"])
+    site.night(table[:100], data=SEVERAL, estimate={"kfold": 3}, loss="r2")
+    table.loc[100:, "v"] *= -1
+    (advice,) = site.night(table, data=SEVERAL | {"target": ["v", "u"]})["advice"]
+    X, Y, losses = table[["x"]].to_numpy(), table[["u", "v"]].to_numpy(), np.empty(len(table))
+    for train, test in rg.open(site.store).splits():
+        errors = LinearRegression().fit(X[train], Y[train]).predict(X[test]) - Y[test]
+        losses[test] = np.mean(errors**2 / Y[:100].var(axis=0), axis=1)
+    stated = re.search(r"refits have standardised_squared ([\d.]+),", advice["message"])
+    assert float(stated[1]) == pytest.approx(losses[100:].mean(), rel=0.02)
 
 
 def test_under_r2_a_target_of_a_small_scale_is_watched_too(site):

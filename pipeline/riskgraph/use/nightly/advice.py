@@ -5,6 +5,7 @@ import numpy as np
 from riskgraph.conclude.stats import intervals
 from riskgraph.describe.data.data import Data
 from riskgraph.describe.data.targets.survival import Censoring
+from riskgraph.describe.losses.over_targets import STANDARDISED, standardised_squared
 from riskgraph.describe.losses.resolve import is_built_in
 from riskgraph.describe.models.labels import SELECTED
 from riskgraph.errors import InputError, counted
@@ -27,7 +28,7 @@ def advise(
 ) -> list[Finding]:
     """Pairs the deployed model's `losses` with tonight's study on the rows that both predicted unseen."""
     best = run.best.label
-    refitted = _refits_losses(run, reference, censoring)
+    refitted = _refits_losses(run, deployed, reference, censoring)
     if refitted is not None and (lead := _lead(run, reference, data, refitted[: len(data)], losses)):
         message = f"{lead} Its winner is {best}; once that is in use, promote run {run.metadata.run}."
         return [Finding("advice", "better_model", message)]
@@ -39,16 +40,22 @@ def advise(
     return []
 
 
-def _refits_losses(run: RunContents, reference: Reference, censoring: Censoring | None) -> np.ndarray | None:
+def _refits_losses(
+    run: RunContents, deployed: RunContents, reference: Reference, censoring: Censoring | None
+) -> np.ndarray | None:
     """Each row's mean loss when it was tested, as the deployed model is scored; None if that is not known."""
     results, facts = run.estimate, reference.facts
     if reference.held_out is not None and censoring is not None:
         held_out = held_out_curves(run, reference.held_out.horizons)
         return None if held_out is None else held_out.row_losses(run.data.truth.values, censoring)
-    if not is_built_in(facts) and facts.name not in (each.name for each in run.metadata.losses):
-        return None
     try:
-        refitted = results.row_losses(results.score(facts.name), [results.names.index(SELECTED)])
+        if facts.name == STANDARDISED:
+            scored = results.scored_by(standardised_squared(deployed.data.truth), is_pooled=False)
+        elif is_built_in(facts) or facts.name in (each.name for each in run.metadata.losses):
+            scored = results.score(facts.name)
+        else:
+            return None
+        refitted = results.row_losses(scored, [results.names.index(SELECTED)])
     except InputError:  # the run kept no predictions
         return None
     tested = results["sample_row"][results.main_samples]
