@@ -87,6 +87,7 @@ def test_samples_are_scikit_learns():
 @pytest.mark.parametrize(
     ("reason", "arguments"),
     [
+        ("True and False", case(RidgeClassifier(), ALPHAS, (X, LABELS == 1))),
         ("average='binary'", case(TREE, DEPTHS, (X, LABELS), scoring="f1")),
         (
             "y is sparse",

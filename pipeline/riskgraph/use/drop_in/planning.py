@@ -39,7 +39,7 @@ from riskgraph.describe.schemes.base import Split
 from riskgraph.describe.schemes.foreign import Listed
 from riskgraph.errors import InputError, Notice
 from riskgraph.estimators.inputs.frames import is_frame, is_polars
-from riskgraph.estimators.layers import needs_codes
+from riskgraph.estimators.layers import innermost, is_a, needs_codes
 
 # By package, the classes whose `score` is Harrell's concordance, and those that call their last step's.
 CONCORDANCE = {"sksurv.base": ("SurvivalAnalysisMixin",)}
@@ -222,6 +222,15 @@ def _kind(request: SearchRequest) -> TargetKind:
         raise UnsupportedSearchError("y is sparse (convert it with toarray)")
     if kind is SEVERAL_LABELS and not np.isin(np.asarray(y), (0, 1)).all():
         raise UnsupportedSearchError("y has several columns of classes, and not only 0 and 1")
+    # It takes every False for True, so our scores, from labels of 0 and 1, would not be those of its refit.
+    learners = (innermost(each.estimator) for each in request.candidates)
+    has_ridge = any(
+        is_a(each, "sklearn.linear_model", "RidgeClassifier", "RidgeClassifierCV") for each in learners
+    )
+    if kind is SEVERAL_LABELS and has_ridge and np.asarray(y).dtype == bool:
+        raise UnsupportedSearchError(
+            "RidgeClassifier misreads several labels of True and False (use 0 and 1)"
+        )
     return kind
 
 
