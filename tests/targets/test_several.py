@@ -149,6 +149,16 @@ def test_the_no_information_risk_is_that_of_all_pairings(client):
     assert found.item() == pytest.approx(np.square(pairs).mean())
 
 
+def test_the_parts_of_a_bootstrap_are_out_of_bag_and_say_so(client):
+    run = rg.evaluate(rg.Data(X, NUMBERS), Ridge(), estimate=rg.Bootstrap(3), client=client)
+    whole = run.estimate(method="out_of_bag")["risk"].item()
+    assert run.estimate(by="target")["risk"].mean() == pytest.approx(whole)
+    assert "(out of bag," in repr(run)
+    for by in ("target", np.arange(len(X)) % 2):
+        with pytest.raises(rg.InputError, match="method must be 'out_of_bag'"):
+            run.estimate(by=by, method=".632+")
+
+
 @pytest.mark.parametrize("groups", [None, np.arange(400) // 2])
 def test_splits_balance_rare_labels_that_go_together(client, groups):
     random = np.random.default_rng(3)

@@ -83,7 +83,7 @@ def _shortfall(results: SchemeResults, scored: Scored, leader: int, rival: int) 
     if not gain_is_doubtful(results, scored, leader, rival):
         return None
     ours, theirs = map(figure, scored.facts.shown(results.mean(scored)[[leader, rival]]))
-    return f"{scored.facts.name} {ours} against {theirs}"
+    return f"{scored.facts.name} {ours} against {theirs}" + ", out of bag" * (results.kind == "out_of_bag")
 
 
 def _shortfall_from(

@@ -13,6 +13,7 @@ from riskgraph.conclude.stats.spread import check_level
 from riskgraph.describe.losses.base import Facts
 from riskgraph.describe.models.keying.libraries import own_digest
 from riskgraph.describe.models.labels import SELECTED
+from riskgraph.errors import refuse
 from riskgraph.keep.results.holding import holding
 from riskgraph.keep.results.scheme_results import SchemeResults, Scored
 
@@ -64,6 +65,15 @@ def estimate_arrays(
                 found.low[-1] = lower_limit(results, scored, found.risk[-1], found.low[-1])
         scored.findings[key] = found
     return scored.findings[key]
+
+
+def method_for_part(results: SchemeResults, asked: str | None = None) -> str | None:
+    """For one segment or target. The .632 estimates blend in figures that are kept only for the whole."""
+    if results.kind != "out_of_bag":
+        return asked
+    if asked not in (None, "out_of_bag"):
+        raise refuse("method", "'out_of_bag' for a bootstrap's segments or targets", asked, "Leave it out.")
+    return "out_of_bag"
 
 
 def _recorded(results: SchemeResults, scored: Scored, methods: list[Method]) -> Estimates | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riskgraph.conclude.inference.contrast import design_of
-from riskgraph.conclude.inference.estimates import estimate_arrays
+from riskgraph.conclude.inference.estimates import estimate_arrays, method_for_part
 from riskgraph.conclude.inference.target_tables import results_by_target, with_targets
 from riskgraph.conclude.inference.targets import TargetResults
 from riskgraph.conclude.stats.spread import check_level
@@ -135,8 +135,7 @@ def _results(run: RunContents) -> SchemeResults:
 
 def _figures(results: SchemeResults, scored: Scored, level: float, is_learnt: np.ndarray) -> np.ndarray:
     """Each column's rate, and its two limits."""
-    # The .632 estimates blend in figures that are kept only for the mean over targets.
-    method = "out_of_bag" if results.kind == "out_of_bag" and isinstance(results, TargetResults) else None
+    method = method_for_part(results) if isinstance(results, TargetResults) else None
     found = estimate_arrays(results, scored, level, method).shown(scored.facts)
     low, high = found.low, found.high
     if results.kind == "sequential" and is_learnt.any() and design_of(results, scored).has_split_risks:

@@ -16,7 +16,13 @@ from riskgraph.conclude.inference.comparison import (
     pair_frame,
     pair_tests,
 )
-from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
+from riskgraph.conclude.inference.estimates import (
+    Estimates,
+    estimate_arrays,
+    estimate_frame,
+    method_for_part,
+    score_column,
+)
 from riskgraph.conclude.inference.operating_points import RATES
 from riskgraph.conclude.inference.segment_gains import GAIN_FIGURES, JUDGED_BY_SQUARES, causes, gain_figures
 from riskgraph.conclude.inference.segments import Segments
@@ -62,8 +68,7 @@ def estimates_by(
     segments, names, facts = Segments(results, scored, by), run.estimate.names, scored.facts
     baseline = None if facts.name in RATES else baseline  # flagging all rows or none is best by one alone
     check_level(level)
-    if results.kind == "out_of_bag":
-        method = method or "out_of_bag"  # the .632 estimates blend in figures that are kept only for all rows
+    method = method_for_part(results, method)
     nothing, frames = np.full(len(results.names), math.nan), []
     for place, risks in enumerate(segments.risks):
         found = Estimates(risks, nothing, nothing, nothing, [_NO_METHOD] * len(risks))

@@ -17,7 +17,13 @@ from riskgraph.conclude.inference.comparison import (
     pair_frame,
     pair_tests,
 )
-from riskgraph.conclude.inference.estimates import Estimates, estimate_arrays, estimate_frame, score_column
+from riskgraph.conclude.inference.estimates import (
+    Estimates,
+    estimate_arrays,
+    estimate_frame,
+    method_for_part,
+    score_column,
+)
 from riskgraph.conclude.inference.targets import each_target, has_split_risks
 from riskgraph.conclude.runs.loss_table import Detail
 from riskgraph.conclude.runs.verdict import as_shown, in_words, spelled_out, target_facts, with_measure
@@ -45,7 +51,7 @@ def estimates_by_target(
     names, found, gains = run.estimate.names, [], []
     for results, own in each_target(run.estimate, scored):
         with holding():
-            found.append(estimate_arrays(results, own, level, _method(results, method)))
+            found.append(estimate_arrays(results, own, level, method_for_part(results, method)))
             gains.append(_gains(*with_baseline(run, own, results), found[-1].risk, level))
     joined = Estimates._make(np.transpose(field).ravel() for field in zip(*found, strict=True))
     table = estimate_frame(joined, [""] * len(joined.risk), own.facts)
@@ -60,11 +66,6 @@ def estimates_by_target(
     return with_measure(table, run, own.facts, level)
 
 
-def _method(results: SchemeResults, asked: str | None) -> str | None:
-    """The .632 estimates blend in figures that are kept only for the mean."""
-    return asked or ("out_of_bag" if results.kind == "out_of_bag" else None)
-
-
 def _gains(
     results: SchemeResults, scored: Scored, baseline: int | None, risks: np.ndarray, level: float
 ) -> np.ndarray:
@@ -74,7 +75,7 @@ def _gains(
         scored.loss is not None or has_split_risks(results, scored)
     )
     if baseline is not None and not is_testable:
-        found[0] = estimate_arrays(results, scored, level, _method(results, None)).risk[baseline]
+        found[0] = estimate_arrays(results, scored, level, method_for_part(results)).risk[baseline]
         found[1] = found[0] - risks
     elif baseline is not None:
         tests = pair_tests(results, scored, [(baseline, each) for each in range(len(risks))], level=level)
@@ -160,4 +161,5 @@ def target_detail(run: RunContents, scored: Scored, column: int, in_full: bool =
     if count > _MOST_LISTED and not in_full:
         return Detail(f'{text} For each, see estimate(by="target").'.strip(), frame=frame)
     rows = [row if in_full else row[:4] for row in target_rows(run, own, target_facts(scored), range(count))]
-    return Detail(text or f"By target, for {model}:", rows, (1, 3, 4), "targets", frame)
+    basis = " (out of bag, where the mean above is by .632+)" * (run.estimate.kind == "out_of_bag")
+    return Detail(text or f"By target, for {model}{basis}:", rows, (1, 3, 4), "targets", frame)
