@@ -326,7 +326,7 @@ def _column_of(results: SchemeResults, by: Any) -> tuple[str, pd.Series]:
         raise refuse("by", "one segment", by, "Ask for one at a time, or join their values into one column.")
     if not isinstance(by, str | int):
         return name_of(by), segment_column("by", _by_index(results, by), results.metadata.rows)
-    if by == "target" and by not in names and results.data.truth.targets is None:
+    if by == "target" and by not in names and "target" not in results.data:
         raise refuse("by", "a segment, unless the run has several targets", by, "Leave it out.")
     if not names:
         raise InputError(

@@ -220,18 +220,22 @@ def _kind(request: SearchRequest) -> TargetKind:
         raise UnsupportedSearchError("riskgraph searches only classifiers or regressors, with a target")
     if sparse.issparse(y):
         raise UnsupportedSearchError("y is sparse (convert it with toarray)")
-    if kind is SEVERAL_LABELS and not np.isin(np.asarray(y), (0, 1)).all():
+    if kind is SEVERAL_LABELS:
+        _check_labels(np.asarray(y), request)
+    return kind
+
+
+def _check_labels(labels: np.ndarray, request: SearchRequest) -> None:
+    if not np.isin(labels, (0, 1)).all():
         raise UnsupportedSearchError("y has several columns of classes, and not only 0 and 1")
-    # It takes every False for True, so our scores, from labels of 0 and 1, would not be those of its refit.
-    learners = (innermost(each.estimator) for each in request.candidates)
-    has_ridge = any(
-        is_a(each, "sklearn.linear_model", "RidgeClassifier", "RidgeClassifierCV") for each in learners
-    )
-    if kind is SEVERAL_LABELS and has_ridge and np.asarray(y).dtype == bool:
+    # Ridge takes every False for True, so our scores, from 0 and 1, would not be those of its refit.
+    if labels.dtype == bool and any(
+        is_a(innermost(each.estimator), "sklearn.linear_model", "RidgeClassifier", "RidgeClassifierCV")
+        for each in request.candidates
+    ):
         raise UnsupportedSearchError(
             "RidgeClassifier misreads several labels of True and False (use 0 and 1)"
         )
-    return kind
 
 
 def _data(request: SearchRequest, kind: TargetKind, weights: Any) -> Data:
